@@ -1,0 +1,1 @@
+"""HTTP routes, wire schemas and access checks."""

@@ -1,0 +1,1 @@
+"""EmbeddingGemma 2, without PyTorch."""

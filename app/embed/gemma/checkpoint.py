@@ -1,0 +1,124 @@
+"""Finds or downloads the model's files, and reads tensors from them."""
+
+import hashlib
+import json
+import logging
+import math
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.embed.gemma import spec
+from index.errors import SetupError
+from index.vectors import Floats, Ints
+
+log = logging.getLogger(__name__)
+
+_FILES = ("config.json", "config_sentence_transformers.json", "tokenizer.json", "model.safetensors")
+_PINNED_FINGERPRINT = "790de22bfa09330496871c8cdb68a0271a9d5f08"
+_STORED_TYPES = {"BF16": "<u2", "F32": "<f4"}
+
+
+def find_files(model: str, *, download: bool) -> Path | None:
+    """The folder that holds `model`. The network is used only for files that are not cached."""
+    if Path(model).is_dir():
+        return Path(model)
+    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+
+    revision = spec.REVISION if model == spec.MODEL else None
+    try:
+        for name in _FILES:
+            path = try_to_load_from_cache(model, name, revision=revision)
+            if not isinstance(path, str):
+                if not download:
+                    return None
+                log.info("Downloading %s of %s", name, model)
+                path = hf_hub_download(model, name, revision=revision)
+    except Exception as error:
+        cause = str(error).strip().partition("\n")[0]
+        raise SetupError(
+            f"Cannot download {model} ({cause}). Check the name and the network, or give --model a folder."
+        ) from error
+    return Path(str(path)).parent
+
+
+def _widened(stored: NDArray[np.generic]) -> Floats:
+    if stored.dtype == np.uint16:  # bfloat16 is the top half of a float32.
+        return np.asarray(stored.astype(np.uint32) << 16).view(np.float32)
+    return np.asarray(stored, np.float32)
+
+
+class TokenTable:
+    """The token embeddings, left on disk."""
+
+    def __init__(self, path: Path, offset: int = 0, stored_type: str = "<u2") -> None:
+        self.stored = np.memmap(path, stored_type, "r", offset, (spec.VOCABULARY, spec.WIDTH))
+
+    def rows(self, ids: Ints) -> Floats:
+        return _widened(self.stored[ids]) * np.float32(math.sqrt(spec.WIDTH))
+
+
+class Checkpoint:
+    def __init__(self, folder: Path, name: str = spec.MODEL) -> None:
+        if missing := [file for file in _FILES if not (folder / file).is_file()]:
+            raise SetupError(
+                f"{folder} lacks {', '.join(missing)}. Give --model a complete copy of the model."
+            )
+        self.folder = folder
+        self._path = folder / "model.safetensors"
+        try:
+            self._check_config()
+            self.prompts: dict[str, str] = json.loads((folder / _FILES[1]).read_bytes())["prompts"]
+            self._read_header()
+        except (ValueError, KeyError) as error:
+            raise SetupError(f"The model in {folder} is damaged ({error}). Download it again.") from error
+        self.fingerprint = self._fingerprint()
+        # A copy of the pinned weights is the same model, wherever it lies.
+        pinned = self.fingerprint == _PINNED_FINGERPRINT
+        self.name = spec.MODEL if pinned else Path(name).resolve().name if Path(name).is_dir() else name
+        self.revision = spec.REVISION if pinned else self.fingerprint
+
+    def __getitem__(self, name: str) -> Floats:
+        entry = self._header[name]
+        shape, offset = entry["shape"], self._start + entry["data_offsets"][0]
+        stored = np.fromfile(self._path, _STORED_TYPES[entry["dtype"]], math.prod(shape), offset=offset)
+        return _widened(stored).reshape(shape)
+
+    def token_table(self) -> TokenTable:
+        entry = self._header["language_model.embed_tokens.weight"]
+        return TokenTable(self._path, self._start + entry["data_offsets"][0], _STORED_TYPES[entry["dtype"]])
+
+    def _check_config(self) -> None:
+        config = json.loads((self.folder / "config.json").read_bytes())
+        for tower, assumed in spec.ASSUMED_CONFIG.items():
+            for key, value in assumed.items():
+                if (found := (config.get(tower) or {}).get(key)) != value:
+                    raise SetupError(
+                        f"The model in {self.folder} is not EmbeddingGemma 2: "
+                        f"{tower}.{key} is {found!r}, not {value!r}."
+                    )
+
+    def _read_header(self) -> None:
+        size = self._path.stat().st_size
+        with self._path.open("rb") as file:
+            length = int.from_bytes(file.read(8), "little")
+            if length > size:
+                raise ValueError("model.safetensors has no header")
+            self._header = json.loads(file.read(length))
+        self._header.pop("__metadata__", None)
+        self._start = 8 + length
+        if self._start + max(entry["data_offsets"][1] for entry in self._header.values()) > size:
+            raise ValueError("model.safetensors is cut off")
+        if other := {entry["dtype"] for entry in self._header.values()} - set(_STORED_TYPES):
+            raise SetupError(f"{self._path} holds {min(other)} weights. Use bfloat16 or float32.")
+
+    def _fingerprint(self) -> str:
+        """Samples every tensor: hashing the whole file would add seconds to each start."""
+        digest = hashlib.sha256()
+        with self._path.open("rb", buffering=0) as file:
+            for name, entry in sorted(self._header.items()):
+                start, end = entry["data_offsets"]
+                file.seek(self._start + start)
+                digest.update(name.encode() + file.read(min(end - start, 1024)))
+        return digest.hexdigest()[:40]

@@ -1,0 +1,98 @@
+"""The three towers on the CPU."""
+
+import threading
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
+from itertools import pairwise
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+
+from app.embed.devices.cpu import CpuRunner
+from app.embed.embedder import Lane
+from app.embed.gemma import mel, patches, spec
+from app.embed.inputs import IMAGE_BUDGETS
+from index.vectors import Floats, Ints
+
+_WINDOW = 512
+_LOCAL_TILE, _GLOBAL_TILE = 128, 256
+
+# A token of sound depends on the 181 before it, so a long sound can run in pieces with the same result.
+_AUDIO_LEAD_IN, _AUDIO_PIECE = 16 * mel.BLOCK, 96 * mel.BLOCK
+
+
+def _tiles(bounds: Sequence[int], size: int, window: int) -> Ints:
+    tiles = []
+    for start, end in pairwise(bounds):
+        for first in range(start, end, size):
+            last = min(first + size, end)
+            tiles.append((first, last, max(start, first - window), min(end, last + window)))
+    return np.array(tiles)
+
+
+class CpuText:
+    device = "cpu"
+    max_tokens = spec.MAX_TOKENS
+
+    def __init__(self, graph: Callable[[], Path], threads: int) -> None:
+        # A batch that has the machine to itself takes every core. Otherwise each takes one, which wastes less.
+        self.shared = CpuRunner(graph, threads, background=False)
+        self._single = CpuRunner(graph, 1, background=True) if threads > 1 else self.shared
+
+    def run(self, given: Sequence[Floats], lane: Lane) -> Floats:
+        lengths = [len(rows) for rows in given]
+        bounds = [0, *np.cumsum(lengths).tolist()]
+        feed = {
+            "rows": np.concatenate(given)[None],
+            "positions": np.concatenate([np.arange(n, dtype=np.float32) for n in lengths]).reshape(1, -1, 1),
+            "local_tiles": _tiles(bounds, _LOCAL_TILE, _WINDOW),
+            "global_tiles": _tiles(bounds, _GLOBAL_TILE, spec.MAX_TOKENS),
+        }
+        runner = self.shared if lane.urgent or lane.alone else self._single
+        outputs = runner.run(feed, lane)["outputs"][0]
+        return np.stack([outputs[start:end].mean(axis=0) for start, end in pairwise(bounds)])
+
+    def status(self) -> dict[str, Any]:
+        return {"loaded": self.shared.loaded or self._single.loaded}
+
+
+class _MediaTower:
+    device = "cpu"
+
+    def __init__(self, graph: Callable[[], Path], threads: int) -> None:
+        self._runner = CpuRunner(graph, threads, background=True)
+        self._bulk_turn = threading.Lock()
+
+    def _turn(self, lane: Lane) -> AbstractContextManager[object]:
+        """One bulk call already fills every core; a second would only add its memory."""
+        return nullcontext() if lane.urgent else self._bulk_turn
+
+    def _soft_tokens(self, feed: dict[str, Any], lane: Lane) -> Floats:
+        with self._turn(lane):
+            tokens: Floats = self._runner.run(feed, lane)["soft_tokens"][0]
+        return tokens
+
+    def status(self) -> dict[str, Any]:
+        return {"loaded": self._runner.loaded}
+
+
+class CpuVision(_MediaTower):
+    max_tokens = max(IMAGE_BUDGETS)
+
+    def run(self, given: patches.Pixels, lane: Lane) -> Floats:
+        return self._soft_tokens(patches.feed(given), lane)
+
+
+class CpuAudio(_MediaTower):
+    max_tokens = spec.MAX_TOKENS
+
+    def run(self, given: Floats, lane: Lane) -> Floats:
+        total = mel.token_count(len(given))
+        pieces = []
+        for start in range(0, total, _AUDIO_PIECE):
+            first, end = max(0, start - _AUDIO_LEAD_IN), min(total, start + _AUDIO_PIECE)
+            feed = mel.feed(given[first * mel.FRAMES_PER_TOKEN : end * mel.FRAMES_PER_TOKEN])
+            feed["allowed"] = mel.attention_mask(feed["mel"].shape[1])
+            pieces.append(self._soft_tokens(feed, lane)[start - first : end - first])
+        return np.concatenate(pieces)

@@ -1,0 +1,136 @@
+"""Turns an input into the model's token sequence, and checks it against the limits."""
+
+import hashlib
+from collections.abc import Iterator
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import Path
+
+import numpy as np
+from tokenizers import Tokenizer
+
+from app.embed.embedder import ModelInfo, Prepared
+from app.embed.gemma import mel, patches, spec
+from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound, Truncation, Video
+from index.errors import InvalidInput, SetupError, TooLong
+from index.vectors import Floats, Ints
+
+# No token of the vocabulary is longer, so a text with more characters than this for each allowed token
+# cannot fit, and need not be tokenised to be refused.
+_LONGEST_TOKEN = 31
+
+
+@dataclass(frozen=True)
+class SoftTokens:
+    """A picture or a sound, and the run of the sequence that its tower fills."""
+
+    start: int
+    count: int
+    pixels: patches.Pixels | None = None
+    mel: Floats | None = None
+
+
+@dataclass(frozen=True)
+class TokenSequence:
+    ids: Ints
+    media: tuple[SoftTokens, ...]
+
+
+class Sequencer:
+    def __init__(self, tokenizer_file: Path, info: ModelInfo, max_frames: int | None = None) -> None:
+        try:
+            self._tokenizer = Tokenizer.from_file(str(tokenizer_file))
+        except Exception as error:
+            raise SetupError(f"Cannot read {tokenizer_file} ({error}). Download it again.") from error
+        self._tokenizer.no_truncation()
+        self._tokenizer.no_padding()
+        self._tokenizer.encode_special_tokens = True  # A user's "<eos>" is five characters.
+        self._info = info
+        self._max_frames = max_frames
+
+    def token_starts(self, text: str) -> list[int]:
+        # Only the batch calls release the GIL.
+        (encoding,) = self._tokenizer.encode_batch([text], add_special_tokens=False)
+        return [start for start, _ in encoding.offsets]
+
+    def prepare(self, item: Input) -> Prepared:
+        ids, placed = [spec.BOS], []
+        for segment in _flattened(item):
+            if isinstance(segment, str):
+                ids += self._text_ids(segment, item.truncation)
+            else:
+                count = self._soft_token_count(segment)
+                opening, closing = spec.AUDIO_MARKS if isinstance(segment, Sound) else spec.IMAGE_MARKS
+                placed.append((len(ids) + 1, count, segment))
+                ids += [opening, *[spec.PAD] * count, closing]
+        ids.append(spec.EOS)
+        if item.truncation and len(ids) > item.truncation.tokens:
+            if placed:
+                raise TooLong(
+                    f"The input has {len(ids)} tokens, over the {item.truncation.tokens} asked for, "
+                    "and an input with media cannot be truncated."
+                )
+            keep = item.truncation.tokens - 2
+            kept = ids[1 : 1 + keep] if item.truncation.side == "right" else ids[len(ids) - 1 - keep : -1]
+            ids = [spec.BOS, *kept, spec.EOS]
+        if len(ids) > self._info.max_tokens:
+            raise self._too_long(str(len(ids)))
+
+        sequence = TokenSequence(np.array(ids), tuple(_soft_tokens(*medium) for medium in placed))
+        digest = hashlib.sha256(sequence.ids.data)
+        for medium in sequence.media:
+            features = np.ascontiguousarray(medium.pixels if medium.mel is None else medium.mel)
+            digest.update(repr(features.shape).encode())
+            digest.update(features.data)
+        return Prepared(digest.digest(), len(ids), bool(placed), sequence)
+
+    def _text_ids(self, text: str, truncation: Truncation | None) -> list[int]:
+        enough = spec.MAX_TOKENS * _LONGEST_TOKEN
+        if len(text) > enough:
+            if not truncation:
+                raise self._too_long(f"at least {len(text) // _LONGEST_TOKEN + 2}")
+            text = text[:enough] if truncation.side == "right" else text[-enough:]
+        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
+        return list(encoding.ids)
+
+    def _soft_token_count(self, medium: Picture | Sound) -> int:
+        if isinstance(medium, Picture):
+            self._info.check_modality("image")
+            self._info.check_image_budget(medium.budget)
+            columns, rows = patches.token_grid(medium.pixels.size, medium.budget or spec.IMAGE_BUDGET)
+            return columns * rows
+        self._info.check_modality("audio")
+        frames = mel.frame_count(len(medium.samples))
+        seconds = len(medium.samples) / SAMPLE_RATE
+        if not frames:
+            raise InvalidInput(f"The sound lasts {seconds * 1000:.1f} ms; the model needs more than 10 ms.")
+        if self._max_frames and frames > self._max_frames:
+            limit = self._max_frames / mel.FRAMES_PER_SECOND
+            raise TooLong(f"The sound lasts {seconds:.1f} s, over this device's limit of {limit:g} s.")
+        return mel.token_count(frames)
+
+    def _too_long(self, tokens: str) -> TooLong:
+        return TooLong(
+            f"The input has {tokens} tokens, over the limit of {self._info.max_tokens}. "
+            "Shorten it, set truncate_prompt_tokens, or add it to a collection, which splits it."
+        )
+
+
+def _flattened(item: Input) -> Iterator[str | Picture | Sound]:
+    """Neighbouring texts are joined, as tokens can span them; a video is a row of pictures."""
+    segments: tuple[Segment, ...] = (item.prefix, *item.segments)
+    for is_text, run in groupby(segments, key=lambda segment: isinstance(segment, str)):
+        if is_text:
+            yield "".join(map(str, run))
+            continue
+        for medium in run:
+            if isinstance(medium, Video):
+                yield from (Picture(frame, medium.budget or spec.FRAME_BUDGET) for frame in medium.frames)
+            else:
+                yield medium
+
+
+def _soft_tokens(start: int, count: int, medium: Picture | Sound) -> SoftTokens:
+    if isinstance(medium, Sound):
+        return SoftTokens(start, count, mel=mel.log_mel(medium.samples))
+    return SoftTokens(start, count, pixels=patches.fitted(medium.pixels, medium.budget or spec.IMAGE_BUDGET))

@@ -1,0 +1,51 @@
+"""The text tower: token rows and soft tokens in, one output row a token out."""
+
+import numpy as np
+
+from app.embed.gemma import transformer
+from app.embed.gemma.checkpoint import Checkpoint
+from app.embed.gemma.graph import Graph, Heads, Operand, Tensor, rope_angles
+from app.embed.gemma.spec import WIDTH
+from index.vectors import Floats
+
+_LAYERS = 24
+_LOCAL = Heads(queries=4, keys=2, size=256, window=512)
+_GLOBAL = Heads(queries=4, keys=1, size=512)
+_ROPE_BASES = {_LOCAL: 1e4, _GLOBAL: 1e6}
+
+
+def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, positions: Operand) -> Tensor:
+    """`positions` is float32 [1, tokens, 1]. The result is normed, and awaits `project` and pooling."""
+    rope = {}
+    for heads, base in _ROPE_BASES.items():
+        frequencies = rope_angles(2, heads.size, base)[1]
+        if isinstance(positions, np.ndarray):
+            known = positions * frequencies
+            rope[heads] = g.constant(np.cos(known)), g.constant(np.sin(known))
+        else:
+            angles = g.mul(positions, frequencies)
+            rope[heads] = g.op("Cos", angles), g.op("Sin", angles)
+
+    input_projections = checkpoint["language_model.ple.per_layer_model_projection.weight"] * WIDTH**-0.5
+    input_norm = checkpoint["language_model.ple.per_layer_projection_norm.weight"]
+    x = rows
+    for number, input_projection in enumerate(np.split(input_projections, _LAYERS)):
+        prefix = f"language_model.layers.{number}"
+
+        def weight(name: str, prefix: str = prefix) -> Floats:
+            return checkpoint[f"{prefix}.{name}.weight"]
+
+        heads = _GLOBAL if number % 6 == 5 else _LOCAL
+        x = transformer.layer(g, x, weight, heads, rope[heads])
+
+        gate = g.gelu(g.linear(x, weight("ple_block.per_layer_input_gate")))
+        layer_input = g.rms_norm(g.linear(rows, input_projection), input_norm)
+        mixed = g.linear(g.mul(gate, layer_input), weight("ple_block.per_layer_projection"))
+        x = g.add(x, g.rms_norm(mixed, weight("ple_block.post_per_layer_input_norm")))
+        x = g.mul(x, checkpoint[f"{prefix}.layer_scalar"])
+    return g.rms_norm(x, checkpoint["language_model.norm.weight"])
+
+
+def project(g: Graph, checkpoint: Checkpoint, x: Tensor) -> Tensor:
+    """Linear, so it may come before or after the mean over tokens."""
+    return g.op("MatMul", x, checkpoint["language_model.embedding_projection.weight"].T)

@@ -1,0 +1,49 @@
+"""What one vector is made from."""
+
+from dataclasses import dataclass
+from typing import Literal
+
+from PIL import Image
+
+from index.vectors import Floats
+
+SAMPLE_RATE = 16_000
+IMAGE_BUDGETS = (70, 140, 280, 560, 1120)
+
+
+@dataclass(frozen=True)
+class Picture:
+    pixels: Image.Image  # Upright RGB.
+    budget: int | None = None  # The most tokens to spend on it; None is the model's default.
+
+
+@dataclass(frozen=True)
+class Sound:
+    samples: Floats  # Mono, at SAMPLE_RATE.
+
+
+@dataclass(frozen=True)
+class Video:
+    frames: tuple[Image.Image, ...]
+    budget: int | None = None  # For each frame.
+
+
+Segment = str | Picture | Sound | Video
+
+
+@dataclass(frozen=True)
+class Truncation:
+    tokens: int
+    side: Literal["left", "right"] = "right"  # The side that is dropped.
+
+
+@dataclass(frozen=True)
+class Input:
+    segments: tuple[Segment, ...]
+    prompt: str = ""
+    truncation: Truncation | None = None
+
+    @property
+    def prefix(self) -> str:
+        """The prompt, which applies only where there is text."""
+        return self.prompt if any(isinstance(segment, str) for segment in self.segments) else ""

@@ -1,0 +1,167 @@
+"""All embedding passes through here: texts are packed, queries go first, abandoned work is dropped."""
+
+import logging
+import threading
+import time
+from collections import Counter, OrderedDict, deque
+from collections.abc import Sequence
+from concurrent.futures import Future, InvalidStateError
+from contextlib import suppress
+from dataclasses import dataclass
+from enum import IntEnum
+
+import numpy as np
+
+from app.embed.embedder import Abandoned, Embedder, Lane, Prepared
+from app.threads import yield_to_queries
+from index.errors import CrossfindError, DeviceFault
+from index.vectors import Floats, unit
+
+log = logging.getLogger(__name__)
+
+_REMEMBERED = 4096
+
+
+class Priority(IntEnum):
+    QUERY = 0
+    SHORT = 1  # Perhaps a query: clients of the embeddings API seldom say.
+    BULK = 2
+
+
+@dataclass
+class _Task:
+    input: Prepared
+    result: Future[Floats]
+
+
+class Scheduler:
+    def __init__(self, embedder: Embedder) -> None:
+        self.embedder = embedder
+        self.tokens_embedded = 0
+        self.device_seconds = 0.0
+        self.fault: str | None = None  # Why the latest batch failed.
+        self._changed = threading.Condition()
+        self._waiting: dict[Priority, deque[_Task]] = {priority: deque() for priority in Priority}
+        self._running: dict[Lane, Priority] = {}
+        self._recent: OrderedDict[bytes, Floats] = OrderedDict()
+        self._closed = False
+        lanes = [(Priority.QUERY,)] + [(Priority.SHORT, Priority.BULK)] * embedder.bulk_workers
+        self._workers = [
+            threading.Thread(target=self._work, args=(lane,), name="embed", daemon=True) for lane in lanes
+        ]
+        for worker in self._workers:
+            worker.start()
+
+    def submit(self, inputs: Sequence[Prepared], priority: Priority) -> list[Future[Floats]]:
+        """A future unit vector for each input. Cancelling one drops its work."""
+        tasks = [_Task(prepared, Future()) for prepared in inputs]
+        with self._changed:
+            if priority is Priority.SHORT and not self._busy_with(Priority.QUERY, Priority.SHORT):
+                priority = Priority.QUERY  # One may use the query lane; a flood may not.
+            for task in tasks:
+                if (known := self._recent.get(task.input.key)) is not None:
+                    task.result.set_result(known)
+                else:
+                    self._waiting[priority].append(task)
+            self._changed.notify_all()
+        return [task.result for task in tasks]
+
+    def queue_depths(self) -> Counter[Priority]:
+        with self._changed:
+            return Counter(
+                priority
+                for priority, tasks in self._waiting.items()
+                for task in tasks
+                if not task.result.cancelled()
+            )
+
+    def close(self) -> None:
+        with self._changed:
+            self._closed = True
+            for lane in self._running:
+                lane.abandon()
+            self._changed.notify_all()
+        for worker in self._workers:
+            worker.join()
+        self.embedder.close()
+
+    def _busy_with(self, *priorities: Priority) -> bool:
+        return any(self._waiting[priority] or priority in self._running.values() for priority in priorities)
+
+    def _work(self, priorities: tuple[Priority, ...]) -> None:
+        if Priority.QUERY not in priorities:
+            yield_to_queries()
+        while True:
+            with self._changed:
+                self._changed.wait_for(lambda: self._closed or any(self._waiting[p] for p in priorities))
+                if self._closed:
+                    return
+                priority = next(p for p in priorities if self._waiting[p])
+                batch = self._pack(self._waiting[priority])
+                if not batch:
+                    continue
+                lane = Lane(urgent=priority is Priority.QUERY, alone=not self._busy_with(*Priority))
+                self._running[lane] = priority
+            self._run(batch, lane)
+
+    def _pack(self, waiting: deque[_Task]) -> list[_Task]:
+        """The next batch: one input with media, or as many texts as fit."""
+        batch: list[_Task] = []
+        tokens = 0
+        while waiting:
+            task = waiting[0]
+            if task.result.cancelled():
+                waiting.popleft()
+                continue
+            tokens += task.input.tokens
+            if batch and (task.input.has_media or tokens > self.embedder.batch_tokens):
+                break
+            batch.append(waiting.popleft())
+            if task.input.has_media:
+                break
+        return batch
+
+    def _run(self, batch: list[_Task], lane: Lane) -> None:
+        def abandon_if_unwanted(_: Future[Floats]) -> None:
+            if all(task.result.cancelled() for task in batch):
+                lane.abandon()
+
+        for task in batch:
+            task.result.add_done_callback(abandon_if_unwanted)
+        started = time.perf_counter()
+        outcomes = self._embed(batch, lane)
+        with self._changed:
+            del self._running[lane]
+            self.device_seconds += time.perf_counter() - started
+            for task, outcome in zip(batch, outcomes, strict=False):
+                if isinstance(outcome, np.ndarray):
+                    self.tokens_embedded += task.input.tokens
+                    self._recent[task.input.key] = outcome
+            while len(self._recent) > _REMEMBERED:
+                self._recent.popitem(last=False)
+            if outcomes:
+                self.fault = next((o.message for o in outcomes if isinstance(o, DeviceFault)), None)
+        for task, outcome in zip(batch, outcomes, strict=False):
+            with suppress(InvalidStateError):  # Cancelled meanwhile.
+                if isinstance(outcome, np.ndarray):
+                    task.result.set_result(outcome)
+                else:
+                    task.result.set_exception(outcome)
+
+    def _embed(self, batch: list[_Task], lane: Lane) -> Sequence[Floats | CrossfindError]:
+        try:
+            return [_checked(row) for row in self.embedder.embed([task.input for task in batch], lane)]
+        except Abandoned:
+            return []
+        except CrossfindError as error:
+            # A copy each, as every request adds its own location.
+            return [type(error)(error.message, error.param, error.code) for _ in batch]
+        except Exception as error:
+            log.exception("The model failed")
+            return [DeviceFault(f"The model failed with {type(error).__name__}; see the log.") for _ in batch]
+
+
+def _checked(vector: Floats) -> Floats | DeviceFault:
+    if not np.isfinite(vector).all() or not vector.any():
+        return DeviceFault("The device returned an invalid vector (NaN, infinity or zero) for this input.")
+    return unit(vector)

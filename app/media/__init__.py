@@ -1,0 +1,1 @@
+"""Bytes to pixels, samples, frames and pages."""

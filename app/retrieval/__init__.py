@@ -1,0 +1,1 @@
+"""Add and search as use cases."""

@@ -1,0 +1,49 @@
+"""Keeps slow work off the event loop, and bulk work out of the way of queries."""
+
+import asyncio
+import os
+import sys
+import threading
+from collections.abc import Callable
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
+from typing import TypeVar
+
+T = TypeVar("T")
+
+_BULK_NICENESS = 15
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def yield_to_queries() -> None:
+    """Lower the calling thread's priority. Threads that it starts inherit it."""
+    if sys.platform == "linux":  # Elsewhere niceness belongs to the whole process.
+        with suppress(OSError):
+            os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _BULK_NICENESS)
+
+
+class Pool:
+    def __init__(self, name: str, workers: int) -> None:
+        self._executor = ThreadPoolExecutor(workers, thread_name_prefix=name)
+
+    async def run(self, function: Callable[..., T], *arguments: object) -> T:
+        """Cancelling waits for a call that has begun, so that the caller may then remove its files."""
+        call = self._executor.submit(function, *arguments)
+        try:
+            return await asyncio.wrap_future(call)
+        except asyncio.CancelledError:
+            if not call.cancel():
+                with suppress(Exception):
+                    await asyncio.wrap_future(call)
+            raise
+
+
+# Separate pools, so that a queue of uploads never holds up a search.
+READS = Pool("read", 4)
+WRITES = Pool("write", 1)
+QUERY_DECODING = Pool("decode-query", 2)
+DECODING = Pool("decode", 2)
+TRANSFERS = Pool("transfer", 4)

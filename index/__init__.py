@@ -1,0 +1,1 @@
+"""Collections, filters, keyword and vector search."""

@@ -1,0 +1,28 @@
+"""File operations that survive a power cut."""
+
+import os
+from pathlib import Path
+
+
+def sync(path: Path) -> None:
+    """Flush a file, or a folder's list of names, to the disk."""
+    descriptor = os.open(path, os.O_RDONLY)
+    try:
+        os.fsync(descriptor)
+    finally:
+        os.close(descriptor)
+
+
+def make_folder(path: Path) -> None:
+    if not path.is_dir():
+        make_folder(path.parent)
+        path.mkdir(mode=0o700, exist_ok=True)
+        sync(path.parent)
+
+
+def publish(finished: Path, target: Path) -> None:
+    """Give a finished file its name. After a crash, `target` is the old file or the whole new one."""
+    sync(finished)
+    make_folder(target.parent)
+    finished.replace(target)
+    sync(target.parent)

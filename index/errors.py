@@ -1,0 +1,76 @@
+"""Failures that a user can act on. Each message gives the cause and, where there is one, the remedy."""
+
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from difflib import get_close_matches
+
+
+class CrossfindError(Exception):
+    code = "internal_error"
+
+    def __init__(self, message: str, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(message)
+        self.message = message
+        self.param = param
+        self.code = code or self.code
+
+
+class InvalidInput(CrossfindError):
+    code = "invalid_input"
+
+
+class TooLong(InvalidInput):
+    code = "context_length_exceeded"
+
+
+class TooLarge(InvalidInput):
+    code = "too_large"
+
+
+class NotFound(CrossfindError):
+    code = "not_found"
+
+
+class Conflict(CrossfindError):
+    code = "conflict"
+
+
+class Busy(CrossfindError):
+    code = "too_many_requests"
+
+
+class NotReady(CrossfindError):
+    code = "model_loading"
+
+
+class DeviceFault(CrossfindError):
+    code = "device_fault"
+
+
+class DiskFull(CrossfindError):
+    code = "disk_full"
+
+
+class SetupError(CrossfindError):
+    code = "setup_error"
+
+
+@contextmanager
+def located(where: str) -> Iterator[None]:
+    """Put `where` in front of the `param` of any error raised inside."""
+    try:
+        yield
+    except CrossfindError as error:
+        if where:
+            error.param = f"{where}.{error.param}" if error.param else where
+        raise
+
+
+def shown(value: object) -> str:
+    """A user's value, quoted and short enough for a message."""
+    text = repr(value)
+    return text if len(text) <= 120 else f"{text[:117]}..."
+
+
+def nearest(name: str, known: Iterable[str]) -> str:
+    return get_close_matches(name[:100], list(known), n=1, cutoff=0)[0]
