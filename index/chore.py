@@ -1,0 +1,39 @@
+"""A background task that runs when poked."""
+
+import logging
+import threading
+from collections.abc import Callable
+
+log = logging.getLogger(__name__)
+
+_RETRY_SECONDS = 10.0
+
+
+class Chore:
+    def __init__(self, name: str, work: Callable[[], float]) -> None:
+        """`work` returns the seconds to rest before it may run again."""
+        self.stopping = threading.Event()
+        self._work = work
+        self._wanted = threading.Event()
+        self._thread = threading.Thread(target=self._loop, name=name, daemon=True)
+        self._thread.start()
+
+    def poke(self) -> None:
+        self._wanted.set()
+
+    def stop(self) -> None:
+        self.stopping.set()
+        self._wanted.set()
+        self._thread.join()
+
+    def _loop(self) -> None:
+        while self._wanted.wait() and not self.stopping.is_set():
+            self._wanted.clear()
+            try:
+                rest = self._work()
+            except Exception as error:
+                log.warning("%s failed, and will be tried again: %s", self._thread.name, error)
+                self.poke()
+                rest = _RETRY_SECONDS
+            if self.stopping.wait(rest):
+                return

@@ -1,0 +1,142 @@
+"""The SQLite file: one writer, a pool of readers, and its migrations."""
+
+import errno
+import json
+import sqlite3
+import threading
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import sqlite_utils
+
+from index.errors import DiskFull, SetupError
+from index.resources import bundled
+from index.vectors import Ints
+
+Connection = sqlite3.Connection
+
+# Binds any number of integers as one parameter, which `listed` makes.
+LISTED = "(SELECT value FROM json_each(?))"
+
+_WAL_KEPT_BYTES = 16 << 20
+_CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
+
+
+def listed(numbers: Iterable[int] | Ints) -> str:
+    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else list(numbers))
+
+
+def integers(joined: str | None) -> Ints:
+    """Parses a `group_concat`, which is several times faster than fetching a row for each number."""
+    return np.fromstring(joined or "", np.int64, sep=",")
+
+
+def scalar(db: Connection, sql: str, *parameters: object) -> Any:
+    row = db.execute(sql, parameters).fetchone()
+    return row[0] if row else None
+
+
+@contextmanager
+def needing_space() -> Iterator[None]:
+    message = "The disk is full, or refuses writes. Nothing of this request was stored; free some space."
+    try:
+        yield
+    except sqlite3.OperationalError as error:
+        if error.sqlite_errorname in _CANNOT_GROW:
+            raise DiskFull(message) from error
+        raise
+    except OSError as error:
+        if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
+            raise DiskFull(message) from error
+        raise
+
+
+def _migration_files() -> list[Path]:
+    return sorted(bundled("index", "migrations").glob("*.sql"))
+
+
+def _migrate(db: sqlite_utils.Database, path: Path) -> None:
+    migrations = sqlite_utils.Migrations("crossfind")
+    for file in _migration_files():
+
+        @migrations(name=file.stem)
+        def apply(db: sqlite_utils.Database, file: Path = file) -> None:
+            db.executescript(file.read_text())
+
+    known = {file.stem for file in _migration_files()}
+    if newer := {applied.name for applied in migrations.applied(db)} - known:
+        raise SetupError(
+            f"{path} was written by a newer crossfind (migration {max(newer)}). Upgrade crossfind."
+        )
+    if not db.table_names():
+        db.execute("PRAGMA auto_vacuum = INCREMENTAL")
+    db.enable_wal()
+    if migrations.pending(db):
+        migrations.apply(db)
+
+
+class Database:
+    def __init__(self, path: Path) -> None:
+        self.path = path
+        self.write_lock = threading.RLock()
+        self._readers: list[Connection] = []
+        self._writer = self._connect()
+        try:
+            with needing_space():
+                self._writer.execute("PRAGMA synchronous = FULL")
+                self._writer.execute("PRAGMA secure_delete = ON")
+                self._writer.execute(f"PRAGMA journal_size_limit = {_WAL_KEPT_BYTES}")
+                self._writer.execute("PRAGMA cache_size = -16384")
+                _migrate(sqlite_utils.Database(self._writer, execute_plugins=False), path)
+        except BaseException as error:
+            self._writer.close()
+            if isinstance(error, sqlite3.DatabaseError):
+                raise SetupError(f"Cannot open {path}: {error}. Restore it from a backup.") from error
+            raise
+
+    def _connect(self) -> Connection:
+        return sqlite3.connect(self.path, isolation_level=None, check_same_thread=False)
+
+    @contextmanager
+    def read(self) -> Iterator[Connection]:
+        """One consistent snapshot."""
+        try:
+            db = self._readers.pop()
+        except IndexError:
+            db = self._connect()
+            db.execute("PRAGMA query_only = ON")
+        db.execute("BEGIN")
+        try:
+            yield db
+        finally:
+            db.rollback()
+            self._readers.append(db)
+
+    @contextmanager
+    def write(self) -> Iterator[Connection]:
+        """One transaction, on disk when the block ends."""
+        with self.write_lock, needing_space():
+            self._writer.execute("BEGIN IMMEDIATE")
+            try:
+                yield self._writer
+                self._writer.commit()
+            finally:
+                self._writer.rollback()
+
+    def shrink(self) -> bool:
+        """Give free pages back and empty the log. False if a long read stood in the way."""
+        with self.write_lock, needing_space():
+            self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA busy_timeout = 100")
+            try:
+                return not scalar(self._writer, "PRAGMA wal_checkpoint(TRUNCATE)")
+            finally:
+                self._writer.execute("PRAGMA busy_timeout = 5000")
+
+    def close(self) -> None:
+        with self.write_lock:
+            while self._readers:
+                self._readers.pop().close()
+            self._writer.close()

@@ -1,0 +1,154 @@
+"""Parses a metadata filter, and finds the parts that it matches."""
+
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+
+from index.database import Connection, integers, scalar
+from index.errors import InvalidInput, located, nearest, shown
+from index.metadata import Kind, Value, path_key, typed
+from index.vectors import Ints, Mask
+
+_RANGES = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
+_FIELD_OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$exists", "$contains", "$not")
+_LOGIC = ("$and", "$or", "$not")
+_MAX_CONDITIONS = 1000
+_VALUES_PER_QUERY = 500
+
+
+@dataclass(frozen=True)
+class _Condition:
+    """Items with a row for `path` that satisfies `sql`. Users' values are only ever parameters."""
+
+    path: str
+    sql: str = "1"
+    parameters: tuple[Value, ...] = ()
+
+
+@dataclass(frozen=True)
+class _Group:
+    members: tuple["Filter", ...]
+    any: bool = False
+    negated: bool = False
+
+
+Filter = _Condition | _Group
+
+
+def parse(given: dict[str, Any]) -> Filter:
+    parsed = _parse(given)
+    if _size(parsed) > _MAX_CONDITIONS:
+        raise InvalidInput(f"A filter may have {_MAX_CONDITIONS} conditions. Use $in for long lists.")
+    return parsed
+
+
+def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> Mask:
+    """Which of `items`, given by key, the filter matches."""
+    if isinstance(condition, _Condition):
+        sql = f"SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ? AND {condition.sql}"
+        found = integers(scalar(db, sql, collection, path_key(condition.path), *condition.parameters))
+        return np.isin(items, found, kind="table")
+    mask = np.full(len(items), not condition.any)
+    combine = np.logical_or if condition.any else np.logical_and
+    for member in condition.members:
+        combine(mask, matches(db, collection, member, items), out=mask)
+    return ~mask if condition.negated else mask
+
+
+def _size(condition: Filter) -> int:
+    return 1 if isinstance(condition, _Condition) else max(1, sum(map(_size, condition.members)))
+
+
+def _not(condition: Filter) -> Filter:
+    return _Group((condition,), negated=True)
+
+
+def _parse(given: Any) -> Filter:
+    if not isinstance(given, dict) or not given:
+        raise InvalidInput(
+            f'Expected an object with conditions, such as {{"year": 2024}}, not {shown(given)}.'
+        )
+    members = []
+    for name, operand in given.items():
+        with located(name):
+            members.append(_logic(name, operand) if name.startswith("$") else _field(name, operand))
+    return _Group(tuple(members))
+
+
+def _logic(operator: str, operand: Any) -> Filter:
+    if operator in _FIELD_OPERATORS and operator not in _LOGIC:
+        raise InvalidInput(f'{operator} goes under a field, as in {{"year": {{"{operator}": ...}}}}.')
+    if operator not in _LOGIC:
+        raise InvalidInput(f"Unknown operator {shown(operator)}. Did you mean {nearest(operator, _LOGIC)}?")
+    if operator == "$not":
+        return _not(_parse(operand))
+    if not isinstance(operand, list) or not operand:
+        raise InvalidInput(f"{operator} takes a list of one or more filters.")
+    return _Group(tuple(map(_parse, operand)), any=operator == "$or")
+
+
+def _field(path: str, operand: Any) -> Filter:
+    if not isinstance(operand, dict):
+        return _one_of(path, [operand])
+    if not operand:
+        raise InvalidInput("Give a value or an operator.")
+    members = []
+    for operator, value in operand.items():
+        if operator not in _FIELD_OPERATORS:
+            hint = (
+                ""
+                if operator.startswith("$")
+                else f" For a nested field, write {shown(f'{path}.{operator}')}."
+            )
+            guess = nearest(operator, _FIELD_OPERATORS)
+            raise InvalidInput(f"Unknown operator {shown(operator)}. Did you mean {guess}?{hint}", operator)
+        # The bounds of a range are separate conditions: an array's members may each meet one.
+        with located(operator):
+            members.append(_operator(path, operator, value))
+    return _Group(tuple(members))
+
+
+def _operator(path: str, operator: str, value: Any) -> Filter:
+    if operator == "$not":
+        return _not(_field(path, value))
+    if operator == "$exists":
+        if not isinstance(value, bool):
+            raise InvalidInput("$exists takes true or false.")
+        return _Condition(path) if value else _not(_Condition(path))
+    if operator in ("$in", "$nin") and not isinstance(value, list):
+        raise InvalidInput(f"{operator} takes a list.")
+    if operator in ("$eq", "$ne", "$in", "$nin"):
+        equal = _one_of(path, value if operator in ("$in", "$nin") else [value])
+        return equal if operator in ("$eq", "$in") else _not(equal)
+    kind, stored = _scalar(value)
+    if operator in _RANGES:
+        if kind is Kind.BOOLEAN:
+            raise InvalidInput(f"{operator} takes a number, a date or a string, not a boolean.")
+        return _Condition(path, f"kind = {kind:d} AND value {_RANGES[operator]} ?", (stored,))
+    member = _Condition(path, f"kind = {kind:d} AND value = ? AND in_array", (stored,))
+    if not isinstance(value, str):
+        return member
+    substring = f"kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d}) AND NOT in_array AND instr(value, ?)"
+    return _Group((member, _Condition(path, substring, (value.encode(),))), any=True)
+
+
+def _one_of(path: str, values: list[Any]) -> Filter:
+    members: list[Filter] = [_not(_Condition(path))] if None in values else []
+    by_kind: dict[Kind, list[Value]] = {}
+    for kind, stored in (_scalar(value) for value in values if value is not None):
+        by_kind.setdefault(kind, []).append(stored)
+    for kind, all_stored in by_kind.items():
+        for start in range(0, len(all_stored), _VALUES_PER_QUERY):
+            some = tuple(all_stored[start : start + _VALUES_PER_QUERY])
+            members.append(
+                _Condition(path, f"kind = {kind:d} AND value IN ({','.join('?' * len(some))})", some)
+            )
+    return _Group(tuple(members), any=True)
+
+
+def _scalar(value: Any) -> tuple[Kind, Value]:
+    if not isinstance(value, bool | int | float | str):
+        hint = " To match any of several values, use $in." if isinstance(value, list) else ""
+        raise InvalidInput(f"Expected a string, number or boolean, not {shown(value)}.{hint}")
+    return typed(value)

@@ -1,0 +1,143 @@
+"""BM25 through FTS5. Each collection has its own table, and so its own word statistics."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Iterator
+
+import numpy as np
+
+from index.database import LISTED, Connection, integers, listed, scalar
+from index.errors import InvalidInput
+from index.vectors import Ints
+
+MAX_QUERY_TERMS = 1024
+
+# Scripts written without spaces: Thai, Lao, Burmese, Khmer, kana, Han; and Hangul, whose particles cling.
+_UNSPACED = (
+    "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
+    "\U00020000-\U0003134f"
+)
+_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+_ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\u00ad\ufe0f]")
+_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+_CODE = re.compile(r"[^\W_]+(?:[-_./:#]+[^\W_]+)*")
+_QUOTED = re.compile(r'"([^"]+)"')
+
+# They match most passages, which costs much and says nothing.
+_STOP_WORDS = frozenset(
+    "a an and are as at be been by can do does for from has have how i in is it its of on or s that the "  # noqa: SIM905
+    "there these this to was were what when where which who why will with".split()
+)
+
+
+def _folded(text: str) -> str:
+    if text.isascii():
+        return text.lower()
+    bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
+    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+
+
+def _grams(run: re.Match[str]) -> str:
+    """Each character and each pair, in order, so that any part of the run is a phrase of it."""
+    text = run[0]
+    return f" {' '.join(text[i : i + n] for i in range(len(text)) for n in (1, 2) if i + n <= len(text))} "
+
+
+def analysed(text: str) -> str:
+    return _UNSPACED_RUN.sub(_grams, _folded(text))
+
+
+def _words(folded: str) -> list[str]:
+    """Split as the table's tokenizer splits: only letters, digits and marks are left."""
+    return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in folded).split()
+
+
+def _phrase(text: str) -> str:
+    """Users' text reaches MATCH only through here: as bare words, inside quotes."""
+    return f'"{" ".join(_words(analysed(text)))}"'
+
+
+def _codes(query: str) -> list[str]:
+    """Words like ERR-1042, v2.1 or read_file."""
+    found: list[str] = _CODE.findall(_UNSPACED_RUN.sub(" ", query))
+    return [w for w in found if "_" in w or (any(map(str.isdigit, w)) and (not w.isdigit() or len(w) > 4))]
+
+
+def any_word(query: str) -> str | None:
+    """The MATCH expression that ranks passages for `query`; None if it has no words."""
+    folded = _folded(query)
+    words = _words(_UNSPACED_RUN.sub(" ", folded))
+    for run in _UNSPACED_RUN.findall(folded):
+        words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
+    terms = dict.fromkeys(f'"{word}"' for word in [w for w in words if w not in _STOP_WORDS] or words)
+    terms |= dict.fromkeys(map(_phrase, _codes(query) + _QUOTED.findall(query)))
+    if len(terms) > MAX_QUERY_TERMS:
+        raise InvalidInput(
+            f"A keyword query may have {MAX_QUERY_TERMS} different words, not {len(terms)}.", "query"
+        )
+    return " OR ".join(terms) or None
+
+
+def literal_phrases(query: str) -> dict[str, bool]:
+    """Expressions for what the user may want found to the letter, each with whether that is certain."""
+    codes, words = _codes(query), query.split()
+    phrases = {_phrase(code): len(words) == 1 for code in codes}
+    if len(words) <= 3:
+        phrases.setdefault(_phrase(query), False)
+    # A capital after the first word, in an otherwise ordinary sentence, marks a name.
+    if sum(word[0].isupper() for word in words) * 2 <= len(words):
+        initials = "".join("N" if word[0].isupper() and len(word) > 1 else "-" for word in words)
+        for name in re.finditer("(?<=.)N+", initials) if not initials.startswith("NN") else ():
+            phrases.setdefault(_phrase(" ".join(words[name.start() : name.end()])), False)
+    return phrases | {_phrase(quoted): True for quoted in _QUOTED.findall(query)}
+
+
+def table(collection: int) -> str:
+    return f"keywords_{collection:d}"
+
+
+def create_table(db: Connection, collection: int) -> None:
+    tokenizer = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
+    db.execute(f'CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, tokenize = "{tokenizer}")')
+
+
+def drop_table(db: Connection, collection: int) -> None:
+    db.execute(f"DROP TABLE {table(collection)}")
+
+
+def add(db: Connection, collection: int, rows: Iterable[tuple[int, str, str]]) -> None:
+    """Rows are (label, title, body)."""
+    db.executemany(
+        f"INSERT INTO {table(collection)} (rowid, title, body) VALUES (?, ?, ?)",
+        ((label, analysed(title), analysed(body)) for label, title, body in rows if title or body),
+    )
+
+
+def remove(db: Connection, collection: int, labels: Ints) -> None:
+    db.execute(f"DELETE FROM {table(collection)} WHERE rowid IN {LISTED}", (listed(labels),))
+
+
+def scrub(db: Connection, collection: int) -> None:
+    """FTS5 keeps the words of deleted rows until its segments merge."""
+    db.execute(f"INSERT INTO {table(collection)} ({table(collection)}) VALUES ('optimize')")
+
+
+def ranked(
+    db: Connection, collection: int, expression: str, limit: int = -1
+) -> Iterator[tuple[Ints, list[float]]]:
+    """Labels with their BM25 scores, best first, a page at a time."""
+    name = table(collection)
+    cursor = db.execute(
+        f"SELECT rowid, -bm25({name}) AS score FROM {name} WHERE {name} MATCH ? ORDER BY score DESC, rowid LIMIT ?",
+        (expression, limit),
+    )
+    try:
+        while page := cursor.fetchmany(1024):
+            yield np.array([label for label, _ in page]), [score for _, score in page]
+    finally:
+        cursor.close()
+
+
+def containing(db: Connection, collection: int, phrase: str) -> Ints:
+    name = table(collection)
+    return integers(scalar(db, f"SELECT group_concat(rowid) FROM {name} WHERE {name} MATCH ?", phrase))

@@ -1,0 +1,99 @@
+"""Metadata as typed rows that SQLite can index."""
+
+import hashlib
+import math
+import re
+from collections.abc import Iterator
+from datetime import UTC, datetime, timedelta
+from enum import IntEnum
+from functools import lru_cache
+from typing import Any
+
+from index.errors import InvalidInput
+from index.records import Metadata
+
+Value = int | float | bytes
+
+_ISO_INSTANT = re.compile(
+    r"\d{4}-\d\d-\d\d([Tt ]\d\d:\d\d(:\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)?)?", re.ASCII
+)
+_EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
+
+
+class Kind(IntEnum):
+    CONTAINER = 0  # Only says that an object or array is there.
+    BOOLEAN = 1
+    NUMBER = 2
+    STRING = 3
+    INSTANT = 4
+    INSTANT_TEXT = 5  # An instant as it was written, for substring matches.
+
+
+@lru_cache(maxsize=256)
+def path_key(path: str) -> int:
+    """Hashed, so that a long name above many values takes no more room than a short one."""
+    return int.from_bytes(hashlib.blake2b(path.encode(), digest_size=8).digest(), "little", signed=True)
+
+
+def typed(value: bool | int | float | str) -> tuple[Kind, Value]:
+    if isinstance(value, bool):
+        return Kind.BOOLEAN, int(value)
+    if isinstance(value, str):
+        if _ISO_INSTANT.fullmatch(value):
+            try:
+                moment = datetime.fromisoformat(value.upper())
+            except ValueError:
+                return Kind.STRING, value.encode()
+            moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
+            return Kind.INSTANT, (moment - _EPOCH) // timedelta(microseconds=1)
+        return Kind.STRING, value.encode()  # As bytes, so that a NUL does not end it.
+    if isinstance(value, int) and value.bit_length() < 64:
+        return Kind.NUMBER, value
+    if abs(value) > 1e308 or math.isnan(value):
+        raise InvalidInput("Numbers must be finite, and at most 1e308.")
+    return Kind.NUMBER, float(value)
+
+
+def rows(metadata: Metadata) -> set[tuple[int, int, Value, int]]:
+    """(path, kind, value, in_array) for every value. A null is the same as no field."""
+
+    def walk(path: str, value: Any, in_array: int) -> Iterator[tuple[int, int, Value, int]]:
+        if isinstance(value, dict | list):
+            yield path_key(path), Kind.CONTAINER.value, 0, 0
+            if isinstance(value, dict):
+                for name, inner in value.items():
+                    yield from walk(f"{path}.{name}", inner, 0)
+            else:
+                for inner in value:
+                    yield from walk(path, inner, 1)
+        elif value is not None:
+            kind, stored = typed(value)
+            yield path_key(path), kind.value, stored, in_array
+            if kind is Kind.INSTANT:
+                yield path_key(path), Kind.INSTANT_TEXT.value, value.encode(), in_array
+
+    return {row for name, value in metadata.items() for row in walk(name, value, 0)}
+
+
+def check_nesting(value: Any, limit: int) -> None:
+    level = [value]
+    for _ in range(limit + 1):
+        containers = [inner for inner in level if isinstance(inner, dict | list)]
+        if not containers:
+            return
+        level = [inner for c in containers for inner in (c.values() if isinstance(c, dict) else c)]
+    raise InvalidInput(f"It is nested more than {limit} deep, the limit (--max-nesting).")
+
+
+def merged(metadata: Metadata, patch: Metadata) -> Metadata:
+    """RFC 7396: objects merge, null removes, and anything else replaces."""
+    result = dict(metadata)
+    for name, value in patch.items():
+        if value is None:
+            result.pop(name, None)
+        elif isinstance(value, dict):
+            before = result.get(name)
+            result[name] = merged(before if isinstance(before, dict) else {}, value)
+        else:
+            result[name] = value
+    return result

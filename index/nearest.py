@@ -1,0 +1,87 @@
+"""The planner: finds the parts nearest to a vector, by walking a graph or by scanning."""
+
+import math
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from index.graph import Graph
+from index.graphs import SMALL_LAG, Graphs, lag
+from index.reading import View
+from index.vectors import Floats, Ints, Mask, unit
+
+Plan = Literal["funnel", "graph", "scan", "keyword"]
+
+ALWAYS_SCANNED = 1024
+_SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
+_WALK_EFFORT = 200
+_WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
+
+
+@dataclass(frozen=True)
+class Nearest:
+    places: Ints  # In the roster, nearest first.
+    similarities: Floats
+    plan: Plan
+
+
+def similarities(view: View, places: Ints, query: Floats) -> Floats:
+    """Exact cosines, at the query's width."""
+    width = len(query)
+    # einsum, as a matrix product would wake BLAS threads, which cost more than they save here.
+    blocks = [
+        np.einsum("ij,j->i", block if block.shape[1] == width else unit(block, width), query)
+        for block in view.vector_blocks(places)
+    ]
+    return np.concatenate(blocks).clip(-1, 1) if blocks else np.empty(0, np.float32)
+
+
+def nearest(
+    view: View, graphs: Graphs | None, query: Floats, allowed: Mask | None, count: int, *, own_graph: bool
+) -> Nearest:
+    """`count` parts, whenever that many are allowed. With no `graphs`, the result is exact."""
+    matches = len(view.roster) if allowed is None else int(np.count_nonzero(allowed))
+    places: Ints | None = None
+    plan: Plan = "scan"
+    if graphs and (own_graph or matches > ALWAYS_SCANNED):
+        graph = _choose_graph(view, graphs, len(query) if own_graph else view.collection.space.funnel)
+        if graph is not None and matches > ALWAYS_SCANNED:
+            rescored = graph.dimensions != len(query)
+            places = _shortlist(view, graph, query, allowed, matches, count, rescored=rescored)
+            plan = "scan" if places is None else "funnel" if rescored else "graph"
+    if places is None:
+        places = np.arange(matches) if allowed is None else np.flatnonzero(allowed)
+    scores = similarities(view, places, query)
+    best = np.argsort(-scores, kind="stable")[:count]
+    return Nearest(places[best], scores[best], plan)
+
+
+def _choose_graph(view: View, graphs: Graphs, dimensions: int) -> Graph | None:
+    graph = graphs.get(view, dimensions)
+    funnel = view.collection.space.funnel
+    if (graph is None or lag(graph, view) > SMALL_LAG) and dimensions > funnel:
+        graph = graphs.get(view, funnel)
+    usable = graph is not None and len(graph) and graph.since_version <= view.collection.version
+    return graph if usable else None
+
+
+def _shortlist(
+    view: View, graph: Graph, query: Floats, allowed: Mask | None, matches: int, count: int, *, rescored: bool
+) -> Ints | None:
+    """None where a scan is cheaper, or where too few of the graph's nearest are allowed."""
+    wanted = max(_SHORTLIST, 4 * count) if rescored else count
+    # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
+    asked = max(_WALK_EFFORT, math.ceil(1.25 * wanted * max(len(graph), matches) / matches))
+    while asked * _WALK_COST + wanted < matches:
+        walked = graph.walk(unit(query, graph.dimensions), asked)
+        if walked is None:
+            break
+        found = view.roster.places(walked[0], allowed)
+        if len(found) >= wanted:
+            newer = np.arange(view.roster.count_through(walked[1]), len(view.roster))
+            return np.concatenate(
+                [np.sort(found[:wanted]), newer if allowed is None else newer[allowed[newer]]]
+            )
+        asked *= 4
+    return None

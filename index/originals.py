@@ -1,0 +1,51 @@
+"""Users' media files, kept by content hash. Changes are made under the database's write lock."""
+
+import re
+from collections.abc import Iterable, Iterator, Mapping
+from pathlib import Path
+
+from index import durable
+from index.database import Connection, scalar
+from index.errors import NotFound
+from index.writing import Stale
+
+Staged = Mapping[str, Path]  # Files that wait on the data folder's disk, by hash.
+
+SHA256 = re.compile("[0-9a-f]{64}")
+
+
+def wanted_hashes(db: Connection) -> set[str]:
+    return {
+        sha256
+        for (sha256,) in db.execute("SELECT sha256 FROM originals UNION SELECT sha256 FROM job_originals")
+    }
+
+
+class Originals:
+    def __init__(self, folder: Path) -> None:
+        self.folder = folder
+
+    def path(self, sha256: str) -> Path:
+        if not SHA256.fullmatch(sha256):
+            raise NotFound("There is no such media file.")
+        return self.folder / sha256[:2] / sha256
+
+    def files(self) -> Iterator[Path]:
+        return (path for path in self.folder.glob("??/*") if SHA256.fullmatch(path.name))
+
+    def keep(self, hashes: Iterable[str], staged: Staged) -> None:
+        """Must come before the commit that refers to them."""
+        for sha256 in hashes:
+            if sha256 in staged and staged[sha256].exists():
+                durable.publish(staged[sha256], self.path(sha256))
+            elif not self.path(sha256).exists():
+                raise Stale
+
+    def release(self, db: Connection, hashes: Iterable[str]) -> None:
+        """Removes those that nothing refers to."""
+        for sha256 in hashes:
+            if not any(
+                scalar(db, f"SELECT 1 FROM {table} WHERE sha256 = ?", sha256)
+                for table in ("originals", "job_originals")
+            ):
+                self.path(sha256).unlink(missing_ok=True)

@@ -1,0 +1,129 @@
+"""Scores the candidates of a search: by vector, by keyword, or by both."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from index import keywords
+from index.graphs import Graphs
+from index.nearest import Plan, nearest, similarities
+from index.reading import View
+from index.vectors import Floats, Mask
+
+_FUSION_DEPTH = 100
+# Equal weights, and fusion by rank, lose to vectors alone on collections where keywords are weak.
+_KEYWORD_WEIGHT = 0.2
+# A phrase in more parts than this is a topic, not a name.
+_RARE = 5
+
+
+@dataclass(frozen=True, eq=False)
+class Scope:
+    view: View
+    allowed: Mask | None
+
+
+@dataclass(slots=True)
+class Candidate:
+    view: View
+    place: int
+    score: float
+    similarity: float | None = None
+
+
+@dataclass
+class Ranking:
+    candidates: list[Candidate] = field(default_factory=list)
+    plans: list[Plan] = field(default_factory=list)
+    complete: bool = True  # Whether a deeper search would find no more.
+
+    def sorted(self) -> "Ranking":
+        self.candidates.sort(key=lambda candidate: -candidate.score)
+        return self
+
+
+def by_vector(
+    scopes: Sequence[Scope], graphs: Graphs | None, query: Floats, depth: int, own_graph: bool
+) -> Ranking:
+    ranking = Ranking()
+    for scope in scopes:
+        found = nearest(scope.view, graphs, query, scope.allowed, depth, own_graph=own_graph)
+        pairs = zip(found.places.tolist(), found.similarities.tolist(), strict=True)
+        ranking.candidates += [Candidate(scope.view, place, cosine, cosine) for place, cosine in pairs]
+        ranking.plans.append(found.plan)
+        ranking.complete &= len(found.places) < depth
+    return ranking.sorted()
+
+
+def by_keyword(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
+    ranking = _bm25(scopes, text, depth)
+    _lift(ranking, _literal_matches(scopes, text, depth))
+    return ranking.sorted()
+
+
+def by_both(
+    scopes: Sequence[Scope], graphs: Graphs | None, query: Floats, text: str, depth: int, own_graph: bool
+) -> Ranking:
+    """A weighted sum of standardised scores, over the candidates of either kind."""
+    depth = max(depth, _FUSION_DEPTH)
+    ranking = by_vector(scopes, graphs, query, depth, own_graph)
+    bm25 = {(hit.view, hit.place): hit.score for hit in _bm25(scopes, text, depth).candidates}
+    literal = _literal_matches(scopes, text, depth)
+    unscored = (set(bm25) | literal) - {(hit.view, hit.place) for hit in ranking.candidates}
+    for view in dict.fromkeys(scope.view for scope in scopes):
+        places = sorted(place for owner, place in unscored if owner is view)
+        cosines = similarities(view, np.array(places, np.int64), query).tolist()
+        ranking.candidates += [Candidate(view, place, c, c) for place, c in zip(places, cosines, strict=True)]
+    if ranking.candidates:
+        by_meaning = _standardised([hit.score for hit in ranking.candidates])
+        # A candidate past the keyword list's end scores at most what its last entry does.
+        floor = min(bm25.values()) if len(bm25) >= depth * len(scopes) else 0.0
+        by_words = _standardised([bm25.get((hit.view, hit.place), floor) for hit in ranking.candidates])
+        for hit, meaning, words in zip(ranking.candidates, by_meaning, by_words, strict=True):
+            hit.score = (1 - _KEYWORD_WEIGHT) * meaning + _KEYWORD_WEIGHT * words
+    _lift(ranking, literal)
+    return ranking.sorted()
+
+
+def _standardised(scores: list[float]) -> list[float]:
+    values = np.array(scores)
+    return list(map(float, (values - values.mean()) / (values.std() or 1)))
+
+
+def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
+    ranking = Ranking(plans=["keyword"])
+    expression = keywords.any_word(text)
+    for scope in scopes if expression else ():
+        view, found = scope.view, list[Candidate]()
+        limit = depth if scope.allowed is None else -1
+        for labels, scores in keywords.ranked(view.db, view.collection.key, expression or "", limit):
+            score_of = dict(zip(labels.tolist(), scores, strict=True))
+            places = view.roster.places(labels, scope.allowed).tolist()
+            found += [Candidate(view, place, score_of[int(view.roster.labels[place])]) for place in places]
+            if len(found) >= depth:
+                ranking.complete = False
+                break
+        ranking.candidates += found[:depth]
+    return ranking
+
+
+def _literal_matches(scopes: Sequence[Scope], text: str, depth: int) -> set[tuple[View, int]]:
+    """Parts that hold a code, a name or a quoted phrase of the query, to the letter."""
+    matches: set[tuple[View, int]] = set()
+    for phrase, certain in keywords.literal_phrases(text).items():
+        views = dict.fromkeys(scope.view for scope in scopes)
+        labels = {view: keywords.containing(view.db, view.collection.key, phrase) for view in views}
+        if certain or sum(map(len, labels.values())) <= _RARE:
+            for scope in scopes:
+                places = scope.view.roster.places(labels[scope.view], scope.allowed)
+                matches.update((scope.view, place) for place in places[: 10 * depth].tolist())
+    return matches
+
+
+def _lift(ranking: Ranking, literal: set[tuple[View, int]]) -> None:
+    if literal and ranking.candidates:
+        scores = [hit.score for hit in ranking.candidates]
+        step = max(scores) - min(scores) + 1
+        for hit in ranking.candidates:
+            hit.score += step * ((hit.view, hit.place) in literal)

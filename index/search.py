@@ -1,0 +1,175 @@
+"""A search over one or more collections: what may match, how it is ranked, and which hits are kept."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from itertools import filterfalse, islice
+from typing import Literal
+
+import numpy as np
+
+from index import filters, ranking
+from index.graphs import Graphs
+from index.nearest import Plan
+from index.ranking import Candidate, Ranking, Scope
+from index.reading import View, read_items
+from index.records import MODALITIES, Item, Modality, Part, Span
+from index.vectors import Floats, unit
+
+Mode = Literal["vector", "keyword", "hybrid"]
+
+# A window beside a better one widens the hit only if it matches about as well, in cosine or in share of BM25.
+_AS_SIMILAR, _AS_WORDY = 0.015, 0.8
+
+
+@dataclass(frozen=True)
+class Query:
+    vector: Floats | None = None
+    text: str = ""
+    mode: Mode = "vector"
+    limit: int = 10
+    filter: filters.Filter | None = None
+    modalities: Sequence[Modality] | None = None
+    dimensions: int | None = None
+    exact: bool = False
+    min_similarity: float | None = None
+    per_item: int | None = None
+    per_modality: int | None = None
+    left_out: int | None = None  # An item's key.
+
+
+@dataclass
+class Hit:
+    collection: str
+    item: Item  # Without its text.
+    number: int
+    part: Part
+    score: float
+    similarity: float | None
+
+
+def search(views: Sequence[View], graphs: Graphs, query: Query) -> tuple[list[Hit], Plan]:
+    scopes = [scope for view in views for scope in _scopes(view, query)]
+    depth = query.limit
+    while True:
+        ranked = _rank(scopes, None if query.exact else graphs, query, depth)
+        hits = _select(ranked.candidates, query)
+        if len(hits) == query.limit or ranked.complete or _nothing_deeper(ranked, hits, scopes, query):
+            return hits, next((plan for plan in ranked.plans if plan != "scan"), "scan")
+        depth *= 4
+
+
+def _scopes(view: View, query: Query) -> Iterator[Scope]:
+    roster = view.roster
+    masks = [] if query.filter is None else [view.matching(query.filter)]
+    if query.left_out is not None:
+        masks.append(roster.items != query.left_out)
+    codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}
+    # With a cap, each modality is ranked on its own: one may be far behind the others.
+    for group in [{code} for code in sorted(codes)] if query.per_modality else [codes]:
+        wanted = [np.isin(roster.modalities, list(group))] if len(group) < len(MODALITIES) else []
+        allowed = np.logical_and.reduce(masks + wanted) if masks + wanted else None
+        if len(roster) and (allowed is None or allowed.any()):
+            yield Scope(view, allowed)
+
+
+def _rank(scopes: Sequence[Scope], graphs: Graphs | None, query: Query, depth: int) -> Ranking:
+    if query.mode == "keyword" or query.vector is None:
+        return ranking.by_keyword(scopes, query.text, depth)
+    vector, own_graph = unit(query.vector, query.dimensions), query.dimensions is not None
+    if query.mode == "hybrid":
+        return ranking.by_both(scopes, graphs, vector, query.text, depth, own_graph)
+    return ranking.by_vector(scopes, graphs, vector, depth, own_graph)
+
+
+def _nothing_deeper(ranked: Ranking, hits: list[Hit], scopes: Sequence[Scope], query: Query) -> bool:
+    """Whether every scope has run out, filled its modality's cap, or fallen below the floor."""
+    taken = Counter(MODALITIES.index(hit.part.modality) for hit in hits)
+    for scope in scopes:
+        roster = scope.view.roster
+        own = [
+            c
+            for c in ranked.candidates
+            if c.view is scope.view and (scope.allowed is None or scope.allowed[c.place])
+        ]
+        matches = len(roster) if scope.allowed is None else np.count_nonzero(scope.allowed)
+        if len(own) == matches or not own or taken[roster.modalities[own[0].place]] == query.per_modality:
+            continue
+        too_far = sum(not _similar_enough(candidate, query) for candidate in own)
+        # Keyword candidates may be far, so in a hybrid ranking one that is too far proves nothing.
+        if too_far <= (len(own) // 2 if query.mode == "hybrid" else 0):
+            return False
+    return True
+
+
+def _similar_enough(candidate: Candidate, query: Query) -> bool:
+    return (
+        query.min_similarity is None
+        or candidate.similarity is None
+        or candidate.similarity >= query.min_similarity
+    )
+
+
+def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
+    hits: list[Hit] = []
+    by_item: dict[int, list[Hit]] = {}
+    by_modality: Counter[int] = Counter()
+    waiting = (candidate for candidate in candidates if _similar_enough(candidate, query))
+    while len(hits) < query.limit:
+        # Rows are read a page at a time, and not at all for candidates that a cap rules out.
+        def is_capped(candidate: Candidate) -> bool:
+            roster = candidate.view.roster
+            same_item = len(by_item.get(int(roster.items[candidate.place]), ()))
+            same_modality = by_modality[int(roster.modalities[candidate.place])]
+            return same_item == query.per_item or same_modality == query.per_modality
+
+        page = list(islice(filterfalse(is_capped, waiting), query.limit - len(hits)))
+        if not page:
+            break
+        for candidate, hit in zip(page, _read(page), strict=True):
+            siblings = by_item.setdefault(int(candidate.view.roster.items[candidate.place]), [])
+            if not _merged_into(siblings, hit) and not is_capped(candidate):
+                hits.append(hit)
+                siblings.append(hit)
+                by_modality[MODALITIES.index(hit.part.modality)] += 1
+    return hits
+
+
+def _read(candidates: list[Candidate]) -> list[Hit]:
+    hits = {}
+    for view in {candidate.view for candidate in candidates}:
+        own = [candidate for candidate in candidates if candidate.view is view]
+        keys = [int(view.roster.items[candidate.place]) for candidate in own]
+        items = read_items(view.db, keys, text=False)
+        parts = view.parts_at([candidate.place for candidate in own])
+        for candidate, key, (number, part) in zip(own, keys, parts, strict=True):
+            hits[id(candidate)] = Hit(
+                view.collection.name, items[key], number, part, candidate.score, candidate.similarity
+            )
+    return [hits[id(candidate)] for candidate in candidates]
+
+
+def _merged_into(siblings: list[Hit], hit: Hit) -> bool:
+    """A window that touches a better hit of the same recording is part of that hit."""
+    span = hit.part.span
+    if not span or "start_s" not in span:
+        return False
+    for better in siblings:
+        held: Span = better.part.span or {}
+        same_track = (better.part.medium, better.part.modality) == (hit.part.medium, hit.part.modality)
+        if not same_track or span["start_s"] > held["end_s"] or span["end_s"] < held["start_s"]:
+            continue
+        if hit.similarity is None or better.similarity is None:
+            as_good = hit.score >= _AS_WORDY * better.score
+        else:
+            as_good = hit.similarity >= better.similarity - _AS_SIMILAR
+        if as_good:
+            better.part.span = {
+                "start_s": min(span["start_s"], held["start_s"]),
+                "end_s": max(span["end_s"], held["end_s"]),
+            }
+            return True
+        # Frames are distinct scenes, so a weaker one beside a hit stands on its own; windows overlap.
+        if hit.part.modality != "video":
+            return True
+    return False
