@@ -1,0 +1,1 @@
+"""Benchmarks beside peers. Each runs from the checkout, as `python -m bench.NAME`."""

@@ -1,0 +1,1 @@
+"""Embedding speed: crossfind over HTTP, beside sentence-transformers and egemma2."""
