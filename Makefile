@@ -1,0 +1,85 @@
+# make run        serve the demo; ARGS adds flags, as in ARGS="--port 9000"
+# make test       run the tests; ARGS goes to pytest
+# make lint       check style, types and import rules
+# make bench      measure beside the peers; ARGS="--data FOLDER"
+# make reference  remake the reference vectors with sentence-transformers
+#
+# PYTHON names the interpreter that a new environment is built from.
+
+VENV := .venv
+PEERS := .venv-peers
+BIN := $(VENV)/bin
+PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 python3.14 python)
+INSTALL := -m pip install --disable-pip-version-check
+
+.PHONY: run test lint bench reference
+# Two installs into one environment must not overlap.
+.NOTPARALLEL:
+
+run: $(VENV)/.installed
+	$(BIN)/crossfind serve --demo $(ARGS)
+
+test: $(VENV)/.installed-test
+	$(BIN)/python -m pytest $(ARGS)
+
+lint: $(VENV)/.installed-lint
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+bench: $(VENV)/.installed $(PEERS)/.installed
+	$(BIN)/python -m bench.embedding --peers-python $(PEERS)/bin/python $(ARGS)
+
+reference: $(PEERS)/.installed
+	$(PEERS)/bin/python assets/reference/make_reference.py
+
+# A stamp is written only after its step succeeds, so a later run skips the step and needs no network.
+$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/.created
+	@$(BIN)/python -c "$$CHECK_COMPILER"
+	$(BIN)/python $(INSTALL) -c constraints.txt -e .
+	@touch $@
+
+$(VENV)/.installed-%: $(VENV)/.installed
+	$(BIN)/python $(INSTALL) -q -c constraints.txt -e ".[$*]"
+	@touch $@
+
+$(PEERS)/.installed: bench/peers.txt | $(PEERS)/.created
+	$(PEERS)/bin/python $(INSTALL) -r bench/peers.txt
+	@touch $@
+
+$(VENV)/.created $(PEERS)/.created:
+	@if $(@D)/bin/python -c 'import pip' 2>/dev/null; then exit 0; fi; \
+	for python in $(PYTHONS); do \
+	    "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || continue; \
+	    "$$python" -c "$$CHECK_VENV" && "$$python" -c "$$CHECK_COMPILER" || exit 1; \
+	    echo "$$python -m venv $(@D)"; \
+	    exec "$$python" -m venv $(@D); \
+	done; \
+	echo 'Python 3.11 or newer is missing (tried $(PYTHONS)). Install it, or name it: make PYTHON=/path/to/python3.11' >&2; \
+	exit 1
+	@touch $@
+
+define CHECK_VENV
+import sys
+try:
+    import ensurepip, venv
+except ImportError:
+    sys.exit("Python's venv module is missing. Install it (Debian, Ubuntu: sudo apt install python3.%d-venv)."
+             % sys.version_info.minor)
+endef
+
+# hnswlib is published as source only.
+define CHECK_COMPILER
+import importlib.util, os, shutil, sys, sysconfig
+if not importlib.util.find_spec("hnswlib"):
+    compiler = (os.environ.get("CXX") or sysconfig.get_config_var("CXX") or "c++").split()[0]
+    if not shutil.which(compiler):
+        sys.exit("A C++ compiler (%s) is missing, and hnswlib needs one. Install it (Debian, Ubuntu: "
+                 "sudo apt install g++; macOS: xcode-select --install), or name one in CXX." % compiler)
+    if not os.path.isfile(os.path.join(sysconfig.get_path("include"), "Python.h")):
+        sys.exit("Python's headers are missing, and hnswlib needs them. Install them (Debian, Ubuntu: "
+                 "sudo apt install python3.%d-dev)." % sys.version_info.minor)
+endef
+
+export CHECK_VENV CHECK_COMPILER
