@@ -18,6 +18,9 @@ from index.vectors import Ints
 
 Connection = sqlite3.Connection
 
+# A key taken from an array would be bound as a blob, and silently match nothing.
+sqlite3.register_adapter(np.int64, int)
+
 # Binds any number of integers as one parameter, which `listed` makes.
 LISTED = "(SELECT value FROM json_each(?))"
 
@@ -26,7 +29,7 @@ _CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 
 
 def listed(numbers: Iterable[int] | Ints) -> str:
-    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else list(numbers))
+    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else list(map(int, numbers)))
 
 
 def integers(joined: str | None) -> Ints:

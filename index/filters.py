@@ -7,7 +7,7 @@ import numpy as np
 
 from index.database import Connection, integers, scalar
 from index.errors import InvalidInput, located, nearest, shown
-from index.metadata import Kind, Value, path_key, typed
+from index.metadata import Kind, Value, as_huge, path_key, typed
 from index.vectors import Ints, Mask
 
 _RANGES = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
@@ -31,6 +31,7 @@ class _Group:
     members: tuple["Filter", ...]
     any: bool = False
     negated: bool = False
+    single: bool = False  # The user wrote it as one condition.
 
 
 Filter = _Condition | _Group
@@ -57,7 +58,9 @@ def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> 
 
 
 def _size(condition: Filter) -> int:
-    return 1 if isinstance(condition, _Condition) else max(1, sum(map(_size, condition.members)))
+    if isinstance(condition, _Condition) or condition.single:
+        return 1
+    return max(1, sum(map(_size, condition.members)))
 
 
 def _not(condition: Filter) -> Filter:
@@ -125,12 +128,17 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
     if operator in _RANGES:
         if kind is Kind.BOOLEAN:
             raise InvalidInput(f"{operator} takes a number, a date or a string, not a boolean.")
-        return _Condition(path, f"kind = {kind:d} AND value {_RANGES[operator]} ?", (stored,))
+        bounds = {kind: stored}
+        if kind in (Kind.NUMBER, Kind.HUGE):
+            bounds = {Kind.NUMBER: stored if kind is Kind.NUMBER else float(value), Kind.HUGE: as_huge(value)}
+        beyond = f"value {_RANGES[operator]} ?"
+        ranges = (_Condition(path, f"kind = {of:d} AND {beyond}", (bound,)) for of, bound in bounds.items())
+        return _Group(tuple(ranges), any=True, single=True)
     member = _Condition(path, f"kind = {kind:d} AND value = ? AND in_array", (stored,))
     if not isinstance(value, str):
         return member
     substring = f"kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d}) AND NOT in_array AND instr(value, ?)"
-    return _Group((member, _Condition(path, substring, (value.encode(),))), any=True)
+    return _Group((member, _Condition(path, substring, (value.encode(),))), any=True, single=True)
 
 
 def _one_of(path: str, values: list[Any]) -> Filter:

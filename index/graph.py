@@ -10,6 +10,7 @@ import threading
 import hnswlib
 import numpy as np
 
+from index.roster import Roster
 from index.vectors import Floats, Ints, unit
 
 _LINKS = 16
@@ -21,7 +22,7 @@ def fingerprints(vectors: Floats) -> Ints:
     hashes = b"".join(
         hashlib.sha1(vector.tobytes(), usedforsecurity=False).digest()[:8] for vector in vectors
     )
-    return np.frombuffer(hashes, "<i8") & np.int64(2**63 - 1)
+    return np.asarray(np.frombuffer(hashes, "<i8") & (2**63 - 1), np.int64)
 
 
 def memory_needed(parts: int, dimensions: int) -> int:
@@ -34,9 +35,9 @@ class Graph:
     Many equal nodes would link only to each other, and cut other parts of the graph off.
     """
 
-    def __init__(self, dimensions: int, since_version: int) -> None:
+    def __init__(self, dimensions: int, version: int) -> None:
         self.dimensions = dimensions
-        self.since_version = since_version  # Parts deleted before this version were never added.
+        self.version = version  # Of the newest snapshot it took parts from.
         self.index = hnswlib.Index("ip", dimensions)
         self.nodes: Ints = np.empty(0, np.int64)  # Sorted.
         self.labels: Ints = np.empty(0, np.int64)  # The part that each entry of `nodes` stands for.
@@ -48,7 +49,7 @@ class Graph:
     def __len__(self) -> int:
         return len(self.labels)
 
-    def extend(self, labels: Ints, vectors: Floats) -> None:
+    def extend(self, labels: Ints, vectors: Floats, version: int) -> None:
         """`labels` ascend from past `last_label`, and `vectors` are full width."""
         nodes = fingerprints(vectors)
         distinct, first = np.unique(nodes, return_index=True)
@@ -68,18 +69,27 @@ class Graph:
             if len(new):
                 self.index.add_items(cut, nodes[new])
             self.nodes, self.labels = grown
-            self.last_label = int(labels[-1])
+            self.last_label, self.version = int(labels[-1]), max(version, self.version)
 
-    def walk(self, query: Floats, count: int) -> tuple[Ints, int] | None:
-        """Labels of the `count` nearest nodes, nearest first, and the last label held at that moment."""
+    def lacking(self, roster: Roster, version: int) -> Ints:
+        """The places of the parts that it does not hold, in a roster of that version."""
+        with self._walking:
+            labels, last_label, newest = self.labels, self.last_label, self.version
+        if version >= newest:
+            return np.arange(roster.count_through(last_label), len(roster))
+        # An older snapshot may have parts that were deleted before the graph came to them.
+        return np.flatnonzero(~np.isin(roster.labels, labels))
+
+    def walk(self, query: Floats, count: int) -> Ints | None:
+        """Labels of the `count` nearest nodes, nearest first."""
         with self._walking:
             try:
                 found = self.index.knn_query(query, min(count, self.index.element_count), num_threads=1)[0][0]
             except RuntimeError:  # Fewer than `count` are within reach.
                 return None
-            nodes, labels, last_label = self.nodes, self.labels, self.last_label
+            nodes, labels = self.nodes, self.labels
         wanted = found.astype(np.int64)
         starts = np.searchsorted(nodes, wanted, "left")
         sizes = np.searchsorted(nodes, wanted, "right") - starts
         entries = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        return labels[entries], last_label
+        return np.asarray(labels[entries], np.int64)

@@ -57,6 +57,7 @@ class Graphs:
         self._lock = threading.Lock()
         self._loading = threading.Lock()
         self._tending = threading.Lock()
+        self._saving = threading.Lock()  # A graph and its rebuilt successor share their file names.
         self._held: OrderedDict[tuple[int, int], _Held] = OrderedDict()  # Least recently used first.
         self._chore = Chore("Graph upkeep", self.tend)
 
@@ -151,6 +152,7 @@ class Graphs:
 
     def _load(self, view: View, dimensions: int) -> Graph:
         collection = view.collection
+        self._touch(collection, collection.space.funnel)  # So that it is the last to make room.
         self._make_room(memory_needed(collection.part_count, dimensions))
         try:
             graph = self.files.load(view, dimensions)
@@ -187,12 +189,13 @@ class Graphs:
                     if not len(labels):
                         return True
                     vectors = read_vectors(view.db, labels)
-                graph.extend(labels, vectors)
+                graph.extend(labels, vectors, view.collection.version)
         return False
 
     def _save(self, place: tuple[int, int], held: _Held) -> None:
-        with held.graph.changing:
-            self.files.save(held.collection, held.graph)
+        graph = held.graph  # Upkeep may swap it meanwhile.
+        with graph.changing, self._saving:
+            self.files.save(held.collection, graph)
         if place not in self._held and not self._exists(held.collection):
             self.discard(held.collection)
 

@@ -128,7 +128,8 @@ def ranked(
     """Labels with their BM25 scores, best first, a page at a time."""
     name = table(collection)
     cursor = db.execute(
-        f"SELECT rowid, -bm25({name}) AS score FROM {name} WHERE {name} MATCH ? ORDER BY score DESC, rowid LIMIT ?",
+        f"SELECT rowid, -bm25({name}) AS score FROM {name} WHERE {name} MATCH ?"
+        " ORDER BY score DESC, rowid LIMIT ?",
         (expression, limit),
     )
     try:

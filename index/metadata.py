@@ -27,6 +27,7 @@ class Kind(IntEnum):
     STRING = 3
     INSTANT = 4
     INSTANT_TEXT = 5  # An instant as it was written, for substring matches.
+    HUGE = 6  # A number past SQLite's integers, where a float would make neighbours equal.
 
 
 @lru_cache(maxsize=256)
@@ -47,11 +48,14 @@ def typed(value: bool | int | float | str) -> tuple[Kind, Value]:
             moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
             return Kind.INSTANT, (moment - _EPOCH) // timedelta(microseconds=1)
         return Kind.STRING, value.encode()  # As bytes, so that a NUL does not end it.
-    if isinstance(value, int) and value.bit_length() < 64:
-        return Kind.NUMBER, value
     if abs(value) > 1e308 or math.isnan(value):
         raise InvalidInput("Numbers must be finite, and at most 1e308.")
-    return Kind.NUMBER, float(value)
+    return (Kind.NUMBER, value) if abs(value) < 2**63 else (Kind.HUGE, as_huge(value))
+
+
+def as_huge(number: int | float) -> bytes:
+    """Its whole part, as bytes that sort like numbers. Floats of that size have no fraction."""
+    return (int(number) + 2**1024).to_bytes(129, "big")
 
 
 def rows(metadata: Metadata) -> set[tuple[int, int, Value, int]]:

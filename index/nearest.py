@@ -62,8 +62,7 @@ def _choose_graph(view: View, graphs: Graphs, dimensions: int) -> Graph | None:
     funnel = view.collection.space.funnel
     if (graph is None or lag(graph, view) > SMALL_LAG) and dimensions > funnel:
         graph = graphs.get(view, funnel)
-    usable = graph is not None and len(graph) and graph.since_version <= view.collection.version
-    return graph if usable else None
+    return graph if graph is not None and len(graph) else None
 
 
 def _shortlist(
@@ -73,15 +72,13 @@ def _shortlist(
     wanted = max(_SHORTLIST, 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
     asked = max(_WALK_EFFORT, math.ceil(1.25 * wanted * max(len(graph), matches) / matches))
+    lacking = graph.lacking(view.roster, view.collection.version)  # Before the walk: a graph only grows.
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
         if walked is None:
             break
-        found = view.roster.places(walked[0], allowed)
+        found = view.roster.places(walked, allowed)
         if len(found) >= wanted:
-            newer = np.arange(view.roster.count_through(walked[1]), len(view.roster))
-            return np.concatenate(
-                [np.sort(found[:wanted]), newer if allowed is None else newer[allowed[newer]]]
-            )
+            return np.union1d(found[:wanted], lacking if allowed is None else lacking[allowed[lacking]])
         asked *= 4
     return None

@@ -35,11 +35,12 @@ class Originals:
 
     def keep(self, hashes: Iterable[str], staged: Staged) -> None:
         """Must come before the commit that refers to them."""
-        for sha256 in hashes:
-            if sha256 in staged and staged[sha256].exists():
-                durable.publish(staged[sha256], self.path(sha256))
-            elif not self.path(sha256).exists():
-                raise Stale
+        missing = [sha256 for sha256 in hashes if not self.path(sha256).exists()]
+        # Checked before any is moved, so that the next attempt still finds its staged files.
+        if not all(sha256 in staged and staged[sha256].exists() for sha256 in missing):
+            raise Stale
+        for sha256 in missing:
+            durable.publish(staged[sha256], self.path(sha256))
 
     def release(self, db: Connection, hashes: Iterable[str]) -> None:
         """Removes those that nothing refers to."""

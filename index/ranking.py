@@ -57,6 +57,7 @@ def by_vector(
 
 
 def by_keyword(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
+    depth = max(depth, _FUSION_DEPTH)  # A literal match is lifted from well past the limit.
     ranking = _bm25(scopes, text, depth)
     _lift(ranking, _literal_matches(scopes, text, depth))
     return ranking.sorted()

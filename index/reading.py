@@ -18,7 +18,8 @@ _SCAN_BLOCK = 1024
 
 # A part that is its item's whole text does not store it again.
 _PART_COLUMNS = """modality, vector, span, medium,
-    CASE WHEN span IS NULL AND items.part_count = 1 THEN coalesce(parts.text, items.text) ELSE parts.text END"""
+    CASE WHEN span IS NULL AND items.part_count = 1
+    THEN coalesce(parts.text, items.text) ELSE parts.text END"""
 _PART_TABLES = "parts JOIN vectors USING (label) JOIN items ON items.key = parts.item"
 
 
@@ -96,7 +97,8 @@ class View:
         return items[np.diff(items, prepend=0) > 0]
 
     def parts_of(self, item: int, first: int = 0, last: int = 2**62) -> list[Part]:
-        sql = f"SELECT {_PART_COLUMNS} FROM {_PART_TABLES} WHERE item = ? AND number BETWEEN ? AND ? ORDER BY number"
+        wanted = "item = ? AND number BETWEEN ? AND ?"
+        sql = f"SELECT {_PART_COLUMNS} FROM {_PART_TABLES} WHERE {wanted} ORDER BY number"
         return [_part(*row) for row in self.db.execute(sql, (item, first, last))]
 
     def parts_at(self, places: Sequence[int]) -> list[tuple[int, Part]]:

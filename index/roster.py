@@ -31,11 +31,12 @@ class Roster:
         return len(self.labels)
 
     def changed(self, removed_items: list[int], added: "Roster") -> "Roster":
-        kept = ~np.isin(self.items, removed_items) if removed_items else slice(None)
+        items = np.concatenate([self.items, added.items])
+        kept = ~np.isin(items, removed_items) if removed_items else slice(None)
         return Roster(
-            np.concatenate([self.labels[kept], added.labels]),
-            np.concatenate([self.items[kept], added.items]),
-            np.concatenate([self.modalities[kept], added.modalities]),
+            np.concatenate([self.labels, added.labels])[kept],
+            items[kept],
+            np.concatenate([self.modalities, added.modalities])[kept],
         )
 
     def places(self, labels: Ints, allowed: Mask | None = None) -> Ints:

@@ -54,7 +54,7 @@ def search(views: Sequence[View], graphs: Graphs, query: Query) -> tuple[list[Hi
     while True:
         ranked = _rank(scopes, None if query.exact else graphs, query, depth)
         hits = _select(ranked.candidates, query)
-        if len(hits) == query.limit or ranked.complete or _nothing_deeper(ranked, hits, scopes, query):
+        if ranked.complete or _nothing_deeper(ranked, hits, query, depth):
             return hits, next((plan for plan in ranked.plans if plan != "scan"), "scan")
         depth *= 4
 
@@ -82,22 +82,22 @@ def _rank(scopes: Sequence[Scope], graphs: Graphs | None, query: Query, depth: i
     return ranking.by_vector(scopes, graphs, vector, depth, own_graph)
 
 
-def _nothing_deeper(ranked: Ranking, hits: list[Hit], scopes: Sequence[Scope], query: Query) -> bool:
-    """Whether every scope has run out, filled its modality's cap, or fallen below the floor."""
-    taken = Counter(MODALITIES.index(hit.part.modality) for hit in hits)
-    for scope in scopes:
-        roster = scope.view.roster
-        own = [
-            c
-            for c in ranked.candidates
-            if c.view is scope.view and (scope.allowed is None or scope.allowed[c.place])
-        ]
-        matches = len(roster) if scope.allowed is None else np.count_nonzero(scope.allowed)
-        if len(own) == matches or not own or taken[roster.modalities[own[0].place]] == query.per_modality:
+def _nothing_deeper(ranked: Ranking, hits: list[Hit], query: Query, depth: int) -> bool:
+    """Whether every scope has run out, fallen below the floor, or fallen below the hits that it must beat.
+
+    Full hits alone prove nothing: where caps thin one scope out, weaker ones fill the gap.
+    """
+    by_scope: dict[tuple[View, Modality | None], list[Candidate]] = {}
+    for candidate in ranked.candidates:
+        view = candidate.view
+        modality = MODALITIES[view.roster.modalities[candidate.place]] if query.per_modality else None
+        by_scope.setdefault((view, modality), []).append(candidate)
+    for (_, modality), own in by_scope.items():
+        if sum(_similar_enough(candidate, query) for candidate in own) < depth:
             continue
-        too_far = sum(not _similar_enough(candidate, query) for candidate in own)
-        # Keyword candidates may be far, so in a hybrid ranking one that is too far proves nothing.
-        if too_far <= (len(own) // 2 if query.mode == "hybrid" else 0):
+        rivals = [hit for hit in hits if hit.part.modality == modality]
+        full = rivals if len(rivals) == query.per_modality else hits if len(hits) == query.limit else None
+        if not full or own[-1].score > full[-1].score:
             return False
     return True
 
@@ -157,7 +157,9 @@ def _merged_into(siblings: list[Hit], hit: Hit) -> bool:
     for better in siblings:
         held: Span = better.part.span or {}
         same_track = (better.part.medium, better.part.modality) == (hit.part.medium, hit.part.modality)
-        if not same_track or span["start_s"] > held["end_s"] or span["end_s"] < held["start_s"]:
+        if not same_track or "start_s" not in held:
+            continue
+        if span["start_s"] > held["end_s"] or span["end_s"] < held["start_s"]:
             continue
         if hit.similarity is None or better.similarity is None:
             as_good = hit.score >= _AS_WORDY * better.score

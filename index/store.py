@@ -49,7 +49,10 @@ class Change:
         self._rosters = rosters
 
     def edit(self, collection: Collection) -> Edit:
-        """At most once for each collection."""
+        """One for each collection, as each makes the next roster."""
+        for edit in self.edits:
+            if edit.view.collection.key == collection.key:
+                return edit
         self.edits.append(Edit(View(self.db, collection, self._rosters.get(self.db, collection))))
         return self.edits[-1]
 
@@ -149,7 +152,8 @@ class Store:
             settings = collection.settings.changed(changes)
             if collection.item_count and not settings.embeds_like(collection.settings):
                 raise Conflict(
-                    f"{name!r} has items, so how it embeds changes only through POST /collections/{name}/reindex."
+                    f"{name!r} has items, so how it embeds changes only through "
+                    f"POST /collections/{name}/reindex."
                 )
             catalog.set_settings(change.db, collection, settings)
         self.graphs.discard(
@@ -204,7 +208,7 @@ class Store:
     def _view_by_key(self, key: int) -> Iterator[View | None]:
         with self.database.read() as db:
             collection = catalog.by_key(db, key)
-            yield collection and self.view_in(db, collection)
+            yield self.view_in(db, collection) if collection else None
 
     def _clear_leftovers(self) -> None:
         shutil.rmtree(self.staging, ignore_errors=True)

@@ -51,7 +51,7 @@ class Edit:
         self._removed_items: list[int] = []
 
     def put(self, items: Sequence[Item]) -> None:
-        """An id may appear once in an edit."""
+        """An id may appear once in a call."""
         keys = self.view.keys([item.id for item in items])
         stored = read_items(self.db, list(keys.values()), text=False)
         new, replaced = [], []
@@ -82,6 +82,9 @@ class Edit:
         self.db.executemany(_INSERTS["fields"], self._field_rows(key, values))
 
     def remove(self, keys: Sequence[int]) -> None:
+        # The item count must not follow keys that are repeated, or already gone.
+        present = f"SELECT key FROM items WHERE key IN {LISTED} AND +collection = ?"
+        keys = [key for (key,) in self.db.execute(present, (listed(keys), self._collection))]
         if not keys:
             return
         self.erased = True
@@ -135,7 +138,7 @@ class Edit:
                 is_whole_text = len(item.parts) == 1 and part.span is None and part.text == item.text
                 located = (
                     part.medium,
-                    part.span and as_json(part.span),
+                    as_json(part.span) if part.span else None,
                     None if is_whole_text else part.text,
                 )
                 rows["parts"].append((label, self._collection, key, number, modality, *located))

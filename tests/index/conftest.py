@@ -1,0 +1,17 @@
+from contextlib import closing
+
+import pytest
+
+from index.store import Store
+
+
+@pytest.fixture
+def store(tmp_path):
+    with closing(Store(tmp_path / "data")) as opened:
+        yield opened
+
+
+@pytest.fixture(scope="module")
+def module_store(tmp_path_factory):
+    with closing(Store(tmp_path_factory.mktemp("data"))) as opened:
+        yield opened

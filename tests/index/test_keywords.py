@@ -1,0 +1,113 @@
+import pytest
+from hypothesis import given, settings
+from hypothesis import strategies as st
+
+from index.errors import InvalidInput
+from index.keywords import MAX_QUERY_TERMS
+from index.records import Source
+from tests.index.support import at, find, ids, item, put
+
+TEXTS = {
+    "walrus": "The walrus is swimming",
+    "who": "Who's there?",
+    "invoice": "Invoice INV-204 was paid",
+    "decoy": "204 204 INV INV",
+    "function": "call read_file first",
+    "accents": "Crème brûlée in Łódź, Straße",
+    "chinese": "我们明天去北京大学参观",
+    "korean": "서울에서 만나요",
+    "japanese": "新しいiPhoneのカメラ",
+    "hindi": "हिन्दी भाषा",
+    "nul": "before\0after",
+}
+
+
+@pytest.fixture(scope="module")
+def texts(module_store):
+    named = item("named", title="Almanac", source=Source(filename="harbour_map.png"))
+    put(module_store, [named, *(item(name, text=text) for name, text in TEXTS.items())])
+    return module_store
+
+
+def words(store, text, **options):
+    return ids(store, text=text, mode="keyword", **options)
+
+
+@pytest.mark.parametrize(
+    ("query", "wanted"),
+    [
+        ("swims", "walrus"),
+        ("who's", "who"),
+        ("INV-204", "invoice"),
+        ("read_file", "function"),
+        ("creme", "accents"),
+        ("BRU\u0302LE\u0301E", "accents"),
+        ("lodz", "accents"),
+        ("strasse", "accents"),
+        ("北京", "chinese"),
+        ("京", "chinese"),
+        ("北京大学", "chinese"),
+        ("서울", "korean"),
+        ("ｶﾒﾗ", "japanese"),
+        ("iphone", "japanese"),
+        ("भाषा", "hindi"),
+        ("after", "nul"),
+        ("almanac", "named"),
+        ("harbour", "named"),
+    ],
+)
+def test_finds(texts, query, wanted):
+    assert words(texts, query, limit=1) == [wanted]
+
+
+@pytest.mark.parametrize(
+    "query",
+    [
+        '"walrus',
+        "walrus'",
+        "NOT walrus",
+        "walrus AND",
+        "title:walrus",
+        "-walrus*",
+        "NEAR(walrus",
+        '"!" ^walrus',
+    ],
+)
+def test_users_text_is_never_syntax(texts, query):
+    assert words(texts, query) == ["walrus"]
+
+
+@pytest.mark.parametrize("query", ["", " ", '"', '""', "*", "\0", "😀", "\u0301", "wal*", "京北"])
+def test_nothing_to_find(texts, query):
+    assert words(texts, query) == []
+
+
+@settings(derandomize=True, database=None, deadline=None, max_examples=150)
+@given(st.text(st.characters(codec="utf-8") | st.sampled_from("\"'*:()^-_ A1京")))
+def test_no_text_hides_a_word_beside_it(texts, noise):
+    assert "walrus" in words(texts, f"{noise} walrus", limit=20)
+    assert len(ids(texts, at(1), text=noise, mode="hybrid")) == 10
+
+
+def test_a_keyword_hit_has_no_cosine(texts):
+    (hit,), plan = find(texts, text="walrus", mode="keyword")
+    assert (hit.similarity, plan) == (None, "keyword")
+
+
+def test_too_many_words_are_refused(texts):
+    many = ["".join(chr(ord("a") + int(digit)) for digit in f"{n:04}") for n in range(MAX_QUERY_TERMS)]
+    assert words(texts, " ".join([*many[1:], "walrus"])) == ["walrus"]
+    with pytest.raises(InvalidInput, match="1024 different words"):
+        words(texts, " ".join([*many, "walrus"]))
+
+
+def test_a_quoted_phrase_leads_whatever_the_limit(store):
+    loud = [item(n, text="fox fox red red") for n in range(5)]
+    filler = [item(f"f{n}", text="heron") for n in range(50)]
+    put(store, [item("phrase", text="red fox " + "and so on " * 100), *loud, *filler])
+    assert words(store, '"red fox"', limit=1) == ["phrase"]
+
+
+def test_a_filter_applies_before_the_limit(store):
+    put(store, [item(n, text="walrus", metadata={"n": n}) for n in range(1100)])
+    assert words(store, "walrus", where={"n": {"$gte": 1097}}) == ["1097", "1098", "1099"]
