@@ -2,7 +2,7 @@
 
 import logging
 import threading
-from collections import OrderedDict
+from collections import Counter, OrderedDict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
 from dataclasses import dataclass
@@ -86,6 +86,12 @@ class Graphs:
         for graph in close_behind:
             self._catch_up(key, graph)
         self._chore.poke()
+
+    def memory_by_dimensions(self) -> Counter[int]:
+        sizes: Counter[int] = Counter()
+        for (_, dimensions), held in list(self._held.items()):
+            sizes[dimensions] += memory_needed(len(held.graph), dimensions)
+        return sizes
 
     def status(self, view: View) -> list[GraphStatus]:
         """`count` is the parts that a search through each graph would get from it."""

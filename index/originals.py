@@ -1,7 +1,9 @@
 """Users' media files, kept by content hash. Changes are made under the database's write lock."""
 
 import re
-from collections.abc import Iterable, Iterator, Mapping
+import threading
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
 from pathlib import Path
 
 from index import durable
@@ -22,8 +24,24 @@ def wanted_hashes(db: Connection) -> set[str]:
 
 
 class Originals:
-    def __init__(self, folder: Path) -> None:
+    def __init__(self, folder: Path, on_unpin: Callable[[], None] = lambda: None) -> None:
         self.folder = folder
+        self._on_unpin = on_unpin
+        self._lock = threading.Lock()
+        self._pins = 0
+        self._released: set[str] = set()
+
+    @contextmanager
+    def pinned(self) -> Iterator[None]:
+        """No file is removed meanwhile, so a snapshot opened inside finds all of its own."""
+        with self._lock:
+            self._pins += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._pins -= 1
+            self._on_unpin()
 
     def path(self, sha256: str) -> Path:
         if not SHA256.fullmatch(sha256):
@@ -43,7 +61,12 @@ class Originals:
             durable.publish(staged[sha256], self.path(sha256))
 
     def release(self, db: Connection, hashes: Iterable[str]) -> None:
-        """Removes those that nothing refers to."""
+        """Removes those that nothing refers to, now or at the first call after the last pin has gone."""
+        with self._lock:
+            self._released.update(hashes)
+            if self._pins:
+                return
+            hashes, self._released = self._released, set()
         for sha256 in hashes:
             if not any(
                 scalar(db, f"SELECT 1 FROM {table} WHERE sha256 = ?", sha256)

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 import numpy as np
@@ -35,17 +36,21 @@ def read_vectors(db: Connection, labels: Ints) -> Floats:
     return np.frombuffer(b"".join(blobs), "<f4").reshape(len(labels), -1)
 
 
-def item_keys(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, int]:
-    keys: dict[str, int] = {}
+def _by_id(db: Connection, collection: int, ids: Sequence[str], column: str) -> dict[str, Any]:
+    found: dict[str, Any] = {}
     for start in range(0, len(ids), _IDS_PER_QUERY):
         some = ids[start : start + _IDS_PER_QUERY]
-        marks = ",".join("?" * len(some))
-        keys.update(
-            db.execute(
-                f"SELECT id, key FROM items WHERE collection = ? AND id IN ({marks})", (collection, *some)
-            )
-        )
-    return keys
+        sql = f"SELECT id, {column} FROM items WHERE collection = ? AND id IN ({','.join('?' * len(some))})"
+        found.update(db.execute(sql, (collection, *some)))
+    return found
+
+
+def item_keys(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, int]:
+    return _by_id(db, collection, ids, "key")
+
+
+def stored_digests(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, str]:
+    return _by_id(db, collection, ids, "digest")
 
 
 def read_items(db: Connection, keys: Sequence[int], *, text: bool = True) -> dict[int, Item]:

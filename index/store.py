@@ -86,7 +86,7 @@ class Store:
     def __init__(self, folder: Path, index_memory: int = 1 << 30) -> None:
         self.folder = folder
         self._lock = claim(folder)
-        self.originals = Originals(folder / "media")
+        self.originals = Originals(folder / "media", on_unpin=lambda: self._scrubber.poke())
         try:
             self.database = self._open_database()
         except BaseException:
@@ -174,6 +174,7 @@ class Store:
         """Takes what was deleted out of the keyword index and the log, and gives its space back."""
         started = time.monotonic()
         with self.database.write() as db:
+            self.originals.release(db, ())
             for (key,) in db.execute("SELECT key FROM collections WHERE needs_scrub").fetchall():
                 keywords.scrub(db, key)
                 db.execute("UPDATE collections SET needs_scrub = 0 WHERE key = ?", (key,))

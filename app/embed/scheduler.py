@@ -40,6 +40,7 @@ class Scheduler:
         self.tokens_embedded = 0
         self.device_seconds = 0.0
         self.fault: str | None = None  # Why the latest batch failed.
+        self.last_fault: str | None = None  # Kept after a recovery.
         self._changed = threading.Condition()
         self._waiting: dict[Priority, deque[_Task]] = {priority: deque() for priority in Priority}
         self._running: dict[Lane, Priority] = {}
@@ -141,6 +142,7 @@ class Scheduler:
                 self._recent.popitem(last=False)
             if outcomes:
                 self.fault = next((o.message for o in outcomes if isinstance(o, DeviceFault)), None)
+                self.last_fault = self.fault or self.last_fault
         for task, outcome in zip(batch, outcomes, strict=False):
             with suppress(InvalidStateError):  # Cancelled meanwhile.
                 if isinstance(outcome, np.ndarray):

@@ -122,3 +122,9 @@ class Checkpoint:
                 file.seek(self._start + start)
                 digest.update(name.encode() + file.read(min(end - start, 1024)))
         return digest.hexdigest()[:40]
+
+
+def open_checkpoint(model: str) -> Checkpoint:
+    folder = find_files(model, download=True)
+    assert folder
+    return Checkpoint(folder, model)

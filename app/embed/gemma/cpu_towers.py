@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from functools import partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -12,7 +13,11 @@ import numpy as np
 from app.embed.devices.cpu import CpuRunner
 from app.embed.embedder import Lane
 from app.embed.gemma import mel, patches, spec
+from app.embed.gemma.checkpoint import Checkpoint
+from app.embed.gemma.embedder import Choice, Parts
+from app.embed.gemma.graph_cache import cached_graph
 from app.embed.inputs import IMAGE_BUDGETS
+from app.embed.options import ModelOptions
 from index.vectors import Floats, Ints
 
 _WINDOW = 512
@@ -96,3 +101,19 @@ class CpuAudio(_MediaTower):
             feed["allowed"] = mel.attention_mask(feed["mel"].shape[1])
             pieces.append(self._soft_tokens(feed, lane)[start - first : end - first])
         return np.concatenate(pieces)
+
+
+def cpu_parts(checkpoint: Checkpoint, options: ModelOptions) -> Parts:
+    def graph(tower: str) -> Callable[[], Path]:
+        return partial(cached_graph, options.cache, checkpoint, tower)
+
+    return Parts(
+        checkpoint.name,
+        checkpoint.revision,
+        checkpoint.prompts,
+        checkpoint.folder / "tokenizer.json",
+        checkpoint.token_table(),
+        Choice(CpuText(graph("text"), options.threads)),
+        Choice() if options.text_only else Choice(CpuVision(graph("vision"), options.threads)),
+        Choice() if options.text_only else Choice(CpuAudio(graph("audio"), options.threads)),
+    )

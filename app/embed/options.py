@@ -1,0 +1,21 @@
+"""Which model to run, and where."""
+
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
+
+from platformdirs import user_cache_path
+
+from app.embed.gemma import spec
+from app.threads import cores
+
+
+@dataclass(frozen=True)
+class ModelOptions:
+    model: str = spec.MODEL
+    device: str = "auto"
+    assets: Path | None = None
+    precision: str = "auto"
+    text_only: bool = False
+    threads: int = field(default_factory=cores)
+    cache: Path = field(default_factory=partial(user_cache_path, "crossfind"))

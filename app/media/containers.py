@@ -1,0 +1,89 @@
+"""Opens sound and video containers through PyAV."""
+
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import dataclass
+from datetime import datetime
+from typing import TYPE_CHECKING, Any
+
+from app.limits import Limits
+from app.media.kinds import Blob, kind_of, opened
+from index.errors import InvalidInput, TooLarge
+
+if TYPE_CHECKING:
+    from av.container import InputContainer
+
+
+@dataclass(frozen=True)
+class Tracks:
+    has_sound: bool
+    has_video: bool
+    seconds: float | None  # A live recording declares none.
+    taken_at: str | None
+
+
+@contextmanager
+def container(blob: Blob) -> Iterator["InputContainer"]:
+    import av
+
+    kind = kind_of(blob)
+    try:
+        with (
+            opened(blob) as file,
+            av.open(file, "r", format=kind.demuxer, metadata_errors="replace") as opened_file,
+        ):
+            yield opened_file
+    except (av.FFmpegError, EOFError, ValueError, OSError) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise InvalidInput(f"The {kind.type} file is damaged, cut off or encrypted: {cause}.") from error
+
+
+def video_stream(source: "InputContainer") -> Any:
+    """Cover art is a video stream too, to FFmpeg."""
+    import av
+
+    return next(
+        (s for s in source.streams.video if not s.disposition & av.stream.Disposition.attached_pic), None
+    )
+
+
+def declared_seconds(source: "InputContainer", stream: Any = None) -> float | None:
+    if stream is not None and stream.duration:
+        return float(stream.duration * stream.time_base)
+    # The container's length is its longest stream's, and so says nothing sure about one of several.
+    return source.duration / 1e6 if source.duration and (stream is None or len(source.streams) == 1) else None
+
+
+def tracks(blob: Blob) -> Tracks:
+    with container(blob) as source:
+        taken = None
+        with suppress(KeyError, ValueError):
+            tags = source.metadata
+            moment = datetime.fromisoformat(
+                tags.get("com.apple.quicktime.creationdate") or tags["creation_time"]
+            )
+            taken = moment.isoformat(timespec="seconds") if moment.year > 1970 else None
+        return Tracks(
+            bool(source.streams.audio), video_stream(source) is not None, declared_seconds(source), taken
+        )
+
+
+def check_whole(blob: Blob) -> None:
+    """Players stop quietly where a file was cut off. This reads its packets, and decodes none."""
+    with container(blob) as source:
+        declared, reached = declared_seconds(source), 0.0
+        for packet in source.demux():
+            if packet.pts is not None and packet.time_base:
+                reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
+    check_complete(reached, declared)
+
+
+def check_complete(seconds: float, declared: float | None) -> None:
+    # Headers round, and encoders pad.
+    if declared and seconds < declared - max(0.25, min(2.0, 0.05 * declared)):
+        raise InvalidInput(f"The file is cut off: it declares {declared:.1f} s and holds {seconds:.1f} s.")
+
+
+def check_length(seconds: float | None, limits: Limits) -> None:
+    if seconds and seconds > limits.media_seconds:
+        raise TooLarge(f"It lasts {seconds:,.0f} s or more, {limits.over('media_seconds')}.")

@@ -1,0 +1,169 @@
+"""Recordings as a stream of mono samples at one rate. Memory does not grow with their length."""
+
+import math
+import re
+from collections.abc import Generator, Iterable, Iterator
+from contextlib import closing
+from itertools import groupby
+from typing import BinaryIO
+
+import numpy as np
+import soundfile
+
+from app.limits import Limits
+from app.media import containers
+from app.media.kinds import Blob, expect, opened, size_of
+from index.errors import InvalidInput
+from index.vectors import Floats
+
+_BLOCK_VALUES = 1 << 18
+_RATES = range(1000, 768_001)
+# libsndfile guesses the length of an MP3 without an index, and stops at its guess.
+_FOR_SOUNDFILE = ("wav", "aiff", "flac", "ogg")
+_SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
+_UNKNOWN_SIZE = 0x7FFF0000  # Programs that write to a pipe put in about the largest size that they can.
+
+
+def declared_seconds(blob: Blob) -> float | None:
+    with opened(blob) as file:
+        if reader := _soundfile(blob, file):
+            with reader:
+                return float(reader.frames / reader.samplerate)
+    return containers.tracks(blob).seconds
+
+
+def samples(blob: Blob, rate: int, limits: Limits) -> Generator[Floats, None, None]:
+    total = 0
+    with closing(_mono_blocks(blob, limits)) as blocks:
+        for source_rate, run in groupby(blocks, key=lambda block: block[0]):
+            if source_rate not in _RATES:
+                raise InvalidInput(f"The sample rate, {source_rate} Hz, is outside 1 to 768 kHz.")
+            for block in _resampled((block for _, block in run), source_rate, rate):
+                total += len(block)
+                containers.check_length(total / rate, limits)
+                if not np.isfinite(block).all():
+                    raise InvalidInput("The sound holds samples that are not numbers.")
+                yield block
+    if not total:
+        raise InvalidInput("The recording is empty.")
+
+
+def windows(blocks: Iterable[Floats], size: int, step: int) -> Iterator[tuple[int, Floats]]:
+    """(first sample, samples). The last window is shorter, but longer than the overlap."""
+    held, start = np.empty(0, np.float32), 0
+    for block in blocks:
+        held = np.concatenate([held, block])
+        while len(held) > size:
+            yield start, held[:size]
+            held, start = held[step:], start + step
+    yield start, held
+
+
+def _soundfile(blob: Blob, file: BinaryIO) -> soundfile.SoundFile | None:
+    if expect(blob, "audio").demuxer not in _FOR_SOUNDFILE:
+        return None
+    try:
+        reader = soundfile.SoundFile(file)
+    except soundfile.SoundFileError:
+        return None  # A codec that it lacks, perhaps. FFmpeg has the last word.
+    if not 0 < reader.frames < 2**40:  # Written to a pipe, with no length.
+        reader.close()
+        return None
+    return reader
+
+
+def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], None, None]:
+    """(sample rate, samples)."""
+    kind = expect(blob, "audio")
+    with opened(blob) as file:
+        if kind.demuxer == "ogg":
+            _check_last_ogg_page(file, size_of(blob))
+        reader = _soundfile(blob, file)
+        if reader is None:
+            yield from _ffmpeg_blocks(blob, limits)
+            return
+        with reader:
+            declared, frames = reader.frames / reader.samplerate, 0
+            containers.check_length(declared, limits)
+            sizes = _SHORT_CHUNK.search(reader.extra_info)
+            if sizes and int(sizes[2]) + 64 < int(sizes[1]) < _UNKNOWN_SIZE:
+                raise InvalidInput(
+                    f"The file is cut off: it declares {sizes[1]} bytes of sound and holds {sizes[2]}."
+                )
+            try:
+                while len(block := reader.read(_BLOCK_VALUES // reader.channels, "float32", always_2d=True)):
+                    frames += len(block)
+                    yield reader.samplerate, block.mean(axis=1)
+            except soundfile.SoundFileError as error:
+                raise InvalidInput(f"The {kind.type} file is damaged or cut off: {error}") from error
+            containers.check_complete(frames / reader.samplerate, declared)
+
+
+def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
+    """Ogg declares no length, but each page does."""
+    file.seek(max(0, size - 65536))
+    tail = file.read()
+    file.seek(0)
+    page = tail[tail.rfind(b"OggS\0") :]
+    if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
+        raise InvalidInput("The Ogg file is cut off in the middle of a page.")
+
+
+def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
+    import av
+
+    with containers.container(blob) as source:
+        if not source.streams.audio:
+            raise InvalidInput("The file has no sound track.")
+        stream = source.streams.audio[0]
+        declared = containers.declared_seconds(source, stream)
+        # Without an index, the length of these is a guess from the first frame's bit rate.
+        if source.format.name in ("mp3", "aac", "wav") and not stream.start_time:
+            declared = None
+        containers.check_length(declared, limits)
+        to_floats, layout, seconds, skipped = None, None, 0.0, None
+        for packet in source.demux(stream):
+            try:
+                frames = packet.decode()
+            except av.InvalidDataError as error:
+                skipped = skipped or (seconds, error)
+                continue
+            for frame in frames:
+                if (
+                    layout != (layout := (frame.format.name, frame.layout.name, frame.sample_rate))
+                    or not to_floats
+                ):
+                    to_floats = av.AudioResampler("fltp", frame.layout, frame.sample_rate)
+                seconds += frame.samples / frame.sample_rate
+                for converted in to_floats.resample(frame):
+                    yield frame.sample_rate, np.asarray(converted.to_ndarray().mean(axis=0), np.float32)
+        # Tags that stray into an MP3's stream do not decode, and hold no sound.
+        if skipped and source.format.name != "mp3":
+            raise InvalidInput(f"The sound is damaged or cut off at {skipped[0]:.1f} s.") from skipped[1]
+        containers.check_complete(seconds, declared)
+
+
+def _resampled(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[Floats]:
+    """The same samples as resampling the whole at once."""
+    if source_rate == rate:
+        yield from blocks
+        return
+    from scipy.signal import resample_poly
+
+    common = math.gcd(source_rate, rate)
+    up, down = rate // common, source_rate // common
+    # The filter's reach in input samples, in whole periods, so that every piece starts on an output sample.
+    margin = down * math.ceil((10 * max(up, down) / up + 1) / down)
+    piece = down * math.ceil(4 * source_rate / down)
+    waiting, count = [np.zeros(margin, np.float32)], margin
+    for block in blocks:
+        waiting.append(block)
+        count += len(block)
+        if count >= piece + 2 * margin:
+            held = np.concatenate(waiting)
+            while len(held) >= piece + 2 * margin:
+                converted = resample_poly(held[: piece + 2 * margin], up, down)
+                yield converted[margin * up // down : (margin + piece) * up // down]
+                held = held[piece:]
+            waiting, count = [held], len(held)
+    yield resample_poly(np.concatenate(waiting), up, down)[margin * up // down :]

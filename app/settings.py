@@ -1,0 +1,53 @@
+"""How a server is set up."""
+
+import ipaddress
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from app.embed.options import ModelOptions
+from app.limits import Limits
+from index.errors import SetupError
+
+
+def is_loopback(host: str) -> bool:
+    try:
+        return ipaddress.ip_address(host).is_loopback
+    except ValueError:
+        return host.lower() == "localhost"
+
+
+@dataclass(frozen=True)
+class ServerSettings:
+    data: Path
+    host: str = "127.0.0.1"
+    port: int = 8010
+    api_key: str | None = field(default=None, repr=False)
+    read_key: str | None = field(default=None, repr=False)
+    allow_remote: bool = False
+    cors_origins: tuple[str, ...] = ()
+    local_files: Path | None = None  # Media may be paths under this folder.
+    tls_cert: Path | None = None
+    tls_key: Path | None = None
+    index_memory: int = 1 << 30
+    demo: bool = False
+    model: ModelOptions = field(default_factory=ModelOptions)
+    limits: Limits = field(default_factory=Limits)
+
+    def __post_init__(self) -> None:
+        for name, key in (("--api-key", self.api_key), ("--read-key", self.read_key)):
+            if key is not None and not (key and key == key.strip() and key.isascii() and key.isprintable()):
+                raise SetupError(
+                    f"{name} must be printable ASCII, not empty, and with no space at either end."
+                )
+        if self.read_key and self.api_key in (None, self.read_key):
+            raise SetupError("--read-key needs a different --api-key beside it, for writing.")
+        if self.tls_key and not self.tls_cert:
+            raise SetupError("--tls-key needs --tls-cert.")
+        if is_loopback(self.host):
+            return
+        if not self.api_key and not self.allow_remote:
+            raise SetupError(
+                f"--host {self.host} lets other machines in. Set --api-key, or --allow-remote to go without."
+            )
+        if self.local_files and self.local_files == self.local_files.parent:
+            raise SetupError("On a network address, --allow-local-files needs a folder to keep paths inside.")
