@@ -1,0 +1,102 @@
+"""Text and undecoded media, as a client gives them for one vector."""
+
+import math
+import re
+from collections.abc import Sequence
+from contextlib import closing
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from app.embed.embedder import ModelInfo
+from app.embed.inputs import SAMPLE_RATE, Picture, Segment, Sound, Video
+from app.limits import Limits
+from app.media import images, kinds, sound, video
+from index.errors import InvalidInput, TooLong, located
+
+Field = Literal["image", "audio", "video"]
+FIELDS: tuple[Field, ...] = ("image", "audio", "video")
+
+_PLACEHOLDER = re.compile(r"<\|(image|audio|video)\|>")
+_SOUND_TOKENS_PER_SECOND = 25
+_FEWEST_IMAGE_TOKENS = 35  # Half of the smallest budget, which an extreme aspect can leave unused.
+
+
+@dataclass(frozen=True)
+class Attachment:
+    field: Field
+    blob: kinds.Blob
+    param: str  # Where it stood in the input.
+
+
+Content = tuple[str | Attachment, ...]
+
+
+def arranged(text: str | None, media: Sequence[Attachment]) -> Content:
+    """Placeholders in the text place the media. Without any, the media follow the text."""
+    if not media:
+        return (text or "",)
+    by_field = {field: [medium for medium in media if medium.field == field] for field in FIELDS}
+    pieces = _PLACEHOLDER.split(text or "")
+    if len(pieces) == 1:
+        return (*filter(None, pieces), *(medium for field in FIELDS for medium in by_field[field]))
+    for field, given in by_field.items():
+        if (places := pieces[1::2].count(field)) != len(given):
+            raise InvalidInput(f"The text has {places} <|{field}|>, but {len(given)} came with it.", "text")
+    waiting = {str(field): iter(given) for field, given in by_field.items()}
+    return tuple(next(waiting[piece]) if n % 2 else piece for n, piece in enumerate(pieces) if piece)
+
+
+def check(content: Content, info: ModelInfo, limits: Limits) -> None:
+    """What can be told without decoding."""
+    media = [piece for piece in content if isinstance(piece, Attachment)]
+    least = sum(3 if medium.field == "audio" else _FEWEST_IMAGE_TOKENS for medium in media)
+    if least > (limit := min(info.max_tokens, limits.tokens)):
+        raise TooLong(
+            f"The input's {len(media)} media take at least {least} tokens, over the limit of {limit}."
+        )
+    for medium in media:
+        with located(medium.param):
+            info.check_modality(medium.field)
+            kinds.expect(medium.blob, medium.field)
+
+
+def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | None) -> tuple[Segment, ...]:
+    """Stops as soon as the input is sure not to fit, so that its size bounds the memory."""
+    pictures = sum(isinstance(piece, Attachment) and piece.field == "image" for piece in content)
+    pixels = min(images.WORKING_PIXELS, 4 * images.WORKING_PIXELS // max(1, pictures))
+    limit = room = min(info.max_tokens, limits.tokens)
+    segments: list[Segment] = []
+    for piece in content:
+        if isinstance(piece, str):
+            segments.append(piece)
+            continue
+        with located(piece.param):
+            if piece.field == "image":
+                segments.append(Picture(images.decode(piece.blob, limits, pixels), budget))
+            elif piece.field == "audio":
+                segments.append(heard := _sound(piece.blob, limits, room, limit))
+                room -= len(heard.samples) * _SOUND_TOKENS_PER_SECOND // SAMPLE_RATE
+            else:
+                segments.append(seen := Video(video.even_frames(piece.blob, limits), budget))
+                room -= len(seen.frames) * (budget or 140) * 3 // 4
+                if room < 0:
+                    raise TooLong(f"The input has at least {limit - room} tokens, over the limit of {limit}.")
+    return tuple(segments)
+
+
+def _sound(blob: kinds.Blob, limits: Limits, room: int, limit: int) -> Sound:
+    blocks, count = [], 0
+    with closing(sound.samples(blob, SAMPLE_RATE, limits)) as stream:
+        for block in stream:
+            blocks.append(block)
+            count += len(block)
+            if count * _SOUND_TOKENS_PER_SECOND > room * SAMPLE_RATE:
+                seconds = max(count / SAMPLE_RATE, sound.declared_seconds(blob) or 0)
+                tokens = limit - room + math.ceil(seconds * _SOUND_TOKENS_PER_SECOND)
+                raise TooLong(
+                    f"With {seconds:.0f} s of sound the input has at least {tokens} tokens, over the limit of "
+                    f"{limit}. Shorten it, or add it to a collection, which splits it."
+                )
+    return Sound(np.concatenate(blocks))

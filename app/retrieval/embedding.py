@@ -1,0 +1,82 @@
+"""Embeds what a client sends, one vector for each input."""
+
+import asyncio
+from collections.abc import Generator, Mapping
+from contextlib import aclosing
+from dataclasses import dataclass
+
+import numpy as np
+
+from app.embed.embedder import Embedder, Prepared
+from app.embed.inputs import Input, Truncation
+from app.embed.scheduler import Priority, Scheduler
+from app.limits import Limits
+from app.retrieval import content
+from app.retrieval.content import Content
+from app.retrieval.pipeline import Step, embedded
+from app.threads import DECODING, QUERY_DECODING
+from index.errors import TooLong, located
+from index.vectors import Floats
+
+_SHORT_CHARACTERS = 512  # Tokenised sooner than a thread could be woken.
+_QUERY_CHARACTERS = 4096
+
+
+@dataclass(frozen=True)
+class Recipe:
+    prompt: str = ""
+    image_tokens: int | None = None
+    truncation: Truncation | None = None
+    is_query: bool = False
+
+
+async def embed(
+    scheduler: Scheduler, limits: Limits, inputs: Mapping[str, Content], recipe: Recipe
+) -> tuple[Floats, int]:
+    """`inputs` are keyed by their place in the request. Returns unit vectors in order, and the token count."""
+    embedder = scheduler.embedder
+
+    def prepare(param: str) -> Prepared:
+        with located(param):
+            return _prepared(embedder, limits, inputs[param], recipe)
+
+    characters = sum(len(piece) for pieces in inputs.values() for piece in pieces if isinstance(piece, str))
+    texts = [param for param, pieces in inputs.items() if all(isinstance(piece, str) for piece in pieces)]
+    if len(inputs) == len(texts) == 1 and characters <= _SHORT_CHARACTERS:
+        prepared = prepare(texts[0])
+        (result,) = scheduler.submit([prepared], Priority.QUERY if recipe.is_query else Priority.SHORT)
+        with located(texts[0]):
+            return (await asyncio.wrap_future(result))[None], prepared.tokens
+
+    def check_all() -> dict[str, Prepared]:
+        """Faults that are cheap to find are found before any work is spent."""
+        for param, pieces in inputs.items():
+            with located(param):
+                content.check(pieces, embedder.info, limits)
+        return {param: prepare(param) for param in texts}
+
+    urgent = recipe.is_query and (
+        len(inputs) == 1 or (len(texts) == len(inputs) and characters <= _QUERY_CHARACTERS)
+    )
+    ready = await (QUERY_DECODING if urgent else DECODING).run(check_all)
+
+    def steps() -> Generator[Step[str], None, None]:
+        for param in inputs:
+            yield Step(param, ready.pop(param, None) or prepare(param))
+
+    vectors, tokens = [], 0
+    async with aclosing(embedded(scheduler, steps(), Priority.QUERY if urgent else Priority.BULK)) as runs:
+        async for run in runs:
+            for step in run:
+                with located(step.tag):
+                    vectors.append(step.vector)
+                tokens += step.prepared.tokens if step.prepared else 0
+    return np.stack(vectors), tokens
+
+
+def _prepared(embedder: Embedder, limits: Limits, pieces: Content, recipe: Recipe) -> Prepared:
+    segments = content.decoded(pieces, embedder.info, limits, recipe.image_tokens)
+    prepared = embedder.prepare(Input(segments, recipe.prompt, recipe.truncation))
+    if prepared.tokens > limits.tokens:
+        raise TooLong(f"The input has {prepared.tokens} tokens, {limits.over('tokens')}.")
+    return prepared

@@ -1,0 +1,96 @@
+"""Loads the model in the background, so that the server answers from its first moment."""
+
+import asyncio
+import logging
+import threading
+import time
+from collections.abc import Callable
+from concurrent.futures import Future, wait
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+from app.embed.embedder import Embedder, ModelInfo
+from app.embed.inputs import Input
+from app.embed.scheduler import Priority, Scheduler
+from index.errors import CrossfindError, NotReady
+from index.records import Space
+
+log = logging.getLogger(__name__)
+
+_PATIENCE_SECONDS = 20  # Enough for a warm start, and less than any client's timeout.
+_PROBE_SECONDS = 5
+
+
+def space_of(info: ModelInfo) -> Space:
+    return Space(info.name, info.revision, info.prompt("query"), info.prompt("document"), info.dimensions)
+
+
+class ModelHost:
+    def __init__(self, load: Callable[[], Embedder]) -> None:
+        self.loaded: Future[Scheduler] = Future()
+        self.loaded.set_running_or_notify_cancel()  # A waiter that gives up must not cancel it.
+        self._closing = threading.Event()
+        threading.Thread(target=self._run, args=(load,), name="model", daemon=True).start()
+
+    @property
+    def scheduler(self) -> Scheduler | None:
+        return self.loaded.result() if self.loaded.done() and not self.loaded.exception() else None
+
+    async def ready(self, patience: float | None = _PATIENCE_SECONDS) -> Scheduler:
+        if not self.loaded.done():
+            with suppress(Exception):
+                await asyncio.wait_for(asyncio.wrap_future(self.loaded), patience)
+        if scheduler := self.scheduler:
+            return scheduler
+        raise NotReady("The model is still loading. A first start downloads it, which takes a few minutes.")
+
+    def status(self) -> dict[str, Any]:
+        scheduler = self.scheduler
+        if scheduler is None:
+            return {"status": "loading", "device": None, "model": None}
+        info = scheduler.embedder.info
+        status = {
+            "status": "error" if scheduler.fault else "ok",
+            "model": info.name,
+            "revision": info.revision,
+        }
+        status |= scheduler.embedder.status()
+        faults = {"fault": scheduler.fault, "last_fault": scheduler.last_fault}
+        return status | {"dimensions": info.dimensions, "modalities": info.modalities} | faults
+
+    def close(self) -> None:
+        self._closing.set()
+        if scheduler := self.scheduler:
+            scheduler.close()
+
+    def _run(self, load: Callable[[], Embedder]) -> None:
+        started, scheduler = time.monotonic(), None
+        try:
+            scheduler = Scheduler(load())
+            _probe(scheduler).result()
+        except BaseException as error:
+            if not isinstance(error, CrossfindError):
+                log.exception("The model failed to load")
+            if scheduler:
+                scheduler.close()
+            self.loaded.set_exception(error)
+            return
+        device = scheduler.embedder.status()["device"]
+        log.info(
+            "%s is ready on %s, after %.1f s",
+            scheduler.embedder.info.name,
+            device,
+            time.monotonic() - started,
+        )
+        self.loaded.set_result(scheduler)
+        # A faulty device gets no traffic from a client that heeds /health, so it is tried from here.
+        while not self._closing.wait(_PROBE_SECONDS):
+            if scheduler.fault:
+                wait([_probe(scheduler)], timeout=60)
+
+
+def _probe(scheduler: Scheduler) -> Future[Any]:
+    """A real forward pass, which no remembered result can stand in for."""
+    prepared = scheduler.embedder.prepare(Input(("ready",)))
+    return scheduler.submit([replace(prepared, key=b"probe %d" % time.monotonic_ns())], Priority.QUERY)[0]

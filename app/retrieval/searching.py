@@ -1,0 +1,111 @@
+"""Searches collections for a query, a vector, or the likes of an item."""
+
+import time
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from app.retrieval.content import Content
+from app.retrieval.embedding import Recipe, embed
+from app.retrieval.model import space_of
+from app.retrieval.service import Service
+from app.threads import READS
+from index import catalog
+from index.database import Connection
+from index.errors import Conflict, InvalidInput, NotFound, shown
+from index.nearest import Plan
+from index.reading import View
+from index.records import Collection, Space
+from index.search import Hit, Query, search
+from index.vectors import unit
+
+_QUERY_IMAGE_TOKENS = 140  # As for stored pictures, so that a picture finds its own copy exactly.
+
+
+@dataclass(frozen=True)
+class Found:
+    hits: list[Hit]
+    plan: Plan
+    embed_ms: float
+    search_ms: float
+
+
+async def find(
+    service: Service, names: Sequence[str] | None, query: Query, content: Content | None, like: str | None
+) -> Found:
+    """With no `names`, all collections. The vector comes from `query`, `content` or `like`."""
+    started = time.perf_counter()
+    space = None
+    if content is not None and query.vector is None and query.mode != "keyword":
+        scheduler = await service.model.ready()
+        info = scheduler.embedder.info
+        space = space_of(info)
+        collections = await READS.run(_look, service, names, space, query)
+        budgets = [collection.settings.image_tokens or _QUERY_IMAGE_TOKENS for collection in collections]
+        wanted = max(budgets, default=_QUERY_IMAGE_TOKENS)
+        budget = min(info.image_budgets or [wanted], key=lambda budget: abs(budget - wanted))
+        recipe = Recipe(info.prompt("query"), budget, is_query=True)
+        vectors, _ = await embed(scheduler, service.limits, {"query": content}, recipe)
+        query = replace(query, vector=vectors[0])
+    embedded = time.perf_counter()
+    hits, plan = await READS.run(_search, service, names, query, space, like)
+    return Found(hits, plan, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
+
+
+def _collections(
+    db: Connection, names: Sequence[str] | None, space: Space | None, query: Query
+) -> list[Collection]:
+    collections = (
+        catalog.every(db) if names is None else [catalog.get(db, name) for name in dict.fromkeys(names)]
+    )
+    filled = [collection for collection in collections if collection.item_count]
+    for collection in collections if query.mode != "keyword" else ():
+        if space:
+            catalog.check_space(collection, space)
+        elif collection.item_count and collection.space != filled[0].space:
+            raise Conflict(
+                f"{filled[0].name!r} and {collection.name!r} were built with different models. "
+                "Search them apart, or reindex one.",
+                code="model_mismatch",
+            )
+        sizes = (space or collection.space).dimensions
+        if query.dimensions not in (None, *sizes):
+            listed = ", ".join(map(str, reversed(sizes)))
+            raise InvalidInput(
+                f"{collection.name!r} has the sizes {listed}, not {query.dimensions}.", "dimensions"
+            )
+        if query.vector is not None and len(query.vector) not in (sizes[-1], query.dimensions):
+            raise InvalidInput(
+                f"The vector has {len(query.vector)} values, but {collection.name!r} has {sizes[-1]}. "
+                "A shorter one needs `dimensions` set to its length.",
+                "vector",
+            )
+    return filled
+
+
+def _look(service: Service, names: Sequence[str] | None, space: Space, query: Query) -> list[Collection]:
+    """Finds the request's faults before the model is troubled."""
+    with service.store.database.read() as db:
+        return _collections(db, names, space, query)
+
+
+def _search(
+    service: Service, names: Sequence[str] | None, query: Query, space: Space | None, like: str | None
+) -> tuple[list[Hit], Plan]:
+    store = service.store
+    with store.database.read() as db:
+        views = [store.view_in(db, collection) for collection in _collections(db, names, space, query)]
+        return search(views, store.graphs, query if like is None else _like(views, query, like))
+
+
+def _like(views: Sequence[View], query: Query, item_id: str) -> Query:
+    holders = [(view, keys[item_id]) for view in views if (keys := view.keys([item_id]))]
+    if not holders:
+        raise NotFound(f"There is no item {shown(item_id)} in the collections searched.", "like")
+    if len({view.parts_of(key, 0, 0)[0].vector.tobytes() for view, key in holders}) > 1:
+        owners = " and ".join(repr(view.collection.name) for view, _ in holders)
+        raise InvalidInput(f"{owners} each have an item {shown(item_id)}. Search one of them.", "like")
+    view, key = holders[0]
+    mean = np.mean([part.vector for part in view.parts_of(key)], axis=0)
+    return replace(query, vector=unit(mean), left_out=key)
