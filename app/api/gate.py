@@ -1,0 +1,166 @@
+"""Stands in front of every request, known route or not: who may call, from where, and how many at once."""
+
+import hashlib
+import hmac
+import logging
+import re
+import secrets
+import time
+from contextlib import suppress
+from typing import Any
+from urllib.parse import urlsplit
+
+import msgspec
+
+from app.api import errors
+from app.api.context import Context
+from app.api.errors import Forbidden, Unauthorized
+from app.settings import is_loopback
+from index.errors import Busy, CrossfindError, shown
+
+log = logging.getLogger("crossfind.requests")
+
+_OPEN = re.compile(r"/(health|schema|favicon\.ico|static/[^/]+|media/[^/]+(/thumbnail)?)?/?")
+_ITEM = re.compile(rb"(/collections/[\w.-]+/items/)(.+)", re.DOTALL)
+_REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
+_METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
+
+
+def _digest(key: str) -> bytes:
+    """Digests have one length, so comparing them gives away nothing of a key's."""
+    return hashlib.sha256(key.encode()).digest()
+
+
+class Gate:
+    def __init__(self, app: Any, context: Context) -> None:
+        self._app = app
+        self._context = context
+        self._settings = settings = context.settings
+        self._keys = [
+            (_digest(key), writes)
+            for key, writes in ((settings.api_key, True), (settings.read_key, False))
+            if key
+        ]
+        self._origins = {origin.rstrip("/").lower() for origin in settings.cors_origins}
+        self._in_progress = 0
+
+    async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
+        if scope["type"] != "http":
+            await self._app(scope, receive, send)
+            return
+        started, status = time.perf_counter(), 499
+        headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
+        given_id = headers.get("x-request-id", "")
+        request_id = given_id if _REQUEST_ID.fullmatch(given_id) else secrets.token_hex(8)
+        added = {"x-request-id": request_id, "x-content-type-options": "nosniff"}
+
+        async def send_with_headers(message: Any) -> None:
+            nonlocal status
+            if message["type"] == "http.response.start":
+                status = message["status"]
+                message["headers"] = [
+                    *message["headers"],
+                    *((n.encode(), v.encode("latin-1")) for n, v in added.items()),
+                ]
+            await send(message)
+
+        self._in_progress += 1
+        try:
+            self._check_host(headers)
+            added |= self._check_origin(headers)
+            if scope["method"] == "OPTIONS" and "access-control-request-method" in headers:
+                await _reply(send_with_headers, 204, None, self._preflight(headers))
+            else:
+                self._admit(scope, headers)
+                await self._app(scope, receive, send_with_headers)
+        except CrossfindError as error:
+            await _reply(send_with_headers, *errors.describe(error))
+        finally:
+            self._in_progress -= 1
+            self._context.held_bodies.pop(id(scope), None)
+            self._record(scope, status, time.perf_counter() - started, request_id)
+
+    def _check_host(self, headers: dict[str, str]) -> None:
+        """A foreign name that resolves to this machine would let a web page in as its own origin."""
+        if self._keys or self._settings.allow_remote or "host" not in headers:
+            return
+        with suppress(ValueError):
+            if is_loopback(urlsplit(f"//{headers['host']}").hostname or ""):
+                return
+        raise Forbidden(
+            f"This server answers only to localhost, not to {shown(headers['host'])}. "
+            "Behind a proxy, start it with --api-key.",
+            code="foreign_host",
+        )
+
+    def _check_origin(self, headers: dict[str, str]) -> dict[str, str]:
+        origin = headers.get("origin")
+        if origin is None or origin.lower() in (
+            f"{s}://{headers.get('host', '').lower()}" for s in ("http", "https")
+        ):
+            return {}
+        if origin.lower() not in self._origins and "*" not in self._origins:
+            raise Forbidden(
+                f"Pages of {shown(origin)} may not call this server. See --cors-origin.",
+                code="foreign_origin",
+            )
+        return {"access-control-allow-origin": origin, "access-control-expose-headers": "*", "vary": "Origin"}
+
+    @staticmethod
+    def _preflight(headers: dict[str, str]) -> dict[str, str]:
+        return {
+            "access-control-allow-methods": ", ".join(_METHODS),
+            "access-control-allow-headers": headers.get(
+                "access-control-request-headers", "authorization, content-type"
+            ),
+            "access-control-max-age": "600",
+        }
+
+    def _admit(self, scope: Any, headers: dict[str, str]) -> None:
+        state = scope["state"] = {"may_write": False}
+        if scope["method"] in ("GET", "HEAD") and _OPEN.fullmatch(scope["path"]):
+            return
+        state["may_write"] = self._authorise(headers.get("authorization", ""))
+        if self._in_progress > self._settings.limits.waiting:
+            raise Busy(
+                f"The requests in progress are {self._settings.limits.over('waiting')}. Try again shortly."
+            )
+        # An id may hold slashes and dots, which the router would tidy away. As hex it passes whole.
+        if item := _ITEM.fullmatch(scope["raw_path"]):
+            scope["path"] = item[1].decode() + item[2].hex()
+
+    def _authorise(self, authorization: str) -> bool:
+        """Whether the caller may write."""
+        if not self._keys:
+            return True
+        scheme, _, token = authorization.partition(" ")
+        given = _digest(token.strip())
+        rights = [writes for key, writes in self._keys if hmac.compare_digest(key, given)]
+        if scheme.lower() != "bearer" or not rights:
+            raise Unauthorized("The API key is missing or wrong. Send it as `Authorization: Bearer KEY`.")
+        return rights[0]
+
+    def _record(self, scope: Any, status: int, seconds: float, request_id: str) -> None:
+        """By route, never by path: ids, names and queries are users' content."""
+        method = scope["method"] if scope["method"] in _METHODS else "OTHER"
+        route = scope.get("path_template") or ("/" if scope["path"] == "/" else "other")
+        self._context.metrics.count_request(method, route, status, seconds)
+        routine = method == "GET" and (status < 400 or route == "/health")
+        log.log(
+            logging.DEBUG if routine else logging.INFO,
+            "%s %s %d %.0f ms %s",
+            method,
+            route,
+            status,
+            1000 * seconds,
+            request_id,
+        )
+
+
+async def _reply(send: Any, status: int, body: object, headers: dict[str, str]) -> None:
+    content = b"" if body is None else msgspec.json.encode(body)
+    if content:
+        headers = headers | {"content-type": "application/json", "content-length": str(len(content))}
+    encoded = [(name.lower().encode(), value.encode("latin-1")) for name, value in headers.items()]
+    await send({"type": "http.response.start", "status": status, "headers": encoded})
+    await send({"type": "http.response.body", "body": content})

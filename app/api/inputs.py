@@ -1,0 +1,146 @@
+"""Wire inputs to content: input objects, chat-style parts, token ids, media and vectors."""
+
+import base64
+import binascii
+import os
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+from urllib.parse import unquote, unquote_to_bytes
+
+import numpy as np
+
+from app.api import parsing
+from app.api.schemas import InputObject, NewItem
+from app.embed import cl100k
+from app.media.kinds import Blob
+from app.retrieval.content import FIELDS, Attachment, Content, Field, arranged
+from index.errors import InvalidInput, located, shown
+from index.vectors import Floats
+
+_LONGEST_PATH = 4096
+_URL_SAFE = bytes.maketrans(b"-_", b"+/")
+_PART_FIELDS: dict[str, Field] = {
+    "image_url": "image",
+    "audio_url": "audio",
+    "input_audio": "audio",
+    "video_url": "video",
+}
+
+
+def from_base64(text: str) -> bytes:
+    """Line breaks, the URL-safe alphabet and missing padding are all in common use."""
+    with suppress(ValueError):
+        return base64.b64decode(text, validate=True)
+    bare = text.encode().translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
+    return base64.b64decode(bare + b"=" * (-len(bare) % 4), validate=True)
+
+
+def blob(value: str, local_files: Path | None) -> Blob:
+    if value[:5].lower() == "data:":
+        header, _, data = value.partition(",")
+        if not header.lower().endswith(";base64"):
+            return unquote_to_bytes(data)
+        try:
+            return from_base64(unquote(data))
+        except binascii.Error:
+            raise InvalidInput("The data URL's base64 is not valid.") from None
+    if re.match(r"(?i)(https?|ftp|s3|gs)://", value):
+        raise InvalidInput("The server fetches no URL. Send the bytes as base64 or a data URL.")
+    if local_files and len(value) <= _LONGEST_PATH:
+        name = unquote(value.removeprefix("file://")) if value.startswith("file://") else value
+        with suppress(OSError, ValueError, RuntimeError):
+            # Under no particular folder, a relative path is the working directory's.
+            path = (Path(name) if local_files == local_files.parent else local_files / name).resolve()
+            if path.is_relative_to(local_files) and path.is_file() and os.access(path, os.R_OK):
+                return path
+    try:
+        return from_base64(value)
+    except binascii.Error:
+        # The same words whether or not the file exists, so that they give nothing away.
+        paths = (
+            "a readable file under the allowed folder" if local_files else "(with --allow-local-files) a path"
+        )
+        raise InvalidInput(
+            f"Media must be base64, a data URL, or {paths}; {shown(value[:200])} is none."
+        ) from None
+
+
+def attachments(given: InputObject | NewItem, local_files: Path | None) -> list[Attachment]:
+    media = []
+    for field in FIELDS:
+        values = getattr(given, field)
+        for number, value in enumerate([values] if isinstance(values, str) else values or []):
+            param = field if isinstance(values, str) else f"{field}[{number}]"
+            with located(param):
+                media.append(Attachment(field, blob(value, local_files), param))
+    return media
+
+
+def object_content(given: InputObject, local_files: Path | None) -> Content:
+    media = attachments(given, local_files)
+    if given.content is None:
+        if given.text is None and not media:
+            raise InvalidInput("An input object needs text, image, audio, video or content.")
+        return arranged(given.text, media)
+    if given.text is not None or media:
+        raise InvalidInput("content stands by itself: put text and media in its parts.", "content")
+    if isinstance(given.content, str):
+        return (given.content,)
+    if not given.content:
+        raise InvalidInput("content needs at least one part.", "content")
+    return tuple(_chat_part(part, f"content[{n}]", local_files) for n, part in enumerate(given.content))
+
+
+def _chat_part(part: dict[str, Any] | str, param: str, local_files: Path | None) -> str | Attachment:
+    if isinstance(part, str):
+        return part
+    kind = str(part.get("type") or next((key for key in part if key != "type"), ""))
+    value = part.get(kind)
+    if isinstance(value, dict):
+        value = value.get("data" if kind == "input_audio" else "url")
+    with located(param):
+        if kind not in ("text", *_PART_FIELDS) or not isinstance(value, str):
+            raise InvalidInput(
+                f"A part is one of text, {', '.join(_PART_FIELDS)}, with a field of that name."
+            )
+        if extra := {key for key, given in part.items() if given is not None} - {"type", "uuid", kind}:
+            raise InvalidInput(f"A {kind} part has no field {shown(min(extra))}.")
+        return value if kind == "text" else Attachment(_PART_FIELDS[kind], blob(value, local_files), param)
+
+
+def _is_ids(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(type(token) is int for token in value)
+
+
+def listed_inputs(given: Any) -> dict[str, Any]:
+    """Each input of an embeddings request, by its place."""
+    if not isinstance(given, list) or _is_ids(given):
+        return {"input": given}
+    if not given:
+        raise InvalidInput("input is an empty list.", "input")
+    return {f"input[{number}]": value for number, value in enumerate(given)}
+
+
+def input_content(value: Any, local_files: Path | None) -> Content:
+    if isinstance(value, str):
+        return (value,)
+    if _is_ids(value):
+        return (cl100k.decode(value),)
+    if isinstance(value, dict):
+        return object_content(parsing.convert(value, InputObject), local_files)
+    raise InvalidInput(f"An input is a string, an object or a list of token ids, not {shown(value)}.")
+
+
+def unit_vector(given: list[float] | str) -> Floats:
+    with located("vector"):
+        try:
+            values = np.frombuffer(from_base64(given), "<f4") if isinstance(given, str) else np.array(given)
+        except ValueError:
+            raise InvalidInput("A vector is a list of numbers, or base64 of little-endian float32.") from None
+        largest = np.abs(values).max(initial=0)
+        if not 0 < largest < np.inf:
+            raise InvalidInput("A vector must hold finite numbers, and not only zeros.")
+        scaled = values / np.float64(largest)  # So that the squares neither overflow nor vanish.
+        return np.asarray(scaled / np.sqrt(np.einsum("i,i", scaled, scaled)), np.float32)

@@ -1,0 +1,40 @@
+"""Signed media URLs, which a browser can follow without the key."""
+
+import hashlib
+import hmac
+import time
+from collections.abc import Mapping
+from functools import lru_cache
+from urllib.parse import urlencode
+
+from app.api.errors import Forbidden
+
+_HOUR = 3600
+_LIFETIME_HOURS = 12  # Outlasts the longest recording.
+
+
+class Links:
+    def __init__(self, secret: bytes, *keys: str | None) -> None:
+        # Changing a key ends the links that were handed out under it.
+        self._secret = hmac.digest(secret, repr(keys).encode(), hashlib.sha256)
+        self._cached_url = lru_cache(maxsize=1024)(self._url)
+
+    def url(self, path: str, **parameters: object) -> str:
+        """The same for an hour at a time, so that browsers can cache."""
+        expires = (int(time.time()) // _HOUR + _LIFETIME_HOURS + 1) * _HOUR
+        return self._cached_url(path, **parameters, expires=expires)
+
+    def verify(self, path: str, parameters: Mapping[str, str]) -> None:
+        signed = {name: value for name, value in parameters.items() if name not in ("signature", "size")}
+        expected = self._signature(path, signed)
+        if not hmac.compare_digest(expected.encode(), parameters.get("signature", "").encode()):
+            raise Forbidden("The link's signature is missing or wrong.", "signature")
+        if int(signed["expires"]) < time.time():
+            raise Forbidden("The link has expired. Search again for a new one.", "expires")
+
+    def _url(self, path: str, **parameters: object) -> str:
+        return f"{path}?{urlencode(parameters)}&signature={self._signature(path, parameters)}"
+
+    def _signature(self, path: str, parameters: Mapping[str, object]) -> str:
+        message = f"{path}?{urlencode(sorted(parameters.items()))}"
+        return hmac.digest(self._secret, message.encode(), hashlib.sha256).hex()[:32]

@@ -1,0 +1,115 @@
+"""JSON bytes to wire structs, with errors that locate the fault."""
+
+import json
+import math
+import re
+from typing import Any, NoReturn, TypeVar
+
+import msgspec
+import numpy as np
+
+from app.api import schemas
+from app.limits import Limits
+from index.errors import InvalidInput, TooLarge, nearest, shown
+from index.records import TimedText
+
+T = TypeVar("T")
+
+_OTHERS_NAMES = {
+    "top_k": "limit",
+    "k": "limit",
+    "n_results": "limit",
+    "where": "filter",
+    "q": "query",
+    "query_texts": "query",
+    "documents": "items",
+    "document": "text",
+    "payload": "metadata",
+    "embedding": "vector",
+    "offset": "cursor",
+}
+_NESTED: dict[str, type[msgspec.Struct]] = {"query": schemas.InputObject, "segments": TimedText}
+_LONE_SURROGATE = re.compile("[\ud800-\udfff]")
+# A parsed value takes some 40 bytes and a container 200, however few it took in the body.
+_MOST_VALUES, _MOST_CONTAINERS = 12_000_000, 1_000_000
+_BLOCK = 1 << 20
+
+
+def decode(body: bytes | bytearray, limits: Limits) -> Any:
+    _check_bulk(body)
+    try:
+        try:
+            return msgspec.json.decode(body)
+        except ValueError:
+            # The standard parser also takes byte-order marks, UTF-16 and halves of emoji, and says more.
+            value = json.loads(body, parse_constant=_not_finite, parse_float=_finite)
+            return json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
+    except RecursionError:
+        raise InvalidInput(f"The body is nested {limits.over('nesting')}.") from None
+    except ValueError as error:
+        raise InvalidInput(f"The body is not valid JSON: {error}.", code="invalid_json") from None
+
+
+def convert(value: Any, kind: type[T]) -> T:
+    try:
+        return msgspec.convert(value, kind)
+    except msgspec.ValidationError as error:
+        message, _, place = (
+            str(error).rpartition(" - at `$") if " - at `$" in str(error) else (str(error), "", "")
+        )
+    path = place.rstrip("`").lstrip(".")
+    if named := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", message, re.DOTALL):
+        name = named[2]
+        param = f"{path}.{name[:100]}".lstrip(".")
+        if named[1] == "missing required":
+            raise InvalidInput(f"The field {name!r} is required.", param)
+        known = _NESTED.get(re.sub(r"\[\d+\]", "", path), kind).__struct_fields__  # type: ignore[union-attr]
+        guess = _OTHERS_NAMES[name] if _OTHERS_NAMES.get(name) in known else nearest(name, known)
+        raise InvalidInput(f"Unknown field {shown(name)}. Did you mean {guess!r}?", param)
+    raise InvalidInput(
+        f"{path + ': ' if path else ''}{message[:200]}.{_choices(kind, path, message)}", path or None
+    )
+
+
+def _choices(kind: type[Any], path: str, message: str) -> str:
+    if "enum" not in message:
+        return ""
+    described = msgspec.json.schema(kind)["$defs"][kind.__name__]["properties"].get(
+        path.partition("[")[0], {}
+    )
+    choices = [choice for option in described.get("anyOf", [described]) for choice in option.get("enum", ())]
+    return f" It takes {', '.join(choices)}." if choices else ""
+
+
+def _not_finite(text: str) -> NoReturn:
+    raise ValueError(f"{text[:30]} is not a finite number")
+
+
+def _finite(text: str) -> float:
+    return number if math.isfinite(number := float(text)) else _not_finite(text)
+
+
+def _check_bulk(body: bytes | bytearray) -> None:
+    if len(body) < _MOST_CONTAINERS:
+        return
+    if (
+        body.count(b",") < _MOST_VALUES
+        and body.count(b"[") + body.count(b"{") + body.count(b":") // 4 < _MOST_CONTAINERS
+    ):
+        return
+    # Count again, leaving out what stands inside strings.
+    codes = np.frombuffer(body.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
+    counts, quotes = np.zeros(256, np.int64), 0
+    for start in range(0, len(codes), _BLOCK):
+        block = codes[start : start + _BLOCK]
+        seen = np.cumsum(block == ord('"')) + quotes
+        counts += np.bincount(block[seen % 2 == 0], minlength=256)
+        quotes = seen[-1]
+    if (
+        counts[ord(",")] >= _MOST_VALUES
+        or counts[ord("[")] + counts[ord("{")] + counts[ord(":")] // 4 >= _MOST_CONTAINERS
+    ):
+        raise TooLarge(
+            f"The body is over the limit of {_MOST_VALUES:,} values or {_MOST_CONTAINERS:,} arrays and objects. "
+            "Send it in several requests."
+        )

@@ -1,0 +1,261 @@
+"""The wire format. A null is the same as leaving a field out, so every optional field may be None."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from index.records import Modality, Span, TimedText
+
+Count = Annotated[int, Meta(ge=1, le=2**31)]
+Place = Annotated[int, Meta(ge=0, le=2**31)]
+Id = str | int
+Media = Annotated[str, Meta(description="Base64, a data URL, or an allowed path.")] | list[str] | None
+Vector = Annotated[list[float], Meta(description="Floats, or base64 of little-endian float32.")] | str | None
+Filter = Annotated[dict[str, Any], Meta(description="Metadata fields and $-operators.")] | None
+
+
+class Strict(Struct, forbid_unknown_fields=True):
+    pass
+
+
+class InputObject(Strict):
+    """Gives one vector. <|image|>, <|audio|> and <|video|> in the text place the media."""
+
+    text: str | None = None
+    image: Media = None
+    audio: Media = None
+    video: Media = None
+    content: list[dict[str, Any] | str] | str | None = None
+
+
+class EmbeddingsRequest(Struct):
+    input: Annotated[
+        Any,
+        Meta(
+            extra_json_schema={
+                "description": "A string, an input object, cl100k_base token ids, or a list of those.",
+                "examples": ["a cat on a sofa", [{"text": "Our cat", "image": "data:image/jpeg;base64,..."}]],
+            }
+        ),
+    ]
+    model: str | None = None
+    input_type: str | None = None
+    prompt_name: str | None = None
+    dimensions: Count | None = None
+    encoding_format: Literal["float", "base64"] | None = None
+    image_tokens: Count | None = None
+    truncate_prompt_tokens: int | None = None
+    truncation_side: Literal["left", "right"] | None = None
+
+
+class Embedding(Struct):
+    object: Literal["embedding"]
+    index: int
+    embedding: list[float] | str
+
+
+class Usage(Struct):
+    prompt_tokens: int
+    total_tokens: int
+
+
+class EmbeddingsReply(Struct):
+    object: Literal["list"]
+    model: str
+    data: list[Embedding]
+    usage: Usage
+
+
+class CollectionSettings(Strict):
+    dimensions: list[Count] | None = None
+    image_tokens: Count | None = None
+    chunk_tokens: Annotated[int, Meta(ge=32, le=8192)] | None = None
+    keep_originals: bool | None = None
+
+
+class IndexInfo(Struct):
+    dimensions: int
+    count: int
+    bytes: int
+    status: str
+
+
+class CollectionInfo(Struct):
+    name: str
+    count: int
+    parts: int
+    modalities: dict[str, int]
+    model: str
+    revision: str
+    dimensions: list[int]
+    image_tokens: int | None
+    chunk_tokens: int | None
+    keep_originals: bool
+    indexes: list[IndexInfo]
+
+
+class CollectionList(Struct):
+    collections: list[CollectionInfo]
+
+
+class NewItem(Strict):
+    id: Id | None = None
+    title: str | None = None
+    text: str | None = None
+    image: Media = None
+    audio: Media = None
+    video: Media = None
+    file: str | None = None
+    filename: str | None = None
+    vector: Vector = None
+    metadata: dict[str, Any] | None = None
+    segments: list[TimedText] | None = None
+    text_field: str | None = None
+    id_field: str | None = None
+
+
+class AddRequest(Strict):
+    # Each is converted on its own, so that a bad one can be skipped.
+    items: Annotated[
+        list[Any], Meta(min_length=1, extra_json_schema={"items": {"$ref": "#/components/schemas/NewItem"}})
+    ]
+    on_error: Literal["fail", "skip"] | None = None
+
+
+class FailedItem(Struct):
+    index: int
+    id: str | None
+    message: str
+
+
+class AddReply(Struct):
+    ids: list[str]
+    added: int
+    updated: int
+    unchanged: int
+    failed: list[FailedItem] | UnsetType = UNSET
+
+
+class SearchRequest(Strict):
+    query: str | InputObject | None = None
+    vector: Vector = None
+    like: Id | None = None
+    limit: Count | None = None
+    filter: Filter = None
+    modality: Modality | Annotated[list[Modality], Meta(min_length=1)] | None = None
+    dimensions: Count | None = None
+    exact: bool | None = None
+    mode: Literal["vector", "keyword", "hybrid"] | None = None
+    min_similarity: Annotated[float, Meta(ge=-1, le=1)] | None = None
+    per_item: Count | None = None
+    per_modality: Count | None = None
+
+
+class WideSearchRequest(SearchRequest):
+    collections: Annotated[list[str], Meta(min_length=1)] | None = None
+
+
+class PartInfo(Struct, kw_only=True):
+    part: int
+    modality: Modality
+    text: str | None
+    span: Span | None
+    media_url: str | None = None
+    media_type: str | None = None
+    thumbnail_url: str | None = None
+
+
+class SearchHit(PartInfo, kw_only=True):
+    id: str
+    collection: str
+    score: float
+    similarity: float | None
+    title: str | None
+    metadata: dict[str, Any]
+
+
+class SearchReply(Struct):
+    results: list[SearchHit]
+    plan: str
+    timings: dict[str, float]
+
+
+class GetRequest(Strict):
+    ids: list[Id] | None = None
+    filter: Filter = None
+    limit: Count | None = None
+    cursor: Annotated[str, Meta(pattern="^[0-9]{1,18}$")] | None = None
+    parts: tuple[Annotated[int, Meta(ge=-(2**31), le=2**31)], Place] | None = None
+    include_text: bool | None = None
+
+
+class MediumInfo(Struct):
+    type: str
+    size: int
+    sha256: str
+    media_url: str | None
+
+
+class ItemInfo(Struct):
+    id: str
+    title: str | None
+    text: str | None
+    metadata: dict[str, Any]
+    modality: Modality
+    part_count: int
+    media: list[MediumInfo]
+    media_url: str | None
+    thumbnail_url: str | None
+    segments: list[TimedText] | UnsetType = UNSET
+    parts: list[PartInfo] | UnsetType = UNSET
+
+
+class GetReply(Struct):
+    items: list[ItemInfo]
+    total: int
+    next_cursor: str | None
+
+
+class DeleteRequest(Strict):
+    ids: list[Id] | None = None
+    filter: Filter = None
+
+
+class DeleteReply(Struct):
+    deleted: int
+
+
+class PatchRequest(Strict):
+    metadata: dict[str, Any]
+
+
+class JobStarted(Struct):
+    job: str
+
+
+class JobInfo(Struct):
+    id: str
+    kind: str
+    collection: str
+    status: str
+    created_at: str
+    done: int
+    total: int
+    error: str | None
+    ids: list[str]
+    failed: list[FailedItem]
+
+
+class JobList(Struct):
+    jobs: list[JobInfo]
+
+
+class ErrorDetail(Struct):
+    message: str
+    type: str
+    param: str | None
+    code: str | None
+
+
+class ErrorReply(Struct):
+    error: ErrorDetail

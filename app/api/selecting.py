@@ -1,0 +1,22 @@
+"""The fields that search, get and delete share."""
+
+from typing import Any
+
+from app.limits import Limits
+from index import filters
+from index.errors import InvalidInput, located
+from index.metadata import check_nesting
+
+
+def limit(given: int | None, default: int, limits: Limits) -> int:
+    if given is not None and given > limits.results:
+        raise InvalidInput(f"limit is {given}, {limits.over('results')}.", "limit")
+    return given or min(default, limits.results)
+
+
+def condition(given: dict[str, Any] | None, limits: Limits) -> filters.Filter | None:
+    if not given:
+        return None
+    with located("filter"):
+        check_nesting(given, limits.nesting)
+        return filters.parse(given)

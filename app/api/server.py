@@ -1,0 +1,164 @@
+"""Puts the service together, and runs it until it is told to stop."""
+
+import asyncio
+import logging
+import signal
+import socket
+from collections.abc import AsyncIterator, Callable
+from contextlib import ExitStack, asynccontextmanager
+from functools import partial
+from typing import Any
+
+import uvicorn
+from litestar import Litestar
+from litestar.datastructures import State
+from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+
+from app.api import errors
+from app.api.context import Context
+from app.api.gate import Gate
+from app.api.links import Links
+from app.api.metrics import Metrics
+from app.api.routes import adding, collections, embeddings, items, jobs, media, search, service
+from app.retrieval.demo import load_demo
+from app.retrieval.jobs import JobRunner
+from app.retrieval.model import ModelHost
+from app.retrieval.service import Service
+from app.settings import ServerSettings
+from index.errors import SetupError
+from index.store import Store
+
+log = logging.getLogger(__name__)
+
+_DRAIN_SECONDS = 30
+_BACKLOG = 2048
+_LONGEST_HEAD = 1 << 18
+
+
+def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate:
+    shared = Service(store, model, settings.limits)
+    links = Links(store.signing_secret, settings.api_key, settings.read_key)
+    context = Context(settings, shared, JobRunner(shared), links, Metrics(shared))
+
+    @asynccontextmanager
+    async def background_work(_: Litestar) -> AsyncIterator[None]:
+        tasks = [
+            asyncio.create_task(work)
+            for work in [context.jobs.run(), *([load_demo(shared)] if settings.demo else [])]
+        ]
+        yield
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    subjects = (embeddings, collections, adding, search, items, jobs, media, service)
+    app = Litestar(
+        [route for subject in subjects for route in subject.ROUTES],
+        state=State({"context": context}),
+        exception_handlers={Exception: errors.respond},
+        lifespan=[background_work],
+        openapi_config=None,
+        logging_config=None,
+    )
+    return Gate(app, context)
+
+
+class _Connection(HttpToolsProtocol):
+    """uvicorn waits for a request's headers for ever, and takes any amount of them."""
+
+    stall_seconds: float
+    _head_bytes: int | None = 0  # None while a body is being read.
+    _deadline: asyncio.TimerHandle | None = None
+
+    def connection_made(self, transport: Any) -> None:
+        super().connection_made(transport)
+        self._expect_headers()
+
+    def data_received(self, data: bytes) -> None:
+        if self._head_bytes is not None:
+            if self._head_bytes > _LONGEST_HEAD:
+                self.transport.close()
+                return
+            self._head_bytes += len(data)
+            self._expect_headers()
+        super().data_received(data)
+
+    def on_headers_complete(self) -> None:
+        self._head_bytes = None
+        self._stop_expecting()
+        super().on_headers_complete()
+
+    def on_message_complete(self) -> None:
+        self._head_bytes = 0
+        super().on_message_complete()
+
+    def connection_lost(self, exc: Exception | None) -> None:
+        self._stop_expecting()
+        super().connection_lost(exc)
+
+    def _expect_headers(self) -> None:
+        self._deadline = self._deadline or self.loop.call_later(self.stall_seconds, self.transport.close)
+
+    def _stop_expecting(self) -> None:
+        if self._deadline:
+            self._deadline.cancel()
+            self._deadline = None
+
+
+def listen(settings: ServerSettings) -> socket.socket:
+    try:
+        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
+        listener = socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
+    except OSError as error:
+        raise SetupError(
+            f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. Choose another --host or --port."
+        ) from error
+    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
+    return listener
+
+
+def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
+    config = uvicorn.Config(
+        app,
+        http=type("Connection", (_Connection,), {"stall_seconds": settings.limits.stall_seconds}),
+        ws="none",
+        lifespan="on",
+        log_config=None,
+        access_log=False,
+        server_header=False,
+        proxy_headers=False,
+        backlog=_BACKLOG,
+        timeout_keep_alive=75,
+        timeout_graceful_shutdown=_DRAIN_SECONDS,
+        ssl_certfile=settings.tls_cert,
+        ssl_keyfile=settings.tls_key,
+    )
+    try:
+        config.load()
+    except OSError as error:
+        raise SetupError(
+            f"Cannot use --tls-cert and --tls-key: {error}. They must be a matching PEM pair."
+        ) from error
+    return uvicorn.Server(config)
+
+
+def serve(settings: ServerSettings, start_model: Callable[[], ModelHost]) -> None:
+    with ExitStack() as cleanup:
+        store = Store(settings.data, settings.index_memory)
+        cleanup.callback(store.close)
+        listener = cleanup.enter_context(listen(settings))
+        model = start_model()
+        cleanup.callback(model.close)
+        server = configure(settings, create_app(settings, store, model))
+        stop = partial(setattr, server, "should_exit", True)
+        model.loaded.add_done_callback(lambda loaded: stop() if loaded.exception() else None)
+        # uvicorn raises the signal again once it has drained, which must not cut the clean-up short.
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+                signal.signal(number, lambda *_: stop())
+        host = f"[{settings.host}]" if ":" in settings.host else settings.host
+        scheme = "https" if settings.tls_cert else "http"
+        log.info("Serving %s at %s://%s:%d", settings.data, scheme, host, listener.getsockname()[1])
+        server.run([listener])
+        if model.loaded.done():
+            model.loaded.result()

@@ -1,0 +1,101 @@
+"""Multipart and NDJSON bodies, streamed to the staging folder."""
+
+from collections.abc import AsyncIterator
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from multipart import MultipartError, MultipartSegment, PushMultipartParser
+
+from app.api import bodies
+from app.api.context import Call, context
+from app.limits import Limits
+from app.retrieval.staging import StagedFile, Staging, Upload
+from app.retrieval.transfer import longest_line
+from app.threads import TRANSFERS
+from index.database import needing_space
+from index.errors import InvalidInput, TooLarge, nearest, shown
+
+_FIELDS = ("file", "items", "on_error", "text_field", "id_field")
+_BLOCK = 1 << 20
+
+
+@dataclass
+class Form:
+    files: list[tuple[str, StagedFile]] = field(default_factory=list)
+    fields: dict[str, bytearray] = field(default_factory=dict)
+
+
+async def _blocks(request: Call) -> AsyncIterator[bytes]:
+    """Larger than the socket's chunks, as each takes a trip to a thread."""
+    held = bytearray()
+    async for chunk in bodies.chunks(request):
+        held += chunk
+        if len(held) >= min(_BLOCK, context(request).settings.limits.file_bytes):
+            yield bytes(held)
+            held.clear()
+    if held:
+        yield bytes(held)
+
+
+class _FormReader:
+    def __init__(self, boundary: str, staging: Staging, limits: Limits, open_files: ExitStack) -> None:
+        self.form = Form()
+        self.parser = PushMultipartParser(boundary, max_header_size=16384)
+        self._staging, self._limits, self._open_files = staging, limits, open_files
+        self._name = self._filename = ""
+        self._upload: Upload | None = None
+
+    def feed(self, block: bytes) -> None:
+        for event in self.parser.parse(block):
+            if isinstance(event, MultipartSegment):
+                self._begin(event)
+            elif self._upload and event is None:
+                self.form.files.append((self._filename, self._upload.finish()))
+            elif self._upload and event:
+                self._upload.write(event)
+            elif event:
+                self.form.fields[self._name] += event
+                if sum(map(len, self.form.fields.values())) > self._limits.json_bytes:
+                    raise TooLarge(f"The form's fields are {self._limits.over('json_bytes')}.", self._name)
+
+    def _begin(self, segment: MultipartSegment) -> None:
+        self._name, self._filename, self._upload = segment.name or "", segment.filename or "", None
+        if self._name not in _FIELDS:
+            raise InvalidInput(
+                f"Unknown field {shown(self._name)}. Did you mean {nearest(self._name, _FIELDS)!r}?",
+                self._name[:100],
+            )
+        if self._name in self.form.fields:
+            raise InvalidInput(f"The field {self._name!r} is given twice.", self._name)
+        if self._name != "file":
+            self.form.fields[self._name] = bytearray()
+        elif len(self.form.files) == self._limits.items:
+            raise InvalidInput(f"The files are {self._limits.over('items')}.", "file")
+        else:
+            self._upload = self._open_files.enter_context(Upload(self._staging))
+
+
+async def read_form(request: Call, staging: Staging) -> Form:
+    try:
+        with ExitStack() as open_files:
+            boundary = request.content_type[1].get("boundary", "")
+            reader = _FormReader(boundary, staging, context(request).settings.limits, open_files)
+            async for block in _blocks(request):
+                await TRANSFERS.run(reader.feed, block)
+            reader.parser.close()
+    except MultipartError as error:
+        raise InvalidInput(f"The multipart body is malformed or cut off: {error}.") from error
+    return reader.form
+
+
+async def spool_lines(request: Call, staging: Staging) -> Path:
+    service = context(request).service
+    path, line_length = staging.new_path(), 0
+    with needing_space(), path.open("wb") as file:
+        async for block in _blocks(request):
+            line_length = len(block) - block.rfind(b"\n") - 1 if b"\n" in block else line_length + len(block)
+            if line_length > longest_line(service):
+                raise TooLarge(f"A line is {service.limits.over('file_bytes')}.")
+            await TRANSFERS.run(file.write, block)
+    return path

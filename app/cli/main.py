@@ -1,0 +1,43 @@
+"""The `crossfind` command."""
+
+import logging
+import sys
+
+import click
+
+from app.cli.serve import serve
+from index.errors import CrossfindError
+
+
+@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+@click.version_option(package_name="crossfind", prog_name="crossfind")
+def crossfind() -> None:
+    """Search text, images, audio and video on one small machine.
+
+    Each flag is also a variable: --api-key is CROSSFIND_API_KEY.
+    """
+
+
+for command in (serve,):
+    crossfind.add_command(command)
+
+
+def main() -> None:
+    """A failure is one line, with the cause and the remedy."""
+    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    logging.getLogger("app").setLevel(logging.INFO)
+    try:
+        sys.exit(crossfind.main(prog_name="crossfind", standalone_mode=False))
+    except click.exceptions.NoArgsIsHelpError as error:
+        error.show()
+        sys.exit(error.exit_code)
+    except click.ClickException as error:
+        message, status = f"{error.format_message()} See --help.", error.exit_code
+    except click.Abort:
+        message, status = "Interrupted.", 130
+    except CrossfindError as error:
+        message, status = error.message, 1
+    except OSError as error:
+        message, status = f"{error.filename or 'A file operation failed'}: {error.strerror or error}.", 1
+    click.echo(f"crossfind: {' '.join(message.split())}", err=True)
+    sys.exit(status)

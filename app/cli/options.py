@@ -1,0 +1,68 @@
+"""Flags that several commands share. Each is also a variable: --api-key is CROSSFIND_API_KEY."""
+
+import re
+from collections.abc import Callable
+from dataclasses import fields
+from pathlib import Path
+from typing import Any, TypeVar
+
+import click
+from platformdirs import user_data_path
+
+from app.embed.options import ModelOptions
+
+Command = TypeVar("Command", bound=Callable[..., Any])
+
+FOLDER = click.Path(file_okay=False, path_type=Path)
+FILE = click.Path(dir_okay=False, path_type=Path)
+
+
+def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
+    variable = "CROSSFIND_" + flag.removeprefix("--").replace("-", "_").upper()
+    return click.option(flag, *names, envvar=variable, **{"show_default": True, **settings})
+
+
+def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
+    def apply(command: Command) -> Command:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+def size(value: object) -> int:
+    """Bytes, or a number with K, M, G or T, in powers of 1,024."""
+    given = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])i?)?B?", str(value).strip(), re.IGNORECASE)
+    if not given:
+        raise ValueError(f"{value!r} is not a size, such as 512M or 2G")
+    return int(float(given[1]) * (1 << 10 * " KMGT".index((given[2] or " ").upper())))
+
+
+def model_options(given: dict[str, Any]) -> ModelOptions:
+    """Takes the model's flags out of `given`."""
+    values = {field.name: given.pop(field.name, None) for field in fields(ModelOptions)}
+    return ModelOptions(**{name: value for name, value in values.items() if value is not None})
+
+
+data_flag = option(
+    "--data",
+    type=FOLDER,
+    default=lambda: user_data_path("crossfind"),
+    show_default="the user's data folder",
+    help="All that is stored.",
+)
+checkpoint_flags = together(
+    option("--model", default=ModelOptions.model, help="A hub id or a folder."),
+    option("--cache", type=FOLDER, help="Where built graphs are kept.  [default: the user's cache folder]"),
+    option("--threads", type=click.IntRange(1), help="CPU threads for the model.  [default: one a core]"),
+)
+model_flags = together(
+    checkpoint_flags,
+    option("--device", default="auto", help="auto, cpu, axcl or axcl:N."),
+    option("--assets", type=FOLDER, help="A compiled card bundle."),
+    option(
+        "--precision", type=click.Choice(["auto", "float32"]), default="auto", help="Of the CPU's arithmetic."
+    ),
+    option("--text-only", is_flag=True, help="Load no vision or audio tower."),
+)

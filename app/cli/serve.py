@@ -1,0 +1,99 @@
+"""`crossfind serve`."""
+
+import logging
+from contextlib import suppress
+from dataclasses import fields
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import click
+import psutil
+
+from app.cli.options import FILE, data_flag, model_flags, model_options, option, size, together
+from app.limits import Limits, flag
+from app.settings import ServerSettings
+from index.errors import SetupError
+
+_ANYWHERE = "/"
+_OPEN_FILES = 8192
+
+_limit_flags = together(
+    *(
+        option(
+            flag(limit.name),
+            type=size
+            if limit.name.endswith("bytes")
+            else click.IntRange(1, 200 if limit.name == "nesting" else None),
+            default=limit.default,
+            help=limit.metadata["help"],
+        )
+        for limit in fields(Limits)
+    )
+)
+
+
+def _local_files(given: str | None) -> Path | None:
+    if given is None or given.lower() in ("", "0", "false"):
+        return None
+    folder = Path(_ANYWHERE if given.lower() in ("1", "true") else given).expanduser().resolve()
+    if not folder.is_dir():
+        raise SetupError(f"--allow-local-files names {folder}, which is not a folder.")
+    return folder
+
+
+def _allow_many_connections() -> None:
+    """The usual 1,024 descriptors are fewer than the requests that may wait."""
+    import resource
+
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    with suppress(ValueError, OSError):
+        resource.setrlimit(resource.RLIMIT_NOFILE, (max(soft, min(_OPEN_FILES, hard)), hard))
+
+
+@click.command()
+@option("--host", default="127.0.0.1", help="Another address needs --api-key or --allow-remote.")
+@option("--port", type=click.IntRange(0, 65535), default=8010)
+@data_flag
+@model_flags
+@option("--demo", is_flag=True, help="Fill the collection `demo` from the bundled samples.")
+@option("--api-key", help="The key that clients must send.")
+@option("--read-key", help="A second key, which can search and read but not write.")
+@option("--allow-remote", is_flag=True, help="Let other machines in without a key.")
+@option(
+    "--allow-local-files",
+    is_flag=False,
+    flag_value=_ANYWHERE,
+    metavar="[DIR]",
+    help="Media may be paths under DIR.",
+)
+@option("--cors-origin", multiple=True, help="Another web origin that may call the server. Repeatable.")
+@option("--tls-cert", type=FILE, help="A PEM certificate chain.")
+@option("--tls-key", type=FILE, help="Its private key.")
+@option("--index-memory", type=size, help="The budget for graphs, such as 2G.  [default: a quarter of RAM]")
+@option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
+@_limit_flags
+def serve(**given: Any) -> None:
+    """Run the server."""
+    for name in ("app", "index", "crossfind"):
+        logging.getLogger(name).setLevel(given["log_level"].upper())
+    memory = given["index_memory"]
+    settings = ServerSettings(
+        **{
+            name: given[name]
+            for name in ("host", "port", "api_key", "read_key", "allow_remote", "tls_cert", "tls_key", "demo")
+        },
+        data=given["data"].expanduser().absolute(),
+        cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
+        local_files=_local_files(given["allow_local_files"]),
+        index_memory=psutil.virtual_memory().total // 4 if memory is None else memory,
+        limits=Limits(**{limit.name: given[f"max_{limit.name}"] for limit in fields(Limits)}),
+        model=model_options(given),
+    )
+    _allow_many_connections()
+
+    from app.api import server
+    from app.embed.loading import load_embedder
+    from app.retrieval.model import ModelHost
+
+    server.serve(settings, partial(ModelHost, partial(load_embedder, settings.model)))

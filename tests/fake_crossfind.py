@@ -1,0 +1,9 @@
+"""The real command line with the fake model: `python -m tests.fake_crossfind serve ...`."""
+
+from app.cli.main import main
+from app.embed import loading
+from tests.fakes import FakeEmbedder
+
+if __name__ == "__main__":
+    loading.load_embedder = lambda options: FakeEmbedder()
+    main()
