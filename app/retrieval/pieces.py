@@ -1,7 +1,7 @@
 """Cuts an item into its parts: passages, pages, pictures and windows of time."""
 
 import math
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -44,6 +44,13 @@ def _seconds(start: float, end: float) -> Span:
 def _family(medium: Medium) -> str:
     family = medium.type.partition("/")[0]
     return family if family in content.FIELDS else "pdf" if medium.type == "application/pdf" else "document"
+
+
+def _param(media: Sequence[Medium], number: int) -> str:
+    """Where a medium stood in its item: `image`, or `image[2]` among several."""
+    fields = [medium.field for medium in media]
+    field = fields[number]
+    return f"{field}[{fields[:number].count(field)}]" if fields.count(field) > 1 else field
 
 
 def expected_parts(body: Body, locate: Callable[[str], Path], limits: Limits) -> int:
@@ -98,7 +105,7 @@ class Cutter:
         if self.text is not None and (self.text.strip() or not media):
             yield from self._passages(self.text)
         for number, medium in enumerate(media):
-            with located(medium.field):
+            with located(_param(media, number)):
                 for piece in self._medium_pieces(medium):
                     piece.medium = number
                     yield piece
@@ -120,8 +127,10 @@ class Cutter:
         ):
             return None
         attachments = [
-            content.Attachment("image" if m.field == "image" else "audio", self._locate(m.sha256), m.field)
-            for m in media
+            content.Attachment(
+                "image" if m.field == "image" else "audio", self._locate(m.sha256), _param(media, n)
+            )
+            for n, m in enumerate(media)
         ]
         try:
             arranged = content.arranged(self.text, attachments)

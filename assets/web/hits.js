@@ -41,7 +41,7 @@ export function drawHit(hit) {
       "footer",
       {},
       element("span", {}, facts),
-      element("span", { title: "Cosine similarity" }, hit.similarity?.toFixed(2)),
+      element("span", { title: "Cosine similarity" }, hit.similarity?.toFixed(2).replace("-0.00", "0.00")),
     ),
   );
   Object.assign(card.dataset, { id: hit.id, modality: hit.modality });

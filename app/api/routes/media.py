@@ -74,7 +74,11 @@ async def original(request: Call, sha256: FromPath[str]) -> Response[Any]:
     return await streamed(blocks, media_type, headers, 206 if asked else 200)
 
 
-@route("/media/{sha256:str}/thumbnail", http_method=["GET"], opt={"media_type": "image/jpeg", "open": True})
+@route(
+    "/media/{sha256:str}/thumbnail",
+    http_method=["GET", "HEAD"],
+    opt={"media_type": "image/jpeg", "open": True},
+)
 async def thumbnail(request: Call, sha256: FromPath[str]) -> Response[bytes]:
     """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
     path, given = _original(request, sha256, "/thumbnail"), request.query_params
