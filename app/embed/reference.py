@@ -1,0 +1,62 @@
+"""Inputs of every kind, with what float32 sentence-transformers gives for them."""
+
+import base64
+import io
+import json
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+import soundfile
+
+from index.resources import bundled
+from index.vectors import Floats
+
+MIN_COSINE = 0.9995
+
+
+@dataclass(frozen=True)
+class Case:
+    name: str
+    task: str | None
+    text: str | None
+    image: tuple[bytes, ...]  # Media are whole files, as a client would send them.
+    audio: tuple[bytes, ...]
+    video: tuple[bytes, ...]
+    image_tokens: int | None
+    tokens: int
+    vector: Floats
+
+
+def load_cases() -> list[Case]:
+    folder = bundled("app", "assets") / "reference"
+    expected = json.loads((folder / "vectors.json").read_bytes())["vectors"]
+    listed = json.loads((folder / "cases.json").read_bytes())
+    return [_case(folder, given, expected[given["name"]]) for given in listed]
+
+
+def _case(folder: Path, given: dict[str, Any], expected: dict[str, Any]) -> Case:
+    def files(field: str) -> tuple[bytes, ...]:
+        return tuple((folder / name).read_bytes() for name in given.get(field, ()))
+
+    repeat = given.get("repeat", 1)
+    return Case(
+        name=given["name"],
+        task=given.get("task"),
+        text=given["text"] * repeat if "text" in given else None,
+        image=files("image"),
+        audio=tuple(_tiled(sound, repeat) if repeat > 1 else sound for sound in files("audio")),
+        video=files("video"),
+        image_tokens=given.get("image_tokens"),
+        tokens=expected["tokens"],
+        vector=np.frombuffer(base64.b64decode(expected["vector"]), "<f4"),
+    )
+
+
+def _tiled(sound: bytes, repeat: int) -> bytes:
+    """As a float WAV, which keeps every sample exactly."""
+    samples, rate = soundfile.read(io.BytesIO(sound), dtype="float32")
+    file = io.BytesIO()
+    soundfile.write(file, np.concatenate([samples] * repeat), rate, format="WAV", subtype="FLOAT")
+    return file.getvalue()
