@@ -1,10 +1,13 @@
 """The `crossfind` command."""
 
 import logging
+import signal
 import sys
 
 import click
 
+from app.cli.doctor import doctor
+from app.cli.export_axcl import export_axcl
 from app.cli.serve import serve
 from index.errors import CrossfindError
 
@@ -18,7 +21,7 @@ def crossfind() -> None:
     """
 
 
-for command in (serve,):
+for command in (serve, doctor, export_axcl):
     crossfind.add_command(command)
 
 
@@ -26,6 +29,10 @@ def main() -> None:
     """A failure is one line, with the cause and the remedy."""
     logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
     logging.getLogger("app").setLevel(logging.INFO)
+    # Exiting in order unloads the card, and removes unfinished files.
+    for number in (signal.SIGTERM, signal.SIGHUP):
+        if signal.getsignal(number) == signal.SIG_DFL:
+            signal.signal(number, lambda number, _: sys.exit(128 + number))
     try:
         sys.exit(crossfind.main(prog_name="crossfind", standalone_mode=False))
     except click.exceptions.NoArgsIsHelpError as error:

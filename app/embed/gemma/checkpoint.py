@@ -89,6 +89,10 @@ class Checkpoint:
         entry = self._header["language_model.embed_tokens.weight"]
         return TokenTable(self._path, self._start + entry["data_offsets"][0], _STORED_TYPES[entry["dtype"]])
 
+    def position_table(self, extent: int) -> Floats:
+        """[2, extent, width]: what is added to a patch for its column, and for its row."""
+        return self["vision_tower.patch_embedder.position_embedding_table"][:, :extent].copy()
+
     def _check_config(self) -> None:
         config = json.loads((self.folder / "config.json").read_bytes())
         for tower, assumed in spec.ASSUMED_CONFIG.items():

@@ -2,12 +2,9 @@
 
 from pathlib import Path
 
-import numpy as np
-
-from app.embed.gemma import audio, mel, patches, spec, text, vision
+from app.embed.gemma import audio, mel, spec, text, vision
 from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.fused import FusedGraph, PackedGraph
-from app.embed.inputs import IMAGE_BUDGETS
 
 
 def _write_text(checkpoint: Checkpoint, path: Path) -> None:
@@ -19,10 +16,8 @@ def _write_text(checkpoint: Checkpoint, path: Path) -> None:
 
 def _write_vision(checkpoint: Checkpoint, path: Path) -> None:
     g = FusedGraph(path)
-    columns, rows = (g.input(name, ["patches"], np.int32) for name in ("columns", "rows"))
-    grid = vision.Grid(columns, rows, extent=max(IMAGE_BUDGETS) * patches.POOL)
-    x = vision.embed_patches(g, checkpoint, g.input("pixels", [1, "patches", patches.PATCH_VALUES]), grid)
-    x = vision.soft_tokens(g, checkpoint, vision.encode(g, checkpoint, x, grid))
+    x = vision.encode(g, checkpoint, vision.embed_patches(g, checkpoint, "patches"), "patches")
+    x = vision.soft_tokens(g, checkpoint, x)
     g.save("soft_tokens", x, [1, "tokens", spec.WIDTH])
 
 

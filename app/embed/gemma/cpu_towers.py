@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from functools import partial
+from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
 from typing import Any
@@ -85,8 +85,12 @@ class _MediaTower:
 class CpuVision(_MediaTower):
     max_tokens = max(IMAGE_BUDGETS)
 
+    def __init__(self, graph: Callable[[], Path], threads: int, checkpoint: Checkpoint) -> None:
+        super().__init__(graph, threads)
+        self._position_table = cache(partial(checkpoint.position_table, self.max_tokens * patches.POOL))
+
     def run(self, given: patches.Pixels, lane: Lane) -> Floats:
-        return self._soft_tokens(patches.feed(given), lane)
+        return self._soft_tokens(patches.feed(given, self._position_table()), lane)
 
 
 class CpuAudio(_MediaTower):
@@ -114,6 +118,6 @@ def cpu_parts(checkpoint: Checkpoint, options: ModelOptions) -> Parts:
         checkpoint.folder / "tokenizer.json",
         checkpoint.token_table(),
         Choice(CpuText(graph("text"), options.threads)),
-        Choice() if options.text_only else Choice(CpuVision(graph("vision"), options.threads)),
+        Choice() if options.text_only else Choice(CpuVision(graph("vision"), options.threads, checkpoint)),
         Choice() if options.text_only else Choice(CpuAudio(graph("audio"), options.threads)),
     )

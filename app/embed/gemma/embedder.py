@@ -1,6 +1,6 @@
 """EmbeddingGemma 2 as an Embedder, on whichever devices its towers run."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, Generic, Protocol, TypeVar
@@ -54,6 +54,7 @@ class Parts:
     text: Choice[Sequence[Floats]]  # Rows of several sequences in, a vector for each out.
     vision: Choice[patches.Pixels]
     audio: Choice[Floats]
+    close: Callable[[], None] = lambda: None
 
     def info(self) -> ModelInfo:
         modalities = ["text"]
@@ -116,4 +117,4 @@ class GemmaEmbedder:
         return {"device": towers["text"]["device"], "towers": towers}
 
     def close(self) -> None:
-        """The CPU's sessions hold nothing but memory."""
+        self._parts.close()

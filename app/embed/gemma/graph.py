@@ -36,12 +36,6 @@ def ints(*values: int) -> NDArray[np.int64]:
     return np.array(values, np.int64)
 
 
-def rope_angles(positions: int, size: int, base: float) -> Floats:
-    """[positions, size / 2], rounded as the reference rounds them."""
-    frequencies = np.float32(1) / np.float32(base) ** (np.arange(0, size, 2, dtype=np.float32) / size)
-    return np.outer(np.arange(positions, dtype=np.float32), frequencies).astype(np.float32)
-
-
 def declared(name: Tensor, shape: Shape | None, dtype: type[np.generic]) -> onnx.ValueInfoProto:
     return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
 

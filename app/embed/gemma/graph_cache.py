@@ -13,7 +13,18 @@ from index.errors import SetupError
 
 log = logging.getLogger(__name__)
 
-_DEFINITIONS = ("audio", "cpu_graphs", "fused", "graph", "spec", "text", "transformer", "vision")
+_DEFINITIONS = (
+    "audio",
+    "cpu_graphs",
+    "fused",
+    "graph",
+    "mel",
+    "rope",
+    "spec",
+    "text",
+    "transformer",
+    "vision",
+)
 
 
 def _definitions_digest() -> str:

@@ -1,17 +1,20 @@
 """The vision tower's front end: a picture becomes patches on a grid."""
 
 import math
-from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 from PIL import Image
+
+from app.embed.gemma.rope import frequencies
+from index.vectors import Floats
 
 PATCH = 16
 POOL = 3
 PATCHES_PER_TOKEN = POOL * POOL
 PATCH_VALUES = PATCH * PATCH * 3
 _TOKEN_SIDE = PATCH * POOL
+_ROPE_FREQUENCIES = frequencies(32, base=100)  # Half of a head turns with each axis.
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], with sides in whole tokens.
 
@@ -37,12 +40,23 @@ def token_count(pixels: Pixels) -> int:
     return int(pixels.shape[0] * pixels.shape[1]) // _TOKEN_SIDE**2
 
 
-def feed(pixels: Pixels) -> dict[str, NDArray[Any]]:
-    """The tower's inputs, ordered so that the nine patches of a token are neighbours."""
+def feed(pixels: Pixels, position_table: Floats, size: int | None = None) -> dict[str, Floats]:
+    """The tower's inputs, padded to `size` patches. The nine patches of a token are neighbours."""
     rows, columns = pixels.shape[0] // _TOKEN_SIDE, pixels.shape[1] // _TOKEN_SIDE
+    count = rows * columns * PATCHES_PER_TOKEN
+    padding = (size or count) - count
     patches = pixels.reshape(rows, POOL, PATCH, columns, POOL, PATCH, 3).transpose(0, 3, 1, 4, 2, 5, 6)
-    values = patches.reshape(1, -1, PATCH_VALUES).astype(np.float32)
-    values *= 2 / 255
-    values -= 1
-    row, column, down, across = np.indices((rows, columns, POOL, POOL), np.int32).reshape(4, -1)
-    return {"pixels": values, "columns": column * POOL + across, "rows": row * POOL + down}
+    values = np.zeros((count + padding, PATCH_VALUES), np.float32)
+    values[:count] = patches.reshape(count, PATCH_VALUES) * np.float32(2 / 255) - 1
+    row, column, down, across = np.pad(
+        np.indices((rows, columns, POOL, POOL)).reshape(4, -1), ((0, 0), (0, padding))
+    )
+    x, y = column * POOL + across, row * POOL + down
+    angles = np.hstack([np.outer(axis.astype(np.float32), _ROPE_FREQUENCIES) for axis in (x, y)])
+    inputs = {
+        "pixels": values,
+        "positions": position_table[0, x] + position_table[1, y],
+        "cos": np.cos(angles),
+        "sin": np.sin(angles),
+    }
+    return {name: np.asarray(array, np.float32)[None] for name, array in inputs.items()}

@@ -53,6 +53,12 @@ class Sequencer:
         (encoding,) = self._tokenizer.encode_batch([text], add_special_tokens=False)
         return [start for start, _ in encoding.offsets]
 
+    def has_control_tokens(self, text: str) -> bool:
+        return any(token.content in text for token in self._tokenizer.get_added_tokens_decoder().values())
+
+    def text_of(self, sequence: TokenSequence) -> str:
+        return str(self._tokenizer.decode(sequence.ids[1:-1].tolist()))
+
     def prepare(self, item: Input) -> Prepared:
         ids, placed = [spec.BOS], []
         for segment in _flattened(item):

@@ -4,7 +4,8 @@ import numpy as np
 
 from app.embed.gemma import transformer
 from app.embed.gemma.checkpoint import Checkpoint
-from app.embed.gemma.graph import Graph, Heads, Operand, Tensor, rope_angles
+from app.embed.gemma.graph import Graph, Heads, Operand, Tensor
+from app.embed.gemma.rope import frequencies
 from app.embed.gemma.spec import WIDTH
 from index.vectors import Floats
 
@@ -18,12 +19,11 @@ def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, positions: Operand) -
     """`positions` is float32 [1, tokens, 1]. The result is normed, and awaits `project` and pooling."""
     rope = {}
     for heads, base in _ROPE_BASES.items():
-        frequencies = rope_angles(2, heads.size, base)[1]
         if isinstance(positions, np.ndarray):
-            known = positions * frequencies
+            known = positions * frequencies(heads.size, base)
             rope[heads] = g.constant(np.cos(known)), g.constant(np.sin(known))
         else:
-            angles = g.mul(positions, frequencies)
+            angles = g.mul(positions, frequencies(heads.size, base))
             rope[heads] = g.op("Cos", angles), g.op("Sin", angles)
 
     input_projections = checkpoint["language_model.ple.per_layer_model_projection.weight"] * WIDTH**-0.5

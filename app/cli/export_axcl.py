@@ -1,0 +1,30 @@
+"""`crossfind export-axcl`."""
+
+from pathlib import Path
+from typing import Any
+
+import click
+
+from app.cli.options import FOLDER, checkpoint_flags, model_options, option
+
+
+@click.command("export-axcl")
+@click.argument("folder", metavar="DIR", type=FOLDER)
+@option(
+    "--calibrate",
+    type=click.Path(exists=True, file_okay=False, path_type=Path),
+    help="A folder of your own texts, pictures and sounds.  [default: the samples]",
+)
+@checkpoint_flags
+def export_axcl(folder: Path, calibrate: Path | None, **given: Any) -> None:
+    """Write graphs, tables and calibration data for the card's compiler."""
+    from app.embed.card.export import export_bundle
+    from app.embed.gemma.checkpoint import open_checkpoint
+    from app.retrieval.calibration_inputs import calibration_inputs
+
+    options = model_options(given)
+    checkpoint = open_checkpoint(options.model)
+    export_bundle(
+        checkpoint, folder, list(calibration_inputs(calibrate, checkpoint.prompts)), options.threads
+    )
+    click.echo(f"Run {folder / 'build.sh'} under Pulsar2, then: crossfind doctor --assets {folder}")

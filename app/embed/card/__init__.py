@@ -1,0 +1,1 @@
+"""EmbeddingGemma 2 on the card: bundles, their towers, and the export that makes ours."""

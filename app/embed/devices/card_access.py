@@ -1,0 +1,77 @@
+"""One process owns a card, and within it one call at a time has its turn."""
+
+import fcntl
+import os
+import tempfile
+import threading
+from collections import deque
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+
+from index.errors import SetupError
+
+
+class CardAbsent(SetupError):
+    """There is no driver, no `axengine` or no card. Under `--device auto`, the CPU takes over."""
+
+
+class CardTaken(SetupError):
+    pass
+
+
+def _lock_folder() -> Path:
+    """The same for every user and service on the machine."""
+    shared = Path(os.environ.get("CROSSFIND_LOCK_FOLDER", "/run/lock"))
+    return shared if os.access(shared, os.W_OK) else Path(tempfile.gettempdir())
+
+
+class Ownership:
+    """The system frees the lock if the process dies."""
+
+    def __init__(self, index: int) -> None:
+        path = _lock_folder() / f"crossfind-axcl-{index}.lock"
+        # Read-only and without O_CREAT, the only way to open another user's file in a sticky folder.
+        self._descriptor = os.open(
+            path, os.O_RDONLY | os.O_NOFOLLOW | (0 if path.exists() else os.O_CREAT), 0o644
+        )
+        try:
+            fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
+        except BlockingIOError:
+            os.close(self._descriptor)
+            raise CardTaken(
+                f"Another crossfind owns card {index}. Stop it, or choose another --device."
+            ) from None
+
+    def release(self) -> None:
+        if self._descriptor >= 0:
+            os.close(self._descriptor)
+            self._descriptor = -1
+
+
+class Turns:
+    """A lock that serves urgent callers first, and others in the order that they came."""
+
+    def __init__(self) -> None:
+        self._changed = threading.Condition()
+        self._lines: dict[bool, deque[object]] = {True: deque(), False: deque()}
+        self._taken = False
+
+    @contextmanager
+    def take(self, *, urgent: bool) -> Iterator[None]:
+        ticket = object()
+        with self._changed:
+            self._lines[urgent].append(ticket)
+            try:
+                self._changed.wait_for(
+                    lambda: not self._taken and (self._lines[True] or self._lines[False])[0] is ticket
+                )
+            finally:
+                self._lines[urgent].remove(ticket)
+            self._taken = True
+        try:
+            yield
+        finally:
+            with self._changed:
+                self._taken = False
+                self._changed.notify_all()

@@ -1,0 +1,71 @@
+"""Gathers real inputs for the card compiler's calibration, from a user's folder or from the samples."""
+
+import json
+import logging
+from collections.abc import Iterator, Mapping
+from contextlib import closing
+from itertools import cycle
+from pathlib import Path
+
+from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound
+from app.limits import Limits
+from app.media import documents, images, kinds, pdf, sound
+from index.errors import InvalidInput, SetupError
+from index.resources import bundled
+
+log = logging.getLogger(__name__)
+
+_MOST_OF_A_KIND = 32
+_SOUND_SAMPLES = 11 * SAMPLE_RATE
+_PIXELS = 2_000_000
+_BUDGETS = (280, 140)  # A full graph, and a half-padded one.
+
+
+def _segment(path: Path, budget: int, limits: Limits) -> Segment:
+    family = kinds.kind_of(path).family
+    if family == "image":
+        return Picture(images.decode(path, limits, _PIXELS), budget)
+    if family == "pdf":
+        return Picture(pdf.page_picture(path, 1, _PIXELS), budget)
+    if family in ("audio", "video"):
+        with closing(sound.samples(path, SAMPLE_RATE, limits)) as blocks:
+            return Sound(next(sound.windows(blocks, _SOUND_SAMPLES, _SOUND_SAMPLES))[1])
+    return documents.read_document(path, documents.document_type(path, path.name), limits).text[:8000]
+
+
+def _from_folder(folder: Path) -> dict[type, list[Segment]]:
+    found: dict[type, list[Segment]] = {str: [], Picture: [], Sound: []}
+    for path in sorted(path for path in folder.rglob("*") if path.is_file()):
+        try:
+            segment = _segment(path, _BUDGETS[len(found[Picture]) % 2], Limits())
+        except InvalidInput as error:
+            log.warning("Leaving out %s: %s", path, error.message)
+            continue
+        if len(found[type(segment)]) < _MOST_OF_A_KIND:
+            found[type(segment)].append(segment)
+        if all(len(segments) == _MOST_OF_A_KIND for segments in found.values()):
+            break
+    return found
+
+
+def calibration_inputs(folder: Path | None, prompts: Mapping[str, str]) -> Iterator[Input]:
+    """Up to 32 texts, pictures and sounds. A kind that the folder lacks comes from the samples."""
+    samples = bundled("app", "assets") / "samples"
+    own = _from_folder(samples)
+    own[str] = [
+        sample["text"] for sample in json.loads((samples / "samples.json").read_bytes()) if "text" in sample
+    ]
+    found = _from_folder(folder) if folder else own
+    if not any(found.values()):
+        raise SetupError(f"{folder} has no text, picture or sound to calibrate with.")
+    tasks = cycle(["document", "query"])
+    for kind, segments in found.items():
+        if not segments:
+            log.warning(
+                "%s has no %s, so the samples' are used",
+                folder,
+                "text" if kind is str else kind.__name__.lower(),
+            )
+        for segment in segments or own[kind]:
+            yield Input((segment,), prompts[next(tasks)])
+    yield Input(("a cat",), prompts["query"])  # Nearly all padding.
