@@ -25,6 +25,7 @@ WHEEL = "https://github.com/AXERA-TECH/pyaxengine/releases/download/0.1.3.rc3/ax
 PCIE, ON_CHIP = "AXCLRTExecutionProvider", "AxEngineExecutionProvider"
 _HOST_DEVICE = Path("/dev/axcl_host")
 _NO_CARD = ("Get AXCL device failed", "is out of range", "Failed to initialize", "Set AXCL device failed")
+_NPU_DOWN = "axclrtEngineVNpuKind"  # When the NPU does not start, axengine trips over its own message.
 
 Signature = dict[str, tuple[tuple[int, ...], str]]  # Shape and dtype, by tensor name.
 
@@ -67,6 +68,13 @@ def choose_provider(axengine: Any, index: int | None) -> str:
             f"There is no card {index}: this machine has only its on-chip NPU. Use --device axcl."
         )
     return ON_CHIP
+
+
+def _bind_context(inner: Any) -> None:
+    """A card's context belongs to a thread. axengine binds it for a run, but not for an unload."""
+    with suppress(AttributeError):  # The on-chip NPU has no contexts.
+        library = sys.modules[type(inner).__module__].axclrt_lib
+        library.axclrtSetCurrentContext(inner._thread_context[0])
 
 
 class Card:
@@ -129,12 +137,18 @@ class Card:
                     self._sessions[path] = self._axengine.InferenceSession(
                         str(path), providers=[self._provider], provider_options=[{"device_id": self._index}]
                     )
+                    # The first load adds axengine's exit handler, which frees graphs even in mid-call.
+                    # The latest handler runs first, and ours waits for the call.
+                    atexit.unregister(self.close)
+                    atexit.register(self.close)
                     return self._sessions[path]
                 except Exception as error:
                     cause = str(error).rstrip(".")
                 gc.collect()
             if any(sign in cause for sign in _NO_CARD):
                 raise CardAbsent(f"Card {self._index} was not found ({cause}). Check lspci and axcl-smi.")
+            if _NPU_DOWN in cause:
+                raise CardAbsent(f"The NPU of card {self._index} does not start. Check axcl-smi and dmesg.")
             raise SetupError(
                 f"The card cannot load {path} ({cause}). Check that the file is whole, "
                 "and with axcl-smi that the card has memory free."
@@ -146,6 +160,7 @@ class Card:
             # axengine has no public way to free the card's memory. A dead card has none left to free.
             with suppress(Exception):
                 inner = self._sessions.pop(path)._sess
+                _bind_context(inner)
                 unload, inner._unload = inner._unload, lambda: None  # Or it would be unloaded again at exit.
                 unload()
 

@@ -6,7 +6,7 @@ import tempfile
 import threading
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from index.errors import SetupError
@@ -32,9 +32,17 @@ class Ownership:
     def __init__(self, index: int) -> None:
         path = _lock_folder() / f"crossfind-axcl-{index}.lock"
         # Read-only and without O_CREAT, the only way to open another user's file in a sticky folder.
-        self._descriptor = os.open(
-            path, os.O_RDONLY | os.O_NOFOLLOW | (0 if path.exists() else os.O_CREAT), 0o644
-        )
+        try:
+            self._descriptor = os.open(
+                path, os.O_RDONLY | os.O_NOFOLLOW | (0 if path.exists() else os.O_CREAT)
+            )
+        except OSError as error:
+            raise SetupError(
+                f"The card's lock {path} cannot be opened ({error.strerror}). "
+                "Remove it, if no other crossfind is running."
+            ) from None
+        with suppress(PermissionError):  # It is another user's.
+            os.fchmod(self._descriptor, 0o644)  # A strict umask must not shut other users out.
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
         except BlockingIOError:
@@ -68,6 +76,7 @@ class Turns:
                 )
             finally:
                 self._lines[urgent].remove(ticket)
+                self._changed.notify_all()  # If a signal ended the wait, the turn is the next caller's.
             self._taken = True
         try:
             yield
