@@ -11,7 +11,7 @@ fi
 
 for graph in *.onnx; do
     name=${graph%.onnx}
-    [[ $name.axmodel -nt $graph ]] && continue
+    [[ -f $name.axmodel && ! $graph -nt $name.axmodel ]] && continue
     pulsar2 build --input "$graph" --config "$name.json" --output_dir "build/$name" --target_hardware AX650
     mv "build/$name/compiled.axmodel" "$name.axmodel"
 done

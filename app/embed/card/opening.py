@@ -2,6 +2,7 @@
 
 import logging
 from dataclasses import replace
+from pathlib import Path
 from typing import Any
 
 import numpy as np
@@ -36,7 +37,7 @@ def open_card(bundle: Bundle, index: int | None, options: ModelOptions) -> Embed
     card = Card(index)
     try:
         table = TokenTable(bundle.folder / files.TOKEN_TABLE)
-        text = CardText(card.name, _text_graphs(card, [card.load(path) for path in candidates]), table)
+        text = CardText(card.name, _text_graphs(card, candidates), table)
         parts = Parts(*bundle.identity, bundle.tokenizer, table, Choice(text), Choice(), Choice(), card.close)
         if bundle.manifest and not options.text_only:
             parts = _with_media_towers(parts, card, bundle, bundle.manifest)
@@ -52,10 +53,11 @@ def open_card(bundle: Bundle, index: int | None, options: ModelOptions) -> Embed
         raise
 
 
-def _text_graphs(card: Card, runners: list[CardRunner]) -> dict[int, CardRunner]:
+def _text_graphs(card: Card, candidates: list[Path]) -> dict[int, CardRunner]:
     """Known by their tensors, since the published bundle's file names are not a contract."""
     graphs: dict[int, CardRunner] = {}
-    for runner in runners:
+    for path in candidates:
+        runner = card.load(path)  # One at a time: the driver crashes when the card's memory runs out.
         length = runner.inputs.get("valid", ((0,),))[0][-1]
         wanted = {"inputs_embeds": ((1, length, spec.WIDTH), "float32"), "valid": ((1, length), "float32")}
         gives_vector = runner.outputs.get("embedding") == ((1, spec.DIMENSIONS[-1]), "float32")
@@ -74,10 +76,14 @@ def _with_media_towers(parts: Parts, card: Card, bundle: Bundle, manifest: files
     stages = [card.load(bundle.compiled(name)) for name in manifest.vision]
     audio = card.load(bundle.compiled(manifest.audio))
     try:
-        positions = np.load(bundle.folder / files.POSITION_TABLE)
         size, frames = stages[0].inputs["pixels"][0][1], audio.inputs["mel"][0][1]
-    except (OSError, ValueError, EOFError, LookupError) as error:
-        raise SetupError(f"The bundle is incomplete or mixed up ({error}). Export it again.") from error
+    except LookupError as error:
+        raise SetupError(f"The bundle's graphs are mixed up (no {error}). Export it again.") from error
+    table = bundle.folder / files.POSITION_TABLE
+    try:
+        positions = np.load(table)
+    except (OSError, ValueError, EOFError) as error:
+        raise SetupError(f"{table} is missing or damaged. Copy it again.") from error
     vision = CardVision(card.name, stages, size, positions)
     return replace(parts, vision=Choice(vision), audio=Choice(CardAudio(card.name, audio, frames)))
 

@@ -1,6 +1,5 @@
 """The vision tower: patches in, one soft token for every nine out."""
 
-
 import numpy as np
 
 from app.embed.gemma import transformer

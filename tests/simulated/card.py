@@ -1,0 +1,58 @@
+"""Installs the simulated `axengine`, for this process and its children, and controls it."""
+
+import json
+import os
+import sys
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+PCIE, ON_CHIP = "AXCLRTExecutionProvider", "AxEngineExecutionProvider"
+
+
+class SimulatedCard:
+    def __init__(self, folder):
+        self._folder = folder
+        (folder / "events.jsonl").touch()
+        self.set()
+
+    def set(self, **settings):
+        """Replaces all settings: `providers` (none is no driver), `cards`, and `fault` ("nan" or "dead")."""
+        (self._folder / "new.json").write_text(json.dumps(settings))
+        (self._folder / "new.json").replace(self._folder / "settings.json")
+
+    def events(self, kind):
+        lines = (self._folder / "events.jsonl").read_text().splitlines()
+        return [event for event in map(json.loads, lines) if event["event"] == kind]
+
+    def graphs(self, kind):
+        return [event["graph"] for event in self.events(kind)]
+
+    def resident(self):
+        return sorted((Counter(self.graphs("load")) - Counter(self.graphs("unload"))).elements())
+
+    @contextmanager
+    def runs(self):
+        """A list that holds, afterwards, the graphs that ran meanwhile."""
+        ran, before = [], len(self.events("run"))
+        yield ran
+        ran += self.graphs("run")[before:]
+
+
+@contextmanager
+def simulated_card(folder):
+    here = str(Path(__file__).parent)
+    card = SimulatedCard(folder)
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("SIMULATED_CARD", str(folder))
+        patch.setenv("CROSSFIND_LOCK_FOLDER", str(folder))
+        patch.setenv("PYTHONPATH", here, prepend=os.pathsep)
+        patch.syspath_prepend(here)
+        patch.delitem(sys.modules, "axengine", raising=False)
+        try:
+            yield card
+        finally:
+            sys.modules.pop("axengine", None)
+    assert not card.events("overlap")
