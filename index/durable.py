@@ -1,6 +1,9 @@
 """File operations that survive a power cut."""
 
 import os
+import secrets
+from collections.abc import Iterator
+from contextlib import contextmanager
 from pathlib import Path
 
 
@@ -26,3 +29,18 @@ def publish(finished: Path, target: Path) -> None:
     make_folder(target.parent)
     finished.replace(target)
     sync(target.parent)
+
+
+@contextmanager
+def replacing(target: Path) -> Iterator[Path]:
+    """A private file to fill, which becomes `target` only if the block ends well."""
+    unfinished = target.with_name(f".crossfind-{secrets.token_hex(4)}.unfinished")
+    try:
+        unfinished.touch(0o600)
+    except OSError as error:
+        raise OSError(error.errno, error.strerror, str(target)) from error
+    try:
+        yield unfinished
+        publish(unfinished, target)
+    finally:
+        unfinished.unlink(missing_ok=True)

@@ -60,6 +60,14 @@ class Client(httpx.Client):
     def add(self, name, *items, **fields):
         return self.ok("POST", f"/collections/{name}/add", {"items": list(items), **fields})
 
+    def upload(self, name, filename, content, **fields):
+        return self.ok("POST", f"/collections/{name}/add", files={"file": (filename, content)}, data=fields)
+
+    def items(self, name, **fields):
+        """By id, with their parts."""
+        reply = self.ok("POST", f"/collections/{name}/get", {"limit": 1000, "parts": [0, 10**6], **fields})
+        return {item["id"]: item for item in reply["items"]}
+
     def search(self, name, query=None, **fields):
         return self.ok("POST", f"/collections/{name}/search", {"query": query, **fields})["results"]
 

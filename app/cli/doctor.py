@@ -9,7 +9,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from app.cli.options import model_flags, model_options
+from app.cli.options import json_flag, model_flags, model_options
 from app.embed.options import ModelOptions
 from index.errors import SetupError
 
@@ -77,7 +77,7 @@ def _warm_up(scheduler: "Scheduler") -> None:
 @click.command()
 @model_flags
 @click.option("--full", is_flag=True, help="Also the longest inputs, which take minutes on a CPU.")
-@click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+@json_flag
 def doctor(full: bool, as_json: bool, **given: Any) -> None:
     """Check the driver, card and bundle, and compare vectors with the reference."""
     from app.embed.gemma import spec

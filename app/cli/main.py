@@ -6,8 +6,11 @@ import sys
 
 import click
 
+from app.cli.add import add
+from app.cli.collections import collections, export
 from app.cli.doctor import doctor
 from app.cli.export_axcl import export_axcl
+from app.cli.search import search
 from app.cli.serve import serve
 from index.errors import CrossfindError
 
@@ -21,7 +24,7 @@ def crossfind() -> None:
     """
 
 
-for command in (serve, doctor, export_axcl):
+for command in (serve, add, search, collections, export, doctor, export_axcl):
     crossfind.add_command(command)
 
 

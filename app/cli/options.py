@@ -52,6 +52,7 @@ data_flag = option(
     show_default="the user's data folder",
     help="All that is stored.",
 )
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 checkpoint_flags = together(
     option("--model", default=ModelOptions.model, help="A hub id or a folder."),
     option("--cache", type=FOLDER, help="Where built graphs are kept.  [default: the user's cache folder]"),

@@ -2,14 +2,26 @@
 
 import re
 from collections.abc import Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any
 
 from index.errors import InvalidInput, shown
 
 Records = list[tuple[int, dict[str, Any]]]  # A line number, and the row's cells by column.
 
-_MISSING = {"n/a", "#n/a", "na", "null", "nan", "none", "-"}
+_MISSING = {"n/a", "#n/a", "na", "null", "nan", "none", "-", "#div/0!", "#value!", "#ref!", "#name?", "#num!"}
 _BOOLEANS = {"true": True, "false": False}
+_DATE_FORMS = (
+    "%Y/%m/%d",
+    "%d.%m.%Y",
+    "%d/%m/%Y",
+    "%m/%d/%Y",
+    "%d %b %Y",
+    "%d %B %Y",
+    "%b %d, %Y",
+    "%B %d, %Y",
+)
 _GROUPING = "'\u2019 \u00a0\u202f"
 
 
@@ -38,6 +50,10 @@ def typed_columns(records: Records, names: Sequence[str], delimiter: str) -> Rec
     typed = [(line, {name: row[name] for name in names if name in row}) for line, row in records]
     for name, possible in points.items():
         is_boolean = all(cell.lower() in _BOOLEANS for cell in present[name])
+        if dates := _iso_dates(present[name]):
+            for _, row in typed:
+                if (cell := row.pop(name, None)) in dates:
+                    row[name] = dates[cell]
         for line, row in typed if is_boolean or possible else ():
             cell = row.pop(name, "-")
             if cell.lower() in _MISSING:
@@ -66,3 +82,12 @@ def _number(cell: str, point: str) -> int | float:
         .replace(",", ".")
     )
     return int(bare) if bare.lstrip("-").isdigit() else float(bare)
+
+
+def _iso_dates(cells: Sequence[str]) -> dict[str, str] | None:
+    """By cell. None unless they are all dates, and can be read in only one way."""
+    readings = []
+    for form in _DATE_FORMS:
+        with suppress(ValueError):
+            readings.append({cell: datetime.strptime(cell, form).date().isoformat() for cell in cells})
+    return readings[0] if readings and all(reading == readings[0] for reading in readings) else None

@@ -39,6 +39,8 @@ def rows(
 ) -> list[Row]:
     """With no `text_field`, the column named text is used, or else all of the row."""
     content = read_text(blob, limits)
+    if fenced := re.fullmatch(r"\s*```\w*(\n.*\n)```\s*", content, re.DOTALL):  # Pasted from a chat.
+        content = fenced[1]
     if media_type == "application/jsonl":
         written = typed = list(_json_records(content))
     else:

@@ -152,10 +152,13 @@ def _file(given: Submitted, staging: Staging, limits: Limits) -> Iterator[tuple[
     with located("file"):
         staged = given.file if isinstance(given.file, StagedFile) else staging.add(given.file)
         facts = _file_facts(staged, given.filename, limits)
+    if isinstance(clients_facts := given.metadata.get("_file"), dict):
+        facts = clients_facts | facts
     if facts["type"] in tables.TYPES:
-        for row in tables.rows(staged.path, facts["type"], limits, given.text_field, given.id_field):
+        rows = tables.rows(staged.path, facts["type"], limits, given.text_field, given.id_field)
+        for row in rows:
             row_id = row.id if row.id is not None or given.id is None else f"{given.id}#{row.number}"
-            values = row.values | given.metadata | {"_file": facts | {"row": row.number}}
+            values = row.values | given.metadata | {"_file": facts | {"row": row.number, "rows": len(rows)}}
             with naming(f"row {row.number}"):
                 check_metadata(values, limits)
             yield row_id, Body(given.title, row.text), values

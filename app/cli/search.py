@@ -1,0 +1,100 @@
+"""`crossfind search`."""
+
+import base64
+import json
+import os
+import shutil
+import textwrap
+from pathlib import Path
+from typing import Any
+
+import click
+
+from app.cli.options import option
+from app.cli.remote import Remote, print_json, printable, remote_flags, route
+from app.media.kinds import kind_of
+from index.errors import InvalidInput
+from index.records import MODALITIES
+
+_SHOWN_CHARACTERS = 300
+_MEDIA_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".webp", ".wav", ".mp3", ".m4a", ".flac", ".mp4")
+
+
+def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
+    """A word that names a picture, a recording or a video stands for it."""
+    query: dict[str, Any] = {}
+    text = []
+    for word in words:
+        path = Path(word)
+        is_file = os.path.isfile(word)  # noqa: PTH113 - Path raises on a sentence too long for a name.
+        if is_file and path.stat().st_size and (field := _field(path)):
+            query.setdefault(field, []).append(base64.b64encode(path.read_bytes()).decode())
+        elif "/" in word and " " not in word and word.lower().endswith(_MEDIA_SUFFIXES):
+            raise InvalidInput(f"{word} is missing, or is no picture, recording or video.")
+        else:
+            text.append(os.fsencode(word).decode(errors="replace"))
+    return query | {"text": " ".join(text) or None} if query else " ".join(text)
+
+
+def _field(path: Path) -> str | None:
+    family = kind_of(path).family
+    if family == "video":
+        from app.media import containers
+
+        return "video" if containers.tracks(path).has_video else "audio"
+    return family if family in ("image", "audio") else None
+
+
+def _clock(seconds: float) -> str:
+    minutes, second = divmod(int(seconds), 60)
+    return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
+
+
+def _place(span: dict[str, Any] | None) -> str:
+    if not span:
+        return ""
+    if "page" in span:
+        return f", page {span['page']}"
+    if "start_s" in span:
+        return f", {_clock(span['start_s'])} to {_clock(span['end_s'])}"
+    return f", characters {span['start']:,} to {span['end']:,}"
+
+
+def _show(number: int, hit: dict[str, Any]) -> None:
+    score = hit["score"] if hit["similarity"] is None else hit["similarity"]
+    name = click.style(printable(hit["id"]), bold=True)
+    click.echo(f"{number:2}. {score:.3f}  {name}  ({hit['modality']}{_place(hit['span'])})")
+    text = printable(": ".join(filter(None, (hit["title"], hit["text"]))))
+    text = text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
+    if text:
+        width = min(110, shutil.get_terminal_size().columns)
+        click.echo(textwrap.fill(text, width, initial_indent=" " * 4, subsequent_indent=" " * 4))
+
+
+@click.command()
+@click.argument("name")
+@click.argument("words", metavar="QUERY", nargs=-1, required=True)
+@option("--limit", type=click.IntRange(1), default=10)
+@option("--mode", type=click.Choice(["vector", "keyword", "hybrid"]), default="vector")
+@option(
+    "--modality", type=click.Choice(MODALITIES), multiple=True, help="Only hits of this kind. Repeatable."
+)
+@option("--filter", type=json.loads, metavar="JSON", help='As in {"_file.type": "application/pdf"}.')
+@option("--per-item", type=click.IntRange(1), help="The most hits from one item.")
+@option("--per-modality", type=click.IntRange(1), help="The most hits of one modality.")
+@option("--min-similarity", type=float, help="A floor on the cosine.")
+@option("--dimensions", type=int, help="Search and score at this size.")
+@remote_flags
+def search(
+    name: str, words: tuple[str, ...], url: str, api_key: str | None, as_json: bool, **fields: Any
+) -> None:
+    """Search a collection with words, or with a picture, a recording or a video."""
+    request = fields | {"query": _query(words), "modality": fields["modality"] or None}
+    reply = Remote(url, api_key).call("POST", route(name, "search"), request)
+    if as_json:
+        print_json(reply)
+        return
+    for number, hit in enumerate(reply["results"], 1):
+        _show(number, hit)
+    if not reply["results"]:
+        click.echo("No hits.")

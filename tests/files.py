@@ -1,0 +1,74 @@
+"""Makes files of the kinds that people keep."""
+
+import io
+
+import av
+import numpy as np
+import soundfile
+from PIL import Image
+
+from tests.servers import SAMPLES
+
+
+def photo(name="cat.jpg", size=(160, 120)):
+    return Image.open(SAMPLES / name).convert("RGB").resize(size)
+
+
+def saved(image, kind, **options):
+    file = io.BytesIO()
+    image.save(file, kind, **options)
+    return file.getvalue()
+
+
+def tones(*pitches, seconds=1.0, rate=16_000):
+    """One steady pitch after another."""
+    moments = np.arange(round(seconds * rate)) / rate
+    return np.concatenate([0.4 * np.sin(2 * np.pi * pitch * moments) for pitch in pitches]).astype(np.float32)
+
+
+def recording(samples, rate=16_000, kind="WAV", subtype=None):
+    file = io.BytesIO()
+    soundfile.write(file, samples, rate, subtype, format=kind)
+    return file.getvalue()
+
+
+def clip(container, pictures=(), samples=None, *, video="libx264", audio="aac", rotation=0):
+    """Each picture shows for one second. `samples` are at 48 kHz."""
+    file = io.BytesIO()
+    with av.open(file, "w", container) as output:
+        seen = output.add_stream(video, 4) if pictures else None
+        heard = output.add_stream(audio, 48_000, layout="mono") if samples is not None else None
+        if seen:
+            seen.width, seen.height = pictures[0].size
+            if rotation:
+                seen.set_display_rotation(rotation)
+            for picture in pictures:
+                for _ in range(4):
+                    output.mux(seen.encode(av.VideoFrame.from_image(picture)))
+            output.mux(seen.encode())
+        if heard:
+            frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 48_000, 0
+            output.mux(heard.encode(frame))
+            output.mux(heard.encode())
+    return file.getvalue()
+
+
+def text_pdf(*pages):
+    objects = [b"<</Type/Catalog/Pages 2 0 R>>", b"", b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>"]
+    for text in pages:
+        content = b"BT /F1 12 Tf 40 700 Td (%s) Tj ET" % text.encode()
+        objects.append(b"<</Length %d>>stream\n%s\nendstream" % (len(content), content))
+        objects.append(
+            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F1 3 0 R>>>>/Contents %d 0 R>>"
+            % len(objects)
+        )
+    kids = b" ".join(b"%d 0 R" % number for number in range(5, len(objects) + 1, 2))
+    objects[1] = b"<</Type/Pages/Kids[%s]/Count %d>>" % (kids, len(pages))
+    body, places = b"%PDF-1.4\n", b""
+    for number, content in enumerate(objects, 1):
+        places += b"%010d 00000 n \n" % len(body)
+        body += b"%d 0 obj\n%s\nendobj\n" % (number, content)
+    size = len(objects) + 1
+    table = b"xref\n0 %d\n0000000000 65535 f \n%s" % (size, places)
+    return body + table + b"trailer<</Size %d/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF" % (size, len(body))
