@@ -77,6 +77,18 @@ def _bind_context(inner: Any) -> None:
         library.axclrtSetCurrentContext(inner._thread_context[0])
 
 
+def _bind_context_at_exit() -> bool:
+    """axengine stops the NPU from the main thread, which has no context unless it is given this thread's."""
+    runtime = sys.modules.get("axengine._axclrt")
+    if runtime is None or not getattr(runtime, "_is_axclrt_engine_initialized", False):
+        return False
+    context = runtime.axclrt_cffi.new("axclrtContext *")
+    if runtime.axclrt_lib.axclrtGetCurrentContext(context) != 0:
+        return False
+    atexit.register(runtime.axclrt_lib.axclrtSetCurrentContext, context[0])
+    return True
+
+
 class Card:
     def __init__(self, index: int | None = None) -> None:
         self._axengine = import_axengine()
@@ -86,6 +98,7 @@ class Card:
         self._turns = Turns()
         self._sessions: dict[Path, Any] = {}
         self._closed = False
+        self._binds_at_exit = False
         self.name = "axcl" if self._index == 0 else f"axcl:{self._index}"
         atexit.register(self.close)
 
@@ -144,6 +157,8 @@ class Card:
                     return self._sessions[path]
                 except Exception as error:
                     cause = str(error).rstrip(".")
+                finally:  # A load that fails may have started the NPU too.
+                    self._binds_at_exit = self._binds_at_exit or _bind_context_at_exit()
                 gc.collect()
             if any(sign in cause for sign in _NO_CARD):
                 raise CardAbsent(f"Card {self._index} was not found ({cause}). Check lspci and axcl-smi.")
