@@ -153,7 +153,7 @@ def main() -> None:
         # The server finds the stand-in ahead of any real axengine.
         shutil.copyfile(STAND_IN, folder / "axengine.py")
         os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [name, os.environ.get("PYTHONPATH")]))
-        with serving("--device", "axcl", "--assets", name) as port, closing(Client(port)) as client:
+        with serving("--device", "axcl", "--assets", name) as server, closing(Client(server.port)) as client:
             rows = [measure(client, folder, stream) for stream in streams]
     print(f"{hardware.describe()}.")
     print("A simulation: the card sleeps for its published times, and PCIe transfers take none.")

@@ -154,7 +154,9 @@ def main() -> None:
     arguments = parser.parse_args()
     rows = []
     with ExitStack() as stack:
-        client = Client(arguments.port or stack.enter_context(serving("--precision", arguments.precision)))
+        client = Client(
+            arguments.port or stack.enter_context(serving("--precision", arguments.precision)).port
+        )
         for name in arguments.only:
             client.connect()
             rows += [[label, f"{score:.4f}"] for label, score in SETS[name](client, arguments.data)]

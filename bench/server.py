@@ -1,18 +1,19 @@
 """Runs `crossfind serve` on a free loopback port, with an empty data folder."""
 
 import http.client
-import json
 import os
 import socket
 import subprocess
 import sys
-import sysconfig
 import tempfile
 import time
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
+
+import msgspec
 
 HOST = "127.0.0.1"
 _START_SECONDS = 1800  # A first start downloads the model.
@@ -25,13 +26,13 @@ class Client:
         self._connection = http.client.HTTPConnection(HOST, port, timeout=600)
 
     def call(self, path: str, body: object = None) -> Any:
-        method, data = ("GET", None) if body is None else ("POST", json.dumps(body).encode())
+        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
         self._connection.request(method, path, data, {"Content-Type": "application/json"})
         reply = self._connection.getresponse()
         content = reply.read()
-        if reply.status != 200:
+        if reply.status not in (200, 202):
             raise http.client.HTTPException(f"{path} gave {reply.status}: {content.decode()}")
-        return json.loads(content)
+        return msgspec.json.decode(content)
 
     def connect(self) -> None:
         """Opens the connection ahead of a timed call; the server drops those that sit idle."""
@@ -42,38 +43,65 @@ class Client:
         self._connection.close()
 
 
+@dataclass(frozen=True)
+class Server:
+    port: int
+    process: subprocess.Popen[bytes]
+    data: Path
+
+    def memory(self, measure: str = "VmRSS") -> int:
+        return memory_of(self.process.pid, measure)
+
+    def disk(self) -> int:
+        return sum(path.stat().st_size for path in self.data.rglob("*") if path.is_file())
+
+
+def memory_of(pid: int, measure: str = "VmRSS") -> int:
+    """In bytes, from Linux: VmRSS is resident now, RssAnon leaves mapped files out, and VmHWM is the peak."""
+    return int(Path(f"/proc/{pid}/status").read_text().partition(f"{measure}:")[2].split()[0]) << 10
+
+
+def free_port() -> int:
+    with socket.create_server((HOST, 0)) as probe:
+        return probe.getsockname()[1]
+
+
 @contextmanager
-def serving(*flags: str) -> Iterator[int]:
-    """Yields the port once the server is healthy."""
-    with socket.socket() as probe:
-        probe.bind((HOST, 0))
-        port = probe.getsockname()[1]
-    crossfind = Path(sysconfig.get_path("scripts")) / "crossfind"
+def running(command: Sequence[object], port: int, health: str) -> Iterator[subprocess.Popen[bytes]]:
+    """Yields a server's process once it answers at `health`."""
     # The caller's own settings, such as a key, must not change what is measured.
     environment = {name: value for name, value in os.environ.items() if not name.startswith("CROSSFIND_")}
-    with tempfile.TemporaryDirectory() as folder, tempfile.TemporaryFile() as log:
-        command = [str(crossfind), "serve", "--port", str(port), "--data", folder, *flags]
-        process = subprocess.Popen(command, env=environment, stdout=log, stderr=log)
+    with tempfile.TemporaryFile() as log:
+        process = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
         try:
-            if not _becomes_healthy(process, port):
+            if not _becomes_healthy(process, port, health):
                 log.seek(0)
-                sys.exit(f"crossfind did not start:\n{log.read().decode(errors='replace')}")
-            yield port
+                sys.exit(f"{command[0]} did not start:\n{log.read().decode(errors='replace')}")
+            yield process
         finally:
             process.terminate()
             try:
-                process.wait(30)
+                process.wait(120)
             except subprocess.TimeoutExpired:
                 process.kill()
                 process.wait()
 
 
-def _becomes_healthy(process: subprocess.Popen[bytes], port: int) -> bool:
+@contextmanager
+def serving(*flags: str, data: Path | None = None) -> Iterator[Server]:
+    with tempfile.TemporaryDirectory() as folder:
+        port, data = free_port(), data or Path(folder)
+        command = [sys.executable, "-m", "app", "serve", "--port", port, "--data", data, *flags]
+        with running(command, port, "/health") as process:
+            yield Server(port, process, data)
+
+
+def _becomes_healthy(process: subprocess.Popen[bytes], port: int, health: str) -> bool:
     deadline = time.monotonic() + _START_SECONDS
     while process.poll() is None and time.monotonic() < deadline:
         try:
             with closing(Client(port)) as client:
-                client.call("/health")
+                client.call(health)
             return True
         except (OSError, http.client.HTTPException):
             time.sleep(0.02)

@@ -187,7 +187,7 @@ def finish(db: Connection, job: Job, status: Status, error: str | None = None) -
     return held
 
 
-def _pending_for(db: Connection, collection: str, item_id: str) -> list[tuple[int, int, str]]:
+def pending_for(db: Connection, collection: str, item_id: str) -> list[tuple[int, int, str]]:
     sql = (
         "SELECT job, position, metadata FROM job_items WHERE collection = ? AND id = ? AND state = 'pending'"
     )
@@ -198,13 +198,13 @@ def supersede(db: Connection, collection: str, ids: Iterable[str]) -> list[str]:
     """A later write or delete beats a job. Returns the hashes of the originals that its entries held."""
     if not scalar(db, "SELECT 1 FROM job_items WHERE collection = ? AND state = 'pending'", collection):
         return []
-    entries = [entry for item_id in ids for entry in _pending_for(db, collection, item_id)]
+    entries = [entry for item_id in ids for entry in pending_for(db, collection, item_id)]
     return [sha256 for job, position, _ in entries for sha256 in settle(db, job, position, "superseded")]
 
 
 def patch_pending(db: Connection, collection: str, item_id: str, patch: Metadata) -> None:
     """A later patch holds for the content that a job has yet to store, too."""
-    for job, position, values in _pending_for(db, collection, item_id):
+    for job, position, values in pending_for(db, collection, item_id):
         patched = as_json(metadata.merged(msgspec.json.decode(values), patch))
         db.execute(
             "UPDATE job_items SET metadata = ? WHERE job = ? AND position = ?", (patched, job, position)

@@ -1,6 +1,7 @@
 """BM25 through FTS5. Each collection has its own table, and so its own word statistics."""
 
 import re
+import sqlite3
 import unicodedata
 from collections.abc import Iterable, Iterator
 
@@ -102,7 +103,7 @@ def create_table(db: Connection, collection: int) -> None:
 
 
 def drop_table(db: Connection, collection: int) -> None:
-    db.execute(f"DROP TABLE {table(collection)}")
+    db.execute(f"DROP TABLE IF EXISTS {table(collection)}")
 
 
 def add(db: Connection, collection: int, rows: Iterable[tuple[int, str, str]]) -> None:
@@ -120,6 +121,15 @@ def remove(db: Connection, collection: int, labels: Ints) -> None:
 def scrub(db: Connection, collection: int) -> None:
     """FTS5 keeps the words of deleted rows until its segments merge."""
     db.execute(f"INSERT INTO {table(collection)} ({table(collection)}) VALUES ('optimize')")
+
+
+def is_sound(db: Connection, collection: int, labels: set[int]) -> bool:
+    name = table(collection)
+    try:
+        db.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
+        return {label for (label,) in db.execute(f"SELECT rowid FROM {name}")} == labels
+    except sqlite3.DatabaseError:
+        return False
 
 
 def ranked(

@@ -113,3 +113,8 @@ class Item:
     source: Source = field(default_factory=Source)
     parts: list[Part] | None = None  # In a write, None keeps the stored parts; in a read, not asked for.
     part_count: int = 0
+
+    @property
+    def heading(self) -> str:
+        """What keywords find every one of its parts by."""
+        return " ".join(filter(None, (self.title, self.source.filename)))

@@ -2,6 +2,7 @@
 
 import secrets
 import shutil
+import sqlite3
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -83,8 +84,10 @@ class Change:
 
 
 class Store:
-    def __init__(self, folder: Path, index_memory: int = 1 << 30) -> None:
+    def __init__(self, folder: Path, index_memory: int = 1 << 30, *, upkeep: bool = True) -> None:
+        """Without `upkeep` nothing is cleared away, as the database may be in no state to say what is wanted."""
         self.folder = folder
+        self._upkeep = upkeep
         self._lock = claim(folder)
         self.originals = Originals(folder / "media", on_unpin=lambda: self._scrubber.poke())
         try:
@@ -96,15 +99,24 @@ class Store:
         self._rosters = Rosters()
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_by_key)
         self._scrubber = Chore("Scrubbing", self.scrub)
-        self._clear_leftovers()
-        self.signing_secret = self._secret("media_urls")
+        if not upkeep:
+            self._scrubber.stop()
+            return
+        try:
+            self._clear_leftovers()
+            self.signing_secret = self._secret("media_urls")
+        except sqlite3.DatabaseError as error:
+            self._upkeep = False
+            self.close()
+            raise SetupError(f"Cannot read {self.database.path}: {error}. Restore a backup.") from error
         self._scrubber.poke()
 
     def close(self) -> None:
         self._scrubber.stop()
         self.graphs.close()
         with suppress(DiskFull):
-            self.scrub()
+            if self._upkeep:
+                self.scrub()
         self.database.close()
         self._lock.release()
 

@@ -62,6 +62,8 @@ class Edit:
                 and before.digest == item.digest
                 and (item.parts is None or before.source == item.source)
             ):
+                # So that adding a file again brings back an original that was lost.
+                self.wanted_originals.update(m.sha256 for m in before.source.media if before.source.kept)
                 unchanged = same_metadata(before.metadata, item.metadata)
                 if not unchanged:
                     self.set_metadata(keys[item.id], item.metadata)
@@ -132,7 +134,6 @@ class Edit:
             rows["items"].append((key, self._collection, item.id, item.digest, len(item.parts), *described))
             rows["fields"] += self._field_rows(key, item.metadata)
             rows["originals"] += [(medium.sha256, key) for medium in source.media if source.kept]
-            heading = " ".join(filter(None, (item.title, source.filename)))
             for number, part in enumerate(item.parts):
                 modality = MODALITIES.index(part.modality)
                 is_whole_text = len(item.parts) == 1 and part.span is None and part.text == item.text
@@ -143,7 +144,7 @@ class Edit:
                 )
                 rows["parts"].append((label, self._collection, key, number, modality, *located))
                 rows["vectors"].append((label, part.vector.astype("<f4", copy=False).tobytes()))
-                searchable.append((label, heading, part.text or ""))
+                searchable.append((label, item.heading, part.text or ""))
                 self.added_parts.append((label, key, modality))
                 label += 1
         for table, values in rows.items():

@@ -4,6 +4,11 @@ from app.cli.main import main
 from app.embed import loading
 from tests.fakes import FakeEmbedder
 
-if __name__ == "__main__":
+
+def run():
     loading.load_embedder = lambda options: FakeEmbedder()
     main()
+
+
+if __name__ == "__main__":
+    run()

@@ -106,8 +106,8 @@ class ThreadServer(Client):
             self.store.close()
 
 
-def crossfind(*arguments, fake=True):
-    return [sys.executable, "-m", "tests.fake_crossfind" if fake else "app", *map(str, arguments)]
+def crossfind(*arguments, fake=True, module=None):
+    return [sys.executable, "-m", module or ("tests.fake_crossfind" if fake else "app"), *map(str, arguments)]
 
 
 def run(*arguments, fake=True, env=None):
@@ -119,12 +119,15 @@ def run(*arguments, fake=True, env=None):
 class ProcessServer(Client):
     """`crossfind serve`, which can be signalled and killed. `wrapper` is a command to run it under."""
 
-    def __init__(self, data, *flags, fake=True, key=None, env=None, wrapper=()):
+    def __init__(self, data, *flags, fake=True, key=None, env=None, wrapper=(), module=None):
         self.data = data
         port = free_port()
         super().__init__(f"http://127.0.0.1:{port}", key)
         self._log = tempfile.TemporaryFile("a+")  # noqa: SIM115
-        command = [*wrapper, *crossfind("serve", "--data", data, "--port", port, *flags, fake=fake)]
+        command = [
+            *wrapper,
+            *crossfind("serve", "--data", data, "--port", port, *flags, fake=fake, module=module),
+        ]
         self.process = subprocess.Popen(
             command, cwd=ROOT, env=os.environ | (env or {}), stdout=self._log, stderr=self._log
         )

@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 
-from app.cli.folders import Walk, id_of, sha256_of, walk
+from app.cli.folders import Walk, id_of, walk
 from app.cli.inventory import Held, Inventory, is_current
 from app.cli.options import option
 from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
 from app.cli.uploading import Upload, Uploader
+from index.durable import sha256_of
 from index.errors import CrossfindError
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")

@@ -1,6 +1,5 @@
 """Finds the files under the paths that a user names."""
 
-import hashlib
 import os
 from collections.abc import Iterable
 from dataclasses import dataclass, field
@@ -13,11 +12,6 @@ _CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
 def id_of(path: Path) -> str:
     """A name that is not UTF-8 keeps its bytes, as escapes."""
     return os.fsencode(path).decode(errors="backslashreplace")
-
-
-def sha256_of(path: Path) -> str:
-    with path.open("rb") as file:
-        return hashlib.file_digest(file, "sha256").hexdigest()
 
 
 @dataclass

@@ -12,6 +12,7 @@ from app.cli.doctor import doctor
 from app.cli.export_axcl import export_axcl
 from app.cli.search import search
 from app.cli.serve import serve
+from app.cli.upkeep import backup, check, restore
 from index.errors import CrossfindError
 
 
@@ -24,7 +25,7 @@ def crossfind() -> None:
     """
 
 
-for command in (serve, add, search, collections, export, doctor, export_axcl):
+for command in (serve, add, search, collections, export, backup, restore, check, doctor, export_axcl):
     crossfind.add_command(command)
 
 

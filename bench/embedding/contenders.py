@@ -81,8 +81,8 @@ class Peer:
 
 @contextmanager
 def crossfind(precision: str) -> Iterator[Contender]:
-    with serving("--device", "cpu", "--precision", precision) as port:
-        yield Crossfind(port)
+    with serving("--device", "cpu", "--precision", precision) as server:
+        yield Crossfind(server.port)
 
 
 @contextmanager

@@ -7,10 +7,13 @@ from typing import Any
 
 from litestar import Response, get
 from litestar.params import FromPath
+from litestar.response import Stream
 
 from app.api import errors, openapi
-from app.api.context import Call, context
+from app.api.context import Call, context, may_write
+from app.api.streams import streamed
 from app.threads import TRANSFERS
+from index.backups import backup_blocks
 from index.errors import NotFound
 from index.resources import bundled
 
@@ -67,6 +70,13 @@ async def metrics(request: Call) -> Response[bytes]:
     )
 
 
+@get("/backup", guards=[may_write], opt={"media_type": "application/x-tar"})
+async def backup(request: Call) -> Stream:
+    """One consistent snapshot of all that is stored, for `crossfind restore`. Needs the key that can write."""
+    headers = {"content-disposition": 'attachment; filename="crossfind-backup.tar"'}
+    return await streamed(backup_blocks(context(request).service.store), "application/x-tar", headers)
+
+
 @get("/schema/openapi.json")
 async def schema(request: Call) -> dict[str, Any]:
     """This schema."""
@@ -88,4 +98,4 @@ async def static(name: FromPath[str]) -> Response[bytes]:
     return _web_file(name)
 
 
-ROUTES = (health, metrics, schema, schema_viewer, page, static)
+ROUTES = (health, metrics, backup, schema, schema_viewer, page, static)

@@ -1,0 +1,77 @@
+"""`crossfind backup`, `restore` and `check`."""
+
+from dataclasses import asdict
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+import click
+import msgspec
+
+from app.cli.options import FILE, data_flag, json_flag, option
+from app.cli.remote import Remote, print_json, printable, remote_flags
+from index import durable
+from index.errors import CrossfindError
+
+if TYPE_CHECKING:
+    from index.backups import Manifest
+
+
+def _contents(manifest: "Manifest") -> str:
+    items = sum(manifest.collections.values())
+    return f"{items:,} items in {len(manifest.collections)} collections, with {manifest.media:,} media files"
+
+
+@click.command()
+@click.argument("file", type=FILE)
+@remote_flags
+def backup(file: Path, url: str, api_key: str | None, as_json: bool) -> None:
+    """Write all that a running server holds to one file, and verify it."""
+    from index import backups
+
+    with durable.replacing(file) as unfinished:
+        with unfinished.open("wb") as output:
+            size = Remote(url, api_key).download("/backup", output)
+        manifest = backups.verify(unfinished)
+    if as_json:
+        print_json({"file": str(file), "bytes": size} | msgspec.structs.asdict(manifest))
+    else:
+        click.echo(f"Wrote {_contents(manifest)}, to {file}.")
+
+
+@click.command()
+@click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
+@data_flag
+@click.option("--force", is_flag=True, help="Move the folder's present data aside.")
+def restore(file: Path, data: Path, force: bool) -> None:
+    """Verify a backup, and unpack it into a data folder that no server is using."""
+    from index import backups
+
+    manifest, aside = backups.restore(file, data.expanduser(), force=force)
+    click.echo(f"Restored {_contents(manifest)}, to {data}.")
+    if aside:
+        click.echo(f"The earlier data are in {aside}. Delete that folder once you are sure.")
+
+
+@click.command()
+@data_flag
+@option("--repair", is_flag=True, help="Mend what can be mended.")
+@json_flag
+def check(data: Path, repair: bool, as_json: bool) -> None:
+    """Verify the database, media and graphs of a data folder that no server is using."""
+    from app.retrieval import repairing
+
+    findings = []
+    for finding in repairing.check(data.expanduser(), repair=repair):
+        findings.append(finding)
+        if not as_json:
+            click.echo(printable(f"{finding.problem} {finding.repair or ''}"))
+    left = [finding for finding in findings if finding.remains]
+    if as_json:
+        print_json({"ok": not left, "problems": list(map(asdict, findings))})
+    elif not left:
+        click.echo("The database, media and graphs are sound.")
+    if left:
+        can_mend = not repair and any(finding.repairable for finding in left)
+        raise CrossfindError(
+            f"Problems left: {len(left)}. {'Run this with --repair.' if can_mend else 'See above.'}"
+        )
