@@ -7,7 +7,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing, contextmanager
 from dataclasses import dataclass
 from pathlib import Path
@@ -25,14 +25,19 @@ class Client:
     def __init__(self, port: int) -> None:
         self._connection = http.client.HTTPConnection(HOST, port, timeout=600)
 
-    def call(self, path: str, body: object = None) -> Any:
-        method, data = ("GET", None) if body is None else ("POST", msgspec.json.encode(body))
+    def call(self, path: str, body: object = None, method: str = "POST") -> Any:
+        """Bytes in the body go as base64."""
+        method, data = ("GET", None) if body is None else (method, msgspec.json.encode(body))
         self._connection.request(method, path, data, {"Content-Type": "application/json"})
         reply = self._connection.getresponse()
         content = reply.read()
-        if reply.status not in (200, 202):
+        if reply.status >= 300:
             raise http.client.HTTPException(f"{path} gave {reply.status}: {content.decode()}")
         return msgspec.json.decode(content)
+
+    def wait_until(self, path: str, condition: Callable[[Any], bool]) -> None:
+        while not condition(self.call(path)):
+            time.sleep(0.2)
 
     def connect(self) -> None:
         """Opens the connection ahead of a timed call; the server drops those that sit idle."""

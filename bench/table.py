@@ -1,6 +1,13 @@
-"""Prints results as Markdown."""
+"""Takes times, and prints results as Markdown."""
 
-from collections.abc import Sequence
+import time
+from collections.abc import Callable, Sequence
+
+
+def timed(call: Callable[..., object], *arguments: object) -> float:
+    start = time.perf_counter()
+    call(*arguments)
+    return time.perf_counter() - start
 
 
 def markdown(header: Sequence[str], rows: Sequence[Sequence[str]]) -> str:

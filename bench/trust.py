@@ -9,7 +9,7 @@ import tempfile
 import threading
 import time
 from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
 from pathlib import Path
@@ -20,7 +20,7 @@ import soundfile
 
 from bench import hardware
 from bench.server import Client, serving
-from bench.table import markdown, megabytes, milliseconds
+from bench.table import markdown, megabytes, milliseconds, timed
 
 Rows = Iterator[tuple[str, str]]
 CLIENTS = 64
@@ -32,12 +32,6 @@ def _vectors(data: Path) -> np.ndarray:
 
 def _lines(path: Path) -> list[str]:
     return [json.loads(line)["text"] for line in path.read_bytes().splitlines()]
-
-
-def _timed(call: Callable[..., object], *arguments: object) -> float:
-    start = time.perf_counter()
-    call(*arguments)
-    return time.perf_counter() - start
 
 
 def crashes(arguments: argparse.Namespace) -> Rows:
@@ -122,9 +116,9 @@ def ingest(arguments: argparse.Namespace) -> Rows:
             for query in queries[:60]:
                 time.sleep(0.1)
                 searches.append(
-                    _timed(client.call, "/collections/c/search", {"query": f"{query} {len(state)}"})
+                    timed(client.call, "/collections/c/search", {"query": f"{query} {len(state)}"})
                 )
-                healths.append(_timed(client.call, "/health"))
+                healths.append(timed(client.call, "/health"))
             yield f"Text search, p95, {state}", f"{milliseconds(np.percentile(searches, 95))} ms"
             yield f"/health, p95, {state}", f"{milliseconds(np.percentile(healths, 95))} ms"
             client.call("/collections/c/add?wait=false", {"items": photos[1:]})
@@ -143,7 +137,7 @@ def scaling(arguments: argparse.Namespace) -> Rows:
     with serving() as server, closing(Client(server.port)) as client:
 
         def cut_to(tokens: int, start: int = 0) -> float:
-            return _timed(
+            return timed(
                 client.call, "/v1/embeddings", {"input": words[start:], "truncate_prompt_tokens": tokens}
             )
 
@@ -158,7 +152,7 @@ def scaling(arguments: argparse.Namespace) -> Rows:
             "A recording, 110 s against 11 s": [{"audio": wav(seconds)} for seconds in (1, 11, 110)],
         }.items():
             client.call("/collections/c/add", {"items": [warm_up]})
-            small, large = (_timed(client.call, "/collections/c/add", {"items": [item]}) for item in items)
+            small, large = (timed(client.call, "/collections/c/add", {"items": [item]}) for item in items)
             yield f"{label}: time", f"{large / small:.1f}x"
 
 

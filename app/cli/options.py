@@ -63,7 +63,10 @@ model_flags = together(
     option("--device", default="auto", help="auto, cpu, axcl or axcl:N."),
     option("--assets", type=FOLDER, help="A compiled card bundle."),
     option(
-        "--precision", type=click.Choice(["auto", "float32"]), default="auto", help="Of the CPU's arithmetic."
+        "--precision",
+        type=click.Choice(["auto", "float32", "int8"]),
+        default="auto",
+        help="Of the CPU's arithmetic.",
     ),
     option("--text-only", is_flag=True, help="Load no vision or audio tower."),
 )

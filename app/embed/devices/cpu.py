@@ -8,6 +8,7 @@ from typing import Any
 
 import onnxruntime
 
+from app import memory
 from app.embed.devices.runner import Feed
 from app.embed.embedder import Lane
 from app.threads import yield_to_queries
@@ -35,6 +36,7 @@ class CpuRunner:
                     1, initializer=yield_to_queries if self._background else None
                 ) as maker:
                     self._session = maker.submit(self._open).result()
+                memory.trim()
 
     def _open(self) -> Any:
         options = onnxruntime.SessionOptions()

@@ -4,7 +4,9 @@ import hashlib
 import json
 import logging
 import math
+import mmap
 from pathlib import Path
+from typing import cast
 
 import numpy as np
 from numpy.typing import NDArray
@@ -56,7 +58,10 @@ class TokenTable:
         self.stored = np.memmap(path, stored_type, "r", offset, (spec.VOCABULARY, spec.WIDTH))
 
     def rows(self, ids: Ints) -> Floats:
-        return _widened(self.stored[ids]) * np.float32(math.sqrt(spec.WIDTH))
+        rows = _widened(self.stored[ids]) * np.float32(math.sqrt(spec.WIDTH))
+        # Each row maps its neighbours in too, and soon the whole table would count as ours. It stays cached.
+        cast(mmap.mmap, self.stored.base).madvise(mmap.MADV_DONTNEED)
+        return rows
 
 
 class Checkpoint:

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
+from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
@@ -12,7 +13,7 @@ import numpy as np
 
 from app.embed.devices.cpu import CpuRunner
 from app.embed.embedder import Lane
-from app.embed.gemma import mel, patches, spec
+from app.embed.gemma import mel, patches, precision, spec
 from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.embedder import Choice, Parts
 from app.embed.gemma.graph_cache import cached_graph
@@ -21,7 +22,7 @@ from app.embed.options import ModelOptions
 from index.vectors import Floats, Ints
 
 _WINDOW = 512
-_LOCAL_TILE, _GLOBAL_TILE = 128, 256
+_LOCAL_TILE, _GLOBAL_TILE = 128, 512
 
 # A token of sound depends on the 181 before it, so a long sound can run in pieces with the same result.
 _AUDIO_LEAD_IN, _AUDIO_PIECE = 16 * mel.BLOCK, 96 * mel.BLOCK
@@ -36,14 +37,21 @@ def _tiles(bounds: Sequence[int], size: int, window: int) -> Ints:
     return np.array(tiles)
 
 
+@dataclass(frozen=True)
+class GraphSource:
+    precision: str
+    path: Callable[[], Path]  # Builds the graph if need be.
+
+
 class CpuText:
     device = "cpu"
     max_tokens = spec.MAX_TOKENS
 
-    def __init__(self, graph: Callable[[], Path], threads: int) -> None:
+    def __init__(self, graph: GraphSource, threads: int) -> None:
+        self._precision = graph.precision
         # A batch that has the machine to itself takes every core. Otherwise each takes one, which wastes less.
-        self.shared = CpuRunner(graph, threads, background=False)
-        self._single = CpuRunner(graph, 1, background=True) if threads > 1 else self.shared
+        self.shared = CpuRunner(graph.path, threads, background=False)
+        self._single = CpuRunner(graph.path, 1, background=True) if threads > 1 else self.shared
 
     def run(self, given: Sequence[Floats], lane: Lane) -> Floats:
         lengths = [len(rows) for rows in given]
@@ -59,14 +67,15 @@ class CpuText:
         return np.stack([outputs[start:end].mean(axis=0) for start, end in pairwise(bounds)])
 
     def status(self) -> dict[str, Any]:
-        return {"loaded": self.shared.loaded or self._single.loaded}
+        return {"precision": self._precision, "loaded": self.shared.loaded or self._single.loaded}
 
 
 class _MediaTower:
     device = "cpu"
 
-    def __init__(self, graph: Callable[[], Path], threads: int) -> None:
-        self._runner = CpuRunner(graph, threads, background=True)
+    def __init__(self, graph: GraphSource, threads: int) -> None:
+        self._runner = CpuRunner(graph.path, threads, background=True)
+        self._precision = graph.precision
         self._bulk_turn = threading.Lock()
 
     def _turn(self, lane: Lane) -> AbstractContextManager[object]:
@@ -79,13 +88,13 @@ class _MediaTower:
         return tokens
 
     def status(self) -> dict[str, Any]:
-        return {"loaded": self._runner.loaded}
+        return {"precision": self._precision, "loaded": self._runner.loaded}
 
 
 class CpuVision(_MediaTower):
     max_tokens = max(IMAGE_BUDGETS)
 
-    def __init__(self, graph: Callable[[], Path], threads: int, checkpoint: Checkpoint) -> None:
+    def __init__(self, graph: GraphSource, threads: int, checkpoint: Checkpoint) -> None:
         super().__init__(graph, threads)
         self._position_table = cache(partial(checkpoint.position_table, self.max_tokens * patches.POOL))
 
@@ -108,8 +117,9 @@ class CpuAudio(_MediaTower):
 
 
 def cpu_parts(checkpoint: Checkpoint, options: ModelOptions) -> Parts:
-    def graph(tower: str) -> Callable[[], Path]:
-        return partial(cached_graph, options.cache, checkpoint, tower)
+    def graph(tower: str) -> GraphSource:
+        chosen = precision.chosen(options.precision, tower)
+        return GraphSource(chosen, partial(cached_graph, options.cache, checkpoint, tower, chosen))
 
     return Parts(
         checkpoint.name,

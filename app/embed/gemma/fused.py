@@ -6,6 +6,7 @@ import numpy as np
 from onnx import TensorProto, helper
 
 from app.embed.gemma.graph import Graph, Heads, Operand, Tensor, declared, ints
+from app.embed.gemma.int8 import Int8Linear
 from app.embed.gemma.spec import NORM_EPSILON
 from index.vectors import Floats
 
@@ -16,6 +17,15 @@ class FusedGraph(Graph):
     """Every token attends to every other."""
 
     opsets = {"": 23, "com.microsoft": 1}  # noqa: RUF012
+
+    def __init__(self, path: Path, precision: str) -> None:
+        super().__init__(path)
+        self._int8 = Int8Linear(self) if precision == "int8" else None
+
+    def linear(self, x: Tensor, weight: Floats, *, normed: bool = False) -> Tensor:
+        if self._int8 and not self.delicate:
+            return self._int8(x, weight, normed=normed)
+        return super().linear(x, weight)
 
     def rms_norm(self, x: Tensor, weight: Floats) -> Tensor:
         return self.op("RMSNormalization", x, weight, epsilon=NORM_EPSILON)
@@ -49,8 +59,8 @@ class PackedGraph(FusedGraph):
     sequence's result does not depend on its neighbours, and a windowed layer pays only for its band.
     """
 
-    def __init__(self, path: Path) -> None:
-        super().__init__(path)
+    def __init__(self, path: Path, precision: str) -> None:
+        super().__init__(path, precision)
         self._local_tiles = self.input("local_tiles", ["local", 4], np.int64)
         self._global_tiles = self.input("global_tiles", ["global", 4], np.int64)
 

@@ -47,6 +47,7 @@ class Graph(ABC):
 
     def __init__(self, path: Path) -> None:
         self.nodes: list[onnx.NodeProto] = []
+        self.delicate = False  # While set, linear layers keep their full precision.
         self._path = path
         self._weights = path.with_suffix(".weights")
         self._weights.write_bytes(b"")
@@ -106,8 +107,8 @@ class Graph(ABC):
     def slice(self, x: Tensor, axis: int, start: int, end: int) -> Tensor:
         return self.op("Slice", x, ints(start), ints(end), ints(axis))
 
-    def linear(self, x: Tensor, weight: Floats) -> Tensor:
-        """`weight` is [outputs, inputs], as in the checkpoint."""
+    def linear(self, x: Tensor, weight: Floats, *, normed: bool = False) -> Tensor:
+        """`weight` is [outputs, inputs]. `normed` says that a norm follows, so a token's scale may be off."""
         return self.op("MatMul", x, weight.T)
 
     def silu(self, x: Tensor) -> Tensor:

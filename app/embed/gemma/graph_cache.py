@@ -18,6 +18,7 @@ _DEFINITIONS = (
     "cpu_graphs",
     "fused",
     "graph",
+    "int8",
     "mel",
     "rope",
     "spec",
@@ -33,15 +34,15 @@ def _definitions_digest() -> str:
     return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
 
 
-def cached_graph(cache: Path, checkpoint: Checkpoint, tower: str) -> Path:
+def cached_graph(cache: Path, checkpoint: Checkpoint, tower: str, precision: str) -> Path:
     home = cache / "graphs" / checkpoint.fingerprint[:16]
-    folder = home / f"{tower}-{_definitions_digest()}"
+    folder = home / f"{tower}-{precision}-{_definitions_digest()}"
     if not _is_whole(folder):
         try:
             home.mkdir(parents=True, exist_ok=True)
             with FileLock(home / f"{tower}.lock"):
                 if not _is_whole(folder):
-                    _build(checkpoint, tower, folder)
+                    _build(checkpoint, tower, precision, folder)
         except OSError as error:
             raise SetupError(
                 f"Cannot write the {tower} graph to the cache folder ({error.strerror}). "
@@ -61,15 +62,15 @@ def _is_whole(folder: Path) -> bool:
         return False
 
 
-def _build(checkpoint: Checkpoint, tower: str, folder: Path) -> None:
+def _build(checkpoint: Checkpoint, tower: str, precision: str, folder: Path) -> None:
     from app.embed.gemma.cpu_graphs import WRITERS  # A warm start need not import onnx.
 
-    log.info("Writing the %s graph; this happens once", tower)
-    for stale in folder.parent.glob(f"{tower}-*"):
+    log.info("Writing the %s graph in %s; this happens once", tower, precision)
+    for stale in folder.parent.glob(f"{tower}-{precision}-*"):
         shutil.rmtree(stale)
-    unfinished = folder.with_name(f"{tower}-unfinished")
+    unfinished = folder.with_name(f"{tower}-{precision}-unfinished")
     unfinished.mkdir()
-    WRITERS[tower](checkpoint, unfinished / "graph.onnx")
+    WRITERS[tower](checkpoint, unfinished / "graph.onnx", precision)
     (unfinished / "sizes").write_text(_sizes(unfinished))
     for file in unfinished.iterdir():
         durable.sync(file)

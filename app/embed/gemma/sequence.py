@@ -9,6 +9,7 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
+from app import memory
 from app.embed.embedder import ModelInfo, Prepared
 from app.embed.gemma import mel, patches, spec
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound, Truncation, Video
@@ -42,6 +43,7 @@ class Sequencer:
             self._tokenizer = Tokenizer.from_file(str(tokenizer_file))
         except Exception as error:
             raise SetupError(f"Cannot read {tokenizer_file} ({error}). Download it again.") from error
+        memory.trim()
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # A user's "<eos>" is five characters.

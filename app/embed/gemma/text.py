@@ -10,6 +10,8 @@ from app.embed.gemma.spec import WIDTH
 from index.vectors import Floats
 
 _LAYERS = 24
+# Rounding in the first layers can tip a whole text over: in int8, some fall to a cosine of 0.992.
+_DELICATE_LAYERS = 6
 _LOCAL = Heads(queries=4, keys=2, size=256, window=512)
 _GLOBAL = Heads(queries=4, keys=1, size=512)
 _ROPE_BASES = {_LOCAL: 1e4, _GLOBAL: 1e6}
@@ -35,12 +37,13 @@ def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, positions: Operand) -
         def weight(name: str, prefix: str = prefix) -> Floats:
             return checkpoint[f"{prefix}.{name}.weight"]
 
+        g.delicate = number < _DELICATE_LAYERS
         heads = _GLOBAL if number % 6 == 5 else _LOCAL
         x = transformer.layer(g, x, weight, heads, rope[heads])
 
         gate = g.gelu(g.linear(x, weight("ple_block.per_layer_input_gate")))
-        layer_input = g.rms_norm(g.linear(rows, input_projection), input_norm)
-        mixed = g.linear(g.mul(gate, layer_input), weight("ple_block.per_layer_projection"))
+        layer_input = g.rms_norm(g.linear(rows, input_projection, normed=True), input_norm)
+        mixed = g.linear(g.mul(gate, layer_input), weight("ple_block.per_layer_projection"), normed=True)
         x = g.add(x, g.rms_norm(mixed, weight("ple_block.post_per_layer_input_norm")))
         x = g.mul(x, checkpoint[f"{prefix}.layer_scalar"])
     return g.rms_norm(x, checkpoint["language_model.norm.weight"])

@@ -19,7 +19,9 @@ def layer(g: Graph, x: Tensor, weight: Weights, heads: Heads, rope: tuple[Tensor
 
 def _attention(g: Graph, x: Tensor, weight: Weights, heads: Heads, rope: tuple[Tensor, Tensor]) -> Tensor:
     def project(name: str, count: int, norm: Floats) -> Tensor:
-        by_head = g.reshape(g.linear(x, weight(f"self_attn.{name}_proj")), 1, -1, count, heads.size)
+        by_head = g.reshape(
+            g.linear(x, weight(f"self_attn.{name}_proj"), normed=True), 1, -1, count, heads.size
+        )
         return g.reshape(g.rms_norm(by_head, norm), 1, -1, count * heads.size)
 
     queries = project("q", heads.queries, weight("self_attn.q_norm"))
@@ -27,9 +29,10 @@ def _attention(g: Graph, x: Tensor, weight: Weights, heads: Heads, rope: tuple[T
     values = project("v", heads.keys, np.ones(heads.size, np.float32))
     queries = g.rotate(queries, *rope, heads.queries, heads.size)
     keys = g.rotate(keys, *rope, heads.keys, heads.size)
-    return g.linear(g.attend(queries, keys, values, heads), weight("self_attn.o_proj"))
+    return g.linear(g.attend(queries, keys, values, heads), weight("self_attn.o_proj"), normed=True)
 
 
 def _feed_forward(g: Graph, x: Tensor, weight: Weights) -> Tensor:
     gate = g.gelu(g.linear(x, weight("mlp.gate_proj")))
-    return g.linear(g.mul(gate, g.linear(x, weight("mlp.up_proj"))), weight("mlp.down_proj"))
+    wide = g.mul(gate, g.linear(x, weight("mlp.up_proj"), normed=True))
+    return g.linear(wide, weight("mlp.down_proj"), normed=True)

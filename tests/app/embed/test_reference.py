@@ -120,18 +120,18 @@ def test_towers_load_on_first_use():
 def test_a_torn_graph_is_rebuilt(tmp_path, monkeypatch, torn):
     builds = []
 
-    def write(checkpoint, path):
+    def write(checkpoint, path, precision):
         builds.append(path)
         path.write_bytes(b"graph")
         path.with_suffix(".weights").write_bytes(b"weights")
 
     monkeypatch.setitem(cpu_graphs.WRITERS, "text", write)
     checkpoint = SimpleNamespace(fingerprint="0" * 40)
-    path = cached_graph(tmp_path, checkpoint, "text")
-    assert (cached_graph(tmp_path, checkpoint, "text"), len(builds)) == (path, 1)
+    path = cached_graph(tmp_path, checkpoint, "text", "int8")
+    assert (cached_graph(tmp_path, checkpoint, "text", "int8"), len(builds)) == (path, 1)
     whole = path.with_name(torn).read_bytes()
     path.with_name(torn).write_bytes(whole[:1])
-    assert (cached_graph(tmp_path, checkpoint, "text"), len(builds)) == (path, 2)
+    assert (cached_graph(tmp_path, checkpoint, "text", "int8"), len(builds)) == (path, 2)
     assert path.with_name(torn).read_bytes() == whole
 
 
