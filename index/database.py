@@ -111,6 +111,9 @@ class Database:
         except IndexError:
             db = self._connect()
             db.execute("PRAGMA query_only = ON")
+            db.execute(
+                "PRAGMA cache_size = -8192"
+            )  # So that vectors do not push out the pages that lead to them.
         db.execute("BEGIN")
         try:
             yield db

@@ -49,7 +49,12 @@ def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> 
     if isinstance(condition, _Condition):
         sql = f"SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ? AND {condition.sql}"
         found = integers(scalar(db, sql, collection, path_key(condition.path), *condition.parameters))
-        return np.isin(items, found, kind="table")
+        if not len(found) or not len(items):
+            return np.zeros(len(items), bool)
+        # `items` ascend. This is np.isin without its many passes.
+        table = np.zeros(items[-1] + 1, bool)
+        table[found[found <= items[-1]]] = True
+        return np.asarray(table.take(items), bool)
     mask = np.full(len(items), not condition.any)
     combine = np.logical_or if condition.any else np.logical_and
     for member in condition.members:

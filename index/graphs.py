@@ -20,9 +20,11 @@ log = logging.getLogger(__name__)
 
 # A graph this far behind is still quick to catch up, or to search together with a scan of the rest.
 SMALL_LAG = 1024
+_EVERYTHING = 2**62
 _STEP = 256  # Searches get a turn between steps.
 _DEAD_SHARE = 0.2
-_UNSAVED_SHARE = 0.1
+_UNSAVED_SHARE = 0.2
+_LARGE = 10_000  # Parts.
 
 OpenView = Callable[[int], AbstractContextManager[View | None]]
 
@@ -83,8 +85,13 @@ class Graphs:
             }
             graphs = [graph for size in sorted(sizes) if (graph := self.get(view, size)) is not None]
             close_behind = [graph for graph in graphs if lag(graph, view) <= added_parts + SMALL_LAG]
+            last_label = _EVERYTHING
+            if SMALL_LAG // 2 < added_parts <= len(view.roster) - _LARGE:
+                # In a bulk load, upkeep takes this batch in while the next one is read and stored.
+                last_label = int(view.roster.labels[-added_parts - 1])
+                close_behind = [g for g in graphs if lag(g, view) <= 2 * added_parts + SMALL_LAG]
         for graph in close_behind:
-            self._catch_up(key, graph)
+            self._catch_up(key, graph, last_label)
         self._chore.poke()
 
     def memory_by_dimensions(self) -> Counter[int]:
@@ -131,7 +138,7 @@ class Graphs:
                         self._save(place, held)
                 elif len(held.graph) - held.graph.saved_parts > max(SMALL_LAG, _UNSAVED_SHARE * alive):
                     self._save(place, held)
-        return 1.0
+        return 0.1
 
     def close(self) -> None:
         self._chore.stop()
@@ -183,9 +190,11 @@ class Graphs:
             with self._lock:
                 self._held.pop(place, None)
 
-    def _catch_up(self, key: int, graph: Graph) -> bool:
+    def _catch_up(self, key: int, graph: Graph, last_label: int = _EVERYTHING) -> bool:
         """A fresh snapshot for each step, so that a long build does not pin the write-ahead log."""
         while not self._chore.stopping.is_set():
+            if graph.last_label >= last_label:
+                return True
             with graph.changing:
                 with self._open_view(key) as view:
                     if view is None:

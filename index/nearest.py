@@ -15,7 +15,7 @@ Plan = Literal["funnel", "graph", "scan", "keyword"]
 
 ALWAYS_SCANNED = 1024
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
-_WALK_EFFORT = 200
+_WALK_EFFORT, _AT_SIZE = 160, 100_000  # A larger graph needs more, for the same recall.
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 
@@ -71,14 +71,15 @@ def _shortlist(
     """None where a scan is cheaper, or where too few of the graph's nearest are allowed."""
     wanted = max(_SHORTLIST, 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
-    asked = max(_WALK_EFFORT, math.ceil(1.25 * wanted * max(len(graph), matches) / matches))
+    effort = _WALK_EFFORT * max(1, len(graph) / _AT_SIZE) ** 0.5
+    asked = math.ceil(max(effort, wanted * max(len(graph), matches) / matches))
     lacking = graph.lacking(view.roster, view.collection.version)  # Before the walk: a graph only grows.
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
         if walked is None:
             break
         found = view.roster.places(walked, allowed)
-        if len(found) >= wanted:
+        if len(found) >= max(count, 0.7 * wanted):
             return np.union1d(found[:wanted], lacking if allowed is None else lacking[allowed[lacking]])
         asked *= 4
     return None

@@ -1,5 +1,6 @@
 """`crossfind serve`."""
 
+import gc
 import logging
 from contextlib import suppress
 from dataclasses import fields
@@ -96,4 +97,7 @@ def serve(**given: Any) -> None:
     from app.embed.loading import load_embedder
     from app.retrieval.model import ModelHost
 
+    # A large request makes many objects and no cycles, and would set off collection after collection.
+    gc.freeze()
+    gc.set_threshold(50_000)
     server.serve(settings, partial(ModelHost, partial(load_embedder, settings.model)))

@@ -20,7 +20,8 @@ from bench.table import markdown, megabytes, milliseconds, timed
 
 WANTED_RECALL = 0.99
 FILTERS = (500, 100, 10, 1)
-_TURN = 10  # Queries.
+_TURN = 50  # Queries.
+_SETTLE_SECONDS = 0.3  # Thread pools spin for a while after their work, which would slow the next turn.
 
 Result = tuple[float, float]  # Median seconds, and recall@10.
 
@@ -33,6 +34,7 @@ def race(stores: Sequence[Store], dataset: Dataset, below: int | None, count: in
         store.search(dataset.vectors[0], below)
     for start in range(0, count, _TURN):
         for store, results in zip(stores, taken, strict=True):
+            time.sleep(_SETTLE_SECONDS)
             for n in range(start, start + _TURN):
                 began = time.perf_counter()
                 found = store.search(queries[n], below)

@@ -69,11 +69,15 @@ class Crossfind(_Server):
                 for n, vector in enumerate(vectors[start : start + BATCH], start)
             ]
             self.client.call("/collections/c/add", {"items": items})
+        self._await_graphs()
 
     def use(self, effort: Any) -> None:
         self._dimensions = None if effort == "default" else effort
         self.client.connect()
         self.search(np.ones(768, np.float32), None)
+        self._await_graphs()
+
+    def _await_graphs(self) -> None:
         self.client.wait_until(
             "/collections/c", lambda c: all(i["status"] != "building" for i in c["indexes"])
         )

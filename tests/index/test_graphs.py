@@ -191,3 +191,14 @@ def test_searches_during_replacements_never_miss_an_item(filled):
         finally:
             done.set()
         assert all("funnel" in reader.result() for reader in readers)
+
+
+def test_a_bulk_load_is_searchable_before_its_graph_has_caught_up(store, monkeypatch):
+    monkeypatch.setattr("index.graphs._LARGE", 1100)
+    vectors = clustered(1800)
+    put(store, numbered(vectors[:1200]))
+    with store.graphs._tending:
+        put(store, numbered(vectors[1200:], 1200))
+        assert statuses(store) == {256: "building"}
+        assert ids(store, vectors[-1], limit=1) == ["1799"]
+    assert len(graph_of(store)) == 1800
