@@ -65,6 +65,7 @@ def beside_peers(opener: Callable[[Any], Any], arguments: argparse.Namespace) ->
         chosen[store.name] = next((e for e in curve if curve[e][1] >= WANTED_RECALL), store.efforts[-1])
         store.use(chosen[store.name])
     ours.start()
+    ours.read_through()
     results = {"No filter": race(stores, dataset, None, len(dataset.queries))}
     memory = ours.memory(), chroma.memory()
     results |= {
@@ -108,6 +109,7 @@ def at_scale(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> Non
         building = timed(store.add, dataset.vectors)
         store.stop()
         restarting = timed(store.start) + timed(store.search, dataset.vectors[0], None)
+        store.read_through()
         (result,) = race([store], dataset, None, 200)
         rows.append(
             [

@@ -77,6 +77,10 @@ class Crossfind(_Server):
         self.search(np.ones(768, np.float32), None)
         self._await_graphs()
 
+    def read_through(self) -> None:
+        """Puts its database in the system's cache, as their trials of each setting do for the peers."""
+        self.client.call("/collections/c/search", {"vector": [1] * 768, "exact": True})
+
     def _await_graphs(self) -> None:
         self.client.wait_until(
             "/collections/c", lambda c: all(i["status"] != "building" for i in c["indexes"])

@@ -63,8 +63,24 @@ class PackedGraph(FusedGraph):
         super().__init__(path, precision)
         self._local_tiles = self.input("local_tiles", ["local", 4], np.int64)
         self._global_tiles = self.input("global_tiles", ["global", 4], np.int64)
+        self._is_one_tile = self.op("Equal", self.op("Shape", self._local_tiles, end=1), ints(1))
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, heads: Heads) -> Tensor:
+        """A lone query is one tile, and the loop would cost it a tenth of its time."""
+        outer, branches = self.nodes, {}
+        for name, build in (("then_branch", self._attention), ("else_branch", self._tiled)):
+            self.nodes = []
+            result = build(heads, queries, keys, values)
+            branches[name] = helper.make_graph(
+                self.nodes, self.name(name), [], [declared(result, None, np.float32)]
+            )
+        self.nodes = outer
+        return self.op("If", self._is_one_tile, **branches)
+
+    def _attention(self, heads: Heads, *operands: Tensor) -> Tensor:
+        return self.op("Attention", *operands, q_num_heads=heads.queries, kv_num_heads=heads.keys, scale=1.0)
+
+    def _tiled(self, heads: Heads, queries: Tensor, keys: Tensor, values: Tensor) -> Tensor:
         tiles = self._local_tiles if heads.window else self._global_tiles
         step, proceed, before = self.name("step"), self.name("proceed"), self.name("before")
         outer, self.nodes = self.nodes, []
@@ -100,4 +116,4 @@ class PackedGraph(FusedGraph):
             )
             distance = self.op("Abs", self.op("Sub", self.reshape(rows, -1, 1), columns))
             operands.append(self.op("LessOrEqual", distance, np.array(heads.window)))
-        return self.op("Attention", *operands, q_num_heads=heads.queries, kv_num_heads=heads.keys, scale=1.0)
+        return self._attention(heads, *operands)
