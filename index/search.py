@@ -49,7 +49,7 @@ class Hit:
 
 
 def search(views: Sequence[View], graphs: Graphs, query: Query) -> tuple[list[Hit], Plan]:
-    scopes = [scope for view in views for scope in _scopes(view, query)]
+    scopes = [scope for view in views for scope in scopes_of(view, query)]
     depth = query.limit
     while True:
         ranked = _rank(scopes, None if query.exact else graphs, query, depth)
@@ -59,7 +59,7 @@ def search(views: Sequence[View], graphs: Graphs, query: Query) -> tuple[list[Hi
         depth *= 4
 
 
-def _scopes(view: View, query: Query) -> Iterator[Scope]:
+def scopes_of(view: View, query: Query) -> Iterator[Scope]:
     roster = view.roster
     masks = [] if query.filter is None else [view.matching(query.filter)]
     if query.left_out is not None:
@@ -126,7 +126,7 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
         page = list(islice(filterfalse(is_capped, waiting), query.limit - len(hits)))
         if not page:
             break
-        for candidate, hit in zip(page, _read(page), strict=True):
+        for candidate, hit in zip(page, read_hits(page), strict=True):
             siblings = by_item.setdefault(int(candidate.view.roster.items[candidate.place]), [])
             if not _merged_into(siblings, hit) and not is_capped(candidate):
                 hits.append(hit)
@@ -135,7 +135,7 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
     return hits
 
 
-def _read(candidates: list[Candidate]) -> list[Hit]:
+def read_hits(candidates: list[Candidate]) -> list[Hit]:
     hits = {}
     for view in {candidate.view for candidate in candidates}:
         own = [candidate for candidate in candidates if candidate.view is view]

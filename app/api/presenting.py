@@ -34,7 +34,7 @@ def _part_fields(links: Links, item: Item, number: int, part: Part) -> dict[str,
     return fields
 
 
-def hit(links: Links, found: Hit) -> schemas.SearchHit:
+def hit(links: Links, found: Hit, *, with_vector: bool = False) -> schemas.SearchHit:
     item = found.item
     return schemas.SearchHit(
         id=item.id,
@@ -43,6 +43,7 @@ def hit(links: Links, found: Hit) -> schemas.SearchHit:
         similarity=found.similarity,
         title=item.title,
         metadata=item.metadata,
+        vector=found.part.vector.tolist() if with_vector else UNSET,
         **_part_fields(links, item, found.number, found.part),
     )
 

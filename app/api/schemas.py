@@ -11,6 +11,7 @@ Place = Annotated[int, Meta(ge=0, le=2**31)]
 Id = str | int
 Media = Annotated[str, Meta(description="Base64, a data URL, or an allowed path.")] | list[str] | None
 Vector = Annotated[list[float], Meta(description="Floats, or base64 of little-endian float32.")] | str | None
+Modalities = Modality | Annotated[list[Modality], Meta(min_length=1)] | None
 Filter = Annotated[dict[str, Any], Meta(description="Metadata fields and $-operators.")] | None
 
 
@@ -142,13 +143,14 @@ class SearchRequest(Strict):
     like: Id | None = None
     limit: Count | None = None
     filter: Filter = None
-    modality: Modality | Annotated[list[Modality], Meta(min_length=1)] | None = None
+    modality: Modalities = None
     dimensions: Count | None = None
     exact: bool | None = None
     mode: Literal["vector", "keyword", "hybrid"] | None = None
     min_similarity: Annotated[float, Meta(ge=-1, le=1)] | None = None
     per_item: Count | None = None
     per_modality: Count | None = None
+    include_vectors: bool | None = None
 
 
 class WideSearchRequest(SearchRequest):
@@ -172,12 +174,28 @@ class SearchHit(PartInfo, kw_only=True):
     similarity: float | None
     title: str | None
     metadata: dict[str, Any]
+    vector: list[float] | UnsetType = UNSET
 
 
 class SearchReply(Struct):
     results: list[SearchHit]
     plan: str
     timings: dict[str, float]
+    vector: list[float] | UnsetType = UNSET
+
+
+class SampleRequest(Strict):
+    limit: Count | None = None
+    filter: Filter = None
+    modality: Modalities = None
+
+
+class SampleReply(Struct):
+    results: list[SearchHit]
+
+
+class Access(Struct):
+    write: bool
 
 
 class GetRequest(Strict):

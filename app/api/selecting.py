@@ -6,6 +6,7 @@ from app.limits import Limits
 from index import filters
 from index.errors import InvalidInput, located
 from index.metadata import check_nesting
+from index.records import Modality
 
 
 def limit(given: int | None, default: int, limits: Limits) -> int:
@@ -20,3 +21,7 @@ def condition(given: dict[str, Any] | None, limits: Limits) -> filters.Filter | 
     with located("filter"):
         check_nesting(given, limits.nesting)
         return filters.parse(given)
+
+
+def modalities(given: Modality | list[Modality] | None) -> list[Modality] | None:
+    return [given] if isinstance(given, str) else given

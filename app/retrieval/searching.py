@@ -18,7 +18,7 @@ from index.nearest import Plan
 from index.reading import View
 from index.records import Collection, Space
 from index.search import Hit, Query, search
-from index.vectors import unit
+from index.vectors import Floats, unit
 
 _QUERY_IMAGE_TOKENS = 140  # As for stored pictures, so that a picture finds its own copy exactly.
 
@@ -27,6 +27,7 @@ _QUERY_IMAGE_TOKENS = 140  # As for stored pictures, so that a picture finds its
 class Found:
     hits: list[Hit]
     plan: Plan
+    vector: Floats | None  # What was searched for.
     embed_ms: float
     search_ms: float
 
@@ -49,8 +50,8 @@ async def find(
         vectors, _ = await embed(scheduler, service.limits, {"query": content}, recipe)
         query = replace(query, vector=vectors[0])
     embedded = time.perf_counter()
-    hits, plan = await READS.run(_search, service, names, query, space, like)
-    return Found(hits, plan, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
+    hits, plan, vector = await READS.run(_search, service, names, query, space, like)
+    return Found(hits, plan, vector, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
 
 
 def _collections(
@@ -92,11 +93,12 @@ def _look(service: Service, names: Sequence[str] | None, space: Space, query: Qu
 
 def _search(
     service: Service, names: Sequence[str] | None, query: Query, space: Space | None, like: str | None
-) -> tuple[list[Hit], Plan]:
+) -> tuple[list[Hit], Plan, Floats | None]:
     store = service.store
     with store.database.read() as db:
         views = [store.view_in(db, collection) for collection in _collections(db, names, space, query)]
-        return search(views, store.graphs, query if like is None else _like(views, query, like))
+        query = query if like is None else _like(views, query, like)
+        return *search(views, store.graphs, query), query.vector
 
 
 def _like(views: Sequence[View], query: Query, item_id: str) -> Query:

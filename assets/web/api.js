@@ -3,35 +3,58 @@
 import { byId } from "./dom.js";
 
 const KEY = "crossfind-key";
+const UNREACHABLE = "The server cannot be reached.";
 
 export class ApiError extends Error {
-  constructor(message, status = 0) {
+  constructor(message, status = 0, content = null) {
     super(message);
-    this.status = status;
+    Object.assign(this, { status, content });
   }
 }
 
-export async function call(path, { body, signal } = {}) {
-  const key = sessionStorage.getItem(KEY);
-  const headers = key ? { Authorization: `Bearer ${key}` } : {};
-  if (body) headers["Content-Type"] = "application/json";
-  let reply;
-  try {
-    reply = await fetch(path, { method: body ? "POST" : "GET", body: JSON.stringify(body), headers, signal });
-  } catch {
-    throw new ApiError("The server cannot be reached. Is crossfind running?");
-  }
-  const content = await reply.json().catch(() => null);
-  if (reply.ok && content) return content;
-  if (reply.status === 401) {
-    askForKey();
-    throw new ApiError(key ? "That key was refused. Try another." : "This server needs its API key.", 401);
-  }
-  throw new ApiError(content?.error?.message ?? `The server answered ${reply.status}.`, reply.status);
+export const key = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
+
+export function forgetKey() {
+  sessionStorage.removeItem(KEY);
+  localStorage.removeItem(KEY);
+}
+
+export const route = (name, action = "") => `/collections/${encodeURIComponent(name)}${action && `/${action}`}`;
+
+function outcome(status, content) {
+  if (status < 300 && content) return content;
+  if (status === 401) askForKey();
+  throw new ApiError(content?.error?.message ?? `The server answered ${status}.`, status, content);
+}
+
+export async function call(path, { body, signal, method = body ? "POST" : "GET" } = {}) {
+  const headers = key() ? { Authorization: `Bearer ${key()}` } : {};
+  const reply = await fetch(path, { method, body: JSON.stringify(body), headers, signal }).catch(() => {
+    throw new ApiError(UNREACHABLE);
+  });
+  return outcome(reply.status, await reply.json().catch(() => null));
+}
+
+// fetch cannot report an upload's progress.
+export async function upload(path, form, signal, onProgress) {
+  const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+  const abort = () => request.abort();
+  request.open("POST", path);
+  if (key()) request.setRequestHeader("Authorization", `Bearer ${key()}`);
+  request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
+  // Once it is all sent, the server will start a job, which only the reply can name.
+  request.upload.onload = () => signal.removeEventListener("abort", abort);
+  signal.addEventListener("abort", abort);
+  await new Promise((resolve) => {
+    request.onloadend = resolve;
+    request.send(form);
+  });
+  if (!request.status) throw new ApiError(UNREACHABLE);
+  return outcome(request.status, request.response);
 }
 
 function askForKey() {
-  if (!byId("key-form").hidden) return;
+  if (key()) byId("key-hint").textContent = "That key was refused. Try another.";
   byId("key-form").hidden = false;
   byId("key").focus();
 }
@@ -41,8 +64,9 @@ export function onKey(retry) {
   Object.assign(byId("key"), { pattern: "[ -~]+", title: "Printable ASCII characters only" });
   byId("key-form").addEventListener("submit", (event) => {
     event.preventDefault();
-    sessionStorage.setItem(KEY, byId("key").value.trim());
-    event.target.reset();
+    forgetKey();
+    (byId("remember")?.checked ? localStorage : sessionStorage).setItem(KEY, byId("key").value.trim());
+    byId("key").value = "";
     event.target.hidden = true;
     retry();
   });

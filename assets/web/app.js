@@ -1,116 +1,158 @@
-// The search page: follows the server's state, and runs searches.
+// Shows the view that the URL names, or the state that the server is in.
 
-import { call, onKey } from "./api.js";
-import { byId, say } from "./dom.js";
-import { drawHit } from "./hits.js";
+import { addFiles, addView, filesUnder, setUpAdding } from "./add-view.js";
+import { call, forgetKey, key, onKey } from "./api.js";
+import { attach } from "./attachments.js";
+import { setUpControls, showControls } from "./controls.js";
+import { showDetail } from "./detail.js";
+import { dimensionsView } from "./dimensions-view.js";
+import { ask, byId, element, empty, say } from "./dom.js";
+import { libraryView } from "./library-view.js";
+import { mapView } from "./map-view.js";
+import { asCurl, hasQuery } from "./request.js";
+import { searchView } from "./search-view.js";
+import { address, follow, inScope, known, state } from "./state.js";
 
-const LIMIT = 24;
-// Words score higher against passages than against pictures or speech, which would be crowded out.
-const PER_MODALITY = 6;
-const POLL_MS = 1500;
-const SETTLED_POLL_MS = 10000;
+const ASKING = { search: searchView, dimensions: dimensionsView, map: mapView };
+const VIEWS = { ...ASKING, library: libraryView, add: addView };
+const RETRY_MS = 2000;
+const GONE = "The server cannot be reached. Is crossfind running? This page will carry on when it is back.";
+const LOADING = "The model is loading. A first start downloads it, which takes a few minutes. This page will carry on when it is ready.";
 
-const form = byId("search");
-let ready = false;
-let stock = null; // How many items the server holds.
-let wanted = null; // The latest search, as a request body.
-let outcome = null; // Its fate: "waiting" for the server, "running", "found" or "failed".
-let searchedStock = null;
-let running = null;
-let timer;
+let shown = { address: null, hits: [] };
+let rendering = new AbortController();
+let retry;
 
-const plural = (count, noun) => `${count.toLocaleString("en")} ${noun}${count === 1 ? "" : "s"}`;
-const hitCount = () => byId("hits").childElementCount;
+const viewName = () => (Object.hasOwn(VIEWS, state().view) ? state().view : "search");
 
-function showState() {
-  if (outcome === "running") say("Searching…", "busy");
-  else if (outcome === "failed") return;
-  else if (stock === 0 && !hitCount()) say("Nothing is stored yet. Add items through the API, or start with --demo.");
-  else if (outcome !== "found") say("Search your text, pictures and sound by what they are about.");
-  else if (!hitCount()) say("No hits.");
-  else if (stock > searchedStock) say(`${plural(hitCount(), "hit")}. More items have arrived: search again to include them.`);
-  else say(plural(hitCount(), "hit"));
+function notify(message) {
+  byId("server").hidden = !message;
+  if (byId("server").textContent !== message) byId("server").textContent = message;
 }
 
-function showFailure(error) {
-  if (error.status === 503) {
-    say(`The model is loading. The first start also downloads it.${wanted ? " Your search will follow." : ""}`, "busy");
-  } else {
-    say(error.message, error.status === 401 ? "" : "error");
-  }
+async function lookAtServer(signal) {
+  const health = call("/health", { signal }).catch((error) => (error.content?.status ? error.content : Promise.reject(error)));
+  const replies = await Promise.all([health, call("/access", { signal }), call("/collections", { signal })]);
+  Object.assign(known, { health: replies[0], mayWrite: replies[1].write, collections: replies[2].collections });
+  const { status, model, device, fault } = known.health;
+  notify({ ok: "", loading: LOADING }[status] ?? `The device is failing: ${fault}`);
+  byId("machine").textContent = [model && `${model} on ${device}`, !known.mayWrite && "read-only key"].filter(Boolean).join(" · ");
+  byId("lock").hidden = !key();
 }
 
-async function search() {
-  running?.abort();
-  const { signal } = (running = new AbortController());
-  outcome = "running";
-  searchedStock = stock ?? Infinity;
-  showState();
+function nothingAdded() {
+  const adding = known.mayWrite && follow(element("a", { className: "button primary" }, "Add files"), { view: "add" });
+  return { content: empty("Nothing has been added yet", "Add photos, documents or recordings, or start the server with --demo to try some samples.", adding) };
+}
+
+async function produce(name, signal) {
+  if (!(name in ASKING)) return VIEWS[name](signal);
+  if (known.health.status === "loading") return { content: [] };
+  if (state().collection && !inScope().length) return { content: empty("There is no such collection", "Choose another one above.") };
+  if (!inScope().some(({ count }) => count)) return nothingAdded();
+  if (hasQuery()) say("Searching…", "busy");
+  return VIEWS[name](signal);
+}
+
+function present({ content, request, status = "", hits = [] }) {
+  byId("view").replaceChildren(...[content].flat());
+  shown.hits = hits;
+  say(status);
+  byId("curl").hidden = !request;
+  byId("curl").onclick = async () => {
+    const copied = await navigator.clipboard?.writeText(asCurl(request)).then(() => true, () => false);
+    ask(copied ? "Copied" : "Copy this", element("pre", {}, asCurl(request)));
+  };
+}
+
+async function render() {
+  clearTimeout(retry);
+  rendering.abort();
+  rendering = new AbortController();
+  const [{ signal }, name] = [rendering, viewName()];
+  const again = () => (retry = setTimeout(render, RETRY_MS));
+  shown.address = address({});
+  byId("view").ariaBusy = "true";
   try {
-    const { results } = await call("/search", { body: wanted, signal });
+    await lookAtServer(signal);
+    byId("unlocked").hidden = false;
+    byId("asking").hidden = !(name in ASKING);
+    byId("adding").hidden = name !== "add" || !known.mayWrite;
+    showControls();
+    const result = await produce(name, signal);
     if (signal.aborted) return;
-    byId("hits").replaceChildren(...results.map(drawHit));
-    outcome = "found";
-    showState();
+    present(result);
+    if (known.health.status === "loading") again();
+    else if (name === "search" && !hasQuery()) watchForItems();
   } catch (error) {
     if (signal.aborted) return;
-    byId("hits").replaceChildren();
-    outcome = [401, 503].includes(error.status) ? "waiting" : "failed";
-    showFailure(error);
-    if (error.status === 503) {
-      ready = false;
-      watchIn(POLL_MS);
-    }
+    if (error.status === undefined) throw error;
+    present({ content: [] });
+    if (error.status === 401) byId("unlocked").hidden = true;
+    else if (error.status) say(error.message, "error");
+    else notify(GONE);
+    if ([0, 429, 503].includes(error.status)) again();
   }
+  byId("view").ariaBusy = "false";
 }
 
-function watchIn(delay) {
-  clearTimeout(timer);
-  timer = setTimeout(watch, delay);
+// The demo's samples, and others' uploads, arrive while the page is open.
+function watchForItems() {
+  const counts = (collections) => collections.map(({ count }) => count).join();
+  const { signal } = rendering;
+  retry = setTimeout(async () => {
+    const reply = document.hidden ? known : await call("/collections", { signal }).catch(() => null);
+    if (signal.aborted) return;
+    if (reply && counts(reply.collections) === counts(known.collections)) watchForItems();
+    else render();
+  }, RETRY_MS);
 }
 
-// Polls, because the model loads and the demo fills while the page is open.
-async function watch() {
-  const before = stock;
-  try {
-    if (!ready) await call("/health");
-    ready = true;
-    const { collections } = await call("/collections");
-    stock = collections.reduce((sum, { count }) => sum + count, 0);
-  } catch (error) {
-    ready = false;
-    showFailure(error);
-    if (error.status !== 401) watchIn(POLL_MS);
-    return;
+// Opening or closing a hit leaves the view under it as it is.
+async function navigate(event) {
+  const { q } = state();
+  document.title = q ? `${q} · crossfind` : "crossfind";
+  for (const link of document.querySelectorAll("nav a")) {
+    follow(link, { view: link.dataset.view.replace("search", "") }).ariaCurrent = link.dataset.view === viewName() ? "page" : null;
   }
-  byId("stock").textContent = plural(stock, "item");
-  // Hits on show are never replaced unasked: one of them may be playing.
-  if (outcome === "waiting" || (outcome === "found" && !hitCount() && stock !== before)) search();
-  else showState();
-  watchIn(stock && stock === before ? SETTLED_POLL_MS : POLL_MS);
-}
-
-function submit() {
-  const query = byId("query").value.trim();
-  const modality = form.elements.modality.value;
-  if (query) {
-    wanted = { query, limit: LIMIT, ...(modality ? { modality } : { per_modality: PER_MODALITY }) };
-    search();
-    return;
+  if (!state().in) showDetail([]);
+  if (event?.detail?.afresh || shown.address !== address({})) {
+    byId("query").value = q;
+    await render();
   }
-  running?.abort();
-  wanted = outcome = null;
-  byId("hits").replaceChildren();
-  watchIn(0);
+  if (state().in && !byId("unlocked").hidden) showDetail(shown.hits);
 }
 
-form.addEventListener("submit", (event) => {
+async function receive(event, transfer) {
+  if (!transfer.files.length) return;
   event.preventDefault();
-  submit();
+  const files = [...transfer.files];
+  const entries = [...transfer.items].map((item) => item.webkitGetAsEntry()).filter(Boolean);
+  if (viewName() in ASKING && files.length === 1 && !entries[0]?.isDirectory) return attach(files[0]);
+  if (byId("adding").hidden) return say("A query is one file, dropped on Search. To store files, drop them on Add.", "error");
+  try {
+    addFiles(entries.length ? (await Promise.all(entries.map(filesUnder))).flat() : files.map((file) => [file, file.name]));
+  } catch (error) {
+    say(`Nothing was added, as a file could not be read: ${error.message}`, "error");
+  }
+}
+
+setUpControls();
+setUpAdding();
+onKey(() => navigate({ detail: { afresh: true } }));
+byId("lock").onclick = () => {
+  forgetKey();
+  location.reload();
+};
+addEventListener("went", navigate);
+addEventListener("popstate", navigate);
+addEventListener("paste", (event) => receive(event, event.clipboardData));
+addEventListener("drop", (event) => receive(event, event.dataTransfer));
+addEventListener("dragover", (event) => {
+  if (!event.dataTransfer.types.includes("Files")) return;
+  event.preventDefault();
+  document.body.classList.add("dragging");
 });
-byId("kinds").addEventListener("change", submit);
-onKey(() => {
-  byId("query").focus();
-  watchIn(0);
-});
-watch();
+for (const name of ["drop", "dragleave"]) addEventListener(name, () => document.body.classList.remove("dragging"));
+await navigate();
+if (!hasQuery() && matchMedia("(pointer: fine)").matches) byId("query").focus();

@@ -1,49 +1,73 @@
-// Draws one hit.
+// A hit or an item, shown as suits its kind.
 
 import { element } from "./dom.js";
+import { flattened } from "./filters.js";
+import { marked } from "./marking.js";
+import { follow, state } from "./state.js";
+
+export const KINDS = { text: "Text", image: "Pictures", audio: "Sound", video: "Video" };
+
+export const shortName = (id) => (/^[0-9a-f]{64}$/.test(id) ? id.slice(0, 8) : id.split("/").pop() || id);
+
+export const nameOf = (hit) =>
+  hit.title || String(hit.metadata._file?.name ?? "") || (/^[0-9a-f]{64}$/.test(hit.id) && hit.text?.slice(0, 40)) || shortName(hit.id) || "Untitled";
+
+export const scoreOf = (hit) => hit.similarity?.toFixed(3) ?? (hit.score === undefined ? "" : `BM25 ${hit.score.toFixed(1)}`);
 
 function clock(seconds) {
-  const time = new Date(seconds * 1000).toISOString().slice(11, 19);
-  return time.replace(/^(00:)?0?/, "");
+  return new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^0(0:0?)?/, "");
 }
 
-function place(span) {
-  if (span?.page) return `page ${span.page}`;
-  if (span?.start_s != null) return `${clock(span.start_s)}–${clock(span.end_s)}`;
-  return null;
+export function placeOf({ span, part }) {
+  if (!span) return "";
+  if ("page" in span) return `Page ${span.page}`;
+  return "start_s" in span ? `${clock(span.start_s)}–${clock(span.end_s)}` : `Passage ${part + 1}`;
 }
 
-function media(hit, name) {
-  const { modality, media_url: original, thumbnail_url: thumbnail } = hit;
-  if (original && (modality === "audio" || modality === "video")) {
-    const start = hit.span?.start_s;
-    const src = start ? `${original}#t=${start}` : original;
-    const player = element(modality, { src, controls: true, preload: "metadata", ariaLabel: name });
-    if (modality === "video" && thumbnail) player.poster = thumbnail;
-    return player;
-  }
-  const src = thumbnail ?? (modality === "image" ? original : null);
-  if (!src) return null;
-  const picture = element("img", { src, alt: name });
-  return original ? element("a", { href: original, target: "_blank", rel: "noopener" }, picture) : picture;
+export const opening = (hit) => ({ in: hit.collection, item: hit.id, part: hit.part ?? 0 });
+
+export const moreLike = (hit) =>
+  follow(element("a", {}, "More like this"), { view: "", collection: hit.collection, like: hit.id, q: "", with: "", limit: "" });
+
+export function player(hit, kind = hit.modality) {
+  if (!hit.media_url || !["audio", "video"].includes(kind)) return null;
+  const src = `${hit.media_url}#t=${hit.span?.start_s ?? 0}`;
+  const made = element(kind, { src, controls: true, preload: "metadata", playsInline: true, ariaLabel: `Play ${nameOf(hit)}` });
+  if (kind === "video" && hit.thumbnail_url) made.poster = hit.thumbnail_url;
+  return made;
 }
 
-export function drawHit(hit) {
-  const name = hit.title || hit.metadata?._file?.name || hit.id;
-  const facts = [hit.collection, hit.modality, place(hit.span)].filter(Boolean).join(" · ");
-  const card = element(
+function picture(hit) {
+  if (!hit.thumbnail_url || ["audio", "video"].includes(hit.modality)) return null;
+  const isPage = hit.span?.page || hit.media_type === "application/pdf" || hit.modality === "text";
+  // The title is the same link, so the keyboard and screen readers can pass this one by.
+  const link = element("a", { className: isPage ? "picture page" : "picture", tabIndex: -1, ariaHidden: "true" });
+  link.append(element("img", { src: hit.thumbnail_url, alt: nameOf(hit), loading: "lazy" }));
+  return follow(link, opening(hit));
+}
+
+function facts(hit) {
+  const own = flattened(hit.metadata).filter(([name]) => !name.startsWith("_file.") || name === "_file.taken_at");
+  const shown = own.slice(0, 4).map(([name, value]) => `${name.replace("_file.", "")}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
+  return [placeOf(hit), ...shown].filter(Boolean).join(" · ");
+}
+
+export function card(hit) {
+  return element(
     "li",
-    { className: "hit" },
-    media(hit, name),
-    element("h2", { dir: "auto", title: name }, name),
-    hit.text && element("p", { dir: "auto" }, hit.text),
+    { className: `hit ${hit.modality}` },
+    picture(hit),
+    hit.modality === "video" && player(hit),
     element(
-      "footer",
-      {},
-      element("span", {}, facts),
-      element("span", { title: "Cosine similarity" }, hit.similarity?.toFixed(2).replace("-0.00", "0.00")),
+      "div",
+      { className: "words" },
+      element("h3", {}, follow(element("a", { title: hit.id }, nameOf(hit)), opening(hit))),
+      hit.modality === "audio" && player(hit),
+      hit.text && element("p", { className: "passage" }, marked(hit.text.slice(0, 8000), state().q, { excerpt: true })),
+      facts(hit) && element("p", { className: "facts" }, facts(hit)),
+      element("div", { className: "foot" }, element("span", { className: "score", title: "Similarity" }, scoreOf(hit)), moreLike(hit)),
     ),
   );
-  Object.assign(card.dataset, { id: hit.id, modality: hit.modality });
-  return card;
 }
+
+export const cards = (hits, kind = "mixed") => element("ol", { className: `hits ${kind}` }, hits.map(card));

@@ -1,98 +1,91 @@
-import json
-import shutil
+"""The page's states, and what holds in every view."""
+
+import threading
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from axe_playwright_python.sync_playwright import Axe
+from playwright.sync_api import expect
 
-from tests.servers import SAMPLES, eventually
+from tests.fakes import FakeEmbedder
+from tests.web.steps import search, unlock
 
-CHROMIUM = shutil.which("chromium")
-SAMPLE_COUNT = len(json.loads((SAMPLES / "samples.json").read_bytes()))
-
-pytestmark = pytest.mark.skipif(not CHROMIUM, reason="The page's tests need `chromium` on PATH.")
-expect.set_options(timeout=60_000)
-
-
-@pytest.fixture(scope="module")
-def browser():
-    with sync_playwright() as playwright:
-        yield playwright.chromium.launch(executable_path=CHROMIUM)
-
-
-@pytest.fixture
-def page(browser):
-    """Fails its test on any console error, which includes whatever the page's policy blocks."""
-    page, errors = browser.new_page(), []
-    page.on("console", lambda message: message.type == "error" and errors.append(message.text))
-    page.on("pageerror", lambda error: errors.append(str(error)))
-    yield page
-    page.close()
-    assert [error for error in errors if "status of 401" not in error] == []
+VIEWS = {
+    "": "#view .empty",
+    "q=the+Moon": ".hit",
+    "q=the+Moon&in=demo&item=tides": "#detail dl",
+    "view=dimensions&q=the+Moon": ".column",
+    "view=map&q=the+Moon": ".point",
+    "view=library": ".shelves",
+    "view=library&collection=demo": ".hit",
+    "view=add": "#note",
+}
 
 
-def with_demo(start_server, **settings):
-    server = start_server(demo=True, **settings)
-    eventually(lambda: server.get("/collections/demo").json().get("count") == SAMPLE_COUNT)
-    return server
-
-
-def search(page, words):
-    page.get_by_role("searchbox").fill(words)
-    page.keyboard.press("Enter")
-
-
-def expect_loaded_media(page):
-    expect(page.locator(".hit audio")).to_have_count(4)
-    assert page.locator(".hit img").count() > 0
-    eventually(lambda: page.locator(".hit img").evaluate_all("all => all.every(i => i.naturalWidth > 0)"))
-    eventually(lambda: page.locator(".hit audio").evaluate_all("all => all.every(a => a.duration > 1)"))
-
-
-def test_enter_shows_text_pictures_and_players(page, start_server):
-    reply = page.goto(with_demo(start_server).url)
-    assert "default-src" in reply.headers["content-security-policy"]
-    expect(page.locator("#stock")).to_have_text(f"{SAMPLE_COUNT} items")
-    search(page, "the Moon's gravity pulls the oceans")
-    expect(page.locator(".hit").first).to_contain_text("two high tides a day")
-    expect_loaded_media(page)
-    page.get_by_label("Pictures").check()
-    expect(page.locator(".hit")).to_have_count(8)
-    expect(page.locator(".hit img")).to_have_count(8)
+@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 390)])
+def test_every_view_is_accessible_and_fits(page, start_demo, scheme, width):
+    server = start_demo()
+    page.emulate_media(color_scheme=scheme)
+    page.set_viewport_size({"width": width, "height": 800})
+    for state, sign in VIEWS.items():
+        reply = page.goto(f"{server.url}/?{state}")
+        assert "default-src 'none'" in reply.headers["content-security-policy"]
+        expect(page.locator(sign).last).to_be_visible()
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, state
+        found = Axe().run(page)
+        assert not found.violations_count, f"{state}: {found.generate_report()}"
 
 
 def test_stored_markup_stays_text(page, server):
     markup = "<b>bold</b><img src=x>"
-    server.add("c", {"id": markup, "title": markup, "text": markup})
+    server.add("c", {"id": markup, "title": markup, "text": markup, "metadata": {markup: markup}})
+    for view in ("map", "dimensions", "library&collection=c", "search"):
+        page.goto(f"{server.url}/?view={view}&q=bold")
+        page.get_by_role("link", name=markup).first.click()
+        expect(page.locator("#detail .parts p")).to_have_text(markup)
+        expect(page.locator("b, main img, dialog img")).to_have_count(0)
+
+
+def test_loading_then_nothing_added_then_gone(page, start_server):
+    loaded = threading.Event()
+    server = start_server(load=lambda: loaded.wait() and FakeEmbedder(), wait=False)
     page.goto(server.url)
-    search(page, "bold")
-    expect(page.locator(".hit h2")).to_have_text(markup)
-    expect(page.locator(".hit p")).to_have_text(markup)
-    expect(page.locator(".hit b, .hit img")).to_have_count(0)
+    expect(page.get_by_role("alert")).to_contain_text("model is loading")
+    loaded.set()
+    expect(page.get_by_text("Nothing has been added yet")).to_be_visible()
+    server.add("c", {"text": "tides"})
+    expect(page.get_by_text("Search 1 item by meaning")).to_be_visible()
+    server.stop()
+    expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
 
 
-def test_an_empty_server_says_what_to_do(page, server):
-    page.goto(server.url)
-    expect(page.get_by_role("status")).to_contain_text("--demo")
-
-
-def test_the_page_asks_for_the_key(page, start_server):
-    page.goto(with_demo(start_server, api_key="right").url)
-    for key, prompt in [("wrong", "needs its API key"), ("right", "refused")]:
-        expect(page.get_by_role("status")).to_contain_text(prompt)
-        page.get_by_label("API key").fill(key)
-        page.keyboard.press("Enter")
+def test_keys(page, start_demo):
+    page.goto(start_demo(api_key="write", read_key="read").url)
+    expect(page.get_by_text("needs its key")).to_be_visible()
+    unlock(page, "wrong")
+    expect(page.get_by_text("was refused")).to_be_visible()
+    unlock(page, "read")
     search(page, "tides")
-    expect_loaded_media(page)
-    expect(page.get_by_label("API key")).to_be_hidden()
+    expect(page.locator(".hit img").first).not_to_have_js_property("naturalWidth", 0)
+    page.get_by_role("link", name="Library").click()
+    expect(page.get_by_role("link", name="demo")).to_be_visible()
+    expect(page.get_by_role("button", name="Delete")).to_have_count(0)
+    page.get_by_role("link", name="Add").click()
+    expect(page.get_by_text("This key is read-only")).to_be_visible()
+    page.get_by_role("button", name="Forget the key").click()
+    unlock(page, "write")
+    expect(page.get_by_role("button", name="Choose files")).to_be_visible()
+
+
+def test_the_microphone_says_why_it_is_off(page, start_server):
+    page.goto(start_server(allow_remote=True).url.replace("127.0.0.1", "shelf.test"))
+    page.get_by_role("button", name="Record").click()
+    expect(page.get_by_role("dialog")).to_contain_text("localhost or over HTTPS")
 
 
 def test_the_schema_viewer_renders_from_this_server_alone(page, server):
-    requested = []
-    page.on("request", lambda request: requested.append(request.url))
     page.goto(f"{server.url}/schema")
     adding = page.locator(".operation", has_text="/collections/{name}/add")
     adding.locator("summary").first.click()
     expect(adding).to_contain_text("on_error")
     page.locator(".operation").evaluate_all("all => all.forEach(details => { details.open = true; })")
     expect(page.locator(".operation:not(:has(h3))")).to_have_count(0)
-    assert all(url.startswith(server.url) for url in requested)

@@ -10,7 +10,8 @@ from litestar.params import FromPath
 
 from app.api import bodies, inputs, parsing, presenting, selecting
 from app.api.context import Call, context
-from app.api.schemas import SearchReply, SearchRequest, WideSearchRequest
+from app.api.schemas import SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
+from app.retrieval import sampling
 from app.retrieval.content import Content
 from app.retrieval.searching import find
 from app.threads import TRANSFERS
@@ -18,7 +19,7 @@ from index.catalog import check_name
 from index.errors import InvalidInput, located
 from index.search import Query
 
-_DEFAULT_LIMIT = 10
+_DEFAULT_LIMIT, _DEFAULT_SAMPLE = 10, 100
 _LONGEST_KEYWORD_QUERY = 1 << 16
 _WORDS = ("query", "like", "mode", "modality")
 
@@ -61,7 +62,7 @@ async def _search(request: Call, names: Sequence[str] | None, given: SearchReque
         mode=given.mode or "vector",
         limit=selecting.limit(given.limit, _DEFAULT_LIMIT, limits),
         filter=selecting.condition(given.filter, limits),
-        modalities=[given.modality] if isinstance(given.modality, str) else given.modality,
+        modalities=selecting.modalities(given.modality),
         dimensions=given.dimensions,
         exact=bool(given.exact),
         min_similarity=given.min_similarity,
@@ -71,7 +72,9 @@ async def _search(request: Call, names: Sequence[str] | None, given: SearchReque
     work = find(shared.service, names, query, content, None if given.like is None else str(given.like))
     found = await (work if content is None else bodies.unless_hung_up(request, work))
     timings = {"embed_ms": round(found.embed_ms, 2), "search_ms": round(found.search_ms, 2)}
-    return SearchReply([presenting.hit(shared.links, hit) for hit in found.hits], found.plan, timings)
+    hits = [presenting.hit(shared.links, hit, with_vector=bool(given.include_vectors)) for hit in found.hits]
+    vector = found.vector.tolist() if given.include_vectors and found.vector is not None else msgspec.UNSET
+    return SearchReply(hits, found.plan, timings, vector)
 
 
 @post("/collections/{name:str}/search", status_code=200, opt={"body": SearchRequest, "reply": SearchReply})
@@ -103,4 +106,23 @@ async def search_widely(request: Call) -> SearchReply:
     return await _search(request, given.collections and list(map(check_name, given.collections)), given)
 
 
-ROUTES = (search, search_by_url, search_widely)
+@post("/collections/{name:str}/sample", status_code=200, opt={"body": SampleRequest, "reply": SampleReply})
+async def sample(request: Call, name: FromPath[str]) -> SampleReply:
+    """A random sample of a collection's parts, with their vectors."""
+    shared, given = context(request), await bodies.read(request, SampleRequest, optional=True)
+    limits = shared.settings.limits
+    limit, condition = (
+        selecting.limit(given.limit, _DEFAULT_SAMPLE, limits),
+        selecting.condition(given.filter, limits),
+    )
+
+    def draw() -> SampleReply:
+        hits = sampling.sample(
+            shared.service, check_name(name), limit, condition, selecting.modalities(given.modality)
+        )
+        return SampleReply([presenting.hit(shared.links, hit, with_vector=True) for hit in hits])
+
+    return await TRANSFERS.run(draw)
+
+
+ROUTES = (search, search_by_url, search_widely, sample)

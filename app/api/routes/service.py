@@ -11,6 +11,7 @@ from litestar.response import Stream
 
 from app.api import errors, openapi
 from app.api.context import Call, context, may_write
+from app.api.schemas import Access
 from app.api.streams import streamed
 from app.threads import TRANSFERS
 from index.backups import backup_blocks
@@ -62,6 +63,12 @@ async def health(request: Call) -> Response[dict[str, Any]]:
     )
 
 
+@get("/access", opt={"reply": Access})
+async def access(request: Call) -> Access:
+    """Whether this request's key may write."""
+    return Access(request.scope["state"]["may_write"])
+
+
 @get("/metrics", opt={"media_type": "text/plain"})
 async def metrics(request: Call) -> Response[bytes]:
     """Prometheus metrics."""
@@ -98,4 +105,4 @@ async def static(name: FromPath[str]) -> Response[bytes]:
     return _web_file(name)
 
 
-ROUTES = (health, metrics, backup, schema, schema_viewer, page, static)
+ROUTES = (health, access, metrics, backup, schema, schema_viewer, page, static)

@@ -144,3 +144,15 @@ def test_a_bad_search_is_located_and_explained(filled, fields, param, hint):
     error = filled.refused(400, "POST", SEARCH, {"query": "moon"} | fields)
     assert error["param"] == param
     assert hint in error["message"]
+
+
+def test_vectors_come_on_request_and_in_a_sample(server):
+    server.add("v", *({"id": n, "text": f"note {n}", "metadata": {"n": n}} for n in range(30)))
+    reply = server.ok("POST", "/collections/v/search", {"query": "note 3", "include_vectors": True})
+    for hit in reply["results"]:
+        assert np.dot(hit["vector"], reply["vector"]) == pytest.approx(hit["similarity"], abs=1e-5)
+    assert "vector" not in server.search("v", "note 3")[0]
+    drawn = server.ok("POST", "/collections/v/sample", {"limit": 5, "filter": {"n": {"$gte": 20}}})["results"]
+    assert len({part["id"] for part in drawn if part["metadata"]["n"] >= 20}) == 5
+    assert server.search("v", vector=drawn[0]["vector"])[0]["id"] == drawn[0]["id"]
+    assert server.ok("POST", "/collections/v/sample", {"modality": "image"}) == {"results": []}

@@ -1,0 +1,24 @@
+"""A spread of a collection's parts, to draw a map from."""
+
+from collections.abc import Sequence
+
+import numpy as np
+
+from app.retrieval.service import Service
+from index.filters import Filter
+from index.ranking import Candidate
+from index.records import Modality
+from index.search import Hit, Query, read_hits, scopes_of
+
+
+def sample(
+    service: Service, name: str, limit: int, condition: Filter | None, modalities: Sequence[Modality] | None
+) -> list[Hit]:
+    """Drawn at random, but the same while the collection is."""
+    with service.store.view(name) as view:
+        scope = next(scopes_of(view, Query(filter=condition, modalities=modalities)), None)
+        if scope is None:
+            return []
+        places = np.arange(len(view.roster)) if scope.allowed is None else np.flatnonzero(scope.allowed)
+        drawn = np.random.default_rng(0).choice(places, min(limit, len(places)), replace=False)
+        return read_hits([Candidate(view, place, 0) for place in np.sort(drawn).tolist()])

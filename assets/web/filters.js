@@ -1,0 +1,55 @@
+// Metadata filters, which the URL holds as a JSON list of conditions.
+
+import { byId, element } from "./dom.js";
+import { go, state } from "./state.js";
+
+const OPERATORS = { $eq: "is", $ne: "is not", $contains: "contains", $gte: "≥", $lte: "≤", $gt: ">", $lt: "<" };
+const fieldsSeen = new Set();
+
+function parsed(text) {
+  try {
+    return JSON.parse(text);
+  } catch {
+    return text;
+  }
+}
+
+// What is malformed goes to the server as it is, to be refused with the reason.
+export const conditions = () => (state().filter ? [parsed(state().filter)].flat() : []);
+
+export const withConditions = (list) => ({ filter: list.length ? JSON.stringify(list) : "" });
+
+export function described(condition) {
+  const [[field, test] = []] = Object.entries(condition ?? {});
+  const [[operator, value] = []] = Object.entries(test ?? {});
+  return OPERATORS[operator] ? `${field} ${OPERATORS[operator]} ${JSON.stringify(value)}` : JSON.stringify(condition);
+}
+
+// [dotted name, value] for each field.
+export const flattened = (metadata, prefix = "") =>
+  Object.entries(metadata).flatMap(([name, value]) =>
+    value && typeof value === "object" && !Array.isArray(value) ? flattened(value, `${prefix}${name}.`) : [[prefix + name, value]],
+  );
+
+export function suggestFields(hits) {
+  for (const hit of hits) for (const [name] of flattened(hit.metadata)) fieldsSeen.add(name);
+  byId("fields").replaceChildren(...[...fieldsSeen].sort().slice(0, 200).map((value) => element("option", { value })));
+}
+
+export function setUpFilters() {
+  const form = byId("filter");
+  byId("filter-operator").append(...Object.entries(OPERATORS).map(([value, label]) => element("option", { value }, label)));
+  const show = (shown) => {
+    form.hidden = !shown;
+    byId("show-filter").ariaExpanded = String(shown);
+    byId(shown ? "filter-field" : "show-filter").focus();
+  };
+  byId("show-filter").onclick = () => show(form.hidden);
+  form.onsubmit = (event) => {
+    event.preventDefault();
+    const [field, operator, value] = ["field", "operator", "value"].map((name) => byId(`filter-${name}`).value.trim());
+    go(withConditions([...conditions(), { [field]: { [operator]: operator === "$contains" ? value : parsed(value) } }]));
+    form.reset();
+    show(false);
+  };
+}
