@@ -19,7 +19,8 @@ const frame = (title, ...content) =>
 
 function stage(hit) {
   const playing = player(hit, hit.media_type?.split("/")[0]);
-  const picture = hit.thumbnail_url && element("img", { src: `${hit.thumbnail_url}&size=large`, alt: nameOf(hit) });
+  const src = `${hit.thumbnail_url}&size=large`;
+  const picture = hit.thumbnail_url && element("a", { href: src, target: "_blank" }, element("img", { src, alt: `${nameOf(hit)}, enlarged` }));
   return (playing || picture) && element("div", { className: "stage" }, playing || picture);
 }
 

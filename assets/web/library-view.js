@@ -21,7 +21,7 @@ async function remove({ name, count }) {
 }
 
 const remover = (collection) =>
-  known.mayWrite && Object.assign(button("Delete", () => remove(collection).catch(complain), "link danger"), { ariaLabel: `Delete ${collection.name}` });
+  known.mayWrite && Object.assign(button("Delete collection", () => remove(collection).catch(complain), "link danger"), { ariaLabel: `Delete collection ${collection.name}` });
 
 function collectionCard(collection) {
   const kinds = Object.entries(collection.modalities).map(([kind, count]) =>

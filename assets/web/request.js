@@ -3,12 +3,17 @@
 import { ApiError, call, key, route } from "./api.js";
 import { attached } from "./attachments.js";
 import { conditions } from "./filters.js";
-import { state } from "./state.js";
+import { inScope, state } from "./state.js";
 
-export const PER_MODALITY = 8;
 export const PAGE = 24;
 
 export const hasQuery = ({ q, like, with: token } = state()) => Boolean(q || like || token);
+
+// The more kinds there are, the fewer of each, so that all are in sight.
+function roomForEach() {
+  const kinds = new Set(inScope().flatMap(({ modalities }) => Object.keys(modalities)));
+  return [PAGE, PAGE, 8][kinds.size] ?? 4;
+}
 
 export function searchRequest(fields = {}) {
   const { collection, q, like, with: token, modality, mode, limit } = state();
@@ -24,7 +29,7 @@ export function searchRequest(fields = {}) {
   // Words lie nearer to text than to pictures, so each kind gets room of its own.
   body = modality
     ? { ...body, modality, limit: Number(limit) || PAGE }
-    : { ...body, per_modality: PER_MODALITY, limit: 4 * PER_MODALITY };
+    : { ...body, per_modality: roomForEach(), limit: PAGE };
   return { path: collection ? route(collection, "search") : "/search", body: { ...body, ...fields }, attachment };
 }
 

@@ -3,7 +3,7 @@
 import { button, counted, element, empty } from "./dom.js";
 import { suggestFields } from "./filters.js";
 import { KINDS, cards } from "./hits.js";
-import { PAGE, PER_MODALITY, hasQuery, searchRequest, send } from "./request.js";
+import { PAGE, hasQuery, searchRequest, send } from "./request.js";
 import { follow, go, inScope, known, state } from "./state.js";
 
 const EXAMPLES = ["a tabby kitten", "leaving for outer space", "what will the weather be like?", "how to make green tea", "something for breakfast", "ERR-1042"];
@@ -19,9 +19,9 @@ export function timings({ timings: { embed_ms, search_ms }, plan }) {
   return `${embedding}searched in ${search_ms.toFixed(1)} ms (${plan})`;
 }
 
-function section(kind, hits, limit) {
+function section(kind, hits, { limit, per_modality }) {
   const { modality } = state();
-  const all = !modality && hits.length === PER_MODALITY && follow(element("a", { ariaLabel: `See more: ${KINDS[kind]}` }, "See more"), { modality: kind });
+  const all = !modality && hits.length === per_modality && follow(element("a", { ariaLabel: `See more: ${KINDS[kind]}` }, "See more"), { modality: kind, limit: per_modality === PAGE ? 2 * PAGE : "" });
   const canGrow = modality && hits.length === limit && limit + PAGE <= known.health.limits.results;
   return element(
     "section",
@@ -43,7 +43,7 @@ export async function searchView(signal) {
   suggestFields(hits);
   const kinds = [...new Set(hits.map((hit) => hit.modality))];
   const content = hits.length
-    ? kinds.map((kind) => section(kind, hits.filter((hit) => hit.modality === kind), request.body.limit))
+    ? kinds.map((kind) => section(kind, hits.filter((hit) => hit.modality === kind), request.body))
     : empty("No hits", "Try other words, another kind of hit, searching by meaning, or fewer filters.");
   return { content, request, hits, status: `${counted(hits.length, "hit")}, ${timings(reply)}` };
 }

@@ -49,7 +49,7 @@ def test_creating_browsing_and_deleting_with_confirmation(page, server):
     page.locator("#question").get_by_role("button", name="Delete").click()
     expect(page.get_by_role("status")).to_have_text("29 items")
     for choice, left in (("Keep", 1), ("Delete", 0)):
-        page.get_by_role("button", name="Delete notes").click()
+        page.get_by_role("button", name="Delete collection notes").click()
         page.locator("#question").get_by_role("button", name=choice).click()
         expect(page.get_by_role("status")).to_have_text("29 items" if left else "0 collections")
         assert len(server.ok("GET", "/collections")["collections"]) == left

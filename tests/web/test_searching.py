@@ -27,7 +27,7 @@ def test_hits_suit_their_kind(page, demo):
     expect(titles(page).first).to_have_text("Tides")
     expect(page.locator(".hit").first.locator("mark")).to_have_text(["Moon", "gravity", "pulls", "oceans"])
     expect(page.locator(".hit audio")).to_have_count(4)
-    expect(page.locator(".hit img")).to_have_count(8)
+    expect(page.locator(".hit img")).to_have_count(4)
     expect(page.get_by_role("status")).to_contain_text("searched in")
 
 
@@ -64,15 +64,16 @@ def test_a_recording_is_a_query(page, demo):
     expect(page.get_by_role("status")).to_contain_text("Listening")
     page.wait_for_timeout(1500)
     page.get_by_role("button", name="Record").click()
-    expect(titles(page)).to_have_count(20)
+    expect(titles(page)).to_have_count(12)
     assert len(demo.embedder.inputs[-1].segments[0].samples) > 4000
 
 
 def test_more_like_this(page, demo):
     search(page, "Moon gravity oceans")
     page.get_by_role("link", name="More like this").first.click()
-    expect(titles(page)).to_have_count(19)
-    assert "Tides" not in titles(page).all_inner_texts()
+    expect(page.get_by_text("Like tides")).to_be_visible()
+    expect(page.get_by_role("link", name="Tides", exact=True)).to_have_count(0)
+    expect(titles(page)).to_have_count(12)
 
 
 def test_a_hit_opens_at_its_page_or_second_by_keyboard(page, server):
