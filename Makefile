@@ -1,18 +1,20 @@
-# make run        serve the demo; ARGS adds flags, as in ARGS="--port 9000"
-# make test       run the tests; ARGS goes to pytest
-# make lint       check style, types and import rules
-# make bench      measure beside the peers; ARGS="--data FOLDER"
-# make reference  remake the reference vectors with sentence-transformers
+# make run          serve the demo; ARGS adds flags, as in ARGS="--port 9000"
+# make test         run the tests; ARGS goes to pytest
+# make test-extras  install every extra, PyTorch included, and run their tests; needs npm
+# make lint         check style, types and import rules
+# make bench        measure embedding beside the peers; ARGS="--data FOLDER"
+# make reference    remake the reference vectors with sentence-transformers
 #
 # PYTHON names the interpreter that a new environment is built from.
 
 VENV := .venv
+EXTRAS := .venv-extras
 PEERS := .venv-peers
 BIN := $(VENV)/bin
 PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 python3.14 python)
 INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: run test lint bench reference
+.PHONY: run test test-extras lint bench reference
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
 
@@ -21,6 +23,9 @@ run: $(VENV)/.installed
 
 test: $(VENV)/.installed-test
 	$(BIN)/python -m pytest $(ARGS)
+
+test-extras: $(EXTRAS)/.installed
+	NPM_PREFIX=$(CURDIR)/$(EXTRAS) $(EXTRAS)/bin/python -m pytest tests/extras $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -44,11 +49,16 @@ $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python $(INSTALL) -q -c constraints.txt -e ".[$*]"
 	@touch $@
 
+$(EXTRAS)/.installed: pyproject.toml constraints.txt | $(EXTRAS)/.created
+	$(EXTRAS)/bin/python $(INSTALL) -q --no-compile -c constraints.txt -e ".[test,grpc,ray,transformers,clients]"
+	npm install --silent --no-save --prefix $(EXTRAS) openai@6.49.0
+	@touch $@
+
 $(PEERS)/.installed: bench/peers.txt | $(PEERS)/.created
 	$(PEERS)/bin/python $(INSTALL) -r bench/peers.txt
 	@touch $@
 
-$(VENV)/.created $(PEERS)/.created:
+$(VENV)/.created $(EXTRAS)/.created $(PEERS)/.created:
 	@if $(@D)/bin/python -c 'import pip' 2>/dev/null; then exit 0; fi; \
 	for python in $(PYTHONS); do \
 	    "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || continue; \

@@ -17,8 +17,8 @@ import shutil
 import sys
 import tempfile
 import time
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
 from dataclasses import dataclass
 from itertools import islice
 from pathlib import Path
@@ -123,6 +123,16 @@ def write_bundle(folder: Path) -> None:
     (folder / bundle.MANIFEST).write_bytes(msgspec.json.encode(manifest))
 
 
+@contextmanager
+def simulated_bundle() -> Iterator[Path]:
+    with tempfile.TemporaryDirectory() as name:
+        write_bundle(Path(name))
+        # The server finds the stand-in ahead of any real axengine.
+        shutil.copyfile(STAND_IN, Path(name) / "axengine.py")
+        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [name, os.environ.get("PYTHONPATH")]))
+        yield Path(name)
+
+
 def measure(client: Client, folder: Path, stream: Stream) -> list[str]:
     server = psutil.Process(int((folder / "pid").read_text()))
     client.call("/v1/embeddings", {"input": [stream.warm_up]})
@@ -147,14 +157,8 @@ def main() -> None:
         streams = read_streams(parser.parse_args().data)
     except (OSError, ValueError) as error:
         sys.exit(f"{error}. See --help for the folder's layout.")
-    with tempfile.TemporaryDirectory() as name:
-        folder = Path(name)
-        write_bundle(folder)
-        # The server finds the stand-in ahead of any real axengine.
-        shutil.copyfile(STAND_IN, folder / "axengine.py")
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [name, os.environ.get("PYTHONPATH")]))
-        with serving("--device", "axcl", "--assets", name) as server, closing(Client(server.port)) as client:
-            rows = [measure(client, folder, stream) for stream in streams]
+    with simulated_bundle() as folder, serving("--device", "axcl", "--assets", str(folder)) as server:
+        rows = [measure(Client(server.port), folder, stream) for stream in streams]
     print(f"{hardware.describe()}.")
     print("A simulation: the card sleeps for its published times, and PCIe transfers take none.")
     print("Times are for one input. The host adds the time that the card is idle; the target is under 10%.\n")

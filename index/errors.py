@@ -62,7 +62,8 @@ def located(where: str) -> Iterator[None]:
         yield
     except CrossfindError as error:
         if where:
-            error.param = f"{where}.{error.param}" if error.param else where
+            inner = error.param or ""
+            error.param = where + (f".{inner}" if inner and inner[0] != "[" else inner)
         raise
 
 

@@ -11,7 +11,9 @@ from index.metadata import Kind, Value, as_huge, path_key, typed
 from index.vectors import Ints, Mask
 
 _RANGES = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
-_FIELD_OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$exists", "$contains", "$not")
+_AFFIXES = {"$starts_with": "1, length(?3)", "$ends_with": "-length(?3), length(?3)"}  # For substr.
+_TEXT = f"kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
+_FIELD_OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$exists", "$contains", *_AFFIXES, "$not")
 _LOGIC = ("$and", "$or", "$not")
 _MAX_CONDITIONS = 1000
 _VALUES_PER_QUERY = 500
@@ -129,6 +131,10 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
     if operator in ("$eq", "$ne", "$in", "$nin"):
         equal = _one_of(path, value if operator in ("$in", "$nin") else [value])
         return equal if operator in ("$eq", "$in") else _not(equal)
+    if operator in _AFFIXES:
+        if not isinstance(value, str) or not value:
+            raise InvalidInput(f"{operator} takes a string that is not empty.")
+        return _Condition(path, f"{_TEXT} AND substr(value, {_AFFIXES[operator]}) = ?3", (value.encode(),))
     kind, stored = _scalar(value)
     if operator in _RANGES:
         if kind is Kind.BOOLEAN:
@@ -142,7 +148,7 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
     member = _Condition(path, f"kind = {kind:d} AND value = ? AND in_array", (stored,))
     if not isinstance(value, str):
         return member
-    substring = f"kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d}) AND NOT in_array AND instr(value, ?)"
+    substring = f"{_TEXT} AND NOT in_array AND instr(value, ?)"
     return _Group((member, _Condition(path, substring, (value.encode(),))), any=True, single=True)
 
 

@@ -56,6 +56,13 @@ class FakeEmbedder:
     def embedded(self):
         return sum(map(len, self.batches))
 
+    @property
+    def preparer(self):
+        return self
+
+    def token_ids(self, text):
+        return [zlib.crc32(word.encode()) >> 8 for word in _TOKEN.findall(text)]
+
     def token_starts(self, text):
         return [token.start() for token in _TOKEN.finditer(text)]
 

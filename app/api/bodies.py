@@ -31,12 +31,14 @@ async def chunks(request: Call) -> AsyncIterator[bytes]:
             return
 
 
-async def read(request: Call, kind: type[T], *, optional: bool = False) -> T:
+async def read(request: Call, kind: type[T], *, optional: bool = False, most_bytes: int | None = None) -> T:
     """The body as `kind`, whatever its Content-Type says: `curl -d` calls JSON a form."""
     shared = context(request)
     limits = shared.settings.limits
 
     def check(size: int) -> None:
+        if most_bytes and size > most_bytes:
+            raise TooLarge(f"The body has {size:,} bytes or more, over this route's limit of {most_bytes:,}.")
         if size > limits.json_bytes:
             raise TooLarge(f"The body has {size:,} bytes or more, {limits.over('json_bytes')}.")
 

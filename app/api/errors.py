@@ -28,6 +28,10 @@ class HungUp(CrossfindError):
     code = "client_closed_request"
 
 
+class UnsupportedType(CrossfindError):
+    code = "unsupported_media_type"
+
+
 class RangeNotSatisfiable(CrossfindError):
     code = "range_not_satisfiable"
 
@@ -40,6 +44,7 @@ _STATUSES: dict[type[CrossfindError], int] = {
     Stalled: 408,
     errors.Conflict: 409,
     errors.TooLarge: 413,
+    UnsupportedType: 415,
     RangeNotSatisfiable: 416,
     errors.Busy: 429,
     HungUp: 499,
@@ -63,7 +68,19 @@ def envelope(status: int, message: str, param: str | None, code: str) -> dict[st
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
-def describe(error: Exception) -> tuple[int, dict[str, Any], dict[str, str]]:
+def _in_dialect(path: str, status: int, body: dict[str, Any]) -> tuple[int, dict[str, Any]]:
+    """Two routes stand in for other servers, whose clients read errors of another shape."""
+    message, param = body["error"]["message"], body["error"]["param"]
+    if path.rstrip("/") == "/embed":
+        return status, {"error": f"{param}: {message}" if param else message}
+    if path.rstrip("/") == "/retrieval":
+        # When Dify tries a new address, only a 403 tells it that the key is wrong.
+        code = {401: 1002, 404: 2001}.get(status, status)
+        return 403 if status == 401 else status, body | {"error_code": code, "error_msg": message}
+    return status, body
+
+
+def describe(error: Exception, path: str = "") -> tuple[int, dict[str, Any], dict[str, str]]:
     """Status, body and headers."""
     headers: dict[str, str] = {}
     if isinstance(error, CrossfindError):
@@ -81,9 +98,9 @@ def describe(error: Exception) -> tuple[int, dict[str, Any], dict[str, str]]:
             500,
             envelope(500, "Something went wrong in the server; see its log.", None, "internal_error"),
         )
-    return status, body, headers | _HEADERS.get(status, {})
+    return *_in_dialect(path, status, body), headers | _HEADERS.get(status, {})
 
 
-def respond(_: Request[Any, Any, Any], error: Exception) -> Response[dict[str, Any]]:
-    status, body, headers = describe(error)
+def respond(request: Request[Any, Any, Any], error: Exception) -> Response[dict[str, Any]]:
+    status, body, headers = describe(error, request.scope["path"])
     return Response(body, status_code=status, headers=headers, media_type="application/json")

@@ -74,7 +74,7 @@ class Gate:
                 self._admit(scope, headers)
                 await self._app(scope, receive, send_with_headers)
         except CrossfindError as error:
-            await _reply(send_with_headers, *errors.describe(error))
+            await _reply(send_with_headers, *errors.describe(error, scope["path"]))
         finally:
             self._in_progress -= 1
             self._context.held_bodies.pop(id(scope), None)

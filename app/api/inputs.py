@@ -12,7 +12,7 @@ from urllib.parse import unquote, unquote_to_bytes
 import numpy as np
 
 from app.api import parsing
-from app.api.schemas import InputObject, NewItem
+from app.api.schemas import InputObject, Message, NewItem
 from app.embed import cl100k
 from app.media.kinds import Blob
 from app.retrieval.content import FIELDS, Attachment, Content, Field, arranged
@@ -37,6 +37,17 @@ def from_base64(text: str) -> bytes:
     return base64.b64decode(bare + b"=" * (-len(bare) % 4), validate=True)
 
 
+def local_file(value: str, local_files: Path | None) -> Path | None:
+    if local_files and len(value) <= _LONGEST_PATH:
+        name = unquote(value.removeprefix("file://")) if value.startswith("file://") else value
+        with suppress(OSError, ValueError, RuntimeError):
+            # Under no particular folder, a relative path is the working directory's.
+            path = (Path(name) if local_files == local_files.parent else local_files / name).resolve()
+            if path.is_relative_to(local_files) and path.is_file() and os.access(path, os.R_OK):
+                return path
+    return None
+
+
 def blob(value: str, local_files: Path | None) -> Blob:
     if value[:5].lower() == "data:":
         header, _, data = value.partition(",")
@@ -48,13 +59,8 @@ def blob(value: str, local_files: Path | None) -> Blob:
             raise InvalidInput("The data URL's base64 is not valid.") from None
     if re.match(r"(?i)(https?|ftp|s3|gs)://", value):
         raise InvalidInput("The server fetches no URL. Send the bytes as base64 or a data URL.")
-    if local_files and len(value) <= _LONGEST_PATH:
-        name = unquote(value.removeprefix("file://")) if value.startswith("file://") else value
-        with suppress(OSError, ValueError, RuntimeError):
-            # Under no particular folder, a relative path is the working directory's.
-            path = (Path(name) if local_files == local_files.parent else local_files / name).resolve()
-            if path.is_relative_to(local_files) and path.is_file() and os.access(path, os.R_OK):
-                return path
+    if path := local_file(value, local_files):
+        return path
     try:
         return from_base64(value)
     except binascii.Error:
@@ -86,11 +92,35 @@ def object_content(given: InputObject, local_files: Path | None) -> Content:
         return arranged(given.text, media)
     if given.text is not None or media:
         raise InvalidInput("content stands by itself: put text and media in its parts.", "content")
-    if isinstance(given.content, str):
-        return (given.content,)
-    if not given.content:
-        raise InvalidInput("content needs at least one part.", "content")
-    return tuple(_chat_part(part, f"content[{n}]", local_files) for n, part in enumerate(given.content))
+    return _placed(_chat_parts(given.content, "content", local_files))
+
+
+def _chat_parts(content: list[dict[str, Any] | str] | str, param: str, local_files: Path | None) -> Content:
+    if isinstance(content, str):
+        return (content,)
+    if not content:
+        raise InvalidInput("content needs at least one part.", param)
+    return tuple(_chat_part(part, f"{param}[{n}]", local_files) for n, part in enumerate(content))
+
+
+def _placed(parts: Content) -> Content:
+    """Media stand where their parts do, unless the text has placeholders for them."""
+    text = "".join(part for part in parts if isinstance(part, str))
+    media = [part for part in parts if isinstance(part, Attachment)]
+    return arranged(text, media) if media and any(f"<|{field}|>" in text for field in FIELDS) else parts
+
+
+def _conversation(given: list[Any], local_files: Path | None) -> Content:
+    """As the model's chat template joins it: the system's messages first, and no mark of any role."""
+    messages = [(number, parsing.convert(message, Message)) for number, message in enumerate(given)]
+    messages.sort(key=lambda numbered: numbered[1].role != "system")
+    return _placed(
+        tuple(part for n, m in messages for part in _chat_parts(m.content, f"[{n}].content", local_files))
+    )
+
+
+def _is_conversation(value: Any) -> bool:
+    return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
 
 
 def _chat_part(part: dict[str, Any] | str, param: str, local_files: Path | None) -> str | Attachment:
@@ -114,9 +144,18 @@ def _is_ids(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(type(token) is int for token in value)
 
 
-def listed_inputs(given: Any) -> dict[str, Any]:
+def listed_inputs(given: Any, messages: list[Any] | None) -> dict[str, Any]:
     """Each input of an embeddings request, by its place."""
-    if not isinstance(given, list) or _is_ids(given):
+    if (given is None) == (messages is None):
+        raise InvalidInput(
+            "The field 'input' is required: a string, an object or a list. Or give 'messages', but not both.",
+            "input",
+        )
+    if messages is not None:
+        if not _is_conversation(messages):
+            raise InvalidInput("messages is a list of one or more {role, content}.", "messages")
+        return {"messages": messages}
+    if not isinstance(given, list) or _is_ids(given) or _is_conversation(given):
         return {"input": given}
     if not given:
         raise InvalidInput("input is an empty list.", "input")
@@ -128,6 +167,8 @@ def input_content(value: Any, local_files: Path | None) -> Content:
         return (value,)
     if _is_ids(value):
         return (cl100k.decode(value),)
+    if _is_conversation(value):
+        return _conversation(value, local_files)
     if isinstance(value, dict):
         return object_content(parsing.convert(value, InputObject), local_files)
     raise InvalidInput(f"An input is a string, an object or a list of token ids, not {shown(value)}.")

@@ -44,7 +44,10 @@ def _operation(path: str, handler: Any) -> dict[str, Any]:
     reply = {opt["media_type"]: {"schema": _BINARY}} if "media_type" in opt else _json(opt.get("reply"))
     responses = {
         str(handler.status_code): {"description": "Success", "content": reply},
-        "default": {"description": "An error", "content": _json(schemas.ErrorReply)},
+        "default": {
+            "description": "An error",
+            "content": _json(None if path == "/embed" else schemas.ErrorReply),
+        },
     }
     operation = {"summary": handler.fn.__doc__, "parameters": parameters, "responses": responses}
     if "body" in opt:
@@ -59,17 +62,17 @@ def _operation(path: str, handler: Any) -> dict[str, Any]:
 
 def document(app: Litestar, version: str) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
+    kinds = {schemas.ErrorReply, schemas.JobStarted, schemas.NewItem, schemas.InputObject}
     for route in app.routes:
         for method, (handler, _) in route.route_handler_map.items() if isinstance(route, HTTPRoute) else ():
             if method not in ("OPTIONS", "HEAD") and handler.resolve_include_in_schema():
+                kinds |= {handler.opt[role] for role in ("body", "reply") if role in handler.opt}
                 paths.setdefault(route.path_format, {})[method.lower()] = _operation(
                     route.path_format, handler
                 )
-    kinds = [
-        kind for kind in vars(schemas).values() if isinstance(kind, type) and issubclass(kind, msgspec.Struct)
-    ]
-    kinds = [kind for kind in kinds if kind.__struct_fields__]
-    _, components = msgspec.json.schema_components(kinds, ref_template="#/components/schemas/{name}")
+    _, components = msgspec.json.schema_components(
+        sorted(kinds, key=str), ref_template="#/components/schemas/{name}"
+    )
     return {
         "openapi": "3.1.0",
         "info": {"title": "crossfind", "version": version},

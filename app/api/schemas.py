@@ -29,21 +29,31 @@ class InputObject(Strict):
     content: list[dict[str, Any] | str] | str | None = None
 
 
+class Message(Struct):
+    role: str
+    content: list[dict[str, Any] | str] | str
+
+
 class EmbeddingsRequest(Struct):
     input: Annotated[
         Any,
         Meta(
             extra_json_schema={
-                "description": "A string, an input object, cl100k_base token ids, or a list of those.",
+                "description": "A string, an input object, cl100k_base token ids, a conversation, or a list of those.",
                 "examples": ["a cat on a sofa", [{"text": "Our cat", "image": "data:image/jpeg;base64,..."}]],
             }
         ),
-    ]
+    ] = None
+    messages: (
+        Annotated[list[Any], Meta(description="In place of input: one conversation, for one vector.")] | None
+    ) = None
     model: str | None = None
     input_type: str | None = None
     prompt_name: str | None = None
     dimensions: Count | None = None
-    encoding_format: Literal["float", "base64"] | None = None
+    encoding_format: Literal["float", "base64", "bytes", "bytes_only"] | None = None
+    embed_dtype: Literal["float32", "float16", "bfloat16", "fp8_e4m3", "fp8_e5m2"] | None = None
+    endianness: Literal["native", "big", "little"] | None = None
     image_tokens: Count | None = None
     truncate_prompt_tokens: int | None = None
     truncation_side: Literal["left", "right"] | None = None
@@ -65,6 +75,8 @@ class EmbeddingsReply(Struct):
     model: str
     data: list[Embedding]
     usage: Usage
+    id: str
+    created: int
 
 
 class CollectionSettings(Strict):

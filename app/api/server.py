@@ -19,7 +19,18 @@ from app.api.context import Context
 from app.api.gate import Gate
 from app.api.links import Links
 from app.api.metrics import Metrics
-from app.api.routes import adding, collections, embeddings, items, jobs, media, search, service
+from app.api.routes import (
+    adding,
+    clawgallery,
+    collections,
+    dify,
+    embeddings,
+    items,
+    jobs,
+    media,
+    search,
+    service,
+)
 from app.retrieval.demo import load_demo
 from app.retrieval.jobs import JobRunner
 from app.retrieval.model import ModelHost
@@ -51,7 +62,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    subjects = (embeddings, collections, adding, search, items, jobs, media, service)
+    subjects = (embeddings, collections, adding, search, items, jobs, media, service, clawgallery, dify)
     app = Litestar(
         [route for subject in subjects for route in subject.ROUTES],
         state=State({"context": context}),

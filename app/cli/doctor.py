@@ -68,7 +68,9 @@ def _warm_up(scheduler: "Scheduler") -> None:
         "image": Picture(Image.new("RGB", (48, 48)), min(info.image_budgets, default=None)),
         "audio": Sound(np.zeros(1600, np.float32)),
     }
-    inputs = [scheduler.embedder.prepare(Input((tiny[kind],))) for kind in tiny if kind in info.modalities]
+    inputs = [
+        scheduler.embedder.preparer.prepare(Input((tiny[kind],))) for kind in tiny if kind in info.modalities
+    ]
     for result in scheduler.submit(inputs, Priority.QUERY):
         if isinstance(error := result.exception(), SetupError):
             raise error

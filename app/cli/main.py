@@ -10,6 +10,7 @@ from app.cli.add import add
 from app.cli.collections import collections, export
 from app.cli.doctor import doctor
 from app.cli.export_axcl import export_axcl
+from app.cli.grpc import grpc
 from app.cli.search import search
 from app.cli.serve import serve
 from app.cli.upkeep import backup, check, restore
@@ -25,7 +26,7 @@ def crossfind() -> None:
     """
 
 
-for command in (serve, add, search, collections, export, backup, restore, check, doctor, export_axcl):
+for command in (serve, add, search, collections, export, backup, restore, check, doctor, export_axcl, grpc):
     crossfind.add_command(command)
 
 

@@ -60,7 +60,7 @@ checkpoint_flags = together(
 )
 model_flags = together(
     checkpoint_flags,
-    option("--device", default="auto", help="auto, cpu, axcl or axcl:N."),
+    option("--device", default="auto", help="auto, cpu, axcl or axcl:N; or PyTorch's cuda, xpu or mps."),
     option("--assets", type=FOLDER, help="A compiled card bundle."),
     option(
         "--precision",
@@ -69,4 +69,14 @@ model_flags = together(
         help="Of the CPU's arithmetic.",
     ),
     option("--text-only", is_flag=True, help="Load no vision or audio tower."),
+    option(
+        "--runtime",
+        type=click.Choice(["auto", "transformers"]),
+        default="auto",
+        help="auto takes sentence-transformers only for other models, and on a GPU.",
+    ),
+    option("--trust-remote-code", is_flag=True, help="Let a model run the code that comes with it."),
+    option("--model-task", help="The `task` that such code wants, as in `retrieval`."),
+    option("--ray-address", help="Embed on a Ray Serve cluster; `local` starts one."),
+    option("--replicas", type=click.IntRange(1), help="On Ray.  [default: one a card, or else one a node]"),
 )

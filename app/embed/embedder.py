@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from typing import Any, Protocol
 
 from app.embed.inputs import Input
-from index.errors import InvalidInput, nearest, shown
+from index.errors import InvalidInput, TooLong, nearest, shown
 from index.vectors import Floats
 
 _TASK_PROMPTS = {
@@ -48,6 +48,12 @@ class ModelInfo:
         if not title:
             return prompt
         return prompt.replace(_UNTITLED, f"title: {title}") if _UNTITLED in prompt else f"{prompt}{title}\n"
+
+    def too_long(self, tokens: str) -> TooLong:
+        return TooLong(
+            f"The input has {tokens} tokens, over the limit of {self.max_tokens}. "
+            "Shorten it, set truncate_prompt_tokens, or add it to a collection, which splits it."
+        )
 
     def check_dimensions(self, dimensions: int | None) -> None:
         if dimensions is not None and dimensions not in self.dimensions:
@@ -103,15 +109,24 @@ class Lane:
             raise Abandoned
 
 
-class Embedder(Protocol):
-    info: ModelInfo
-    bulk_workers: int  # How many bulk batches are worth running at once.
-    batch_tokens: int  # Texts are packed into batches of about this size.
+class Preparer(Protocol):
+    """The host's share of the work. It can be pickled, so that a cluster's front node can do it."""
+
+    def token_ids(self, text: str) -> list[int]: ...
 
     def token_starts(self, text: str) -> list[int]:
         """The character at which each token of `text` begins."""
 
     def prepare(self, item: Input) -> Prepared: ...
+
+
+class Embedder(Protocol):
+    info: ModelInfo
+    bulk_workers: int  # How many bulk batches are worth running at once.
+    batch_tokens: int  # Texts are packed into batches of about this size.
+
+    @property
+    def preparer(self) -> Preparer: ...
 
     def embed(self, batch: Sequence[Prepared], lane: Lane) -> Floats:
         """One full-width vector a row, not yet normalised. Called from several threads."""

@@ -19,3 +19,8 @@ class ModelOptions:
     text_only: bool = False
     threads: int = field(default_factory=cores)
     cache: Path = field(default_factory=partial(user_cache_path, "crossfind"))
+    runtime: str = "auto"
+    trust_remote_code: bool = False
+    model_task: str | None = None
+    ray_address: str | None = None
+    replicas: int | None = None

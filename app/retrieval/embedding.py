@@ -76,7 +76,7 @@ async def embed(
 
 def _prepared(embedder: Embedder, limits: Limits, pieces: Content, recipe: Recipe) -> Prepared:
     segments = content.decoded(pieces, embedder.info, limits, recipe.image_tokens)
-    prepared = embedder.prepare(Input(segments, recipe.prompt, recipe.truncation))
+    prepared = embedder.preparer.prepare(Input(segments, recipe.prompt, recipe.truncation))
     if prepared.tokens > limits.tokens:
         raise TooLong(f"The input has {prepared.tokens} tokens, {limits.over('tokens')}.")
     return prepared

@@ -60,9 +60,9 @@ class ModelHost:
         return status | {"dimensions": info.dimensions, "modalities": info.modalities} | faults
 
     def close(self) -> None:
-        self._closing.set()
         if scheduler := self.scheduler:
             scheduler.close()
+        self._closing.set()  # Last, as the processes that the model's thread has started end with it.
 
     def _run(self, load: Callable[[], Embedder]) -> None:
         started, scheduler = time.monotonic(), None
@@ -92,5 +92,5 @@ class ModelHost:
 
 def _probe(scheduler: Scheduler) -> Future[Any]:
     """A real forward pass, which no remembered result can stand in for."""
-    prepared = scheduler.embedder.prepare(Input(("ready",)))
+    prepared = scheduler.embedder.preparer.prepare(Input(("ready",)))
     return scheduler.submit([replace(prepared, key=b"probe %d" % time.monotonic_ns())], Priority.QUERY)[0]

@@ -111,7 +111,9 @@ class Cutter:
                     yield piece
 
     def _prepare(self, *segments: Segment) -> Prepared:
-        return self._embedder.prepare(Input(segments, self._embedder.info.document_prompt(self.title)))
+        return self._embedder.preparer.prepare(
+            Input(segments, self._embedder.info.document_prompt(self.title))
+        )
 
     def _budget(self, usual: int) -> int:
         wanted, possible = self._settings.image_tokens or usual, self._embedder.info.image_budgets
@@ -151,7 +153,7 @@ class Cutter:
         return Piece(prepared, attachments[first].field, text, medium=first)
 
     def _passages(self, text: str, page: int | None = None) -> Iterator[Piece]:
-        info, token_starts = self._embedder.info, self._embedder.token_starts
+        info, token_starts = self._embedder.info, self._embedder.preparer.token_starts
         whole = min(self._settings.chunk_tokens or PART_TOKENS, info.max_tokens)
         prompt = info.document_prompt(self.title)
         if not splitting.fits(prompt, whole * 3 // 4 - _SPARE_TOKENS, token_starts):

@@ -71,6 +71,9 @@ def holds(found, name, operand):
             return equals(found, operand) == (name == "$eq")
         case "$in" | "$nin":
             return any(equals(found, each) for each in operand) == (name == "$in")
+        case "$starts_with" | "$ends_with":
+            has = str.startswith if name == "$starts_with" else str.endswith
+            return any(isinstance(each, str) and has(each, operand) for each in members(found))
         case "$exists":
             return bool(found) == operand
         case "$not":
@@ -121,6 +124,9 @@ plain_tests = st.one_of(
     st.dictionaries(st.sampled_from(["$eq", "$ne"]), nullable, min_size=1),
     st.dictionaries(st.sampled_from(["$in", "$nin"]), st.lists(nullable, max_size=4), min_size=1),
     st.dictionaries(st.sampled_from(list(RANGES)), st.sampled_from(SCALARS[2:]), min_size=1, max_size=2),
+    st.dictionaries(
+        st.sampled_from(["$starts_with", "$ends_with"]), st.sampled_from(STRINGS[1:]), min_size=1
+    ),
     st.fixed_dictionaries({"$exists": st.booleans()}),
     st.fixed_dictionaries({"$contains": scalars}),
     nullable,

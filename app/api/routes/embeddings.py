@@ -1,13 +1,11 @@
 """The OpenAI embeddings API."""
 
-import base64
 import time
 from typing import Any
 
-import msgspec
 from litestar import Response, get, post
 
-from app.api import bodies, inputs, schemas
+from app.api import bodies, encodings, inputs, schemas
 from app.api.context import Call, context
 from app.api.schemas import EmbeddingsRequest
 from app.embed.embedder import ModelInfo
@@ -45,18 +43,9 @@ def _recipe(given: EmbeddingsRequest, info: ModelInfo, max_tokens: int) -> Recip
     )
 
 
-def _reply(given: EmbeddingsRequest, info: ModelInfo, vectors: Floats, tokens: int) -> bytes:
+def _reply(given: EmbeddingsRequest, info: ModelInfo, vectors: Floats, tokens: int) -> Response[bytes]:
     rows = vectors if given.dimensions in (None, info.width) else unit(vectors, given.dimensions)
-    as_text = given.encoding_format == "base64"
-    data = [
-        schemas.Embedding(
-            "embedding", index, base64.b64encode(row.astype("<f4")).decode() if as_text else row.tolist()
-        )
-        for index, row in enumerate(rows)
-    ]
-    return msgspec.json.encode(
-        schemas.EmbeddingsReply("list", given.model or info.name, data, schemas.Usage(tokens, tokens))
-    )
+    return encodings.reply(given, given.model or info.name, rows, tokens)
 
 
 @post(
@@ -69,7 +58,7 @@ async def embeddings(request: Call) -> Response[bytes]:
     shared = context(request)
     limits = shared.settings.limits
     given = await bodies.read(request, EmbeddingsRequest)
-    listed = inputs.listed_inputs(given.input)
+    listed = inputs.listed_inputs(given.input, given.messages)
     if len(listed) > limits.inputs:
         raise InvalidInput(f"There are {len(listed)} inputs, {limits.over('inputs')}.", "input")
 
@@ -86,8 +75,7 @@ async def embeddings(request: Call) -> Response[bytes]:
     info = scheduler.embedder.info
     recipe = _recipe(given, info, min(info.max_tokens, limits.tokens))
     result = given, info, *await bodies.unless_hung_up(request, embed(scheduler, limits, contents, recipe))
-    body = _reply(*result) if len(contents) <= _INLINE_VECTORS else await TRANSFERS.run(_reply, *result)
-    return Response(body, media_type="application/json")
+    return _reply(*result) if len(contents) <= _INLINE_VECTORS else await TRANSFERS.run(_reply, *result)
 
 
 @get(["/v1/models", "/models"])

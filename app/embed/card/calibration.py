@@ -79,7 +79,9 @@ def calibrate(
     embedder = GemmaEmbedder(parts, bulk_workers=1, batch_tokens=1)
 
     def rows(item: Input, limit: int = text.max_tokens) -> Floats:
-        return embedder.rows(embedder.prepare(replace(item, truncation=Truncation(limit))).payload, Lane())
+        return embedder.rows(
+            embedder.preparer.prepare(replace(item, truncation=Truncation(limit))).payload, Lane()
+        )
 
     sequences = list(map(rows, samples))
     # Each text graph also sees a sequence with no padding at all.

@@ -32,6 +32,42 @@ _MAX_TOKENS, _MAX_FRAMES = 1024, 1120
 _MODALITIES = ("text", "image", "video", "audio")
 
 
+class _ScriptSequencer(Sequencer):
+    """What the script can take becomes its arguments. The rest stays a sequence, for the CPU."""
+
+    def prepare(self, item: Input) -> Prepared:
+        prepared = super().prepare(item)
+        sequence: TokenSequence = prepared.payload
+        if prepared.tokens > _MAX_TOKENS or any(
+            m.mel is not None and len(m.mel) > _MAX_FRAMES for m in sequence.media
+        ):
+            return prepared  # The sequencer has let it through, so the CPU is there.
+        texts = [segment for segment in item.segments if isinstance(segment, str)]
+        has_video = any(isinstance(segment, Video) for segment in item.segments)
+        if not has_video and not self.has_control_tokens(item.prefix + "".join(texts)):
+            return replace(prepared, payload=self._arguments(item, sequence))
+        if self._max_frames is None:  # The CPU is there.
+            return prepared
+        raise InvalidInput(
+            f"The bundle's own runtime cannot take {'a video' if has_video else 'text with control tokens'}. "
+            "Run `crossfind doctor --device cpu` once, which downloads the weights that the CPU needs for it."
+        )
+
+    def _arguments(self, item: Input, sequence: TokenSequence) -> dict[str, Any]:
+        marks = {Picture: "<|image|>", Sound: "<|audio|>"}
+        text: str | None = item.prefix + "".join(
+            s if isinstance(s, str) else marks[type(s)] for s in item.segments
+        )
+        if not sequence.media and item.truncation:
+            text = self.text_of(sequence)
+        elif len(item.segments) == len(sequence.media) == 1:
+            text = None
+        # Pictures are at their final size already, which keeps a queue of them small.
+        images = [Image.fromarray(medium.pixels) for medium in sequence.media if medium.pixels is not None]
+        sounds = [segment.samples for segment in item.segments if isinstance(segment, Sound)]
+        return {"text": text, "images": images, "audios": sounds}
+
+
 class HostScriptEmbedder:
     bulk_workers = 2
     batch_tokens = 128
@@ -45,7 +81,7 @@ class HostScriptEmbedder:
         )
         # A video's frames have a smaller budget than the script's one, so they can only go to the CPU.
         measured = replace(self.info, image_budgets=(spec.FRAME_BUDGET, spec.IMAGE_BUDGET))
-        self._sequencer = Sequencer(bundle.tokenizer, measured, None if cpu else _MAX_FRAMES)
+        self.preparer = _ScriptSequencer(bundle.tokenizer, measured, None if cpu else _MAX_FRAMES)
         self._turns = Turns()
         self._ownership = Ownership(0)
         self._runtime: Any = None
@@ -55,27 +91,6 @@ class HostScriptEmbedder:
         except BaseException:
             self.close()
             raise
-
-    def token_starts(self, text: str) -> list[int]:
-        return self._sequencer.token_starts(text)
-
-    def prepare(self, item: Input) -> Prepared:
-        prepared = self._sequencer.prepare(item)
-        sequence: TokenSequence = prepared.payload
-        if prepared.tokens > _MAX_TOKENS or any(
-            m.mel is not None and len(m.mel) > _MAX_FRAMES for m in sequence.media
-        ):
-            return prepared  # The sequencer has let it through, so the CPU is there.
-        texts = [segment for segment in item.segments if isinstance(segment, str)]
-        has_video = any(isinstance(segment, Video) for segment in item.segments)
-        if not has_video and not self._sequencer.has_control_tokens(item.prefix + "".join(texts)):
-            return replace(prepared, payload=self._arguments(item, sequence))
-        if self._cpu:
-            return prepared
-        raise InvalidInput(
-            f"The bundle's own runtime cannot take {'a video' if has_video else 'text with control tokens'}. "
-            "Run `crossfind doctor --device cpu` once, which downloads the weights that the CPU needs for it."
-        )
 
     def embed(self, batch: Sequence[Prepared], lane: Lane) -> Floats:
         return np.stack(
@@ -111,20 +126,6 @@ class HostScriptEmbedder:
             self._drop_runtime()
             self._ownership.release()
         atexit.unregister(self.close)
-
-    def _arguments(self, item: Input, sequence: TokenSequence) -> dict[str, Any]:
-        marks = {Picture: "<|image|>", Sound: "<|audio|>"}
-        text: str | None = item.prefix + "".join(
-            s if isinstance(s, str) else marks[type(s)] for s in item.segments
-        )
-        if not sequence.media and item.truncation:
-            text = self._sequencer.text_of(sequence)
-        elif len(item.segments) == len(sequence.media) == 1:
-            text = None
-        # Pictures are at their final size already, which keeps a queue of them small.
-        images = [Image.fromarray(medium.pixels) for medium in sequence.media if medium.pixels is not None]
-        sounds = [segment.samples for segment in item.segments if isinstance(segment, Sound)]
-        return {"text": text, "images": images, "audios": sounds}
 
     def _encode(self, arguments: dict[str, Any], lane: Lane) -> Floats:
         with self._turns.take(urgent=lane.urgent):

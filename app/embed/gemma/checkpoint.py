@@ -5,6 +5,7 @@ import json
 import logging
 import math
 import mmap
+from collections.abc import Sequence
 from pathlib import Path
 from typing import cast
 
@@ -22,7 +23,7 @@ _PINNED_FINGERPRINT = "790de22bfa09330496871c8cdb68a0271a9d5f08"
 _STORED_TYPES = {"BF16": "<u2", "F32": "<f4"}
 
 
-def find_files(model: str, *, download: bool) -> Path | None:
+def find_files(model: str, *, download: bool, names: Sequence[str] = _FILES) -> Path | None:
     """The folder that holds `model`. The network is used only for files that are not cached."""
     if Path(model).is_dir():
         return Path(model)
@@ -30,7 +31,7 @@ def find_files(model: str, *, download: bool) -> Path | None:
 
     revision = spec.REVISION if model == spec.MODEL else None
     try:
-        for name in _FILES:
+        for name in names:
             path = try_to_load_from_cache(model, name, revision=revision)
             if not isinstance(path, str):
                 if not download:
@@ -43,6 +44,19 @@ def find_files(model: str, *, download: bool) -> Path | None:
             f"Cannot download {model} ({cause}). Check the name and the network, or give --model a folder."
         ) from error
     return Path(str(path)).parent
+
+
+def is_gemma(model: str) -> bool:
+    """A folder that holds no model at all counts, so that the error lists what this one needs."""
+    if model == spec.MODEL:
+        return True
+    if Path(model).is_dir() and not any(Path(model).glob("*.json")):
+        return True
+    try:
+        folder = find_files(model, download=True, names=["config.json"]) or Path()
+        return bool(json.loads((folder / "config.json").read_bytes())["model_type"] == spec.MODEL_TYPE)
+    except (SetupError, OSError, ValueError, KeyError):
+        return False
 
 
 def _widened(stored: NDArray[np.generic]) -> Floats:

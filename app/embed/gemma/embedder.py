@@ -11,7 +11,7 @@ from app.embed.embedder import Lane, ModelInfo, Prepared
 from app.embed.gemma import mel, patches, spec
 from app.embed.gemma.checkpoint import TokenTable
 from app.embed.gemma.sequence import Sequencer, TokenSequence
-from app.embed.inputs import IMAGE_BUDGETS, Input
+from app.embed.inputs import IMAGE_BUDGETS
 from index.vectors import Floats
 
 Given_contra = TypeVar("Given_contra", contravariant=True)
@@ -80,13 +80,7 @@ class GemmaEmbedder:
         self._parts = parts
         short_sounds_only = parts.audio.max_tokens < parts.text.max_tokens
         max_frames = parts.audio.max_tokens * mel.FRAMES_PER_TOKEN if short_sounds_only else None
-        self._sequencer = Sequencer(parts.tokenizer_file, self.info, max_frames)
-
-    def token_starts(self, text: str) -> list[int]:
-        return self._sequencer.token_starts(text)
-
-    def prepare(self, item: Input) -> Prepared:
-        return self._sequencer.prepare(item)
+        self.preparer = Sequencer(parts.tokenizer_file, self.info, max_frames)
 
     def embed(self, batch: Sequence[Prepared], lane: Lane) -> Floats:
         vectors = np.empty((len(batch), self.info.width), np.float32)

@@ -50,6 +50,15 @@ class Sequencer:
         self._info = info
         self._max_frames = max_frames
 
+    def __setstate__(self, state: dict[str, object]) -> None:
+        vars(self).update(state)
+        self._tokenizer.encode_special_tokens = True  # Pickling drops it.
+        memory.trim()
+
+    def token_ids(self, text: str) -> list[int]:
+        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
+        return list(encoding.ids)
+
     def token_starts(self, text: str) -> list[int]:
         # Only the batch calls release the GIL.
         (encoding,) = self._tokenizer.encode_batch([text], add_special_tokens=False)
@@ -82,7 +91,7 @@ class Sequencer:
             kept = ids[1 : 1 + keep] if item.truncation.side == "right" else ids[len(ids) - 1 - keep : -1]
             ids = [spec.BOS, *kept, spec.EOS]
         if len(ids) > self._info.max_tokens:
-            raise self._too_long(str(len(ids)))
+            raise self._info.too_long(str(len(ids)))
 
         sequence = TokenSequence(np.array(ids), tuple(_soft_tokens(*medium) for medium in placed))
         digest = hashlib.sha256(sequence.ids.data)
@@ -96,10 +105,9 @@ class Sequencer:
         enough = spec.MAX_TOKENS * _LONGEST_TOKEN
         if len(text) > enough:
             if not truncation:
-                raise self._too_long(f"at least {len(text) // _LONGEST_TOKEN + 2}")
+                raise self._info.too_long(f"at least {len(text) // _LONGEST_TOKEN + 2}")
             text = text[:enough] if truncation.side == "right" else text[-enough:]
-        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
-        return list(encoding.ids)
+        return self.token_ids(text)
 
     def _soft_token_count(self, medium: Picture | Sound) -> int:
         if isinstance(medium, Picture):
@@ -116,12 +124,6 @@ class Sequencer:
             limit = self._max_frames / mel.FRAMES_PER_SECOND
             raise TooLong(f"The sound lasts {seconds:.1f} s, over this device's limit of {limit:g} s.")
         return mel.token_count(frames)
-
-    def _too_long(self, tokens: str) -> TooLong:
-        return TooLong(
-            f"The input has {tokens} tokens, over the limit of {self._info.max_tokens}. "
-            "Shorten it, set truncate_prompt_tokens, or add it to a collection, which splits it."
-        )
 
 
 def _flattened(item: Input) -> Iterator[str | Picture | Sound]:

@@ -4,6 +4,7 @@ from typing import Any
 
 MODEL = "google/embeddinggemma-2"
 REVISION = "f9972ac22e696a105c482202646979e33e4b5a1e"
+MODEL_TYPE = "embedding_gemma2"
 
 MAX_TOKENS = 8192
 DIMENSIONS = (128, 256, 512, 768)

@@ -46,7 +46,8 @@ def test_a_vector_is_the_same_alone_and_batched(server):
     embedder = server.model.scheduler.embedder
     assert {tower["precision"] for tower in embedder.status()["towers"].values()} == {"int8"}
     batch = [
-        embedder.prepare(Input((text,))) for text in ("tides", "", "Wind the clockwork. " * 20, "明日の朝")
+        embedder.preparer.prepare(Input((text,)))
+        for text in ("tides", "", "Wind the clockwork. " * 20, "明日の朝")
     ]
     alone = np.concatenate([embedder.embed([prepared], Lane()) for prepared in batch])
     together = embedder.embed(batch, Lane(urgent=False, alone=False))

@@ -61,7 +61,7 @@ def test_repeated_sound_is_tiled_exactly():
 def test_a_vector_is_the_same_alone_and_batched(embedder):
     # Past the scheduler, which would answer the second time from memory.
     texts = ["tides", "", "The keeper winds the clockwork. " * 20, "明日の朝"]
-    batch = [embedder.prepare(Input((text,))) for text in texts]
+    batch = [embedder.preparer.prepare(Input((text,))) for text in texts]
     alone = np.concatenate([embedder.embed([prepared], Lane()) for prepared in batch])
     np.testing.assert_allclose(unit(embedder.embed(batch, Lane())), unit(alone), atol=1e-5)
 
@@ -70,7 +70,7 @@ def test_a_vector_is_the_same_alone_and_batched(embedder):
     "text", ["<eos>", "<bos>", "<pad>", "<|image|>", "<|audio|>", "<|video|>", "<|image>"]
 )
 def test_control_tokens_are_plain_text(real_server, embedder, text):
-    inner = embedder.prepare(Input((text,))).payload.ids[1:-1].tolist()
+    inner = embedder.preparer.prepare(Input((text,))).payload.ids[1:-1].tolist()
     assert len(inner) > 1
     assert not {spec.PAD, spec.EOS, spec.BOS, *spec.IMAGE_MARKS, *spec.AUDIO_MARKS} & set(inner)
     assert embed(real_server, text)[1] == len(inner) + 2
@@ -87,7 +87,7 @@ def test_truncation(real_server, side, kept):
 
 
 def test_one_token_too_many_is_refused_with_both_counts(real_server, embedder):
-    assert embedder.prepare(Input((" cat" * 8190,))).tokens == 8192
+    assert embedder.preparer.prepare(Input((" cat" * 8190,))).tokens == 8192
     error = real_server.refused(400, "POST", "/v1/embeddings", {"input": ["fine", " cat" * 8191]})
     assert (error["code"], error["param"]) == ("context_length_exceeded", "input[1]")
     assert "8193" in error["message"]
@@ -108,7 +108,7 @@ def test_towers_load_on_first_use():
     fresh = load_embedder(ModelOptions(device="cpu", precision="float32"))
 
     def loaded_after(segment):
-        fresh.embed([fresh.prepare(Input((segment,)))], Lane())
+        fresh.embed([fresh.preparer.prepare(Input((segment,)))], Lane())
         return {name for name, tower in fresh.status()["towers"].items() if tower["loaded"]}
 
     assert loaded_after("hello") == {"text"}

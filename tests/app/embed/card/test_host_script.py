@@ -67,7 +67,7 @@ def test_the_prompts_are_ours(published, script, no_weights, load, start_server)
 
 def test_what_the_script_would_cut_or_misread_is_refused(published, script, no_weights, load):
     embedder = load(published)
-    assert embedder.prepare(Input((" cat" * 1022,))).tokens == 1024
+    assert embedder.preparer.prepare(Input((" cat" * 1022,))).tokens == 1024
     for segment, error, message in [
         (" cat" * 1023, TooLong, "1024"),
         (Sound(np.zeros(int(11.3 * SAMPLE_RATE), np.float32)), TooLong, r"11\.2 s"),
@@ -75,12 +75,12 @@ def test_what_the_script_would_cut_or_misread_is_refused(published, script, no_w
         (Video((Image.new("RGB", (48, 48)),)), InvalidInput, "a video"),
     ]:
         with pytest.raises(error, match=message):
-            embedder.prepare(Input((segment,)))
+            embedder.preparer.prepare(Input((segment,)))
 
 
 def test_with_weights_the_cpu_takes_it(published, script, load):
     embedder = load(published)
-    batch = [embedder.prepare(Input((text,))) for text in (" cat" * 1023, "plain", "the end <eos>")]
+    batch = [embedder.preparer.prepare(Input((text,))) for text in (" cat" * 1023, "plain", "the end <eos>")]
     assert [bool((vector == 1).all()) for vector in embedder.embed(batch, Lane())] == [False, True, False]
     assert [call["text"] for call in script.calls] == ["plain"]
 

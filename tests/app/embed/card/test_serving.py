@@ -33,7 +33,7 @@ def words(tokens):
 
 
 def embed(embedder, segment, urgent=True):
-    return embedder.embed([embedder.prepare(Input((segment,)))], Lane(urgent=urgent))[0]
+    return embedder.embed([embedder.preparer.prepare(Input((segment,)))], Lane(urgent=urgent))[0]
 
 
 def test_the_shortest_graph_is_found_by_its_signature(card, published, no_weights, load):

@@ -1,0 +1,66 @@
+"""Vectors on the wire: OpenAI's floats and base64, and vLLM's bytes and narrower types."""
+
+import base64
+import json
+import secrets
+import time
+from typing import Any
+
+import msgspec
+from litestar import Response
+from numpy.typing import NDArray
+
+from app.api import schemas
+from app.api.schemas import EmbeddingsRequest
+from index.vectors import Floats
+
+_NUMPY_NAMES = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
+_BYTE_ORDERS = {"native": "=", "big": ">", "little": "<"}
+
+
+def _packed(vectors: Floats, dtype: str, endianness: str) -> NDArray[Any]:
+    """A plain cast with no scaling, as vLLM's is."""
+    import ml_dtypes
+
+    cast = vectors.astype(getattr(ml_dtypes, _NUMPY_NAMES.get(dtype, dtype), dtype))
+    return cast.view(f"u{cast.itemsize}").astype(f"{_BYTE_ORDERS[endianness]}u{cast.itemsize}")
+
+
+def reply(given: EmbeddingsRequest, model: str, vectors: Floats, tokens: int) -> Response[bytes]:
+    form, dtype, endianness = (
+        given.encoding_format or "float",
+        given.embed_dtype or "float32",
+        given.endianness or "native",
+    )
+    reply_id, created, usage = (
+        f"embd-{secrets.token_hex(16)}",
+        int(time.time()),
+        schemas.Usage(tokens, tokens),
+    )
+    rows = vectors if form == "float" else _packed(vectors, dtype, endianness)
+    if form in ("float", "base64"):
+        data = [
+            schemas.Embedding(
+                "embedding",
+                index,
+                row.tolist() if form == "float" else base64.b64encode(row.tobytes()).decode(),
+            )
+            for index, row in enumerate(rows)
+        ]
+        body = schemas.EmbeddingsReply("list", model, data, usage, reply_id, created)
+        return Response(msgspec.json.encode(body), media_type="application/json")
+    size, shared = rows[0].nbytes, {"embed_dtype": dtype, "endianness": endianness}
+    places = [
+        {"index": index, **shared, "start": index * size, "end": (index + 1) * size, "shape": [rows.shape[1]]}
+        for index in range(len(rows))
+    ]
+    metadata = {
+        "id": reply_id,
+        "created": created,
+        "model": model,
+        "data": places,
+        "usage": msgspec.to_builtins(usage),
+    }
+    # As ASCII, since the model's name is the client's own text.
+    headers = {"metadata": json.dumps(metadata, separators=(",", ":"))} if form == "bytes" else {}
+    return Response(rows.tobytes(), media_type="application/octet-stream", headers=headers)

@@ -1,0 +1,35 @@
+"""`crossfind grpc`."""
+
+import asyncio
+import os
+from typing import Any
+
+import click
+
+from app.cli.options import model_flags, model_options, option
+from app.extras import needing_extra
+from app.settings import is_loopback
+from index.errors import SetupError
+
+
+@click.command()
+@option("--addr", default="127.0.0.1:50051", metavar="HOST:PORT")
+@option("--api-key", help="The token that LocalAI must send.  [default: $LOCALAI_GRPC_AUTH_TOKEN]")
+@option("--allow-remote", is_flag=True, help="Let other machines in without a token.")
+@model_flags
+def grpc(addr: str, api_key: str | None, allow_remote: bool, **given: Any) -> None:
+    """Serve as a gRPC backend of LocalAI."""
+    token = api_key or os.environ.get("LOCALAI_GRPC_AUTH_TOKEN")
+    host, _, port = addr.rpartition(":")
+    if not host or not port.isdecimal():
+        raise SetupError(f"--addr is HOST:PORT, such as 127.0.0.1:50051, not {addr!r}.")
+    if not (is_loopback(host.strip("[]")) or token or allow_remote):
+        raise SetupError(
+            f"--addr {addr} lets other machines in. Set --api-key, or --allow-remote to go without."
+        )
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # It would say our failures a second time.
+    with needing_extra("grpc", "The gRPC backend"):
+        from app.localai.backend import Backend
+        from app.localai.server import serve
+
+    asyncio.run(serve(addr, token, Backend(model_options(given))))

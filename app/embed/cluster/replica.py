@@ -1,0 +1,77 @@
+"""One replica: an embedder behind a scheduler of its own, so that queries go first here too."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from app.embed.devices.card_access import CardTaken
+from app.embed.embedder import Embedder, Prepared
+from app.embed.options import ModelOptions
+from app.embed.scheduler import Priority, Scheduler
+from index.errors import CrossfindError, SetupError
+from index.vectors import Floats
+
+Load = Callable[[ModelOptions], Embedder]
+
+
+def _on_a_free_card(load: Load, options: ModelOptions) -> Embedder:
+    """Ray's resource only counts cards. Their locks say which one is free."""
+    index = 0
+    while True:
+        try:
+            return load(replace(options, device=f"axcl:{index}"))
+        except CardTaken:
+            index += 1
+
+
+class Replica:
+    """Returns its errors, as Ray would bury a raised one in tracebacks, and retry a start that cannot work."""
+
+    def __init__(self, load: Load, options: ModelOptions, own_cache: bool) -> None:
+        options = replace(options, cache=ModelOptions().cache) if own_cache else options
+        self._failure: CrossfindError | None = None
+        self._has_told = False
+        try:
+            self._scheduler = Scheduler(
+                _on_a_free_card(load, options) if options.device == "axcl" else load(options)
+            )
+        except CrossfindError as error:
+            self._failure = error
+
+    def check_health(self) -> None:
+        """Serve replaces a replica that raises here. One that failed to start first gets to say why."""
+        if self._failure and self._has_told:
+            raise self._failure
+
+    def describe(self) -> tuple[Any, ...] | CrossfindError:
+        if self._failure:
+            return self._told()
+        embedder = self._scheduler.embedder
+        return (
+            embedder.info,
+            embedder.preparer,
+            embedder.status(),
+            embedder.bulk_workers,
+            embedder.batch_tokens,
+        )
+
+    async def embed(self, batch: list[Prepared], urgent: bool) -> Floats | CrossfindError:
+        if self._failure:
+            return self._told()
+        results = self._scheduler.submit(batch, Priority.QUERY if urgent else Priority.BULK)
+        try:
+            return np.stack(await asyncio.gather(*map(asyncio.wrap_future, results)))
+        except CrossfindError as error:
+            return error
+
+    def _told(self) -> CrossfindError:
+        assert self._failure
+        self._has_told = True
+        return SetupError(f"A replica could not start. {self._failure.message}")
+
+    def __del__(self) -> None:
+        if not self._failure:
+            self._scheduler.close()

@@ -1,0 +1,1 @@
+"""LocalAI's gRPC backend protocol."""

@@ -1,0 +1,155 @@
+"""The calls of the protocol. Each takes its request's message, and gives the fields of its reply."""
+
+import asyncio
+import logging
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path
+from typing import Any
+
+import psutil
+
+from app.api import inputs
+from app.api.schemas import InputObject
+from app.embed import cl100k, loading
+from app.embed.options import ModelOptions
+from app.embed.scheduler import Scheduler
+from app.limits import Limits
+from app.retrieval.embedding import Recipe, embed
+from app.retrieval.model import ModelHost
+from app.threads import TRANSFERS
+from index.errors import Conflict, CrossfindError, InvalidInput, NotFound, shown
+from index.vectors import unit
+
+log = logging.getLogger(__name__)
+
+Fields = dict[str, Any]
+
+
+@dataclass(frozen=True)
+class _Loaded:
+    name: str
+    scheduler: Scheduler
+    recipe: Recipe
+    dimensions: int | None
+
+
+class Backend:
+    def __init__(self, defaults: ModelOptions) -> None:
+        self._defaults = defaults
+        self._host: tuple[ModelOptions, ModelHost] | None = None
+        self._loaded: _Loaded | None = None
+        self._failed = False
+        self._changing = asyncio.Lock()
+        self._embedding: set[asyncio.Future[Any]] = set()
+
+    async def health(self, _: Any) -> Fields:
+        return {"message": b"OK"}
+
+    async def load_model(self, request: Any) -> Fields:
+        given = {
+            key.strip(): value.strip() for key, _, value in (each.partition(":") for each in request.Options)
+        }
+        async with self._changing:
+            self._loaded = None
+            try:
+                task, size = given.pop("task", None), given.pop("dimensions", None)
+                if size is not None and not size.isdecimal():
+                    raise InvalidInput(f"dimensions must be a number, not {shown(size)}.")
+                scheduler = await self._scheduler(self._options(request, given))
+                info, dimensions = scheduler.embedder.info, int(size) if size else None
+                info.check_dimensions(dimensions)
+                recipe = Recipe(info.prompt(task), is_query=task == "query")
+                self._loaded = _Loaded(request.Model, scheduler, recipe, dimensions)
+                message = f"Loaded {info.name}."
+            except CrossfindError as error:
+                message = error.message
+            self._failed = not self._loaded
+        if given and self._loaded:  # LocalAI adds options of its own, so these cannot be refused.
+            message += f" These options were ignored: {shown(list(given))}."
+            log.warning(message)
+        return {"success": not self._failed, "message": message}
+
+    async def embedding(self, request: Any) -> Fields:
+        loaded = self._ready(request)
+        text = cl100k.decode(request.EmbeddingTokens) if request.EmbeddingTokens else request.Embeddings
+        media = list(request.Images), list(request.Audios), list(request.Videos)
+        given = InputObject(None if any(media) and not text else text, *media)
+
+        async def vector_of() -> Any:
+            content = await TRANSFERS.run(inputs.object_content, given, None)
+            return await embed(loaded.scheduler, Limits(), {"input": content}, loaded.recipe)
+
+        work = asyncio.create_task(vector_of())
+        self._embedding.add(work)
+        work.add_done_callback(self._embedding.discard)
+        vectors, tokens = await work
+        vector = unit(vectors[0], loaded.dimensions)
+        return {
+            "embeddings": vector.tolist(),
+            "tokens": 1,
+            "dim": len(vector),
+            "prompt_tokens": tokens,
+            "layout": "FINAL",
+        }
+
+    async def tokenize_string(self, request: Any) -> Fields:
+        ids = await TRANSFERS.run(self._ready(request).scheduler.embedder.preparer.token_ids, request.Prompt)
+        return {"length": len(ids), "tokens": ids}
+
+    async def status(self, _: Any) -> Fields:
+        if self._failed or (self._loaded and self._loaded.scheduler.fault):
+            state = "ERROR"
+        else:
+            state = (
+                "BUSY"
+                if self._changing.locked() or self._embedding
+                else "READY"
+                if self._loaded
+                else "UNINITIALIZED"
+            )
+        return {"state": state, "memory": {"total": psutil.Process().memory_info().rss}}
+
+    async def free(self, _: Any = None) -> Fields:
+        async with self._changing:
+            self._loaded, self._failed = None, False
+            await self._close()
+        return {"success": True}
+
+    def _ready(self, request: Any) -> _Loaded:
+        if self._loaded is None:
+            raise Conflict("No model is loaded. Call LoadModel first.")
+        if self._loaded.name and request.ModelIdentity not in ("", self._loaded.name):
+            raise NotFound(
+                f"Model identity mismatch: {shown(self._loaded.name)} is loaded, not {shown(request.ModelIdentity)}."
+            )
+        return self._loaded
+
+    def _options(self, request: Any, given: dict[str, str]) -> ModelOptions:
+        """Takes its own keys out of `given`."""
+        usual = self._defaults
+        # LocalAI makes ModelFile from its own folder and the name, whether or not anything is there.
+        file = Path(request.ModelFile)
+        if (
+            request.ModelFile
+            and file.exists()
+            and (request.Model or (file / "config.json").exists() or file.is_file())
+        ):
+            model = str(file if file.is_dir() else file.parent)
+        else:
+            name = request.Model or request.ModelFile
+            model = usual.model if name in ("", Path(usual.model).name) else name
+        threads = min(request.Threads, usual.threads) if request.Threads > 0 else usual.threads
+        return replace(usual, model=model, device=given.pop("device", usual.device), threads=threads)
+
+    async def _scheduler(self, options: ModelOptions) -> Scheduler:
+        if not self._host or self._host[0] != options or not self._host[1].scheduler:
+            await self._close()
+            self._host = options, ModelHost(partial(loading.load_embedder, options))
+        return await asyncio.wrap_future(self._host[1].loaded)
+
+    async def _close(self) -> None:
+        await asyncio.gather(*self._embedding, return_exceptions=True)
+        if self._host:
+            (_, host), self._host = self._host, None
+            await TRANSFERS.run(host.close)

@@ -1,0 +1,81 @@
+"""Serves the backend over gRPC. The .proto is compiled at each start, so no generated code can go stale."""
+
+import asyncio
+import hmac
+import logging
+import re
+import signal
+import tempfile
+from collections.abc import Awaitable, Callable
+from pathlib import Path
+from typing import Any
+
+import grpc
+from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
+from grpc_tools import protoc
+
+from app.localai.backend import Backend, Fields
+from index import errors
+from index.resources import bundled
+
+log = logging.getLogger(__name__)
+
+_MESSAGE_BYTES = 50 << 20
+_DRAIN_SECONDS = 30
+_STATUSES = {
+    errors.InvalidInput: grpc.StatusCode.INVALID_ARGUMENT,
+    errors.NotFound: grpc.StatusCode.NOT_FOUND,
+    errors.Conflict: grpc.StatusCode.FAILED_PRECONDITION,
+    errors.CrossfindError: grpc.StatusCode.UNAVAILABLE,
+}
+
+
+def _service() -> Any:
+    pool, folder = descriptor_pool.DescriptorPool(), bundled("app", "assets") / "localai"
+    with tempfile.TemporaryDirectory() as scratch:
+        compiled = Path(scratch) / "descriptors"
+        protoc.main(["protoc", f"-I{folder}", f"--descriptor_set_out={compiled}", "backend.proto"])
+        pool.Add(descriptor_pb2.FileDescriptorSet.FromString(compiled.read_bytes()).file[0])
+    return pool.FindServiceByName("backend.Backend")
+
+
+def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], token: str | None) -> Any:
+    request_type, reply_type = map(message_factory.GetMessageClass, (method.input_type, method.output_type))
+
+    async def answer(request: Any, context: Any) -> Any:
+        given = dict(context.invocation_metadata()).get("authorization", "")
+        if token and not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is missing or wrong.")
+        try:
+            return reply_type(**await call(request))
+        except errors.CrossfindError as error:
+            status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+            await context.abort(status, error.message)
+
+    return grpc.unary_unary_rpc_method_handler(answer, request_type.FromString, reply_type.SerializeToString)
+
+
+async def serve(address: str, token: str | None, backend: Backend) -> None:
+    service = _service()
+    handlers = {
+        method.name: _handler(
+            method, getattr(backend, re.sub("(?<=.)([A-Z])", r"_\1", method.name).lower()), token
+        )
+        for method in service.methods
+    }
+    server = grpc.aio.server(
+        handlers=[grpc.method_handlers_generic_handler(service.full_name, handlers)],
+        options=[("grpc.max_receive_message_length", _MESSAGE_BYTES), ("grpc.so_reuseport", 0)],
+    )
+    try:
+        server.add_insecure_port(address)
+    except RuntimeError as error:
+        raise errors.SetupError(f"Cannot listen on {address}. Choose another --addr.") from error
+    stopping = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM):
+        asyncio.get_running_loop().add_signal_handler(number, stopping.set)
+    await server.start()
+    log.info("Serving LocalAI's backend protocol at %s", address)
+    await stopping.wait()
+    await server.stop(_DRAIN_SECONDS)
+    await backend.free()

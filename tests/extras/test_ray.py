@@ -1,0 +1,37 @@
+import psutil
+import pytest
+
+from app.embed.reference import load_cases
+from tests.servers import eventually
+
+pytest.importorskip("ray.serve", reason="Needs the extra `ray`")
+
+QUERY = next(case for case in load_cases() if case.name == "query")
+
+
+def test_a_replica_dies_in_mid_ingest_and_no_item_is_lost_or_doubled(start_process):
+    server = start_process("--ray-address", "local", "--replicas", 2, "--text-only", fake=False)
+    assert server.ok("GET", "/health")["replicas"] == 2
+    cluster = psutil.Process(server.process.pid).children(recursive=True)
+    replicas = [process for process in cluster if "ServeReplica" in " ".join(process.cmdline())]
+    assert len(replicas) == 2
+
+    items = [{"id": str(n), "text": f"Crate {n} holds {n * 7} apples. " * 4} for n in range(120)]
+    job = server.ok("POST", "/collections/c/add?wait=false", {"items": items})["job"]
+    done = eventually(lambda: server.ok("GET", f"/jobs/{job}")["done"])
+    reply = server.ok("POST", "/v1/embeddings", {"input": QUERY.text, "input_type": "query"})
+    assert reply["data"][0]["embedding"] @ QUERY.vector > 0.999
+    assert server.ok("GET", f"/jobs/{job}")["done"] - done < 40  # It passed the batches that were waiting.
+    replicas[0].kill()
+
+    eventually(lambda: server.ok("GET", f"/jobs/{job}")["status"] != "running", 300)
+    assert server.finished(job)["ids"] == [item["id"] for item in items]
+    assert [(i["id"], i["text"], i["part_count"]) for i in server.items("c").values()] == [
+        (i["id"], i["text"], 1) for i in items
+    ]
+    assert "goes to another" in server.log()
+    assert server.ok("POST", "/v1/embeddings", {"input": "<eos>"})["usage"]["total_tokens"] > 3
+    assert server.stop() == 0
+    assert not psutil.wait_procs(cluster, 30)[1] or all(
+        p.status() == "zombie" for p in cluster if p.is_running()
+    )
