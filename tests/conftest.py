@@ -1,8 +1,29 @@
+import os
+
 import pytest
 
 from app.embed.loading import load_embedder
 from app.embed.options import ModelOptions
 from tests.servers import ProcessServer, ThreadServer
+
+
+def pytest_addoption(parser):
+    parser.addoption("--slow", action="store_true", help="Also embed the longest reference inputs.")
+
+
+def pytest_configure(config):
+    config.addinivalue_line("markers", "slow: runs only with --slow")
+    # Side by side, each worker keeps to one core, as two models that both want every core mostly spin.
+    if (worker := os.environ.get("PYTEST_XDIST_WORKER")) and hasattr(os, "sched_setaffinity"):
+        cores = sorted(os.sched_getaffinity(0))
+        os.sched_setaffinity(
+            0, cores[int(worker[2:]) % len(cores) :: int(os.environ["PYTEST_XDIST_WORKER_COUNT"])]
+        )
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
+        pytest.skip("Takes long on a CPU; runs with --slow")
 
 
 def _starter(kind, tmp_path):

@@ -5,16 +5,22 @@ import pytest
 import soundfile
 from PIL import Image, ImageOps
 
-from tests.servers import SAMPLES, encoded, eventually
+from app.embed.loading import load_embedder
+from app.embed.options import ModelOptions
+from tests.servers import SAMPLES, ThreadServer, encoded, eventually
 
 LISTED = json.loads((SAMPLES / "samples.json").read_text(encoding="utf-8"))
 
 
 @pytest.fixture(scope="module")
-def real(real_server):
-    items = [s | {f: encoded(SAMPLES / s[f]) for f in ("image", "audio") if f in s} for s in LISTED]
-    real_server.add("samples", *items)
-    return real_server
+def real(tmp_path_factory):
+    """With the default precision, as `make run` has it."""
+    server = ThreadServer(tmp_path_factory.mktemp("samples"), load=lambda: load_embedder(ModelOptions()))
+    server.add(
+        "samples", *(s | {f: encoded(SAMPLES / s[f]) for f in ("image", "audio") if f in s} for s in LISTED)
+    )
+    yield server
+    server.stop()
 
 
 @pytest.mark.parametrize(

@@ -1,3 +1,4 @@
+import httpx
 import psutil
 import pytest
 
@@ -31,6 +32,11 @@ def test_a_replica_dies_in_mid_ingest_and_no_item_is_lost_or_doubled(start_proce
     ]
     assert "goes to another" in server.log()
     assert server.ok("POST", "/v1/embeddings", {"input": "<eos>"})["usage"]["total_tokens"] > 3
+    for _ in range(3):  # Work that is given up must free its lane, on the front node and in the replica.
+        with pytest.raises(httpx.ReadTimeout):
+            server.post("/v1/embeddings", json={"input": "cat " * 8000, "input_type": "query"}, timeout=1)
+    server.ok("POST", "/v1/embeddings", {"input": "still there?", "input_type": "query"}, timeout=30)
+    assert "Traceback" not in server.log()
     assert server.stop() == 0
     assert not psutil.wait_procs(cluster, 30)[1] or all(
         p.status() == "zombie" for p in cluster if p.is_running()

@@ -66,12 +66,15 @@ def test_remote_code_needs_its_flag(tmp_path):
     assert not (tmp_path / "ran").exists()
 
 
-def test_embeddinggemma_takes_media_in_the_same_space(start_server):
+@pytest.mark.parametrize(
+    "names", [("query", "speech", "interleaved"), pytest.param(("video",), marks=pytest.mark.slow)]
+)
+def test_embeddinggemma_takes_media_in_the_same_space(start_server, names):
     server = start_server(load=lambda: load_embedder(ModelOptions(runtime="transformers")))
     health = server.ok("GET", "/health")
     assert (health["runtime"], health["revision"]) == ("sentence-transformers", spec.REVISION)
     for case in load_cases():
-        if case.name in ("query", "speech", "interleaved", "video"):
+        if case.name in names:
             media = {
                 field: list(map(encoded, getattr(case, field))) or None
                 for field in ("image", "audio", "video")

@@ -66,6 +66,7 @@ class ClusterEmbedder:
     def __init__(self, load: Load, options: ModelOptions) -> None:
         self._is_local = options.ray_address == "local"
         on_cards = options.assets is not None and options.device != "cpu"
+        self._handle: Any = None
         _connect(options, on_cards)
         try:
             self._replicas, reserved = _placement(options.replicas, on_cards)
@@ -106,10 +107,11 @@ class ClusterEmbedder:
                 lane.check(interrupt=response.cancel)
                 outcome: Floats | CrossfindError = response.result(timeout_s=left)
             except (RayError, TimeoutError, serve.exceptions.RayServeException) as error:
-                lane.check()
                 log.warning("A replica failed (%s). Its batch goes to another.", type(error).__name__)
                 time.sleep(0.2)
                 continue
+            finally:
+                lane.check()  # Whatever a cancelled call raised, it was only abandoned.
             if isinstance(outcome, CrossfindError):
                 raise DeviceFault(outcome.message)
             return outcome
@@ -119,7 +121,7 @@ class ClusterEmbedder:
         return dict(self._status, replicas=self._replicas)
 
     def close(self) -> None:
-        if not self._is_local:
+        if self._handle is not None and not self._is_local:
             with suppress(Exception):  # The cluster may have gone first.
                 serve.delete(_APPLICATION)
         ray.shutdown()

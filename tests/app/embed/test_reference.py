@@ -23,6 +23,7 @@ from index.vectors import unit
 from tests.servers import encoded
 
 CASES = {case.name: case for case in load_cases()}
+SLOW = ("long", "longest", "detailed")
 
 
 @pytest.fixture
@@ -40,7 +41,7 @@ def embed(server, given, **fields):
     return np.array(reply["data"][0]["embedding"]), reply["usage"]["prompt_tokens"]
 
 
-@pytest.mark.parametrize("name", CASES)
+@pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CASES])
 def test_matches_sentence_transformers(real_server, name):
     case = CASES[name]
     media = {field: list(map(encoded, getattr(case, field))) or None for field in ("image", "audio", "video")}

@@ -154,7 +154,7 @@ def test_calibration_is_from_the_folder_with_and_without_padding(bundle):
         ("query", ["text_128"]),
         ("empty", ["text_128"]),
         ("past-the-window", ["text_1024"]),
-        ("tall", [*VISION, "text_128"]),
+        pytest.param("tall", [*VISION, "text_128"], marks=pytest.mark.slow),
         ("speech", ["audio", "text_128"]),
         ("image-and-speech", [*VISION, "audio", "text_512"]),
     ],
