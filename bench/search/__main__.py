@@ -104,7 +104,7 @@ def _plot(curves: dict[str, dict[Any, Result]], path: Path) -> None:
 
 def at_scale(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> None:
     rows = []
-    for count in (arguments.count, 10 * arguments.count):
+    for count in (10 * arguments.count, arguments.count):
         dataset, store = data.grown(arguments.data, count), opener(Crossfind)
         building = timed(store.add, dataset.vectors)
         store.stop()
