@@ -17,6 +17,7 @@ from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import Checkpoint, TokenTable, find_files
 from app.embed.gemma.cpu_towers import cpu_parts
 from app.embed.gemma.embedder import Choice, GemmaEmbedder, Parts
+from app.embed.gemma.tokenizer_cache import compact_tokenizer
 from app.embed.options import ModelOptions
 from index.errors import SetupError
 
@@ -27,6 +28,7 @@ _WORKERS, _BATCH_TOKENS = 2, 128
 
 
 def open_card(bundle: Bundle, index: int | None, options: ModelOptions) -> Embedder:
+    bundle = replace(bundle, tokenizer=compact_tokenizer(options.cache, bundle.tokenizer))
     # The script has no way to choose a card.
     if bundle.host_script and not options.text_only and not index:
         log.info(

@@ -3,6 +3,7 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -12,6 +13,9 @@ from app import memory
 from app.embed.devices.runner import Feed
 from app.embed.embedder import Lane
 from app.threads import yield_to_queries
+
+# Only a load's first moments need the GIL, which the caller may go on to hold for a second.
+_HEAD_START_SECONDS = 0.15
 
 
 class CpuRunner:
@@ -37,6 +41,17 @@ class CpuRunner:
                 ) as maker:
                     self._session = maker.submit(self._open).result()
                 memory.trim()
+
+    def preload(self) -> None:
+        """Begins to load beside the caller. A failure is met again, and reported, on first use."""
+
+        def attempt() -> None:
+            with suppress(Exception):
+                self.load()
+
+        loader = threading.Thread(target=attempt, name="preload", daemon=True)
+        loader.start()
+        loader.join(_HEAD_START_SECONDS)
 
     def _open(self) -> Any:
         options = onnxruntime.SessionOptions()

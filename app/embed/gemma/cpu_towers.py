@@ -17,6 +17,7 @@ from app.embed.gemma import mel, patches, precision, spec
 from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.embedder import Choice, Parts
 from app.embed.gemma.graph_cache import cached_graph
+from app.embed.gemma.tokenizer_cache import compact_tokenizer
 from app.embed.inputs import IMAGE_BUDGETS
 from app.embed.options import ModelOptions
 from index.vectors import Floats, Ints
@@ -116,18 +117,23 @@ class CpuAudio(_MediaTower):
         return np.concatenate(pieces)
 
 
-def cpu_parts(checkpoint: Checkpoint, options: ModelOptions) -> Parts:
+def cpu_parts(checkpoint: Checkpoint, options: ModelOptions, *, preload: bool = False) -> Parts:
+    """With `preload`, the text tower loads while the caller reads the tokenizer."""
+
     def graph(tower: str) -> GraphSource:
         chosen = precision.chosen(options.precision, tower)
         return GraphSource(chosen, partial(cached_graph, options.cache, checkpoint, tower, chosen))
 
+    text = CpuText(graph("text"), options.threads)
+    if preload:
+        text.shared.preload()
     return Parts(
         checkpoint.name,
         checkpoint.revision,
         checkpoint.prompts,
-        checkpoint.folder / "tokenizer.json",
+        compact_tokenizer(options.cache, checkpoint.folder / "tokenizer.json"),
         checkpoint.token_table(),
-        Choice(CpuText(graph("text"), options.threads)),
+        Choice(text),
         Choice() if options.text_only else Choice(CpuVision(graph("vision"), options.threads, checkpoint)),
         Choice() if options.text_only else Choice(CpuAudio(graph("audio"), options.threads)),
     )

@@ -103,7 +103,12 @@ def test_a_card_has_one_owner(card, ours, no_weights, load):
 
 @pytest.mark.parametrize("number", [signal.SIGTERM, signal.SIGINT, signal.SIGHUP])
 def test_a_signal_unloads_the_card(card, published, no_weights, start_process, number):
-    server = start_process("--assets", published, "--text-only", fake=False)
+    # A signal that the tests' runner ignores, as under nohup, would be ignored by its children too.
+    before = signal.signal(number, signal.SIG_DFL)
+    try:
+        server = start_process("--assets", published, "--text-only", fake=False)
+    finally:
+        signal.signal(number, before)
     assert len(server.ok("POST", PATH, {"input": "hello"})["data"][0]["embedding"]) == 768
     assert "Using the card, as a bundle and a card are both here" in server.log()
     assert card.resident()
