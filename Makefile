@@ -46,11 +46,11 @@ $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/.created
 	@touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
-	$(BIN)/python $(INSTALL) -q -c constraints.txt -e ".[$*]"
+	$(BIN)/python $(INSTALL) -q --no-compile -c constraints.txt -e ".[$*]"
 	@touch $@
 
 $(EXTRAS)/.installed: pyproject.toml constraints.txt | $(EXTRAS)/.created
-	$(EXTRAS)/bin/python $(INSTALL) -q --no-compile -c constraints.txt -e ".[test,grpc,ray,transformers,clients]"
+	$(EXTRAS)/bin/python $(INSTALL) -q --no-compile -c constraints.txt -e ".[grpc,ray,transformers,clients]" pytest
 	npm install --silent --no-save --prefix $(EXTRAS) openai@6.49.0
 	@touch $@
 
