@@ -136,7 +136,7 @@ def simulated_bundle() -> Iterator[Path]:
 def measure(client: Client, folder: Path, stream: Stream) -> list[str]:
     server = psutil.Process(int((folder / "pid").read_text()))
     client.call("/v1/embeddings", {"input": [stream.warm_up]})
-    (folder / "calls").unlink()
+    os.truncate(folder / "calls", 0)
     cpu_before, started = sum(server.cpu_times()[:2]), time.perf_counter()
     for inputs in stream.requests:
         # As the OpenAI client asks for them.

@@ -14,15 +14,18 @@ from app.api import schemas
 from app.api.schemas import EmbeddingsRequest
 from index.vectors import Floats
 
-_NUMPY_NAMES = {"fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
+_BEYOND_NUMPY = {"bfloat16": "bfloat16", "fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
 _BYTE_ORDERS = {"native": "=", "big": ">", "little": "<"}
 
 
 def _packed(vectors: Floats, dtype: str, endianness: str) -> NDArray[Any]:
     """A plain cast with no scaling, as vLLM's is."""
-    import ml_dtypes
+    if dtype in _BEYOND_NUMPY:
+        import ml_dtypes  # Takes a second.
 
-    cast = vectors.astype(getattr(ml_dtypes, _NUMPY_NAMES.get(dtype, dtype), dtype))
+        cast = vectors.astype(getattr(ml_dtypes, _BEYOND_NUMPY[dtype]))
+    else:
+        cast = vectors.astype(dtype)
     return cast.view(f"u{cast.itemsize}").astype(f"{_BYTE_ORDERS[endianness]}u{cast.itemsize}")
 
 

@@ -30,7 +30,7 @@ def get_available_providers() -> list[str]:
 class InferenceSession:
     def __init__(self, path: str, **_: object) -> None:
         self._graph = json.loads(Path(path).read_bytes())
-        self._calls = Path(path).with_name("calls")
+        self._calls = Path(path).with_name("calls").open("ab", buffering=0)
         Path(path).with_name("pid").write_text(str(os.getpid()))
 
     def get_inputs(self) -> list[NodeArg]:
@@ -45,6 +45,5 @@ class InferenceSession:
         seconds = self._graph["seconds"]
         time.sleep(seconds)
         # Not the clock's reading: waking late, or waiting for the interpreter, is the host's time.
-        with self._calls.open("a") as calls:
-            calls.write(f"{seconds}\n")
+        self._calls.write(f"{seconds}\n".encode())
         return outputs
