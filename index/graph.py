@@ -10,12 +10,22 @@ import threading
 import hnswlib
 import numpy as np
 
+from index.errors import SetupError
 from index.roster import Roster
 from index.vectors import Floats, Ints, unit
 
 _LINKS = 16
 _BUILD_EFFORT = 100
 _BYTES_BESIDE_VECTOR = 260  # Links, locks, hnswlib's label map, and our two arrays.
+
+
+def check_library() -> None:
+    """Chroma's old fork installs over hnswlib under the same name. It would search, but no graph could be saved."""
+    if not hasattr(hnswlib.Index, "index_file_size"):
+        raise SetupError(
+            "hnswlib has been overwritten by a fork, such as chroma-hnswlib. Give crossfind its own environment, "
+            "or run: pip uninstall chroma-hnswlib && pip install --force-reinstall --no-deps hnswlib"
+        )
 
 
 def fingerprints(vectors: Floats) -> Ints:

@@ -14,6 +14,7 @@ from index import catalog, durable, jobs, keywords
 from index.chore import Chore
 from index.database import Connection, Database, scalar
 from index.errors import Conflict, DiskFull, SetupError
+from index.graph import check_library
 from index.graphs import Graphs
 from index.originals import Originals, Staged, wanted_hashes
 from index.reading import View
@@ -86,6 +87,7 @@ class Change:
 class Store:
     def __init__(self, folder: Path, index_memory: int = 1 << 30, *, upkeep: bool = True) -> None:
         """Without `upkeep` nothing is cleared away, as the database may be in no state to say what is wanted."""
+        check_library()
         self.folder = folder
         self._upkeep = upkeep
         self._lock = claim(folder)
