@@ -8,10 +8,10 @@ from typing import Any
 
 import msgspec
 
-from index import keywords
-from index.database import Connection
 from index.errors import Conflict, InvalidInput, NotFound, shown
+from index.keywords import fts
 from index.records import Collection, Settings, Space
+from index.storage.database import Connection
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
 _HIDDEN = "."  # No user's name starts so.
@@ -84,7 +84,7 @@ def create(db: Connection, name: str, space: Space, settings: Settings) -> Colle
         (name, secrets.token_hex(8), as_json(space), as_json(settings)),
     )
     collection = get(db, name)
-    keywords.create_table(db, collection.key)
+    fts.create_table(db, collection.key)
     return collection
 
 
@@ -106,5 +106,5 @@ def remove(db: Connection, collection: Collection) -> list[str]:
     for table in ("parts", "fields", "items"):
         db.execute(f"DELETE FROM {table} WHERE collection = ?", key)
     db.execute("DELETE FROM collections WHERE key = ?", key)
-    keywords.drop_table(db, collection.key)
+    fts.drop_table(db, collection.key)
     return hashes

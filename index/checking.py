@@ -8,13 +8,16 @@ from functools import partial
 import msgspec
 import numpy as np
 
-from index import catalog, durable, keywords, metadata
-from index.database import Connection, scalar
+from index import catalog
 from index.errors import shown
-from index.graph_files import Untrusted
-from index.originals import wanted_hashes
+from index.filters import metadata
+from index.hnsw.graph_files import Untrusted
+from index.keywords import fts
 from index.reading import read_items
 from index.records import Collection, Item
+from index.storage import durable
+from index.storage.database import Connection, scalar
+from index.storage.originals import wanted_hashes
 from index.store import Change, Store
 
 # Hands a damaged item over to be embedded again. False if it has no content for that.
@@ -134,13 +137,13 @@ def _keywords(store: Store, collection: Collection) -> Iterator[Problem]:
 
     def rebuild() -> str:
         with store.database.write() as db:
-            keywords.drop_table(db, collection.key)
-            keywords.create_table(db, collection.key)
-            keywords.add(db, collection.key, rows(db))
+            fts.drop_table(db, collection.key)
+            fts.create_table(db, collection.key)
+            fts.add(db, collection.key, rows(db))
         return "Rebuilt it."
 
     with store.database.write() as db:  # FTS5 takes its check as an insert.
-        sound = keywords.is_sound(db, collection.key, {label for label, *texts in rows(db) if any(texts)})
+        sound = fts.is_sound(db, collection.key, {label for label, *texts in rows(db) if any(texts)})
     if not sound:
         yield Problem(f"The keyword index of {collection.name!r} is damaged.", rebuild)
 

@@ -9,11 +9,11 @@ from typing import Literal
 import msgspec
 import numpy as np
 
-from index import metadata
 from index.catalog import as_json
-from index.database import Connection, scalar
 from index.errors import NotFound, shown
+from index.filters import metadata
 from index.records import Metadata, Settings
+from index.storage.database import Connection, scalar
 from index.vectors import Floats
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]

@@ -5,9 +5,9 @@ from dataclasses import dataclass, field
 
 import numpy as np
 
-from index import keywords
-from index.graphs import Graphs
-from index.nearest import Plan, nearest, similarities
+from index.hnsw.graphs import Graphs
+from index.hnsw.nearest import Plan, nearest, similarities
+from index.keywords import fts, words
 from index.reading import View
 from index.vectors import Floats, Mask
 
@@ -81,8 +81,8 @@ def by_both(
         # A candidate past the keyword list's end scores at most what its last entry does.
         floor = min(bm25.values()) if len(bm25) >= depth * len(scopes) else 0.0
         by_words = _standardised([bm25.get((hit.view, hit.place), floor) for hit in ranking.candidates])
-        for hit, meaning, words in zip(ranking.candidates, by_meaning, by_words, strict=True):
-            hit.score = (1 - _KEYWORD_WEIGHT) * meaning + _KEYWORD_WEIGHT * words
+        for hit, meaning, wording in zip(ranking.candidates, by_meaning, by_words, strict=True):
+            hit.score = (1 - _KEYWORD_WEIGHT) * meaning + _KEYWORD_WEIGHT * wording
     _lift(ranking, literal)
     return ranking.sorted()
 
@@ -94,11 +94,11 @@ def _standardised(scores: list[float]) -> list[float]:
 
 def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
     ranking = Ranking(plans=["keyword"])
-    expression = keywords.any_word(text)
+    expression = words.any_word(text)
     for scope in scopes if expression else ():
         view, found = scope.view, list[Candidate]()
         limit = depth if scope.allowed is None else -1
-        for labels, scores in keywords.ranked(view.db, view.collection.key, expression or "", limit):
+        for labels, scores in fts.ranked(view.db, view.collection.key, expression or "", limit):
             score_of = dict(zip(labels.tolist(), scores, strict=True))
             places = view.roster.places(labels, scope.allowed).tolist()
             found += [Candidate(view, place, score_of[int(view.roster.labels[place])]) for place in places]
@@ -112,9 +112,9 @@ def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
 def _literal_matches(scopes: Sequence[Scope], text: str, depth: int) -> set[tuple[View, int]]:
     """Parts that hold a code, a name or a quoted phrase of the query, to the letter."""
     matches: set[tuple[View, int]] = set()
-    for phrase, certain in keywords.literal_phrases(text).items():
+    for phrase, certain in words.literal_phrases(text).items():
         views = dict.fromkeys(scope.view for scope in scopes)
-        labels = {view: keywords.containing(view.db, view.collection.key, phrase) for view in views}
+        labels = {view: fts.containing(view.db, view.collection.key, phrase) for view in views}
         if certain or sum(map(len, labels.values())) <= _RARE:
             for scope in scopes:
                 places = scope.view.roster.places(labels[scope.view], scope.allowed)

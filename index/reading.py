@@ -7,11 +7,11 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from index import filters
-from index.database import LISTED, Connection, listed
 from index.errors import NotFound, shown
+from index.filters import conditions
 from index.records import MODALITIES, Collection, Item, Part, Source
 from index.roster import Roster
+from index.storage.database import LISTED, Connection, listed
 from index.vectors import Floats, Ints, Mask
 
 _IDS_PER_QUERY = 500
@@ -93,10 +93,10 @@ class View:
             return found[item_id]
         raise NotFound(f"{self.collection.name!r} has no item {shown(item_id)}.", param)
 
-    def matching(self, condition: filters.Filter) -> Mask:
-        return filters.matches(self.db, self.collection.key, condition, self.roster.items)
+    def matching(self, condition: conditions.Filter) -> Mask:
+        return conditions.matches(self.db, self.collection.key, condition, self.roster.items)
 
-    def matching_items(self, condition: filters.Filter | None) -> Ints:
+    def matching_items(self, condition: conditions.Filter | None) -> Ints:
         """Keys, ascending."""
         items = self.roster.items if condition is None else self.roster.items[self.matching(condition)]
         return items[np.diff(items, prepend=0) > 0]

@@ -6,8 +6,8 @@ from dataclasses import dataclass
 import numpy as np
 from numpy.typing import NDArray
 
-from index.database import Connection, integers
 from index.records import Collection
+from index.storage.database import Connection, integers
 from index.vectors import Ints, Mask
 
 _VERSIONS_KEPT = 2

@@ -8,9 +8,10 @@ from typing import Literal
 
 import numpy as np
 
-from index import filters, ranking
-from index.graphs import Graphs
-from index.nearest import Plan
+from index import ranking
+from index.filters import conditions
+from index.hnsw.graphs import Graphs
+from index.hnsw.nearest import Plan
 from index.ranking import Candidate, Ranking, Scope
 from index.reading import View, read_items
 from index.records import MODALITIES, Item, Modality, Part, Span
@@ -28,7 +29,7 @@ class Query:
     text: str = ""
     mode: Mode = "vector"
     limit: int = 10
-    filter: filters.Filter | None = None
+    filter: conditions.Filter | None = None
     modalities: Sequence[Modality] | None = None
     dimensions: int | None = None
     exact: bool = False

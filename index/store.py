@@ -10,16 +10,18 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
-from index import catalog, durable, jobs, keywords
+from index import catalog, jobs
 from index.chore import Chore
-from index.database import Connection, Database, scalar
 from index.errors import Conflict, DiskFull, SetupError
-from index.graph import check_library
-from index.graphs import Graphs
-from index.originals import Originals, Staged, wanted_hashes
+from index.hnsw.graph import check_library
+from index.hnsw.graphs import Graphs
+from index.keywords import fts
 from index.reading import View
 from index.records import Collection, Settings, Space
 from index.roster import Rosters
+from index.storage import durable
+from index.storage.database import Connection, Database, scalar
+from index.storage.originals import Originals, Staged, wanted_hashes
 from index.writing import Edit
 
 DATABASE_NAME = "crossfind.db"
@@ -190,7 +192,7 @@ class Store:
         with self.database.write() as db:
             self.originals.release(db, ())
             for (key,) in db.execute("SELECT key FROM collections WHERE needs_scrub").fetchall():
-                keywords.scrub(db, key)
+                fts.scrub(db, key)
                 db.execute("UPDATE collections SET needs_scrub = 0 WHERE key = ?", (key,))
         if not self.database.shrink():
             self._scrubber.poke()

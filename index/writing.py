@@ -6,12 +6,13 @@ from typing import Any, Literal
 
 import msgspec
 
-from index import keywords, metadata
 from index.catalog import as_json
-from index.database import LISTED, Connection, integers, listed, scalar
+from index.filters import metadata
+from index.keywords import fts
 from index.reading import View, read_items
 from index.records import MODALITIES, Item, Metadata
 from index.roster import Roster
+from index.storage.database import LISTED, Connection, integers, listed, scalar
 
 Outcome = Literal["added", "updated", "unchanged"]
 
@@ -97,7 +98,7 @@ class Edit:
         )
         held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", (these,))
         self.released_originals.update(sha256 for (sha256,) in held)
-        keywords.remove(self.db, self._collection, labels)
+        fts.remove(self.db, self._collection, labels)
         self.db.execute(f"DELETE FROM vectors WHERE label IN {LISTED}", (listed(labels),))
         for table, column in (("parts", "item"), ("fields", "item"), ("originals", "item"), ("items", "key")):
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", (these,))
@@ -149,6 +150,6 @@ class Edit:
                 label += 1
         for table, values in rows.items():
             self.db.executemany(_INSERTS[table], values)
-        keywords.add(self.db, self._collection, searchable)
+        fts.add(self.db, self._collection, searchable)
         self.wanted_originals.update(sha256 for sha256, _ in rows["originals"])
         self._added_items += len(items)

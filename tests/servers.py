@@ -13,7 +13,7 @@ from pathlib import Path
 import httpx
 
 from app.api import server
-from app.retrieval.model import ModelHost
+from app.inference.model import ModelHost
 from app.settings import ServerSettings
 from index.store import Store
 from tests.fakes import FakeEmbedder

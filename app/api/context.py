@@ -8,8 +8,8 @@ from litestar import Request
 from app.api.errors import Forbidden
 from app.api.links import Links
 from app.api.metrics import Metrics
-from app.retrieval.jobs import JobRunner
-from app.retrieval.service import Service
+from app.ingest.jobs import JobRunner
+from app.service import Service
 from app.settings import ServerSettings
 
 Call = Request[Any, Any, Any]

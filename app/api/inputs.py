@@ -14,8 +14,8 @@ import numpy as np
 from app.api import parsing
 from app.api.schemas import InputObject, Message, NewItem
 from app.embed import cl100k
+from app.inference.content import FIELDS, Attachment, Content, Field, arranged
 from app.media.kinds import Blob
-from app.retrieval.content import FIELDS, Attachment, Content, Field, arranged
 from index.errors import InvalidInput, located, shown
 from index.vectors import Floats
 

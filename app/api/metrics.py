@@ -8,7 +8,7 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from app.embed.scheduler import Priority
-from app.retrieval.service import Service
+from app.service import Service
 from index import catalog, jobs
 
 _SECONDS = (0.002, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 300)

@@ -7,10 +7,10 @@ from msgspec import UNSET
 from app.api import schemas
 from app.api.links import Links
 from index import jobs
-from index.database import Connection, scalar
 from index.reading import View
 from index.records import MODALITIES, Item, Medium, Modality, Part
 from index.search import Hit
+from index.storage.database import Connection, scalar
 from index.store import Store
 
 

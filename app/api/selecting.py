@@ -3,9 +3,9 @@
 from typing import Any
 
 from app.limits import Limits
-from index import filters
 from index.errors import InvalidInput, located
-from index.metadata import check_nesting
+from index.filters import conditions
+from index.filters.metadata import check_nesting
 from index.records import Modality
 
 
@@ -15,12 +15,12 @@ def limit(given: int | None, default: int, limits: Limits) -> int:
     return given or min(default, limits.results)
 
 
-def condition(given: dict[str, Any] | None, limits: Limits) -> filters.Filter | None:
+def condition(given: dict[str, Any] | None, limits: Limits) -> conditions.Filter | None:
     if not given:
         return None
     with located("filter"):
         check_nesting(given, limits.nesting)
-        return filters.parse(given)
+        return conditions.parse(given)
 
 
 def modalities(given: Modality | list[Modality] | None) -> list[Modality] | None:

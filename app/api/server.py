@@ -15,15 +15,14 @@ from litestar.datastructures import State
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.api import errors
+from app.api.compat import clawgallery, dify
 from app.api.context import Context
 from app.api.gate import Gate
 from app.api.links import Links
 from app.api.metrics import Metrics
 from app.api.routes import (
     adding,
-    clawgallery,
     collections,
-    dify,
     embeddings,
     items,
     jobs,
@@ -31,10 +30,10 @@ from app.api.routes import (
     search,
     service,
 )
-from app.retrieval.demo import load_demo
-from app.retrieval.jobs import JobRunner
-from app.retrieval.model import ModelHost
-from app.retrieval.service import Service
+from app.inference.model import ModelHost
+from app.ingest.demo import load_demo
+from app.ingest.jobs import JobRunner
+from app.service import Service
 from app.settings import ServerSettings
 from index.errors import SetupError
 from index.store import Store

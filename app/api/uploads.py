@@ -10,11 +10,11 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser
 from app.api import bodies
 from app.api.context import Call, context
 from app.limits import Limits
-from app.retrieval.staging import StagedFile, Staging, Upload
-from app.retrieval.transfer import longest_line
+from app.staging import StagedFile, Staging, Upload
 from app.threads import TRANSFERS
-from index.database import needing_space
+from app.upkeep.transfer import longest_line
 from index.errors import InvalidInput, TooLarge, nearest, shown
+from index.storage.database import needing_space
 
 _FIELDS = ("file", "items", "on_error", "text_field", "id_field")
 _BLOCK = 1 << 20

@@ -13,8 +13,8 @@ from app.cli.inventory import Held, Inventory, is_current
 from app.cli.options import option
 from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
 from app.cli.uploading import Upload, Uploader
-from index.durable import sha256_of
 from index.errors import CrossfindError
+from index.storage.durable import sha256_of
 
 _TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _EXPORT_START = b'{"crossfind_export":'

@@ -7,7 +7,7 @@ import click
 
 from app.cli.options import FILE
 from app.cli.remote import Remote, print_json, printable, remote_flags, route
-from index import durable
+from index.storage import durable
 
 
 @click.command()

@@ -15,7 +15,7 @@ from index.errors import SetupError
 
 if TYPE_CHECKING:
     from app.embed.scheduler import Scheduler
-    from app.retrieval.verification import Finding
+    from app.upkeep.verification import Finding
 
 _CARD_PCI_DEVICE = "0x0650"
 
@@ -86,7 +86,7 @@ def doctor(full: bool, as_json: bool, **given: Any) -> None:
     from app.embed.loading import load_embedder
     from app.embed.reference import load_cases
     from app.embed.scheduler import Scheduler
-    from app.retrieval import verification
+    from app.upkeep import verification
 
     def say(line: str) -> None:
         if not as_json:

@@ -20,7 +20,7 @@ def export_axcl(folder: Path, calibrate: Path | None, **given: Any) -> None:
     """Write graphs, tables and calibration data for the card's compiler."""
     from app.embed.card.export import export_bundle
     from app.embed.gemma.checkpoint import open_checkpoint
-    from app.retrieval.calibration_inputs import calibration_inputs
+    from app.upkeep.calibration_inputs import calibration_inputs
 
     options = model_options(given)
     checkpoint = open_checkpoint(options.model)

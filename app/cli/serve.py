@@ -95,7 +95,7 @@ def serve(**given: Any) -> None:
 
     from app.api import server
     from app.embed.loading import load_embedder
-    from app.retrieval.model import ModelHost
+    from app.inference.model import ModelHost
 
     # A large request makes many objects and no cycles, and would set off collection after collection.
     gc.freeze()

@@ -9,11 +9,11 @@ import msgspec
 
 from app.cli.options import FILE, data_flag, json_flag, option
 from app.cli.remote import Remote, print_json, printable, remote_flags
-from index import durable
 from index.errors import CrossfindError
+from index.storage import durable
 
 if TYPE_CHECKING:
-    from index.backups import Manifest
+    from index.storage.backups import Manifest
 
 
 def _contents(manifest: "Manifest") -> str:
@@ -26,7 +26,7 @@ def _contents(manifest: "Manifest") -> str:
 @remote_flags
 def backup(file: Path, url: str, api_key: str | None, as_json: bool) -> None:
     """Write all that a running server holds to one file, and verify it."""
-    from index import backups
+    from index.storage import backups
 
     with durable.replacing(file) as unfinished:
         with unfinished.open("wb") as output:
@@ -44,7 +44,7 @@ def backup(file: Path, url: str, api_key: str | None, as_json: bool) -> None:
 @click.option("--force", is_flag=True, help="Move the folder's present data aside.")
 def restore(file: Path, data: Path, force: bool) -> None:
     """Verify a backup, and unpack it into a data folder that no server is using."""
-    from index import backups
+    from index.storage import backups
 
     manifest, aside = backups.restore(file, data.expanduser(), force=force)
     click.echo(f"Restored {_contents(manifest)}, to {data}.")
@@ -58,7 +58,7 @@ def restore(file: Path, data: Path, force: bool) -> None:
 @json_flag
 def check(data: Path, repair: bool, as_json: bool) -> None:
     """Verify the database, media and graphs of a data folder that no server is using."""
-    from app.retrieval import repairing
+    from app.upkeep import repairing
 
     findings = []
     for finding in repairing.check(data.expanduser(), repair=repair):

@@ -14,9 +14,9 @@ from app.api.schemas import InputObject
 from app.embed import cl100k, loading
 from app.embed.options import ModelOptions
 from app.embed.scheduler import Scheduler
+from app.inference.embedding import Recipe, embed
+from app.inference.model import ModelHost
 from app.limits import Limits
-from app.retrieval.embedding import Recipe, embed
-from app.retrieval.model import ModelHost
 from app.threads import TRANSFERS
 from index.errors import Conflict, CrossfindError, InvalidInput, NotFound, shown
 from index.vectors import unit

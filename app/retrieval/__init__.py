@@ -1,1 +1,1 @@
-"""Add and search as use cases."""
+"""Search, and reading items back."""

@@ -5,13 +5,14 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.retrieval.drafts import check_metadata
-from app.retrieval.service import Service
-from index import catalog, jobs, metadata
-from index.database import LISTED, listed
-from index.filters import Filter
+from app.ingest.drafts import check_metadata
+from app.service import Service
+from index import catalog, jobs
+from index.filters import metadata
+from index.filters.conditions import Filter
 from index.reading import View, read_items
 from index.records import Item, Metadata
+from index.storage.database import LISTED, listed
 
 
 @dataclass(frozen=True)

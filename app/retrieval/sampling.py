@@ -4,8 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from app.retrieval.service import Service
-from index.filters import Filter
+from app.service import Service
+from index.filters.conditions import Filter
 from index.ranking import Candidate
 from index.records import Modality
 from index.search import Hit, Query, read_hits, scopes_of

@@ -6,18 +6,18 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from app.retrieval.content import Content
-from app.retrieval.embedding import Recipe, embed
-from app.retrieval.model import space_of
-from app.retrieval.service import Service
+from app.inference.content import Content
+from app.inference.embedding import Recipe, embed
+from app.inference.model import space_of
+from app.service import Service
 from app.threads import READS
 from index import catalog
-from index.database import Connection
 from index.errors import Conflict, InvalidInput, NotFound, shown
-from index.nearest import Plan
+from index.hnsw.nearest import Plan
 from index.reading import View
 from index.records import Collection, Space
 from index.search import Hit, Query, search
+from index.storage.database import Connection
 from index.vectors import Floats, unit
 
 _QUERY_IMAGE_TOKENS = 140  # As for stored pictures, so that a picture finds its own copy exactly.

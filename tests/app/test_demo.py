@@ -64,7 +64,7 @@ def test_the_flag_loads_every_sample(start_process):
 
 
 def test_a_second_start_embeds_and_adds_nothing(start_server, caplog):
-    caplog.set_level("INFO", "app.retrieval.demo")
+    caplog.set_level("INFO", "app.ingest.demo")
     for embedded in (len(LISTED), 0):
         caplog.clear()
         server = start_server(demo=True)

@@ -4,7 +4,8 @@ import hashlib
 
 import numpy as np
 
-from index import catalog, filters, search
+from index import catalog, search
+from index.filters import conditions
 from index.records import Item, Medium, Part, Space
 from index.vectors import unit
 
@@ -67,7 +68,7 @@ def stored(store, name=NAME):
 
 def find(store, vector=None, *, names=(NAME,), where=None, **options):
     """The hits and the plan."""
-    query = search.Query(vector, filter=where and filters.parse(where), **options)
+    query = search.Query(vector, filter=where and conditions.parse(where), **options)
     with store.database.read() as db:
         views = [store.view_in(db, catalog.get(db, name)) for name in names]
         return search.search(views, store.graphs, query)

@@ -7,8 +7,8 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from index import filters, metadata
 from index.errors import InvalidInput
+from index.filters import conditions, metadata
 from tests.index.support import at, ids, item, put, stored
 
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
@@ -220,5 +220,5 @@ def test_a_list_longer_than_sqlites_parameter_limit(store):
 )
 def test_a_bad_filter_is_explained_and_located(where, message, param):
     with pytest.raises(InvalidInput, match=message) as raised:
-        filters.parse(where)
+        conditions.parse(where)
     assert raised.value.param == param

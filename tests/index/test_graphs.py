@@ -8,8 +8,8 @@ from contextlib import closing
 import pytest
 
 from index import search
-from index.graph import memory_needed
-from index.graph_files import Untrusted
+from index.hnsw.graph import memory_needed
+from index.hnsw.graph_files import Untrusted
 from index.store import DATABASE_NAME, Store
 from tests.index.support import (
     NAME,
@@ -194,7 +194,7 @@ def test_searches_during_replacements_never_miss_an_item(filled):
 
 
 def test_a_bulk_load_is_searchable_before_its_graph_has_caught_up(store, monkeypatch):
-    monkeypatch.setattr("index.graphs._LARGE", 1100)
+    monkeypatch.setattr("index.hnsw.graphs._LARGE", 1100)
     vectors = clustered(1800)
     put(store, numbered(vectors[:1200]))
     with store.graphs._tending:

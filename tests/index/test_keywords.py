@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from index.errors import InvalidInput
-from index.keywords import MAX_QUERY_TERMS
+from index.keywords.words import MAX_QUERY_TERMS
 from index.records import Source
 from tests.index.support import at, find, ids, item, put
 

@@ -5,9 +5,10 @@ from contextlib import closing
 
 import pytest
 
-from index import database, jobs
+from index import jobs
 from index.errors import SetupError
 from index.records import Source
+from index.storage import database
 from index.store import DATABASE_NAME, Store
 from tests.index.support import NAME, at, ids, item, put, stage
 

@@ -3,8 +3,8 @@ from contextlib import closing
 import pytest
 from msgspec import structs
 
-from index import metadata
 from index.errors import Conflict, NotFound
+from index.filters import metadata
 from index.records import Source
 from index.store import Store
 from index.writing import Stale

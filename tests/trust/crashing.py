@@ -8,7 +8,7 @@ from subprocess import TimeoutExpired
 
 import httpx
 
-from app.retrieval import repairing
+from app.upkeep import repairing
 from tests.servers import Client, ProcessServer, ThreadServer, eventually
 from tests.trust import plain_model as plain
 from tests.trust.plain_model import NAME

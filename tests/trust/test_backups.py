@@ -8,9 +8,9 @@ from contextlib import closing
 
 import pytest
 
-from app.retrieval import repairing
-from index import backups
+from app.upkeep import repairing
 from index.errors import SetupError
+from index.storage import backups
 from tests.servers import eventually, run
 from tests.trust import plain_model as plain
 

@@ -8,8 +8,8 @@ import pytest
 
 from app.embed.loading import load_embedder
 from app.embed.options import ModelOptions
-from app.retrieval import repairing
-from index import backups
+from app.upkeep import repairing
+from index.storage import backups
 
 
 @pytest.fixture(params=["format-1"])

@@ -12,11 +12,12 @@ from litestar.params import FromPath
 from app.api import bodies, inputs, parsing, presenting, schemas, uploads
 from app.api.context import Call, context, may_write
 from app.api.schemas import AddRequest, NewItem
+from app.ingest import adding
+from app.ingest.drafts import Submitted
 from app.limits import Limits
-from app.retrieval import adding, transfer
-from app.retrieval.drafts import Submitted
-from app.retrieval.staging import StagedFile, Staging
+from app.staging import StagedFile, Staging
 from app.threads import DECODING, TRANSFERS
+from app.upkeep import transfer
 from index.catalog import check_name
 from index.errors import InvalidInput, located, shown
 

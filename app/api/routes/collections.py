@@ -11,9 +11,9 @@ from app.api import bodies, presenting, schemas
 from app.api.context import Call, context, may_write
 from app.api.schemas import CollectionInfo, CollectionSettings
 from app.api.streams import streamed
-from app.retrieval.model import space_of
-from app.retrieval.transfer import export_lines
+from app.inference.model import space_of
 from app.threads import READS, WRITES
+from app.upkeep.transfer import export_lines
 from index import catalog
 from index.catalog import check_name
 from index.store import Store

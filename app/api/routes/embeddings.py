@@ -10,8 +10,8 @@ from app.api.context import Call, context
 from app.api.schemas import EmbeddingsRequest
 from app.embed.embedder import ModelInfo
 from app.embed.inputs import Truncation
-from app.retrieval.content import Content
-from app.retrieval.embedding import Recipe, embed
+from app.inference.content import Content
+from app.inference.embedding import Recipe, embed
 from app.threads import TRANSFERS
 from index.errors import InvalidInput, located
 from index.vectors import Floats, unit

@@ -11,8 +11,8 @@ from litestar.params import FromPath
 from app.api import bodies, inputs, parsing, presenting, selecting
 from app.api.context import Call, context
 from app.api.schemas import SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
+from app.inference.content import Content
 from app.retrieval import sampling
-from app.retrieval.content import Content
 from app.retrieval.searching import find
 from app.threads import TRANSFERS
 from index.catalog import check_name

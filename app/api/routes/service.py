@@ -14,9 +14,9 @@ from app.api.context import Call, context, may_write
 from app.api.schemas import Access
 from app.api.streams import streamed
 from app.threads import TRANSFERS
-from index.backups import backup_blocks
 from index.errors import NotFound
 from index.resources import bundled
+from index.storage.backups import backup_blocks
 
 _VERSION = version("crossfind")
 _TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}

@@ -8,8 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from app.embed.gemma.checkpoint import Checkpoint
-from index import durable
 from index.errors import SetupError
+from index.storage import durable
 
 log = logging.getLogger(__name__)
 

@@ -4,7 +4,7 @@ from pathlib import Path
 
 import msgspec
 
-from index import durable
+from index.storage import durable
 
 _Fields = dict[str, msgspec.Raw]
 

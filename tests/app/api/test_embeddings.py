@@ -235,7 +235,7 @@ def test_health_while_loading(start_server):
 
 
 def test_nan_is_never_returned_and_health_recovers(start_server, monkeypatch):
-    monkeypatch.setattr("app.retrieval.model._PROBE_SECONDS", 0.05)
+    monkeypatch.setattr("app.inference.model._PROBE_SECONDS", 0.05)
     server = start_server()
     vectors(server, "remembered")
     server.embedder.failure = np.nan

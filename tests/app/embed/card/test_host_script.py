@@ -87,7 +87,7 @@ def test_with_weights_the_cpu_takes_it(published, script, load):
 
 @pytest.mark.parametrize("fault", ["nan", "dead"])
 def test_a_fault_reopens_the_script(published, script, no_weights, load, start_server, monkeypatch, fault):
-    monkeypatch.setattr("app.retrieval.model._PROBE_SECONDS", 0.05)
+    monkeypatch.setattr("app.inference.model._PROBE_SECONDS", 0.05)
     server = start_server(load(published))
     script.fault = fault
     assert server.refused(503, "POST", PATH, {"input": "hello"})["code"] == "device_fault"

@@ -206,7 +206,7 @@ def test_too_long_without_weights_is_refused_with_the_limit(card, ours, no_weigh
 def test_a_fault_stores_nothing_and_is_recovered_from(
     card, ours, no_weights, load, start_server, monkeypatch, fault
 ):
-    monkeypatch.setattr("app.retrieval.model._PROBE_SECONDS", 0.05)
+    monkeypatch.setattr("app.inference.model._PROBE_SECONDS", 0.05)
     server, item = start_server(load(ours)), {"image": encoded(SAMPLES / "cat.jpg")}
     card.set(fault=fault)
     assert server.refused(503, "POST", "/collections/c/add", {"items": [item]})["code"] == "device_fault"

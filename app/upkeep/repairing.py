@@ -7,7 +7,7 @@ from pathlib import Path
 
 import msgspec
 
-from app.retrieval.drafts import Draft
+from app.ingest.drafts import Draft
 from index import checking, jobs
 from index.errors import SetupError
 from index.records import Collection, Item

@@ -6,8 +6,8 @@ from typing import Literal
 
 import numpy as np
 
-from index.graph import Graph
-from index.graphs import SMALL_LAG, Graphs, lag
+from index.hnsw.graph import Graph
+from index.hnsw.graphs import SMALL_LAG, Graphs, lag
 from index.reading import View
 from index.vectors import Floats, Ints, Mask, unit
 

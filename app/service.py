@@ -3,9 +3,9 @@
 from dataclasses import dataclass
 from pathlib import Path
 
+from app.inference.model import ModelHost
 from app.limits import Limits
-from app.retrieval.model import ModelHost
-from app.retrieval.staging import Staging
+from app.staging import Staging
 from index.store import Store
 
 

@@ -10,14 +10,14 @@ from functools import partial
 
 import msgspec
 
-from app.retrieval import adding, reindexing
-from app.retrieval.adding import Checked
-from app.retrieval.building import Builder, Progress
-from app.retrieval.drafts import Body, Draft, naming
-from app.retrieval.model import space_of
-from app.retrieval.pieces import expected_parts
-from app.retrieval.service import Service
-from app.retrieval.staging import Staging
+from app.inference.model import space_of
+from app.ingest import adding, reindexing
+from app.ingest.adding import Checked
+from app.ingest.building import Builder, Progress
+from app.ingest.drafts import Body, Draft, naming
+from app.ingest.pieces import expected_parts
+from app.service import Service
+from app.staging import Staging
 from app.threads import DECODING, TRANSFERS, WRITES
 from index import jobs
 from index.errors import CrossfindError, DeviceFault, DiskFull, InvalidInput

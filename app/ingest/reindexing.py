@@ -3,17 +3,17 @@
 from contextlib import aclosing
 from dataclasses import replace
 
-from app.retrieval.building import Builder, Progress
-from app.retrieval.drafts import Draft
-from app.retrieval.model import space_of
-from app.retrieval.service import Service
+from app.inference.model import space_of
+from app.ingest.building import Builder, Progress
+from app.ingest.drafts import Draft
+from app.service import Service
 from app.threads import TRANSFERS, WRITES
 from index import catalog, jobs
-from index.database import Connection, scalar
 from index.errors import Conflict, shown
 from index.jobs import Job
 from index.reading import read_items
 from index.records import Collection, Item, Space
+from index.storage.database import Connection, scalar
 from index.store import Change, Store
 
 _ITEMS_AT_ONCE = 128

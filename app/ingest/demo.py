@@ -5,10 +5,10 @@ import logging
 from functools import partial
 from typing import Any
 
-from app.retrieval.adding import add, check_items
-from app.retrieval.content import FIELDS, Attachment
-from app.retrieval.drafts import Submitted
-from app.retrieval.service import Service
+from app.inference.content import FIELDS, Attachment
+from app.ingest.adding import add, check_items
+from app.ingest.drafts import Submitted
+from app.service import Service
 from app.threads import DECODING
 from index.errors import CrossfindError
 from index.resources import bundled

@@ -11,8 +11,8 @@ from pathlib import Path
 import numpy as np
 
 from index.chore import Chore
-from index.graph import Graph, memory_needed
-from index.graph_files import GraphFiles, Untrusted
+from index.hnsw.graph import Graph, memory_needed
+from index.hnsw.graph_files import GraphFiles, Untrusted
 from index.reading import View, read_vectors
 from index.records import Collection
 

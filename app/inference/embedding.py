@@ -10,10 +10,10 @@ import numpy as np
 from app.embed.embedder import Embedder, Prepared
 from app.embed.inputs import Input, Truncation
 from app.embed.scheduler import Priority, Scheduler
+from app.inference import content
+from app.inference.content import Content
+from app.inference.pipeline import Step, embedded
 from app.limits import Limits
-from app.retrieval import content
-from app.retrieval.content import Content
-from app.retrieval.pipeline import Step, embedded
 from app.threads import DECODING, QUERY_DECODING
 from index.errors import TooLong, located
 from index.vectors import Floats

@@ -5,9 +5,9 @@ from typing import Any
 
 import numpy as np
 
-from index.database import Connection, integers, scalar
 from index.errors import InvalidInput, located, nearest, shown
-from index.metadata import Kind, Value, as_huge, path_key, typed
+from index.filters.metadata import Kind, Value, as_huge, path_key, typed
+from index.storage.database import Connection, integers, scalar
 from index.vectors import Ints, Mask
 
 _RANGES = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}

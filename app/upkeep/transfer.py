@@ -11,14 +11,14 @@ from typing import Any
 import msgspec
 import numpy as np
 
-from app.retrieval.adding import Added
-from app.retrieval.drafts import check_id, check_metadata
-from app.retrieval.service import Service
-from app.retrieval.staging import Staging
+from app.ingest.adding import Added
+from app.ingest.drafts import check_id, check_metadata
+from app.service import Service
+from app.staging import Staging
 from index import catalog
 from index.errors import Conflict, InvalidInput, TooLarge, located, shown
-from index.originals import SHA256
 from index.records import Item, Modality, Part, Settings, Source, Space, Span
+from index.storage.originals import SHA256
 
 FORMAT_VERSION = 1
 _BLOCK = 3 << 18  # Whole base64 groups, whether it counts bytes or characters.

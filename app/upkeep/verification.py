@@ -5,9 +5,9 @@ from dataclasses import dataclass, replace
 
 from app.embed.reference import Case
 from app.embed.scheduler import Scheduler
+from app.inference.content import FIELDS, Attachment, arranged
+from app.inference.embedding import Recipe, embed
 from app.limits import Limits
-from app.retrieval.content import FIELDS, Attachment, arranged
-from app.retrieval.embedding import Recipe, embed
 from index.errors import DeviceFault, InvalidInput
 
 MIN_COSINE = 0.999

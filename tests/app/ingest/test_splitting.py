@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.retrieval.splitting import passages
+from app.ingest.splitting import passages
 from tests.fakes import FakeEmbedder
 
 token_starts = FakeEmbedder().token_starts

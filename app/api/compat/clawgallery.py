@@ -10,9 +10,9 @@ from app.api import bodies, inputs
 from app.api.context import Call, context
 from app.api.errors import Forbidden, UnsupportedType
 from app.embed.embedder import ModelInfo
+from app.inference.content import Attachment, Content
+from app.inference.embedding import Recipe, embed
 from app.media.kinds import size_of
-from app.retrieval.content import Attachment, Content
-from app.retrieval.embedding import Recipe, embed
 from app.threads import TRANSFERS
 from index.errors import InvalidInput, TooLarge, located
 from index.vectors import unit

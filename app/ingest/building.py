@@ -10,10 +10,10 @@ import msgspec
 import numpy as np
 
 from app.embed.scheduler import Priority, Scheduler
+from app.inference.pipeline import Step, embedded
+from app.ingest.drafts import Draft, naming
+from app.ingest.pieces import Cutter, Piece
 from app.limits import Limits
-from app.retrieval.drafts import Draft, naming
-from app.retrieval.pieces import Cutter, Piece
-from app.retrieval.pipeline import Step, embedded
 from index.errors import InvalidInput, located
 from index.records import Item, Part, Settings, TimedText
 from index.vectors import Floats

@@ -10,10 +10,10 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from index import durable
-from index.graph import Graph, fingerprints
+from index.hnsw.graph import Graph, fingerprints
 from index.reading import View, read_vectors
 from index.records import Collection
+from index.storage import durable
 
 
 class Untrusted(Exception):

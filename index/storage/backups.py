@@ -14,10 +14,11 @@ from typing import IO
 
 import msgspec
 
-from index import catalog, durable
-from index.database import Database, needing_space, scalar
+from index import catalog
 from index.errors import Conflict, SetupError, shown
-from index.originals import Originals, wanted_hashes
+from index.storage import durable
+from index.storage.database import Database, needing_space, scalar
+from index.storage.originals import Originals, wanted_hashes
 from index.store import DATABASE_NAME, Store, claim
 
 FORMAT_VERSION = 1

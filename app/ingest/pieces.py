@@ -7,10 +7,11 @@ from pathlib import Path
 
 from app.embed.embedder import Embedder, Prepared
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound
+from app.inference import content
+from app.ingest import splitting
+from app.ingest.drafts import Body
 from app.limits import Limits
 from app.media import containers, documents, images, pdf, sound, video
-from app.retrieval import content, splitting
-from app.retrieval.drafts import Body
 from index.errors import InvalidInput, TooLong, located
 from index.records import Medium, Modality, Settings, Span
 

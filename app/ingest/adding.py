@@ -6,18 +6,18 @@ from contextlib import aclosing
 from dataclasses import dataclass, field
 from functools import partial
 
-from app.retrieval.building import Builder
-from app.retrieval.drafts import Draft, Submitted, drafts_of, without_repeats
-from app.retrieval.model import space_of
-from app.retrieval.service import Service
-from app.retrieval.staging import Staging
+from app.inference.model import space_of
+from app.ingest.building import Builder
+from app.ingest.drafts import Draft, Submitted, drafts_of, without_repeats
+from app.service import Service
+from app.staging import Staging
 from app.threads import TRANSFERS, WRITES
 from index import catalog
-from index.database import Connection
 from index.errors import Conflict, InvalidInput, located
 from index.jobs import Failure
 from index.reading import stored_digests
 from index.records import Item, Settings, Space
+from index.storage.database import Connection
 from index.store import Change
 from index.writing import Outcome, Stale
 

@@ -10,8 +10,8 @@ from typing import BinaryIO, Self
 
 from app.limits import Limits
 from app.media.kinds import Blob, opened, size_of
-from index.database import needing_space
 from index.errors import TooLarge
+from index.storage.database import needing_space
 
 _BLOCK = 1 << 20
 

@@ -8,12 +8,12 @@ from dataclasses import dataclass, field
 
 import msgspec
 
+from app.inference.content import Attachment, arranged
 from app.limits import Limits
 from app.media import containers, documents, images, kinds, tables
-from app.retrieval.content import Attachment, arranged
-from app.retrieval.staging import StagedFile, Staging
-from index import metadata
+from app.staging import StagedFile, Staging
 from index.errors import InvalidInput, TooLarge, located, shown
+from index.filters import metadata
 from index.records import Item, Medium, Metadata, Source, TimedText
 from index.vectors import Floats
 

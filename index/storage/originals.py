@@ -6,9 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from index import durable
-from index.database import Connection, scalar
 from index.errors import NotFound
+from index.storage import durable
+from index.storage.database import Connection, scalar
 from index.writing import Stale
 
 Staged = Mapping[str, Path]  # Files that wait on the data folder's disk, by hash.

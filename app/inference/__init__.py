@@ -1,0 +1,1 @@
+"""The loaded model as a service: one vector for each input."""

@@ -1,0 +1,1 @@
+"""Takes items in: accept, read, embed."""

@@ -1,0 +1,1 @@
+"""Export, import, check, repair and doctor."""

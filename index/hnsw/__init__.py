@@ -1,0 +1,1 @@
+"""HNSW graphs, and the choice between walking one and scanning."""
