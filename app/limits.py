@@ -18,6 +18,7 @@ class Limits:
     image_pixels: int = _limit(250_000_000, "Pixels in one image.")
     media_seconds: int = _limit(6 * 3600, "Length of a recording or video.")
     pdf_pages: int = _limit(5000, "Pages in one PDF.")
+    table_rows: int = _limit(1_000_000, "Rows in one table.")
     metadata_bytes: int = _limit(64 << 10, "Size of one item's metadata, as JSON.")
     nesting: int = _limit(32, "Depth of metadata or of a filter.")
     results: int = _limit(1000, "The largest `limit`.")

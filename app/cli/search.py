@@ -12,12 +12,11 @@ import click
 
 from app.cli.options import option
 from app.cli.remote import Remote, print_json, printable, remote_flags, route
-from app.media.kinds import kind_of
+from app.media import formats
 from index.errors import InvalidInput
 from index.records import MODALITIES
 
 _SHOWN_CHARACTERS = 300
-_MEDIA_SUFFIXES = (".jpg", ".jpeg", ".png", ".heic", ".webp", ".wav", ".mp3", ".m4a", ".flac", ".mp4")
 
 
 def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
@@ -27,22 +26,13 @@ def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
     for word in words:
         path = Path(word)
         is_file = os.path.isfile(word)  # noqa: PTH113 - Path raises on a sentence too long for a name.
-        if is_file and path.stat().st_size and (field := _field(path)):
+        if is_file and path.stat().st_size and (field := formats.medium_field(path)):
             query.setdefault(field, []).append(base64.b64encode(path.read_bytes()).decode())
-        elif "/" in word and " " not in word and word.lower().endswith(_MEDIA_SUFFIXES):
+        elif "/" in word and " " not in word and word.lower().endswith(formats.MEDIA_SUFFIXES):
             raise InvalidInput(f"{word} is missing, or is no picture, recording or video.")
         else:
             text.append(os.fsencode(word).decode(errors="replace"))
     return query | {"text": " ".join(text) or None} if query else " ".join(text)
-
-
-def _field(path: Path) -> str | None:
-    family = kind_of(path).family
-    if family == "video":
-        from app.media import containers
-
-        return "video" if containers.tracks(path).has_video else "audio"
-    return family if family in ("image", "audio") else None
 
 
 def _clock(seconds: float) -> str:

@@ -12,7 +12,9 @@ import numpy as np
 from app.embed.embedder import ModelInfo
 from app.embed.inputs import SAMPLE_RATE, Picture, Segment, Sound, Video
 from app.limits import Limits
-from app.media import images, kinds, sound, video
+from app.media import kinds
+from app.media.formats import audio, image, known, video
+from app.media.pixels import WORKING_PIXELS
 from index.errors import InvalidInput, TooLong, located
 
 Field = Literal["image", "audio", "video"]
@@ -59,13 +61,13 @@ def check(content: Content, info: ModelInfo, limits: Limits) -> None:
     for medium in media:
         with located(medium.param):
             info.check_modality(medium.field)
-            kinds.expect(medium.blob, medium.field)
+            known.expect(medium.blob, medium.field)
 
 
 def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | None) -> tuple[Segment, ...]:
     """Stops as soon as the input is sure not to fit, so that its size bounds the memory."""
     pictures = sum(isinstance(piece, Attachment) and piece.field == "image" for piece in content)
-    pixels = min(images.WORKING_PIXELS, 4 * images.WORKING_PIXELS // max(1, pictures))
+    pixels = min(WORKING_PIXELS, 4 * WORKING_PIXELS // max(1, pictures))
     limit = room = min(info.max_tokens, limits.tokens)
     segments: list[Segment] = []
     for piece in content:
@@ -74,7 +76,7 @@ def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | Non
             continue
         with located(piece.param):
             if piece.field == "image":
-                segments.append(Picture(images.decode(piece.blob, limits, pixels), budget))
+                segments.append(Picture(image.decode(piece.blob, limits, pixels), budget))
             elif piece.field == "audio":
                 segments.append(heard := _sound(piece.blob, limits, room, limit))
                 room -= len(heard.samples) * _SOUND_TOKENS_PER_SECOND // SAMPLE_RATE
@@ -88,12 +90,12 @@ def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | Non
 
 def _sound(blob: kinds.Blob, limits: Limits, room: int, limit: int) -> Sound:
     blocks, count = [], 0
-    with closing(sound.samples(blob, SAMPLE_RATE, limits)) as stream:
+    with closing(audio.samples(blob, SAMPLE_RATE, limits)) as stream:
         for block in stream:
             blocks.append(block)
             count += len(block)
             if count * _SOUND_TOKENS_PER_SECOND > room * SAMPLE_RATE:
-                seconds = max(count / SAMPLE_RATE, sound.declared_seconds(blob) or 0)
+                seconds = max(count / SAMPLE_RATE, audio.declared_seconds(blob) or 0)
                 tokens = limit - room + math.ceil(seconds * _SOUND_TOKENS_PER_SECOND)
                 raise TooLong(
                     f"With {seconds:.0f} s of sound the input has at least {tokens} tokens, over the limit of "

@@ -10,7 +10,7 @@ import msgspec
 
 from app.inference.content import Attachment, arranged
 from app.limits import Limits
-from app.media import containers, documents, images, kinds, tables
+from app.media import formats, kinds
 from app.staging import StagedFile, Staging
 from index.errors import InvalidInput, TooLarge, located, shown
 from index.filters import metadata
@@ -100,10 +100,8 @@ def drafts_of(given: Submitted, index: int, staging: Staging, limits: Limits) ->
     media = []
     for attachment in given.media:
         with located(attachment.param):
-            media_type = kinds.expect(attachment.blob, attachment.field).type
             staged = staging.add(attachment.blob)
-        if attachment.field == "audio":
-            media_type = _as_sound(media_type)
+            media_type = formats.medium_facts(staged.path, attachment.field, limits).type
         media.append(Medium(attachment.field, staged.sha256, media_type, staged.size))
     _check_segments(given.segments, media)
     vector = None if given.vector is None else given.vector.astype("<f4", copy=False).tobytes()
@@ -143,10 +141,6 @@ def _check_segments(segments: Sequence[TimedText], media: Sequence[Medium]) -> N
             raise InvalidInput("A segment needs 0 <= start_s <= end_s.", f"segments[{number}]")
 
 
-def _as_sound(media_type: str) -> str:
-    return media_type.replace("video/quicktime", "audio/mp4").replace("video/", "audio/")
-
-
 def _file(given: Submitted, staging: Staging, limits: Limits) -> Iterator[tuple[str | None, Body, Metadata]]:
     assert given.file is not None and given.filename
     with located("file"):
@@ -154,8 +148,8 @@ def _file(given: Submitted, staging: Staging, limits: Limits) -> Iterator[tuple[
         facts = _file_facts(staged, given.filename, limits)
     if isinstance(clients_facts := given.metadata.get("_file"), dict):
         facts = clients_facts | facts
-    if facts["type"] in tables.TYPES:
-        rows = tables.rows(staged.path, facts["type"], limits, given.text_field, given.id_field)
+    if formats.is_table(facts["type"]):
+        rows = formats.table(staged.path, facts["type"], limits, given.text_field, given.id_field)
         for row in rows:
             row_id = row.id if row.id is not None or given.id is None else f"{given.id}#{row.number}"
             values = row.values | given.metadata | {"_file": facts | {"row": row.number, "rows": len(rows)}}
@@ -170,15 +164,8 @@ def _file(given: Submitted, staging: Staging, limits: Limits) -> Iterator[tuple[
 
 
 def _file_facts(staged: StagedFile, filename: str, limits: Limits) -> Metadata:
-    kind = kinds.kind_of(staged.path)
-    media_type, taken_at = kind.type, None
-    if kind.family == "image":
-        taken_at = images.taken_at(staged.path, limits)
-    elif kind.family == "video" or kind.demuxer == "mov":
-        tracks = containers.tracks(staged.path)
-        media_type, taken_at = kind.type if tracks.has_video else _as_sound(kind.type), tracks.taken_at
-    elif kind.family in ("text", "zip"):
-        media_type = documents.document_type(staged.path, filename)
+    facts = formats.file_facts(staged.path, filename, limits)
+    media_type, taken_at = facts.type, facts.taken_at
     return {"name": filename, "type": media_type} | ({"taken_at": taken_at} if taken_at else {})
 
 

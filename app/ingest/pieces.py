@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Callable, Iterator, Sequence
+from contextlib import closing
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -11,13 +12,14 @@ from app.inference import content
 from app.ingest import splitting
 from app.ingest.drafts import Body
 from app.limits import Limits
-from app.media import containers, documents, images, pdf, sound, video
+from app.media import formats
+from app.media.formats.known import by_type
+from app.media.reader import WINDOW_SECONDS
 from index.errors import InvalidInput, TooLong, located
 from index.records import Medium, Modality, Settings, Span
 
 # What the card takes at once. Every device splits alike, so that a data folder works on any of them.
 PART_TOKENS = 1024
-_WINDOW_SECONDS, _WINDOW_STEP_SECONDS = 11.2, 9.0
 
 _PASSAGE_TOKENS = 512
 _PICTURE_TOKENS, _PAGE_TOKENS = 140, 280
@@ -38,10 +40,6 @@ class Piece:
     medium: int | None = None
 
 
-def _seconds(start: float, end: float) -> Span:
-    return {"start_s": round(start, 3), "end_s": round(end, 3)}
-
-
 def _family(medium: Medium) -> str:
     family = medium.type.partition("/")[0]
     return family if family in content.FIELDS else "pdf" if medium.type == "application/pdf" else "document"
@@ -58,21 +56,7 @@ def expected_parts(body: Body, locate: Callable[[str], Path], limits: Limits) ->
     """A quick guess, for a job's progress. It refuses what a file's header shows to be too much."""
     parts = len(body.text or "") / (_CHARACTERS_PER_TOKEN * _PASSAGE_TOKENS)
     for medium in body.source.media:
-        path, family = locate(medium.sha256), _family(medium)
-        if family in ("image", "pdf"):
-            parts += (images if family == "image" else pdf).page_count(path, limits)
-        elif family == "document":
-            parts += (
-                medium.size / (_CHARACTERS_PER_TOKEN * _PASSAGE_TOKENS) / (1 if "text/" in medium.type else 4)
-            )
-        else:
-            seconds = (
-                sound.declared_seconds(path) if family == "audio" else containers.tracks(path).seconds
-            ) or 0
-            containers.check_length(seconds, limits)
-            parts += seconds / _WINDOW_STEP_SECONDS + (
-                seconds / video.DRIFT_SECONDS if family == "video" else 0
-            )
+        parts += by_type(medium.type).reader.facts(locate(medium.sha256), medium.type, limits).expected_parts
     return max(1, math.ceil(parts))
 
 
@@ -140,7 +124,7 @@ class Cutter:
             segments = content.decoded(
                 arranged, self._embedder.info, self._limits, self._budget(_PICTURE_TOKENS)
             )
-            if any(isinstance(s, Sound) and len(s.samples) > _WINDOW_SECONDS * SAMPLE_RATE for s in segments):
+            if any(isinstance(s, Sound) and len(s.samples) > WINDOW_SECONDS * SAMPLE_RATE for s in segments):
                 return None
             prepared = self._prepare(*segments)
         except TooLong:
@@ -172,44 +156,26 @@ class Cutter:
             yield Piece(self._prepare(text[start:end]), "text", text[start:end], span)
 
     def _medium_pieces(self, medium: Medium) -> Iterator[Piece]:
-        path, family = self._locate(medium.sha256), _family(medium)
-        if family == "image":
-            pages = images.page_count(path, self._limits)
-            budget = self._budget(_PICTURE_TOKENS if pages == 1 else _PAGE_TOKENS)
-            for page in range(1, pages + 1):
-                picture = Picture(images.decode_page(path, self._limits, page), budget)
-                yield Piece(self._prepare(picture), "image", span={"page": page} if pages > 1 else None)
-        elif family == "audio":
-            yield from self._windows(path)
-        elif family == "video":
-            for scene in video.scenes(path, self._limits):
-                prepared = self._prepare(Picture(scene.picture, self._budget(_PICTURE_TOKENS)))
-                yield Piece(prepared, "video", span=_seconds(scene.start_s, scene.end_s))
-            if containers.tracks(path).has_sound:
-                yield from self._windows(path)
-        elif family == "pdf":
-            yield from self._pdf_pages(path)
-        else:
-            document = documents.read_document(path, medium.type, self._limits)
-            self.text = document.text
-            if document.title and len(document.title) > _LONGEST_OWN_TITLE:
-                self.text = f"{document.title}\n\n{document.text}"
-            else:
-                self.title = self.title or document.title
-            yield from self._passages(self.text)
-
-    def _windows(self, path: Path) -> Iterator[Piece]:
-        size, step = round(_WINDOW_SECONDS * SAMPLE_RATE), round(_WINDOW_STEP_SECONDS * SAMPLE_RATE)
-        for start, samples in sound.windows(sound.samples(path, SAMPLE_RATE, self._limits), size, step):
-            span = _seconds(start / SAMPLE_RATE, (start + len(samples)) / SAMPLE_RATE)
-            yield Piece(self._prepare(Sound(samples)), "audio", span=span)
-
-    def _pdf_pages(self, path: Path) -> Iterator[Piece]:
-        for page in pdf.pages(path, self._limits):
-            if page.picture is None:
-                yield from self._passages(page.text, page.number)
-            elif "image" in self._embedder.info.modalities or not page.text:
-                prepared = self._prepare(Picture(page.picture, self._budget(_PAGE_TOKENS)))
-                yield Piece(prepared, "image", page.text or None, {"page": page.number})
-            else:
-                yield from self._passages(page.text, page.number)
+        path = self._locate(medium.sha256)
+        with closing(formats.decoder(path, medium.type, self._limits)) as decoder:
+            for section in formats.sections(path, medium.type, self._limits):
+                span, text = section.span, section.text
+                page = int(span["page"]) if span and "page" in span else None
+                if section.modality == "audio":
+                    yield Piece(self._prepare(Sound(decoder.sound(span))), "audio", span=span)
+                elif text is None or (
+                    section.modality == "image" and "image" in self._embedder.info.modalities
+                ):
+                    budget = self._budget(_PAGE_TOKENS if page else _PICTURE_TOKENS)
+                    yield Piece(
+                        self._prepare(Picture(decoder.picture(span), budget)), section.modality, text, span
+                    )
+                elif page:
+                    yield from self._passages(text, page)
+                else:
+                    self.text = text
+                    if section.title and len(section.title) > _LONGEST_OWN_TITLE:
+                        self.text = f"{section.title}\n\n{text}"
+                    else:
+                        self.title = self.title or section.title
+                    yield from self._passages(self.text)

@@ -5,7 +5,6 @@ import io
 import re
 from collections import Counter
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
 from itertools import islice
 from typing import Any, Literal
 
@@ -14,24 +13,16 @@ import msgspec
 from app.limits import Limits
 from app.media.cells import typed_columns
 from app.media.kinds import Blob
+from app.media.reader import Row
 from app.media.text import read_text
 from index.errors import InvalidInput, nearest, shown
 
-TYPES = ("text/csv", "text/tab-separated-values", "application/jsonl")
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS = 200
 
 csv.field_size_limit(2**31 - 1)
 
 _Record = tuple[int, list[str]]  # A line number, and its cells.
-
-
-@dataclass(frozen=True)
-class Row:
-    number: int  # Among the rows of data, from 1.
-    id: str | None
-    text: str
-    values: dict[str, Any]
 
 
 def rows(

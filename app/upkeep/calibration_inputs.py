@@ -9,7 +9,7 @@ from pathlib import Path
 
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound
 from app.limits import Limits
-from app.media import documents, images, kinds, pdf, sound
+from app.media import formats, thumbnails
 from index.errors import InvalidInput, SetupError
 from index.resources import bundled
 
@@ -22,15 +22,13 @@ _BUDGETS = (280, 140)  # A full graph, and a half-padded one.
 
 
 def _segment(path: Path, budget: int, limits: Limits) -> Segment:
-    family = kinds.kind_of(path).family
-    if family == "image":
-        return Picture(images.decode(path, limits, _PIXELS), budget)
-    if family == "pdf":
-        return Picture(pdf.page_picture(path, 1, _PIXELS), budget)
-    if family in ("audio", "video"):
-        with closing(sound.samples(path, SAMPLE_RATE, limits)) as blocks:
-            return Sound(next(sound.windows(blocks, _SOUND_SAMPLES, _SOUND_SAMPLES))[1])
-    return documents.read_document(path, documents.document_type(path, path.name), limits).text[:8000]
+    facts = formats.file_facts(path, path.name, limits)
+    if facts.modality in ("audio", "video"):
+        with closing(formats.decoder(path, facts.type, limits)) as decoder:
+            return Sound(decoder.sound(None)[:_SOUND_SAMPLES])
+    if formats.has_pictures(facts.type):
+        return Picture(thumbnails.preview(path, limits, _PIXELS), budget)
+    return (next(formats.sections(path, facts.type, limits)).text or "")[:8000]
 
 
 def _from_folder(folder: Path) -> dict[type, list[Segment]]:

@@ -3,12 +3,12 @@ import pytest
 from PIL import ExifTags, Image
 
 from app.limits import Limits
-from app.media import images
+from app.media.formats import image
 from tests.files import photo, saved
 
 
 def difference(content, expected):
-    return np.abs(np.asarray(images.decode(content, Limits()), float) - np.asarray(expected, float)).mean()
+    return np.abs(np.asarray(image.decode(content, Limits()), float) - np.asarray(expected, float)).mean()
 
 
 @pytest.mark.parametrize("kind", ["JPEG", "PNG", "WEBP", "GIF", "TIFF", "BMP", "AVIF"])

@@ -1,11 +1,14 @@
 import tracemalloc
+from contextlib import closing
 
 import numpy as np
 import pytest
 import soundfile
 
 from app.limits import Limits
-from app.media import sound, video
+from app.media import formats
+from app.media.formats import audio
+from app.media.samples import windows
 from tests.files import clip, photo, recording, tones
 from tests.servers import encoded
 
@@ -24,7 +27,7 @@ SAVED = {
 
 @pytest.mark.parametrize("name", SAVED)
 def test_every_format_gives_the_same_sound(name):
-    samples = np.concatenate(list(sound.samples(SAVED[name], 16_000, Limits())))
+    samples = np.concatenate(list(audio.samples(SAVED[name], 16_000, Limits())))
     assert len(samples) == pytest.approx(16_000, abs=800)
     assert np.abs(np.fft.rfft(samples, 16_000)).argmax() == 440
     assert samples.std() == pytest.approx(0.4 / 2**0.5, rel=0.1)
@@ -36,8 +39,8 @@ def test_memory_does_not_grow_with_a_recordings_length(tmp_path):
             for _ in range(minutes):
                 file.write(tones(440, seconds=60, rate=8000))
         tracemalloc.start()
-        for start, samples in sound.windows(
-            sound.samples(tmp_path / "long.wav", 16_000, Limits()), 179_200, 144_000
+        for start, samples in windows(
+            audio.samples(tmp_path / "long.wav", 16_000, Limits()), 179_200, 144_000
         ):
             end = start + len(samples)
         most = tracemalloc.get_traced_memory()[1]
@@ -76,7 +79,10 @@ def test_a_video_is_its_scenes_and_its_sound(server, container, codecs):
     assert spans == [("video", 0, 6), ("video", 6, 8), ("audio", 0, 8)]
 
 
-def test_a_phone_video_is_turned_upright():
+def test_a_phone_video_is_turned_upright(tmp_path):
     sideways = clip("mp4", [photo().rotate(-90, expand=True)], rotation=90)
-    (scene,) = video.scenes(sideways, Limits())
-    assert np.abs(np.asarray(scene.picture, float) - np.asarray(photo())).mean() < 5
+    (path := tmp_path / "clip").write_bytes(sideways)
+    (scene,) = formats.sections(path, "video/mp4", Limits())
+    with closing(formats.decoder(path, "video/mp4", Limits())) as decoder:
+        picture = decoder.picture(scene.span)
+    assert np.abs(np.asarray(picture, float) - np.asarray(photo())).mean() < 5

@@ -7,7 +7,8 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from app.limits import Limits
-from app.media.kinds import Blob, kind_of, opened
+from app.media.formats.known import by_signature
+from app.media.kinds import Blob, watched
 from index.errors import InvalidInput, TooLarge
 
 if TYPE_CHECKING:
@@ -26,16 +27,14 @@ class Tracks:
 def container(blob: Blob) -> Iterator["InputContainer"]:
     import av
 
-    kind = kind_of(blob)
-    try:
-        with (
-            opened(blob) as file,
-            av.open(file, "r", format=kind.demuxer, metadata_errors="replace") as opened_file,
-        ):
-            yield opened_file
-    except (av.FFmpegError, EOFError, ValueError, OSError) as error:
-        cause = getattr(error, "strerror", None) or error
-        raise InvalidInput(f"The {kind.type} file is damaged, cut off or encrypted: {cause}.") from error
+    found = by_signature(blob)
+    with watched(blob) as file:
+        try:
+            with av.open(file, "r", format=found.demuxer, metadata_errors="replace") as source:
+                yield source
+        except (av.FFmpegError, EOFError, ValueError, OSError) as error:
+            cause = getattr(error, "strerror", None) or error
+            raise InvalidInput(f"The {found.type} file is damaged, cut off or encrypted: {cause}.") from error
 
 
 def video_stream(source: "InputContainer") -> Any:

@@ -1,25 +1,46 @@
-"""Pictures, as a person would see them: upright, in RGB, on white."""
+"""Still pictures, and the pages of a TIFF."""
 
-import io
-import math
 import re
-import threading
 from collections.abc import Iterator
-from contextlib import contextmanager, nullcontext, suppress
+from contextlib import contextmanager, suppress
 from datetime import datetime
+from pathlib import Path
 
-import numpy as np
-from PIL import ExifTags, Image, ImageCms, ImageOps
+from PIL import ExifTags, Image
 
 from app.limits import Limits
-from app.media.kinds import Blob, expect, opened
+from app.media.formats.known import expect
+from app.media.kinds import Blob, watched
+from app.media.pixels import WORKING_PIXELS, upright
+from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
 from index.errors import CrossfindError, InvalidInput, TooLarge
+from index.records import Span
 
 Image.MAX_IMAGE_PIXELS = None  # Ours is checked from the header, with a better message.
 
-# Far more than any image budget uses, so that shrinking to it first does not show in the vector.
-WORKING_PIXELS = 24_000_000
-_one_giant_at_a_time = threading.Lock()
+
+class ImageReader(Reader):
+    def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
+        return Facts(media_type, taken_at(path, limits), "image", page_count(path, limits))
+
+    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
+        count = page_count(path, limits)
+        for page in range(1, count + 1):
+            yield Section("image", span={"page": page} if count > 1 else None)
+
+    def decoder(self, path: Path, limits: Limits) -> Decoder:
+        return _ImageDecoder(path, limits)
+
+    def preview(self, path: Path, limits: Limits, pixels: int, page: int, seconds: float) -> Image.Image:
+        return decode_page(path, limits, page, pixels)
+
+
+class _ImageDecoder(EmptyDecoder):
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._path, self._limits = path, limits
+
+    def picture(self, span: Span | None) -> Image.Image:
+        return decode_page(self._path, self._limits, int(span["page"]) if span else 1)
 
 
 @contextmanager
@@ -30,7 +51,7 @@ def _header(blob: Blob, limits: Limits) -> Iterator[Image.Image]:
         import pi_heif
 
         pi_heif.register_heif_opener()
-    with opened(blob) as file:
+    with watched(blob) as file:
         try:
             image = Image.open(file, formats=[name])
             if image.width * image.height > limits.image_pixels:
@@ -48,7 +69,7 @@ def _header(blob: Blob, limits: Limits) -> Iterator[Image.Image]:
 def decode(blob: Blob, limits: Limits, pixels: int = WORKING_PIXELS) -> Image.Image:
     """The first frame, shrunk to at most `pixels`."""
     with _header(blob, limits) as image:
-        return _upright(image, pixels)
+        return upright(image, pixels)
 
 
 def page_count(blob: Blob, limits: Limits) -> int:
@@ -67,7 +88,7 @@ def decode_page(blob: Blob, limits: Limits, page: int, pixels: int = WORKING_PIX
             raise TooLarge(
                 f"Page {page} has {image.width} x {image.height} pixels, {limits.over('image_pixels')}."
             )
-        return _upright(image, pixels)
+        return upright(image, pixels)
 
 
 def taken_at(blob: Blob, limits: Limits) -> str | None:
@@ -84,45 +105,4 @@ def taken_at(blob: Blob, limits: Limits) -> str | None:
     return None
 
 
-def fitted_size(size: tuple[int, int], pixels: int) -> tuple[int, int]:
-    scale = min(1, math.sqrt(pixels / (size[0] * size[1])))
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
-
-
-def _upright(image: Image.Image, pixels: int) -> Image.Image:
-    image.draft(None, fitted_size(image.size, pixels))
-    with _one_giant_at_a_time if image.width * image.height > WORKING_PIXELS else nullcontext():
-        ImageOps.exif_transpose(image, in_place=True)
-        size = fitted_size(image.size, pixels)
-        if image.width * image.height > 4 * WORKING_PIXELS:
-            # Converting the whole of it would take another gigabyte.
-            image = image.resize(fitted_size(image.size, WORKING_PIXELS), Image.Resampling.NEAREST)
-        image = _in_rgb(image)
-        return image if image.size == size else image.resize(size, Image.Resampling.BICUBIC, reducing_gap=2)
-
-
-def _in_rgb(image: Image.Image) -> Image.Image:
-    if image.mode[0] in "IF":
-        values = np.nan_to_num(np.asarray(image, np.float32))
-        brightest = values.max()
-        white = (
-            65535 if ";16" in image.mode else next((w for w in (1, 255, 65535) if brightest <= w), brightest)
-        )
-        grey = (values * (255 / white)).clip(0, 255).round().astype(np.uint8)
-        if "transparency" in image.info:
-            grey[values == image.info["transparency"]] = 255
-        image = Image.fromarray(grey)
-    if image.mode in ("CMYK", "LAB"):
-        with suppress(KeyError, OSError, ImageCms.PyCMSError):  # With no usable profile, the plain formula.
-            profile = (
-                ImageCms.createProfile("LAB")
-                if image.mode == "LAB"
-                else io.BytesIO(image.info["icc_profile"])
-            )
-            image = (
-                ImageCms.profileToProfile(image, profile, ImageCms.createProfile("sRGB"), outputMode="RGB")
-                or image
-            )
-    if image.has_transparency_data:
-        image = Image.alpha_composite(Image.new("RGBA", image.size, "white"), image.convert("RGBA"))
-    return image if image.mode == "RGB" else image.convert("RGB")
+READER = ImageReader()

@@ -2,30 +2,89 @@
 
 import math
 import re
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Generator, Iterator
 from contextlib import closing
 from itertools import groupby
+from pathlib import Path
 from typing import BinaryIO
 
 import numpy as np
 import soundfile
 
 from app.limits import Limits
-from app.media import containers
-from app.media.kinds import Blob, expect, opened, size_of
+from app.media.cursor import Cursor
+from app.media.formats import containers
+from app.media.formats.known import expect
+from app.media.kinds import Blob, size_of, watched
+from app.media.reader import (
+    SAMPLE_RATE,
+    WINDOW_SECONDS,
+    WINDOW_STEP_SECONDS,
+    Decoder,
+    EmptyDecoder,
+    Facts,
+    Reader,
+    Section,
+    time_span,
+)
+from app.media.samples import resampled, windows
 from index.errors import InvalidInput
+from index.records import Span
 from index.vectors import Floats
 
 _BLOCK_VALUES = 1 << 18
 _RATES = range(1000, 768_001)
 # libsndfile guesses the length of an MP3 without an index, and stops at its guess.
 _FOR_SOUNDFILE = ("wav", "aiff", "flac", "ogg")
+_DATED = ("mov", "matroska", "avi")  # The containers that cameras write.
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _UNKNOWN_SIZE = 0x7FFF0000  # Programs that write to a pipe put in about the largest size that they can.
 
 
+class AudioReader(Reader):
+    def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
+        is_dated = expect(path, "audio").demuxer in _DATED
+        taken_at = containers.tracks(path).taken_at if is_dated else None
+        seconds = declared_seconds(path) or 0
+        containers.check_length(seconds, limits)
+        return Facts(media_type, taken_at, "audio", max(1, math.ceil(seconds / WINDOW_STEP_SECONDS)))
+
+    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
+        with closing(_timed_windows(path, limits)) as stream:
+            for start_s, window in stream:
+                yield Section(
+                    "audio", span=time_span(start_s, (start_s * SAMPLE_RATE + len(window)) / SAMPLE_RATE)
+                )
+
+    def decoder(self, path: Path, limits: Limits) -> Decoder:
+        return AudioDecoder(path, limits)
+
+
+class AudioDecoder(EmptyDecoder):
+    """It never seeks, since a codec gives slightly other samples after a seek."""
+
+    def __init__(self, path: Path, limits: Limits) -> None:
+        self._windows = Cursor(lambda: _timed_windows(path, limits))
+
+    def sound(self, span: Span | None) -> Floats:
+        window = self._windows.at(span["start_s"] if span else 0)
+        if window is None:
+            raise InvalidInput("The recording has no sound there.")
+        return window
+
+    def close(self) -> None:
+        self._windows.close()
+
+
+def _timed_windows(path: Path, limits: Limits) -> Generator[tuple[float, Floats], None, None]:
+    size, step = round(WINDOW_SECONDS * SAMPLE_RATE), round(WINDOW_STEP_SECONDS * SAMPLE_RATE)
+    with closing(samples(path, SAMPLE_RATE, limits)) as blocks:
+        for start, window in windows(blocks, size, step):
+            yield start / SAMPLE_RATE, window
+
+
 def declared_seconds(blob: Blob) -> float | None:
-    with opened(blob) as file:
+    with watched(blob) as file:
         if reader := _soundfile(blob, file):
             with reader:
                 return float(reader.frames / reader.samplerate)
@@ -38,7 +97,7 @@ def samples(blob: Blob, rate: int, limits: Limits) -> Generator[Floats, None, No
         for source_rate, run in groupby(blocks, key=lambda block: block[0]):
             if source_rate not in _RATES:
                 raise InvalidInput(f"The sample rate, {source_rate} Hz, is outside 1 to 768 kHz.")
-            for block in _resampled((block for _, block in run), source_rate, rate):
+            for block in resampled((block for _, block in run), source_rate, rate):
                 total += len(block)
                 containers.check_length(total / rate, limits)
                 if not np.isfinite(block).all():
@@ -46,17 +105,6 @@ def samples(blob: Blob, rate: int, limits: Limits) -> Generator[Floats, None, No
                 yield block
     if not total:
         raise InvalidInput("The recording is empty.")
-
-
-def windows(blocks: Iterable[Floats], size: int, step: int) -> Iterator[tuple[int, Floats]]:
-    """(first sample, samples). The last window is shorter, but longer than the overlap."""
-    held, start = np.empty(0, np.float32), 0
-    for block in blocks:
-        held = np.concatenate([held, block])
-        while len(held) > size:
-            yield start, held[:size]
-            held, start = held[step:], start + step
-    yield start, held
 
 
 def _soundfile(blob: Blob, file: BinaryIO) -> soundfile.SoundFile | None:
@@ -75,7 +123,7 @@ def _soundfile(blob: Blob, file: BinaryIO) -> soundfile.SoundFile | None:
 def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], None, None]:
     """(sample rate, samples)."""
     kind = expect(blob, "audio")
-    with opened(blob) as file:
+    with watched(blob) as file:
         if kind.demuxer == "ogg":
             _check_last_ogg_page(file, size_of(blob))
         reader = _soundfile(blob, file)
@@ -143,27 +191,4 @@ def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
         containers.check_complete(seconds, declared)
 
 
-def _resampled(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[Floats]:
-    """The same samples as resampling the whole at once."""
-    if source_rate == rate:
-        yield from blocks
-        return
-    from scipy.signal import resample_poly
-
-    common = math.gcd(source_rate, rate)
-    up, down = rate // common, source_rate // common
-    # The filter's reach in input samples, in whole periods, so that every piece starts on an output sample.
-    margin = down * math.ceil((10 * max(up, down) / up + 1) / down)
-    piece = down * math.ceil(4 * source_rate / down)
-    waiting, count = [np.zeros(margin, np.float32)], margin
-    for block in blocks:
-        waiting.append(block)
-        count += len(block)
-        if count >= piece + 2 * margin:
-            held = np.concatenate(waiting)
-            while len(held) >= piece + 2 * margin:
-                converted = resample_poly(held[: piece + 2 * margin], up, down)
-                yield converted[margin * up // down : (margin + piece) * up // down]
-                held = held[piece:]
-            waiting, count = [held], len(held)
-    yield resample_poly(np.concatenate(waiting), up, down)[margin * up // down :]
+READER = AudioReader()

@@ -11,7 +11,9 @@ from typing import Any
 from PIL import Image
 
 from app.limits import Limits
+from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
 from index.errors import InvalidInput, TooLarge
+from index.records import Span
 
 _LITTLE_TEXT = 200  # Characters. A scan may carry a header or a stamp as text.
 _DRAWING = 20  # Paths. Fewer are rules and frames.
@@ -30,6 +32,7 @@ class Page:
 def _document(path: Path) -> Iterator[Any]:
     import pypdfium2
 
+    path.stat()
     try:
         with _pdfium:
             document = pypdfium2.PdfDocument(path)
@@ -99,3 +102,29 @@ def _rendered(page: Any, pixels: int) -> Image.Image:
     with closing(page.render(scale=scale)) as bitmap:
         picture: Image.Image = bitmap.to_pil().convert("RGB")
     return picture
+
+
+class PdfReader(Reader):
+    def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
+        return Facts(media_type, None, "text", max(1, page_count(path, limits)))
+
+    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
+        for page in pages(path, limits):
+            yield Section("image" if page.picture else "text", page.text or None, {"page": page.number})
+
+    def decoder(self, path: Path, limits: Limits) -> Decoder:
+        return _PdfDecoder(path)
+
+    def preview(self, path: Path, limits: Limits, pixels: int, page: int, seconds: float) -> Image.Image:
+        return page_picture(path, page, pixels)
+
+
+class _PdfDecoder(EmptyDecoder):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def picture(self, span: Span | None) -> Image.Image:
+        return page_picture(self._path, int(span["page"]) if span else 1, _PAGE_PIXELS)
+
+
+READER = PdfReader()

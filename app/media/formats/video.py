@@ -1,0 +1,168 @@
+"""Frames of a video, upright."""
+
+import math
+from collections.abc import Generator, Iterator
+from pathlib import Path
+from typing import Any
+
+import numpy as np
+from PIL import Image
+
+from app.limits import Limits
+from app.media.cursor import Cursor
+from app.media.formats import audio, containers
+from app.media.kinds import Blob
+from app.media.pixels import fitted_size
+from app.media.reader import WINDOW_STEP_SECONDS, Decoder, Facts, Reader, Section, time_span
+from index.errors import InvalidInput, TooLarge
+from index.records import Span
+
+_FRAME_PIXELS = 1920 * 1088
+_MOST_EVEN_FRAMES = 32
+
+# Scenes are judged once a second, on a 32 x 32 copy.
+_CUT = 28  # A mean difference, of 255, that is a new picture at once.
+_CHANGED_CELL, _CHANGED_SHARE = 12, 0.02  # Less than this is a near-duplicate.
+_DRIFT_SECONDS = 4  # A picture that changes gradually is taken again after this long.
+
+
+class VideoReader(Reader):
+    def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
+        tracks = containers.tracks(path)
+        seconds = tracks.seconds or 0
+        containers.check_length(seconds, limits)
+        parts = math.ceil(seconds / WINDOW_STEP_SECONDS + seconds / _DRIFT_SECONDS)
+        return Facts(media_type, tracks.taken_at, "video", max(1, parts))
+
+    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
+        yield from _scenes(path, limits)
+        if containers.tracks(path).has_sound:
+            yield from audio.READER.sections(path, limits)
+
+    def decoder(self, path: Path, limits: Limits) -> Decoder:
+        return _VideoDecoder(path, limits)
+
+    def preview(self, path: Path, limits: Limits, pixels: int, page: int, seconds: float) -> Image.Image:
+        with containers.container(path) as source:
+            stream = _stream(source, limits)
+            return _seek(source, stream, int((seconds + (source.start_time or 0) / 1e6) / stream.time_base))
+
+
+class _VideoDecoder(audio.AudioDecoder):
+    """It never seeks, since a file with a poor index gives another frame after a seek."""
+
+    def __init__(self, path: Path, limits: Limits) -> None:
+        super().__init__(path, limits)
+        self._frames = Cursor(lambda: _timed_frames(path, limits))
+
+    def picture(self, span: Span | None) -> Image.Image:
+        found = self._frames.at(span["start_s"] if span else 0)
+        if found is None:
+            raise InvalidInput("The video has no frame there.")
+        return _picture(*found)
+
+    def close(self) -> None:
+        self._frames.close()
+        super().close()
+
+
+def _stream(source: Any, limits: Limits) -> Any:
+    stream = containers.video_stream(source)
+    if stream is None or stream.codec_context is None:
+        raise InvalidInput("The file has no video track that can be decoded.")
+    containers.check_length(containers.declared_seconds(source), limits)
+    if stream.width * stream.height > limits.image_pixels:
+        raise TooLarge(
+            f"Its frames have {stream.width} x {stream.height} pixels, {limits.over('image_pixels')}."
+        )
+    stream.codec_context.options = {"max_pixels": str(min(limits.image_pixels, 2**31 - 1))}
+    return stream
+
+
+def _picture(frame: Any, stream: Any) -> Image.Image:
+    shown_width = round(frame.width * (stream.sample_aspect_ratio or 1))
+    width, height = fitted_size((max(1, shown_width), frame.height), _FRAME_PIXELS)
+    picture: Image.Image = frame.to_image(width=width, height=height, interpolation="BICUBIC")
+    return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
+
+
+def _frames(source: Any, stream: Any, limits: Limits) -> Iterator[tuple[float, float, Any]]:
+    """(time, the video's length so far, frame). The frame is None unless it is the first of its second."""
+    origin = (source.start_time or 0) / 1e6
+    due = end = 0.0
+    for frame in source.decode(stream):
+        time = end if frame.time is None else max(0.0, frame.time - origin)
+        end = max(end, time + float(frame.duration * frame.time_base if frame.duration else 0.04))
+        if time < due:
+            yield time, end, None
+        else:
+            containers.check_length(time, limits)
+            due = math.floor(time) + 1
+            yield time, end, frame
+
+
+def _timed_frames(path: Path, limits: Limits) -> Generator[tuple[float, tuple[Any, Any]], None, None]:
+    """The frames that can begin a scene, each with its stream, under the time that its span would have."""
+    with containers.container(path) as source:
+        stream = _stream(source, limits)
+        for time, end, frame in _frames(source, stream, limits):
+            if frame is not None:
+                yield time_span(time, end)["start_s"], (frame, stream)
+
+
+def _scenes(path: Path, limits: Limits) -> Iterator[Section]:
+    """Sampled frames without near-duplicates. Each lasts until the next."""
+    containers.check_whole(path)
+    with containers.container(path) as source:
+        start, length, first = 0.0, 0.0, None
+        for time, end, frame in _frames(source, _stream(source, limits), limits):
+            length = end
+            if frame is None:
+                continue
+            small = frame.to_ndarray(width=32, height=32, format="rgb24", interpolation="AREA").astype(
+                np.int16
+            )
+            if first is not None:
+                if not _differs(small, first, time - start):
+                    continue
+                yield Section("video", span=time_span(start, time))
+            start, first = time, small
+        if first is None:
+            raise InvalidInput("The video has no frames.")
+    yield Section("video", span=time_span(start, length))
+
+
+def _differs(small: Any, before: Any, seconds_since: float) -> bool:
+    difference = np.abs(small - before)
+    changed = (difference.max(axis=2) > _CHANGED_CELL).mean() > _CHANGED_SHARE
+    return bool(difference.mean() > _CUT or (changed and seconds_since >= _DRIFT_SECONDS))
+
+
+def even_frames(blob: Blob, limits: Limits) -> tuple[Image.Image, ...]:
+    """As the model's reference samples a clip: one frame a second, thinned evenly to 32."""
+    containers.check_whole(blob)
+    with containers.container(blob) as source:
+        stream = _stream(source, limits)
+        stamps = sorted(p.pts for p in source.demux(stream) if p.pts is not None and not p.is_discard)
+        if not stamps:
+            raise InvalidInput("The video has no frames.")
+        length = float((stamps[-1] - stamps[0]) * stream.time_base)
+        containers.check_length(length, limits)
+        rate = float(stream.average_rate or 0) or ((len(stamps) - 1) / length if length else 1)
+        seconds = max(1, int(len(stamps) / rate))
+        moments = np.linspace(0, seconds - 1, min(seconds, _MOST_EVEN_FRAMES), dtype=int)
+        return tuple(_seek(source, stream, stamps[min(len(stamps) - 1, int(m * rate))]) for m in moments)
+
+
+def _seek(source: Any, stream: Any, stamp: int) -> Image.Image:
+    source.seek(stamp, stream=stream)
+    frame = None
+    for frame in source.decode(stream):
+        if frame.pts is None or frame.pts >= stamp:
+            break
+    if frame is None:
+        raise InvalidInput("The video has no frame there.")
+    return _picture(frame, stream)
+
+
+READER = VideoReader()
