@@ -29,11 +29,13 @@ def _packed(vectors: Floats, dtype: str, endianness: str) -> NDArray[Any]:
     return cast.view(f"u{cast.itemsize}").astype(f"{_BYTE_ORDERS[endianness]}u{cast.itemsize}")
 
 
-def reply(given: EmbeddingsRequest, model: str, vectors: Floats, tokens: int) -> Response[bytes]:
+def reply(
+    request: EmbeddingsRequest, model: str, vectors: Floats, tokens: int
+) -> Response[schemas.EmbeddingsReply | bytes]:
     form, dtype, endianness = (
-        given.encoding_format or "float",
-        given.embed_dtype or "float32",
-        given.endianness or "native",
+        request.encoding_format or "float",
+        request.embed_dtype or "float32",
+        request.endianness or "native",
     )
     reply_id, created, usage = (
         f"embd-{secrets.token_hex(16)}",
@@ -50,18 +52,18 @@ def reply(given: EmbeddingsRequest, model: str, vectors: Floats, tokens: int) ->
             )
             for index, row in enumerate(rows)
         ]
-        body = schemas.EmbeddingsReply("list", model, data, usage, reply_id, created)
-        return Response(msgspec.json.encode(body), media_type="application/json")
-    size, shared = rows[0].nbytes, {"embed_dtype": dtype, "endianness": endianness}
-    places = [
-        {"index": index, **shared, "start": index * size, "end": (index + 1) * size, "shape": [rows.shape[1]]}
+        embeddings = schemas.EmbeddingsReply("list", model, data, usage, reply_id, created)
+        return Response(msgspec.json.encode(embeddings), media_type="application/json")
+    size, layout = rows[0].nbytes, {"embed_dtype": dtype, "endianness": endianness}
+    ranges = [
+        {"index": index, **layout, "start": index * size, "end": (index + 1) * size, "shape": [rows.shape[1]]}
         for index in range(len(rows))
     ]
     metadata = {
         "id": reply_id,
         "created": created,
         "model": model,
-        "data": places,
+        "data": ranges,
         "usage": msgspec.to_builtins(usage),
     }
     # As ASCII, since the model's name is the client's own text.

@@ -4,7 +4,7 @@ import logging
 from typing import Any
 
 from litestar import Request, Response
-from litestar.exceptions import HTTPException
+from litestar.exceptions import HTTPException, ValidationException
 
 from index import errors
 from index.errors import CrossfindError
@@ -83,6 +83,9 @@ def _in_dialect(path: str, status: int, body: dict[str, Any]) -> tuple[int, dict
 def describe(error: Exception, path: str = "") -> tuple[int, dict[str, Any], dict[str, str]]:
     """Status, body and headers."""
     headers: dict[str, str] = {}
+    if isinstance(error, ValidationException) and isinstance(error.extra, list):  # A typed parameter.
+        name, problem = error.extra[0]["key"], error.extra[0]["message"]
+        error = errors.InvalidInput(f"{name}: {problem[:200]}.", name)
     if isinstance(error, CrossfindError):
         status = next((_STATUSES[kind] for kind in type(error).__mro__ if kind in _STATUSES), 500)
         body = envelope(status, error.message, error.param, error.code)

@@ -8,20 +8,21 @@ import secrets
 import time
 from contextlib import suppress
 from typing import Any
-from urllib.parse import urlsplit
+from urllib.parse import unquote, urlsplit
 
 import msgspec
 
 from app.api import errors
-from app.api.context import Context
 from app.api.errors import Forbidden, Unauthorized
-from app.settings import is_loopback
+from app.api.metrics import Metrics
+from app.settings import ServerSettings, is_loopback
 from index.errors import Busy, CrossfindError, shown
 
 log = logging.getLogger("crossfind.requests")
 
 _OPEN = re.compile(r"/(health|schema|favicon\.ico|static/[^/]+|media/[^/]+(/thumbnail)?)?/?")
-_ITEM = re.compile(rb"(/collections/[\w.-]+/items/)(.+)", re.DOTALL)
+_ITEM = re.compile(rb"(/collections/[^/]+/items/)(.*)", re.DOTALL)
+ITEM_ID_MARK = "x"  # Leads the encoded id, so that the empty id is a segment of the path too.
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 
@@ -32,10 +33,10 @@ def _digest(key: str) -> bytes:
 
 
 class Gate:
-    def __init__(self, app: Any, context: Context) -> None:
+    def __init__(self, app: Any, settings: ServerSettings, metrics: Metrics) -> None:
         self._app = app
-        self._context = context
-        self._settings = settings = context.settings
+        self._settings = settings
+        self._metrics = metrics
         self._keys = [
             (_digest(key), writes)
             for key, writes in ((settings.api_key, True), (settings.read_key, False))
@@ -50,8 +51,8 @@ class Gate:
             return
         started, status = time.perf_counter(), 499
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
-        given_id = headers.get("x-request-id", "")
-        request_id = given_id if _REQUEST_ID.fullmatch(given_id) else secrets.token_hex(8)
+        clients_id = headers.get("x-request-id", "")
+        request_id = clients_id if _REQUEST_ID.fullmatch(clients_id) else secrets.token_hex(8)
         added = {"x-request-id": request_id, "x-content-type-options": "nosniff"}
 
         async def send_with_headers(message: Any) -> None:
@@ -77,7 +78,7 @@ class Gate:
             await _reply(send_with_headers, *errors.describe(error, scope["path"]))
         finally:
             self._in_progress -= 1
-            self._context.held_bodies.pop(id(scope), None)
+            self._app.state.held_bodies.pop(id(scope), None)
             self._record(scope, status, time.perf_counter() - started, request_id)
 
     def _check_host(self, headers: dict[str, str]) -> None:
@@ -127,15 +128,15 @@ class Gate:
             )
         # An id may hold slashes and dots, which the router would tidy away. As hex it passes whole.
         if item := _ITEM.fullmatch(scope["raw_path"]):
-            scope["path"] = item[1].decode() + item[2].hex()
+            scope["path"] = unquote(item[1]) + ITEM_ID_MARK + item[2].hex()
 
     def _authorise(self, authorization: str) -> bool:
         """Whether the caller may write."""
         if not self._keys:
             return True
         scheme, _, token = authorization.partition(" ")
-        given = _digest(token.strip())
-        rights = [writes for key, writes in self._keys if hmac.compare_digest(key, given)]
+        digest = _digest(token.strip())
+        rights = [writes for key, writes in self._keys if hmac.compare_digest(key, digest)]
         if scheme.lower() != "bearer" or not rights:
             raise Unauthorized("The API key is missing or wrong. Send it as `Authorization: Bearer KEY`.")
         return rights[0]
@@ -144,7 +145,7 @@ class Gate:
         """By route, never by path: ids, names and queries are users' content."""
         method = scope["method"] if scope["method"] in _METHODS else "OTHER"
         route = scope.get("path_template") or ("/" if scope["path"] == "/" else "other")
-        self._context.metrics.count_request(method, route, status, seconds)
+        self._metrics.count_request(method, route, status, seconds)
         routine = method == "GET" and (status < 400 or route == "/health")
         log.log(
             logging.DEBUG if routine else logging.INFO,

@@ -73,10 +73,10 @@ def blob(value: str, local_files: Path | None) -> Blob:
         ) from None
 
 
-def attachments(given: InputObject | NewItem, local_files: Path | None) -> list[Attachment]:
+def attachments(holder: InputObject | NewItem, local_files: Path | None) -> list[Attachment]:
     media = []
     for field in FIELDS:
-        values = getattr(given, field)
+        values = getattr(holder, field)
         for number, value in enumerate([values] if isinstance(values, str) else values or []):
             param = field if isinstance(values, str) else f"{field}[{number}]"
             with located(param):
@@ -84,15 +84,15 @@ def attachments(given: InputObject | NewItem, local_files: Path | None) -> list[
     return media
 
 
-def object_content(given: InputObject, local_files: Path | None) -> Content:
-    media = attachments(given, local_files)
-    if given.content is None:
-        if given.text is None and not media:
+def object_content(wire_input: InputObject, local_files: Path | None) -> Content:
+    media = attachments(wire_input, local_files)
+    if wire_input.content is None:
+        if wire_input.text is None and not media:
             raise InvalidInput("An input object needs text, image, audio, video or content.")
-        return arranged(given.text, media)
-    if given.text is not None or media:
+        return arranged(wire_input.text, media)
+    if wire_input.text is not None or media:
         raise InvalidInput("content stands by itself: put text and media in its parts.", "content")
-    return _placed(_chat_parts(given.content, "content", local_files))
+    return _in_reading_order(_chat_parts(wire_input.content, "content", local_files))
 
 
 def _chat_parts(content: list[dict[str, Any] | str] | str, param: str, local_files: Path | None) -> Content:
@@ -103,18 +103,18 @@ def _chat_parts(content: list[dict[str, Any] | str] | str, param: str, local_fil
     return tuple(_chat_part(part, f"{param}[{n}]", local_files) for n, part in enumerate(content))
 
 
-def _placed(parts: Content) -> Content:
+def _in_reading_order(parts: Content) -> Content:
     """Media stand where their parts do, unless the text has placeholders for them."""
     text = "".join(part for part in parts if isinstance(part, str))
     media = [part for part in parts if isinstance(part, Attachment)]
     return arranged(text, media) if media and any(f"<|{field}|>" in text for field in FIELDS) else parts
 
 
-def _conversation(given: list[Any], local_files: Path | None) -> Content:
+def _conversation(conversation: list[Any], local_files: Path | None) -> Content:
     """As the model's chat template joins it: the system's messages first, and no mark of any role."""
-    messages = [(number, parsing.convert(message, Message)) for number, message in enumerate(given)]
+    messages = [(number, parsing.convert(message, Message)) for number, message in enumerate(conversation)]
     messages.sort(key=lambda numbered: numbered[1].role != "system")
-    return _placed(
+    return _in_reading_order(
         tuple(part for n, m in messages for part in _chat_parts(m.content, f"[{n}].content", local_files))
     )
 
@@ -135,7 +135,7 @@ def _chat_part(part: dict[str, Any] | str, param: str, local_files: Path | None)
             raise InvalidInput(
                 f"A part is one of text, {', '.join(_PART_FIELDS)}, with a field of that name."
             )
-        if extra := {key for key, given in part.items() if given is not None} - {"type", "uuid", kind}:
+        if extra := {key for key, field in part.items() if field is not None} - {"type", "uuid", kind}:
             raise InvalidInput(f"A {kind} part has no field {shown(min(extra))}.")
         return value if kind == "text" else Attachment(_PART_FIELDS[kind], blob(value, local_files), param)
 
@@ -144,9 +144,9 @@ def _is_ids(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(type(token) is int for token in value)
 
 
-def listed_inputs(given: Any, messages: list[Any] | None) -> dict[str, Any]:
-    """Each input of an embeddings request, by its place."""
-    if (given is None) == (messages is None):
+def listed_inputs(inputs: Any, messages: list[Any] | None) -> dict[str, Any]:
+    """Each input of an embeddings request, by its `param`."""
+    if (inputs is None) == (messages is None):
         raise InvalidInput(
             "The field 'input' is required: a string, an object or a list. Or give 'messages', but not both.",
             "input",
@@ -155,11 +155,11 @@ def listed_inputs(given: Any, messages: list[Any] | None) -> dict[str, Any]:
         if not _is_conversation(messages):
             raise InvalidInput("messages is a list of one or more {role, content}.", "messages")
         return {"messages": messages}
-    if not isinstance(given, list) or _is_ids(given) or _is_conversation(given):
-        return {"input": given}
-    if not given:
+    if not isinstance(inputs, list) or _is_ids(inputs) or _is_conversation(inputs):
+        return {"input": inputs}
+    if not inputs:
         raise InvalidInput("input is an empty list.", "input")
-    return {f"input[{number}]": value for number, value in enumerate(given)}
+    return {f"input[{number}]": value for number, value in enumerate(inputs)}
 
 
 def input_content(value: Any, local_files: Path | None) -> Content:
@@ -174,10 +174,12 @@ def input_content(value: Any, local_files: Path | None) -> Content:
     raise InvalidInput(f"An input is a string, an object or a list of token ids, not {shown(value)}.")
 
 
-def unit_vector(given: list[float] | str) -> Floats:
+def unit_vector(vector: list[float] | str) -> Floats:
     with located("vector"):
         try:
-            values = np.frombuffer(from_base64(given), "<f4") if isinstance(given, str) else np.array(given)
+            values = (
+                np.frombuffer(from_base64(vector), "<f4") if isinstance(vector, str) else np.array(vector)
+            )
         except ValueError:
             raise InvalidInput("A vector is a list of numbers, or base64 of little-endian float32.") from None
         largest = np.abs(values).max(initial=0)

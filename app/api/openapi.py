@@ -1,77 +1,117 @@
-"""The OpenAPI document, from each route's `opt`. The routes parse their own bodies, so Litestar cannot see them."""
+"""The OpenAPI document, from the handlers' signatures.
+
+The schemas are msgspec's own, which say exactly what is accepted. Litestar's leave out that unknown fields are refused.
+"""
 
 import re
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, get_args
 
 import msgspec
 from litestar import Litestar
 from litestar.routes import HTTPRoute
 
 from app.api import schemas
+from app.api.dependencies import query_parameters
+from app.api.request import MAY_BE_EMPTY
 from index.catalog import NAME_PATTERN
 
-_BINARY = {"type": "string", "format": "binary"}
-_UPLOADS = {
-    "multipart/form-data": {
-        "schema": {
-            "type": "object",
-            "required": ["file"],
-            "properties": {
-                "file": {"type": "array", "items": _BINARY},
-                "items": {"type": "string", "description": "JSON: a list of NewItem, matched by filename."},
-                "on_error": {"enum": ["fail", "skip"]},
-                "text_field": {"type": "string"},
-                "id_field": {"type": "string"},
+BINARY = {"type": "string", "format": "binary"}
+_JSON = "application/json"
+_REFERENCE = "#/components/schemas/{name}"
+_PATH_PATTERNS = {"name": {"pattern": f"^{NAME_PATTERN}$"}}
+
+
+@dataclass(frozen=True, eq=False)
+class Reads:
+    """Annotates the `request` of a handler that reads its own body: JSON's struct, and other types' schemas."""
+
+    json: type[msgspec.Struct]
+    others: dict[str, dict[str, Any]]
+
+
+def _struct_in(annotation: Any) -> type[msgspec.Struct] | None:
+    """The first, as in `Response[AddReply | JobStarted]`."""
+    if isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
+        return annotation
+    return next(filter(None, map(_struct_in, get_args(annotation))), None)
+
+
+class _Operations:
+    def __init__(self) -> None:
+        # These two are named only inside fields of any type.
+        self.structs: set[type[msgspec.Struct]] = {schemas.NewItem, schemas.InputObject}
+
+    def describe(self, path: str, handler: Any) -> dict[str, Any]:
+        operation = {
+            "summary": handler.fn.__doc__,
+            "parameters": _parameters(path, handler),
+            "responses": self._responses(handler),
+        }
+        if request_body := self._request_body(handler):
+            operation["requestBody"] = request_body
+        return operation | ({"security": handler.security} if handler.security else {})
+
+    def _json(self, annotation: Any) -> dict[str, Any]:
+        if struct := _struct_in(annotation):
+            self.structs.add(struct)
+            return {_JSON: {"schema": {"$ref": _REFERENCE.format(name=struct.__name__)}}}
+        return {_JSON: {"schema": {"type": "object"}}}
+
+    def _request_body(self, handler: Any) -> dict[str, Any] | None:
+        for name, field in handler.parsed_fn_signature.parameters.items():
+            if name == "data":
+                return {
+                    "required": MAY_BE_EMPTY not in field.metadata,
+                    "content": self._json(field.annotation),
+                }
+            for reads in field.metadata:
+                if isinstance(reads, Reads):
+                    others = {media_type: {"schema": schema} for media_type, schema in reads.others.items()}
+                    return {"required": True, "content": self._json(reads.json) | others}
+        return None
+
+    def _responses(self, handler: Any) -> dict[str, Any]:
+        if handler.media_type in ("", _JSON):
+            success = self._json(handler.parsed_fn_signature.return_type.annotation)
+        else:
+            success = {handler.media_type: {"schema": BINARY}}
+        return {
+            str(handler.status_code): {"description": "Success", "content": success},
+            **{
+                str(status): {"description": spec.description, "content": self._json(spec.data_container)}
+                for status, spec in (handler.responses or {}).items()
+            },
+            "default": {
+                "description": "An error",
+                "content": self._json(dict if "/embed" in handler.paths else schemas.ErrorReply),
             },
         }
-    },
-    "application/x-ndjson": {"schema": _BINARY},
-}
 
 
-def _json(kind: type[Any] | None) -> dict[str, Any]:
-    schema = {"$ref": f"#/components/schemas/{kind.__name__}"} if kind else {"type": "object"}
-    return {"application/json": {"schema": schema}}
-
-
-def _operation(path: str, handler: Any) -> dict[str, Any]:
-    opt = handler.opt
-    patterns = {"name": {"pattern": f"^{NAME_PATTERN}$"}}
-    parameters = [
-        {"name": name, "in": "path", "required": True, "schema": {"type": "string", **patterns.get(name, {})}}
-        for name in re.findall(r"{(\w+)}", path)
-    ] + [{"name": name, "in": "query", "schema": schema} for name, schema in opt.get("query", {}).items()]
-    reply = {opt["media_type"]: {"schema": _BINARY}} if "media_type" in opt else _json(opt.get("reply"))
-    responses = {
-        str(handler.status_code): {"description": "Success", "content": reply},
-        "default": {
-            "description": "An error",
-            "content": _json(None if path == "/embed" else schemas.ErrorReply),
-        },
-    }
-    operation = {"summary": handler.fn.__doc__, "parameters": parameters, "responses": responses}
-    if "body" in opt:
-        operation["requestBody"] = {
-            "required": True,
-            "content": _json(opt["body"]) | (_UPLOADS if "uploads" in opt else {}),
-        }
-    if "uploads" in opt:
-        responses["202"] = {"description": "A job has started", "content": _json(schemas.JobStarted)}
-    return operation | ({"security": []} if "open" in opt else {})
+def _parameters(path: str, handler: Any) -> list[dict[str, Any]]:
+    parameters: list[dict[str, Any]] = []
+    for name in re.findall(r"{(\w+)}", path):
+        schema = {"type": "string", **_PATH_PATTERNS.get(name, {})}
+        parameters.append({"name": name, "in": "path", "required": True, "schema": schema})
+    for name, field in query_parameters(handler).items():
+        # A URL has no null: the parameter is left out.
+        schema = msgspec.json.schema(get_args(field.annotation)[0] if field.is_optional else field.annotation)
+        default = {"default": field.default} if field.default else {}
+        parameters.append({"name": name, "in": "query", "schema": schema | default})
+    return parameters
 
 
 def document(app: Litestar, version: str) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
-    kinds = {schemas.ErrorReply, schemas.JobStarted, schemas.NewItem, schemas.InputObject}
+    operations = _Operations()
     for route in app.routes:
         for method, (handler, _) in route.route_handler_map.items() if isinstance(route, HTTPRoute) else ():
             if method not in ("OPTIONS", "HEAD") and handler.resolve_include_in_schema():
-                kinds |= {handler.opt[role] for role in ("body", "reply") if role in handler.opt}
-                paths.setdefault(route.path_format, {})[method.lower()] = _operation(
-                    route.path_format, handler
-                )
+                path = route.path_format
+                paths.setdefault(path, {})[method.lower()] = operations.describe(path, handler)
     _, components = msgspec.json.schema_components(
-        sorted(kinds, key=str), ref_template="#/components/schemas/{name}"
+        sorted(operations.structs, key=str), ref_template=_REFERENCE
     )
     return {
         "openapi": "3.1.0",

@@ -54,10 +54,10 @@ def convert(value: Any, kind: type[T]) -> T:
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:
-        message, _, place = (
+        message, _, location = (
             str(error).rpartition(" - at `$") if " - at `$" in str(error) else (str(error), "", "")
         )
-    path = place.rstrip("`").lstrip(".")
+    path = location.rstrip("`").lstrip(".")
     if named := re.fullmatch(r"Object (contains unknown|missing required) field `(.*)`", message, re.DOTALL):
         name = named[2]
         param = f"{path}.{name[:100]}".lstrip(".")

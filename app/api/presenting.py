@@ -21,8 +21,8 @@ def _media_url(links: Links, item: Item, medium: Medium) -> str | None:
 def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any] | None) -> str | None:
     if not item.source.kept or not medium.type.startswith(("image/", "video/", "application/pdf")):
         return None
-    place = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
-    return links.url(f"/media/{medium.sha256}/thumbnail", **place)
+    position = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
+    return links.url(f"/media/{medium.sha256}/thumbnail", **position)
 
 
 def _part_fields(links: Links, item: Item, number: int, part: Part) -> dict[str, Any]:

@@ -7,7 +7,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from index.records import Modality, Span, TimedText
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
-Place = Annotated[int, Meta(ge=0, le=2**31)]
+PartNumber = Annotated[int, Meta(ge=0, le=2**31)]
 Id = str | int
 Media = Annotated[str, Meta(description="Base64, a data URL, or an allowed path.")] | list[str] | None
 Vector = Annotated[list[float], Meta(description="Floats, or base64 of little-endian float32.")] | str | None
@@ -215,7 +215,7 @@ class GetRequest(Strict):
     filter: Filter = None
     limit: Count | None = None
     cursor: Annotated[str, Meta(pattern="^[0-9]{1,18}$")] | None = None
-    parts: tuple[Annotated[int, Meta(ge=-(2**31), le=2**31)], Place] | None = None
+    parts: tuple[Annotated[int, Meta(ge=-(2**31), le=2**31)], PartNumber] | None = None
     include_text: bool | None = None
 
 

@@ -9,19 +9,19 @@ from index.filters.metadata import check_nesting
 from index.records import Modality
 
 
-def limit(given: int | None, default: int, limits: Limits) -> int:
-    if given is not None and given > limits.results:
-        raise InvalidInput(f"limit is {given}, {limits.over('results')}.", "limit")
-    return given or min(default, limits.results)
+def limit(asked: int | None, default: int, limits: Limits) -> int:
+    if asked is not None and asked > limits.results:
+        raise InvalidInput(f"limit is {asked}, {limits.over('results')}.", "limit")
+    return asked or min(default, limits.results)
 
 
-def condition(given: dict[str, Any] | None, limits: Limits) -> conditions.Filter | None:
-    if not given:
+def condition(wire_filter: dict[str, Any] | None, limits: Limits) -> conditions.Filter | None:
+    if not wire_filter:
         return None
     with located("filter"):
-        check_nesting(given, limits.nesting)
-        return conditions.parse(given)
+        check_nesting(wire_filter, limits.nesting)
+        return conditions.parse(wire_filter)
 
 
-def modalities(given: Modality | list[Modality] | None) -> list[Modality] | None:
-    return [given] if isinstance(given, str) else given
+def modalities(modality: Modality | list[Modality] | None) -> list[Modality] | None:
+    return [modality] if isinstance(modality, str) else modality

@@ -14,12 +14,12 @@ from litestar import Litestar
 from litestar.datastructures import State
 from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from app.api import errors
+from app.api import dependencies, errors
 from app.api.compat import clawgallery, dify
-from app.api.context import Context
 from app.api.gate import Gate
 from app.api.links import Links
 from app.api.metrics import Metrics
+from app.api.request import ApiRequest
 from app.api.routes import (
     adding,
     collections,
@@ -28,8 +28,8 @@ from app.api.routes import (
     jobs,
     media,
     search,
-    service,
 )
+from app.api.routes import service as service_routes
 from app.inference.model import ModelHost
 from app.ingest.demo import load_demo
 from app.ingest.jobs import JobRunner
@@ -46,31 +46,48 @@ _LONGEST_HEAD = 1 << 18
 
 
 def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate:
-    shared = Service(store, model, settings.limits)
+    service = Service(store, model, settings.limits)
     links = Links(store.signing_secret, settings.api_key, settings.read_key)
-    context = Context(settings, shared, JobRunner(shared), links, Metrics(shared))
+    job_runner, metrics = JobRunner(service), Metrics(service)
 
     @asynccontextmanager
     async def background_work(_: Litestar) -> AsyncIterator[None]:
         tasks = [
             asyncio.create_task(work)
-            for work in [context.jobs.run(), *([load_demo(shared)] if settings.demo else [])]
+            for work in [job_runner.run(), *([load_demo(service)] if settings.demo else [])]
         ]
         yield
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    subjects = (embeddings, collections, adding, search, items, jobs, media, service, clawgallery, dify)
+    subjects = (
+        embeddings,
+        collections,
+        adding,
+        search,
+        items,
+        jobs,
+        media,
+        service_routes,
+        clawgallery,
+        dify,
+    )
     app = Litestar(
         [route for subject in subjects for route in subject.ROUTES],
-        state=State({"context": context}),
+        dependencies=dependencies.providers(
+            service=service, settings=settings, links=links, job_runner=job_runner, metrics=metrics
+        ),
+        request_class=ApiRequest,
+        request_max_body_size=None,  # ApiRequest applies the limits.
+        state=State({"limits": settings.limits, "held_bodies": {}}),  # Large bodies' sizes, by request.
         exception_handlers={Exception: errors.respond},
         lifespan=[background_work],
         openapi_config=None,
         logging_config=None,
     )
-    return Gate(app, context)
+    dependencies.resolve_in_turn(app)
+    return Gate(app, settings, metrics)
 
 
 class _Connection(HttpToolsProtocol):

@@ -7,16 +7,24 @@ from pathlib import Path
 
 from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
-from app.api import bodies
-from app.api.context import Call, context
+from app.api.openapi import BINARY
+from app.api.request import ApiRequest
 from app.limits import Limits
+from app.service import Service
 from app.staging import StagedFile, Staging, Upload
 from app.threads import TRANSFERS
 from app.upkeep.transfer import longest_line
 from index.errors import InvalidInput, TooLarge, nearest, shown
 from index.storage.database import needing_space
 
-_FIELDS = ("file", "items", "on_error", "text_field", "id_field")
+_FIELDS = {
+    "file": {"type": "array", "items": BINARY},
+    "items": {"type": "string", "description": "JSON: a list of NewItem, matched by filename."},
+    "on_error": {"enum": ["fail", "skip"]},
+    "text_field": {"type": "string"},
+    "id_field": {"type": "string"},
+}
+FORM_SCHEMA = {"type": "object", "required": ["file"], "properties": _FIELDS}
 _BLOCK = 1 << 20
 
 
@@ -26,12 +34,12 @@ class Form:
     fields: dict[str, bytearray] = field(default_factory=dict)
 
 
-async def _blocks(request: Call) -> AsyncIterator[bytes]:
+async def _blocks(request: ApiRequest) -> AsyncIterator[bytes]:
     """Larger than the socket's chunks, as each takes a trip to a thread."""
     held = bytearray()
-    async for chunk in bodies.chunks(request):
+    async for chunk in request.chunks():
         held += chunk
-        if len(held) >= min(_BLOCK, context(request).settings.limits.file_bytes):
+        if len(held) >= min(_BLOCK, request.limits.file_bytes):
             yield bytes(held)
             held.clear()
     if held:
@@ -76,11 +84,11 @@ class _FormReader:
             self._upload = self._open_files.enter_context(Upload(self._staging))
 
 
-async def read_form(request: Call, staging: Staging) -> Form:
+async def read_form(request: ApiRequest, staging: Staging) -> Form:
     try:
         with ExitStack() as open_files:
             boundary = request.content_type[1].get("boundary", "")
-            reader = _FormReader(boundary, staging, context(request).settings.limits, open_files)
+            reader = _FormReader(boundary, staging, request.limits, open_files)
             async for block in _blocks(request):
                 await TRANSFERS.run(reader.feed, block)
             reader.parser.close()
@@ -89,8 +97,7 @@ async def read_form(request: Call, staging: Staging) -> Form:
     return reader.form
 
 
-async def spool_lines(request: Call, staging: Staging) -> Path:
-    service = context(request).service
+async def spool_lines(request: ApiRequest, service: Service, staging: Staging) -> Path:
     path, line_length = staging.new_path(), 0
     with needing_space(), path.open("wb") as file:
         async for block in _blocks(request):

@@ -1,18 +1,22 @@
 """ClawGallery's embedding server, with the limits of its own."""
 
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
 from litestar import post
+from litestar.params import JSONBody
 from msgspec import Meta, Struct
 
-from app.api import bodies, inputs
-from app.api.context import Call, context
+from app.api import inputs
+from app.api.dependencies import Injected
 from app.api.errors import Forbidden, UnsupportedType
+from app.api.request import ApiRequest
 from app.embed.embedder import ModelInfo
 from app.inference.content import Attachment, Content
 from app.inference.embedding import Recipe, embed
 from app.media.kinds import size_of
+from app.service import Service
+from app.settings import ServerSettings
 from app.threads import TRANSFERS
 from index.errors import InvalidInput, TooLarge, located
 from index.vectors import unit
@@ -39,15 +43,17 @@ class GalleryReply(Struct):
     embeddings: list[list[float]]
 
 
-def _prompted(given: GalleryInput, info: ModelInfo, local_files: Path | None) -> tuple[Content, Recipe]:
-    is_query = (given.role or ("query" if given.kind == "text" else "document")) == "query"
-    if len(given.value) > _CHARACTERS:
-        raise TooLarge(f"A value may have {_CHARACTERS:,} characters, not {len(given.value):,}.")
-    if given.kind == "image":
+def _prompted(
+    gallery_input: GalleryInput, info: ModelInfo, local_files: Path | None
+) -> tuple[Content, Recipe]:
+    is_query = (gallery_input.role or ("query" if gallery_input.kind == "text" else "document")) == "query"
+    if len(gallery_input.value) > _CHARACTERS:
+        raise TooLarge(f"A value may have {_CHARACTERS:,} characters, not {len(gallery_input.value):,}.")
+    if gallery_input.kind == "image":
         image = (
-            inputs.blob(given.value, local_files)
-            if given.value.startswith("data:")
-            else inputs.local_file(given.value, local_files)
+            inputs.blob(gallery_input.value, local_files)
+            if gallery_input.value.startswith("data:")
+            else inputs.local_file(gallery_input.value, local_files)
         )
         if image is None:
             raise InvalidInput("An image must be a readable file that --allow-local-files allows.")
@@ -55,44 +61,50 @@ def _prompted(given: GalleryInput, info: ModelInfo, local_files: Path | None) ->
             raise TooLarge(f"An image may have {_IMAGE_BYTES:,} bytes, not {size_of(image):,}.")
         return (Attachment("image", image, "value"),), Recipe(is_query=is_query)
     if is_query:
-        return (given.value,), Recipe(info.prompt("query"), is_query=True)
-    title, _, description = given.value.partition("\n")
-    if given.kind == "caption" and description.strip():
+        return (gallery_input.value,), Recipe(info.prompt("query"), is_query=True)
+    title, _, description = gallery_input.value.partition("\n")
+    if gallery_input.kind == "caption" and description.strip():
         return (description,), Recipe(info.document_prompt(title))
-    return (given.value,), Recipe(info.prompt("document"))
+    return (gallery_input.value,), Recipe(info.prompt("document"))
 
 
-@post("/embed", status_code=200, opt={"body": GalleryRequest, "reply": GalleryReply})
-async def embed_for_gallery(request: Call) -> GalleryReply:
-    """Embed for ClawGallery. An error is {"error": "text"}."""
-    shared = context(request)
+async def _only_json_from_programs(request: Any, _: object) -> None:
     if "origin" in request.headers:
         raise Forbidden("No web page may call /embed.")
     if request.content_type[0] != "application/json":
         raise UnsupportedType("Send the body as application/json.")
-    given = await bodies.read(request, GalleryRequest, most_bytes=_BODY_BYTES)
-    if len(given.inputs) > _INPUTS:
-        raise TooLarge(f"A request may have {_INPUTS} inputs, not {len(given.inputs)}.")
-    if given.format not in (None, "dense"):
+
+
+@post("/embed", status_code=200, guards=[_only_json_from_programs], request_max_body_size=_BODY_BYTES)
+async def embed_for_gallery(
+    request: ApiRequest,
+    data: JSONBody[GalleryRequest],
+    service: Injected[Service],
+    settings: Injected[ServerSettings],
+) -> GalleryReply:
+    """Embed for ClawGallery. An error is {"error": "text"}."""
+    if len(data.inputs) > _INPUTS:
+        raise TooLarge(f"A request may have {_INPUTS} inputs, not {len(data.inputs)}.")
+    if data.format not in (None, "dense"):
         raise InvalidInput(
             "crossfind makes dense vectors only. Give ClawGallery a --model name without vsplade."
         )
-    scheduler = await shared.service.model.ready()
+    scheduler = await service.model.ready()
     info = scheduler.embedder.info
-    info.check_dimensions(given.dimensions)
+    info.check_dimensions(data.dimensions)
 
     async def embed_each() -> list[list[float]]:
         prompted, rows = {}, []
-        for number, each in enumerate(given.inputs):
+        for number, each in enumerate(data.inputs):
             with located(param := f"inputs[{number}]"):
-                prompted[param] = await TRANSFERS.run(_prompted, each, info, shared.settings.local_files)
+                prompted[param] = await TRANSFERS.run(_prompted, each, info, settings.local_files)
         for param, (content, recipe) in prompted.items():
-            vectors, _ = await embed(scheduler, shared.settings.limits, {param: content}, recipe)
-            rows.append(unit(vectors[0], given.dimensions).tolist())
+            vectors, _ = await embed(scheduler, settings.limits, {param: content}, recipe)
+            rows.append(unit(vectors[0], data.dimensions).tolist())
         return rows
 
-    rows = await bodies.unless_hung_up(request, embed_each())
-    return GalleryReply(given.model or info.name, given.dimensions or info.width, rows)
+    rows = await request.unless_hung_up(embed_each())
+    return GalleryReply(data.model or info.name, data.dimensions or info.width, rows)
 
 
 ROUTES = (embed_for_gallery,)

@@ -8,10 +8,12 @@ import msgspec
 from litestar import post
 from msgspec import Struct
 
-from app.api import bodies, selecting
-from app.api.context import Call, context
+from app.api import selecting
+from app.api.dependencies import Injected
+from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import Count
 from app.retrieval.searching import find
+from app.service import Service
 from index.catalog import check_name
 from index.errors import InvalidInput, NotFound, located, nearest, shown
 from index.search import Query
@@ -99,40 +101,39 @@ def _test(operator: str, value: Any) -> dict[str, Any]:
     return {(_ORDERED | _DATED)[operator]: bound}
 
 
-def _filter(given: Conditions) -> dict[str, Any] | None:
+def _filter(conditions: Conditions) -> dict[str, Any] | None:
     members = []
-    for number, condition in enumerate(given.conditions or ()):
+    for number, condition in enumerate(conditions.conditions or ()):
         operator = condition.comparison_operator
         with located(f"metadata_condition.conditions[{number}]"):
             test = _test(_OPPOSITES.get(operator, operator), condition.value)
         names = [condition.name] if isinstance(condition.name, str) else condition.name
         met = {"$or": [{name: each} for name in names for each in test.get("$or", [test])]}
         members.append({"$not": met} if operator in _OPPOSITES else met)
-    return {f"${given.logical_operator or 'and'}": members} if members else None
+    return {f"${conditions.logical_operator or 'and'}": members} if members else None
 
 
-@post("/retrieval", status_code=200, opt={"body": RetrievalRequest, "reply": RetrievalReply})
-async def retrieval(request: Call) -> RetrievalReply:
+@post("/retrieval", status_code=200)
+async def retrieval(
+    request: ApiRequest, data: OptionalBody[RetrievalRequest], service: Injected[Service]
+) -> RetrievalReply:
     """Search a collection's passages for Dify."""
-    shared, given = context(request), await bodies.read(request, RetrievalRequest, optional=True)
-    if given == RetrievalRequest():
+    if data == RetrievalRequest():
         return RetrievalReply([])  # How Dify tries the address and the key.
-    if given.knowledge_id is None or not (given.query or "").strip():
+    if data.knowledge_id is None or not (data.query or "").strip():
         raise InvalidInput("Give a knowledge_id, which is a collection's name, and a query.")
     try:
-        name = check_name(given.knowledge_id)
+        name = check_name(data.knowledge_id)
     except InvalidInput as error:
         raise NotFound(error.message, "knowledge_id") from None
-    limits, setting = shared.settings.limits, given.retrieval_setting or RetrievalSetting()
+    limits, setting = service.limits, data.retrieval_setting or RetrievalSetting()
     query = Query(
         limit=selecting.limit(setting.top_k, 10, limits),
-        filter=selecting.condition(_filter(given.metadata_condition or Conditions()), limits),
+        filter=selecting.condition(_filter(data.metadata_condition or Conditions()), limits),
         modalities=["text"],
         min_similarity=setting.score_threshold or None,
     )
-    found = await bodies.unless_hung_up(
-        request, find(shared.service, [name], query, (given.query or "",), None)
-    )
+    found = await request.unless_hung_up(find(service, [name], query, (data.query or "",), None))
     return RetrievalReply(
         [
             Record(

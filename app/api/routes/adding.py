@@ -3,45 +3,51 @@
 from collections.abc import Callable
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import msgspec
 from litestar import Response, post
-from litestar.params import FromPath
+from litestar.openapi import ResponseSpec
+from litestar.params import FromQuery
 
-from app.api import bodies, inputs, parsing, presenting, schemas, uploads
-from app.api.context import Call, context, may_write
-from app.api.schemas import AddRequest, NewItem
+from app.api import inputs, parsing, presenting, uploads
+from app.api.dependencies import Injected, may_write, only_declared_query
+from app.api.openapi import BINARY, Reads
+from app.api.request import ApiRequest
+from app.api.schemas import AddReply, AddRequest, JobStarted, NewItem
 from app.ingest import adding
 from app.ingest.drafts import Submitted
+from app.ingest.jobs import JobRunner
 from app.limits import Limits
+from app.service import Service
+from app.settings import ServerSettings
 from app.staging import StagedFile, Staging
 from app.threads import DECODING, TRANSFERS
 from app.upkeep import transfer
-from index.catalog import check_name
 from index.errors import InvalidInput, located, shown
 
 _Readers = list[tuple[str | None, Callable[[], Submitted]]]
+_BODIES = Reads(AddRequest, {"multipart/form-data": uploads.FORM_SCHEMA, "application/x-ndjson": BINARY})
 
 
 def _submitted(value: Any, upload: StagedFile | None, local_files: Path | None) -> Submitted:
-    given = parsing.convert(value, NewItem)
+    item = parsing.convert(value, NewItem)
     with located("file"):
-        if upload and given.file is not None:
+        if upload and item.file is not None:
             raise InvalidInput("An uploaded file's entry has no `file` of its own.")
-        file = upload if given.file is None else inputs.blob(given.file, local_files)
+        file = upload if item.file is None else inputs.blob(item.file, local_files)
     return Submitted(
-        None if given.id is None else str(given.id),
-        given.title,
-        given.text,
-        given.metadata or {},
-        inputs.attachments(given, local_files),
+        None if item.id is None else str(item.id),
+        item.title,
+        item.text,
+        item.metadata or {},
+        inputs.attachments(item, local_files),
         file,
-        given.filename or (file.name if isinstance(file, Path) else None),
-        None if given.vector is None else inputs.unit_vector(given.vector),
-        given.segments or (),
-        given.text_field,
-        given.id_field,
+        item.filename or (file.name if isinstance(file, Path) else None),
+        None if item.vector is None else inputs.unit_vector(item.vector),
+        item.segments or (),
+        item.text_field,
+        item.id_field,
     )
 
 
@@ -53,15 +59,15 @@ def _reader(
 
 
 def _uploaded_items(form: uploads.Form, limits: Limits) -> AddRequest:
-    """One entry for each file, in order. Files of one name take that name's entries in turn."""
+    """One item for each file, in order. Files of one name take that name's descriptions in turn."""
     options = {name: value.decode(errors="replace") for name, value in form.fields.items() if name != "items"}
     with located("items"):
-        entries = parsing.convert(
+        descriptions = parsing.convert(
             parsing.decode(form.fields.get("items", b"[]"), limits), list[dict[str, Any]]
         )
     by_name: dict[str, list[dict[str, Any]]] = {}
-    for entry in reversed(entries):
-        by_name.setdefault(str(entry.get("filename")), []).append(entry)
+    for description in reversed(descriptions):
+        by_name.setdefault(str(description.get("filename")), []).append(description)
     on_error = options.pop("on_error", None)
     items = [options | {"filename": name} | (by_name.get(name) or [{}]).pop() for name, _ in form.files]
     if spare := next((name for name, left in by_name.items() if left), None):
@@ -73,75 +79,65 @@ def _uploaded_items(form: uploads.Form, limits: Limits) -> AddRequest:
     return parsing.convert({"items": items, "on_error": on_error}, AddRequest)
 
 
-async def _read_items(request: Call, staging: Staging) -> tuple[_Readers, bool]:
-    """The items, and whether bad ones are to be skipped."""
-    settings = context(request).settings
+async def _read_items(
+    request: ApiRequest, settings: ServerSettings, staging: Staging
+) -> tuple[_Readers, str | None]:
+    """The items, and the body's `on_error`."""
     files: list[StagedFile | None]
     if request.content_type[0] == "multipart/form-data":
         form = await uploads.read_form(request, staging)
-        given = await TRANSFERS.run(_uploaded_items, form, settings.limits)
+        data = await TRANSFERS.run(_uploaded_items, form, settings.limits)
         files = [file for _, file in form.files]
     else:
-        given = await bodies.read(request, AddRequest)
-        if len(given.items) > settings.limits.items:
+        data = await request.read(AddRequest)
+        if len(data.items) > settings.limits.items:
             raise InvalidInput(
-                f"There are {len(given.items)} items, {settings.limits.over('items')}.", "items"
+                f"There are {len(data.items)} items, {settings.limits.over('items')}.", "items"
             )
-        files = [None] * len(given.items)
+        files = [None] * len(data.items)
     readers = [
-        _reader(value, file, settings.local_files) for value, file in zip(given.items, files, strict=True)
+        _reader(value, file, settings.local_files) for value, file in zip(data.items, files, strict=True)
     ]
-    return readers, (given.on_error or request.query_params.get("on_error")) == "skip"
-
-
-def _waits(request: Call) -> bool:
-    for name, value in request.query_params.items():
-        if value.lower() not in {"wait": ("true", "false", "1", "0"), "on_error": ("fail", "skip")}.get(
-            name, ()
-        ):
-            raise InvalidInput("The query takes wait=true or false, and on_error=fail or skip.", name[:100])
-    return request.query_params.get("wait", "true").lower() in ("true", "1")
+    return readers, data.on_error
 
 
 @post(
     "/collections/{name:str}/add",
     status_code=200,
-    guards=[may_write],
-    opt={
-        "body": AddRequest,
-        "reply": schemas.AddReply,
-        "uploads": True,
-        "query": {"wait": {"type": "boolean"}},
-    },
+    guards=[may_write, only_declared_query],
+    responses={202: ResponseSpec(JobStarted, description="A job has started")},
 )
-async def add(request: Call, name: FromPath[str]) -> Response[Any]:
+async def add(
+    request: Annotated[ApiRequest, _BODIES],
+    collection: Injected[str],
+    service: Injected[Service],
+    settings: Injected[ServerSettings],
+    job_runner: Injected[JobRunner],
+    wait: FromQuery[bool] = True,
+    on_error: FromQuery[Literal["fail", "skip"]] = "fail",
+) -> Response[AddReply | JobStarted]:
     """Add or replace items, creating the collection if need be. With wait=false, start a job."""
-    shared, waits, skip = context(request), _waits(request), False
-    service = shared.service
-    check_name(name)
+    skip = False
     with service.staging() as staging:
         if request.content_type[0] == "application/x-ndjson":
-            if not waits:
+            if not wait:
                 raise InvalidInput("An import embeds nothing, and does not run as a job.", "wait")
-            lines = await uploads.spool_lines(request, staging)
-            added = await DECODING.run(transfer.import_file, service, name, lines, staging)
+            lines = await uploads.spool_lines(request, service, staging)
+            added = await DECODING.run(transfer.import_file, service, collection, lines, staging)
         else:
-            readers, skip = await _read_items(request, staging)
-            checked = await DECODING.run(
-                partial(adding.check_items, service, readers, staging, skip=skip or not waits)
+            readers, on_error_in_body = await _read_items(request, settings, staging)
+            skip = (on_error_in_body or on_error) == "skip"
+            items = await DECODING.run(
+                partial(adding.check_items, service, readers, staging, skip=skip or not wait)
             )
             del readers  # They hold the body, and the rest may take long.
-            if not waits:
-                job = await shared.jobs.submit_add(name, checked, staging)
-                return Response(schemas.JobStarted(job.id), status_code=202)
-            added = await bodies.unless_hung_up(
-                request, adding.add(service, name, checked, staging, skip=skip)
-            )
+            if not wait:
+                job = await job_runner.submit_add(collection, items, staging)
+                return Response(JobStarted(job.id), status_code=202)
+            added = await request.unless_hung_up(adding.add(service, collection, items, staging, skip=skip))
     counts = added.outcomes
     failed = presenting.failures(added.failed) if skip else msgspec.UNSET
-    return Response(
-        schemas.AddReply(added.ids, counts["added"], counts["updated"], counts["unchanged"], failed)
-    )
+    return Response(AddReply(added.ids, counts["added"], counts["updated"], counts["unchanged"], failed))
 
 
 ROUTES = (add,)

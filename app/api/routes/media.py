@@ -2,16 +2,21 @@
 
 import re
 from collections.abc import Generator
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Annotated, Any
 
 from litestar import Response, route
-from litestar.params import FromPath
+from litestar.di import Provide
+from litestar.params import FromPath, FromQuery, QueryParameter
 
-from app.api.context import Call, context
+from app.api.dependencies import Injected
 from app.api.errors import RangeNotSatisfiable, describe
+from app.api.links import Links
+from app.api.request import ApiRequest
 from app.api.streams import streamed
 from app.media import thumbnails
+from app.service import Service
 from app.threads import THUMBNAILS
 from index.errors import NotFound
 
@@ -29,20 +34,27 @@ _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
 _BLOCK = 1 << 18
 
 
-def _original(request: Call, sha256: str, ending: str = "") -> Path:
-    shared = context(request)
-    shared.links.verify(f"/media/{sha256}{ending}", dict(request.query_params.items()))
-    path = shared.service.store.originals.path(sha256)
+async def _signed_file(
+    request: ApiRequest, sha256: FromPath[str], service: Injected[Service], links: Injected[Links]
+) -> Path:
+    links.verify(request.scope["path"], dict(request.query_params.items()))
+    path = service.store.originals.path(sha256)
     if not path.exists():
         raise NotFound("This file has been deleted.")
     return path
 
 
+# The signature stands in for the key.
+_signed_route = partial(
+    route, http_method=["GET", "HEAD"], dependencies={"path": Provide(_signed_file)}, security=[{}]
+)
+
+
 def _blocks(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
     with path.open("rb") as file:
         file.seek(start)
-        for place in range(start, end, _BLOCK):
-            yield file.read(min(_BLOCK, end - place))
+        for offset in range(start, end, _BLOCK):
+            yield file.read(min(_BLOCK, end - offset))
 
 
 def _range(header: str, size: int) -> tuple[int, int] | None:
@@ -55,18 +67,24 @@ def _range(header: str, size: int) -> tuple[int, int] | None:
     return int(asked[1]), min(size, int(asked[2] or size) + 1)
 
 
-@route("/media/{sha256:str}", http_method=["GET", "HEAD"], opt={"media_type": "*/*", "open": True})
-async def original(request: Call, sha256: FromPath[str]) -> Response[Any]:
+@_signed_route("/media/{sha256:str}", media_type="*/*")
+async def original(
+    request: ApiRequest, path: Injected[Path], stored_type: Annotated[str, QueryParameter(name="type")] = ""
+) -> Response[Any]:
     """The file that a `media_url` names. Serves ranges."""
-    path = _original(request, sha256)
-    size, stored_type = path.stat().st_size, request.query_params["type"]
+    size = path.stat().st_size
     media_type = stored_type if _INERT.fullmatch(stored_type) else "text/plain"
     headers = _HEADERS | {"accept-ranges": "bytes"}
     asked = _range(request.headers.get("range", ""), size)
     start, end = asked or (0, size)
     if asked and start >= end:
         status, body, _ = describe(RangeNotSatisfiable(f"The file has {size} bytes."))
-        return Response(body, status_code=status, headers={"content-range": f"bytes */{size}"})
+        return Response(
+            body,
+            status_code=status,
+            headers={"content-range": f"bytes */{size}"},
+            media_type="application/json",
+        )
     if asked:
         headers["content-range"] = f"bytes {start}-{end - 1}/{size}"
     headers["content-length"] = str(end - start)
@@ -74,19 +92,17 @@ async def original(request: Call, sha256: FromPath[str]) -> Response[Any]:
     return await streamed(blocks, media_type, headers, 206 if asked else 200)
 
 
-@route(
-    "/media/{sha256:str}/thumbnail",
-    http_method=["GET", "HEAD"],
-    opt={"media_type": "image/jpeg", "open": True},
-)
-async def thumbnail(request: Call, sha256: FromPath[str]) -> Response[bytes]:
+@_signed_route("/media/{sha256:str}/thumbnail", media_type="image/jpeg")
+async def thumbnail(
+    path: Injected[Path],
+    service: Injected[Service],
+    page: FromQuery[float] = 1,
+    start_s: FromQuery[float] = 0,
+    size: FromQuery[str | None] = None,
+) -> Response[bytes]:
     """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
-    path, given = _original(request, sha256, "/thumbnail"), request.query_params
-    pixels = thumbnails.LARGE if given.get("size") == "large" else thumbnails.SMALL
-    place = int(float(given.get("page", 1))), float(given.get("start_s", 0))
-    picture = await THUMBNAILS.run(
-        thumbnails.thumbnail, path, context(request).settings.limits, pixels, *place
-    )
+    pixels = thumbnails.LARGE if size == "large" else thumbnails.SMALL
+    picture = await THUMBNAILS.run(thumbnails.thumbnail, path, service.limits, pixels, int(page), start_s)
     return Response(picture, media_type="image/jpeg", headers=_HEADERS)
 
 

@@ -10,9 +10,12 @@ from litestar.params import FromPath
 from litestar.response import Stream
 
 from app.api import errors, openapi
-from app.api.context import Call, context, may_write
+from app.api.dependencies import Injected, may_write
+from app.api.metrics import Metrics
+from app.api.request import ApiRequest
 from app.api.schemas import Access
 from app.api.streams import streamed
+from app.service import Service
 from app.threads import TRANSFERS
 from index.errors import NotFound
 from index.resources import bundled
@@ -45,11 +48,10 @@ def _web_file(name: str) -> Response[bytes]:
     return Response(content, media_type=media_type, headers=_PAGE_HEADERS)
 
 
-@get("/health", opt={"open": True})
-async def health(request: Call) -> Response[dict[str, Any]]:
+@get("/health", security=[{}])
+async def health(service: Injected[Service]) -> Response[dict[str, Any]]:
     """Each tower's device and the limits in force. 503 until a forward pass has run, and while the device fails."""
-    shared = context(request)
-    model, limits = shared.service.model, asdict(shared.settings.limits)
+    model, limits = service.model, asdict(service.limits)
     if model.scheduler:
         limits["tokens"] = min(limits["tokens"], model.scheduler.embedder.info.max_tokens)
     report: dict[str, Any] = model.status() | {"version": _VERSION, "limits": limits}
@@ -63,29 +65,27 @@ async def health(request: Call) -> Response[dict[str, Any]]:
     )
 
 
-@get("/access", opt={"reply": Access})
-async def access(request: Call) -> Access:
+@get("/access")
+async def access(request: ApiRequest) -> Access:
     """Whether this request's key may write."""
     return Access(request.scope["state"]["may_write"])
 
 
-@get("/metrics", opt={"media_type": "text/plain"})
-async def metrics(request: Call) -> Response[bytes]:
+@get("/metrics", media_type="text/plain")
+async def metrics_text(metrics: Injected[Metrics]) -> Response[bytes]:
     """Prometheus metrics."""
-    return Response(
-        await TRANSFERS.run(context(request).metrics.text), media_type="text/plain; version=0.0.4"
-    )
+    return Response(await TRANSFERS.run(metrics.text), media_type="text/plain; version=0.0.4")
 
 
-@get("/backup", guards=[may_write], opt={"media_type": "application/x-tar"})
-async def backup(request: Call) -> Stream:
+@get("/backup", guards=[may_write], media_type="application/x-tar")
+async def backup(service: Injected[Service]) -> Stream:
     """One consistent snapshot of all that is stored, for `crossfind restore`. Needs the key that can write."""
     headers = {"content-disposition": 'attachment; filename="crossfind-backup.tar"'}
-    return await streamed(backup_blocks(context(request).service.store), "application/x-tar", headers)
+    return await streamed(backup_blocks(service.store), "application/x-tar", headers)
 
 
 @get("/schema/openapi.json")
-async def schema(request: Call) -> dict[str, Any]:
+async def schema(request: ApiRequest) -> dict[str, Any]:
     """This schema."""
     return openapi.document(request.app, _VERSION)
 
@@ -105,4 +105,4 @@ async def static(name: FromPath[str]) -> Response[bytes]:
     return _web_file(name)
 
 
-ROUTES = (health, access, metrics, backup, schema, schema_viewer, page, static)
+ROUTES = (health, access, metrics_text, backup, schema, schema_viewer, page, static)
