@@ -23,7 +23,9 @@ class Limits:
     results: int = _limit(1000, "The largest `limit`.")
     id_bytes: int = _limit(1024, "Size of an item's id.")
     waiting: int = _limit(1024, "Requests in progress.")
-    stall_seconds: int = _limit(30, "How long a client may send nothing in mid-request.")
+    stall_seconds: int = _limit(
+        30, "How long a client may send nothing in mid-request, or read nothing of a reply."
+    )
 
     def over(self, name: str) -> str:
         """The end of a message about something that exceeds a limit."""

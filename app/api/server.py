@@ -7,15 +7,14 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
 
 import uvicorn
 from litestar import Litestar
 from litestar.datastructures import State
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
 from app.api import dependencies, errors
 from app.api.compat import clawgallery, dify
+from app.api.connection import Connection
 from app.api.gate import Gate
 from app.api.links import Links
 from app.api.metrics import Metrics
@@ -42,7 +41,6 @@ log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 30
 _BACKLOG = 2048
-_LONGEST_HEAD = 1 << 18
 
 
 def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate:
@@ -90,48 +88,6 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate
     return Gate(app, settings, metrics)
 
 
-class _Connection(HttpToolsProtocol):
-    """uvicorn waits for a request's headers for ever, and takes any amount of them."""
-
-    stall_seconds: float
-    _head_bytes: int | None = 0  # None while a body is being read.
-    _deadline: asyncio.TimerHandle | None = None
-
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        self._expect_headers()
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            if self._head_bytes > _LONGEST_HEAD:
-                self.transport.close()
-                return
-            self._head_bytes += len(data)
-            self._expect_headers()
-        super().data_received(data)
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        self._stop_expecting()
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_expecting()
-        super().connection_lost(exc)
-
-    def _expect_headers(self) -> None:
-        self._deadline = self._deadline or self.loop.call_later(self.stall_seconds, self.transport.close)
-
-    def _stop_expecting(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-            self._deadline = None
-
-
 def listen(settings: ServerSettings) -> socket.socket:
     try:
         family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
@@ -147,7 +103,7 @@ def listen(settings: ServerSettings) -> socket.socket:
 def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
-        http=type("Connection", (_Connection,), {"stall_seconds": settings.limits.stall_seconds}),
+        http=type("Connection", (Connection,), {"stall_seconds": settings.limits.stall_seconds}),
         ws="none",
         lifespan="on",
         log_config=None,
