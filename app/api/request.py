@@ -1,7 +1,7 @@
 """The request class of every route: it reads bodies within the limits, and notices a client that has gone."""
 
 import asyncio
-from collections.abc import AsyncIterator, Coroutine
+from collections.abc import AsyncIterator, Callable, Coroutine
 from typing import Annotated, Any, TypeVar
 
 from litestar import Request
@@ -29,6 +29,7 @@ class ApiRequest(Request[Any, Any, Any]):
     """
 
     _unparsed: bytes | None = None
+    _is_large = False
 
     @property
     def limits(self) -> Limits:
@@ -55,6 +56,10 @@ class ApiRequest(Request[Any, Any, Any]):
     async def read(self, kind: type[T]) -> T:
         """For a route that takes other bodies than JSON too, and so has no `data`."""
         return await self._parse(await self._receive_body(), kind)
+
+    async def run_on_body(self, function: Callable[[], T]) -> T:
+        """For work that grows with the body. It goes to a thread, unless waking one would take longer."""
+        return await TRANSFERS.run(function) if self._is_large else function()
 
     async def chunks(self) -> AsyncIterator[bytes]:
         seconds = self.limits.stall_seconds
@@ -98,6 +103,7 @@ class ApiRequest(Request[Any, Any, Any]):
             self._check_size(size)
             chunks.append(chunk)
             if size > _INLINE_BYTES:
+                self._is_large = True
                 held = self.app.state.held_bodies
                 held[id(self.scope)] = size
                 if sum(held.values()) > _LARGE_BODIES * self.limits.json_bytes:
@@ -114,7 +120,4 @@ class ApiRequest(Request[Any, Any, Any]):
             raise TooLarge(f"The body has {size:,} bytes or more, {self.limits.over('json_bytes')}.")
 
     async def _parse(self, content: bytes, kind: type[T]) -> T:
-        def parse() -> T:
-            return parsing.convert(parsing.decode(content, self.limits), kind)
-
-        return await TRANSFERS.run(parse) if len(content) > _INLINE_BYTES else parse()
+        return await self.run_on_body(lambda: parsing.convert(parsing.decode(content, self.limits), kind))

@@ -19,6 +19,7 @@ def condition(wire_filter: dict[str, Any] | None, limits: Limits) -> conditions.
     if not wire_filter:
         return None
     with located("filter"):
+        conditions.check_size(wire_filter)  # First, as it does not read long lists.
         check_nesting(wire_filter, limits.nesting)
         return conditions.parse(wire_filter)
 

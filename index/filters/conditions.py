@@ -16,6 +16,7 @@ _TEXT = f"kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
 _FIELD_OPERATORS = ("$eq", "$ne", *_RANGES, "$in", "$nin", "$exists", "$contains", *_AFFIXES, "$not")
 _LOGIC = ("$and", "$or", "$not")
 _MAX_CONDITIONS = 1000
+MAX_LISTED_VALUES = 500_000
 _VALUES_PER_QUERY = 500
 
 
@@ -33,17 +34,39 @@ class _Group:
     members: tuple["Filter", ...]
     any: bool = False
     negated: bool = False
-    single: bool = False  # The user wrote it as one condition.
 
 
 Filter = _Condition | _Group
 
 
-def parse(given: dict[str, Any]) -> Filter:
-    parsed = _parse(given)
-    if _size(parsed) > _MAX_CONDITIONS:
-        raise InvalidInput(f"A filter may have {_MAX_CONDITIONS} conditions. Use $in for long lists.")
-    return parsed
+def parse(where: dict[str, Any]) -> Filter:
+    check_size(where)
+    return _parse(where)
+
+
+def check_size(where: dict[str, Any]) -> None:
+    """Counts without parsing, so that a refusal is quick. Other faults are left for `parse` to find."""
+    conditions = values = 0
+    waiting: list[Any] = [where]
+    while waiting:
+        node = waiting.pop()
+        for name, operand in node.items() if isinstance(node, dict) else ():
+            if isinstance(operand, dict):
+                waiting.append(operand)
+            elif name in _LOGIC and isinstance(operand, list):
+                waiting += operand
+            else:
+                conditions += 1
+                values += len(operand) if isinstance(operand, list) else 0
+            if conditions > _MAX_CONDITIONS:
+                raise InvalidInput(
+                    f"A filter may have {_MAX_CONDITIONS} conditions. A list of one field's values, in $in, counts as one."
+                )
+    if values > MAX_LISTED_VALUES:
+        raise InvalidInput(
+            f"A filter's lists have {values:,} values in all, over the limit of {MAX_LISTED_VALUES:,}. "
+            "Send several requests, or mark the items with a field."
+        )
 
 
 def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> Mask:
@@ -64,23 +87,17 @@ def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> 
     return ~mask if condition.negated else mask
 
 
-def _size(condition: Filter) -> int:
-    if isinstance(condition, _Condition) or condition.single:
-        return 1
-    return max(1, sum(map(_size, condition.members)))
-
-
 def _not(condition: Filter) -> Filter:
     return _Group((condition,), negated=True)
 
 
-def _parse(given: Any) -> Filter:
-    if not isinstance(given, dict) or not given:
+def _parse(where: Any) -> Filter:
+    if not isinstance(where, dict) or not where:
         raise InvalidInput(
-            f'Expected an object with conditions, such as {{"year": 2024}}, not {shown(given)}.'
+            f'Expected an object with conditions, such as {{"year": 2024}}, not {shown(where)}.'
         )
     members = []
-    for name, operand in given.items():
+    for name, operand in where.items():
         with located(name):
             members.append(_logic(name, operand) if name.startswith("$") else _field(name, operand))
     return _Group(tuple(members))
@@ -144,12 +161,12 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
             bounds = {Kind.NUMBER: stored if kind is Kind.NUMBER else float(value), Kind.HUGE: as_huge(value)}
         beyond = f"value {_RANGES[operator]} ?"
         ranges = (_Condition(path, f"kind = {of:d} AND {beyond}", (bound,)) for of, bound in bounds.items())
-        return _Group(tuple(ranges), any=True, single=True)
+        return _Group(tuple(ranges), any=True)
     member = _Condition(path, f"kind = {kind:d} AND value = ? AND in_array", (stored,))
     if not isinstance(value, str):
         return member
     substring = f"{_TEXT} AND NOT in_array AND instr(value, ?)"
-    return _Group((member, _Condition(path, substring, (value.encode(),))), any=True, single=True)
+    return _Group((member, _Condition(path, substring, (value.encode(),))), any=True)
 
 
 def _one_of(path: str, values: list[Any]) -> Filter:

@@ -6,6 +6,8 @@ import unicodedata
 from index.errors import InvalidInput
 
 MAX_QUERY_TERMS = 1024
+MAX_PHRASE_WORDS = 4096  # Each word of a phrase, repeated or not, is one more pass over that word's passages.
+MAX_MARKS = 1024  # Unicode's normalisation is quadratic in a run of combining marks.
 
 # Scripts written without spaces: Thai, Lao, Burmese, Khmer, kana, Han; and Hangul, whose particles cling.
 _UNSPACED = (
@@ -58,19 +60,38 @@ def _codes(query: str) -> list[str]:
     return [w for w in found if "_" in w or (any(map(str.isdigit, w)) and (not w.isdigit() or len(w) > 4))]
 
 
+def check_query(query: str) -> None:
+    """Refuses a query that would take long to match."""
+    if len(query) > MAX_MARKS and not query.isascii():
+        marks = bytes(bool(unicodedata.combining(unicodedata.normalize("NFKD", c)[0])) for c in query)
+        if b"\1" * (MAX_MARKS + 1) in marks:
+            raise InvalidInput(f"A keyword query may have {MAX_MARKS} combining marks in a row.", "query")
+    if (count := len(_terms(query))) > MAX_QUERY_TERMS:
+        raise InvalidInput(
+            f"A keyword query may have {MAX_QUERY_TERMS} different words, not {count}.", "query"
+        )
+    if (count := sum(len(phrase.split()) for phrase in literal_phrases(query))) > MAX_PHRASE_WORDS:
+        raise InvalidInput(
+            f"A keyword query's phrases may have {MAX_PHRASE_WORDS} words in all, not {count}. Phrases are quoted "
+            "text, codes, names, and text without spaces, where a character of Chinese or the like counts twice.",
+            "query",
+        )
+
+
 def any_word(query: str) -> str | None:
     """The MATCH expression that ranks passages for `query`; None if it has no words."""
+    check_query(query)
+    return " OR ".join(_terms(query)) or None
+
+
+def _terms(query: str) -> list[str]:
     folded = _folded(query)
     words = _words(_UNSPACED_RUN.sub(" ", folded))
     for run in _UNSPACED_RUN.findall(folded):
         words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
     terms = dict.fromkeys(f'"{word}"' for word in [w for w in words if w not in _STOP_WORDS] or words)
     terms |= dict.fromkeys(map(_phrase, _codes(query) + _QUOTED.findall(query)))
-    if len(terms) > MAX_QUERY_TERMS:
-        raise InvalidInput(
-            f"A keyword query may have {MAX_QUERY_TERMS} different words, not {len(terms)}.", "query"
-        )
-    return " OR ".join(terms) or None
+    return list(terms)
 
 
 def literal_phrases(query: str) -> dict[str, bool]:

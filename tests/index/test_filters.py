@@ -201,6 +201,16 @@ def test_a_list_longer_than_sqlites_parameter_limit(store):
     assert matched(store, {"a": {"$in": list(range(40_000))}}, "long") == [0]
 
 
+def test_lists_are_limited_by_their_values_in_all(store):
+    fill(store, [{"a": 0}, {"a": -1}], "longest")
+    half = list(range(conditions.MAX_LISTED_VALUES // 2))
+    assert matched(store, {"a": {"$in": half}, "b": {"$nin": half}}, "longest") == [0]
+    for where in ({"a": {"$in": [*half, *half, 1]}}, {"$or": [{"a": {"$not": {"$nin": half}}}] * 3}):
+        with pytest.raises(InvalidInput, match="limit of 500,000") as raised:
+            conditions.parse(where)
+        assert "$in" not in raised.value.message
+
+
 @pytest.mark.parametrize(
     ("where", "message", "param"),
     [

@@ -3,7 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from index.errors import InvalidInput
-from index.keywords.words import MAX_QUERY_TERMS
+from index.keywords.words import MAX_MARKS, MAX_PHRASE_WORDS, MAX_QUERY_TERMS
 from index.records import Source
 from tests.index.support import at, find, ids, item, put
 
@@ -99,6 +99,33 @@ def test_too_many_words_are_refused(texts):
     assert words(texts, " ".join([*many[1:], "walrus"])) == ["walrus"]
     with pytest.raises(InvalidInput, match="1024 different words"):
         words(texts, " ".join([*many, "walrus"]))
+
+
+LONG_PHRASES = {
+    "quoted": lambda n: '"' + "walrus " * n + '" and so on',
+    "code": lambda n: "1-" * (n - 1) + "walrus",
+    "commas": lambda n: "walrus," * n,
+    "unspaced": lambda n: "京" * (n // 2) + ",walrus",
+    "name": lambda n: "the " * n + "Walrus " * n,
+    "many": lambda n: " ".join(f'"{number} {"walrus " * 15}"' for number in range(n // 16)),
+}
+
+
+@pytest.mark.parametrize("kind", LONG_PHRASES)
+def test_too_long_phrases_are_refused(texts, kind):
+    assert "walrus" in words(texts, LONG_PHRASES[kind](MAX_PHRASE_WORDS))
+    with pytest.raises(InvalidInput, match="4096 words in all"):
+        words(texts, LONG_PHRASES[kind](MAX_PHRASE_WORDS + 16))
+
+
+def test_a_long_query_of_ordinary_words_is_no_phrase(texts):
+    assert words(texts, "walrus " * 9000) == ["walrus"]
+
+
+def test_a_heap_of_marks_is_refused(texts):
+    assert words(texts, "walrus" + "\u0316\u0334" * (MAX_MARKS // 2)) == ["walrus"]
+    with pytest.raises(InvalidInput, match="1024 combining marks"):
+        words(texts, "walrus" + "\u0316\u0f73" * MAX_MARKS)
 
 
 def test_a_quoted_phrase_leads_whatever_the_limit(store):

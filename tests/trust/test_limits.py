@@ -104,6 +104,7 @@ BODIES = {
     "inputs": ("/v1/embeddings", b'{"input": [' + b'"a",' * 2048 + b'"a"]}'),
     "items": ("/collections/c/add", b'{"items": [' + b'{"text": "a"},' * 10_000 + b"{}]}"),
     "filter": ("/collections/c/get", b'{"filter": ' + b'{"$not": ' * 40 + b'{"a": 1}' + b"}" * 41),
+    "list": ("/collections/c/search", b'{"query": "a", "filter": {"a": {"$in": [' + b"1," * 10**6 + b"1]}}}"),
 }
 
 
@@ -127,3 +128,14 @@ def test_a_stalled_client_is_let_go(start_server, sent, answer):
     with socket.create_connection(("127.0.0.1", server.base_url.port), timeout=30) as connection:
         connection.sendall(b"POST /v1/embeddings HTTP/1.1\r\nHost: localhost\r\n" + sent)
         assert connection.recv(12) == answer
+
+
+@pytest.mark.parametrize("mode", ["keyword", "hybrid"])
+def test_an_endless_phrase_is_refused_before_it_is_embedded(server, mode):
+    server.add("c", {"text": "the"})
+    embedded = server.embedder.embedded
+    error = server.refused(
+        400, "POST", "/collections/c/search", {"query": f'"{"the " * 5000}"', "mode": mode}
+    )
+    assert (error["param"], server.embedder.embedded) == ("query", embedded)
+    assert "4096 words" in error["message"]

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from functools import partial
 from typing import Any
 
 import msgspec
@@ -14,6 +15,7 @@ from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
 from app.inference.content import Content
+from app.limits import Limits
 from app.retrieval import sampling
 from app.retrieval.searching import find
 from app.service import Service
@@ -21,6 +23,7 @@ from app.settings import ServerSettings
 from app.threads import TRANSFERS
 from index.catalog import check_name
 from index.errors import InvalidInput, located
+from index.keywords.words import check_query
 from index.search import Query
 
 _DEFAULT_LIMIT, _DEFAULT_SAMPLE = 10, 100
@@ -49,24 +52,12 @@ def _check_combination(data: SearchRequest, content: Content | None, words: str)
         )
 
 
-async def _search(
-    request: ApiRequest,
-    names: Sequence[str] | None,
-    data: SearchRequest,
-    service: Service,
-    settings: ServerSettings,
-    links: Links,
-) -> SearchReply:
-    limits = settings.limits
-    content: Content | None = None
-    if isinstance(data.query, str):
-        content = (data.query,)
-    elif data.query is not None:
-        with located("query"):
-            content = await TRANSFERS.run(inputs.object_content, data.query, settings.local_files)
+def _query(data: SearchRequest, content: Content | None, limits: Limits) -> Query:
     words = " ".join(segment for segment in content or () if isinstance(segment, str))
     _check_combination(data, content, words)
-    query = Query(
+    if data.mode in ("keyword", "hybrid"):
+        check_query(words)  # Before the model is troubled.
+    return Query(
         vector=None if data.vector is None else inputs.unit_vector(data.vector),
         text=words,
         mode=data.mode or "vector",
@@ -79,6 +70,23 @@ async def _search(
         per_item=data.per_item,
         per_modality=data.per_modality,
     )
+
+
+async def _search(
+    request: ApiRequest,
+    names: Sequence[str] | None,
+    data: SearchRequest,
+    service: Service,
+    settings: ServerSettings,
+    links: Links,
+) -> SearchReply:
+    content: Content | None = None
+    if isinstance(data.query, str):
+        content = (data.query,)
+    elif data.query is not None:
+        with located("query"):
+            content = await TRANSFERS.run(inputs.object_content, data.query, settings.local_files)
+    query = await request.run_on_body(partial(_query, data, content, settings.limits))
     work = find(service, names, query, content, None if data.like is None else str(data.like))
     found = await (work if content is None else request.unless_hung_up(work))
     timings = {"embed_ms": round(found.embed_ms, 2), "search_ms": round(found.search_ms, 2)}
