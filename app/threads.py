@@ -41,10 +41,11 @@ class Pool:
             raise
 
 
-# Separate pools, so that a queue of uploads never holds up a search.
+# Separate pools, so that a queue of uploads never holds up a search, nor a picture query a text query.
 READS = Pool("read", 4)
 WRITES = Pool("write", 1)
 QUERY_DECODING = Pool("decode-query", 2)
+MEDIA_QUERY_DECODING = Pool("decode-media-query", 2)
 DECODING = Pool("decode", 2)
 TRANSFERS = Pool("transfer", 4)
 THUMBNAILS = Pool("thumbnail", 2)

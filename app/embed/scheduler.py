@@ -24,8 +24,12 @@ _REMEMBERED = 4096
 
 class Priority(IntEnum):
     QUERY = 0
-    SHORT = 1  # Perhaps a query: clients of the embeddings API seldom say.
-    BULK = 2
+    MEDIA_QUERY = 1  # What a query with media becomes. It takes seconds, so it has a lane of its own.
+    SHORT = 2  # Perhaps a query: clients of the embeddings API seldom say.
+    BULK = 3
+
+
+_URGENT = (Priority.QUERY, Priority.MEDIA_QUERY)
 
 
 @dataclass
@@ -46,7 +50,8 @@ class Scheduler:
         self._running: dict[Lane, Priority] = {}
         self._recent: OrderedDict[bytes, Floats] = OrderedDict()
         self._closed = False
-        lanes = [(Priority.QUERY,)] + [(Priority.SHORT, Priority.BULK)] * embedder.bulk_workers
+        lanes: list[tuple[Priority, ...]] = [(priority,) for priority in _URGENT]
+        lanes += [(Priority.SHORT, Priority.BULK)] * embedder.bulk_workers
         self._workers = [
             threading.Thread(target=self._work, args=(lane,), name="embed", daemon=True) for lane in lanes
         ]
@@ -62,6 +67,8 @@ class Scheduler:
             for task in tasks:
                 if (known := self._recent.get(task.input.key)) is not None:
                     task.result.set_result(known)
+                elif priority is Priority.QUERY and task.input.has_media:
+                    self._waiting[Priority.MEDIA_QUERY].append(task)
                 else:
                     self._waiting[priority].append(task)
             self._changed.notify_all()
@@ -90,7 +97,7 @@ class Scheduler:
         return any(self._waiting[priority] or priority in self._running.values() for priority in priorities)
 
     def _work(self, priorities: tuple[Priority, ...]) -> None:
-        if Priority.QUERY not in priorities:
+        if Priority.BULK in priorities:
             yield_to_queries()
         while True:
             with self._changed:
@@ -101,7 +108,7 @@ class Scheduler:
                 batch = self._pack(self._waiting[priority])
                 if not batch:
                     continue
-                lane = Lane(urgent=priority is Priority.QUERY, alone=not self._busy_with(*Priority))
+                lane = Lane(urgent=priority in _URGENT, alone=not self._busy_with(*Priority))
                 self._running[lane] = priority
             self._run(batch, lane)
 

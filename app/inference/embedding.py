@@ -14,7 +14,7 @@ from app.inference import content
 from app.inference.content import Content
 from app.inference.pipeline import Step, embedded
 from app.limits import Limits
-from app.threads import DECODING, QUERY_DECODING
+from app.threads import DECODING, MEDIA_QUERY_DECODING, QUERY_DECODING
 from index.errors import TooLong, located
 from index.vectors import Floats
 
@@ -33,27 +33,39 @@ class Recipe:
 async def embed(
     scheduler: Scheduler, limits: Limits, inputs: Mapping[str, Content], recipe: Recipe
 ) -> tuple[Floats, int]:
-    """`inputs` are keyed by their place in the request. Returns unit vectors in order, and the token count."""
+    """`inputs` are keyed by their `param` in the request. Returns unit vectors in order, and the token count."""
     embedder = scheduler.embedder
 
     def prepare(param: str) -> Prepared:
         with located(param):
             return _prepared(embedder, limits, inputs[param], recipe)
 
-    characters = sum(len(piece) for pieces in inputs.values() for piece in pieces if isinstance(piece, str))
-    texts = [param for param, pieces in inputs.items() if all(isinstance(piece, str) for piece in pieces)]
-    if len(inputs) == len(texts) == 1 and characters <= _SHORT_CHARACTERS:
-        prepared = prepare(texts[0])
+    characters = sum(
+        len(segment) for segments in inputs.values() for segment in segments if isinstance(segment, str)
+    )
+    texts = [
+        param for param, segments in inputs.items() if all(isinstance(segment, str) for segment in segments)
+    ]
+
+    async def embed_one(param: str, prepared: Prepared) -> tuple[Floats, int]:
         (result,) = scheduler.submit([prepared], Priority.QUERY if recipe.is_query else Priority.SHORT)
-        with located(texts[0]):
+        with located(param):
             return (await asyncio.wrap_future(result))[None], prepared.tokens
+
+    if len(inputs) == len(texts) == 1 and characters <= _SHORT_CHARACTERS:
+        return await embed_one(texts[0], prepare(texts[0]))
 
     def check_all() -> dict[str, Prepared]:
         """Faults that are cheap to find are found before any work is spent."""
-        for param, pieces in inputs.items():
+        for param, segments in inputs.items():
             with located(param):
-                content.check(pieces, embedder.info, limits)
+                content.check(segments, embedder.info, limits)
         return {param: prepare(param) for param in texts}
+
+    if recipe.is_query and len(inputs) == 1 and not texts:
+        (param,) = inputs
+        await MEDIA_QUERY_DECODING.run(check_all)
+        return await embed_one(param, await MEDIA_QUERY_DECODING.run(prepare, param))
 
     urgent = recipe.is_query and (
         len(inputs) == 1 or (len(texts) == len(inputs) and characters <= _QUERY_CHARACTERS)
@@ -74,9 +86,9 @@ async def embed(
     return np.stack(vectors), tokens
 
 
-def _prepared(embedder: Embedder, limits: Limits, pieces: Content, recipe: Recipe) -> Prepared:
-    segments = content.decoded(pieces, embedder.info, limits, recipe.image_tokens)
-    prepared = embedder.preparer.prepare(Input(segments, recipe.prompt, recipe.truncation))
+def _prepared(embedder: Embedder, limits: Limits, segments: Content, recipe: Recipe) -> Prepared:
+    decoded = content.decoded(segments, embedder.info, limits, recipe.image_tokens)
+    prepared = embedder.preparer.prepare(Input(decoded, recipe.prompt, recipe.truncation))
     if prepared.tokens > limits.tokens:
         raise TooLong(f"The input has {prepared.tokens} tokens, {limits.over('tokens')}.")
     return prepared

@@ -7,7 +7,7 @@ from index.errors import DeviceFault
 from tests.fakes import FakeEmbedder
 from tests.servers import eventually
 
-QUERY, SHORT, BULK = Priority
+QUERY, SHORT, BULK = Priority.QUERY, Priority.SHORT, Priority.BULK
 
 
 def given(name, tokens=10, media=False):
@@ -64,6 +64,13 @@ def test_a_query_overtakes_bulk_work(scheduler, held, priority):
     waiting = submit(scheduler, "waiting")
     submit(scheduler, "query", priority).result(60)
     assert batches(scheduler) == ["query"]
+    release(scheduler, held, waiting)
+
+
+def test_a_media_query_overtakes_bulk_work(scheduler, held):
+    waiting = submit(scheduler, "waiting")
+    submit(scheduler, "photo", QUERY, media=True).result(60)
+    assert batches(scheduler) == ["photo"]
     release(scheduler, held, waiting)
 
 
