@@ -7,19 +7,18 @@ import socket
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
-from typing import Any
 
 import uvicorn
 from litestar import Litestar
 from litestar.datastructures import State
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
 
-from app.api import errors
+from app.api import dependencies, errors
 from app.api.compat import clawgallery, dify
-from app.api.context import Context
+from app.api.connection import Connection
 from app.api.gate import Gate
 from app.api.links import Links
 from app.api.metrics import Metrics
+from app.api.request import ApiRequest
 from app.api.routes import (
     adding,
     collections,
@@ -28,8 +27,8 @@ from app.api.routes import (
     jobs,
     media,
     search,
-    service,
 )
+from app.api.routes import service as service_routes
 from app.inference.model import ModelHost
 from app.ingest.demo import load_demo
 from app.ingest.jobs import JobRunner
@@ -42,77 +41,51 @@ log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 30
 _BACKLOG = 2048
-_LONGEST_HEAD = 1 << 18
 
 
 def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate:
-    shared = Service(store, model, settings.limits)
+    service = Service(store, model, settings.limits)
     links = Links(store.signing_secret, settings.api_key, settings.read_key)
-    context = Context(settings, shared, JobRunner(shared), links, Metrics(shared))
+    job_runner, metrics = JobRunner(service), Metrics(service)
 
     @asynccontextmanager
     async def background_work(_: Litestar) -> AsyncIterator[None]:
         tasks = [
             asyncio.create_task(work)
-            for work in [context.jobs.run(), *([load_demo(shared)] if settings.demo else [])]
+            for work in [job_runner.run(), *([load_demo(service)] if settings.demo else [])]
         ]
         yield
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
 
-    subjects = (embeddings, collections, adding, search, items, jobs, media, service, clawgallery, dify)
+    subjects = (
+        embeddings,
+        collections,
+        adding,
+        search,
+        items,
+        jobs,
+        media,
+        service_routes,
+        clawgallery,
+        dify,
+    )
     app = Litestar(
         [route for subject in subjects for route in subject.ROUTES],
-        state=State({"context": context}),
+        dependencies=dependencies.providers(
+            service=service, settings=settings, links=links, job_runner=job_runner, metrics=metrics
+        ),
+        request_class=ApiRequest,
+        request_max_body_size=None,  # ApiRequest applies the limits.
+        state=State({"limits": settings.limits, "held_bodies": {}}),  # Large bodies' sizes, by request.
         exception_handlers={Exception: errors.respond},
         lifespan=[background_work],
         openapi_config=None,
         logging_config=None,
     )
-    return Gate(app, context)
-
-
-class _Connection(HttpToolsProtocol):
-    """uvicorn waits for a request's headers for ever, and takes any amount of them."""
-
-    stall_seconds: float
-    _head_bytes: int | None = 0  # None while a body is being read.
-    _deadline: asyncio.TimerHandle | None = None
-
-    def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
-        self._expect_headers()
-
-    def data_received(self, data: bytes) -> None:
-        if self._head_bytes is not None:
-            if self._head_bytes > _LONGEST_HEAD:
-                self.transport.close()
-                return
-            self._head_bytes += len(data)
-            self._expect_headers()
-        super().data_received(data)
-
-    def on_headers_complete(self) -> None:
-        self._head_bytes = None
-        self._stop_expecting()
-        super().on_headers_complete()
-
-    def on_message_complete(self) -> None:
-        self._head_bytes = 0
-        super().on_message_complete()
-
-    def connection_lost(self, exc: Exception | None) -> None:
-        self._stop_expecting()
-        super().connection_lost(exc)
-
-    def _expect_headers(self) -> None:
-        self._deadline = self._deadline or self.loop.call_later(self.stall_seconds, self.transport.close)
-
-    def _stop_expecting(self) -> None:
-        if self._deadline:
-            self._deadline.cancel()
-            self._deadline = None
+    dependencies.resolve_in_turn(app)
+    return Gate(app, settings, metrics)
 
 
 def listen(settings: ServerSettings) -> socket.socket:
@@ -130,7 +103,7 @@ def listen(settings: ServerSettings) -> socket.socket:
 def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
     config = uvicorn.Config(
         app,
-        http=type("Connection", (_Connection,), {"stall_seconds": settings.limits.stall_seconds}),
+        http=type("Connection", (Connection,), {"stall_seconds": settings.limits.stall_seconds}),
         ws="none",
         lifespan="on",
         log_config=None,
