@@ -29,12 +29,19 @@ class Pool:
     def __init__(self, name: str, workers: int) -> None:
         self._executor = ThreadPoolExecutor(workers, thread_name_prefix=name)
 
-    async def run(self, function: Callable[..., T], *arguments: object) -> T:
-        """Cancelling waits for a call that has begun, so that the caller may then remove its files."""
+    async def run(
+        self, function: Callable[..., T], *arguments: object, on_cancel: Callable[[], None] | None = None
+    ) -> T:
+        """Cancelling waits for a call that has begun, so that the caller may then remove its files.
+
+        `on_cancel` may tell that call to hurry.
+        """
         call = self._executor.submit(function, *arguments)
         try:
             return await asyncio.wrap_future(call)
         except asyncio.CancelledError:
+            if on_cancel:
+                on_cancel()
             if not call.cancel():
                 with suppress(Exception):
                     await asyncio.wrap_future(call)
@@ -46,6 +53,7 @@ READS = Pool("read", 4)
 WRITES = Pool("write", 1)
 QUERY_DECODING = Pool("decode-query", 2)
 MEDIA_QUERY_DECODING = Pool("decode-media-query", 2)
-DECODING = Pool("decode", 2)
+DECODING = Pool("decode", 4)
+BACKGROUND = Pool("background", 6)  # A thread for each of the worker's turns, and one to choose them.
 TRANSFERS = Pool("transfer", 4)
 THUMBNAILS = Pool("thumbnail", 2)

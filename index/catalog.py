@@ -15,7 +15,7 @@ from index.storage.database import Connection
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
 _HIDDEN = "."  # No user's name starts so.
-_SELECT = "SELECT key, name, generation, space, settings, item_count, part_count, version FROM collections"
+_SELECT = "SELECT key, name, generation, space, settings, item_count, vector_count, version FROM collections"
 
 
 def check_name(name: str) -> str:
@@ -28,9 +28,13 @@ def check_name(name: str) -> str:
     return name
 
 
-def shadow_name(name: str) -> str:
-    """Where a collection's replacement is built."""
+def successor_name(name: str) -> str:
+    """The hidden collection in which a reindex keeps the new parts of this one's items."""
     return _HIDDEN + name
+
+
+def public_name(collection: Collection) -> str:
+    return collection.name.removeprefix(_HIDDEN)
 
 
 def check_space(collection: Collection, space: Space) -> None:
@@ -47,14 +51,14 @@ def as_json(value: object) -> str:
     return msgspec.json.encode(value).decode()
 
 
-@lru_cache(maxsize=64)
-def _recipe(space: str, settings: str) -> tuple[Space, Settings]:
+@lru_cache(maxsize=256)
+def _decoded(space: str, settings: str) -> tuple[Space, Settings]:
     return msgspec.json.decode(space, type=Space), msgspec.json.decode(settings, type=Settings)
 
 
 def _collection(row: Sequence[Any]) -> Collection:
-    key, name, generation, space, settings, items, parts, version = row
-    return Collection(key, name, generation, *_recipe(space, settings), items, parts, version)
+    key, name, generation, space, settings, items, vectors, version = row
+    return Collection(key, name, generation, *_decoded(space, settings), items, vectors, version)
 
 
 def find(db: Connection, name: str) -> Collection | None:
@@ -65,6 +69,15 @@ def find(db: Connection, name: str) -> Collection | None:
 def by_key(db: Connection, key: int) -> Collection | None:
     row = db.execute(f"{_SELECT} WHERE key = ?", (key,)).fetchone()
     return _collection(row) if row else None
+
+
+def by_generation(db: Connection, generation: str) -> Collection | None:
+    row = db.execute(f"{_SELECT} WHERE generation = ?", (generation,)).fetchone()
+    return _collection(row) if row else None
+
+
+def successor(db: Connection, name: str) -> Collection | None:
+    return find(db, successor_name(name))
 
 
 def get(db: Connection, name: str) -> Collection:
@@ -92,8 +105,11 @@ def set_settings(db: Connection, collection: Collection, settings: Settings) -> 
     db.execute("UPDATE collections SET settings = ? WHERE key = ?", (as_json(settings), collection.key))
 
 
-def rename(db: Connection, collection: Collection, name: str) -> None:
-    db.execute("UPDATE collections SET name = ? WHERE key = ?", (name, collection.key))
+def remove_parts(db: Connection, collection: Collection) -> None:
+    key = (collection.key,)
+    db.execute("DELETE FROM vectors WHERE key IN (SELECT vector FROM parts WHERE collection = ?)", key)
+    db.execute("DELETE FROM parts WHERE collection = ?", key)
+    fts.drop_table(db, collection.key)
 
 
 def remove(db: Connection, collection: Collection) -> list[str]:
@@ -102,9 +118,9 @@ def remove(db: Connection, collection: Collection) -> list[str]:
     its_items = "item IN (SELECT key FROM items WHERE collection = ?)"
     hashes = [sha256 for (sha256,) in db.execute(f"SELECT sha256 FROM originals WHERE {its_items}", key)]
     db.execute(f"DELETE FROM originals WHERE {its_items}", key)
-    db.execute("DELETE FROM vectors WHERE label IN (SELECT label FROM parts WHERE collection = ?)", key)
-    for table in ("parts", "fields", "items"):
+    db.execute(f"DELETE FROM job_items WHERE state = 'pending' AND {its_items}", key)
+    remove_parts(db, collection)
+    for table in ("fields", "items"):
         db.execute(f"DELETE FROM {table} WHERE collection = ?", key)
     db.execute("DELETE FROM collections WHERE key = ?", key)
-    fts.drop_table(db, collection.key)
     return hashes

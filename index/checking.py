@@ -6,33 +6,29 @@ from dataclasses import dataclass
 from functools import partial
 
 import msgspec
-import numpy as np
 
-from index import catalog
+from index import catalog, inputs
 from index.errors import shown
 from index.filters import metadata
 from index.hnsw.graph_files import Untrusted
 from index.keywords import fts
-from index.reading import read_items
+from index.reading import PART_TEXT, read_items, read_parts
 from index.records import Collection, Item
 from index.storage import durable
 from index.storage.database import Connection, scalar
-from index.storage.originals import wanted_hashes
-from index.store import Change, Store
-
-# Hands a damaged item over to be embedded again. False if it has no content for that.
-Requeue = Callable[[Change, Collection, Item], bool]
+from index.storage.originals import holders, wanted_hashes
+from index.store import Store
+from index.vectors import from_bytes
 
 _RESTORE = "Restore a backup."
 _OWNERS = {
     "parts": "item NOT IN (SELECT key FROM items)",
-    "vectors": "label NOT IN (SELECT label FROM parts)",
+    "vectors": "key NOT IN (SELECT vector FROM parts WHERE vector IS NOT NULL)",
     "fields": "item NOT IN (SELECT key FROM items)",
     "originals": "item NOT IN (SELECT key FROM items)",
 }
-_COUNTS = (
-    "(SELECT count(*) FROM items WHERE collection = ?1), (SELECT count(*) FROM parts WHERE collection = ?1)"
-)
+_COUNTS = "(SELECT count(*) FROM items WHERE collection = ?1), (SELECT count(vector) FROM parts WHERE collection = ?1)"
+_QUEUES = "SELECT collection, stage, job, modality, count(*), sum(tokens) FROM parts WHERE stage != 0 GROUP BY 1, 2, 3, 4"
 
 
 @dataclass(frozen=True)
@@ -42,8 +38,8 @@ class Problem:
     remains: bool = False  # Even after `mend`.
 
 
-def problems(store: Store, requeue: Requeue) -> Iterator[Problem]:
-    """Each stage looks afresh, so a problem may be mended before the next is asked for."""
+def problems(store: Store) -> Iterator[Problem]:
+    """Each check looks afresh, so a problem may be mended before the next is asked for."""
     try:
         with store.database.read() as db:
             verdict = scalar(db, "PRAGMA integrity_check")
@@ -51,9 +47,10 @@ def problems(store: Store, requeue: Requeue) -> Iterator[Problem]:
         if verdict != "ok":
             raise sqlite3.DatabaseError(verdict)
         yield from _stray_rows(store)
+        yield from _queues(store)
         for collection in collections:
             yield from _counts(store, collection)
-            yield from _items(store, collection, requeue)
+            yield from _items(store, collection)
             yield from _keywords(store, collection)
             yield from _graphs(store, collection)
         yield from _media(store)
@@ -61,9 +58,10 @@ def problems(store: Store, requeue: Requeue) -> Iterator[Problem]:
         yield Problem(f"The database is damaged: {error}. {_RESTORE}")
 
 
-def _run(store: Store, done: str, sql: str, *parameters: object) -> str:
+def _run(store: Store, done: str, *statements: str, parameters: tuple[object, ...] = ()) -> str:
     with store.database.write() as db:
-        db.execute(sql, parameters)
+        for sql in statements:
+            db.execute(sql, parameters)
     return done
 
 
@@ -76,52 +74,75 @@ def _stray_rows(store: Store) -> Iterator[Problem]:
             yield Problem(f"{count} rows of {table} belong to no item.", mend)
 
 
+def _queues(store: Store) -> Iterator[Problem]:
+    with store.database.read() as db:
+        is_sound = set(db.execute(_QUEUES)) == set(db.execute("SELECT * FROM queues"))
+    if not is_sound:
+        mend = partial(_run, store, "Counted again.", "DELETE FROM queues", f"INSERT INTO queues {_QUEUES}")
+        yield Problem("The counts of the work that is left are wrong.", mend)
+
+
 def _counts(store: Store, collection: Collection) -> Iterator[Problem]:
     with store.database.read() as db:
         counts = db.execute(f"SELECT {_COUNTS}", (collection.key,)).fetchone()
-    if counts != (collection.item_count, collection.part_count):
-        sql = f"UPDATE collections SET (item_count, part_count) = ({_COUNTS}), version = version + 1 WHERE key = ?1"
-        mend = partial(_run, store, "Counted again.", sql, collection.key)
+        collection = catalog.get(db, collection.name)
+    if counts != (collection.item_count, collection.vector_count):
+        sql = f"UPDATE collections SET (item_count, vector_count) = ({_COUNTS}), version = version + 1 WHERE key = ?1"
+        mend = partial(_run, store, "Counted again.", sql, parameters=(collection.key,))
         yield Problem(f"The counts of {collection.name!r} are wrong.", mend)
 
 
 def _each_item(db: Connection, collection: Collection) -> Iterator[tuple[int, Item]]:
-    for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (collection.key,)):
-        yield key, read_items(db, [key], text=False)[key]
+    """A successor has the items of the collection that it follows."""
+    owner = catalog.get(db, catalog.public_name(collection))
+    for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (owner.key,)):
+        yield key, read_items(db, [key], text=False, parts_in=collection)[key]
 
 
-def _is_sound(vector: object, width: int) -> bool:
-    if not isinstance(vector, bytes) or len(vector) != 4 * width:
-        return False
-    with np.errstate(all="ignore"):
-        return bool(abs(np.linalg.norm(np.frombuffer(vector, "<f4")) - 1) < 1e-3)
+def _stored_vectors(db: Connection, collection: Collection, key: int) -> list[tuple[int, object]]:
+    """The stage and the vector of each of an item's parts, as they are stored."""
+    sql = """SELECT stage, vectors.vector FROM parts LEFT JOIN vectors ON vectors.key = parts.vector
+        WHERE item = ? AND collection = ? ORDER BY number"""
+    return db.execute(sql, (key, collection.key)).fetchall()
 
 
-def _items(store: Store, collection: Collection, requeue: Requeue) -> list[Problem]:
-    def embed_again(key: int) -> str:
-        with store.change() as change:
-            queued = requeue(change, collection, read_items(change.db, [key])[key])
-            change.edit(catalog.get(change.db, collection.name)).remove([key])
-        return "The server will embed it again." if queued else "Removed it, as it has no content to embed."
+def _queue_again(store: Store, name: str, key: int) -> str:
+    """The sound vectors stay, and the usual work fills in the rest."""
+    with store.change() as change:
+        db, collection = change.db, catalog.get(change.db, name)
+        item = read_items(db, [key], parts_in=collection)[key]
+        if item.source.given_vector and not item.text and name == catalog.public_name(collection):
+            change.items(collection).remove([key])
+            return "Removed it, as it has no content to embed."
+        parts = read_parts(db, collection.key, key, vectors=False)
+        if parts and len(parts) == item.part_count and not item.source.given_vector:
+            item.parts = parts
+            inputs.hash_inputs(collection.space, collection.settings, item)
+            for part, (_, vector) in zip(parts, _stored_vectors(db, collection, key), strict=True):
+                part.vector = from_bytes(vector, collection.space.width)
+        change.parts(collection).replace({key: item}, 0)
+    return "The server will embed it again."
 
+
+def _items(store: Store, collection: Collection) -> list[Problem]:
     def index_again(key: int, item: Item) -> str:
         with store.change() as change:
-            change.edit(catalog.get(change.db, collection.name)).set_metadata(key, item.metadata)
+            change.items(catalog.get(change.db, collection.name)).set_metadata(key, item.metadata, item.patch)
         return "Rebuilt it."
 
     found = []
     with store.database.read() as db:
         for key, item in _each_item(db, collection):
             name = f"Item {shown(item.id)} of {collection.name!r}"
-            vectors = db.execute(
-                "SELECT vector FROM parts LEFT JOIN vectors USING (label) WHERE item = ?", (key,)
-            )
-            fields = db.execute("SELECT path, kind, value, in_array FROM fields WHERE item = ?", (key,))
-            if [_is_sound(vector, collection.space.width) for (vector,) in vectors] != [
-                True
-            ] * item.part_count:
-                found.append(Problem(f"{name} has missing or damaged vectors.", partial(embed_again, key)))
-            elif set(fields) != metadata.rows(item.metadata):
+            sound = [
+                bool(stage) or from_bytes(vector, collection.space.width) is not None
+                for stage, vector in _stored_vectors(db, collection, key)
+            ]
+            fields = set(db.execute("SELECT path, kind, value, in_array FROM fields WHERE item = ?", (key,)))
+            if sound != [True] * max(1, item.part_count):
+                mend = partial(_queue_again, store, collection.name, key)
+                found.append(Problem(f"{name} has missing or damaged vectors.", mend))
+            elif collection.item_count and fields != metadata.rows(item.metadata):
                 found.append(
                     Problem(f"{name} has a wrong index of its metadata.", partial(index_again, key, item))
                 )
@@ -130,10 +151,10 @@ def _items(store: Store, collection: Collection, requeue: Requeue) -> list[Probl
 
 def _keywords(store: Store, collection: Collection) -> Iterator[Problem]:
     def rows(db: Connection) -> Iterator[tuple[int, str, str]]:
-        sql = """SELECT label, coalesce(parts.text, iif(span IS NULL AND part_count = 1, items.text, NULL), '')
-            FROM parts JOIN items ON items.key = item WHERE item = ?"""
+        sql = f"""SELECT parts.key, coalesce({PART_TEXT}, '') FROM parts JOIN items ON items.key = item
+            WHERE item = ? AND parts.collection = ?"""
         for key, item in _each_item(db, collection):
-            yield from ((label, item.heading, text) for label, text in db.execute(sql, (key,)))
+            yield from ((part, item.heading, text) for part, text in db.execute(sql, (key, collection.key)))
 
     def rebuild() -> str:
         with store.database.write() as db:
@@ -143,7 +164,7 @@ def _keywords(store: Store, collection: Collection) -> Iterator[Problem]:
         return "Rebuilt it."
 
     with store.database.write() as db:  # FTS5 takes its check as an insert.
-        sound = fts.is_sound(db, collection.key, {label for label, *texts in rows(db) if any(texts)})
+        sound = fts.is_sound(db, collection.key, {part for part, *texts in rows(db) if any(texts)})
     if not sound:
         yield Problem(f"The keyword index of {collection.name!r} is damaged.", rebuild)
 
@@ -151,7 +172,7 @@ def _keywords(store: Store, collection: Collection) -> Iterator[Problem]:
 def _graphs(store: Store, collection: Collection) -> Iterator[Problem]:
     def rebuild(size: int) -> str:
         store.graphs.discard(collection, {size})
-        store.graphs.follow(collection.key, 2**62)
+        store.graphs.follow(collection.generation, 2**62)
         return "Rebuilt it."
 
     for size in sorted(store.graphs.files.saved_dimensions(collection)):
@@ -177,8 +198,8 @@ def _media(store: Store) -> Iterator[Problem]:
         if path.is_file() and durable.sha256_of(path) == sha256:
             continue
         with store.database.read() as db:
-            owner = scalar(db, "SELECT id FROM originals JOIN items ON key = item WHERE sha256 = ?", sha256)
-        name = f"The file {sha256[:12]} of {'a job' if owner is None else f'item {shown(owner)}'}"
+            owner = next((f"item {shown(item_id)}" for _, item_id in holders(db, sha256)), "no item")
+        name = f"The file {sha256[:12]} of {owner}"
         if path.is_file():
             yield Problem(f"{name} does not match its checksum.", partial(set_aside, sha256), remains=True)
         else:

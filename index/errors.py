@@ -55,6 +55,10 @@ class SetupError(CrossfindError):
     code = "setup_error"
 
 
+class Stale(Exception):
+    """What a write was prepared against has changed since. Prepare it again."""
+
+
 @contextmanager
 def located(where: str) -> Iterator[None]:
     """Put `where` in front of the `param` of any error raised inside."""
@@ -64,6 +68,17 @@ def located(where: str) -> Iterator[None]:
         if where:
             inner = error.param or ""
             error.param = where + (f".{inner}" if inner and inner[0] != "[" else inner)
+        raise
+
+
+@contextmanager
+def naming(name: str | None) -> Iterator[None]:
+    """Put the name of a file or row in front of the message of any bad input found inside."""
+    try:
+        yield
+    except InvalidInput as error:
+        if name:
+            error.message = f"{name}: {error.message}"
         raise
 
 

@@ -1,26 +1,24 @@
-"""The record of long work, from which it resumes after a restart."""
+"""A job is a named set of items. It holds no content, so nothing that befalls it can cost any."""
 
 import secrets
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Literal
+from typing import Literal, NamedTuple
 
 import msgspec
-import numpy as np
 
+from index import queue
 from index.catalog import as_json
 from index.errors import NotFound, shown
-from index.filters import metadata
-from index.records import Metadata, Settings
-from index.storage.database import Connection, scalar
-from index.vectors import Floats
+from index.records import Settings
+from index.storage.database import LISTED, Connection, scalar
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 Kind = Literal["add", "reindex"]
 
 _FINISHED_KEPT = 200
-_ACTIVE = "status IN ('queued', 'running')"
+_OPEN = "status IN ('queued', 'running')"
 _SELECT = "SELECT key, id, kind, collection, status, created_at, done, total, error FROM jobs"
 
 
@@ -32,12 +30,12 @@ class Job:
     collection: str
     status: Status
     created_at: str
-    done: int
-    total: int
+    done: int  # Parts.
+    total: int  # Set when it ends. Until then, its queues tell what is left.
     error: str | None
 
     @property
-    def active(self) -> bool:
+    def is_open(self) -> bool:
         return self.status in ("queued", "running")
 
 
@@ -48,57 +46,39 @@ class Failure:
     message: str
 
 
-@dataclass(frozen=True)
-class Entry:
-    """One item that a job has yet to store."""
-
+class Member(NamedTuple):
     position: int
     request_index: int
     id: str
-    expected_parts: int
-    metadata: Metadata
-    draft: bytes
-    hashes: Sequence[str] = ()
+    item: int
+    is_new: bool  # It replaced nothing, so a cancel may remove it.
 
 
-def create(db: Connection, kind: Kind, collection: str, total: int, settings: Settings | None = None) -> Job:
-    job_id = secrets.token_hex(8)
+def create(db: Connection, kind: Kind, collection: str, settings: Settings | None, text_only: bool) -> Job:
+    job_id, now = secrets.token_hex(8), datetime.now(UTC).isoformat(timespec="seconds")
     db.execute(
-        "INSERT INTO jobs (id, kind, collection, status, created_at, total, settings)"
+        "INSERT INTO jobs (id, kind, collection, status, created_at, settings, text_only)"
         " VALUES (?, ?, ?, 'queued', ?, ?, ?)",
-        (job_id, kind, collection, datetime.now(UTC).isoformat(timespec="seconds"), total, as_json(settings)),
+        (job_id, kind, collection, now, as_json(settings), text_only),
     )
-    old = f"SELECT key FROM jobs WHERE NOT {_ACTIVE} ORDER BY key DESC LIMIT -1 OFFSET {_FINISHED_KEPT}"
+    old = (
+        f"SELECT key FROM jobs WHERE NOT {_OPEN} ORDER BY finish_order DESC LIMIT -1 OFFSET {_FINISHED_KEPT}"
+    )
     db.execute(f"DELETE FROM job_items WHERE job IN ({old})")
     db.execute(f"DELETE FROM jobs WHERE key IN ({old})")
     return get(db, job_id)
 
 
-def add_entries(db: Connection, job: Job, entries: Iterable[Entry]) -> None:
-    for e in entries:
-        db.execute(
-            "INSERT INTO job_items VALUES (?, ?, ?, ?, ?, 'pending', ?, NULL, ?, ?)",
-            (
-                job.key,
-                e.position,
-                e.request_index,
-                job.collection,
-                e.id,
-                e.expected_parts,
-                as_json(e.metadata),
-                e.draft,
-            ),
-        )
-        db.executemany(
-            "INSERT INTO job_originals VALUES (?, ?, ?)", [(h, job.key, e.position) for h in set(e.hashes)]
-        )
+def add_members(db: Connection, job: Job, members: Iterable[Member]) -> None:
+    db.executemany(f"INSERT INTO job_items VALUES ({job.key:d}, ?, ?, ?, ?, ?, 'pending', NULL)", members)
 
 
 def add_failures(db: Connection, job: Job, failures: Iterable[Failure]) -> None:
-    start = scalar(db, "SELECT coalesce(max(position) + 1, 0) FROM job_items WHERE job = ?", job.key)
+    # Members count up from 0, so these count down.
+    lowest = scalar(db, "SELECT min(0, coalesce(min(position), 0)) FROM job_items WHERE job = ?", job.key)
     db.executemany(
-        "INSERT INTO job_items VALUES (?, ?, ?, ?, ?, 'failed', 0, ?, NULL, NULL)",
-        [(job.key, n, f.index, job.collection, f.id, f.message) for n, f in enumerate(failures, start)],
+        "INSERT INTO job_items VALUES (?, ?, ?, ?, NULL, 0, 'failed', ?)",
+        [(job.key, lowest - n, f.index, f.id, f.message) for n, f in enumerate(failures, 1)],
     )
 
 
@@ -114,114 +94,73 @@ def every(db: Connection) -> list[Job]:
     return [Job(*row) for row in db.execute(f"{_SELECT} ORDER BY key DESC")]
 
 
-def active(db: Connection) -> list[Job]:
+def open_jobs(db: Connection, kind: Kind | None = None) -> list[Job]:
     """Oldest first."""
-    return [Job(*row) for row in db.execute(f"{_SELECT} WHERE {_ACTIVE} ORDER BY key")]
+    sql = f"{_SELECT} WHERE {_OPEN} AND kind = coalesce(?, kind) ORDER BY key"
+    return [Job(*row) for row in db.execute(sql, (kind,))]
+
+
+def reindex_of(db: Connection, collection: str) -> Job | None:
+    return next((job for job in open_jobs(db, "reindex") if job.collection == collection), None)
 
 
 def settings(db: Connection, job: Job) -> Settings:
     return msgspec.json.decode(scalar(db, "SELECT settings FROM jobs WHERE key = ?", job.key), type=Settings)
 
 
-def results(db: Connection, job: Job) -> tuple[list[str], list[Failure]]:
-    """The ids stored so far, and the items that failed."""
-    sql = "SELECT {} FROM job_items WHERE job = ? AND state = '{}' ORDER BY request_index, position"
-    stored = [item_id for (item_id,) in db.execute(sql.format("id", "stored"), (job.key,))]
-    return stored, [
-        Failure(*row) for row in db.execute(sql.format("request_index, id, message", "failed"), (job.key,))
-    ]
+def is_text_only(db: Connection, job: int) -> bool:
+    """False if the server that accepted it could embed pictures."""
+    return bool(scalar(db, "SELECT text_only FROM jobs WHERE key = ?", job) != 0)
 
 
-def pending(db: Connection, job: Job, first: int, limit: int) -> list[Entry]:
-    rows = db.execute(
-        "SELECT position, request_index, id, expected_parts, metadata, draft FROM job_items"
-        " WHERE job = ? AND position >= ? AND state = 'pending' ORDER BY position LIMIT ?",
-        (job.key, first, limit),
-    )
-    return [
-        Entry(p, index, i, parts, msgspec.json.decode(values), draft)
-        for p, index, i, parts, values, draft in rows
-    ]
+def stored_ids(db: Connection, job: Job) -> list[str]:
+    sql = "SELECT id FROM job_items WHERE job = ? AND state = 'stored' ORDER BY position"
+    return [item_id for (item_id,) in db.execute(sql, (job.key,))]
 
 
-def settle(
-    db: Connection, job: int, position: int, state: str, parts: int = 0, message: str | None = None
-) -> list[str]:
-    """Ends a pending entry. Returns the hashes of the originals that it held."""
-    entry = "job = ? AND position = ?"
-    expected = scalar(
-        db, f"SELECT expected_parts FROM job_items WHERE {entry} AND state = 'pending'", job, position
-    )
-    if expected is None:
-        return []
+def failures(db: Connection, job: Job) -> list[Failure]:
+    sql = """SELECT request_index, id, message FROM job_items INDEXED BY failed_job_items
+        WHERE job = ? AND state = 'failed' ORDER BY request_index, abs(position)"""
+    return [Failure(*row) for row in db.execute(sql, (job.key,))]
+
+
+def unfinished_new_items(db: Connection, job: Job) -> list[int]:
+    """Those that no other open job waits for."""
+    sql = f"""SELECT item FROM job_items AS own INDEXED BY pending_job_items
+        WHERE job = ? AND state = 'pending' AND is_new AND NOT EXISTS (
+            SELECT 1 FROM job_items INDEXED BY pending_job_items_by_item JOIN jobs ON jobs.key = job
+            WHERE item = own.item AND state = 'pending' AND job != own.job AND {_OPEN})"""
+    return [item for (item,) in db.execute(sql, (job.key,))]
+
+
+def count_done(db: Connection, parts_by_job: Mapping[int, int]) -> None:
+    rows = [(parts, job) for job, parts in parts_by_job.items() if job and parts]
+    db.executemany(f"UPDATE jobs SET done = done + ? WHERE key = ? AND {_OPEN}", rows)
+
+
+def settle(db: Connection, items: str) -> None:
+    """Records which of the listed items have finished or failed, and ends the jobs that wait for nothing."""
+    unfinished = """SELECT 1 FROM items JOIN parts INDEXED BY unfinished_parts_by_item
+        ON parts.item = items.key AND parts.collection = items.collection
+        WHERE items.key = job_items.item AND stage != 0"""
+    update = "UPDATE job_items INDEXED BY pending_job_items_by_item"
+    these = f"state = 'pending' AND item IN {LISTED}"
+    db.execute(f"{update} SET state = 'stored' WHERE {these} AND NOT EXISTS ({unfinished})", (items,))
+    error = "SELECT error FROM items WHERE key = job_items.item"
     db.execute(
-        f"UPDATE job_items SET state = ?, message = ?, metadata = NULL, draft = NULL WHERE {entry}",
-        (state, message, job, position),
+        f"{update} SET state = 'failed', message = ({error}) WHERE {these} AND EXISTS ({unfinished} AND stage < 0)",
+        (items,),
     )
+    waits = "SELECT 1 FROM job_items INDEXED BY pending_job_items WHERE job = jobs.key AND state = 'pending'"
+    for row in db.execute(f"{_SELECT} WHERE {_OPEN} AND kind = 'add' AND NOT EXISTS ({waits})").fetchall():
+        finish(db, Job(*row), "done")
+
+
+def finish(db: Connection, job: Job, status: Status, error: str | None = None) -> None:
+    left = 0 if status == "done" else sum(q.expected_parts for q in queue.queues(db) if q.job == job.key)
     db.execute(
-        "UPDATE jobs SET done = done + ?, total = total + ? WHERE key = ?", (parts, parts - expected, job)
+        "UPDATE jobs SET status = ?, error = ?, total = done + ?,"
+        f" finish_order = (SELECT coalesce(max(finish_order), 0) + 1 FROM jobs) WHERE key = ? AND {_OPEN}",
+        (status, error, left, job.key),
     )
-    held = [
-        sha256 for (sha256,) in db.execute(f"SELECT sha256 FROM job_originals WHERE {entry}", (job, position))
-    ]
-    db.execute(f"DELETE FROM job_originals WHERE {entry}", (job, position))
-    return held
-
-
-def set_progress(db: Connection, job: Job, done: int, total: int) -> None:
-    db.execute("UPDATE jobs SET done = ?, total = ? WHERE key = ?", (done, total, job.key))
-
-
-def start(db: Connection, job: Job) -> None:
-    db.execute("UPDATE jobs SET status = 'running' WHERE key = ? AND status = 'queued'", (job.key,))
-
-
-def finish(db: Connection, job: Job, status: Status, error: str | None = None) -> list[str]:
-    """Drops whatever is still pending. Returns the hashes of the originals that it held."""
-    key = (job.key,)
-    held = [sha256 for (sha256,) in db.execute("SELECT sha256 FROM job_originals WHERE job = ?", key)]
-    db.execute(f"UPDATE jobs SET status = ?, error = ? WHERE key = ? AND {_ACTIVE}", (status, error, job.key))
-    db.execute("DELETE FROM job_items WHERE job = ? AND state = 'pending'", key)
-    db.execute("DELETE FROM job_originals WHERE job = ?", key)
-    forget_vectors(db, job)
-    return held
-
-
-def pending_for(db: Connection, collection: str, item_id: str) -> list[tuple[int, int, str]]:
-    sql = (
-        "SELECT job, position, metadata FROM job_items WHERE collection = ? AND id = ? AND state = 'pending'"
-    )
-    return db.execute(sql, (collection, item_id)).fetchall()
-
-
-def supersede(db: Connection, collection: str, ids: Iterable[str]) -> list[str]:
-    """A later write or delete beats a job. Returns the hashes of the originals that its entries held."""
-    if not scalar(db, "SELECT 1 FROM job_items WHERE collection = ? AND state = 'pending'", collection):
-        return []
-    entries = [entry for item_id in ids for entry in pending_for(db, collection, item_id)]
-    return [sha256 for job, position, _ in entries for sha256 in settle(db, job, position, "superseded")]
-
-
-def patch_pending(db: Connection, collection: str, item_id: str, patch: Metadata) -> None:
-    """A later patch holds for the content that a job has yet to store, too."""
-    for job, position, values in pending_for(db, collection, item_id):
-        patched = as_json(metadata.merged(msgspec.json.decode(values), patch))
-        db.execute(
-            "UPDATE job_items SET metadata = ? WHERE job = ? AND position = ?", (patched, job, position)
-        )
-
-
-def remember_vectors(db: Connection, job: Job, vectors: dict[bytes, Floats]) -> None:
-    rows = [(key, vector.astype("<f4").tobytes(), job.key) for key, vector in vectors.items()]
-    db.executemany(
-        f"INSERT OR IGNORE INTO job_vectors SELECT key, ?, ? FROM jobs WHERE key = ? AND {_ACTIVE}", rows
-    )
-
-
-def remembered_vectors(db: Connection, job: Job) -> dict[bytes, Floats]:
-    rows = db.execute("SELECT input, vector FROM job_vectors WHERE job = ?", (job.key,))
-    return {key: np.frombuffer(vector, "<f4") for key, vector in rows}
-
-
-def forget_vectors(db: Connection, job: Job) -> None:
     db.execute("DELETE FROM job_vectors WHERE job = ?", (job.key,))

@@ -1,5 +1,6 @@
 """Scores the candidates of a search: by vector, by keyword, or by both."""
 
+from bisect import bisect_left
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 
@@ -27,7 +28,7 @@ class Scope:
 @dataclass(slots=True)
 class Candidate:
     view: View
-    place: int
+    row: int
     score: float
     similarity: float | None = None
 
@@ -49,10 +50,10 @@ def by_vector(
     ranking = Ranking()
     for scope in scopes:
         found = nearest(scope.view, graphs, query, scope.allowed, depth, own_graph=own_graph)
-        pairs = zip(found.places.tolist(), found.similarities.tolist(), strict=True)
-        ranking.candidates += [Candidate(scope.view, place, cosine, cosine) for place, cosine in pairs]
+        pairs = zip(found.rows.tolist(), found.similarities.tolist(), strict=True)
+        ranking.candidates += [Candidate(scope.view, row, cosine, cosine) for row, cosine in pairs]
         ranking.plans.append(found.plan)
-        ranking.complete &= len(found.places) < depth
+        ranking.complete &= len(found.rows) < depth
     return ranking.sorted()
 
 
@@ -69,19 +70,26 @@ def by_both(
     """A weighted sum of standardised scores, over the candidates of either kind."""
     depth = max(depth, _FUSION_DEPTH)
     ranking = by_vector(scopes, graphs, query, depth, own_graph)
-    bm25 = {(hit.view, hit.place): hit.score for hit in _bm25(scopes, text, depth).candidates}
+    bm25 = {(hit.view, hit.row): hit.score for hit in _bm25(scopes, text, depth).candidates}
     literal = _literal_matches(scopes, text, depth)
-    unscored = (set(bm25) | literal) - {(hit.view, hit.place) for hit in ranking.candidates}
+    unscored = (set(bm25) | literal) - {(hit.view, hit.row) for hit in ranking.candidates}
     for view in dict.fromkeys(scope.view for scope in scopes):
-        places = sorted(place for owner, place in unscored if owner is view)
-        cosines = similarities(view, np.array(places, np.int64), query).tolist()
-        ranking.candidates += [Candidate(view, place, c, c) for place, c in zip(places, cosines, strict=True)]
+        rows = sorted(row for owner, row in unscored if owner is view)
+        unembedded = bisect_left(rows, view.parts.first_embedded)
+        ranking.candidates += [Candidate(view, row, 0) for row in rows[:unembedded]]
+        rows = rows[unembedded:]
+        cosines = similarities(view, np.array(rows, np.int64), query).tolist()
+        ranking.candidates += [Candidate(view, row, c, c) for row, c in zip(rows, cosines, strict=True)]
     if ranking.candidates:
-        by_meaning = _standardised([hit.score for hit in ranking.candidates])
-        # A candidate past the keyword list's end scores at most what its last entry does.
+        by_meaning = iter(
+            _standardised([hit.score for hit in ranking.candidates if hit.similarity is not None])
+        )
+        # A candidate past the keyword list's end scores at most what its last one does.
         floor = min(bm25.values()) if len(bm25) >= depth * len(scopes) else 0.0
-        by_words = _standardised([bm25.get((hit.view, hit.place), floor) for hit in ranking.candidates])
-        for hit, meaning, wording in zip(ranking.candidates, by_meaning, by_words, strict=True):
+        by_words = _standardised([bm25.get((hit.view, hit.row), floor) for hit in ranking.candidates])
+        for hit, wording in zip(ranking.candidates, by_words, strict=True):
+            # Until a part has a vector, its words stand for its meaning too.
+            meaning = wording if hit.similarity is None else next(by_meaning)
             hit.score = (1 - _KEYWORD_WEIGHT) * meaning + _KEYWORD_WEIGHT * wording
     _lift(ranking, literal)
     return ranking.sorted()
@@ -89,7 +97,7 @@ def by_both(
 
 def _standardised(scores: list[float]) -> list[float]:
     values = np.array(scores)
-    return list(map(float, (values - values.mean()) / (values.std() or 1)))
+    return list(map(float, (values - values.mean()) / (values.std() or 1))) if scores else []
 
 
 def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
@@ -98,10 +106,10 @@ def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
     for scope in scopes if expression else ():
         view, found = scope.view, list[Candidate]()
         limit = depth if scope.allowed is None else -1
-        for labels, scores in fts.ranked(view.db, view.collection.key, expression or "", limit):
-            score_of = dict(zip(labels.tolist(), scores, strict=True))
-            places = view.roster.places(labels, scope.allowed).tolist()
-            found += [Candidate(view, place, score_of[int(view.roster.labels[place])]) for place in places]
+        for keys, scores in fts.ranked(view.db, view.collection.key, expression or "", limit):
+            score_of = dict(zip(keys.tolist(), scores, strict=True))
+            rows = view.parts.rows_of_parts(keys, scope.allowed).tolist()
+            found += [Candidate(view, row, score_of[int(view.parts.keys[row])]) for row in rows]
             if len(found) >= depth:
                 ranking.complete = False
                 break
@@ -114,17 +122,17 @@ def _literal_matches(scopes: Sequence[Scope], text: str, depth: int) -> set[tupl
     matches: set[tuple[View, int]] = set()
     for phrase, certain in words.literal_phrases(text).items():
         views = dict.fromkeys(scope.view for scope in scopes)
-        labels = {view: fts.containing(view.db, view.collection.key, phrase) for view in views}
-        if certain or sum(map(len, labels.values())) <= _RARE:
+        keys = {view: fts.containing(view.db, view.collection.key, phrase) for view in views}
+        if certain or sum(map(len, keys.values())) <= _RARE:
             for scope in scopes:
-                places = scope.view.roster.places(labels[scope.view], scope.allowed)
-                matches.update((scope.view, place) for place in places[: 10 * depth].tolist())
+                rows = scope.view.parts.rows_of_parts(keys[scope.view], scope.allowed)
+                matches.update((scope.view, row) for row in rows[: 10 * depth].tolist())
     return matches
 
 
 def _lift(ranking: Ranking, literal: set[tuple[View, int]]) -> None:
     if literal and ranking.candidates:
         scores = [hit.score for hit in ranking.candidates]
-        step = max(scores) - min(scores) + 1
+        lift = max(scores) - min(scores) + 1
         for hit in ranking.candidates:
-            hit.score += step * ((hit.view, hit.place) in literal)
+            hit.score += lift * ((hit.view, hit.row) in literal)

@@ -9,81 +9,111 @@ import numpy as np
 
 from index.errors import NotFound, shown
 from index.filters import conditions
-from index.records import MODALITIES, Collection, Item, Part, Source
-from index.roster import Roster
+from index.part_table import PartTable
+from index.records import MODALITIES, Collection, Item, ItemStatus, Part, Source, Stage
 from index.storage.database import LISTED, Connection, listed
 from index.vectors import Floats, Ints, Mask
 
 _IDS_PER_QUERY = 500
 _SCAN_BLOCK = 1024
 
-# A part that is its item's whole text does not store it again.
-_PART_COLUMNS = """modality, vector, span, medium,
-    CASE WHEN span IS NULL AND items.part_count = 1
-    THEN coalesce(parts.text, items.text) ELSE parts.text END"""
-_PART_TABLES = "parts JOIN vectors USING (label) JOIN items ON items.key = parts.item"
+# A text part that is its item's whole text does not store it again.
+PART_TEXT = f"""CASE WHEN modality = 0 AND parts.text IS NULL AND abs(stage) != {Stage.READ:d}
+    THEN items.text ELSE parts.text END"""
+PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input"
+PART_TABLES = "parts JOIN items ON items.key = parts.item LEFT JOIN vectors ON vectors.key = parts.vector"
+
+_OWN_PARTS = "item = items.key AND collection = coalesce(?2, items.collection)"
+# A stub has the number -1, so an unread item counts no parts.
+_PART_COUNT = f"(SELECT coalesce(max(number) + 1, 0) FROM parts INDEXED BY parts_by_item WHERE {_OWN_PARTS})"
+_LOWEST_STAGE = (
+    f"(SELECT min(stage) FROM parts INDEXED BY unfinished_parts_by_item WHERE {_OWN_PARTS} AND stage != 0)"
+)
 
 
-def read_vectors(db: Connection, labels: Ints) -> Floats:
-    """The full-width vectors of `labels`, in that order."""
+def read_vectors(db: Connection, keys: Ints) -> Floats:
+    """The full-width vectors with these keys, in that order."""
     rows = db.execute(
-        "SELECT vector FROM json_each(?) AS wanted CROSS JOIN vectors ON label = wanted.value",
-        (listed(labels),),
+        "SELECT vector FROM json_each(?) AS wanted CROSS JOIN vectors ON vectors.key = wanted.value",
+        (listed(keys),),
     )
     blobs = [blob for (blob,) in rows]
-    if len(blobs) != len(labels):
+    if len(blobs) != len(keys):
         raise LookupError("The database lacks the vectors of some parts. Run `crossfind check`.")
-    return np.frombuffer(b"".join(blobs), "<f4").reshape(len(labels), -1)
+    return np.frombuffer(b"".join(blobs), "<f4").reshape(len(keys), -1)
 
 
-def _by_id(db: Connection, collection: int, ids: Sequence[str], column: str) -> dict[str, Any]:
-    found: dict[str, Any] = {}
+def item_keys(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
     for start in range(0, len(ids), _IDS_PER_QUERY):
         some = ids[start : start + _IDS_PER_QUERY]
-        sql = f"SELECT id, {column} FROM items WHERE collection = ? AND id IN ({','.join('?' * len(some))})"
+        sql = f"SELECT id, key FROM items WHERE collection = ? AND id IN ({','.join('?' * len(some))})"
         found.update(db.execute(sql, (collection, *some)))
     return found
 
 
-def item_keys(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, int]:
-    return _by_id(db, collection, ids, "key")
-
-
-def stored_digests(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, str]:
-    return _by_id(db, collection, ids, "digest")
-
-
-def read_items(db: Connection, keys: Sequence[int], *, text: bool = True) -> dict[int, Item]:
+def read_items(
+    db: Connection, keys: Sequence[int], *, text: bool = True, parts_in: Collection | None = None
+) -> dict[int, Item]:
+    """`parts_in` is the collection whose parts give the count and status, if not the items' own."""
     rows = db.execute(
-        f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, source, part_count"
-        f" FROM items WHERE key IN {LISTED}",
-        (listed(keys),),
+        f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, source, {_PART_COUNT},"
+        f" {_LOWEST_STAGE}, error, patch FROM items WHERE key IN (SELECT value FROM json_each(?1))",
+        (listed(keys), parts_in and parts_in.key),
     )
-    return {
-        key: Item(
-            item_id,
-            digest,
-            title,
-            body,
-            msgspec.json.decode(metadata),
-            msgspec.json.decode(source, type=Source),
-            part_count=part_count,
-        )
-        for key, item_id, digest, title, body, metadata, source, part_count in rows
-    }
+    return {key: _item(*columns) for key, *columns in rows}
 
 
-def _part(modality: int, vector: bytes, span: str | None, medium: int | None, text: str | None) -> Part:
+def items_by_id(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, tuple[int, Item]]:
+    """Each with its key, and without its text."""
+    keys = list(item_keys(db, collection, ids).values())
+    return {item.id: (key, item) for key, item in read_items(db, keys, text=False).items()} if keys else {}
+
+
+def _item(*columns: Any) -> Item:
+    item_id, digest, title, text, metadata, source, part_count, stage, error, patch = columns
+    status: ItemStatus = "ready" if stage is None else "failed" if stage < 0 else "pending"
+    return Item(
+        item_id,
+        digest,
+        title,
+        text,
+        msgspec.json.decode(metadata),
+        msgspec.json.decode(source, type=Source),
+        part_count=part_count,
+        status=status,
+        error=error if status == "failed" else None,
+        patch=patch and msgspec.json.decode(patch),
+    )
+
+
+def as_part(*columns: Any) -> Part:
+    """From PART_COLUMNS."""
+    modality, vector, text, span, medium, input_hash = columns
     return Part(
-        MODALITIES[modality], np.frombuffer(vector, "<f4"), text, msgspec.json.decode(span or "null"), medium
+        MODALITIES[modality],
+        None if vector is None else np.frombuffer(vector, "<f4"),
+        text,
+        span and msgspec.json.decode(span),
+        medium,
+        input_hash,
     )
+
+
+def read_parts(
+    db: Connection, collection: int, item: int, first: int = 0, last: int = 2**62, *, vectors: bool = True
+) -> list[Part]:
+    columns = PART_COLUMNS if vectors else PART_COLUMNS.replace("vectors.vector", "NULL")
+    wanted = "item = ? AND parts.collection = ? AND number BETWEEN ? AND ?"
+    sql = f"SELECT {columns} FROM {PART_TABLES} WHERE {wanted} ORDER BY number"
+    return [as_part(*row) for row in db.execute(sql, (item, collection, first, last))]
 
 
 @dataclass(frozen=True, eq=False)
 class View:
     db: Connection
     collection: Collection
-    roster: Roster
+    parts: PartTable
 
     def keys(self, ids: Sequence[str]) -> dict[str, int]:
         return item_keys(self.db, self.collection.key, ids)
@@ -94,34 +124,33 @@ class View:
         raise NotFound(f"{self.collection.name!r} has no item {shown(item_id)}.", param)
 
     def matching(self, condition: conditions.Filter) -> Mask:
-        return conditions.matches(self.db, self.collection.key, condition, self.roster.items)
+        return conditions.matches(self.db, self.collection.key, condition, self.parts.items)
 
     def matching_items(self, condition: conditions.Filter | None) -> Ints:
         """Keys, ascending."""
-        items = self.roster.items if condition is None else self.roster.items[self.matching(condition)]
+        items = self.parts.items if condition is None else self.parts.items[self.matching(condition)]
+        items = np.sort(items, kind="stable")  # Quick, as they are nearly in order.
         return items[np.diff(items, prepend=0) > 0]
 
     def parts_of(self, item: int, first: int = 0, last: int = 2**62) -> list[Part]:
-        wanted = "item = ? AND number BETWEEN ? AND ?"
-        sql = f"SELECT {_PART_COLUMNS} FROM {_PART_TABLES} WHERE {wanted} ORDER BY number"
-        return [_part(*row) for row in self.db.execute(sql, (item, first, last))]
+        return read_parts(self.db, self.collection.key, item, first, last)
 
-    def parts_at(self, places: Sequence[int]) -> list[tuple[int, Part]]:
-        """(number, part) for each place in the roster."""
-        labels = self.roster.labels[list(places)].tolist()
-        sql = f"SELECT label, number, {_PART_COLUMNS} FROM {_PART_TABLES} WHERE label IN {LISTED}"
+    def parts_at(self, rows: Sequence[int]) -> list[tuple[int, Part]]:
+        """(number, part) for each row of the part table."""
+        keys = self.parts.keys[list(rows)].tolist()
+        sql = (
+            f"SELECT parts.key, max(number, 0), {PART_COLUMNS} FROM {PART_TABLES} WHERE parts.key IN {LISTED}"
+        )
         found = {
-            label: (number, _part(*rest)) for label, number, *rest in self.db.execute(sql, (listed(labels),))
+            key: (number, as_part(*rest)) for key, number, *rest in self.db.execute(sql, (listed(keys),))
         }
-        return [found[label] for label in labels]
+        return [found[key] for key in keys]
 
-    def vector_blocks(self, places: Ints) -> Iterator[Floats]:
-        for start in range(0, len(places), _SCAN_BLOCK):
-            yield read_vectors(self.db, self.roster.labels[places[start : start + _SCAN_BLOCK]])
+    def vector_blocks(self, rows: Ints) -> Iterator[Floats]:
+        for start in range(0, len(rows), _SCAN_BLOCK):
+            yield read_vectors(self.db, self.parts.vectors[rows[start : start + _SCAN_BLOCK]])
 
-    def whole_items(self, keys: Sequence[int]) -> Iterator[Item]:
-        """With their parts, one at a time."""
-        for key in keys:
-            item = read_items(self.db, [key])[key]
-            item.parts = self.parts_of(key)
-            yield item
+    def whole_item(self, key: int) -> Item:
+        item = read_items(self.db, [key])[key]
+        item.parts = self.parts_of(key)
+        return item

@@ -1,6 +1,7 @@
 """What the index stores. Structs are written as JSON, so their field names are part of the format."""
 
 from dataclasses import dataclass, field
+from enum import IntEnum
 from typing import Any, Literal, get_args
 
 from msgspec import Struct, structs
@@ -9,10 +10,12 @@ from index.vectors import Floats
 
 Modality = Literal["text", "image", "audio", "video"]
 MODALITIES: tuple[Modality, ...] = get_args(Modality)  # Stored by position.
+ItemStatus = Literal["pending", "ready", "failed"]
 Metadata = dict[str, Any]
 Span = dict[str, int | float]
 
 _FUNNEL_DIMENSIONS = 256
+_LEADING: tuple[Modality, ...] = ("video", "image", "audio")
 
 
 class Space(Struct, frozen=True):
@@ -63,8 +66,8 @@ class Collection:
     space: Space
     settings: Settings
     item_count: int
-    part_count: int
-    version: int  # Counts the changes to its set of parts.
+    vector_count: int
+    version: int  # Counts the changes to its parts.
 
     @property
     def graph_dimensions(self) -> set[int]:
@@ -76,6 +79,11 @@ class Medium(Struct, frozen=True):
     sha256: str
     type: str
     size: int
+
+    @property
+    def modality(self) -> Modality:
+        """A document counts as text."""
+        return next((modality for modality in _LEADING if self.type.startswith(f"{modality}/")), "text")
 
 
 class TimedText(Struct, frozen=True, forbid_unknown_fields=True):
@@ -91,30 +99,61 @@ class Source(Struct, frozen=True, omit_defaults=True):
     filename: str | None = None
     segments: tuple[TimedText, ...] = ()
     given_vector: bool = False
-    kept: bool = True  # Whether the media's bytes are stored.
+    kept: bool = True  # Whether the media's bytes stay stored once the item is embedded.
+
+    @property
+    def is_file(self) -> bool:
+        return any(medium.field == "file" for medium in self.media)
+
+
+class Stage(IntEnum):
+    """What a part waits for. A part that failed stores its stage negated."""
+
+    DONE = 0
+    READ = 1  # It is a stub, which stands for the parts of an item that is still unread.
+    EMBED = 2
 
 
 @dataclass
 class Part:
     modality: Modality
-    vector: Floats
+    vector: Floats | None = None
     text: str | None = None
     span: Span | None = None
-    medium: int | None = None  # Its place in the source's media.
+    medium: int | None = None  # Its number among the source's media.
+    input: bytes | None = None  # The hash of what the model gets. A client's own vector has none.
 
 
 @dataclass
 class Item:
     id: str
-    digest: str  # Of the content and title: equal digests need no new vectors.
+    digest: str  # Of the content and title: equal digests need no new parts.
     title: str | None = None
     text: str | None = None
     metadata: Metadata = field(default_factory=dict)
     source: Source = field(default_factory=Source)
-    parts: list[Part] | None = None  # In a write, None keeps the stored parts; in a read, not asked for.
-    part_count: int = 0
+    parts: list[Part] | None = None  # None in a write: unread. None in a read: not asked for.
+    part_count: int = 0  # In a write of an unread item, a guess.
+    status: ItemStatus = "ready"
+    error: str | None = None
+    patch: Metadata | None = None  # What the user changed in a table's row, to outlive the row.
 
     @property
     def heading(self) -> str:
         """What keywords find every one of its parts by."""
         return " ".join(filter(None, (self.title, self.source.filename)))
+
+    @property
+    def modality(self) -> Modality:
+        modalities = {medium.modality for medium in self.source.media}
+        return next((leading for leading in _LEADING if leading in modalities), "text")
+
+    @property
+    def row_number(self) -> int | None:
+        """Set if it is a row of a table."""
+        about = self.metadata.get("_file")
+        return about.get("row") if isinstance(about, dict) and not self.source.media else None
+
+    @property
+    def is_embedded(self) -> bool:
+        return self.parts is not None and all(part.vector is not None for part in self.parts)

@@ -61,16 +61,16 @@ def search(views: Sequence[View], graphs: Graphs, query: Query) -> tuple[list[Hi
 
 
 def scopes_of(view: View, query: Query) -> Iterator[Scope]:
-    roster = view.roster
+    parts = view.parts
     masks = [] if query.filter is None else [view.matching(query.filter)]
     if query.left_out is not None:
-        masks.append(roster.items != query.left_out)
+        masks.append(parts.items != query.left_out)
     codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}
     # With a cap, each modality is ranked on its own: one may be far behind the others.
     for group in [{code} for code in sorted(codes)] if query.per_modality else [codes]:
-        wanted = [np.isin(roster.modalities, list(group))] if len(group) < len(MODALITIES) else []
+        wanted = [np.isin(parts.modalities, list(group))] if len(group) < len(MODALITIES) else []
         allowed = np.logical_and.reduce(masks + wanted) if masks + wanted else None
-        if len(roster) and (allowed is None or allowed.any()):
+        if len(parts) and (allowed is None or allowed.any()):
             yield Scope(view, allowed)
 
 
@@ -91,10 +91,10 @@ def _nothing_deeper(ranked: Ranking, hits: list[Hit], query: Query, depth: int) 
     by_scope: dict[tuple[View, Modality | None], list[Candidate]] = {}
     for candidate in ranked.candidates:
         view = candidate.view
-        modality = MODALITIES[view.roster.modalities[candidate.place]] if query.per_modality else None
+        modality = MODALITIES[view.parts.modalities[candidate.row]] if query.per_modality else None
         by_scope.setdefault((view, modality), []).append(candidate)
     for (_, modality), own in by_scope.items():
-        if sum(_similar_enough(candidate, query) for candidate in own) < depth:
+        if sum(each.similarity is None or _similar_enough(each, query) for each in own) < depth:
             continue
         rivals = [hit for hit in hits if hit.part.modality == modality]
         full = rivals if len(rivals) == query.per_modality else hits if len(hits) == query.limit else None
@@ -104,11 +104,8 @@ def _nothing_deeper(ranked: Ranking, hits: list[Hit], query: Query, depth: int) 
 
 
 def _similar_enough(candidate: Candidate, query: Query) -> bool:
-    return (
-        query.min_similarity is None
-        or candidate.similarity is None
-        or candidate.similarity >= query.min_similarity
-    )
+    floor, similarity = query.min_similarity, candidate.similarity
+    return floor is None or (similarity is not None and similarity >= floor)
 
 
 def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
@@ -119,16 +116,16 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
     while len(hits) < query.limit:
         # Rows are read a page at a time, and not at all for candidates that a cap rules out.
         def is_capped(candidate: Candidate) -> bool:
-            roster = candidate.view.roster
-            same_item = len(by_item.get(int(roster.items[candidate.place]), ()))
-            same_modality = by_modality[int(roster.modalities[candidate.place])]
+            parts = candidate.view.parts
+            same_item = len(by_item.get(int(parts.items[candidate.row]), ()))
+            same_modality = by_modality[int(parts.modalities[candidate.row])]
             return same_item == query.per_item or same_modality == query.per_modality
 
         page = list(islice(filterfalse(is_capped, waiting), query.limit - len(hits)))
         if not page:
             break
         for candidate, hit in zip(page, read_hits(page), strict=True):
-            siblings = by_item.setdefault(int(candidate.view.roster.items[candidate.place]), [])
+            siblings = by_item.setdefault(int(candidate.view.parts.items[candidate.row]), [])
             if not _merged_into(siblings, hit) and not is_capped(candidate):
                 hits.append(hit)
                 siblings.append(hit)
@@ -140,9 +137,9 @@ def read_hits(candidates: list[Candidate]) -> list[Hit]:
     hits = {}
     for view in {candidate.view for candidate in candidates}:
         own = [candidate for candidate in candidates if candidate.view is view]
-        keys = [int(view.roster.items[candidate.place]) for candidate in own]
+        keys = [int(view.parts.items[candidate.row]) for candidate in own]
         items = read_items(view.db, keys, text=False)
-        parts = view.parts_at([candidate.place for candidate in own])
+        parts = view.parts_at([candidate.row for candidate in own])
         for candidate, key, (number, part) in zip(own, keys, parts, strict=True):
             hits[id(candidate)] = Hit(
                 view.collection.name, items[key], number, part, candidate.score, candidate.similarity

@@ -1,28 +1,30 @@
-"""The data folder. SQLite holds the truth; this keeps the originals, rosters and graphs in step with it."""
+"""The data folder. SQLite holds the truth; this keeps the originals, part tables and graphs in step with it."""
 
 import secrets
 import shutil
 import sqlite3
 import time
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
+import msgspec
 from filelock import FileLock, Timeout
 
-from index import catalog, jobs
-from index.chore import Chore
+from index import catalog, format_1, jobs
+from index.background import BackgroundTask
+from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
 from index.hnsw.graph import check_library
 from index.hnsw.graphs import Graphs
 from index.keywords import fts
+from index.part_table import PartTables
 from index.reading import View
-from index.records import Collection, Settings, Space
-from index.roster import Rosters
+from index.records import Collection, Space
 from index.storage import durable
 from index.storage.database import Connection, Database, scalar
 from index.storage.originals import Originals, Staged, wanted_hashes
-from index.writing import Edit
+from index.storage.reserve import Reserve
 
 DATABASE_NAME = "crossfind.db"
 _SCRUB_REST = 20  # Times as long as the last scrub took.
@@ -41,58 +43,17 @@ def claim(folder: Path) -> FileLock:
     return lock
 
 
-class Change:
-    """One transaction, and what has to happen around its commit."""
-
-    def __init__(self, db: Connection, rosters: Rosters) -> None:
-        self.db = db
-        self.edits: list[Edit] = []
-        self.wanted_originals: set[str] = set()
-        self.released_originals: set[str] = set()
-        self.dropped: list[Collection] = []
-        self._rosters = rosters
-
-    def edit(self, collection: Collection) -> Edit:
-        """One for each collection, as each makes the next roster."""
-        for edit in self.edits:
-            if edit.view.collection.key == collection.key:
-                return edit
-        self.edits.append(Edit(View(self.db, collection, self._rosters.get(self.db, collection))))
-        return self.edits[-1]
-
-    def ensure(self, name: str, space: Space, settings: Settings | None = None) -> Collection:
-        """The collection, made if need be. An empty one takes on a new space."""
-        collection = catalog.find(self.db, name)
-        if collection is None:
-            return catalog.create(self.db, name, space, settings or Settings())
-        catalog.check_space(collection, space)
-        if collection.space == space:
-            return collection
-        self.drop(collection)
-        return catalog.create(self.db, name, space, collection.settings.within(space))
-
-    def drop(self, collection: Collection) -> None:
-        self.released_originals.update(catalog.remove(self.db, collection))
-        self.dropped.append(collection)
-
-    def supersede_jobs(self, collection: str, ids: list[str]) -> None:
-        self.released_originals.update(jobs.supersede(self.db, collection, ids))
-
-    def finish_job(self, job: jobs.Job, status: jobs.Status, error: str | None = None) -> None:
-        if not jobs.get(self.db, job.id).active:
-            return
-        self.released_originals.update(jobs.finish(self.db, job, status, error))
-        if job.kind == "reindex" and (shadow := catalog.find(self.db, catalog.shadow_name(job.collection))):
-            self.drop(shadow)
-
-
 class Store:
     def __init__(self, folder: Path, index_memory: int = 1 << 30, *, upkeep: bool = True) -> None:
         """Without `upkeep` nothing is cleared away, as the database may be in no state to say what is wanted."""
         check_library()
         self.folder = folder
-        self._upkeep = upkeep
+        self.on_change: Callable[[], object] = lambda: (
+            None
+        )  # Called after each commit, in the writer's thread.
+        self._upkeep = False
         self._lock = claim(folder)
+        self._reserve = Reserve(folder / "reserve")
         self.originals = Originals(folder / "media", on_unpin=lambda: self._scrubber.poke())
         try:
             self.database = self._open_database()
@@ -100,19 +61,22 @@ class Store:
             self._lock.release()
             raise
         self.staging = folder / "staging"  # On the same disk as the originals, so that keeping is a rename.
-        self._rosters = Rosters()
-        self.graphs = Graphs(folder / "graphs", index_memory, self._view_by_key)
-        self._scrubber = Chore("Scrubbing", self.scrub)
-        if not upkeep:
-            self._scrubber.stop()
-            return
+        self._tables = PartTables()
+        self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation)
+        self._scrubber = BackgroundTask("Scrubbing", self.scrub)
         try:
-            self._clear_leftovers()
-            self.signing_secret = self._secret("media_urls")
-        except sqlite3.DatabaseError as error:
-            self._upkeep = False
+            if not upkeep:
+                self._scrubber.stop()
+            self._finish_upgrade()
+            if upkeep:
+                self._clear_leftovers()
+                self.signing_secret = self._secret("media_urls")
+        except BaseException as error:
             self.close()
-            raise SetupError(f"Cannot read {self.database.path}: {error}. Restore a backup.") from error
+            if isinstance(error, sqlite3.DatabaseError | msgspec.DecodeError):
+                raise SetupError(f"Cannot read {self.database.path}: {error}. Restore a backup.") from error
+            raise
+        self._upkeep = upkeep
         self._scrubber.poke()
 
     def close(self) -> None:
@@ -125,7 +89,7 @@ class Store:
         self._lock.release()
 
     def view_in(self, db: Connection, collection: Collection) -> View:
-        return View(db, collection, self._rosters.get(db, collection))
+        return View(db, collection, self._tables.get(db, collection))
 
     @contextmanager
     def view(self, name: str) -> Iterator[View]:
@@ -137,65 +101,79 @@ class Store:
             return catalog.find(db, name)
 
     @contextmanager
-    def change(self, staged: Staged | None = None) -> Iterator[Change]:
-        """All of it is on disk when the block ends, or none of it."""
+    def change(self, staged: Staged | None = None, *, grows: bool = True) -> Iterator[Change]:
+        """All of it is on disk when the block ends, or none of it. One that `grows` must leave the reserve alone."""
+        staged = staged or {}
+
+        def has_bytes(sha256: str) -> bool:
+            return sha256 in staged or self.originals.path(sha256).exists()
+
         with self.database.write_lock:
             change = None
             try:
                 with self.database.write() as db:
-                    change = Change(db, self._rosters)
+                    change = Change(db, self._tables, has_bytes)
                     yield change
-                    self._before_commit(change, staged or {})
-            except BaseException:
+                    change.finish()
+                    if grows:
+                        self._reserve.check_growth(self.database.size(), self.database.path.stat().st_size)
+                    self.originals.keep(change.effects.wanted_originals, staged)
+            except BaseException as error:
                 if change:
-                    for edit in change.edits:
-                        self._rosters.forget(edit.view.collection.key)
-                    self._release(change.wanted_originals)
+                    for writer in change.part_writers.values():
+                        self._tables.forget(writer.view.collection)
+                    self._release(change.effects.wanted_originals)
+                if isinstance(error, DiskFull):
+                    with suppress(DiskFull):
+                        self.database.empty_log()  # What was rolled back still fills it.
                 raise
-            self._release(change.released_originals)
-        for collection in change.dropped:
-            self._rosters.forget(collection.key)
-            self.graphs.discard(collection)
-        for edit in change.edits:
-            self.graphs.follow(edit.view.collection.key, len(edit.added_parts))
-        if change.dropped or change.released_originals or any(edit.erased for edit in change.edits):
-            self._scrubber.poke()
+            self._release(change.effects.released_originals)
+        self._after_commit(change)
+
+    @contextmanager
+    def using_reserve(self) -> Iterator[None]:
+        """Frees the reserve for the changes made inside, and keeps all others out."""
+        with self.database.write_lock:
+            self._reserve.release()
+            try:
+                with suppress(DiskFull):
+                    self.database.empty_log()
+                yield
+            finally:
+                with suppress(DiskFull):
+                    self.database.shrink()
+                self._reserve.fill(self.database.size())
 
     def configure(self, name: str, space: Space, changes: dict[str, object]) -> None:
+        """The changes hold for a reindex under way, too."""
         with self.change() as change:
             found = catalog.find(change.db, name)
             collection = found if found and found.item_count else change.ensure(name, space)
-            settings = collection.settings.changed(changes)
-            if collection.item_count and not settings.embeds_like(collection.settings):
-                raise Conflict(
-                    f"{name!r} has items, so how it embeds changes only through "
-                    f"POST /collections/{name}/reindex."
-                )
-            catalog.set_settings(change.db, collection, settings)
-        self.graphs.discard(
-            collection, collection.graph_dimensions - {collection.space.funnel, *settings.dimensions}
-        )
-        self.graphs.follow(collection.key)
-
-    def drop(self, name: str) -> Collection:
-        with self.change() as change:
-            collection = catalog.get(change.db, name)
-            for job in jobs.active(change.db):
-                if job.collection == name:
-                    change.finish_job(job, "cancelled")
-            change.drop(collection)
-        return collection
+            changed = {}
+            for each in filter(None, (collection, catalog.successor(change.db, name))):
+                changed[each] = settings = each.settings.changed(changes).within(each.space)
+                if collection.item_count and not settings.embeds_like(each.settings):
+                    raise Conflict(
+                        f"{name!r} has items, so how it embeds changes only through "
+                        f"POST /collections/{name}/reindex."
+                    )
+                catalog.set_settings(change.db, each, settings)
+        for each, settings in changed.items():
+            self.graphs.discard(each, each.graph_dimensions - {each.space.funnel, *settings.dimensions})
+            self.graphs.follow(each.generation)
 
     def scrub(self) -> float:
         """Takes what was deleted out of the keyword index and the log, and gives its space back."""
         started = time.monotonic()
-        with self.database.write() as db:
-            self.originals.release(db, ())
-            for (key,) in db.execute("SELECT key FROM collections WHERE needs_scrub").fetchall():
-                fts.scrub(db, key)
-                db.execute("UPDATE collections SET needs_scrub = 0 WHERE key = ?", (key,))
-        if not self.database.shrink():
-            self._scrubber.poke()
+        try:
+            with self.database.write() as db:
+                self.originals.release(db, ())
+                for (key,) in db.execute("SELECT key FROM collections WHERE needs_scrub").fetchall():
+                    fts.scrub(db, key)
+                    db.execute("UPDATE collections SET needs_scrub = 0 WHERE key = ?", (key,))
+        finally:
+            if not self.database.shrink():
+                self._scrubber.poke()
         return max(1.0, _SCRUB_REST * (time.monotonic() - started))
 
     def _open_database(self) -> Database:
@@ -205,16 +183,27 @@ class Store:
             raise SetupError(
                 f"{self.folder} has media but no database. Restore a backup, or move the media away."
             )
+        with suppress(DiskFull):
+            return Database(path)
+        self._reserve.release()  # Even opening takes some room.
         return Database(path)
 
-    def _before_commit(self, change: Change, staged: Staged) -> None:
-        for edit in change.edits:
-            change.wanted_originals |= edit.wanted_originals
-            change.released_originals |= edit.released_originals
-            # Published early: a reader that sees the commit must find its roster.
-            if (roster := edit.finish()) is not None:
-                self._rosters.put(edit.view.collection.key, edit.view.collection.version + 1, roster)
-        self.originals.keep(change.wanted_originals, staged)
+    def _finish_upgrade(self) -> None:
+        with self.database.read() as db:
+            if not format_1.has_work(db):
+                return
+        with self.change(grows=False) as change:
+            format_1.finish_upgrade(change)
+
+    def _after_commit(self, change: Change) -> None:
+        self.on_change()
+        for collection in change.dropped:
+            self._tables.forget(collection)
+            self.graphs.discard(collection)
+        for writer in change.part_writers.values():
+            self.graphs.follow(writer.view.collection.generation, writer.added_vectors)
+        if change.dropped or change.effects.released_originals or change.effects.erased:
+            self._scrubber.poke()
 
     def _release(self, hashes: set[str]) -> None:
         if hashes:
@@ -222,20 +211,26 @@ class Store:
                 self.originals.release(db, hashes)
 
     @contextmanager
-    def _view_by_key(self, key: int) -> Iterator[View | None]:
+    def _view_of_generation(self, generation: str) -> Iterator[View | None]:
         with self.database.read() as db:
-            collection = catalog.by_key(db, key)
+            collection = catalog.by_generation(db, generation)
             yield self.view_in(db, collection) if collection else None
 
     def _clear_leftovers(self) -> None:
         shutil.rmtree(self.staging, ignore_errors=True)
         self.staging.mkdir(mode=0o700, exist_ok=True)
         with self.database.read() as db:
-            self.graphs.files.remove_others(catalog.every(db, hidden=True))
-            wanted = wanted_hashes(db)
+            collections, wanted = catalog.every(db, hidden=True), wanted_hashes(db)
+            reindexed = {catalog.successor_name(job.collection) for job in jobs.open_jobs(db, "reindex")}
+        self.graphs.files.remove_others(collections)
         for path in self.originals.files():
             if path.name not in wanted:
                 path.unlink()
+        for collection in collections:
+            if collection.name not in (catalog.public_name(collection), *reindexed):
+                with suppress(DiskFull), self.change(grows=False) as change:
+                    change.drop(collection)
+        self._reserve.fill(self.database.size())
 
     def _secret(self, name: str) -> bytes:
         with self.database.write() as db:

@@ -8,6 +8,19 @@ Ints = NDArray[np.int64]
 Mask = NDArray[np.bool_]
 
 
+def from_bytes(stored: object, width: int) -> Floats | None:
+    """None unless it is a unit vector of that width."""
+    if not isinstance(stored, bytes) or len(stored) != 4 * width:
+        return None
+    vector = np.frombuffer(stored, "<f4")
+    with np.errstate(all="ignore"):
+        return vector if abs(np.einsum("i,i", vector, vector) - 1) < 2e-3 else None
+
+
+def to_bytes(vector: Floats) -> bytes:
+    return vector.astype("<f4", copy=False).tobytes()
+
+
 def unit(vectors: Floats, dimensions: int | None = None) -> Floats:
     """Cut to a Matryoshka size, then normalise. A prefix of zeros stays zero."""
     cut = vectors[..., :dimensions]

@@ -1,32 +1,30 @@
 """Changes one collection's items, inside a transaction."""
 
-from collections import Counter, defaultdict
-from collections.abc import Sequence
-from typing import Any, Literal
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
 
 import msgspec
+from msgspec import structs
 
+from index import queue
 from index.catalog import as_json
+from index.errors import Stale
 from index.filters import metadata
-from index.keywords import fts
-from index.reading import View, read_items
-from index.records import MODALITIES, Item, Metadata
-from index.roster import Roster
-from index.storage.database import LISTED, Connection, integers, listed, scalar
+from index.part_writer import Effects, PartWriter, next_key
+from index.reading import items_by_id
+from index.records import Item, Metadata
+from index.storage.database import LISTED, listed
 
 Outcome = Literal["added", "updated", "unchanged"]
 
-_INSERTS = {
-    "items": "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, ?)",
-    "parts": "INSERT INTO parts VALUES (?, ?, ?, ?, ?, ?, ?, ?)",
-    "vectors": "INSERT INTO vectors VALUES (?, ?)",
-    "fields": "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?, ?)",
-    "originals": "INSERT OR IGNORE INTO originals VALUES (?, ?)",
-}
+_INSERT_FIELD = "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?, ?)"
 
 
-class Stale(Exception):
-    """What a write was prepared against has changed since. Prepare it again."""
+class Written(NamedTuple):
+    key: int
+    outcome: Outcome
 
 
 def same_metadata(one: Metadata, other: Metadata) -> bool:
@@ -34,122 +32,144 @@ def same_metadata(one: Metadata, other: Metadata) -> bool:
     return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
 
 
-def _next_key(db: Connection, table: str) -> int:
-    return int(scalar(db, "SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0) + 1
+def _same_content(stored: Item, item: Item) -> bool:
+    return (
+        stored.digest == item.digest and structs.replace(stored.source, kept=item.source.kept) == item.source
+    )
 
 
-class Edit:
-    def __init__(self, view: View) -> None:
-        self.view = view
-        self.db = view.db
+class ItemWriter:
+    def __init__(
+        self,
+        parts: PartWriter,
+        reindex: tuple[PartWriter, int] | None,
+        effects: Effects,
+        has_bytes: Callable[[str], bool],
+    ) -> None:
+        """`reindex` is the writer of the collection's successor, and the job that fills it."""
+        self.view = parts.view
+        self.db = parts.db
         self.outcomes: Counter[Outcome] = Counter()
-        self.wanted_originals: set[str] = set()
-        self.released_originals: set[str] = set()
-        self.erased = False  # Whether something is gone that must leave the files too.
-        self.added_parts: list[tuple[int, int, int]] = []
-        self._collection = view.collection.key
-        self._added_items = 0
-        self._removed_items: list[int] = []
+        self._parts = parts
+        self._reindex = reindex
+        self._effects = effects
+        self._has_bytes = has_bytes
+        self._collection = parts.view.collection.key
 
-    def put(self, items: Sequence[Item]) -> None:
-        """An id may appear once in a call."""
-        keys = self.view.keys([item.id for item in items])
-        stored = read_items(self.db, list(keys.values()), text=False)
-        new, replaced = [], []
+    def put(
+        self, items: Sequence[Item], job: int | None = None, *, unread_replaces: bool = False
+    ) -> dict[str, Written]:
+        """Adds or replaces, and queues under `job` what the items lack. An id may appear once in a call.
+
+        Unless `unread_replaces`, an unread item replaces no other content. With no `job`, it must be stored and ready already.
+        """
+        stored = items_by_id(self.db, self._collection, [item.id for item in items])
+        written, new = {}, []
         for item in items:
-            before = stored.get(keys.get(item.id, 0))
-            if (
-                before
-                and before.digest == item.digest
-                and (item.parts is None or before.source == item.source)
-            ):
-                # So that adding a file again brings back an original that was lost.
-                self.wanted_originals.update(m.sha256 for m in before.source.media if before.source.kept)
-                unchanged = same_metadata(before.metadata, item.metadata)
-                if not unchanged:
-                    self.set_metadata(keys[item.id], item.metadata)
-                self.outcomes["unchanged" if unchanged else "updated"] += 1
-            elif item.parts is None:
-                raise Stale
+            key, before = stored.get(item.id, (0, None))
+            is_same = before is not None and _same_content(before, item)
+            if item.parts is None:
+                is_ready = before is not None and is_same and before.status == "ready"
+                if (before and not is_same and not unread_replaces) or (job is None and not is_ready):
+                    raise Stale
+            if before and is_same:
+                written[item.id] = Written(key, self._refresh(key, before, item, job or 0))
             else:
                 new.append(item)
-                replaced += [keys[item.id]] if before else []
-                self.outcomes["updated" if before else "added"] += 1
-        self.remove(replaced)
-        self._insert(new)
+        self.remove([stored[item.id][0] for item in new if item.id in stored], replaced=True)
+        for key, item in self._insert(new, job or 0).items():
+            written[item.id] = Written(key, "updated" if item.id in stored else "added")
+        self.outcomes.update(outcome for _, outcome in written.values())
+        return written
 
-    def set_metadata(self, key: int, values: Metadata) -> None:
-        self.erased = True
-        self.db.execute("UPDATE items SET metadata = ? WHERE key = ?", (as_json(values), key))
+    def set_metadata(self, key: int, values: Metadata, patch: Metadata | None = None) -> None:
+        self._effects.erased = True
+        self.db.execute(
+            "UPDATE items SET metadata = ?, patch = ? WHERE key = ?",
+            (as_json(values), as_json(patch) if patch else None, key),
+        )
         self.db.execute("DELETE FROM fields WHERE item = ?", (key,))
-        self.db.executemany(_INSERTS["fields"], self._field_rows(key, values))
+        self.db.executemany(_INSERT_FIELD, self._field_rows(key, values))
 
-    def remove(self, keys: Sequence[int]) -> None:
+    def remove(self, keys: Sequence[int], *, replaced: bool = False) -> None:
+        """Their work goes with them, and they leave the jobs that wait for them."""
         # The item count must not follow keys that are repeated, or already gone.
         present = f"SELECT key FROM items WHERE key IN {LISTED} AND +collection = ?"
-        keys = [key for (key,) in self.db.execute(present, (listed(keys), self._collection))]
+        keys = [key for (key,) in self.db.execute(present, (listed(keys), self._collection))] if keys else []
         if not keys:
             return
-        self.erased = True
-        self._removed_items += keys
-        these = listed(keys)
-        labels = integers(
-            scalar(self.db, f"SELECT group_concat(label) FROM parts WHERE item IN {LISTED}", these)
-        )
-        held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", (these,))
-        self.released_originals.update(sha256 for (sha256,) in held)
-        fts.remove(self.db, self._collection, labels)
-        self.db.execute(f"DELETE FROM vectors WHERE label IN {LISTED}", (listed(labels),))
-        for table, column in (("parts", "item"), ("fields", "item"), ("originals", "item"), ("items", "key")):
-            self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", (these,))
+        self._effects.erased = True
+        self._effects.touched_items.append(keys[0])  # A job may have waited for these alone.
+        these = (listed(keys),)
+        held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", these)
+        self._effects.released_originals.update(sha256 for (sha256,) in held)
+        for writer in (self._parts, *(self._reindex or ())[:1]):
+            writer.remove(keys, replaced=replaced)
+            self.db.execute(
+                "UPDATE collections SET needs_scrub = 1 WHERE key = ?", (writer.view.collection.key,)
+            )
+        self.db.execute(f"DELETE FROM job_items WHERE state = 'pending' AND item IN {LISTED}", these)
+        for table, column in (("fields", "item"), ("originals", "item"), ("items", "key")):
+            self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", these)
+        self._count(-len(keys))
 
-    def finish(self) -> Roster | None:
-        """Records the new counts. Returns the next version's roster, if the parts changed."""
-        if not self.added_parts and not self._removed_items:
-            return None
-        added = Roster.of(*([part[column] for part in self.added_parts] for column in range(3)))
-        roster = self.view.roster.changed(self._removed_items, added)
-        self.db.execute(
-            "UPDATE collections SET item_count = item_count + ?, part_count = ?, version = version + 1,"
-            " needs_scrub = max(needs_scrub, ?) WHERE key = ?",
+    def _refresh(self, key: int, before: Item, item: Item, job: int) -> Outcome:
+        """The same content again, which brings back an original that was lost or not kept, and mends a failure."""
+        is_same = same_metadata(before.metadata, item.metadata)
+        if not is_same or before.patch != item.patch:
+            self.set_metadata(key, item.metadata, item.patch)
+        if item.source.kept and not before.source.kept:
+            self.db.execute("UPDATE items SET source = ? WHERE key = ?", (as_json(item.source), key))
+        self._hold_originals({key: item}, is_needed=before.source.kept or before.status != "ready")
+        if before.status != "ready" and item.parts:
+            queue.store_text(self.db, key, item)
+            self._parts.replace({key: item}, job)
+        else:
+            self._effects.parts_done[job] += queue.take_over(self.db, self._collection, key, job)
+            self._effects.touched_items.append(key)
+        return "unchanged" if is_same else "updated"
+
+    def _insert(self, new: Sequence[Item], job: int) -> dict[int, Item]:
+        if not new:
+            return {}
+        items = dict(enumerate(new, next_key(self.db, "items")))
+        self.db.executemany(
+            "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
             (
-                self._added_items - len(self._removed_items),
-                len(roster),
-                bool(self._removed_items),
-                self._collection,
+                (key, self._collection, item.id, item.digest, item.title, *_as_json(item), item.text)
+                for key, item in items.items()
             ),
         )
-        return roster
+        self.db.executemany(
+            _INSERT_FIELD,
+            (row for key, item in items.items() for row in self._field_rows(key, item.metadata)),
+        )
+        self._hold_originals(items, is_needed=self._reindex is not None)
+        self._parts.add(items, job)
+        if self._reindex:
+            successor, reindex_job = self._reindex
+            successor.add({key: replace(item, parts=None) for key, item in items.items()}, reindex_job)
+        self._count(len(items))
+        return items
+
+    def _hold_originals(self, items: Mapping[int, Item], *, is_needed: bool) -> None:
+        """One that is not to be kept is still held until its item needs it no more."""
+        rows = [
+            (medium.sha256, key)
+            for key, item in items.items()
+            for medium in item.source.media
+            if item.source.kept or ((is_needed or not item.is_embedded) and self._has_bytes(medium.sha256))
+        ]
+        self.db.executemany("INSERT OR IGNORE INTO originals VALUES (?, ?)", rows)
+        self._effects.wanted_originals.update(sha256 for sha256, _ in rows)
 
     def _field_rows(self, key: int, values: Metadata) -> list[tuple[Any, ...]]:
         return [(self._collection, *row, key) for row in metadata.rows(values)]
 
-    def _insert(self, items: Sequence[Item]) -> None:
-        rows: dict[str, list[tuple[Any, ...]]] = defaultdict(list)
-        searchable = []
-        label = _next_key(self.db, "parts")
-        for key, item in enumerate(items, _next_key(self.db, "items")):
-            assert item.parts
-            source = item.source
-            described = (item.title, as_json(item.metadata), as_json(source), item.text)
-            rows["items"].append((key, self._collection, item.id, item.digest, len(item.parts), *described))
-            rows["fields"] += self._field_rows(key, item.metadata)
-            rows["originals"] += [(medium.sha256, key) for medium in source.media if source.kept]
-            for number, part in enumerate(item.parts):
-                modality = MODALITIES.index(part.modality)
-                is_whole_text = len(item.parts) == 1 and part.span is None and part.text == item.text
-                located = (
-                    part.medium,
-                    as_json(part.span) if part.span else None,
-                    None if is_whole_text else part.text,
-                )
-                rows["parts"].append((label, self._collection, key, number, modality, *located))
-                rows["vectors"].append((label, part.vector.astype("<f4", copy=False).tobytes()))
-                searchable.append((label, item.heading, part.text or ""))
-                self.added_parts.append((label, key, modality))
-                label += 1
-        for table, values in rows.items():
-            self.db.executemany(_INSERTS[table], values)
-        fts.add(self.db, self._collection, searchable)
-        self.wanted_originals.update(sha256 for sha256, _ in rows["originals"])
-        self._added_items += len(items)
+    def _count(self, added: int) -> None:
+        sql = "UPDATE collections SET item_count = item_count + ? WHERE key = ?"
+        self.db.execute(sql, (added, self._collection))
+
+
+def _as_json(item: Item) -> tuple[str, str | None, str]:
+    return as_json(item.metadata), as_json(item.patch) if item.patch else None, as_json(item.source)

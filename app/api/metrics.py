@@ -52,13 +52,13 @@ class Metrics(Collector):
                 queue.add_metric([priority.name.lower()], depths[priority])
             yield queue
         with store.database.read() as db:
-            collections, active = catalog.every(db), jobs.active(db)
+            collections, active = catalog.every(db), jobs.open_jobs(db)
         yield GaugeMetricFamily("crossfind_collections", "Collections.", len(collections))
         yield GaugeMetricFamily(
             "crossfind_items", "Items in all collections.", sum(c.item_count for c in collections)
         )
         yield GaugeMetricFamily(
-            "crossfind_parts", "Vectors in all collections.", sum(c.part_count for c in collections)
+            "crossfind_parts", "Vectors in all collections.", sum(c.vector_count for c in collections)
         )
         yield GaugeMetricFamily("crossfind_jobs_active", "Jobs queued or running.", len(active))
         sizes = store.graphs.memory_by_dimensions()

@@ -6,11 +6,13 @@ from msgspec import UNSET
 
 from app.api import schemas
 from app.api.links import Links
-from index import jobs
+from app.ingest.progress import Outlook
+from app.media import formats
+from index import jobs, queue
 from index.reading import View
-from index.records import MODALITIES, Item, Medium, Modality, Part
+from index.records import MODALITIES, Item, Medium, Part
 from index.search import Hit
-from index.storage.database import Connection, scalar
+from index.storage.database import Connection
 from index.store import Store
 
 
@@ -19,16 +21,27 @@ def _media_url(links: Links, item: Item, medium: Medium) -> str | None:
 
 
 def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any] | None) -> str | None:
-    if not item.source.kept or not medium.type.startswith(("image/", "video/", "application/pdf")):
+    if not item.source.kept or not formats.has_pictures(medium.type):
         return None
     position = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
     return links.url(f"/media/{medium.sha256}/thumbnail", **position)
 
 
+def _main_medium(item: Item) -> Medium | None:
+    return next((medium for medium in item.source.media if medium.modality == item.modality), None)
+
+
 def _part_fields(links: Links, item: Item, number: int, part: Part) -> dict[str, Any]:
-    fields: dict[str, Any] = {"part": number, "modality": part.modality, "text": part.text, "span": part.span}
-    if part.medium is not None:
-        medium = item.source.media[part.medium]
+    span = None if item.part_count == 1 else part.span
+    fields: dict[str, Any] = {"part": number, "modality": part.modality, "text": part.text, "span": span}
+    medium = (
+        _main_medium(item)
+        if not item.part_count
+        else None
+        if part.medium is None
+        else item.source.media[part.medium]
+    )
+    if medium:
         fields["media_type"], fields["media_url"] = medium.type, _media_url(links, item, medium)
         fields["thumbnail_url"] = _thumbnail_url(links, item, medium, part.span)
     return fields
@@ -43,17 +56,13 @@ def hit(links: Links, found: Hit, *, with_vector: bool = False) -> schemas.Searc
         similarity=found.similarity,
         title=item.title,
         metadata=item.metadata,
-        vector=found.part.vector.tolist() if with_vector else UNSET,
+        vector=found.part.vector.tolist() if with_vector and found.part.vector is not None else UNSET,
         **_part_fields(links, item, found.number, found.part),
     )
 
 
 def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
-    media = stored.source.media
-    ranked: tuple[Modality, ...] = ("video", "image", "audio")
-    leading = [(modality, m) for modality in ranked for m in media if m.type.startswith(modality)]
-    modality: Modality = leading[0][0] if leading else "text"
-    main = leading[0][1] if leading else next(iter(media), None)
+    media, main = stored.source.media, _main_medium(stored)
     parts = [
         schemas.PartInfo(**_part_fields(links, stored, *p)) for p in enumerate(stored.parts or (), first_part)
     ]
@@ -62,25 +71,29 @@ def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
         stored.title,
         stored.text,
         stored.metadata,
-        modality,
+        stored.modality,
         stored.part_count,
         [schemas.MediumInfo(m.type, m.size, m.sha256, _media_url(links, stored, m)) for m in media],
         _media_url(links, stored, main) if main else None,
         _thumbnail_url(links, stored, main, None) if main else None,
+        stored.status,
+        stored.error,
         list(stored.source.segments) or UNSET,
         UNSET if stored.parts is None else parts,
     )
 
 
-def collection(store: Store, view: View) -> schemas.CollectionInfo:
+def collection(store: Store, outlook: Outlook, view: View) -> schemas.CollectionInfo:
     stored, settings = view.collection, view.collection.settings
+    stubs, pending = queue.stub_counts(view.db, stored.key), outlook.of_collection(stored.name)
     counts = {
-        modality: int((view.roster.modalities == code).sum()) for code, modality in enumerate(MODALITIES)
+        modality: int((view.parts.modalities == code).sum()) - stubs[modality]
+        for code, modality in enumerate(MODALITIES)
     }
     return schemas.CollectionInfo(
         stored.name,
         stored.item_count,
-        stored.part_count,
+        sum(counts.values()),
         {modality: count for modality, count in counts.items() if count},
         stored.space.model,
         stored.space.revision,
@@ -89,6 +102,8 @@ def collection(store: Store, view: View) -> schemas.CollectionInfo:
         settings.chunk_tokens,
         settings.keep_originals,
         [schemas.IndexInfo(g.dimensions, g.count, g.bytes, g.status) for g in store.graphs.status(view)],
+        schemas.PendingWork(pending.read, pending.embed, 0, pending.eta_s, pending.paused),
+        len(queue.unfinished_items(view.db, stored.key, failed=True)),
     )
 
 
@@ -96,19 +111,20 @@ def failures(failed: list[jobs.Failure]) -> list[schemas.FailedItem]:
     return [schemas.FailedItem(failure.index, failure.id, failure.message) for failure in failed]
 
 
-def job(db: Connection, stored: jobs.Job) -> schemas.JobInfo:
-    ids, failed = jobs.results(db, stored)
-    done = stored.done + scalar(db, "SELECT count(*) FROM job_vectors WHERE job = ?", stored.key)
-    total = max(stored.total, done + stored.active)  # It is an estimate until the last item is cut up.
+def job(db: Connection, outlook: Outlook, stored: jobs.Job, *, with_ids: bool) -> schemas.JobInfo:
+    pending = outlook.of_job(stored)
+    status = ("running" if outlook.has_started(stored) else "queued") if stored.is_open else stored.status
     return schemas.JobInfo(
         stored.id,
         stored.kind,
         stored.collection,
-        stored.status,
+        status,
         stored.created_at,
-        done,
-        total,
+        stored.done,
+        stored.done + max(1, pending.expected_parts) if stored.is_open else stored.total,
         stored.error,
-        ids,
-        failures(failed),
+        failures(jobs.failures(db, stored)),
+        pending.eta_s,
+        pending.paused,
+        jobs.stored_ids(db, stored) if with_ids else UNSET,
     )

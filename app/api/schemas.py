@@ -4,7 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from index.records import Modality, Span, TimedText
+from index.records import ItemStatus, Modality, Span, TimedText
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
 PartNumber = Annotated[int, Meta(ge=0, le=2**31)]
@@ -93,6 +93,16 @@ class IndexInfo(Struct):
     status: str
 
 
+class PendingWork(Struct):
+    """Items to read, and parts to embed or annotate."""
+
+    read: int
+    embed: int
+    annotate: int
+    eta_s: float | None
+    paused: str | None
+
+
 class CollectionInfo(Struct):
     name: str
     count: int
@@ -105,6 +115,8 @@ class CollectionInfo(Struct):
     chunk_tokens: int | None
     keep_originals: bool
     indexes: list[IndexInfo]
+    pending: PendingWork
+    failed: int
 
 
 class CollectionList(Struct):
@@ -125,6 +137,7 @@ class NewItem(Strict):
     segments: list[TimedText] | None = None
     text_field: str | None = None
     id_field: str | None = None
+    keep_metadata_from: Id | None = None
 
 
 class AddRequest(Strict):
@@ -217,6 +230,9 @@ class GetRequest(Strict):
     cursor: Annotated[str, Meta(pattern="^[0-9]{1,18}$")] | None = None
     parts: tuple[Annotated[int, Meta(ge=-(2**31), le=2**31)], PartNumber] | None = None
     include_text: bool | None = None
+    status: ItemStatus | None = None
+    name: str | None = None
+    order: Literal["oldest", "newest", "name"] | None = None
 
 
 class MediumInfo(Struct):
@@ -236,6 +252,8 @@ class ItemInfo(Struct):
     media: list[MediumInfo]
     media_url: str | None
     thumbnail_url: str | None
+    status: ItemStatus
+    error: str | None
     segments: list[TimedText] | UnsetType = UNSET
     parts: list[PartInfo] | UnsetType = UNSET
 
@@ -259,6 +277,10 @@ class PatchRequest(Strict):
     metadata: dict[str, Any]
 
 
+class RetryReply(Struct):
+    retried: int
+
+
 class JobStarted(Struct):
     job: str
 
@@ -272,8 +294,10 @@ class JobInfo(Struct):
     done: int
     total: int
     error: str | None
-    ids: list[str]
     failed: list[FailedItem]
+    eta_s: float | None
+    paused: str | None
+    ids: list[str] | UnsetType = UNSET
 
 
 class JobList(Struct):

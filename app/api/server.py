@@ -31,7 +31,8 @@ from app.api.routes import (
 from app.api.routes import service as service_routes
 from app.inference.model import ModelHost
 from app.ingest.demo import load_demo
-from app.ingest.jobs import JobRunner
+from app.ingest.progress import Progress
+from app.ingest.worker import work
 from app.service import Service
 from app.settings import ServerSettings
 from index.errors import SetupError
@@ -46,13 +47,13 @@ _BACKLOG = 2048
 def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate:
     service = Service(store, model, settings.limits)
     links = Links(store.signing_secret, settings.api_key, settings.read_key)
-    job_runner, metrics = JobRunner(service), Metrics(service)
+    progress, metrics = Progress(model), Metrics(service)
 
     @asynccontextmanager
     async def background_work(_: Litestar) -> AsyncIterator[None]:
         tasks = [
-            asyncio.create_task(work)
-            for work in [job_runner.run(), *([load_demo(service)] if settings.demo else [])]
+            asyncio.create_task(task)
+            for task in [work(service, progress), *([load_demo(service)] if settings.demo else [])]
         ]
         yield
         for task in tasks:
@@ -74,7 +75,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate
     app = Litestar(
         [route for subject in subjects for route in subject.ROUTES],
         dependencies=dependencies.providers(
-            service=service, settings=settings, links=links, job_runner=job_runner, metrics=metrics
+            service=service, settings=settings, links=links, progress=progress, metrics=metrics
         ),
         request_class=ApiRequest,
         request_max_body_size=None,  # ApiRequest applies the limits.

@@ -56,24 +56,13 @@ def _line(finding: "Finding") -> str:
 
 def _warm_up(scheduler: "Scheduler") -> None:
     """So that no time reported holds a tower's loading."""
-    import numpy as np
-    from PIL import Image
+    from app.inference.model import probe
 
-    from app.embed.inputs import Input, Picture, Segment, Sound
-    from app.embed.scheduler import Priority
-
-    info = scheduler.embedder.info
-    tiny: dict[str, Segment] = {
-        "text": "ready",
-        "image": Picture(Image.new("RGB", (48, 48)), min(info.image_budgets, default=None)),
-        "audio": Sound(np.zeros(1600, np.float32)),
-    }
-    inputs = [
-        scheduler.embedder.preparer.prepare(Input((tiny[kind],))) for kind in tiny if kind in info.modalities
-    ]
-    for result in scheduler.submit(inputs, Priority.QUERY):
-        if isinstance(error := result.exception(), SetupError):
-            raise error
+    for modality in ("text", "image", "audio"):
+        if modality in scheduler.embedder.info.modalities:
+            error = probe(scheduler, modality).exception()
+            if isinstance(error, SetupError):
+                raise error
 
 
 @click.command()

@@ -68,6 +68,9 @@ class ModelInfo:
                 code="unsupported_modality",
             )
 
+    def nearest_image_budget(self, wanted: int) -> int:
+        return min(self.image_budgets or [wanted], key=lambda budget: abs(budget - wanted))
+
     def check_image_budget(self, budget: int | None) -> None:
         if budget is not None and self.image_budgets and budget not in self.image_budgets:
             budgets = ", ".join(map(str, self.image_budgets))

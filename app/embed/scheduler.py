@@ -32,10 +32,14 @@ class Priority(IntEnum):
 _URGENT = (Priority.QUERY, Priority.MEDIA_QUERY)
 
 
+class Result(Future[Floats]):
+    seconds = 0.0  # Its share of its batch's time on the device.
+
+
 @dataclass
 class _Task:
     input: Prepared
-    result: Future[Floats]
+    result: Result
 
 
 class Scheduler:
@@ -58,9 +62,9 @@ class Scheduler:
         for worker in self._workers:
             worker.start()
 
-    def submit(self, inputs: Sequence[Prepared], priority: Priority) -> list[Future[Floats]]:
+    def submit(self, inputs: Sequence[Prepared], priority: Priority) -> list[Result]:
         """A future unit vector for each input. Cancelling one drops its work."""
-        tasks = [_Task(prepared, Future()) for prepared in inputs]
+        tasks = [_Task(prepared, Result()) for prepared in inputs]
         with self._changed:
             if priority is Priority.SHORT and not self._busy_with(Priority.QUERY, Priority.SHORT):
                 priority = Priority.QUERY  # One may use the query lane; a flood may not.
@@ -138,11 +142,13 @@ class Scheduler:
             task.result.add_done_callback(abandon_if_unwanted)
         started = time.perf_counter()
         outcomes = self._embed(batch, lane)
+        seconds, tokens = time.perf_counter() - started, sum(task.input.tokens for task in batch)
         with self._changed:
             del self._running[lane]
-            self.device_seconds += time.perf_counter() - started
+            self.device_seconds += seconds
             for task, outcome in zip(batch, outcomes, strict=False):
                 if isinstance(outcome, np.ndarray):
+                    task.result.seconds = seconds * task.input.tokens / max(1, tokens)
                     self.tokens_embedded += task.input.tokens
                     self._recent[task.input.key] = outcome
             while len(self._recent) > _REMEMBERED:

@@ -1,7 +1,7 @@
 """Embeds what a client sends, one vector for each input."""
 
 import asyncio
-from collections.abc import Generator, Mapping
+from collections.abc import Mapping
 from contextlib import aclosing
 from dataclasses import dataclass
 
@@ -12,7 +12,7 @@ from app.embed.inputs import Input, Truncation
 from app.embed.scheduler import Priority, Scheduler
 from app.inference import content
 from app.inference.content import Content
-from app.inference.pipeline import Step, embedded
+from app.inference.pipeline import Task, embedded
 from app.limits import Limits
 from app.threads import DECODING, MEDIA_QUERY_DECODING, QUERY_DECODING
 from index.errors import TooLong, located
@@ -70,19 +70,18 @@ async def embed(
     urgent = recipe.is_query and (
         len(inputs) == 1 or (len(texts) == len(inputs) and characters <= _QUERY_CHARACTERS)
     )
-    ready = await (QUERY_DECODING if urgent else DECODING).run(check_all)
-
-    def steps() -> Generator[Step[str], None, None]:
-        for param in inputs:
-            yield Step(param, ready.pop(param, None) or prepare(param))
-
+    pool = QUERY_DECODING if urgent else DECODING
+    ready = await pool.run(check_all)
+    tasks = (Task(param, ready.pop(param, None) or prepare(param)) for param in inputs)
     vectors, tokens = [], 0
-    async with aclosing(embedded(scheduler, steps(), Priority.QUERY if urgent else Priority.BULK)) as runs:
+    async with aclosing(
+        embedded(scheduler, tasks, Priority.QUERY if urgent else Priority.BULK, pool)
+    ) as runs:
         async for run in runs:
-            for step in run:
-                with located(step.tag):
-                    vectors.append(step.vector)
-                tokens += step.prepared.tokens if step.prepared else 0
+            for task in run:
+                with located(task.tag):
+                    vectors.append(task.result.result())
+                tokens += task.prepared.tokens if task.prepared else 0
     return np.stack(vectors), tokens
 
 

@@ -10,8 +10,11 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
+import numpy as np
+from PIL import Image
+
 from app.embed.embedder import Embedder, ModelInfo
-from app.embed.inputs import Input
+from app.embed.inputs import Input, Picture, Segment, Sound
 from app.embed.scheduler import Priority, Scheduler
 from index.errors import CrossfindError, NotReady
 from index.records import Space
@@ -68,7 +71,7 @@ class ModelHost:
         started, scheduler = time.monotonic(), None
         try:
             scheduler = Scheduler(load())
-            _probe(scheduler).result()
+            probe(scheduler).result()
         except BaseException as error:
             if not isinstance(error, CrossfindError):
                 log.exception("The model failed to load")
@@ -87,10 +90,17 @@ class ModelHost:
         # A faulty device gets no traffic from a client that heeds /health, so it is tried from here.
         while not self._closing.wait(_PROBE_SECONDS):
             if scheduler.fault:
-                wait([_probe(scheduler)], timeout=60)
+                wait([probe(scheduler)], timeout=60)
 
 
-def _probe(scheduler: Scheduler) -> Future[Any]:
-    """A real forward pass, which no remembered result can stand in for."""
-    prepared = scheduler.embedder.preparer.prepare(Input(("ready",)))
-    return scheduler.submit([replace(prepared, key=b"probe %d" % time.monotonic_ns())], Priority.QUERY)[0]
+def probe(scheduler: Scheduler, modality: str = "text", priority: Priority = Priority.QUERY) -> Future[Any]:
+    """A real forward pass through that modality's tower, which no remembered result can stand in for."""
+    segment: Segment = "ready"
+    if modality == "audio":
+        segment = Sound(np.zeros(1600, np.float32))
+    elif modality != "text":
+        segment = Picture(
+            Image.new("RGB", (48, 48)), min(scheduler.embedder.info.image_budgets, default=None)
+        )
+    prepared = scheduler.embedder.preparer.prepare(Input((segment,)))
+    return scheduler.submit([replace(prepared, key=b"probe %d" % time.monotonic_ns())], priority)[0]

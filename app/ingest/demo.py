@@ -1,21 +1,24 @@
 """Fills the collection `demo` from the bundled samples."""
 
+import asyncio
 import json
 import logging
 from functools import partial
 from typing import Any
 
 from app.inference.content import FIELDS, Attachment
-from app.ingest.adding import add, check_items
-from app.ingest.drafts import Submitted
+from app.ingest.accept import Accepted, Submitted
+from app.ingest.add import add
 from app.service import Service
-from app.threads import DECODING
+from app.threads import DECODING, READS
+from index import jobs
 from index.errors import CrossfindError
 from index.resources import bundled
 
 log = logging.getLogger(__name__)
 
 COLLECTION = "demo"
+_POLL_SECONDS = 0.25
 
 
 def _submitted(sample: dict[str, Any]) -> Submitted:
@@ -24,23 +27,32 @@ def _submitted(sample: dict[str, Any]) -> Submitted:
     return Submitted(sample["id"], sample.get("title"), sample.get("text"), sample["metadata"], media)
 
 
+def _count_when_ended(service: Service, job_id: str) -> int | None:
+    with service.store.database.read() as db:
+        job = jobs.get(db, job_id)
+        return None if job.is_open else len(jobs.stored_ids(db, job))
+
+
 async def load_demo(service: Service) -> None:
-    """One at a time, so that each can be found as soon as it is embedded."""
+    """As a job, so that the notes are found by their words at once, and each sample as soon as it is embedded."""
     samples = json.loads(
         await DECODING.run((bundled("app", "assets") / "samples" / "samples.json").read_bytes)
     )
     try:
         modalities = (await service.model.ready(patience=None)).embedder.info.modalities
-        samples = [
-            sample for sample in samples if all(field in modalities for field in FIELDS if field in sample)
+        submissions = [
+            (sample["id"], partial(_submitted, sample))
+            for sample in samples
+            if all(field in modalities for field in FIELDS if field in sample)
         ]
-        for sample in samples:
-            with service.staging() as staging:
-                items = [(sample["id"], partial(_submitted, sample))]
-                checked = await DECODING.run(partial(check_items, service, items, staging, skip=False))
-                await add(service, COLLECTION, checked, staging, skip=False)
+        with service.staging() as staging:
+            accepted = await DECODING.run(partial(Accepted, submissions, staging, service.limits, skip=False))
+            job = (await add(service, COLLECTION, accepted, wait=False)).job
+        assert job
+        while (count := await READS.run(_count_when_ended, service, job.id)) is None:  # noqa: ASYNC110
+            await asyncio.sleep(_POLL_SECONDS)
     except CrossfindError as error:
         if service.model.scheduler:
             log.warning("The demo was not loaded: %s", error.message)
     else:
-        log.info("The collection %r has its %d samples", COLLECTION, len(samples))
+        log.info("The collection %r has its %d samples", COLLECTION, count)

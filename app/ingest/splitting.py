@@ -1,7 +1,13 @@
-"""Splits a long text into passages, at the strongest boundary that the token budget allows."""
+"""Splits a long text into passages, at the strongest boundary that the token budget allows.
+
+Some boundaries, the anchors, are chosen by the text around them alone, and a passage always ends at one. So an
+edit moves only the passages from the anchor before it to the anchor after it.
+"""
 
 import re
+import zlib
 from bisect import bisect_left
+from collections import deque
 from collections.abc import Callable, Iterator
 
 TokenStarts = Callable[[str], list[int]]
@@ -14,39 +20,90 @@ _BOUNDARIES = [
     re.compile(r"\n"),
     re.compile(r"[\s、，；]"),
 ]
-_SHORTEST_SECTION, _SHORTEST_PASSAGE = 0.1, 0.5  # Shares of the budget.
+_ANY_CHARACTER = re.compile(".", re.DOTALL)
+_SHORTEST_SECTION, _SHORTEST_AT_ANCHOR, _SHORTEST_PASSAGE = 0.1, 0.25, 0.5  # Shares of the budget.
 _OVERLAP = 0.125
+_REACH = 4  # Characters for each token of the budget: an anchor outranks every boundary this near.
+_LONGEST_GAP = 4  # Reaches. Past it, weaker boundaries become anchors.
+_RANKED_CHARACTERS = 64
 
 
 def fits(text: str, tokens: int, token_starts: TokenStarts) -> bool:
+    # No tokenizer makes two tokens of a byte.
+    if len(text) <= tokens and 2 * len(text.encode()) <= tokens:
+        return True
     return len(_window(text, 0, tokens, token_starts)) <= tokens
 
 
 def passages(text: str, tokens: int, token_starts: TokenStarts) -> Iterator[tuple[int, int]]:
     """(start, end) in characters. Everything but white space lies in at least one passage."""
+    length = len(text.rstrip())
+    anchors, anchor = _anchors(text, 0, length, _REACH * tokens, [*_BOUNDARIES, _ANY_CHARACTER]), 0
+    overlap = int(tokens * _OVERLAP)
     start = _skip_space(text, 0)
-    while start < len(text):
-        starts = _window(text, start, tokens, token_starts)
+    while start < length:
+        starts = _window(text, start, 2 * tokens, token_starts)
         if len(starts) <= tokens:
-            yield start, start + len(text[start:].rstrip())
+            yield start, length
             return
-        limit = max(starts[tokens], start + 1)
-        heading = _HEADING.search(text, starts[int(tokens * _SHORTEST_SECTION)] + 1, limit)
-        if heading:
+        while anchor < length and anchor <= starts[int(tokens * _SHORTEST_AT_ANCHOR)]:
+            anchor = next(anchors, length)
+        to_anchor = bisect_left(starts, anchor) if anchor < length else len(starts)
+        limit = anchor if to_anchor <= tokens else max(starts[tokens], start + 1)
+        if heading := _HEADING.search(text, starts[int(tokens * _SHORTEST_SECTION)] + 1, limit):
             end = following = heading.start()  # A new section needs nothing of the last.
         else:
-            end = _boundary(text, starts[int(tokens * _SHORTEST_PASSAGE)], limit, max) or limit
-            overlap_from = starts[max(1, bisect_left(starts, end) - int(tokens * _OVERLAP))]
+            if to_anchor <= tokens:
+                end = anchor
+            else:
+                # The last two passages before an anchor share what is left, so that neither is a scrap.
+                most = min(tokens, max(to_anchor * 2 // 3, to_anchor - tokens + 2 * overlap))
+                limit = max(starts[most], start + 1)
+                end = _boundary(text, starts[int(most * _SHORTEST_PASSAGE)], limit, max) or limit
+            overlap_from = starts[max(1, bisect_left(starts, end) - overlap)]
+            last = start + len(text[start:end].rstrip()) - 1
             following = (
-                _boundary(text, overlap_from, start + len(text[start:end].rstrip()) - 1, min) or overlap_from
+                end if _HEADING.match(text, end) else _boundary(text, overlap_from, last, min) or overlap_from
             )
         yield start, start + len(text[start:end].rstrip())
         start = _skip_space(text, max(start + 1, min(following, end)))
 
 
+def _anchors(text: str, first: int, last: int, reach: int, patterns: list[re.Pattern[str]]) -> Iterator[int]:
+    """Ascending, and at least `reach` from each other and from both ends."""
+    before = first
+    for anchor in (*_local_maxima(text, first, last, reach, patterns[0]), last):
+        if anchor - before > _LONGEST_GAP * reach and patterns[1:]:
+            yield from _anchors(text, before, anchor, reach, patterns[1:])
+        if anchor != last:
+            yield anchor
+        before = anchor
+
+
+def _local_maxima(text: str, first: int, last: int, reach: int, pattern: re.Pattern[str]) -> Iterator[int]:
+    """The boundaries whose hash, of the text that follows, is higher than all others' within `reach`."""
+    recent: deque[tuple[int, int]] = deque()  # (position, hash), with hashes descending.
+    leader = None
+    for match in pattern.finditer(text, first + reach, last - reach):
+        at = match.end()
+        rank = zlib.crc32(text[at : at + _RANKED_CHARACTERS].encode(errors="replace"))
+        if leader is not None and at - leader > reach:
+            yield leader
+            leader = None
+        while recent and at - recent[0][0] > reach:
+            recent.popleft()
+        if not recent or rank >= recent[0][1]:
+            leader = at if not recent or rank > recent[0][1] else None
+        while recent and recent[-1][1] <= rank:
+            recent.pop()
+        recent.append((at, rank))
+    if leader is not None:
+        yield leader
+
+
 def _window(text: str, start: int, tokens: int, token_starts: TokenStarts) -> list[int]:
     """Where the tokens from `start` on begin: all of them, or well over `tokens`."""
-    size = 6 * tokens
+    size = 6 * tokens + 6
     while True:
         starts = token_starts(text[start : start + size])
         if len(starts) > tokens + 8 or start + size >= len(text):

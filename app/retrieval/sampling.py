@@ -19,6 +19,7 @@ def sample(
         scope = next(scopes_of(view, Query(filter=condition, modalities=modalities)), None)
         if scope is None:
             return []
-        places = np.arange(len(view.roster)) if scope.allowed is None else np.flatnonzero(scope.allowed)
-        drawn = np.random.default_rng(0).choice(places, min(limit, len(places)), replace=False)
-        return read_hits([Candidate(view, place, 0) for place in np.sort(drawn).tolist()])
+        allowed = view.parts.embedded(scope.allowed)
+        rows = np.arange(len(view.parts)) if allowed is None else np.flatnonzero(allowed)
+        drawn = np.random.default_rng(0).choice(rows, min(limit, len(rows)), replace=False)
+        return read_hits([Candidate(view, row, 0) for row in np.sort(drawn).tolist()])

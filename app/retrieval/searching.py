@@ -14,13 +14,12 @@ from app.threads import READS
 from index import catalog
 from index.errors import Conflict, InvalidInput, NotFound, shown
 from index.hnsw.nearest import Plan
+from index.inputs import PICTURE_TOKENS
 from index.reading import View
 from index.records import Collection, Space
 from index.search import Hit, Query, search
 from index.storage.database import Connection
 from index.vectors import Floats, unit
-
-_QUERY_IMAGE_TOKENS = 140  # As for stored pictures, so that a picture finds its own copy exactly.
 
 
 @dataclass(frozen=True)
@@ -43,9 +42,9 @@ async def find(
         info = scheduler.embedder.info
         space = space_of(info)
         collections = await READS.run(_look, service, names, space, query)
-        budgets = [collection.settings.image_tokens or _QUERY_IMAGE_TOKENS for collection in collections]
-        wanted = max(budgets, default=_QUERY_IMAGE_TOKENS)
-        budget = min(info.image_budgets or [wanted], key=lambda budget: abs(budget - wanted))
+        # As for stored pictures, so that a picture finds its own copy exactly.
+        budgets = [collection.settings.image_tokens or PICTURE_TOKENS for collection in collections]
+        budget = info.nearest_image_budget(max(budgets, default=PICTURE_TOKENS))
         recipe = Recipe(info.prompt("query"), budget, is_query=True)
         vectors, _ = await embed(scheduler, service.limits, {"query": content}, recipe)
         query = replace(query, vector=vectors[0])
@@ -105,9 +104,12 @@ def _like(views: Sequence[View], query: Query, item_id: str) -> Query:
     holders = [(view, keys[item_id]) for view in views if (keys := view.keys([item_id]))]
     if not holders:
         raise NotFound(f"There is no item {shown(item_id)} in the collections searched.", "like")
-    if len({view.parts_of(key, 0, 0)[0].vector.tobytes() for view, key in holders}) > 1:
+    vectors = [[p.vector for p in view.parts_of(key) if p.vector is not None] for view, key in holders]
+    if not all(vectors):
+        raise Conflict(
+            f"The item {shown(item_id)} has no vector yet. Wait until its status is ready.", "like"
+        )
+    if len({own[0].tobytes() for own in vectors}) > 1:
         owners = " and ".join(repr(view.collection.name) for view, _ in holders)
         raise InvalidInput(f"{owners} each have an item {shown(item_id)}. Search one of them.", "like")
-    view, key = holders[0]
-    mean = np.mean([part.vector for part in view.parts_of(key)], axis=0)
-    return replace(query, vector=unit(mean), left_out=key)
+    return replace(query, vector=unit(np.mean(vectors[0], axis=0)), left_out=holders[0][1])

@@ -76,10 +76,10 @@ def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> 
         found = integers(scalar(db, sql, collection, path_key(condition.path), *condition.parameters))
         if not len(found) or not len(items):
             return np.zeros(len(items), bool)
-        # `items` ascend. This is np.isin without its many passes.
-        table = np.zeros(items[-1] + 1, bool)
-        table[found[found <= items[-1]]] = True
-        return np.asarray(table.take(items), bool)
+        # This is np.isin without its many passes. Keys past the last one found all read the final False.
+        table = np.zeros(found.max() + 2, bool)
+        table[found] = True
+        return np.asarray(table.take(items, mode="clip"), bool)
     mask = np.full(len(items), not condition.any)
     combine = np.logical_or if condition.any else np.logical_and
     for member in condition.members:

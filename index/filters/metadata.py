@@ -89,6 +89,14 @@ def check_nesting(value: Any, limit: int) -> None:
     raise InvalidInput(f"It is nested more than {limit} deep, the limit (--max-nesting).")
 
 
+def check_numbers(value: Any) -> None:
+    for inner in value.values() if isinstance(value, dict) else value:
+        if isinstance(inner, dict | list):
+            check_numbers(inner)
+        elif isinstance(inner, int | float):
+            typed(inner)
+
+
 def merged(metadata: Metadata, patch: Metadata) -> Metadata:
     """RFC 7396: objects merge, null removes, and anything else replaces."""
     result = dict(metadata)
@@ -100,4 +108,15 @@ def merged(metadata: Metadata, patch: Metadata) -> Metadata:
             result[name] = merged(before if isinstance(before, dict) else {}, value)
         else:
             result[name] = value
+    return result
+
+
+def composed(earlier: Metadata, later: Metadata) -> Metadata:
+    """One patch that does what these two do in turn."""
+    result = dict(earlier)
+    for name, value in later.items():
+        before = result.get(name)
+        result[name] = (
+            composed(before, value) if isinstance(before, dict) and isinstance(value, dict) else value
+        )
     return result

@@ -1,6 +1,6 @@
 """One HNSW graph: a cache of a collection's vectors, cut to one Matryoshka size.
 
-It only grows, in label order. Whoever searches it drops the parts that have since been deleted, and scans
+It only grows, in the order of the vectors' keys. Whoever searches it drops the vectors that have since been deleted, and scans
 those that it does not hold yet.
 """
 
@@ -11,12 +11,13 @@ import hnswlib
 import numpy as np
 
 from index.errors import SetupError
-from index.roster import Roster
+from index.part_table import PartTable
 from index.vectors import Floats, Ints, unit
 
 _LINKS = 16
 _BUILD_EFFORT = 100
-_BYTES_BESIDE_VECTOR = 260  # Links, locks, hnswlib's label map, and our two arrays.
+_BYTES_BESIDE_VECTOR = 260  # Links, locks, hnswlib's map of nodes, and our two arrays.
+_BYTES_OF_LOCKS = 65_536 * 40  # hnswlib makes these for any graph, however small.
 
 
 def check_library() -> None:
@@ -35,8 +36,8 @@ def fingerprints(vectors: Floats) -> Ints:
     return np.asarray(np.frombuffer(hashes, "<i8") & (2**63 - 1), np.int64)
 
 
-def memory_needed(parts: int, dimensions: int) -> int:
-    return parts * (4 * dimensions + _BYTES_BESIDE_VECTOR)
+def memory_needed(vectors: int, dimensions: int) -> int:
+    return vectors and _BYTES_OF_LOCKS + vectors * (4 * dimensions + _BYTES_BESIDE_VECTOR)
 
 
 class Graph:
@@ -50,17 +51,17 @@ class Graph:
         self.version = version  # Of the newest snapshot it took parts from.
         self.index = hnswlib.Index("ip", dimensions)
         self.nodes: Ints = np.empty(0, np.int64)  # Sorted.
-        self.labels: Ints = np.empty(0, np.int64)  # The part that each entry of `nodes` stands for.
-        self.last_label = 0
-        self.saved_parts = 0
+        self.keys: Ints = np.empty(0, np.int64)  # The key of the vector that each of `nodes` stands for.
+        self.last_key = 0
+        self.saved_count = 0
         self.changing = threading.Lock()  # Held to extend or save.
         self._walking = threading.Lock()  # hnswlib cannot add while it searches.
 
     def __len__(self) -> int:
-        return len(self.labels)
+        return len(self.keys)
 
-    def extend(self, labels: Ints, vectors: Floats, version: int) -> None:
-        """`labels` ascend from past `last_label`, and `vectors` are full width."""
+    def extend(self, keys: Ints, vectors: Floats, version: int) -> None:
+        """`keys` ascend from past `last_key`, and `vectors` are full width."""
         nodes = fingerprints(vectors)
         distinct, first = np.unique(nodes, return_index=True)
         is_new = np.searchsorted(self.nodes, distinct, "left") == np.searchsorted(
@@ -68,8 +69,8 @@ class Graph:
         )
         new = np.sort(first[is_new])
         order = np.argsort(nodes, kind="stable")
-        places = np.searchsorted(self.nodes, nodes[order], "right")
-        grown = np.insert(self.nodes, places, nodes[order]), np.insert(self.labels, places, labels[order])
+        at = np.searchsorted(self.nodes, nodes[order], "right")
+        grown = np.insert(self.nodes, at, nodes[order]), np.insert(self.keys, at, keys[order])
         cut = unit(vectors[new], self.dimensions)
         with self._walking:
             if not len(self):
@@ -78,28 +79,28 @@ class Graph:
                 self.index.resize_index(needed + needed // 4)
             if len(new):
                 self.index.add_items(cut, nodes[new])
-            self.nodes, self.labels = grown
-            self.last_label, self.version = int(labels[-1]), max(version, self.version)
+            self.nodes, self.keys = grown
+            self.last_key, self.version = int(keys[-1]), max(version, self.version)
 
-    def lacking(self, roster: Roster, version: int) -> Ints:
-        """The places of the parts that it does not hold, in a roster of that version."""
+    def lacking(self, parts: PartTable, version: int) -> Ints:
+        """The rows of the parts that it does not hold, in a part table of that version."""
         with self._walking:
-            labels, last_label, newest = self.labels, self.last_label, self.version
+            keys, last_key, newest = self.keys, self.last_key, self.version
         if version >= newest:
-            return np.arange(roster.count_through(last_label), len(roster))
+            return np.arange(parts.count_through(last_key), len(parts))
         # An older snapshot may have parts that were deleted before the graph came to them.
-        return np.flatnonzero(~np.isin(roster.labels, labels))
+        return np.flatnonzero(~np.isin(parts.vectors, keys) & (parts.vectors > 0))
 
     def walk(self, query: Floats, count: int) -> Ints | None:
-        """Labels of the `count` nearest nodes, nearest first."""
+        """The keys of the vectors at the `count` nearest nodes, nearest first."""
         with self._walking:
             try:
                 found = self.index.knn_query(query, min(count, self.index.element_count), num_threads=1)[0][0]
             except RuntimeError:  # Fewer than `count` are within reach.
                 return None
-            nodes, labels = self.nodes, self.labels
+            nodes, keys = self.nodes, self.keys
         wanted = found.astype(np.int64)
         starts = np.searchsorted(nodes, wanted, "left")
         sizes = np.searchsorted(nodes, wanted, "right") - starts
-        entries = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
-        return np.asarray(labels[entries], np.int64)
+        positions = np.repeat(starts - np.cumsum(sizes) + sizes, sizes) + np.arange(sizes.sum())
+        return np.asarray(keys[positions], np.int64)

@@ -11,6 +11,7 @@ import msgspec
 import numpy as np
 
 from index.hnsw.graph import Graph, fingerprints
+from index.part_writer import next_key
 from index.reading import View, read_vectors
 from index.records import Collection
 from index.storage import durable
@@ -20,13 +21,13 @@ class Untrusted(Exception):
     """The file is torn, or is not this collection's."""
 
 
-class _Header(msgspec.Struct):
+class _Header(msgspec.Struct, kw_only=True):
     generation: str
     dimensions: int
-    last_label: int
+    last_key: int = msgspec.field(name="last_label")
     checksum: int
     nodes: bytes
-    labels: bytes
+    keys: bytes = msgspec.field(name="labels")
 
 
 def _checksum(path: Path) -> int:
@@ -62,18 +63,25 @@ class GraphFiles:
             if unfinished.stat().st_size != graph.index.index_file_size():  # hnswlib ignores write errors.
                 raise OSError(errno.ENOSPC, "The graph was not written whole")
             checksum = _checksum(unfinished)
-            body = self._path(collection, size, f"{checksum:08x}.hnsw")
-            durable.publish(unfinished, body)
-            arrays = (array.astype("<i8").tobytes() for array in (graph.nodes, graph.labels))
+            hnsw_file = self._path(collection, size, f"{checksum:08x}.hnsw")
+            durable.publish(unfinished, hnsw_file)
+            nodes, keys = (array.astype("<i8").tobytes() for array in (graph.nodes, graph.keys))
             header = msgspec.msgpack.encode(
-                _Header(collection.generation, size, graph.last_label, checksum, *arrays)
+                _Header(
+                    generation=collection.generation,
+                    dimensions=size,
+                    last_key=graph.last_key,
+                    checksum=checksum,
+                    nodes=nodes,
+                    keys=keys,
+                )
             )
             unfinished.write_bytes(zlib.crc32(header).to_bytes(4, "little") + header)
             durable.publish(unfinished, self._path(collection, size, "graph"))
         finally:
             unfinished.unlink(missing_ok=True)
-        graph.saved_parts = len(graph)
-        for older in set(self.folder.glob(self._path(collection, size, "*.hnsw").name)) - {body}:
+        graph.saved_count = len(graph)
+        for older in set(self.folder.glob(self._path(collection, size, "*.hnsw").name)) - {hnsw_file}:
             older.unlink(missing_ok=True)
 
     def load(self, view: View, dimensions: int) -> Graph | None:
@@ -89,17 +97,17 @@ class GraphFiles:
             header = msgspec.msgpack.decode(content[4:], type=_Header)
             if (header.generation, header.dimensions) != (collection.generation, dimensions):
                 raise Untrusted("it belongs to another collection or size")
-            body = self._path(collection, dimensions, f"{header.checksum:08x}.hnsw")
-            if _checksum(body) != header.checksum:
+            hnsw_file = self._path(collection, dimensions, f"{header.checksum:08x}.hnsw")
+            if _checksum(hnsw_file) != header.checksum:
                 raise Untrusted("its checksum is wrong")
             graph = Graph(dimensions, collection.version)
-            graph.nodes, graph.labels = (
+            graph.nodes, graph.keys = (
                 np.frombuffer(header.nodes, "<i8"),
-                np.frombuffer(header.labels, "<i8"),
+                np.frombuffer(header.keys, "<i8"),
             )
-            graph.last_label, graph.saved_parts = header.last_label, len(graph)
+            graph.last_key, graph.saved_count = header.last_key, len(graph)
             _check_agreement(graph, view)
-            graph.index.load_index(str(body))
+            graph.index.load_index(str(hnsw_file))
         except (OSError, RuntimeError, msgspec.DecodeError) as error:
             raise Untrusted(f"it cannot be read ({error})") from error
         return graph
@@ -117,12 +125,9 @@ class GraphFiles:
 
 
 def _check_agreement(graph: Graph, view: View) -> None:
-    """A database put back from an older copy hands out labels that this graph has seen on other vectors."""
-    (newest,) = view.db.execute(
-        "SELECT coalesce(max(seq), 0) FROM sqlite_sequence WHERE name = 'parts'"
-    ).fetchone()
-    held = view.roster.labels[: view.roster.count_through(graph.last_label)]
-    if graph.last_label > newest or not np.isin(held, graph.labels).all():
+    """A database put back from an older copy hands out keys that this graph has seen on other vectors."""
+    held = view.parts.vectors[view.parts.first_embedded : view.parts.count_through(graph.last_key)]
+    if graph.last_key >= next_key(view.db, "parts") or not np.isin(held, graph.keys).all():
         raise Untrusted("it does not hold the database's parts")
-    if len(held) and graph.nodes[graph.labels == held[-1]] != fingerprints(read_vectors(view.db, held[-1:])):
+    if len(held) and graph.nodes[graph.keys == held[-1]] != fingerprints(read_vectors(view.db, held[-1:])):
         raise Untrusted("it holds other vectors than the database")

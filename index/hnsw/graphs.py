@@ -2,15 +2,16 @@
 
 import logging
 import threading
+import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable
 from contextlib import AbstractContextManager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
-from index.chore import Chore
+from index.background import BackgroundTask
 from index.hnsw.graph import Graph, memory_needed
 from index.hnsw.graph_files import GraphFiles, Untrusted
 from index.reading import View, read_vectors
@@ -20,13 +21,16 @@ log = logging.getLogger(__name__)
 
 # A graph this far behind is still quick to catch up, or to search together with a scan of the rest.
 SMALL_LAG = 1024
+ALWAYS_SCANNED = 1024  # So few vectors are read sooner than a graph is walked.
 _EVERYTHING = 2**62
-_STEP = 256  # Searches get a turn between steps.
+_BATCH = 256  # Searches get a turn between batches.
 _DEAD_SHARE = 0.2
 _UNSAVED_SHARE = 0.2
-_LARGE = 10_000  # Parts.
+_LARGE = 10_000  # Vectors.
+_MOST_SMALL_GRAPHS = 8  # Each costs megabytes, and is of use only once its collection has grown.
+_IDLE_SECONDS = 600  # A graph used since is never pushed out by another, which would only push it back.
 
-OpenView = Callable[[int], AbstractContextManager[View | None]]
+OpenView = Callable[[str], AbstractContextManager[View | None]]
 
 
 @dataclass(frozen=True)
@@ -41,14 +45,15 @@ class GraphStatus:
 class _Held:
     collection: Collection
     graph: Graph
+    used_at: float = field(default_factory=time.monotonic)
 
     @property
     def bytes(self) -> int:
-        return memory_needed(max(len(self.graph), self.collection.part_count), self.graph.dimensions)
+        return memory_needed(max(len(self.graph), self.collection.vector_count), self.graph.dimensions)
 
 
 def lag(graph: Graph, view: View) -> int:
-    return len(view.roster) - view.roster.count_through(graph.last_label)
+    return len(view.parts) - view.parts.count_through(graph.last_key)
 
 
 class Graphs:
@@ -60,39 +65,39 @@ class Graphs:
         self._loading = threading.Lock()
         self._tending = threading.Lock()
         self._saving = threading.Lock()  # A graph and its rebuilt successor share their file names.
-        self._held: OrderedDict[tuple[int, int], _Held] = OrderedDict()  # Least recently used first.
-        self._chore = Chore("Graph upkeep", self.tend)
+        self._held: OrderedDict[tuple[str, int], _Held] = OrderedDict()  # Least recently used first.
+        self._upkeep = BackgroundTask("Graph upkeep", self.tend)
 
     def get(self, view: View, dimensions: int) -> Graph | None:
-        """The graph, which may be behind; None if it does not fit the budget."""
+        """The graph, which may be behind; None if there is no room for it."""
         graph = self._touch(view.collection, dimensions)
-        if graph is None and self._fits(view.collection, dimensions):
+        if graph is None and self._is_worth_loading(view.collection, dimensions):
             with self._loading:
                 graph = self._touch(view.collection, dimensions)
-                if graph is None:
+                if graph is None and self._fits(view.collection, dimensions):
                     graph = self._load(view, dimensions)
         if graph is not None and lag(graph, view):
-            self._chore.poke()
+            self._upkeep.poke()
         return graph
 
-    def follow(self, key: int, added_parts: int = 0) -> None:
-        """After a write: take the new parts in now, unless that means building from far behind."""
-        with self._open_view(key) as view:
+    def follow(self, generation: str, added: int = 0) -> None:
+        """After a write: take the new vectors in now, unless that means building from far behind."""
+        with self._open_view(generation) as view:
             if view is None:
                 return
             sizes = view.collection.graph_dimensions | {
-                size for held, size in list(self._held) if held == key
+                size for held, size in list(self._held) if held == generation
             }
             graphs = [graph for size in sorted(sizes) if (graph := self.get(view, size)) is not None]
-            close_behind = [graph for graph in graphs if lag(graph, view) <= added_parts + SMALL_LAG]
-            last_label = _EVERYTHING
-            if SMALL_LAG // 2 < added_parts <= len(view.roster) - _LARGE:
+            close_behind = [graph for graph in graphs if lag(graph, view) <= added + SMALL_LAG]
+            last_key = _EVERYTHING
+            if SMALL_LAG // 2 < added <= view.collection.vector_count - _LARGE:
                 # In a bulk load, upkeep takes this batch in while the next one is read and stored.
-                last_label = int(view.roster.labels[-added_parts - 1])
-                close_behind = [g for g in graphs if lag(g, view) <= 2 * added_parts + SMALL_LAG]
+                last_key = int(view.parts.vectors[-added - 1])
+                close_behind = [g for g in graphs if lag(g, view) <= 2 * added + SMALL_LAG]
         for graph in close_behind:
-            self._catch_up(key, graph, last_label)
-        self._chore.poke()
+            self._catch_up(generation, graph, last_key)
+        self._upkeep.poke()
 
     def memory_by_dimensions(self) -> Counter[int]:
         sizes: Counter[int] = Counter()
@@ -101,72 +106,88 @@ class Graphs:
         return sizes
 
     def status(self, view: View) -> list[GraphStatus]:
-        """`count` is the parts that a search through each graph would get from it."""
+        """`count` is the vectors that a search through each graph would get from it."""
         collection = view.collection
-        held = {size: entry.graph for (key, size), entry in list(self._held.items()) if key == collection.key}
+        held = {
+            size: entry.graph
+            for (generation, size), entry in list(self._held.items())
+            if generation == collection.generation
+        }
         saved = self.files.saved_dimensions(collection)
         statuses = []
         for size in sorted(collection.graph_dimensions | saved | set(held)):
             if size in held:
                 behind = lag(held[size], view)
-                count, status = collection.part_count - behind, "building" if behind else "ready"
+                count, status = collection.vector_count - behind, "building" if behind else "ready"
             elif not self._fits(collection, size):
                 count, status = 0, "over_budget"
             else:
-                count, status = collection.part_count, "unloaded"
+                count, status = collection.vector_count, "unloaded"
             statuses.append(GraphStatus(size, count, memory_needed(count, size), status))
         return statuses
 
     def discard(self, collection: Collection, sizes: set[int] | None = None) -> None:
         for size in collection.space.dimensions if sizes is None else sizes:
             with self._lock:
-                self._held.pop((collection.key, size), None)
+                self._held.pop((collection.generation, size), None)
             self.files.remove(collection, size)
 
     def tend(self) -> float:
         with self._tending:
-            for place, held in list(self._held.items()):
-                self._catch_up(held.collection.key, held.graph)
-                with self._open_view(held.collection.key) as view:
-                    alive = view.roster.count_through(held.graph.last_label) if view else 0
+            for name, held in list(self._held.items()):
+                self._catch_up(held.collection.generation, held.graph)
+                with self._open_view(held.collection.generation) as view:
+                    alive = view.collection.vector_count - lag(held.graph, view) if view else 0
                 if view is None:
                     self.discard(held.collection)
                 elif len(held.graph) - alive > _DEAD_SHARE * len(held.graph):
                     fresh = Graph(held.graph.dimensions, view.collection.version)
-                    if self._catch_up(held.collection.key, fresh):
+                    if self._catch_up(held.collection.generation, fresh):
                         held.graph = fresh
-                        self._save(place, held)
-                elif len(held.graph) - held.graph.saved_parts > max(SMALL_LAG, _UNSAVED_SHARE * alive):
-                    self._save(place, held)
+                        self._save(name, held)
+                elif len(held.graph) - held.graph.saved_count > max(SMALL_LAG, _UNSAVED_SHARE * alive):
+                    self._save(name, held)
         return 0.1
 
     def close(self) -> None:
-        self._chore.stop()
-        for place, held in list(self._held.items()):
-            self._save_if_possible(place, held)
+        self._upkeep.stop()
+        for name, held in list(self._held.items()):
+            self._save_if_possible(name, held)
 
     def _fits(self, collection: Collection, dimensions: int) -> bool:
         """Another size never pushes out the collection's own funnel."""
         sizes = {collection.space.funnel, dimensions}
-        return sum(memory_needed(collection.part_count, size) for size in sizes) <= self._budget
+        own = {(collection.generation, size) for size in sizes}
+        idle_since = time.monotonic() - _IDLE_SECONDS
+        in_use = [
+            held for name, held in list(self._held.items()) if name not in own and held.used_at > idle_since
+        ]
+        needed = sum(memory_needed(collection.vector_count, size) for size in sizes)
+        return needed + sum(held.bytes for held in in_use) <= self._budget
+
+    def _is_worth_loading(self, collection: Collection, dimensions: int) -> bool:
+        small = sum(held.collection.vector_count <= ALWAYS_SCANNED for held in list(self._held.values()))
+        is_of_use = collection.vector_count > ALWAYS_SCANNED or small < _MOST_SMALL_GRAPHS
+        return is_of_use and self._fits(collection, dimensions)
 
     def _touch(self, collection: Collection, dimensions: int) -> Graph | None:
         with self._lock:
-            held = self._held.get((collection.key, dimensions))
+            held = self._held.get((collection.generation, dimensions))
             if held is None:
                 return None
-            self._held.move_to_end((collection.key, dimensions))
-            grown = collection.part_count > held.collection.part_count
+            self._held.move_to_end((collection.generation, dimensions))
+            held.used_at = time.monotonic()
+            grown = collection.vector_count > held.collection.vector_count
             if collection.version >= held.collection.version:
                 held.collection = collection
         if grown:
             self._make_room(0)
-        return held.graph if (collection.key, dimensions) in self._held else None
+        return held.graph if (collection.generation, dimensions) in self._held else None
 
     def _load(self, view: View, dimensions: int) -> Graph:
         collection = view.collection
         self._touch(collection, collection.space.funnel)  # So that it is the last to make room.
-        self._make_room(memory_needed(collection.part_count, dimensions))
+        self._make_room(memory_needed(collection.vector_count, dimensions))
         try:
             graph = self.files.load(view, dimensions)
         except Untrusted as reason:
@@ -175,9 +196,9 @@ class Graphs:
         if graph is None:
             graph = Graph(dimensions, collection.version)
         if lag(graph, view) <= SMALL_LAG:
-            self._catch_up(collection.key, graph)
+            self._catch_up(collection.generation, graph)
         with self._lock:
-            self._held[collection.key, dimensions] = _Held(collection, graph)
+            self._held[collection.generation, dimensions] = _Held(collection, graph)
         return graph
 
     def _make_room(self, needed: int) -> None:
@@ -185,43 +206,43 @@ class Graphs:
             with self._lock:
                 if not self._held or needed + sum(held.bytes for held in self._held.values()) <= self._budget:
                     return
-                place, held = next(iter(self._held.items()))
-            self._save_if_possible(place, held)
+                name, held = next(iter(self._held.items()))
+            self._save_if_possible(name, held)
             with self._lock:
-                self._held.pop(place, None)
+                self._held.pop(name, None)
 
-    def _catch_up(self, key: int, graph: Graph, last_label: int = _EVERYTHING) -> bool:
-        """A fresh snapshot for each step, so that a long build does not pin the write-ahead log."""
-        while not self._chore.stopping.is_set():
-            if graph.last_label >= last_label:
+    def _catch_up(self, generation: str, graph: Graph, last_key: int = _EVERYTHING) -> bool:
+        """A fresh snapshot for each batch, so that a long build does not pin the write-ahead log."""
+        while not self._upkeep.stopping.is_set():
+            if graph.last_key >= last_key:
                 return True
             with graph.changing:
-                with self._open_view(key) as view:
+                with self._open_view(generation) as view:
                     if view is None:
                         return False
-                    start = view.roster.count_through(graph.last_label)
-                    labels = np.array(view.roster.labels[start : start + _STEP])
-                    if not len(labels):
+                    start = view.parts.count_through(graph.last_key)
+                    keys = np.array(view.parts.vectors[start : start + _BATCH])
+                    if not len(keys):
                         return True
-                    vectors = read_vectors(view.db, labels)
-                graph.extend(labels, vectors, view.collection.version)
+                    vectors = read_vectors(view.db, keys)
+                graph.extend(keys, vectors, view.collection.version)
         return False
 
-    def _save(self, place: tuple[int, int], held: _Held) -> None:
+    def _save(self, name: tuple[str, int], held: _Held) -> None:
         graph = held.graph  # Upkeep may swap it meanwhile.
         with graph.changing, self._saving:
             self.files.save(held.collection, graph)
-        if place not in self._held and not self._exists(held.collection):
+        if name not in self._held and not self._exists(held.collection):
             self.discard(held.collection)
 
     def _exists(self, collection: Collection) -> bool:
-        with self._open_view(collection.key) as view:
+        with self._open_view(collection.generation) as view:
             return view is not None
 
-    def _save_if_possible(self, place: tuple[int, int], held: _Held) -> None:
-        if len(held.graph) != held.graph.saved_parts:
+    def _save_if_possible(self, name: tuple[str, int], held: _Held) -> None:
+        if len(held.graph) != held.graph.saved_count:
             try:
-                self._save(place, held)
+                self._save(name, held)
             except OSError as error:
                 log.warning(
                     "A graph of %s was not saved, and will be caught up: %s", held.collection.name, error

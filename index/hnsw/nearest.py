@@ -7,13 +7,12 @@ from typing import Literal
 import numpy as np
 
 from index.hnsw.graph import Graph
-from index.hnsw.graphs import SMALL_LAG, Graphs, lag
+from index.hnsw.graphs import ALWAYS_SCANNED, SMALL_LAG, Graphs, lag
 from index.reading import View
 from index.vectors import Floats, Ints, Mask, unit
 
 Plan = Literal["funnel", "graph", "scan", "keyword"]
 
-ALWAYS_SCANNED = 1024
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
 _WALK_EFFORT, _AT_SIZE = 160, 100_000  # A larger graph needs more, for the same recall.
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
@@ -21,18 +20,18 @@ _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 @dataclass(frozen=True)
 class Nearest:
-    places: Ints  # In the roster, nearest first.
+    rows: Ints  # In the part table, nearest first.
     similarities: Floats
     plan: Plan
 
 
-def similarities(view: View, places: Ints, query: Floats) -> Floats:
+def similarities(view: View, rows: Ints, query: Floats) -> Floats:
     """Exact cosines, at the query's width."""
     width = len(query)
     # einsum, as a matrix product would wake BLAS threads, which cost more than they save here.
     blocks = [
         np.einsum("ij,j->i", block if block.shape[1] == width else unit(block, width), query)
-        for block in view.vector_blocks(places)
+        for block in view.vector_blocks(rows)
     ]
     return np.concatenate(blocks).clip(-1, 1) if blocks else np.empty(0, np.float32)
 
@@ -41,20 +40,21 @@ def nearest(
     view: View, graphs: Graphs | None, query: Floats, allowed: Mask | None, count: int, *, own_graph: bool
 ) -> Nearest:
     """`count` parts, whenever that many are allowed. With no `graphs`, the result is exact."""
-    matches = len(view.roster) if allowed is None else int(np.count_nonzero(allowed))
-    places: Ints | None = None
+    allowed = view.parts.embedded(allowed)
+    matches = len(view.parts) if allowed is None else int(np.count_nonzero(allowed))
+    rows: Ints | None = None
     plan: Plan = "scan"
     if graphs and (own_graph or matches > ALWAYS_SCANNED):
         graph = _choose_graph(view, graphs, len(query) if own_graph else view.collection.space.funnel)
         if graph is not None and matches > ALWAYS_SCANNED:
             rescored = graph.dimensions != len(query)
-            places = _shortlist(view, graph, query, allowed, matches, count, rescored=rescored)
-            plan = "scan" if places is None else "funnel" if rescored else "graph"
-    if places is None:
-        places = np.arange(matches) if allowed is None else np.flatnonzero(allowed)
-    scores = similarities(view, places, query)
+            rows = _shortlist(view, graph, query, allowed, matches, count, rescored=rescored)
+            plan = "scan" if rows is None else "funnel" if rescored else "graph"
+    if rows is None:
+        rows = np.arange(matches) if allowed is None else np.flatnonzero(allowed)
+    scores = similarities(view, rows, query)
     best = np.argsort(-scores, kind="stable")[:count]
-    return Nearest(places[best], scores[best], plan)
+    return Nearest(rows[best], scores[best], plan)
 
 
 def _choose_graph(view: View, graphs: Graphs, dimensions: int) -> Graph | None:
@@ -73,12 +73,12 @@ def _shortlist(
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
     effort = _WALK_EFFORT * max(1, len(graph) / _AT_SIZE) ** 0.5
     asked = math.ceil(max(effort, wanted * max(len(graph), matches) / matches))
-    lacking = graph.lacking(view.roster, view.collection.version)  # Before the walk: a graph only grows.
+    lacking = graph.lacking(view.parts, view.collection.version)  # Before the walk: a graph only grows.
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
         if walked is None:
             break
-        found = view.roster.places(walked, allowed)
+        found = view.parts.rows_of_vectors(walked, allowed)
         if len(found) >= max(count, 0.7 * wanted):
             return np.union1d(found[:wanted], lacking if allowed is None else lacking[allowed[lacking]])
         asked *= 4

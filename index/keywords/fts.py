@@ -23,16 +23,20 @@ def drop_table(db: Connection, collection: int) -> None:
     db.execute(f"DROP TABLE IF EXISTS {table(collection)}")
 
 
+def rename_table(db: Connection, collection: int, heir: int) -> None:
+    db.execute(f"ALTER TABLE {table(collection)} RENAME TO {table(heir)}")
+
+
 def add(db: Connection, collection: int, rows: Iterable[tuple[int, str, str]]) -> None:
-    """Rows are (label, title, body)."""
+    """Rows are (the part's key, title, text)."""
     db.executemany(
         f"INSERT INTO {table(collection)} (rowid, title, body) VALUES (?, ?, ?)",
-        ((label, analysed(title), analysed(body)) for label, title, body in rows if title or body),
+        ((key, analysed(title), analysed(text)) for key, title, text in rows if title or text),
     )
 
 
-def remove(db: Connection, collection: int, labels: Ints) -> None:
-    db.execute(f"DELETE FROM {table(collection)} WHERE rowid IN {LISTED}", (listed(labels),))
+def remove(db: Connection, collection: int, keys: Ints) -> None:
+    db.execute(f"DELETE FROM {table(collection)} WHERE rowid IN {LISTED}", (listed(keys),))
 
 
 def scrub(db: Connection, collection: int) -> None:
@@ -40,11 +44,11 @@ def scrub(db: Connection, collection: int) -> None:
     db.execute(f"INSERT INTO {table(collection)} ({table(collection)}) VALUES ('optimize')")
 
 
-def is_sound(db: Connection, collection: int, labels: set[int]) -> bool:
+def is_sound(db: Connection, collection: int, keys: set[int]) -> bool:
     name = table(collection)
     try:
         db.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
-        return {label for (label,) in db.execute(f"SELECT rowid FROM {name}")} == labels
+        return {key for (key,) in db.execute(f"SELECT rowid FROM {name}")} == keys
     except sqlite3.DatabaseError:
         return False
 
@@ -52,7 +56,7 @@ def is_sound(db: Connection, collection: int, labels: set[int]) -> bool:
 def ranked(
     db: Connection, collection: int, expression: str, limit: int = -1
 ) -> Iterator[tuple[Ints, list[float]]]:
-    """Labels with their BM25 scores, best first, a page at a time."""
+    """Parts' keys with their BM25 scores, best first, a page at a time."""
     name = table(collection)
     cursor = db.execute(
         f"SELECT rowid, -bm25({name}) AS score FROM {name} WHERE {name} MATCH ?"
@@ -61,7 +65,7 @@ def ranked(
     )
     try:
         while page := cursor.fetchmany(1024):
-            yield np.array([label for label, _ in page]), [score for _, score in page]
+            yield np.array([key for key, _ in page]), [score for _, score in page]
     finally:
         cursor.close()
 

@@ -17,11 +17,11 @@ import msgspec
 from index import catalog
 from index.errors import Conflict, SetupError, shown
 from index.storage import durable
-from index.storage.database import Database, needing_space, scalar
-from index.storage.originals import Originals, wanted_hashes
+from index.storage.database import Connection, Database, needing_space, scalar
+from index.storage.originals import Originals, holders, wanted_hashes
 from index.store import DATABASE_NAME, Store, claim
 
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2
 _MANIFEST = "manifest.json"
 _MEDIUM = re.compile(r"media/(?P<start>[0-9a-f]{2})/(?P<sha256>(?P=start)[0-9a-f]{62})")
 _BLOCK = 1 << 20
@@ -44,11 +44,8 @@ def backup_blocks(store: Store) -> Generator[bytes, None, None]:
             with store.database.read() as db, closing(sqlite3.connect(snapshot)) as copy, needing_space():
                 counts = {collection.name: collection.item_count for collection in catalog.every(db)}
                 media = [store.originals.path(sha256) for sha256 in sorted(wanted_hashes(db))]
+                _check_present(db, media)
                 db.backup(copy)
-            if missing := sum(not path.exists() for path in media):
-                raise Conflict(
-                    f"{missing} media files are missing from the data folder. Run `crossfind check`."
-                )
             manifest = Manifest(FORMAT_VERSION, durable.sha256_of(snapshot), len(media), counts)
             yield from _file_entry(DATABASE_NAME, snapshot)
             for path in media:
@@ -58,6 +55,17 @@ def backup_blocks(store: Store) -> Generator[bytes, None, None]:
     content = msgspec.json.encode(manifest)
     yield from _entry(_MANIFEST, len(content), iter([content]))
     yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _check_present(db: Connection, media: list[Path]) -> None:
+    if missing := [path.name for path in media if not path.exists()]:
+        named = [
+            f"{shown(item_id)} in {name!r}" for sha256 in missing[:5] for name, item_id in holders(db, sha256)
+        ]
+        raise Conflict(
+            f"{len(missing)} media files are missing from the data folder, among them those of "
+            f"{', '.join(named[:5])}. Add them again, or delete their items; `crossfind check` lists them all."
+        )
 
 
 def _file_entry(name: str, path: Path) -> Iterator[bytes]:

@@ -2,6 +2,7 @@
 
 import errno
 import json
+import shutil
 import sqlite3
 import threading
 from collections.abc import Iterable, Iterator
@@ -25,6 +26,7 @@ sqlite3.register_adapter(np.int64, int)
 LISTED = "(SELECT value FROM json_each(?))"
 
 _WAL_KEPT_BYTES = 16 << 20
+_LOG_BYTES_PER_MOVE = 32 << 10  # A page, and those that point to it, with room to spare.
 _CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 
 
@@ -42,18 +44,23 @@ def scalar(db: Connection, sql: str, *parameters: object) -> Any:
     return row[0] if row else None
 
 
+def disk_full() -> DiskFull:
+    return DiskFull(
+        "The disk is full, or refuses writes. Nothing of this request was stored; free some space."
+    )
+
+
 @contextmanager
 def needing_space() -> Iterator[None]:
-    message = "The disk is full, or refuses writes. Nothing of this request was stored; free some space."
     try:
         yield
     except sqlite3.OperationalError as error:
         if error.sqlite_errorname in _CANNOT_GROW:
-            raise DiskFull(message) from error
+            raise disk_full() from error
         raise
     except OSError as error:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
-            raise DiskFull(message) from error
+            raise disk_full() from error
         raise
 
 
@@ -132,14 +139,31 @@ class Database:
             finally:
                 self._writer.rollback()
 
-    def shrink(self) -> bool:
-        """Give free pages back and empty the log. False if a long read stood in the way."""
+    def size(self) -> int:
+        """Bytes, with what is only in the log or in the open transaction so far."""
+        with self.write_lock:
+            return int(scalar(self._writer, "PRAGMA page_count") * scalar(self._writer, "PRAGMA page_size"))
+
+    def empty_log(self) -> bool:
+        """False if a long read stood in the way."""
         with self.write_lock, needing_space():
-            self._writer.executescript("PRAGMA incremental_vacuum; PRAGMA busy_timeout = 100")
+            self._writer.execute("PRAGMA busy_timeout = 100")
             try:
                 return not scalar(self._writer, "PRAGMA wal_checkpoint(TRUNCATE)")
             finally:
                 self._writer.execute("PRAGMA busy_timeout = 5000")
+
+    def shrink(self) -> bool:
+        """Gives free pages back, and empties the log. False if a long read stood in the way."""
+        with self.write_lock, needing_space():
+            free = scalar(self._writer, "PRAGMA freelist_count")
+            # Moving pages goes through the log, so take no more at once than the disk has room for.
+            while free:
+                pages = min(free, max(64, shutil.disk_usage(self.path.parent).free // _LOG_BYTES_PER_MOVE))
+                self._writer.executescript(f"PRAGMA incremental_vacuum({pages:d})")
+                if (free := free - pages) and not self.empty_log():
+                    return False
+            return self.empty_log()
 
     def close(self) -> None:
         with self.write_lock:

@@ -6,10 +6,9 @@ from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 
-from index.errors import NotFound
+from index.errors import NotFound, Stale
 from index.storage import durable
 from index.storage.database import Connection, scalar
-from index.writing import Stale
 
 Staged = Mapping[str, Path]  # Files that wait on the data folder's disk, by hash.
 
@@ -17,10 +16,24 @@ SHA256 = re.compile("[0-9a-f]{64}")
 
 
 def wanted_hashes(db: Connection) -> set[str]:
-    return {
-        sha256
-        for (sha256,) in db.execute("SELECT sha256 FROM originals UNION SELECT sha256 FROM job_originals")
-    }
+    return {sha256 for (sha256,) in db.execute("SELECT DISTINCT sha256 FROM originals")}
+
+
+def held_by(db: Connection, item: int) -> set[str]:
+    return {sha256 for (sha256,) in db.execute("SELECT sha256 FROM originals WHERE item = ?", (item,))}
+
+
+def holders(db: Connection, sha256: str) -> list[tuple[str, str]]:
+    """The collection and id of each item that has this original."""
+    sql = """SELECT name, id FROM originals JOIN items ON items.key = item
+        JOIN collections ON collections.key = collection WHERE sha256 = ? ORDER BY item"""
+    return db.execute(sql, (sha256,)).fetchall()
+
+
+def in_collection(db: Connection, collection: int) -> Iterator[tuple[str, str]]:
+    """An item's id and an original's hash."""
+    sql = "SELECT id, sha256 FROM items JOIN originals ON item = key WHERE collection = ?"
+    yield from db.execute(sql, (collection,))
 
 
 class Originals:
@@ -68,8 +81,5 @@ class Originals:
                 return
             hashes, self._released = self._released, set()
         for sha256 in hashes:
-            if not any(
-                scalar(db, f"SELECT 1 FROM {table} WHERE sha256 = ?", sha256)
-                for table in ("originals", "job_originals")
-            ):
+            if not scalar(db, "SELECT 1 FROM originals WHERE sha256 = ?", sha256):
                 self.path(sha256).unlink(missing_ok=True)

@@ -50,20 +50,20 @@ def stage(store, content):
 
 def put(store, items, name=NAME, staged=None):
     with store.change(staged) as change:
-        edit = change.edit(change.ensure(name, SPACE))
-        edit.put(items)
-    return dict(edit.outcomes)
+        writer = change.items(change.ensure(name, SPACE))
+        writer.put(items)
+    return dict(writer.outcomes)
 
 
 def remove(store, ids, name=NAME):
     with store.change() as change:
-        edit = change.edit(change.ensure(name, SPACE))
-        edit.remove(list(edit.view.keys([str(item_id) for item_id in ids]).values()))
+        writer = change.items(change.ensure(name, SPACE))
+        writer.remove(list(writer.view.keys([str(item_id) for item_id in ids]).values()))
 
 
 def stored(store, name=NAME):
     with store.view(name) as view:
-        return {each.id: each for each in view.whole_items(view.matching_items(None))}
+        return {each.id: each for each in map(view.whole_item, view.matching_items(None))}
 
 
 def find(store, vector=None, *, names=(NAME,), where=None, **options):

@@ -81,16 +81,31 @@ def test_with_no_room_for_a_wider_graph_the_funnel_answers(folder):
         assert statuses(store) == {256: "ready"}
 
 
-def test_collections_take_turns_within_the_budget(folder):
+def test_a_graph_in_use_stays_and_the_one_over_the_budget_is_scanned(folder, monkeypatch):
     with closing(Store(folder, memory_needed(COUNT + 50, 256))) as store:
-        graph_of(store)
-        put(store, numbered(OTHERS), "other")
+        first = graph_of(store)
+        put(store, numbered(VECTORS), "other")
+        for _ in range(3):
+            assert best(store, VECTORS[7], names=["other"]) == ("7", "scan")
+            assert best(store, VECTORS[7]) == ("7", "funnel")
+        assert graph_of(store) is first
+        assert (statuses(store), statuses(store, "other")) == ({256: "ready"}, {256: "over_budget"})
+        monkeypatch.setattr("index.hnsw.graphs._IDLE_SECONDS", 0)
+        assert len(graph_of(store, name="other")) == COUNT
         assert (statuses(store), statuses(store, "other")) == ({256: "unloaded"}, {256: "ready"})
-        assert best(store, VECTORS[7]) == ("7", "funnel")
-        assert (statuses(store), statuses(store, "other")) == ({256: "ready"}, {256: "unloaded"})
 
 
-def test_another_size_does_not_push_out_its_own_funnel(folder):
+def test_many_small_collections_hold_few_graphs(store):
+    for number in range(40):
+        put(store, numbered(OTHERS[:3]), f"c{number}")
+        assert best(store, OTHERS[1], names=[f"c{number}"], dimensions=128) == ("1", "scan")
+    assert store.graphs.memory_by_dimensions().total() <= 8 * memory_needed(3, 256)
+    put(store, numbered(VECTORS), "c39")
+    assert best(store, VECTORS[7], names=["c39"]) == ("7", "funnel")
+
+
+def test_another_size_does_not_push_out_its_own_funnel(folder, monkeypatch):
+    monkeypatch.setattr("index.hnsw.graphs._IDLE_SECONDS", 0)
     with closing(Store(folder, memory_needed(COUNT, 256) + memory_needed(COUNT, 128))) as store:
         graph_of(store)
         put(store, numbered(OTHERS), "other")

@@ -1,31 +1,16 @@
 """Opening a data folder: migrations, the lock, and what a crash left."""
 
-import sqlite3
 from contextlib import closing
 
 import pytest
 
-from index import jobs
 from index.errors import SetupError
 from index.records import Source
 from index.storage import database
 from index.store import DATABASE_NAME, Store
-from tests.index.support import NAME, at, ids, item, put, stage
+from tests.index.support import NAME, item, put, stage
 
 MIGRATIONS = database._migration_files()
-
-
-def test_rows_from_the_first_schema_survive_the_rest(tmp_path, monkeypatch):
-    with monkeypatch.context() as patch:
-        patch.setattr(database, "_migration_files", lambda: MIGRATIONS[:1])
-        patch.setattr("index.store.wanted_hashes", lambda db: set())  # It reads a later table.
-        with closing(Store(tmp_path)) as store:
-            put(store, [item("a", text="walrus", metadata={"n": 1})])
-            with store.database.read() as db, pytest.raises(sqlite3.OperationalError, match="no such table"):
-                jobs.every(db)
-    with closing(Store(tmp_path)) as store, store.database.read() as db:
-        assert ids(store, at(1), text="walrus", mode="hybrid", where={"n": 1}) == ["a"]
-        assert jobs.every(db) == []
 
 
 def test_a_failed_migration_leaves_no_half(tmp_path, monkeypatch):

@@ -3,17 +3,17 @@ from contextlib import closing
 import pytest
 from msgspec import structs
 
-from index.errors import Conflict, NotFound
+from index import removal
+from index.errors import Conflict, NotFound, Stale
 from index.filters import metadata
 from index.records import Source
 from index.store import Store
-from index.writing import Stale
 from tests.index.support import NAME, SPACE, at, clustered, ids, item, numbered, put, remove, stage, stored
 
 
-def labels(store):
+def part_keys(store):
     with store.view(NAME) as view:
-        return view.roster.labels.tolist()
+        return view.parts.keys.tolist()
 
 
 def picture(item_id, *media, **source):
@@ -34,7 +34,7 @@ def test_an_item_comes_back_whole(store):
 def test_replacing_leaves_nothing_of_the_old_item(store):
     put(store, [item("a", text="walrus", metadata={"old": 1})])
     assert put(store, [item("a", text="heron")]) == {"updated": 1}
-    assert labels(store) == [2]
+    assert part_keys(store) == [2]
     assert store.find(NAME).item_count == 1
     assert ids(store, text="heron", mode="keyword") == ["a"]
     assert ids(store, text="walrus", mode="keyword") == ids(store, at(1), where={"old": 1}) == []
@@ -44,7 +44,7 @@ def test_the_same_content_keeps_its_parts(store):
     put(store, [item("a", metadata={"n": 1})])
     assert put(store, [item("a", metadata={"n": 1})]) == {"unchanged": 1}
     assert put(store, [item("a", metadata={"n": True}, parts=None)]) == {"updated": 1}
-    assert labels(store) == [1]
+    assert part_keys(store) == [1]
     assert ids(store, at(1), where={"n": True}) == ["a"]
     assert ids(store, at(1), where={"n": 1}) == []
 
@@ -55,23 +55,23 @@ def test_keeping_the_parts_of_other_content_is_stale(store):
         put(store, [item("a", text="two", parts=None)])
 
 
-def test_labels_are_not_reused(store):
+def test_keys_are_not_reused(store):
     put(store, [item("a"), item("b")])
     remove(store, "ab")
     assert ids(store, at(1)) == []
     put(store, [item("a")])
-    assert labels(store) == [3]
+    assert part_keys(store) == [3]
 
 
 def test_counts_survive_repeats_within_one_change(store):
     put(store, [item("a"), item("b")])
     with store.change() as change:
         for text in ("one", "two"):
-            edit = change.edit(change.ensure(NAME, SPACE))
-            edit.put([item("c", text=text)])
-        edit.remove([edit.view.key("a")] * 2 + [999])
+            writer = change.items(change.ensure(NAME, SPACE))
+            writer.put([item("c", text=text)])
+        writer.remove([writer.view.key("a")] * 2 + [999])
     collection = store.find(NAME)
-    assert (collection.item_count, collection.part_count) == (2, 2)
+    assert (collection.item_count, collection.vector_count) == (2, 2)
     assert ids(store, at(1)) == ["b", "c"]
 
 
@@ -79,8 +79,8 @@ def test_a_failed_change_leaves_nothing(store):
     put(store, [item("a", text="walrus")])
     medium, staged = stage(store, b"new")
     with pytest.raises(ZeroDivisionError), store.change(staged) as change:
-        change.edit(change.ensure(NAME, SPACE)).put([item("a", text="heron"), picture("b", medium)])
-        change.edit(change.ensure("other", SPACE)).put([item("c")])
+        change.items(change.ensure(NAME, SPACE)).put([item("a", text="heron"), picture("b", medium)])
+        change.items(change.ensure("other", SPACE)).put([item("c")])
         raise ZeroDivisionError
     assert (store.find("other"), kept(store)) == (None, [])
     assert ids(store, at(1)) == ids(store, text="walrus", mode="keyword") == ["a"]
@@ -93,7 +93,7 @@ def test_an_original_leaves_with_its_last_item(store):
     put(store, [picture("a", medium), picture("b", medium)], staged=staged)
     put(store, [picture("c", medium)], "other")
     remove(store, "a")
-    store.drop("other")
+    removal.drop(store, "other")
     assert kept(store) == [b"cat"]
     put(store, [item("b", text="no picture")])
     assert kept(store) == []
@@ -125,7 +125,7 @@ def test_dropping_removes_rows_and_files(tmp_path):
         put(store, [picture("a", medium), item("b", text="walrus", metadata={"n": 1})], staged=staged)
     assert list((tmp_path / "graphs").iterdir())
     with closing(Store(tmp_path)) as store:
-        store.drop(NAME)
+        removal.drop(store, NAME)
         with pytest.raises(NotFound):
             stored(store)
         with store.database.read() as db:

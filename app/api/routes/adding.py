@@ -1,6 +1,5 @@
 """Adding items, from JSON, from uploads or from an export."""
 
-from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -15,18 +14,16 @@ from app.api.dependencies import Injected, may_write, only_declared_query
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
 from app.api.schemas import AddReply, AddRequest, JobStarted, NewItem
-from app.ingest import adding
-from app.ingest.drafts import Submitted
-from app.ingest.jobs import JobRunner
+from app.ingest.accept import Accepted, Submission, Submitted
+from app.ingest.add import Added, add
 from app.limits import Limits
 from app.service import Service
 from app.settings import ServerSettings
 from app.staging import StagedFile, Staging
 from app.threads import DECODING, TRANSFERS
-from app.upkeep import transfer
+from app.upkeep.importing import import_file
 from index.errors import InvalidInput, located, shown
 
-_Readers = list[tuple[str | None, Callable[[], Submitted]]]
 _BODIES = Reads(AddRequest, {"multipart/form-data": uploads.FORM_SCHEMA, "application/x-ndjson": BINARY})
 
 
@@ -48,12 +45,11 @@ def _submitted(value: Any, upload: StagedFile | None, local_files: Path | None) 
         item.segments or (),
         item.text_field,
         item.id_field,
+        None if item.keep_metadata_from is None else str(item.keep_metadata_from),
     )
 
 
-def _reader(
-    value: Any, upload: StagedFile | None, local_files: Path | None
-) -> tuple[str | None, Callable[[], Submitted]]:
+def _submission(value: Any, upload: StagedFile | None, local_files: Path | None) -> Submission:
     item_id = value.get("id") if isinstance(value, dict) else None
     return None if item_id is None else str(item_id)[:2048], partial(_submitted, value, upload, local_files)
 
@@ -81,7 +77,7 @@ def _uploaded_items(form: uploads.Form, limits: Limits) -> AddRequest:
 
 async def _read_items(
     request: ApiRequest, settings: ServerSettings, staging: Staging
-) -> tuple[_Readers, str | None]:
+) -> tuple[list[Submission], str | None]:
     """The items, and the body's `on_error`."""
     files: list[StagedFile | None]
     if request.content_type[0] == "multipart/form-data":
@@ -95,10 +91,10 @@ async def _read_items(
                 f"There are {len(data.items)} items, {settings.limits.over('items')}.", "items"
             )
         files = [None] * len(data.items)
-    readers = [
-        _reader(value, file, settings.local_files) for value, file in zip(data.items, files, strict=True)
+    submissions = [
+        _submission(value, file, settings.local_files) for value, file in zip(data.items, files, strict=True)
     ]
-    return readers, data.on_error
+    return submissions, data.on_error
 
 
 @post(
@@ -107,12 +103,11 @@ async def _read_items(
     guards=[may_write, only_declared_query],
     responses={202: ResponseSpec(JobStarted, description="A job has started")},
 )
-async def add(
+async def add_items(
     request: Annotated[ApiRequest, _BODIES],
     collection: Injected[str],
     service: Injected[Service],
     settings: Injected[ServerSettings],
-    job_runner: Injected[JobRunner],
     wait: FromQuery[bool] = True,
     on_error: FromQuery[Literal["fail", "skip"]] = "fail",
 ) -> Response[AddReply | JobStarted]:
@@ -123,21 +118,21 @@ async def add(
             if not wait:
                 raise InvalidInput("An import embeds nothing, and does not run as a job.", "wait")
             lines = await uploads.spool_lines(request, service, staging)
-            added = await DECODING.run(transfer.import_file, service, collection, lines, staging)
+            added = Added(*await DECODING.run(import_file, service, collection, lines, staging))
         else:
-            readers, on_error_in_body = await _read_items(request, settings, staging)
+            submissions, on_error_in_body = await _read_items(request, settings, staging)
             skip = (on_error_in_body or on_error) == "skip"
-            items = await DECODING.run(
-                partial(adding.check_items, service, readers, staging, skip=skip or not wait)
+            accepted = await DECODING.run(
+                partial(Accepted, submissions, staging, service.limits, skip=skip or not wait)
             )
-            del readers  # They hold the body, and the rest may take long.
-            if not wait:
-                job = await job_runner.submit_add(collection, items, staging)
-                return Response(JobStarted(job.id), status_code=202)
-            added = await request.unless_hung_up(adding.add(service, collection, items, staging, skip=skip))
+            del submissions  # They hold the body, and the rest may take long.
+            adding = add(service, collection, accepted, wait=wait)
+            added = await (request.unless_hung_up(adding) if wait else adding)
+    if added.job:
+        return Response(JobStarted(added.job.id), status_code=202)
     counts = added.outcomes
     failed = presenting.failures(added.failed) if skip else msgspec.UNSET
     return Response(AddReply(added.ids, counts["added"], counts["updated"], counts["unchanged"], failed))
 
 
-ROUTES = (add,)
+ROUTES = (add_items,)

@@ -12,20 +12,23 @@ from app.api.request import OptionalBody
 from app.api.schemas import CollectionInfo, CollectionList, CollectionSettings, DeleteReply, JobStarted
 from app.api.streams import streamed
 from app.inference.model import space_of
-from app.ingest.jobs import JobRunner
+from app.ingest.progress import Progress
 from app.service import Service
 from app.threads import READS, WRITES
-from app.upkeep.transfer import export_lines
-from index import catalog
+from app.upkeep.exporting import export_lines
+from index import catalog, reindexing, removal
 from index.store import Store
 
 _NDJSON = "application/x-ndjson"
 
 
-def _described(store: Store, name: str | None) -> list[CollectionInfo]:
+def _described(store: Store, progress: Progress, name: str | None) -> list[CollectionInfo]:
     with store.database.read() as db:
         collections = catalog.every(db) if name is None else [catalog.get(db, name)]
-        return [presenting.collection(store, store.view_in(db, collection)) for collection in collections]
+        outlook = progress.at(db)
+        return [
+            presenting.collection(store, outlook, store.view_in(db, collection)) for collection in collections
+        ]
 
 
 async def _changes(service: Service, settings: CollectionSettings) -> dict[str, Any]:
@@ -40,36 +43,37 @@ async def _changes(service: Service, settings: CollectionSettings) -> dict[str, 
 
 
 @get("/collections")
-async def list_collections(service: Injected[Service]) -> CollectionList:
+async def list_collections(service: Injected[Service], progress: Injected[Progress]) -> CollectionList:
     """List the collections."""
-    return CollectionList(await READS.run(_described, service.store, None))
+    return CollectionList(await READS.run(_described, service.store, progress, None))
 
 
 @get("/collections/{name:str}")
-async def describe_collection(collection: Injected[str], service: Injected[Service]) -> CollectionInfo:
+async def describe_collection(
+    collection: Injected[str], service: Injected[Service], progress: Injected[Progress]
+) -> CollectionInfo:
     """Describe a collection and its indexes."""
-    return (await READS.run(_described, service.store, collection))[0]
+    return (await READS.run(_described, service.store, progress, collection))[0]
 
 
 @put("/collections/{name:str}", guards=[may_write])
 async def configure_collection(
-    collection: Injected[str], data: OptionalBody[CollectionSettings], service: Injected[Service]
+    collection: Injected[str],
+    data: OptionalBody[CollectionSettings],
+    service: Injected[Service],
+    progress: Injected[Progress],
 ) -> CollectionInfo:
     """Create a collection, or change the settings that are given."""
     changes = await _changes(service, data)
     space = space_of((await service.model.ready()).embedder.info)
     await WRITES.run(service.store.configure, collection, space, changes)
-    return (await READS.run(_described, service.store, collection))[0]
+    return (await READS.run(_described, service.store, progress, collection))[0]
 
 
 @delete("/collections/{name:str}", status_code=200, guards=[may_write])
-async def delete_collection(
-    collection: Injected[str], service: Injected[Service], job_runner: Injected[JobRunner]
-) -> DeleteReply:
+async def delete_collection(collection: Injected[str], service: Injected[Service]) -> DeleteReply:
     """Remove a collection with its files, and cancel its jobs."""
-    dropped = await WRITES.run(service.store.drop, collection)
-    job_runner.interrupt(collection=collection)
-    return DeleteReply(dropped.item_count)
+    return DeleteReply(await WRITES.run(removal.drop, service.store, collection))
 
 
 @post("/collections/{name:str}/reindex", status_code=202, guards=[may_write])
@@ -77,11 +81,16 @@ async def reindex(
     collection: Injected[str],
     data: OptionalBody[CollectionSettings],
     service: Injected[Service],
-    job_runner: Injected[JobRunner],
 ) -> JobStarted:
     """Embed the stored content again, with the loaded model and new settings."""
-    job = await job_runner.submit_reindex(collection, await _changes(service, data))
-    return JobStarted(job.id)
+    changes, info = await _changes(service, data), (await service.model.ready()).embedder.info
+
+    def start() -> str:
+        with service.store.change() as change:
+            text_only = "image" not in info.modalities
+            return reindexing.start(change, collection, space_of(info), changes, text_only=text_only).id
+
+    return JobStarted(await WRITES.run(start))
 
 
 @get("/collections/{name:str}/export", media_type=_NDJSON)

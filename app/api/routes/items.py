@@ -1,5 +1,7 @@
 """Reading, changing and deleting items."""
 
+from dataclasses import replace
+
 from litestar import delete, get, patch, post
 from litestar.params import JSONBody
 
@@ -7,21 +9,30 @@ from app.api import presenting, selecting
 from app.api.dependencies import Injected, may_write
 from app.api.links import Links
 from app.api.request import OptionalBody
-from app.api.schemas import DeleteReply, DeleteRequest, GetReply, GetRequest, ItemInfo, PatchRequest
+from app.api.schemas import (
+    DeleteReply,
+    DeleteRequest,
+    GetReply,
+    GetRequest,
+    ItemInfo,
+    PatchRequest,
+    RetryReply,
+)
 from app.limits import Limits
 from app.retrieval import items
 from app.service import Service
 from app.threads import TRANSFERS, WRITES
+from index.browsing import Selection
 from index.errors import InvalidInput, NotFound, shown
 
 _DEFAULT_PAGE = 100
 _ITEM = "/collections/{name:str}/items/{id:str}"
 
 
-def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> items.Selection:
+def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
     if data.ids and len(data.ids) > limits.items:
         raise InvalidInput(f"There are {len(data.ids)} ids, {limits.over('items')}.", "ids")
-    return items.Selection(
+    return Selection(
         None if data.ids is None else list(map(str, data.ids)), selecting.condition(data.filter, limits)
     )
 
@@ -39,12 +50,17 @@ async def get_items(
     parts = data.parts and (max(0, data.parts[0]), data.parts[1])
 
     def read() -> GetReply:
-        selection = _selection(data, service.limits)
-        limit = selecting.limit(data.limit, _DEFAULT_PAGE, service.limits)
-        with_text = data.include_text is not False
-        page = items.page(service, collection, selection, limit, int(data.cursor or 0), parts, with_text)
+        wanted = items.PageRequest(
+            replace(_selection(data, service.limits), status=data.status, name=data.name),
+            data.order or "oldest",
+            None if data.cursor is None else int(data.cursor),
+            selecting.limit(data.limit, _DEFAULT_PAGE, service.limits),
+            parts,
+            with_text=data.include_text is not False,
+        )
+        page = items.page(service, collection, wanted)
         shown_items = [presenting.item(links, item, parts[0] if parts else 0) for item in page.items]
-        return GetReply(shown_items, page.total, None if page.last_key is None else str(page.last_key))
+        return GetReply(shown_items, page.total, None if page.next_cursor is None else str(page.next_cursor))
 
     return await TRANSFERS.run(read)
 
@@ -87,9 +103,15 @@ async def delete_item(
     collection: Injected[str], item_id: Injected[str], service: Injected[Service]
 ) -> DeleteReply:
     """Delete one item."""
-    if await WRITES.run(items.delete, service, collection, items.Selection([item_id])):
+    if await WRITES.run(items.delete, service, collection, Selection([item_id])):
         return DeleteReply(1)
     raise NotFound(f"{collection!r} has no item {shown(item_id)}.", "id")
 
 
-ROUTES = (get_items, delete_items, get_item, patch_item, delete_item)
+@post("/collections/{name:str}/retry", status_code=200, guards=[may_write])
+async def retry(collection: Injected[str], service: Injected[Service]) -> RetryReply:
+    """Queue the failed items again."""
+    return RetryReply(await WRITES.run(items.retry, service, collection))
+
+
+ROUTES = (get_items, delete_items, get_item, patch_item, delete_item, retry)

@@ -15,7 +15,7 @@ from app.api.errors import RangeNotSatisfiable, describe
 from app.api.links import Links
 from app.api.request import ApiRequest
 from app.api.streams import streamed
-from app.media import thumbnails
+from app.media import formats, thumbnails
 from app.service import Service
 from app.threads import THUMBNAILS
 from index.errors import NotFound
@@ -26,10 +26,6 @@ _HEADERS = {
     "cache-control": "private, max-age=3600",
     "referrer-policy": "no-referrer",
 }
-_INERT = re.compile(
-    r"image/(jpeg|png|gif|webp|tiff|bmp|avif|heic)|(audio|video)/[\w-]+|application/(pdf|vnd\.[\w.-]+document)",
-    re.ASCII,
-)
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
 _BLOCK = 1 << 18
 
@@ -73,7 +69,7 @@ async def original(
 ) -> Response[Any]:
     """The file that a `media_url` names. Serves ranges."""
     size = path.stat().st_size
-    media_type = stored_type if _INERT.fullmatch(stored_type) else "text/plain"
+    media_type = stored_type if formats.is_inert(stored_type) else "text/plain"
     headers = _HEADERS | {"accept-ranges": "bytes"}
     asked = _range(request.headers.get("range", ""), size)
     start, end = asked or (0, size)

@@ -9,7 +9,7 @@ log = logging.getLogger(__name__)
 _RETRY_SECONDS = 10.0
 
 
-class Chore:
+class BackgroundTask:
     def __init__(self, name: str, work: Callable[[], float]) -> None:
         """`work` returns the seconds to rest before it may run again."""
         self.stopping = threading.Event()

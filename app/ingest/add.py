@@ -1,0 +1,201 @@
+"""Stores a request's items in one transaction. A waiting add reads and embeds them first; a job leaves that to the worker."""
+
+import threading
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import aclosing, closing
+from dataclasses import dataclass, field, replace
+from functools import partial
+
+from msgspec import structs
+
+from app.embed.scheduler import Scheduler
+from app.inference.model import space_of
+from app.ingest.accept import Accepted, RequestItem
+from app.ingest.decoders import Decoders
+from app.ingest.embed import PartEmbedder
+from app.ingest.kept_metadata import KeptMetadata
+from app.ingest.read import ItemReader
+from app.service import Service
+from app.spool import Spool
+from app.threads import DECODING, WRITES
+from index import catalog, jobs, reuse
+from index.errors import Conflict, CrossfindError, InvalidInput, Stale, located
+from index.jobs import Failure, Job, Member
+from index.reading import items_by_id
+from index.records import Item, Part, Settings
+from index.writing import Outcome
+
+_ATTEMPTS = 8
+_QUICKLY_READ = 16_384  # Characters.
+
+
+@dataclass(frozen=True)
+class Added:
+    ids: list[str]
+    outcomes: Counter[Outcome]
+    failed: list[Failure] = field(default_factory=list)
+    job: Job | None = None
+
+
+async def add(service: Service, name: str, accepted: Accepted, *, wait: bool) -> Added:
+    scheduler = await service.model.ready()
+    for attempt in range(_ATTEMPTS):
+        # If others keep changing these items, rely on nothing that is stored.
+        attempt_to_add = _Attempt(service, scheduler, name, accepted, wait=wait, read_all=attempt > 1)
+        try:
+            return await attempt_to_add.run()
+        except Stale:
+            continue
+    raise Conflict(f"The settings of {name!r} kept changing during this add. Send it again.")
+
+
+class _Attempt:
+    def __init__(
+        self,
+        service: Service,
+        scheduler: Scheduler,
+        name: str,
+        accepted: Accepted,
+        *,
+        wait: bool,
+        read_all: bool,
+    ) -> None:
+        self._service = service
+        self._scheduler = scheduler
+        self._name = name
+        self._accepted = accepted
+        self._wait = wait
+        self._read_all = read_all
+        self._info = scheduler.embedder.info
+        self._space = space_of(self._info)
+        self._locate = partial(service.locate, staging=accepted.staging)
+        self._settings = Settings()
+        self._stop = threading.Event()
+        self._has_replacements = False
+        self._failed = list(accepted.failed)
+        self._failed_ids: set[str] = set()
+        self._items = Spool[RequestItem](accepted.staging)
+
+    async def run(self) -> Added:
+        batches = self._read_batches()
+        while (batch := await DECODING.run(next, batches, None, on_cancel=self._stop.set)) is not None:
+            if self._wait:
+                batch = await self._embed(batch)
+            await DECODING.run(self._items.append, batch)
+        return await WRITES.run(self._commit)
+
+    def _read_batches(self) -> Iterator[list[RequestItem]]:
+        database = self._service.store.database
+        if collection := self._service.store.find(self._name):
+            catalog.check_space(collection, self._space)
+            self._settings = collection.settings
+        text_only = "image" not in self._info.modalities
+        reader = ItemReader(
+            self._scheduler.embedder,
+            self._space,
+            self._settings,
+            self._service.limits,
+            self._locate,
+            self._stop,
+            text_only,
+        )
+        for batch in self._accepted:
+            with database.read() as db:
+                stored = items_by_id(db, collection.key, [item.id for _, item in batch]) if collection else {}
+            sound = []
+            for index, item in batch:
+                try:
+                    before = stored[item.id][1] if item.id in stored else None
+                    sound.append(RequestItem(index, self._read(reader, item, before)))
+                except InvalidInput as error:
+                    self._refuse(RequestItem(index, item), error)
+            yield sound
+
+    def _read(self, reader: ItemReader, item: Item, before: Item | None) -> Item:
+        """The item, read if it has to be by now."""
+        if item.parts:
+            if (size := len(item.parts[0].vector)) != self._info.width:  # type: ignore[arg-type]
+                raise InvalidInput(
+                    f"The vector has {size} values, but the full width is {self._info.width}.", "vector"
+                )
+            return item
+        if item.source.media:
+            item = replace(item, source=structs.replace(item.source, kept=self._settings.keep_originals))
+        is_stored = before is not None and before.digest == item.digest
+        if before and is_stored and not self._read_all and (before.status == "ready" or not self._wait):
+            return item
+        for medium in item.source.media:
+            with located(medium.field):
+                self._info.check_modality(medium.modality)
+        # An item gives way only to one that has proved readable, and has taken the vectors that they share.
+        replaces = before is not None and not is_stored
+        self._has_replacements |= replaces
+        with self._service.store.database.read() as db:
+            alike = reuse.same_content(db, self._space, self._settings, item)
+            is_copy = alike is not None or reuse.has_original(
+                db, item
+            )  # Perhaps of an item about to be deleted.
+        is_quick = not item.source.media and (len(item.text or "") <= _QUICKLY_READ or self._has_replacements)
+        if self._wait or self._read_all or replaces or is_copy or is_quick:
+            return reader.read(item, alike, verify=replaces and not self._wait)
+        return item
+
+    async def _embed(self, batch: list[RequestItem]) -> list[RequestItem]:
+        wanting: dict[bytes | None, list[tuple[RequestItem, Part]]] = {}
+        for each in batch:
+            for part in each.item.parts or ():
+                if part.vector is None:
+                    wanting.setdefault(part.input, []).append((each, part))
+        if not wanting:
+            return batch
+        parts = (
+            (each.item, part)
+            for owners in wanting.values()
+            for each, part in owners
+            if each.item.id not in self._failed_ids
+        )
+        with closing(Decoders(self._locate, self._service.limits)) as decoders:
+            embedder = PartEmbedder(self._service, self._scheduler, self._settings, decoders, DECODING)
+            async with aclosing(embedder.embed(parts)) as runs:
+                async for run in runs:
+                    for outcome in run:
+                        for each, part in wanting[outcome.input]:
+                            if isinstance(outcome.result, BaseException):
+                                self._refuse(each, outcome.result)
+                            else:
+                                part.vector = outcome.result
+        return [each for each in batch if each.item.id not in self._failed_ids]
+
+    def _refuse(self, each: RequestItem, error: BaseException) -> None:
+        if not (self._accepted.skip and isinstance(error, InvalidInput)):
+            with located(f"items[{each.request_index}]"):
+                raise error
+        if each.item.id not in self._failed_ids and isinstance(error, CrossfindError):
+            self._failed_ids.add(each.item.id)
+            self._failed.append(Failure(each.request_index, each.item.id, error.message))
+
+    def _commit(self) -> Added:
+        outcomes, job = Counter[Outcome](), None
+        with self._service.store.change(self._accepted.staging.files) as change:
+            if not self._wait:
+                job = change.start_job("add", self._name, text_only="image" not in self._info.modalities)
+                jobs.add_failures(change.db, job, self._failed)
+            if len(self._items):
+                writer = change.items(change.ensure_like(self._name, self._space, self._settings))
+                kept = KeptMetadata(writer.view, self._accepted.former_ids, self._items)
+                outcomes, position = writer.outcomes, 0
+                for batch in self._items:
+                    written = writer.put([kept.applied(item) for _, item in batch], job.key if job else None)
+                    if job:
+                        members = (
+                            Member(
+                                at, index, item.id, written[item.id].key, written[item.id].outcome == "added"
+                            )
+                            for at, (index, item) in enumerate(batch, position)
+                        )
+                        jobs.add_members(change.db, job, members)
+                        position += len(batch)
+        ids = [item_id for item_id in self._accepted.ids if item_id not in self._failed_ids]
+        outcomes["unchanged"] += len(ids) - len(self._items)
+        return Added(ids, outcomes, sorted(self._failed, key=lambda failure: failure.index), job)

@@ -1,0 +1,102 @@
+"""Gets parts their vectors: from the store where it has them, and otherwise from the model."""
+
+from collections.abc import AsyncGenerator, Generator, Iterable
+from contextlib import aclosing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from app.embed.embedder import Prepared
+from app.embed.inputs import Input, Picture, Segment, Sound
+from app.embed.scheduler import Priority, Scheduler
+from app.inference import content
+from app.inference.pipeline import Task, embedded
+from app.ingest.decoders import Decoders
+from app.ingest.read import medium_param
+from app.service import Service
+from app.threads import Pool
+from index import inputs, reuse
+from index.errors import located, naming
+from index.records import Item, Part, Settings
+from index.vectors import Floats
+
+
+class Outcome(NamedTuple):
+    input: bytes
+    result: Floats | BaseException
+    device_seconds: float  # 0 for a vector that was known.
+
+
+@dataclass(frozen=True)
+class PartEmbedder:
+    service: Service
+    scheduler: Scheduler
+    settings: Settings
+    decoders: Decoders
+    pool: Pool
+
+    async def embed(self, parts: Iterable[tuple[Item, Part]]) -> AsyncGenerator[list[Outcome], None]:
+        """Yields outcomes as they come, in order, one for each different input. `parts` is read in a thread."""
+        async with aclosing(embedded(self.scheduler, self._tasks(parts), Priority.BULK, self.pool)) as runs:
+            async for run in runs:
+                yield [
+                    Outcome(t.tag, t.result.exception() or t.result.result(), t.result.seconds) for t in run
+                ]
+
+    def _tasks(self, parts: Iterable[tuple[Item, Part]]) -> Generator[Task[bytes], None, None]:
+        seen: set[bytes] = set()
+        for item, part in parts:
+            assert part.input
+            if part.input in seen:
+                continue
+            seen.add(part.input)
+            task = Task(part.input)
+            try:
+                vector = self._known(part.input)
+                if vector is None:
+                    with naming(item.source.filename):
+                        prepared = self._prepare(item, part)
+                    # A job of format 1 knew its vectors by this key.
+                    vector = self._known(prepared.key + self.scheduler.embedder.info.revision.encode())
+                if vector is None:
+                    task.prepared = prepared
+                else:
+                    task.result.set_result(vector)
+            except Exception as error:
+                task.result.set_exception(error)
+            yield task
+
+    def _known(self, input_hash: bytes) -> Floats | None:
+        width = self.scheduler.embedder.info.width
+        with self.service.store.database.read() as db:
+            vector = reuse.stored_vector(db, input_hash, width)
+            return reuse.job_vector(db, input_hash, width) if vector is None else vector
+
+    def _prepare(self, item: Item, part: Part) -> Prepared:
+        embedder = self.scheduler.embedder
+        prompt = embedder.info.document_prompt(item.title)
+        if part.modality == "text" or part.medium is None:
+            return embedder.preparer.prepare(Input((part.text or "",), prompt))
+        budget = embedder.info.nearest_image_budget(inputs.image_budget(self.settings, item, part))
+        if inputs.is_mixed(item):
+            return embedder.preparer.prepare(Input(self._mixed(item, budget), prompt))
+        media = item.source.media
+        with located(medium_param(media, part.medium)):
+            embedder.info.check_modality(part.modality)
+            with self.decoders.opened(media[part.medium], keep=part.span is not None) as decoder:
+                is_sound = part.modality == "audio"
+                segment = (
+                    Sound(decoder.sound(part.span))
+                    if is_sound
+                    else Picture(decoder.picture(part.span), budget)
+                )
+            return embedder.preparer.prepare(Input((segment,), prompt))
+
+    def _mixed(self, item: Item, budget: int) -> tuple[Segment, ...]:
+        media, info = item.source.media, self.scheduler.embedder.info
+        attachments = []
+        for number, medium in enumerate(media):
+            field: content.Field = "image" if medium.field == "image" else "audio"
+            info.check_modality(field)
+            path = self.decoders.locate(medium.sha256)
+            attachments.append(content.Attachment(field, path, medium_param(media, number)))
+        return content.decoded(content.arranged(item.text, attachments), info, self.service.limits, budget)

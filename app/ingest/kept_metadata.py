@@ -1,0 +1,89 @@
+"""Carries the user's metadata over to a file's new version, for `keep_metadata_from`."""
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping
+from dataclasses import replace
+
+from app.ingest.accept import RequestItem
+from index import browsing
+from index.filters import metadata
+from index.reading import View, items_by_id
+from index.records import Item, Metadata
+
+
+def _own(item: Item) -> Metadata:
+    return {name: value for name, value in item.metadata.items() if name != "_file"}
+
+
+def _table_of(row: Item) -> str | None:
+    """The id that its table was sent with. None if the row has an id of its own."""
+    table_id, _, number = row.id.rpartition("#")
+    return table_id if number == str(row.row_number) else None
+
+
+class KeptMetadata:
+    """Looks before anything is written, since one request may replace the items that it takes from."""
+
+    def __init__(
+        self, view: View, former_ids: Mapping[int, str], batches: Iterable[list[RequestItem]]
+    ) -> None:
+        self._defaults: dict[str, Metadata] = {}  # By the new item's id, as are the patches.
+        self._patches: dict[str, Metadata] = {}
+        if not former_ids:
+            return
+        former = items_by_id(view.db, view.collection.key, list(former_ids.values()))
+        rows = _PatchedRows(browsing.patched_items(view.db, view.collection.key))
+        for index, item in (each for batch in batches for each in batch if each.request_index in former_ids):
+            if item.row_number is not None:
+                rows.offer(item, former_ids[index])
+            elif former_ids[index] in former:
+                self._defaults[item.id] = _own(former[former_ids[index]][1])
+        self._patches = rows.patches()
+
+    def applied(self, item: Item) -> Item:
+        if patch := self._patches.get(item.id):
+            return replace(item, metadata=metadata.merged(item.metadata, patch), patch=patch)
+        if defaults := self._defaults.get(item.id):
+            return replace(item, metadata=defaults | item.metadata)
+        return item
+
+
+class _PatchedRows:
+    """Finds the new row for each patched one. Rows shift, so content counts for more than number."""
+
+    _SAME_ROW, _SAME_CONTENT, _SAME_NUMBER = 3, 2, 1
+
+    def __init__(self, patched: Iterable[Item]) -> None:
+        self._by_id = {row.id: row for row in patched if row.row_number is not None}
+        self._by_content: dict[tuple[str | None, str], list[Item]] = defaultdict(list)
+        for row in self._by_id.values():
+            self._by_content[_table_of(row), row.digest].append(row)
+        self._best: dict[str, tuple[int, str]] = {}  # By the old row's id: how well which new row fits.
+        self._taken: set[str] = set()
+
+    def offer(self, row: Item, former_table: str) -> None:
+        if _table_of(row) is None:
+            if row.id in self._by_id:
+                self._best[row.id] = self._SAME_ROW, row.id
+            return
+        for old in self._by_content.get((former_table, row.digest), ()):
+            if _own(replace(row, metadata=metadata.merged(row.metadata, old.patch or {}))) == _own(old):
+                self._match(
+                    old, row, self._SAME_ROW if old.row_number == row.row_number else self._SAME_CONTENT
+                )
+        same_number = self._by_id.get(f"{former_table}#{row.row_number}")
+        # In a table that has kept its length, a row that is found nowhere else was edited where it stood.
+        if same_number and same_number.metadata["_file"].get("rows") == row.metadata["_file"]["rows"]:
+            self._match(same_number, row, self._SAME_NUMBER)
+
+    def patches(self) -> dict[str, Metadata]:
+        """By the new row's id. Where two old rows found the same, the better fit has it."""
+        ranked = sorted(self._best.items(), key=lambda pair: pair[1][0])
+        return {new_id: self._by_id[old_id].patch or {} for old_id, (_, new_id) in ranked}
+
+    def _match(self, old: Item, row: Item, fit: int) -> None:
+        is_free = fit != self._SAME_CONTENT or row.id not in self._taken  # Equal rows each find their own.
+        if is_free and fit > self._best.get(old.id, (0, ""))[0]:
+            self._best[old.id] = fit, row.id
+            if fit != self._SAME_NUMBER:
+                self._taken.add(row.id)

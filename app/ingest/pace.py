@@ -1,0 +1,60 @@
+"""How fast the worker embeds, as measured on its recent work."""
+
+import time
+from dataclasses import dataclass
+
+from index.records import Modality
+
+# Of one token on a CPU. They stand in for a modality until it has been measured.
+RELATIVE_COSTS: dict[Modality, int] = {"text": 1, "image": 12, "video": 12, "audio": 3}
+
+_WARM_UP = 8  # The first measurements hold the loading of a tower, and are forgotten sooner.
+
+
+@dataclass
+class _Ratio:
+    """Of two sums, in which older terms fade."""
+
+    numerator: float = 0
+    denominator: float = 0
+    terms: int = 0
+
+    def add(self, numerator: float, denominator: float) -> None:
+        fading = 0.5 if self.terms < _WARM_UP else 0.98
+        self.numerator = fading * self.numerator + numerator
+        self.denominator = fading * self.denominator + denominator
+        self.terms += 1
+
+    @property
+    def value(self) -> float:
+        return self.numerator / self.denominator
+
+
+class Pace:
+    """The device's time tells the modalities apart. The clock adds decoding, storing and other clients' work."""
+
+    def __init__(self) -> None:
+        self._device_seconds_a_token: dict[Modality, _Ratio] = {}
+        self._clock_to_device = _Ratio()
+        self._since = time.monotonic()
+
+    def resume(self) -> None:
+        """The time since the last vector was spent idle."""
+        self._since = time.monotonic()
+
+    def record(self, modality: Modality, tokens: int, device_seconds: float) -> None:
+        before, self._since = self._since, time.monotonic()
+        if tokens and device_seconds:
+            self._clock_to_device.add(self._since - before, device_seconds)
+            ratio = self._device_seconds_a_token.get(modality, _Ratio())
+            ratio.add(device_seconds, tokens)
+            self._device_seconds_a_token |= {modality: ratio}
+
+    def seconds(self, modality: Modality, tokens: int) -> float | None:
+        """None until something has been measured."""
+        known = dict(self._device_seconds_a_token)
+        if not known:
+            return None
+        like = modality if modality in known else max(known, key=lambda each: known[each].terms)
+        device_seconds = tokens * known[like].value * RELATIVE_COSTS[modality] / RELATIVE_COSTS[like]
+        return device_seconds * self._clock_to_device.value

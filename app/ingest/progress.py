@@ -1,0 +1,145 @@
+"""What is left to do, how long it will take, and why any of it is paused."""
+
+import time
+from collections import defaultdict
+from collections.abc import Hashable, Sequence
+from dataclasses import dataclass
+
+from app.inference.model import ModelHost, space_of
+from app.ingest.pace import Pace
+from index import catalog, queue, reindexing
+from index.errors import CrossfindError
+from index.jobs import Job
+from index.queue import Queue
+from index.records import Collection, Stage
+from index.storage.database import Connection
+
+_FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 30.0
+
+
+@dataclass(frozen=True)
+class Pending:
+    read: int = 0  # Items.
+    embed: int = 0  # Parts.
+    expected_parts: int = 0  # Those to embed, with a guess for the unread items.
+    eta_s: float | None = 0
+    paused: str | None = None
+
+
+@dataclass(frozen=True)
+class _Pause:
+    cause: str
+    seconds: float
+    until: float
+
+
+def subject(of: Queue | Job) -> Hashable:
+    """What a fault of the machine pauses: a kind of work in a collection, or the ending of a reindex."""
+    return of.id if isinstance(of, Job) else (of.collection, of.stage, of.modality)
+
+
+class Progress:
+    """The worker writes it, on the event loop. Any thread may read it."""
+
+    def __init__(self, model: ModelHost) -> None:
+        self.pace = Pace()
+        self.started_jobs: set[int] = set()
+        self._model = model
+        self._pauses: dict[Hashable, _Pause] = {}
+
+    def pause(self, work: Queue | Job, cause: str) -> None:
+        """For longer each time. The cause stands until the work has succeeded."""
+        before = self._pauses.get(subject(work))
+        seconds = min(2 * before.seconds, _LONGEST_PAUSE_SECONDS) if before else _FIRST_PAUSE_SECONDS
+        self._pauses[subject(work)] = _Pause(cause, seconds, time.monotonic() + seconds)
+
+    def resume(self, work: Queue | Job) -> None:
+        self._pauses.pop(subject(work), None)
+
+    def forget_all_but(self, work: Sequence[Queue | Job]) -> None:
+        for gone in set(self._pauses) - set(map(subject, work)):
+            del self._pauses[gone]
+        self.started_jobs &= {each.job for each in work if isinstance(each, Queue)}
+
+    def seconds_to_wait(self, work: Queue | Job) -> float:
+        pause = self._pauses.get(subject(work))
+        return max(0.0, pause.until - time.monotonic()) if pause else 0
+
+    def passing_cause(self, work: Queue | Job) -> str | None:
+        pause = self._pauses.get(subject(work))
+        return pause.cause if pause else None
+
+    def lasting_cause(self, work: Queue, collection: Collection) -> str | None:
+        """Why this server cannot do it at all."""
+        if (scheduler := self._model.scheduler) is None:
+            return None
+        info = scheduler.embedder.info
+        if collection.space != space_of(info):
+            remedy = "cancel the reindex" if reindexing.is_successor(collection) else "reindex the collection"
+            return f"This work needs {collection.space}, but the server has {space_of(info)}. Start it with that model, or {remedy}."
+        try:
+            if work.stage is Stage.EMBED:
+                info.check_modality(work.modality)
+        except CrossfindError as error:
+            return error.message
+        return None
+
+    def at(self, db: Connection) -> "Outlook":
+        return Outlook(self, db)
+
+
+class Outlook:
+    """The progress as one snapshot has it. Its cost does not depend on the number of items."""
+
+    def __init__(self, progress: Progress, db: Connection) -> None:
+        self._progress = progress
+        self._by_name: dict[str, list[Queue]] = defaultdict(list)
+        self._by_job: dict[int, list[Queue]] = defaultdict(list)
+        self._causes: dict[Queue, str | None] = {}
+        queues = queue.queues(db)
+        collections = {key: catalog.by_key(db, key) for key in {each.collection for each in queues}}
+        for each in queues:
+            if collection := collections[each.collection]:
+                cause = progress.lasting_cause(each, collection)
+                successor = catalog.successor(db, collection.name) if cause else None
+                if (
+                    not successor or successor.space == collection.space
+                ):  # Or else the reindex does this work.
+                    self._causes[each] = cause or progress.passing_cause(each)
+                    self._by_name[catalog.public_name(collection)].append(each)
+                    self._by_job[each.job].append(each)
+        self._collection_seconds = [self._seconds(own) or 0 for own in self._by_name.values()]
+        self._job_seconds = [self._seconds(own) or 0 for own in self._by_job.values()]
+
+    def of_collection(self, name: str) -> Pending:
+        own = self._by_name.get(name, [])
+        cause = next(filter(None, map(self._causes.get, own)), None)
+        return self._pending(own, self._collection_seconds, cause)
+
+    def of_job(self, job: Job) -> Pending:
+        """A job counts as paused once it can do nothing more."""
+        if not job.is_open:
+            return Pending()
+        own = self._by_job.get(job.key, [])
+        if not own:  # A later job has taken over its items, or a reindex is about to switch.
+            whole = self.of_collection(job.collection)
+            return Pending(eta_s=whole.eta_s, paused=self._progress.passing_cause(job) or whole.paused)
+        causes = [self._causes[each] for each in own]
+        return self._pending(own, self._job_seconds, causes[0] if all(causes) else None)
+
+    def has_started(self, job: Job) -> bool:
+        return bool(job.done) or job.key in self._progress.started_jobs
+
+    def _seconds(self, queues: Sequence[Queue]) -> float | None:
+        """Of the work that is not paused, were it alone on the machine."""
+        seconds = [self._progress.pace.seconds(q.modality, q.tokens) for q in queues if not self._causes[q]]
+        return None if None in seconds else sum(filter(None, seconds))
+
+    def _pending(self, own: Sequence[Queue], rivals_seconds: Sequence[float], cause: str | None) -> Pending:
+        seconds = None if any(self._causes[each] for each in own) else self._seconds(own)
+        # As they take turns, each rival gets as much time meanwhile, or all that it needs.
+        eta_s = None if seconds is None else round(sum(min(seconds, rival) for rival in rivals_seconds), 1)
+        read, embed = (
+            sum(each.parts for each in own if each.stage is stage) for stage in (Stage.READ, Stage.EMBED)
+        )
+        return Pending(read, embed, sum(each.expected_parts for each in own), eta_s, cause)

@@ -1,0 +1,40 @@
+"""An export is NDJSON: a header, then one item a line with its parts, vectors and media."""
+
+from typing import Any
+
+import msgspec
+
+from index.records import Modality, Settings, Source, Space, Span
+
+FORMAT_VERSION = 2
+BASE64_BLOCK = 3 << 18  # Whole base64 groups, whether it counts bytes or characters.
+
+
+class Header(msgspec.Struct, omit_defaults=True):
+    crossfind_export: int
+    name: str
+    count: int
+    space: Space
+    settings: Settings
+    missing: list[str] = []  # The ids of the items that lack a media file.
+
+
+class ExportedPart(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    modality: Modality
+    vector: bytes | None = None
+    text: str | None = None
+    span: Span | None = None
+    medium: int | None = None
+
+
+class ExportedItem(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
+    id: str
+    digest: str
+    metadata: dict[str, Any]
+    source: Source
+    parts: list[ExportedPart]  # None at all while it is unread.
+    title: str | None = None
+    text: str | None = None
+    patch: dict[str, Any] | None = None
+    missing: list[str] = []  # The hashes of the media files that the data folder had lost.
+    media: dict[str, msgspec.Raw] = {}  # Base64 by hash. Raw, so that a large one is never copied.

@@ -1,0 +1,118 @@
+"""One transaction: its writers, and what follows from their work."""
+
+from collections.abc import Callable, Mapping
+
+from index import catalog, jobs, queue
+from index.errors import Stale
+from index.part_table import PartTables
+from index.part_writer import Effects, PartWriter
+from index.reading import View
+from index.records import Collection, Item, Settings, Space
+from index.storage.database import LISTED, Connection, listed
+from index.vectors import Floats
+from index.writing import ItemWriter
+
+
+class Change:
+    def __init__(self, db: Connection, tables: PartTables, has_bytes: Callable[[str], bool]) -> None:
+        self.db = db
+        self.effects = Effects()
+        self.part_writers: dict[int, PartWriter] = {}
+        self.dropped: list[Collection] = []  # Their graphs and part tables are to go.
+        self._item_writers: dict[int, ItemWriter] = {}
+        self._tables = tables
+        self._has_bytes = has_bytes
+        self._has_new_job = False
+
+    def parts(self, collection: Collection) -> PartWriter:
+        """One for each collection, as each makes the next part table."""
+        if collection.key not in self.part_writers:
+            view = View(self.db, collection, self._tables.get(self.db, collection))
+            self.part_writers[collection.key] = PartWriter(view, self.effects)
+        return self.part_writers[collection.key]
+
+    def items(self, collection: Collection) -> ItemWriter:
+        if collection.key not in self._item_writers:
+            successor = catalog.successor(self.db, collection.name)
+            job = jobs.reindex_of(self.db, collection.name) if successor else None
+            reindex = (self.parts(successor), job.key if job else 0) if successor else None
+            writer = ItemWriter(self.parts(collection), reindex, self.effects, self._has_bytes)
+            self._item_writers[collection.key] = writer
+        return self._item_writers[collection.key]
+
+    def ensure(self, name: str, space: Space, settings: Settings | None = None) -> Collection:
+        """The collection, made if need be. An empty one takes on a new space."""
+        collection = catalog.find(self.db, name)
+        if collection is None:
+            return catalog.create(self.db, name, space, settings or Settings())
+        catalog.check_space(collection, space)
+        if collection.space == space:
+            return collection
+        self.drop(collection)
+        return catalog.create(self.db, name, space, collection.settings.within(space))
+
+    def ensure_like(self, name: str, space: Space, settings: Settings) -> Collection:
+        """For items that were read by `settings`, which the collection must still have."""
+        collection = self.ensure(name, space)
+        if not collection.settings.embeds_like(settings):
+            raise Stale
+        return collection
+
+    def drop(self, collection: Collection) -> None:
+        """With its successor, if it has one."""
+        if successor := catalog.successor(self.db, collection.name):
+            self.drop(successor)
+        self.effects.released_originals.update(catalog.remove(self.db, collection))
+        self.part_writers.pop(collection.key, None)
+        self.dropped.append(collection)
+
+    def start_job(
+        self, kind: jobs.Kind, name: str, settings: Settings | None = None, *, text_only: bool = False
+    ) -> jobs.Job:
+        self._has_new_job = True
+        return jobs.create(self.db, kind, name, settings, text_only)
+
+    def store_parts(self, collection: Collection, stub: queue.QueuedPart, item: Item) -> None:
+        """Puts an item's parts in the stead of its stub, if that is still there."""
+        if (job := queue.job_of(self.db, stub.key)) is not None:
+            queue.store_text(self.db, stub.item, item)
+            self.parts(self._current(collection.key)).replace({stub.item: item}, job)
+
+    def store_vectors(self, vectors: Mapping[bytes, Floats]) -> None:
+        """By input. Each goes to every part that waits for it, in any collection."""
+        for input_hash, vector in vectors.items():
+            for collection, part, item, job in queue.awaiting_vector(self.db, input_hash):
+                writer = self.part_writers.get(collection) or self.parts(self._current(collection))
+                writer.set_vector(part, item, job, vector)
+
+    def fail(self, collection: Collection, item: int, message: str) -> None:
+        queue.fail(self.db, collection.key, item, message)
+        self.effects.touched_items.append(item)
+
+    def finish(self) -> None:
+        effects = self.effects
+        self.db.executemany("DELETE FROM vectors WHERE key = ?", zip(effects.replaced_vectors.values()))
+        jobs.count_done(self.db, effects.parts_done)
+        if effects.touched_items or self._has_new_job:
+            touched = listed(effects.touched_items)
+            jobs.settle(self.db, touched)
+            self._release_unkept_originals(touched)
+        for writer in self.part_writers.values():
+            # Published early: a reader that sees the commit must find its table.
+            if (table := writer.finish()) is not None:
+                self._tables.put(writer.view.collection, writer.view.collection.version + 1, table)
+
+    def _current(self, key: int) -> Collection:
+        """Work may have been taken from the queue many versions ago."""
+        collection = catalog.by_key(self.db, key)
+        assert collection, "Parts leave with their collection"
+        return collection
+
+    def _release_unkept_originals(self, items: str) -> None:
+        needless = f"""originals WHERE item IN {LISTED}
+            AND (SELECT json_extract(source, '$.kept') = 0 FROM items WHERE key = originals.item)
+            AND NOT EXISTS (SELECT 1 FROM parts INDEXED BY unfinished_parts_by_item
+                WHERE parts.item = originals.item AND stage != 0)"""
+        if hashes := [sha256 for (sha256,) in self.db.execute(f"SELECT sha256 FROM {needless}", (items,))]:
+            self.effects.released_originals.update(hashes)
+            self.db.execute(f"DELETE FROM {needless}", (items,))

@@ -1,0 +1,94 @@
+"""What SQL alone cannot do of the upgrade from format 1. It is one transaction, after all the migrations."""
+
+import msgspec
+import numpy as np
+
+from index import catalog, inputs, jobs, reindexing
+from index.change import Change
+from index.inputs import Content
+from index.jobs import Failure, Job, Member
+from index.reading import items_by_id, read_items, read_parts
+from index.records import Collection, Item, Part
+from index.storage.database import Connection, scalar
+
+
+def has_work(db: Connection) -> bool:
+    return bool(scalar(db, "SELECT 1 FROM sqlite_master WHERE name = 'format_1_work'"))
+
+
+def finish_upgrade(change: Change) -> None:
+    db = change.db
+    for collection in catalog.every(db, hidden=True):
+        _hash_inputs(db, collection)
+    for job in jobs.open_jobs(db, "reindex"):
+        if successor := catalog.successor(db, job.collection):
+            _adopt_parts(change, job, successor)
+    for job in jobs.open_jobs(db, "add"):
+        _store_items(change, job)
+    change.effects.touched_items.append(0)  # So that a job with nothing left ends.
+    change.effects.wanted_originals.clear()  # One that is missing fails its item, not the upgrade.
+    db.execute("DROP TABLE format_1_work")
+
+
+def _hash_inputs(db: Connection, collection: Collection) -> None:
+    sql = "SELECT key FROM items WHERE collection = ? AND json_extract(source, '$.given_vector') IS NULL"
+    for (key,) in db.execute(sql, (collection.key,)).fetchall():
+        item = read_items(db, [key])[key]
+        item.parts = read_parts(db, collection.key, key, vectors=False)
+        inputs.hash_inputs(collection.space, collection.settings, item)
+        db.executemany(
+            "UPDATE parts SET input = ? WHERE item = ? AND collection = ? AND number = ?",
+            [(part.input, key, collection.key, number) for number, part in enumerate(item.parts)],
+        )
+
+
+def _adopt_parts(change: Change, job: Job, successor: Collection) -> None:
+    """A reindex had copied the items. Their new parts go to the items themselves, and the copies go."""
+    db = change.db
+    pairs = db.execute(
+        "SELECT served.key, copy.key FROM items AS copy JOIN items AS served USING (id, digest)"
+        " WHERE copy.collection = ? AND served.collection = ?",
+        (successor.key, catalog.get(db, job.collection).key),
+    )
+    db.executemany("UPDATE parts SET item = ? WHERE item = ?", pairs.fetchall())
+    copies = [key for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (successor.key,))]
+    change.items(successor).remove(copies)
+    reindexing.queue_missing(change, job, successor)
+
+
+def _store_items(change: Change, job: Job) -> None:
+    """A job held its items itself until they were embedded."""
+    db, collection = change.db, catalog.find(change.db, job.collection)
+    if collection is None:
+        return
+    writer = change.items(collection)
+    sql = "SELECT position, request_index, id, expected_parts, metadata, content FROM format_1_work WHERE job = ?"
+    for position, index, item_id, expected_parts, metadata, packed in db.execute(sql, (job.key,)):
+        content = msgspec.msgpack.decode(packed, type=Content)
+        source = content.source
+        if source.media:
+            source = msgspec.structs.replace(source, kept=collection.settings.keep_originals)
+        item = Item(
+            item_id, content.digest(), content.title, content.text, msgspec.json.decode(metadata), source
+        )
+        item.part_count = expected_parts
+        if content.vector is not None:
+            if len(content.vector) != 4 * collection.space.width:
+                message = f"The vector does not have the full width, {collection.space.width}."
+                jobs.add_failures(db, job, [Failure(index, item_id, message)])
+                continue
+            item.parts = [Part("text", np.frombuffer(content.vector, "<f4"), content.text)]
+        key, before = items_by_id(db, collection.key, [item_id]).get(item_id, (0, None))
+        if before and before.digest != item.digest:
+            _set_vectors_aside(db, job, key)
+        written = writer.put([item], job.key, unread_replaces=True)[item_id]
+        jobs.add_members(db, job, [Member(position, index, item_id, written.key, is_new=before is None)])
+
+
+def _set_vectors_aside(db: Connection, job: Job, item: int) -> None:
+    """Its replacement cannot be read without the model, and may have the same inputs."""
+    db.execute(
+        "INSERT OR IGNORE INTO job_vectors SELECT ?, input, vectors.vector"
+        " FROM parts JOIN vectors ON vectors.key = parts.vector WHERE item = ? AND input IS NOT NULL",
+        (job.key, item),
+    )

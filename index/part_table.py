@@ -1,0 +1,115 @@
+"""A collection's parts as columns in memory. Graphs may hold deleted vectors; this says which are alive."""
+
+import threading
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+from numpy.typing import NDArray
+
+from index.records import Collection
+from index.storage.database import LISTED, Connection, integers, listed
+from index.vectors import Ints, Mask
+
+_VERSIONS_KEPT = 2
+
+
+@dataclass(frozen=True)
+class PartTable:
+    """A row for each part, ascending by the key of its vector. That is 0 for the parts that have none."""
+
+    keys: Ints
+    items: Ints
+    modalities: NDArray[np.uint8]
+    vectors: Ints
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def count_through(self, vector: int) -> int:
+        return int(np.searchsorted(self.vectors, vector, "right"))
+
+    @cached_property
+    def first_embedded(self) -> int:
+        """The rows before this one have no vector."""
+        return self.count_through(0)
+
+    @cached_property
+    def _key_order(self) -> Ints:
+        return np.argsort(self.keys, kind="stable")
+
+    def rows_of_vectors(self, vectors: Ints, allowed: Mask | None = None) -> Ints:
+        """The rows of those that are alive and allowed, in the order asked."""
+        if not len(self):
+            return vectors[:0]
+        rows = np.minimum(np.searchsorted(self.vectors, vectors), len(self) - 1)
+        return _among(rows, self.vectors[rows] == vectors, allowed)
+
+    def rows_of_parts(self, keys: Ints, allowed: Mask | None = None) -> Ints:
+        """The rows of those that are alive and allowed, in the order asked."""
+        if not len(self):
+            return keys[:0]
+        order = self._key_order
+        rows = order[np.minimum(np.searchsorted(self.keys, keys, sorter=order), len(self) - 1)]
+        return _among(rows, self.keys[rows] == keys, allowed)
+
+    def embedded(self, allowed: Mask | None) -> Mask | None:
+        """`allowed`, without the parts that have no vector."""
+        if not self.first_embedded:
+            return allowed
+        mask = np.ones(len(self), bool) if allowed is None else allowed.copy()
+        mask[: self.first_embedded] = False
+        return mask
+
+    def refreshed(self, db: Connection, keys: Ints) -> "PartTable":
+        """With these parts as the database has them: new, changed or gone."""
+        fresh = _read(db, f"key IN {LISTED}", listed(keys))
+        only_new = not len(self) or keys.min() > self.keys.max()
+        kept = slice(None) if only_new else ~np.isin(self.keys, keys)
+        # A new vector has a higher key than any before it, so nothing needs sorting.
+        split = fresh.first_embedded
+        pairs = zip(self._columns(), fresh._columns(), strict=True)
+        return PartTable(*(np.concatenate([new[:split], old[kept], new[split:]]) for old, new in pairs))  # type: ignore[arg-type]
+
+    def _columns(self) -> tuple[NDArray[np.integer], ...]:
+        return self.keys, self.items, self.modalities, self.vectors
+
+
+def _among(rows: Ints, alive: Mask, allowed: Mask | None) -> Ints:
+    return np.asarray(rows[alive if allowed is None else alive & allowed[rows]], np.int64)
+
+
+def _read(db: Connection, condition: str, parameter: object) -> PartTable:
+    columns = (
+        "group_concat(key), group_concat(item), group_concat(modality), group_concat(coalesce(vector, 0))"
+    )
+    joined = db.execute(f"SELECT {columns} FROM parts WHERE {condition}", (parameter,)).fetchone()
+    keys, items, modalities, vectors = map(integers, joined)
+    order = np.argsort(vectors, kind="stable")
+    return PartTable(keys[order], items[order], modalities[order].astype(np.uint8), vectors[order])
+
+
+class PartTables:
+    """The latest tables by version, so that a reader gets the one that fits its snapshot."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._known: dict[str, dict[int, PartTable]] = {}
+
+    def get(self, db: Connection, collection: Collection) -> PartTable:
+        table = self._known.get(collection.generation, {}).get(collection.version)
+        if table is None:
+            table = _read(db, "collection = ?", collection.key)
+            self.put(collection, collection.version, table)
+        return table
+
+    def put(self, collection: Collection, version: int, table: PartTable) -> None:
+        with self._lock:
+            versions = self._known.get(collection.generation, {}) | {version: table}
+            self._known[collection.generation] = {
+                number: versions[number] for number in sorted(versions)[-_VERSIONS_KEPT:]
+            }
+
+    def forget(self, collection: Collection) -> None:
+        with self._lock:
+            self._known.pop(collection.generation, None)

@@ -1,0 +1,126 @@
+"""Changes one collection's parts, vectors and keywords, inside a transaction."""
+
+from array import array
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field
+from typing import Any
+
+import numpy as np
+
+from index import inputs, reuse
+from index.catalog import as_json
+from index.keywords import fts
+from index.part_table import PartTable
+from index.reading import View
+from index.records import MODALITIES, Item, Part, Stage
+from index.storage.database import LISTED, Connection, integers, listed, scalar
+from index.vectors import Floats, from_bytes, to_bytes
+
+
+@dataclass
+class Effects:
+    """What a transaction's writers leave to be done at its end."""
+
+    touched_items: "array[int]" = field(default_factory=lambda: array("q"))  # They may have finished.
+    parts_done: Counter[int] = field(default_factory=Counter)  # By job.
+    # By input. They stay until the end, so that content that moves between ids finds them.
+    replaced_vectors: dict[bytes, int] = field(default_factory=dict)
+    wanted_originals: set[str] = field(default_factory=set)
+    released_originals: set[str] = field(default_factory=set)
+    erased: bool = False  # Whether something is gone that must leave the files too.
+
+
+def next_key(db: Connection, table: str) -> int:
+    """Parts and vectors share the counter of `parts`."""
+    return int(scalar(db, "SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0) + 1
+
+
+class PartWriter:
+    def __init__(self, view: View, effects: Effects) -> None:
+        self.view = view
+        self.db = view.db
+        self.added_vectors = 0
+        self._collection = view.collection
+        self._effects = effects
+        self._changed = array("q")
+
+    def add(self, items: Mapping[int, Item], job: int) -> None:
+        """Stores the parts of items, by key, and queues what they lack. An unread item gets a stub."""
+        parts: list[tuple[Any, ...]] = []
+        vectors, searchable = [], []
+        key = next_key(self.db, "parts")
+        for item_key, item in items.items():
+            numbered = enumerate(item.parts) if item.parts else [(-1, Part(item.modality))]
+            for number, part in numbered:
+                vector = self._known_vector(part)
+                stage, tokens = (Stage.DONE, 0) if vector is not None else self._work(item, part)
+                owner = key, self._collection.key, item_key, number, MODALITIES.index(part.modality)
+                state = stage.value, job, tokens, part.input, None if vector is None else key
+                is_whole_text = part.modality == "text" and part.text == item.text
+                content = part.medium, part.span and as_json(part.span), None if is_whole_text else part.text
+                parts.append((*owner, *state, *content))
+                if vector is not None:
+                    vectors.append((key, to_bytes(vector)))
+                searchable.append((key, item.heading, part.text or ""))
+                key += 1
+        self.db.executemany(f"INSERT INTO parts VALUES ({', '.join('?' * 13)})", parts)
+        self.db.executemany("INSERT INTO vectors VALUES (?, ?)", vectors)
+        fts.add(self.db, self._collection.key, searchable)
+        self._changed.extend(range(key - len(parts), key))
+        self._effects.touched_items.extend(items)
+        self._effects.parts_done[job] += len(vectors)
+        self.added_vectors += len(vectors)
+
+    def replace(self, items: Mapping[int, Item], job: int) -> None:
+        self.remove(list(items), replaced=True)
+        self.add(items, job)
+
+    def remove(self, items: Sequence[int], *, replaced: bool = False) -> None:
+        these = f"parts INDEXED BY parts_by_item WHERE item IN {LISTED} AND collection = ?"
+        parameters = listed(items), self._collection.key
+        keys = integers(scalar(self.db, f"SELECT group_concat(key) FROM {these}", *parameters))
+        kept = self._effects.replaced_vectors
+        doomed = [
+            (vector,)
+            for input_hash, vector in self.db.execute(f"SELECT input, vector FROM {these}", parameters)
+            if vector and not (replaced and input_hash and kept.setdefault(input_hash, vector) == vector)
+        ]
+        self.db.executemany("DELETE FROM vectors WHERE key = ?", doomed)
+        fts.remove(self.db, self._collection.key, keys)
+        self.db.execute(f"DELETE FROM {these}", parameters)
+        self._changed.extend(keys.tolist())
+
+    def set_vector(self, part: int, item: int, job: int, vector: Floats) -> None:
+        key = next_key(self.db, "parts")
+        self.db.execute("UPDATE sqlite_sequence SET seq = ? WHERE name = 'parts'", (key,))
+        self.db.execute("INSERT INTO vectors VALUES (?, ?)", (key, to_bytes(vector)))
+        self.db.execute(f"UPDATE parts SET vector = ?, stage = {Stage.DONE:d} WHERE key = ?", (key, part))
+        self._changed.append(part)
+        self._effects.touched_items.append(item)
+        self._effects.parts_done[job] += 1
+        self.added_vectors += 1
+
+    def finish(self) -> PartTable | None:
+        """Returns the next version's table, if the parts changed."""
+        if not self._changed:
+            return None
+        table = self.view.parts.refreshed(self.db, np.array(self._changed, np.int64))
+        self.db.execute(
+            "UPDATE collections SET vector_count = ?, version = version + 1 WHERE key = ?",
+            (len(table) - table.first_embedded, self._collection.key),
+        )
+        return table
+
+    def _known_vector(self, part: Part) -> Floats | None:
+        if part.vector is not None or part.input is None:
+            return part.vector
+        width = self._collection.space.width
+        if replaced := self._effects.replaced_vectors.get(part.input):
+            return from_bytes(scalar(self.db, "SELECT vector FROM vectors WHERE key = ?", replaced), width)
+        return reuse.stored_vector(self.db, part.input, width)
+
+    def _work(self, item: Item, part: Part) -> tuple[Stage, int]:
+        if item.parts:
+            return Stage.EMBED, inputs.expected_tokens(self._collection.settings, item, part)
+        return Stage.READ, max(1, item.part_count) * inputs.USUAL_TOKENS[part.modality]

@@ -1,0 +1,114 @@
+"""The work that is left, which is the parts that lack something."""
+
+from collections import Counter
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from index.inputs import USUAL_TOKENS
+from index.reading import PART_TABLES, PART_TEXT, as_part
+from index.records import MODALITIES, Item, Modality, Part, Stage
+from index.storage.database import Connection, integers, scalar
+from index.vectors import Ints
+
+_IN_COLLECTION = "parts INDEXED BY unfinished_parts WHERE collection = ? AND stage != 0"
+_OF_ITEM = "item = ? AND collection = ? AND stage != 0"
+
+
+@dataclass(frozen=True)
+class Queue:
+    """The parts of one collection, job and modality that wait for one stage."""
+
+    collection: int
+    stage: Stage
+    job: int  # 0 if no job asked for them.
+    modality: Modality
+    parts: int
+    tokens: int  # A guess.
+
+    @property
+    def expected_parts(self) -> int:
+        return self.tokens // USUAL_TOKENS[self.modality] if self.stage is Stage.READ else self.parts
+
+
+class QueuedPart(NamedTuple):
+    key: int
+    item: int
+    input: bytes | None
+    tokens: int
+
+
+def queues(db: Connection) -> list[Queue]:
+    rows = db.execute("SELECT collection, stage, job, modality, parts, tokens FROM queues WHERE stage > 0")
+    return [
+        Queue(key, Stage(stage), job, MODALITIES[code], *totals) for key, stage, job, code, *totals in rows
+    ]
+
+
+def waiting(db: Connection, queue: Queue) -> Iterator[QueuedPart]:
+    """In the order in which they were queued."""
+    sql = f"SELECT key, item, input, tokens FROM {_IN_COLLECTION} AND (stage, job, modality) = (?, ?, ?) ORDER BY key"
+    parameters = queue.collection, queue.stage.value, queue.job, MODALITIES.index(queue.modality)
+    with closing(db.execute(sql, parameters)) as rows:
+        yield from map(QueuedPart._make, rows)
+
+
+def read_part(db: Connection, key: int) -> Part:
+    sql = f"SELECT modality, NULL, {PART_TEXT}, span, medium, input FROM {PART_TABLES} WHERE parts.key = ?"
+    return as_part(*db.execute(sql, (key,)).fetchone())
+
+
+def job_of(db: Connection, part: int) -> int | None:
+    """None once the part waits no more: it is finished, has failed, or has gone with its item."""
+    job: int | None = scalar(db, "SELECT job FROM parts WHERE key = ? AND stage > 0", part)
+    return job
+
+
+def awaiting_vector(db: Connection, input_hash: bytes) -> list[tuple[int, int, int, int]]:
+    """The collection, key, item and job of each part that waits for this input's vector."""
+    sql = f"""SELECT collection, key, item, job FROM parts INDEXED BY parts_by_input
+        WHERE input = ? AND vector IS NULL AND stage = {Stage.EMBED:d}"""
+    return db.execute(sql, (input_hash,)).fetchall()
+
+
+def store_text(db: Connection, key: int, item: Item) -> None:
+    """A file's title and text are known only once it has been read."""
+    if item.source.is_file:
+        db.execute("UPDATE items SET title = ?, text = ? WHERE key = ?", (item.title, item.text, key))
+
+
+def fail(db: Connection, collection: int, item: int, message: str) -> None:
+    sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET stage = -abs(stage) WHERE {_OF_ITEM}"
+    db.execute(sql, (item, collection))
+    db.execute("UPDATE items SET error = ? WHERE key = ?", (message, item))
+
+
+def take_over(db: Connection, collection: int, item: int, job: int) -> int:
+    """Puts what an item lacks under this job, failed or not. Returns the number of its finished parts."""
+    sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET stage = abs(stage), job = ? WHERE {_OF_ITEM}"
+    db.execute(sql, (job, item, collection))
+    sql = (
+        "SELECT count(*) FROM parts INDEXED BY parts_by_item WHERE item = ? AND collection = ? AND stage = 0"
+    )
+    return int(scalar(db, sql, item, collection))
+
+
+def retry(db: Connection, collection: int) -> int:
+    """Queues the failed items again, and counts them."""
+    count = len(unfinished_items(db, collection, failed=True))
+    db.execute(
+        "UPDATE parts SET stage = -stage, job = 0 WHERE collection = ? AND stage != 0 AND stage < 0",
+        (collection,),
+    )
+    return count
+
+
+def unfinished_items(db: Connection, collection: int, *, failed: bool) -> Ints:
+    sql = f"SELECT group_concat(DISTINCT item) FROM {_IN_COLLECTION} AND stage {'<' if failed else '>'} 0"
+    return integers(scalar(db, sql, collection))
+
+
+def stub_counts(db: Connection, collection: int) -> Counter[Modality]:
+    sql = f"SELECT modality, sum(parts) FROM queues WHERE collection = ? AND abs(stage) = {Stage.READ:d} GROUP BY 1"
+    return Counter({MODALITIES[code]: count for code, count in db.execute(sql, (collection,))})

@@ -1,0 +1,108 @@
+"""Delete, drop and cancel. They work on a full disk too, as they are how room is made."""
+
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from functools import partial
+
+from index import catalog, jobs, reindexing
+from index.browsing import Selection
+from index.change import Change
+from index.errors import DiskFull
+from index.store import Store
+
+_ITEMS_AT_ONCE = 256
+
+
+@dataclass(frozen=True)
+class _Removal:
+    name: str  # Of the collection.
+    keys: list[int]
+    whole: Callable[[Change], None] | None = None  # Removes all of them more quickly, and what held them.
+    only_parts: bool = False
+
+    def remove(self, change: Change, keys: list[int]) -> None:
+        if keys:
+            collection = catalog.get(change.db, self.name)
+            (change.parts(collection) if self.only_parts else change.items(collection)).remove(keys)
+
+
+def delete(store: Store, name: str, selection: Selection) -> int:
+    def plan(change: Change) -> _Removal:
+        return _Removal(name, selection.keys(change.parts(catalog.get(change.db, name)).view).tolist())
+
+    return _run(store, plan)
+
+
+def drop(store: Store, name: str) -> int:
+    """Returns the number of its items."""
+
+    def plan(change: Change) -> _Removal:
+        collection = catalog.get(change.db, name)
+        for job in jobs.open_jobs(change.db):
+            if job.collection == name:
+                jobs.finish(change.db, job, "cancelled")
+        keys = change.parts(collection).view.matching_items(None).tolist()
+        return _Removal(name, keys, lambda change: change.drop(collection))
+
+    return _run(store, plan)
+
+
+def cancel(store: Store, job_id: str, status: jobs.Status = "cancelled", error: str | None = None) -> None:
+    """An add loses its new items that are unfinished; a reindex, its new parts."""
+
+    def plan(change: Change) -> _Removal:
+        job = jobs.get(change.db, job_id)
+        jobs.finish(change.db, job, status, error)
+        if job.is_open and job.kind == "add":
+            return _Removal(job.collection, jobs.unfinished_new_items(change.db, job))
+        if job.is_open and (successor := catalog.successor(change.db, job.collection)):
+            keys = change.parts(successor).view.matching_items(None).tolist()
+            discard = partial(reindexing.discard_successor, name=job.collection)
+            return _Removal(successor.name, keys, discard, only_parts=True)
+        return _Removal(job.collection, [])
+
+    _run(store, plan)
+
+
+def _run(store: Store, plan: Callable[[Change], _Removal]) -> int:
+    with suppress(DiskFull):
+        with store.change(grows=False) as change:
+            removal = plan(change)
+            if removal.whole:
+                removal.whole(change)
+            else:
+                removal.remove(change, removal.keys)
+        return len(removal.keys)
+    with store.using_reserve():
+        with store.change(grows=False) as change:
+            removal = plan(change)
+        # An item too large for the reserve gets its turn once the others have made room.
+        too_large = _remove_in_batches(store, removal, removal.keys)
+        if _remove_in_batches(store, removal, too_large):
+            raise DiskFull(
+                "The disk is too full to remove the largest of these items. Delete smaller ones first."
+            )
+        if removal.whole:
+            with store.change(grows=False) as change:
+                removal.whole(change)
+    return len(removal.keys)
+
+
+def _remove_in_batches(store: Store, removal: _Removal, keys: list[int]) -> list[int]:
+    """A transaction for each batch, as large as there is room for. Returns the keys that found none."""
+    too_large, done, size = [], 0, _ITEMS_AT_ONCE
+    while batch := keys[done : done + size]:
+        try:
+            with store.change(grows=False) as change:
+                removal.remove(change, batch)
+            done, size = done + len(batch), 2 * len(batch)
+        except DiskFull:
+            if len(batch) == 1:
+                too_large += batch
+                done += 1
+            size = max(1, len(batch) // 4)
+        with suppress(DiskFull):
+            store.database.empty_log()
+            store.database.shrink()
+    return too_large
