@@ -1,6 +1,8 @@
 """Makes files of the kinds that people keep."""
 
 import io
+import struct
+import zlib
 
 import av
 import numpy as np
@@ -54,10 +56,24 @@ def clip(container, pictures=(), samples=None, *, video="libx264", audio="aac", 
     return file.getvalue()
 
 
-def text_pdf(*pages):
+def scanned_tiff(pages):
+    """Page n is a deflated 4 x 4 square of the grey n % 256. Pillow is slow to write many pages."""
+    file = bytearray(b"II*\0\x08\0\0\0")
+    for page in range(1, pages + 1):
+        strip, start = zlib.compress(bytes([page % 256]) * 16).ljust(32), len(file) + 102
+        tags = {256: 4, 257: 4, 258: 8, 259: 8, 262: 1, 273: start, 278: 4, 279: 32}
+        file += b"\x08\0" + b"".join(struct.pack("<HHII", tag, 4, 1, value) for tag, value in tags.items())
+        file += struct.pack("<I", start + 32 if page < pages else 0) + strip
+    return bytes(file)
+
+
+def text_pdf(*pages, drawing=b""):
+    """`drawing` is PDF operators, for the last page."""
     objects = [b"<</Type/Catalog/Pages 2 0 R>>", b"", b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>"]
-    for text in pages:
-        content = b"BT /F1 12 Tf 40 700 Td (%s) Tj ET" % text.encode()
+    for number, text in enumerate(pages, 1):
+        content = (
+            drawing if number == len(pages) else b""
+        ) + b"BT /F1 12 Tf 40 700 Td (%s) Tj ET" % text.encode()
         objects.append(b"<</Length %d>>stream\n%s\nendstream" % (len(content), content))
         objects.append(
             b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F1 3 0 R>>>>/Contents %d 0 R>>"

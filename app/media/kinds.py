@@ -65,3 +65,9 @@ def watched(blob: Blob) -> Iterator[BinaryIO]:
             yield file
         finally:
             raw.raise_fault()
+
+
+def raise_read_fault(file: BinaryIO) -> None:
+    """For a `watched` file, when its end is too late."""
+    if isinstance(raw := getattr(file, "raw", None), WatchedFile):
+        raw.raise_fault()

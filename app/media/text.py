@@ -1,8 +1,12 @@
 """Text files, in the encodings that people save them in."""
 
 import codecs
+import io
 import re
 import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from typing import BinaryIO, TextIO
 
 from app.limits import Limits
 from app.media.kinds import Blob, opened, size_of
@@ -20,36 +24,82 @@ _NOT_TEXT = "It is not text, nor a document, image, sound or video of a kind tha
 _SAMPLE = 1 << 18
 
 
-def read_text(blob: Blob, limits: Limits, declared: str | None = None) -> str:
-    """With Unix line ends and no byte-order mark. `declared` is the encoding that the file claims."""
-    with opened(blob) as file:
-        if size_of(blob) > limits.json_bytes:
-            if b"\0\0\0\0" in file.read(_SAMPLE):
+class TextFile:
+    """Finds the encoding and every fault at once. `declared` is the encoding that the file claims."""
+
+    def __init__(self, blob: Blob, limits: Limits, declared: str | None = None) -> None:
+        self._blob = blob
+        with opened(blob) as file:
+            if size_of(blob) > limits.json_bytes:
+                if b"\0\0\0\0" in file.read(_SAMPLE):
+                    raise InvalidInput(_NOT_TEXT)
+                raise TooLarge(f"It has {size_of(blob):,} bytes of text, {limits.over('json_bytes')}.")
+            self._encoding = _encoding(file, declared)
+        with self._opened(newline="") as text:
+            sample = text.read(_SAMPLE)
+        if len(_CONTROLS.findall(sample)) > len(sample) / 100:
+            raise InvalidInput(_NOT_TEXT)
+        is_empty, self.line_count = True, 1
+        for block in self.blocks():
+            if "\0" in block:
                 raise InvalidInput(_NOT_TEXT)
-            raise TooLarge(f"It has {size_of(blob):,} bytes of text, {limits.over('json_bytes')}.")
-        text = _decoded(file.read(), declared)
-    if "\0" in text or len(_CONTROLS.findall(text, 0, _SAMPLE)) > min(len(text), _SAMPLE) / 100:
-        raise InvalidInput(_NOT_TEXT)
-    text = text.lstrip("\ufeff").removesuffix("\x1a").replace("\r\n", "\n").replace("\r", "\n")
-    if not text.strip():
-        raise InvalidInput("The file is empty.")
-    return unicodedata.normalize("NFC", text)
+            is_empty = is_empty and block.isspace()
+            self.line_count += block.count("\n")
+            self.ends_with_newline = block.endswith("\n")
+        if is_empty:
+            raise InvalidInput("The file is empty.")
+
+    def blocks(self) -> Iterator[str]:
+        """Whole lines, with Unix line ends and no byte-order mark."""
+        with self._opened(newline=None) as text:
+            block = (text.read(_SAMPLE) + text.readline()).lstrip("\ufeff")
+            while block:
+                # Only the last block can end without a newline.
+                if block := block.removesuffix("\x1a"):
+                    yield unicodedata.normalize("NFC", block)
+                block = text.read(_SAMPLE) + text.readline()
+
+    def _opened(self, newline: str | None) -> TextIO:
+        # Only Windows-1252 is chosen from a sample, and so can meet a byte that it lacks.
+        return io.TextIOWrapper(opened(self._blob), self._encoding, "replace", newline)
 
 
-def _decoded(data: bytes, declared: str | None) -> str:
-    encoding = next((name for mark, name in _MARKS.items() if data.startswith(mark)), None) or _wide(data)
+def read_text(blob: Blob, limits: Limits, declared: str | None = None) -> str:
+    return "".join(TextFile(blob, limits, declared).blocks())
+
+
+def _byte_blocks(file: BinaryIO) -> Iterator[bytes]:
+    file.seek(0)
+    return iter(lambda: file.read(_SAMPLE), b"")
+
+
+def _first_bad_byte(file: BinaryIO, encoding: str) -> int | None:
+    decoder = codecs.getincrementaldecoder(encoding)()
     try:
-        return data.decode(encoding or "utf-8")
+        for block in _byte_blocks(file):
+            decoder.decode(block)
+        decoder.decode(b"", final=True)
     except UnicodeDecodeError as error:
-        if b"\0" in data and not encoding:
-            raise InvalidInput(_NOT_TEXT) from error
-        # Other encodings hardly ever look like several UTF-8 characters by chance.
-        lenient = data[:_SAMPLE].decode(errors="replace")
-        bad = lenient.count("\ufffd")
-        if encoding or len(lenient) - len(lenient.encode("ascii", "ignore")) - bad > 2 * bad:
-            name = (encoding or "utf-8").upper()
-            raise InvalidInput(f"The {name} text is damaged or cut off at byte {error.start}.") from error
-    return _legacy(data, declared)
+        return file.tell() - len(error.object) + error.start
+    return None
+
+
+def _encoding(file: BinaryIO, declared: str | None) -> str:
+    head = file.read(_SAMPLE)
+    encoding = next((name for mark, name in _MARKS.items() if head.startswith(mark)), None) or _wide(head)
+    bad_byte = _first_bad_byte(file, encoding or "utf-8")
+    if bad_byte is None:
+        return encoding or "utf-8"
+    if not encoding and any(b"\0" in block for block in _byte_blocks(file)):
+        raise InvalidInput(_NOT_TEXT)
+    # Other encodings hardly ever look like several UTF-8 characters by chance.
+    lenient = head.decode(errors="replace")
+    bad = lenient.count("\ufffd")
+    if encoding or len(lenient) - len(lenient.encode("ascii", "ignore")) - bad > 2 * bad:
+        name = (encoding or "utf-8").upper()
+        raise InvalidInput(f"The {name} text is damaged or cut off at byte {bad_byte}.")
+    file.seek(0)
+    return _legacy(file, declared)
 
 
 def _wide(data: bytes) -> str | None:
@@ -60,22 +110,23 @@ def _wide(data: bytes) -> str | None:
     return None
 
 
-def _legacy(data: bytes, declared: str | None) -> str:
+def _legacy(file: BinaryIO, declared: str | None) -> str:
     if declared and declared.lower() not in ("iso-8859-1", "latin1", "us-ascii"):  # On the web, Windows-1252.
-        try:
-            return data.decode(declared)
-        except (LookupError, ValueError):
-            pass
-    sample = data[:_SAMPLE].decode("cp1252", errors="replace")
+        with suppress(LookupError, ValueError):
+            file.read().decode(declared)
+            return declared
+    file.seek(0)
+    sample = file.read(_SAMPLE).decode("cp1252", errors="replace")
     # Western text has its accents one or two at a time, and no symbols inside words.
     strange = re.findall(
         r"[^\0-\x7f]{4,}|\ufffd|[A-Za-z][³¹¿¾¼½±¶£¥¯ˆ˜‡†‰ƒ][a-z]|[a-z][ŠŽŸŒš][a-z]?(?=[^\0-\x7f])", sample
     )
     if "\ufffd" not in sample and sum(map(len, strange)) <= len(re.findall(r"[^\0-\x7f]", sample)) / 10:
-        return data.decode("cp1252", errors="replace")
+        return "cp1252"
     from charset_normalizer import from_bytes
 
-    guess = from_bytes(data).best()
+    file.seek(0)
+    guess = from_bytes(file.read()).best()
     if guess is None or not (guess.coherence >= 0.2 or guess.multi_byte_usage >= 0.2):
         raise InvalidInput("Its text encoding cannot be told for sure. Save it as UTF-8.")
-    return str(guess)
+    return guess.encoding

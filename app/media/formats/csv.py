@@ -1,18 +1,177 @@
-"""CSV and TSV."""
+"""CSV and TSV, as spreadsheets and people write them."""
 
+import csv
+import io
+import re
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
+from typing import Literal
 
 from app.limits import Limits
-from app.media import tables
+from app.media.cells import Column, converters
 from app.media.formats.plain import PlainReader
 from app.media.reader import Table
+from app.media.tables import Lines, Record, StreamedTable, find_column, too_many_rows
+from index.errors import InvalidInput, shown
+
+_DELIMITERS = ",;\t|"
+_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 500_000
+_BATCH_CELLS = 3000
+
+csv.field_size_limit(2**31 - 1)
+
+_Cells = tuple[int, list[str]]  # A line number, and its cells.
+_Quoting = Literal[0, 3]
 
 
 class CsvReader(PlainReader):
     def table(
         self, path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None
     ) -> Table:
-        return tables.rows(path, media_type, limits, text_field, id_field)
+        usual = "," if media_type == "text/csv" else "\t"
+        return StreamedTable(
+            _CsvRecords(Lines(path, limits), usual, limits, text_field, id_field), text_field, id_field
+        )
+
+
+class _CsvRecords:
+    """It reads the file through once for its faults, and for the types of its columns."""
+
+    def __init__(
+        self, lines: Lines, usual: str, limits: Limits, text_field: str | None, id_field: str | None
+    ) -> None:
+        self._lines = lines
+        self._hint = re.match(r'"?sep=(.)"?\n', next(iter(lines)))  # Excel's.
+        self._delimiter = self._hint[1] if self._hint else _delimiter(_sample(lines), usual)
+        self._quoting = _quoting(self._content(), self._delimiter)
+        top = list(islice(self._all_cells(), _SAMPLE_ROWS))
+        named = [name for name in (text_field, id_field) if name]
+        self._header_index = _header_index(top, named) if top else 0
+        self._header_line, self._header = top[self._header_index] if top else (0, [])
+        self._names = [name or f"column_{number}" for number, name in enumerate(self._header, 1)]
+        if lines.most_rows > limits.table_rows and next(islice(self._data(), limits.table_rows, None), None):
+            raise too_many_rows(limits)
+        as_text = {find_column(self._names, name) for name in (text_field or "text", id_field) if name}
+        columns = {index: Column(name) for index, name in enumerate(self._names) if name not in as_text}
+        self.count, self.columns = self._survey(columns)
+        self._converters = converters(list(columns.values()), self._delimiter)
+        self._untyped = [column.name for column in columns.values() if column.name not in self._converters]
+
+    def __iter__(self) -> Iterator[tuple[int, Record]]:
+        names = self._names
+        for line, cells in self._data():
+            record = dict(zip(names, cells, strict=False))
+            yield line, {name: cell for name, cell in record.items() if cell} if "" in cells else record
+
+    def cells(self, column: str) -> Iterator[tuple[int, str | None]]:
+        index = self._names.index(column)
+        return ((line, cells[index] if index < len(cells) else None) for line, cells in self._data())
+
+    def typed(self, record: Record) -> Record:
+        values = {name: record[name] for name in self._untyped if name in record}
+        for name, convert in self._converters.items():
+            if name in record and (value := convert(record[name])) is not None:
+                values[name] = value
+        return values
+
+    def _content(self) -> Iterable[str]:
+        return chain(["\n"], islice(self._lines, 1, None)) if self._hint else self._lines
+
+    def _all_cells(self) -> Iterator[_Cells]:
+        return _cells(self._content(), self._delimiter, self._quoting, strict=True)
+
+    def _data(self) -> Iterator[_Cells]:
+        rows = islice(self._all_cells(), self._header_index + 1, None)
+        return (row for row in rows if row[1] != self._header)  # Pasted tables repeat it.
+
+    def _survey(self, columns: dict[int, Column]) -> tuple[int, list[str]]:
+        """The number of rows, and the columns that have a cell. A stray quote is reported first, as the cause."""
+        width, count, ragged, last = len(self._names), 0, None, None
+        first_lines: dict[int, int] = {}  # By column.
+        rows = self._data()
+        while batch := list(islice(rows, 1 + _BATCH_CELLS // max(1, width))):
+            count, last = count + len(batch), batch[-1]
+            lines, cells_by_row = zip(*batch, strict=True)
+            if not ragged and max(map(len, cells_by_row)) > width:
+                ragged = next((row for row in batch if any(row[1][width:])), None)
+            for index, cells in enumerate(islice(zip_longest(*cells_by_row, fillvalue=""), width)):
+                if index not in first_lines and any(cells):
+                    first_lines[index] = next(compress(lines, cells))
+                if index in columns and columns[index].may_be_typed:
+                    columns[index].add(lines, cells)
+        if twice := [name for name, uses in Counter(self._names).items() if uses > 1]:
+            raise InvalidInput(
+                f"Line {self._header_line}, the header, has two columns named {shown(twice[0])}."
+            )
+        if last and not ragged and self._is_cut_off(last):
+            ragged = last
+        if ragged:
+            raise InvalidInput(
+                f"Line {ragged[0]} has {len(ragged[1])} cells, but the header has {width}. "
+                f"The file may be cut off, or a cell with {self._delimiter!r} may lack its quotes."
+            )
+        return count, [self._names[i] for i in sorted(first_lines, key=lambda i: (first_lines[i], i))]
+
+    def _is_cut_off(self, last: _Cells) -> bool:
+        is_short = len(last[1]) < sum(map(bool, self._header))
+        # A repeated header may follow the last row of data.
+        return is_short and not self._lines.ends_with_newline and last == max(self._all_cells())
+
+
+def _cells(lines: Iterable[str], delimiter: str, quoting: _Quoting, *, strict: bool) -> Iterator[_Cells]:
+    reader = csv.reader(lines, delimiter=delimiter, skipinitialspace=True, quoting=quoting, strict=strict)
+    line = 1
+    try:
+        for cells in reader:
+            if any(cells := list(map(str.strip, cells))):
+                yield line, cells
+            line = reader.line_num + 1
+    except csv.Error as error:
+        raise InvalidInput(f"The row at line {line} has a stray quote, or is cut off: {error}.") from error
+
+
+def _quoting(lines: Iterable[str], delimiter: str) -> _Quoting:
+    """Spreadsheets quote the cells of a TSV as in CSV; most programs write a quote as it is."""
+    try:
+        for _ in csv.reader(lines, delimiter="\t", strict=True) if delimiter == "\t" else ():
+            pass
+    except csv.Error:
+        return csv.QUOTE_NONE
+    return csv.QUOTE_MINIMAL
+
+
+def _sample(lines: Lines) -> str:
+    sample = io.StringIO()
+    for line in lines:
+        sample.write(line[: _SAMPLE_CHARACTERS - sample.tell()])
+        if sample.tell() == _SAMPLE_CHARACTERS:
+            break
+    return sample.getvalue()
+
+
+def _delimiter(sample: str, usual: str) -> str:
+    """The one that cuts most rows into the same number of cells, more than one."""
+
+    def evenness(delimiter: str) -> tuple[float, bool, int]:
+        rows = _cells(io.StringIO(sample), delimiter, _quoting(io.StringIO(sample), delimiter), strict=False)
+        widths = [len(cells) for _, cells in islice(rows, _SAMPLE_ROWS)]
+        width, count = max(Counter(widths).items(), key=lambda pair: (pair[1], pair[0]), default=(1, 0))
+        # In a tie the comma loses, as decimal commas can be that regular.
+        return (count / len(widths) if width > 1 else 0), delimiter != ",", width
+
+    best = max(_DELIMITERS, key=evenness)
+    return best if evenness(best)[0] >= 0.5 else usual
+
+
+def _header_index(rows: list[_Cells], named: list[str]) -> int:
+    """Titles and notes above the header fill fewer cells than it does."""
+    top = [[cell for cell in cells if cell] for _, cells in rows]
+    usual = Counter(map(len, top)).most_common()
+    width = max(size for size, count in usual if count == usual[0][1])
+    full = [index for index, cells in enumerate(top) if len(cells) >= width]
+    return next((i for i in full if named and all(find_column(top[i], name) for name in named)), full[0])
 
 
 READER = CsvReader()

@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from datetime import datetime
 from pathlib import Path
+from typing import Any, BinaryIO
 
-from PIL import ExifTags, Image
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from app.limits import Limits
+from app.media.formats import tiff
 from app.media.formats.known import expect
-from app.media.kinds import Blob, watched
+from app.media.kinds import Blob, raise_read_fault, watched
 from app.media.pixels import WORKING_PIXELS, upright
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
 from index.errors import CrossfindError, InvalidInput, TooLarge
@@ -21,30 +23,50 @@ Image.MAX_IMAGE_PIXELS = None  # Ours is checked from the header, with a better 
 
 class ImageReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
-        return Facts(media_type, taken_at(path, limits), "image", page_count(path, limits))
+        return Facts(media_type, _taken_at(path, limits), "image", _page_count(path, limits))
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        count = page_count(path, limits)
+        count = _page_count(path, limits)
         for page in range(1, count + 1):
             yield Section("image", span={"page": page} if count > 1 else None)
 
     def decoder(self, path: Path, limits: Limits) -> Decoder:
-        return _ImageDecoder(path, limits)
+        return _ImageDecoder(path, limits, WORKING_PIXELS)
 
     def preview(self, path: Path, limits: Limits, pixels: int, page: int, seconds: float) -> Image.Image:
-        return decode_page(path, limits, page, pixels)
+        return _ImageDecoder(path, limits, pixels).picture({"page": page})
 
 
 class _ImageDecoder(EmptyDecoder):
-    def __init__(self, path: Path, limits: Limits) -> None:
-        self._path, self._limits = path, limits
+    """Between calls it holds no pixels, only where a TIFF's pages are."""
+
+    def __init__(self, blob: Blob, limits: Limits, pixels: int) -> None:
+        self._blob, self._limits, self._pixels = blob, limits, pixels
+        self._directories: tiff.Directories | None = None
 
     def picture(self, span: Span | None) -> Image.Image:
-        return decode_page(self._path, self._limits, int(span["page"]) if span else 1)
+        page = int(span["page"]) if span else 1
+        with _file(self._blob) as (file, name):
+            if name == "TIFF" and page != 1:
+                self._directories = self._directories or tiff.Directories(file)
+                image = _header(self._directories.view(file, page), name, self._limits, f"Page {page}")
+            else:
+                image = _header(file, name, self._limits)
+                image.seek(page - 1)
+            if isinstance(image, TiffImagePlugin.TiffImageFile) and image.use_load_libtiff:
+                tiff.read_through(file, image.tag_v2)
+                raise_read_fault(file)
+            return upright(image, self._pixels)
+
+
+def decode(blob: Blob, limits: Limits, pixels: int = WORKING_PIXELS) -> Image.Image:
+    """The first frame, shrunk to at most `pixels`."""
+    return _ImageDecoder(blob, limits, pixels).picture(None)
 
 
 @contextmanager
-def _header(blob: Blob, limits: Limits) -> Iterator[Image.Image]:
+def _file(blob: Blob) -> Iterator[tuple[BinaryIO, str]]:
+    """The open file, and Pillow's name for its format."""
     media_type = expect(blob, "image").type
     name = {"image/heic": "HEIF"}.get(media_type, media_type.removeprefix("image/").upper())
     if name == "HEIF":
@@ -53,12 +75,7 @@ def _header(blob: Blob, limits: Limits) -> Iterator[Image.Image]:
         pi_heif.register_heif_opener()
     with watched(blob) as file:
         try:
-            image = Image.open(file, formats=[name])
-            if image.width * image.height > limits.image_pixels:
-                raise TooLarge(
-                    f"The image has {image.width} x {image.height} pixels, {limits.over('image_pixels')}."
-                )
-            yield image
+            yield file, name
         except (CrossfindError, MemoryError):
             raise
         except Exception as error:  # Pillow's decoders raise many kinds.
@@ -66,36 +83,31 @@ def _header(blob: Blob, limits: Limits) -> Iterator[Image.Image]:
             raise InvalidInput(f"The {name} image is damaged or cut off: {cause}.") from error
 
 
-def decode(blob: Blob, limits: Limits, pixels: int = WORKING_PIXELS) -> Image.Image:
-    """The first frame, shrunk to at most `pixels`."""
-    with _header(blob, limits) as image:
-        return upright(image, pixels)
+def _header(file: Any, name: str, limits: Limits, subject: str = "The image") -> Image.Image:
+    image = Image.open(file, formats=[name])
+    if image.width * image.height > limits.image_pixels:
+        raise TooLarge(f"{subject} has {image.width} x {image.height} pixels, {limits.over('image_pixels')}.")
+    return image
 
 
-def page_count(blob: Blob, limits: Limits) -> int:
+def _page_count(path: Path, limits: Limits) -> int:
     """A TIFF may be a scan of many pages. Other formats' frames are animation, or previews."""
-    with _header(blob, limits) as image:
-        count = int(getattr(image, "n_frames", 1)) if image.format == "TIFF" else 1
-    if count > limits.pdf_pages:
-        raise TooLarge(f"The TIFF has {count} pages, {limits.over('pdf_pages')}.")
-    return count
+    with _file(path) as (file, name):
+        image = _header(file, name, limits)
+        if not isinstance(image, TiffImagePlugin.TiffImageFile):
+            return 1
+        if (count := len(tiff.Directories(file))) > limits.pdf_pages:
+            raise TooLarge(f"The TIFF has {count} pages, {limits.over('pdf_pages')}.")
+        return image.n_frames  # Slower, but it checks each page's tags.
 
 
-def decode_page(blob: Blob, limits: Limits, page: int, pixels: int = WORKING_PIXELS) -> Image.Image:
-    with _header(blob, limits) as image:
-        image.seek(page - 1)
-        if image.width * image.height > limits.image_pixels:
-            raise TooLarge(
-                f"Page {page} has {image.width} x {image.height} pixels, {limits.over('image_pixels')}."
-            )
-        return upright(image, pixels)
+def _taken_at(path: Path, limits: Limits) -> str | None:
+    with _file(path) as (file, name):
+        return _exif_moment(_header(file, name, limits))
 
 
-def taken_at(blob: Blob, limits: Limits) -> str | None:
-    with (
-        _header(blob, limits) as image,
-        suppress(Exception),
-    ):  # Cameras write all sorts; the picture still counts.
+def _exif_moment(image: Image.Image) -> str | None:
+    with suppress(Exception):  # Cameras write all sorts; the picture still counts.
         if image.format == "PNG" and "exif" not in image.info:
             return None  # Looking further would decode the picture.
         exif = image.getexif().get_ifd(ExifTags.IFD.Exif)

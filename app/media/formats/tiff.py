@@ -1,0 +1,79 @@
+"""Reaches any page of a TIFF at once. Pillow and libtiff would each walk through all the pages for it."""
+
+import mmap
+import struct
+from contextlib import suppress
+from typing import Any, BinaryIO
+
+from PIL import ExifTags
+
+_BLOCK = 1 << 20
+
+
+class Directories:
+    """Where each page's tags stand."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        file.seek(0)
+        start = file.read(8)
+        order, is_big = "<" if start[:2] == b"II" else ">", b"+" in start[2:4]
+        self._start = start[: 8 if is_big else 4]
+        self._pointer = struct.Struct(order + ("Q" if is_big else "I"))
+        count, tag_bytes = struct.Struct(order + ("Q" if is_big else "H")), 20 if is_big else 12
+        ends: dict[int, int] = {}  # By a directory's offset: that of its pointer to the next.
+        end = len(self._start)
+        with suppress(struct.error, OSError, OverflowError, ValueError):  # Pillow reports the damage.
+            while (offset := _number(file, end, self._pointer)) and offset not in ends:
+                ends[offset] = 0
+                ends[offset] = end = offset + count.size + tag_bytes * _number(file, offset, count)
+        self._pages = list(ends.items())
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def view(self, file: BinaryIO, page: int) -> "PageView":
+        if not 1 <= page <= len(self):
+            raise EOFError("attempt to seek outside sequence")
+        offset, end = self._pages[page - 1]
+        return PageView(file, self._start + self._pointer.pack(offset), slice(end, end + self._pointer.size))
+
+
+class PageView:
+    """The file, with a header that names one page as the first."""
+
+    def __init__(self, file: BinaryIO, header: bytes, next_pointer: slice) -> None:
+        self._file, self._header = file, header
+        self.seek, self.tell, self.close = file.seek, file.tell, file.close
+        self._next_pointer = next_pointer
+
+    def getvalue(self) -> mmap.mmap:
+        """Pillow hands this to libtiff. It is a private mapping, in which the page is also the last."""
+        try:
+            mapping = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY)
+        except OSError as error:  # The file is not to blame.
+            raise MemoryError(f"A TIFF cannot be mapped: {error}") from error
+        mapping[self._next_pointer] = bytes(len(mapping[self._next_pointer]))
+        mapping[: len(self._header)] = self._header
+        return mapping
+
+    def read(self, size: int = -1) -> bytes:
+        header = self._header[self.tell() :]
+        data = self._file.read(size)
+        return header[: len(data)] + data[len(header) :] if header else data
+
+
+def read_through(file: BinaryIO, tags: Any) -> None:
+    """libtiff maps the file, where a failing disk is a fatal signal. Reading first makes it an OSError."""
+    names = ExifTags.Base
+    offsets = tags.get(names.StripOffsets) or tags.get(names.TileOffsets) or ()
+    sizes = tags.get(names.StripByteCounts) or tags.get(names.TileByteCounts) or ()
+    position = 0
+    for offset, size in sorted(zip(offsets, sizes, strict=False)):
+        position = file.seek(max(position, offset))
+        while position < offset + size and (block := file.read(min(_BLOCK, offset + size - position))):
+            position += len(block)
+
+
+def _number(file: BinaryIO, offset: int, layout: struct.Struct) -> int:
+    file.seek(offset)
+    return int(layout.unpack(file.read(layout.size))[0])
