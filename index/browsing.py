@@ -77,7 +77,8 @@ def patched_items(db: Connection, collection: int) -> list[Item]:
 
 
 def _folded(text: str) -> str:
-    return unicodedata.normalize("NFC", text.casefold())
+    """Decomposed, so that an accented letter sorts beside its plain one."""
+    return unicodedata.normalize("NFD", text.casefold())
 
 
 def _names(view: View) -> Iterator[tuple[int, list[str]]]:

@@ -71,6 +71,13 @@ class Client(httpx.Client):
     def search(self, name, query=None, **fields):
         return self.ok("POST", f"/collections/{name}/search", {"query": query, **fields})["results"]
 
+    def queue(self, name, *items):
+        """Starts a job."""
+        return self.ok("POST", f"/collections/{name}/add?wait=false", {"items": list(items)})["job"]
+
+    def pending(self, name):
+        return self.ok("GET", f"/collections/{name}")["pending"]
+
     def finished(self, job):
         return eventually(
             lambda: (s := self.ok("GET", f"/jobs/{job}"))["status"] not in ("queued", "running") and s

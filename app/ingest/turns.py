@@ -15,6 +15,7 @@ from index.storage.database import Connection
 _AT_ONCE = {Stage.READ: 3, Stage.EMBED: 2}
 _ITEMS_READ_IN_A_TURN = 64
 _CHEAP_FIRST: tuple[Modality, ...] = ("text", "image", "video", "audio")
+_RECORDINGS = ("video", "audio")  # They are decoded from their start, so one turn must follow another.
 
 
 @dataclass(frozen=True, eq=False)
@@ -64,7 +65,7 @@ class Turns:
 
         def in_rotation(each: Queue) -> tuple[int, ...]:
             # A recording that loses its turn for long must be decoded from its start again.
-            job_served = 0 if each.modality == "audio" else self._jobs_served.get((stage, each.job), 0)
+            job_served = 0 if each.modality in _RECORDINGS else self._jobs_served.get((stage, each.job), 0)
             collection_served = self._collections_served.get((stage, each.collection), 0)
             return collection_served, _CHEAP_FIRST.index(each.modality), job_served, -each.job
 
@@ -96,7 +97,7 @@ class Turns:
             return len(parts) >= _ITEMS_READ_IN_A_TURN
         if wanted.modality == "text":
             return sum(part.tokens for part in parts) >= 4 * workers * self._embedder.batch_tokens
-        return len(parts) >= (4 * workers if wanted.modality == "audio" else workers)
+        return len(parts) >= (2 * workers if wanted.modality in _RECORDINGS else workers)
 
 
 def _excludes(running: Turn, wanted: Queue) -> bool:
@@ -105,5 +106,5 @@ def _excludes(running: Turn, wanted: Queue) -> bool:
     if (other.collection, other.modality) != (wanted.collection, wanted.modality):
         return False
     if wanted.stage is Stage.READ:  # Reading a recording means decoding all of it.
-        return other.job == wanted.job or wanted.modality in ("audio", "video")
-    return running.is_second_try or (other.job == wanted.job and wanted.modality == "audio")
+        return other.job == wanted.job or wanted.modality in _RECORDINGS
+    return running.is_second_try or (other.job == wanted.job and wanted.modality in _RECORDINGS)

@@ -1,3 +1,6 @@
+import random
+
+import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
@@ -35,3 +38,28 @@ def test_a_hit_has_exact_offsets_and_neighbours(server):
     around = server.items("c", ids=["manual"], parts=[hit["part"] - 1, hit["part"] + 1])["manual"]["parts"]
     assert [part["part"] - hit["part"] for part in around] == [-1, 0, 1]
     assert len(server.search("c", "filler", per_item=2)) == 2
+
+
+def prose(chance, sentences):
+    words = (
+        " ".join(f"w{chance.randrange(9999)}" for _ in range(chance.randint(5, 25))) for _ in range(sentences)
+    )
+    return ". ".join(words) + "."
+
+
+@pytest.mark.parametrize("between", ["\n\n", " ", "no punctuation"])
+def test_an_edit_moves_only_the_passages_near_it(between):
+    chance = random.Random(1)
+    paragraphs = [prose(chance, chance.randint(1, 6)) for _ in range(600)]
+
+    def split(paragraphs):
+        text = between.join(paragraphs) if between.isspace() else " ".join(paragraphs).replace(".", "")
+        return [text[start:end] for start, end in passages(text, 256, token_starts)]
+
+    before = split(paragraphs)
+    assert len(before) > 150
+    assert sum(len(token_starts(passage)) for passage in before) > 0.6 * 256 * len(before)
+    for at in range(0, 600, 50):
+        inserted = [*paragraphs[:at], prose(chance, 4), *paragraphs[at:]]
+        assert 1 <= len(set(split(inserted)) - set(before)) <= 6
+        assert len(set(split(paragraphs[:at] + paragraphs[at + 1 :])) - set(before)) <= 6
