@@ -22,7 +22,6 @@ class Change:
         self._item_writers: dict[int, ItemWriter] = {}
         self._tables = tables
         self._has_bytes = has_bytes
-        self._has_new_job = False
 
     def parts(self, collection: Collection) -> PartWriter:
         """One for each collection, as each makes the next part table."""
@@ -69,8 +68,9 @@ class Change:
     def start_job(
         self, kind: jobs.Kind, name: str, settings: Settings | None = None, *, text_only: bool = False
     ) -> jobs.Job:
-        self._has_new_job = True
-        return jobs.create(self.db, kind, name, settings, text_only)
+        job = jobs.create(self.db, kind, name, settings, text_only)
+        self.effects.touched_jobs.add(job.key)
+        return job
 
     def store_parts(self, collection: Collection, stub: queue.QueuedPart, item: Item) -> None:
         """Puts an item's parts in the stead of its stub, if that is still there."""
@@ -93,10 +93,11 @@ class Change:
         effects = self.effects
         self.db.executemany("DELETE FROM vectors WHERE key = ?", zip(effects.replaced_vectors.values()))
         jobs.count_done(self.db, effects.parts_done)
-        if effects.touched_items or self._has_new_job:
-            touched = listed(effects.touched_items)
-            jobs.settle(self.db, touched)
-            self._release_unkept_originals(touched)
+        if effects.touched_items:
+            effects.touched_jobs |= jobs.settle(self.db, effects.touched_items)
+            self._release_unkept_originals(listed(effects.touched_items))
+        if effects.touched_jobs:
+            jobs.finish_if_done(self.db, effects.touched_jobs)
         for writer in self.part_writers.values():
             # Published early: a reader that sees the commit must find its table.
             if (table := writer.finish()) is not None:

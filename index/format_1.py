@@ -25,7 +25,7 @@ def finish_upgrade(change: Change) -> None:
             _adopt_parts(change, job, successor)
     for job in jobs.open_jobs(db, "add"):
         _store_items(change, job)
-    change.effects.touched_items.append(0)  # So that a job with nothing left ends.
+        change.effects.touched_jobs.add(job.key)
     change.effects.wanted_originals.clear()  # One that is missing fails its item, not the upgrade.
     db.execute("DROP TABLE format_1_work")
 

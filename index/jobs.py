@@ -12,13 +12,15 @@ from index import queue
 from index.catalog import as_json
 from index.errors import NotFound, shown
 from index.records import Settings
-from index.storage.database import LISTED, Connection, scalar
+from index.storage.database import LISTED, Connection, listed, scalar
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 Kind = Literal["add", "reindex"]
 
 _FINISHED_KEPT = 200
 _OPEN = "status IN ('queued', 'running')"
+_BY_ITEM = "job_items INDEXED BY pending_job_items_by_item"
+_PENDING_AMONG = f"state = 'pending' AND item IN {LISTED}"
 _SELECT = "SELECT key, id, kind, collection, status, created_at, done, total, error FROM jobs"
 
 
@@ -128,7 +130,7 @@ def unfinished_new_items(db: Connection, job: Job) -> list[int]:
     """Those that no other open job waits for."""
     sql = f"""SELECT item FROM job_items AS own INDEXED BY pending_job_items
         WHERE job = ? AND state = 'pending' AND is_new AND NOT EXISTS (
-            SELECT 1 FROM job_items INDEXED BY pending_job_items_by_item JOIN jobs ON jobs.key = job
+            SELECT 1 FROM {_BY_ITEM} JOIN jobs ON jobs.key = job
             WHERE item = own.item AND state = 'pending' AND job != own.job AND {_OPEN})"""
     return [item for (item,) in db.execute(sql, (job.key,))]
 
@@ -138,22 +140,41 @@ def count_done(db: Connection, parts_by_job: Mapping[int, int]) -> None:
     db.executemany(f"UPDATE jobs SET done = done + ? WHERE key = ? AND {_OPEN}", rows)
 
 
-def settle(db: Connection, items: str) -> None:
-    """Records which of the listed items have finished or failed, and ends the jobs that wait for nothing."""
-    unfinished = """SELECT 1 FROM items JOIN parts INDEXED BY unfinished_parts_by_item
-        ON parts.item = items.key AND parts.collection = items.collection
-        WHERE items.key = job_items.item AND stage != 0"""
-    update = "UPDATE job_items INDEXED BY pending_job_items_by_item"
-    these = f"state = 'pending' AND item IN {LISTED}"
-    db.execute(f"{update} SET state = 'stored' WHERE {these} AND NOT EXISTS ({unfinished})", (items,))
-    error = "SELECT error FROM items WHERE key = job_items.item"
-    db.execute(
-        f"{update} SET state = 'failed', message = ({error}) WHERE {these} AND EXISTS ({unfinished} AND stage < 0)",
-        (items,),
-    )
+def leave(db: Connection, items: Iterable[int]) -> set[int]:
+    """Takes items out of the jobs that wait for them, and returns those jobs."""
+    these = listed(items)
+    left = _waiting_for(db, these)
+    db.execute(f"DELETE FROM {_BY_ITEM} WHERE {_PENDING_AMONG}", (these,))
+    return left
+
+
+def settle(db: Connection, items: Iterable[int]) -> set[int]:
+    """Records which of these items have finished or failed. Returns the jobs that waited for any of them."""
+    these = listed(items)
+    if waiting := _waiting_for(db, these):
+        unfinished = """SELECT 1 FROM items JOIN parts INDEXED BY unfinished_parts_by_item
+            ON parts.item = items.key AND parts.collection = items.collection
+            WHERE items.key = job_items.item AND stage != 0"""
+        error = "SELECT error FROM items WHERE key = job_items.item"
+        for outcome, condition in (
+            ("state = 'stored'", f"NOT EXISTS ({unfinished})"),
+            (f"state = 'failed', message = ({error})", f"EXISTS ({unfinished} AND stage < 0)"),
+        ):
+            db.execute(f"UPDATE {_BY_ITEM} SET {outcome} WHERE {_PENDING_AMONG} AND {condition}", (these,))
+    return waiting
+
+
+def finish_if_done(db: Connection, keys: Iterable[int]) -> None:
     waits = "SELECT 1 FROM job_items INDEXED BY pending_job_items WHERE job = jobs.key AND state = 'pending'"
-    for row in db.execute(f"{_SELECT} WHERE {_OPEN} AND kind = 'add' AND NOT EXISTS ({waits})").fetchall():
+    sql = f"{_SELECT} WHERE key IN {LISTED} AND kind = 'add' AND NOT EXISTS ({waits})"
+    for row in db.execute(sql, (listed(keys),)).fetchall():
         finish(db, Job(*row), "done")
+
+
+def _waiting_for(db: Connection, items: str) -> set[int]:
+    return {
+        job for (job,) in db.execute(f"SELECT DISTINCT job FROM {_BY_ITEM} WHERE {_PENDING_AMONG}", (items,))
+    }
 
 
 def finish(db: Connection, job: Job, status: Status, error: str | None = None) -> None:

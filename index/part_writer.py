@@ -23,6 +23,7 @@ class Effects:
     """What a transaction's writers leave to be done at its end."""
 
     touched_items: "array[int]" = field(default_factory=lambda: array("q"))  # They may have finished.
+    touched_jobs: set[int] = field(default_factory=set)  # They may have nothing left to wait for.
     parts_done: Counter[int] = field(default_factory=Counter)  # By job.
     # By input. They stay until the end, so that content that moves between ids finds them.
     replaced_vectors: dict[bytes, int] = field(default_factory=dict)

@@ -3,7 +3,6 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from index.inputs import USUAL_TOKENS
@@ -16,8 +15,7 @@ _IN_COLLECTION = "parts INDEXED BY unfinished_parts WHERE collection = ? AND sta
 _OF_ITEM = "item = ? AND collection = ? AND stage != 0"
 
 
-@dataclass(frozen=True)
-class Queue:
+class Queue(NamedTuple):
     """The parts of one collection, job and modality that wait for one stage."""
 
     collection: int

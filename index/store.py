@@ -1,5 +1,6 @@
 """The data folder. SQLite holds the truth; this keeps the originals, part tables and graphs in step with it."""
 
+import logging
 import secrets
 import shutil
 import sqlite3
@@ -25,6 +26,8 @@ from index.storage import durable
 from index.storage.database import Connection, Database, scalar
 from index.storage.originals import Originals, Staged, wanted_hashes
 from index.storage.reserve import Reserve
+
+log = logging.getLogger(__name__)
 
 DATABASE_NAME = "crossfind.db"
 _SCRUB_REST = 20  # Times as long as the last scrub took.
@@ -101,7 +104,9 @@ class Store:
             return catalog.find(db, name)
 
     @contextmanager
-    def change(self, staged: Staged | None = None, *, grows: bool = True) -> Iterator[Change]:
+    def change(
+        self, staged: Staged | None = None, *, grows: bool = True, announce: bool = True
+    ) -> Iterator[Change]:
         """All of it is on disk when the block ends, or none of it. One that `grows` must leave the reserve alone."""
         staged = staged or {}
 
@@ -128,6 +133,8 @@ class Store:
                         self.database.empty_log()  # What was rolled back still fills it.
                 raise
             self._release(change.effects.released_originals)
+        if announce:
+            self.on_change()
         self._after_commit(change)
 
     @contextmanager
@@ -192,11 +199,12 @@ class Store:
         with self.database.read() as db:
             if not format_1.has_work(db):
                 return
+            if count := sum(collection.item_count for collection in catalog.every(db)):
+                log.info("Upgrading the %d items in %s. This happens once.", count, self.folder)
         with self.change(grows=False) as change:
             format_1.finish_upgrade(change)
 
     def _after_commit(self, change: Change) -> None:
-        self.on_change()
         for collection in change.dropped:
             self._tables.forget(collection)
             self.graphs.discard(collection)

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import structs
 
-from index import queue
+from index import jobs, queue
 from index.catalog import as_json
 from index.errors import Stale
 from index.filters import metadata
@@ -99,7 +99,6 @@ class ItemWriter:
         if not keys:
             return
         self._effects.erased = True
-        self._effects.touched_items.append(keys[0])  # A job may have waited for these alone.
         these = (listed(keys),)
         held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", these)
         self._effects.released_originals.update(sha256 for (sha256,) in held)
@@ -108,7 +107,7 @@ class ItemWriter:
             self.db.execute(
                 "UPDATE collections SET needs_scrub = 1 WHERE key = ?", (writer.view.collection.key,)
             )
-        self.db.execute(f"DELETE FROM job_items WHERE state = 'pending' AND item IN {LISTED}", these)
+        self._effects.touched_jobs |= jobs.leave(self.db, keys)
         for table, column in (("fields", "item"), ("originals", "item"), ("items", "key")):
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", these)
         self._count(-len(keys))

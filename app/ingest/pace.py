@@ -50,11 +50,14 @@ class Pace:
             ratio.add(device_seconds, tokens)
             self._device_seconds_a_token |= {modality: ratio}
 
-    def seconds(self, modality: Modality, tokens: int) -> float | None:
-        """None until something has been measured."""
+    def seconds_a_token(self) -> dict[Modality, float]:
+        """Empty until something has been measured."""
         known = dict(self._device_seconds_a_token)
         if not known:
-            return None
-        like = modality if modality in known else max(known, key=lambda each: known[each].terms)
-        device_seconds = tokens * known[like].value * RELATIVE_COSTS[modality] / RELATIVE_COSTS[like]
-        return device_seconds * self._clock_to_device.value
+            return {}
+        surest = max(known, key=lambda modality: known[modality].terms)
+        guesses = {
+            m: known[surest].value * cost / RELATIVE_COSTS[surest] for m, cost in RELATIVE_COSTS.items()
+        }
+        on_device = guesses | {modality: ratio.value for modality, ratio in known.items()}
+        return {modality: seconds * self._clock_to_device.value for modality, seconds in on_device.items()}

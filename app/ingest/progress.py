@@ -11,7 +11,7 @@ from index import catalog, queue, reindexing
 from index.errors import CrossfindError
 from index.jobs import Job
 from index.queue import Queue
-from index.records import Collection, Stage
+from index.records import Stage
 from index.storage.database import Connection
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 30.0
@@ -69,20 +69,27 @@ class Progress:
         pause = self._pauses.get(subject(work))
         return pause.cause if pause else None
 
-    def lasting_cause(self, work: Queue, collection: Collection) -> str | None:
-        """Why this server cannot do it at all."""
+    def obstacles(self, db: Connection, queues: Sequence[Queue]) -> dict[Hashable, str | None]:
+        """Why this server cannot do some of the work at all, by subject. None where a reindex will do it instead."""
+        found: dict[Hashable, str | None] = {}
         if (scheduler := self._model.scheduler) is None:
-            return None
+            return found
         info = scheduler.embedder.info
-        if collection.space != space_of(info):
-            remedy = "cancel the reindex" if reindexing.is_successor(collection) else "reindex the collection"
-            return f"This work needs {collection.space}, but the server has {space_of(info)}. Start it with that model, or {remedy}."
-        try:
-            if work.stage is Stage.EMBED:
-                info.check_modality(work.modality)
-        except CrossfindError as error:
-            return error.message
-        return None
+        for key, work in {subject(each): each for each in queues}.items():
+            collection = catalog.by_key(db, work.collection)
+            if collection and collection.space != (space := space_of(info)):
+                successor = catalog.successor(db, collection.name)
+                remedy = (
+                    "cancel the reindex" if reindexing.is_successor(collection) else "reindex the collection"
+                )
+                cause = f"This work needs {collection.space}, but the server has {space}. Start it with that model, or {remedy}."
+                found[key] = None if successor and successor.space == space else cause
+            elif work.stage is Stage.EMBED:
+                try:
+                    info.check_modality(work.modality)
+                except CrossfindError as error:
+                    found[key] = error.message
+        return found
 
     def at(self, db: Connection) -> "Outlook":
         return Outlook(self, db)
@@ -97,17 +104,15 @@ class Outlook:
         self._by_job: dict[int, list[Queue]] = defaultdict(list)
         self._causes: dict[Queue, str | None] = {}
         queues = queue.queues(db)
-        collections = {key: catalog.by_key(db, key) for key in {each.collection for each in queues}}
+        obstacles, names = progress.obstacles(db, queues), {}
         for each in queues:
-            if collection := collections[each.collection]:
-                cause = progress.lasting_cause(each, collection)
-                successor = catalog.successor(db, collection.name) if cause else None
-                if (
-                    not successor or successor.space == collection.space
-                ):  # Or else the reindex does this work.
-                    self._causes[each] = cause or progress.passing_cause(each)
-                    self._by_name[catalog.public_name(collection)].append(each)
-                    self._by_job[each.job].append(each)
+            if each.collection not in names and (collection := catalog.by_key(db, each.collection)):
+                names[each.collection] = catalog.public_name(collection)
+            if obstacles.get(subject(each), "") is not None:
+                self._causes[each] = obstacles.get(subject(each)) or progress.passing_cause(each)
+                self._by_name[names[each.collection]].append(each)
+                self._by_job[each.job].append(each)
+        self._seconds_a_token = progress.pace.seconds_a_token()
         self._collection_seconds = [self._seconds(own) or 0 for own in self._by_name.values()]
         self._job_seconds = [self._seconds(own) or 0 for own in self._by_job.values()]
 
@@ -132,8 +137,9 @@ class Outlook:
 
     def _seconds(self, queues: Sequence[Queue]) -> float | None:
         """Of the work that is not paused, were it alone on the machine."""
-        seconds = [self._progress.pace.seconds(q.modality, q.tokens) for q in queues if not self._causes[q]]
-        return None if None in seconds else sum(filter(None, seconds))
+        if queues and not self._seconds_a_token:
+            return None
+        return sum(q.tokens * self._seconds_a_token[q.modality] for q in queues if not self._causes[q])
 
     def _pending(self, own: Sequence[Queue], rivals_seconds: Sequence[float], cause: str | None) -> Pending:
         seconds = None if any(self._causes[each] for each in own) else self._seconds(own)

@@ -13,12 +13,12 @@ from app.embed.scheduler import Priority, Scheduler
 from app.inference.model import probe, space_of
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
-from app.ingest.progress import Progress
+from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.ingest.turns import Turn, Turns
 from app.service import Service
 from app.threads import BACKGROUND, WRITES
-from index import catalog, jobs, queue, reindexing, removal, reuse
+from index import jobs, queue, reindexing, removal, reuse
 from index.errors import CrossfindError, DiskFull, InvalidInput
 from index.jobs import Job
 from index.queue import Queue, QueuedPart
@@ -100,14 +100,8 @@ class Worker:
         progress = self._progress
         with self._store.database.read() as db:
             queues, reindexes = queue.queues(db), jobs.open_jobs(db, "reindex")
-            collections = {key: catalog.by_key(db, key) for key in {each.collection for each in queues}}
-            possible = [
-                each
-                for each in queues
-                if (collection := collections[each.collection])
-                and not progress.lasting_cause(each, collection)
-                and not progress.seconds_to_wait(each)
-            ]
+            obstacles = progress.obstacles(db, queues)
+            possible = [q for q in queues if subject(q) not in obstacles and not progress.seconds_to_wait(q)]
             turns = self._turns.take(db, possible, running, self._tries)
             due = [
                 job for job in reindexes if reindexing.is_due(db, job) and not progress.seconds_to_wait(job)
@@ -219,7 +213,9 @@ class Worker:
             yield items[queued.item], part
 
     def _store_vectors(self, vectors: dict[bytes, Floats]) -> None:
-        with self._store.change() as change:
+        with self._store.change(
+            announce=False
+        ) as change:  # The end of its turn is soon enough to look again.
             change.store_vectors(vectors)
 
     async def _judge(self, turn: Turn, faults: _Faults) -> None:

@@ -130,14 +130,14 @@ def test_the_time_left_follows_each_modalitys_measured_pace(monkeypatch):
     now = [0]
     monkeypatch.setattr("app.ingest.pace.time.monotonic", lambda: now[0])
     pace = Pace()
-    assert pace.seconds("text", 100) is None
+    assert pace.seconds_a_token() == {}
     for turn in range(40):  # Two lanes side by side, after a minute spent loading.
         now[0] += 1 + 60 * (turn == 0)
         pace.record("text", 1000, 2 + 120 * (turn == 0))
         now[0] += 3
         pace.record("image", 140, 6)
-    assert pace.seconds("text", 100_000) == pytest.approx(100, rel=0.1)
-    assert pace.seconds("image", 1400) == pytest.approx(30, rel=0.1)
+    assert 100_000 * pace.seconds_a_token()["text"] == pytest.approx(100, rel=0.1)
+    assert 1400 * pace.seconds_a_token()["image"] == pytest.approx(30, rel=0.1)
 
 
 def test_browsing_by_name_and_in_order(server):
