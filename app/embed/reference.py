@@ -33,22 +33,22 @@ def load_cases() -> list[Case]:
     folder = bundled("app", "assets") / "reference"
     expected = json.loads((folder / "vectors.json").read_bytes())["vectors"]
     listed = json.loads((folder / "cases.json").read_bytes())
-    return [_case(folder, given, expected[given["name"]]) for given in listed]
+    return [_case(folder, described, expected[described["name"]]) for described in listed]
 
 
-def _case(folder: Path, given: dict[str, Any], expected: dict[str, Any]) -> Case:
+def _case(folder: Path, described: dict[str, Any], expected: dict[str, Any]) -> Case:
     def files(field: str) -> tuple[bytes, ...]:
-        return tuple((folder / name).read_bytes() for name in given.get(field, ()))
+        return tuple((folder / name).read_bytes() for name in described.get(field, ()))
 
-    repeat = given.get("repeat", 1)
+    repeat = described.get("repeat", 1)
     return Case(
-        name=given["name"],
-        task=given.get("task"),
-        text=given["text"] * repeat if "text" in given else None,
+        name=described["name"],
+        task=described.get("task"),
+        text=described["text"] * repeat if "text" in described else None,
         image=files("image"),
         audio=tuple(_tiled(sound, repeat) if repeat > 1 else sound for sound in files("audio")),
         video=files("video"),
-        image_tokens=given.get("image_tokens"),
+        image_tokens=described.get("image_tokens"),
         tokens=expected["tokens"],
         vector=np.frombuffer(base64.b64decode(expected["vector"]), "<f4"),
     )

@@ -67,8 +67,8 @@ def _identity(name: str) -> tuple[str, str]:
     digest = hashlib.sha256()
     for path in sorted(p for p in Path(name).rglob("*") if p.suffix in (".safetensors", ".bin")):
         with path.open("rb") as file:
-            for place in range(0, path.stat().st_size, 1 << 20):
-                file.seek(place)
+            for offset in range(0, path.stat().st_size, 1 << 20):
+                file.seek(offset)
                 digest.update(file.read(1024))
     return Path(name).resolve().name, digest.hexdigest()[:40]
 

@@ -40,19 +40,19 @@ def arranged(text: str | None, media: Sequence[Attachment]) -> Content:
     if not media:
         return (text or "",)
     by_field = {field: [medium for medium in media if medium.field == field] for field in FIELDS}
-    pieces = _PLACEHOLDER.split(text or "")
-    if len(pieces) == 1:
-        return (*filter(None, pieces), *(medium for field in FIELDS for medium in by_field[field]))
-    for field, given in by_field.items():
-        if (places := pieces[1::2].count(field)) != len(given):
-            raise InvalidInput(f"The text has {places} <|{field}|>, but {len(given)} came with it.", "text")
-    waiting = {str(field): iter(given) for field, given in by_field.items()}
-    return tuple(next(waiting[piece]) if n % 2 else piece for n, piece in enumerate(pieces) if piece)
+    texts = _PLACEHOLDER.split(text or "")
+    if len(texts) == 1:
+        return (*filter(None, texts), *(medium for field in FIELDS for medium in by_field[field]))
+    for field, attached in by_field.items():
+        if (count := texts[1::2].count(field)) != len(attached):
+            raise InvalidInput(f"The text has {count} <|{field}|>, but {len(attached)} came with it.", "text")
+    waiting = {str(field): iter(attached) for field, attached in by_field.items()}
+    return tuple(next(waiting[segment]) if n % 2 else segment for n, segment in enumerate(texts) if segment)
 
 
 def check(content: Content, info: ModelInfo, limits: Limits) -> None:
     """What can be told without decoding."""
-    media = [piece for piece in content if isinstance(piece, Attachment)]
+    media = [segment for segment in content if isinstance(segment, Attachment)]
     least = sum(3 if medium.field == "audio" else _FEWEST_IMAGE_TOKENS for medium in media)
     if least > (limit := min(info.max_tokens, limits.tokens)):
         raise TooLong(
@@ -66,22 +66,22 @@ def check(content: Content, info: ModelInfo, limits: Limits) -> None:
 
 def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | None) -> tuple[Segment, ...]:
     """Stops as soon as the input is sure not to fit, so that its size bounds the memory."""
-    pictures = sum(isinstance(piece, Attachment) and piece.field == "image" for piece in content)
+    pictures = sum(isinstance(segment, Attachment) and segment.field == "image" for segment in content)
     pixels = min(WORKING_PIXELS, 4 * WORKING_PIXELS // max(1, pictures))
     limit = room = min(info.max_tokens, limits.tokens)
     segments: list[Segment] = []
-    for piece in content:
-        if isinstance(piece, str):
-            segments.append(piece)
+    for segment in content:
+        if isinstance(segment, str):
+            segments.append(segment)
             continue
-        with located(piece.param):
-            if piece.field == "image":
-                segments.append(Picture(image.decode(piece.blob, limits, pixels), budget))
-            elif piece.field == "audio":
-                segments.append(heard := _sound(piece.blob, limits, room, limit))
+        with located(segment.param):
+            if segment.field == "image":
+                segments.append(Picture(image.decode(segment.blob, limits, pixels), budget))
+            elif segment.field == "audio":
+                segments.append(heard := _sound(segment.blob, limits, room, limit))
                 room -= len(heard.samples) * _SOUND_TOKENS_PER_SECOND // SAMPLE_RATE
             else:
-                segments.append(seen := Video(video.even_frames(piece.blob, limits), budget))
+                segments.append(seen := Video(video.even_frames(segment.blob, limits), budget))
                 room -= len(seen.frames) * (budget or 140) * 3 // 4
                 if room < 0:
                     raise TooLong(f"The input has at least {limit - room} tokens, over the limit of {limit}.")

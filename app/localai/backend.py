@@ -47,16 +47,16 @@ class Backend:
         return {"message": b"OK"}
 
     async def load_model(self, request: Any) -> Fields:
-        given = {
+        named = {
             key.strip(): value.strip() for key, _, value in (each.partition(":") for each in request.Options)
         }
         async with self._changing:
             self._loaded = None
             try:
-                task, size = given.pop("task", None), given.pop("dimensions", None)
+                task, size = named.pop("task", None), named.pop("dimensions", None)
                 if size is not None and not size.isdecimal():
                     raise InvalidInput(f"dimensions must be a number, not {shown(size)}.")
-                scheduler = await self._scheduler(self._options(request, given))
+                scheduler = await self._scheduler(self._options(request, named))
                 info, dimensions = scheduler.embedder.info, int(size) if size else None
                 info.check_dimensions(dimensions)
                 recipe = Recipe(info.prompt(task), is_query=task == "query")
@@ -65,8 +65,8 @@ class Backend:
             except CrossfindError as error:
                 message = error.message
             self._failed = not self._loaded
-        if given and self._loaded:  # LocalAI adds options of its own, so these cannot be refused.
-            message += f" These options were ignored: {shown(list(given))}."
+        if named and self._loaded:  # LocalAI adds options of its own, so these cannot be refused.
+            message += f" These options were ignored: {shown(list(named))}."
             log.warning(message)
         return {"success": not self._failed, "message": message}
 
@@ -74,10 +74,10 @@ class Backend:
         loaded = self._ready(request)
         text = cl100k.decode(request.EmbeddingTokens) if request.EmbeddingTokens else request.Embeddings
         media = list(request.Images), list(request.Audios), list(request.Videos)
-        given = InputObject(None if any(media) and not text else text, *media)
+        wanted = InputObject(None if any(media) and not text else text, *media)
 
         async def vector_of() -> Any:
-            content = await TRANSFERS.run(inputs.object_content, given, None)
+            content = await TRANSFERS.run(inputs.object_content, wanted, None)
             return await embed(loaded.scheduler, Limits(), {"input": content}, loaded.recipe)
 
         work = asyncio.create_task(vector_of())
@@ -125,8 +125,8 @@ class Backend:
             )
         return self._loaded
 
-    def _options(self, request: Any, given: dict[str, str]) -> ModelOptions:
-        """Takes its own keys out of `given`."""
+    def _options(self, request: Any, named: dict[str, str]) -> ModelOptions:
+        """Takes its own keys out of `named`."""
         usual = self._defaults
         # LocalAI makes ModelFile from its own folder and the name, whether or not anything is there.
         file = Path(request.ModelFile)
@@ -140,7 +140,7 @@ class Backend:
             name = request.Model or request.ModelFile
             model = usual.model if name in ("", Path(usual.model).name) else name
         threads = min(request.Threads, usual.threads) if request.Threads > 0 else usual.threads
-        return replace(usual, model=model, device=given.pop("device", usual.device), threads=threads)
+        return replace(usual, model=model, device=named.pop("device", usual.device), threads=threads)
 
     async def _scheduler(self, options: ModelOptions) -> Scheduler:
         if not self._host or self._host[0] != options or not self._host[1].scheduler:

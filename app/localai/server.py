@@ -43,8 +43,8 @@ def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], token: str |
     request_type, reply_type = map(message_factory.GetMessageClass, (method.input_type, method.output_type))
 
     async def answer(request: Any, context: Any) -> Any:
-        given = dict(context.invocation_metadata()).get("authorization", "")
-        if token and not hmac.compare_digest(given.encode(), f"Bearer {token}".encode()):
+        sent = dict(context.invocation_metadata()).get("authorization", "")
+        if token and not hmac.compare_digest(sent.encode(), f"Bearer {token}".encode()):
             await context.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is missing or wrong.")
         try:
             return reply_type(**await call(request))

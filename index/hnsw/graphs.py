@@ -109,8 +109,8 @@ class Graphs:
         """`count` is the vectors that a search through each graph would get from it."""
         collection = view.collection
         held = {
-            size: entry.graph
-            for (generation, size), entry in list(self._held.items())
+            size: each.graph
+            for (generation, size), each in list(self._held.items())
             if generation == collection.generation
         }
         saved = self.files.saved_dimensions(collection)

@@ -120,7 +120,8 @@ def test_check_finds_damage_and_repair_mends_it(backup, start_server, tmp_path, 
     assert not any(finding.remains for finding in repairing.check(folder, repair=True))
     assert list(repairing.check(folder, repair=False)) == []
     server = start_server()
-    eventually(lambda: held(server) == WHOLE)
+    eventually(lambda: len(server.items("c", status="ready")) == len(ITEMS))
+    assert held(server) == WHOLE
     for item in plain.exported(server).values():
         plain.assert_finds_itself(server, item)
     assert len(server.items("c", filter={"version": 1})) == len(ITEMS)

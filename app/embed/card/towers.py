@@ -38,9 +38,9 @@ class CardText(_Tower):
         padded = np.concatenate([rows, np.broadcast_to(self._padding, (length - len(rows), spec.WIDTH))])
         return {"inputs_embeds": padded[None], "valid": _valid(len(rows), length)}
 
-    def run(self, given: Sequence[Floats], lane: Lane) -> Floats:
+    def run(self, features: Sequence[Floats], lane: Lane) -> Floats:
         vectors = []
-        for rows in given:
+        for rows in features:
             length = min(length for length in self._graphs if length >= len(rows))
             vectors.append(self._graphs[length].run(self.feed(rows, length), lane)["embedding"][0])
         return np.stack(vectors)
@@ -58,9 +58,9 @@ class CardVision(_Tower):
         self._size = size
         self._position_table = position_table
 
-    def run(self, given: patches.Pixels, lane: Lane) -> Floats:
-        tokens = patches.token_count(given)
-        first = patches.feed(given, self._position_table, self._size)
+    def run(self, features: patches.Pixels, lane: Lane) -> Floats:
+        tokens = patches.token_count(features)
+        first = patches.feed(features, self._position_table, self._size)
         shared = {"cos": first.pop("cos"), "sin": first.pop("sin")}
         shared["valid"] = _valid(tokens * patches.PATCHES_PER_TOKEN, self._size)
         carried: Feed = first
@@ -77,9 +77,9 @@ class CardAudio(_Tower):
         self._graph = graph
         self._frames = frames
 
-    def run(self, given: Floats, lane: Lane) -> Floats:
-        soft_tokens: Floats = self._graph.run(mel.feed(given, self._frames), lane)["soft_tokens"][0]
-        return soft_tokens[: mel.token_count(len(given))]
+    def run(self, features: Floats, lane: Lane) -> Floats:
+        soft_tokens: Floats = self._graph.run(mel.feed(features, self._frames), lane)["soft_tokens"][0]
+        return soft_tokens[: mel.token_count(len(features))]
 
     def status(self) -> dict[str, Any]:
         return {"max_seconds": self._frames / mel.FRAMES_PER_SECOND}

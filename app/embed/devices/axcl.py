@@ -189,8 +189,8 @@ class CardRunner:
 
     def run(self, feed: Feed, lane: Lane) -> Feed:
         # axengine checks only by `assert`, ignores unknown names, and scrambles Fortran order.
-        given = {name: (array.shape, array.dtype.name) for name, array in feed.items()}
-        if given != self.inputs:
-            raise DeviceFault(f"{self.path.name} takes {self.inputs}, not {given}. Export the bundle again.")
+        fed = {name: (array.shape, array.dtype.name) for name, array in feed.items()}
+        if fed != self.inputs:
+            raise DeviceFault(f"{self.path.name} takes {self.inputs}, not {fed}. Export the bundle again.")
         contiguous = {name: np.ascontiguousarray(array) for name, array in feed.items()}
         return dict(zip(self.outputs, self._card.call(self.path, contiguous, lane), strict=True))

@@ -99,14 +99,14 @@ class Checkpoint:
         self.revision = spec.REVISION if pinned else self.fingerprint
 
     def __getitem__(self, name: str) -> Floats:
-        entry = self._header[name]
-        shape, offset = entry["shape"], self._start + entry["data_offsets"][0]
-        stored = np.fromfile(self._path, _STORED_TYPES[entry["dtype"]], math.prod(shape), offset=offset)
+        tensor = self._header[name]
+        shape, offset = tensor["shape"], self._start + tensor["data_offsets"][0]
+        stored = np.fromfile(self._path, _STORED_TYPES[tensor["dtype"]], math.prod(shape), offset=offset)
         return _widened(stored).reshape(shape)
 
     def token_table(self) -> TokenTable:
-        entry = self._header["language_model.embed_tokens.weight"]
-        return TokenTable(self._path, self._start + entry["data_offsets"][0], _STORED_TYPES[entry["dtype"]])
+        tensor = self._header["language_model.embed_tokens.weight"]
+        return TokenTable(self._path, self._start + tensor["data_offsets"][0], _STORED_TYPES[tensor["dtype"]])
 
     def position_table(self, extent: int) -> Floats:
         """[2, extent, width]: what is added to a patch for its column, and for its row."""
@@ -131,17 +131,17 @@ class Checkpoint:
             self._header = json.loads(file.read(length))
         self._header.pop("__metadata__", None)
         self._start = 8 + length
-        if self._start + max(entry["data_offsets"][1] for entry in self._header.values()) > size:
+        if self._start + max(tensor["data_offsets"][1] for tensor in self._header.values()) > size:
             raise ValueError("model.safetensors is cut off")
-        if other := {entry["dtype"] for entry in self._header.values()} - set(_STORED_TYPES):
+        if other := {tensor["dtype"] for tensor in self._header.values()} - set(_STORED_TYPES):
             raise SetupError(f"{self._path} holds {min(other)} weights. Use bfloat16 or float32.")
 
     def _fingerprint(self) -> str:
         """Samples every tensor: hashing the whole file would add seconds to each start."""
         digest = hashlib.sha256()
         with self._path.open("rb", buffering=0) as file:
-            for name, entry in sorted(self._header.items()):
-                start, end = entry["data_offsets"]
+            for name, tensor in sorted(self._header.items()):
+                start, end = tensor["data_offsets"]
                 file.seek(self._start + start)
                 digest.update(name.encode() + file.read(min(end - start, 1024)))
         return digest.hexdigest()[:40]

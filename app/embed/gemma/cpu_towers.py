@@ -25,7 +25,7 @@ from index.vectors import Floats, Ints
 _WINDOW = 512
 _LOCAL_TILE, _GLOBAL_TILE = 128, 512
 
-# A token of sound depends on the 181 before it, so a long sound can run in pieces with the same result.
+# A token of sound depends on the 181 before it, so a long sound can run in blocks with the same result.
 _AUDIO_LEAD_IN, _AUDIO_PIECE = 16 * mel.BLOCK, 96 * mel.BLOCK
 
 
@@ -54,11 +54,11 @@ class CpuText:
         self.shared = CpuRunner(graph.path, threads, background=False)
         self._single = CpuRunner(graph.path, 1, background=True) if threads > 1 else self.shared
 
-    def run(self, given: Sequence[Floats], lane: Lane) -> Floats:
-        lengths = [len(rows) for rows in given]
+    def run(self, features: Sequence[Floats], lane: Lane) -> Floats:
+        lengths = [len(rows) for rows in features]
         bounds = [0, *np.cumsum(lengths).tolist()]
         feed = {
-            "rows": np.concatenate(given)[None],
+            "rows": np.concatenate(features)[None],
             "positions": np.concatenate([np.arange(n, dtype=np.float32) for n in lengths]).reshape(1, -1, 1),
             "local_tiles": _tiles(bounds, _LOCAL_TILE, _WINDOW),
             "global_tiles": _tiles(bounds, _GLOBAL_TILE, spec.MAX_TOKENS),
@@ -99,22 +99,22 @@ class CpuVision(_MediaTower):
         super().__init__(graph, threads)
         self._position_table = cache(partial(checkpoint.position_table, self.max_tokens * patches.POOL))
 
-    def run(self, given: patches.Pixels, lane: Lane) -> Floats:
-        return self._soft_tokens(patches.feed(given, self._position_table()), lane)
+    def run(self, features: patches.Pixels, lane: Lane) -> Floats:
+        return self._soft_tokens(patches.feed(features, self._position_table()), lane)
 
 
 class CpuAudio(_MediaTower):
     max_tokens = spec.MAX_TOKENS
 
-    def run(self, given: Floats, lane: Lane) -> Floats:
-        total = mel.token_count(len(given))
-        pieces = []
+    def run(self, features: Floats, lane: Lane) -> Floats:
+        total = mel.token_count(len(features))
+        blocks = []
         for start in range(0, total, _AUDIO_PIECE):
             first, end = max(0, start - _AUDIO_LEAD_IN), min(total, start + _AUDIO_PIECE)
-            feed = mel.feed(given[first * mel.FRAMES_PER_TOKEN : end * mel.FRAMES_PER_TOKEN])
+            feed = mel.feed(features[first * mel.FRAMES_PER_TOKEN : end * mel.FRAMES_PER_TOKEN])
             feed["allowed"] = mel.attention_mask(feed["mel"].shape[1])
-            pieces.append(self._soft_tokens(feed, lane)[start - first : end - first])
-        return np.concatenate(pieces)
+            blocks.append(self._soft_tokens(feed, lane)[start - first : end - first])
+        return np.concatenate(blocks)
 
 
 def cpu_parts(checkpoint: Checkpoint, options: ModelOptions, *, preload: bool = False) -> Parts:

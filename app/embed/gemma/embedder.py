@@ -14,27 +14,27 @@ from app.embed.gemma.sequence import Sequencer, TokenSequence
 from app.embed.inputs import IMAGE_BUDGETS
 from index.vectors import Floats
 
-Given_contra = TypeVar("Given_contra", contravariant=True)
-Given = TypeVar("Given")
+Features_contra = TypeVar("Features_contra", contravariant=True)
+Features = TypeVar("Features")
 
 
-class Tower(Protocol[Given_contra]):
+class Tower(Protocol[Features_contra]):
     device: str
     max_tokens: int
 
-    def run(self, given: Given_contra, lane: Lane) -> Floats: ...
+    def run(self, features: Features_contra, lane: Lane) -> Floats: ...
 
     def status(self) -> dict[str, Any]: ...
 
 
-class Choice(Generic[Given]):
+class Choice(Generic[Features]):
     """The devices that can run one tower, best first. An input goes to the first that it fits."""
 
-    def __init__(self, *towers: Tower[Given]) -> None:
+    def __init__(self, *towers: Tower[Features]) -> None:
         self.towers = towers
         self.max_tokens = max((tower.max_tokens for tower in towers), default=0)
 
-    def fitting(self, tokens: int) -> Tower[Given]:
+    def fitting(self, tokens: int) -> Tower[Features]:
         return next(tower for tower in self.towers if tokens <= tower.max_tokens)
 
     def status(self) -> dict[str, Any]:
@@ -86,8 +86,10 @@ class GemmaEmbedder:
         vectors = np.empty((len(batch), self.info.width), np.float32)
         chosen = [self._parts.text.fitting(prepared.tokens) for prepared in batch]
         for tower in self._parts.text.towers:
-            if places := [place for place, choice in enumerate(chosen) if choice is tower]:
-                vectors[places] = tower.run([self.rows(batch[place].payload, lane) for place in places], lane)
+            if indexes := [index for index, choice in enumerate(chosen) if choice is tower]:
+                vectors[indexes] = tower.run(
+                    [self.rows(batch[index].payload, lane) for index in indexes], lane
+                )
         return vectors
 
     def rows(self, sequence: TokenSequence, lane: Lane) -> Floats:

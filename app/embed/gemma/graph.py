@@ -70,7 +70,7 @@ class Graph(ABC):
             return name
         with self._weights.open("ab") as file:
             file.write(bytes(-file.tell() % _PAGE))  # Aligned, so that the runtime can map it.
-            place = {"location": self._weights.name, "offset": file.tell(), "length": array.nbytes}
+            location = {"location": self._weights.name, "offset": file.tell(), "length": array.nbytes}
             file.write(np.ascontiguousarray(array).data)
         tensor = onnx.TensorProto(
             name=name,
@@ -78,7 +78,7 @@ class Graph(ABC):
             data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
             data_location=onnx.TensorProto.EXTERNAL,
         )
-        for key, text in place.items():
+        for key, text in location.items():
             tensor.external_data.add(key=key, value=str(text))
         self._constants.append(tensor)
         return name
