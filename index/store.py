@@ -68,7 +68,9 @@ class Store:
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation)
         self._scrubber = BackgroundTask("Scrubbing", self.scrub)
         try:
-            if not upkeep:
+            if upkeep:
+                self._clear_unfinished_files()  # Before any change, which may set graphs saving.
+            else:
                 self._scrubber.stop()
             self._finish_upgrade()
             if upkeep:
@@ -224,13 +226,17 @@ class Store:
             collection = catalog.by_generation(db, generation)
             yield self.view_in(db, collection) if collection else None
 
-    def _clear_leftovers(self) -> None:
+    def _clear_unfinished_files(self) -> None:
         shutil.rmtree(self.staging, ignore_errors=True)
         self.staging.mkdir(mode=0o700, exist_ok=True)
         with self.database.read() as db:
+            self.graphs.files.remove_others(catalog.every(db, hidden=True))
+
+    def _clear_leftovers(self) -> None:
+        """Originals that no item has, and the successor of a reindex whose cancel was cut short."""
+        with self.database.read() as db:
             collections, wanted = catalog.every(db, hidden=True), wanted_hashes(db)
             reindexed = {catalog.successor_name(job.collection) for job in jobs.open_jobs(db, "reindex")}
-        self.graphs.files.remove_others(collections)
         for path in self.originals.files():
             if path.name not in wanted:
                 path.unlink()
