@@ -1,52 +1,21 @@
 """`crossfind add`."""
 
 import time
-from collections.abc import Sequence
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
-from app.cli.folders import Walk, id_of, walk
-from app.cli.inventory import Held, Inventory, is_current
+from app.cli.folders import id_of, walk
 from app.cli.options import option
 from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
-from app.cli.uploading import Upload, Uploader
+from app.cli.reporting import Report
+from app.cli.updating import Update
 from index.errors import CrossfindError
-from index.storage.durable import sha256_of
 
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
 _EXPORT_START = b'{"crossfind_export":'
-_BAR = "{desc} {percentage:3.0f}% |{bar}| {n:.0f} of {total} files, {remaining} left"
-
-
-@dataclass
-class Report:
-    """Counts are of files."""
-
-    added: int = 0
-    updated: int = 0
-    unchanged: int = 0
-    removed: int = 0
-    hidden: int = 0
-    failed: list[dict[str, str]] = field(default_factory=list)
-
-    def fail(self, path: Path, message: str) -> None:
-        self.failed.append({"path": id_of(path), "message": message})
-
-    def lines(self) -> list[str]:
-        counts = f"{self.added} added, {self.updated} updated, {self.unchanged} unchanged"
-        counts += f", {self.removed} removed" * bool(self.removed)
-        counts += f", {self.hidden} hidden left out" * bool(self.hidden)
-        return [printable(f"Failed: {f['path']}: {f['message']}") for f in self.failed] + [f"{counts}."]
-
-
-def _bar(label: str, total: int) -> Any:
-    from tqdm import tqdm
-
-    # Files differ too much for the latest rate to predict anything, so the time left is from the mean.
-    return tqdm(total=total, desc=label, bar_format=_BAR, smoothing=0, leave=False, delay=0.5, disable=None)
+_FOLDERS_SHOWN = 5
+_GOES_ON = "The server goes on with what is uploaded: see `crossfind status`. Run this again for the rest."
 
 
 def _limits(remote: Remote) -> dict[str, int]:
@@ -81,54 +50,23 @@ def _import(remote: Remote, name: str, path: Path, report: Report) -> None:
     report.unchanged += counts["unchanged"]
 
 
-def _changed(
-    found: Walk, held: dict[str, Held], columns: dict[str, str | None], largest: int, report: Report
-) -> list[Upload]:
-    uploads = []
-    with _bar("Comparing", len(found.files)) as bar:
-        for file_id, path in found.files.items():
-            bar.update()
-            is_table = path.suffix.lower() in _TABLES
-            fields = columns if is_table else {}
-            try:
-                if (size := path.stat().st_size) > largest:
-                    report.fail(
-                        path, f"It has {size:,} bytes, over the limit of {largest:,} (--max-file-bytes)."
-                    )
-                    continue
-                mark = {"path": file_id, "sha256": sha256_of(path), **fields}
-            except OSError as error:
-                report.fail(path, f"{error.strerror}.")
-                continue
-            if is_current(held.get(file_id, {}), mark):
-                report.unchanged += 1
-            else:
-                uploads.append(
-                    Upload(path, size, {"id": file_id, "metadata": {"_file": mark}, **fields}, is_table)
-                )
-    return uploads
+def _why_not_removed(report: Report) -> str:
+    causes = " ".join(report.not_removed[:_FOLDERS_SHOWN])
+    if (more := len(report.not_removed) - _FOLDERS_SHOWN) > 0:
+        causes += f" And {more:,} more like them."
+    return printable(
+        f"Nothing was removed. {causes} If a drive is not mounted, mount it. "
+        "If the files are meant to go, run this again with --confirm-removals."
+    )
 
 
-def _settle(uploads: Sequence[Upload], held: dict[str, Held], report: Report) -> list[str]:
-    """Counts the uploads. Returns the ids of the rows that tables no longer have."""
-    owners: dict[str, Upload] = {}
-    former: set[str] = set()
-    for upload in uploads:
-        before = held.get(upload.entry["id"], {})
-        for message in upload.errors:
-            report.fail(upload.path, message)
-        if taken := [item_id for item_id in upload.stored if item_id in owners]:
-            message = (
-                f"{len(taken)} of its rows, such as {taken[0]!r}, gave way to the same ids in {upload.path}."
-            )
-            report.fail(owners[taken[0]].path, message)
-        owners |= dict.fromkeys(upload.stored, upload)
-        if upload.stored:
-            report.updated += bool(before)
-            report.added += not before
-        if upload.stored and not upload.errors:
-            former.update(before)
-    return sorted(former - set(owners))
+def _problems(report: Report) -> list[str]:
+    problems = [_why_not_removed(report)] if report.not_removed else []
+    if report.paused:
+        problems.append(f"The work is paused, and what is uploaded is kept. {printable(report.paused)}")
+    if failed := {failure["path"] for failure in report.failed}:
+        problems.append(f"{len(failed)} of the files failed, as listed; the rest are stored.")
+    return problems
 
 
 @click.command()
@@ -137,46 +75,59 @@ def _settle(uploads: Sequence[Upload], held: dict[str, Held], report: Report) ->
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
 @option("--sync", is_flag=True, help="Also remove the files that have gone from these folders.")
+# It has no variable, which once set would confirm every later run.
+@click.option(
+    "--confirm-removals", is_flag=True, help="With --sync: even if a folder is empty or mostly gone."
+)
 @option("--text-field", help="The column of a table to embed.  [default: `text`, or else the whole row]")
 @option("--id-field", help="The column that holds each row's id.  [default: PATH#ROW]")
 @option("--force", is_flag=True, help="Upload unchanged files too.")
+@option("--no-wait", is_flag=True, help="Return once all is uploaded, while the server embeds it.")
 @remote_flags
 def add(
     name: str,
     paths: tuple[Path, ...],
     sync: bool,
+    confirm_removals: bool,
+    text_field: str | None,
+    id_field: str | None,
     force: bool,
+    no_wait: bool,
     url: str,
     api_key: str | None,
     as_json: bool,
-    **columns: str | None,
 ) -> None:
     """Add files and folders to a collection, or import an export."""
+    if confirm_removals and not sync:
+        raise click.UsageError("--confirm-removals goes with --sync.")
     remote, report = Remote(url, api_key), Report()
     limits = _limits(remote)
-    inventory = Inventory(remote, name, limits)
     exports = list(filter(_is_export, paths))
     for path in exports:
         _import(remote, name, path, report)
     found = walk(path for path in paths if path not in exports)
     report.hidden = len(found.hidden)
     for path, message in found.unreadable.items():
-        report.fail(path, message)
+        report.fail(id_of(path), message)
 
-    held = inventory.of_files(list(found.files))
-    uploads = _changed(found, {} if force else held, columns, limits["file_bytes"], report)
-    with _bar("Adding", len(uploads)) as bar:
-        Uploader(remote, name, lambda done: bar.update(max(0, done - bar.n))).send(uploads, limits["items"])
-    inventory.delete(_settle(uploads, held, report))
-    for folder in found.folders if sync else ():
-        inside = inventory.under(folder)
-        gone = found.gone(inside)
-        inventory.delete([item_id for file_id in gone for item_id in inside[file_id]])
-        report.removed += len(gone)
+    update = Update(remote, name, limits, found, report)
+    update.compare(text_field, id_field, force=force)
+    try:
+        update.upload()
+        if sync:
+            update.sync(confirmed=confirm_removals, will_wait=not no_wait)
+        if not no_wait:
+            if report.not_removed and update.has_work_left:  # The wait may be days.
+                click.echo(_why_not_removed(report), err=True)
+            update.wait()
+        update.count()
+    except (KeyboardInterrupt, SystemExit):
+        click.echo(_GOES_ON, err=True)
+        raise
 
     if as_json:
         print_json(asdict(report))
     else:
         click.echo("\n".join(report.lines()))
-    if failed := {failure["path"] for failure in report.failed}:
-        raise CrossfindError(f"{len(failed)} of the files failed, as listed; the rest are stored.")
+    if problems := _problems(report):
+        raise CrossfindError(" ".join(problems))

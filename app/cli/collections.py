@@ -1,12 +1,15 @@
 """`crossfind collections` and `crossfind export`."""
 
+import json
 import sys
 from pathlib import Path
+from typing import BinaryIO
 
 import click
 
 from app.cli.options import FILE
-from app.cli.remote import Remote, print_json, printable, remote_flags, route
+from app.cli.remote import Remote, counted, print_json, printable, remote_flags, route
+from index.errors import SetupError
 from index.storage import durable
 
 
@@ -29,6 +32,28 @@ def collections(url: str, api_key: str | None, as_json: bool) -> None:
         click.echo("There are no collections. `crossfind add NAME PATH` makes one.")
 
 
+def _write_export(remote: Remote, name: str, file: BinaryIO) -> tuple[int, list[str]]:
+    """Returns its size, and the ids of the items whose media files are missing."""
+    size, header = 0, bytearray()
+    for block in remote.blocks(route(name, "export")):
+        size += file.write(block)
+        if not header.endswith(b"\n"):
+            header += b"".join(block.partition(b"\n")[:2])
+    try:
+        missing = json.loads(header).get("missing") or []
+    except (ValueError, AttributeError):
+        raise SetupError("What the server sent is not an export. Check --url.") from None
+    for item_id in missing:
+        click.echo(printable(f"Missing media file: {item_id}"), err=True)
+    if missing:
+        click.echo(
+            f"The export lacks the media of {counted(len(missing), 'item')}, as listed. "
+            "`crossfind add --force` of the same files restores them.",
+            err=True,
+        )
+    return size, missing
+
+
 @click.command()
 @click.argument("name")
 @click.option("-o", "--output", type=FILE, help="The file to write.  [default: standard output]")
@@ -37,11 +62,11 @@ def export(name: str, output: Path | None, url: str, api_key: str | None, as_jso
     """Write a collection as NDJSON, with its vectors and media. `crossfind add` takes it back."""
     remote = Remote(url, api_key)
     if output is None:
-        remote.download(route(name, "export"), sys.stdout.buffer)
+        _write_export(remote, name, sys.stdout.buffer)
         return
     with durable.replacing(output) as unfinished, unfinished.open("wb") as file:
-        size = remote.download(route(name, "export"), file)
+        size, missing = _write_export(remote, name, file)
     if as_json:
-        print_json({"file": str(output), "bytes": size})
+        print_json({"file": str(output), "bytes": size} | ({"missing": missing} if missing else {}))
     else:
         click.echo(f"Wrote {size:,} bytes to {output}.")

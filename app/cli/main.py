@@ -13,6 +13,7 @@ from app.cli.export_axcl import export_axcl
 from app.cli.grpc import grpc
 from app.cli.search import search
 from app.cli.serve import serve
+from app.cli.status import retry, status
 from app.cli.upkeep import backup, check, restore
 from index.errors import CrossfindError
 
@@ -22,11 +23,13 @@ from index.errors import CrossfindError
 def crossfind() -> None:
     """Search text, images, audio and video on one small machine.
 
-    Each flag is also a variable: --api-key is CROSSFIND_API_KEY.
+    Each flag is also a variable: --api-key is CROSSFIND_API_KEY. One that confirms a loss is not.
     """
 
 
-for command in (serve, add, search, collections, export, backup, restore, check, doctor, export_axcl, grpc):
+for command in (serve, add, search, collections, status, retry, export):
+    crossfind.add_command(command)
+for command in (backup, restore, check, doctor, export_axcl, grpc):
     crossfind.add_command(command)
 
 
@@ -44,12 +47,12 @@ def main() -> None:
         error.show()
         sys.exit(error.exit_code)
     except click.ClickException as error:
-        message, status = f"{error.format_message()} See --help.", error.exit_code
+        message, exit_code = f"{error.format_message()} See --help.", error.exit_code
     except click.Abort:
-        message, status = "Interrupted.", 130
+        message, exit_code = "Interrupted.", 130
     except CrossfindError as error:
-        message, status = error.message, 1
+        message, exit_code = error.message, 1
     except OSError as error:
-        message, status = f"{error.filename or 'A file operation failed'}: {error.strerror or error}.", 1
+        message, exit_code = f"{error.filename or 'A file operation failed'}: {error.strerror or error}.", 1
     click.echo(f"crossfind: {' '.join(message.split())}", err=True)
-    sys.exit(status)
+    sys.exit(exit_code)

@@ -40,8 +40,12 @@ def print_json(value: object) -> None:
     click.echo(json.dumps(value, indent=2))
 
 
-def route(name: str, action: str) -> str:
-    return f"/collections/{check_name(name)}/{action}"
+def counted(count: int, noun: str) -> str:
+    return f"{count:,} {noun}{'s' * (count != 1)}"
+
+
+def route(name: str, action: str = "") -> str:
+    return f"/collections/{check_name(name)}/{action}".removesuffix("/")
 
 
 class Remote:
@@ -67,9 +71,21 @@ class Remote:
             except ValueError:
                 raise SetupError(f"What answers at {self._url} is not crossfind. Check --url.") from None
 
-    def download(self, path: str, file: BinaryIO) -> int:
+    def find(self, method: str, path: str, body: object = None) -> Any:
+        """Like `call`, but None if there is no such collection or job."""
+        try:
+            return self.call(method, path, body)
+        except Refused as refusal:
+            if refusal.status == 404:
+                return None
+            raise
+
+    def blocks(self, path: str) -> Iterator[bytes]:
         with self._reply("GET", path) as reply:
-            return sum(map(file.write, reply.iter_bytes()))
+            yield from reply.iter_bytes()
+
+    def download(self, path: str, file: BinaryIO) -> int:
+        return sum(map(file.write, self.blocks(path)))
 
     @contextmanager
     def _reply(self, method: str, path: str, **request: Any) -> Iterator["httpx.Response"]:

@@ -104,3 +104,18 @@ def test_a_failure_is_one_line_with_the_remedy(start_server):
     assert (
         run("collections", env={"CROSSFIND_URL": server.url, "CROSSFIND_API_KEY": "secret"}).returncode == 0
     )
+
+
+def test_an_export_names_the_items_whose_media_are_missing(server, library, tmp_path):
+    add(server, library)
+    manual = f"{library}/manual.pdf"
+    next(server.data.rglob(server.items("c")[manual]["media"][0]["sha256"])).unlink()
+    piped = run("export", "c", "--url", server.url)
+    written = run("export", "c", "-o", tmp_path / "c.ndjson", "--json", "--url", server.url)
+    for done in (piped, written):
+        assert (done.returncode, done.stderr.splitlines()[0]) == (0, f"Missing media file: {manual}")
+    assert json.loads(written.stdout)["missing"] == [manual]
+    assert piped.stdout.count("\n") == 6
+    assert piped.stdout == (tmp_path / "c.ndjson").read_text()
+    add(server, manual, "--force")
+    assert run("export", "c", "--url", server.url).stderr == ""

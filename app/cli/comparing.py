@@ -1,0 +1,63 @@
+"""Hashes the local files, and tells which of them the collection lacks."""
+
+from dataclasses import dataclass
+from pathlib import Path
+
+from app.cli.folders import Walk
+from app.cli.inventory import StoredFile, Version
+from app.cli.reporting import Report, files_bar
+from index.storage.durable import sha256_of
+
+_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
+
+
+@dataclass(slots=True, eq=False)
+class LocalFile:
+    id: str
+    path: str
+    size: int
+    sha256: str
+    text_field: str | None = None
+    id_field: str | None = None
+    keep_metadata_from: str | None = None
+    moved_from: str | None = None
+    errors: tuple[str, ...] = ()
+
+    @property
+    def is_table(self) -> bool:
+        return self.path.lower().endswith(_TABLES)
+
+    @property
+    def version(self) -> Version:
+        return Version(self.sha256, self.text_field, self.id_field)
+
+    def has_bytes_of(self, stored: StoredFile | None) -> bool:
+        return stored is not None and self.sha256 in stored.hashes
+
+    def needs_upload(self, stored: StoredFile, keeps_originals: bool) -> bool:
+        is_sound = stored.holds(self.version) and not stored.failed
+        return not is_sound or (keeps_originals and stored.lacks_original)
+
+
+def hash_files(
+    found: Walk, text_field: str | None, id_field: str | None, largest: int, report: Report
+) -> tuple[dict[str, LocalFile], dict[str, int | None]]:
+    """Returns the files by id, and the sizes of those that are too large or unreadable."""
+    files: dict[str, LocalFile] = {}
+    unhashed: dict[str, int | None] = {}
+    with files_bar("Comparing", len(found.files)) as bar:
+        for file_id, path in found.files.items():
+            bar.update()
+            size = None
+            try:
+                if (size := Path(path).stat().st_size) <= largest:
+                    file = files[file_id] = LocalFile(file_id, path, size, sha256_of(Path(path)))
+                    if file.is_table:
+                        file.text_field, file.id_field = text_field, id_field
+                    continue
+                cause = f"It has {size:,} bytes, over the limit of {largest:,} (--max-file-bytes)."
+            except OSError as error:
+                cause = f"{error.strerror}."
+            report.fail(file_id, cause)
+            unhashed[file_id] = size
+    return files, unhashed

@@ -1,0 +1,100 @@
+"""Tells which stored file each upload continues, and orders the uploads so that a move loses nothing."""
+
+from collections import Counter, defaultdict
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from app.cli.comparing import LocalFile
+from app.cli.inventory import StoredFile
+
+# What a file may share with its old path, best first. These choose among files with the same bytes.
+_LIKENESSES: tuple[Callable[[list[str]], list[str]], ...] = (
+    lambda names: names[-3:],
+    lambda names: names[-2:],
+    lambda names: names[-1:],
+    lambda names: names[:-1],
+    lambda names: [],
+)
+
+
+def has_gone(file_id: str) -> bool:
+    """For a file outside the folders that were walked."""
+    try:
+        Path(file_id).lstat()
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
+def _replaced(uploads: Iterable[LocalFile], stored: dict[str, StoredFile]) -> list[LocalFile]:
+    return [file for file in uploads if file.id in stored and not file.has_bytes_of(stored[file.id])]
+
+
+def _pair(files: list[LocalFile], old_ids: list[str], stored: dict[str, StoredFile]) -> None:
+    """Sets `moved_from` to an old id with the same bytes. Each is used once."""
+    left = dict.fromkeys(sorted(old_ids, reverse=True))
+    for likeness in _LIKENESSES:
+        alike = defaultdict(list)
+        for old_id in left:
+            for sha256 in stored[old_id].hashes:
+                alike[sha256, *likeness(old_id.split("/"))].append(old_id)
+        for file in files if alike else ():
+            candidates = alike.get((file.sha256, *likeness(file.id.split("/"))))
+            while candidates and not file.moved_from:
+                if (old_id := candidates.pop()) in left:
+                    file.moved_from = old_id
+                    del left[old_id]
+
+
+def trace_moves(
+    uploads: list[LocalFile], local: dict[str, LocalFile], stored: dict[str, StoredFile], gone: list[str]
+) -> None:
+    """Sets each upload's `moved_from` and `keep_metadata_from`."""
+    replaced = _replaced(uploads, stored)
+    changed = replaced + [file for file in uploads if file.id not in stored]
+    # Without --sync a moved file's old item stays, but the new one has the later metadata.
+    outdated = {file.moved_from for file in stored.values()}
+    _pair(changed, [old_id for old_id in gone if old_id not in outdated], stored)
+    _pair(changed, [old_id for old_id in gone if old_id in outdated], stored)
+
+    # When files are renumbered or swapped, an old path is still there, with another stored file's bytes.
+    leaving = {sha256 for old_id in (*gone, *(f.id for f in replaced)) for sha256 in stored[old_id].hashes}
+    _pair(changed, [file.id for file in replaced if file.sha256 in leaving], stored)
+    # New bytes at an old path are an edit, and its old bytes elsewhere a copy, unless they pushed a file on.
+    present = {file.sha256 for file in local.values()}
+    pushed_on = [file for file in replaced if stored[file.id].hashes & present]
+    _pair(pushed_on, [file.id for file in replaced if file.sha256 not in leaving], stored)
+
+    moved_away = {file.moved_from for file in uploads}
+    for file in uploads:
+        file.keep_metadata_from = file.moved_from or (None if file.id in moved_away else file.id)
+        if file.has_bytes_of(stored.get(file.id)):
+            file.moved_from = stored[file.id].moved_from
+
+
+def in_safe_order(uploads: list[LocalFile], stored: dict[str, StoredFile]) -> Iterator[list[LocalFile]]:
+    """A file comes before the upload that replaces the item with its bytes, and so its vectors and metadata.
+
+    Files that changed names in a ring have no such order. They are one group, for one request.
+    """
+    replaced = {file.id: file for file in _replaced(uploads, stored)}
+    holders = {sha256: file for file in replaced.values() for sha256 in stored[file.id].hashes}
+    precedes: dict[LocalFile, LocalFile] = {}
+    for file in uploads:
+        old_id = file.keep_metadata_from if file.keep_metadata_from != file.id else None
+        if later := replaced.get(old_id) if old_id else holders.get(file.sha256):
+            precedes[file] = later
+    awaited = Counter(precedes.values())
+    for file in [file for file in uploads if not awaited[file]]:
+        yield [file]
+        while later := precedes.pop(file, None):
+            awaited[later] -= 1
+            if awaited[later]:
+                break
+            yield [file := later]
+    for file in list(precedes):
+        ring = []
+        while file in precedes:
+            ring.append(file := precedes.pop(file))
+        if ring:
+            yield ring

@@ -1,0 +1,53 @@
+"""What `crossfind add` prints: its progress, and its report."""
+
+from dataclasses import dataclass, field
+from typing import Any
+
+from app.cli.remote import printable
+
+
+@dataclass
+class Report:
+    """Counts are of files."""
+
+    added: int = 0
+    updated: int = 0
+    unchanged: int = 0
+    removed: int = 0
+    hidden: int = 0
+    pending: int = 0  # Among the added, updated and unchanged.
+    failed: list[dict[str, str]] = field(default_factory=list)
+    not_removed: list[str] = field(default_factory=list)  # Why --sync removed nothing.
+    paused: str | None = None
+
+    def fail(self, file_id: str, message: str) -> None:
+        self.failed.append({"path": file_id, "message": message})
+
+    def lines(self) -> list[str]:
+        counts = f"{self.added} added, {self.updated} updated, {self.unchanged} unchanged"
+        counts += f", {self.removed} removed" * bool(self.removed)
+        counts += f", {self.hidden} hidden left out" * bool(self.hidden)
+        counts += f"; {self.pending} still pending, which `crossfind status` follows" * bool(self.pending)
+        return [printable(f"Failed: {f['path']}: {f['message']}") for f in self.failed] + [f"{counts}."]
+
+
+def bar(title: str, total: int, ending: str) -> Any:
+    """Shown only on a terminal."""
+    from tqdm import tqdm
+
+    layout = "{desc} {percentage:3.0f}% |{bar}|" + ending
+    # Files differ too much for the latest rate to predict anything, so tqdm's time left is from the mean.
+    return tqdm(
+        total=total,
+        desc=title,
+        bar_format=layout,
+        smoothing=0,
+        miniters=0,
+        leave=False,
+        delay=0.5,
+        disable=None,
+    )
+
+
+def files_bar(title: str, total: int) -> Any:
+    return bar(title, total, " {n:.0f} of {total} files, {remaining} left")

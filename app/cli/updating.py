@@ -1,0 +1,138 @@
+"""One run of `crossfind add` over local files: compare, upload, remove, wait, and count."""
+
+from collections import Counter
+
+from app.cli import moves, waiting
+from app.cli.comparing import LocalFile, hash_files
+from app.cli.folders import Walk
+from app.cli.inventory import Inventory, StoredFile, in_groups
+from app.cli.remote import Remote
+from app.cli.removing import Removal, mass_removals
+from app.cli.reporting import Report, files_bar
+from app.cli.uploading import Uploader, set_errors
+
+
+class Update:
+    """Call the public methods in their order here. `sync` and `wait` are optional."""
+
+    def __init__(
+        self, remote: Remote, name: str, limits: dict[str, int], found: Walk, report: Report
+    ) -> None:
+        self._remote, self._name, self._limits = remote, name, limits
+        self._found, self._report = found, report
+        self._inventory = Inventory(remote, name, limits["results"])
+        self._uploader = Uploader(remote, name, self._after_upload)
+        self._stored: dict[str, StoredFile] = {}  # Before this run.
+        for folder in found.folders:
+            self._stored |= self._inventory.under(folder)
+        self._in_folders = list(self._stored)
+        self._gone = found.gone(self._in_folders)
+        prefixes = tuple(f"{str(folder).rstrip('/')}/" for folder in found.folders)
+        named_files = (file_id for file_id, path in found.files.items() if not path.startswith(prefixes))
+        self._stored |= self._inventory.having("path", named_files)
+        self._uploads: list[LocalFile] = []
+        self._pending: list[LocalFile] = []  # Those that an earlier run uploaded.
+        self._unhashed: dict[str, int | None] = {}
+        self._removal: Removal | None = None
+        self._row_owners: dict[str, LocalFile] | None = None
+        self._overwritten: set[LocalFile] = set()  # Tables that lost rows to another table.
+
+    @property
+    def has_work_left(self) -> bool:
+        return bool(self._uploader.open_jobs or self._pending)
+
+    def compare(self, text_field: str | None, id_field: str | None, *, force: bool) -> None:
+        largest, keeps_originals = self._limits["file_bytes"], self._inventory.keeps_originals()
+        local, self._unhashed = hash_files(self._found, text_field, id_field, largest, self._report)
+        for file in local.values():
+            stored = self._stored.get(file.id)
+            if force or not stored or file.needs_upload(stored, keeps_originals):
+                self._uploads.append(file)
+                continue
+            if len(stored.absent_rows) > 1:  # A run was interrupted just after its upload.
+                self._inventory.delete_other_versions(file.id, file.version)
+            if stored.pending:
+                self._pending.append(file)
+            else:
+                self._report.unchanged += 1
+        # A file may have come from anywhere, as when the folder that is named was itself renamed.
+        known = {sha256 for file_id in self._gone for sha256 in self._stored[file_id].hashes}
+        changed = (file for file in self._uploads if not file.has_bytes_of(self._stored.get(file.id)))
+        elsewhere = self._inventory.having("sha256", {file.sha256 for file in changed} - known)
+        gone = self._gone + list(filter(moves.has_gone, elsewhere.keys() - self._stored.keys()))
+        moves.trace_moves(self._uploads, local, elsewhere | self._stored, gone)
+
+    def upload(self) -> None:
+        if sum(bool(file.id_field) for file in self._uploads) > 1:
+            self._row_owners = {}
+        with files_bar("Uploading", len(self._uploads)) as self._bar:
+            self._uploader.send(moves.in_safe_order(self._uploads, self._stored), self._limits["items"])
+
+    def sync(self, *, confirmed: bool, will_wait: bool) -> None:
+        gone = {file_id: self._stored[file_id] for file_id in self._gone}
+        removal = Removal(self._inventory, gone, {file.moved_from for file in self._uploads}, self._unhashed)
+        if not confirmed:
+            self._report.not_removed = mass_removals(self._found, self._in_folders, removal.lost)
+        if not self._report.not_removed:
+            self._report.removed += removal.remove(while_pending=not will_wait)
+            self._removal = removal
+
+    def wait(self) -> None:
+        pending_ids = (file.id for file in self._pending)
+        paused = waiting.wait(self._remote, self._name, self._uploader, self._inventory, pending_ids)
+        self._report.paused = paused
+        if self._removal:
+            self._report.removed += self._removal.remove(while_pending=False)
+
+    def count(self) -> None:
+        """Fills in the report from the items, which outlast their jobs."""
+        for files, uploaded in ((self._uploads, True), (self._pending, False)):
+            by_id = {file.id: file for file in files}
+            for group in in_groups(by_id):
+                stored = self._inventory.having("path", group)
+                for file_id in group:
+                    self._count(by_id[file_id], stored.get(file_id, StoredFile()), uploaded)
+
+    def _count(self, file: LocalFile, stored: StoredFile, uploaded: bool) -> None:
+        if stored.failed and len(file.errors) < stored.failed:
+            set_errors(file, stored.errors, stored.failed)
+        if not (file.errors or stored.holds(file.version) or file in self._overwritten):
+            file.errors = ("The server did not keep this version, or it was deleted. Run this again.",)
+        for message in file.errors:
+            self._report.fail(file.id, message)
+        if file.errors:
+            return
+        self._report.pending += bool(stored.pending)
+        before = self._stored.get(file.id)
+        if not uploaded:
+            self._report.unchanged += 1
+        elif before and before.failed < before.items:
+            self._report.updated += 1
+        else:
+            self._report.added += 1
+
+    def _after_upload(self, file: LocalFile) -> None:
+        self._bar.update()
+        if file.errors:
+            return
+        before = self._stored.get(file.id)
+        may_have_lost_rows = before and (file.is_table or before.size is None)
+        if may_have_lost_rows and self._inventory.holds(file.id, file.version):
+            self._inventory.delete_other_versions(file.id, file.version)
+        if file.id_field and self._row_owners is not None:
+            self._report_shared_ids(file, self._row_owners)
+
+    def _report_shared_ids(self, table: LocalFile, owners: dict[str, LocalFile]) -> None:
+        taken: Counter[LocalFile] = Counter()
+        examples: dict[LocalFile, str] = {}
+        for row_id in self._inventory.item_ids(table.id):
+            if owner := owners.get(row_id):
+                taken[owner] += 1
+                examples.setdefault(owner, row_id)
+            owners[row_id] = table
+        for owner, count in taken.items():
+            cause = (
+                f"{count} of its rows, such as {examples[owner]!r}, gave way to the same ids in {table.id}."
+            )
+            self._report.fail(owner.id, cause)
+            self._overwritten.add(owner)
