@@ -37,10 +37,10 @@ function start({ collection, file, folder, note }, signal, onProgress) {
 async function finished(task, signal, report) {
   const { job: id } = await start(task, signal, (share) => report("Uploading", share));
   for (;;) {
-    const job = await call(`/jobs/${id}`, { method: signal.aborted ? "DELETE" : "GET" });
+    const job = await call(`/jobs/${id}?ids=false`, { method: signal.aborted ? "DELETE" : "GET" });
     if (job.failed.length || job.error) throw new Error(job.error ?? job.failed.map(({ message }) => message).join(" "));
     if (!["queued", "running"].includes(job.status)) return job;
-    report(job.status === "queued" ? "Waiting" : "Embedding", job.done / job.total);
+    report(job.paused ? `Paused: ${job.paused}` : job.status === "queued" ? "Waiting" : "Embedding", job.done / job.total);
     await new Promise((resolve) => setTimeout(resolve, POLL_MS));
   }
 }

@@ -3,7 +3,7 @@
 import { ApiError, call, route } from "./api.js";
 import { ask, button, byId, closer, counted, element } from "./dom.js";
 import { flattened } from "./filters.js";
-import { moreLike, nameOf, placeOf, player, scoreOf } from "./hits.js";
+import { moreLike, nameOf, placeOf, player, scoreOf, statusOf } from "./hits.js";
 import { marked } from "./marking.js";
 import { follow, go, known, state } from "./state.js";
 
@@ -61,6 +61,7 @@ function show(hit, found) {
   frame(
     nameOf(hit),
     element("div", { className: "row actions" }, actions),
+    statusOf(hit),
     stage(hit),
     parts.length && element("ol", { className: "parts" }, parts),
     element("dl", { className: "metadata" }, rows),

@@ -12,7 +12,11 @@ export const shortName = (id) => (/^[0-9a-f]{64}$/.test(id) ? id.slice(0, 8) : i
 export const nameOf = (hit) =>
   hit.title || String(hit.metadata._file?.name ?? "") || (/^[0-9a-f]{64}$/.test(hit.id) && hit.text?.slice(0, 40)) || shortName(hit.id) || "Untitled";
 
-export const scoreOf = (hit) => hit.similarity?.toFixed(3) ?? (hit.score === undefined ? "" : `BM25 ${hit.score.toFixed(1)}`);
+export const scoreOf = (hit) => hit.similarity?.toFixed(3) ?? (hit.score === undefined ? "" : state().mode === "hybrid" ? "By words" : `BM25 ${hit.score.toFixed(1)}`);
+
+export const statusOf = ({ status, error }) =>
+  ["pending", "failed"].includes(status) &&
+  element("p", { className: status }, element("span", { className: "outcome" }, status === "failed" ? `Failed: ${error}` : "Pending: not yet searchable by meaning"));
 
 function clock(seconds) {
   return new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^0(0:0?)?/, "");
@@ -62,6 +66,7 @@ export function card(hit) {
       "div",
       { className: "words" },
       element("h3", {}, follow(element("a", { title: hit.id }, nameOf(hit)), opening(hit))),
+      statusOf(hit),
       hit.modality === "audio" && player(hit),
       hit.text && element("p", { className: "passage" }, marked(hit.text.slice(0, 8000), state().q, { excerpt: true })),
       facts(hit) && element("p", { className: "facts" }, facts(hit)),

@@ -78,7 +78,7 @@ function chart(given) {
 }
 
 export async function mapView(signal) {
-  const collections = inScope().filter(({ count }) => count);
+  const collections = inScope().filter(({ parts }) => parts);
   const parts = collections.reduce((sum, collection) => sum + collection.parts, 0);
   const narrowing = { modality: state().modality || null, filter: conditions().length ? { $and: conditions() } : null };
   const samples = await Promise.all(
@@ -86,7 +86,7 @@ export async function mapView(signal) {
   );
   const request = hasQuery() ? searchRequest({ include_vectors: true, limit: 8, per_modality: state().modality ? undefined : 3 }) : null;
   const reply = request && (await send(request, signal));
-  const hits = reply?.results.map((hit, place) => ({ ...hit, rank: place + 1 })) ?? [];
+  const hits = reply?.results.filter(({ vector }) => vector).map((hit, place) => ({ ...hit, rank: place + 1 })) ?? [];
   const isHit = (point) => hits.some((hit) => ["collection", "id", "part"].every((field) => hit[field] === point[field]));
   const sample = samples.flatMap(({ results }) => results);
   const kind = attached.get(state().with)?.field ?? sample.find(({ id }) => id === state().like)?.modality ?? "text";
