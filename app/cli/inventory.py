@@ -1,6 +1,6 @@
 """What a collection holds of local files. `crossfind add` marks its items with `_file.path` for this."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
@@ -10,6 +10,7 @@ from app.cli.folders import id_of
 from app.cli.remote import Remote, route
 
 _VALUES_IN_A_FILTER = 500
+_PAGES_OF_A_LONG_TABLE = 2
 ERRORS_KEPT = 20
 
 
@@ -48,9 +49,8 @@ class StoredFile:
 
     def include(self, item: dict[str, Any]) -> None:
         facts = item["metadata"]["_file"]
-        version = Version(*(_string(facts, name) for name in Version._fields))
-        rows = facts["rows"] if isinstance(facts.get("rows"), int) else 1
-        self.absent_rows[version] = self.absent_rows.get(version, rows) - 1
+        version = _version(facts)
+        self.absent_rows[version] = self.absent_rows.get(version, _rows(facts)) - 1
         self.moved_from = _string(facts, "moved_from") or self.moved_from
         if item["media"]:
             self.size, self.lacks_original = item["media"][0]["size"], item["media_url"] is None
@@ -59,12 +59,25 @@ class StoredFile:
         if item["status"] == "failed":
             self.failed += 1
             if self.failed <= ERRORS_KEPT:
-                self.errors += (f"row {facts['row']}: {item['error']}" if "row" in facts else item["error"],)
+                self.errors += (_error(item),)
 
 
 def _string(facts: dict[str, Any], name: str) -> str | None:
     """Any client may have written `_file`."""
     return value if isinstance(value := facts.get(name), str) else None
+
+
+def _version(facts: dict[str, Any]) -> Version:
+    return Version(*(_string(facts, name) for name in Version._fields))
+
+
+def _rows(facts: dict[str, Any]) -> int:
+    return rows if isinstance(rows := facts.get("rows"), int) else 1
+
+
+def _error(item: dict[str, Any]) -> str:
+    row = item["metadata"]["_file"].get("row")
+    return f"row {row}: {item['error']}" if row else str(item["error"])
 
 
 def in_groups(values: Iterable[str]) -> Iterator[list[str]]:
@@ -104,7 +117,7 @@ class Inventory:
     def holds(self, file_id: str, version: Version) -> bool:
         """As `StoredFile.holds`, in one request."""
         page = self._page({"_file.path": file_id, **version.as_filter()}, limit=1)
-        return any(item["metadata"]["_file"].get("rows", 1) == page["total"] for item in page["items"])
+        return any(_rows(item["metadata"]["_file"]) == page["total"] for item in page["items"])
 
     def delete_files(self, file_ids: list[str]) -> int:
         """Returns the number of items."""
@@ -119,16 +132,50 @@ class Inventory:
     def _files(self, conditions: Iterable[dict[str, Any]]) -> dict[str, StoredFile]:
         files: dict[str, StoredFile] = {}
         for condition in conditions:
-            for item in self._items(condition):
+            long_tables: list[str] = []
+            for item in self._items(condition, long_tables):
                 facts = item["metadata"].get("_file")
-                if isinstance(facts, dict) and (file_id := _string(facts, "path")):
+                file_id = _string(facts, "path") if isinstance(facts, dict) else None
+                if not file_id or file_id in long_tables:
+                    continue
+                if _rows(facts) > _PAGES_OF_A_LONG_TABLE * self._page_size:
+                    files[file_id] = self._long_table(file_id)
+                    long_tables.append(file_id)
+                else:
                     files.setdefault(file_id, StoredFile()).include(item)
         return files
 
-    def _items(self, condition: dict[str, Any]) -> Iterator[dict[str, Any]]:
+    def _long_table(self, file_id: str) -> StoredFile:
+        """The server counts its rows, which takes fewer requests than listing them."""
+        table, own = StoredFile(), {"_file.path": file_id}
+        unseen: dict[str, Any] = own
+        while (page := self._page(unseen, limit=1))["items"]:
+            facts = page["items"][0]["metadata"]["_file"]
+            version = _version(facts)
+            if version in table.absent_rows:  # Its `_file` has values that no filter of ours matches.
+                break
+            count = self._page(own | version.as_filter(), limit=1)["total"]
+            table.absent_rows[version] = _rows(facts) - count
+            table.items += count
+            table.moved_from = _string(facts, "moved_from") or table.moved_from
+            if count == page["total"]:
+                break
+            unseen = own | {"$not": {"$or": [seen.as_filter() for seen in table.absent_rows]}}
+        table.pending = self._page(own, limit=1, status="pending")["total"]
+        failed = self._page(own, limit=min(ERRORS_KEPT, self._page_size), status="failed")
+        table.failed, table.errors = failed["total"], tuple(map(_error, failed["items"]))
+        return table
+
+    def _items(
+        self, condition: dict[str, Any], skipped_files: Sequence[str] = ()
+    ) -> Iterator[dict[str, Any]]:
+        """The caller may add to `skipped_files` between pages."""
         cursor = None
         while True:
-            page = self._page(condition, limit=self._page_size, cursor=cursor)
+            skipping = {"$not": {"_file.path": {"$in": skipped_files[-_VALUES_IN_A_FILTER:]}}}
+            page = self._page(
+                condition | (skipping if skipped_files else {}), limit=self._page_size, cursor=cursor
+            )
             yield from page["items"]
             if not (cursor := page["next_cursor"]):
                 return

@@ -35,11 +35,10 @@ def bar(title: str, total: int, ending: str) -> Any:
     """Shown only on a terminal."""
     from tqdm import tqdm
 
-    layout = "{desc} {percentage:3.0f}% |{bar}|" + ending
+    layout = title + " {percentage:3.0f}% |{bar}| " + ending
     # Files differ too much for the latest rate to predict anything, so tqdm's time left is from the mean.
     return tqdm(
         total=total,
-        desc=title,
         bar_format=layout,
         smoothing=0,
         miniters=0,
@@ -50,4 +49,4 @@ def bar(title: str, total: int, ending: str) -> Any:
 
 
 def files_bar(title: str, total: int) -> Any:
-    return bar(title, total, " {n:.0f} of {total} files, {remaining} left")
+    return bar(title, total, "{n:.0f} of {total} files, {remaining} left")

@@ -35,7 +35,7 @@ def wait(
     """Returns the cause if the work is paused."""
     interval, last_left = _SHORTEST_POLL_SECONDS, 0
     polled_at = moving_at = monotonic()
-    with bar("Embedding", 1, "{postfix}") as progress:
+    with bar("Embedding", 1, "{desc}") as progress:
         for job in _unfinished(uploader, inventory, pending_ids):
             pending = remote.call("GET", route(name))["pending"]
             left, now = pending["read"] + pending["embed"], monotonic()
@@ -47,7 +47,7 @@ def wait(
             # Reading an item turns it into parts, so the total grows.
             finished = max(0, last_left - left)
             progress.total, last_left = max(1, progress.n + finished + left), left
-            progress.set_postfix_str(work_left(pending), refresh=False)
+            progress.set_description_str(work_left(pending), refresh=False)
             progress.update(finished)
             # However slow a poll is, polling takes a small share of the server's time.
             sleep(max(interval, min(10 * (now - polled_at), _PASSING_PAUSE_SECONDS)))

@@ -29,7 +29,7 @@ def test_cancel_stops_the_jobs(page, server):
     page.goto(f"{server.url}/?view=add")
     expect(page.get_by_role("button", name="Choose files")).to_be_visible()
     page.locator("#files").set_input_files(sorted(SAMPLES.glob("*.jpg"))[:4])
-    expect(page.get_by_text("Embedding")).to_be_visible()
+    expect(page.get_by_text("Embedding").first).to_be_visible()
     eventually(lambda: len(server.ok("GET", "/jobs")["jobs"]) == 2)
     page.get_by_role("button", name="Cancel").click()
     expect(page.locator("#upload-count")).to_have_text("4 cancelled")

@@ -6,6 +6,7 @@ import pytest
 
 from app.cli.inventory import Inventory
 from app.cli.remote import Remote
+from app.limits import Limits
 from tests.app.cli.commands import add, adding, count, invoke, numbered, write_notes
 from tests.fakes import FakeEmbedder
 from tests.servers import SAMPLES, eventually
@@ -67,11 +68,8 @@ def test_one_job_is_polled_at_a_time_and_forgotten_jobs_still_give_their_failure
         if len(polls) == 2:
             server.embedder.gate.set()
             eventually(lambda: all(job["status"] == "done" for job in jobs(server)))
-            for _ in range(200):
-                job = server.ok("POST", "/collections/d/add?wait=false", {"items": [{"text": "other"}]})[
-                    "job"
-                ]
-            server.finished(job)
+            monkeypatch.setattr("index.jobs._FINISHED_KEPT", 0)
+            server.ok("POST", "/collections/d/add?wait=false", {"items": [{"text": "other"}]})
 
     monkeypatch.setattr("app.cli.waiting.sleep", between_polls)
     report = add(server, home)
@@ -97,8 +95,16 @@ def test_a_failed_file_is_tried_and_listed_by_every_run(server, tmp_path):
     assert add(server, home) == {"added": 1, "unchanged": 1}
 
 
-def test_rows_that_a_table_lost_go_after_an_interrupted_run(server, tmp_path, monkeypatch):
-    table = tmp_path / "t.csv"
+def test_a_folder_of_only_refused_files_is_listed(server, tmp_path):
+    (tmp_path / "home").mkdir()
+    (tmp_path / "home" / "empty.txt").touch()
+    failed = [{"path": f"{tmp_path}/home/empty.txt", "message": "The file is empty."}]
+    assert add(server, tmp_path / "home", "--sync") == {"failed": failed}
+
+
+@pytest.mark.parametrize("page_size", [1, 1000])
+def test_rows_that_a_table_lost_go_after_an_interrupted_run(start_server, tmp_path, monkeypatch, page_size):
+    server, table = start_server(limits=Limits(results=page_size)), tmp_path / "t.csv"
     table.write_text("text\nbolt\nnut\nwasher\n")
     add(server, table)
     table.write_text("text\nscrew\n")
@@ -111,8 +117,23 @@ def test_rows_that_a_table_lost_go_after_an_interrupted_run(server, tmp_path, mo
         assert "The server goes on" in invoke(server, "add", "c", table).stderr
     assert count(server) == 3
     add(server, table)
-    assert [item["text"] for item in server.items("c").values()] == ["screw"]
+    assert (count(server), server.items("c", limit=1)[f"{table}#1"]["text"]) == (1, "screw")
     assert len(jobs(server)) == 2
+
+
+def test_a_long_table_is_compared_without_listing_its_rows(start_server, tmp_path, requests):
+    server, home = start_server(limits=Limits(results=5)), write_notes(tmp_path / "home", "a.txt", "z.txt")
+    (home / "t.csv").write_text("text\n" + "\n".join(numbered(200)))
+    server.embedder.gate.clear()
+    assert add(server, home, "--no-wait") == {"added": 3, "pending": 3}
+    server.embedder.gate.set()
+    add(server, home)
+    requests.clear()
+    assert add(server, home) == {"unchanged": 3}
+    assert len(requests) < 10
+    server.ok("POST", "/collections/c/delete", {"ids": [f"{home}/t.csv#100"]})
+    assert add(server, home) == {"updated": 1, "unchanged": 2}
+    assert count(server) == 202
 
 
 def test_an_original_that_was_not_kept_is_uploaded_once_originals_are(server):
