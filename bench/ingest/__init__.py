@@ -1,0 +1,1 @@
+"""What adding costs in memory and time, and how well the server answers meanwhile."""
