@@ -24,14 +24,22 @@ _REMEMBERED = 4096
 
 class Priority(IntEnum):
     QUERY = 0
-    SHORT = 1  # Perhaps a query: clients of the embeddings API seldom say.
-    BULK = 2
+    MEDIA_QUERY = 1  # What a query with media becomes. It takes seconds, so it has a lane of its own.
+    SHORT = 2  # Perhaps a query: clients of the embeddings API seldom say.
+    BULK = 3
+
+
+_URGENT = (Priority.QUERY, Priority.MEDIA_QUERY)
+
+
+class Result(Future[Floats]):
+    seconds = 0.0  # Its share of its batch's time on the device.
 
 
 @dataclass
 class _Task:
     input: Prepared
-    result: Future[Floats]
+    result: Result
 
 
 class Scheduler:
@@ -46,22 +54,25 @@ class Scheduler:
         self._running: dict[Lane, Priority] = {}
         self._recent: OrderedDict[bytes, Floats] = OrderedDict()
         self._closed = False
-        lanes = [(Priority.QUERY,)] + [(Priority.SHORT, Priority.BULK)] * embedder.bulk_workers
+        lanes: list[tuple[Priority, ...]] = [(priority,) for priority in _URGENT]
+        lanes += [(Priority.SHORT, Priority.BULK)] * embedder.bulk_workers
         self._workers = [
             threading.Thread(target=self._work, args=(lane,), name="embed", daemon=True) for lane in lanes
         ]
         for worker in self._workers:
             worker.start()
 
-    def submit(self, inputs: Sequence[Prepared], priority: Priority) -> list[Future[Floats]]:
+    def submit(self, inputs: Sequence[Prepared], priority: Priority) -> list[Result]:
         """A future unit vector for each input. Cancelling one drops its work."""
-        tasks = [_Task(prepared, Future()) for prepared in inputs]
+        tasks = [_Task(prepared, Result()) for prepared in inputs]
         with self._changed:
             if priority is Priority.SHORT and not self._busy_with(Priority.QUERY, Priority.SHORT):
                 priority = Priority.QUERY  # One may use the query lane; a flood may not.
             for task in tasks:
                 if (known := self._recent.get(task.input.key)) is not None:
                     task.result.set_result(known)
+                elif priority is Priority.QUERY and task.input.has_media:
+                    self._waiting[Priority.MEDIA_QUERY].append(task)
                 else:
                     self._waiting[priority].append(task)
             self._changed.notify_all()
@@ -90,7 +101,7 @@ class Scheduler:
         return any(self._waiting[priority] or priority in self._running.values() for priority in priorities)
 
     def _work(self, priorities: tuple[Priority, ...]) -> None:
-        if Priority.QUERY not in priorities:
+        if Priority.BULK in priorities:
             yield_to_queries()
         while True:
             with self._changed:
@@ -101,7 +112,7 @@ class Scheduler:
                 batch = self._pack(self._waiting[priority])
                 if not batch:
                     continue
-                lane = Lane(urgent=priority is Priority.QUERY, alone=not self._busy_with(*Priority))
+                lane = Lane(urgent=priority in _URGENT, alone=not self._busy_with(*Priority))
                 self._running[lane] = priority
             self._run(batch, lane)
 
@@ -131,11 +142,13 @@ class Scheduler:
             task.result.add_done_callback(abandon_if_unwanted)
         started = time.perf_counter()
         outcomes = self._embed(batch, lane)
+        seconds, tokens = time.perf_counter() - started, sum(task.input.tokens for task in batch)
         with self._changed:
             del self._running[lane]
-            self.device_seconds += time.perf_counter() - started
+            self.device_seconds += seconds
             for task, outcome in zip(batch, outcomes, strict=False):
                 if isinstance(outcome, np.ndarray):
+                    task.result.seconds = seconds * task.input.tokens / max(1, tokens)
                     self.tokens_embedded += task.input.tokens
                     self._recent[task.input.key] = outcome
             while len(self._recent) > _REMEMBERED:

@@ -1,0 +1,100 @@
+"""The pages of a PDF, as text or as pictures. PDFium itself runs in child processes."""
+
+import logging
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import TypeVar
+
+from PIL import Image
+
+from app.limits import Limits
+from app.media.formats import pdf_child
+from app.media.isolation import ChildPool, OutOfMemory, Stopped
+from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
+from index.errors import InvalidInput, TooLarge
+from index.records import Span
+
+T = TypeVar("T")
+log = logging.getLogger(__name__)
+
+_MEMORY_MEGABYTES = 256
+_children = ChildPool(children=8, memory_bytes=_MEMORY_MEGABYTES << 20, cpu_seconds=120)
+
+
+class PdfReader(Reader):
+    def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
+        return Facts(media_type, None, "text", max(1, _page_count(path, limits)))
+
+    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
+        """Blank pages are left out."""
+        found = False
+        for number in range(1, _page_count(path, limits) + 1):
+            text, is_pictorial = _survey(path, number)
+            if text or is_pictorial:
+                found = True
+                yield Section("image" if is_pictorial else "text", text or None, {"page": number})
+        if not found:
+            raise InvalidInput("Every page of the PDF is blank.")
+
+    def decoder(self, path: Path, limits: Limits) -> Decoder:
+        return _PdfDecoder(path)
+
+    def preview(self, path: Path, limits: Limits, pixels: int, page: int, seconds: float) -> Image.Image:
+        return _picture(path, page, pixels)
+
+
+class _PdfDecoder(EmptyDecoder):
+    def __init__(self, path: Path) -> None:
+        self._path = path
+
+    def picture(self, span: Span | None) -> Image.Image:
+        return _picture(self._path, int(span["page"]) if span else 1, pdf_child.PAGE_PIXELS)
+
+
+def _page_count(path: Path, limits: Limits) -> int:
+    try:
+        count = _children.run(pdf_child.page_count, path.absolute())
+    except Stopped as error:
+        raise InvalidInput(f"The PDF cannot be opened: the reader {error}.") from error
+    if count > limits.pdf_pages:
+        raise TooLarge(f"The PDF has {count} pages, {limits.over('pdf_pages')}.")
+    return count
+
+
+def _survey(path: Path, number: int) -> tuple[str, bool]:
+    (text, is_pictorial), was_rendered = _first_that_fits(pdf_child.survey, path, number, True, False)
+    if not text and not was_rendered:
+        raise _too_heavy(number)
+    return text, is_pictorial
+
+
+def _picture(path: Path, number: int, pixels: int) -> Image.Image:
+    (size, rgb), _ = _first_that_fits(pdf_child.render, path, number, pixels, pdf_child.GLANCE_PIXELS)
+    return Image.frombytes("RGB", size, rgb)
+
+
+def _first_that_fits(
+    function: Callable[..., T], path: Path, number: int, wanted: int, least: int
+) -> tuple[T, int]:
+    """Tries the page as it is, then thinned, then with the `least` option. Also returns the option used."""
+    for is_thinned, option in ((False, wanted), (True, wanted), (True, least)):
+        try:
+            result = _children.run(function, path.absolute(), number, is_thinned, option)
+        except OutOfMemory:
+            continue
+        except Stopped as error:
+            raise InvalidInput(f"Page {number} of the PDF cannot be read: the reader {error}.") from error
+        if is_thinned:
+            log.warning("Page %d of %s is too heavy to draw in full, so it is simplified", number, path)
+        return result, option
+    raise _too_heavy(number)
+
+
+def _too_heavy(number: int) -> InvalidInput:
+    return InvalidInput(
+        f"Page {number} of the PDF needs more than {_MEMORY_MEGABYTES} MB of memory, for its images or its "
+        "many shapes. Save a copy with smaller images, or with that page as a picture."
+    )
+
+
+READER = PdfReader()
