@@ -161,11 +161,15 @@ TRIALS = {trial.__name__: trial for trial in (crashes, load, churn, ingest, scal
 
 def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.trust", description=__doc__)
-    parser.add_argument("--data", type=Path, required=True, metavar="FOLDER", help="see docs/figures.md")
+    parser.add_argument(
+        "--data", type=Path, metavar="FOLDER", help="for all but crashes; see docs/figures.md"
+    )
     parser.add_argument("--only", nargs="+", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--rounds", type=int, default=200, help="of crashes (default: 200)")
     parser.add_argument("--minutes", type=float, default=10, help="of load (default: 10)")
     arguments = parser.parse_args()
+    if arguments.data is None and arguments.only != ["crashes"]:
+        parser.error("--data is needed for every trial but crashes")
     rows = [row for name in arguments.only for row in TRIALS[name](arguments)]
     print(f"{hardware.describe()}.\n\n{markdown(['Measure', 'Result'], rows)}")
 

@@ -18,7 +18,9 @@ def new_item(item_id, version, kind):
     """Its content is like no other's."""
     word = f"w{zlib.crc32(f'{item_id} {version}'.encode()):x}"[:8]
     random = np.random.default_rng(zlib.crc32(f"{version} {item_id}".encode()))
-    words = " ".join(f"x{number}" for number in random.integers(10**6, size=1100 if kind == "long" else 4))
+    numbers = random.integers(10**6, size=1100 if kind == "long" else 4)
+    numbers[4:][np.arange(4, len(numbers)) % 16 > 0] %= 300  # The fake model is slow over each new word.
+    words = " ".join(f"x{number}" for number in numbers.tolist())
     item = {"id": item_id, "metadata": {"version": version, "group": version % 3}}
     if kind == "vector":
         return item | {"vector": encoded(random.standard_normal(768).astype("<f4").tobytes()), "text": word}
@@ -47,9 +49,9 @@ def contents(model):
     return {i: (item.get("text"), item.get("image"), item["metadata"]) for i, item in model.items()}
 
 
-def exported(server):
+def exported(server, name=NAME):
     """The server's items by id, once each is seen to be whole and single."""
-    header, *items = map(json.loads, server.get(f"/collections/{NAME}/export").content.splitlines())
+    header, *items = map(json.loads, server.get(f"/collections/{name}/export").content.splitlines())
     by_id = {item["id"]: item for item in items}
     assert header["count"] == len(items) == len(by_id)
     for item in items:
@@ -66,12 +68,12 @@ def stored_contents(items):
     }
 
 
-def assert_finds_itself(server, item):
+def assert_finds_itself(server, item, name=NAME):
     for part in item["parts"]:
         assert abs(np.linalg.norm(np.frombuffer(base64.b64decode(part["vector"]), "<f4")) - 1) < 1e-5
-        (hit,) = server.search(NAME, vector=part["vector"], limit=1)
+        (hit,) = server.search(name, vector=part["vector"], limit=1)
         assert hit["id"] == item["id"]
     if "text" in item:
         assert item["id"] in [
-            hit["id"] for hit in server.search(NAME, item["text"].split()[0], mode="keyword")
+            hit["id"] for hit in server.search(name, item["text"].split()[0], mode="keyword")
         ]

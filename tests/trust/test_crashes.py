@@ -10,13 +10,17 @@ import pytest
 
 from tests.servers import eventually
 from tests.trust import plain_model as plain
-from tests.trust.crashing import crash
+from tests.trust.crashing import AIMS, crash
 
 
 def test_random_kills_lose_nothing(tmp_path):
-    counts = crash(tmp_path / "data", rounds=4, seed=1)
-    assert counts["kills by graphs"] == counts["kills by media"] == 1
-    assert counts["add"] and counts["job"] and counts["delete"]
+    counts = crash(tmp_path / "data", rounds=len(AIMS), seed=1)
+    for aim in set(AIMS):
+        assert counts[f"kills aimed at: {aim}"] == AIMS.count(aim)
+    assert counts["kills that left: an add job half done"] >= AIMS.count("add job")
+    assert counts["kills that left: a reindex half done"] >= AIMS.count("reindex")
+    assert counts["kills that left: a reindex ready to switch"] >= AIMS.count("switch")
+    assert all(counts[f"answered: {action}"] for action in ("add", "job", "delete", "patch", "reindex"))
 
 
 def assert_in_order(trace, *patterns):
