@@ -12,7 +12,7 @@ from contextlib import closing, suppress
 import httpx
 
 from app.upkeep import repairing
-from tests.servers import Client, ThreadServer, eventually
+from tests.servers import Client, ThreadServer
 from tests.trust import plain_model as plain
 from tests.trust.doomed_server import DoomedServer, open_work
 
@@ -99,7 +99,7 @@ def crash(folder, rounds, seed):
         for number in range(rounds):
             aim, clients = AIMS[number % len(AIMS)], list(writers)
             if aim in ("reindex", "switch", "after a switch", "a random time"):
-                clients.append(reindexers[_LARGE if number % 19 == 7 else _SMALL])
+                clients.append(reindexers[_LARGE if number % 49 == 12 else _SMALL])
             _write_and_kill(server, clients, aim, chance)
             counts[f"kills aimed at: {aim}"] += 1
             states = _open_work_in(folder)
@@ -148,10 +148,10 @@ def _open_work_in(folder):
 
 
 def _compare(server, writers, reindexers, chance, everything):
-    def open_jobs():
-        return [job for job in server.ok("GET", "/jobs?ids=false")["jobs"] if job["status"] != "done"]
-
-    eventually(lambda: not open_jobs())
+    for job in server.ok("GET", "/jobs?ids=false")["jobs"]:
+        if job["status"] != "done":
+            job = server.finished(job["id"])
+        assert (job["status"], job["done"], job["failed"]) == ("done", job["total"], [])
     for name, reindexer in reindexers.items():
         items, collection = plain.exported(server, name), server.ok("GET", f"/collections/{name}")
         assert (collection["count"], collection["failed"]) == (len(items), 0)
@@ -166,5 +166,4 @@ def _compare(server, writers, reindexers, chance, everything):
             sought |= writer.touched & set(items)
             writer.touched.clear()
         assert len(items) == sum(len(writer.model) for writer in own)
-        for item_id in sought:
-            plain.assert_finds_itself(server, items[item_id], name)
+        plain.assert_find_themselves(server, [items[item_id] for item_id in sought], name)

@@ -68,12 +68,19 @@ def stored_contents(items):
     }
 
 
-def assert_finds_itself(server, item, name=NAME):
-    for part in item["parts"]:
-        assert abs(np.linalg.norm(np.frombuffer(base64.b64decode(part["vector"]), "<f4")) - 1) < 1e-5
-        (hit,) = server.search(name, vector=part["vector"], limit=1)
-        assert hit["id"] == item["id"]
-    if "text" in item:
-        assert item["id"] in [
-            hit["id"] for hit in server.search(name, item["text"].split()[0], mode="keyword")
-        ]
+def assert_find_themselves(server, items, name=NAME):
+    """By each part's vector, and by the first word of each text."""
+    for item in items:
+        for part in item["parts"]:
+            assert abs(np.linalg.norm(np.frombuffer(base64.b64decode(part["vector"]), "<f4")) - 1) < 1e-5
+            (hit,) = server.search(name, vector=part["vector"], limit=1)
+            assert hit["id"] == item["id"]
+    words = [(item["id"], item["text"].split()[0]) for item in items if "text" in item]
+    for start in range(0, len(words), 500):
+        ids, query = zip(*words[start : start + 500], strict=True)
+        hits = server.search(name, " ".join(query), mode="keyword", limit=1000)
+        assert {hit["id"] for hit in hits} >= set(ids)
+
+
+def assert_finds_itself(server, item):
+    assert_find_themselves(server, [item])

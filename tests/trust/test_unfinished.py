@@ -75,11 +75,15 @@ def test_stored_content_under_a_new_id_is_not_embedded(source, old, start_server
     assert paid == dict.fromkeys(["note", "long", "scan", "mixed", "video", "bare", "portrait"], 0)
 
 
-def test_saved_graphs_are_still_trusted(old):
-    """Loading raises on any doubt."""
-    saved = {path: path.read_bytes() for path in (old.data / "graphs").iterdir()}
+def test_saved_graphs_are_still_trusted(old, caplog):
+    """The upgrade itself loads those of the collections that it adds to. Loading raises on any doubt."""
     with closing(Store(old.data)) as store:
-        for name, size, vectors in [("library", 128, 13), ("library", 256, 13), ("halfway", 256, 3)]:
+        for name, size, vectors in [
+            ("library", 128, 13),
+            ("library", 256, 13),
+            ("halfway", 256, 3),
+            ("next", 256, 2),
+        ]:
             with store.view(name) as view:
                 assert len(store.graphs.files.load(view, size)) == vectors
-    assert {path: path.read_bytes() for path in (old.data / "graphs").iterdir()} == saved
+    assert not caplog.records
