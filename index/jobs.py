@@ -12,7 +12,7 @@ from index import queue
 from index.catalog import as_json
 from index.errors import NotFound, shown
 from index.records import Settings
-from index.storage.database import LISTED, Connection, listed, scalar
+from index.storage.database import LISTED, Connection, insert, listed, scalar
 
 Status = Literal["queued", "running", "done", "failed", "cancelled"]
 Kind = Literal["add", "reindex"]
@@ -72,7 +72,7 @@ def create(db: Connection, kind: Kind, collection: str, settings: Settings | Non
 
 
 def add_members(db: Connection, job: Job, members: Iterable[Member]) -> None:
-    db.executemany(f"INSERT INTO job_items VALUES ({job.key:d}, ?, ?, ?, ?, ?, 'pending', NULL)", members)
+    insert(db, "INSERT INTO job_items", ((job.key, *member, "pending", None) for member in members))
 
 
 def add_failures(db: Connection, job: Job, failures: Iterable[Failure]) -> None:

@@ -14,7 +14,7 @@ from index.keywords import fts
 from index.part_table import PartTable
 from index.reading import View
 from index.records import MODALITIES, Item, Part, Stage
-from index.storage.database import LISTED, Connection, integers, listed, scalar
+from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 from index.vectors import Floats, from_bytes, to_bytes
 
 
@@ -65,7 +65,7 @@ class PartWriter:
                     vectors.append((key, to_bytes(vector)))
                 searchable.append((key, item.heading, part.text or ""))
                 key += 1
-        self.db.executemany(f"INSERT INTO parts VALUES ({', '.join('?' * 13)})", parts)
+        insert(self.db, "INSERT INTO parts", parts)
         self.db.executemany("INSERT INTO vectors VALUES (?, ?)", vectors)
         fts.add(self.db, self._collection.key, searchable)
         self._changed.extend(range(key - len(parts), key))

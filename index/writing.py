@@ -15,11 +15,11 @@ from index.filters import metadata
 from index.part_writer import Effects, PartWriter, next_key
 from index.reading import items_by_id
 from index.records import Item, Metadata
-from index.storage.database import LISTED, listed
+from index.storage.database import LISTED, insert, listed
 
 Outcome = Literal["added", "updated", "unchanged"]
 
-_INSERT_FIELD = "INSERT OR IGNORE INTO fields VALUES (?, ?, ?, ?, ?, ?)"
+_INSERT_FIELD = "INSERT OR IGNORE INTO fields"
 
 
 class Written(NamedTuple):
@@ -89,7 +89,7 @@ class ItemWriter:
             (as_json(values), as_json(patch) if patch else None, key),
         )
         self.db.execute("DELETE FROM fields WHERE item = ?", (key,))
-        self.db.executemany(_INSERT_FIELD, self._field_rows(key, values))
+        insert(self.db, _INSERT_FIELD, self._field_rows(key, values))
 
     def remove(self, keys: Sequence[int], *, replaced: bool = False) -> None:
         """Their work goes with them, and they leave the jobs that wait for them."""
@@ -132,14 +132,16 @@ class ItemWriter:
         if not new:
             return {}
         items = dict(enumerate(new, next_key(self.db, "items")))
-        self.db.executemany(
-            "INSERT INTO items VALUES (?, ?, ?, ?, ?, ?, ?, ?, NULL, ?)",
+        insert(
+            self.db,
+            "INSERT INTO items",
             (
-                (key, self._collection, item.id, item.digest, item.title, *_as_json(item), item.text)
+                (key, self._collection, item.id, item.digest, item.title, *_as_json(item), None, item.text)
                 for key, item in items.items()
             ),
         )
-        self.db.executemany(
+        insert(
+            self.db,
             _INSERT_FIELD,
             (row for key, item in items.items() for row in self._field_rows(key, item.metadata)),
         )

@@ -5,8 +5,10 @@ import json
 import shutil
 import sqlite3
 import threading
-from collections.abc import Iterable, Iterator
+import time
+from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
@@ -25,6 +27,8 @@ sqlite3.register_adapter(np.int64, int)
 # Binds any number of integers as one parameter, which `listed` makes.
 LISTED = "(SELECT value FROM json_each(?))"
 
+_ROWS_AT_ONCE = 50
+_PAGES_AT_ONCE = 4096
 _WAL_KEPT_BYTES = 16 << 20
 _LOG_BYTES_PER_MOVE = 32 << 10  # A page, and those that point to it, with room to spare.
 _CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
@@ -42,6 +46,17 @@ def integers(joined: str | None) -> Ints:
 def scalar(db: Connection, sql: str, *parameters: object) -> Any:
     row = db.execute(sql, parameters).fetchone()
     return row[0] if row else None
+
+
+def insert(db: Connection, statement: str, rows: Iterable[Sequence[object]]) -> None:
+    """`statement` ends before VALUES. Many rows go in one, as SQLite journals the pages of each statement apart."""
+    remaining = iter(rows)
+    while some := list(islice(remaining, _ROWS_AT_ONCE)):
+        row = f"({','.join('?' * len(some[0]))})"
+        if len(some) < _ROWS_AT_ONCE:  # A statement of each length would crowd the cache.
+            db.executemany(f"{statement} VALUES {row}", some)
+        else:
+            db.execute(f"{statement} VALUES {','.join([row] * len(some))}", list(chain.from_iterable(some)))
 
 
 def disk_full() -> DiskFull:
@@ -155,15 +170,17 @@ class Database:
 
     def shrink(self) -> bool:
         """Gives free pages back, and empties the log. False if a long read stood in the way."""
-        with self.write_lock, needing_space():
-            free = scalar(self._writer, "PRAGMA freelist_count")
-            # Moving pages goes through the log, so take no more at once than the disk has room for.
-            while free:
-                pages = min(free, max(64, shutil.disk_usage(self.path.parent).free // _LOG_BYTES_PER_MOVE))
-                self._writer.executescript(f"PRAGMA incremental_vacuum({pages:d})")
-                if (free := free - pages) and not self.empty_log():
-                    return False
-            return self.empty_log()
+        while True:
+            with self.write_lock, needing_space():
+                free = scalar(self._writer, "PRAGMA freelist_count")
+                # Moving pages goes through the log, so take no more at once than the disk has room for.
+                room = shutil.disk_usage(self.path.parent).free // _LOG_BYTES_PER_MOVE
+                if pages := min(free, _PAGES_AT_ONCE, max(64, room)):
+                    self._writer.executescript(f"PRAGMA incremental_vacuum({pages:d})")
+                is_empty = self.empty_log()
+            if pages == free or not is_empty:
+                return is_empty
+            time.sleep(0.001)  # So that a writer that waits gets the lock.
 
     def close(self) -> None:
         with self.write_lock:

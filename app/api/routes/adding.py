@@ -9,6 +9,7 @@ from litestar import Response, post
 from litestar.openapi import ResponseSpec
 from litestar.params import FromQuery
 
+from app import memory
 from app.api import inputs, parsing, presenting, uploads
 from app.api.dependencies import Injected, may_write, only_declared_query
 from app.api.openapi import BINARY, Reads
@@ -128,6 +129,8 @@ async def add_items(
             del submissions  # They hold the body, and the rest may take long.
             adding = add(service, collection, accepted, wait=wait)
             added = await (request.unless_hung_up(adding) if wait else adding)
+    if len(added.ids) > service.limits.items:  # A long table or import.
+        await TRANSFERS.run(memory.trim)
     if added.job:
         return Response(JobStarted(added.job.id), status_code=202)
     counts = added.outcomes
