@@ -95,10 +95,6 @@ class Inventory:
         self._name = name
         self._page_size = page_size
 
-    def keeps_originals(self) -> bool:
-        collection = self._remote.find("GET", route(self._name))
-        return collection is None or bool(collection["keep_originals"])
-
     def having(self, fact: str, values: Iterable[str]) -> dict[str, StoredFile]:
         """The files whose `_file` has one of these values for `fact`."""
         return self._files({f"_file.{fact}": {"$in": group}} for group in in_groups(values))

@@ -6,7 +6,7 @@ from app.cli import moves, waiting
 from app.cli.comparing import LocalFile, hash_files
 from app.cli.folders import Walk
 from app.cli.inventory import Inventory, StoredFile, in_groups
-from app.cli.remote import Remote
+from app.cli.remote import Remote, route
 from app.cli.removing import Removal, mass_removals
 from app.cli.reporting import Report, files_bar
 from app.cli.uploading import Uploader, set_errors
@@ -42,7 +42,8 @@ class Update:
         return bool(self._uploader.open_jobs or self._pending)
 
     def compare(self, text_field: str | None, id_field: str | None, *, force: bool) -> None:
-        largest, keeps_originals = self._limits["file_bytes"], self._inventory.keeps_originals()
+        largest, collection = self._limits["file_bytes"], self._remote.find("GET", route(self._name))
+        keeps_originals = bool(collection and collection["keep_originals"])
         local, self._unhashed = hash_files(self._found, text_field, id_field, largest, self._report)
         for file in local.values():
             stored = self._stored.get(file.id)
@@ -58,7 +59,8 @@ class Update:
         # A file may have come from anywhere, as when the folder that is named was itself renamed.
         known = {sha256 for file_id in self._gone for sha256 in self._stored[file_id].hashes}
         changed = (file for file in self._uploads if not file.has_bytes_of(self._stored.get(file.id)))
-        elsewhere = self._inventory.having("sha256", {file.sha256 for file in changed} - known)
+        hashes = {file.sha256 for file in changed} - known
+        elsewhere = self._inventory.having("sha256", hashes) if collection else {}
         gone = self._gone + list(filter(moves.has_gone, elsewhere.keys() - self._stored.keys()))
         moves.trace_moves(self._uploads, local, elsewhere | self._stored, gone)
 
