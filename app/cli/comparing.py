@@ -6,9 +6,8 @@ from pathlib import Path
 from app.cli.folders import Walk
 from app.cli.inventory import StoredFile, Version
 from app.cli.reporting import Report, files_bar
+from app.media.formats import TABLE_SUFFIXES
 from index.storage.durable import sha256_of
-
-_TABLES = (".csv", ".tsv", ".jsonl", ".ndjson")
 
 
 @dataclass(slots=True, eq=False)
@@ -25,7 +24,7 @@ class LocalFile:
 
     @property
     def is_table(self) -> bool:
-        return self.path.lower().endswith(_TABLES)
+        return self.path.lower().endswith(TABLE_SUFFIXES)
 
     @property
     def version(self) -> Version:
