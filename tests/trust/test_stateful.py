@@ -1,22 +1,11 @@
 """Random requests and mishaps, after each of which the server must agree with a model of it."""
 
-import shutil
+import random
 from collections import Counter
-from functools import partial, wraps
 from itertools import count
 
 import numpy as np
 import pytest
-from hypothesis import HealthCheck, Phase, seed, settings
-from hypothesis import strategies as st
-from hypothesis.stateful import (
-    RuleBasedStateMachine,
-    initialize,
-    invariant,
-    precondition,
-    rule,
-    run_state_machine_as_test,
-)
 
 from app.upkeep import repairing
 from tests.servers import ThreadServer, eventually
@@ -27,37 +16,15 @@ from tests.trust.queue_model import OPEN, AddJob, Content, Seen, Stored, StrictE
 from tests.trust.small_disk import small_disk
 
 PATH = f"/collections/{NAME}"
-IDS = st.sampled_from("abcdef")
-GROUPS = st.integers(0, 2)
-CHOICES = st.integers(0, 11)
-SELECTIONS = st.lists(IDS, min_size=1, max_size=2) | GROUPS
+IDS, GROUPS = "abcdefgh", (0, 1, 2)
 MODELS = ("one-model", "another-model")
-RULES = set()
 
 
-def kinds_by_id(kinds):
-    return st.dictionaries(IDS, st.sampled_from(kinds), min_size=1, max_size=4)
-
-
-def counted_rule(**strategies):
-    def decorate(function):
-        @wraps(function)
-        def run(self, **arguments):
-            self.happened[function.__name__] += 1
-            function(self, **arguments)
-
-        RULES.add(function.__name__)
-        return rule(**strategies)(run)
-
-    return decorate
-
-
-class Collection(RuleBasedStateMachine):
+class Collection:
     """While `is_held`, the model embeds nothing, so the contents in `unpaid` are sure to stay pending."""
 
-    def __init__(self, data, disk, happened):
-        super().__init__()
-        self.data, self.disk, self.happened = data, disk, happened
+    def __init__(self, data, disk, chance):
+        self.data, self.disk, self.chance, self.happened = data, disk, chance, Counter()
         self.model, self.jobs, self.reindexes = {}, {}, {}
         self.settings = {"chunk_tokens": 600, "keep_originals": True, "dimensions": [256]}
         self.model_name, self.is_held, self.unpaid, self.refused, self.numbers = (
@@ -70,12 +37,6 @@ class Collection(RuleBasedStateMachine):
         self.start()
         self.server.ok("PUT", PATH, self.settings)
         self.seen, self.made_when_seen = Seen.on(self.server), 0
-
-    def teardown(self):
-        self.server.stop()
-        problems = list(repairing.check(self.data, repair=False))
-        shutil.rmtree(self.data)
-        assert problems == []
 
     def start(self, name=None, modalities=("text", "image"), is_held=None):
         embedder = StrictEmbedder(self.refused, name or self.model_name, modalities)
@@ -108,6 +69,10 @@ class Collection(RuleBasedStateMachine):
             self.unpaid.add(content)
         return content
 
+    def new_contents(self, kinds):
+        ids = self.chance.sample(IDS, self.chance.randint(1, 4))
+        return {item_id: self.new_content(self.chance.choice(kinds)) for item_id in ids}
+
     def touch(self, ids, *, leaving=()):
         for job in self.jobs.values():
             job.has_own_counts &= job.members.isdisjoint(ids)
@@ -117,7 +82,8 @@ class Collection(RuleBasedStateMachine):
         self.touch(ids, leaving=ids)
         self.model = plain.deleted(self.model, ids)
 
-    def send(self, contents, group, *, wait):
+    def send(self, contents, *, wait):
+        group = self.chance.choice(GROUPS)
         items = {i: content.item(i, group) for i, content in contents.items()}
         reply = self.server.ok("POST", f"{PATH}/add?wait={wait}", {"items": list(items.values())})
         new = set(contents) - set(self.model)
@@ -138,7 +104,7 @@ class Collection(RuleBasedStateMachine):
         self.happened["a damaged replacement"] += bool(refused)
         self.happened["a write during a reindex"] += self.is_held and self.seen.is_reindexing
 
-    def settle(self):
+    def release(self):
         self.server.embedder.gate.set()
         self.is_held = False
         self.unpaid.clear()
@@ -154,57 +120,39 @@ class Collection(RuleBasedStateMachine):
 
     def hold(self):
         if not self.is_held:
-            self.settle()
+            self.release()
             self.server.embedder.gate.clear()
             self.is_held = True
 
-    @initialize(keep_originals=st.booleans())
-    def begin_with_work_of_every_kind(self, keep_originals):
-        self.settings["keep_originals"] = keep_originals
-        self.server.ok("PUT", PATH, self.settings)
-        self.send({"a": self.new_content("image"), "b": self.new_content("vector")}, 0, wait=True)
+    def add_and_wait(self):
+        self.send(self.new_contents(["vector"] if self.is_held else plain.KINDS), wait=True)
+
+    def queue(self):
+        self.send(self.new_contents(expected.KINDS), wait=False)
+
+    def hold_and_queue(self):
         self.hold()
-        kinds = {"c": "long", "d": "image", "e": "refused", "a": "damaged"}
-        self.send({i: self.new_content(kind) for i, kind in kinds.items()}, 1, wait=False)
+        self.queue()
 
-    @counted_rule(kinds=kinds_by_id(plain.KINDS), group=GROUPS)
-    def add_and_wait(self, kinds, group):
-        contents = {i: self.new_content("vector" if self.is_held else kind) for i, kind in kinds.items()}
-        self.send(contents, group, wait=True)
-
-    @counted_rule(kinds=kinds_by_id(expected.KINDS), group=GROUPS)
-    def queue(self, kinds, group):
-        self.send({i: self.new_content(kind) for i, kind in kinds.items()}, group, wait=False)
-
-    @counted_rule(kinds=kinds_by_id(expected.KINDS), group=GROUPS)
-    def hold_and_queue(self, kinds, group):
-        self.hold()
-        self.send({i: self.new_content(kind) for i, kind in kinds.items()}, group, wait=False)
-
-    @counted_rule(choice=CHOICES, new_id=st.none() | IDS, group=GROUPS, wait=st.booleans())
-    def add_stored_content_again(self, choice, new_id, group, wait):
+    def add_stored_content_again(self):
         if self.model:
-            item_id = sorted(self.model)[choice % len(self.model)]
-            wait &= item_id in self.seen.with_status("ready") and not self.seen.is_reindexing
-            wait &= self.model[item_id].content.kind != "long" or not self.is_held
-            self.send({new_id or item_id: self.model[item_id].content}, group, wait=wait)
+            item_id = self.chance.choice(sorted(self.model))
+            content, new_id = (
+                self.model[item_id].content,
+                self.chance.choice([item_id, self.chance.choice(IDS)]),
+            )
+            is_paid_for = item_id in self.seen.with_status("ready") and not self.seen.is_reindexing
+            self.send({new_id: content}, wait=self.chance.random() < 0.5 and is_paid_for)
 
-    @counted_rule()
-    def release(self):
-        self.settle()
-
-    @counted_rule(item_id=IDS, group=GROUPS)
-    def patch(self, item_id, group):
+    def patch(self):
+        item_id, group = self.chance.choice(IDS), self.chance.choice(GROUPS)
         reply = self.server.patch(f"{PATH}/items/{item_id}", json={"metadata": {"group": group}})
         assert reply.status_code == (200 if item_id in self.model else 404)
         if reply.is_success:
             self.model[item_id].item["metadata"] = {"group": group}
 
-    @counted_rule(selection=SELECTIONS)
-    def delete(self, selection):
-        self.delete_items(selection)
-
-    def delete_items(self, selection):
+    def delete(self):
+        selection = self.chance.choice([self.chance.sample(IDS, 2), self.chance.choice(GROUPS)])
         by_id = isinstance(selection, list)
         gone = set(selection) & set(self.model) if by_id else self.in_group(selection)
         request = {"ids": selection} if by_id else {"filter": {"group": selection}}
@@ -212,8 +160,8 @@ class Collection(RuleBasedStateMachine):
         self.happened["a pending item deleted"] += any(self.model[i].content in self.unpaid for i in gone)
         self.remove(gone)
 
-    @counted_rule(group=GROUPS, size=st.sampled_from([None, 128, 768]))
-    def filter_and_search(self, group, size):
+    def filter_and_search(self):
+        group, size = self.chance.choice(GROUPS), self.chance.choice([None, 128, 768])
         wanted, ready = self.in_group(group), self.seen.with_status("ready")
         assert set(self.server.items(NAME, filter={"group": group})) == wanted
         hits = self.server.search(NAME, "anything", filter={"group": group}, per_item=1, dimensions=size)
@@ -221,15 +169,11 @@ class Collection(RuleBasedStateMachine):
         assert len(found) == len(hits)
         assert wanted & ready <= found <= {i for i in wanted if self.model[i].content not in self.unpaid}
 
-    @counted_rule(choice=CHOICES)
-    def cancel(self, choice):
-        self.cancel_job(choice)
-
-    def cancel_job(self, choice):
+    def cancel(self):
         open_jobs = {i: state for i, state in self.seen.jobs.items() if state["status"] in OPEN}
         if not open_jobs:
             return
-        job_id = list(open_jobs)[choice % len(open_jobs)]
+        job_id = self.chance.choice(list(open_jobs))
         state = self.server.ok("DELETE", f"/jobs/{job_id}")
         assert state["status"] in ("cancelled", "done")
         if job := self.jobs.get(job_id):
@@ -246,9 +190,8 @@ class Collection(RuleBasedStateMachine):
             self.touch(job.members)
             self.remove(gone)
 
-    @counted_rule()
     def retry(self):
-        self.settle()
+        self.release()
         failed = self.seen.with_status("failed")
         self.refused.clear()
         assert self.server.ok("POST", f"{PATH}/retry") == {"retried": len(failed)}
@@ -257,11 +200,10 @@ class Collection(RuleBasedStateMachine):
         )
         self.touch(failed)
 
-    @counted_rule(is_held=st.booleans(), item_id=IDS)
-    def reindex(self, is_held, item_id):
-        if is_held:  # Its new passages keep the job open.
+    def reindex(self):
+        if self.chance.random() < 0.7:  # Its new passages keep the job open.
             self.hold()
-            self.send({item_id: self.new_content("long")}, 0, wait=False)
+            self.send({self.chance.choice(IDS): self.new_content("long")}, wait=False)
         chunk_tokens = 1800 - self.settings["chunk_tokens"]
         reply = self.server.post(f"{PATH}/reindex", json={"chunk_tokens": chunk_tokens})
         assert reply.status_code == 202 or (reply.status_code == 409 and self.seen.is_reindexing)
@@ -269,36 +211,43 @@ class Collection(RuleBasedStateMachine):
             self.reindexes[reply.json()["job"]] = chunk_tokens
             self.touch(self.model)
 
-    @counted_rule(keep_originals=st.booleans(), dimensions=st.sampled_from([[256], [128, 256]]))
-    def change_settings(self, **changes):
+    def change_settings(self):
+        changes = {
+            "keep_originals": self.chance.random() < 0.6,
+            "dimensions": self.chance.choice([[256], [128, 256]]),
+        }
         self.server.ok("PUT", PATH, changes)
         self.settings |= changes
         self.happened["a PUT during a reindex"] += self.is_held and self.seen.is_reindexing
 
-    @counted_rule()
     def restart(self):
         self.start_again()
 
-    @counted_rule(selection=SELECTIONS, is_text_only=st.booleans())
-    def start_once_without_the_right_model(self, selection, is_text_only):
-        if is_text_only:
-            self.start_again(modalities=("text",), is_held=False)
-            self.unpaid = {content for content in self.unpaid if content.kind == "image"}
-        else:
-            self.start_again(self.other_model(), is_held=False)
-        if any(stored.content in self.unpaid for stored in self.model.values()):
-            cause = eventually(lambda: self.server.ok("GET", PATH)["pending"]["paused"])
-            assert ("--text-only" if is_text_only else self.model_name) in cause
-            self.happened["a pause under --text-only" if is_text_only else "a pause under another model"] += 1
+    def start_once_text_only(self):
+        self.hold()
+        self.send({self.chance.choice(IDS): self.new_content("image")}, wait=False)
+        self.start_again(modalities=("text",), is_held=False)
+        self.unpaid = {content for content in self.unpaid if content.kind == "image"}
+        self.assert_paused_and_restart("--text-only")
+
+    def start_once_with_another_model(self):
+        self.hold()
+        self.send({self.chance.choice(IDS): self.new_content("text")}, wait=False)
+        self.start_again(self.other_model(), is_held=False)
+        self.assert_paused_and_restart(self.model_name)
+
+    def assert_paused_and_restart(self, cause):
+        assert cause in eventually(lambda: self.server.ok("GET", PATH)["pending"]["paused"])
         self.agrees_with_the_model()
-        self.delete_items(selection)
+        self.chance.choice([self.patch, self.delete, self.cancel])()
         self.agrees_with_the_model()
         self.start_again()
 
-    @counted_rule()
     def reindex_with_another_model(self):
-        if self.seen.is_reindexing or not self.model:
-            return
+        if self.seen.is_reindexing:
+            self.release()
+        if not self.model:
+            self.add_and_wait()
         self.start_again(self.other_model(), is_held=False)
         self.agrees_with_the_model()
         lost = {
@@ -306,26 +255,25 @@ class Collection(RuleBasedStateMachine):
         }
         state = self.server.finished(self.server.ok("POST", f"{PATH}/reindex")["job"])
         assert state["status"] == ("failed" if lost else "done")
+        self.happened[f"a reindex with another model, {state['status']}"] += 1
         self.touch(self.model)
         if lost:
             self.start_again()
         else:
             self.model_name = self.other_model()
             self.seen.lines.clear()  # No vector of the old model's can serve.
-            self.settle()
+            self.release()
 
-    @precondition(lambda self: self.disk)
-    @counted_rule(restart=st.booleans(), choice=CHOICES, selection=SELECTIONS)
-    def fill_the_disk(self, restart, choice, selection):
+    def fill_the_disk(self):
         self.hold()
         self.disk.fill()
-        if restart:
+        if self.chance.random() < 0.5:
             self.server.stop()
             self.disk.fill()
             self.start()
         too_much = {"items": [plain.new_item(f"refused {n}", 0, "long") for n in range(20)]}
         self.server.refused(507, "POST", f"{PATH}/add?wait=false", too_much)
-        for make_room in (partial(self.cancel_job, choice), partial(self.delete_items, selection)):
+        for make_room in (self.cancel, self.delete):
             self.disk.fill()
             self.agrees_with_the_model()
             make_room()
@@ -336,7 +284,6 @@ class Collection(RuleBasedStateMachine):
         made = self.server.embedder.made[self.made_when_seen :]
         assert not (stored and made) or (np.stack(made) @ np.stack(stored).T).max() < 0.9999
 
-    @invariant()
     def agrees_with_the_model(self):
         self.assert_nothing_stored_was_embedded()
         self.seen = seen = Seen.on(self.server)
@@ -365,6 +312,26 @@ class Collection(RuleBasedStateMachine):
             assert {hit["id"] for hit in hits} >= set(texts)
 
 
+# How often each rule comes in a shuffled round. Those that let the model run are rare, so that work piles up.
+RULES = Counter(
+    add_and_wait=3,
+    queue=4,
+    hold_and_queue=2,
+    add_stored_content_again=5,
+    patch=2,
+    delete=2,
+    filter_and_search=2,
+    cancel=2,
+    change_settings=3,
+    reindex=2,
+    restart=1,
+    start_once_text_only=1,
+    start_once_with_another_model=1,
+    fill_the_disk=1,
+    release=1,
+    retry=1,
+    reindex_with_another_model=1,
+)
 EVENTS = {
     "a damaged replacement",
     "a pending item deleted",
@@ -372,31 +339,35 @@ EVENTS = {
     "an item mended by a retry",
     "a write during a reindex",
     "a PUT during a reindex",
-    "a pause under --text-only",
-    "a pause under another model",
+    "a reindex with another model, done",
+    "a reindex with another model, failed",
 }
-# The worker's timing differs from run to run, so a failure would not shrink reliably.
-SETTINGS = settings(
-    max_examples=14,
-    stateful_step_count=20,
-    phases=[Phase.generate],
-    suppress_health_check=list(HealthCheck),
-    deadline=None,
-    database=None,
-)
+
+
+def walk(data, disk, seed, rounds):
+    """Returns counts of the rules that ran, and of the events that they brought about."""
+    collection = Collection(data, disk, random.Random())
+    try:
+        for number in range(rounds):
+            rules = [name for name in RULES.elements() if disk or name != "fill_the_disk"]
+            random.Random(f"{seed} {number}").shuffle(rules)
+            for position, name in enumerate(rules):
+                print(number, name)  # Shown on a failure.
+                # What one rule draws may depend on the worker's timing, which must not reach the next.
+                collection.chance.seed(f"{seed} {number} {position}")
+                getattr(collection, name)()
+                collection.agrees_with_the_model()
+                collection.happened[name] += 1
+        collection.release()
+    finally:
+        collection.server.stop()
+    assert list(repairing.check(data, repair=False)) == []
+    return +collection.happened
 
 
 def test_the_server_agrees_with_the_model(tmp_path):
-    happened = Counter()
     with small_disk(tmp_path, 40) as disk:
-        wanted = (RULES | EVENTS) - (set() if disk else {"fill_the_disk"})
-        # What a seed draws depends on the version of Hypothesis, so one may leave something out.
-        for number in range(6):
-            machine = seed(number)(lambda: Collection(tmp_path / "data", disk, happened))
-            run_state_machine_as_test(machine, settings=SETTINGS)
-            print(happened)
-            if wanted <= set(+happened):
-                break
-    assert wanted <= set(+happened)
+        happened = walk(tmp_path / "data", disk, seed=1, rounds=6)
+    assert {*happened, *([] if disk else ["fill_the_disk"])} == {*RULES, *EVENTS}
     if not disk:
         pytest.skip("All passed but the rule of the full disk, as a tmpfs cannot be mounted here")
