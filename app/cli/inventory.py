@@ -1,66 +1,186 @@
 """What a collection holds of local files. `crossfind add` marks its items with `_file.path` for this."""
 
-from collections import defaultdict
-from collections.abc import Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.cli.folders import id_of
-from app.cli.remote import Refused, Remote, route
+from app.cli.remote import Remote, route
 
-Mark = dict[str, Any]
-Held = dict[str, Mark]  # The items of one file, by id: itself, or a table's rows.
+_VALUES_IN_A_FILTER = 500
+_PAGES_OF_A_LONG_TABLE = 2
+ERRORS_KEPT = 20
 
-_AT_ONCE = 500
+
+class Version(NamedTuple):
+    """The fields of `_file` that decide what items a file becomes."""
+
+    sha256: str | None
+    text_field: str | None = None
+    id_field: str | None = None
+
+    def as_filter(self) -> dict[str, str | None]:
+        return {f"_file.{name}": value for name, value in self._asdict().items()}
 
 
-def is_current(held: Held, mark: Mark) -> bool:
-    """Whether all of this version of the file is stored, and nothing of another."""
-    return bool(held) and all(
-        stored.items() >= mark.items() and stored.get("rows", 1) == len(held) for stored in held.values()
-    )
+@dataclass(slots=True)
+class StoredFile:
+    """A summary of one file's items, which is as small for a table of any length."""
+
+    # A table has rows of two versions between an upload and the removal of the rows that it lost.
+    absent_rows: dict[Version, int] = field(default_factory=dict)
+    size: int | None = None  # None for a table.
+    moved_from: str | None = None
+    lacks_original: bool = False
+    items: int = 0
+    pending: int = 0
+    failed: int = 0
+    errors: tuple[str, ...] = ()  # Of the first failed items.
+
+    @property
+    def hashes(self) -> set[str | None]:
+        return {version.sha256 for version in self.absent_rows}
+
+    def holds(self, version: Version) -> bool:
+        """Whether every item of this version is stored."""
+        return self.absent_rows.get(version) == 0
+
+    def include(self, item: dict[str, Any]) -> None:
+        facts = item["metadata"]["_file"]
+        version = _version(facts)
+        self.absent_rows[version] = self.absent_rows.get(version, _rows(facts)) - 1
+        self.moved_from = _string(facts, "moved_from") or self.moved_from
+        if item["media"]:
+            self.size, self.lacks_original = item["media"][0]["size"], item["media_url"] is None
+        self.items += 1
+        self.pending += item["status"] == "pending"
+        if item["status"] == "failed":
+            self.failed += 1
+            if self.failed <= ERRORS_KEPT:
+                self.errors += (_error(item),)
+
+
+def _string(facts: dict[str, Any], name: str) -> str | None:
+    """Any client may have written `_file`."""
+    return value if isinstance(value := facts.get(name), str) else None
+
+
+def _version(facts: dict[str, Any]) -> Version:
+    return Version(*(_string(facts, name) for name in Version._fields))
+
+
+def _rows(facts: dict[str, Any]) -> int:
+    return rows if isinstance(rows := facts.get("rows"), int) else 1
+
+
+def _error(item: dict[str, Any]) -> str:
+    row = item["metadata"]["_file"].get("row")
+    return f"row {row}: {item['error']}" if row else str(item["error"])
+
+
+def in_groups(values: Iterable[str]) -> Iterator[list[str]]:
+    """Each is short enough for one `$in`."""
+    left = iter(values)
+    while group := list(islice(left, _VALUES_IN_A_FILTER)):
+        yield group
 
 
 class Inventory:
-    def __init__(self, remote: Remote, name: str, limits: dict[str, int]) -> None:
+    """Files are by id. A collection that does not exist has none."""
+
+    def __init__(self, remote: Remote, name: str, page_size: int) -> None:
         self._remote = remote
         self._name = name
-        self._limits = limits
+        self._page_size = page_size
 
-    def of_files(self, file_ids: Sequence[str]) -> dict[str, Held]:
-        found: dict[str, Held] = {}
-        for start in range(0, len(file_ids), _AT_ONCE):
-            found |= self._matching({"$in": file_ids[start : start + _AT_ONCE]})
-        return found
+    def keeps_originals(self) -> bool:
+        collection = self._remote.find("GET", route(self._name))
+        return collection is None or bool(collection["keep_originals"])
 
-    def under(self, folder: Path) -> dict[str, Held]:
+    def having(self, fact: str, values: Iterable[str]) -> dict[str, StoredFile]:
+        """The files whose `_file` has one of these values for `fact`."""
+        return self._files({f"_file.{fact}": {"$in": group}} for group in in_groups(values))
+
+    def under(self, folder: Path) -> dict[str, StoredFile]:
         prefix = id_of(folder).rstrip("/")
-        return self._matching({"$gt": f"{prefix}/", "$lt": f"{prefix}0"})  # "0" follows "/".
+        return self._files([{"_file.path": {"$gt": f"{prefix}/", "$lt": f"{prefix}0"}}])  # "0" follows "/".
 
-    def delete(self, ids: Sequence[str]) -> int:
-        step, path = self._limits["items"], route(self._name, "delete")
-        return sum(
-            self._remote.call("POST", path, {"ids": ids[start : start + step]})["deleted"]
-            for start in range(0, len(ids), step)
-        )
+    def item_ids(self, file_id: str) -> Iterator[str]:
+        return (item["id"] for item in self._items({"_file.path": file_id}))
 
-    def _matching(self, condition: dict[str, Any]) -> dict[str, Held]:
-        found: dict[str, Held] = defaultdict(dict)
-        request = {
-            "filter": {"_file.path": condition},
-            "limit": self._limits["results"],
-            "include_text": False,
-        }
+    def any_pending(self, file_ids: list[str]) -> bool:
+        page = self._page({"_file.path": {"$in": file_ids}}, limit=1, status="pending")
+        return bool(page["items"])
+
+    def holds(self, file_id: str, version: Version) -> bool:
+        """As `StoredFile.holds`, in one request."""
+        page = self._page({"_file.path": file_id, **version.as_filter()}, limit=1)
+        return any(_rows(item["metadata"]["_file"]) == page["total"] for item in page["items"])
+
+    def delete_files(self, file_ids: list[str]) -> int:
+        """Returns the number of items."""
+        return sum(self._delete({"_file.path": {"$in": group}}) for group in in_groups(file_ids))
+
+    def delete_other_versions(self, file_id: str, version: Version) -> None:
+        self._delete({"_file.path": file_id, "$not": version.as_filter()})
+
+    def _delete(self, condition: dict[str, Any]) -> int:
+        return int(self._remote.call("POST", route(self._name, "delete"), {"filter": condition})["deleted"])
+
+    def _files(self, conditions: Iterable[dict[str, Any]]) -> dict[str, StoredFile]:
+        files: dict[str, StoredFile] = {}
+        for condition in conditions:
+            long_tables: list[str] = []
+            for item in self._items(condition, long_tables):
+                facts = item["metadata"].get("_file")
+                file_id = _string(facts, "path") if isinstance(facts, dict) else None
+                if not file_id or file_id in long_tables:
+                    continue
+                if _rows(facts) > _PAGES_OF_A_LONG_TABLE * self._page_size:
+                    files[file_id] = self._long_table(file_id)
+                    long_tables.append(file_id)
+                else:
+                    files.setdefault(file_id, StoredFile()).include(item)
+        return files
+
+    def _long_table(self, file_id: str) -> StoredFile:
+        """The server counts its rows, which takes fewer requests than listing them."""
+        table, own = StoredFile(), {"_file.path": file_id}
+        unseen: dict[str, Any] = own
+        while (page := self._page(unseen, limit=1))["items"]:
+            facts = page["items"][0]["metadata"]["_file"]
+            version = _version(facts)
+            if version in table.absent_rows:  # Its `_file` has values that no filter of ours matches.
+                break
+            count = self._page(own | version.as_filter(), limit=1)["total"]
+            table.absent_rows[version] = _rows(facts) - count
+            table.items += count
+            table.moved_from = _string(facts, "moved_from") or table.moved_from
+            if count == page["total"]:
+                break
+            unseen = own | {"$not": {"$or": [seen.as_filter() for seen in table.absent_rows]}}
+        table.pending = self._page(own, limit=1, status="pending")["total"]
+        failed = self._page(own, limit=min(ERRORS_KEPT, self._page_size), status="failed")
+        table.failed, table.errors = failed["total"], tuple(map(_error, failed["items"]))
+        return table
+
+    def _items(
+        self, condition: dict[str, Any], skipped_files: Sequence[str] = ()
+    ) -> Iterator[dict[str, Any]]:
+        """The caller may add to `skipped_files` between pages."""
+        cursor = None
         while True:
-            try:
-                page = self._remote.call("POST", route(self._name, "get"), request)
-            except Refused as refusal:
-                if refusal.status == 404:
-                    return {}
-                raise
-            for item in page["items"]:
-                mark = item["metadata"]["_file"]
-                found[mark["path"]][item["id"]] = mark
+            skipping = {"$not": {"_file.path": {"$in": skipped_files[-_VALUES_IN_A_FILTER:]}}}
+            page = self._page(
+                condition | (skipping if skipped_files else {}), limit=self._page_size, cursor=cursor
+            )
+            yield from page["items"]
             if not (cursor := page["next_cursor"]):
-                return dict(found)
-            request["cursor"] = cursor
+                return
+
+    def _page(self, condition: dict[str, Any], **fields: Any) -> dict[str, Any]:
+        request = {"filter": condition, "include_text": False, **fields}
+        page = self._remote.find("POST", route(self._name, "get"), request)
+        return page or {"items": [], "total": 0, "next_cursor": None}
