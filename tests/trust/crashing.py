@@ -17,8 +17,14 @@ from tests.trust import plain_model as plain
 from tests.trust.doomed_server import DoomedServer, open_work
 
 AIMS = ("add job", "graphs", "reindex", "a random time", "switch", "media", "add job", "after a switch")
+SWITCH_STATEMENTS = 15  # At least as many as it has, so that the last kill falls at its COMMIT.
+_STATES = {
+    "add job": "an add job half done",
+    "reindex": "a reindex half done",
+    "switch": "a reindex ready to switch",
+}
 # How many statements, or changes to files, may pass before a server kills itself.
-_LATEST = {"add job": 200, "reindex": 200, "switch": 60, "graphs": 4, "media": 12}
+_LATEST = {"add job": 200, "reindex": 200, "switch": SWITCH_STATEMENTS, "graphs": 4, "media": 12}
 _WRITES_BEFORE_A_SWITCH = 4
 _LARGE, _SMALL = "large", "small"  # Searches walk the graph of the one, and the other is quickly reindexed.
 _WHOLE_TOKENS, _SPLIT_TOKENS = 1200, 600  # A long text is one part at the first, and several at the second.
@@ -89,25 +95,42 @@ class Reindexer:
 
 def crash(folder, rounds, seed):
     """Returns counts of the answered requests, of the kills' aims, and of what they left in the folder."""
-    chance, counts = random.Random(seed), Counter()
+    chance = random.Random(seed)
     writers = [Writer(_LARGE, number, seed, 560, ["vector"]) for number in range(3)]
     writers.append(Writer(_SMALL, 3, seed, 24, plain.KINDS))
-    reindexers = {name: Reindexer(name) for name in (_LARGE, _SMALL)}
+    kills = [
+        (aim, chance.randint(1, _LATEST.get(aim, 1)), _LARGE if number % 49 == 12 else _SMALL)
+        for number, aim in zip(range(rounds), itertools.cycle(AIMS))
+    ]
+    return _crash(folder, writers, kills, chance)
+
+
+def crash_throughout_a_switch(folder):
+    """One kill at each of its statements."""
+    kills = [("switch", count, _SMALL) for count in range(1, SWITCH_STATEMENTS + 1)]
+    return _crash(folder, [Writer(_SMALL, 0, 0, 12, plain.KINDS)], kills, random.Random(0), writes=False)
+
+
+def _crash(folder, writers, kills, chance, writes=True):
+    """Each kill is its aim, the number of the event to die at, and the collection to reindex if the aim needs one."""
+    reindexers, counts = {writer.name: Reindexer(writer.name) for writer in writers}, Counter()
     _fill(folder, writers)
     server = DoomedServer(folder)
     try:
-        for number in range(rounds):
-            aim, clients = AIMS[number % len(AIMS)], list(writers)
+        for number, (aim, count, reindexed) in enumerate(kills, 1):
+            clients = list(writers) if writes else []
             if aim in ("reindex", "switch", "after a switch", "a random time"):
-                clients.append(reindexers[_LARGE if number % 49 == 12 else _SMALL])
+                clients.append(reindexers[reindexed])
+            server.doom(aim, count)
             _write_and_kill(server, clients, aim, chance)
             counts[f"kills aimed at: {aim}"] += 1
             states = _open_work_in(folder)
+            assert aim not in _STATES or _STATES[aim] in states
             counts.update(f"kills that left: {state}" for state in states)
             counts["kills that left: any of those"] += bool(states)
             assert list(repairing.check(folder, repair=False)) == []
             server = DoomedServer(folder)
-            _compare(server, writers, reindexers, chance, everything=number == rounds - 1)
+            _compare(server, writers, reindexers, chance, everything=number == len(kills))
     finally:
         server.kill()
     answered = sum((client.answered for client in [*writers, *reindexers.values()]), Counter())
@@ -129,7 +152,6 @@ def _write_and_kill(server, clients, aim, chance):
             for _ in range(_WRITES_BEFORE_A_SWITCH) if "switch" in aim else itertools.count():
                 client.write(connection)
 
-    server.doom(aim, chance.randint(1, _LATEST.get(aim, 1)))
     with ThreadPoolExecutor(len(clients)) as pool:
         writing = [pool.submit(write_until_killed, client) for client in clients]
         try:

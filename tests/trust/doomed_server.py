@@ -2,6 +2,7 @@
 
 import gc
 import sys
+from functools import partial
 
 from index import jobs, queue, reindexing
 from tests.servers import Client, ThreadServer
@@ -87,24 +88,30 @@ class _Doom:
             db.set_trace_callback(watch)
 
     def in_switch(self):
-        """At its COMMIT at the latest."""
+        """At the COMMIT that follows it, at the latest."""
+        last, has_returned = None, False
 
         def watch(statement):
-            if self._is_due() or statement == "COMMIT":
-                die()
+            nonlocal last
+            # Triggers and the keyword index report themselves for every row.
+            if statement != last and not statement.startswith("--"):
+                last = statement
+                if self._is_due() or (has_returned and statement == "COMMIT"):
+                    die()
 
-        _before_switch(lambda db: db.set_trace_callback(watch))
+        def watched(switch, change, *arguments):
+            nonlocal has_returned
+            change.db.set_trace_callback(watch)
+            switch(change, *arguments)
+            has_returned = True
+
+        reindexing._switch = partial(watched, reindexing._switch)
 
     def after_switch(self):
         """Between its commit and the clearing away of the old graphs."""
-        _before_switch(lambda db: setattr(self._store, "on_change", die))
 
+        def watched(switch, *arguments):
+            switch(*arguments)
+            self._store.on_change = die
 
-def _before_switch(prepare):
-    switch = reindexing._switch
-
-    def prepare_and_switch(change, *arguments):
-        prepare(change.db)
-        switch(change, *arguments)
-
-    reindexing._switch = prepare_and_switch
+        reindexing._switch = partial(watched, reindexing._switch)

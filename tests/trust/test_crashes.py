@@ -10,7 +10,7 @@ import pytest
 
 from tests.servers import eventually
 from tests.trust import plain_model as plain
-from tests.trust.crashing import AIMS, crash
+from tests.trust.crashing import AIMS, SWITCH_STATEMENTS, crash, crash_throughout_a_switch
 
 
 def test_random_kills_lose_nothing(tmp_path):
@@ -21,6 +21,11 @@ def test_random_kills_lose_nothing(tmp_path):
     assert counts["kills that left: a reindex half done"] >= AIMS.count("reindex")
     assert counts["kills that left: a reindex ready to switch"] >= AIMS.count("switch")
     assert all(counts[f"answered: {action}"] for action in ("add", "job", "delete", "patch", "reindex"))
+
+
+def test_a_kill_at_any_statement_of_a_reindexs_switch_loses_nothing(tmp_path):
+    counts = crash_throughout_a_switch(tmp_path / "data")
+    assert counts["kills that left: a reindex ready to switch"] == SWITCH_STATEMENTS
 
 
 def assert_in_order(trace, *patterns):

@@ -134,6 +134,16 @@ class Collection:
         self.hold()
         self.queue()
 
+    def queue_twice_and_cancel(self):
+        self.hold()
+        contents = self.new_contents(plain.KINDS)
+        self.server.ok("POST", f"{PATH}/delete", {"ids": list(contents)})
+        self.remove(contents)
+        for _ in range(2):
+            self.send(contents, wait=False)
+            self.agrees_with_the_model()
+        self.cancel(list(self.jobs)[-2])
+
     def add_stored_content_again(self):
         if self.model:
             item_id = self.chance.choice(sorted(self.model))
@@ -169,11 +179,11 @@ class Collection:
         assert len(found) == len(hits)
         assert wanted & ready <= found <= {i for i in wanted if self.model[i].content not in self.unpaid}
 
-    def cancel(self):
+    def cancel(self, job_id=None):
         open_jobs = {i: state for i, state in self.seen.jobs.items() if state["status"] in OPEN}
         if not open_jobs:
             return
-        job_id = self.chance.choice(list(open_jobs))
+        job_id = job_id or self.chance.choice(list(open_jobs))
         state = self.server.ok("DELETE", f"/jobs/{job_id}")
         assert state["status"] in ("cancelled", "done")
         if job := self.jobs.get(job_id):
@@ -186,6 +196,7 @@ class Collection:
             gone = set(self.model) - set(self.server.items(NAME))
             assert unfinished - held_by_others <= gone <= unfinished
             assert not any(self.model[i].content in self.unpaid for i in gone & held_by_others)
+            self.happened["an item left to another job by a cancel"] += len(unfinished - gone)
             self.happened["an item removed by a cancel"] += len(gone)
             self.touch(job.members)
             self.remove(gone)
@@ -316,7 +327,8 @@ class Collection:
 RULES = Counter(
     add_and_wait=3,
     queue=4,
-    hold_and_queue=2,
+    hold_and_queue=1,
+    queue_twice_and_cancel=1,
     add_stored_content_again=5,
     patch=2,
     delete=2,
@@ -336,6 +348,7 @@ EVENTS = {
     "a damaged replacement",
     "a pending item deleted",
     "an item removed by a cancel",
+    "an item left to another job by a cancel",
     "an item mended by a retry",
     "a write during a reindex",
     "a PUT during a reindex",

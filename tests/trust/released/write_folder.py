@@ -26,6 +26,7 @@ def fill(server):
         {"id": "deleted", "text": "gone"},
     )
     server.ok("DELETE", "/collections/notes/items/deleted")
+    server.ok("PATCH", "/collections/notes/items/cat", {"metadata": {"starred": True}})
     server.upload("files", "manual.pdf", files.text_pdf("Unpacking", "Replacing the gasket"))
 
 
