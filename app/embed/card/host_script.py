@@ -72,12 +72,17 @@ class HostScriptEmbedder:
     bulk_workers = 2
     batch_tokens = 128
 
-    def __init__(self, bundle: Bundle, cpu: Parts | None) -> None:
+    def __init__(self, bundle: Bundle, cpu: Parts | None, *, text_only: bool) -> None:
+        self._towers = ("text",) if text_only else ("text", "vision", "audio")
         self._bundle = bundle
         self._cpu = cpu and GemmaEmbedder(cpu, bulk_workers=1, batch_tokens=self.batch_tokens)
         max_tokens = spec.MAX_TOKENS if cpu else _MAX_TOKENS
         self.info = ModelInfo(
-            *bundle.identity, spec.DIMENSIONS, _MODALITIES, max_tokens, (spec.IMAGE_BUDGET,)
+            *bundle.identity,
+            spec.DIMENSIONS,
+            ("text",) if text_only else _MODALITIES,
+            max_tokens,
+            (spec.IMAGE_BUDGET,),
         )
         # A video's frames have a smaller budget than the script's one, so they can only go to the CPU.
         measured = replace(self.info, image_budgets=(spec.FRAME_BUDGET, spec.IMAGE_BUDGET))
@@ -153,7 +158,7 @@ class HostScriptEmbedder:
             with quietly():
                 module = sys.modules["eg2_host"] = importlib.util.module_from_spec(module_spec)
                 module_spec.loader.exec_module(module)
-                return module.Eg2(str(self._bundle.folder), load=("text", "vision", "audio"))
+                return module.Eg2(str(self._bundle.folder), load=self._towers)
         except ModuleNotFoundError as error:
             wanted = WHEEL if error.name == "axengine" else f"(the package that has {error.name})"
             raise CardAbsent(
