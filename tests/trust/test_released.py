@@ -1,8 +1,6 @@
 """Each archive in released/ holds a data folder, a backup and exports, as one format wrote them."""
 
 import json
-import tarfile
-from pathlib import Path
 
 import pytest
 
@@ -10,12 +8,12 @@ from app.embed.loading import load_embedder
 from app.embed.options import ModelOptions
 from app.upkeep import repairing
 from index.storage import backups
+from tests.trust.unfinished import unpack
 
 
-@pytest.fixture(params=["format-1"])
+@pytest.fixture(params=["format-1", "format-2"])
 def released(request, tmp_path):
-    with tarfile.open(Path(__file__).with_name("released") / f"{request.param}.tar.xz") as archive:
-        archive.extractall(tmp_path, filter="data")
+    unpack(request.param, tmp_path)
     return json.loads((tmp_path / "exports.json").read_text())
 
 

@@ -41,6 +41,7 @@ if __name__ == "__main__":
         waiting = {"id": "waiting", "image": encoded(files.saved(files.photo("coffee.jpg"), "JPEG"))}
         server.ok("POST", "/collections/later/add?wait=false", {"items": [waiting]})
         server.stop()  # Before that job can finish.
+        (folder / "data" / "reserve").unlink()  # Megabytes of noise, which a start writes again.
         with tarfile.open(HERE / f"{sys.argv[1]}.tar.xz", "x:xz") as archive:
             for path in sorted(folder.iterdir()):
                 archive.add(path, path.name)
