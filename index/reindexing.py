@@ -95,8 +95,11 @@ def _with_served_parts(db: Connection, successor: Collection, key: int) -> Item:
     served = catalog.get(db, catalog.public_name(successor))
     item = read_items(db, [key])[key]
     item.parts = read_parts(db, served.key, key, vectors=served.space == successor.space) or None
-    if served.space != successor.space:
-        inputs.hash_inputs(successor.space, successor.settings, item)
+    former = [part.input for part in item.parts or ()]
+    inputs.hash_inputs(successor.space, successor.settings, item)
+    for part, input_hash in zip(item.parts or (), former, strict=True):
+        if part.vector is not None:  # It is still the vector of the old settings.
+            part.input = input_hash
     return item
 
 

@@ -1,6 +1,7 @@
 """Asks the database what is missing, and fills it in: parts for unread items, and vectors for parts."""
 
 import asyncio
+import errno
 import logging
 import threading
 import time
@@ -33,8 +34,15 @@ _SECONDS_BETWEEN_TRIES = 1.0
 _READING_SECONDS = 0.25  # After which a turn stores what it has read.
 _MISSING = "Its media file is missing from the data folder. Add the file again, or delete the item."
 _UNEXPECTED = "An internal error stopped it; see the server's log."
+_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 _Faults = list[tuple[QueuedPart, BaseException]]
+
+
+def _is_the_machines(error: BaseException) -> bool:
+    if isinstance(error, OSError):
+        return isinstance(error, ChildProcessError) or error.errno in _SHORTAGES
+    return isinstance(error, CrossfindError) and error.code in (DiskFull.code, "unsupported_modality")
 
 
 class Worker:
@@ -126,10 +134,12 @@ class Worker:
             self._wanted.set()
 
     def _pause(self, work: Queue | Job, error: Exception) -> None:
-        cause = error.message if isinstance(error, CrossfindError) else _UNEXPECTED
-        cause = (
-            "The disk is full. The work goes on once there is room." if isinstance(error, DiskFull) else cause
-        )
+        if isinstance(error, DiskFull):
+            cause = "The disk is full. The work goes on once there is room."
+        elif isinstance(error, OSError) and error.strerror:
+            cause = f"The system refuses the work for now: {error.strerror}."
+        else:
+            cause = error.message if isinstance(error, CrossfindError) else _UNEXPECTED
         if cause != self._progress.passing_cause(work):
             log.warning(
                 "Work is paused: %s", cause, exc_info=None if isinstance(error, CrossfindError) else error
@@ -226,11 +236,11 @@ class Worker:
             if isinstance(error, reindexing.NoContent):
                 await WRITES.run(removal.cancel, self._store, error.job_id, "failed", error.message)
                 return
+            if _is_the_machines(error):
+                raise error
             if isinstance(error, FileNotFoundError):
                 failed.append((part, _MISSING))
             elif isinstance(error, InvalidInput):
-                if error.code == "unsupported_modality":
-                    raise error
                 failed.append((part, error.message))
             else:
                 if not isinstance(error, CrossfindError):

@@ -31,8 +31,9 @@ class Reserve:
     def check_growth(self, database_bytes: int, file_bytes: int) -> None:
         """Refuses a commit that would use the reserve, or that could never be moved from the log to the file."""
         growth = database_bytes - file_bytes
+        needed = growth + min(growth, _MOST_BLOCKS * _BLOCK)  # Some of it has yet to reach the log, too.
         if not self.fill(database_bytes) or (
-            growth > 0 and shutil.disk_usage(self._path.parent).free < 2 * growth
+            growth > 0 and shutil.disk_usage(self._path.parent).free < needed
         ):
             raise disk_full()
 

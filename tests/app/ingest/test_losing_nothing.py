@@ -1,3 +1,4 @@
+import errno
 import json
 
 import numpy as np
@@ -85,6 +86,21 @@ def test_a_failing_device_pauses_the_work_and_blames_no_item(server):
     eventually(lambda: sum(item.segments == ("one",) for item in server.embedder.inputs) > 4)
     server.embedder.failure = None
     assert server.finished(job)["ids"] == ["a", "cat"]
+
+
+def test_a_shortage_of_the_system_pauses_the_work(server, monkeypatch):
+    refusals = []
+
+    def refuse(*_):
+        refusals.append(OSError(errno.EMFILE, "Too many open files"))
+        raise refusals[-1]
+
+    with monkeypatch.context() as patch:
+        patch.setattr("app.media.formats.sections", refuse)
+        job = server.queue("c", {"id": "cat", "image": CAT})
+        eventually(lambda: len(refusals) > 3)
+        assert "Too many open files" in server.pending("c")["paused"]
+    assert server.finished(job)["ids"] == ["cat"]
 
 
 class Poisoned(FakeEmbedder):
