@@ -4,8 +4,10 @@ import time
 from functools import partial
 
 from bench.ingest import inputs
-from bench.ingest.servers import Rows, serving
+from bench.ingest.servers import Rows, Server, serving
 from bench.table import megabytes, milliseconds, timed
+
+_NO_GRAPHS = ("--index-memory", "0")  # They have a budget of their own, whichever way the items came.
 
 
 def collections(scale: float) -> Rows:
@@ -20,7 +22,7 @@ def collections(scale: float) -> Rows:
 
 def table(scale: float) -> Rows:
     rows, seconds = round(300_000 * scale), []
-    with inputs.scratch_file("articles.csv") as path, serving() as server:
+    with inputs.scratch_file("articles.csv") as path, serving(*_NO_GRAPHS) as server:
         inputs.write_table(path, rows)
 
         def add() -> None:
@@ -31,13 +33,13 @@ def table(scale: float) -> Rows:
             seconds.append(time.perf_counter() - started)
 
         yield f"A CSV job of {rows:,} rows: peak memory added", server.peak_memory(add)
-        yield "Of that, the graphs", megabytes(_graph_bytes(server.ok("GET", "/collections/c"), rows))
+        _check_count(server, rows)
         yield "Time to its 202; to its end", "{:.1f} s; {:.0f} s".format(*seconds)
 
 
 def importing(scale: float) -> Rows:
     items, seconds = round(100_000 * scale), []
-    with inputs.scratch_file("export.ndjson") as path, serving() as server:
+    with inputs.scratch_file("export.ndjson") as path, serving(*_NO_GRAPHS) as server:
         inputs.write_export(path, server.get("/collections/first/export").content, items)
 
         def send() -> None:
@@ -47,14 +49,13 @@ def importing(scale: float) -> Rows:
 
         size = megabytes(path.stat().st_size)
         yield f"An import of {items:,} items, {size}: peak memory added", server.peak_memory(send)
-        yield "Of that, the graphs", megabytes(_graph_bytes(server.ok("GET", "/collections/c"), items))
+        _check_count(server, items)
         yield "Its time", f"{seconds[0]:.0f} s"
 
 
-def _graph_bytes(collection: dict, expected_items: int) -> int:
-    if collection["count"] != expected_items:
-        raise RuntimeError(f"{collection['count']} items were stored, not {expected_items}.")
-    return sum(graph["bytes"] for graph in collection["indexes"] if graph["status"] in ("ready", "building"))
+def _check_count(server: Server, expected: int) -> None:
+    if (count := server.ok("GET", "/collections/c")["count"]) != expected:
+        raise RuntimeError(f"{count} items were stored, not {expected}.")
 
 
 def heavy_files(scale: float) -> Rows:

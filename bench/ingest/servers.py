@@ -70,11 +70,11 @@ class Server(Client):
 
 
 @contextmanager
-def serving(*, fake: bool = True) -> Iterator[Server]:
+def serving(*flags: str, fake: bool = True) -> Iterator[Server]:
     """It has added and found one text, so that what any first request loads is not counted."""
     with tempfile.TemporaryDirectory() as folder:
         port = free_port()
-        command = crossfind("serve", "--port", port, "--data", folder, fake=fake)
+        command = crossfind("serve", "--port", port, "--data", folder, *flags, fake=fake)
         with running(command, port, "/health") as process, Server(port, process.pid) as server:
             server.add("first", {"text": "A first text"})
             server.search("first", "text", mode="hybrid")
