@@ -125,7 +125,10 @@ def assert_items_match(seen, model, is_doomed):
         item, line = seen.items[item_id], seen.lines[item_id]
         assert item["metadata"] == line["metadata"] == stored.item["metadata"]
         assert item["text"] == line.get("text") == stored.item.get("text")
-        assert item["status"] in ("pending", "failed" if is_doomed(stored.content) else "ready")
+        assert item["status"] in ("pending", "failed" if is_doomed(stored.content) else "ready"), (
+            stored.content,
+            item["error"],
+        )
         assert bool(item["error"]) == (item["status"] == "failed")
         parts = line.get("parts") or ()
         assert item["part_count"] == len(parts)
