@@ -49,7 +49,7 @@ class ItemReader:
         `alike` has been read from the same content, and spares reading it again. `verify` also decodes
         the pictures, in which damage otherwise shows only when they are embedded.
         """
-        if alike:
+        if alike and (alike.status == "ready" or not verify):  # Only its vectors prove it sound.
             item = replace(item, title=alike.title, text=alike.text)
             parts = alike.parts or []
         else:

@@ -141,6 +141,8 @@ def test_a_damaged_file_fails_alone_and_never_replaces_a_sound_one(server):
     job = server.finished(server.queue("c", *items))
     assert [(f["id"], "cut off" in f["message"]) for f in job["failed"]] == [("old", True), ("new", True)]
     assert statuses(server) == {"old": "ready", "new": "failed", "good": "ready"}
+    again = server.finished(server.queue("c", items[0]))  # Now that the damaged bytes are stored.
+    assert [failure["id"] for failure in again["failed"]] == ["old"]
     assert server.search("c", {"image": CAT})[0]["id"] == "old"
 
 
