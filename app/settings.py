@@ -3,10 +3,13 @@
 import ipaddress
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import Literal
 
 from app.embed.options import ModelOptions
 from app.limits import Limits
 from index.errors import SetupError
+
+Vocabulary = Literal["cl100k_base", "model"]  # Whose token ids a client sends.
 
 
 def is_loopback(host: str) -> bool:
@@ -30,6 +33,7 @@ class ServerSettings:
     tls_key: Path | None = None
     index_memory: int = 1 << 30
     demo: bool = False
+    token_vocabulary: Vocabulary = "cl100k_base"
     model: ModelOptions = field(default_factory=ModelOptions)
     limits: Limits = field(default_factory=Limits)
 

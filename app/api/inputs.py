@@ -4,6 +4,7 @@ import base64
 import binascii
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
@@ -12,9 +13,10 @@ from urllib.parse import unquote, unquote_to_bytes
 import numpy as np
 
 from app.api import parsing
+from app.api.compat import eg2
 from app.api.schemas import InputObject, Message, NewItem
-from app.embed import cl100k
 from app.inference.content import FIELDS, Attachment, Content, Field, arranged
+from app.media.formats import known
 from app.media.kinds import Blob
 from index.errors import InvalidInput, located, shown
 from index.vectors import Floats
@@ -73,14 +75,27 @@ def blob(value: str, local_files: Path | None) -> Blob:
         ) from None
 
 
-def attachments(holder: InputObject | NewItem, local_files: Path | None) -> list[Attachment]:
+def _loose_blob(value: str, field: Field, local_files: Path | None) -> Blob:
+    try:
+        known.expect(content := blob(value, local_files), field)
+    except InvalidInput:
+        if loose := eg2.loose_base64(value, field):
+            return loose
+        raise
+    return content
+
+
+def attachments(
+    holder: InputObject | NewItem, local_files: Path | None, *, loose: bool = False
+) -> list[Attachment]:
     media = []
     for field in FIELDS:
         values = getattr(holder, field)
         for number, value in enumerate([values] if isinstance(values, str) else values or []):
             param = field if isinstance(values, str) else f"{field}[{number}]"
             with located(param):
-                media.append(Attachment(field, blob(value, local_files), param))
+                content = _loose_blob(value, field, local_files) if loose else blob(value, local_files)
+                media.append(Attachment(field, content, param))
     return media
 
 
@@ -93,6 +108,17 @@ def object_content(wire_input: InputObject, local_files: Path | None) -> Content
     if wire_input.text is not None or media:
         raise InvalidInput("content stands by itself: put text and media in its parts.", "content")
     return _in_reading_order(_chat_parts(wire_input.content, "content", local_files))
+
+
+def _embeddings_object(value: dict[str, Any], local_files: Path | None) -> Content:
+    """As eg2_server.py reads it. The prompt applies if `text` holds anything, be it a placeholder alone."""
+    wire_input = parsing.convert(eg2.input_fields(value), InputObject)
+    if wire_input.content is not None:
+        return object_content(wire_input, local_files)
+    content = arranged(wire_input.text, attachments(wire_input, local_files, loose=True), partly=True)
+    if not wire_input.text:
+        return tuple(segment for segment in content if isinstance(segment, Attachment))
+    return content if any(isinstance(segment, str) for segment in content) else ("", *content)
 
 
 def _chat_parts(content: list[dict[str, Any] | str] | str, param: str, local_files: Path | None) -> Content:
@@ -120,7 +146,14 @@ def _conversation(conversation: list[Any], local_files: Path | None) -> Content:
 
 
 def _is_conversation(value: Any) -> bool:
-    return isinstance(value, list) and bool(value) and all(isinstance(m, dict) and "role" in m for m in value)
+    return isinstance(value, list) and bool(value) and all(map(_is_message, value))
+
+
+def _is_message(value: Any) -> bool:
+    """An input object may have a `role` among the client's own keys."""
+    if not isinstance(value, dict) or "role" not in value:
+        return False
+    return "content" in value or value.keys().isdisjoint(("text", *FIELDS))
 
 
 def _chat_part(part: dict[str, Any] | str, param: str, local_files: Path | None) -> str | Attachment:
@@ -162,15 +195,15 @@ def listed_inputs(inputs: Any, messages: list[Any] | None) -> dict[str, Any]:
     return {f"input[{number}]": value for number, value in enumerate(inputs)}
 
 
-def input_content(value: Any, local_files: Path | None) -> Content:
+def input_content(value: Any, local_files: Path | None, read_ids: Callable[[list[int]], str]) -> Content:
     if isinstance(value, str):
         return (value,)
     if _is_ids(value):
-        return (cl100k.decode(value),)
+        return (read_ids(value),)
     if _is_conversation(value):
         return _conversation(value, local_files)
     if isinstance(value, dict):
-        return object_content(parsing.convert(value, InputObject), local_files)
+        return _embeddings_object(value, local_files)
     raise InvalidInput(f"An input is a string, an object or a list of token ids, not {shown(value)}.")
 
 

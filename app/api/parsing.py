@@ -9,6 +9,7 @@ import msgspec
 import numpy as np
 
 from app.api import schemas
+from app.api.compat import eg2
 from app.limits import Limits
 from index.errors import InvalidInput, TooLarge, nearest, shown
 from index.records import TimedText
@@ -51,6 +52,8 @@ def decode(body: bytes | bytearray, limits: Limits) -> Any:
 
 
 def convert(value: Any, kind: type[T]) -> T:
+    if kind is schemas.EmbeddingsRequest and isinstance(value, dict):
+        value = eg2.request_fields(value)
     try:
         return msgspec.convert(value, kind)
     except msgspec.ValidationError as error:

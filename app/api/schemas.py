@@ -4,6 +4,7 @@ from typing import Annotated, Any, Literal
 
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from app.settings import Vocabulary
 from index.records import ItemStatus, Modality, Span, TimedText
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
@@ -39,7 +40,7 @@ class EmbeddingsRequest(Struct):
         Any,
         Meta(
             extra_json_schema={
-                "description": "A string, an input object, cl100k_base token ids, a conversation, or a list of those.",
+                "description": "A string, an input object, token ids, a conversation, or a list of those.",
                 "examples": ["a cat on a sofa", [{"text": "Our cat", "image": "data:image/jpeg;base64,..."}]],
             }
         ),
@@ -57,6 +58,7 @@ class EmbeddingsRequest(Struct):
     image_tokens: Count | None = None
     truncate_prompt_tokens: int | None = None
     truncation_side: Literal["left", "right"] | None = None
+    token_vocabulary: Vocabulary | None = None
 
 
 class Embedding(Struct):

@@ -72,6 +72,12 @@ def _allow_many_connections() -> None:
 @option("--tls-cert", type=FILE, help="A PEM certificate chain.")
 @option("--tls-key", type=FILE, help="Its private key.")
 @option("--index-memory", type=size, help="The budget for graphs, such as 2G.  [default: a quarter of RAM]")
+@option(
+    "--token-vocabulary",
+    type=click.Choice(["cl100k_base", "model"]),
+    default=ServerSettings.token_vocabulary,
+    help="Whose token ids an embeddings request holds, unless it says.",
+)
 @option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
 @_limit_flags
 def serve(**given: Any) -> None:
@@ -84,6 +90,7 @@ def serve(**given: Any) -> None:
             name: given[name]
             for name in ("host", "port", "api_key", "read_key", "allow_remote", "tls_cert", "tls_key", "demo")
         },
+        token_vocabulary=given["token_vocabulary"],
         data=given["data"].expanduser().absolute(),
         cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
         local_files=_local_files(given["allow_local_files"]),

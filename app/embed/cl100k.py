@@ -32,5 +32,6 @@ def decode(ids: Sequence[int]) -> str:
     except KeyError as error:
         raise InvalidInput(
             f"{error.args[0]} is not a cl100k_base token id. Send text instead; "
-            "in LangChain, set check_embedding_ctx_length=False."
+            "in LangChain, set check_embedding_ctx_length=False. "
+            'For the model\'s own ids, set token_vocabulary to "model".'
         ) from None

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, Protocol, runtime_checkable
 
 from app.embed.inputs import Input
 from index.errors import InvalidInput, TooLong, nearest, shown
@@ -121,6 +121,14 @@ class Preparer(Protocol):
         """The character at which each token of `text` begins."""
 
     def prepare(self, item: Input) -> Prepared: ...
+
+
+@runtime_checkable
+class IdReader(Protocol):
+    """A preparer that can read its model's token ids."""
+
+    def text_from_ids(self, ids: list[int]) -> str:
+        """The text that has exactly these ids."""
 
 
 class Embedder(Protocol):

@@ -15,11 +15,13 @@ IMAGE_BUDGETS = (70, 140, 280, 560, 1120)
 class Picture:
     pixels: Image.Image  # Upright RGB.
     budget: int | None = None  # The most tokens to spend on it; None is the model's default.
+    appended: bool = False  # It follows the text for want of a placeholder.
 
 
 @dataclass(frozen=True)
 class Sound:
     samples: Floats  # Mono, at SAMPLE_RATE.
+    appended: bool = False
 
 
 @dataclass(frozen=True)
@@ -42,6 +44,7 @@ class Input:
     segments: tuple[Segment, ...]
     prompt: str = ""
     truncation: Truncation | None = None
+    task: str | None = None  # The client's name for the prompt, for a runtime that has prompts of its own.
 
     @property
     def prefix(self) -> str:

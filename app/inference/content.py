@@ -4,7 +4,7 @@ import math
 import re
 from collections.abc import Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 import numpy as np
@@ -16,6 +16,7 @@ from app.media import kinds
 from app.media.formats import audio, image, known, video
 from app.media.pixels import WORKING_PIXELS
 from index.errors import InvalidInput, TooLong, located
+from index.vectors import Floats
 
 Field = Literal["image", "audio", "video"]
 FIELDS: tuple[Field, ...] = ("image", "audio", "video")
@@ -30,24 +31,31 @@ class Attachment:
     field: Field
     blob: kinds.Blob
     param: str  # Where it stood in the input.
+    appended: bool = False  # It follows the text for want of a placeholder.
 
 
 Content = tuple[str | Attachment, ...]
 
 
-def arranged(text: str | None, media: Sequence[Attachment]) -> Content:
-    """Placeholders in the text place the media. Without any, the media follow the text."""
+def arranged(text: str | None, media: Sequence[Attachment], *, partly: bool = False) -> Content:
+    """Placeholders in the text place the media. Without any, the media follow the text.
+
+    With `partly`, that holds for each field by itself.
+    """
     if not media:
         return (text or "",)
-    by_field = {field: [medium for medium in media if medium.field == field] for field in FIELDS}
     texts = _PLACEHOLDER.split(text or "")
-    if len(texts) == 1:
-        return (*filter(None, texts), *(medium for field in FIELDS for medium in by_field[field]))
-    for field, attached in by_field.items():
-        if (count := texts[1::2].count(field)) != len(attached):
+    waiting, appended = {}, []
+    for field in FIELDS:
+        attached = [medium for medium in media if medium.field == field]
+        count = texts[1::2].count(field)
+        if not count and (partly or len(texts) == 1):
+            appended += [replace(medium, appended=True) for medium in attached]
+        elif count != len(attached):
             raise InvalidInput(f"The text has {count} <|{field}|>, but {len(attached)} came with it.", "text")
-    waiting = {str(field): iter(attached) for field, attached in by_field.items()}
-    return tuple(next(waiting[segment]) if n % 2 else segment for n, segment in enumerate(texts) if segment)
+        waiting[str(field)] = iter(attached)
+    placed = (next(waiting[segment]) if n % 2 else segment for n, segment in enumerate(texts) if segment)
+    return (*placed, *appended)
 
 
 def check(content: Content, info: ModelInfo, limits: Limits) -> None:
@@ -76,9 +84,9 @@ def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | Non
             continue
         with located(segment.param):
             if segment.field == "image":
-                segments.append(Picture(image.decode(segment.blob, limits, pixels), budget))
+                segments.append(Picture(image.decode(segment.blob, limits, pixels), budget, segment.appended))
             elif segment.field == "audio":
-                segments.append(heard := _sound(segment.blob, limits, room, limit))
+                segments.append(heard := Sound(_samples(segment.blob, limits, room, limit), segment.appended))
                 room -= len(heard.samples) * _SOUND_TOKENS_PER_SECOND // SAMPLE_RATE
             else:
                 segments.append(seen := Video(video.even_frames(segment.blob, limits), budget))
@@ -88,7 +96,7 @@ def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | Non
     return tuple(segments)
 
 
-def _sound(blob: kinds.Blob, limits: Limits, room: int, limit: int) -> Sound:
+def _samples(blob: kinds.Blob, limits: Limits, room: int, limit: int) -> Floats:
     blocks, count = [], 0
     with closing(audio.samples(blob, SAMPLE_RATE, limits)) as stream:
         for block in stream:
@@ -101,4 +109,4 @@ def _sound(blob: kinds.Blob, limits: Limits, room: int, limit: int) -> Sound:
                     f"With {seconds:.0f} s of sound the input has at least {tokens} tokens, over the limit of "
                     f"{limit}. Shorten it, or add it to a collection, which splits it."
                 )
-    return Sound(np.concatenate(blocks))
+    return np.concatenate(blocks)

@@ -28,6 +28,7 @@ class Recipe:
     image_tokens: int | None = None
     truncation: Truncation | None = None
     is_query: bool = False
+    task: str | None = None  # The client's name for the prompt.
 
 
 async def embed(
@@ -87,7 +88,9 @@ async def embed(
 
 def _prepared(embedder: Embedder, limits: Limits, segments: Content, recipe: Recipe) -> Prepared:
     decoded = content.decoded(segments, embedder.info, limits, recipe.image_tokens)
-    prepared = embedder.preparer.prepare(Input(decoded, recipe.prompt, recipe.truncation))
+    # Content with nothing in it is the empty text, without a prompt.
+    item = Input(decoded, recipe.prompt, recipe.truncation, recipe.task) if decoded else Input(("",))
+    prepared = embedder.preparer.prepare(item)
     if prepared.tokens > limits.tokens:
         raise TooLong(f"The input has {prepared.tokens} tokens, {limits.over('tokens')}.")
     return prepared

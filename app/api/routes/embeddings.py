@@ -1,16 +1,20 @@
 """The OpenAI embeddings API."""
 
 import time
+from collections.abc import Callable
 from typing import Any
 
 from litestar import Response, get, post
 from litestar.params import JSONBody
 
 from app.api import encodings, inputs
+from app.api.compat import eg2
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import EmbeddingsReply, EmbeddingsRequest
-from app.embed.embedder import ModelInfo
+from app.embed import cl100k
+from app.embed.embedder import Embedder, IdReader, ModelInfo
+from app.embed.gemma import spec
 from app.embed.inputs import Truncation
 from app.inference.content import Content
 from app.inference.embedding import Recipe, embed
@@ -24,15 +28,25 @@ _STARTED = int(time.time())
 _INLINE_VECTORS = 16
 
 
-def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int) -> Recipe:
+def _model_id_reader(embedder: Embedder) -> Callable[[list[int]], str]:
+    def read(ids: list[int]) -> str:
+        if not isinstance(embedder.preparer, IdReader):
+            raise InvalidInput(f"The token ids of {embedder.info.name} cannot be read here. Send text.")
+        return embedder.preparer.text_from_ids(ids)
+
+    return read
+
+
+def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int, *, has_text: bool) -> Recipe:
     suffix = next((task for task in ("query", "document") if (data.model or "").endswith(f":{task}")), None)
-    param = "input_type" if data.input_type else "prompt_name"
     task = data.input_type or data.prompt_name or suffix
-    with located(param):
-        prompt = info.prompt(task)
-    with located("prompt_name"):
-        if data.input_type and data.prompt_name and info.prompt(data.prompt_name) != prompt:
-            raise InvalidInput("input_type and prompt_name ask for different prompts. Give one.")
+    try:
+        with located("input_type" if data.input_type else "prompt_name"):
+            prompt = info.prompt(task)
+    except InvalidInput:
+        if has_text:
+            raise
+        task, prompt = None, ""  # No prompt would apply.
     info.check_dimensions(data.dimensions)
     info.check_image_budget(data.image_tokens)
     truncation = None
@@ -42,9 +56,8 @@ def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int) -> Recipe
                 f"truncate_prompt_tokens is -1, or 2 to {max_tokens}, not {kept}.", "truncate_prompt_tokens"
             )
         truncation = Truncation(max_tokens if kept == -1 else kept, data.truncation_side or "right")
-    return Recipe(
-        prompt, data.image_tokens, truncation, is_query=task is not None and prompt == info.prompt("query")
-    )
+    is_query = task is not None and prompt == info.prompt("query")
+    return Recipe(prompt, data.image_tokens, truncation, is_query, task)
 
 
 def _reply(
@@ -66,29 +79,33 @@ async def embeddings(
     listed = inputs.listed_inputs(data.input, data.messages)
     if len(listed) > limits.inputs:
         raise InvalidInput(f"There are {len(listed)} inputs, {limits.over('inputs')}.", "input")
+    read_ids: Callable[[list[int]], str] = cl100k.decode
+    if (data.token_vocabulary or settings.token_vocabulary) == "model":
+        read_ids = _model_id_reader((await service.model.ready()).embedder)
 
     def read_inputs() -> dict[str, Content]:
         contents = {}
         for param, value in listed.items():
             with located(param):
-                contents[param] = inputs.input_content(value, settings.local_files)
+                contents[param] = inputs.input_content(value, settings.local_files, read_ids)
         return contents
 
     plain = all(isinstance(value, str) for value in listed.values())
     contents = read_inputs() if plain else await TRANSFERS.run(read_inputs)
     scheduler = await service.model.ready()
     info = scheduler.embedder.info
-    recipe = _recipe(data, info, min(info.max_tokens, limits.tokens))
+    has_text = any(isinstance(segment, str) for content in contents.values() for segment in content)
+    recipe = _recipe(data, info, min(info.max_tokens, limits.tokens), has_text=has_text)
     result = data, info, *await request.unless_hung_up(embed(scheduler, limits, contents, recipe))
     return _reply(*result) if len(contents) <= _INLINE_VECTORS else await TRANSFERS.run(_reply, *result)
 
 
 @get(["/v1/models", "/models"])
 async def models(service: Injected[Service], settings: Injected[ServerSettings]) -> dict[str, Any]:
-    """List the model, and its names that set a task."""
+    """List the model, its names that set a task, and its name in the card's bundle."""
     scheduler = service.model.scheduler
     name = scheduler.embedder.info.name if scheduler else settings.model.model
-    names = (name, f"{name}:query", f"{name}:document")
+    names = (name, f"{name}:query", f"{name}:document", *([eg2.MODEL] if name == spec.MODEL else []))
     return {
         "object": "list",
         "data": [{"id": n, "object": "model", "created": _STARTED, "owned_by": "crossfind"} for n in names],

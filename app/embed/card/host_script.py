@@ -1,15 +1,18 @@
 """The published bundle's own runtime, `Eg2`, as an Embedder.
 
-It cuts what is too long and has prompts of its own, so inputs are measured and prompted here first.
+The bundle's eg2_server.py is the only record of how to call it, so every call here is one that it makes too.
+`Eg2` cuts what is too long, so inputs are measured here first.
 """
 
 import atexit
+import hashlib
 import importlib.util
 import logging
+import re
 import sys
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -21,8 +24,8 @@ from app.embed.devices.card_access import CardAbsent, Ownership, Turns
 from app.embed.embedder import Lane, ModelInfo, Prepared
 from app.embed.gemma import mel, spec
 from app.embed.gemma.embedder import GemmaEmbedder, Parts
-from app.embed.gemma.sequence import Sequencer, TokenSequence
-from app.embed.inputs import Input, Picture, Sound, Video
+from app.embed.gemma.sequence import Layout, Sequencer, TokenSequence
+from app.embed.inputs import SAMPLE_RATE, Input, Picture, Sound, Video
 from index.errors import DeviceFault, InvalidInput, SetupError
 from index.vectors import Floats
 
@@ -30,52 +33,89 @@ log = logging.getLogger(__name__)
 
 _MAX_TOKENS, _MAX_FRAMES = 1024, 1120
 _MODALITIES = ("text", "image", "video", "audio")
+_TASKS = ("query", "document", "sts", "classification", "clustering", "code")  # Those that `Eg2` knows.
+_PLACEHOLDERS = {Picture: "<|image|>", Sound: "<|audio|>"}
+_CPU_BATCH_TOKENS = 128
+
+
+@dataclass(frozen=True)
+class _Call:
+    """The arguments of `Eg2.encode`."""
+
+    text: str
+    prompt: str | None = None
+    images: tuple[Image.Image, ...] = ()
+    audios: tuple[Floats, ...] = ()
+
+    def key(self) -> bytes:
+        sizes = [image.size for image in self.images], [len(samples) for samples in self.audios]
+        digest = hashlib.sha256(repr((self.text, self.prompt, sizes)).encode())
+        for image in self.images:
+            digest.update(image.tobytes())
+        for samples in self.audios:
+            digest.update(samples.tobytes())
+        return digest.digest()
+
+    def known_good(self) -> "_Call":
+        """A call that a working card answers, through the same towers."""
+        images = (Image.new("RGB", (480, 480), "grey"),) if self.images else ()
+        audios = (np.asarray(np.sin(np.arange(SAMPLE_RATE) / 8) / 4, np.float32),) if self.audios else ()
+        return _Call("ready", None, images, audios)
 
 
 class _ScriptSequencer(Sequencer):
     """What the script can take becomes its arguments. The rest stays a sequence, for the CPU."""
 
     def prepare(self, item: Input) -> Prepared:
-        prepared = super().prepare(item)
-        sequence: TokenSequence = prepared.payload
-        if prepared.tokens > _MAX_TOKENS or any(
-            m.mel is not None and len(m.mel) > _MAX_FRAMES for m in sequence.media
-        ):
-            return prepared  # The sequencer has let it through, so the CPU is there.
-        texts = [segment for segment in item.segments if isinstance(segment, str)]
+        layout = self.layout(item)
+        frames = [mel.frame_count(len(s.samples)) for s in item.segments if isinstance(s, Sound)]
+        if len(layout.ids) > _MAX_TOKENS or max(frames, default=0) > _MAX_FRAMES:
+            return super().prepare(item)  # The sequencer has let it through, so the CPU is there.
+        texts = [item.prefix, *(segment for segment in item.segments if isinstance(segment, str))]
         has_video = any(isinstance(segment, Video) for segment in item.segments)
-        if not has_video and not self.has_control_tokens(item.prefix + "".join(texts)):
-            return replace(prepared, payload=self._arguments(item, sequence))
-        if self._max_frames is None:  # The CPU is there.
-            return prepared
-        raise InvalidInput(
-            f"The bundle's own runtime cannot take {'a video' if has_video else 'text with control tokens'}. "
-            "Run `crossfind doctor --device cpu` once, which downloads the weights that the CPU needs for it."
-        )
+        has_stray_placeholder = any(mark in "".join(texts) for mark in _PLACEHOLDERS.values())
+        if (has_video or has_stray_placeholder) and self._max_frames is None:  # The CPU is there.
+            return super().prepare(item)
+        if has_video or (has_stray_placeholder and layout.media):
+            raise InvalidInput(
+                "The bundle's own runtime cannot take "
+                f"{'a video' if has_video else 'a placeholder that stands for no medium'}. "
+                "Run `crossfind doctor --device cpu` once, which downloads the weights that the CPU needs for it."
+            )
+        call = self._call(item, layout)
+        runs = re.split(r"<\|(?:image|audio)\|>", call.text) if layout.media else [call.text]
+        runs[0] = item.prefix + runs[0] if call.prompt else runs[0]
+        tokens = len(layout.ids) - sum(map(self.control_token_surplus, runs))
+        return Prepared(call.key(), tokens, bool(layout.media), call)
 
-    def _arguments(self, item: Input, sequence: TokenSequence) -> dict[str, Any]:
-        marks = {Picture: "<|image|>", Sound: "<|audio|>"}
-        text: str | None = item.prefix + "".join(
-            s if isinstance(s, str) else marks[type(s)] for s in item.segments
+    def _call(self, item: Input, layout: Layout) -> _Call:
+        if not layout.media and item.truncation and len(layout.ids) == item.truncation.tokens:
+            return _Call(self.text_of(layout.ids[1:-1]))
+        text = ""
+        for segment in item.segments:
+            if isinstance(segment, str):
+                text += segment
+            elif not isinstance(segment, Video) and not segment.appended and len(item.segments) > 1:
+                text += _PLACEHOLDERS[type(segment)]
+        # Any other prompt, such as a collection's, is spelled out, and so is the same as on the CPU.
+        prompt = item.task if item.prefix and item.task in _TASKS else None
+        return _Call(
+            text if prompt else item.prefix + text,
+            prompt,
+            tuple(segment.pixels for segment in item.segments if isinstance(segment, Picture)),
+            tuple(segment.samples for segment in item.segments if isinstance(segment, Sound)),
         )
-        if not sequence.media and item.truncation:
-            text = self.text_of(sequence)
-        elif len(item.segments) == len(sequence.media) == 1:
-            text = None
-        # Pictures are at their final size already, which keeps a queue of them small.
-        images = [Image.fromarray(medium.pixels) for medium in sequence.media if medium.pixels is not None]
-        sounds = [segment.samples for segment in item.segments if isinstance(segment, Sound)]
-        return {"text": text, "images": images, "audios": sounds}
 
 
 class HostScriptEmbedder:
     bulk_workers = 2
-    batch_tokens = 128
+    # An error fails its whole batch, and `Eg2` takes one input at a time. No two different inputs fit in this.
+    batch_tokens = 4
 
     def __init__(self, bundle: Bundle, cpu: Parts | None, *, text_only: bool) -> None:
         self._towers = ("text",) if text_only else ("text", "vision", "audio")
         self._bundle = bundle
-        self._cpu = cpu and GemmaEmbedder(cpu, bulk_workers=1, batch_tokens=self.batch_tokens)
+        self._cpu = cpu and GemmaEmbedder(cpu, bulk_workers=1, batch_tokens=_CPU_BATCH_TOKENS)
         max_tokens = spec.MAX_TOKENS if cpu else _MAX_TOKENS
         self.info = ModelInfo(
             *bundle.identity,
@@ -121,9 +161,7 @@ class HostScriptEmbedder:
             if self._cpu
             else {}
         )
-        towers = {
-            name: {"device": "axcl", **limit, **overflow.get(name, {})} for name, limit in limits.items()
-        }
+        towers = {name: {"device": "axcl", **limits[name], **overflow.get(name, {})} for name in self._towers}
         return {"device": "axcl", "runtime": "eg2_host.py", "towers": towers}
 
     def close(self) -> None:
@@ -132,21 +170,40 @@ class HostScriptEmbedder:
             self._ownership.release()
         atexit.unregister(self.close)
 
-    def _encode(self, arguments: dict[str, Any], lane: Lane) -> Floats:
+    def _encode(self, call: _Call, lane: Lane) -> Floats:
         with self._turns.take(urgent=lane.urgent):
             lane.check()
             try:
                 self._runtime = self._runtime or self._open()
-                answer = self._runtime.encode(**arguments, prompt=None, dim=self.info.width)
-                vector = np.asarray(answer, np.float32).reshape(self.info.width)
-                if np.isfinite(vector).all():
-                    return vector
-                cause = "it returned NaN or infinity"
+                with suppress(Exception):
+                    return self._vector(call)
+                self._vector(call.known_good())
             except Exception as error:
                 cause = str(error).rstrip(".")
-            log.error("The card failed: %s. The bundle's runtime will be reloaded.", cause)
-            self._drop_runtime()
-        raise DeviceFault(f"The card failed: {cause}. If it keeps failing, check axcl-smi and dmesg.")
+                log.error("The card failed: %s. The bundle's runtime will be reloaded.", cause)
+                self._drop_runtime()
+                raise DeviceFault(
+                    f"The card failed: {cause}. If it keeps failing, check axcl-smi and dmesg."
+                ) from None
+            try:
+                return self._vector(call)  # The card works, and its fault may have been a passing one.
+            except Exception as error:
+                cause = f"{type(error).__name__}: {error}"[:300].rstrip(".")
+                raise InvalidInput(f"The bundle's own runtime cannot embed this input ({cause}).") from None
+
+    def _vector(self, call: _Call) -> Floats:
+        # Copies, as `Eg2` may change what it is given, and a call may be repeated.
+        media = {
+            "images": [image.copy() for image in call.images],
+            "audios": [samples.copy() for samples in call.audios],
+        }
+        answer = self._runtime.encode(
+            text=call.text, **(media if any(media.values()) else {}), prompt=call.prompt, dim=self.info.width
+        )
+        vector = np.asarray(answer, np.float32).reshape(self.info.width)
+        if not np.isfinite(vector).all() or not vector.any():
+            raise ValueError("it returned NaN, infinity or only zeros")
+        return vector
 
     def _open(self) -> Any:
         script = self._bundle.host_script

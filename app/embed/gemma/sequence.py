@@ -1,6 +1,7 @@
 """Turns an input into the model's token sequence, and checks it against the limits."""
 
 import hashlib
+import re
 from collections.abc import Iterator
 from dataclasses import dataclass
 from itertools import groupby
@@ -13,7 +14,7 @@ from app import memory
 from app.embed.embedder import ModelInfo, Prepared
 from app.embed.gemma import mel, patches, spec
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound, Truncation, Video
-from index.errors import InvalidInput, SetupError, TooLong
+from index.errors import InvalidInput, SetupError, TooLong, shown
 from index.vectors import Floats, Ints
 
 # No token of the vocabulary is longer, so a text with more characters than this for each allowed token
@@ -37,6 +38,14 @@ class TokenSequence:
     media: tuple[SoftTokens, ...]
 
 
+@dataclass(frozen=True)
+class Layout:
+    """A sequence that is within the limits, before any work on its media."""
+
+    ids: list[int]
+    media: list[tuple[int, int, Picture | Sound]]  # Each with the start and count of its soft tokens.
+
+
 class Sequencer:
     def __init__(self, tokenizer_file: Path, info: ModelInfo, max_frames: int | None = None) -> None:
         try:
@@ -47,6 +56,8 @@ class Sequencer:
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
         self._tokenizer.encode_special_tokens = True  # A user's "<eos>" is five characters.
+        controls = self._tokenizer.get_added_tokens_decoder().values()
+        self._control_token = re.compile("|".join(re.escape(token.content) for token in controls))
         self._info = info
         self._max_frames = max_frames
 
@@ -64,13 +75,43 @@ class Sequencer:
         (encoding,) = self._tokenizer.encode_batch([text], add_special_tokens=False)
         return [start for start, _ in encoding.offsets]
 
-    def has_control_tokens(self, text: str) -> bool:
-        return any(token.content in text for token in self._tokenizer.get_added_tokens_decoder().values())
+    def control_token_surplus(self, text: str) -> int:
+        """How many more tokens `text` has here than where each control token in it is read as one."""
+        between = self._control_token.split(text)
+        if len(between) == 1:
+            return 0
+        return len(self.token_ids(text)) - sum(len(self.token_ids(run)) + 1 for run in between) + 1
 
-    def text_of(self, sequence: TokenSequence) -> str:
-        return str(self._tokenizer.decode(sequence.ids[1:-1].tolist()))
+    def text_of(self, ids: list[int]) -> str:
+        return str(self._tokenizer.decode(ids))
+
+    def text_from_ids(self, ids: list[int]) -> str:
+        if len(ids) > spec.MAX_TOKENS * _LONGEST_TOKEN:
+            raise self._info.too_long(str(len(ids)))
+        if (stray := next((token for token in ids if not 0 <= token < spec.VOCABULARY), None)) is not None:
+            raise InvalidInput(f"{shown(stray)} is not a token id of {self._info.name}.")
+        inner = ids[ids[0] == spec.BOS : len(ids) - (ids[-1] == spec.EOS)]
+        text = self.text_of(inner)
+        if self.token_ids(text) != inner:
+            raise InvalidInput(
+                f"{self._info.name} gives these token ids for no text. They may be of another vocabulary, "
+                "hold padding or control tokens, or end inside a character."
+            )
+        return text
 
     def prepare(self, item: Input) -> Prepared:
+        layout = self.layout(item)
+        sequence = TokenSequence(
+            np.array(layout.ids), tuple(_soft_tokens(*medium) for medium in layout.media)
+        )
+        digest = hashlib.sha256(sequence.ids.data)
+        for medium in sequence.media:
+            features = np.ascontiguousarray(medium.pixels if medium.mel is None else medium.mel)
+            digest.update(repr(features.shape).encode())
+            digest.update(features.data)
+        return Prepared(digest.digest(), len(layout.ids), bool(layout.media), sequence)
+
+    def layout(self, item: Input) -> Layout:
         ids, placed = [spec.BOS], []
         for segment in _flattened(item):
             if isinstance(segment, str):
@@ -92,14 +133,7 @@ class Sequencer:
             ids = [spec.BOS, *kept, spec.EOS]
         if len(ids) > self._info.max_tokens:
             raise self._info.too_long(str(len(ids)))
-
-        sequence = TokenSequence(np.array(ids), tuple(_soft_tokens(*medium) for medium in placed))
-        digest = hashlib.sha256(sequence.ids.data)
-        for medium in sequence.media:
-            features = np.ascontiguousarray(medium.pixels if medium.mel is None else medium.mel)
-            digest.update(repr(features.shape).encode())
-            digest.update(features.data)
-        return Prepared(digest.digest(), len(ids), bool(placed), sequence)
+        return Layout(ids, placed)
 
     def _text_ids(self, text: str, truncation: Truncation | None) -> list[int]:
         enough = spec.MAX_TOKENS * _LONGEST_TOKEN

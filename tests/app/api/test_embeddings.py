@@ -6,7 +6,7 @@ import threading
 import numpy as np
 import pytest
 
-from app.embed.gemma.spec import PROMPTS
+from app.embed.gemma.spec import MODEL, PROMPTS
 from app.embed.inputs import Truncation
 from app.limits import Limits
 from tests.fakes import FakeEmbedder
@@ -140,21 +140,26 @@ def test_other_fields_and_nulls_are_ignored(server):
         ({"input": ["a", 1.5]}, "input[1]", "1.5"),
         ({"input": ["a"] * 2049}, "input", "2,048"),
         ({"input": ["a", [10**9]]}, "input[1]", "cl100k_base"),
-        ({"input": ["a", {}]}, "input[1]", "needs"),
+        ({"input": ["a", {"sentence": "b"}]}, "input[1].sentence", "Unknown field"),
+        ({"input": {"text": "a", "imgae": CAT}}, "input.imgae", "'image'"),
+        ({"input": {"text": "a", "Audios": [SPEECH]}}, "input.Audios", "'audio'"),
+        ({"input": {"txet": "a", "image": CAT}}, "input.txet", "'text'"),
         ({"input": ["a", {"imag": CAT}]}, "input[1].imag", "'image'"),
         ({"input": ["a", {"image": "?!"}]}, "input[1].image", "base64"),
         ({"input": {"image": [CAT, encoded(b"no picture")]}}, "input.image[1]", ""),
         ({"input": {"image": SPEECH}}, "input.image", ""),
-        ({"input": {"image": ""}}, "input.image", ""),
+        ({"input": {"image": [""]}}, "input.image[0]", "empty"),
         ({"input": {"image": "data:image/png;base64,é"}}, "input.image", "base64"),
         ({"input": {"image": str(SAMPLES / "cat.jpg")}}, "input.image", "--allow-local-files"),
         ({"input": {"text": "<|image|><|image|>", "image": CAT}}, "input.text", "2 <|image|>"),
         ({"input": {"content": [{"type": "smell"}]}}, "input.content[0]", "image_url"),
         ({"input": {"content": "a", "text": "b"}}, "input.content", "by itself"),
         ({"input": "a", "dimensions": 1536}, "dimensions", "768, 512, 256, 128"),
-        ({"input": "a", "encoding_format": "hex"}, "encoding_format", "base64"),
+        ({"input": "a", "dimensions": "many"}, "dimensions", "int"),
+        ({"input": {"text": "<|audio|>", "image": CAT}}, "input.text", "1 <|audio|>"),
+        ({"input": [1], "token_vocabulary": "gpt2"}, "token_vocabulary", "cl100k_base, model"),
+        ({"input": [1], "token_vocabulary": "model"}, "input", "Send text"),
         ({"input": "a", "input_type": "qurey"}, "input_type", "'query'"),
-        ({"input": "a", "input_type": "query", "prompt_name": "sts"}, "prompt_name", "different"),
         ({"input": "a", "image_tokens": 100}, "image_tokens", "70, 140, 280, 560, 1120"),
         ({"input": "a", "truncate_prompt_tokens": 0}, "truncate_prompt_tokens", "-1"),
     ],
@@ -195,6 +200,56 @@ def test_the_card_bundles_requests_work(server):
     fields = {"model": "embeddinggemma-2-axcl", "input_type": "document", "dimensions": 256}
     assert vectors(server, ["a", "", given], **fields).shape == (3, 256)
     assert layout(server.embedder.inputs[-1]) == ["Picture", " says ", "Sound"]
+
+
+@pytest.mark.parametrize(
+    ("loose", "plain"),
+    [
+        ({"input": {"text": "a", "image": "", "audio": []}}, {"input": "a"}),
+        ({"input": {"text": "a", "image": False, "audio": {}}}, {"input": "a"}),
+        ({"input": {"text": "a", "id": 7, "image_id": "b", "context": "c"}}, {"input": "a"}),
+        ({"input": [{"text": "a", "role": "user"}] * 2}, {"input": ["a", "a"]}),
+        ({"input": [{}, {"image": ""}, {"text": ""}], "input_type": "query"}, {"input": [""] * 3}),
+        ({"input": "a", "dimensions": 0, "input_type": False, "model": 7}, {"input": "a"}),
+        ({"input": "a", "dimensions": "256"}, {"input": "a", "dimensions": 256}),
+        ({"input": "a", "dimensions": 128.0}, {"input": "a", "dimensions": 128}),
+        ({"input": "a", "encoding_format": "hex"}, {"input": "a"}),
+        ({"input": "a", "input_type": "query", "prompt_name": "sts"}, {"input": "a", "input_type": "query"}),
+        ({"input": {"image": CAT}, "input_type": "unheard of"}, {"input": {"image": CAT}}),
+        ({"input": {"image": [f"data:image/jpeg,{CAT}", f'"{CAT}"']}}, {"input": {"image": [CAT, CAT]}}),
+        (
+            {"input": {"text": "<|audio|> a", "image": CAT, "audio": SPEECH}},
+            {"input": {"text": "<|audio|> a<|image|>", "image": CAT, "audio": SPEECH}},
+        ),
+    ],
+)
+def test_what_the_bundles_server_takes(server, loose, plain):
+    first, second = (server.ok("POST", PATH, body) for body in (loose, plain))
+    assert (first["data"], first["usage"]) == (second["data"], second["usage"])
+
+
+def test_a_placeholder_alone_is_text_enough_for_a_prompt(server):
+    assert seen(server, {"text": "<|image|>", "image": CAT}, input_type="query").prefix == PROMPTS["query"]
+
+
+@pytest.mark.parametrize(
+    "fields",
+    [
+        {"text": "a", "image": ""},
+        {"text": "a", "own_key": 1},
+        {"text": "<|audio|>", "image": CAT, "audio": SPEECH},
+        {"image": f'"{CAT}"'},
+    ],
+)
+def test_collections_stay_strict(server, fields):
+    server.add("strict", {"text": "a"})
+    server.refused(400, "POST", "/collections/strict/add", {"items": [fields]})
+    server.refused(400, "POST", "/collections/strict/search", {"query": fields})
+
+
+def test_the_model_has_its_name_in_the_bundle_too(start_server):
+    listed = start_server(embedder=FakeEmbedder(MODEL)).ok("GET", "/v1/models")["data"]
+    assert (listed[0]["id"], listed[-1]["id"]) == (MODEL, "embeddinggemma-2-axcl")
 
 
 @pytest.mark.parametrize("prefix", ["", "/v1"])
@@ -244,6 +299,14 @@ def test_nan_is_never_returned_and_health_recovers(start_server, monkeypatch):
     assert server.refused(503, "GET", "/health")["code"] == "device_fault"
     server.embedder.failure = None
     eventually(lambda: server.get("/health").status_code == 200)
+
+
+def test_the_flag_names_the_vocabulary_unless_the_request_does(start_process):
+    server = start_process("--token-vocabulary", "model")
+    assert "ids of fake-model" in server.refused(400, "POST", PATH, {"input": [15339]})["message"]
+    np.testing.assert_array_equal(
+        vectors(server, [15339], token_vocabulary="cl100k_base"), vectors(server, "hello")
+    )
 
 
 def test_local_files_stay_under_their_folder(start_server, tmp_path):

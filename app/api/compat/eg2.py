@@ -1,0 +1,67 @@
+"""What the card bundle's eg2_server.py takes at /v1/embeddings, rewritten to fit the schema."""
+
+import base64
+import string
+from contextlib import suppress
+from typing import Any
+
+from app.media.formats import known
+from index.errors import InvalidInput, shown
+
+MODEL = "embeddinggemma-2-axcl"
+
+_MEDIA = ("image", "audio", "video")
+_INPUT_FIELDS = ("text", *_MEDIA, "content")
+_FORMATS = ("base64", "bytes", "bytes_only")
+
+
+def _one_slip_from(word: str) -> set[str]:
+    """With one character added, left out, replaced, or swapped with the next."""
+    slips = set()
+    for cut in range(len(word) + 1):
+        head, tail = word[:cut], word[cut:]
+        slips |= {head + tail[1:], head + tail[1:2] + tail[:1] + tail[2:]}
+        for character in string.ascii_lowercase + string.digits + "_ ":
+            slips |= {head + character + tail, head + character + tail[1:]}
+    return slips
+
+
+_MEANT = {slip: field for field in _MEDIA for slip in _one_slip_from(field) - {"audit", "radio"}}
+# Too many real words are one slip from "text".
+_MEANT |= dict.fromkeys(("text", "texts", "txt", "txet", "tetx", "etxt"), "text") | {"img": "image"}
+
+
+def request_fields(request: dict[str, Any]) -> dict[str, Any]:
+    """Any empty value means the default, a size may be spelled as text, and other formats mean floats."""
+    fields: dict[str, Any] = request | {
+        name: request.get(name) or None for name in ("dimensions", "input_type", "prompt_name")
+    }
+    with suppress(TypeError, ValueError):  # The schema then names the fault.
+        fields["dimensions"] = int(fields["dimensions"])
+    if fields["input_type"]:
+        fields["prompt_name"] = None
+    if fields.get("encoding_format") not in _FORMATS:
+        fields["encoding_format"] = None
+    if not isinstance(fields.get("model"), str):
+        fields["model"] = None
+    return fields
+
+
+def input_fields(wire_input: dict[str, Any]) -> dict[str, Any]:
+    """Without empty media and the client's own keys, unless leaving a key out would lose the input."""
+    for name in wire_input:
+        if name not in _INPUT_FIELDS and (meant := _MEANT.get(name.lower())):
+            raise InvalidInput(f"Unknown field {shown(name)}. Did you mean {meant!r}?", name)
+    fields = {name: wire_input[name] for name in _INPUT_FIELDS if name in wire_input}
+    if not fields:
+        return wire_input
+    return {name: value for name, value in fields.items() if value or name not in _MEDIA}
+
+
+def loose_base64(value: str, field: str) -> bytes | None:
+    """Skips stray characters and any data URL's header. That counts only if it gives such a medium."""
+    with suppress(ValueError, InvalidInput):
+        content = base64.b64decode(value.partition(",")[2] if value.startswith("data:") else value)
+        known.expect(content, field)
+        return content
+    return None
