@@ -14,7 +14,7 @@ import numpy as np
 
 from app.embed.embedder import Abandoned, Embedder, Lane, Prepared
 from app.threads import yield_to_queries
-from index.errors import CrossfindError, DeviceFault
+from index.errors import CrossfindError, DeviceFault, InvalidInput
 from index.vectors import Floats, unit
 
 log = logging.getLogger(__name__)
@@ -169,6 +169,9 @@ class Scheduler:
         except Abandoned:
             return []
         except CrossfindError as error:
+            if isinstance(error, InvalidInput) and len(batch) > 1:  # Only some input is to blame.
+                alone = [outcome for task in batch for outcome in self._embed([task], lane)]
+                return alone if len(alone) == len(batch) else []
             # A copy each, as every request adds its own location.
             return [type(error)(error.message, error.param, error.code) for _ in batch]
         except Exception as error:

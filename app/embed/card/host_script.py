@@ -35,7 +35,6 @@ _MAX_TOKENS, _MAX_FRAMES = 1024, 1120
 _MODALITIES = ("text", "image", "video", "audio")
 _TASKS = ("query", "document", "sts", "classification", "clustering", "code")  # Those that `Eg2` knows.
 _PLACEHOLDERS = {Picture: "<|image|>", Sound: "<|audio|>"}
-_CPU_BATCH_TOKENS = 128
 
 
 @dataclass(frozen=True)
@@ -109,13 +108,12 @@ class _ScriptSequencer(Sequencer):
 
 class HostScriptEmbedder:
     bulk_workers = 2
-    # An error fails its whole batch, and `Eg2` takes one input at a time. No two different inputs fit in this.
-    batch_tokens = 4
+    batch_tokens = 128
 
     def __init__(self, bundle: Bundle, cpu: Parts | None, *, text_only: bool) -> None:
         self._towers = ("text",) if text_only else ("text", "vision", "audio")
         self._bundle = bundle
-        self._cpu = cpu and GemmaEmbedder(cpu, bulk_workers=1, batch_tokens=_CPU_BATCH_TOKENS)
+        self._cpu = cpu and GemmaEmbedder(cpu, bulk_workers=1, batch_tokens=self.batch_tokens)
         max_tokens = spec.MAX_TOKENS if cpu else _MAX_TOKENS
         self.info = ModelInfo(
             *bundle.identity,

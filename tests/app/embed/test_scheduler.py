@@ -3,7 +3,7 @@ import pytest
 
 from app.embed.embedder import Prepared
 from app.embed.scheduler import Priority, Scheduler
-from index.errors import DeviceFault
+from index.errors import DeviceFault, InvalidInput
 from tests.fakes import FakeEmbedder
 from tests.servers import eventually
 
@@ -119,3 +119,17 @@ def test_a_failure_is_reported_and_not_remembered(scheduler, failure):
     assert np.isfinite(submit(scheduler, "a").result(60)).all()
     assert scheduler.fault is None
     assert scheduler.last_fault
+
+
+def test_an_input_that_the_model_refuses_fails_alone(scheduler, monkeypatch):
+    embed = scheduler.embedder.embed
+
+    def refusing(batch, lane):
+        if any(prepared.key == b"bad" for prepared in batch):
+            raise InvalidInput("Not this one.")
+        return embed(batch, lane)
+
+    monkeypatch.setattr(scheduler.embedder, "embed", refusing)
+    results = scheduler.submit([given(name) for name in ("a", "bad", "b")], BULK)
+    assert [type(result.exception(60)) for result in results] == [type(None), InvalidInput, type(None)]
+    assert (batches(scheduler), scheduler.fault) == (["a", "b"], None)
