@@ -27,7 +27,7 @@ def find_files(model: str, *, download: bool, names: Sequence[str] = _FILES) -> 
     """The folder that holds `model`. The network is used only for files that are not cached."""
     if Path(model).is_dir():
         return Path(model)
-    from huggingface_hub import hf_hub_download, try_to_load_from_cache
+    from huggingface_hub import try_to_load_from_cache
 
     revision = spec.REVISION if model == spec.MODEL else None
     try:
@@ -36,8 +36,10 @@ def find_files(model: str, *, download: bool, names: Sequence[str] = _FILES) -> 
             if not isinstance(path, str):
                 if not download:
                     return None
+                from app.embed.gemma.download import download_file
+
                 log.info("Downloading %s of %s", name, model)
-                path = hf_hub_download(model, name, revision=revision)
+                path = download_file(model, name, revision)
     except Exception as error:
         cause = str(error).strip().partition("\n")[0]
         raise SetupError(
