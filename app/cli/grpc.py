@@ -2,6 +2,7 @@
 
 import asyncio
 import os
+from ipaddress import ip_network
 from typing import Any
 
 import click
@@ -14,22 +15,36 @@ from index.errors import SetupError
 
 @click.command()
 @option("--addr", default="127.0.0.1:50051", metavar="HOST:PORT")
-@option("--api-key", help="The token that LocalAI must send.  [default: $LOCALAI_GRPC_AUTH_TOKEN]")
+@option("--api-key", help="The token that callers must send.  [default: $LOCALAI_GRPC_AUTH_TOKEN]")
+@option(
+    "--allow-from",
+    multiple=True,
+    metavar="ADDRESS",
+    help="An IP address or network that needs no token, such as LocalAI's. Others then need one.",
+)
 @option("--allow-remote", is_flag=True, help="Let other machines in without a token.")
 @model_flags
-def grpc(addr: str, api_key: str | None, allow_remote: bool, **given: Any) -> None:
+def grpc(
+    addr: str, api_key: str | None, allow_from: tuple[str, ...], allow_remote: bool, **given: Any
+) -> None:
     """Serve as a gRPC backend of LocalAI."""
     token = api_key or os.environ.get("LOCALAI_GRPC_AUTH_TOKEN")
     host, _, port = addr.rpartition(":")
     if not host or not port.isdecimal():
         raise SetupError(f"--addr is HOST:PORT, such as 127.0.0.1:50051, not {addr!r}.")
-    if not (is_loopback(host.strip("[]")) or token or allow_remote):
+    try:
+        networks = [ip_network(each, strict=False) for each in allow_from]
+    except ValueError as error:
+        raise SetupError(f"--allow-from is like 192.168.1.5 or 172.17.0.0/16, but {error}.") from error
+    if not (is_loopback(host.strip("[]")) or token or networks or allow_remote):
         raise SetupError(
-            f"--addr {addr} lets other machines in. Set --api-key, or --allow-remote to go without."
+            f"--addr {addr} lets other machines in. Give LocalAI's address with --allow-from, "
+            "set --api-key if it runs in distributed mode, or give --allow-remote to let anyone in."
         )
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # It would say our failures a second time.
     with needing_extra("grpc", "The gRPC backend"):
+        from app.localai.access import Access
         from app.localai.backend import Backend
         from app.localai.server import serve
 
-    asyncio.run(serve(addr, token, Backend(model_options(given))))
+    asyncio.run(serve(addr, Access(token, networks), Backend(model_options(given), addr)))

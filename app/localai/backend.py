@@ -17,6 +17,7 @@ from app.embed.scheduler import Scheduler
 from app.inference.embedding import Recipe, embed
 from app.inference.model import ModelHost
 from app.limits import Limits
+from app.localai.last_load import LastLoad, LoadRequest
 from app.threads import TRANSFERS
 from index.errors import Conflict, CrossfindError, InvalidInput, NotFound, shown
 from index.vectors import unit
@@ -34,9 +35,15 @@ class _Loaded:
     dimensions: int | None
 
 
+def _has_failed(host: ModelHost) -> bool:
+    """One that is still loading, for a caller who gave up, serves the next caller."""
+    return host.loaded.done() and not host.scheduler
+
+
 class Backend:
-    def __init__(self, defaults: ModelOptions) -> None:
+    def __init__(self, defaults: ModelOptions, address: str) -> None:
         self._defaults = defaults
+        self._last_load = LastLoad(defaults.cache, address)
         self._host: tuple[ModelOptions, ModelHost] | None = None
         self._loaded: _Loaded | None = None
         self._failed = False
@@ -46,32 +53,17 @@ class Backend:
     async def health(self, _: Any) -> Fields:
         return {"message": b"OK"}
 
-    async def load_model(self, request: Any) -> Fields:
-        named = {
-            key.strip(): value.strip() for key, _, value in (each.partition(":") for each in request.Options)
-        }
+    async def load_model(self, message: Any) -> Fields:
+        request = LoadRequest.of(message)
         async with self._changing:
-            self._loaded = None
-            try:
-                task, size = named.pop("task", None), named.pop("dimensions", None)
-                if size is not None and not size.isdecimal():
-                    raise InvalidInput(f"dimensions must be a number, not {shown(size)}.")
-                scheduler = await self._scheduler(self._options(request, named))
-                info, dimensions = scheduler.embedder.info, int(size) if size else None
-                info.check_dimensions(dimensions)
-                recipe = Recipe(info.prompt(task), is_query=task == "query")
-                self._loaded = _Loaded(request.Model, scheduler, recipe, dimensions)
-                message = f"Loaded {info.name}."
-            except CrossfindError as error:
-                message = error.message
-            self._failed = not self._loaded
-        if named and self._loaded:  # LocalAI adds options of its own, so these cannot be refused.
-            message += f" These options were ignored: {shown(list(named))}."
-            log.warning(message)
-        return {"success": not self._failed, "message": message}
+            self._last_load.keep(None)
+            outcome = await self._load(request)
+            if self._loaded:
+                self._last_load.keep(request)
+            return {"success": not self._failed, "message": outcome}
 
     async def embedding(self, request: Any) -> Fields:
-        loaded = self._ready(request)
+        loaded = await self._ready(request)
         text = cl100k.decode(request.EmbeddingTokens) if request.EmbeddingTokens else request.Embeddings
         media = list(request.Images), list(request.Audios), list(request.Videos)
         wanted = InputObject(None if any(media) and not text else text, *media)
@@ -94,7 +86,8 @@ class Backend:
         }
 
     async def tokenize_string(self, request: Any) -> Fields:
-        ids = await TRANSFERS.run(self._ready(request).scheduler.embedder.preparer.token_ids, request.Prompt)
+        loaded = await self._ready(request)
+        ids = await TRANSFERS.run(loaded.scheduler.embedder.preparer.token_ids, request.Prompt)
         return {"length": len(ids), "tokens": ids}
 
     async def status(self, _: Any) -> Fields:
@@ -110,45 +103,80 @@ class Backend:
             )
         return {"state": state, "memory": {"total": psutil.Process().memory_info().rss}}
 
-    async def free(self, _: Any = None) -> Fields:
+    async def free(self, _: Any) -> Fields:
         async with self._changing:
-            self._loaded, self._failed = None, False
+            self._last_load.keep(None)
             await self._close()
         return {"success": True}
 
-    def _ready(self, request: Any) -> _Loaded:
+    async def stop(self) -> None:
+        """Unlike Free, it leaves the model to be loaded by the next process."""
+        async with self._changing:
+            await self._close()
+
+    async def _load(self, request: LoadRequest) -> str:
+        """Says what was loaded, or why nothing was."""
+        named = {
+            key.strip(): value.strip() for key, _, value in (each.partition(":") for each in request.options)
+        }
+        self._loaded = None
+        try:
+            task, size = named.pop("task", None), named.pop("dimensions", None)
+            if size is not None and not size.isdecimal():
+                raise InvalidInput(f"dimensions must be a number, not {shown(size)}.")
+            scheduler = await self._scheduler(self._options(request, named))
+            info, dimensions = scheduler.embedder.info, int(size) if size else None
+            info.check_dimensions(dimensions)
+            recipe = Recipe(info.prompt(task), is_query=task == "query")
+            self._loaded = _Loaded(request.model, scheduler, recipe, dimensions)
+            message = f"Loaded {info.name}."
+        except CrossfindError as error:
+            message = error.message
+        self._failed = not self._loaded
+        if named and self._loaded:  # LocalAI adds options of its own, so these cannot be refused.
+            message += f" These options were ignored: {shown(list(named))}."
+            log.warning(message)
+        return message
+
+    async def _ready(self, request: Any) -> _Loaded:
+        outcome = "Call LoadModel first."
         if self._loaded is None:
-            raise Conflict("No model is loaded. Call LoadModel first.")
+            async with self._changing:
+                if self._loaded is None and self._last_load.request:
+                    outcome = await self._load(self._last_load.request)
+        if self._loaded is None:
+            raise Conflict(f"No model is loaded. {outcome}")
         if self._loaded.name and request.ModelIdentity not in ("", self._loaded.name):
             raise NotFound(
                 f"Model identity mismatch: {shown(self._loaded.name)} is loaded, not {shown(request.ModelIdentity)}."
             )
         return self._loaded
 
-    def _options(self, request: Any, named: dict[str, str]) -> ModelOptions:
+    def _options(self, request: LoadRequest, named: dict[str, str]) -> ModelOptions:
         """Takes its own keys out of `named`."""
         usual = self._defaults
         # LocalAI makes ModelFile from its own folder and the name, whether or not anything is there.
-        file = Path(request.ModelFile)
+        file = Path(request.model_file)
         if (
-            request.ModelFile
+            request.model_file
             and file.exists()
-            and (request.Model or (file / "config.json").exists() or file.is_file())
+            and (request.model or (file / "config.json").exists() or file.is_file())
         ):
             model = str(file if file.is_dir() else file.parent)
         else:
-            name = request.Model or request.ModelFile
+            name = request.model or request.model_file
             model = usual.model if name in ("", Path(usual.model).name) else name
-        threads = min(request.Threads, usual.threads) if request.Threads > 0 else usual.threads
+        threads = min(request.threads, usual.threads) if request.threads > 0 else usual.threads
         return replace(usual, model=model, device=named.pop("device", usual.device), threads=threads)
 
     async def _scheduler(self, options: ModelOptions) -> Scheduler:
-        if not self._host or self._host[0] != options or not self._host[1].scheduler:
+        if not self._host or self._host[0] != options or _has_failed(self._host[1]):
             await self._close()
             self._host = options, ModelHost(partial(loading.load_embedder, options))
         return await asyncio.wrap_future(self._host[1].loaded)
 
     async def _close(self) -> None:
+        self._loaded, self._failed = None, False
         await asyncio.gather(*self._embedding, return_exceptions=True)
         if self._host:
             (_, host), self._host = self._host, None

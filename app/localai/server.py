@@ -1,7 +1,6 @@
 """Serves the backend over gRPC. The .proto is compiled at each start, so no generated code can go stale."""
 
 import asyncio
-import hmac
 import logging
 import re
 import signal
@@ -14,6 +13,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from grpc_tools import protoc
 
+from app.localai.access import Access
 from app.localai.backend import Backend, Fields
 from index import errors
 from index.resources import bundled
@@ -39,13 +39,13 @@ def _service() -> Any:
     return pool.FindServiceByName("backend.Backend")
 
 
-def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], token: str | None) -> Any:
+def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], access: Access) -> Any:
     request_type, reply_type = map(message_factory.GetMessageClass, (method.input_type, method.output_type))
 
     async def answer(request: Any, context: Any) -> Any:
         sent = dict(context.invocation_metadata()).get("authorization", "")
-        if token and not hmac.compare_digest(sent.encode(), f"Bearer {token}".encode()):
-            await context.abort(grpc.StatusCode.UNAUTHENTICATED, "The token is missing or wrong.")
+        if refusal := access.refusal(context.peer(), sent):
+            await context.abort(grpc.StatusCode.UNAUTHENTICATED, refusal)
         try:
             return reply_type(**await call(request))
         except errors.CrossfindError as error:
@@ -55,11 +55,11 @@ def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], token: str |
     return grpc.unary_unary_rpc_method_handler(answer, request_type.FromString, reply_type.SerializeToString)
 
 
-async def serve(address: str, token: str | None, backend: Backend) -> None:
+async def serve(address: str, access: Access, backend: Backend) -> None:
     service = _service()
     handlers = {
         method.name: _handler(
-            method, getattr(backend, re.sub("(?<=.)([A-Z])", r"_\1", method.name).lower()), token
+            method, getattr(backend, re.sub("(?<=.)([A-Z])", r"_\1", method.name).lower()), access
         )
         for method in service.methods
     }
@@ -78,4 +78,4 @@ async def serve(address: str, token: str | None, backend: Backend) -> None:
     log.info("Serving LocalAI's backend protocol at %s", address)
     await stopping.wait()
     await server.stop(_DRAIN_SECONDS)
-    await backend.free()
+    await backend.stop()

@@ -1,7 +1,10 @@
 """Over a real channel. Messages are built by field number, so that they share nothing with our .proto."""
 
 import os
+import signal
 import subprocess
+from contextlib import contextmanager
+from ipaddress import ip_network
 
 import numpy as np
 import pytest
@@ -11,7 +14,8 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import find_files
 from app.embed.reference import load_cases
-from tests.servers import ROOT, crossfind, free_port
+from app.localai.access import Access
+from tests.servers import ROOT, crossfind, free_port, run
 
 grpc = pytest.importorskip("grpc", reason="Needs the extra `grpc`")
 
@@ -23,31 +27,37 @@ def varint(number):
     return bytes([number]) if number < 128 else bytes([number & 127 | 128]) + varint(number >> 7)
 
 
-@pytest.fixture(scope="module")
-def call():
-    address = f"127.0.0.1:{free_port()}"
-    command, variables = (
-        crossfind("grpc", "--addr", address, fake=False),
-        {"LOCALAI_GRPC_AUTH_TOKEN": "token"},
-    )
+@contextmanager
+def backend(cache, *flags, address=None, fake=True, token="token", stop=signal.SIGTERM):
+    address = address or f"127.0.0.1:{free_port()}"
+    command = crossfind("grpc", "--addr", address, *(["--cache", cache] if cache else []), *flags, fake=fake)
     with (
-        subprocess.Popen(command, cwd=ROOT, env=os.environ | variables) as process,
-        grpc.insecure_channel(address, [("grpc.enable_http_proxy", 0)]) as channel,
+        subprocess.Popen(command, cwd=ROOT, env=os.environ | {"LOCALAI_GRPC_AUTH_TOKEN": token}) as process,
+        grpc.insecure_channel(
+            address, [("grpc.enable_http_proxy", 0), ("grpc.max_reconnect_backoff_ms", 200)]
+        ) as channel,
     ):
 
-        def call(method, *fields, token="token"):
+        def call(method, *fields, token=token):
             request = b"".join(
                 varint(n << 3 | 2) + varint(len(text.encode())) + text.encode() for n, text in fields
             )
             rpc = channel.unary_unary(f"/backend.Backend/{method}")
-            reply = rpc(
-                request, timeout=300, wait_for_ready=True, metadata=[("authorization", f"Bearer {token}")]
-            )
+            metadata = [("authorization", f"Bearer {token}")] if token else []
+            reply = rpc(request, timeout=300, wait_for_ready=True, metadata=metadata)
             return {field.field_number: field.data for field in UnknownFieldSet(Empty.FromString(reply))}
 
+        try:
+            yield call
+        finally:
+            process.send_signal(stop)
+    assert process.returncode == (0 if stop == signal.SIGTERM else -stop)
+
+
+@pytest.fixture(scope="module")
+def call():
+    with backend(None, fake=False) as call:
         yield call
-        process.terminate()
-    assert process.returncode == 0
 
 
 def refusal(call, *arguments, **options):
@@ -84,3 +94,42 @@ def test_a_folder_loads_and_a_bad_option_is_explained(call):
     assert 2 not in failure
     assert b"768, 512, 256, 128" in failure[1]
     call("Free")
+
+
+def test_the_model_and_its_options_outlast_a_restart_until_it_is_freed(tmp_path):
+    address = f"127.0.0.1:{free_port()}"
+    with backend(tmp_path, address=address, stop=signal.SIGKILL) as call:
+        assert (
+            call("LoadModel", (MODEL, "mine"), (OPTIONS, "task:query"), (OPTIONS, "dimensions:256"))[2] == 1
+        )
+        before = call("Embedding", (TEXT, "a cat"))
+    with backend(tmp_path, address=address) as call:
+        assert call("Embedding", (TEXT, "a cat"), (IDENTITY, "mine")) == before
+        assert refusal(call, "Embedding", (TEXT, "a"), (IDENTITY, "other")) == "NOT_FOUND"
+    with backend(tmp_path, address=address) as call:
+        assert call("TokenizeString", (PROMPT, "one two three"))[1] == 3
+        with backend(tmp_path) as neighbour:
+            assert refusal(neighbour, "Embedding", (TEXT, "a")) == "FAILED_PRECONDITION"
+        call("Free")
+        assert refusal(call, "Embedding", (TEXT, "a")) == "FAILED_PRECONDITION"
+    assert not list(tmp_path.glob("localai/*"))
+
+
+def test_localai_sends_no_token_and_is_let_in_by_its_address(tmp_path, capfd):
+    with backend(tmp_path, "--allow-from", "127.0.0.0/30") as call:
+        assert call("Health", token=None) == {1: b"OK"}
+    with backend(tmp_path, "--allow-from", "127.0.0.2") as call:
+        assert call("Health") == {1: b"OK"}
+        assert [refusal(call, "Health", token=token) for token in (None, None, "wrong")] == [
+            "UNAUTHENTICATED"
+        ] * 3
+    assert capfd.readouterr().err.count("--allow-from 127.0.0.1") == 1
+    assert "'localai' does not appear" in run("grpc", "--allow-from", "localai").stderr
+
+
+def test_without_a_token_only_the_listed_addresses_are_let_in():
+    access = Access(None, [ip_network("::1"), ip_network("127.0.0.2")])
+    assert access.refusal("ipv6:%5B::1%5D:5000", "") is None
+    assert access.refusal("ipv4:127.0.0.2:5000", "") is None
+    for sent in ("", "Bearer None", "Bearer "):
+        assert "not allowed" in access.refusal("ipv4:127.0.0.1:5000", sent)
