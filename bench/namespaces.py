@@ -35,6 +35,11 @@ _START_SECONDS = 400
 _RUN_SECONDS = 1800
 
 
+def _mark_of(pid: int) -> Path:
+    """It exists once that replica has had a batch. The home folder is the run's own."""
+    return Path.home() / f"embedded-{pid}"
+
+
 class SlowEmbedder(FakeEmbedder):
     bulk_workers = 1
 
@@ -45,6 +50,7 @@ class SlowEmbedder(FakeEmbedder):
         return SlowEmbedder, ()  # It is sent to the front node as the preparer, and holds a lock.
 
     def embed(self, batch: Any, lane: Any) -> Any:
+        _mark_of(os.getpid()).touch()
         time.sleep(_ITEM_SECONDS * len(batch))
         return super().embed(batch, lane)
 
@@ -97,6 +103,11 @@ class Cluster:
 
     def replicas(self) -> list[psutil.Process]:
         return self._named("ServeReplica")
+
+    def is_worker_used(self, server: Client) -> bool:
+        """Until it is, a replica on the front node would take the whole job, and a fault would prove nothing."""
+        server.ok("POST", "/v1/embeddings", {"input": str(time.time_ns())})
+        return any(_mark_of(replica.pid).exists() for replica in self.replicas())
 
     def kill_replica(self) -> None:
         self.replicas()[0].kill()
@@ -183,7 +194,7 @@ def run_trials(worker: str, folder: Path, front_cpus: int, outage: int) -> None:
     rows = []
     try:
         for number, (title, fault) in enumerate(faults.items()):
-            eventually(cluster.replicas, _START_SECONDS)
+            eventually(lambda: cluster.is_worker_used(server), _START_SECONDS)
             retries = server.log().count("goes to another")
             seconds = trial(server, alone, f"trial{number}", fault)
             rows.append([title, str(server.log().count("goes to another") - retries), f"{seconds:.0f}"])
