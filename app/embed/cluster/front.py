@@ -15,7 +15,7 @@ from ray.exceptions import RayError
 from app.embed.cluster.replica import Load, Replica
 from app.embed.embedder import Lane, Prepared
 from app.embed.options import ModelOptions
-from index.errors import CrossfindError, DeviceFault, SetupError
+from index.errors import CrossfindError, DeviceFault, InvalidInput, SetupError
 from index.vectors import Floats
 
 log = logging.getLogger(__name__)
@@ -113,7 +113,7 @@ class ClusterEmbedder:
             finally:
                 lane.check()  # Whatever a cancelled call raised, it was only abandoned.
             if isinstance(outcome, CrossfindError):
-                raise DeviceFault(outcome.message)
+                raise outcome if isinstance(outcome, InvalidInput) else DeviceFault(outcome.message)
             return outcome
         raise DeviceFault(f"No replica answered within {_PATIENCE_SECONDS} s. Check `ray status`.")
 
