@@ -18,7 +18,7 @@ log = logging.getLogger(__name__)
 _MOST_OF_A_KIND = 32
 _SOUND_SAMPLES = 11 * SAMPLE_RATE
 _PIXELS = 2_000_000
-_BUDGETS = (280, 140)  # A full graph, and a half-padded one.
+_BUDGETS = (280, 140, 280, 70)  # Half go to each vision graph, and some leave the small one half padded.
 
 
 def _segment(path: Path, budget: int, limits: Limits) -> Segment:
@@ -35,7 +35,7 @@ def _from_folder(folder: Path) -> dict[type, list[Segment]]:
     found: dict[type, list[Segment]] = {str: [], Picture: [], Sound: []}
     for path in sorted(path for path in folder.rglob("*") if path.is_file()):
         try:
-            segment = _segment(path, _BUDGETS[len(found[Picture]) % 2], Limits())
+            segment = _segment(path, _BUDGETS[len(found[Picture]) % len(_BUDGETS)], Limits())
         except InvalidInput as error:
             log.warning("Leaving out %s: %s", path, error.message)
             continue

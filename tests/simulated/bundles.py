@@ -44,6 +44,21 @@ def write_text_graph(path, length, output="embedding"):
     g.save(output, g.op("MatMul", total, PROJECTION), [1, 768])
 
 
+def _write_packed_graph(path, length):
+    g, slots = StaticGraph(path), length // 8
+    rows, members = g.input("inputs_embeds", [1, length, 512]), g.input("members", [1, slots, length])
+    totals = g.reshape(g.op("MatMul", members, rows), slots, 512)
+    g.save("embedding", g.op("MatMul", totals, PROJECTION), [slots, 768])
+
+
+def _write_vision(folder, name, tokens):
+    size = 9 * tokens
+    hidden, shared = [1, size, 768], {"cos": [1, size, 32], "sin": [1, size, 32], "valid": [1, size]}
+    first, second = {"pixels": hidden, "positions": hidden, **shared}, {"hidden": hidden, **shared}
+    _write_media_graph(folder / f"{name}_1.axmodel", first, "encoded", hidden)
+    _write_media_graph(folder / f"{name}_2.axmodel", second, "soft_tokens", [1, tokens, 512])
+
+
 def _write_media_graph(path, inputs, output, shape):
     g = StaticGraph(path)
     first, *_ = (g.input(name, size) for name, size in inputs.items())
@@ -70,16 +85,13 @@ def write_published(folder):
 
 
 def write_ours(folder):
+    """In version 1 of the format: one text a pass, and one vision graph."""
     _write_tables(folder)
     for length in (128, 512, 1024):
         write_text_graph(folder / f"text_{length}.axmodel", length)
-    hidden, shared = [1, 2520, 768], {"cos": [1, 2520, 32], "sin": [1, 2520, 32], "valid": [1, 2520]}
-    for name, inputs, output, shape in [
-        ("vision_1", {"pixels": hidden, "positions": hidden, **shared}, "encoded", hidden),
-        ("vision_2", {"hidden": hidden, **shared}, "soft_tokens", [1, 280, 512]),
-        ("audio", {"mel": [1, 1152, 128], "valid": [1, 576]}, "soft_tokens", [1, 288, 512]),
-    ]:
-        _write_media_graph(folder / f"{name}.axmodel", inputs, output, shape)
+    _write_vision(folder, "vision", 280)
+    sound = {"mel": [1, 1152, 128], "valid": [1, 576]}
+    _write_media_graph(folder / "audio.axmodel", sound, "soft_tokens", [1, 288, 512])
     np.save(folder / "vision_positions.npy", np.zeros((2, 840, 768), np.float32))
     manifest = {
         "crossfind_bundle": 1,
@@ -93,4 +105,16 @@ def write_ours(folder):
         "audio": "audio",
     }
     (folder / "manifest.json").write_text(json.dumps(manifest | graphs))
+    return folder
+
+
+def write_packed(folder):
+    """In version 2, as export-axcl writes it."""
+    write_ours(folder)
+    for length in (128, 512, 1024):
+        _write_packed_graph(folder / f"text_{length}.axmodel", length)
+    _write_vision(folder, "vision_140", 140)
+    manifest = json.loads((folder / "manifest.json").read_bytes())
+    manifest |= {"crossfind_bundle": 2, "small_vision": ["vision_140_1", "vision_140_2"]}
+    (folder / "manifest.json").write_text(json.dumps(manifest))
     return folder

@@ -7,7 +7,7 @@ import numpy as np
 
 from app.embed.card import bundle as files
 from app.embed.card.bundle import Bundle
-from app.embed.card.towers import CardAudio, CardText, CardVision
+from app.embed.card.towers import CardAudio, CardText, CardVision, TextGraph
 from app.embed.devices.axcl import Card, CardRunner
 from app.embed.embedder import Embedder
 from app.embed.gemma import spec
@@ -15,8 +15,9 @@ from app.embed.gemma.checkpoint import TokenTable
 from app.embed.gemma.embedder import Choice, GemmaEmbedder, Parts
 from index.errors import SetupError
 
-# One batch is prepared while the other has the card. Texts go one to a call, so small batches lose nothing.
-_WORKERS, _BATCH_TOKENS = 2, 128
+_WORKERS = 2  # One batch is prepared while the other has the card.
+# Packing needs enough texts to choose from. Where texts go one to a pass, small batches lose nothing.
+_PACKED_BATCH_TOKENS, _BATCH_TOKENS = 2048, 128
 
 
 def card_parts(card: Card, bundle: Bundle, candidates: list[Path], *, text_only: bool) -> Parts:
@@ -31,19 +32,20 @@ def card_parts(card: Card, bundle: Bundle, candidates: list[Path], *, text_only:
 
 
 def card_embedder(parts: Parts) -> Embedder:
-    return GemmaEmbedder(parts, bulk_workers=_WORKERS, batch_tokens=_BATCH_TOKENS)
+    packs = any(isinstance(tower, CardText) and tower.packs for tower in parts.text.towers)
+    return GemmaEmbedder(
+        parts, bulk_workers=_WORKERS, batch_tokens=_PACKED_BATCH_TOKENS if packs else _BATCH_TOKENS
+    )
 
 
-def _text_graphs(card: Card, candidates: list[Path]) -> dict[int, CardRunner]:
+def _text_graphs(card: Card, candidates: list[Path]) -> dict[int, TextGraph]:
     """Known by their tensors, since the published bundle's file names are not a contract."""
-    graphs: dict[int, CardRunner] = {}
+    graphs: dict[int, TextGraph] = {}
     for path in candidates:
         runner = card.load(path)  # One at a time: the driver crashes when the card's memory runs out.
-        length = runner.inputs.get("valid", ((0,),))[0][-1]
-        wanted = {"inputs_embeds": ((1, length, spec.WIDTH), "float32"), "valid": ((1, length), "float32")}
-        gives_vector = runner.outputs.get("embedding") == ((1, spec.DIMENSIONS[-1]), "float32")
-        if runner.inputs == wanted and gives_vector and length not in graphs:
-            graphs[length] = runner
+        length, slots = _text_shape(runner)
+        if length and length not in graphs:
+            graphs[length] = TextGraph(runner, slots)
         else:
             card.unload(runner.path)
     if not graphs:
@@ -53,11 +55,26 @@ def _text_graphs(card: Card, candidates: list[Path]) -> dict[int, CardRunner]:
     return graphs
 
 
+def _text_shape(runner: CardRunner) -> tuple[int, int]:
+    """A text graph's length and slots. Any other graph has zeros."""
+    match runner.inputs:
+        case {"members": ((1, slots, length), "float32")} if slots > 1:
+            pass
+        case {"valid": ((1, length), "float32")}:
+            slots = 1
+        case _:
+            return 0, 0
+    takes_rows = runner.inputs.get("inputs_embeds") == ((1, length, spec.WIDTH), "float32")
+    gives_vectors = runner.outputs.get("embedding") == ((slots, spec.DIMENSIONS[-1]), "float32")
+    return (length, slots) if takes_rows and gives_vectors and len(runner.inputs) == 2 else (0, 0)
+
+
 def _with_media_towers(parts: Parts, card: Card, bundle: Bundle, manifest: files.Manifest) -> Parts:
-    stages = [card.load(bundle.compiled(name)) for name in manifest.vision]
+    loaded = [[card.load(bundle.compiled(name)) for name in names] for names in manifest.vision_graphs]
     audio = card.load(bundle.compiled(manifest.audio))
     try:
-        size, frames = stages[0].inputs["pixels"][0][1], audio.inputs["mel"][0][1]
+        by_size = {stages[0].inputs["pixels"][0][1]: stages for stages in loaded}
+        frames = audio.inputs["mel"][0][1]
     except LookupError as error:
         raise SetupError(f"The bundle's graphs are mixed up (no {error}). Export it again.") from error
     table = bundle.folder / files.POSITION_TABLE
@@ -65,5 +82,5 @@ def _with_media_towers(parts: Parts, card: Card, bundle: Bundle, manifest: files
         positions = np.load(table)
     except (OSError, ValueError, EOFError) as error:
         raise SetupError(f"{table} is missing or damaged. Copy it again.") from error
-    vision = CardVision(card.name, stages, size, positions)
+    vision = CardVision(card.name, by_size, positions)
     return replace(parts, vision=Choice(vision), audio=Choice(CardAudio(card.name, audio, frames)))

@@ -13,7 +13,7 @@ TOKEN_TABLE = "embed_tokens.bf16.bin"
 POSITION_TABLE = "vision_positions.npy"
 TOKENIZER = "tokenizer.json"
 _HOST_SCRIPT = "eg2_host.py"
-FORMAT_VERSION = 1
+FORMAT_VERSION = 2  # In version 1, a text graph takes one text, and there is no small vision graph.
 
 
 class Manifest(msgspec.Struct):
@@ -24,6 +24,11 @@ class Manifest(msgspec.Struct):
     text: list[str]  # Graph names, without their ending.
     vision: list[str]  # Stages, in order.
     audio: str
+    small_vision: list[str] = []  # The stages of the same tower, for fewer patches.
+
+    @property
+    def vision_graphs(self) -> list[list[str]]:
+        return [stages for stages in (self.small_vision, self.vision) if stages]
 
 
 @dataclass(frozen=True)

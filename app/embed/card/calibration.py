@@ -3,24 +3,28 @@
 import io
 import shutil
 import tarfile
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import replace
+from itertools import chain, cycle, islice
 from pathlib import Path
 
 import numpy as np
 import onnx
 
 from app.embed.card import bundle
-from app.embed.card.towers import CardAudio, CardText, CardVision
+from app.embed.card.packing import plan_passes
+from app.embed.card.towers import CardAudio, CardText, CardVision, TextGraph
 from app.embed.devices.cpu import CpuRunner
 from app.embed.devices.runner import Feed
 from app.embed.embedder import Lane
+from app.embed.gemma import patches
 from app.embed.gemma.checkpoint import TokenTable
 from app.embed.gemma.embedder import Choice, GemmaEmbedder, Parts
-from app.embed.inputs import Input, Truncation
+from app.embed.inputs import Input, Picture, Truncation
 from index.vectors import Floats
 
 _FOLDER = "calibration"
+_SHORT_TOKENS = 16
 
 
 class _Recorder:
@@ -32,10 +36,12 @@ class _Recorder:
         self._folder = folder
         self._runner = CpuRunner(lambda: folder / f"{name}.onnx", threads, background=False)
         self._count = 0
-        # The second axis of a graph's first input is its length.
-        self.size: int = (
-            onnx.load(folder / f"{name}.onnx").graph.input[0].type.tensor_type.shape.dim[1].dim_value
-        )
+        inputs = onnx.load(folder / f"{name}.onnx").graph.input
+        # A graph's length is the second axis of its first input, and a text graph's slots that of `members`.
+        self.sizes: dict[str, int] = {
+            tensor.name: tensor.type.tensor_type.shape.dim[1].dim_value for tensor in inputs
+        }
+        self.size = self.sizes[inputs[0].name]
 
     def record(self, feed: Feed) -> None:
         for tensor, array in feed.items():
@@ -60,12 +66,12 @@ def calibrate(
     """Returns each graph's archives, by input."""
     shutil.rmtree(folder / _FOLDER, ignore_errors=True)
     (folder / _FOLDER).mkdir()
-    texts, stages, (audio,) = (
+    texts, (audio,), *visions = (
         [_Recorder(folder, name, threads) for name in names]
-        for names in (manifest.text, manifest.vision, [manifest.audio])
+        for names in (manifest.text, [manifest.audio], *manifest.vision_graphs)
     )
-    table = TokenTable(folder / bundle.TOKEN_TABLE)
-    text = CardText("cpu", {recorder.size: recorder for recorder in texts}, table)
+    table, positions = TokenTable(folder / bundle.TOKEN_TABLE), np.load(folder / bundle.POSITION_TABLE)
+    text = CardText("cpu", {graph.size: TextGraph(graph, graph.sizes["members"]) for graph in texts}, table)
     parts = Parts(
         manifest.model,
         manifest.revision,
@@ -73,7 +79,7 @@ def calibrate(
         folder / bundle.TOKENIZER,
         table,
         Choice(text),
-        Choice(CardVision("cpu", stages, stages[0].size, np.load(folder / bundle.POSITION_TABLE))),
+        Choice(CardVision("cpu", {stages[0].size: stages for stages in visions}, positions)),
         Choice(CardAudio("cpu", audio, audio.size)),
     )
     embedder = GemmaEmbedder(parts, bulk_workers=1, batch_tokens=1)
@@ -84,11 +90,30 @@ def calibrate(
         )
 
     sequences = list(map(rows, samples))
-    # Each text graph also sees a sequence with no padding at all.
-    prose = "\n\n".join(segment for item in samples for segment in item.segments if isinstance(segment, str))
+    segments = [segment for item in samples for segment in item.segments]
+    prose = "\n\n".join(segment for segment in segments if isinstance(segment, str))
     longest = Input((prose * (1 + 8 * text.max_tokens // len(prose)),), embedder.info.prompt("document"))
+    short = [rows(item, _SHORT_TOKENS) for item in samples if all(isinstance(s, str) for s in item.segments)]
     for recorder in texts:
-        for sequence in [*sequences, rows(longest, recorder.size)]:
-            if len(sequence) <= recorder.size:
-                recorder.record(text.feed(sequence, recorder.size))
-    return {recorder.name: recorder.archives for recorder in [*texts, *stages, audio]}
+        for together in _text_passes(recorder, sequences, short, rows(longest, recorder.size)):
+            recorder.record(text.feed(together, recorder.size))
+
+    picture = next(segment for segment in segments if isinstance(segment, Picture))
+    for stages in visions:
+        if not stages[0].archives:  # No picture had this graph's size.
+            tower = CardVision("cpu", {stages[0].size: stages}, positions)
+            tower.run(patches.fitted(picture.pixels, tower.max_tokens), Lane())
+    return {recorder.name: recorder.archives for recorder in chain(texts, *visions, [audio])}
+
+
+def _text_passes(
+    graph: _Recorder, sequences: list[Floats], short: list[Floats], longest: Floats
+) -> Iterator[list[Floats]]:
+    """Every sequence alone, then packed with the others; a pass full of short texts; and one with no padding."""
+    fitting = [sequence for sequence in sequences if len(sequence) <= graph.size]
+    yield from ([sequence] for sequence in fitting)
+    for packed in plan_passes(list(map(len, fitting)), {graph.size: graph.sizes["members"]}):
+        if len(packed.texts) > 1:
+            yield [fitting[text] for text in packed.texts]
+    yield list(islice(cycle(short), graph.size // _SHORT_TOKENS))
+    yield [longest]

@@ -22,9 +22,13 @@ from index.resources import bundled
 log = logging.getLogger(__name__)
 
 TEXT_GRAPHS = {128: "text_128", 512: "text_512", 1024: "text_1024"}
-VISION_STAGES = {f"vision_{first // 4 + 1}": range(first, first + 4) for first in range(0, vision.LAYERS, 4)}
+TOKENS_A_SLOT = 8  # Few texts are shorter, with their prompt and their marks.
+# Each stage's layers, by the budget in tokens. Half the patches allow twice the layers for the same wait.
+VISION_STAGES = {
+    140: {"vision_140_1": range(8), "vision_140_2": range(8, vision.LAYERS)},
+    280: {f"vision_{first // 4 + 1}": range(first, first + 4) for first in range(0, vision.LAYERS, 4)},
+}
 AUDIO_GRAPH = "audio"
-PATCHES = spec.IMAGE_BUDGET * patches.PATCHES_PER_TOKEN
 FRAMES = 1152  # The fewest whole blocks that hold a collection's window of 11.2 s.
 
 
@@ -40,8 +44,9 @@ def export_bundle(checkpoint: Checkpoint, folder: Path, samples: Sequence[Input]
     (folder / bundle.MANIFEST).unlink(missing_ok=True)  # It comes last, so that half an export is no bundle.
     for length, name in TEXT_GRAPHS.items():
         _write_text(_start(folder, name), checkpoint, length)
-    for name, layers in VISION_STAGES.items():
-        _write_vision(_start(folder, name), checkpoint, layers)
+    for budget, stages in VISION_STAGES.items():
+        for name, layers in stages.items():
+            _write_vision(_start(folder, name), checkpoint, budget, layers)
     _write_audio(_start(folder, AUDIO_GRAPH), checkpoint)
 
     table.stored.tofile(folder / bundle.TOKEN_TABLE)
@@ -50,19 +55,17 @@ def export_bundle(checkpoint: Checkpoint, folder: Path, samples: Sequence[Input]
     shutil.copyfile(bundled("app", "assets") / "axcl" / "build.sh", folder / "build.sh")
     (folder / "build.sh").chmod(0o755)
 
-    manifest = bundle.Manifest(
-        bundle.FORMAT_VERSION,
-        checkpoint.name,
-        checkpoint.revision,
-        checkpoint.prompts,
-        list(TEXT_GRAPHS.values()),
-        list(VISION_STAGES),
-        AUDIO_GRAPH,
-    )
+    manifest = new_manifest(checkpoint.name, checkpoint.revision, checkpoint.prompts)
     log.info("Running %d inputs for calibration", len(samples))
     for name, archives in calibrate(folder, manifest, samples, threads).items():
         (folder / f"{name}.json").write_text(json.dumps(_compiler_config(archives), indent=2) + "\n")
     (folder / bundle.MANIFEST).write_bytes(msgspec.json.format(msgspec.json.encode(manifest)) + b"\n")
+
+
+def new_manifest(model: str, revision: str, prompts: dict[str, str]) -> bundle.Manifest:
+    small, large = (list(stages) for stages in VISION_STAGES.values())
+    texts = list(TEXT_GRAPHS.values())
+    return bundle.Manifest(bundle.FORMAT_VERSION, model, revision, prompts, texts, large, AUDIO_GRAPH, small)
 
 
 def _start(folder: Path, name: str) -> StaticGraph:
@@ -71,23 +74,25 @@ def _start(folder: Path, name: str) -> StaticGraph:
 
 
 def _write_text(g: StaticGraph, checkpoint: Checkpoint, length: int) -> None:
-    """With the published bundle's signature."""
-    rows, valid = g.input("inputs_embeds", [1, length, spec.WIDTH]), g.valid_input(length)
+    """Positions run on from one text to the next, as rotary attention depends only on their differences."""
+    slots = length // TOKENS_A_SLOT
+    rows, members = g.input("inputs_embeds", [1, length, spec.WIDTH]), g.members_input(slots, length)
     x = text.encode(g, checkpoint, rows, np.arange(length, dtype=np.float32).reshape(1, -1, 1))
-    shares = g.op("Div", valid, g.op("ReduceSum", valid, ints(-1)))
-    mean = g.op("MatMul", shares, g.reshape(x, length, spec.WIDTH))
-    g.save("embedding", text.project(g, checkpoint, mean), [1, spec.DIMENSIONS[-1]])
+    counts = g.op("Max", g.op("ReduceSum", members, ints(-1)), 1.0)  # An empty slot gives zeros.
+    means = g.reshape(g.op("MatMul", g.op("Div", members, counts), x), slots, spec.WIDTH)
+    g.save("embedding", text.project(g, checkpoint, means), [slots, spec.DIMENSIONS[-1]])
 
 
-def _write_vision(g: StaticGraph, checkpoint: Checkpoint, layers: range) -> None:
-    hidden = [1, PATCHES, vision.WIDTH]
-    x = vision.embed_patches(g, checkpoint, PATCHES) if layers.start == 0 else g.input("hidden", hidden)
-    g.valid_input(PATCHES)
-    x = vision.encode(g, checkpoint, x, PATCHES, layers)
+def _write_vision(g: StaticGraph, checkpoint: Checkpoint, budget: int, layers: range) -> None:
+    size = budget * patches.PATCHES_PER_TOKEN
+    hidden = [1, size, vision.WIDTH]
+    x = vision.embed_patches(g, checkpoint, size) if layers.start == 0 else g.input("hidden", hidden)
+    g.valid_input(size)
+    x = vision.encode(g, checkpoint, x, size, layers)
     if layers.stop < vision.LAYERS:
         g.save("encoded", x, hidden)
     else:
-        g.save("soft_tokens", vision.soft_tokens(g, checkpoint, x), [1, spec.IMAGE_BUDGET, spec.WIDTH])
+        g.save("soft_tokens", vision.soft_tokens(g, checkpoint, x), [1, budget, spec.WIDTH])
 
 
 def _write_audio(g: StaticGraph, checkpoint: Checkpoint) -> None:

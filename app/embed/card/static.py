@@ -25,6 +25,15 @@ class StaticGraph(Graph):
         self._masks[None] = self.input("valid", [1, length])
         return self._masks[None]
 
+    def members_input(self, slots: int, length: int) -> Tensor:
+        """A row for each text of a pass, with ones at its tokens. A token attends only to its own text."""
+        self._length = length
+        members = self.input("members", [1, slots, length])
+        blocks = self.op("MatMul", self.transpose(members, 0, 2, 1), members)
+        # Padding sees itself, or its row would divide by zero.
+        self._masks[None] = self.op("Max", blocks, np.eye(length, dtype=np.float32))
+        return members
+
     def rms_norm(self, x: Tensor, weight: Floats) -> Tensor:
         mean_square = self.op("ReduceMean", self.op("Pow", x, 2.0), axes=[-1])
         return self.mul(self.op("Div", x, self.op("Sqrt", self.add(mean_square, NORM_EPSILON))), weight)

@@ -1,10 +1,11 @@
 """The towers as graphs of fixed shape: the host pads an input, and marks what is valid."""
 
 from collections.abc import Mapping, Sequence
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 
+from app.embed.card.packing import plan_passes
 from app.embed.devices.runner import Feed, Runner
 from app.embed.embedder import Lane
 from app.embed.gemma import mel, patches, spec
@@ -25,50 +26,67 @@ class _Tower:
         return {}
 
 
+class TextGraph(NamedTuple):
+    runner: Runner
+    slots: int  # The most texts in a pass. A graph with one has the published bundle's tensors.
+
+
 class CardText(_Tower):
-    def __init__(self, device: str, graphs: Mapping[int, Runner], table: TokenTable) -> None:
+    def __init__(self, device: str, graphs: Mapping[int, TextGraph], table: TokenTable) -> None:
         """`graphs` are by length."""
         super().__init__(device, max(graphs))
+        self.slots = {length: graph.slots for length, graph in graphs.items()}
+        self.packs = max(self.slots.values()) > 1
         self._graphs = graphs
-        self._padding = table.rows(
-            np.array([spec.PAD])
-        )  # The compiler was calibrated on this row, not on zeros.
+        # The compiler was calibrated on this row, not on zeros.
+        self._padding = table.rows(np.array([spec.PAD]))
 
-    def feed(self, rows: Floats, length: int) -> Feed:
-        padded = np.concatenate([rows, np.broadcast_to(self._padding, (length - len(rows), spec.WIDTH))])
-        return {"inputs_embeds": padded[None], "valid": _valid(len(rows), length)}
+    def feed(self, texts: Sequence[Floats], length: int) -> Feed:
+        counts = [len(rows) for rows in texts]
+        padding = np.broadcast_to(self._padding, (length - sum(counts), spec.WIDTH))
+        padded = np.concatenate([*texts, padding])[None]
+        if self.slots[length] == 1:
+            return {"inputs_embeds": padded, "valid": _valid(counts[0], length)}
+        members = np.zeros((1, self.slots[length], length), np.float32)
+        members[0, np.repeat(np.arange(len(texts)), counts), np.arange(sum(counts))] = 1
+        return {"inputs_embeds": padded, "members": members}
 
     def run(self, features: Sequence[Floats], lane: Lane) -> Floats:
-        vectors = []
-        for rows in features:
-            length = min(length for length in self._graphs if length >= len(rows))
-            vectors.append(self._graphs[length].run(self.feed(rows, length), lane)["embedding"][0])
-        return np.stack(vectors)
+        vectors = np.empty((len(features), spec.DIMENSIONS[-1]), np.float32)
+        for length, texts in plan_passes([len(rows) for rows in features], self.slots):
+            feed = self.feed([features[text] for text in texts], length)
+            vectors[texts] = self._graphs[length].runner.run(feed, lane)["embedding"][: len(texts)]
+        return vectors
 
     def status(self) -> dict[str, Any]:
-        return {"lengths": sorted(self._graphs)}
+        return {"lengths": sorted(self._graphs), "packs": self.packs}
 
 
 class CardVision(_Tower):
     """In stages, so that a query waits for a few layers and not for all."""
 
-    def __init__(self, device: str, stages: Sequence[Runner], size: int, position_table: Floats) -> None:
-        super().__init__(device, size // patches.PATCHES_PER_TOKEN)
-        self._stages = stages
-        self._size = size
+    def __init__(self, device: str, graphs: Mapping[int, Sequence[Runner]], position_table: Floats) -> None:
+        """`graphs` are lists of stages, by the number of patches that they take."""
+        super().__init__(device, max(graphs) // patches.PATCHES_PER_TOKEN)
+        self._graphs = graphs
         self._position_table = position_table
 
     def run(self, features: patches.Pixels, lane: Lane) -> Floats:
         tokens = patches.token_count(features)
-        first = patches.feed(features, self._position_table, self._size)
-        shared = {"cos": first.pop("cos"), "sin": first.pop("sin")}
-        shared["valid"] = _valid(tokens * patches.PATCHES_PER_TOKEN, self._size)
+        count = tokens * patches.PATCHES_PER_TOKEN
+        size = min(size for size in self._graphs if size >= count)
+        stages = self._graphs[size]
+        first = patches.feed(features, self._position_table, size)
+        shared = {"cos": first.pop("cos"), "sin": first.pop("sin"), "valid": _valid(count, size)}
         carried: Feed = first
-        for number, stage in enumerate(self._stages):
+        for number, stage in enumerate(stages):
             outputs = stage.run({**carried, **shared}, lane)
-            carried = outputs if number == len(self._stages) - 1 else {"hidden": outputs["encoded"]}
+            carried = outputs if number == len(stages) - 1 else {"hidden": outputs["encoded"]}
         soft_tokens: Floats = carried["soft_tokens"][0, :tokens]
         return soft_tokens
+
+    def status(self) -> dict[str, Any]:
+        return {"lengths": sorted(size // patches.PATCHES_PER_TOKEN for size in self._graphs)}
 
 
 class CardAudio(_Tower):

@@ -14,6 +14,8 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli.doctor import doctor
+from app.embed.embedder import Lane
+from app.embed.inputs import Input, Truncation
 from app.embed.loading import load_embedder
 from app.embed.options import ModelOptions
 from app.embed.reference import load_cases
@@ -23,7 +25,8 @@ from tests.simulated.card import simulated_card
 
 CASES = {case.name: case for case in load_cases()}
 VISION = ["vision_1", "vision_2", "vision_3", "vision_4"]
-GRAPHS = ["text_128", "text_512", "text_1024", *VISION, "audio"]
+SMALL_VISION = ["vision_140_1", "vision_140_2"]
+GRAPHS = ["text_128", "text_512", "text_1024", *VISION, *SMALL_VISION, "audio"]
 
 # From Pulsar2 7.0's list of operators for the AX650.
 UNRESTRICTED = """Abs Add And Ceil Clip Concat Constant ConstantOfShape Cos Div Elu Equal Erf Exp Expand Flatten
@@ -84,7 +87,7 @@ def bundle(tmp_path_factory):
         assert built.returncode == 0, built.stderr
         yield folder
     finally:
-        shutil.rmtree(folder)  # 4 GB.
+        shutil.rmtree(folder)  # 5 GB.
 
 
 @pytest.fixture(scope="module")
@@ -120,9 +123,9 @@ def test_a_graph_is_one_that_the_compiler_takes(bundle, name):
         length, single = int(name.removeprefix("text_")), onnx.TensorProto.FLOAT
         assert signature(graph.input) == {
             "inputs_embeds": (single, [1, length, 512]),
-            "valid": (single, [1, length]),
+            "members": (single, [1, length // 8, length]),
         }
-        assert signature(graph.output) == {"embedding": (single, [1, 768])}
+        assert signature(graph.output) == {"embedding": (single, [length // 8, 768])}
 
 
 def test_every_graph_is_compiled_and_only_once(bundle, tmp_path):
@@ -137,15 +140,39 @@ def test_compiled_graphs_are_not_exported_over(bundle):
     assert (bundle / "manifest.json").is_file()
 
 
-def test_calibration_is_from_the_folder_with_and_without_padding(bundle):
-    def shares(name):
-        with tarfile.open(bundle / "calibration" / f"{name}.valid.tar") as archive:
-            return [np.load(io.BytesIO(archive.extractfile(member).read())).mean() for member in archive]
+def test_calibration_is_from_the_folder_alone_and_packed_with_and_without_padding(bundle):
+    def recorded(name, tensor):
+        with tarfile.open(bundle / "calibration" / f"{name}.{tensor}.tar") as archive:
+            return [np.load(io.BytesIO(archive.extractfile(member).read()))[0] for member in archive]
 
-    assert len(shares("vision_1")) == len(shares("audio")) == 1
+    assert [len(recorded(name, "valid")) for name in ("vision_1", "vision_140_1", "audio")] == [1, 1, 1]
     for name in GRAPHS[:3]:
-        assert min(shares(name)) < 0.2
-        assert max(shares(name)) == 1
+        passes = recorded(name, "members")
+        length = passes[0].shape[1]
+        texts_and_shares = [(members.any(axis=1).sum(), members.sum() / length) for members in passes]
+        assert min(texts_and_shares) < (1, 0.2)
+        assert (1, 1) in texts_and_shares
+        assert any(1 < texts < length // 16 for texts, _ in texts_and_shares)
+        assert max(texts_and_shares) > (length // 16, 0.8)
+
+
+@pytest.mark.parametrize(
+    ("graph", "lengths"), [("text_128", [60, 25, 15, 15, 11, 2]), ("text_512", [140, 130, 100, 15])]
+)
+def test_packed_and_lone_vectors_agree(card, on_card, record_property, graph, lengths):
+    texts = [case.text * 100 for case in CASES.values() if case.text and "<|" not in case.text]
+    batch = [
+        on_card.preparer.prepare(Input((text[:2000],), truncation=Truncation(tokens)))
+        for text, tokens in zip(texts, lengths, strict=False)
+    ]
+    assert [prepared.tokens for prepared in batch] == lengths
+    with card.runs() as ran:
+        packed = on_card.embed(batch, Lane())
+    assert ran == [graph]
+    lone = [on_card.embed([prepared], Lane())[0] for prepared in batch]
+    cosine = min(float(unit(one) @ unit(other)) for one, other in zip(packed, lone, strict=True))
+    record_property("cosine", cosine)
+    assert cosine >= 0.9999
 
 
 @pytest.mark.parametrize(
@@ -154,9 +181,9 @@ def test_calibration_is_from_the_folder_with_and_without_padding(bundle):
         ("query", ["text_128"]),
         ("empty", ["text_128"]),
         ("past-the-window", ["text_1024"]),
-        pytest.param("tall", [*VISION, "text_128"], marks=pytest.mark.slow),
+        pytest.param("photo", [*VISION, "text_512"], marks=pytest.mark.slow),
         ("speech", ["audio", "text_128"]),
-        ("image-and-speech", [*VISION, "audio", "text_512"]),
+        ("image-and-speech", [*SMALL_VISION, "audio", "text_512"]),
     ],
 )
 def test_the_card_matches_the_reference(start_server, card, on_card, record_property, name, graphs):

@@ -51,3 +51,28 @@ def test_attention_ignores_hostile_padding(tmp_path, tokens, window):
     np.testing.assert_allclose(
         attended[0, :tokens], weights / weights.sum(1)[:, None] @ v[:tokens], atol=0.01
     )
+
+
+@pytest.mark.parametrize("window", [None, 4])
+@pytest.mark.parametrize("lengths", [[9], [1, 12, 7], [2, 10, 10, 10]])
+def test_attention_stays_within_each_packed_text(tmp_path, lengths, window):
+    g, shape = StaticGraph(tmp_path / "attention.onnx"), [1, LENGTH, SIZE]
+    inputs = [g.input(name, shape) for name in "qkv"]
+    g.members_input(4, LENGTH)
+    g.save("attended", g.attend(*inputs, Heads(1, 1, SIZE, window)), shape)
+
+    q, k, v = np.random.default_rng(0).standard_normal((3, LENGTH, SIZE), np.float32)
+    tokens = sum(lengths)
+    k[tokens:], v[tokens:] = 10 * q[np.arange(LENGTH - tokens) % tokens], 50
+    owners = np.repeat([*range(len(lengths)), -1], [*lengths, LENGTH - tokens])
+    members = (np.arange(4)[:, None] == owners).astype(np.float32)
+    attended = run_in_16_bits(
+        tmp_path / "attention.onnx", {"q": q[None], "k": k[None], "v": v[None], "members": members[None]}
+    )
+
+    near = np.abs(np.subtract.outer(np.arange(tokens), np.arange(tokens))) <= (window or LENGTH)
+    weights = np.exp(q[:tokens] @ k[:tokens].T) * near * np.equal.outer(owners[:tokens], owners[:tokens])
+    assert np.isfinite(attended).all()
+    np.testing.assert_allclose(
+        attended[0, :tokens], weights / weights.sum(1)[:, None] @ v[:tokens], atol=0.01
+    )

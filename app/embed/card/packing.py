@@ -1,0 +1,46 @@
+"""Shares a batch of texts out among passes of the card's text graphs."""
+
+from collections.abc import Mapping, Sequence
+from typing import NamedTuple
+
+import numpy as np
+
+# By a graph's length, as published for the AX650. A pass takes as long however few of its tokens are real.
+PASS_SECONDS = {128: 0.0154, 512: 0.0784, 1024: 0.2467}
+
+
+class Pass(NamedTuple):
+    length: int  # Of its graph.
+    texts: list[int]  # Indexes into the batch.
+
+
+def pass_seconds(length: int) -> float:
+    return float(np.interp(length, list(PASS_SECONDS), list(PASS_SECONDS.values())))
+
+
+def plan_passes(tokens: Sequence[int], slots: Mapping[int, int]) -> list[Pass]:
+    """`slots` is the most texts that a pass takes, by its graph's length.
+
+    The longest text that is left starts a pass, in the graph that then costs the least time for each real token.
+    """
+    left = sorted(range(len(tokens)), key=lambda text: -tokens[text])
+
+    def filled(length: int) -> Pass:
+        texts: list[int] = []
+        room = length
+        for text in left:
+            if tokens[text] <= room and len(texts) < slots[length]:
+                texts.append(text)
+                room -= tokens[text]
+        return Pass(length, texts)
+
+    def seconds_a_token(candidate: Pass) -> float:
+        return pass_seconds(candidate.length) / sum(tokens[text] for text in candidate.texts)
+
+    passes = []
+    while left:
+        fitting = (length for length in sorted(slots) if length >= tokens[left[0]])
+        passes.append(min(map(filled, fitting), key=seconds_a_token))
+        taken = set(passes[-1].texts)
+        left = [text for text in left if text not in taken]
+    return passes
