@@ -1,168 +1,174 @@
-"""Times the host's share of embedding on a card, over HTTP, and prints Markdown.
+"""Times crossfind with its own bundle beside the published bundle's eg2_server.py, and prints Markdown.
 
-This is a simulation: the server is real, but the card only sleeps for its published times.
+This is a simulation: both servers are real, but the card only sleeps for its published times.
 
 The data folder holds:
-  stsb/test.csv            the STS benchmark, with a sentence in the first column
   cranfield/corpus.jsonl   the Cranfield collection, with "text" on each line
   photos/*.jpg             photographs, such as COCO's
+  speech/*.flac            speech, such as LibriSpeech's
 """
 
 import argparse
-import base64
-import csv
 import json
 import os
 import shutil
+import statistics
 import sys
-import tempfile
 import time
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
-from dataclasses import dataclass
+from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import closing, contextmanager
+from dataclasses import dataclass, field
 from itertools import islice
 from pathlib import Path
 
-import msgspec
-import numpy as np
-import psutil
-from huggingface_hub import hf_hub_download
+import soundfile
+from tokenizers import Tokenizer
 
-from app.embed.card import bundle, export
-from app.embed.gemma import mel, patches, spec, vision
+from app.embed.card import bundle
 from bench import hardware
-from bench.server import Client, serving
+from bench.card_bundle import SIMULATED, simulated_bundle
+from bench.server import Client, free_port, running, serving
 from bench.table import markdown
 
-STAND_IN = Path(__file__).parents[1] / "tests" / "simulated" / "timed.py"
-TEXT_SECONDS = {128: 0.0154, 512: 0.0784, 1024: 0.2467}
-VISION_SECONDS, AUDIO_SECONDS = 1.34, 0.062
-HEADER = ("Stream", "Inputs", "Card, ms", "Host adds, ms", "Share of card", "Host CPU, ms")
-
-Shapes = dict[str, list[int]]
+HEADER = ("Simulated stream", "Script, ms", "On its card", "crossfind, ms", "On its card", "Ratio", "Wanted")
+SHORT_TOKENS = 15
+_CONNECT_SECONDS = (
+    0.002  # The script's queue holds five connections, and one that finds it full waits a second.
+)
 
 
 @dataclass(frozen=True)
 class Stream:
     name: str
-    warm_up: object
-    requests: list[Sequence[object]]
+    source: str
+    count: int  # Of inputs in a round.
+    size: int = 1  # Of a request.
+    clients: int = 1
+    wanted: int = 1
+    fields: Mapping[str, object] = field(default_factory=dict)
 
 
-def read_streams(data: Path) -> list[Stream]:
-    with (data / "stsb" / "test.csv").open(newline="", encoding="utf-8") as file:
-        sentences = [row[0] for row in csv.reader(file)]
-    with (data / "cranfield" / "corpus.jsonl").open(encoding="utf-8") as file:
-        abstracts = [json.loads(line)["text"] for line in file]
-    # No input comes twice, as the server remembers recent vectors.
-    short_texts = iter(dict.fromkeys(sentences))
-    # A longer abstract might overflow to the CPU, which is not what is measured.
-    long_texts = (text for text in dict.fromkeys(abstracts) if 0 < len(text) <= 3000)
-    images = (
-        {"image": base64.b64encode(path.read_bytes()).decode()}
-        for path in sorted((data / "photos").glob("*.jpg"))
-    )
-    streams = []
-    for name, source, count, size in (
-        ("Short texts", short_texts, 320, 32),
-        ("Abstracts", long_texts, 96, 32),
-        ("Images", images, 8, 4),
-        ("Short texts", short_texts, 200, 1),
-        ("Abstracts", long_texts, 40, 1),
-        ("Images", images, 4, 1),
-    ):
-        inputs: list[object] = list(islice(source, count + 1))
-        if len(inputs) <= count:
-            raise ValueError(f"{data} has too few {name.lower()}")
-        warm_up = inputs.pop()
-        requests: list[Sequence[object]] = [inputs[start : start + size] for start in range(0, count, size)]
-        streams.append(Stream(f"{name}, {size} a request", warm_up, requests))
-    return streams
+STREAMS = (
+    Stream("15-token texts, 32 a request", "short", 192, size=32, wanted=5),
+    Stream("15-token texts, from 64 clients", "short", 384, clients=64, wanted=5),
+    Stream("Lone queries", "short", 50, fields={"input_type": "query"}),
+    Stream("Abstracts, 32 a request", "abstracts", 32, size=32),
+    Stream("Abstracts, 1 a request", "abstracts", 12),
+    Stream("Pictures at 140 tokens, 1 a request", "pictures", 1, fields={"image_tokens": 140}),
+    Stream("Pictures at 280 tokens, 3 a request", "pictures", 3, size=3),
+    Stream("Pictures at 280 tokens, 1 a request", "pictures", 1),
+    Stream("Sounds, 6 a request", "sounds", 6, size=6),
+    Stream("Sounds, 1 a request", "sounds", 4),
+)
 
 
-def write_bundle(folder: Path) -> None:
-    """The layout of export-axcl, with the stand-in's graphs and with tables of zeros."""
+def read_sources(data: Path, tokenizer: Tokenizer) -> dict[str, Iterator[object]]:
+    """No input comes twice, as crossfind remembers recent vectors."""
+    lines = (data / "cranfield" / "corpus.jsonl").read_bytes().splitlines()
+    abstracts = list(dict.fromkeys(json.loads(line)["text"] for line in lines))
 
-    def graph(name: str, seconds: float, inputs: Shapes, outputs: Shapes) -> None:
-        content = {"seconds": seconds, "inputs": inputs, "outputs": outputs}
-        (folder / f"{name}.axmodel").write_text(json.dumps(content))
+    def short_texts() -> Iterator[str]:
+        for words in map(str.split, abstracts):
+            for start in range(0, len(words), 12):
+                text = " ".join(words[start : start + 12])
+                if len(tokenizer.encode(text, add_special_tokens=False)) + 2 == SHORT_TOKENS:
+                    yield text
 
-    for length, name in export.TEXT_GRAPHS.items():
-        rows = {"inputs_embeds": [1, length, spec.WIDTH], "valid": [1, length]}
-        graph(name, TEXT_SECONDS[length], rows, {"embedding": [1, spec.DIMENSIONS[-1]]})
+    sounds = (path for path in sorted(data.glob("speech/*.flac")) if soundfile.info(path).duration <= 11)
+    return {
+        "short": iter(dict.fromkeys(short_texts())),
+        # A longer abstract might overflow to the CPU, which is not what is measured.
+        "abstracts": (text for text in abstracts if 0 < len(text) <= 3000),
+        "pictures": ({"image": path.read_bytes()} for path in sorted(data.glob("photos/*.jpg"))),
+        "sounds": ({"audio": path.read_bytes()} for path in sounds),
+    }
 
-    positions = np.zeros((2, spec.IMAGE_BUDGET * patches.POOL, vision.WIDTH), np.float32)
-    picture = patches.feed(np.zeros((48, 48, 3), np.uint8), positions, export.PATCHES)
-    first = {name: list(array.shape) for name, array in picture.items()}
-    shared = {"cos": first.pop("cos"), "sin": first.pop("sin"), "valid": [1, export.PATCHES]}
-    hidden = [1, export.PATCHES, vision.WIDTH]
-    for name, layers in export.VISION_STAGES.items():
-        inputs = first if layers.start == 0 else {"hidden": hidden}
-        last = layers.stop == vision.LAYERS
-        outputs = {"soft_tokens": [1, spec.IMAGE_BUDGET, spec.WIDTH]} if last else {"encoded": hidden}
-        graph(name, VISION_SECONDS / len(export.VISION_STAGES), inputs | shared, outputs)
 
-    sound = {"mel": [1, export.FRAMES, mel.BINS], "valid": [1, export.FRAMES // 2]}
-    heard = {"soft_tokens": [1, mel.token_count(export.FRAMES), spec.WIDTH]}
-    graph(export.AUDIO_GRAPH, AUDIO_SECONDS, sound, heard)
-
-    np.save(folder / bundle.POSITION_TABLE, positions)
-    with (folder / bundle.TOKEN_TABLE).open("wb") as table:
-        table.truncate(spec.VOCABULARY * spec.WIDTH * 2)
-    tokenizer = hf_hub_download(spec.MODEL, bundle.TOKENIZER, revision=spec.REVISION)
-    shutil.copyfile(tokenizer, folder / bundle.TOKENIZER)
-    manifest = bundle.Manifest(
-        bundle.FORMAT_VERSION,
-        spec.MODEL,
-        spec.REVISION,
-        spec.PROMPTS,
-        list(export.TEXT_GRAPHS.values()),
-        list(export.VISION_STAGES),
-        export.AUDIO_GRAPH,
-    )
-    (folder / bundle.MANIFEST).write_bytes(msgspec.json.encode(manifest))
+def take(sources: Mapping[str, Iterator[object]], source: str, count: int) -> list[object]:
+    inputs = list(islice(sources[source], count))
+    if len(inputs) < count:
+        sys.exit(f"The data folder has too few inputs of the kind {source!r}. See --help for its layout.")
+    return inputs
 
 
 @contextmanager
-def simulated_bundle() -> Iterator[Path]:
-    with tempfile.TemporaryDirectory() as name:
-        write_bundle(Path(name))
-        # The server finds the stand-in ahead of any real axengine.
-        shutil.copyfile(STAND_IN, Path(name) / "axengine.py")
-        os.environ["PYTHONPATH"] = os.pathsep.join(filter(None, [name, os.environ.get("PYTHONPATH")]))
-        yield Path(name)
+def serving_script(script: Path, folder: Path) -> Iterator[int]:
+    """A copy runs, as the script would import a real eg2_host that lay beside it."""
+    home, port = folder / "script", free_port()
+    home.mkdir()
+    shutil.copyfile(SIMULATED / "timed_host.py", home / "eg2_host.py")
+    command = [sys.executable, shutil.copy(script, home), "--port", port, "--assets", folder]
+    with running(command, port, "/health"):
+        yield port
 
 
-def measure(client: Client, folder: Path, stream: Stream) -> list[str]:
-    server = psutil.Process(int((folder / "pid").read_text()))
-    client.call("/v1/embeddings", {"input": [stream.warm_up]})
+def measure(port: int, folder: Path, stream: Stream, inputs: list[object]) -> tuple[float, float]:
+    """The seconds for one input: in all, and on the card."""
+    requests = [inputs[start : start + stream.size] for start in range(0, len(inputs), stream.size)]
+
+    def send(number: int) -> None:
+        time.sleep(number * _CONNECT_SECONDS)
+        with closing(Client(port)) as client:
+            for request in requests[number :: stream.clients]:
+                # As the OpenAI client asks for them.
+                client.call(
+                    "/v1/embeddings", {"input": request, "encoding_format": "base64", **stream.fields}
+                )
+
     os.truncate(folder / "calls", 0)
-    cpu_before, started = sum(server.cpu_times()[:2]), time.perf_counter()
-    for inputs in stream.requests:
-        # As the OpenAI client asks for them.
-        client.call("/v1/embeddings", {"input": inputs, "encoding_format": "base64"})
-    wall, cpu = time.perf_counter() - started, sum(server.cpu_times()[:2]) - cpu_before
-    card = sum(map(float, (folder / "calls").read_text().split()))
-    count = sum(map(len, stream.requests))
-    card_ms, added_ms, cpu_ms = (f"{seconds / count * 1000:,.1f}" for seconds in (card, wall - card, cpu))
-    return [stream.name, str(count), card_ms, added_ms, f"{(wall - card) / card:.1%}", cpu_ms]
+    started = time.perf_counter()
+    with ThreadPoolExecutor(stream.clients) as pool:
+        list(pool.map(send, range(stream.clients)))
+    seconds = time.perf_counter() - started
+    return seconds / len(inputs), sum(map(float, (folder / "calls").read_text().split())) / len(inputs)
+
+
+def row(stream: Stream, rounds: list[tuple[float, ...]]) -> list[str]:
+    medians = [statistics.median(column) for column in zip(*rounds, strict=True)]
+    ratio = statistics.median(script / ours for script, _, ours, _ in rounds)
+    times = (f"{seconds * 1000:,.1f}" for seconds in medians)
+    return [stream.name, *times, f"{ratio:.2f}x", f"{stream.wanted}x"]
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(
         "python -m bench.card", description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
     )
+    parser.add_argument("script", type=Path, help="the path of eg2_server.py, which is executed")
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
-    try:
-        streams = read_streams(parser.parse_args().data)
-    except (OSError, ValueError) as error:
-        sys.exit(f"{error}. See --help for the folder's layout.")
-    with simulated_bundle() as folder, serving("--device", "axcl", "--assets", str(folder)) as server:
-        rows = [measure(Client(server.port), folder, stream) for stream in streams]
+    parser.add_argument("--rounds", type=int, default=3)
+    arguments = parser.parse_args()
+    for path in (arguments.script, arguments.data / "cranfield" / "corpus.jsonl"):
+        if not path.is_file():
+            parser.error(f"{path} is missing")
+    rounds: list[list[tuple[float, ...]]] = [[] for _ in STREAMS]
+    with (
+        simulated_bundle() as folder,
+        serving_script(arguments.script, folder) as script_port,
+        serving("--device", "axcl", "--assets", str(folder)) as server,
+    ):
+        sources = read_sources(arguments.data, Tokenizer.from_file(str(folder / bundle.TOKENIZER)))
+
+        def measure_both(stream: Stream) -> tuple[float, ...]:
+            inputs = take(sources, stream.source, stream.count)
+            return *measure(script_port, folder, stream, inputs), *measure(
+                server.port, folder, stream, inputs
+            )
+
+        for source in sources:
+            measure_both(Stream("Warm-up", source, 1))
+        for _ in range(arguments.rounds):
+            for stream, measured in zip(STREAMS, rounds, strict=True):
+                measured.append(measure_both(stream))
     print(f"{hardware.describe()}.")
-    print("A simulation: the card sleeps for its published times, and PCIe transfers take none.")
-    print("Times are for one input. The host adds the time that the card is idle; the target is under 10%.\n")
-    print(markdown(HEADER, rows))
+    print("Every figure is simulated: the card sleeps for its published times, and PCIe transfers take none.")
+    print(
+        "Two times are estimates: a packed pass takes a lone one's, and the 140-token graph half the 280's."
+    )
+    print("The script has no budget of 140, so it embeds those pictures at 280.")
+    print(f"Times are for one input, and are medians of {arguments.rounds} rounds.\n")
+    print(markdown(HEADER, list(map(row, STREAMS, rounds))))
 
 
 if __name__ == "__main__":

@@ -1,6 +1,6 @@
 """Stands in for `axengine` in bench.card: it computes nothing, and sleeps for the card's published time.
 
-A graph's file is JSON, with its seconds and its tensors' shapes. Beside the graphs go `pid`, and `calls`,
+A graph's file is JSON, with its seconds and its tensors' shapes. Beside the graphs goes `calls`,
 which gains a line with the length of each call.
 """
 
@@ -31,7 +31,6 @@ class InferenceSession:
     def __init__(self, path: str, **_: object) -> None:
         self._graph = json.loads(Path(path).read_bytes())
         self._calls = Path(path).with_name("calls").open("ab", buffering=0)
-        Path(path).with_name("pid").write_text(str(os.getpid()))
 
     def get_inputs(self) -> list[NodeArg]:
         return [NodeArg(name, shape) for name, shape in self._graph["inputs"].items()]
