@@ -18,7 +18,7 @@ import time
 from collections.abc import Iterator, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, contextmanager
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from pathlib import Path
 
@@ -33,9 +33,8 @@ from bench.table import markdown
 
 HEADER = ("Simulated stream", "Script, ms", "On its card", "crossfind, ms", "On its card", "Ratio", "Wanted")
 SHORT_TOKENS = 15
-_CONNECT_SECONDS = (
-    0.002  # The script's queue holds five connections, and one that finds it full waits a second.
-)
+# More can overflow the script's queue of five connections, and these already keep its card busy.
+_SCRIPT_CLIENTS = 4
 
 
 @dataclass(frozen=True)
@@ -108,7 +107,6 @@ def measure(port: int, folder: Path, stream: Stream, inputs: list[object]) -> tu
     requests = [inputs[start : start + stream.size] for start in range(0, len(inputs), stream.size)]
 
     def send(number: int) -> None:
-        time.sleep(number * _CONNECT_SECONDS)
         with closing(Client(port)) as client:
             for request in requests[number :: stream.clients]:
                 # As the OpenAI client asks for them.
@@ -152,7 +150,8 @@ def main() -> None:
 
         def measure_both(stream: Stream) -> tuple[float, ...]:
             inputs = take(sources, stream.source, stream.count)
-            return *measure(script_port, folder, stream, inputs), *measure(
+            for_script = replace(stream, clients=min(stream.clients, _SCRIPT_CLIENTS))
+            return *measure(script_port, folder, for_script, inputs), *measure(
                 server.port, folder, stream, inputs
             )
 
@@ -166,7 +165,9 @@ def main() -> None:
     print(
         "Two times are estimates: a packed pass takes a lone one's, and the 140-token graph half the 280's."
     )
-    print("The script has no budget of 140, so it embeds those pictures at 280.")
+    print(
+        f"The script embeds every picture at 280, and has at most {_SCRIPT_CLIENTS} clients, as it drops connections."
+    )
     print(f"Times are for one input, and are medians of {arguments.rounds} rounds.\n")
     print(markdown(HEADER, list(map(row, STREAMS, rounds))))
 
