@@ -1,6 +1,6 @@
 """Shares a batch of texts out among passes of the card's text graphs."""
 
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -18,7 +18,7 @@ def pass_seconds(length: int) -> float:
     return float(np.interp(length, list(PASS_SECONDS), list(PASS_SECONDS.values())))
 
 
-def plan_passes(tokens: Sequence[int], slots: Mapping[int, int]) -> list[Pass]:
+def plan_passes(tokens: Sequence[int], slots: Mapping[int, int]) -> Iterator[Pass]:
     """`slots` is the most texts that a pass takes, by its graph's length.
 
     The longest text that is left starts a pass, in the graph that then costs the least time for each real token.
@@ -37,10 +37,9 @@ def plan_passes(tokens: Sequence[int], slots: Mapping[int, int]) -> list[Pass]:
     def seconds_a_token(candidate: Pass) -> float:
         return pass_seconds(candidate.length) / sum(tokens[text] for text in candidate.texts)
 
-    passes = []
     while left:
         fitting = (length for length in sorted(slots) if length >= tokens[left[0]])
-        passes.append(min(map(filled, fitting), key=seconds_a_token))
-        taken = set(passes[-1].texts)
+        best = min(map(filled, fitting), key=seconds_a_token)
+        yield best
+        taken = set(best.texts)
         left = [text for text in left if text not in taken]
-    return passes

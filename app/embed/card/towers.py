@@ -1,11 +1,15 @@
 """The towers as graphs of fixed shape: the host pads an input, and marks what is valid."""
 
+import threading
 from collections.abc import Mapping, Sequence
+from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
 
 from app.embed.card.packing import plan_passes
+from app.embed.devices.card_access import Turns
 from app.embed.devices.runner import Feed, Runner
 from app.embed.embedder import Lane
 from app.embed.gemma import mel, patches, spec
@@ -31,6 +35,16 @@ class TextGraph(NamedTuple):
     slots: int  # The most texts in a pass. A graph with one has the published bundle's tensors.
 
 
+@dataclass(eq=False)
+class _Text:
+    rows: Floats
+    vector: Floats | None = None
+
+
+def _unfinished(texts: list[_Text]) -> list[_Text]:
+    return [text for text in texts if text.vector is None]
+
+
 class CardText(_Tower):
     def __init__(self, device: str, graphs: Mapping[int, TextGraph], table: TokenTable) -> None:
         """`graphs` are by length."""
@@ -38,6 +52,9 @@ class CardText(_Tower):
         self.slots = {length: graph.slots for length, graph in graphs.items()}
         self.packs = max(self.slots.values()) > 1
         self._graphs = graphs
+        self._turns = Turns()
+        self._lock = threading.Lock()
+        self._waiting: dict[Lane, list[_Text]] = {}  # The batches that share passes.
         # The compiler was calibrated on this row, not on zeros.
         self._padding = table.rows(np.array([spec.PAD]))
 
@@ -52,11 +69,39 @@ class CardText(_Tower):
         return {"inputs_embeds": padded, "members": members}
 
     def run(self, features: Sequence[Floats], lane: Lane) -> Floats:
-        vectors = np.empty((len(features), spec.DIMENSIONS[-1]), np.float32)
-        for length, texts in plan_passes([len(rows) for rows in features], self.slots):
-            feed = self.feed([features[text] for text in texts], length)
-            vectors[texts] = self._graphs[length].runner.run(feed, lane)["embedding"][: len(texts)]
-        return vectors
+        """Batches that are not urgent take turns, and each fills the room in its passes with the others' texts.
+
+        If a pass fails or is abandoned, those texts are left to their own batch.
+        """
+        own, shares = [_Text(rows) for rows in features], self.packs and not lane.urgent
+        with self._lock:
+            self._waiting[lane] = own if shares else []
+        try:
+            while _unfinished(own):
+                with self._turns.take(urgent=False) if shares else nullcontext():
+                    if left := _unfinished(own):
+                        self._run_pass(left, self._others(lane) if shares else [], lane)
+        finally:
+            with self._lock:
+                self._waiting.pop(lane, None)
+        return np.stack([text.vector for text in own if text.vector is not None])
+
+    def _others(self, lane: Lane) -> list[_Text]:
+        with self._lock:
+            batches = [texts for other, texts in self._waiting.items() if other is not lane]
+        return [text for texts in batches for text in _unfinished(texts)]
+
+    def _run_pass(self, own: list[_Text], others: list[_Text], lane: Lane) -> None:
+        length, chosen = next(plan_passes([len(text.rows) for text in own], self.slots))
+        texts = [own[index] for index in chosen]
+        room = length - sum(len(text.rows) for text in texts)
+        for text in others:
+            if len(text.rows) <= room and len(texts) < self.slots[length]:
+                texts.append(text)
+                room -= len(text.rows)
+        outputs = self._graphs[length].runner.run(self.feed([text.rows for text in texts], length), lane)
+        for text, vector in zip(texts, outputs["embedding"], strict=False):
+            text.vector = vector
 
     def status(self) -> dict[str, Any]:
         return {"lengths": sorted(self._graphs), "packs": self.packs}

@@ -2,7 +2,9 @@
 
 import sys
 import threading
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -11,9 +13,11 @@ from hypothesis import strategies as st
 from PIL import Image
 
 from app.embed.card.packing import PASS_SECONDS, plan_passes
-from app.embed.embedder import Lane
+from app.embed.card.towers import CardText, TextGraph
+from app.embed.embedder import Abandoned, Lane
 from app.embed.inputs import Input, Picture
 from app.embed.scheduler import Priority, Scheduler
+from tests.servers import eventually
 from tests.simulated import bundles
 
 SLOTS = {128: 16, 512: 64, 1024: 128}
@@ -52,7 +56,7 @@ def test_the_quickest_graphs_are_chosen(tokens, lengths):
 @settings(max_examples=100, derandomize=True, deadline=None)
 @given(st.lists(st.integers(2, 20) | st.integers(2, 140) | st.integers(2, 1024), max_size=60))
 def test_every_text_has_room_once_and_packing_is_never_slower(tokens):
-    passes, lone = plan_passes(tokens, SLOTS), plan_passes(tokens, dict.fromkeys(SLOTS, 1))
+    passes, lone = list(plan_passes(tokens, SLOTS)), list(plan_passes(tokens, dict.fromkeys(SLOTS, 1)))
     assert sorted(text for planned in passes for text in planned.texts) == list(range(len(tokens)))
     for length, members in passes:
         assert sum(tokens[text] for text in members) <= length
@@ -88,6 +92,35 @@ def test_texts_that_wait_one_by_one_share_passes(card, packed, no_weights, load)
     # Eight full passes would do. The first text takes another, and each worker's first batch may.
     assert set(ran) == {"text_128"}
     assert len(ran) <= 8 + 1 + embedder.bulk_workers
+
+
+@pytest.mark.parametrize(("abandoned", "texts_a_pass"), [(False, [1, 5]), (True, [1, 3])])
+def test_a_batch_fills_its_pass_with_texts_of_another(abandoned, texts_a_pass):
+    go_on, ran = threading.Event(), []
+
+    def run(feed, lane):
+        assert go_on.wait(60)
+        lane.check()
+        ran.append(feed["members"][0].any(axis=1).sum())
+        return {"embedding": feed["members"][0] @ feed["inputs_embeds"][0]}
+
+    table = SimpleNamespace(rows=lambda ids: np.zeros((1, 512), np.float32))
+    tower = CardText("axcl", {128: TextGraph(SimpleNamespace(run=run), 16)}, table)
+    batches, lanes, results = [[1], [2, 3], [4, 5, 6]], [Lane(urgent=False) for _ in range(3)], []
+    with ThreadPoolExecutor(3) as pool:
+        for values, lane in zip(batches, lanes, strict=True):
+            rows = [np.full((128 if value == 1 else 10, 512), value, np.float32) for value in values]
+            results.append(pool.submit(tower.run, rows, lane))
+            eventually(lambda: tower._turns._taken + len(tower._turns._lines[False]) == len(results))
+        if abandoned:
+            lanes[1].abandon()
+        go_on.set()
+    assert ran == texts_a_pass
+    assert results[2].result()[:, 0].tolist() == [40, 50, 60]
+    if abandoned:
+        assert isinstance(results[1].exception(), Abandoned)
+    else:
+        assert results[1].result()[:, 0].tolist() == [20, 30]
 
 
 def test_a_picture_takes_the_smallest_graph_that_fits(card, packed, no_weights, load):
