@@ -42,6 +42,7 @@ def size(value: object) -> int:
 def model_options(given: dict[str, Any]) -> ModelOptions:
     """Takes the model's flags out of `given`."""
     values = {field.name: given.pop(field.name, None) for field in fields(ModelOptions)}
+    values["card_process"] = True
     return ModelOptions(**{name: value for name, value in values.items() if value is not None})
 
 
@@ -61,7 +62,13 @@ checkpoint_flags = together(
 model_flags = together(
     checkpoint_flags,
     option("--device", default="auto", help="auto, cpu, axcl or axcl:N; or PyTorch's cuda, xpu or mps."),
-    option("--assets", type=FOLDER, help="A compiled card bundle."),
+    option("--assets", type=FOLDER, help="A compiled card bundle.  [default: ./assets, if it is one]"),
+    option(
+        "--bundle-script",
+        type=click.Choice(["auto", "always", "never"]),
+        default="auto",
+        help="Whether to execute the eg2_host.py of --assets. auto avoids it for --text-only, if it can.",
+    ),
     option(
         "--precision",
         type=click.Choice(["auto", "float32", "int8"]),

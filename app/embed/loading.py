@@ -3,7 +3,12 @@
 import logging
 import os
 import re
+import shlex
+from dataclasses import replace
+from pathlib import Path
 
+from app.embed.card.bundle import find_bundle
+from app.embed.card.finding import unnamed_assets
 from app.embed.devices.card_access import CardAbsent
 from app.embed.embedder import Embedder
 from app.embed.gemma.checkpoint import is_gemma, open_checkpoint
@@ -11,15 +16,21 @@ from app.embed.gemma.cpu_towers import cpu_parts
 from app.embed.gemma.embedder import GemmaEmbedder
 from app.embed.options import ModelOptions
 from app.extras import needing_extra
-from index.errors import SetupError
+from index.errors import DeviceFault, SetupError
 
 log = logging.getLogger(__name__)
 
 _CPU_BATCH_TOKENS = 256
+_CARD = r"axcl(?::(\d+))?"
+
+
+def card_index(options: ModelOptions) -> int | None:
+    card = re.fullmatch(_CARD, options.device)
+    return int(card[1]) if card and card[1] else None
 
 
 def load_embedder(options: ModelOptions) -> Embedder:
-    card = re.fullmatch(r"axcl(?::(\d+))?", options.device)
+    card = re.fullmatch(_CARD, options.device)
     for_torch = re.fullmatch(r"(cuda|xpu|mps)(:\d+)?", options.device)
     if not card and not for_torch and options.device not in ("auto", "cpu"):
         raise SetupError(
@@ -31,21 +42,18 @@ def load_embedder(options: ModelOptions) -> Embedder:
         raise SetupError("--replicas needs --ray-address.")
     if for_torch or options.runtime == "transformers" or not is_gemma(options.model):
         return _through_transformers(options)
-    if card and not options.assets:
+    assets = options.assets or unnamed_assets(options)
+    if card and not assets:
         raise SetupError("The card needs a compiled bundle. Give its folder with --assets.")
     reason = "--device says so" if options.device == "cpu" else "no card bundle was given with --assets"
-    if options.assets and options.device != "cpu":
-        from app.embed.card.bundle import find_bundle
-        from app.embed.card.opening import open_card
-
+    if assets and options.device != "cpu":
         try:
-            embedder = open_card(
-                find_bundle(options.assets), int(card[1]) if card and card[1] else None, options
-            )
-        except CardAbsent as absence:
-            if card:
+            embedder = _on_card(assets, options)
+        except (SetupError, DeviceFault) as error:
+            # A bundle that nobody asked for must not stop the server.
+            if card or (options.assets and not isinstance(error, CardAbsent)):
                 raise
-            reason = f"the card cannot be used. {absence.message}"
+            reason = f"the card cannot be used. {error.message}"
         else:
             log.info(
                 "Using the card, as %s", "--device says so" if card else "a bundle and a card are both here"
@@ -54,6 +62,23 @@ def load_embedder(options: ModelOptions) -> Embedder:
     parts = cpu_parts(open_checkpoint(options.model), options, preload=True)
     log.info("Using the CPU, as %s", reason)
     return GemmaEmbedder(parts, bulk_workers=options.threads, batch_tokens=_CPU_BATCH_TOKENS)
+
+
+def _on_card(assets: Path, options: ModelOptions) -> Embedder:
+    from app.embed.card.opening import open_card
+
+    bundle = find_bundle(assets)
+    if not options.assets:
+        log.info("Found a card bundle in %s", assets)
+        if bundle.host_script:
+            log.warning(
+                "%s is not executed, as nobody named its folder, so the card takes only text. "
+                "To run pictures and sound on the card through it, add: --assets %s",
+                bundle.host_script,
+                shlex.quote(str(bundle.host_script.parent)),
+            )
+        bundle = replace(bundle, host_script=None)
+    return open_card(bundle, card_index(options), options)
 
 
 def _through_transformers(options: ModelOptions) -> Embedder:

@@ -15,6 +15,7 @@ class ModelOptions:
     model: str = spec.MODEL
     device: str = "auto"
     assets: Path | None = None
+    bundle_script: str = "auto"
     precision: str = "auto"
     text_only: bool = False
     threads: int = field(default_factory=cores)
@@ -24,3 +25,4 @@ class ModelOptions:
     model_task: str | None = None
     ray_address: str | None = None
     replicas: int | None = None
+    card_process: bool = False  # Whether a child process owns the card, as it does for every command.

@@ -53,13 +53,14 @@ class ModelHost:
         if scheduler is None:
             return {"status": "loading", "device": None, "model": None}
         info = scheduler.embedder.info
+        device = scheduler.embedder.status()
+        fault = device.get("fault") or scheduler.fault
         status = {
-            "status": "error" if scheduler.fault else "ok",
+            "status": "error" if fault else "ok",
             "model": info.name,
             "revision": info.revision,
-        }
-        status |= scheduler.embedder.status()
-        faults = {"fault": scheduler.fault, "last_fault": scheduler.last_fault}
+        } | device
+        faults = {"fault": fault, "last_fault": scheduler.last_fault}
         return status | {"dimensions": info.dimensions, "modalities": info.modalities} | faults
 
     def close(self) -> None:
@@ -89,7 +90,7 @@ class ModelHost:
         self.loaded.set_result(scheduler)
         # A faulty device gets no traffic from a client that heeds /health, so it is tried from here.
         while not self._closing.wait(_PROBE_SECONDS):
-            if scheduler.fault:
+            if scheduler.fault or scheduler.embedder.status().get("fault"):
                 wait([probe(scheduler)], timeout=60)
 
 

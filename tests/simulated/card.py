@@ -19,7 +19,10 @@ class SimulatedCard:
         self.set()
 
     def set(self, **settings):
-        """Replaces all settings: `providers` (none is no driver), `cards`, and `fault` ("nan" or "dead")."""
+        """Replaces all settings: `providers` (none is no driver), `cards`, `native_log` and `fault`.
+
+        A call can be "nan" or "hang", a load can "crash" or fail in "init", and "dead" fails both.
+        """
         (self._folder / "new.json").write_text(json.dumps(settings))
         (self._folder / "new.json").replace(self._folder / "settings.json")
 

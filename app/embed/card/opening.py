@@ -1,13 +1,17 @@
 """Opens a bundle on the card, with the CPU for what the card cannot take."""
 
 import logging
+from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 from app.embed.card.assembly import card_embedder, card_parts
 from app.embed.card.bundle import Bundle
 from app.embed.card.host_script import HostScriptEmbedder
+from app.embed.card.supervision import SupervisedEmbedder
 from app.embed.devices.axcl import Card
+from app.embed.devices.card_access import CardAbsent, CardTaken
 from app.embed.embedder import Embedder
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import Checkpoint, find_files
@@ -22,12 +26,31 @@ log = logging.getLogger(__name__)
 
 def open_card(bundle: Bundle, index: int | None, options: ModelOptions) -> Embedder:
     bundle = replace(bundle, tokenizer=compact_tokenizer(options.cache, bundle.tokenizer))
-    # The script has no way to choose a card.
-    if bundle.host_script and not options.text_only and not index:
-        log.info(
-            "Embedding through %s, which alone knows the bundle's vision and audio graphs", bundle.host_script
-        )
-        return HostScriptEmbedder(bundle, _cpu(bundle, options, needed=False), text_only=options.text_only)
+    script = None if options.bundle_script == "never" else bundle.host_script
+
+    def start(load: Callable[[], Embedder]) -> Embedder:
+        return SupervisedEmbedder(load, bundle.tokenizer) if options.card_process else load()
+
+    if script and index and options.bundle_script == "always":
+        raise SetupError(f"{script} can use only card 0, not card {index}. Leave out --bundle-script always.")
+    if not script or index:
+        return start(partial(_through_graphs, bundle, index, options))
+    if options.text_only and options.bundle_script == "auto":
+        try:
+            return start(partial(_through_graphs, bundle, index, options))
+        except (CardAbsent, CardTaken):
+            raise
+        except SetupError as error:
+            log.warning("%s Trying the bundle's script, which --bundle-script never forbids.", error.message)
+    return start(partial(_through_script, bundle, options))
+
+
+def _through_script(bundle: Bundle, options: ModelOptions) -> Embedder:
+    log.info("Embedding through %s, the bundle's own code", bundle.host_script)
+    return HostScriptEmbedder(bundle, _cpu(bundle, options, needed=False), text_only=options.text_only)
+
+
+def _through_graphs(bundle: Bundle, index: int | None, options: ModelOptions) -> Embedder:
     candidates = bundle.text_candidates()
     card = Card(index)
     try:

@@ -17,8 +17,24 @@ from index.vectors import Floats
 Load = Callable[[ModelOptions], Embedder]
 
 
+def _alike_on_every_card(options: ModelOptions) -> ModelOptions:
+    """The front node prepares inputs in one way for all replicas, and a bundle's script can use only card 0.
+
+    So either all go through the script, or none does.
+    """
+    import ray
+
+    # Dead nodes count too, so that a replacement chooses as the replicas before it did.
+    if any(node["Resources"].get("AXCL", 0) > 1 for node in ray.nodes()):
+        return replace(options, bundle_script="never")
+    if options.bundle_script == "auto":
+        return replace(options, bundle_script="never" if options.text_only else "always")
+    return options
+
+
 def _on_a_free_card(load: Load, options: ModelOptions) -> Embedder:
     """Ray's resource only counts cards. Their locks say which one is free."""
+    options = _alike_on_every_card(options)
     index = 0
     while True:
         try:

@@ -5,6 +5,7 @@ import gc
 import importlib
 import io
 import logging
+import re
 import sys
 from collections.abc import Iterator
 from contextlib import contextmanager, redirect_stdout, suppress
@@ -30,6 +31,19 @@ _NPU_DOWN = "axclrtEngineVNpuKind"  # When the NPU does not start, axengine trip
 Signature = dict[str, tuple[tuple[int, ...], str]]  # Shape and dtype, by tensor name.
 
 
+def with_hex_codes(message: str) -> str:
+    """The driver's codes are negative 32-bit numbers, which its documents spell as 0x8.......
+
+    axengine prints some in decimal, and others as "0x-7fcffe7f".
+    """
+
+    def spelled(code: re.Match[str]) -> str:
+        size = int(code[1], 16) if code[1] else int(code[2])
+        return f"0x{-size & 0xFFFFFFFF:08x}" if size <= 1 << 31 else code[0]
+
+    return re.sub(r"(?<![\w/.-])(?:0x-([0-9a-f]{7,8})|-(\d{10}))\b", spelled, message)
+
+
 @contextmanager
 def quietly() -> Iterator[None]:
     """axengine prints as it goes, and its half-made sessions complain as they are collected."""
@@ -52,7 +66,10 @@ def import_axengine() -> Any:
         raise CardAbsent(
             f"{error.name} is not installed. Run: {sys.executable} -m pip install {WHEEL}"
         ) from None
-    except (ImportError, OSError, RuntimeError):
+    except RuntimeError as error:
+        cause = with_hex_codes(str(error)).rstrip(".")
+        raise CardAbsent(f"The AXCL driver does not start ({cause}). Check axcl-smi and dmesg.") from None
+    except (ImportError, OSError):
         raise CardAbsent(
             "The AXCL driver is missing: no libaxcl_rt or libax_engine was found. "
             "Install the axclhost package, run ldconfig, and log in again."
@@ -126,7 +143,7 @@ class Card:
                     return outputs
                 cause = "it returned NaN or infinity"
             except Exception as error:
-                cause = str(error).rstrip(".")
+                cause = with_hex_codes(str(error)).rstrip(".")
             log.error("The card failed in %s: %s. Its graphs will be reloaded.", path.name, cause)
             self._unload(*self._sessions)
         raise DeviceFault(
@@ -156,7 +173,7 @@ class Card:
                     atexit.register(self.close)
                     return self._sessions[path]
                 except Exception as error:
-                    cause = str(error).rstrip(".")
+                    cause = with_hex_codes(str(error)).rstrip(".")
                 finally:  # A load that fails may have started the NPU too.
                     self._binds_at_exit = self._binds_at_exit or _bind_context_at_exit()
                 gc.collect()

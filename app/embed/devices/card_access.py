@@ -4,6 +4,7 @@ import fcntl
 import os
 import tempfile
 import threading
+import time
 from collections import deque
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
@@ -57,6 +58,15 @@ class Ownership:
             self._descriptor = -1
 
 
+_turn_starts: dict[object, float] = {}
+
+
+def seconds_in_turn() -> float:
+    """How long the call that has the card has had it."""
+    now = time.monotonic()
+    return now - min(_turn_starts.copy().values(), default=now)
+
+
 class Turns:
     """A lock that serves urgent callers first, and others in the order that they came."""
 
@@ -79,8 +89,10 @@ class Turns:
                 self._changed.notify_all()  # If a signal ended the wait, the turn is the next caller's.
             self._taken = True
         try:
+            _turn_starts[ticket] = time.monotonic()
             yield
         finally:
+            _turn_starts.pop(ticket, None)
             with self._changed:
                 self._taken = False
                 self._changed.notify_all()

@@ -5,7 +5,9 @@ SIMULATED_CARD names a folder. Its settings.json is read at every step, and its 
 
 import json
 import os
+import signal
 import threading
+import time
 import weakref
 from pathlib import Path
 from types import SimpleNamespace
@@ -22,6 +24,8 @@ _busy = threading.Lock()
 _graphs = weakref.WeakValueDictionary()  # Cards share a graph, since a real one is slow to open.
 _loaded = []  # Neither `with` nor `del` frees a model.
 
+_has_died = False  # The driver starts once in a process, so only a new process can reach the card again.
+
 during_run = None  # A test in this process may set a function, which is given the graph's name.
 
 
@@ -31,7 +35,13 @@ def _setting(name, default=None):
 
 def _record(event, **details):
     with (_FOLDER / "events.jsonl").open("a") as file:
-        file.write(json.dumps({"event": event, **details}) + "\n")
+        file.write(json.dumps({"event": event, "pid": os.getpid(), **details}) + "\n")
+
+
+def _is_dead():
+    global _has_died
+    _has_died = _has_died or _setting("fault") == "dead"
+    return _has_died
 
 
 def get_available_providers():
@@ -66,13 +76,19 @@ def _open(source):
 class _Model:
     def __init__(self, source, provider, options):
         self.graph, device = None, 0
+        if _setting("native_log"):  # The C library knows nothing of sys.stdout.
+            os.write(1, b"[2025-01-01 00:00:00.000][1][I][runtime] a line of the driver's log\n")
+        if _setting("fault") == "crash":
+            os.kill(os.getpid(), signal.SIGKILL)
+        if _setting("fault") == "init":
+            raise RuntimeError("Failed to initialize axcl runtime. -2144337535.")
         if provider == PCIE:
             device = 0 if options is None else options[0].get("device_id", 0)
             if not (cards := _setting("cards", 1)):
                 raise RuntimeError("Get AXCL device failed 0x00000000, find total 0 device.")
             if device >= cards:
                 raise RuntimeError(f"Device index {device} is out of range, total {cards} device.")
-        if _setting("fault") == "dead":  # The engine does not start, and the fallback for that is broken.
+        if _is_dead():  # The engine does not start, and the fallback for that is broken.
             raise AttributeError("cdata 'axclrtEngineVNpuKind *' has no attribute 'value'")
         if isinstance(source, os.PathLike):
             raise AttributeError("'PosixPath' object has no attribute 'encode'")
@@ -111,8 +127,10 @@ class _Model:
             _record("run", graph=self.name)
             if during_run:
                 during_run(self.name)
-            if self.graph is None or _setting("fault") == "dead":
-                raise RuntimeError("axclrtEngineExecute failed 0x80300181")
+            while _setting("fault") == "hang":
+                time.sleep(0.01)
+            if self.graph is None or _is_dead():
+                raise RuntimeError("axclrtEngineExecute failed 0x-7fcffe7f")
             outputs = self.graph.run(None, copied)
         finally:
             _busy.release()

@@ -207,7 +207,7 @@ def test_a_fault_stores_nothing_and_is_recovered_from(
     card, ours, no_weights, load, start_server, monkeypatch, fault
 ):
     monkeypatch.setattr("app.inference.model._PROBE_SECONDS", 0.05)
-    server, item = start_server(load(ours)), {"image": encoded(SAMPLES / "cat.jpg")}
+    server, item = start_server(load(ours, card_process=True)), {"image": encoded(SAMPLES / "cat.jpg")}
     card.set(fault=fault)
     assert server.refused(503, "POST", "/collections/c/add", {"items": [item]})["code"] == "device_fault"
     assert server.ok("GET", "/collections") == {"collections": []}

@@ -1,0 +1,213 @@
+"""Runs a function in a fresh process, which ends with this one, and is killed if the card hangs in it.
+
+The driver starts only once in a process, can crash it, and writes to its standard output.
+"""
+
+import logging
+import os
+import pickle
+import signal
+import socket
+import subprocess
+import sys
+import threading
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import dataclass
+from logging.handlers import QueueHandler
+from queue import SimpleQueue
+from typing import Any
+
+from app.embed.devices.axcl import with_hex_codes
+from app.embed.devices.card_access import seconds_in_turn
+from index.errors import CrossfindError, DeviceFault
+
+log = logging.getLogger(__name__)
+
+_HANG_SECONDS = 120.0  # The longest turn on the card loads a whole bundle, perhaps from an SD card.
+_BEAT_SECONDS = 1.0
+_EXIT_SECONDS = 20
+_STANDARD_ERROR = 2
+
+# What a channel raises once either side has ended.
+BROKEN = (EOFError, OSError, ValueError, pickle.UnpicklingError)
+
+
+class Channel:
+    """Any thread may send, and one at a time may receive."""
+
+    def __init__(self, connection: socket.socket, timeout: float | None = None) -> None:
+        connection.settimeout(timeout)
+        connection.set_inheritable(False)
+        self._connection = connection
+        self._reader = connection.makefile("rb")
+        self._sending = threading.Lock()
+
+    def send(self, message: object) -> None:
+        content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
+        with self._sending:
+            self._connection.sendall(content)
+
+    def receive(self) -> Any:
+        return pickle.load(self._reader)
+
+    def cut(self) -> None:
+        """Wakes whoever waits on either side, even if the other process is stuck in the driver."""
+        with suppress(OSError):
+            self._connection.shutdown(socket.SHUT_RDWR)
+
+    def close(self) -> None:
+        self.cut()
+        self._reader.close()
+        self._connection.close()
+
+
+@dataclass(frozen=True)
+class _Beat:
+    seconds_in_turn: float
+
+
+@dataclass(frozen=True)
+class Parent:
+    """The child's side."""
+
+    send: Callable[[object], None]
+    messages: SimpleQueue[Any]
+    channels: list[Channel]
+
+
+class Child:
+    """Calls `function(Parent, *arguments)`. Its log and its errors come out of `receive`."""
+
+    def __init__(self, function: Callable[..., None], *arguments: object, channels: int = 0) -> None:
+        pairs = [socket.socketpair() for _ in range(1 + channels)]
+        self._control = Channel(pairs[0][0], _HANG_SECONDS)
+        self.channels = [Channel(ours) for ours, _ in pairs[1:]]
+        descriptors = [theirs.fileno() for _, theirs in pairs]
+        start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main({descriptors})"
+        try:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-u", "-c", start],
+                stdin=subprocess.DEVNULL,
+                stdout=_STANDARD_ERROR,
+                pass_fds=descriptors,
+                start_new_session=True,  # Ctrl-C is for the parent, which finishes its calls.
+            )
+        finally:
+            for _, theirs in pairs:
+                theirs.close()
+        self.send((function, arguments, logging.getLogger("app").getEffectiveLevel()))
+
+    def send(self, message: object) -> None:
+        with suppress(*BROKEN):  # `receive` says why.
+            self._control.send(message)
+
+    def receive(self, patience: float = float("inf")) -> Any:
+        """The function's next message. Raises DeviceFault if the process has ended or hangs."""
+        deadline = time.monotonic() + patience
+        while time.monotonic() < deadline:
+            try:
+                message = self._control.receive()
+            except TimeoutError:
+                break
+            except BROKEN:
+                raise DeviceFault(f"The card's process {self._ending()}. Check axcl-smi and dmesg.") from None
+            if isinstance(message, logging.LogRecord):
+                message.msg = with_hex_codes(message.msg)
+                logging.getLogger(message.name).handle(message)
+            elif isinstance(message, CrossfindError):
+                raise type(message)(with_hex_codes(message.message))
+            elif not isinstance(message, _Beat):
+                return message
+            elif message.seconds_in_turn > _HANG_SECONDS:
+                break
+        self._process.kill()
+        raise DeviceFault("The card has stopped answering. Check axcl-smi and dmesg.")
+
+    def ask_to_end(self) -> None:
+        """From any thread."""
+        for channel in (self._control, *self.channels):
+            channel.cut()
+
+    def close(self) -> None:
+        """Waits until the process has freed the card."""
+        for channel in (self._control, *self.channels):
+            channel.close()
+        try:
+            self._process.wait(_EXIT_SECONDS)
+        except subprocess.TimeoutExpired:
+            self._process.kill()
+            with suppress(subprocess.TimeoutExpired):  # No signal ends a process that is stuck in the kernel.
+                self._process.wait(_EXIT_SECONDS)
+
+    def _ending(self) -> str:
+        try:
+            status = self._process.wait(1)
+        except subprocess.TimeoutExpired:
+            return "has ended"
+        return f"has ended ({signal.strsignal(-status) if status < 0 else f'status {status}'})"
+
+
+class _Forwarding(QueueHandler):
+    def __init__(self, control: Channel) -> None:
+        super().__init__(SimpleQueue())
+        self._control = control
+
+    def enqueue(self, record: logging.LogRecord) -> None:
+        with suppress(*BROKEN):
+            self._control.send(record)
+
+
+def _begin_exit() -> None:
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
+    signal.alarm(_EXIT_SECONDS)
+
+
+def _exit_in_order(*_: object) -> None:
+    _begin_exit()
+    sys.exit()
+
+
+def _beat(control: Channel) -> None:
+    with suppress(*BROKEN):
+        while True:
+            control.send(_Beat(seconds_in_turn()))
+            time.sleep(_BEAT_SECONDS)
+
+
+def _listen(control: Channel, messages: SimpleQueue[Any]) -> None:
+    with suppress(*BROKEN):
+        while True:
+            messages.put(control.receive())
+    signal.alarm(_EXIT_SECONDS)  # It ends the process even if the main thread is stuck in the driver.
+    os.kill(os.getpid(), signal.SIGTERM)
+
+
+def main(descriptors: list[int]) -> None:
+    control, *channels = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
+    signal.signal(signal.SIGALRM, signal.SIG_DFL)
+    signal.signal(signal.SIGTERM, _exit_in_order)
+    try:
+        function, arguments, level = control.receive()
+    except BROKEN:
+        return
+
+    def send(message: object) -> None:
+        with suppress(OSError):  # The parent has gone, and the listener ends this process.
+            control.send(message)
+
+    logging.getLogger().addHandler(_Forwarding(control))
+    logging.getLogger("app").setLevel(level)
+    parent = Parent(send, SimpleQueue(), channels)
+    threading.Thread(target=_beat, args=(control,), daemon=True).start()
+    threading.Thread(target=_listen, args=(control, parent.messages), daemon=True).start()
+    try:
+        function(parent, *arguments)
+    except CrossfindError as error:
+        send(error)
+    except Exception as error:
+        log.exception("The card's process failed")
+        send(DeviceFault(f"The card's process failed with {type(error).__name__}; see the log."))
+    finally:
+        _begin_exit()
