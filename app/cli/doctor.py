@@ -2,9 +2,9 @@
 
 import asyncio
 import json
+from collections.abc import Callable
 from contextlib import closing
 from dataclasses import asdict
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import click
@@ -17,30 +17,43 @@ if TYPE_CHECKING:
     from app.embed.scheduler import Scheduler
     from app.upkeep.verification import Finding
 
-_CARD_PCI_DEVICE = "0x0650"
+_SUMMARY = ("driver", "card", "bundle")
 
 
-def _surroundings(options: ModelOptions) -> dict[str, str]:
+def _surroundings(options: ModelOptions, *, with_tensors: bool) -> dict[str, Any]:
+    from app.embed.card import survey
     from app.embed.card.bundle import find_bundle
-    from app.embed.devices import axcl
+    from app.embed.card.finding import unnamed_assets
+    from app.embed.loading import card_index
 
-    try:
-        driver = ", ".join(axcl.import_axengine().get_available_providers())
-    except SetupError as absence:
-        driver = absence.message
-    devices = Path("/sys/bus/pci/devices").glob("*/device")
-    cards = [path.parent.name for path in devices if path.read_text().strip() == _CARD_PCI_DEVICE]
-    bundle = "none given (--assets)"
-    if options.assets:
+    bundle, graphs = "none given (--assets)", []
+    contents: dict[str, Any] | None = None
+    if assets := options.assets or unnamed_assets(options):
+        folder, script = assets.expanduser().absolute(), None
         try:
-            found = find_bundle(options.assets)
-            bundle = f"{found.folder}, {'from export-axcl' if found.manifest else 'the published layout'}"
+            found = find_bundle(assets)
+            folder, script = found.folder, found.host_script
+            bundle = f"{folder}, {'from export-axcl' if found.manifest else 'the published layout'}"
         except SetupError as fault:
             bundle = fault.message
+        contents = {"folder": str(folder), "script": script and str(script), **survey.files(folder)}
+        if with_tensors and options.device != "cpu" and not options.ray_address:
+            graphs = [folder / name for name in contents["files"] if name.endswith(".axmodel")]
+    driver, tensors = survey.ask_driver(graphs, card_index(options))
+    if contents:
+        names = [str(path.relative_to(contents["folder"])) for path in graphs]
+        contents["graphs"] = dict(zip(names, tensors, strict=True))
+    cards = survey.pcie_cards()
+    addresses = ", ".join(str(card["address"]) for card in cards)
     return {
         "driver": driver,
-        "card": f"on PCIe at {', '.join(cards)}" if cards else "none on PCIe",
+        "card": f"on PCIe at {addresses}" if cards else "none on PCIe",
         "bundle": bundle,
+        "versions": survey.versions(),
+        "machine": survey.machine(),
+        "pcie": cards,
+        "installation": survey.installation(),
+        "contents": contents,
     }
 
 
@@ -65,29 +78,18 @@ def _warm_up(scheduler: "Scheduler") -> None:
                 raise error
 
 
-@click.command()
-@model_flags
-@click.option("--full", is_flag=True, help="Also the longest inputs, which take minutes on a CPU.")
-@json_flag
-def doctor(full: bool, as_json: bool, **given: Any) -> None:
-    """Check the driver, card and bundle, and compare vectors with the reference."""
+def _check(options: ModelOptions, full: bool, report: dict[str, Any], say: Callable[[str], None]) -> None:
+    """Adds to the report as it goes, so that a failure keeps what came before it."""
     from app.embed.gemma import spec
     from app.embed.loading import load_embedder
     from app.embed.reference import load_cases
     from app.embed.scheduler import Scheduler
     from app.upkeep import verification
 
-    def say(line: str) -> None:
-        if not as_json:
-            click.echo(line)
-
-    options = model_options(given)
-    report = _surroundings(options)
-    for name, value in report.items():
-        say(f"{name:8}{value}")
     findings = []
     with closing(Scheduler(load_embedder(options))) as scheduler:
         info, status = scheduler.embedder.info, scheduler.embedder.status()
+        report |= status | {"model": info.name, "revision": info.revision}
         say(f"{'model':8}{info.name} ({info.revision[:10]})")
         for name, tower in status["towers"].items():
             overflow = "; longer inputs on the cpu" if "overflow" in tower else ""
@@ -102,15 +104,38 @@ def doctor(full: bool, as_json: bool, **given: Any) -> None:
         for case in load_cases():
             if full or verification.is_quick(case):
                 findings.append(asyncio.run(verification.verify(scheduler, case)))
+                report["inputs"].append(asdict(findings[-1]))
                 say(_line(findings[-1]))
-    failed = [finding.name for finding in findings if finding.failed]
-    if as_json:
-        click.echo(
-            json.dumps(report | status | {"ok": not failed, "inputs": list(map(asdict, findings))}, indent=2)
-        )
-    if failed:
+    if failed := [finding.name for finding in findings if finding.failed]:
         raise SetupError(
             f"These inputs failed, or are below a cosine of {verification.MIN_COSINE}: {', '.join(failed)}. "
             "Compare with --device cpu; on a card, check the bundle's files and its calibration."
         )
     say(f"\nAll {sum(finding.cosine is not None for finding in findings)} inputs tried match the reference.")
+
+
+@click.command()
+@model_flags
+@click.option("--full", is_flag=True, help="Also the longest inputs, which take minutes on a CPU.")
+@json_flag
+def doctor(full: bool, as_json: bool, **given: Any) -> None:
+    """Check the driver, card and bundle, and compare vectors with the reference."""
+
+    def say(line: str) -> None:
+        if not as_json:
+            click.echo(line)
+
+    options = model_options(given)
+    report = _surroundings(options, with_tensors=as_json)
+    report.update(ok=False, error=None, inputs=[])
+    for name in _SUMMARY:
+        say(f"{name:8}{report[name]}")
+    try:
+        _check(options, full, report, say)
+        report["ok"] = True
+    except Exception as error:
+        report["error"] = str(error)
+        raise
+    finally:
+        if as_json:
+            click.echo(json.dumps(report, indent=2))

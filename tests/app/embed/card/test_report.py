@@ -1,0 +1,48 @@
+"""What `doctor --json` and the service's unit say of a card."""
+
+import json
+
+import pytest
+
+from app.embed.devices.axcl import with_hex_codes
+from tests.servers import ROOT, run
+
+
+def report_on(*flags):
+    result = run("doctor", "--device", "axcl", "--json", *flags, fake=False)
+    assert result.returncode == 1
+    return json.loads(result.stdout), result.stderr
+
+
+def test_the_report_is_whole_when_the_bundle_does_not_open(card, ours, no_weights):
+    card.set(native_log=True)
+    (ours / "text_128.axmodel").unlink()
+    (ours / "text_128.axmodel").write_text("cut")
+    report, log = report_on("--assets", ours)
+    assert "the driver's log" in log
+    assert (report["ok"], report["inputs"]) == (False, [])
+    assert "text_128.axmodel" in report["error"]
+    assert report["versions"]["numpy"] and report["machine"]["kernel"]
+    assert report["contents"]["files"]["text_128.axmodel"] == 3
+    graphs = report["contents"]["graphs"]
+    assert "cannot load" in graphs["text_128.axmodel"]["error"]
+    assert graphs["audio.axmodel"]["inputs"]["mel"] == {"shape": [1, 1152, 128], "dtype": "float32"}
+
+
+@pytest.mark.parametrize(("fault", "cause"), [("init", "0x80300181"), ("crash", "process has ended")])
+def test_the_report_outlives_the_driver(card, published, no_weights, fault, cause):
+    card.set(fault=fault)
+    report, _ = report_on("--assets", published, "--text-only")
+    assert cause in report["error"]
+    assert cause in report["contents"]["graphs"]["a.axmodel"]["error"]
+
+
+def test_only_the_drivers_codes_become_hex():
+    assert with_hex_codes("failed -2144337535, 0x-7fcffe7f.") == "failed 0x80300181, 0x80300181."
+    assert with_hex_codes("run-2144337535/a, -1, -9999999999") == "run-2144337535/a, -1, -9999999999"
+
+
+def test_the_unit_reaches_the_card_its_lock_and_home():
+    lines = (ROOT / "assets" / "deploy" / "crossfind.service").read_text().splitlines()
+    assert not [line for line in lines if line.startswith(("PrivateDevices", "ProtectClock", "Device"))]
+    assert {"ReadWritePaths=-/run/lock", "ProtectHome=read-only", "KillMode=mixed"} <= set(lines)
