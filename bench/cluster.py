@@ -8,7 +8,7 @@ import json
 from pathlib import Path
 
 from bench import hardware
-from bench.card import simulated_bundle
+from bench.card_bundle import simulated_bundle
 from bench.server import Client, serving
 from bench.table import markdown, timed
 
