@@ -16,13 +16,13 @@ from app.media import kinds
 from app.media.formats import audio, image, known, video
 from app.media.pixels import WORKING_PIXELS
 from index.errors import InvalidInput, TooLong, located
+from index.inputs import SOUND_TOKENS_PER_SECOND
 from index.vectors import Floats
 
 Field = Literal["image", "audio", "video"]
 FIELDS: tuple[Field, ...] = ("image", "audio", "video")
 
 _PLACEHOLDER = re.compile(r"<\|(image|audio|video)\|>")
-_SOUND_TOKENS_PER_SECOND = 25
 _FEWEST_IMAGE_TOKENS = 35  # Half of the smallest budget, which an extreme aspect can leave unused.
 
 
@@ -87,7 +87,7 @@ def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | Non
                 segments.append(Picture(image.decode(segment.blob, limits, pixels), budget, segment.appended))
             elif segment.field == "audio":
                 segments.append(heard := Sound(_samples(segment.blob, limits, room, limit), segment.appended))
-                room -= len(heard.samples) * _SOUND_TOKENS_PER_SECOND // SAMPLE_RATE
+                room -= len(heard.samples) * SOUND_TOKENS_PER_SECOND // SAMPLE_RATE
             else:
                 segments.append(seen := Video(video.even_frames(segment.blob, limits), budget))
                 room -= len(seen.frames) * (budget or 140) * 3 // 4
@@ -102,9 +102,9 @@ def _samples(blob: kinds.Blob, limits: Limits, room: int, limit: int) -> Floats:
         for block in stream:
             blocks.append(block)
             count += len(block)
-            if count * _SOUND_TOKENS_PER_SECOND > room * SAMPLE_RATE:
+            if count * SOUND_TOKENS_PER_SECOND > room * SAMPLE_RATE:
                 seconds = max(count / SAMPLE_RATE, audio.declared_seconds(blob) or 0)
-                tokens = limit - room + math.ceil(seconds * _SOUND_TOKENS_PER_SECOND)
+                tokens = limit - room + math.ceil(seconds * SOUND_TOKENS_PER_SECOND)
                 raise TooLong(
                     f"With {seconds:.0f} s of sound the input has at least {tokens} tokens, over the limit of "
                     f"{limit}. Shorten it, or add it to a collection, which splits it."
