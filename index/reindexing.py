@@ -106,13 +106,10 @@ def _with_served_parts(db: Connection, successor: Collection, key: int) -> Item:
 def keep_served_parts(change: Change, successor: Collection, key: int, message: str) -> None:
     """For an item that cannot be done anew. It is listed, and has failed only if it lacks vectors."""
     successor = catalog.get(change.db, successor.name)
-    item, job = (
-        _with_served_parts(change.db, successor, key),
-        jobs.reindex_of(change.db, catalog.public_name(successor)),
-    )
+    item = _with_served_parts(change.db, successor, key)
     change.parts(successor).replace({key: item}, 0)
     change.fail(successor, key, message)
-    if job:
+    if job := jobs.reindex_of(change.db, catalog.public_name(successor)):
         jobs.add_failures(change.db, job, [Failure(0, item.id, message)])
 
 

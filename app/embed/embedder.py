@@ -32,6 +32,10 @@ class ModelInfo:
     def width(self) -> int:
         return self.dimensions[-1]
 
+    @property
+    def text_only(self) -> bool:
+        return "image" not in self.modalities
+
     def prompt(self, task: str | None) -> str:
         if task is None:
             return ""

@@ -20,7 +20,7 @@ from app.service import Service
 from app.spool import Spool
 from app.threads import DECODING, WRITES
 from index import catalog, jobs, reuse
-from index.errors import Conflict, CrossfindError, InvalidInput, Stale, located
+from index.errors import Conflict, InvalidInput, Stale, located
 from index.jobs import Failure, Job, Member
 from index.reading import items_by_id
 from index.records import Item, Part, Settings
@@ -90,7 +90,6 @@ class _Attempt:
         if collection := self._service.store.find(self._name):
             catalog.check_space(collection, self._space)
             self._settings = collection.settings
-        text_only = "image" not in self._info.modalities
         reader = ItemReader(
             self._scheduler.embedder,
             self._space,
@@ -98,7 +97,7 @@ class _Attempt:
             self._service.limits,
             self._locate,
             self._stop,
-            text_only,
+            self._info.text_only,
         )
         for batch in self._accepted:
             with database.read() as db:
@@ -133,9 +132,8 @@ class _Attempt:
         self._has_replacements |= replaces
         with self._service.store.database.read() as db:
             alike = reuse.same_content(db, self._space, self._settings, item)
-            is_copy = alike is not None or reuse.has_original(
-                db, item
-            )  # Perhaps of an item about to be deleted.
+            # Perhaps of an item that is about to be deleted.
+            is_copy = alike is not None or reuse.has_original(db, item)
         is_quick = not item.source.media and (len(item.text or "") <= _QUICKLY_READ or self._has_replacements)
         if self._wait or self._read_all or replaces or is_copy or is_quick:
             return reader.read(item, alike, verify=replaces and not self._wait)
@@ -168,10 +166,10 @@ class _Attempt:
         return [each for each in batch if each.item.id not in self._failed_ids]
 
     def _refuse(self, each: RequestItem, error: BaseException) -> None:
-        if not (self._accepted.skip and isinstance(error, InvalidInput)):
+        if not self._accepted.skip or not isinstance(error, InvalidInput):
             with located(f"items[{each.request_index}]"):
                 raise error
-        if each.item.id not in self._failed_ids and isinstance(error, CrossfindError):
+        if each.item.id not in self._failed_ids:
             self._failed_ids.add(each.item.id)
             self._failed.append(Failure(each.request_index, each.item.id, error.message))
 
@@ -179,7 +177,7 @@ class _Attempt:
         outcomes, job = Counter[Outcome](), None
         with self._service.store.change(self._accepted.staging.files) as change:
             if not self._wait:
-                job = change.start_job("add", self._name, text_only="image" not in self._info.modalities)
+                job = change.start_job("add", self._name, text_only=self._info.text_only)
                 jobs.add_failures(change.db, job, self._failed)
             if len(self._items):
                 writer = change.items(change.ensure_like(self._name, self._space, self._settings))

@@ -183,7 +183,7 @@ class Worker:
             elif unchanged := reindexing.without_content(db, collection, stub.item, item):
                 return unchanged
             # A server that lacks the vision tower for a while must not read the scans of an earlier job as text.
-            text_only = "image" not in embedder.info.modalities and jobs.is_text_only(db, turn.queue.job)
+            text_only = embedder.info.text_only and jobs.is_text_only(db, turn.queue.job)
         limits, locate = self._service.limits, self._service.locate
         reader = ItemReader(
             embedder, collection.space, collection.settings, limits, locate, self._stop, text_only
@@ -215,17 +215,15 @@ class Worker:
                 if queue.job_of(db, queued.key) is None:
                     continue
                 if queued.item not in items:
-                    with_text = (
-                        turn.queue.modality != "text"
-                    )  # A passage has its own, and its item's may be huge.
+                    # A passage has its own text, and its item's may be huge.
+                    with_text = turn.queue.modality != "text"
                     items |= read_items(db, [queued.item], text=with_text, parts_in=turn.collection)
                 part = queue.read_part(db, queued.key)
             yield items[queued.item], part
 
     def _store_vectors(self, vectors: dict[bytes, Floats]) -> None:
-        with self._store.change(
-            announce=False
-        ) as change:  # The end of its turn is soon enough to look again.
+        # The end of its turn is soon enough to look for more work.
+        with self._store.change(announce=False) as change:
             change.store_vectors(vectors)
 
     async def _judge(self, turn: Turn, faults: _Faults) -> None:

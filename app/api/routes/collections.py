@@ -87,8 +87,7 @@ async def reindex(
 
     def start() -> str:
         with service.store.change() as change:
-            text_only = "image" not in info.modalities
-            return reindexing.start(change, collection, space_of(info), changes, text_only=text_only).id
+            return reindexing.start(change, collection, space_of(info), changes, text_only=info.text_only).id
 
     return JobStarted(await WRITES.run(start))
 

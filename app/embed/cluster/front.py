@@ -12,7 +12,7 @@ import ray
 from ray import serve
 from ray.exceptions import RayError
 
-from app.embed.cluster.replica import Load, Replica
+from app.embed.cluster.replica import CARD, Load, Replica
 from app.embed.embedder import Lane, Prepared
 from app.embed.options import ModelOptions
 from index.errors import CrossfindError, DeviceFault, InvalidInput, SetupError
@@ -21,7 +21,6 @@ from index.vectors import Floats
 log = logging.getLogger(__name__)
 
 _APPLICATION = "crossfind"
-CARD = "AXCL"  # The custom resource.
 _PATIENCE_SECONDS = 300  # For a batch, its retries included.
 _WAITING_AT_EACH = 2  # Batches beyond those that run, so that no replica idles between two.
 

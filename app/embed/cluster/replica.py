@@ -14,6 +14,7 @@ from app.embed.scheduler import Priority, Scheduler
 from index.errors import CrossfindError, SetupError
 from index.vectors import Floats
 
+CARD = "AXCL"  # The custom resource.
 Load = Callable[[ModelOptions], Embedder]
 
 
@@ -25,7 +26,7 @@ def _alike_on_every_card(options: ModelOptions) -> ModelOptions:
     import ray
 
     # Dead nodes count too, so that a replacement chooses as the replicas before it did.
-    if any(node["Resources"].get("AXCL", 0) > 1 for node in ray.nodes()):
+    if any(node["Resources"].get(CARD, 0) > 1 for node in ray.nodes()):
         return replace(options, bundle_script="never")
     if options.bundle_script == "auto":
         return replace(options, bundle_script="never" if options.text_only else "always")
