@@ -75,6 +75,12 @@ model_flags = together(
         default="auto",
         help="Of the CPU's arithmetic.",
     ),
+    option(
+        "--kernels",
+        metavar="SET",
+        default="auto",
+        help="The instruction set for int8: auto, avx512vnni, avxvnni, avx2 or dotprod. none uses ONNX Runtime.",
+    ),
     option("--text-only", is_flag=True, help="Load no vision or audio tower."),
     option(
         "--runtime",

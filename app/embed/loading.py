@@ -59,7 +59,7 @@ def load_embedder(options: ModelOptions) -> Embedder:
                 "Using the card, as %s", "--device says so" if card else "a bundle and a card are both here"
             )
             return embedder
-    parts = cpu_parts(open_checkpoint(options.model), options, preload=True)
+    parts = cpu_parts(open_checkpoint(options.model), options)
     log.info("Using the CPU, as %s", reason)
     return GemmaEmbedder(parts, bulk_workers=options.threads, batch_tokens=_CPU_BATCH_TOKENS)
 

@@ -17,6 +17,7 @@ class ModelOptions:
     assets: Path | None = None
     bundle_script: str = "auto"
     precision: str = "auto"
+    kernels: str = "auto"
     text_only: bool = False
     threads: int = field(default_factory=cores)
     cache: Path = field(default_factory=partial(user_cache_path, "crossfind"))

@@ -14,7 +14,7 @@ import onnx
 from app.embed.card import bundle
 from app.embed.card.packing import plan_passes
 from app.embed.card.towers import CardAudio, CardText, CardVision, TextGraph
-from app.embed.devices.cpu import CpuRunner
+from app.embed.devices.cpu import OnnxRunner
 from app.embed.devices.runner import Feed
 from app.embed.embedder import Lane
 from app.embed.gemma import patches
@@ -34,7 +34,7 @@ class _Recorder:
         self.name = name
         self.archives: dict[str, str] = {}
         self._folder = folder
-        self._runner = CpuRunner(lambda: folder / f"{name}.onnx", threads, background=False)
+        self._runner = OnnxRunner(lambda: folder / f"{name}.onnx", threads, background=False)
         self._count = 0
         inputs = onnx.load(folder / f"{name}.onnx").graph.input
         # A graph's length is the second axis of its first input, and a text graph's slots that of `members`.

@@ -12,9 +12,9 @@ import numpy as np
 from app.embed.card import bundle
 from app.embed.card.calibration import calibrate
 from app.embed.card.static import StaticGraph
-from app.embed.gemma import audio, mel, patches, spec, text, vision
+from app.embed.gemma import audio, mel, patches, rope, spec, text, vision
 from app.embed.gemma.checkpoint import Checkpoint
-from app.embed.gemma.graph import ints
+from app.embed.gemma.onnx_writer import ints
 from app.embed.inputs import Input
 from index.errors import SetupError
 from index.resources import bundled
@@ -77,7 +77,8 @@ def _write_text(g: StaticGraph, checkpoint: Checkpoint, length: int) -> None:
     """Positions run on from one text to the next, as rotary attention depends only on their differences."""
     slots = length // TOKENS_A_SLOT
     rows, members = g.input("inputs_embeds", [1, length, spec.WIDTH]), g.members_input(slots, length)
-    x = text.encode(g, checkpoint, rows, np.arange(length, dtype=np.float32).reshape(1, -1, 1))
+    rotations = {name: g.constant(table) for name, table in rope.text_rotations(np.arange(length)).items()}
+    x = text.encode(g, checkpoint, rows, rotations)
     counts = g.op("Max", g.op("ReduceSum", members, ints(-1)), 1.0)  # An empty slot gives zeros.
     means = g.reshape(g.op("MatMul", g.op("Div", members, counts), x), slots, spec.WIDTH)
     g.save("embedding", text.project(g, checkpoint, means), [slots, spec.DIMENSIONS[-1]])

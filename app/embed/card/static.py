@@ -6,12 +6,14 @@ from pathlib import Path
 import numpy as np
 import onnx
 
-from app.embed.gemma.graph import Graph, Heads, Operand, Shape, Tensor, ints
+from app.embed.gemma.graph import Heads, Operand, Shape, Tensor
+from app.embed.gemma.onnx_graph import OnnxGraph
+from app.embed.gemma.onnx_writer import ints
 from app.embed.gemma.spec import NORM_EPSILON
 from index.vectors import Floats
 
 
-class StaticGraph(Graph):
+class StaticGraph(OnnxGraph):
     opsets = {"": 17}  # noqa: RUF012
 
     def __init__(self, path: Path) -> None:

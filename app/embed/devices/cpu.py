@@ -3,7 +3,6 @@
 import threading
 from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,11 +13,8 @@ from app.embed.devices.runner import Feed
 from app.embed.embedder import Lane
 from app.threads import yield_to_queries
 
-# Only a load's first moments need the GIL, which the caller may go on to hold for a second.
-_HEAD_START_SECONDS = 0.15
 
-
-class CpuRunner:
+class OnnxRunner:
     """Builds and loads its graph on first use."""
 
     def __init__(self, graph: Callable[[], Path], threads: int, *, background: bool) -> None:
@@ -32,7 +28,7 @@ class CpuRunner:
     def loaded(self) -> bool:
         return self._session is not None
 
-    def load(self) -> None:
+    def _load(self) -> None:
         with self._loading:
             if self._session is None:
                 # The session's threads inherit the priority of the thread that makes it.
@@ -41,17 +37,6 @@ class CpuRunner:
                 ) as maker:
                     self._session = maker.submit(self._open).result()
                 memory.trim()
-
-    def preload(self) -> None:
-        """Begins to load beside the caller. A failure is met again, and reported, on first use."""
-
-        def attempt() -> None:
-            with suppress(Exception):
-                self.load()
-
-        loader = threading.Thread(target=attempt, name="preload", daemon=True)
-        loader.start()
-        loader.join(_HEAD_START_SECONDS)
 
     def _open(self) -> Any:
         options = onnxruntime.SessionOptions()
@@ -63,12 +48,13 @@ class CpuRunner:
         return onnxruntime.InferenceSession(str(self._graph()), options, providers=["CPUExecutionProvider"])
 
     def run(self, feed: Feed, lane: Lane) -> Feed:
-        self.load()
+        self._load()
         options = onnxruntime.RunOptions()
         options.log_severity_level = 4
         lane.check(interrupt=lambda: setattr(options, "terminate", True))
         try:
-            outputs = self._session.run(None, dict(feed), options)
+            inputs = {declared.name: feed[declared.name] for declared in self._session.get_inputs()}
+            outputs = self._session.run(None, inputs, options)
         finally:
             lane.check()
         return {

@@ -7,18 +7,20 @@ from dataclasses import dataclass
 from functools import cache, partial
 from itertools import pairwise
 from pathlib import Path
-from typing import Any
+from typing import Any, Protocol
 
 import numpy as np
 
-from app.embed.devices.cpu import CpuRunner
+from app.embed.devices.runner import Runner
 from app.embed.embedder import Lane
-from app.embed.gemma import mel, patches, precision, spec
+from app.embed.gemma import mel, patches, precision, rope, spec
 from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.embedder import Choice, Parts
 from app.embed.gemma.graph_cache import cached_graph
 from app.embed.gemma.tokenizer_cache import compact_tokenizer
 from app.embed.inputs import IMAGE_BUDGETS
+from app.embed.kernels.library import Kernels
+from app.embed.kernels.runner import KernelRunner
 from app.embed.options import ModelOptions
 from index.vectors import Floats, Ints
 
@@ -38,10 +40,22 @@ def _tiles(bounds: Sequence[int], size: int, window: int) -> Ints:
     return np.array(tiles)
 
 
+class _LazyRunner(Runner, Protocol):
+    @property
+    def loaded(self) -> bool: ...
+
+
 @dataclass(frozen=True)
 class GraphSource:
-    precision: str
+    arithmetic: precision.Arithmetic
     path: Callable[[], Path]  # Builds the graph if need be.
+
+    def runner(self, threads: int, *, background: bool) -> _LazyRunner:
+        if self.arithmetic.kernels:
+            return KernelRunner(self.path, Kernels(self.arithmetic.kernels), threads)
+        from app.embed.devices.cpu import OnnxRunner
+
+        return OnnxRunner(self.path, threads, background=background)
 
 
 class CpuText:
@@ -49,47 +63,48 @@ class CpuText:
     max_tokens = spec.MAX_TOKENS
 
     def __init__(self, graph: GraphSource, threads: int) -> None:
-        self._precision = graph.precision
+        self._arithmetic = graph.arithmetic
         # A batch that has the machine to itself takes every core. Otherwise each takes one, which wastes less.
-        self.shared = CpuRunner(graph.path, threads, background=False)
-        self._single = CpuRunner(graph.path, 1, background=True) if threads > 1 else self.shared
+        self._shared = graph.runner(threads, background=False)
+        self._single = graph.runner(1, background=True) if threads > 1 else self._shared
 
     def run(self, features: Sequence[Floats], lane: Lane) -> Floats:
         lengths = [len(rows) for rows in features]
         bounds = [0, *np.cumsum(lengths).tolist()]
         feed = {
             "rows": np.concatenate(features)[None],
-            "positions": np.concatenate([np.arange(n, dtype=np.float32) for n in lengths]).reshape(1, -1, 1),
+            **rope.text_rotations(np.concatenate([np.arange(length) for length in lengths])),
+            "bounds": np.array(bounds),
             "local_tiles": _tiles(bounds, _LOCAL_TILE, _WINDOW),
             "global_tiles": _tiles(bounds, _GLOBAL_TILE, spec.MAX_TOKENS),
         }
-        runner = self.shared if lane.urgent or lane.alone else self._single
+        runner = self._shared if lane.urgent or lane.alone else self._single
         outputs = runner.run(feed, lane)["outputs"][0]
         return np.stack([outputs[start:end].mean(axis=0) for start, end in pairwise(bounds)])
 
     def status(self) -> dict[str, Any]:
-        return {"precision": self._precision, "loaded": self.shared.loaded or self._single.loaded}
+        return {**self._arithmetic._asdict(), "loaded": self._shared.loaded or self._single.loaded}
 
 
 class _MediaTower:
     device = "cpu"
 
     def __init__(self, graph: GraphSource, threads: int) -> None:
-        self._runner = CpuRunner(graph.path, threads, background=True)
-        self._precision = graph.precision
+        self._runner = graph.runner(threads, background=True)
+        self._arithmetic = graph.arithmetic
         self._bulk_turn = threading.Lock()
 
     def _turn(self, lane: Lane) -> AbstractContextManager[object]:
         """One bulk call already fills every core; a second would only add its memory."""
         return nullcontext() if lane.urgent else self._bulk_turn
 
-    def _soft_tokens(self, feed: dict[str, Any], lane: Lane) -> Floats:
+    def _soft_tokens(self, feed: dict[str, Any], rows: int, lane: Lane) -> Floats:
         with self._turn(lane):
-            tokens: Floats = self._runner.run(feed, lane)["soft_tokens"][0]
+            tokens: Floats = self._runner.run(feed | {"bounds": np.array([0, rows])}, lane)["soft_tokens"][0]
         return tokens
 
     def status(self) -> dict[str, Any]:
-        return {"precision": self._precision, "loaded": self._runner.loaded}
+        return {**self._arithmetic._asdict(), "loaded": self._runner.loaded}
 
 
 class CpuVision(_MediaTower):
@@ -100,7 +115,8 @@ class CpuVision(_MediaTower):
         self._position_table = cache(partial(checkpoint.position_table, self.max_tokens * patches.POOL))
 
     def run(self, features: patches.Pixels, lane: Lane) -> Floats:
-        return self._soft_tokens(patches.feed(features, self._position_table()), lane)
+        feed = patches.feed(features, self._position_table())
+        return self._soft_tokens(feed, feed["pixels"].shape[1], lane)
 
 
 class CpuAudio(_MediaTower):
@@ -113,27 +129,22 @@ class CpuAudio(_MediaTower):
             first, end = max(0, start - _AUDIO_LEAD_IN), min(total, start + _AUDIO_PIECE)
             feed = mel.feed(features[first * mel.FRAMES_PER_TOKEN : end * mel.FRAMES_PER_TOKEN])
             feed["allowed"] = mel.attention_mask(feed["mel"].shape[1])
-            blocks.append(self._soft_tokens(feed, lane)[start - first : end - first])
+            blocks.append(self._soft_tokens(feed, end - first, lane)[start - first : end - first])
         return np.concatenate(blocks)
 
 
-def cpu_parts(checkpoint: Checkpoint, options: ModelOptions, *, preload: bool = False) -> Parts:
-    """With `preload`, the text tower loads while the caller reads the tokenizer."""
-
+def cpu_parts(checkpoint: Checkpoint, options: ModelOptions) -> Parts:
     def graph(tower: str) -> GraphSource:
-        chosen = precision.chosen(options.precision, tower)
+        chosen = precision.chosen(options, tower)
         return GraphSource(chosen, partial(cached_graph, options.cache, checkpoint, tower, chosen))
 
-    text = CpuText(graph("text"), options.threads)
-    if preload:
-        text.shared.preload()
     return Parts(
         checkpoint.name,
         checkpoint.revision,
         checkpoint.prompts,
         compact_tokenizer(options.cache, checkpoint.folder / "tokenizer.json"),
         checkpoint.token_table(),
-        Choice(text),
+        Choice(CpuText(graph("text"), options.threads)),
         Choice() if options.text_only else Choice(CpuVision(graph("vision"), options.threads, checkpoint)),
         Choice() if options.text_only else Choice(CpuAudio(graph("audio"), options.threads)),
     )

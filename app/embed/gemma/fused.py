@@ -1,19 +1,21 @@
-"""The CPU's form of a graph: dynamic lengths, no padding, and ONNX Runtime's fused operators."""
+"""The portable form of a graph, for any CPU: dynamic lengths, no padding, and ONNX Runtime's fused operators."""
 
 from pathlib import Path
 
 import numpy as np
 from onnx import TensorProto, helper
 
-from app.embed.gemma.graph import Graph, Heads, Operand, Tensor, declared, ints
+from app.embed.gemma.graph import Heads, Operand, Tensor
 from app.embed.gemma.int8 import Int8Linear
+from app.embed.gemma.onnx_graph import OnnxGraph
+from app.embed.gemma.onnx_writer import declared, ints
 from app.embed.gemma.spec import NORM_EPSILON
 from index.vectors import Floats
 
 _MASKED = -1e9
 
 
-class FusedGraph(Graph):
+class FusedGraph(OnnxGraph):
     """Every token attends to every other."""
 
     opsets = {"": 23, "com.microsoft": 1}  # noqa: RUF012

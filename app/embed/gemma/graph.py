@@ -1,27 +1,17 @@
-"""Writes an ONNX graph node by node, streaming the weights to a file beside it.
-
-The towers are defined once, against `Graph`. A subclass decides how the larger operations are spelled.
-"""
+"""The operations that the towers are defined in, once. A subclass spells them for one way of running."""
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import count
-from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
-import numpy as np
-import onnx
 from numpy.typing import NDArray
-from onnx import helper, numpy_helper
 
 from index.vectors import Floats
 
 Tensor = str  # The name of a value in the graph.
 Operand = Tensor | NDArray[Any] | float
 Shape = Sequence[int | str]
-
-_PAGE = 4096
 
 
 @dataclass(frozen=True)
@@ -32,103 +22,58 @@ class Heads:
     window: int | None = None  # How far a token sees each way.
 
 
-def ints(*values: int) -> NDArray[np.int64]:
-    return np.array(values, np.int64)
+class Halving(NamedTuple):
+    """A convolution with a stride of 2, then a layer norm over its channels, and a ReLU."""
 
-
-def declared(name: Tensor, shape: Shape | None, dtype: type[np.generic]) -> onnx.ValueInfoProto:
-    return helper.make_tensor_value_info(name, helper.np_dtype_to_tensor_dtype(np.dtype(dtype)), shape)
+    kernel: Floats  # [channels out, channels in, 3, 3]
+    norm: Floats
 
 
 class Graph(ABC):
     """Activations are [1, tokens, width] unless a comment says otherwise."""
 
-    opsets: Mapping[str, int]
+    delicate = False  # Set through the layers where rounding does the most harm.
 
-    def __init__(self, path: Path) -> None:
-        self.nodes: list[onnx.NodeProto] = []
-        self.delicate = False  # While set, linear layers keep their full precision.
-        self._path = path
-        self._weights = path.with_suffix(".weights")
-        self._weights.write_bytes(b"")
-        self._inputs: list[onnx.ValueInfoProto] = []
-        self._constants: list[onnx.TensorProto] = []
-        self._numbers = count()
+    @abstractmethod
+    def input(self, name: str, shape: Shape) -> Tensor: ...
 
-    def name(self, kind: str) -> Tensor:
-        return f"{kind}_{next(self._numbers)}"
+    @abstractmethod
+    def save(self, name: str, value: Tensor, shape: Shape) -> None:
+        """Writes the graph, with `value` as its one output."""
 
-    def input(self, name: str, shape: Shape, dtype: type[np.generic] = np.float32) -> Tensor:
-        self._inputs.append(declared(name, shape, dtype))
-        return name
+    @abstractmethod
+    def add(self, left: Tensor, right: Operand) -> Tensor: ...
 
-    def constant(self, value: NDArray[Any] | float) -> Tensor:
-        array = value if isinstance(value, np.ndarray) else np.array(value, np.float32)
-        name = self.name("constant")
-        if array.nbytes < _PAGE:
-            self._constants.append(numpy_helper.from_array(array, name))
-            return name
-        with self._weights.open("ab") as file:
-            file.write(bytes(-file.tell() % _PAGE))  # Aligned, so that the runtime can map it.
-            location = {"location": self._weights.name, "offset": file.tell(), "length": array.nbytes}
-            file.write(np.ascontiguousarray(array).data)
-        tensor = onnx.TensorProto(
-            name=name,
-            dims=array.shape,
-            data_type=helper.np_dtype_to_tensor_dtype(array.dtype),
-            data_location=onnx.TensorProto.EXTERNAL,
-        )
-        for key, text in location.items():
-            tensor.external_data.add(key=key, value=str(text))
-        self._constants.append(tensor)
-        return name
+    @abstractmethod
+    def mul(self, left: Tensor, right: Operand) -> Tensor: ...
 
-    def ops(self, kind: str, outputs: int, *operands: Operand, **attributes: Any) -> list[Tensor]:
-        inputs = [operand if isinstance(operand, str) else self.constant(operand) for operand in operands]
-        names = [self.name(kind) for _ in range(outputs)]
-        self.nodes.append(helper.make_node(kind, inputs, names, name=names[0], **attributes))
-        return names
+    @abstractmethod
+    def clip(self, x: Tensor, low: Floats, high: Floats) -> Tensor: ...
 
-    def op(self, kind: str, *operands: Operand, **attributes: Any) -> Tensor:
-        return self.ops(kind, 1, *operands, **attributes)[0]
+    @abstractmethod
+    def sigmoid(self, x: Tensor) -> Tensor: ...
 
-    def add(self, left: Operand, right: Operand) -> Tensor:
-        return self.op("Add", left, right)
+    @abstractmethod
+    def silu(self, x: Tensor) -> Tensor: ...
 
-    def mul(self, left: Operand, right: Operand) -> Tensor:
-        return self.op("Mul", left, right)
+    @abstractmethod
+    def gelu(self, x: Tensor) -> Tensor:
+        """The tanh approximation."""
 
-    def reshape(self, x: Tensor, *shape: int) -> Tensor:
-        return self.op("Reshape", x, ints(*shape))
-
-    def transpose(self, x: Tensor, *order: int) -> Tensor:
-        return self.op("Transpose", x, perm=order)
-
-    def slice(self, x: Tensor, axis: int, start: int, end: int) -> Tensor:
-        return self.op("Slice", x, ints(start), ints(end), ints(axis))
-
+    @abstractmethod
     def linear(self, x: Tensor, weight: Floats, *, normed: bool = False) -> Tensor:
         """`weight` is [outputs, inputs]. `normed` says that a norm follows, so a token's scale may be off."""
-        return self.op("MatMul", x, weight.T)
 
-    def silu(self, x: Tensor) -> Tensor:
-        return self.mul(x, self.op("Sigmoid", x))
-
-    def save(self, name: str, value: Tensor, shape: Shape) -> None:
-        self.nodes.append(helper.make_node("Identity", [value], [name], name=name))
-        outputs = [declared(name, shape, np.float32)]
-        graph = helper.make_graph(self.nodes, self._path.stem, self._inputs, outputs, self._constants)
-        opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
-        version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)
-        model = helper.make_model(graph, opset_imports=opsets, ir_version=version, producer_name="crossfind")
-        self._path.write_bytes(model.SerializeToString())
+    @abstractmethod
+    def precise_linear(self, x: Tensor, weight: Floats) -> Tensor:
+        """For the ends of a tower, where no other layer averages the rounding out."""
 
     @abstractmethod
     def rms_norm(self, x: Tensor, weight: Floats) -> Tensor: ...
 
     @abstractmethod
-    def gelu(self, x: Tensor) -> Tensor:
-        """The tanh approximation."""
+    def head_norm(self, x: Tensor, weight: Floats, heads: int) -> Tensor:
+        """An RMS norm of each head."""
 
     @abstractmethod
     def rotate(self, x: Tensor, cos: Tensor, sin: Tensor, heads: int, size: int) -> Tensor:
@@ -139,5 +84,29 @@ class Graph(ABC):
         """Bidirectional attention with a scale of 1."""
 
     @abstractmethod
-    def masked_softmax(self, scores: Tensor, allowed: Operand) -> Tensor:
-        """Along the last axis. `allowed` holds ones and zeros, with a one in every row."""
+    def pool(self, x: Tensor, count: int, width: int, scale: float) -> Tensor:
+        """The sum of each `count` tokens, times `scale`."""
+
+    @abstractmethod
+    def subsample(self, mel: Tensor, valid: Tensor, first: Halving, second: Halving) -> Tensor:
+        """A token from each four frames, as [bins, channels]. `valid` multiplies the first halving's rows."""
+
+    @abstractmethod
+    def convolve_causally(self, x: Tensor, kernel: Floats) -> Tensor:
+        """Each channel alone, over a token and those before it. `kernel` is [width, 1, reach]."""
+
+    @abstractmethod
+    def attend_causally(
+        self,
+        queries: Tensor,
+        keys: Tensor,
+        values: Tensor,
+        distance_keys: Floats,
+        cap: float,
+        allowed: Operand,
+    ) -> Tensor:
+        """Attention to a token and the few before it, with scores of `cap * tanh(query @ key)`.
+
+        `distance_keys`, [distance, heads, size], is added to the keys. `allowed` is `mel.attention_mask`, for
+        a graph that works in blocks.
+        """

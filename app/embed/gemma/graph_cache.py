@@ -8,6 +8,8 @@ from pathlib import Path
 from filelock import FileLock
 
 from app.embed.gemma.checkpoint import Checkpoint
+from app.embed.gemma.precision import Arithmetic
+from app.embed.kernels import building
 from index.errors import SetupError
 from index.storage import durable
 
@@ -19,40 +21,44 @@ _DEFINITIONS = (
     "fused",
     "graph",
     "int8",
+    "kernel_graph",
     "mel",
+    "onnx_graph",
+    "onnx_writer",
     "rope",
     "spec",
     "text",
     "transformer",
     "vision",
+    "../kernels/program",
 )
 
 
 def _definitions_digest() -> str:
     """Changes with the code that writes graphs, so that an upgrade never runs a stale one."""
-    sources = (Path(__file__).with_name(f"{module}.py").read_bytes() for module in _DEFINITIONS)
-    return hashlib.sha256(b"".join(sources)).hexdigest()[:12]
+    sources = ((Path(__file__).parent / f"{module}.py").read_bytes() for module in _DEFINITIONS)
+    return hashlib.sha256(b"".join(sources) + building.digest().encode()).hexdigest()[:12]
 
 
-def cached_graph(cache: Path, checkpoint: Checkpoint, tower: str, precision: str) -> Path:
+def cached_graph(cache: Path, checkpoint: Checkpoint, tower: str, arithmetic: Arithmetic) -> Path:
     home = cache / "graphs" / checkpoint.fingerprint[:16]
-    folder = home / f"{tower}-{precision}-{_definitions_digest()}"
+    folder = home / f"{tower}-{arithmetic.kernels or arithmetic.precision}-{_definitions_digest()}"
     if not _is_whole(folder):
         try:
             home.mkdir(parents=True, exist_ok=True)
             with FileLock(home / f"{tower}.lock"):
                 if not _is_whole(folder):
-                    _build(checkpoint, tower, precision, folder)
+                    _build(checkpoint, tower, arithmetic, folder)
         except OSError as error:
             raise SetupError(
                 f"Cannot write the {tower} graph to the cache folder ({error.strerror}). "
                 "Free some space, or choose another folder with --cache."
             ) from error
-    return folder / "graph.onnx"
+    return folder / "graph"
 
 
 def _sizes(folder: Path) -> str:
-    return " ".join(str((folder / name).stat().st_size) for name in ("graph.onnx", "graph.weights"))
+    return " ".join(str((folder / name).stat().st_size) for name in ("graph", "graph.weights"))
 
 
 def _is_whole(folder: Path) -> bool:
@@ -62,15 +68,17 @@ def _is_whole(folder: Path) -> bool:
         return False
 
 
-def _build(checkpoint: Checkpoint, tower: str, precision: str, folder: Path) -> None:
-    from app.embed.gemma.cpu_graphs import WRITERS  # A warm start need not import onnx.
+def _build(checkpoint: Checkpoint, tower: str, arithmetic: Arithmetic, folder: Path) -> None:
+    from app.embed.gemma.cpu_graphs import write_graph  # A warm start need not import the writers.
 
-    log.info("Writing the %s graph in %s; this happens once", tower, precision)
-    for stale in folder.parent.glob(f"{tower}-{precision}-*"):
-        shutil.rmtree(stale)
-    unfinished = folder.with_name(f"{tower}-{precision}-unfinished")
+    log.info("Writing the %s graph in %s; this happens once", tower, arithmetic.precision)
+    kind = folder.name.rpartition("-")[0]
+    for other in folder.parent.glob(f"{tower}-*-*"):
+        if other.name.startswith(f"{kind}-") or not other.name.endswith(_definitions_digest()):
+            shutil.rmtree(other)
+    unfinished = folder.with_name(f"{kind}-unfinished")
     unfinished.mkdir()
-    WRITERS[tower](checkpoint, unfinished / "graph.onnx", precision)
+    write_graph(checkpoint, tower, arithmetic, unfinished / "graph")
     (unfinished / "sizes").write_text(_sizes(unfinished))
     for file in unfinished.iterdir():
         durable.sync(file)

@@ -7,7 +7,8 @@ without it they take the whole range.
 
 import numpy as np
 
-from app.embed.gemma.graph import Graph, Tensor, ints
+from app.embed.gemma.graph import Tensor
+from app.embed.gemma.onnx_writer import OnnxWriter, ints
 from index.vectors import Floats
 
 _ROTATION = 32
@@ -23,7 +24,7 @@ def _hadamard() -> Floats:
 
 
 class Int8Linear:
-    def __init__(self, g: Graph) -> None:
+    def __init__(self, g: OnnxWriter) -> None:
         self._g = g
         self._rotation = g.constant(_hadamard())
         self._quantised: dict[Tensor, tuple[Tensor, Tensor]] = {}  # Layers that share an input share this.

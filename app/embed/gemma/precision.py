@@ -1,26 +1,31 @@
 """Chooses the CPU's arithmetic for a tower."""
 
-import platform
-from pathlib import Path
+from typing import NamedTuple
 
 import psutil
 
-# With any of these, ONNX Runtime multiplies bytes faster than floats. AVX2 stands for its successors too.
-_QUICK_WITH_BYTES = {"avx2", "asimddp"}
+from app.embed.kernels import library
+from app.embed.options import ModelOptions
+from index.errors import SetupError
+
 # What a tower's float32 weights take; the text tower's are held twice.
 _FLOAT_BYTES = {"text": 1_100_000_000, "vision": 700_000_000, "audio": 1_200_000_000}
 _SHARE_OF_MEMORY = 1 / 6
 
 
-def chosen(asked: str, tower: str) -> str:
-    if asked != "auto":
-        return asked
+class Arithmetic(NamedTuple):
+    precision: str
+    kernels: str | None  # Their instruction set. Without one, ONNX Runtime runs the portable graph.
+
+
+def chosen(options: ModelOptions, tower: str) -> Arithmetic:
+    if options.precision == "float32":
+        return Arithmetic("float32", None)
+    available = library.available() if options.kernels != "none" else ()
+    if options.kernels not in ("auto", "none", *available):
+        choices = ", ".join(("auto", *available))
+        raise SetupError(f"This CPU and install have no {options.kernels!r} kernels. Use {choices} or none.")
+    if available:
+        return Arithmetic("int8", available[0] if options.kernels == "auto" else options.kernels)
     memory_is_short = _FLOAT_BYTES[tower] > _SHARE_OF_MEMORY * psutil.virtual_memory().total
-    return "int8" if _int8_is_faster() or memory_is_short else "float32"
-
-
-def _int8_is_faster() -> bool:
-    try:
-        return not _QUICK_WITH_BYTES.isdisjoint(Path("/proc/cpuinfo").read_text().split())
-    except OSError:
-        return platform.machine() == "arm64"  # A Mac, whose every Arm CPU has dot products.
+    return Arithmetic("int8" if options.precision == "int8" or memory_is_short else "float32", None)

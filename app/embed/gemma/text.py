@@ -1,11 +1,12 @@
 """The text tower: token rows and soft tokens in, one output row a token out."""
 
+from collections.abc import Mapping
+
 import numpy as np
 
 from app.embed.gemma import transformer
 from app.embed.gemma.checkpoint import Checkpoint
-from app.embed.gemma.graph import Graph, Heads, Operand, Tensor
-from app.embed.gemma.rope import frequencies
+from app.embed.gemma.graph import Graph, Heads, Tensor
 from app.embed.gemma.spec import WIDTH
 from index.vectors import Floats
 
@@ -14,20 +15,10 @@ _LAYERS = 24
 _DELICATE_LAYERS = 6
 _LOCAL = Heads(queries=4, keys=2, size=256, window=512)
 _GLOBAL = Heads(queries=4, keys=1, size=512)
-_ROPE_BASES = {_LOCAL: 1e4, _GLOBAL: 1e6}
 
 
-def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, positions: Operand) -> Tensor:
-    """`positions` is float32 [1, tokens, 1]. The result is normed, and awaits `project` and pooling."""
-    rope = {}
-    for heads, base in _ROPE_BASES.items():
-        if isinstance(positions, np.ndarray):
-            known = positions * frequencies(heads.size, base)
-            rope[heads] = g.constant(np.cos(known)), g.constant(np.sin(known))
-        else:
-            angles = g.mul(positions, frequencies(heads.size, base))
-            rope[heads] = g.op("Cos", angles), g.op("Sin", angles)
-
+def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, rotations: Mapping[str, Tensor]) -> Tensor:
+    """`rotations` is as `rope.text_rotations` gives it. The result is normed, and awaits `project` and pooling."""
     input_projections = checkpoint["language_model.ple.per_layer_model_projection.weight"] * WIDTH**-0.5
     input_norm = checkpoint["language_model.ple.per_layer_projection_norm.weight"]
     x = rows
@@ -38,8 +29,8 @@ def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, positions: Operand) -
             return checkpoint[f"{prefix}.{name}.weight"]
 
         g.delicate = number < _DELICATE_LAYERS
-        heads = _GLOBAL if number % 6 == 5 else _LOCAL
-        x = transformer.layer(g, x, weight, heads, rope[heads])
+        kind, heads = ("global", _GLOBAL) if number % 6 == 5 else ("local", _LOCAL)
+        x = transformer.layer(g, x, weight, heads, (rotations[f"{kind}_cos"], rotations[f"{kind}_sin"]))
 
         gate = g.gelu(g.linear(x, weight("ple_block.per_layer_input_gate")))
         layer_input = g.rms_norm(g.linear(rows, input_projection, normed=True), input_norm)
@@ -51,4 +42,4 @@ def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, positions: Operand) -
 
 def project(g: Graph, checkpoint: Checkpoint, x: Tensor) -> Tensor:
     """Linear, so it may come before or after the mean over tokens."""
-    return g.op("MatMul", x, checkpoint["language_model.embedding_projection.weight"].T)
+    return g.precise_linear(x, checkpoint["language_model.embedding_projection.weight"])

@@ -19,16 +19,13 @@ def layer(g: Graph, x: Tensor, weight: Weights, heads: Heads, rope: tuple[Tensor
 
 def _attention(g: Graph, x: Tensor, weight: Weights, heads: Heads, rope: tuple[Tensor, Tensor]) -> Tensor:
     def project(name: str, count: int, norm: Floats) -> Tensor:
-        by_head = g.reshape(
-            g.linear(x, weight(f"self_attn.{name}_proj"), normed=True), 1, -1, count, heads.size
-        )
-        return g.reshape(g.rms_norm(by_head, norm), 1, -1, count * heads.size)
+        return g.head_norm(g.linear(x, weight(f"self_attn.{name}_proj"), normed=True), norm, count)
 
-    queries = project("q", heads.queries, weight("self_attn.q_norm"))
-    keys = project("k", heads.keys, weight("self_attn.k_norm"))
+    queries = g.rotate(
+        project("q", heads.queries, weight("self_attn.q_norm")), *rope, heads.queries, heads.size
+    )
+    keys = g.rotate(project("k", heads.keys, weight("self_attn.k_norm")), *rope, heads.keys, heads.size)
     values = project("v", heads.keys, np.ones(heads.size, np.float32))
-    queries = g.rotate(queries, *rope, heads.queries, heads.size)
-    keys = g.rotate(keys, *rope, heads.keys, heads.size)
     return g.linear(g.attend(queries, keys, values, heads), weight("self_attn.o_proj"), normed=True)
 
 

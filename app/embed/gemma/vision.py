@@ -20,7 +20,7 @@ _ROTARY_ORDER = np.arange(_HEADS.size).reshape(2, 2, -1).transpose(1, 0, 2).rave
 def embed_patches(g: Graph, checkpoint: Checkpoint, patches: int | str) -> Tensor:
     """The host looks the positions up, so that every input is a float, which the card can quantise."""
     pixels = g.input("pixels", [1, patches, PATCH_VALUES])
-    x = g.op("MatMul", pixels, checkpoint["vision_tower.patch_embedder.input_proj.weight"].T)
+    x = g.precise_linear(pixels, checkpoint["vision_tower.patch_embedder.input_proj.weight"])
     return g.add(x, g.input("positions", [1, patches, WIDTH]))
 
 
@@ -34,11 +34,10 @@ def encode(
 
 
 def soft_tokens(g: Graph, checkpoint: Checkpoint, x: Tensor) -> Tensor:
-    """The patches of one token are neighbours in `x`, so pooling is a product with a constant."""
-    scale = np.full((1, PATCHES_PER_TOKEN), WIDTH**0.5 / PATCHES_PER_TOKEN, np.float32)
-    pooled = g.reshape(g.op("MatMul", scale, g.reshape(x, -1, PATCHES_PER_TOKEN, WIDTH)), 1, -1, WIDTH)
+    """The patches of one token are neighbours in `x`."""
+    pooled = g.pool(x, PATCHES_PER_TOKEN, WIDTH, WIDTH**0.5 / PATCHES_PER_TOKEN)
     normed = g.rms_norm(pooled, np.ones(WIDTH, np.float32))
-    return g.op("MatMul", normed, checkpoint["embed_vision.embedding_projection.weight"].T)
+    return g.precise_linear(normed, checkpoint["embed_vision.embedding_projection.weight"])
 
 
 def _layer_weights(checkpoint: Checkpoint, number: int) -> transformer.Weights:

@@ -1,0 +1,1 @@
+"""Fused int8 kernels in C, which run a whole tower in one call."""
