@@ -5,6 +5,7 @@ from pathlib import Path
 import numpy as np
 
 from app.embed.gemma import audio, mel, rope, spec, text, vision
+from app.embed.gemma.balances import Balances
 from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.graph import Graph
 from app.embed.gemma.kernel_graph import KernelGraph
@@ -34,15 +35,15 @@ def _write_audio(g: Graph, checkpoint: Checkpoint) -> None:
     g.save("soft_tokens", audio.encode(g, checkpoint, frames, valid, allowed), [1, "tokens", spec.WIDTH])
 
 
-_WRITERS = {"text": _write_text, "vision": _write_vision, "audio": _write_audio}
+WRITERS = {"text": _write_text, "vision": _write_vision, "audio": _write_audio}
 
 
 def write_graph(checkpoint: Checkpoint, tower: str, arithmetic: Arithmetic, path: Path) -> None:
     g: Graph
     if arithmetic.kernels:
-        g = KernelGraph(path, Kernels(arithmetic.kernels))
+        g = KernelGraph(path, Kernels(arithmetic.kernels), Balances(tower))
     else:
         from app.embed.gemma.fused import FusedGraph, PackedGraph  # The kernels need no onnx.
 
         g = (PackedGraph if tower == "text" else FusedGraph)(path, arithmetic.precision)
-    _WRITERS[tower](g, checkpoint)
+    WRITERS[tower](g, checkpoint)

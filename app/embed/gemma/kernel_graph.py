@@ -4,6 +4,7 @@ from pathlib import Path
 
 import numpy as np
 
+from app.embed.gemma.balances import Balance, Balances, neutral
 from app.embed.gemma.graph import Graph, Halving, Heads, Operand, Shape, Tensor
 from app.embed.gemma.mel import BINS
 from app.embed.kernels.library import Kernels
@@ -14,9 +15,11 @@ _CACHE_LINE = 64
 
 
 class KernelGraph(Graph):
-    def __init__(self, path: Path, kernels: Kernels) -> None:
+    def __init__(self, path: Path, kernels: Kernels, balances: Balances) -> None:
         self._path = path
         self._kernels = kernels
+        self._balances = balances
+        self._balance_of: dict[Tensor, Balance] = {}
         self._weights = path.with_suffix(".weights")
         self._weights.write_bytes(b"")
         self._values: dict[Tensor, Value] = {}
@@ -51,10 +54,12 @@ class KernelGraph(Graph):
         return self._op("gelu", x)
 
     def linear(self, x: Tensor, weight: Floats, *, normed: bool = False) -> Tensor:
-        return self._linear(x, weight, 1, 1)
+        if x not in self._balance_of:
+            self._balance_of[x] = self._balances.take(weight.shape[1])
+        return self._linear(x, weight, self._balance_of[x], 1, 1)
 
     def precise_linear(self, x: Tensor, weight: Floats) -> Tensor:
-        return self._linear(x, weight, 2, 2)
+        return self._linear(x, weight, neutral(weight.shape[1]), 2, 2)
 
     def rms_norm(self, x: Tensor, weight: Floats) -> Tensor:
         return self.head_norm(x, weight, 1)
@@ -101,17 +106,20 @@ class KernelGraph(Graph):
         operands = queries, keys, values, distance_keys, cap
         return self._op("attend_causally", *operands, arguments=[distances, size], reach=Reach.NEIGHBOURS)
 
-    def _linear(self, x: Tensor, weight: Floats, input_terms: int, weight_terms: int) -> Tensor:
+    def _linear(self, x: Tensor, weight: Floats, balance: Balance, input_terms: int, weight_terms: int) -> Tensor:
         """A second term holds what rounding lost of the first."""
+        means, scales = balance
         if (x, input_terms) not in self._quantised:
-            quantised = self._quantised[x, input_terms] = self._op("quantise", x, granule=GROUP)
+            quantised = self._quantised[x, input_terms] = self._op("quantise", x, 1 / scales, -means / scales, granule=GROUP)
             self._values[quantised].terms = input_terms
-        packed = self._kernels.pack(weight, weight_terms)
+        packed = self._kernels.pack(weight * scales, weight_terms)
+        bias = np.einsum("oi,i->o", weight, means)
         arguments = [*weight.shape, weight_terms]
         return self._op(
             "linear",
             self._quantised[x, input_terms],
             packed,
+            bias,
             arguments=arguments,
             reach=Reach.ROW,
             width=len(weight),

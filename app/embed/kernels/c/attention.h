@@ -9,6 +9,8 @@ enum { QUERY_SPAN = 24, MAX_HEAD = 512, SMALL_HEAD = 64, MEAN_SAMPLE = 32 };
 
 #define MASKED -1e30f
 
+static const _Alignas(64) float zeros[MAX_HEAD];
+
 struct span {
     int64_t start, end;                    // Its own rows.
     int64_t sequence_start, sequence_end;  // Its sequence's.
@@ -83,8 +85,16 @@ struct tally {
     float peak, total;
 };
 
+// Most weights are under half a step. Plain rounding would drop them all; dithered, they keep their sum.
+static float dithers[2 * GROUP];
+
+__attribute__((constructor)) static void spread_dithers(void) {
+    for (int i = 0; i < 2 * GROUP; i++) dithers[i] = (i * 159 % GROUP + 0.5f) / GROUP - 0.5f;
+}
+
 // Bytes from 0 to 255, for 2 to the power of each score less the highest.
-INLINE void weigh(char *slot, const float *scores, const int count) {
+INLINE void weigh(char *slot, const float *scores, int count, int64_t position) {
+    const float *dither = dithers + position * 37 % GROUP;
     floats peaks[4] = {all(MASKED), all(MASKED), all(MASKED), all(MASKED)};
     for (int c = 0; c < count; c += CHUNK) {
         UNROLLED for (int v = 0; v < 4; v++) peaks[v] = larger(peaks[v], AT(scores + c + v * LANES));
@@ -93,7 +103,10 @@ INLINE void weigh(char *slot, const float *scores, const int count) {
     ints total = {0};
     for (int c = 0; c < count; c += CHUNK) {
         floats rounded[4];
-        UNROLLED for (int v = 0; v < 4; v++) rounded[v] = power_of_two(AT(scores + c + v * LANES) - peak) * 255 + ROUNDER;
+        UNROLLED for (int v = 0; v < 4; v++) {
+            floats weight = power_of_two(AT(scores + c + v * LANES) - peak);
+            rounded[v] = weight * 255 + AT(dither + c + v * LANES) + ROUNDER;
+        }
         store_chunk(slot + c, rounded);
         total = dot(total, *(ints *)(slot + c), 0, 0x01010101 - (ints){0});
     }
@@ -138,6 +151,7 @@ static void attend(const struct attention *t, int64_t head, const struct span *s
         int count = least(GROUP, length - n * GROUP), depth = padded(count, CHUNK);
         multiply((struct product){
             .in = {queries[0], sizeof *queries},
+            .addend = {(char *)zeros, 0},
             .out = {(char *)scores, sizeof *scores},
             .group_bytes = SLOT,
             .tiles = key_tiles(t, key_head, span->first_key_span + first + n),
@@ -150,12 +164,13 @@ static void attend(const struct attention *t, int64_t head, const struct span *s
             int64_t own = span->start + r - first_key;
             for (int64_t c = 0; c < least(depth, own - window); c++) scores[r][c] = MASKED;
             for (int64_t c = most(0, least(count, own + window + 1)); c < depth; c++) scores[r][c] = MASKED;
-            weigh(moved(weights, r, n * SLOT).start, scores[r], depth);
+            weigh(moved(weights, r, n * SLOT).start, scores[r], depth, span->start + r - origin);
         }
     }
     for (int r = 0; r < rows; r++) normalise(moved(weights, r, 0).start, spans);
     multiply((struct product){
         .in = weights,
+        .addend = {(char *)zeros, 0},
         .out = moved(t->out, span->start, across),
         .group_bytes = SLOT,
         .tiles = value_tiles(t, key_head, 0, span->first_key_span + first),

@@ -15,18 +15,17 @@ INLINE struct view moved(struct view view, int64_t rows, int64_t bytes) {
 }
 
 struct product {
-    struct view in, out;
+    struct view in, addend, out;
     int64_t group_bytes;  // From one group of `in` to the next.
     const char *tiles;
     int64_t panel_bytes;  // From one panel's tiles to the next's.
     int rows, columns, depth;
-    bool adds;  // To what `out` holds.
 };
 
 enum { PREFETCHES = (PANEL + 31) / 32 };
 
-INLINE void multiply_rows(const int rows, struct view in, const struct tile *tile, int depth, struct view out,
-                          bool adds, const char *ahead, int64_t advance) {
+INLINE void multiply_rows(const int rows, struct view in, const struct tile *tile, int depth, struct view addend,
+                          struct view out, const char *ahead, int64_t advance) {
     ints sums[ROWS][VECTORS];
     UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++) sums[r][v] = tile->offsets[v];
     const ints *weights = tile->quads[0];
@@ -43,37 +42,38 @@ INLINE void multiply_rows(const int rows, struct view in, const struct tile *til
     } while ((bytes += 4 * QUADS) < end);
     UNROLLED for (int r = 0; r < rows; r++) {
         float scale = *scale_of(in.start + r * in.stride);
-        floats *row = (floats *)row_of(out, r);
+        floats *row = (floats *)row_of(out, r), *before = (floats *)row_of(addend, r);
         UNROLLED for (int v = 0; v < VECTORS; v++) {
             floats sum = __builtin_convertvector(sums[r][v], floats) * tile->scales[v];
-            row[v] = adds ? sum * scale + row[v] : sum * scale;
+            row[v] = sum * scale + before[v];
         }
     }
 }
 
 // The next tile is fetched from memory meanwhile, evenly.
-static void multiply_tile(int rows, struct view in, const struct tile *tile, int depth, struct view out, bool adds) {
+static void multiply_tile(int rows, struct view in, const struct tile *tile, int depth, struct view addend, struct view out) {
     const char *ahead = (const char *)tile + tile_bytes(depth);
     int fetches = depth / (4 * QUADS) * PREFETCHES;
     int advance = count_of(tile_bytes(depth), count_of(rows, ROWS) * fetches);
     for (; rows >= ROWS; rows -= ROWS, ahead += fetches * advance) {
-        multiply_rows(ROWS, in, tile, depth, out, adds, ahead, advance);
+        multiply_rows(ROWS, in, tile, depth, addend, out, ahead, advance);
         in = moved(in, ROWS, 0);
+        addend = moved(addend, ROWS, 0);
         out = moved(out, ROWS, 0);
     }
     UNROLLED for (int rest = 1; rest < ROWS; rest++) {
-        if (rows == rest) multiply_rows(rest, in, tile, depth, out, adds, ahead, advance);
+        if (rows == rest) multiply_rows(rest, in, tile, depth, addend, out, ahead, advance);
     }
 }
 
 // Columns come in whole panels, and depth in whole chunks.
 static void multiply(struct product p) {
     for (int column = 0; column < p.columns; column += PANEL, p.tiles += p.panel_bytes) {
-        for (int group = 0; group * GROUP < p.depth; group++) {
+        struct view addend = moved(p.addend, 0, column * sizeof(float)), out = moved(p.out, 0, column * sizeof(float));
+        for (int group = 0; group * GROUP < p.depth; group++, addend = out) {
             multiply_tile(p.rows, moved(p.in, 0, group * p.group_bytes),
                           (const struct tile *)(p.tiles + group * tile_bytes(GROUP)),
-                          least(GROUP, p.depth - group * GROUP), moved(p.out, 0, column * sizeof(float)),
-                          p.adds || group > 0);
+                          least(GROUP, p.depth - group * GROUP), addend, out);
         }
     }
 }

@@ -66,13 +66,20 @@ static void rotate(const struct op *op, const struct area *a) {
     }
 }
 
+// Each channel is first multiplied and shifted.
 static void quantise(const struct op *op, const struct area *a) {
     struct view out = view_of(a, &op->out), in = view_of(a, &op->in[0]);
+    const float *factors = row_of(view_of(a, &op->in[1]), 0), *shifts = row_of(view_of(a, &op->in[2]), 0);
     for (int64_t r = 0; r < a->rows; r++) {
         char *slot = moved(out, r, 0).start;
-        for (int64_t c = 0; c < a->columns; c += GROUP, slot += op->out.group_bytes) {
-            if (op->out.group_bytes == SLOT) quantise_group(slot, row_of(in, r) + c, GROUP, 1, 1);
-            else quantise_group(slot, row_of(in, r) + c, GROUP, 2, 1);
+        for (int64_t start = 0; start < a->columns; start += GROUP, slot += op->out.group_bytes) {
+            floats x[GROUP / LANES];
+            UNROLLED for (int v = 0; v < GROUP / LANES; v++) {
+                int64_t c = start + v * LANES;
+                x[v] = AT(row_of(in, r) + c) * AT(factors + c) + AT(shifts + c);
+            }
+            if (op->out.group_bytes == SLOT) quantise_group(slot, (float *)x, GROUP, 1, 1);
+            else quantise_group(slot, (float *)x, GROUP, 2, 1);
         }
     }
 }
@@ -83,6 +90,7 @@ static void linear(const struct op *op, const struct area *a) {
     struct product p = {
         .in = view_at(a, &op->in[0], 0),
         .out = view_of(a, &op->out),
+        .addend = view_of(a, &op->in[2]),
         .group_bytes = op->in[0].group_bytes,
         .tiles = view_at(a, &op->in[1], 0).start + matrix_bytes(a->column, depth),
         .panel_bytes = matrix_bytes(PANEL, depth),
@@ -91,7 +99,7 @@ static void linear(const struct op *op, const struct area *a) {
         .depth = depth,
     };
     multiply(p);
-    p.adds = true;
+    p.addend = p.out;
     if (p.group_bytes > SLOT) {
         struct product rest = p;
         rest.in.start += SLOT;

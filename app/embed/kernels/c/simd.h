@@ -6,7 +6,7 @@
 #include <string.h>
 
 #define INLINE static inline __attribute__((always_inline))
-#define UNROLLED _Pragma("GCC unroll 16")
+#define UNROLLED _Pragma("GCC unroll 64")
 
 // The multiplier keeps ROWS x VECTORS sums in registers, and loads QUADS x 4 bytes of a row at once.
 #if defined(__AVX512VNNI__)
