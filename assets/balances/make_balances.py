@@ -50,7 +50,9 @@ def save(tower, moments, weight_sizes):
     means, mean_squares = np.split(np.mean(moments, axis=0, dtype=np.float64), 2)
     deviations = np.sqrt(np.maximum(mean_squares - means**2, 0))
     scales = []
-    for deviation, size in zip(np.split(deviations, np.cumsum([*map(len, weight_sizes)])[:-1]), weight_sizes, strict=True):
+    for deviation, size in zip(
+        np.split(deviations, np.cumsum([*map(len, weight_sizes)])[:-1]), weight_sizes, strict=True
+    ):
         scale = np.sqrt((deviation + FLOOR * deviation.mean()) / (size + FLOOR * size.mean()))
         scales.append(scale / scale.mean())
     with np.errstate(over="raise"):
@@ -61,7 +63,9 @@ def main():
     checkpoint, options = open_checkpoint(spec.MODEL), ModelOptions(precision="float32")
     parts, lane = cpu_parts(checkpoint, options), Lane()
     photos = [patches.fitted(Image.open(SAMPLES / name).convert("RGB"), 70) for name in PHOTOS]
-    texts = [sample["text"] for sample in json.loads((SAMPLES / "samples.json").read_bytes()) if "text" in sample]
+    texts = [
+        sample["text"] for sample in json.loads((SAMPLES / "samples.json").read_bytes()) if "text" in sample
+    ]
     texts += [text[:length] for text, length in zip(texts, range(5, 1000, 4), strict=False)]
     prompts = ["", *sorted(set(spec.PROMPTS.values()))]
     tokenizer = Tokenizer.from_file(str(checkpoint.folder / "tokenizer.json"))
@@ -70,7 +74,9 @@ def main():
         for number, text in enumerate(texts)
     ]
     marks = parts.table.rows(np.array([spec.BOS, *spec.IMAGE_MARKS, spec.EOS]))
-    sequences += [np.vstack([marks[:2], parts.vision.towers[0].run(photo, lane), marks[2:]]) for photo in photos]
+    sequences += [
+        np.vstack([marks[:2], parts.vision.towers[0].run(photo, lane), marks[2:]]) for photo in photos
+    ]
     with tempfile.TemporaryDirectory() as folder:
         source, sizes = tapped(PackedGraph, "text", checkpoint, Path(folder))
         text = CpuText(source, options.threads)

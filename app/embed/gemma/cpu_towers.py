@@ -40,6 +40,14 @@ def _tiles(bounds: Sequence[int], size: int, window: int) -> Ints:
     return np.array(tiles)
 
 
+def attention_tiles(bounds: Sequence[int]) -> dict[str, Ints]:
+    """The portable text graph's inputs that say which tokens see which."""
+    return {
+        "local_tiles": _tiles(bounds, _LOCAL_TILE, _WINDOW),
+        "global_tiles": _tiles(bounds, _GLOBAL_TILE, spec.MAX_TOKENS),
+    }
+
+
 class _LazyRunner(Runner, Protocol):
     @property
     def loaded(self) -> bool: ...
@@ -75,8 +83,7 @@ class CpuText:
             "rows": np.concatenate(features)[None],
             **rope.text_rotations(np.concatenate([np.arange(length) for length in lengths])),
             "bounds": np.array(bounds),
-            "local_tiles": _tiles(bounds, _LOCAL_TILE, _WINDOW),
-            "global_tiles": _tiles(bounds, _GLOBAL_TILE, spec.MAX_TOKENS),
+            **attention_tiles(bounds),
         }
         runner = self._shared if lane.urgent or lane.alone else self._single
         outputs = runner.run(feed, lane)["outputs"][0]

@@ -32,7 +32,7 @@ class Halving(NamedTuple):
 class Graph(ABC):
     """Activations are [1, tokens, width] unless a comment says otherwise."""
 
-    delicate = False  # Set through the layers where rounding does the most harm.
+    delicate = False  # Set through the layers that cannot bear one scale for a whole token.
 
     @abstractmethod
     def input(self, name: str, shape: Shape) -> Tensor: ...

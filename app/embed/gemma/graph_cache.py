@@ -17,6 +17,7 @@ log = logging.getLogger(__name__)
 
 _DEFINITIONS = (
     "audio",
+    "balances",
     "cpu_graphs",
     "fused",
     "graph",

@@ -11,7 +11,7 @@ from app.embed.gemma.graph import Tensor
 from app.embed.gemma.onnx_writer import OnnxWriter, ints
 from index.vectors import Floats
 
-_ROTATION = 32
+_ROTATION = 128
 _MIDDLE = np.array(128, np.uint8)
 _PEAK = 127
 

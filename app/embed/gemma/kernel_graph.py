@@ -21,7 +21,7 @@ class KernelGraph(Graph):
         self._balances = balances
         self._balance_of: dict[Tensor, Balance] = {}
         self._weights = path.with_suffix(".weights")
-        self._weights.write_bytes(b"")
+        self._weights.write_bytes(bytes(_CACHE_LINE))  # An empty file cannot be mapped.
         self._values: dict[Tensor, Value] = {}
         self._ops: list[Op] = []
         # Layers that share an input share its bytes, within one stage.
@@ -56,10 +56,10 @@ class KernelGraph(Graph):
     def linear(self, x: Tensor, weight: Floats, *, normed: bool = False) -> Tensor:
         if x not in self._balance_of:
             self._balance_of[x] = self._balances.take(weight.shape[1])
-        return self._linear(x, weight, self._balance_of[x], 1, 1)
+        return self._linear(x, weight, self._balance_of[x], terms=1)
 
     def precise_linear(self, x: Tensor, weight: Floats) -> Tensor:
-        return self._linear(x, weight, neutral(weight.shape[1]), 2, 2)
+        return self._linear(x, weight, neutral(weight.shape[1]), terms=2)
 
     def rms_norm(self, x: Tensor, weight: Floats) -> Tensor:
         return self.head_norm(x, weight, 1)
@@ -106,18 +106,20 @@ class KernelGraph(Graph):
         operands = queries, keys, values, distance_keys, cap
         return self._op("attend_causally", *operands, arguments=[distances, size], reach=Reach.NEIGHBOURS)
 
-    def _linear(self, x: Tensor, weight: Floats, balance: Balance, input_terms: int, weight_terms: int) -> Tensor:
+    def _linear(self, x: Tensor, weight: Floats, balance: Balance, terms: int) -> Tensor:
         """A second term holds what rounding lost of the first."""
         means, scales = balance
-        if (x, input_terms) not in self._quantised:
-            quantised = self._quantised[x, input_terms] = self._op("quantise", x, 1 / scales, -means / scales, granule=GROUP)
-            self._values[quantised].terms = input_terms
-        packed = self._kernels.pack(weight * scales, weight_terms)
+        if (x, terms) not in self._quantised:
+            quantised = self._quantised[x, terms] = self._op(
+                "quantise", x, 1 / scales, -means / scales, granule=GROUP
+            )
+            self._values[quantised].terms = terms
+        packed = self._kernels.pack(weight * scales, terms)
         bias = np.einsum("oi,i->o", weight, means)
-        arguments = [*weight.shape, weight_terms]
+        arguments = [*weight.shape]
         return self._op(
             "linear",
-            self._quantised[x, input_terms],
+            self._quantised[x, terms],
             packed,
             bias,
             arguments=arguments,

@@ -8,7 +8,7 @@ from numpy.lib.stride_tricks import sliding_window_view
 from numpy.typing import NDArray
 
 from app.embed.inputs import SAMPLE_RATE
-from index.vectors import Floats
+from index.vectors import Floats, Ints
 
 BINS = 128
 FRAMES_PER_TOKEN = 4
@@ -32,12 +32,14 @@ def token_count(frames: int) -> int:
 
 
 @cache
-def _filters() -> NDArray[np.float64]:
-    """[frequencies, BINS]: triangles, evenly spaced on the HTK mel scale."""
+def _filters() -> tuple[Ints, NDArray[np.float64]]:
+    """Triangles, evenly spaced on the HTK mel scale: [BINS, few] frequencies, and the weight of each."""
     top = SAMPLE_RATE / 2
     corners = 700 * (np.geomspace(1, 1 + top / 700, BINS + 2) - 1)
     frequencies = np.linspace(0, top, _FFT // 2 + 1)
-    return np.stack([np.interp(frequencies, corners[n : n + 3], [0, 1, 0]) for n in range(BINS)], axis=1)
+    weights = np.stack([np.interp(frequencies, corners[n : n + 3], [0, 1, 0]) for n in range(BINS)])
+    covered = np.argsort(-weights)[:, : np.count_nonzero(weights, axis=1).max()]
+    return covered, np.take_along_axis(weights, covered, axis=1)
 
 
 def log_mel(samples: Floats) -> Floats:
@@ -45,8 +47,9 @@ def log_mel(samples: Floats) -> Floats:
     frames = sliding_window_view(np.pad(samples, (_HOP, 0)), _FRAME)[::_HOP][: frame_count(len(samples))]
     window = np.hanning(_FRAME + 1)[:-1].astype(np.float32)
     magnitudes = np.abs(np.fft.rfft(frames * window, _FFT))
-    # einsum, as a matrix product would wake BLAS threads that then spin beside the model's.
-    return np.asarray(np.log(np.einsum("tf,fb->tb", magnitudes, _filters()) + _FLOOR), np.float32)
+    covered, weights = _filters()
+    sums = sum(magnitudes[:, column] * weight for column, weight in zip(covered.T, weights.T, strict=True))
+    return np.asarray(np.log(sums + _FLOOR), np.float32)
 
 
 def feed(mel: Floats, frames: int | None = None) -> dict[str, Floats]:

@@ -11,7 +11,7 @@ from app.embed.gemma.spec import WIDTH
 from index.vectors import Floats
 
 _LAYERS = 24
-# Rounding in the first layers can tip a whole text over: in int8, some fall to a cosine of 0.992.
+# Rounding in the first layers can tip a whole text over: with one scale a token, some fall to 0.992.
 _DELICATE_LAYERS = 6
 _LOCAL = Heads(queries=4, keys=2, size=256, window=512)
 _GLOBAL = Heads(queries=4, keys=1, size=512)

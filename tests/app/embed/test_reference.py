@@ -15,6 +15,7 @@ from app.embed.embedder import Lane
 from app.embed.gemma import cpu_graphs, sequence, spec
 from app.embed.gemma.checkpoint import Checkpoint, find_files
 from app.embed.gemma.graph_cache import cached_graph
+from app.embed.gemma.precision import Arithmetic
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Sound
 from app.embed.loading import load_embedder
 from app.embed.options import ModelOptions
@@ -23,6 +24,7 @@ from index.vectors import unit
 from tests.servers import encoded
 
 CASES = {case.name: case for case in load_cases()}
+INT8 = Arithmetic("int8", None)
 SLOW = ("long", "longest", "detailed")
 
 
@@ -117,22 +119,22 @@ def test_towers_load_on_first_use():
     assert loaded_after(Picture(Image.new("RGB", (48, 48)), 70)) == {"text", "audio", "vision"}
 
 
-@pytest.mark.parametrize("torn", ["graph.onnx", "graph.weights", "sizes"])
+@pytest.mark.parametrize("torn", ["graph", "graph.weights", "sizes"])
 def test_a_torn_graph_is_rebuilt(tmp_path, monkeypatch, torn):
     builds = []
 
-    def write(checkpoint, path, precision):
+    def write(checkpoint, tower, arithmetic, path):
         builds.append(path)
         path.write_bytes(b"graph")
         path.with_suffix(".weights").write_bytes(b"weights")
 
-    monkeypatch.setitem(cpu_graphs.WRITERS, "text", write)
+    monkeypatch.setattr(cpu_graphs, "write_graph", write)
     checkpoint = SimpleNamespace(fingerprint="0" * 40)
-    path = cached_graph(tmp_path, checkpoint, "text", "int8")
-    assert (cached_graph(tmp_path, checkpoint, "text", "int8"), len(builds)) == (path, 1)
+    path = cached_graph(tmp_path, checkpoint, "text", INT8)
+    assert (cached_graph(tmp_path, checkpoint, "text", INT8), len(builds)) == (path, 1)
     whole = path.with_name(torn).read_bytes()
     path.with_name(torn).write_bytes(whole[:1])
-    assert (cached_graph(tmp_path, checkpoint, "text", "int8"), len(builds)) == (path, 2)
+    assert (cached_graph(tmp_path, checkpoint, "text", INT8), len(builds)) == (path, 2)
     assert path.with_name(torn).read_bytes() == whole
 
 

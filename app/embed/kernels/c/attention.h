@@ -108,7 +108,7 @@ INLINE void weigh(char *slot, const float *scores, int count, int64_t position) 
             rounded[v] = weight * 255 + AT(dither + c + v * LANES) + ROUNDER;
         }
         store_chunk(slot + c, rounded);
-        total = dot(total, *(ints *)(slot + c), 0, 0x01010101 - (ints){0});
+        total = add_bytes(total, *(ints *)(slot + c));
     }
     struct tally tally = {peak, total_of(__builtin_convertvector(total, floats)) + BYTE_SHIFT * count};
     memcpy(scale_of(slot), &tally, sizeof tally);

@@ -84,9 +84,9 @@ static void quantise(const struct op *op, const struct area *a) {
     }
 }
 
-// Where a side has two terms, its second meets the other side's first. The product of the seconds is negligible.
+// With two terms, each side's second meets the other's first. The product of the seconds is negligible.
 static void linear(const struct op *op, const struct area *a) {
-    int64_t width = op->arguments[0], depth = op->arguments[1], weight_terms = op->arguments[2];
+    int64_t width = op->arguments[0], depth = op->arguments[1];
     struct product p = {
         .in = view_at(a, &op->in[0], 0),
         .out = view_of(a, &op->out),
@@ -99,14 +99,11 @@ static void linear(const struct op *op, const struct area *a) {
         .depth = depth,
     };
     multiply(p);
+    if (p.group_bytes == SLOT) return;
     p.addend = p.out;
-    if (p.group_bytes > SLOT) {
-        struct product rest = p;
-        rest.in.start += SLOT;
-        multiply(rest);
-    }
-    if (weight_terms > 1) {
-        p.tiles += matrix_bytes(width, depth);
-        multiply(p);
-    }
+    p.in.start += SLOT;
+    multiply(p);
+    p.in.start -= SLOT;
+    p.tiles += matrix_bytes(width, depth);
+    multiply(p);
 }

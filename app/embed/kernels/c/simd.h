@@ -81,6 +81,8 @@ INLINE ints dot(ints sums, ints quads, __attribute__((unused)) int quad, ints we
     return sums;
 }
 
+INLINE ints add_bytes(ints sums, ints bytes) { return dot(sums, bytes, 0, 0x01010101 - (ints){0}); }
+
 #else
 #include <arm_neon.h>
 
@@ -92,6 +94,8 @@ INLINE floats larger(floats a, floats b) { return vmaxq_f32(a, b); }
 INLINE floats smaller(floats a, floats b) { return vminq_f32(a, b); }
 INLINE floats reciprocal(floats x) { return 1 / x; }
 INLINE floats swapped(floats x, int bit) { return bit == 1 ? vrev64q_f32(x) : vextq_f32(x, x, 2); }
+
+INLINE ints add_bytes(ints sums, ints bytes) { return vdotq_s32(sums, (int8x16_t)bytes, vdupq_n_s8(1)); }
 
 INLINE ints dot(ints sums, ints quads, int quad, ints weights) {
     switch (quad) {
