@@ -1,8 +1,10 @@
 """Writes vectors.json: what float32 sentence-transformers gives for each input of cases.json.
 
 Needs PyTorch, so it runs in the benchmarks' environment: `make reference`.
+Given the names of cases, it computes only those, and keeps the other vectors as they are.
 """
 
+import argparse
 import base64
 import json
 from pathlib import Path
@@ -41,12 +43,12 @@ def video_input(path):
     return {"array": frames, "video_metadata": timing}
 
 
-def main():
+def computed(cases):
     model = sentence_transformers.SentenceTransformer(
         MODEL, revision=REVISION, device="cpu", model_kwargs={"dtype": torch.float32}
     )
     vectors = {}
-    for case in json.loads((HERE / "cases.json").read_bytes()):
+    for case in cases:
         options = {
             "prompt": model.prompts[case["task"]] if "task" in case else None,
             # The reference would otherwise cut sound at 30 s.
@@ -59,10 +61,28 @@ def main():
         vector = model.encode(given, **options)[0].astype("<f4")
         vectors[case["name"]] = {"tokens": tokens, "vector": base64.b64encode(vector.tobytes()).decode()}
         print(case["name"], tokens, flush=True)
+    return vectors
+
+
+def main():
+    cases = {case["name"]: case for case in json.loads((HERE / "cases.json").read_bytes())}
+    parser = argparse.ArgumentParser(description=__doc__)
+    parser.add_argument("names", nargs="*", metavar="NAME", help="default: every case")
+    names = parser.parse_args().names
+    if unknown := [name for name in names if name not in cases]:
+        parser.error(f"cases.json has no {', '.join(unknown)}")
     made_with = {
         module.__name__: module.__version__ for module in (sentence_transformers, transformers, torch)
     }
-    reference = {"model": MODEL, "revision": REVISION, "made_with": made_with, "vectors": vectors}
+    reference = {"model": MODEL, "revision": REVISION, "made_with": made_with}
+    kept = {}
+    if names:
+        stored = json.loads((HERE / "vectors.json").read_bytes())
+        kept = stored.pop("vectors")
+        if stored != reference:
+            parser.error(f"the other vectors are of {stored}, not {reference}. Give no names, to remake all")
+    vectors = kept | computed(cases[name] for name in names or cases)
+    reference["vectors"] = {name: vectors[name] for name in cases if name in vectors}
     (HERE / "vectors.json").write_text(json.dumps(reference, indent=1) + "\n")
 
 

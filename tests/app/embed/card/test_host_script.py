@@ -1,6 +1,7 @@
 """The published bundle, through a stand-in for its eg2_host.py."""
 
 import builtins
+import json
 import pickle
 import shutil
 import sys
@@ -17,7 +18,7 @@ from app.embed.embedder import Lane
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Sound, Video
 from app.embed.scheduler import Priority
 from index.errors import DeviceFault, InvalidInput, SetupError, TooLong
-from tests.servers import SAMPLES, encoded, eventually
+from tests.servers import SAMPLES, encoded, eventually, run
 from tests.simulated import script_host
 from tests.simulated.bundles import HOST_SCRIPT
 
@@ -92,6 +93,16 @@ def test_the_calls_are_those_of_the_bundles_server(script, open_script, start_se
     assert call("tides", prompt_name="FactChecking") == ("task: fact checking | query: tides", None)
     server.add("notes", {"title": "Sea", "text": "tides"})
     assert (script.calls[-1]["text"], script.calls[-1]["prompt"]) == ("title: Sea | text: tides", None)
+
+
+def test_doctor_checks_a_mixed_input(card, published, no_weights):
+    shutil.copyfile(script_host.__file__, published / "eg2_host.py")
+    report = json.loads(run("doctor", "--assets", published, "--json", fake=False).stdout)
+    assert report["runtime"] == "eg2_host.py"
+    tried = [finding for finding in report["inputs"] if not finding["skipped"]]
+    assert {finding["modality"] for finding in tried} == {"text", "image", "audio", "mixed"}
+    assert not any(finding["error"] for finding in tried)
+    assert "all-three" in report["error"]  # The stand-in's vectors are wrong.
 
 
 def test_a_bad_input_fails_alone_and_nothing_is_reloaded(published, open_script, start_server):
