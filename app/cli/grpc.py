@@ -3,13 +3,13 @@
 import asyncio
 import os
 from ipaddress import ip_network
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from app.cli.options import model_flags, model_options, option
 from app.extras import needing_extra
-from app.settings import is_loopback
+from app.settings import ServerSettings, Vocabulary, is_loopback
 from index.errors import SetupError
 
 
@@ -23,9 +23,20 @@ from index.errors import SetupError
     help="An IP address or network that needs no token, such as LocalAI's. Others then need one.",
 )
 @option("--allow-remote", is_flag=True, help="Let other machines in without a token.")
+@option(
+    "--token-vocabulary",
+    type=click.Choice(get_args(Vocabulary)),
+    default=ServerSettings.token_vocabulary,
+    help="Whose token ids LocalAI passes on, unless the model's options say.",
+)
 @model_flags
 def grpc(
-    addr: str, api_key: str | None, allow_from: tuple[str, ...], allow_remote: bool, **given: Any
+    addr: str,
+    api_key: str | None,
+    allow_from: tuple[str, ...],
+    allow_remote: bool,
+    token_vocabulary: Vocabulary,
+    **given: Any,
 ) -> None:
     """Serve as a gRPC backend of LocalAI."""
     token = api_key or os.environ.get("LOCALAI_GRPC_AUTH_TOKEN")
@@ -47,4 +58,4 @@ def grpc(
         from app.localai.backend import Backend
         from app.localai.server import serve
 
-    asyncio.run(serve(addr, Access(token, networks), Backend(model_options(given), addr)))
+    asyncio.run(serve(addr, Access(token, networks), Backend(model_options(given), addr, token_vocabulary)))

@@ -5,7 +5,7 @@ import logging
 from dataclasses import dataclass, replace
 from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import psutil
 
@@ -14,10 +14,13 @@ from app.api.schemas import InputObject
 from app.embed import cl100k, loading
 from app.embed.options import ModelOptions
 from app.embed.scheduler import Scheduler
+from app.inference.content import Content
 from app.inference.embedding import Recipe, embed
 from app.inference.model import ModelHost
+from app.inference.token_ids import model_text
 from app.limits import Limits
 from app.localai.last_load import LastLoad, LoadRequest
+from app.settings import Vocabulary
 from app.threads import TRANSFERS
 from index.errors import Conflict, CrossfindError, InvalidInput, NotFound, shown
 from index.vectors import unit
@@ -33,6 +36,19 @@ class _Loaded:
     scheduler: Scheduler
     recipe: Recipe
     dimensions: int | None
+    vocabulary: str
+
+    def text_of(self, request: Any) -> str:
+        if not (ids := list(request.EmbeddingTokens)):
+            return str(request.Embeddings)
+        return model_text(self.scheduler.embedder, ids) if self.vocabulary == "model" else cl100k.decode(ids)
+
+    def content_of(self, request: Any) -> Content:
+        text, media = (
+            self.text_of(request),
+            (list(request.Images), list(request.Audios), list(request.Videos)),
+        )
+        return inputs.object_content(InputObject(None if any(media) and not text else text, *media), None)
 
 
 def _has_failed(host: ModelHost) -> bool:
@@ -41,8 +57,9 @@ def _has_failed(host: ModelHost) -> bool:
 
 
 class Backend:
-    def __init__(self, defaults: ModelOptions, address: str) -> None:
+    def __init__(self, defaults: ModelOptions, address: str, vocabulary: Vocabulary) -> None:
         self._defaults = defaults
+        self._vocabulary = vocabulary
         self._last_load = LastLoad(defaults.cache, address)
         self._host: tuple[ModelOptions, ModelHost] | None = None
         self._loaded: _Loaded | None = None
@@ -64,12 +81,9 @@ class Backend:
 
     async def embedding(self, request: Any) -> Fields:
         loaded = await self._ready(request)
-        text = cl100k.decode(request.EmbeddingTokens) if request.EmbeddingTokens else request.Embeddings
-        media = list(request.Images), list(request.Audios), list(request.Videos)
-        wanted = InputObject(None if any(media) and not text else text, *media)
 
         async def vector_of() -> Any:
-            content = await TRANSFERS.run(inputs.object_content, wanted, None)
+            content = await TRANSFERS.run(loaded.content_of, request)
             return await embed(loaded.scheduler, Limits(), {"input": content}, loaded.recipe)
 
         work = asyncio.create_task(vector_of())
@@ -124,11 +138,14 @@ class Backend:
             task, size = named.pop("task", None), named.pop("dimensions", None)
             if size is not None and not size.isdecimal():
                 raise InvalidInput(f"dimensions must be a number, not {shown(size)}.")
+            vocabulary = named.pop("token_vocabulary", self._vocabulary)
+            if vocabulary not in (known := get_args(Vocabulary)):
+                raise InvalidInput(f"token_vocabulary is {' or '.join(known)}, not {shown(vocabulary)}.")
             scheduler = await self._scheduler(self._options(request, named))
             info, dimensions = scheduler.embedder.info, int(size) if size else None
             info.check_dimensions(dimensions)
             recipe = Recipe(info.prompt(task), is_query=task == "query")
-            self._loaded = _Loaded(request.model, scheduler, recipe, dimensions)
+            self._loaded = _Loaded(request.model, scheduler, recipe, dimensions, vocabulary)
             message = f"Loaded {info.name}."
         except CrossfindError as error:
             message = error.message

@@ -19,7 +19,8 @@ from tests.servers import ROOT, crossfind, free_port, run
 
 grpc = pytest.importorskip("grpc", reason="Needs the extra `grpc`")
 
-MODEL, MODEL_FILE, OPTIONS, PROMPT, TEXT, IDENTITY = 1, 21, 62, 1, 36, 54
+MODEL, MODEL_FILE, OPTIONS, PROMPT, IDS, TEXT, IDENTITY = 1, 21, 62, 1, 35, 36, 54
+VOCABULARIES = ("cl100k_base", "model")
 QUERY = next(case for case in load_cases() if case.name == "query")
 
 
@@ -39,9 +40,8 @@ def backend(cache, *flags, address=None, fake=True, token="token", stop=signal.S
     ):
 
         def call(method, *fields, token=token):
-            request = b"".join(
-                varint(n << 3 | 2) + varint(len(text.encode())) + text.encode() for n, text in fields
-            )
+            contents = [(n, value.encode() if isinstance(value, str) else value) for n, value in fields]
+            request = b"".join(varint(n << 3 | 2) + varint(len(content)) + content for n, content in contents)
             rpc = channel.unary_unary(f"/backend.Backend/{method}")
             metadata = [("authorization", f"Bearer {token}")] if token else []
             reply = rpc(request, timeout=300, wait_for_ready=True, metadata=metadata)
@@ -94,6 +94,28 @@ def test_a_folder_loads_and_a_bad_option_is_explained(call):
     assert 2 not in failure
     assert b"768, 512, 256, 128" in failure[1]
     call("Free")
+
+
+@pytest.mark.parametrize(
+    ("flags", "usual"), [((), "cl100k_base"), (("--token-vocabulary", "model"), "model")]
+)
+def test_token_ids_are_read_in_the_chosen_vocabulary(flags, usual):
+    with backend(None, *flags, fake=False) as call:
+        for options, chosen in [
+            ((), usual),
+            *((((OPTIONS, f"token_vocabulary:{v}"),), v) for v in VOCABULARIES),
+        ]:
+            assert call("LoadModel", (MODEL, spec.MODEL), *options)[2] == 1
+            packed = {
+                "cl100k_base": varint(15339) + varint(1917),
+                "model": call("TokenizeString", (PROMPT, "hello world"))[2],
+            }
+            from_text = call("Embedding", (TEXT, "hello world"))
+            assert call("Embedding", (IDS, packed[chosen])) == from_text
+        assert refusal(call, "Embedding", (IDS, varint(spec.VOCABULARY))) == "INVALID_ARGUMENT"
+        failure = call("LoadModel", (MODEL, spec.MODEL), (OPTIONS, "token_vocabulary:gemma"))
+        assert failure == {1: b"token_vocabulary is cl100k_base or model, not 'gemma'."}
+        call("Free")
 
 
 def test_the_model_and_its_options_outlast_a_restart_until_it_is_freed(tmp_path):

@@ -2,6 +2,7 @@
 
 import time
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 from litestar import Response, get, post
@@ -13,11 +14,12 @@ from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import EmbeddingsReply, EmbeddingsRequest
 from app.embed import cl100k
-from app.embed.embedder import Embedder, IdReader, ModelInfo
+from app.embed.embedder import ModelInfo
 from app.embed.gemma import spec
 from app.embed.inputs import Truncation
 from app.inference.content import Content
 from app.inference.embedding import Recipe, embed
+from app.inference.token_ids import model_text
 from app.service import Service
 from app.settings import ServerSettings
 from app.threads import TRANSFERS
@@ -26,15 +28,6 @@ from index.vectors import Floats, unit
 
 _STARTED = int(time.time())
 _INLINE_VECTORS = 16
-
-
-def _model_id_reader(embedder: Embedder) -> Callable[[list[int]], str]:
-    def read(ids: list[int]) -> str:
-        if not isinstance(embedder.preparer, IdReader):
-            raise InvalidInput(f"The token ids of {embedder.info.name} cannot be read here. Send text.")
-        return embedder.preparer.text_from_ids(ids)
-
-    return read
 
 
 def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int, *, has_text: bool) -> Recipe:
@@ -81,7 +74,7 @@ async def embeddings(
         raise InvalidInput(f"There are {len(listed)} inputs, {limits.over('inputs')}.", "input")
     read_ids: Callable[[list[int]], str] = cl100k.decode
     if (data.token_vocabulary or settings.token_vocabulary) == "model":
-        read_ids = _model_id_reader((await service.model.ready()).embedder)
+        read_ids = partial(model_text, (await service.model.ready()).embedder)
 
     def read_inputs() -> dict[str, Content]:
         contents = {}
