@@ -15,7 +15,7 @@ import numpy as np
 from app.embed.embedder import Abandoned, Embedder, Lane, Prepared
 from app.threads import yield_to_queries
 from index.errors import CrossfindError, DeviceFault, InvalidInput
-from index.vectors import Floats, unit
+from index.vectors import Floats
 
 log = logging.getLogger(__name__)
 
@@ -30,6 +30,8 @@ class Priority(IntEnum):
 
 
 _URGENT = (Priority.QUERY, Priority.MEDIA_QUERY)
+_QUERY_LANES = [(priority,) for priority in _URGENT]
+_BULK_LANE = (Priority.SHORT, Priority.BULK)
 
 
 class Result(Future[Floats]):
@@ -49,13 +51,16 @@ class Scheduler:
         self.device_seconds = 0.0
         self.fault: str | None = None  # Why the latest batch failed.
         self.last_fault: str | None = None  # Kept after a recovery.
-        self._changed = threading.Condition()
+        self._lock = threading.RLock()
+        # A condition for each lane, so that a query wakes only the thread that will run it.
+        self._has_work = {
+            priorities: threading.Condition(self._lock) for priorities in (*_QUERY_LANES, _BULK_LANE)
+        }
         self._waiting: dict[Priority, deque[_Task]] = {priority: deque() for priority in Priority}
         self._running: dict[Lane, Priority] = {}
         self._recent: OrderedDict[bytes, Floats] = OrderedDict()
         self._closed = False
-        lanes: list[tuple[Priority, ...]] = [(priority,) for priority in _URGENT]
-        lanes += [(Priority.SHORT, Priority.BULK)] * embedder.bulk_workers
+        lanes = [*_QUERY_LANES, *[_BULK_LANE] * embedder.bulk_workers]
         self._workers = [
             threading.Thread(target=self._work, args=(lane,), name="embed", daemon=True) for lane in lanes
         ]
@@ -65,7 +70,7 @@ class Scheduler:
     def submit(self, inputs: Sequence[Prepared], priority: Priority) -> list[Result]:
         """A future unit vector for each input. Cancelling one drops its work."""
         tasks = [_Task(prepared, Result()) for prepared in inputs]
-        with self._changed:
+        with self._lock:
             if priority is Priority.SHORT and not self._busy_with(Priority.QUERY, Priority.SHORT):
                 priority = Priority.QUERY  # One may use the query lane; a flood may not.
             for task in tasks:
@@ -75,11 +80,12 @@ class Scheduler:
                     self._waiting[Priority.MEDIA_QUERY].append(task)
                 else:
                     self._waiting[priority].append(task)
-            self._changed.notify_all()
+            for priorities, has_work in self._has_work.items():
+                has_work.notify(sum(len(self._waiting[p]) for p in priorities))
         return [task.result for task in tasks]
 
     def queue_depths(self) -> Counter[Priority]:
-        with self._changed:
+        with self._lock:
             return Counter(
                 priority
                 for priority, tasks in self._waiting.items()
@@ -88,11 +94,12 @@ class Scheduler:
             )
 
     def close(self) -> None:
-        with self._changed:
+        with self._lock:
             self._closed = True
             for lane in self._running:
                 lane.abandon()
-            self._changed.notify_all()
+            for has_work in self._has_work.values():
+                has_work.notify_all()
         for worker in self._workers:
             worker.join()
         self.embedder.close()
@@ -104,8 +111,10 @@ class Scheduler:
         if Priority.BULK in priorities:
             yield_to_queries()
         while True:
-            with self._changed:
-                self._changed.wait_for(lambda: self._closed or any(self._waiting[p] for p in priorities))
+            with self._lock:
+                self._has_work[priorities].wait_for(
+                    lambda: self._closed or any(self._waiting[p] for p in priorities)
+                )
                 if self._closed:
                     return
                 priority = next(p for p in priorities if self._waiting[p])
@@ -143,7 +152,7 @@ class Scheduler:
         started = time.perf_counter()
         outcomes = self._embed(batch, lane)
         seconds, tokens = time.perf_counter() - started, sum(task.input.tokens for task in batch)
-        with self._changed:
+        with self._lock:
             del self._running[lane]
             self.device_seconds += seconds
             for task, outcome in zip(batch, outcomes, strict=False):
@@ -180,6 +189,7 @@ class Scheduler:
 
 
 def _checked(vector: Floats) -> Floats | DeviceFault:
-    if not np.isfinite(vector).all() or not vector.any():
+    length = np.sqrt(np.einsum("i,i", vector, vector))
+    if not 0 < length < np.inf:
         return DeviceFault("The device returned an invalid vector (NaN, infinity or zero) for this input.")
-    return unit(vector)
+    return np.asarray(vector / length)

@@ -35,6 +35,10 @@ async def embed(
     scheduler: Scheduler, limits: Limits, inputs: Mapping[str, Content], recipe: Recipe
 ) -> tuple[Floats, int]:
     """`inputs` are keyed by their `param` in the request. Returns unit vectors in order, and the token count."""
+    if len(inputs) == 1:
+        ((param, segments),) = inputs.items()
+        with located(param):
+            return await _embed_lone(scheduler, limits, segments, recipe)
     embedder = scheduler.embedder
 
     def prepare(param: str) -> Prepared:
@@ -48,14 +52,6 @@ async def embed(
         param for param, segments in inputs.items() if all(isinstance(segment, str) for segment in segments)
     ]
 
-    async def embed_one(param: str, prepared: Prepared) -> tuple[Floats, int]:
-        (result,) = scheduler.submit([prepared], Priority.QUERY if recipe.is_query else Priority.SHORT)
-        with located(param):
-            return (await asyncio.wrap_future(result))[None], prepared.tokens
-
-    if len(inputs) == len(texts) == 1 and characters <= _SHORT_CHARACTERS:
-        return await embed_one(texts[0], prepare(texts[0]))
-
     def check_all() -> dict[str, Prepared]:
         """Faults that are cheap to find are found before any work is spent."""
         for param, segments in inputs.items():
@@ -63,14 +59,7 @@ async def embed(
                 content.check(segments, embedder.info, limits)
         return {param: prepare(param) for param in texts}
 
-    if recipe.is_query and len(inputs) == 1 and not texts:
-        (param,) = inputs
-        await MEDIA_QUERY_DECODING.run(check_all)
-        return await embed_one(param, await MEDIA_QUERY_DECODING.run(prepare, param))
-
-    urgent = recipe.is_query and (
-        len(inputs) == 1 or (len(texts) == len(inputs) and characters <= _QUERY_CHARACTERS)
-    )
+    urgent = recipe.is_query and len(texts) == len(inputs) and characters <= _QUERY_CHARACTERS
     pool = QUERY_DECODING if urgent else DECODING
     ready = await pool.run(check_all)
     tasks = (Task(param, ready.pop(param, None) or prepare(param)) for param in inputs)
@@ -84,6 +73,28 @@ async def embed(
                     vectors.append(task.result.result())
                 tokens += task.prepared.tokens if task.prepared else 0
     return np.stack(vectors), tokens
+
+
+async def _embed_lone(
+    scheduler: Scheduler, limits: Limits, segments: Content, recipe: Recipe
+) -> tuple[Floats, int]:
+    """With nothing to decode ahead, it goes to a thread once at most."""
+
+    def prepare() -> Prepared:
+        content.check(segments, scheduler.embedder.info, limits)
+        return _prepared(scheduler.embedder, limits, segments, recipe)
+
+    texts = [segment for segment in segments if isinstance(segment, str)]
+    has_media = len(texts) < len(segments)
+    if not has_media and sum(map(len, texts)) <= _SHORT_CHARACTERS:
+        prepared, priority = prepare(), Priority.QUERY if recipe.is_query else Priority.SHORT
+    elif recipe.is_query:
+        pool = MEDIA_QUERY_DECODING if has_media else QUERY_DECODING
+        prepared, priority = await pool.run(prepare), Priority.QUERY
+    else:
+        prepared, priority = await DECODING.run(prepare), Priority.BULK
+    (result,) = scheduler.submit([prepared], priority)
+    return (await asyncio.wrap_future(result))[None], prepared.tokens
 
 
 def _prepared(embedder: Embedder, limits: Limits, segments: Content, recipe: Recipe) -> Prepared:

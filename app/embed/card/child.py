@@ -10,6 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import numpy as np
 from tokenizers import Tokenizer
 
 from app import memory
@@ -17,7 +18,6 @@ from app.embed.card.spawning import BROKEN, Channel, Parent
 from app.embed.embedder import Abandoned, Embedder, Lane, ModelInfo, Prepared
 from app.threads import yield_to_queries
 from index.errors import CrossfindError, DeviceFault
-from index.vectors import Floats
 
 log = logging.getLogger(__name__)
 
@@ -84,9 +84,10 @@ class _Worker:
                         self._lane.abandon()
                 self._channel.send((self._embed(batch), self._embedder.status()))
 
-    def _embed(self, batch: Sequence[Prepared]) -> Floats | Exception:
+    def _embed(self, batch: Sequence[Prepared]) -> bytes | Exception:
+        """The vectors go as plain float32, which is quicker to pickle than an array."""
         try:
-            return self._embedder.embed(batch, self._lane)
+            return np.asarray(self._embedder.embed(batch, self._lane), np.float32).tobytes()
         except (Abandoned, CrossfindError) as error:
             return error
         except Exception as error:

@@ -1,6 +1,7 @@
 """Shares a batch of texts out among passes of the card's text graphs."""
 
 from collections.abc import Iterator, Mapping, Sequence
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -14,6 +15,7 @@ class Pass(NamedTuple):
     texts: list[int]  # Indexes into the batch.
 
 
+@cache
 def pass_seconds(length: int) -> float:
     return float(np.interp(length, list(PASS_SECONDS), list(PASS_SECONDS.values())))
 

@@ -10,6 +10,8 @@ from pathlib import Path
 from queue import LifoQueue
 from typing import Any
 
+import numpy as np
+
 from app.embed.card.child import URGENT, Description, serve
 from app.embed.card.spawning import BROKEN, Child
 from app.embed.devices.axcl import with_hex_codes
@@ -60,7 +62,7 @@ class _Process(Child):
         if isinstance(outcome, Exception):
             raise outcome
         self._faults, self.has_embedded = 0, True
-        return outcome, status
+        return np.frombuffer(outcome, np.float32).reshape(len(batch), -1), status
 
 
 class SupervisedEmbedder:

@@ -203,11 +203,13 @@ class CardRunner:
         self.inputs = inputs
         self.outputs = outputs
         self._card = card
+        # To compare types takes far less time than to spell their names.
+        self._taken = {name: (shape, np.dtype(dtype)) for name, (shape, dtype) in inputs.items()}
 
     def run(self, feed: Feed, lane: Lane) -> Feed:
         # axengine checks only by `assert`, ignores unknown names, and scrambles Fortran order.
-        fed = {name: (array.shape, array.dtype.name) for name, array in feed.items()}
-        if fed != self.inputs:
+        if {name: (array.shape, array.dtype) for name, array in feed.items()} != self._taken:
+            fed = {name: (array.shape, array.dtype.name) for name, array in feed.items()}
             raise DeviceFault(f"{self.path.name} takes {self.inputs}, not {fed}. Export the bundle again.")
         contiguous = {name: np.ascontiguousarray(array) for name, array in feed.items()}
         return dict(zip(self.outputs, self._card.call(self.path, contiguous, lane), strict=True))
