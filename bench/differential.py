@@ -14,8 +14,9 @@ import shutil
 import sys
 import tempfile
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
+from functools import partial
 from pathlib import Path
 from typing import Any
 
@@ -43,6 +44,8 @@ REQUEST_FIELDS: dict[str, tuple[Any, ...]] = {
     "user": ("me", 1),
 }
 OWN_KEYS = ("id", "title", "type", "role", "image_id", "context", "metadata")
+# How many of each medium an input has. A text-only script refuses any, which leaves nothing to compare.
+MEDIA, FEW_MEDIA = (0, 0, 1, 1, 2), (*[0] * 29, 1)
 
 Reply = tuple[int, Any]
 
@@ -76,13 +79,13 @@ def text(rng: random.Random) -> str:
     return "poison" if rng.random() < 0.02 else "".join(rng.choices(WORDS, k=rng.randint(0, 5)))
 
 
-def one_input(rng: random.Random) -> Any:
+def one_input(rng: random.Random, counts: Sequence[int]) -> Any:
     if rng.random() < 0.3:
         return text(rng)
     fields: dict[str, Any] = {}
     runs = [text(rng)]
     for field, make in (("image", picture), ("audio", sound)):
-        media = [spelled(rng, make(rng)) for _ in range(rng.choice((0, 0, 1, 1, 2)))]
+        media = [spelled(rng, make(rng)) for _ in range(rng.choice(counts))]
         if media:
             fields[field] = media[0] if len(media) == 1 and rng.random() < 0.5 else media
             runs += [f"<|{field}|>"] * rng.choice((0, len(media)))
@@ -95,8 +98,9 @@ def one_input(rng: random.Random) -> Any:
     return fields
 
 
-def request(rng: random.Random) -> dict[str, Any]:
-    inputs = one_input(rng) if rng.random() < 0.4 else [one_input(rng) for _ in range(rng.randint(1, 3))]
+def request(rng: random.Random, text_only: bool) -> dict[str, Any]:
+    make = partial(one_input, rng, FEW_MEDIA if text_only else MEDIA)
+    inputs = make() if rng.random() < 0.4 else [make() for _ in range(rng.randint(1, 3))]
     fields = {name: rng.choice(values) for name, values in REQUEST_FIELDS.items() if rng.random() < 0.4}
     return {"input": inputs, **fields}
 
@@ -196,7 +200,7 @@ def main() -> None:
             listed = [{model["id"] for model in send(port, path)[1]["data"]} for port in ports]
             faults += [f"{path} lacks {name}" for name in listed[0] - listed[1]]
         for number in range(arguments.requests):
-            path, body = rng.choice(PATHS), request(rng)
+            path, body = rng.choice(PATHS), request(rng, arguments.text_only)
             theirs, ours = (send(port, path, body) for port in ports)
             statuses[theirs[0]] += 1
             if found := difference(theirs, ours):
@@ -205,6 +209,8 @@ def main() -> None:
                 )
         for name, body in deliberate(rng).items():
             theirs, ours = (send(port, PATHS[0], body) for port in ports)
+            if arguments.text_only and theirs[0] == ours[0] == 400:
+                continue  # It is about a medium.
             rows.append([name, str(theirs[0]), str(ours[0]), difference(theirs, ours) or "nothing"])
     print("A simulation, over a stand-in for eg2_host.py.\n")
     print(markdown(("Deliberate difference", "Script", "crossfind", "Differs in"), rows))
