@@ -1,6 +1,7 @@
 # make run          serve the demo; ARGS adds flags, as in ARGS="--port 9000"
 # make test         run the tests; ARGS goes to pytest
 # make test-extras  install every extra, PyTorch included, and run their tests; needs npm
+# make test-arm     check the wheel on an emulated Raspberry Pi 5; ARGS="--precisions int8 --cases query"
 # make lint         check style, types and import rules
 # make bench        measure embedding beside the peers; ARGS="--data FOLDER"
 # make reference    remake the reference vectors with sentence-transformers
@@ -14,7 +15,7 @@ BIN := $(VENV)/bin
 PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 python3.14 python)
 INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: run test test-extras lint bench reference
+.PHONY: run test test-extras test-arm lint bench reference
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
 
@@ -26,6 +27,9 @@ test: $(VENV)/.installed-test
 
 test-extras: $(EXTRAS)/.installed
 	NPM_PREFIX=$(CURDIR)/$(EXTRAS) $(EXTRAS)/bin/python -m pytest tests/extras $(ARGS)
+
+test-arm:
+	.ci/check-arm $(ARGS)
 
 lint: $(VENV)/.installed-lint
 	$(BIN)/ruff check .
@@ -43,6 +47,15 @@ reference: $(PEERS)/.installed
 $(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/.created
 	@$(BIN)/python -c "$$CHECK_COMPILER"
 	$(BIN)/python $(INSTALL) -c constraints.txt -e .
+	@touch $@
+
+ifeq ($(shell uname -sm),Linux aarch64)
+$(VENV)/.installed: $(VENV)/.hnswlib
+endif
+
+$(VENV)/.hnswlib: assets/deploy/hnswlib-neon.sh constraints.txt | $(VENV)/.created
+	@$(BIN)/python -c "$$CHECK_COMPILER"
+	sh $< $(BIN)/python -c constraints.txt
 	@touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed

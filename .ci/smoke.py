@@ -4,6 +4,7 @@ Usage: smoke.py PATH_TO_CROSSFIND. Needs only the standard library.
 """
 
 import json
+import os
 import re
 import socket
 import subprocess
@@ -14,7 +15,8 @@ import urllib.error
 import urllib.request
 from typing import Any
 
-START_SECONDS = 600  # A first start downloads the model.
+SLOWNESS = 10 if "QEMU_CPU" in os.environ else 1
+START_SECONDS = 600 * SLOWNESS  # A first start downloads the model.
 NOTES = {
     "bread": "Knead the dough, let it rise, and bake it in a hot oven.",
     "moon": "The Moon circles the Earth about once a month.",
@@ -27,7 +29,7 @@ _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # Loopba
 def fetch(url: str, body: object = None) -> bytes:
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
-    with _opener.open(request, timeout=120) as reply:
+    with _opener.open(request, timeout=120 * SLOWNESS) as reply:
         return bytes(reply.read())
 
 
@@ -46,7 +48,8 @@ def wait_until_healthy(server: subprocess.Popen[bytes], url: str) -> None:
         expect(server.poll() is None, f"The server exited with status {server.returncode}.")
         expect(time.monotonic() < deadline, f"The server was not healthy after {START_SECONDS} s.")
         try:
-            fetch(f"{url}/health")
+            towers = json.loads(fetch(f"{url}/health"))["towers"]
+            print(f"The server's towers: {json.dumps(towers)}")
             return
         except OSError:  # Refused until it listens, then 503 until the model has run.
             time.sleep(0.2)
@@ -94,7 +97,7 @@ def main(crossfind: str) -> None:
         finally:
             server.terminate()
             try:
-                server.wait(30)
+                server.wait(30 * SLOWNESS)
             except subprocess.TimeoutExpired:
                 server.kill()
                 sys.exit("The server did not stop when asked.")
