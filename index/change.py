@@ -4,6 +4,7 @@ from collections.abc import Callable, Mapping
 
 from index import catalog, jobs, queue
 from index.errors import Stale
+from index.keywords.scoring import Scorer
 from index.part_table import PartTables
 from index.part_writer import Effects, PartWriter
 from index.reading import View
@@ -14,19 +15,20 @@ from index.writing import ItemWriter
 
 
 class Change:
-    def __init__(self, db: Connection, tables: PartTables, has_bytes: Callable[[str], bool]) -> None:
+    def __init__(self, db: Connection, tables: PartTables, scorer: Scorer, has_bytes: Callable[[str], bool]) -> None:
         self.db = db
         self.effects = Effects()
         self.part_writers: dict[int, PartWriter] = {}
         self.dropped: list[Collection] = []  # Their graphs and part tables are to go.
         self._item_writers: dict[int, ItemWriter] = {}
         self._tables = tables
+        self._scorer = scorer
         self._has_bytes = has_bytes
 
     def parts(self, collection: Collection) -> PartWriter:
         """One for each collection, as each makes the next part table."""
         if collection.key not in self.part_writers:
-            view = View(self.db, collection, self._tables.get(self.db, collection))
+            view = View(self.db, collection, self._tables.get(self.db, collection), self._scorer)
             self.part_writers[collection.key] = PartWriter(view, self.effects)
         return self.part_writers[collection.key]
 

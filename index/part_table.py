@@ -9,7 +9,7 @@ from numpy.typing import NDArray
 
 from index.records import Collection
 from index.storage.database import LISTED, Connection, integers, listed
-from index.vectors import Ints, Mask
+from index.vectors import Ints
 
 _VERSIONS_KEPT = 2
 
@@ -27,7 +27,7 @@ class PartTable:
         return len(self.keys)
 
     def count_through(self, vector: int) -> int:
-        return int(np.searchsorted(self.vectors, vector, "right"))
+        return int(self.vectors.searchsorted(vector, "right"))
 
     @cached_property
     def first_embedded(self) -> int:
@@ -38,28 +38,20 @@ class PartTable:
     def _key_order(self) -> Ints:
         return np.argsort(self.keys, kind="stable")
 
-    def rows_of_vectors(self, vectors: Ints, allowed: Mask | None = None) -> Ints:
-        """The rows of those that are alive and allowed, in the order asked."""
+    def rows_of_vectors(self, vectors: Ints) -> Ints:
+        """The rows of those that are alive, in the order asked."""
         if not len(self):
             return vectors[:0]
-        rows = np.minimum(np.searchsorted(self.vectors, vectors), len(self) - 1)
-        return _among(rows, self.vectors[rows] == vectors, allowed)
+        rows = np.minimum(self.vectors.searchsorted(vectors), len(self) - 1)
+        return np.asarray(rows[self.vectors[rows] == vectors], np.int64)
 
-    def rows_of_parts(self, keys: Ints, allowed: Mask | None = None) -> Ints:
-        """The rows of those that are alive and allowed, in the order asked."""
+    def rows_of_parts(self, keys: Ints) -> Ints:
+        """The rows of those that are alive, in the order asked."""
         if not len(self):
             return keys[:0]
         order = self._key_order
-        rows = order[np.minimum(np.searchsorted(self.keys, keys, sorter=order), len(self) - 1)]
-        return _among(rows, self.keys[rows] == keys, allowed)
-
-    def embedded(self, allowed: Mask | None) -> Mask | None:
-        """`allowed`, without the parts that have no vector."""
-        if not self.first_embedded:
-            return allowed
-        mask = np.ones(len(self), bool) if allowed is None else allowed.copy()
-        mask[: self.first_embedded] = False
-        return mask
+        rows = order[np.minimum(self.keys.searchsorted(keys, sorter=order), len(self) - 1)]
+        return np.asarray(rows[self.keys[rows] == keys], np.int64)
 
     def refreshed(self, db: Connection, keys: Ints) -> "PartTable":
         """With these parts as the database has them: new, changed or gone."""
@@ -73,10 +65,6 @@ class PartTable:
 
     def _columns(self) -> tuple[NDArray[np.integer], ...]:
         return self.keys, self.items, self.modalities, self.vectors
-
-
-def _among(rows: Ints, alive: Mask, allowed: Mask | None) -> Ints:
-    return np.asarray(rows[alive if allowed is None else alive & allowed[rows]], np.int64)
 
 
 def _read(db: Connection, condition: str, parameter: object) -> PartTable:

@@ -10,19 +10,14 @@ from index.hnsw.graphs import Graphs
 from index.hnsw.nearest import Plan, nearest, similarities
 from index.keywords import fts, words
 from index.reading import View
-from index.vectors import Floats, Mask
+from index.scope import Scope
+from index.vectors import Floats
 
 _FUSION_DEPTH = 100
 # Equal weights, and fusion by rank, lose to vectors alone on collections where keywords are weak.
 _KEYWORD_WEIGHT = 0.2
 # A phrase in more parts than this is a topic, not a name.
 _RARE = 5
-
-
-@dataclass(frozen=True, eq=False)
-class Scope:
-    view: View
-    allowed: Mask | None
 
 
 @dataclass(slots=True)
@@ -49,7 +44,7 @@ def by_vector(
 ) -> Ranking:
     ranking = Ranking()
     for scope in scopes:
-        found = nearest(scope.view, graphs, query, scope.allowed, depth, own_graph=own_graph)
+        found = nearest(scope, graphs, query, depth, own_graph=own_graph)
         pairs = zip(found.rows.tolist(), found.similarities.tolist(), strict=True)
         ranking.candidates += [Candidate(scope.view, row, cosine, cosine) for row, cosine in pairs]
         ranking.plans.append(found.plan)
@@ -102,14 +97,14 @@ def _standardised(scores: list[float]) -> list[float]:
 
 def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
     ranking = Ranking(plans=["keyword"])
-    expression = words.any_word(text)
-    for scope in scopes if expression else ():
+    phrases = words.ranking_phrases(text)
+    for scope in scopes:
         view, found = scope.view, list[Candidate]()
-        limit = depth if scope.allowed is None else -1
-        for keys, scores in fts.ranked(view.db, view.collection.key, expression or "", limit):
-            score_of = dict(zip(keys.tolist(), scores, strict=True))
-            rows = view.parts.rows_of_parts(keys, scope.allowed).tolist()
-            found += [Candidate(view, row, score_of[int(view.parts.keys[row])]) for row in rows]
+        for keys, scores in view.scorer.ranked(view.db, view.collection.key, phrases, depth):
+            rows = scope.among(view.parts.rows_of_parts(keys))[:depth]
+            order = keys.argsort()
+            scores = scores[order[keys.searchsorted(view.parts.keys[rows], sorter=order)]]
+            found += [Candidate(view, *pair) for pair in zip(rows.tolist(), scores.tolist(), strict=True)]
             if len(found) >= depth:
                 ranking.complete = False
                 break
@@ -125,7 +120,7 @@ def _literal_matches(scopes: Sequence[Scope], text: str, depth: int) -> set[tupl
         keys = {view: fts.containing(view.db, view.collection.key, phrase) for view in views}
         if certain or sum(map(len, keys.values())) <= _RARE:
             for scope in scopes:
-                rows = scope.view.parts.rows_of_parts(keys[scope.view], scope.allowed)
+                rows = scope.among(scope.view.parts.rows_of_parts(keys[scope.view]))
                 matches.update((scope.view, row) for row in rows[: 10 * depth].tolist())
     return matches
 

@@ -9,13 +9,14 @@ import numpy as np
 
 from index.errors import NotFound, shown
 from index.filters import conditions
+from index.keywords.scoring import Scorer
 from index.part_table import PartTable
 from index.records import MODALITIES, Collection, Item, ItemStatus, Part, Source, Stage
 from index.storage.database import LISTED, Connection, listed
 from index.vectors import Floats, Ints, Mask
 
 _IDS_PER_QUERY = 500
-_SCAN_BLOCK = 1024
+_SCAN_BLOCK = 40  # Vectors. Larger blocks leave the CPU's cache, and each would take fresh pages from the system.
 
 # A text part that is its item's whole text does not store it again.
 PART_TEXT = f"""CASE WHEN modality = 0 AND parts.text IS NULL AND abs(stage) != {Stage.READ:d}
@@ -114,6 +115,7 @@ class View:
     db: Connection
     collection: Collection
     parts: PartTable
+    scorer: Scorer
 
     def keys(self, ids: Sequence[str]) -> dict[str, int]:
         return item_keys(self.db, self.collection.key, ids)

@@ -12,9 +12,10 @@ from index import ranking
 from index.filters import conditions
 from index.hnsw.graphs import Graphs
 from index.hnsw.nearest import Plan
-from index.ranking import Candidate, Ranking, Scope
+from index.ranking import Candidate, Ranking
 from index.reading import View, read_items
 from index.records import MODALITIES, Item, Modality, Part, Span
+from index.scope import Matches, Scope
 from index.vectors import Floats, unit
 
 Mode = Literal["vector", "keyword", "hybrid"]
@@ -62,16 +63,15 @@ def search(views: Sequence[View], graphs: Graphs, query: Query) -> tuple[list[Hi
 
 def scopes_of(view: View, query: Query) -> Iterator[Scope]:
     parts = view.parts
-    masks = [] if query.filter is None else [view.matching(query.filter)]
-    if query.left_out is not None:
-        masks.append(parts.items != query.left_out)
+    others = [] if query.left_out is None else [parts.items != query.left_out]
+    matches = None if query.filter is None else Matches(view, query.filter)
     codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}
     # With a cap, each modality is ranked on its own: one may be far behind the others.
     for group in [{code} for code in sorted(codes)] if query.per_modality else [codes]:
-        wanted = [np.isin(parts.modalities, list(group))] if len(group) < len(MODALITIES) else []
-        allowed = np.logical_and.reduce(masks + wanted) if masks + wanted else None
-        if len(parts) and (allowed is None or allowed.any()):
-            yield Scope(view, allowed)
+        masks = others + ([np.isin(parts.modalities, list(group))] if len(group) < len(MODALITIES) else [])
+        scope = Scope(view, np.logical_and.reduce(masks) if masks else None, matches)
+        if not scope.is_empty:
+            yield scope
 
 
 def _rank(scopes: Sequence[Scope], graphs: Graphs | None, query: Query, depth: int) -> Ranking:

@@ -16,9 +16,10 @@ from index import catalog, format_1, jobs
 from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
-from index.hnsw.graph import check_library
 from index.hnsw.graphs import Graphs
+from index.hnsw.shard import check_library
 from index.keywords import fts
+from index.keywords.scoring import Scorer
 from index.part_table import PartTables
 from index.reading import View
 from index.records import Collection, Space
@@ -65,6 +66,7 @@ class Store:
             raise
         self.staging = folder / "staging"  # On the same disk as the originals, so that keeping is a rename.
         self._tables = PartTables()
+        self._scorer = Scorer()
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation)
         self._scrubber = BackgroundTask("Scrubbing", self.scrub)
         try:
@@ -90,11 +92,12 @@ class Store:
         with suppress(DiskFull):
             if self._upkeep:
                 self.scrub()
+        self._scorer.close()
         self.database.close()
         self._lock.release()
 
     def view_in(self, db: Connection, collection: Collection) -> View:
-        return View(db, collection, self._tables.get(db, collection))
+        return View(db, collection, self._tables.get(db, collection), self._scorer)
 
     @contextmanager
     def view(self, name: str) -> Iterator[View]:
@@ -119,7 +122,7 @@ class Store:
             change = None
             try:
                 with self.database.write() as db:
-                    change = Change(db, self._tables, has_bytes)
+                    change = Change(db, self._tables, self._scorer, has_bytes)
                     yield change
                     change.finish()
                     if grows:

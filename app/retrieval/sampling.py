@@ -19,7 +19,6 @@ def sample(
         scope = next(scopes_of(view, Query(filter=condition, modalities=modalities)), None)
         if scope is None:
             return []
-        allowed = view.parts.embedded(scope.allowed)
-        rows = np.arange(len(view.parts)) if allowed is None else np.flatnonzero(allowed)
+        rows = scope.rows_with_vectors()
         drawn = np.random.default_rng(0).choice(rows, min(limit, len(rows)), replace=False)
         return read_hits([Candidate(view, row, 0) for row in np.sort(drawn).tolist()])

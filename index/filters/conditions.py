@@ -7,7 +7,7 @@ import numpy as np
 
 from index.errors import InvalidInput, located, nearest, shown
 from index.filters.metadata import Kind, Value, as_huge, path_key, typed
-from index.storage.database import Connection, integers, scalar
+from index.storage.database import Connection, integers, listed, scalar
 from index.vectors import Ints, Mask
 
 _RANGES = {"$gt": ">", "$gte": ">=", "$lt": "<", "$lte": "<="}
@@ -69,12 +69,26 @@ def check_size(where: dict[str, Any]) -> None:
         )
 
 
-def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> Mask:
-    """Which of `items`, given by key, the filter matches."""
+def count(condition: Filter) -> int:
+    """The queries that `matches` makes for it."""
+    return 1 if isinstance(condition, _Condition) else sum(map(count, condition.members))
+
+
+def matches(db: Connection, collection: int, condition: Filter, items: Ints, *, are_few: bool = False) -> Mask:
+    """Which of `items`, given by key, the filter matches. If they `are_few`, each is looked up."""
     if isinstance(condition, _Condition):
-        sql = f"SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ? AND {condition.sql}"
-        found = integers(scalar(db, sql, collection, path_key(condition.path), *condition.parameters))
-        if not len(found) or not len(items):
+        if not len(items):
+            return np.zeros(0, bool)
+        test = f"collection = ? AND path = ? AND {condition.sql}"
+        sql = f"SELECT group_concat(item) FROM fields WHERE {test}"
+        parameters: tuple[object, ...] = collection, path_key(condition.path), *condition.parameters
+        if are_few:  # In a WHERE, a list of values would be looked up once for each item.
+            sql = f"""SELECT group_concat(item) FILTER (WHERE {test})
+                FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN fields INDEXED BY fields_by_item
+                ON item = wanted AND collection = ?1 AND path = ?2"""
+            parameters = *parameters, listed(items)
+        found = integers(scalar(db, sql, *parameters))
+        if not len(found):
             return np.zeros(len(items), bool)
         # This is np.isin without its many passes. Keys past the last one found all read the final False.
         table = np.zeros(found.max() + 2, bool)
@@ -83,7 +97,7 @@ def matches(db: Connection, collection: int, condition: Filter, items: Ints) -> 
     mask = np.full(len(items), not condition.any)
     combine = np.logical_or if condition.any else np.logical_and
     for member in condition.members:
-        combine(mask, matches(db, collection, member, items), out=mask)
+        combine(mask, matches(db, collection, member, items, are_few=are_few), out=mask)
     return ~mask if condition.negated else mask
 
 

@@ -1,6 +1,6 @@
 """Saves and loads graphs. hnswlib trusts its file, so nothing reaches it unchecked.
 
-A graph is hnswlib's own file, named by its checksum, and a `.graph` file that names it and commits the pair.
+Each shard is hnswlib's own file, named by its checksum. A `.graph` file names them all, and commits them.
 """
 
 import errno
@@ -10,7 +10,8 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from index.hnsw.graph import Graph, fingerprints
+from index.hnsw.graph import Graph
+from index.hnsw.shard import Shard, fingerprints
 from index.part_writer import next_key
 from index.reading import View, read_vectors
 from index.records import Collection
@@ -21,13 +22,19 @@ class Untrusted(Exception):
     """The file is torn, or is not this collection's."""
 
 
-class _Header(msgspec.Struct, kw_only=True):
-    generation: str
-    dimensions: int
-    last_key: int = msgspec.field(name="last_label")
+class _SavedShard(msgspec.Struct, kw_only=True):
     checksum: int
     nodes: bytes
     keys: bytes = msgspec.field(name="labels")
+
+
+class _Header(_SavedShard, kw_only=True):
+    """It is also the last shard."""
+
+    generation: str
+    dimensions: int
+    last_key: int = msgspec.field(name="last_label")
+    earlier: list[_SavedShard] = []
 
 
 def _checksum(path: Path) -> int:
@@ -45,13 +52,16 @@ class GraphFiles:
     def _path(self, collection: Collection, dimensions: int, ending: str) -> Path:
         return self.folder / f"{collection.generation}-{dimensions}.{ending}"
 
+    def _shard_path(self, collection: Collection, dimensions: int, checksum: int) -> Path:
+        return self._path(collection, dimensions, f"{checksum:08x}.hnsw")
+
     def saved_dimensions(self, collection: Collection) -> set[int]:
         return {
             size for size in collection.space.dimensions if self._path(collection, size, "graph").exists()
         }
 
     def save(self, collection: Collection, graph: Graph) -> None:
-        """The caller holds `graph.changing`."""
+        """Writes the shards that have changed. The caller holds `graph.changing`."""
         size = graph.dimensions
         if not len(graph):
             self.remove(collection, size)
@@ -59,21 +69,14 @@ class GraphFiles:
         durable.make_folder(self.folder)
         unfinished = self._path(collection, size, "unfinished")
         try:
-            graph.index.save_index(str(unfinished))
-            if unfinished.stat().st_size != graph.index.index_file_size():  # hnswlib ignores write errors.
-                raise OSError(errno.ENOSPC, "The graph was not written whole")
-            checksum = _checksum(unfinished)
-            hnsw_file = self._path(collection, size, f"{checksum:08x}.hnsw")
-            durable.publish(unfinished, hnsw_file)
-            nodes, keys = (array.astype("<i8").tobytes() for array in (graph.nodes, graph.keys))
+            *earlier, last = shards = [self._save_shard(collection, each, unfinished) for each in graph.shards]
             header = msgspec.msgpack.encode(
                 _Header(
                     generation=collection.generation,
                     dimensions=size,
                     last_key=graph.last_key,
-                    checksum=checksum,
-                    nodes=nodes,
-                    keys=keys,
+                    earlier=earlier,
+                    **msgspec.structs.asdict(last),
                 )
             )
             unfinished.write_bytes(zlib.crc32(header).to_bytes(4, "little") + header)
@@ -81,8 +84,21 @@ class GraphFiles:
         finally:
             unfinished.unlink(missing_ok=True)
         graph.saved_count = len(graph)
-        for older in set(self.folder.glob(self._path(collection, size, "*.hnsw").name)) - {hnsw_file}:
+        named = {self._shard_path(collection, size, shard.checksum) for shard in shards}
+        for older in set(self.folder.glob(self._path(collection, size, "*.hnsw").name)) - named:
             older.unlink(missing_ok=True)
+
+    def _save_shard(self, collection: Collection, shard: Shard, unfinished: Path) -> _SavedShard:
+        size, checksum = shard.index.dim, shard.checksum
+        if checksum is None or not self._shard_path(collection, size, checksum).exists():
+            shard.index.save_index(str(unfinished))
+            if unfinished.stat().st_size != shard.index.index_file_size():  # hnswlib ignores write errors.
+                raise OSError(errno.ENOSPC, "The graph was not written whole")
+            checksum = _checksum(unfinished)
+            durable.publish(unfinished, self._shard_path(collection, size, checksum))
+            shard.checksum = checksum
+        nodes, keys = (array.astype("<i8").tobytes() for array in (shard.nodes, shard.keys))
+        return _SavedShard(checksum=checksum, nodes=nodes, keys=keys)
 
     def load(self, view: View, dimensions: int) -> Graph | None:
         """None where there is no file."""
@@ -91,26 +107,32 @@ class GraphFiles:
         if not path.exists():
             return None
         try:
-            content = path.read_bytes()
+            content = memoryview(path.read_bytes())
             if zlib.crc32(content[4:]).to_bytes(4, "little") != content[:4]:
                 raise Untrusted("its header is torn")
             header = msgspec.msgpack.decode(content[4:], type=_Header)
             if (header.generation, header.dimensions) != (collection.generation, dimensions):
                 raise Untrusted("it belongs to another collection or size")
-            hnsw_file = self._path(collection, dimensions, f"{header.checksum:08x}.hnsw")
-            if _checksum(hnsw_file) != header.checksum:
-                raise Untrusted("its checksum is wrong")
             graph = Graph(dimensions, collection.version)
-            graph.nodes, graph.keys = (
-                np.frombuffer(header.nodes, "<i8"),
-                np.frombuffer(header.keys, "<i8"),
+            graph.shards = tuple(
+                self._load_shard(collection, dimensions, saved) for saved in (*header.earlier, header)
             )
             graph.last_key, graph.saved_count = header.last_key, len(graph)
             _check_agreement(graph, view)
-            graph.index.load_index(str(hnsw_file))
         except (OSError, RuntimeError, msgspec.DecodeError) as error:
             raise Untrusted(f"it cannot be read ({error})") from error
         return graph
+
+    def _load_shard(self, collection: Collection, dimensions: int, saved: _SavedShard) -> Shard:
+        path = self._shard_path(collection, dimensions, saved.checksum)
+        # This frees the GIL between two shards, and leaves the file in the system's cache for hnswlib.
+        if _checksum(path) != saved.checksum:
+            raise Untrusted("its checksum is wrong")
+        shard = Shard(dimensions)
+        shard.nodes, shard.keys = np.frombuffer(saved.nodes, "<i8"), np.frombuffer(saved.keys, "<i8")
+        shard.checksum = saved.checksum
+        shard.index.load_index(str(path))
+        return shard
 
     def remove(self, collection: Collection, dimensions: int) -> None:
         for path in self.folder.glob(self._path(collection, dimensions, "*").name):
@@ -127,7 +149,8 @@ class GraphFiles:
 def _check_agreement(graph: Graph, view: View) -> None:
     """A database put back from an older copy hands out keys that this graph has seen on other vectors."""
     held = view.parts.vectors[view.parts.first_embedded : view.parts.count_through(graph.last_key)]
-    if graph.last_key >= next_key(view.db, "parts") or not np.isin(held, graph.keys).all():
+    keys, nodes = graph.keys(), np.concatenate([shard.nodes for shard in graph.shards])
+    if graph.last_key >= next_key(view.db, "parts") or not np.isin(held, keys).all():
         raise Untrusted("it does not hold the database's parts")
-    if len(held) and graph.nodes[graph.keys == held[-1]] != fingerprints(read_vectors(view.db, held[-1:])):
+    if len(held) and nodes[keys == held[-1]] != fingerprints(read_vectors(view.db, held[-1:])):
         raise Untrusted("it holds other vectors than the database")

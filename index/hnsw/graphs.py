@@ -140,7 +140,7 @@ class Graphs:
                     alive = view.collection.vector_count - lag(held.graph, view) if view else 0
                 if view is None:
                     self.discard(held.collection)
-                elif len(held.graph) - alive > _DEAD_SHARE * len(held.graph):
+                elif len(held.graph) - alive > _DEAD_SHARE * len(held.graph) or held.graph.is_oversized:
                     fresh = Graph(held.graph.dimensions, view.collection.version)
                     if self._catch_up(held.collection.generation, fresh):
                         held.graph = fresh

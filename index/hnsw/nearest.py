@@ -9,12 +9,13 @@ import numpy as np
 from index.hnsw.graph import Graph
 from index.hnsw.graphs import ALWAYS_SCANNED, SMALL_LAG, Graphs, lag
 from index.reading import View
-from index.vectors import Floats, Ints, Mask, unit
+from index.scope import Scope
+from index.vectors import Floats, Ints, unit
 
 Plan = Literal["funnel", "graph", "scan", "keyword"]
 
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
-_WALK_EFFORT, _AT_SIZE = 160, 100_000  # A larger graph needs more, for the same recall.
+_AT_SIZE, _GROWTH = 100_000, 0.3  # Among more vectors, more come close: ten times as many need twice the shortlist.
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 
@@ -36,22 +37,19 @@ def similarities(view: View, rows: Ints, query: Floats) -> Floats:
     return np.concatenate(blocks).clip(-1, 1) if blocks else np.empty(0, np.float32)
 
 
-def nearest(
-    view: View, graphs: Graphs | None, query: Floats, allowed: Mask | None, count: int, *, own_graph: bool
-) -> Nearest:
+def nearest(scope: Scope, graphs: Graphs | None, query: Floats, count: int, *, own_graph: bool) -> Nearest:
     """`count` parts, whenever that many are allowed. With no `graphs`, the result is exact."""
-    allowed = view.parts.embedded(allowed)
-    matches = len(view.parts) if allowed is None else int(np.count_nonzero(allowed))
+    view, matches = scope.view, scope.vector_count()
     rows: Ints | None = None
     plan: Plan = "scan"
     if graphs and (own_graph or matches > ALWAYS_SCANNED):
         graph = _choose_graph(view, graphs, len(query) if own_graph else view.collection.space.funnel)
         if graph is not None and matches > ALWAYS_SCANNED:
             rescored = graph.dimensions != len(query)
-            rows = _shortlist(view, graph, query, allowed, matches, count, rescored=rescored)
+            rows = _shortlist(scope, graph, query, matches, count, rescored=rescored)
             plan = "scan" if rows is None else "funnel" if rescored else "graph"
     if rows is None:
-        rows = np.arange(matches) if allowed is None else np.flatnonzero(allowed)
+        rows = scope.rows_with_vectors()
     scores = similarities(view, rows, query)
     best = np.argsort(-scores, kind="stable")[:count]
     return Nearest(rows[best], scores[best], plan)
@@ -66,20 +64,21 @@ def _choose_graph(view: View, graphs: Graphs, dimensions: int) -> Graph | None:
 
 
 def _shortlist(
-    view: View, graph: Graph, query: Floats, allowed: Mask | None, matches: int, count: int, *, rescored: bool
+    scope: Scope, graph: Graph, query: Floats, matches: int, count: int, *, rescored: bool
 ) -> Ints | None:
     """None where a scan is cheaper, or where too few of the graph's nearest are allowed."""
-    wanted = max(_SHORTLIST, 4 * count) if rescored else count
+    parts, version = scope.view.parts, scope.view.collection.version
+    usual = round(_SHORTLIST * max(1, matches / _AT_SIZE) ** _GROWTH)
+    wanted = max(usual, 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
-    effort = _WALK_EFFORT * max(1, len(graph) / _AT_SIZE) ** 0.5
-    asked = math.ceil(max(effort, wanted * max(len(graph), matches) / matches))
-    lacking = graph.lacking(view.parts, view.collection.version)  # Before the walk: a graph only grows.
+    asked = math.ceil(wanted * max(len(graph), matches) / matches)
+    lacking = graph.lacking(parts, version)  # Before the walk: a graph only grows.
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
         if walked is None:
             break
-        found = view.parts.rows_of_vectors(walked, allowed)
+        found = scope.among(parts.rows_of_vectors(walked))
         if len(found) >= max(count, 0.7 * wanted):
-            return np.union1d(found[:wanted], lacking if allowed is None else lacking[allowed[lacking]])
-        asked *= 4
+            return np.union1d(found[:wanted], scope.among(lacking))
+        asked = 4 * max(asked, len(walked))
     return None

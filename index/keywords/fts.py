@@ -1,13 +1,52 @@
 """BM25 through FTS5. Each collection has its own table, and so its own word statistics."""
 
 import sqlite3
-from collections.abc import Iterable, Iterator
+import threading
+from collections.abc import Iterable, Sequence
+from typing import NamedTuple
 
 import numpy as np
+from numpy.typing import NDArray
 
 from index.keywords.words import analysed
-from index.storage.database import LISTED, Connection, integers, listed, scalar
+from index.storage.database import LISTED, Connection, integers, listed, scalar, temporary_writes
 from index.vectors import Ints
+
+_TOKENIZER = """tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'\""""
+
+
+class Totals(NamedTuple):
+    """Keys only ascend and a part's words never change, so equal totals mean equal content."""
+
+    collection: int
+    parts: int
+    tokens: int
+    last_key: int
+
+
+class Stemmer:
+    """Splits and stems as the tables do. SQLite offers that only through a table."""
+
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._db = sqlite3.connect(":memory:", check_same_thread=False)
+        self._db.execute(f"CREATE VIRTUAL TABLE texts USING fts5(body, {_TOKENIZER})")
+        self._db.execute("CREATE VIRTUAL TABLE tokens USING fts5vocab(texts, instance)")
+
+    def tokens(self, texts: Sequence[str]) -> list[list[bytes]]:
+        """As bytes, since stemming may cut a character in two."""
+        found: list[list[bytes]] = [[] for _ in texts]
+        with self._lock:
+            try:
+                self._db.executemany("INSERT INTO texts (rowid, body) VALUES (?, ?)", enumerate(texts))
+                for number, token in self._db.execute("SELECT doc, CAST(term AS BLOB) FROM tokens"):
+                    found[number].append(token)
+            finally:
+                self._db.rollback()
+        return found
+
+    def close(self) -> None:
+        self._db.close()
 
 
 def table(collection: int) -> str:
@@ -15,8 +54,7 @@ def table(collection: int) -> str:
 
 
 def create_table(db: Connection, collection: int) -> None:
-    tokenizer = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'"
-    db.execute(f'CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, tokenize = "{tokenizer}")')
+    db.execute(f'CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, {_TOKENIZER})')
 
 
 def drop_table(db: Connection, collection: int) -> None:
@@ -53,21 +91,44 @@ def is_sound(db: Connection, collection: int, keys: set[int]) -> bool:
         return False
 
 
-def ranked(
-    db: Connection, collection: int, expression: str, limit: int = -1
-) -> Iterator[tuple[Ints, list[float]]]:
-    """Parts' keys with their BM25 scores, best first, a page at a time."""
+def totals(db: Connection, collection: int) -> Totals:
     name = table(collection)
-    cursor = db.execute(
-        f"SELECT rowid, -bm25({name}) AS score FROM {name} WHERE {name} MATCH ?"
-        " ORDER BY score DESC, rowid LIMIT ?",
-        (expression, limit),
-    )
-    try:
-        while page := cursor.fetchmany(1024):
-            yield np.array([key for key, _ in page]), [score for _, score in page]
-    finally:
-        cursor.close()
+    parts, *tokens = _varints(scalar(db, f"SELECT block FROM {name}_data WHERE id = 1") or b"\0").tolist()
+    return Totals(collection, parts, sum(tokens), scalar(db, f"SELECT max(id) FROM {name}_docsize") or 0)
+
+
+def lengths(db: Connection, collection: int, keys: Ints) -> Ints:
+    """The tokens in each of these parts."""
+    sizes = f"json_each(?) AS wanted CROSS JOIN {table(collection)}_docsize AS sizes ON sizes.id = wanted.value"
+    numbers = _varints(bytes.fromhex(scalar(db, f"SELECT group_concat(hex(sz), '') FROM {sizes}", listed(keys))))
+    return numbers[::2] + numbers[1::2]  # Of the title, and of the body.
+
+
+def _varints(packed: bytes) -> Ints:
+    """SQLite's: seven bits a byte, highest first, with the top bit set in all but the last."""
+    codes = np.frombuffer(packed, np.uint8).astype(np.int64)
+    ends = np.flatnonzero(codes < 128)
+    sizes = np.diff(ends, prepend=-1)
+    shifts = 7 * (ends.repeat(sizes) - np.arange(len(codes)))
+    return np.add.reduceat((codes & 127) << shifts, ends - sizes + 1)
+
+
+def occurrences(db: Connection, collection: int, token: bytes) -> Ints:
+    """A part's key for each time that it has the token, ascending."""
+    name = table(collection)
+    if not scalar(db, "SELECT 1 FROM sqlite_temp_master WHERE name = ?", f"{name}_tokens"):
+        with temporary_writes(db):
+            db.execute(f"CREATE VIRTUAL TABLE temp.{name}_tokens USING fts5vocab(main, {name}, instance)")
+    sql = f"SELECT group_concat(doc) FROM temp.{name}_tokens WHERE term = CAST(? AS TEXT)"
+    return integers(scalar(db, sql, token))
+
+
+def scored(db: Connection, collection: int, phrase: str) -> tuple[Ints, NDArray[np.float64]]:
+    """The parts that have the phrase, ascending, and its BM25 score in each."""
+    name = table(collection)
+    sql = f"SELECT rowid, -bm25({name}) FROM {name} WHERE {name} MATCH ? ORDER BY rowid"
+    rows = np.fromiter(db.execute(sql, (phrase,)), [("key", np.int64), ("score", np.float64)])
+    return rows["key"], rows["score"]
 
 
 def containing(db: Connection, collection: int, phrase: str) -> Ints:

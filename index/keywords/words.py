@@ -78,10 +78,10 @@ def check_query(query: str) -> None:
         )
 
 
-def any_word(query: str) -> str | None:
-    """The MATCH expression that ranks passages for `query`; None if it has no words."""
+def ranking_phrases(query: str) -> list[str]:
+    """The MATCH expressions whose scores add up to a passage's, for `query`."""
     check_query(query)
-    return " OR ".join(_terms(query)) or None
+    return _terms(query)
 
 
 def _terms(query: str) -> list[str]:

@@ -59,6 +59,17 @@ def insert(db: Connection, statement: str, rows: Iterable[Sequence[object]]) -> 
             db.execute(f"{statement} VALUES {','.join([row] * len(some))}", list(chain.from_iterable(some)))
 
 
+@contextmanager
+def temporary_writes(db: Connection) -> Iterator[None]:
+    """Lets a reader make a temporary table, which lasts as long as its connection."""
+    was_reading = scalar(db, "PRAGMA query_only")
+    db.execute("PRAGMA query_only = OFF")
+    try:
+        yield
+    finally:
+        db.execute(f"PRAGMA query_only = {was_reading:d}")
+
+
 def disk_full() -> DiskFull:
     return DiskFull(
         "The disk is full, or refuses writes. Nothing of this request was stored; free some space."
@@ -139,6 +150,7 @@ class Database:
         db.execute("BEGIN")
         try:
             yield db
+            db.commit()  # Keeps its temporary tables.
         finally:
             db.rollback()
             self._readers.append(db)

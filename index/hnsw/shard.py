@@ -1,0 +1,84 @@
+"""One hnswlib index, over a run of a collection's vectors."""
+
+import hashlib
+import threading
+
+import hnswlib
+import numpy as np
+
+from index.errors import SetupError
+from index.vectors import Floats, Ints, unit
+
+_LINKS = 16
+_BUILD_EFFORT = 64
+
+
+def check_library() -> None:
+    """Chroma's old fork installs over hnswlib under the same name. It would search, but no graph could be saved."""
+    if not hasattr(hnswlib.Index, "index_file_size"):
+        raise SetupError(
+            "hnswlib has been overwritten by a fork, such as chroma-hnswlib. Give crossfind its own environment, "
+            "or run: pip uninstall chroma-hnswlib && pip install --force-reinstall --no-deps hnswlib"
+        )
+
+
+def fingerprints(vectors: Floats) -> Ints:
+    hashes = b"".join(
+        hashlib.sha1(vector.tobytes(), usedforsecurity=False).digest()[:8] for vector in vectors
+    )
+    return np.asarray(np.frombuffer(hashes, "<i8") & (2**63 - 1), np.int64)
+
+
+class Shard:
+    """Nodes are named by their vector's fingerprint, so that equal vectors share one.
+
+    Many equal nodes would link only to each other, and cut other parts of the graph off.
+    """
+
+    def __init__(self, dimensions: int) -> None:
+        self.index = hnswlib.Index("ip", dimensions)
+        self.nodes: Ints = np.empty(0, np.int64)  # Sorted.
+        self.keys: Ints = np.empty(0, np.int64)  # The key of the vector that each of `nodes` stands for.
+        self.checksum: int | None = None  # Of its file, if it has not changed since that was written.
+        self._walking = threading.Lock()  # hnswlib cannot add while it searches.
+
+    def __len__(self) -> int:
+        return len(self.keys)
+
+    def extend(self, keys: Ints, vectors: Floats, most: int) -> None:
+        """`vectors` are full width. It will never hold more than `most`."""
+        nodes = fingerprints(vectors)
+        distinct, first = np.unique(nodes, return_index=True)
+        is_new = np.searchsorted(self.nodes, distinct, "left") == np.searchsorted(
+            self.nodes, distinct, "right"
+        )
+        new = np.sort(first[is_new])
+        order = np.argsort(nodes, kind="stable")
+        at = np.searchsorted(self.nodes, nodes[order], "right")
+        grown = np.insert(self.nodes, at, nodes[order]), np.insert(self.keys, at, keys[order])
+        cut = unit(vectors[new], self.index.dim)
+        with self._walking:
+            self.checksum = None
+            if not len(self):
+                self.index.init_index(len(new), M=_LINKS, ef_construction=_BUILD_EFFORT)
+            if (needed := self.index.element_count + len(new)) > self.index.max_elements:
+                self.index.resize_index(min(most, needed + needed // 4))
+            if len(new):
+                self.index.add_items(cut, nodes[new])
+            self.nodes, self.keys = grown
+
+    def walk(self, query: Floats, count: int) -> tuple[Ints, Floats] | None:
+        """The keys of the vectors at the `count` nearest nodes, and their distances, nearest first."""
+        with self._walking:
+            try:
+                found, distances = self.index.knn_query(
+                    query, min(count, self.index.element_count), num_threads=1
+                )
+            except RuntimeError:  # Fewer than `count` are within reach.
+                return None
+            nodes, keys = self.nodes, self.keys
+        wanted = found[0].astype(np.int64)
+        starts = nodes.searchsorted(wanted, "left")
+        sizes = nodes.searchsorted(wanted, "right") - starts
+        positions = (starts - sizes.cumsum() + sizes).repeat(sizes) + np.arange(sizes.sum())
+        return keys[positions], distances[0].repeat(sizes)

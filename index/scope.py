@@ -1,0 +1,86 @@
+"""The parts of one collection that a search may return."""
+
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+
+from index.filters import conditions
+from index.reading import View
+from index.vectors import Ints, Mask
+
+_LOOKUP_COST = 10  # Of testing one item, in matches listed.
+_USUAL_SHORTLIST = 100
+_LEAST_SAMPLED = 10_000  # Parts. The matches among fewer are soon listed.
+_MOST_CONDITIONS = 16
+_SPREAD = np.sort(np.arange(48) * 0.6180339887 % 1)  # Even, and in step with no period of the data.
+
+
+@dataclass(frozen=True)
+class Matches:
+    """A filter's, in one collection."""
+
+    view: View
+    condition: conditions.Filter
+
+    @cached_property
+    def mask(self) -> Mask:
+        return self.view.matching(self.condition)
+
+    def among(self, rows: Ints) -> Ints:
+        view = self.view
+        items = view.parts.items[rows]
+        return rows[conditions.matches(view.db, view.collection.key, self.condition, items, are_few=True)]
+
+
+class Scope:
+    """Listing a filter's matches is slow where they are many. Then only a search's candidates are tested."""
+
+    def __init__(self, view: View, within: Mask | None, matches: Matches | None) -> None:
+        """`within` is what the search allows besides its filter."""
+        self.view = view
+        self._within = within
+        self._matches = matches
+        self._share = self._broad_share(matches) if matches else None  # None once the matches are listed.
+
+    @cached_property
+    def mask(self) -> Mask | None:
+        """None for all parts."""
+        self._share = None
+        if self._matches is None:
+            return self._within
+        return self._matches.mask if self._within is None else self._matches.mask & self._within
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.view.parts) or (
+            self._share is None and self.mask is not None and not self.mask.any()
+        )
+
+    def vector_count(self) -> int:
+        """An estimate, where the filter is broad."""
+        parts, mask = self.view.parts, self.mask if self._share is None else self._within
+        first = parts.first_embedded
+        count = len(parts) - first if mask is None else np.count_nonzero(mask[first:])
+        return int(count * (self._share or 1))
+
+    def rows_with_vectors(self) -> Ints:
+        parts = self.view.parts
+        first = parts.first_embedded
+        return np.arange(first, len(parts)) if self.mask is None else first + np.flatnonzero(self.mask[first:])
+
+    def among(self, rows: Ints) -> Ints:
+        """Those that are allowed, in their order."""
+        if self._matches and self._share and _LOOKUP_COST * len(rows) < self._share * len(self.view.parts):
+            return self._matches.among(rows if self._within is None else rows[self._within[rows]])
+        return rows if self.mask is None else rows[self.mask[rows]]
+
+    def _broad_share(self, matches: Matches) -> float | None:
+        """The share of a sample that matches, if testing a shortlist's candidates would cost less than listing."""
+        rows = None if self._within is None else np.flatnonzero(self._within)
+        count = len(self.view.parts if rows is None else rows)
+        if count < _LEAST_SAMPLED or conditions.count(matches.condition) > _MOST_CONDITIONS:
+            return None
+        sample = (_SPREAD * count).astype(np.int64)
+        share = len(matches.among(sample if rows is None else rows[sample])) / len(sample)
+        return share if share and _LOOKUP_COST * _USUAL_SHORTLIST / share < share * count else None
