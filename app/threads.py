@@ -27,6 +27,7 @@ def yield_to_queries() -> None:
 
 class Pool:
     def __init__(self, name: str, workers: int) -> None:
+        self.workers = workers
         self._executor = ThreadPoolExecutor(workers, thread_name_prefix=name)
 
     async def run(

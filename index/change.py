@@ -15,7 +15,9 @@ from index.writing import ItemWriter
 
 
 class Change:
-    def __init__(self, db: Connection, tables: PartTables, scorer: Scorer, has_bytes: Callable[[str], bool]) -> None:
+    def __init__(
+        self, db: Connection, tables: PartTables, scorer: Scorer, has_bytes: Callable[[str], bool]
+    ) -> None:
         self.db = db
         self.effects = Effects()
         self.part_writers: dict[int, PartWriter] = {}

@@ -59,16 +59,19 @@ class Stale(Exception):
     """What a write was prepared against has changed since. Prepare it again."""
 
 
-@contextmanager
-def located(where: str) -> Iterator[None]:
-    """Put `where` in front of the `param` of any error raised inside."""
-    try:
-        yield
-    except CrossfindError as error:
-        if where:
+class located:
+    """Put `where` in front of the `param` of any error raised inside. A class, as each item of an add enters several."""
+
+    def __init__(self, where: str) -> None:
+        self._where = where
+
+    def __enter__(self) -> None:
+        pass
+
+    def __exit__(self, kind: object, error: BaseException | None, traceback: object) -> None:
+        if self._where and isinstance(error, CrossfindError):
             inner = error.param or ""
-            error.param = where + (f".{inner}" if inner and inner[0] != "[" else inner)
-        raise
+            error.param = self._where + (f".{inner}" if inner and inner[0] != "[" else inner)
 
 
 @contextmanager

@@ -39,19 +39,19 @@ class PartTable:
         return np.argsort(self.keys, kind="stable")
 
     def rows_of_vectors(self, vectors: Ints) -> Ints:
-        """The rows of those that are alive, in the order asked."""
+        """The row of each, or -1 if it is gone."""
         if not len(self):
-            return vectors[:0]
+            return np.full(len(vectors), -1)
         rows = np.minimum(self.vectors.searchsorted(vectors), len(self) - 1)
-        return np.asarray(rows[self.vectors[rows] == vectors], np.int64)
+        return np.where(self.vectors[rows] == vectors, rows, -1)
 
     def rows_of_parts(self, keys: Ints) -> Ints:
-        """The rows of those that are alive, in the order asked."""
+        """The row of each, or -1 if it is gone."""
         if not len(self):
-            return keys[:0]
+            return np.full(len(keys), -1)
         order = self._key_order
         rows = order[np.minimum(self.keys.searchsorted(keys, sorter=order), len(self) - 1)]
-        return np.asarray(rows[self.keys[rows] == keys], np.int64)
+        return np.where(self.keys[rows] == keys, rows, -1)
 
     def refreshed(self, db: Connection, keys: Ints) -> "PartTable":
         """With these parts as the database has them: new, changed or gone."""

@@ -101,10 +101,10 @@ def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
     for scope in scopes:
         view, found = scope.view, list[Candidate]()
         for keys, scores in view.scorer.ranked(view.db, view.collection.key, phrases, depth):
-            rows = scope.among(view.parts.rows_of_parts(keys))[:depth]
-            order = keys.argsort()
-            scores = scores[order[keys.searchsorted(view.parts.keys[rows], sorter=order)]]
-            found += [Candidate(view, *pair) for pair in zip(rows.tolist(), scores.tolist(), strict=True)]
+            rows = view.parts.rows_of_parts(keys)
+            best = np.flatnonzero(scope.allows(rows))[:depth]
+            pairs = zip(rows[best].tolist(), scores[best].tolist(), strict=True)
+            found += [Candidate(view, row, score) for row, score in pairs]
             if len(found) >= depth:
                 ranking.complete = False
                 break

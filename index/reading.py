@@ -16,7 +16,7 @@ from index.storage.database import LISTED, Connection, listed
 from index.vectors import Floats, Ints, Mask
 
 _IDS_PER_QUERY = 500
-_SCAN_BLOCK = 40  # Vectors. Larger blocks leave the CPU's cache, and each would take fresh pages from the system.
+_SCAN_BLOCK = 128  # Vectors. A larger block leaves the CPU's cache.
 
 # A text part that is its item's whole text does not store it again.
 PART_TEXT = f"""CASE WHEN modality = 0 AND parts.text IS NULL AND abs(stage) != {Stage.READ:d}
@@ -101,12 +101,15 @@ def as_part(*columns: Any) -> Part:
     )
 
 
+def _part_columns(vectors: bool) -> str:
+    return PART_COLUMNS if vectors else PART_COLUMNS.replace("vectors.vector", "NULL")
+
+
 def read_parts(
     db: Connection, collection: int, item: int, first: int = 0, last: int = 2**62, *, vectors: bool = True
 ) -> list[Part]:
-    columns = PART_COLUMNS if vectors else PART_COLUMNS.replace("vectors.vector", "NULL")
     wanted = "item = ? AND parts.collection = ? AND number BETWEEN ? AND ?"
-    sql = f"SELECT {columns} FROM {PART_TABLES} WHERE {wanted} ORDER BY number"
+    sql = f"SELECT {_part_columns(vectors)} FROM {PART_TABLES} WHERE {wanted} ORDER BY number"
     return [as_part(*row) for row in db.execute(sql, (item, collection, first, last))]
 
 
@@ -137,12 +140,10 @@ class View:
     def parts_of(self, item: int, first: int = 0, last: int = 2**62) -> list[Part]:
         return read_parts(self.db, self.collection.key, item, first, last)
 
-    def parts_at(self, rows: Sequence[int]) -> list[tuple[int, Part]]:
+    def parts_at(self, rows: Sequence[int], *, vectors: bool) -> list[tuple[int, Part]]:
         """(number, part) for each row of the part table."""
         keys = self.parts.keys[list(rows)].tolist()
-        sql = (
-            f"SELECT parts.key, max(number, 0), {PART_COLUMNS} FROM {PART_TABLES} WHERE parts.key IN {LISTED}"
-        )
+        sql = f"SELECT parts.key, max(number, 0), {_part_columns(vectors)} FROM {PART_TABLES} WHERE parts.key IN {LISTED}"
         found = {
             key: (number, as_part(*rest)) for key, number, *rest in self.db.execute(sql, (listed(keys),))
         }

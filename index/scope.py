@@ -9,11 +9,11 @@ from index.filters import conditions
 from index.reading import View
 from index.vectors import Ints, Mask
 
-_LOOKUP_COST = 10  # Of testing one item, in matches listed.
+_LOOKUP_COST = 6  # Of testing one item, in matches listed.
 _USUAL_SHORTLIST = 100
 _LEAST_SAMPLED = 10_000  # Parts. The matches among fewer are soon listed.
 _MOST_CONDITIONS = 16
-_SPREAD = np.sort(np.arange(48) * 0.6180339887 % 1)  # Even, and in step with no period of the data.
+_SPREAD = np.sort(np.arange(128) * 0.6180339887 % 1)  # Even, and in step with no period of the data.
 
 
 @dataclass(frozen=True)
@@ -27,10 +27,10 @@ class Matches:
     def mask(self) -> Mask:
         return self.view.matching(self.condition)
 
-    def among(self, rows: Ints) -> Ints:
+    def at(self, rows: Ints) -> Mask:
         view = self.view
         items = view.parts.items[rows]
-        return rows[conditions.matches(view.db, view.collection.key, self.condition, items, are_few=True)]
+        return conditions.matches(view.db, view.collection.key, self.condition, items, are_few=True)
 
 
 class Scope:
@@ -67,13 +67,21 @@ class Scope:
     def rows_with_vectors(self) -> Ints:
         parts = self.view.parts
         first = parts.first_embedded
-        return np.arange(first, len(parts)) if self.mask is None else first + np.flatnonzero(self.mask[first:])
+        return (
+            np.arange(first, len(parts)) if self.mask is None else first + np.flatnonzero(self.mask[first:])
+        )
+
+    def allows(self, rows: Ints) -> Mask:
+        """A row of -1 is never allowed."""
+        allowed, mask = rows >= 0, self._within
+        if self._matches and self._share and _LOOKUP_COST * len(rows) < self._share * len(self.view.parts):
+            allowed &= self._matches.at(rows)
+        else:
+            mask = self.mask
+        return allowed if mask is None else allowed & mask[rows]
 
     def among(self, rows: Ints) -> Ints:
-        """Those that are allowed, in their order."""
-        if self._matches and self._share and _LOOKUP_COST * len(rows) < self._share * len(self.view.parts):
-            return self._matches.among(rows if self._within is None else rows[self._within[rows]])
-        return rows if self.mask is None else rows[self.mask[rows]]
+        return rows[self.allows(rows)] if len(rows) else rows
 
     def _broad_share(self, matches: Matches) -> float | None:
         """The share of a sample that matches, if testing a shortlist's candidates would cost less than listing."""
@@ -82,5 +90,5 @@ class Scope:
         if count < _LEAST_SAMPLED or conditions.count(matches.condition) > _MOST_CONDITIONS:
             return None
         sample = (_SPREAD * count).astype(np.int64)
-        share = len(matches.among(sample if rows is None else rows[sample])) / len(sample)
+        share = np.count_nonzero(matches.at(sample if rows is None else rows[sample])) / len(sample)
         return share if share and _LOOKUP_COST * _USUAL_SHORTLIST / share < share * count else None

@@ -38,6 +38,7 @@ class Query:
     per_item: int | None = None
     per_modality: int | None = None
     left_out: int | None = None  # An item's key.
+    with_vectors: bool = True  # Whether the hits' parts bring theirs.
 
 
 @dataclass
@@ -124,7 +125,7 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
         page = list(islice(filterfalse(is_capped, waiting), query.limit - len(hits)))
         if not page:
             break
-        for candidate, hit in zip(page, read_hits(page), strict=True):
+        for candidate, hit in zip(page, read_hits(page, vectors=query.with_vectors), strict=True):
             siblings = by_item.setdefault(int(candidate.view.parts.items[candidate.row]), [])
             if not _merged_into(siblings, hit) and not is_capped(candidate):
                 hits.append(hit)
@@ -133,13 +134,13 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
     return hits
 
 
-def read_hits(candidates: list[Candidate]) -> list[Hit]:
+def read_hits(candidates: list[Candidate], *, vectors: bool = True) -> list[Hit]:
     hits = {}
     for view in {candidate.view for candidate in candidates}:
         own = [candidate for candidate in candidates if candidate.view is view]
         keys = [int(view.parts.items[candidate.row]) for candidate in own]
         items = read_items(view.db, keys, text=False)
-        parts = view.parts_at([candidate.row for candidate in own])
+        parts = view.parts_at([candidate.row for candidate in own], vectors=vectors)
         for candidate, key, (number, part) in zip(own, keys, parts, strict=True):
             hits[id(candidate)] = Hit(
                 view.collection.name, items[key], number, part, candidate.score, candidate.similarity

@@ -7,6 +7,7 @@ import re
 import secrets
 import time
 from contextlib import suppress
+from functools import lru_cache
 from typing import Any
 from urllib.parse import unquote, urlsplit
 
@@ -30,6 +31,13 @@ _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
 def _digest(key: str) -> bytes:
     """Digests have one length, so comparing them gives away nothing of a key's."""
     return hashlib.sha256(key.encode()).digest()
+
+
+@lru_cache(maxsize=8)
+def _is_local(host: str) -> bool:
+    with suppress(ValueError):
+        return is_loopback(urlsplit(f"//{host}").hostname or "")
+    return False
 
 
 class Gate:
@@ -85,9 +93,8 @@ class Gate:
         """A foreign name that resolves to this machine would let a web page in as its own origin."""
         if self._keys or self._settings.allow_remote or "host" not in headers:
             return
-        with suppress(ValueError):
-            if is_loopback(urlsplit(f"//{headers['host']}").hostname or ""):
-                return
+        if _is_local(headers["host"]):
+            return
         raise Forbidden(
             f"This server answers only to localhost, not to {shown(headers['host'])}. "
             "Behind a proxy, start it with --api-key.",

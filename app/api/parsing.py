@@ -3,10 +3,12 @@
 import json
 import math
 import re
+from collections.abc import Iterable, Iterator
 from typing import Any, NoReturn, TypeVar
 
 import msgspec
 import numpy as np
+from numpy.typing import NDArray
 
 from app.api import schemas
 from app.api.compat import eg2
@@ -92,25 +94,32 @@ def _finite(text: str) -> float:
     return number if math.isfinite(number := float(text)) else _not_finite(text)
 
 
-def _check_bulk(body: bytes | bytearray) -> None:
-    if len(body) < _MOST_CONTAINERS:
-        return
-    if (
-        body.count(b",") < _MOST_VALUES
-        and body.count(b"[") + body.count(b"{") + body.count(b":") // 4 < _MOST_CONTAINERS
-    ):
-        return
-    # Count again, leaving out what stands inside strings.
-    codes = np.frombuffer(body.replace(b"\\\\", b"").replace(b'\\"', b""), np.uint8)
-    counts, quotes = np.zeros(256, np.int64), 0
-    for start in range(0, len(codes), _BLOCK):
-        block = codes[start : start + _BLOCK]
+def _is_too_bulky(blocks: Iterable[NDArray[np.uint8]]) -> bool:
+    counts = np.zeros(4, np.int64)
+    for block in blocks:
+        counts += [np.count_nonzero(block == mark) for mark in b",[{:"]
+    commas, arrays, objects, colons = counts.tolist()
+    return bool(commas >= _MOST_VALUES or arrays + objects + colons // 4 >= _MOST_CONTAINERS)
+
+
+def _blocks(body: bytes | bytearray) -> Iterator[NDArray[np.uint8]]:
+    codes = np.frombuffer(body, np.uint8)
+    return (codes[start : start + _BLOCK] for start in range(0, len(codes), _BLOCK))
+
+
+def _outside_strings(body: bytes | bytearray) -> Iterator[NDArray[np.uint8]]:
+    quotes = 0
+    for block in _blocks(body.replace(b"\\\\", b"").replace(b'\\"', b"")):
         seen = np.cumsum(block == ord('"')) + quotes
-        counts += np.bincount(block[seen % 2 == 0], minlength=256)
+        yield block[seen % 2 == 0]
         quotes = seen[-1]
+
+
+def _check_bulk(body: bytes | bytearray) -> None:
     if (
-        counts[ord(",")] >= _MOST_VALUES
-        or counts[ord("[")] + counts[ord("{")] + counts[ord(":")] // 4 >= _MOST_CONTAINERS
+        len(body) >= _MOST_CONTAINERS
+        and _is_too_bulky(_blocks(body))
+        and _is_too_bulky(_outside_strings(body))
     ):
         raise TooLarge(
             f"The body is over the limit of {_MOST_VALUES:,} values or {_MOST_CONTAINERS:,} arrays and objects. "

@@ -1,8 +1,10 @@
 """Searches collections for a query, a vector, or the likes of an item."""
 
+import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from weakref import WeakValueDictionary
 
 import numpy as np
 
@@ -20,6 +22,8 @@ from index.records import Collection, Space
 from index.search import Hit, Query, search
 from index.storage.database import Connection
 from index.vectors import Floats, unit
+
+_TURNS = WeakValueDictionary[object, asyncio.Semaphore]()
 
 
 @dataclass(frozen=True)
@@ -49,8 +53,15 @@ async def find(
         vectors, _ = await embed(scheduler, service.limits, {"query": content}, recipe)
         query = replace(query, vector=vectors[0])
     embedded = time.perf_counter()
-    hits, plan, vector = await READS.run(_search, service, names, query, space, like)
+    async with _turns(service, names, query):
+        hits, plan, vector = await READS.run(_search, service, names, query, space, like)
     return Found(hits, plan, vector, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
+
+
+def _turns(service: Service, names: Sequence[str] | None, query: Query) -> asyncio.Semaphore:
+    """Searches that may all be waiting for one graph to load leave a thread for the others."""
+    alike = service.store, tuple(names or ()), query.mode == "keyword"
+    return _TURNS.setdefault(alike, asyncio.Semaphore(READS.workers - 1))
 
 
 def _collections(

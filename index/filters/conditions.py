@@ -27,6 +27,7 @@ class _Condition:
     path: str
     sql: str = "1"
     parameters: tuple[Value, ...] = ()
+    is_rare: bool = False  # Then listing its matches is always the quicker way.
 
 
 @dataclass(frozen=True)
@@ -74,7 +75,9 @@ def count(condition: Filter) -> int:
     return 1 if isinstance(condition, _Condition) else sum(map(count, condition.members))
 
 
-def matches(db: Connection, collection: int, condition: Filter, items: Ints, *, are_few: bool = False) -> Mask:
+def matches(
+    db: Connection, collection: int, condition: Filter, items: Ints, *, are_few: bool = False
+) -> Mask:
     """Which of `items`, given by key, the filter matches. If they `are_few`, each is looked up."""
     if isinstance(condition, _Condition):
         if not len(items):
@@ -82,7 +85,9 @@ def matches(db: Connection, collection: int, condition: Filter, items: Ints, *, 
         test = f"collection = ? AND path = ? AND {condition.sql}"
         sql = f"SELECT group_concat(item) FROM fields WHERE {test}"
         parameters: tuple[object, ...] = collection, path_key(condition.path), *condition.parameters
-        if are_few:  # In a WHERE, a list of values would be looked up once for each item.
+        if (
+            are_few and not condition.is_rare
+        ):  # In a WHERE, a list of values would be looked up once for each item.
             sql = f"""SELECT group_concat(item) FILTER (WHERE {test})
                 FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN fields INDEXED BY fields_by_item
                 ON item = wanted AND collection = ?1 AND path = ?2"""
@@ -174,7 +179,10 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
         if kind in (Kind.NUMBER, Kind.HUGE):
             bounds = {Kind.NUMBER: stored if kind is Kind.NUMBER else float(value), Kind.HUGE: as_huge(value)}
         beyond = f"value {_RANGES[operator]} ?"
-        ranges = (_Condition(path, f"kind = {of:d} AND {beyond}", (bound,)) for of, bound in bounds.items())
+        ranges = (
+            _Condition(path, f"kind = {of:d} AND {beyond}", (bound,), is_rare=of is Kind.HUGE)
+            for of, bound in bounds.items()
+        )
         return _Group(tuple(ranges), any=True)
     member = _Condition(path, f"kind = {kind:d} AND value = ? AND in_array", (stored,))
     if not isinstance(value, str):

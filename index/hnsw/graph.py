@@ -17,7 +17,6 @@ from index.vectors import Floats, Ints
 SHARD_SIZE = 1 << 17
 _BYTES_BESIDE_VECTOR = 260  # Links, locks, hnswlib's map of nodes, and our two arrays.
 _BYTES_OF_LOCKS = 65_536 * 40  # hnswlib makes these for any index, however small.
-_LEAST_WALK = 160  # Nodes of each shard. A shorter walk misses some of the very nearest.
 
 
 def memory_needed(vectors: int, dimensions: int) -> int:
@@ -71,9 +70,10 @@ class Graph:
     def walk(self, query: Floats, count: int) -> Ints | None:
         """The keys of at least the `count` nearest vectors, nearest first. None if they are out of reach."""
         shards, size = self.shards, len(self)
-        count = max(count, _LEAST_WALK)
+        if len(shards) == 1:
+            return only[0] if (only := shards[0].walk(query, count)) else None
         # Each shard is asked for twice its share, and again for all if even its last would be among them.
-        asked = [min(count, max(_LEAST_WALK, 2 * count * len(shard) // size)) for shard in shards]
+        asked = [min(count, math.ceil(2 * count * len(shard) / size)) for shard in shards]
         found = [shard.walk(query, some) for shard, some in zip(shards, asked, strict=True)]
         while True:
             if not all(found):

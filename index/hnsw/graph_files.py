@@ -69,7 +69,9 @@ class GraphFiles:
         durable.make_folder(self.folder)
         unfinished = self._path(collection, size, "unfinished")
         try:
-            *earlier, last = shards = [self._save_shard(collection, each, unfinished) for each in graph.shards]
+            *earlier, last = shards = [
+                self._save_shard(collection, each, unfinished) for each in graph.shards
+            ]
             header = msgspec.msgpack.encode(
                 _Header(
                     generation=collection.generation,

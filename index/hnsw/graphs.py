@@ -63,19 +63,26 @@ class Graphs:
         self._open_view = open_view
         self._lock = threading.Lock()
         self._loading = threading.Lock()
+        self._is_loading_large = False
         self._tending = threading.Lock()
         self._saving = threading.Lock()  # A graph and its rebuilt successor share their file names.
         self._held: OrderedDict[tuple[str, int], _Held] = OrderedDict()  # Least recently used first.
         self._upkeep = BackgroundTask("Graph upkeep", self.tend)
 
     def get(self, view: View, dimensions: int) -> Graph | None:
-        """The graph, which may be behind; None if there is no room for it."""
-        graph = self._touch(view.collection, dimensions)
+        """The graph, which may be behind; None if there is no room for it, or if a scan beats waiting for it."""
+        graph, is_large = self._touch(view.collection, dimensions), view.collection.vector_count > _LARGE
         if graph is None and self._is_worth_loading(view.collection, dimensions):
+            if self._is_loading_large and not is_large:
+                return None
             with self._loading:
                 graph = self._touch(view.collection, dimensions)
                 if graph is None and self._fits(view.collection, dimensions):
-                    graph = self._load(view, dimensions)
+                    self._is_loading_large = is_large
+                    try:
+                        graph = self._load(view, dimensions)
+                    finally:
+                        self._is_loading_large = False
         if graph is not None and lag(graph, view):
             self._upkeep.poke()
         return graph

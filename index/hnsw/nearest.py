@@ -15,7 +15,10 @@ from index.vectors import Floats, Ints, unit
 Plan = Literal["funnel", "graph", "scan", "keyword"]
 
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
-_AT_SIZE, _GROWTH = 100_000, 0.3  # Among more vectors, more come close: ten times as many need twice the shortlist.
+_AT_SIZE, _GROWTH = (
+    100_000,
+    0.3,
+)  # Among more vectors, more come close: ten times as many need twice the shortlist.
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 
@@ -80,5 +83,5 @@ def _shortlist(
         found = scope.among(parts.rows_of_vectors(walked))
         if len(found) >= max(count, 0.7 * wanted):
             return np.union1d(found[:wanted], scope.among(lacking))
-        asked = 4 * max(asked, len(walked))
+        asked = math.ceil(max(asked, len(walked)) * min(8, 1.5 * wanted / max(1, len(found))))
     return None

@@ -11,6 +11,8 @@ from index.vectors import Floats, Ints, unit
 
 _LINKS = 16
 _BUILD_EFFORT = 64
+_LEAST_WALK = 180  # Nodes. A shorter walk misses some of the very nearest.
+_WALK_MARGIN = 80  # Nodes beyond those wanted, as a walk is least sure of its last.
 
 
 def check_library() -> None:
@@ -70,6 +72,7 @@ class Shard:
     def walk(self, query: Floats, count: int) -> tuple[Ints, Floats] | None:
         """The keys of the vectors at the `count` nearest nodes, and their distances, nearest first."""
         with self._walking:
+            self.index.set_ef(max(_LEAST_WALK, count + _WALK_MARGIN))
             try:
                 found, distances = self.index.knn_query(
                     query, min(count, self.index.element_count), num_threads=1

@@ -54,7 +54,7 @@ def table(collection: int) -> str:
 
 
 def create_table(db: Connection, collection: int) -> None:
-    db.execute(f'CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, {_TOKENIZER})')
+    db.execute(f"CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, {_TOKENIZER})")
 
 
 def drop_table(db: Connection, collection: int) -> None:
@@ -99,8 +99,12 @@ def totals(db: Connection, collection: int) -> Totals:
 
 def lengths(db: Connection, collection: int, keys: Ints) -> Ints:
     """The tokens in each of these parts."""
-    sizes = f"json_each(?) AS wanted CROSS JOIN {table(collection)}_docsize AS sizes ON sizes.id = wanted.value"
-    numbers = _varints(bytes.fromhex(scalar(db, f"SELECT group_concat(hex(sz), '') FROM {sizes}", listed(keys))))
+    sizes = (
+        f"json_each(?) AS wanted CROSS JOIN {table(collection)}_docsize AS sizes ON sizes.id = wanted.value"
+    )
+    numbers = _varints(
+        bytes.fromhex(scalar(db, f"SELECT group_concat(hex(sz), '') FROM {sizes}", listed(keys)))
+    )
     return numbers[::2] + numbers[1::2]  # Of the title, and of the body.
 
 

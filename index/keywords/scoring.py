@@ -33,7 +33,9 @@ class Scorer:
     def close(self) -> None:
         self._stemmer.close()
 
-    def ranked(self, db: Connection, collection: int, phrases: Sequence[str], first: int) -> Iterator[_Scored]:
+    def ranked(
+        self, db: Connection, collection: int, phrases: Sequence[str], first: int
+    ) -> Iterator[_Scored]:
         """The parts that have any of the phrases, best first, in pages that grow from about `first`."""
         totals = fts.totals(db, collection)
         found = [

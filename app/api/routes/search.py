@@ -69,6 +69,7 @@ def _query(data: SearchRequest, content: Content | None, limits: Limits) -> Quer
         min_similarity=data.min_similarity,
         per_item=data.per_item,
         per_modality=data.per_modality,
+        with_vectors=bool(data.include_vectors),
     )
 
 
