@@ -3,65 +3,49 @@
 import argparse
 import sys
 import tempfile
-import time
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from contextlib import ExitStack
 from functools import partial
 from importlib.metadata import version
+from itertools import count
 from pathlib import Path
-from statistics import mean, median
+from statistics import median
 from typing import Any
 
 from bench import hardware
 from bench.search import data
 from bench.search.data import BUCKETS, Dataset
+from bench.search.racing import Result, cell, race
+from bench.search.scale import at_scale
 from bench.search.stores import Chroma, Crossfind, Hnswlib, Lance, Store
 from bench.table import markdown, megabytes, milliseconds, timed
 
 WANTED_RECALL = 0.99
 FILTERS = (500, 100, 10, 1)
-_TURN = 50  # Queries.
-_SETTLE_SECONDS = 0.3  # Thread pools spin for a while after their work, which would slow the next turn.
-
-Result = tuple[float, float]  # Median seconds, and recall@10.
+PEERS = {"lance": Lance, "hnswlib": Hnswlib}  # Besides Chroma.
 
 
-def race(stores: Sequence[Store], dataset: Dataset, below: int | None, count: int) -> list[Result]:
-    """The stores take turns, so that a noisy machine slows them alike."""
-    queries = dataset.queries[:count]
-    truth, taken = dataset.truth(queries, below), [[] for _ in stores]
-    for store in stores:
-        store.search(dataset.vectors[0], below)
-    for start in range(0, count, _TURN):
-        for store, results in zip(stores, taken, strict=True):
-            time.sleep(_SETTLE_SECONDS)
-            for n in range(start, start + _TURN):
-                began = time.perf_counter()
-                found = store.search(queries[n], below)
-                results.append((time.perf_counter() - began, len(set(found) & set(truth[n].tolist())) / 10))
-    return [(median(s for s, _ in results), mean(r for _, r in results)) for results in taken]
-
-
-def _cell(result: Result) -> str:
-    return f"{milliseconds(result[0])} ms ({result[1]:.3f})"
-
-
-def _sweep(store: Store, dataset: Dataset) -> dict[Any, Result]:
+def _sweep(store: Store, dataset: Dataset, *, whole: bool) -> dict[Any, Result]:
+    """Unless `whole`, it ends at the first effort that reaches the wanted recall."""
     curve = {}
     for effort in store.efforts:
         store.use(effort)
         (curve[effort],) = race([store], dataset, None, len(dataset.queries))
-        print(f"{store.name} at {effort}: {_cell(curve[effort])}", file=sys.stderr)
+        print(f"{store.name} at {effort}: {cell(curve[effort])}", file=sys.stderr)
+        if curve[effort][1] >= WANTED_RECALL and not whole:
+            break
     return curve
 
 
 def beside_peers(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> None:
     dataset = data.grown(arguments.data, arguments.count)
-    stores = ours, chroma, *peers = [opener(kind) for kind in (Crossfind, Chroma, Lance, Hnswlib)]
+    stores = ours, chroma, *peers = [
+        opener(kind) for kind in (Crossfind, Chroma, *map(PEERS.get, arguments.peers))
+    ]
     adding = [timed(store.add, dataset.vectors) for store in stores]
     curves, chosen = {}, {}
     for store in (chroma, *peers):
-        curve = curves[store.name] = _sweep(store, dataset)
+        curve = curves[store.name] = _sweep(store, dataset, whole=bool(arguments.plot))
         chosen[store.name] = next((e for e in curve if curve[e][1] >= WANTED_RECALL), store.efforts[-1])
         store.use(chosen[store.name])
     ours.start()
@@ -71,10 +55,15 @@ def beside_peers(opener: Callable[[Any], Any], arguments: argparse.Namespace) ->
     results |= {
         f"Filter matching {100 * below / BUCKETS:g}%": race(stores, dataset, below, 100) for below in FILTERS
     }
-    rows = [[label, *map(_cell, row), f"{row[1][0] / row[0][0]:.1f}x"] for label, row in results.items()]
+    rows = [[label, *map(cell, row), f"{row[1][0] / row[0][0]:.1f}x"] for label, row in results.items()]
     rows.append(["Bulk add", *(f"{seconds:.0f} s" for seconds in adding), f"{adding[1] / adding[0]:.1f}x"])
     rows.append(
-        ["Memory for the index", *map(megabytes, memory), "", "", f"{memory[0] / memory[1]:.2f} of it"]
+        [
+            "Memory for the index",
+            *map(megabytes, memory),
+            *[""] * len(peers),
+            f"{memory[0] / memory[1]:.2f} of it",
+        ]
     )
     print(
         ", ".join(f"{name} {version(name)}" for name in ("chromadb", "lancedb", "hnswlib")),
@@ -84,7 +73,7 @@ def beside_peers(opener: Callable[[Any], Any], arguments: argparse.Namespace) ->
         markdown([f"{arguments.count:,} vectors", *(store.name for store in stores), "Against Chroma"], rows)
     )
     if arguments.plot:
-        _plot({ours.name: _sweep(ours, dataset)} | curves, arguments.plot)
+        _plot({ours.name: _sweep(ours, dataset, whole=True)} | curves, arguments.plot)
 
 
 def _plot(curves: dict[str, dict[Any, Result]], path: Path) -> None:
@@ -102,48 +91,42 @@ def _plot(curves: dict[str, dict[Any, Result]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def at_scale(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> None:
-    rows = []
-    for count in (10 * arguments.count, arguments.count):
-        dataset, store = data.grown(arguments.data, count), opener(Crossfind)
-        building = timed(store.add, dataset.vectors)
-        store.stop()
-        restarting = timed(store.start) + timed(store.search, dataset.vectors[0], None)
-        store.read_through()
-        (result,) = race([store], dataset, None, 200)
-        rows.append(
-            [
-                f"{count:,}",
-                _cell(result),
-                megabytes(store.memory()),
-                f"{building:.0f} s",
-                f"{restarting:.1f} s",
-            ]
-        )
-        store.stop()
-    print(
-        markdown(
-            ["Vectors", "Search (recall)", "Memory for the index", "Build", "Restart to first hit"], rows
-        )
-    )
-
-
 def by_keyword(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> None:
     dataset, store = data.grown(arguments.data, arguments.count), opener(Crossfind)
     texts, queries = data.passages(arguments.data, arguments.count)
     store.add(dataset.vectors, texts)
     search, rows = partial(timed, store.client.call, "/collections/c/search"), []
+    new_ids = count(arguments.count)
+
+    def write() -> None:
+        """After which the server remembers no word's scores."""
+        store.send(dataset.vectors[:1], texts[:1], first=next(new_ids))
+
     for label, asked in {
         "Cranfield's questions": queries,
         "Their two longest words": [" ".join(sorted(q.split(), key=len)[-2:]) for q in queries],
     }.items():
+        write()
         keyword = [search({"query": query, "mode": "keyword"}) for query in asked]
+        write()
         hybrid = [
             search({"query": q, "vector": v.tobytes(), "mode": "hybrid"})
             for q, v in zip(asked, dataset.queries, strict=False)
         ]
-        rows.append([label, *(f"{milliseconds(median(times))} ms" for times in (keyword, hybrid))])
-    print(markdown([f"{arguments.count:,} passages", "Keyword", "Hybrid, given the vector"], rows))
+        after_writes = []
+        for query in asked:
+            write()
+            after_writes.append(search({"query": query, "mode": "keyword"}))
+        rows.append(
+            [label, *(f"{milliseconds(median(times))} ms" for times in (keyword, hybrid, after_writes))]
+        )
+    header = [
+        f"{arguments.count:,} passages",
+        "Keyword",
+        "Hybrid, given the vector",
+        "Keyword, each after a write",
+    ]
+    print(markdown(header, rows))
 
 
 TRIALS = {"peers": beside_peers, "keywords": by_keyword, "scale": at_scale}
@@ -153,8 +136,10 @@ def main() -> None:
     parser = argparse.ArgumentParser("python -m bench.search", description=__doc__)
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER", help="see docs/figures.md")
     parser.add_argument("--only", nargs="+", choices=TRIALS, default=list(TRIALS))
+    parser.add_argument("--count", type=int, default=100_000, help="vectors; `scale` runs ten times that")
+    parser.add_argument("--peers", nargs="*", choices=PEERS, default=list(PEERS), help="besides Chroma")
     parser.add_argument(
-        "--count", type=int, default=100_000, help="vectors; `scale` also runs ten times that"
+        "--keep", type=Path, metavar="FOLDER", help="where `scale` keeps its build, or finds it"
     )
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw recall against latency")
     arguments = parser.parse_args()

@@ -28,7 +28,7 @@ class Store(Protocol):
 
 class _Server:
     def __init__(self, folder: Path, stack: ExitStack) -> None:
-        self._folder, self._running = folder, stack.enter_context(ExitStack())
+        self.folder, self._running = folder, stack.enter_context(ExitStack())
         self.start()
         self._empty = memory_of(self._pid)
 
@@ -37,8 +37,8 @@ class _Server:
 
     def start(self) -> None:
         self.stop()
-        self._pid, port = self._launch()
-        self.client = Client(port)
+        self._pid, self.port = self._launch()
+        self.client = Client(self.port)
 
     def stop(self) -> None:
         self._running.close()
@@ -53,35 +53,42 @@ class Crossfind(_Server):
     efforts = ("default", 128, 256, 768)
 
     def _launch(self) -> tuple[int, int]:
-        server = self._running.enter_context(serving(data=self._folder))
+        server = self._running.enter_context(serving(data=self.folder))
         self._dimensions = None
         return server.process.pid, server.port
 
     def add(self, vectors: Floats, texts: list[str] | None = None) -> None:
+        self.client.connect()
         for start in range(0, len(vectors), BATCH):
-            items = [
-                {
-                    "id": n,
-                    "vector": vector.tobytes(),
-                    "metadata": {"bucket": n % BUCKETS},
-                    "text": texts and texts[n],
-                }
-                for n, vector in enumerate(vectors[start : start + BATCH], start)
-            ]
-            self.client.call("/collections/c/add", {"items": items})
-        self._await_graphs()
+            self.send(vectors[start : start + BATCH], texts and texts[start : start + BATCH], first=start)
+        self.await_graphs()
+
+    def send(
+        self, vectors: Floats, texts: list[str] | None = None, first: int = 0, collection: str = "c"
+    ) -> None:
+        """One request, with ids that count up from `first`."""
+        items = [
+            {
+                "id": n,
+                "vector": vector.tobytes(),
+                "metadata": {"bucket": n % BUCKETS},
+                "text": texts and texts[n - first],
+            }
+            for n, vector in enumerate(vectors, first)
+        ]
+        self.client.call(f"/collections/{collection}/add", {"items": items})
 
     def use(self, effort: Any) -> None:
         self._dimensions = None if effort == "default" else effort
         self.client.connect()
         self.search(np.ones(768, np.float32), None)
-        self._await_graphs()
+        self.await_graphs()
 
     def read_through(self) -> None:
         """Puts its database in the system's cache, as their trials of each setting do for the peers."""
         self.client.call("/collections/c/search", {"vector": [1] * 768, "exact": True})
 
-    def _await_graphs(self) -> None:
+    def await_graphs(self) -> None:
         self.client.wait_until(
             "/collections/c", lambda c: all(i["status"] != "building" for i in c["indexes"])
         )
@@ -106,7 +113,7 @@ class Chroma(_Server):
             Path(sys.executable).with_name("chroma"),
             "run",
             "--path",
-            self._folder,
+            self.folder,
             "--host",
             "127.0.0.1",
             "--port",

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from index.background import BackgroundTask
-from index.hnsw.graph import Graph, memory_needed
+from index.hnsw.graph import SHARD_SIZE, Graph, memory_needed
 from index.hnsw.graph_files import GraphFiles, Untrusted
 from index.reading import View, read_vectors
 from index.records import Collection
@@ -25,7 +25,7 @@ ALWAYS_SCANNED = 1024  # So few vectors are read sooner than a graph is walked.
 _EVERYTHING = 2**62
 _BATCH = 256  # Searches get a turn between batches.
 _DEAD_SHARE = 0.2
-_UNSAVED_SHARE = 0.2
+_UNSAVED_SHARE = 0.2  # Of one shard, as a save writes only those that have changed.
 _LARGE = 10_000  # Vectors.
 _MOST_SMALL_GRAPHS = 8  # Each costs megabytes, and is of use only once its collection has grown.
 _IDLE_SECONDS = 600  # A graph used since is never pushed out by another, which would only push it back.
@@ -152,7 +152,9 @@ class Graphs:
                     if self._catch_up(held.collection.generation, fresh):
                         held.graph = fresh
                         self._save(name, held)
-                elif len(held.graph) - held.graph.saved_count > max(SMALL_LAG, _UNSAVED_SHARE * alive):
+                elif len(held.graph) - held.graph.saved_count > max(
+                    SMALL_LAG, _UNSAVED_SHARE * min(alive, SHARD_SIZE)
+                ):
                     self._save(name, held)
         return 0.1
 

@@ -106,6 +106,14 @@ def matched(store, where, name):
     return sorted(map(int, ids(store, at(1), names=[name], where=where, limit=1000)))
 
 
+def looked_up(store, where, name):
+    """As the candidates of a broad filter are tested."""
+    with store.view(name) as view:
+        items = view.parts.items
+        mask = conditions.matches(view.db, view.collection.key, conditions.parse(where), items, are_few=True)
+        return sorted(int(view.whole_item(key).id) for key in items[mask].tolist())
+
+
 def expected(documents, where):
     return [n for n, document in enumerate(documents) if model(document, where)]
 
@@ -153,6 +161,7 @@ def test_random_filters_agree_with_the_model(module_store, documents, some):
     fill(module_store, documents, "random")
     for where in some:
         assert matched(module_store, where, "random") == expected(documents, where)
+        assert looked_up(module_store, where, "random") == expected(documents, where)
 
 
 @pytest.mark.parametrize("name", ["$eq", "$ne", "$contains", *RANGES])
@@ -162,6 +171,7 @@ def test_every_pair_of_values_agrees_with_the_model(store, name):
     for operand in SCALARS[2:] if name in RANGES else SCALARS:
         where = {"a": {name: operand}}
         assert matched(store, where, "pairs") == expected(documents, where), where
+        assert looked_up(store, where, "pairs") == expected(documents, where), where
 
 
 def test_null_means_missing(store):
