@@ -117,6 +117,8 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
     while len(hits) < query.limit:
         # Rows are read a page at a time, and not at all for candidates that a cap rules out.
         def is_capped(candidate: Candidate) -> bool:
+            if query.per_item is None and query.per_modality is None:
+                return False
             parts = candidate.view.parts
             same_item = len(by_item.get(int(parts.items[candidate.row]), ()))
             same_modality = by_modality[int(parts.modalities[candidate.row])]

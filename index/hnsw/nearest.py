@@ -15,10 +15,7 @@ from index.vectors import Floats, Ints, unit
 Plan = Literal["funnel", "graph", "scan", "keyword"]
 
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
-_AT_SIZE, _GROWTH = (
-    100_000,
-    0.3,
-)  # Among more vectors, more come close: ten times as many need twice the shortlist.
+_AT_SIZE = 100_000
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 
@@ -66,22 +63,29 @@ def _choose_graph(view: View, graphs: Graphs, dimensions: int) -> Graph | None:
     return graph if graph is not None and len(graph) else None
 
 
+def _shortlist_size(vectors: int, share: float) -> int:
+    """The more vectors compete, the more come close: ten times as many need about twice the shortlist."""
+    return round(_SHORTLIST * math.pow(max(1, vectors / _AT_SIZE), 0.3) * max(0.8, math.pow(share, 0.1)))
+
+
 def _shortlist(
     scope: Scope, graph: Graph, query: Floats, matches: int, count: int, *, rescored: bool
 ) -> Ints | None:
     """None where a scan is cheaper, or where too few of the graph's nearest are allowed."""
     parts, version = scope.view.parts, scope.view.collection.version
-    usual = round(_SHORTLIST * max(1, matches / _AT_SIZE) ** _GROWTH)
-    wanted = max(usual, 4 * count) if rescored else count
+    share = matches / max(len(graph), matches)
+    wanted = max(_shortlist_size(len(graph), share), 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
-    asked = math.ceil(wanted * max(len(graph), matches) / matches)
+    asked = math.ceil(wanted / share)
     lacking = graph.lacking(parts, version)  # Before the walk: a graph only grows.
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
         if walked is None:
             break
         found = scope.among(parts.rows_of_vectors(walked))
-        if len(found) >= max(count, 0.7 * wanted):
-            return np.union1d(found[:wanted], scope.among(lacking))
+        if len(found) >= max(count, 0.8 * wanted):
+            return (
+                np.union1d(found[:wanted], scope.among(lacking)) if len(lacking) else np.sort(found[:wanted])
+            )
         asked = math.ceil(max(asked, len(walked)) * min(8, 1.5 * wanted / max(1, len(found))))
     return None

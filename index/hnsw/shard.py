@@ -79,9 +79,11 @@ class Shard:
                 )
             except RuntimeError:  # Fewer than `count` are within reach.
                 return None
-            nodes, keys = self.nodes, self.keys
+            nodes, keys, has_copies = self.nodes, self.keys, len(self) > self.index.element_count
         wanted = found[0].astype(np.int64)
         starts = nodes.searchsorted(wanted, "left")
+        if not has_copies:
+            return keys[starts], distances[0]
         sizes = nodes.searchsorted(wanted, "right") - starts
         positions = (starts - sizes.cumsum() + sizes).repeat(sizes) + np.arange(sizes.sum())
         return keys[positions], distances[0].repeat(sizes)

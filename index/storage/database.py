@@ -1,7 +1,6 @@
 """The SQLite file: one writer, a pool of readers, and its migrations."""
 
 import errno
-import json
 import shutil
 import sqlite3
 import threading
@@ -12,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import sqlite_utils
 
@@ -35,7 +35,8 @@ _CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 
 
 def listed(numbers: Iterable[int] | Ints) -> str:
-    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else list(map(int, numbers)))
+    plain = numbers.tolist() if isinstance(numbers, np.ndarray) else list(map(int, numbers))
+    return msgspec.json.encode(plain).decode()
 
 
 def integers(joined: str | None) -> Ints:
