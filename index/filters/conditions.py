@@ -91,7 +91,7 @@ def matches(
             sql = f"""SELECT group_concat(item) FILTER (WHERE {test})
                 FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN fields INDEXED BY fields_by_item
                 ON item = wanted AND collection = ?1 AND path = ?2"""
-            parameters = *parameters, listed(items)
+            parameters = *parameters, listed(np.sort(items))
         found = integers(scalar(db, sql, *parameters))
         if not len(found):
             return np.zeros(len(items), bool)
