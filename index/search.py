@@ -12,9 +12,10 @@ from index import ranking
 from index.filters import conditions
 from index.hnsw.graphs import Graphs
 from index.hnsw.nearest import Plan
-from index.ranking import Candidate, Ranking, Scope
+from index.ranking import Candidate, Ranking
 from index.reading import View, read_items
 from index.records import MODALITIES, Item, Modality, Part, Span
+from index.scope import Matches, Scope
 from index.vectors import Floats, unit
 
 Mode = Literal["vector", "keyword", "hybrid"]
@@ -37,6 +38,7 @@ class Query:
     per_item: int | None = None
     per_modality: int | None = None
     left_out: int | None = None  # An item's key.
+    with_vectors: bool = True  # Whether the hits' parts bring theirs.
 
 
 @dataclass
@@ -62,16 +64,15 @@ def search(views: Sequence[View], graphs: Graphs, query: Query) -> tuple[list[Hi
 
 def scopes_of(view: View, query: Query) -> Iterator[Scope]:
     parts = view.parts
-    masks = [] if query.filter is None else [view.matching(query.filter)]
-    if query.left_out is not None:
-        masks.append(parts.items != query.left_out)
+    others = [] if query.left_out is None else [parts.items != query.left_out]
+    matches = None if query.filter is None else Matches(view, query.filter)
     codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}
     # With a cap, each modality is ranked on its own: one may be far behind the others.
     for group in [{code} for code in sorted(codes)] if query.per_modality else [codes]:
-        wanted = [np.isin(parts.modalities, list(group))] if len(group) < len(MODALITIES) else []
-        allowed = np.logical_and.reduce(masks + wanted) if masks + wanted else None
-        if len(parts) and (allowed is None or allowed.any()):
-            yield Scope(view, allowed)
+        masks = others + ([np.isin(parts.modalities, list(group))] if len(group) < len(MODALITIES) else [])
+        scope = Scope(view, np.logical_and.reduce(masks) if masks else None, matches)
+        if not scope.is_empty:
+            yield scope
 
 
 def _rank(scopes: Sequence[Scope], graphs: Graphs | None, query: Query, depth: int) -> Ranking:
@@ -116,6 +117,8 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
     while len(hits) < query.limit:
         # Rows are read a page at a time, and not at all for candidates that a cap rules out.
         def is_capped(candidate: Candidate) -> bool:
+            if query.per_item is None and query.per_modality is None:
+                return False
             parts = candidate.view.parts
             same_item = len(by_item.get(int(parts.items[candidate.row]), ()))
             same_modality = by_modality[int(parts.modalities[candidate.row])]
@@ -124,7 +127,7 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
         page = list(islice(filterfalse(is_capped, waiting), query.limit - len(hits)))
         if not page:
             break
-        for candidate, hit in zip(page, read_hits(page), strict=True):
+        for candidate, hit in zip(page, read_hits(page, vectors=query.with_vectors), strict=True):
             siblings = by_item.setdefault(int(candidate.view.parts.items[candidate.row]), [])
             if not _merged_into(siblings, hit) and not is_capped(candidate):
                 hits.append(hit)
@@ -133,13 +136,13 @@ def _select(candidates: list[Candidate], query: Query) -> list[Hit]:
     return hits
 
 
-def read_hits(candidates: list[Candidate]) -> list[Hit]:
+def read_hits(candidates: list[Candidate], *, vectors: bool = True) -> list[Hit]:
     hits = {}
     for view in {candidate.view for candidate in candidates}:
         own = [candidate for candidate in candidates if candidate.view is view]
         keys = [int(view.parts.items[candidate.row]) for candidate in own]
         items = read_items(view.db, keys, text=False)
-        parts = view.parts_at([candidate.row for candidate in own])
+        parts = view.parts_at([candidate.row for candidate in own], vectors=vectors)
         for candidate, key, (number, part) in zip(own, keys, parts, strict=True):
             hits[id(candidate)] = Hit(
                 view.collection.name, items[key], number, part, candidate.score, candidate.similarity

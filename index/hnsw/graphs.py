@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 
 from index.background import BackgroundTask
-from index.hnsw.graph import Graph, memory_needed
+from index.hnsw.graph import SHARD_SIZE, Graph, memory_needed
 from index.hnsw.graph_files import GraphFiles, Untrusted
 from index.reading import View, read_vectors
 from index.records import Collection
@@ -25,7 +25,7 @@ ALWAYS_SCANNED = 1024  # So few vectors are read sooner than a graph is walked.
 _EVERYTHING = 2**62
 _BATCH = 256  # Searches get a turn between batches.
 _DEAD_SHARE = 0.2
-_UNSAVED_SHARE = 0.2
+_UNSAVED_SHARE = 0.2  # Of one shard, as a save writes only those that have changed.
 _LARGE = 10_000  # Vectors.
 _MOST_SMALL_GRAPHS = 8  # Each costs megabytes, and is of use only once its collection has grown.
 _IDLE_SECONDS = 600  # A graph used since is never pushed out by another, which would only push it back.
@@ -63,19 +63,26 @@ class Graphs:
         self._open_view = open_view
         self._lock = threading.Lock()
         self._loading = threading.Lock()
+        self._is_loading_large = False
         self._tending = threading.Lock()
         self._saving = threading.Lock()  # A graph and its rebuilt successor share their file names.
         self._held: OrderedDict[tuple[str, int], _Held] = OrderedDict()  # Least recently used first.
         self._upkeep = BackgroundTask("Graph upkeep", self.tend)
 
     def get(self, view: View, dimensions: int) -> Graph | None:
-        """The graph, which may be behind; None if there is no room for it."""
-        graph = self._touch(view.collection, dimensions)
+        """The graph, which may be behind; None if there is no room for it, or if a scan beats waiting for it."""
+        graph, is_large = self._touch(view.collection, dimensions), view.collection.vector_count > _LARGE
         if graph is None and self._is_worth_loading(view.collection, dimensions):
+            if self._is_loading_large and not is_large:
+                return None
             with self._loading:
                 graph = self._touch(view.collection, dimensions)
                 if graph is None and self._fits(view.collection, dimensions):
-                    graph = self._load(view, dimensions)
+                    self._is_loading_large = is_large
+                    try:
+                        graph = self._load(view, dimensions)
+                    finally:
+                        self._is_loading_large = False
         if graph is not None and lag(graph, view):
             self._upkeep.poke()
         return graph
@@ -140,12 +147,14 @@ class Graphs:
                     alive = view.collection.vector_count - lag(held.graph, view) if view else 0
                 if view is None:
                     self.discard(held.collection)
-                elif len(held.graph) - alive > _DEAD_SHARE * len(held.graph):
+                elif len(held.graph) - alive > _DEAD_SHARE * len(held.graph) or held.graph.is_oversized:
                     fresh = Graph(held.graph.dimensions, view.collection.version)
                     if self._catch_up(held.collection.generation, fresh):
                         held.graph = fresh
                         self._save(name, held)
-                elif len(held.graph) - held.graph.saved_count > max(SMALL_LAG, _UNSAVED_SHARE * alive):
+                elif len(held.graph) - held.graph.saved_count > max(
+                    SMALL_LAG, _UNSAVED_SHARE * min(alive, SHARD_SIZE)
+                ):
                     self._save(name, held)
         return 0.1
 

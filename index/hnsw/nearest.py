@@ -9,12 +9,13 @@ import numpy as np
 from index.hnsw.graph import Graph
 from index.hnsw.graphs import ALWAYS_SCANNED, SMALL_LAG, Graphs, lag
 from index.reading import View
-from index.vectors import Floats, Ints, Mask, unit
+from index.scope import Scope
+from index.vectors import Floats, Ints, unit
 
 Plan = Literal["funnel", "graph", "scan", "keyword"]
 
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
-_WALK_EFFORT, _AT_SIZE = 160, 100_000  # A larger graph needs more, for the same recall.
+_AT_SIZE = 100_000
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 
@@ -36,22 +37,19 @@ def similarities(view: View, rows: Ints, query: Floats) -> Floats:
     return np.concatenate(blocks).clip(-1, 1) if blocks else np.empty(0, np.float32)
 
 
-def nearest(
-    view: View, graphs: Graphs | None, query: Floats, allowed: Mask | None, count: int, *, own_graph: bool
-) -> Nearest:
+def nearest(scope: Scope, graphs: Graphs | None, query: Floats, count: int, *, own_graph: bool) -> Nearest:
     """`count` parts, whenever that many are allowed. With no `graphs`, the result is exact."""
-    allowed = view.parts.embedded(allowed)
-    matches = len(view.parts) if allowed is None else int(np.count_nonzero(allowed))
+    view, matches = scope.view, scope.vector_count()
     rows: Ints | None = None
     plan: Plan = "scan"
     if graphs and (own_graph or matches > ALWAYS_SCANNED):
         graph = _choose_graph(view, graphs, len(query) if own_graph else view.collection.space.funnel)
         if graph is not None and matches > ALWAYS_SCANNED:
             rescored = graph.dimensions != len(query)
-            rows = _shortlist(view, graph, query, allowed, matches, count, rescored=rescored)
+            rows = _shortlist(scope, graph, query, matches, count, rescored=rescored)
             plan = "scan" if rows is None else "funnel" if rescored else "graph"
     if rows is None:
-        rows = np.arange(matches) if allowed is None else np.flatnonzero(allowed)
+        rows = scope.rows_with_vectors()
     scores = similarities(view, rows, query)
     best = np.argsort(-scores, kind="stable")[:count]
     return Nearest(rows[best], scores[best], plan)
@@ -65,21 +63,29 @@ def _choose_graph(view: View, graphs: Graphs, dimensions: int) -> Graph | None:
     return graph if graph is not None and len(graph) else None
 
 
+def _shortlist_size(vectors: int, share: float) -> int:
+    """The more vectors compete, the more come close: ten times as many need about twice the shortlist."""
+    return round(_SHORTLIST * math.pow(max(1, vectors / _AT_SIZE), 0.3) * max(0.8, math.pow(share, 0.1)))
+
+
 def _shortlist(
-    view: View, graph: Graph, query: Floats, allowed: Mask | None, matches: int, count: int, *, rescored: bool
+    scope: Scope, graph: Graph, query: Floats, matches: int, count: int, *, rescored: bool
 ) -> Ints | None:
     """None where a scan is cheaper, or where too few of the graph's nearest are allowed."""
-    wanted = max(_SHORTLIST, 4 * count) if rescored else count
+    parts, version = scope.view.parts, scope.view.collection.version
+    share = matches / max(len(graph), matches)
+    wanted = max(_shortlist_size(len(graph), share), 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
-    effort = _WALK_EFFORT * max(1, len(graph) / _AT_SIZE) ** 0.5
-    asked = math.ceil(max(effort, wanted * max(len(graph), matches) / matches))
-    lacking = graph.lacking(view.parts, view.collection.version)  # Before the walk: a graph only grows.
+    asked = math.ceil(wanted / share)
+    lacking = graph.lacking(parts, version)  # Before the walk: a graph only grows.
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
         if walked is None:
             break
-        found = view.parts.rows_of_vectors(walked, allowed)
-        if len(found) >= max(count, 0.7 * wanted):
-            return np.union1d(found[:wanted], lacking if allowed is None else lacking[allowed[lacking]])
-        asked *= 4
+        found = scope.among(parts.rows_of_vectors(walked))
+        if len(found) >= max(count, 0.8 * wanted):
+            return (
+                np.union1d(found[:wanted], scope.among(lacking)) if len(lacking) else np.sort(found[:wanted])
+            )
+        asked = math.ceil(max(asked, len(walked)) * min(8, 1.5 * wanted / max(1, len(found))))
     return None

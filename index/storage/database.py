@@ -1,7 +1,6 @@
 """The SQLite file: one writer, a pool of readers, and its migrations."""
 
 import errno
-import json
 import shutil
 import sqlite3
 import threading
@@ -12,6 +11,7 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
+import msgspec
 import numpy as np
 import sqlite_utils
 
@@ -35,7 +35,8 @@ _CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 
 
 def listed(numbers: Iterable[int] | Ints) -> str:
-    return json.dumps(numbers.tolist() if isinstance(numbers, np.ndarray) else list(map(int, numbers)))
+    plain = numbers.tolist() if isinstance(numbers, np.ndarray) else list(map(int, numbers))
+    return msgspec.json.encode(plain).decode()
 
 
 def integers(joined: str | None) -> Ints:
@@ -57,6 +58,17 @@ def insert(db: Connection, statement: str, rows: Iterable[Sequence[object]]) -> 
             db.executemany(f"{statement} VALUES {row}", some)
         else:
             db.execute(f"{statement} VALUES {','.join([row] * len(some))}", list(chain.from_iterable(some)))
+
+
+@contextmanager
+def temporary_writes(db: Connection) -> Iterator[None]:
+    """Lets a reader make a temporary table, which lasts as long as its connection."""
+    was_reading = scalar(db, "PRAGMA query_only")
+    db.execute("PRAGMA query_only = OFF")
+    try:
+        yield
+    finally:
+        db.execute(f"PRAGMA query_only = {was_reading:d}")
 
 
 def disk_full() -> DiskFull:
@@ -139,6 +151,7 @@ class Database:
         db.execute("BEGIN")
         try:
             yield db
+            db.commit()  # Keeps its temporary tables.
         finally:
             db.rollback()
             self._readers.append(db)
