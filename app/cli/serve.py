@@ -1,6 +1,5 @@
 """`crossfind serve`."""
 
-import gc
 import logging
 from contextlib import suppress
 from dataclasses import fields
@@ -104,7 +103,4 @@ def serve(**given: Any) -> None:
     from app.embed.loading import load_embedder
     from app.inference.model import ModelHost
 
-    # A large request makes many objects and no cycles, and would set off collection after collection.
-    gc.freeze()
-    gc.set_threshold(50_000)
     server.serve(settings, partial(ModelHost, partial(load_embedder, settings.model)))

@@ -1,6 +1,5 @@
 """A server process with the fake model, which on request kills itself at a moment that a timer would seldom hit."""
 
-import gc
 import sys
 from functools import partial
 
@@ -38,8 +37,6 @@ class DoomedServer(Client):
 
 
 def _serve(pipe, data):
-    gc.freeze()
-    gc.set_threshold(50_000)  # As `crossfind serve` does.
     server = ThreadServer(data)
     pipe.send(server.url)
     aim, count = pipe.recv()

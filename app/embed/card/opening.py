@@ -17,7 +17,6 @@ from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import Checkpoint, find_files
 from app.embed.gemma.cpu_towers import cpu_parts
 from app.embed.gemma.embedder import Choice, Parts
-from app.embed.gemma.tokenizer_cache import compact_tokenizer
 from app.embed.options import ModelOptions
 from index.errors import SetupError
 
@@ -25,7 +24,6 @@ log = logging.getLogger(__name__)
 
 
 def open_card(bundle: Bundle, index: int | None, options: ModelOptions) -> Embedder:
-    bundle = replace(bundle, tokenizer=compact_tokenizer(options.cache, bundle.tokenizer))
     script = None if options.bundle_script == "never" else bundle.host_script
 
     def start(load: Callable[[], Embedder]) -> Embedder:

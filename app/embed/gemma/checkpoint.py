@@ -23,10 +23,19 @@ _PINNED_FINGERPRINT = "790de22bfa09330496871c8cdb68a0271a9d5f08"
 _STORED_TYPES = {"BF16": "<u2", "F32": "<f4"}
 
 
+def _pinned_folder() -> Path:
+    """By the cache's documented layout. The hub's own look-up imports its HTTP client, which slows a start."""
+    from huggingface_hub.constants import HF_HUB_CACHE
+
+    return Path(HF_HUB_CACHE, f"models--{spec.MODEL.replace('/', '--')}", "snapshots", spec.REVISION)
+
+
 def find_files(model: str, *, download: bool, names: Sequence[str] = _FILES) -> Path | None:
     """The folder that holds `model`. The network is used only for files that are not cached."""
     if Path(model).is_dir():
         return Path(model)
+    if model == spec.MODEL and all((_pinned_folder() / name).is_file() for name in names):
+        return _pinned_folder()
     from huggingface_hub import try_to_load_from_cache
 
     revision = spec.REVISION if model == spec.MODEL else None

@@ -8,13 +8,12 @@ from itertools import groupby
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
-from app import memory
 from app.embed.embedder import ModelInfo, Prepared
 from app.embed.gemma import mel, patches, spec
+from app.embed.gemma.tokenizer import open_tokenizer
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound, Truncation, Video
-from index.errors import InvalidInput, SetupError, TooLong, shown
+from index.errors import InvalidInput, TooLong, shown
 from index.vectors import Floats, Ints
 
 # No token of the vocabulary is longer, so a text with more characters than this for each allowed token
@@ -48,32 +47,16 @@ class Layout:
 
 class Sequencer:
     def __init__(self, tokenizer_file: Path, info: ModelInfo, max_frames: int | None = None) -> None:
-        try:
-            self._tokenizer = Tokenizer.from_file(str(tokenizer_file))
-        except Exception as error:
-            raise SetupError(f"Cannot read {tokenizer_file} ({error}). Download it again.") from error
-        memory.trim()
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # A user's "<eos>" is five characters.
-        controls = self._tokenizer.get_added_tokens_decoder().values()
-        self._control_token = re.compile("|".join(re.escape(token.content) for token in controls))
+        self._tokenizer = open_tokenizer(tokenizer_file)
+        self._control_token = re.compile("|".join(map(re.escape, self._tokenizer.controls)))
         self._info = info
         self._max_frames = max_frames
 
-    def __setstate__(self, state: dict[str, object]) -> None:
-        vars(self).update(state)
-        self._tokenizer.encode_special_tokens = True  # Pickling drops it.
-        memory.trim()
-
     def token_ids(self, text: str) -> list[int]:
-        (encoding,) = self._tokenizer.encode_batch_fast([text], add_special_tokens=False)
-        return list(encoding.ids)
+        return self._tokenizer.ids(text)
 
     def token_starts(self, text: str) -> list[int]:
-        # Only the batch calls release the GIL.
-        (encoding,) = self._tokenizer.encode_batch([text], add_special_tokens=False)
-        return [start for start, _ in encoding.offsets]
+        return self._tokenizer.starts(text)
 
     def control_token_surplus(self, text: str) -> int:
         """How many more tokens `text` has here than where each control token in it is read as one."""
@@ -83,7 +66,7 @@ class Sequencer:
         return len(self.token_ids(text)) - sum(len(self.token_ids(run)) + 1 for run in between) + 1
 
     def text_of(self, ids: list[int]) -> str:
-        return str(self._tokenizer.decode(ids))
+        return self._tokenizer.text(ids)
 
     def text_from_ids(self, ids: list[int]) -> str:
         if len(ids) > spec.MAX_TOKENS * _LONGEST_TOKEN:
