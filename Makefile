@@ -2,7 +2,7 @@
 # make test         run the tests; ARGS goes to pytest
 # make test-extras  install every extra, PyTorch included, and run their tests; needs npm
 # make lint         check style, types and import rules
-# make bench        measure embedding beside the peers; ARGS="--data FOLDER"
+# make bench        measure embedding beside the peers; ARGS="--data FOLDER", and see docs/peers.md
 # make reference    remake the reference vectors with sentence-transformers
 #
 # PYTHON names the interpreter that a new environment is built from.

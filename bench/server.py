@@ -17,6 +17,8 @@ import msgspec
 
 HOST = "127.0.0.1"
 _START_SECONDS = 1800  # A first start downloads the model.
+# The caller's own settings must not change what is measured. An installed package has its bytecode.
+_SETTINGS = ("CROSSFIND_", "LLAMA_", "PYTHONDONTWRITEBYTECODE")
 
 
 class Client:
@@ -72,12 +74,17 @@ def free_port() -> int:
 
 
 @contextmanager
-def running(command: Sequence[object], port: int, health: str) -> Iterator[subprocess.Popen[bytes]]:
+def running(
+    command: Sequence[object], port: int, health: str, checkout: Path | None = None
+) -> Iterator[subprocess.Popen[bytes]]:
     """Yields a server's process once it answers at `health`."""
-    # The caller's own settings, such as a key, must not change what is measured.
-    environment = {name: value for name, value in os.environ.items() if not name.startswith("CROSSFIND_")}
+    environment = {name: value for name, value in os.environ.items() if not name.startswith(_SETTINGS)}
+    if checkout:
+        environment["PYTHONPATH"] = str(checkout.resolve())
     with tempfile.TemporaryFile() as log:
-        process = subprocess.Popen(list(map(str, command)), env=environment, stdout=log, stderr=log)
+        process = subprocess.Popen(
+            list(map(str, command)), cwd=checkout, env=environment, stdout=log, stderr=log
+        )
         try:
             if not _becomes_healthy(process, port, health):
                 log.seek(0)
@@ -93,11 +100,12 @@ def running(command: Sequence[object], port: int, health: str) -> Iterator[subpr
 
 
 @contextmanager
-def serving(*flags: str, data: Path | None = None) -> Iterator[Server]:
+def serving(*flags: str, data: Path | None = None, checkout: Path | None = None) -> Iterator[Server]:
+    """With `checkout`, the code in that folder runs, on this environment's libraries."""
     with tempfile.TemporaryDirectory() as folder:
         port, data = free_port(), data or Path(folder)
         command = [sys.executable, "-m", "app", "serve", "--port", port, "--data", data, *flags]
-        with running(command, port, "/health") as process:
+        with running(command, port, "/health", checkout) as process:
             yield Server(port, process, data)
 
 

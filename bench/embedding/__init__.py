@@ -1,1 +1,1 @@
-"""Embedding speed: crossfind over HTTP, beside sentence-transformers and egemma2."""
+"""Embedding speed: crossfind over HTTP, beside llama.cpp, sentence-transformers and egemma2."""

@@ -1,10 +1,12 @@
-"""Times crossfind over HTTP beside float32 sentence-transformers and egemma2, and prints Markdown.
+"""Times crossfind over HTTP beside llama.cpp, sentence-transformers and egemma2, and prints Markdown.
 
 The data folder holds, of which each workload reads only its own:
   cranfield/queries.jsonl, cranfield/corpus.jsonl   the Cranfield collection, with "text" on each line
   stsb/test.csv                                     the STS benchmark, with a sentence in the first column
   photos/*.jpg                                      photographs, such as COCO's
   speech/*.flac                                     16 kHz mono recordings, such as LibriSpeech's
+
+llama.cpp takes part if the three --llama flags are given. docs/peers.md says how to get their files.
 """
 
 import argparse
@@ -15,13 +17,15 @@ from pathlib import Path
 from huggingface_hub import snapshot_download
 
 from app.embed.gemma import spec
+from app.embed.gemma.checkpoint import Checkpoint
 from bench import hardware
-from bench.embedding import contenders, report
+from bench.embedding import contenders, llama_cpp, report
 from bench.embedding.rounds import Launcher, measure
 from bench.embedding.workloads import WORKLOADS
 
 REFERENCE = "sentence-transformers"
-PEERS = (REFERENCE, "egemma2")
+LIBRARIES = (REFERENCE, "egemma2")
+BASELINE = "the baseline"
 SAME_COSINE = 0.998  # Leaves room for the rounding of int8.
 
 
@@ -35,7 +39,18 @@ def parse_arguments() -> argparse.Namespace:
     add("--only", nargs="+", action="extend", choices=WORKLOADS, help="workloads to run (default: all)")
     add("--precision", nargs="+", action="extend", help="passed to crossfind; each value gives a column")
     add("--peers-python", type=Path, default=Path(".venv-peers/bin/python"), help="has bench/peers.txt")
+    add("--llama-server", type=Path, metavar="FILE", help="llama.cpp's server program")
+    add("--llama-text", type=Path, metavar="GGUF", help="the text tower, for llama.cpp")
+    add("--llama-media", type=Path, metavar="GGUF", help="the vision and audio towers, for llama.cpp")
+    add(
+        "--baseline", type=Path, metavar="FOLDER", help="another checkout of crossfind, timed at its defaults"
+    )
     arguments = parser.parse_args()
+    llama = (arguments.llama_server, arguments.llama_text, arguments.llama_media)
+    if any(llama) and not all(path and path.is_file() for path in llama):
+        parser.error("--llama-server, --llama-text and --llama-media must each name a file")
+    if arguments.baseline and not (arguments.baseline / "app" / "__main__.py").is_file():
+        parser.error(f"{arguments.baseline} is not a checkout of crossfind")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
     if not arguments.peers_python.is_file():
@@ -51,7 +66,7 @@ def main() -> None:
     except (OSError, ValueError) as error:
         sys.exit(f"{error}. See --help for the folder's layout, or lower --rounds.")
     our_versions = contenders.versions(sys.executable, "crossfind", "onnxruntime")
-    peer_versions = contenders.versions(arguments.peers_python, *PEERS, "transformers", "torch")
+    peer_versions = contenders.versions(arguments.peers_python, *LIBRARIES, "transformers", "torch")
     # Fetched here, so that all run the same weights and no timed start asks the hub.
     model = Path(snapshot_download(spec.MODEL, revision=spec.REVISION))
 
@@ -61,15 +76,34 @@ def main() -> None:
         )
         for precision in arguments.precision or ["auto"]
     }
-    peers = {name: partial(contenders.peer, name, arguments.peers_python, model) for name in PEERS}
-    results = measure(plan, {**ours, **peers})
+    peers: dict[str, Launcher] = {
+        name: partial(contenders.peer, name, arguments.peers_python, model) for name in LIBRARIES
+    }
+    if arguments.llama_server:
+        files = llama_cpp.Files(arguments.llama_server, arguments.llama_text, arguments.llama_media)
+        peers["llama.cpp"] = partial(llama_cpp.launch, files, Checkpoint(model).prompts)
+        peer_versions += f", {llama_cpp.version(files)}"
+    launchers = ours | peers
+    if arguments.baseline:
+        launchers[BASELINE] = partial(contenders.crossfind, "auto", arguments.baseline)
+    results = measure(plan, launchers)
 
-    cosines = report.lowest_cosines(results, REFERENCE)
-    print(f"{hardware.describe()}.\n{our_versions}, {peer_versions}.\nMedians; rounds: {arguments.rounds}.\n")
-    print(report.speed_table(results, list(ours), PEERS), end="\n\n")
-    print(report.cosine_table(cosines, REFERENCE))
+    cosines, tokens = report.lowest_cosines(results, REFERENCE), report.token_counts(results)
+    print(
+        f"{hardware.describe()}.\n{our_versions}, {peer_versions}.\nMedians; rounds: {arguments.rounds}.",
+        report.time_table(results),
+        *(
+            report.ratio_table(results, us, list(peers), BASELINE if arguments.baseline else None)
+            for us in ours
+        ),
+        report.cosine_table(cosines, REFERENCE),
+        report.token_table(tokens),
+        sep="\n\n",
+    )
     if not all(cosine >= SAME_COSINE for row in cosines.values() for cosine in row.values()):
         sys.exit(f"A cosine is below {SAME_COSINE}: those contenders did not compute the same thing.")
+    if any(len(set(map(tuple, row.values()))) > 1 for row in tokens.values()):
+        sys.exit("The token counts differ: those contenders did not do the same work.")
 
 
 if __name__ == "__main__":

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import threading
 import time
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, closing, contextmanager
 from dataclasses import dataclass
@@ -24,6 +24,7 @@ from bench.server import Client, serving
 class Turn:
     seconds: float
     vectors: NDArray[np.float32]
+    tokens: int | None = None  # As a server counts them.
 
 
 class Contender(Protocol):
@@ -34,29 +35,31 @@ def _decoded(vectors: Iterable[str]) -> NDArray[np.float32]:
     return np.stack([np.frombuffer(base64.b64decode(vector), "<f4") for vector in vectors])
 
 
-class Crossfind:
+class OverHttp:
     """Timed at the client: JSON, HTTP and base64 are all counted."""
 
-    def __init__(self, port: int) -> None:
-        self._port = port
+    def __init__(self, port: int, fields: Callable[[Workload, list[Input]], dict[str, Any]]) -> None:
+        """`fields` spells a request for this server, before the clock starts."""
+        self._port, self._fields = port, fields
 
     def embed(self, workload: Workload, inputs: list[Input]) -> Turn:
         requests = [[given] for given in inputs] if workload.client_each else [inputs]
         together = threading.Barrier(len(requests))
 
-        def send(client: Client, batch: list[Input]) -> tuple[float, NDArray[np.float32], float]:
-            body = {"input": batch, "prompt_name": workload.prompt_name, "encoding_format": "base64"}
+        def send(client: Client, batch: list[Input]) -> tuple[float, NDArray[np.float32], int, float]:
+            body = self._fields(workload, batch) | {"encoding_format": "base64"}
             together.wait()
             start = time.perf_counter()
-            vectors = _decoded(row["embedding"] for row in client.call("/v1/embeddings", body)["data"])
-            return start, vectors, time.perf_counter()
+            reply = client.call("/v1/embeddings", body)
+            vectors = _decoded(row["embedding"] for row in reply["data"])
+            return start, vectors, reply["usage"]["prompt_tokens"], time.perf_counter()
 
         with ExitStack() as stack, ThreadPoolExecutor(len(requests)) as pool:
             clients = [stack.enter_context(closing(Client(self._port))) for _ in requests]
             for client in clients:
                 client.connect()
-            starts, vectors, ends = zip(*pool.map(send, clients, requests), strict=True)
-        return Turn(max(ends) - min(starts), np.concatenate(vectors))
+            starts, vectors, tokens, ends = zip(*pool.map(send, clients, requests), strict=True)
+        return Turn(max(ends) - min(starts), np.concatenate(vectors), sum(tokens))
 
 
 class Peer:
@@ -80,9 +83,11 @@ class Peer:
 
 
 @contextmanager
-def crossfind(precision: str) -> Iterator[Contender]:
-    with serving("--device", "cpu", "--precision", precision) as server:
-        yield Crossfind(server.port)
+def crossfind(precision: str, checkout: Path | None = None) -> Iterator[Contender]:
+    # Two versions must not replace each other's built graphs.
+    cache = ["--cache", str(checkout.resolve() / ".bench_cache")] if checkout else []
+    with serving("--device", "cpu", "--precision", precision, *cache, checkout=checkout) as server:
+        yield OverHttp(server.port, lambda work, inputs: {"input": inputs, "prompt_name": work.prompt_name})
 
 
 @contextmanager

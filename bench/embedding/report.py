@@ -10,21 +10,45 @@ from bench.embedding.workloads import Workload
 from bench.table import markdown, milliseconds
 
 Cosines = dict[Workload, dict[str, float]]
+TokenCounts = dict[Workload, dict[str, list[int | None]]]
 
 
-def speed_table(results: Mapping[Workload, Turns], ours: Sequence[str], peers: Sequence[str]) -> str:
-    pairs = [(us, peer) for us in ours for peer in peers]
-    header = [
-        "Work",
-        *(f"{name}, ms" for name in (*ours, *peers)),
-        *(f"{us} against {peer}" if len(ours) > 1 else f"Against {peer}" for us, peer in pairs),
-    ]
+def _medians(turns: Turns) -> dict[str, float]:
+    return {name: median(turn.seconds for turn in taken) for name, taken in turns.items()}
+
+
+def time_table(results: Mapping[Workload, Turns]) -> str:
+    rows = [[work.label, *map(milliseconds, _medians(turns).values())] for work, turns in results.items()]
+    return markdown(["Milliseconds", *next(iter(results.values()))], rows)
+
+
+def ratio_table(
+    results: Mapping[Workload, Turns], us: str, peers: Sequence[str], baseline: str | None
+) -> str:
+    header = [f"Speed of {us}", *(f"Against {peer}" for peer in peers), "Against the fastest"]
     rows = []
     for workload, turns in results.items():
-        seconds = {name: median(turn.seconds for turn in turns[name]) for name in (*ours, *peers)}
-        ratios = (f"{seconds[peer] / seconds[us]:.2f}x" for us, peer in pairs)
-        rows.append([workload.label, *map(milliseconds, seconds.values()), *ratios])
-    return markdown(header, rows)
+        seconds = _medians(turns)
+        ratios = {peer: f"{seconds[peer] / seconds[us]:.2f}x" for peer in peers}
+        fastest = min(peers, key=seconds.__getitem__)
+        share = [f"{seconds[us] / seconds[baseline]:.2f}"] if baseline else []
+        rows.append([workload.label, *ratios.values(), f"{ratios[fastest]} ({fastest})", *share])
+    return markdown([*header, f"Share of the time of {baseline}"] if baseline else header, rows)
+
+
+def token_counts(results: Mapping[Workload, Turns]) -> TokenCounts:
+    """Of each round, for the contenders that say."""
+    return {
+        workload: {name: [turn.tokens for turn in taken] for name, taken in turns.items() if taken[0].tokens}
+        for workload, turns in results.items()
+    }
+
+
+def token_table(counts: TokenCounts) -> str:
+    rows = [
+        [work.label, *(" ".join(map(str, each)) for each in row.values())] for work, row in counts.items()
+    ]
+    return markdown(["Tokens of each round", *next(iter(counts.values()))], rows)
 
 
 def lowest_cosines(results: Mapping[Workload, Turns], reference: str) -> Cosines:

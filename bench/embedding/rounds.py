@@ -4,6 +4,7 @@ import sys
 import time
 from collections.abc import Callable, Mapping
 from contextlib import AbstractContextManager, ExitStack
+from dataclasses import replace
 from functools import partial
 
 from bench.embedding.contenders import Contender, Turn
@@ -34,8 +35,8 @@ def measure(plan: Plan, launchers: Mapping[str, Launcher]) -> dict[Workload, Tur
 def _from_launch(launch: Launcher, workload: Workload, inputs: list[Input]) -> Turn:
     start = time.perf_counter()
     with launch() as contender:
-        vectors = contender.embed(workload, inputs).vectors
-        return Turn(time.perf_counter() - start, vectors)
+        turn = contender.embed(workload, inputs)
+        return replace(turn, seconds=time.perf_counter() - start)
 
 
 def _take_turns(

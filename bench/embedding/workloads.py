@@ -23,7 +23,7 @@ class Workload:
     source: Callable[[Path], list[Input]]
     size: int = 1
     prompt_name: str | None = None
-    client_each: bool = False  # crossfind gets one request an input, all at once; peers get one batch.
+    client_each: bool = False  # A server gets one request an input, all at once; a library gets one batch.
     from_launch: bool = False  # The clock starts before the process does.
 
     def batches(self, data: Path, count: int) -> list[list[Input]]:
@@ -66,7 +66,7 @@ def _speech(data: Path) -> list[Input]:
     for path in sorted((data / "speech").glob("*.flac")):
         samples, rate = soundfile.read(path, dtype="int16")
         if len(samples) >= _SPEECH_SECONDS * rate:
-            wav = io.BytesIO()  # The one format that all three read.
+            wav = io.BytesIO()  # The one format that all of them read.
             soundfile.write(wav, samples[: _SPEECH_SECONDS * rate], rate, format="WAV")
             clips.append({"audio": base64.b64encode(wav.getvalue()).decode()})
     return clips
@@ -76,7 +76,7 @@ WORKLOADS = {
     "query": Workload("One short query", _short_queries, prompt_name="SearchQuery"),
     "abstracts": Workload("16 abstracts", _abstracts, 16, prompt_name="Document"),
     "sentences": Workload("64 sentences from 64 clients", _sentences, 64, client_each=True),
-    "image": Workload("One image, 280 tokens", _photos),  # The default budget of all three.
+    "image": Workload("One image, 280 tokens", _photos),  # The model's default budget.
     "speech": Workload(f"{_SPEECH_SECONDS} s of speech", _speech),
     "start": Workload(
         "Warm start to first vector", _short_queries, prompt_name="SearchQuery", from_launch=True
