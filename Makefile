@@ -3,7 +3,7 @@
 # make test-extras  install every extra, PyTorch included, and run their tests; needs npm
 # make test-arm     check the wheel on an emulated Raspberry Pi 5; ARGS="--precisions int8 --cases query"
 # make lint         check style, types and import rules
-# make bench        measure embedding beside the peers; ARGS="--data FOLDER"
+# make bench        measure embedding beside the peers; ARGS="--data FOLDER", and see docs/peers.md
 # make reference    remake the reference vectors with sentence-transformers
 #
 # PYTHON names the interpreter that a new environment is built from.
