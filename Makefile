@@ -13,6 +13,7 @@ EXTRAS := .venv-extras
 PEERS := .venv-peers
 BIN := $(VENV)/bin
 PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 python3.14 python)
+KERNELS := app/embed/kernels/building.py $(wildcard app/embed/kernels/c/*)
 INSTALL := -m pip install --disable-pip-version-check
 
 .PHONY: run test test-extras test-arm lint bench reference
@@ -44,7 +45,7 @@ reference: $(PEERS)/.installed
 	$(PEERS)/bin/python assets/reference/make_reference.py
 
 # A stamp is written only after its step succeeds, so a later run skips the step and needs no network.
-$(VENV)/.installed: pyproject.toml constraints.txt | $(VENV)/.created
+$(VENV)/.installed: pyproject.toml constraints.txt $(KERNELS) | $(VENV)/.created
 	@$(BIN)/python -c "$$CHECK_COMPILER"
 	$(BIN)/python $(INSTALL) -c constraints.txt -e .
 	@touch $@

@@ -5,6 +5,7 @@ Usage: smoke.py PATH_TO_CROSSFIND. Needs only the standard library.
 
 import json
 import os
+import pathlib
 import re
 import socket
 import subprocess
@@ -50,6 +51,11 @@ def wait_until_healthy(server: subprocess.Popen[bytes], url: str) -> None:
         try:
             towers = json.loads(fetch(f"{url}/health"))["towers"]
             print(f"The server's towers: {json.dumps(towers)}")
+            flags = set(pathlib.Path("/proc/cpuinfo").read_text().split())
+            has_kernels = (
+                os.environ["QEMU_CPU"] != "cortex-a72" if SLOWNESS > 1 else flags & {"avx2", "asimddp"}
+            )
+            expect(towers["text"]["kernels"] or not has_kernels, "The install lacks its compiled kernels.")
             return
         except OSError:  # Refused until it listens, then 503 until the model has run.
             time.sleep(0.2)

@@ -94,7 +94,10 @@ def _check(options: ModelOptions, full: bool, report: dict[str, Any], say: Calla
         for name, tower in status["towers"].items():
             overflow = "; longer inputs on the cpu" if "overflow" in tower else ""
             precision = f" in {tower['precision']}" if "precision" in tower else ""
-            say(f"{name:8}{tower['device']}{precision}, up to {tower['max_tokens']} tokens{overflow}")
+            kernels = f" with {tower['kernels']} kernels" if tower.get("kernels") else ""
+            say(
+                f"{name:8}{tower['device']}{precision}{kernels}, up to {tower['max_tokens']} tokens{overflow}"
+            )
         if info.revision != spec.REVISION:
             raise SetupError(
                 f"There are reference vectors only for {spec.MODEL}, so {info.name} cannot be checked."

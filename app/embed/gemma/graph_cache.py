@@ -1,5 +1,6 @@
 """Keeps the CPU's graphs between starts."""
 
+import functools
 import hashlib
 import logging
 import shutil
@@ -11,6 +12,7 @@ from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.precision import Arithmetic
 from app.embed.kernels import building
 from index.errors import SetupError
+from index.resources import bundled
 from index.storage import durable
 
 log = logging.getLogger(__name__)
@@ -35,10 +37,14 @@ _DEFINITIONS = (
 )
 
 
+@functools.cache
 def _definitions_digest() -> str:
     """Changes with the code that writes graphs, so that an upgrade never runs a stale one."""
-    sources = ((Path(__file__).parent / f"{module}.py").read_bytes() for module in _DEFINITIONS)
-    return hashlib.sha256(b"".join(sources) + building.digest().encode()).hexdigest()[:12]
+    sources = [Path(__file__).parent / f"{module}.py" for module in _DEFINITIONS]
+    sources += sorted((bundled("app", "assets") / "balances").glob("*.npy"))
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + building.digest().encode()).hexdigest()[
+        :12
+    ]
 
 
 def cached_graph(cache: Path, checkpoint: Checkpoint, tower: str, arithmetic: Arithmetic) -> Path:
