@@ -79,7 +79,7 @@ model_flags = together(
         "--kernels",
         metavar="SET",
         default="auto",
-        help="The instruction set for int8: auto, avx512vnni, avxvnni, avx2 or dotprod. none uses ONNX Runtime.",
+        help="The instruction set for int8: auto, avx512vnni, avxvnni, avx512, avx2, dotprod; none for ONNX Runtime.",
     ),
     option("--text-only", is_flag=True, help="Load no vision or audio tower."),
     option(

@@ -14,7 +14,7 @@ def frequencies(size: int, base: float) -> Floats:
 
 def text_rotations(positions: Ints) -> dict[str, Floats]:
     """The cosines and sines of the text tower's two kinds of layer, each [1, tokens, size / 2]."""
-    rotations = {}
+    rotations: dict[str, Floats] = {}
     for kind, (size, base) in _TEXT.items():
         angles = positions.astype(np.float32).reshape(1, -1, 1) * frequencies(size, base)
         rotations |= {f"{kind}_cos": np.cos(angles), f"{kind}_sin": np.sin(angles)}

@@ -13,12 +13,14 @@ SOURCES = Path(__file__).with_name("c")
 LIBRARIES = Path(__file__).with_name("lib")
 
 _AVX2 = ["-mavx2", "-mfma"]
+_AVX512 = [*_AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw"]
 _ARM = {"dotprod": ["-march=armv8.2-a+dotprod", "-mtune=cortex-a76"]}
 # The quickest first. cpu.c has a test for each.
 INSTRUCTION_SETS = {
     "x86_64": {
-        "avx512vnni": [*_AVX2, "-mavx512f", "-mavx512dq", "-mavx512vnni"],
+        "avx512vnni": [*_AVX512, "-mavx512vnni"],
         "avxvnni": [*_AVX2, "-mavxvnni"],
+        "avx512": _AVX512,
         "avx2": _AVX2,
     },
     "aarch64": _ARM,

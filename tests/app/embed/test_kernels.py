@@ -45,12 +45,14 @@ class Pair:
         runner = KernelRunner(lambda: self._folder / "kernel", self._kernels, threads)
         return runner.run(self.feed | feed, lane or Lane())["y"][0]
 
-    def error(self):
-        """Of the worst row, as a share of its length."""
-        expected = OnnxRunner(lambda: self._folder / "portable", 1, background=False).run(self.feed, Lane())[
-            "y"
-        ][0]
-        errors = np.linalg.norm(self.run() - expected, axis=1)
+    def run_portable(self, **feed):
+        runner = OnnxRunner(lambda: self._folder / "portable", 1, background=False)
+        return runner.run(self.feed | feed, Lane())["y"][0]
+
+    def error(self, result=None):
+        """Of the worst row, as a share of its length. By default, of the kernels' result."""
+        expected = self.run_portable()
+        errors = np.linalg.norm((self.run() if result is None else result) - expected, axis=1)
         return (errors / np.linalg.norm(expected, axis=1)).max()
 
 
@@ -185,10 +187,24 @@ def two_layers(pair, lengths):
     )
 
 
-@pytest.mark.parametrize("lengths", [[17], [5, 130, 9], [40, 300, 1, 77]], ids=str)
+BATCHES = [[17], [5, 130, 9], [40, 300, 1, 77]]
+
+
+@pytest.mark.parametrize("lengths", BATCHES, ids=str)
+def test_whole_layers_lose_only_their_roundings(pair, lengths):
+    """A layer has six products in a row, each with both sides rounded. Independent errors add as squares."""
+    layers = two_layers(pair, lengths)
+    x = layers.feed["x"]
+    step = abs(x).max(axis=-1, keepdims=True) / 127
+    one_rounding = layers.error(layers.run_portable(x=np.rint(x / step) * step))
+    assert layers.error() < (2 * 6 * 2) ** 0.5 * one_rounding
+    result, expected = layers.run(), layers.run_portable()
+    assert np.vdot(result, expected) / np.vdot(expected, expected) == pytest.approx(1, abs=0.003)
+
+
+@pytest.mark.parametrize("lengths", BATCHES, ids=str)
 def test_a_result_has_the_same_bits_whatever_the_batch_and_threads(pair, lengths):
     layers = two_layers(pair, lengths)
-    assert layers.error() < 0.05
     together = layers.run(threads=1)
     for threads in (2, 3, 8):
         np.testing.assert_array_equal(layers.run(threads), together)

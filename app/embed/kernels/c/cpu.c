@@ -10,9 +10,9 @@ int has_avxvnni(void) {
     return has_avx2() && __get_cpuid_count(7, 1, &a, &b, &c, &d) && a >> 4 & 1;
 }
 
-int has_avx512vnni(void) {
-    return has_avx2() && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512vnni");
-}
+int has_avx512(void) { return has_avx2() && __builtin_cpu_supports("avx512dq") && __builtin_cpu_supports("avx512bw"); }
+
+int has_avx512vnni(void) { return has_avx512() && __builtin_cpu_supports("avx512vnni"); }
 
 #elif defined(__linux__)
 #include <sys/auxv.h>

@@ -9,7 +9,7 @@
 #define UNROLLED _Pragma("GCC unroll 64")
 
 // The multiplier keeps ROWS x VECTORS sums in registers, and loads QUADS x 4 bytes of a row at once.
-#if defined(__AVX512VNNI__)
+#if defined(__AVX512F__)
 enum { LANES = 16, ROWS = 6, VECTORS = 4, QUADS = 1 };
 #elif defined(__AVXVNNI__)
 enum { LANES = 8, ROWS = 6, VECTORS = 2, QUADS = 1 };
@@ -47,7 +47,7 @@ INLINE ints load_quads(const char *bytes) {
     return quad - (ints){0};
 }
 
-#if defined(__AVX512VNNI__)
+#if defined(__AVX512F__)
 INLINE floats larger(floats a, floats b) { return _mm512_max_ps(a, b); }
 INLINE floats smaller(floats a, floats b) { return _mm512_min_ps(a, b); }
 INLINE floats reciprocal(floats x) { return _mm512_rcp14_ps(x); }
@@ -75,8 +75,8 @@ INLINE ints dot(ints sums, ints quads, __attribute__((unused)) int quad, ints we
 #else
     ints pairs;
     __asm__("vpmaddubsw %3, %2, %1; vpmaddwd %4, %1, %1; vpaddd %1, %0, %0"
-            : "+x"(sums), "=&x"(pairs)
-            : "x"(quads), "x"(weights), "x"(_mm256_set1_epi16(1)));
+            : "+v"(sums), "=&v"(pairs)
+            : "v"(quads), "v"(weights), "v"(0x00010001 - (ints){0}));
 #endif
     return sums;
 }
