@@ -29,6 +29,8 @@ class ServerSettings:
     allow_remote: bool = False
     cors_origins: tuple[str, ...] = ()
     local_files: Path | None = None  # Media may be paths under this folder.
+    watch: tuple[tuple[str, Path], ...] = ()  # Collections' names, and absolute paths.
+    thumbnail_bytes: int = 256 << 20
     tls_cert: Path | None = None
     tls_key: Path | None = None
     index_memory: int = 1 << 30

@@ -57,4 +57,6 @@ MEDIA_QUERY_DECODING = Pool("decode-media-query", 2)
 DECODING = Pool("decode", 4)
 BACKGROUND = Pool("background", 6)  # A thread for each of the worker's turns, and one to choose them.
 TRANSFERS = Pool("transfer", 4)
+FOLDERS = Pool("folder", 2)
+MEDIA = Pool("media", 4)  # A mount that hangs can hold these up for some seconds.
 THUMBNAILS = Pool("thumbnail", 2)

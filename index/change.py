@@ -10,6 +10,7 @@ from index.part_writer import Effects, PartWriter
 from index.reading import View
 from index.records import Collection, Item, Settings, Space
 from index.storage.database import LISTED, Connection, listed
+from index.storage.originals import hashes_in_place
 from index.vectors import Floats
 from index.writing import ItemWriter
 
@@ -65,6 +66,7 @@ class Change:
         """With its successor, if it has one."""
         if successor := catalog.successor(self.db, collection.name):
             self.drop(successor)
+        self.effects.released_in_place.update(hashes_in_place(self.db, "collection = ?", collection.key))
         self.effects.released_originals.update(catalog.remove(self.db, collection))
         self.part_writers.pop(collection.key, None)
         self.dropped.append(collection)

@@ -135,7 +135,7 @@ def _items(store: Store, collection: Collection) -> list[Problem]:
         for key, item in _each_item(db, collection):
             name = f"Item {shown(item.id)} of {collection.name!r}"
             sound = [
-                bool(stage) or from_bytes(vector, collection.space.width) is not None
+                bool(stage) or item.source.name_only or from_bytes(vector, collection.space.width) is not None
                 for stage, vector in _stored_vectors(db, collection, key)
             ]
             fields = set(db.execute("SELECT path, kind, value, in_array FROM fields WHERE item = ?", (key,)))

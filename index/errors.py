@@ -27,6 +27,18 @@ class TooLarge(InvalidInput):
     code = "too_large"
 
 
+class Unsupported(InvalidInput):
+    """A file in no format that is read."""
+
+
+class NotAllowed(CrossfindError):
+    code = "forbidden"
+
+
+class FolderUnavailable(CrossfindError):
+    code = "folder_unavailable"
+
+
 class NotFound(CrossfindError):
     code = "not_found"
 

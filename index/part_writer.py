@@ -29,6 +29,7 @@ class Effects:
     replaced_vectors: dict[bytes, int] = field(default_factory=dict)
     wanted_originals: set[str] = field(default_factory=set)
     released_originals: set[str] = field(default_factory=set)
+    released_in_place: set[str] = field(default_factory=set)  # The hashes of watched files that items had.
     erased: bool = False  # Whether something is gone that must leave the files too.
 
 
@@ -124,4 +125,7 @@ class PartWriter:
     def _work(self, item: Item, part: Part) -> tuple[Stage, int]:
         if item.parts:
             return Stage.EMBED, inputs.expected_tokens(self._collection.settings, item, part)
-        return Stage.READ, max(1, item.part_count) * inputs.USUAL_TOKENS[part.modality]
+        if item.source.name_only and not item.source.unopened:
+            return Stage.DONE, 0
+        stage = Stage.OPEN if item.source.unopened else Stage.READ
+        return stage, max(1, item.part_count) * inputs.USUAL_TOKENS[part.modality]

@@ -3,6 +3,7 @@
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import closing
+from enum import IntEnum
 from typing import NamedTuple
 
 from index.inputs import USUAL_TOKENS
@@ -13,6 +14,17 @@ from index.vectors import Ints
 
 _IN_COLLECTION = "parts INDEXED BY unfinished_parts WHERE collection = ? AND stage != 0"
 _OF_ITEM = "item = ? AND collection = ? AND stage != 0"
+
+
+class FolderQueue(IntEnum):
+    """A watched folder's work has no job, and goes under negative numbers in the job's stead."""
+
+    BACKLOG = 0
+    RECENT = 1  # So that a new file does not wait behind the library.
+    MISSING = 2  # Parts whose file cannot be read just now, which must not hold up the rest.
+
+    def job(self, folder: int) -> int:
+        return -(folder * len(FolderQueue) + self.value)
 
 
 class Queue(NamedTuple):
@@ -27,7 +39,11 @@ class Queue(NamedTuple):
 
     @property
     def expected_parts(self) -> int:
-        return self.tokens // USUAL_TOKENS[self.modality] if self.stage is Stage.READ else self.parts
+        return self.tokens // USUAL_TOKENS[self.modality] if self.stage is not Stage.EMBED else self.parts
+
+    @property
+    def folder(self) -> int | None:
+        return -self.job // len(FolderQueue) if self.job < 0 else None
 
 
 class QueuedPart(NamedTuple):
@@ -92,11 +108,16 @@ def take_over(db: Connection, collection: int, item: int, job: int) -> int:
     return int(scalar(db, sql, item, collection))
 
 
+def requeue(db: Connection, collection: int, item: int, job: int) -> None:
+    sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET job = ? WHERE {_OF_ITEM}"
+    db.execute(sql, (job, item, collection))
+
+
 def retry(db: Connection, collection: int) -> int:
     """Queues the failed items again, and counts them."""
     count = len(unfinished_items(db, collection, failed=True))
     db.execute(
-        "UPDATE parts SET stage = -stage, job = 0 WHERE collection = ? AND stage != 0 AND stage < 0",
+        "UPDATE parts SET stage = -stage, job = min(job, 0) WHERE collection = ? AND stage != 0 AND stage < 0",
         (collection,),
     )
     return count
@@ -108,5 +129,8 @@ def unfinished_items(db: Connection, collection: int, *, failed: bool) -> Ints:
 
 
 def stub_counts(db: Connection, collection: int) -> Counter[Modality]:
-    sql = f"SELECT modality, sum(parts) FROM queues WHERE collection = ? AND abs(stage) = {Stage.READ:d} GROUP BY 1"
+    sql = f"""SELECT modality, sum(parts) FROM (
+        SELECT modality, parts FROM queues WHERE collection = ?1 AND abs(stage) != {Stage.EMBED:d} UNION ALL
+        SELECT modality, 1 FROM parts INDEXED BY finished_stubs WHERE collection = ?1 AND number < 0 AND stage = 0
+    ) GROUP BY 1"""
     return Counter({MODALITIES[code]: count for code, count in db.execute(sql, (collection,))})

@@ -100,6 +100,15 @@ class Source(Struct, frozen=True, omit_defaults=True):
     segments: tuple[TimedText, ...] = ()
     given_vector: bool = False
     kept: bool = True  # Whether the media's bytes stay stored once the item is embedded.
+    # The rest is for watched files, and is no part of a digest.
+    folders: str | None = None  # The names of those that it lies in, from the watched one down.
+    in_place: bool = False  # Whether its bytes are read from its folder.
+    name_only: bool = False
+    unopened: Modality | None = None  # While it waits to be opened, what its name suggests.
+
+    @property
+    def is_served(self) -> bool:
+        return self.kept or self.in_place
 
     @property
     def is_file(self) -> bool:
@@ -112,6 +121,7 @@ class Stage(IntEnum):
     DONE = 0
     READ = 1  # It is a stub, which stands for the parts of an item that is still unread.
     EMBED = 2
+    OPEN = 3  # It is the stub of a watched file that is known by its name so far. Its watcher does this.
 
 
 @dataclass
@@ -141,12 +151,14 @@ class Item:
     @property
     def heading(self) -> str:
         """What keywords find every one of its parts by."""
-        return " ".join(filter(None, (self.title, self.source.filename)))
+        return " ".join(filter(None, (self.title, self.source.filename, self.source.folders)))
 
     @property
     def modality(self) -> Modality:
         modalities = {medium.modality for medium in self.source.media}
-        return next((leading for leading in _LEADING if leading in modalities), "text")
+        return next(
+            (leading for leading in _LEADING if leading in modalities), self.source.unopened or "text"
+        )
 
     @property
     def row_number(self) -> int | None:

@@ -8,7 +8,7 @@ from index.errors import Conflict, shown
 from index.jobs import Failure, Job
 from index.keywords import fts
 from index.reading import read_items, read_parts
-from index.records import Collection, Item, Space
+from index.records import Collection, Item, Space, Stage
 from index.storage import originals
 from index.storage.database import Connection, integers, scalar
 
@@ -41,9 +41,9 @@ def start(change: Change, name: str, space: Space, changes: dict[str, object], *
 def is_due(db: Connection, job: Job) -> bool:
     """Whether it has yet to begin, or has nothing left to do but to switch."""
     successor = catalog.successor(db, job.collection)
-    return not successor or not scalar(
-        db, "SELECT 1 FROM queues WHERE collection = ? AND stage > 0", successor.key
-    )
+    # Watched files that are still unopened are opened after the switch.
+    sql = f"SELECT 1 FROM queues WHERE collection = ? AND stage IN ({Stage.READ:d}, {Stage.EMBED:d})"
+    return not successor or not scalar(db, sql, successor.key)
 
 
 def advance(change: Change, job: Job, space: Space) -> None:
@@ -82,7 +82,7 @@ def without_content(db: Connection, successor: Collection, key: int, item: Item)
     if source.given_vector:
         can_be_read = bool(item.text) and not is_same_space
     else:
-        can_be_read = originals.held_by(db, key) >= {medium.sha256 for medium in source.media}
+        can_be_read = source.in_place or originals.held_by(db, key) >= {m.sha256 for m in source.media}
     if can_be_read or not item.part_count:
         return None
     if not is_same_space and (job := jobs.reindex_of(db, served.name)):

@@ -1,14 +1,15 @@
-"""Delete, drop and cancel. They work on a full disk too, as they are how room is made."""
+"""Delete, drop, unwatch and cancel. They work on a full disk too, as they are how room is made."""
 
 from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
 
-from index import catalog, jobs, reindexing
+from index import catalog, file_items, files, folders, jobs, reindexing
 from index.browsing import Selection
 from index.change import Change
 from index.errors import DiskFull
+from index.folders import Folder
 from index.store import Store
 
 _ITEMS_AT_ONCE = 256
@@ -42,8 +43,34 @@ def drop(store: Store, name: str) -> int:
         for job in jobs.open_jobs(change.db):
             if job.collection == name:
                 jobs.finish(change.db, job, "cancelled")
-        keys = change.parts(collection).view.matching_items(None).tolist()
-        return _Removal(name, keys, lambda change: change.drop(collection))
+
+        def whole(change: Change) -> None:
+            change.drop(collection)
+            for folder in folders.every(change.db, name):
+                folders.remove(change.db, folder)
+
+        return _Removal(name, change.parts(collection).view.matching_items(None).tolist(), whole)
+
+    return _run(store, plan)
+
+
+def unwatch(store: Store, folder: Folder) -> int:
+    """Returns the number of its items."""
+
+    def plan(change: Change) -> _Removal:
+        db, collection = change.db, catalog.find(change.db, folder.collection)
+        keys = [
+            key
+            for file in files.in_folder(db, folder.key)
+            for key in (file_items.keys_of(db, collection.key, files.id_of(file.path)) if collection else ())
+        ]
+
+        def whole(change: Change) -> None:
+            removal.remove(change, keys)
+            folders.remove(change.db, folder)
+
+        removal = _Removal(folder.collection, keys, whole)
+        return removal
 
     return _run(store, plan)
 

@@ -1,11 +1,9 @@
 """Finds work that has been done before, in any collection."""
 
-from msgspec import structs
-
-from index import catalog
+from index import catalog, files
 from index.inputs import Content
 from index.reading import read_items, read_parts
-from index.records import Item, Settings, Space
+from index.records import Item, Settings, Source, Space
 from index.storage.database import Connection, scalar
 from index.vectors import Floats, from_bytes
 
@@ -30,22 +28,36 @@ def has_original(db: Connection, item: Item) -> bool:
     return any(scalar(db, "SELECT 1 FROM originals WHERE sha256 = ?", m.sha256) for m in item.source.media)
 
 
+def has_item(db: Connection, sha256: str) -> bool:
+    """Whether some item still stands for these bytes."""
+    found = read_items(db, _holders(db, sha256), text=False).values()
+    return any(medium.sha256 == sha256 for item in found for medium in item.source.media)
+
+
+def _holders(db: Connection, sha256: str) -> list[int]:
+    """Some items that were made from these bytes, stored or in a watched folder."""
+    sql = f"SELECT item FROM originals WHERE sha256 = ? LIMIT {_COPIES_TRIED}"
+    keys = [key for (key,) in db.execute(sql, (sha256,))]
+    sql = """SELECT items.key FROM folders JOIN collections ON name = folders.collection
+        JOIN items ON items.collection = collections.key WHERE folders.key = ? AND items.id = ?"""
+    for file in files.with_hash(db, sha256, _COPIES_TRIED):
+        keys += [key for (key,) in db.execute(sql, (file.folder, files.id_of(file.path)))]
+    return keys
+
+
 def same_content(db: Connection, space: Space, settings: Settings, item: Item) -> Item | None:
     """A stored item that was read from what this unread one has, with its parts but not their vectors."""
     text = None if item.source.is_file else item.text
     if len(item.source.media) + bool(text) > 1 or (text is not None and len(text) <= _LONG_TEXT):
         return None
     if item.source.media:
-        sql, parameter = "SELECT item FROM originals WHERE sha256 = ?", item.source.media[0].sha256
+        keys = _holders(db, item.source.media[0].sha256)
     else:
-        sql, parameter = (
-            f"SELECT key FROM items WHERE digest = ? AND length(text) > {_LONG_TEXT}",
-            item.digest,
-        )
-    keys = [key for (key,) in db.execute(f"{sql} LIMIT {_COPIES_TRIED}", (parameter,))]
+        sql = f"SELECT key FROM items WHERE digest = ? AND length(text) > {_LONG_TEXT} LIMIT {_COPIES_TRIED}"
+        keys = [key for (key,) in db.execute(sql, (item.digest,))]
     for key, other in read_items(db, keys, text=False).items() if keys else ():
         # The digest tells what the client sent, and so a title from the client from the document's own.
-        source = structs.replace(other.source, media=item.source.media, kept=True)
+        source = Source(item.source.media, other.source.filename, other.source.segments)
         if not other.part_count or Content(item.title, text, source).digest() != other.digest:
             continue
         collection = catalog.by_key(db, scalar(db, "SELECT collection FROM items WHERE key = ?", key))

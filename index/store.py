@@ -7,12 +7,13 @@ import sqlite3
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
+from functools import partial
 from pathlib import Path
 
 import msgspec
 from filelock import FileLock, Timeout
 
-from index import catalog, format_1, jobs
+from index import catalog, format_1, jobs, reuse
 from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
@@ -27,6 +28,7 @@ from index.storage import durable
 from index.storage.database import Connection, Database, scalar
 from index.storage.originals import Originals, Staged, wanted_hashes
 from index.storage.reserve import Reserve
+from index.storage.thumbnails import Thumbnails
 
 log = logging.getLogger(__name__)
 
@@ -48,7 +50,14 @@ def claim(folder: Path) -> FileLock:
 
 
 class Store:
-    def __init__(self, folder: Path, index_memory: int = 1 << 30, *, upkeep: bool = True) -> None:
+    def __init__(
+        self,
+        folder: Path,
+        index_memory: int = 1 << 30,
+        thumbnail_bytes: int = 256 << 20,
+        *,
+        upkeep: bool = True,
+    ) -> None:
         """Without `upkeep` nothing is cleared away, as the database may be in no state to say what is wanted."""
         check_library()
         self.folder = folder
@@ -59,6 +68,7 @@ class Store:
         self._lock = claim(folder)
         self._reserve = Reserve(folder / "reserve")
         self.originals = Originals(folder / "media", on_unpin=lambda: self._scrubber.poke())
+        self.thumbnails = Thumbnails(folder / "thumbnails", thumbnail_bytes)
         try:
             self.database = self._open_database()
         except BaseException:
@@ -138,6 +148,7 @@ class Store:
                         self.database.empty_log()  # What was rolled back still fills it.
                 raise
             self._release(change.effects.released_originals)
+            self.release_thumbnails(change.effects.released_originals | change.effects.released_in_place)
         if announce:
             self.on_change()
         self._after_commit(change)
@@ -173,6 +184,12 @@ class Store:
         for each, settings in changed.items():
             self.graphs.discard(each, each.graph_dimensions - {each.space.funnel, *settings.dimensions})
             self.graphs.follow(each.generation)
+
+    def release_thumbnails(self, hashes: set[str] | None) -> None:
+        """Of these files, or with None of all, if no item has them."""
+        if hashes is None or hashes:
+            with self.database.read() as db:
+                self.thumbnails.release(hashes, partial(reuse.has_item, db))
 
     def scrub(self) -> float:
         """Takes what was deleted out of the keyword index and the log, and gives its space back."""
@@ -243,6 +260,7 @@ class Store:
         for path in self.originals.files():
             if path.name not in wanted:
                 path.unlink()
+        self.release_thumbnails(None)
         for collection in collections:
             if collection.name not in (catalog.public_name(collection), *reindexed):
                 with suppress(DiskFull), self.change(grows=False) as change:

@@ -16,6 +16,7 @@ from index.part_writer import Effects, PartWriter, next_key
 from index.reading import items_by_id
 from index.records import Item, Metadata
 from index.storage.database import LISTED, insert, listed
+from index.storage.originals import hashes_in_place
 
 Outcome = Literal["added", "updated", "unchanged"]
 
@@ -102,6 +103,7 @@ class ItemWriter:
         these = (listed(keys),)
         held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", these)
         self._effects.released_originals.update(sha256 for (sha256,) in held)
+        self._effects.released_in_place.update(hashes_in_place(self.db, f"key IN {LISTED}", *these))
         for writer in (self._parts, *(self._reindex or ())[:1]):
             writer.remove(keys, replaced=replaced)
             self.db.execute(

@@ -91,7 +91,7 @@ class ThreadServer(Client):
         self.data = data
         self.embedder = embedder or FakeEmbedder()
         self.settings = ServerSettings(data=data, port=0, **settings)
-        self.store = Store(data, self.settings.index_memory)
+        self.store = Store(data, self.settings.index_memory, self.settings.thumbnail_bytes)
         self.model = ModelHost(load or (lambda: self.embedder))
         listener = server.listen(self.settings)
         scheme = "https" if self.settings.tls_cert else "http"

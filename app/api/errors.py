@@ -40,6 +40,7 @@ _STATUSES: dict[type[CrossfindError], int] = {
     errors.InvalidInput: 400,
     Unauthorized: 401,
     Forbidden: 403,
+    errors.NotAllowed: 403,
     errors.NotFound: 404,
     Stalled: 408,
     errors.Conflict: 409,
@@ -50,6 +51,7 @@ _STATUSES: dict[type[CrossfindError], int] = {
     HungUp: 499,
     errors.NotReady: 503,
     errors.DeviceFault: 503,
+    errors.FolderUnavailable: 503,
     errors.DiskFull: 507,
 }
 _TYPES = {

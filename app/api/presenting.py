@@ -17,11 +17,11 @@ from index.store import Store
 
 
 def _media_url(links: Links, item: Item, medium: Medium) -> str | None:
-    return links.url(f"/media/{medium.sha256}", type=medium.type) if item.source.kept else None
+    return links.url(f"/media/{medium.sha256}", type=medium.type) if item.source.is_served else None
 
 
 def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any] | None) -> str | None:
-    if not item.source.kept or not formats.has_pictures(medium.type):
+    if not item.source.is_served or not formats.has_pictures(medium.type):
         return None
     position = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
     return links.url(f"/media/{medium.sha256}/thumbnail", **position)

@@ -125,6 +125,38 @@ class CollectionList(Struct):
     collections: list[CollectionInfo]
 
 
+class NewFolder(Strict):
+    path: Annotated[str, Meta(max_length=4096)]
+    exclude: Annotated[list[Annotated[str, Meta(max_length=1024)]], Meta(max_length=1000)] | None = None
+
+
+class ScanRequest(Strict):
+    confirm_removals: bool | None = None
+
+
+class FolderProblem(Struct):
+    path: str
+    message: str
+
+
+class FolderInfo(Struct):
+    id: str
+    path: str
+    exclude: list[str]
+    status: Literal["scanning", "ready", "unavailable"]
+    cause: str | None
+    files: int
+    unopened: int
+    skipped: int
+    failed: int
+    held: int
+    problems: list[FolderProblem]
+
+
+class FolderList(Struct):
+    folders: list[FolderInfo]
+
+
 class NewItem(Strict):
     id: Id | None = None
     title: str | None = None

@@ -23,18 +23,21 @@ from app.api.routes import (
     adding,
     collections,
     embeddings,
+    folders,
     items,
     jobs,
     media,
     search,
 )
 from app.api.routes import service as service_routes
+from app.folders.watchers import Watchers
 from app.inference.model import ModelHost
 from app.ingest.demo import load_demo
 from app.ingest.progress import Progress
 from app.ingest.worker import work
 from app.service import Service
 from app.settings import ServerSettings
+from app.threads import FOLDERS
 from index.errors import SetupError
 from index.store import Store
 
@@ -47,7 +50,8 @@ _BACKLOG = 2048
 def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate:
     service = Service(store, model, settings.limits)
     links = Links(store.signing_secret, settings.api_key, settings.read_key)
-    progress, metrics = Progress(model), Metrics(service)
+    progress, metrics = Progress(model, service.mounts), Metrics(service)
+    watchers = Watchers(service, settings)
 
     @asynccontextmanager
     async def background_work(_: Litestar) -> AsyncIterator[None]:
@@ -55,7 +59,9 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate
             asyncio.create_task(task)
             for task in [work(service, progress), *([load_demo(service)] if settings.demo else [])]
         ]
+        watchers.start()
         yield
+        await FOLDERS.run(watchers.close)
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)
@@ -64,6 +70,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate
         embeddings,
         collections,
         adding,
+        folders,
         search,
         items,
         jobs,
@@ -75,7 +82,12 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate
     app = Litestar(
         [route for subject in subjects for route in subject.ROUTES],
         dependencies=dependencies.providers(
-            service=service, settings=settings, links=links, progress=progress, metrics=metrics
+            service=service,
+            settings=settings,
+            links=links,
+            progress=progress,
+            metrics=metrics,
+            watchers=watchers,
         ),
         request_class=ApiRequest,
         request_max_body_size=None,  # ApiRequest applies the limits.
@@ -128,7 +140,7 @@ def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
 
 def serve(settings: ServerSettings, start_model: Callable[[], ModelHost]) -> None:
     with ExitStack() as cleanup:
-        store = Store(settings.data, settings.index_memory)
+        store = Store(settings.data, settings.index_memory, settings.thumbnail_bytes)
         cleanup.callback(store.close)
         listener = cleanup.enter_context(listen(settings))
         model = start_model()

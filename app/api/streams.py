@@ -6,7 +6,7 @@ from typing import Any
 
 from litestar.response import Stream
 
-from app.threads import TRANSFERS
+from app.threads import TRANSFERS, Pool
 
 _BLOCK = 1 << 18
 
@@ -36,6 +36,7 @@ class _ClosingStream(Stream):
     """Litestar leaves an unfinished iterator to the garbage collector, and ours hold snapshots and files."""
 
     blocks: _Blocks
+    pool: Pool
 
     def to_asgi_response(self, *arguments: Any, **options: Any) -> Any:
         options["media_type"] = self.media_type  # The route's is only the general one, for the schema.
@@ -45,24 +46,28 @@ class _ClosingStream(Stream):
             try:
                 await respond(scope, receive, send)
             finally:
-                await TRANSFERS.run(self.blocks.close)
+                await self.pool.run(self.blocks.close)
 
         return respond_and_close
 
 
 async def streamed(
-    generator: Generator[bytes, None, None], media_type: str, headers: dict[str, str], status: int = 200
+    generator: Generator[bytes, None, None],
+    media_type: str,
+    headers: dict[str, str],
+    status: int = 200,
+    pool: Pool = TRANSFERS,
 ) -> Stream:
     """The first block is made before the status goes out, so that an early fault is an ordinary error."""
     blocks = _Blocks(generator)
-    first = await TRANSFERS.run(blocks.read)
+    first = await pool.run(blocks.read)
 
     async def all_blocks() -> AsyncGenerator[bytes, None]:
         block = first
         while block:
             yield block
-            block = await TRANSFERS.run(blocks.read)
+            block = await pool.run(blocks.read)
 
     stream = _ClosingStream(all_blocks(), media_type=media_type, headers=headers, status_code=status)
-    stream.blocks = blocks
+    stream.blocks, stream.pool = blocks, pool
     return stream

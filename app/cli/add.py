@@ -6,12 +6,13 @@ from pathlib import Path
 
 import click
 
-from app.cli.folders import id_of, walk
-from app.cli.options import option
+from app.cli.options import exclude_flag, option
 from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
 from app.cli.reporting import Report
 from app.cli.updating import Update
+from app.cli.walking import walk
 from index.errors import CrossfindError
+from index.files import id_of
 
 _EXPORT_START = b'{"crossfind_export":'
 _FOLDERS_SHOWN = 5
@@ -79,6 +80,7 @@ def _problems(report: Report) -> list[str]:
 @click.option(
     "--confirm-removals", is_flag=True, help="With --sync: even if a folder is empty or mostly gone."
 )
+@exclude_flag
 @option("--text-field", help="The column of a table to embed.  [default: `text`, or else the whole row]")
 @option("--id-field", help="The column that holds each row's id.  [default: PATH#ROW]")
 @option("--force", is_flag=True, help="Upload unchanged files too.")
@@ -89,6 +91,7 @@ def add(
     paths: tuple[Path, ...],
     sync: bool,
     confirm_removals: bool,
+    exclude: tuple[str, ...],
     text_field: str | None,
     id_field: str | None,
     force: bool,
@@ -105,7 +108,7 @@ def add(
     exports = list(filter(_is_export, paths))
     for path in exports:
         _import(remote, name, path, report)
-    found = walk(path for path in paths if path not in exports)
+    found = walk((path for path in paths if path not in exports), exclude)
     report.hidden = len(found.hidden)
     for path, message in found.unreadable.items():
         report.fail(id_of(path), message)

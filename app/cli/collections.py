@@ -9,6 +9,7 @@ import click
 
 from app.cli.options import FILE
 from app.cli.remote import Remote, counted, print_json, printable, remote_flags, route
+from app.cli.watch import note_files_in_place
 from index.errors import SetupError
 from index.storage import durable
 
@@ -40,9 +41,10 @@ def _write_export(remote: Remote, name: str, file: BinaryIO) -> tuple[int, list[
         if not header.endswith(b"\n"):
             header += b"".join(block.partition(b"\n")[:2])
     try:
-        missing = json.loads(header).get("missing") or []
+        missing, folders = (json.loads(header).get(field) or [] for field in ("missing", "folders"))
     except (ValueError, AttributeError):
         raise SetupError("What the server sent is not an export. Check --url.") from None
+    note_files_in_place("export", folders, err=True)
     for item_id in missing:
         click.echo(printable(f"Missing media file: {item_id}"), err=True)
     if missing:

@@ -3,10 +3,11 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from app.cli.folders import Walk
 from app.cli.inventory import StoredFile, Version
 from app.cli.reporting import Report, files_bar
-from app.media.formats import TABLE_SUFFIXES
+from app.cli.walking import Walk
+from app.media.formats import TABLE_SUFFIXES, supported_type
+from index.errors import InvalidInput
 from index.storage.durable import sha256_of
 
 
@@ -41,7 +42,7 @@ class LocalFile:
 def hash_files(
     found: Walk, text_field: str | None, id_field: str | None, largest: int, report: Report
 ) -> tuple[dict[str, LocalFile], dict[str, int | None]]:
-    """Returns the files by id, and the sizes of those that are too large or unreadable."""
+    """Returns the files by id, and the sizes of those that are too large, unsupported or unreadable."""
     files: dict[str, LocalFile] = {}
     unhashed: dict[str, int | None] = {}
     with files_bar("Comparing", len(found.files)) as bar:
@@ -50,6 +51,7 @@ def hash_files(
             size = None
             try:
                 if (size := Path(path).stat().st_size) <= largest:
+                    supported_type(Path(path), file_id)
                     file = files[file_id] = LocalFile(file_id, path, size, sha256_of(Path(path)))
                     if file.is_table:
                         file.text_field, file.id_field = text_field, id_field
@@ -57,6 +59,8 @@ def hash_files(
                 cause = f"It has {size:,} bytes, over the limit of {largest:,} (--max-file-bytes)."
             except OSError as error:
                 cause = f"{error.strerror}."
+            except InvalidInput as error:
+                cause = error.message
             report.fail(file_id, cause)
             unhashed[file_id] = size
     return files, unhashed

@@ -15,6 +15,7 @@ from app.cli.search import search
 from app.cli.serve import serve
 from app.cli.status import retry, status
 from app.cli.upkeep import backup, check, restore
+from app.cli.watch import scan, unwatch, watch
 from index.errors import CrossfindError
 
 
@@ -27,7 +28,7 @@ def crossfind() -> None:
     """
 
 
-for command in (serve, add, search, collections, status, retry, export):
+for command in (serve, watch, scan, unwatch, add, search, collections, status, retry, export):
     crossfind.add_command(command)
 for command in (backup, restore, check, doctor, export_axcl, grpc):
     crossfind.add_command(command)

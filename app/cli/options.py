@@ -53,6 +53,12 @@ data_flag = option(
     show_default="the user's data folder",
     help="All that is stored.",
 )
+exclude_flag = option(
+    "--exclude",
+    multiple=True,
+    metavar="PATTERN",
+    help="Leave out what matches, as in a .gitignore. Repeatable.",
+)
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 checkpoint_flags = together(
     option("--model", default=ModelOptions.model, help="A hub id or a folder."),

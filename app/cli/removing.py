@@ -4,9 +4,10 @@ from collections import Counter
 from collections.abc import Iterable
 from pathlib import PurePath
 
-from app.cli.folders import Walk, id_of
 from app.cli.inventory import Inventory, StoredFile
 from app.cli.remote import counted
+from app.cli.walking import Walk
+from index.files import id_of
 
 _FEW_FILES, _MANY_FILES = 2, 100
 

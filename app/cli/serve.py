@@ -1,6 +1,7 @@
 """`crossfind serve`."""
 
 import logging
+import os
 from contextlib import suppress
 from dataclasses import fields
 from functools import partial
@@ -13,6 +14,7 @@ import psutil
 from app.cli.options import FILE, data_flag, model_flags, model_options, option, size, together
 from app.limits import Limits, flag
 from app.settings import ServerSettings
+from index.catalog import check_name
 from index.errors import SetupError
 
 _ANYWHERE = "/"
@@ -42,6 +44,16 @@ def _local_files(given: str | None) -> Path | None:
     return folder
 
 
+def _watched(given: str) -> tuple[str, Path]:
+    name, is_named, directory = given.partition("=")
+    if not is_named or "/" in name:
+        name, directory = "library", given
+    if not directory:
+        raise SetupError(f"--watch {given!r} names no folder.")
+    # A link keeps the name that the user knows it by.
+    return check_name(name), Path(os.path.abspath(Path(directory).expanduser()))  # noqa: PTH100
+
+
 def _allow_many_connections() -> None:
     """The usual 1,024 descriptors are fewer than the requests that may wait."""
     import resource
@@ -56,6 +68,13 @@ def _allow_many_connections() -> None:
 @option("--port", type=click.IntRange(0, 65535), default=8010)
 @data_flag
 @model_flags
+@option(
+    "--watch",
+    type=click.Path(readable=False),  # As a variable, it is split at colons.
+    multiple=True,
+    metavar="[NAME=]DIR",
+    help="Index DIR in place into the collection NAME, by default `library`. Repeatable, and remembered.",
+)
 @option("--demo", is_flag=True, help="Fill the collection `demo` from the bundled samples.")
 @option("--api-key", help="The key that clients must send.")
 @option("--read-key", help="A second key, which can search and read but not write.")
@@ -65,12 +84,13 @@ def _allow_many_connections() -> None:
     is_flag=False,
     flag_value=_ANYWHERE,
     metavar="[DIR]",
-    help="Media may be paths under DIR.",
+    help="Media and watched folders may be paths under DIR.",
 )
 @option("--cors-origin", multiple=True, help="Another web origin that may call the server. Repeatable.")
 @option("--tls-cert", type=FILE, help="A PEM certificate chain.")
 @option("--tls-key", type=FILE, help="Its private key.")
 @option("--index-memory", type=size, help="The budget for graphs, such as 2G.  [default: a quarter of RAM]")
+@option("--thumbnail-cache", type=size, default="256M", help="The budget for thumbnails, on disk.")
 @option(
     "--token-vocabulary",
     type=click.Choice(["cl100k_base", "model"]),
@@ -93,6 +113,8 @@ def serve(**given: Any) -> None:
         data=given["data"].expanduser().absolute(),
         cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
         local_files=_local_files(given["allow_local_files"]),
+        watch=tuple(map(_watched, given["watch"])),
+        thumbnail_bytes=given["thumbnail_cache"],
         index_memory=psutil.virtual_memory().total // 4 if memory is None else memory,
         limits=Limits(**{limit.name: given[f"max_{limit.name}"] for limit in fields(Limits)}),
         model=model_options(given),

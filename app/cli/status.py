@@ -1,5 +1,6 @@
 """`crossfind status` and `crossfind retry`."""
 
+import shlex
 from typing import Any
 
 import click
@@ -28,10 +29,32 @@ def work_left(pending: dict[str, Any]) -> str:
     return ", ".join(work) or "nothing pending"
 
 
-def _failures(remote: Remote, name: str) -> list[dict[str, str]]:
-    page = remote.find("POST", route(name, "get"), {"status": "failed", "include_text": False})
-    items = page["items"][:_FAILURES_SHOWN] if page else []
-    return [{"id": item["id"], "error": item["error"]} for item in items]
+def _failures(remote: Remote, name: str, most: int | None) -> list[dict[str, str]]:
+    failures: list[dict[str, str]] = []
+    request = {"status": "failed", "include_text": False}
+    while page := remote.find("POST", route(name, "get"), request):
+        failures += [{"id": item["id"], "error": item["error"]} for item in page["items"]]
+        if not page["next_cursor"] or (most and len(failures) >= most):
+            break
+        request["cursor"] = page["next_cursor"]
+    return failures[:most]
+
+
+def _show_folder(name: str, folder: dict[str, Any]) -> None:
+    counts = [counted(folder["files"], "file")]
+    words = {"unopened": "still to open", "skipped": "skipped", "failed": "failed"}
+    counts += [f"{folder[field]:,} {word}" for field, word in words.items() if folder[field]]
+    click.echo(f"  {printable(folder['path'])} is {folder['status']}: {', '.join(counts)}.")
+    if folder["cause"]:
+        click.echo(f"    {printable(folder['cause'])}")
+    for problem in folder["problems"]:
+        if problem["message"] != folder["cause"]:
+            click.echo(f"    {printable(problem['path'])}: {printable(problem['message'])}")
+    if folder["held"]:
+        command = printable(shlex.join(["crossfind", "scan", name, folder["path"], "--confirm-removals"]))
+        click.echo(
+            f"    Still searchable: {counted(folder['held'], 'missing file')}. To remove them: {command}"
+        )
 
 
 def _show(collection: dict[str, Any]) -> None:
@@ -39,22 +62,26 @@ def _show(collection: dict[str, Any]) -> None:
     click.echo(f"{name}: {counted(collection['count'], 'item')}, {work_left(pending)}.")
     if pending["paused"]:
         click.echo(f"  Paused: {printable(pending['paused'])}")
+    for folder in collection["folders"]:
+        _show_folder(name, folder)
     if failed:
         click.echo(f"  {counted(failed, 'item')} failed. To try again, run `crossfind retry {name}`.")
     for failure in collection["failures"]:
         click.echo(f"    {printable(failure['id'])}: {printable(failure['error'])}")
     if (more := failed - len(collection["failures"])) > 0:
-        click.echo(f'    And {more:,} more. POST {route(name, "get")} with {{"status": "failed"}} lists all.')
+        click.echo(f"    And {more:,} more, which `crossfind status --all` lists.")
 
 
 @click.command()
+@click.option("--all", "every", is_flag=True, help=f"List all failed items, and not just {_FAILURES_SHOWN}.")
 @remote_flags
-def status(url: str, api_key: str | None, as_json: bool) -> None:
-    """Show each collection's pending work, and its failed items."""
-    remote = Remote(url, api_key)
+def status(every: bool, url: str, api_key: str | None, as_json: bool) -> None:
+    """Show each collection's pending work, its watched folders, and its failed items."""
+    remote, most = Remote(url, api_key), None if every else _FAILURES_SHOWN
     collections = [
         {field: collection[field] for field in ("name", "count", "pending", "failed")}
-        | {"failures": _failures(remote, collection["name"]) if collection["failed"] else []}
+        | {"failures": _failures(remote, collection["name"], most) if collection["failed"] else []}
+        | (remote.find("GET", route(collection["name"], "folders")) or {"folders": []})
         for collection in remote.call("GET", "/collections")["collections"]
     ]
     if as_json:

@@ -4,12 +4,12 @@ from collections import Counter
 
 from app.cli import moves, waiting
 from app.cli.comparing import LocalFile, hash_files
-from app.cli.folders import Walk
 from app.cli.inventory import Inventory, StoredFile, in_groups
 from app.cli.remote import Remote, route
 from app.cli.removing import Removal, mass_removals
 from app.cli.reporting import Report, files_bar
 from app.cli.uploading import Uploader, set_errors
+from app.cli.walking import Walk
 
 
 class Update:

@@ -9,6 +9,7 @@ import msgspec
 
 from app.cli.options import FILE, data_flag, json_flag, option
 from app.cli.remote import Remote, print_json, printable, remote_flags
+from app.cli.watch import note_files_in_place
 from index.errors import CrossfindError
 from index.storage import durable
 
@@ -36,6 +37,7 @@ def backup(file: Path, url: str, api_key: str | None, as_json: bool) -> None:
         print_json({"file": str(file), "bytes": size} | msgspec.structs.asdict(manifest))
     else:
         click.echo(f"Wrote {_contents(manifest)}, to {file}.")
+        note_files_in_place("backup", manifest.folders)
 
 
 @click.command()
@@ -48,6 +50,7 @@ def restore(file: Path, data: Path, force: bool) -> None:
 
     manifest, aside = backups.restore(file, data.expanduser(), force=force)
     click.echo(f"Restored {_contents(manifest)}, to {data}.")
+    note_files_in_place("backup", manifest.folders)
     if aside:
         click.echo(f"The earlier data are in {aside}. Delete that folder once you are sure.")
 

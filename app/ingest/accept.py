@@ -92,7 +92,7 @@ class Accepted:
         try:
             with located(f"items[{index}]"):
                 submitted = parse()
-                for item in _items_of(submitted, self.staging, limits):
+                for item in items_of(submitted, self.staging, limits):
                     self.ids.append(item.id)
                     self._indexes.append(index)
                     yield RequestItem(index, item)
@@ -122,7 +122,7 @@ class Accepted:
         return repeats
 
 
-def _items_of(submitted: Submitted, staging: Staging, limits: Limits) -> Iterator[Item]:
+def items_of(submitted: Submitted, staging: Staging, limits: Limits) -> Iterator[Item]:
     """One, or one for each row of a table."""
     _check_combination(submitted)
     if submitted.file is not None:

@@ -11,7 +11,7 @@ from index.reading import View, items_by_id
 from index.records import Item, Metadata
 
 
-def _own(item: Item) -> Metadata:
+def own_metadata(item: Item) -> Metadata:
     return {name: value for name, value in item.metadata.items() if name != "_file"}
 
 
@@ -37,7 +37,7 @@ class KeptMetadata:
             if item.row_number is not None:
                 rows.offer(item, former_ids[index])
             elif former_ids[index] in former:
-                self._defaults[item.id] = _own(former[former_ids[index]][1])
+                self._defaults[item.id] = own_metadata(former[former_ids[index]][1])
         self._patches = rows.patches()
 
     def applied(self, item: Item) -> Item:
@@ -67,7 +67,9 @@ class _PatchedRows:
                 self._best[row.id] = self._SAME_ROW, row.id
             return
         for old in self._by_content.get((former_table, row.digest), ()):
-            if _own(replace(row, metadata=metadata.merged(row.metadata, old.patch or {}))) == _own(old):
+            if own_metadata(
+                replace(row, metadata=metadata.merged(row.metadata, old.patch or {}))
+            ) == own_metadata(old):
                 self._match(
                     old, row, self._SAME_ROW if old.row_number == row.row_number else self._SAME_CONTENT
                 )

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 
 from app.inference.model import ModelHost, space_of
 from app.ingest.pace import Pace
+from app.mounts import Mounts
 from index import catalog, queue, reindexing
 from index.errors import CrossfindError
 from index.jobs import Job
@@ -34,17 +35,23 @@ class _Pause:
 
 
 def subject(of: Queue | Job) -> Hashable:
-    """What a fault of the machine pauses: a kind of work in a collection, or the ending of a reindex."""
-    return of.id if isinstance(of, Job) else (of.collection, of.stage, of.modality)
+    """What a fault of the machine pauses: a kind of work in a collection or folder, or the ending of a reindex."""
+    return of.id if isinstance(of, Job) else (of.collection, of.stage, of.modality, min(of.job, 0))
+
+
+def _needs_file(work: Queue) -> bool:
+    """A passage that has been read has its own text."""
+    return work.stage is not Stage.EMBED or work.modality != "text"
 
 
 class Progress:
     """The worker writes it, on the event loop. Any thread may read it."""
 
-    def __init__(self, model: ModelHost) -> None:
+    def __init__(self, model: ModelHost, mounts: Mounts) -> None:
         self.pace = Pace()
         self.started_jobs: set[int] = set()
         self._model = model
+        self._mounts = mounts
         self._pauses: dict[Hashable, _Pause] = {}
 
     def pause(self, work: Queue | Job, cause: str) -> None:
@@ -84,6 +91,8 @@ class Progress:
                 )
                 cause = f"This work needs {collection.space}, but the server has {space}. Start it with that model, or {remedy}."
                 found[key] = None if successor and successor.space == space else cause
+            elif _needs_file(work) and (absence := self._mounts.cause(work.folder)):
+                found[key] = absence
             elif work.stage is Stage.EMBED:
                 try:
                     info.check_modality(work.modality)
@@ -145,7 +154,6 @@ class Outlook:
         seconds = None if any(self._causes[each] for each in own) else self._seconds(own)
         # As they take turns, each rival gets as much time meanwhile, or all that it needs.
         eta_s = None if seconds is None else round(sum(min(seconds, rival) for rival in rivals_seconds), 1)
-        read, embed = (
-            sum(each.parts for each in own if each.stage is stage) for stage in (Stage.READ, Stage.EMBED)
-        )
+        embed = sum(each.parts for each in own if each.stage is Stage.EMBED)
+        read = sum(each.parts for each in own) - embed
         return Pending(read, embed, sum(each.expected_parts for each in own), eta_s, cause)

@@ -17,12 +17,13 @@ from app.ingest.embed import PartEmbedder
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.ingest.turns import Turn, Turns
+from app.media.in_place import Unavailable
 from app.service import Service
 from app.threads import BACKGROUND, WRITES
 from index import jobs, queue, reindexing, removal, reuse
 from index.errors import CrossfindError, DiskFull, InvalidInput
 from index.jobs import Job
-from index.queue import Queue, QueuedPart
+from index.queue import FolderQueue, Queue, QueuedPart
 from index.reading import read_items
 from index.records import Item, Part, Stage
 from index.vectors import Floats
@@ -31,6 +32,7 @@ log = logging.getLogger(__name__)
 
 _TRIES = 3
 _SECONDS_BETWEEN_TRIES = 1.0
+_SECONDS_BETWEEN_LOOKS = 3.0
 _READING_SECONDS = 0.25  # After which a turn stores what it has read.
 _MISSING = "Its media file is missing from the data folder. Add the file again, or delete the item."
 _UNEXPECTED = "An internal error stopped it; see the server's log."
@@ -41,7 +43,7 @@ _Faults = list[tuple[QueuedPart, BaseException]]
 
 def _is_the_machines(error: BaseException) -> bool:
     if isinstance(error, OSError):
-        return isinstance(error, ChildProcessError) or error.errno in _SHORTAGES
+        return isinstance(error, ChildProcessError | Unavailable) or error.errno in _SHORTAGES
     return isinstance(error, CrossfindError) and error.code in (DiskFull.code, "unsupported_modality")
 
 
@@ -101,7 +103,11 @@ class Worker:
             self._tries.clear()
         # A pause that has just ended was still in force when its work was looked at.
         paused = [each for each in work if self._progress.passing_cause(each)]
-        return min((max(0.5, self._progress.seconds_to_wait(each)) for each in paused), default=None)
+        rests = [max(0.5, self._progress.seconds_to_wait(each)) for each in paused]
+        # Nothing announces that a mount answers again.
+        if any(isinstance(each, Queue) and self._service.mounts.cause(each.folder) for each in work):
+            rests.append(_SECONDS_BETWEEN_LOOKS)
+        return min(rests, default=None)
 
     def _look(self, running: list[Turn]) -> tuple[list[Queue | Job], list[Turn], list[Job]]:
         """All the work that is left, the turns to start, and the reindexes that can begin or switch."""
@@ -136,14 +142,15 @@ class Worker:
     def _pause(self, work: Queue | Job, error: Exception) -> None:
         if isinstance(error, DiskFull):
             cause = "The disk is full. The work goes on once there is room."
+        elif isinstance(error, Unavailable):
+            cause = str(error.strerror)
         elif isinstance(error, OSError) and error.strerror:
             cause = f"The system refuses the work for now: {error.strerror}."
         else:
             cause = error.message if isinstance(error, CrossfindError) else _UNEXPECTED
         if cause != self._progress.passing_cause(work):
-            log.warning(
-                "Work is paused: %s", cause, exc_info=None if isinstance(error, CrossfindError) else error
-            )
+            is_expected = isinstance(error, CrossfindError | Unavailable)
+            log.warning("Work is paused: %s", cause, exc_info=None if is_expected else error)
         self._progress.pause(work, cause)
 
     async def _read(self, turn: Turn) -> _Faults:
@@ -229,11 +236,13 @@ class Worker:
     async def _judge(self, turn: Turn, faults: _Faults) -> None:
         """Marks the items that are to blame. Raises a fault of the machine."""
         failed: list[tuple[QueuedPart, str]] = []
-        device_works = False
+        device_works = tries_again = False
         for part, error in faults:
             if isinstance(error, reindexing.NoContent):
                 await WRITES.run(removal.cancel, self._store, error.job_id, "failed", error.message)
                 return
+            if isinstance(error, Unavailable) and await WRITES.run(self._put_off, turn, part):
+                continue
             if _is_the_machines(error):
                 raise error
             if isinstance(error, FileNotFoundError):
@@ -250,10 +259,21 @@ class Worker:
                 if self._tries[part.key] >= _TRIES:
                     del self._tries[part.key]
                     failed.append((part, error.message if isinstance(error, CrossfindError) else _UNEXPECTED))
+                else:
+                    tries_again = True
         if failed:
             await WRITES.run(self._fail, turn, failed)
-        if len(failed) < len(faults):
+        if tries_again:
             await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
+
+    def _put_off(self, turn: Turn, part: QueuedPart) -> bool:
+        """Moves the work on one watched file out of the way of the rest. False if all of its queue must wait."""
+        folder = turn.queue.folder
+        if folder is None or turn.queue.job == FolderQueue.MISSING.job(folder):
+            return False
+        with self._store.change() as change:
+            queue.requeue(change.db, turn.collection.key, part.item, FolderQueue.MISSING.job(folder))
+        return True
 
     def _fail(self, turn: Turn, failed: list[tuple[QueuedPart, str]]) -> None:
         with self._store.change() as change:

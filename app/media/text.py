@@ -10,7 +10,7 @@ from typing import BinaryIO, TextIO
 
 from app.limits import Limits
 from app.media.kinds import Blob, opened, size_of
-from index.errors import InvalidInput, TooLarge
+from index.errors import InvalidInput, TooLarge, Unsupported
 
 _MARKS = {
     codecs.BOM_UTF32_LE: "utf-32",
@@ -32,22 +32,22 @@ class TextFile:
         with opened(blob) as file:
             if size_of(blob) > limits.json_bytes:
                 if b"\0\0\0\0" in file.read(_SAMPLE):
-                    raise InvalidInput(_NOT_TEXT)
+                    raise Unsupported(_NOT_TEXT)
                 raise TooLarge(f"It has {size_of(blob):,} bytes of text, {limits.over('json_bytes')}.")
             self._encoding = _encoding(file, declared)
         with self._opened(newline="") as text:
             sample = text.read(_SAMPLE)
         if len(_CONTROLS.findall(sample)) > len(sample) / 100:
-            raise InvalidInput(_NOT_TEXT)
+            raise Unsupported(_NOT_TEXT)
         is_empty, self.line_count = True, 1
         for block in self.blocks():
             if "\0" in block:
-                raise InvalidInput(_NOT_TEXT)
+                raise Unsupported(_NOT_TEXT)
             is_empty = is_empty and block.isspace()
             self.line_count += block.count("\n")
             self.ends_with_newline = block.endswith("\n")
         if is_empty:
-            raise InvalidInput("The file is empty.")
+            raise Unsupported("The file is empty.")
 
     def blocks(self) -> Iterator[str]:
         """Whole lines, with Unix line ends and no byte-order mark."""
@@ -62,6 +62,14 @@ class TextFile:
     def _opened(self, newline: str | None) -> TextIO:
         # Only Windows-1252 is chosen from a sample, and so can meet a byte that it lacks.
         return io.TextIOWrapper(opened(self._blob), self._encoding, "replace", newline)
+
+
+def check_start(blob: Blob) -> None:
+    """Refuses what its first bytes show to be no text, as `TextFile` would."""
+    with opened(blob) as file:
+        head = file.read(_SAMPLE)
+    if b"\0" in head and not head.startswith(tuple(_MARKS)) and not _wide(head):
+        raise Unsupported(_NOT_TEXT)
 
 
 def read_text(blob: Blob, limits: Limits, declared: str | None = None) -> str:
@@ -91,7 +99,7 @@ def _encoding(file: BinaryIO, declared: str | None) -> str:
     if bad_byte is None:
         return encoding or "utf-8"
     if not encoding and any(b"\0" in block for block in _byte_blocks(file)):
-        raise InvalidInput(_NOT_TEXT)
+        raise Unsupported(_NOT_TEXT)
     # Other encodings hardly ever look like several UTF-8 characters by chance.
     lenient = head.decode(errors="replace")
     bad = lenient.count("\ufffd")

@@ -17,6 +17,7 @@ class Header(msgspec.Struct, omit_defaults=True):
     space: Space
     settings: Settings
     missing: list[str] = []  # The ids of the items that lack a media file.
+    folders: list[str] = []  # The watched ones. Their files' bytes are not in the export.
 
 
 class ExportedPart(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):

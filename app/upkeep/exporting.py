@@ -7,26 +7,33 @@ import msgspec
 
 from app.service import Service
 from app.upkeep.export_format import BASE64_BLOCK, FORMAT_VERSION, ExportedItem, ExportedPart, Header
+from index import files, folders
 from index.storage import originals
 from index.vectors import to_bytes
 
 
 def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
     """One snapshot, in blocks. A media file that is missing is named, and costs nothing else."""
+    stored = service.store.originals.path
     with service.store.originals.pinned(), service.store.view(name) as view:
         collection = view.collection
         held = originals.in_collection(view.db, collection.key)
-        damaged = list(
-            dict.fromkeys(item_id for item_id, sha256 in held if not service.locate(sha256).exists())
-        )
+        damaged = list(dict.fromkeys(item_id for item_id, sha256 in held if not stored(sha256).exists()))
+        watched = [files.id_of(folder.path) for folder in folders.every(view.db, name)]
         header = Header(
-            FORMAT_VERSION, name, collection.item_count, collection.space, collection.settings, damaged
+            FORMAT_VERSION,
+            name,
+            collection.item_count,
+            collection.space,
+            collection.settings,
+            damaged,
+            watched,
         )
         yield msgspec.json.encode(header) + b"\n"
         for key in view.matching_items(None).tolist():
             item = view.whole_item(key)
             hashes = sorted(originals.held_by(view.db, key)) if item.source.media else []
-            missing = [sha256 for sha256 in hashes if not service.locate(sha256).exists()]
+            missing = [sha256 for sha256 in hashes if not stored(sha256).exists()]
             parts = [
                 ExportedPart(
                     p.modality, None if p.vector is None else to_bytes(p.vector), p.text, p.span, p.medium
@@ -52,7 +59,7 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
             yield line[:-1] + b',"media":{'
             for number, sha256 in enumerate(present):
                 yield b'%s"%s":"' % (b"," * bool(number), sha256.encode())
-                with service.locate(sha256).open("rb") as file:
+                with stored(sha256).open("rb") as file:
                     while block := file.read(BASE64_BLOCK):
                         yield base64.b64encode(block)
                 yield b'"'

@@ -115,7 +115,8 @@ def _items(content: mmap.mmap, header: Header, service: Service, staging: Stagin
             except (ValueError, RecursionError) as error:
                 raise InvalidInput(f"Line {number + 2} is not an exported item: {error}.") from error
             parts = [_part(part, header.space.width, len(line.source.media)) for part in line.parts]
-            if not parts and (header.crossfind_export == 1 or (line.text is None and not line.source.media)):
+            has_content = line.text is not None or line.source.media or line.source.name_only
+            if not parts and (header.crossfind_export == 1 or not has_content):
                 raise InvalidInput("An item needs at least one part.", "parts")
             if staging:
                 _unpack_media(line, staging)
@@ -123,7 +124,9 @@ def _items(content: mmap.mmap, header: Header, service: Service, staging: Stagin
                 check_metadata(line.metadata, service.limits)
                 check_metadata(line.patch or {}, service.limits)
             # Without its file it is like an item whose original was not kept, and adding the file mends it.
-            source = msgspec.structs.replace(line.source, kept=False) if line.missing else line.source
+            # So is one from a watched folder, until that is watched here.
+            kept = line.source.kept and not line.missing
+            source = msgspec.structs.replace(line.source, kept=kept, in_place=False, unopened=None)
             yield Item(
                 line.id,
                 line.digest,

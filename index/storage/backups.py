@@ -14,7 +14,7 @@ from typing import IO
 
 import msgspec
 
-from index import catalog
+from index import catalog, files, folders
 from index.errors import Conflict, SetupError, shown
 from index.storage import durable
 from index.storage.database import Connection, Database, needing_space, scalar
@@ -26,7 +26,7 @@ _MANIFEST = "manifest.json"
 _MEDIUM = re.compile(r"media/(?P<start>[0-9a-f]{2})/(?P<sha256>(?P=start)[0-9a-f]{62})")
 _BLOCK = 1 << 20
 # The database leaves first and arrives last, so that no server starts on half of the old and half of the new.
-_STORED = (DATABASE_NAME, f"{DATABASE_NAME}-wal", f"{DATABASE_NAME}-shm", "graphs", "media")
+_STORED = (DATABASE_NAME, f"{DATABASE_NAME}-wal", f"{DATABASE_NAME}-shm", "graphs", "media", "thumbnails")
 
 
 class Manifest(msgspec.Struct):
@@ -34,6 +34,7 @@ class Manifest(msgspec.Struct):
     database_sha256: str
     media: int
     collections: dict[str, int]  # Items in each.
+    folders: list[str] = []  # The watched ones. Their files are not in the backup.
 
 
 def backup_blocks(store: Store) -> Generator[bytes, None, None]:
@@ -44,9 +45,10 @@ def backup_blocks(store: Store) -> Generator[bytes, None, None]:
             with store.database.read() as db, closing(sqlite3.connect(snapshot)) as copy, needing_space():
                 counts = {collection.name: collection.item_count for collection in catalog.every(db)}
                 media = [store.originals.path(sha256) for sha256 in sorted(wanted_hashes(db))]
+                watched = [files.id_of(folder.path) for folder in folders.every(db)]
                 _check_present(db, media)
                 db.backup(copy)
-            manifest = Manifest(FORMAT_VERSION, durable.sha256_of(snapshot), len(media), counts)
+            manifest = Manifest(FORMAT_VERSION, durable.sha256_of(snapshot), len(media), counts, watched)
             yield from _file_entry(DATABASE_NAME, snapshot)
             for path in media:
                 yield from _file_entry(path.relative_to(store.folder).as_posix(), path)

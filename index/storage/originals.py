@@ -23,6 +23,13 @@ def held_by(db: Connection, item: int) -> set[str]:
     return {sha256 for (sha256,) in db.execute("SELECT sha256 FROM originals WHERE item = ?", (item,))}
 
 
+def hashes_in_place(db: Connection, condition: str, parameter: object) -> set[str]:
+    """Of the watched files that these items were made from."""
+    sql = f"""SELECT json_extract(source, '$.media[0].sha256') FROM items
+        WHERE {condition} AND instr(source, '"in_place":true')"""
+    return {sha256 for (sha256,) in db.execute(sql, (parameter,)) if sha256}
+
+
 def holders(db: Connection, sha256: str) -> list[tuple[str, str]]:
     """The collection and id of each item that has this original."""
     sql = """SELECT name, id FROM originals JOIN items ON items.key = item

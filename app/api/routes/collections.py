@@ -11,12 +11,13 @@ from app.api.dependencies import Injected, may_write
 from app.api.request import OptionalBody
 from app.api.schemas import CollectionInfo, CollectionList, CollectionSettings, DeleteReply, JobStarted
 from app.api.streams import streamed
+from app.folders.watchers import Watchers
 from app.inference.model import space_of
 from app.ingest.progress import Progress
 from app.service import Service
 from app.threads import READS, WRITES
 from app.upkeep.exporting import export_lines
-from index import catalog, reindexing, removal
+from index import catalog, reindexing
 from index.store import Store
 
 _NDJSON = "application/x-ndjson"
@@ -71,9 +72,9 @@ async def configure_collection(
 
 
 @delete("/collections/{name:str}", status_code=200, guards=[may_write])
-async def delete_collection(collection: Injected[str], service: Injected[Service]) -> DeleteReply:
-    """Remove a collection with its files, and cancel its jobs."""
-    return DeleteReply(await WRITES.run(removal.drop, service.store, collection))
+async def delete_collection(collection: Injected[str], watchers: Injected[Watchers]) -> DeleteReply:
+    """Remove a collection with its stored files, cancel its jobs, and stop watching its folders."""
+    return DeleteReply(await WRITES.run(watchers.drop, collection))
 
 
 @post("/collections/{name:str}/reindex", status_code=202, guards=[may_write])

@@ -1,4 +1,4 @@
-"""Stored media, behind signed URLs."""
+"""Stored and watched media, behind signed URLs."""
 
 import re
 from collections.abc import Generator
@@ -16,9 +16,9 @@ from app.api.links import Links
 from app.api.request import ApiRequest
 from app.api.streams import streamed
 from app.media import formats, thumbnails
+from app.retrieval import media
 from app.service import Service
-from app.threads import THUMBNAILS
-from index.errors import NotFound
+from app.threads import MEDIA, THUMBNAILS
 
 # Whatever a user uploaded, it must never run as this origin.
 _HEADERS = {
@@ -30,24 +30,19 @@ _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
 _BLOCK = 1 << 18
 
 
-async def _signed_file(
-    request: ApiRequest, sha256: FromPath[str], service: Injected[Service], links: Injected[Links]
-) -> Path:
+async def _signed_hash(request: ApiRequest, sha256: FromPath[str], links: Injected[Links]) -> str:
     links.verify(request.scope["path"], dict(request.query_params.items()))
-    path = service.store.originals.path(sha256)
-    if not path.exists():
-        raise NotFound("This file has been deleted.")
-    return path
+    return sha256
 
 
 # The signature stands in for the key.
 _signed_route = partial(
-    route, http_method=["GET", "HEAD"], dependencies={"path": Provide(_signed_file)}, security=[{}]
+    route, http_method=["GET", "HEAD"], dependencies={"signed": Provide(_signed_hash)}, security=[{}]
 )
 
 
 def _blocks(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
-    with path.open("rb") as file:
+    with media.explained(), path.open("rb") as file:
         file.seek(start)
         for offset in range(start, end, _BLOCK):
             yield file.read(min(_BLOCK, end - offset))
@@ -65,10 +60,13 @@ def _range(header: str, size: int) -> tuple[int, int] | None:
 
 @_signed_route("/media/{sha256:str}", media_type="*/*")
 async def original(
-    request: ApiRequest, path: Injected[Path], stored_type: Annotated[str, QueryParameter(name="type")] = ""
+    request: ApiRequest,
+    signed: Injected[str],
+    service: Injected[Service],
+    stored_type: Annotated[str, QueryParameter(name="type")] = "",
 ) -> Response[Any]:
     """The file that a `media_url` names. Serves ranges."""
-    size = path.stat().st_size
+    path, size = await MEDIA.run(media.original, service, signed)
     media_type = stored_type if formats.is_inert(stored_type) else "text/plain"
     headers = _HEADERS | {"accept-ranges": "bytes"}
     asked = _range(request.headers.get("range", ""), size)
@@ -85,12 +83,12 @@ async def original(
         headers["content-range"] = f"bytes {start}-{end - 1}/{size}"
     headers["content-length"] = str(end - start)
     blocks = _blocks(path, start, start if request.method == "HEAD" else end)
-    return await streamed(blocks, media_type, headers, 206 if asked else 200)
+    return await streamed(blocks, media_type, headers, 206 if asked else 200, MEDIA)
 
 
 @_signed_route("/media/{sha256:str}/thumbnail", media_type="image/jpeg")
 async def thumbnail(
-    path: Injected[Path],
+    signed: Injected[str],
     service: Injected[Service],
     page: FromQuery[float] = 1,
     start_s: FromQuery[float] = 0,
@@ -98,7 +96,7 @@ async def thumbnail(
 ) -> Response[bytes]:
     """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
     pixels = thumbnails.LARGE if size == "large" else thumbnails.SMALL
-    picture = await THUMBNAILS.run(thumbnails.thumbnail, path, service.limits, pixels, int(page), start_s)
+    picture = await THUMBNAILS.run(media.thumbnail, service, signed, pixels, int(page), start_s)
     return Response(picture, media_type="image/jpeg", headers=_HEADERS)
 
 

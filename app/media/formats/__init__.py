@@ -4,12 +4,21 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from app.limits import Limits
+from app.media import text
 from app.media.formats import containers, known
 from app.media.reader import Decoder, Facts, Section, Table
 
 _MEDIA = ("image", "audio", "video")
 TABLE_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family == "table" for suffix in row.suffixes)
 MEDIA_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family in _MEDIA for suffix in row.suffixes)
+
+
+def supported_type(path: Path, filename: str) -> str:
+    """Refuses a file in no format that is read, without reading it through."""
+    found = known.by_content(path, filename)
+    if not found.signature and not found.member:
+        text.check_start(path)
+    return found.type
 
 
 def file_facts(path: Path, filename: str, limits: Limits) -> Facts:

@@ -9,7 +9,7 @@ from typing import BinaryIO, Literal
 
 from app.media.kinds import Blob, opened, watched
 from app.media.reader import Reader
-from index.errors import InvalidInput, shown
+from index.errors import InvalidInput, Unsupported, shown
 
 Family = Literal["image", "audio", "video", "pages", "document", "table"]
 
@@ -141,10 +141,10 @@ def by_signature(blob: Blob) -> Format:
     with opened(blob) as file:
         head = file.read(64)
     if not head:
-        raise InvalidInput("The file is empty.")
+        raise Unsupported("The file is empty.")
     found = next((row for row in FORMATS if _matches(row.signature, head)), _TEXT)
     if found is _OLD_OFFICE:
-        raise InvalidInput(str(found.refusal))
+        raise Unsupported(str(found.refusal))
     return found
 
 
@@ -163,7 +163,7 @@ def by_content(blob: Blob, filename: str) -> Format:
         named = next((row for row in FORMATS if not row.signature and suffix in row.suffixes), _TEXT)
         found = next((row for row in FORMATS if _matches(row.opening, head)), named)
     if found.refusal:
-        raise InvalidInput(found.refusal)
+        raise Unsupported(found.refusal)
     return found
 
 

@@ -85,7 +85,7 @@ def _first_that_fits(
         except Stopped as error:
             raise InvalidInput(f"Page {number} of the PDF cannot be read: the reader {error}.") from error
         if is_thinned:
-            log.warning("Page %d of %s is too heavy to draw in full, so it is simplified", number, path)
+            log.warning("Page %d of a PDF is too heavy to draw in full, so it is simplified", number)
         return result, option
     raise _too_heavy(number)
 

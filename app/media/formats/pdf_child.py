@@ -48,7 +48,7 @@ def _document(path: Path) -> Iterator[Any]:
     import pypdfium2
 
     status = path.stat()
-    key = path, status.st_ino, status.st_size, status.st_mtime_ns
+    key = path, status.st_ino, status.st_size, status.st_ctime_ns
     document, file = _documents.pop(key, None) or (None, WatchedFile(path))
     for old in list(_documents):
         if len(_documents) >= _OPEN_DOCUMENTS or not old[0].exists():

@@ -1,5 +1,6 @@
 """Reaches any page of a TIFF at once. Pillow and libtiff would each walk through all the pages for it."""
 
+import io
 import mmap
 import struct
 from contextlib import suppress
@@ -50,6 +51,11 @@ class PageView:
         """Pillow hands this to libtiff. It is a private mapping, in which the page is also the last."""
         try:
             mapping = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY)
+        except io.UnsupportedOperation:
+            self._file.seek(0)
+            content = self._file.read()
+            mapping = mmap.mmap(-1, len(content))
+            mapping.write(content)
         except OSError as error:  # The file is not to blame.
             raise MemoryError(f"A TIFF cannot be mapped: {error}") from error
         mapping[self._next_pointer] = bytes(len(mapping[self._next_pointer]))

@@ -1,17 +1,13 @@
 """Finds the files under the paths that a user names."""
 
 import os
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
-# Left in folders by Windows, by macOS's zip, and by Synology.
-_CLUTTER = {"thumbs.db", "desktop.ini", "__macosx", "@eadir"}
-
-
-def id_of(path: Path | str) -> str:
-    """A name that is not UTF-8 keeps its bytes, as escapes."""
-    return os.fsencode(path).decode(errors="backslashreplace")
+from app.folders.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clutter
+from index.errors import InvalidInput
+from index.files import id_of
 
 
 @dataclass
@@ -19,7 +15,7 @@ class Walk:
     files: dict[str, str] = field(default_factory=dict)  # Paths by id. A Path takes several times the memory.
     folders: list[Path] = field(default_factory=list)  # Those that were named.
     empty: set[str] = field(default_factory=set)  # The ids of folders with no visible file at any depth.
-    hidden: list[Path] = field(default_factory=list)
+    hidden: list[Path] = field(default_factory=list)  # Or excluded.
     unreadable: dict[Path, str] = field(default_factory=dict)
 
     def gone(self, file_ids: Iterable[str]) -> list[str]:
@@ -28,7 +24,7 @@ class Walk:
         absent = (file_id for file_id in file_ids if file_id not in self.files)
         return [name for name in absent if unseen.isdisjoint(map(str, (name, *Path(name).parents)))]
 
-    def visit(self, path: Path, above: frozenset[Path]) -> bool:
+    def visit(self, path: Path, above: frozenset[Path], excludes: Excludes) -> bool:
         """Returns whether it found a file."""
         has_files = False
         try:
@@ -39,22 +35,27 @@ class Walk:
             if not path.is_dir():
                 self.unreadable[path] = "It is a broken link, or no ordinary file."
             elif (real := path.resolve()) not in above:  # A link may lead back up.
+                if (path / IGNORE_FILE).is_file():
+                    with (path / IGNORE_FILE).open("rb") as file:
+                        excludes = excludes.with_file(str(path), file.read(LARGEST_IGNORE_FILE + 1))
                 for child in sorted(path.iterdir()):
-                    if child.name.startswith((".", "~$")) or child.name.lower() in _CLUTTER:
+                    if is_clutter(child.name) or excludes.has(str(child), is_folder=os.path.isdir(child)):  # noqa: PTH112
                         self.hidden.append(child)
                     else:
-                        has_files |= self.visit(child, above | {real})
+                        has_files |= self.visit(child, above | {real}, excludes)
                 if not has_files:
                     self.empty.add(id_of(path))
         except OSError as error:
             self.unreadable[path] = f"{error.strerror}."
+        except InvalidInput as error:
+            self.unreadable[path] = error.message
         return has_files
 
 
-def walk(paths: Iterable[Path]) -> Walk:
+def walk(paths: Iterable[Path], patterns: Sequence[str] = ()) -> Walk:
     found = Walk()
     for named in paths:
         path = Path(os.path.abspath(named))  # noqa: PTH100 - A link keeps the name that the user knows it by.
         found.folders += [path] if path.is_dir() else []
-        found.visit(path, frozenset())
+        found.visit(path, frozenset(), Excludes().with_patterns(str(path), patterns))
     return found

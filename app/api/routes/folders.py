@@ -1,0 +1,69 @@
+"""Watched folders."""
+
+from litestar import delete, get, post
+from litestar.params import FromPath, JSONBody
+
+from app.api.dependencies import Injected, may_write
+from app.api.request import OptionalBody
+from app.api.schemas import DeleteReply, FolderInfo, FolderList, FolderProblem, NewFolder, ScanRequest
+from app.folders.watchers import Report, Watchers
+from app.threads import FOLDERS, READS
+from index.files import id_of
+
+_FOLDERS = "/collections/{name:str}/folders"
+
+
+def _info(report: Report) -> FolderInfo:
+    folder = report.folder
+    return FolderInfo(
+        folder.id,
+        id_of(folder.path),
+        list(folder.exclude),
+        report.status,
+        report.cause,
+        report.files,
+        report.unopened,
+        report.skipped,
+        report.failed,
+        report.held,
+        [FolderProblem(*problem) for problem in report.problems],
+    )
+
+
+@get(_FOLDERS)
+async def list_folders(collection: Injected[str], watchers: Injected[Watchers]) -> FolderList:
+    """List a collection's watched folders."""
+    return FolderList(list(map(_info, await READS.run(watchers.reports, collection))))
+
+
+@post(_FOLDERS, status_code=200, guards=[may_write])
+async def watch_folder(
+    collection: Injected[str], data: JSONBody[NewFolder], watchers: Injected[Watchers]
+) -> FolderInfo:
+    """Index a folder of the server's in place, and follow its changes. For a watched one, set `exclude`."""
+    folder = await FOLDERS.run(watchers.watch, collection, data.path, data.exclude)
+    return _info(await READS.run(watchers.report, folder))
+
+
+@post(_FOLDERS + "/{folder:str}/scan", status_code=200, guards=[may_write])
+async def scan_folder(
+    collection: Injected[str],
+    folder: FromPath[str],
+    data: OptionalBody[ScanRequest],
+    watchers: Injected[Watchers],
+) -> FolderInfo:
+    """Start a scan. The folder is `scanning` until it is done."""
+    stored = await READS.run(watchers.get, collection, folder)
+    watchers.scan(stored, confirm_removals=bool(data.confirm_removals))
+    return _info(await READS.run(watchers.report, stored))
+
+
+@delete(_FOLDERS + "/{folder:str}", status_code=200, guards=[may_write])
+async def unwatch_folder(
+    collection: Injected[str], folder: FromPath[str], watchers: Injected[Watchers]
+) -> DeleteReply:
+    """Stop watching, and remove the folder's items. Its files are not touched."""
+    return DeleteReply(await FOLDERS.run(watchers.unwatch, collection, folder))
+
+
+ROUTES = (list_folders, watch_folder, scan_folder, unwatch_folder)

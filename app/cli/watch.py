@@ -1,0 +1,84 @@
+"""`crossfind watch`, `scan` and `unwatch`."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+import click
+
+from app.cli.options import exclude_flag
+from app.cli.remote import Remote, counted, print_json, printable, remote_flags, route
+from index.errors import NotFound
+from index.files import id_of
+
+_directory = click.argument("directory", metavar="DIR", type=click.Path(path_type=Path, readable=False))
+
+
+def note_files_in_place(kind: str, folders: list[str], *, err: bool = False) -> None:
+    if folders:
+        note = f"The {kind} has the index of the watched files, but not the files themselves, which are in"
+        click.echo(printable(f"{note} {', '.join(folders)}."), err=err)
+
+
+def _absolute(directory: Path) -> str:
+    return id_of(os.path.abspath(directory.expanduser()))  # noqa: PTH100 - A link keeps its name.
+
+
+def _route_of(remote: Remote, name: str, directory: Path) -> str:
+    folders: list[dict[str, Any]] = remote.call("GET", route(name, "folders"))["folders"]
+    for folder in folders:
+        if folder["path"] == _absolute(directory):
+            return route(name, f"folders/{folder['id']}")
+    watched = ", ".join(folder["path"] for folder in folders) or "no folder"
+    raise NotFound(printable(f"{name} does not watch {_absolute(directory)}. It watches {watched}."))
+
+
+def _print(reply: object, message: str, as_json: bool) -> None:
+    if as_json:
+        print_json(reply)
+    else:
+        click.echo(printable(message))
+
+
+@click.command()
+@click.argument("name")
+@_directory
+@exclude_flag
+@remote_flags
+def watch(
+    name: str, directory: Path, exclude: tuple[str, ...], url: str, api_key: str | None, as_json: bool
+) -> None:
+    """Have the server index one of its folders in place, and follow its changes.
+
+    For a folder that is watched already, --exclude replaces its patterns, and --exclude '' clears them.
+    """
+    request = {"path": _absolute(directory), "exclude": list(filter(None, exclude)) if exclude else None}
+    folder = Remote(url, api_key).call("POST", route(name, "folders"), request)
+    _print(folder, f"Watching {folder['path']}. `crossfind status` follows the work.", as_json)
+
+
+@click.command()
+@click.argument("name")
+@_directory
+# It has no variable, which once set would confirm every later run.
+@click.option("--confirm-removals", is_flag=True, help="Also remove the missing files that are being held.")
+@remote_flags
+def scan(
+    name: str, directory: Path, confirm_removals: bool, url: str, api_key: str | None, as_json: bool
+) -> None:
+    """Scan a watched folder now."""
+    remote = Remote(url, api_key)
+    request = {"confirm_removals": confirm_removals}
+    folder = remote.call("POST", f"{_route_of(remote, name, directory)}/scan", request)
+    _print(folder, f"Scanning {folder['path']}. `crossfind status` follows the work.", as_json)
+
+
+@click.command()
+@click.argument("name")
+@_directory
+@remote_flags
+def unwatch(name: str, directory: Path, url: str, api_key: str | None, as_json: bool) -> None:
+    """Stop watching a folder, and remove its items. Its files are not touched."""
+    remote = Remote(url, api_key)
+    reply = remote.call("DELETE", _route_of(remote, name, directory))
+    _print(reply, f"Removed {counted(reply['deleted'], 'item')}. The files are as they were.", as_json)

@@ -1,0 +1,1 @@
+"""Watched folders: scan them, compare, and hand the files over to ingest."""

@@ -1,0 +1,239 @@
+"""Opens the files that scans have found, and makes their items, as an add with no copy of the bytes."""
+
+import errno
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from itertools import islice
+
+from app.embed.embedder import Abandoned, Embedder
+from app.folders import placing, recording
+from app.folders.access import Access
+from app.ingest.accept import RequestItem, Submitted, items_of
+from app.ingest.kept_metadata import KeptMetadata
+from app.ingest.read import ItemReader
+from app.media import formats
+from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
+from app.spool import Spool
+from app.staging import StagedFile, Staging
+from index import file_items, files, reuse
+from index.change import Change
+from index.errors import CrossfindError, InvalidInput, Stale, Unsupported
+from index.files import File, State, id_of
+from index.records import Collection, Item
+
+log = logging.getLogger(__name__)
+
+_SLICE_SECONDS = 0.5  # After which what has been opened is stored, and the watcher looks for changes.
+_FILES_AT_ONCE = 256
+_ITEMS_AT_ONCE = 1000
+_BLOCK = 1 << 20  # A file of one block is read just once.
+_MOST_PARTS_READ_AT_ONCE = 50
+_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
+_PROMISING_SUFFIXES = (*formats.MEDIA_SUFFIXES, ".pdf", ".docx")
+
+
+@dataclass
+class _Opened:
+    file: File  # With its new state.
+    items: Spool[RequestItem] | None = None  # Without them, those that are stored stay.
+
+
+class Opener:
+    def __init__(self, access: Access, embedder: Embedder, collection: Collection) -> None:
+        self._access, self._service = access, access.service
+        self._embedder, self._collection = embedder, collection
+
+    def _path_of(self, file: File) -> InPlaceFile:
+        mounts = self._service.mounts
+        return in_place(file.path, file.version, mounts.allowed, mounts.by_folder[file.folder].patiently)
+
+    def sha256_of(self, file: File) -> str | None:
+        with suppress(Unavailable), self._path_of(file).open() as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+        return None
+
+    def slices(self, check_folder: Callable[[], object]) -> Generator[None, None, None]:
+        """Pauses between slices, and inside a large file. `check_folder` raises if the whole folder has gone."""
+        while True:
+            with self._access.read() as db:
+                unopened = files.in_state(db, self._access.folder.key, State.UNOPENED, _FILES_AT_ONCE)
+            if not unopened:
+                return
+            with self._service.staging() as staging:
+                opened, deadline = list[_Opened](), time.monotonic() + _SLICE_SECONDS
+                for file in unopened:
+                    # A large file goes alone, so that none waits for it.
+                    if opened and (time.monotonic() > deadline or file.version.size > 32 * _BLOCK):
+                        break
+                    try:
+                        opened.append((yield from self._open(file, staging)))
+                    except Unavailable as error:
+                        check_folder()
+                        opened.append(_unreadable(file, error))
+                self._store(opened)
+            for each in opened:
+                if each.file.state is State.UNREADABLE and not each.file.error:
+                    self._service.mounts.on_changed_file(each.file)
+            yield
+
+    def _open(self, file: File, staging: Staging) -> Generator[None, None, _Opened]:
+        path, name = self._path_of(file), placing.name_of(file.path)
+        with self._access.read() as db:
+            former = file_items.first_of(db, self._collection.key, id_of(file.path))
+        if former is None:  # The user has deleted it.
+            return _Opened(file._replace(state=State.SKIPPED, sha256=None))
+        items = Spool[RequestItem](staging)
+        try:
+            if file.version.size <= _BLOCK:
+                with path.open() as content:
+                    path.content = content.read()
+            media_type = formats.supported_type(path, name)
+            file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
+            if _has_same_items(former, file, media_type):
+                return _Opened(file)
+            made = (RequestItem(0, item) for item in self._items(file, path, former, staging))
+            while batch := list(islice(made, _ITEMS_AT_ONCE)):
+                items.append(batch)
+            return _Opened(file, items)
+        except (Abandoned, OSError):
+            raise
+        except InvalidInput as error:
+            is_promising = file.version.size and placing.suffix_of(file.path) in _PROMISING_SUFFIXES
+            is_skipped = isinstance(error, Unsupported) and not is_promising
+            cause = None if is_skipped else error.message.removeprefix(f"{name}: ")
+        except CrossfindError:
+            raise
+        except Exception:
+            log.exception("A watched file could not be read")
+            cause = "An internal error stopped it; see the server's log."
+        file = file._replace(state=State.FAILED if cause else State.SKIPPED, sha256=None, error=cause)
+        items = Spool[RequestItem](staging)
+        items.append([RequestItem(0, placing.name_only(self._access.folder, file, unopened=bool(cause)))])
+        return _Opened(file, items)
+
+    def _hashed(self, path: InPlaceFile) -> Generator[None, None, str]:
+        digest, deadline = hashlib.sha256(), time.monotonic() + _SLICE_SECONDS
+        with path.open() as content:
+            while block := content.read(_BLOCK):
+                digest.update(block)
+                if time.monotonic() > deadline:
+                    yield
+                    deadline = time.monotonic() + _SLICE_SECONDS
+        return digest.hexdigest()
+
+    def _items(self, file: File, path: InPlaceFile, former: Item, staging: Staging) -> Iterator[Item]:
+        assert file.sha256
+        collection, about = self._collection, former.metadata.get("_file")
+        # A table that `crossfind add` has stored keeps its choice of columns.
+        columns = {
+            name: about[name]
+            for name in ("text_field", "id_field")
+            if isinstance(about, dict) and isinstance(about.get(name), str)
+        }
+        submitted = Submitted(
+            id_of(file.path),
+            metadata={"_file": columns},
+            file=StagedFile(path, file.sha256, file.version.size),
+            filename=placing.name_of(file.path),
+            text_field=columns.get("text_field"),
+            id_field=columns.get("id_field"),
+        )
+        reader = ItemReader(
+            self._embedder,
+            collection.space,
+            collection.settings,
+            self._service.limits,
+            lambda _: path,
+            self._access.stopping,
+            self._embedder.info.text_only,
+        )
+        for item in items_of(submitted, staging, self._service.limits):
+            with self._access.read() as db:
+                alike = reuse.same_content(db, collection.space, collection.settings, item)
+            # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
+            is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
+            is_long = item.source.is_file and (item.modality in ("audio", "video") or is_new_and_long)
+            read = reader.read(item, alike) if alike or not is_long else item
+            yield placing.placed(read, self._access.folder, file)
+
+    def _store(self, opened: list[_Opened]) -> None:
+        with self._access.change() as change:
+            collection = self._collection
+            if (
+                change.ensure_like(collection.name, collection.space, collection.settings).key
+                != collection.key
+            ):
+                raise Stale
+            # A scan may have found a file changed, moved or gone while it was being read.
+            current = {
+                file.key: file for file in files.by_keys(change.db, (each.file.key or 0 for each in opened))
+            }
+            opened = [
+                each
+                for each in opened
+                if (now := current.get(each.file.key))
+                and (now.path, now.listed) == (each.file.path, each.file.listed)
+            ]
+            files.put(change.db, (each.file for each in opened))
+            self._store_items(change, [each for each in opened if each.items is not None])
+            for each in opened:
+                if each.items is None and each.file.state is State.STORED:
+                    self._refresh(change, each.file)
+
+    def _store_items(self, change: Change, opened: list[_Opened]) -> None:
+        writer = self._access.writer(change)
+        ids = [id_of(each.file.path) for each in opened]
+        former = {
+            key for file_id in ids for key in file_items.keys_of(change.db, self._collection.key, file_id)
+        }
+
+        def batches() -> Iterator[list[RequestItem]]:
+            """Each has an id once, though two tables may share one."""
+            gathered: dict[str, RequestItem] = {}
+            for index, each in enumerate(opened):
+                for batch in each.items or ():
+                    gathered |= {item.id: RequestItem(index, item) for _, item in batch}
+                    if len(gathered) >= _ITEMS_AT_ONCE:
+                        yield list(gathered.values())
+                        gathered = {}
+            yield list(gathered.values())
+
+        kept = KeptMetadata(writer.view, dict(enumerate(ids)), batches())
+        for batch in batches():
+            for job in {recording.job_of(opened[index].file) for index, _ in batch}:
+                some = [(index, item) for index, item in batch if recording.job_of(opened[index].file) == job]
+                written = writer.put([kept.applied(item) for _, item in some], job, unread_replaces=True)
+                former -= {key for key, _ in written.values()}
+                for index, item in some:
+                    if error := opened[index].file.error:
+                        change.fail(writer.view.collection, written[item.id].key, error)
+        writer.remove(list(former), replaced=True)
+
+    def _refresh(self, change: Change, file: File) -> None:
+        """The bytes are those that its item was made from."""
+        writer = self._access.writer(change)
+        for key in writer.view.keys([id_of(file.path)]).values():
+            item = placing.placed(writer.view.whole_item(key), self._access.folder, file)
+            writer.put(
+                [replace(item, parts=item.parts or None)], recording.job_of(file), unread_replaces=True
+            )
+
+
+def _has_same_items(former: Item, file: File, media_type: str) -> bool:
+    """A text's type, and so its parts, depend on its name too."""
+    if not former.source.is_file or former.id != id_of(file.path):
+        return False
+    medium = former.source.media[0]
+    return medium.sha256 == file.sha256 and (medium.modality != "text" or medium.type == media_type)
+
+
+def _unreadable(file: File, error: Unavailable) -> _Opened:
+    if error.errno in _SHORTAGES:
+        raise error
+    if isinstance(error, FileChanged):  # With no time, it is sure to differ at the next scan.
+        return _Opened(file._replace(state=State.UNREADABLE, version=file.version._replace(changed=0)))
+    return _Opened(file._replace(state=State.UNREADABLE, error=error.strerror))

@@ -1,0 +1,188 @@
+"""One scan: compares a listing with the table of files, and records what differs."""
+
+import time
+from collections.abc import Callable, Iterator, Sequence
+from dataclasses import dataclass, field
+from itertools import chain
+from typing import TypeVar
+
+from app.folders import holding, moves, placing, recording
+from app.folders.access import Access
+from app.folders.holding import Held, first_among
+from app.folders.listing import Lister, Listing, Wanted, joined
+from app.folders.moves import Arrival, Move
+from app.folders.settling import Settling
+from index import files
+from index.files import File, State, version_of
+
+T = TypeVar("T")
+
+_FILES_AT_ONCE = 1000
+_MOVES_AT_ONCE = 256
+_LARGEST_HASHED_AT_ONCE = 1 << 20
+_MOST_RECENT = 200  # Of the files that one scan finds, so many go ahead of the backlog.
+
+
+def _batches(values: Sequence[T], size: int) -> Iterator[Sequence[T]]:
+    return (values[first : first + size] for first in range(0, len(values), size))
+
+
+@dataclass
+class Scan:
+    """Call `compare`, `store_arrivals` and, if the gone files have stayed so, `store_removals`."""
+
+    access: Access
+    lister: Lister
+    settling: Settling
+    sha256_of: Callable[[File], str | None]  # None if it cannot be read.
+    gone: list[File] = field(default_factory=list)
+    unfollowed: set[str] = field(default_factory=set)
+    waiting: list[Arrival] = field(default_factory=list)  # For a later scan.
+    _arrivals: list[Arrival] = field(default_factory=list)
+    _started: int = field(default_factory=time.time_ns)
+    _recent_left: int = 0
+
+    def compare(self, wanted: Wanted) -> None:
+        """New files are stored on the way, unless they may have moved here."""
+        folder = self.access.folder.key
+        with self.access.read() as db:
+            had_files = files.has_any(db, folder)
+        self._recent_left = _MOST_RECENT * had_files
+        self.settling.begin()
+        new: list[File] = []
+        seen: set[str] = set()
+        for listing in self.lister.listings(wanted):
+            if listing.names is None:
+                seen.add(listing.path)
+            self.unfollowed.update(joined(listing.path, name) for name in listing.unfollowed)
+            for arrival in self._differences(listing):
+                if not self.settling.has_settled(arrival.file):
+                    self.waiting.append(arrival)
+                elif arrival.stored or (had_files and self._has_twin(arrival.file)):
+                    self._arrivals.append(arrival)
+                else:
+                    new.append(arrival.file)
+                if len(new) >= _FILES_AT_ONCE:
+                    self._store_unopened(new)
+                    new = []
+        self._store_unopened(new)
+        with self.access.read() as db:
+            for directory in {
+                d for path in self.lister.covered for d in files.directories_under(db, folder, path)
+            }:
+                if directory not in seen:
+                    known = files.versions_in(db, folder, directory, None)
+                    self.gone += files.by_keys(db, (key for *_, key in known.values()))
+        self.gone = list({file.key: file for file in self.gone}.values())
+
+    def _differences(self, listing: Listing) -> Iterator[Arrival]:
+        folder = self.access.folder.key
+        with self.access.read() as db:
+            known = files.versions_in(db, folder, listing.path, listing.names)
+            keys = {}  # Of the stored files that differ, by name.
+            for name, status in listing.files.items():
+                row = known.pop(name, None)
+                if row is None or row[:3] != (status.st_size, status.st_mtime_ns, status.st_ctime_ns):
+                    keys[name] = row and row[3]
+            stored = (
+                {file.key: file for file in files.by_keys(db, filter(None, keys.values()))} if keys else {}
+            )
+            self.gone += files.by_keys(db, (key for *_, key in known.values())) if known else ()
+        for name, key in keys.items():
+            before, version = stored.get(key), version_of(listing.files[name])
+            if not (before and before.version.is_like(version)):
+                file = File(key, folder, joined(listing.path, name), version, listing.mount, self._started)
+                yield Arrival(file._replace(sha256=before.sha256) if before else file, before)
+
+    def _has_twin(self, file: File) -> bool:
+        with self.access.read() as db:
+            return files.has_twin(db, file.folder, file.version)
+
+    def _urgency(self) -> int:
+        self._recent_left -= 1
+        return recording.RECENT if self._recent_left >= 0 else recording.BACKLOG
+
+    def _store_unopened(self, unopened: Sequence[File], urgency: int | None = None) -> None:
+        for batch in _batches(unopened, _FILES_AT_ONCE):
+            ranked = [
+                recording.ranked(file, self._urgency() if urgency is None else urgency) for file in batch
+            ]
+            recording.store_unopened(self.access, ranked)
+
+    def store_arrivals(self) -> bool:
+        """False, with nothing stored, while some moved file has yet to settle."""
+        arrivals, root = self._arrivals, self.access.folder.path
+        everything = arrivals + self.waiting
+        readable = [file for file in self.gone if not first_among(file.path, root, self.lister.unreadable)]
+        found = moves.candidates(everything, readable, everything)
+        unsettled = {arrival.file.path for arrival in self.waiting}
+        # A source's own path counts too, as it may be about to get its next file.
+        if any(move.arrival.file.path in unsettled or move.source.path in unsettled for move in found):
+            self.waiting = everything
+            return False
+        found = [move for move in found if self._is_true(move)]
+        found, backups = moves.without_backups(found, arrivals)
+        self._store_moves(found)
+        sources = {move.source.key for move in found}
+        self.gone = [file for file in self.gone if file.key not in sources]
+        done = {arrival.file.path for arrival in chain(backups, (move.arrival for move in found))}
+        # A backup is opened first, so that it takes the vectors of the version that it has.
+        self._store_unopened([arrival.file for arrival in backups], recording.URGENT)
+        left = (arrival.file for arrival in arrivals if arrival.file.path not in done)
+        self._store_unopened([f._replace(key=None, sha256=None) if f.key in sources else f for f in left])
+        return True
+
+    def _is_true(self, move: Move) -> bool:
+        """A new file may have got a deleted one's inode, and been given its size and time."""
+        source, file = move.source, move.arrival.file
+        if source.version.is_like(file.version) or not _is_hashed_at_once(source):
+            return True
+        return self.sha256_of(file) == source.sha256
+
+    def _store_moves(self, found: list[Move]) -> None:
+        urgency = recording.RECENT if len(found) <= _MOST_RECENT else recording.BACKLOG
+        batch: list[tuple[Move, File]] = []
+        for group in moves.in_safe_order(found):
+            batch += [(move, recording.ranked(_after(move), urgency)) for move in group]
+            if len(batch) >= _MOVES_AT_ONCE:
+                recording.store_moves(self.access, batch)
+                batch = []
+        if batch:
+            recording.store_moves(self.access, batch)
+
+    def store_removals(self, *, is_same_mount: bool, confirmed: bool) -> Held:
+        """What is excluded goes at once, as the user has asked for that."""
+        root, lister, held = self.access.folder.path, self.lister, Held(self.lister.unreadable)
+        if not confirmed:
+            missing = [file for file in self.gone if not first_among(file.path, root, lister.excluded)]
+            readable = [file for file in missing if not first_among(file.path, root, lister.unreadable)]
+            with self.access.read() as db:
+                doubts = holding.doubts(db, self.access.folder, readable, lister.empty, is_same_mount)
+            held.causes = doubts | lister.unreadable
+            held.keys = {file.key for file in missing if first_among(file.path, root, held.causes)}
+            self.gone = [file for file in self.gone if file.key not in held.keys]
+        for batch in _batches(self.gone, _FILES_AT_ONCE):
+            recording.store_removals(self.access, batch)
+        return held
+
+
+def _is_hashed_at_once(source: File) -> bool:
+    return (
+        source.state is State.STORED
+        and bool(source.sha256)
+        and source.version.size <= _LARGEST_HASHED_AT_ONCE
+    )
+
+
+def _after(move: Move) -> File:
+    """A file is opened again unless it is certain to give the same items."""
+    source, file = move.source, move.arrival.file
+    is_done = source.state in (State.STORED, State.SKIPPED)
+    is_same = is_done and placing.suffix_of(source.path) == placing.suffix_of(file.path)
+    is_proven = source.version.is_like(file.version) or _is_hashed_at_once(source)
+    return file._replace(
+        key=source.key,
+        listed=source.listed,
+        state=source.state if is_same and is_proven else State.UNOPENED,
+        sha256=source.sha256,
+    )

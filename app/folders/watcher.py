@@ -1,0 +1,174 @@
+"""One thread for each folder. It scans when something happens and at intervals, and opens files in between."""
+
+import logging
+import threading
+import time
+from collections.abc import Callable, Generator, Sequence
+from contextlib import closing, suppress
+
+from app.embed.embedder import Abandoned, Embedder
+from app.folders import recording, settling
+from app.folders.access import Access
+from app.folders.events import Events
+from app.folders.opening import Opener
+from app.folders.requests import Requests
+from app.folders.scanner import Scanner, is_filled
+from app.inference.model import space_of
+from app.media.in_place import Unavailable
+from app.service import Service
+from index import files
+from index.errors import CrossfindError, Stale
+from index.files import File, State
+from index.folders import Folder
+
+log = logging.getLogger(__name__)
+
+_GLANCE_SECONDS = 3.0
+_BURST_SECONDS = 0.1  # Events that follow each other so soon go into one scan.
+_BUSY_SECONDS = 0.5
+# Between whole scans.
+_SHORTEST_REST, _REST_WITH_EVENTS = 10.0, 600.0
+_REST_PER_CPU_SECOND, _REST_PER_SECOND = 250, 20
+_LONGEST_WAIT_FOR_OTHERS = 20.0
+
+
+class Watcher:
+    def __init__(self, service: Service, folder: Folder, everyone: Callable[[], list["Watcher"]]) -> None:
+        self.folder = folder
+        self._service, self._everyone = service, everyone
+        self._mount = service.mounts.by_folder[folder.key]
+        self._access = Access(service, folder)
+        self._events = Events(folder.path)
+        self.requests = Requests(folder.path, self._events.wake)
+        self.scanner = Scanner(self._access, self._events, self._may_have_moved)
+        self._fault: str | None = None  # Of the server, unlike the mount's.
+        self._is_busy = False
+        self._opening: Generator[None, None, None] | None = None
+        self._glanced: object = None
+        self._next_glance = self._next_scan = self._next_whole_scan = self._rest = 0.0
+        self._others_asked_at = 0.0
+
+    @property
+    def cause(self) -> str | None:
+        """Why it is unavailable."""
+        return self._mount.cause or self._fault
+
+    @property
+    def is_scanning(self) -> bool:
+        return self.requests.is_awaited or self._is_busy
+
+    def start(self) -> None:
+        threading.Thread(target=self._run, name="watch", daemon=True).start()
+
+    def stop(self) -> None:
+        self._access.shut()
+        self._events.wake()
+
+    def _run(self) -> None:
+        with closing(self._events):
+            while not self._access.stopping.is_set():
+                if paths := self._events.wait(self._guarded_step()):
+                    self._next_scan = max(
+                        self._next_scan, time.monotonic() + _BURST_SECONDS * (not self.requests.waiting)
+                    )
+                    self.requests.add(paths)
+                    if not self._opening:
+                        self._access.stopping.wait(_BURST_SECONDS)
+            self._opening = None
+
+    def _guarded_step(self) -> float:
+        cause_before = self.cause
+        try:
+            return self._step()
+        except Abandoned:
+            return 0
+        except Stale:  # The collection's settings, or the folder's drive, have changed meanwhile.
+            self._next_scan = time.monotonic() + _BUSY_SECONDS
+        except OSError as error:
+            self._mount.absence = error.strerror if isinstance(error, Unavailable) else f"{error.strerror}."
+            self._next_scan = time.monotonic() + _GLANCE_SECONDS
+        except Exception as error:
+            if isinstance(error, CrossfindError):
+                self._fault = error.message
+            else:
+                log.exception("A folder could not be scanned")
+                self._fault = "An internal error stopped the scan; see the server's log."
+            self._next_scan = time.monotonic() + _SHORTEST_REST
+        if self.cause and self.cause != cause_before:
+            log.warning("A folder of %s is unavailable. `crossfind status` says why.", self.folder.collection)
+        self._opening, self._is_busy = None, False
+        self.requests.add([self.folder.path])
+        self.requests.finish()
+        return 0
+
+    def _step(self) -> float:
+        """Returns the seconds until the next, unless something happens."""
+        if (scheduler := self._service.model.scheduler) is None:
+            return _BURST_SECONDS
+        if time.monotonic() >= self._next_glance and not (self.cause and self.requests.waiting):
+            self._next_glance, glanced = time.monotonic() + _GLANCE_SECONDS, self.scanner.glance()
+            if glanced != self._glanced or time.monotonic() >= self._next_whole_scan:
+                self._glanced = glanced
+                self.requests.add([self.folder.path])
+        if (request := self.requests.waiting) and (request.is_awaited or time.monotonic() >= self._next_scan):
+            self._scan(scheduler.embedder)
+        if self._opening and not self._mount.absence:
+            with suppress(StopIteration):
+                next(self._opening)
+                return 0
+        self._opening = None
+        wakes = [self._next_scan] * bool(self.requests.waiting) + [self._next_glance] * (
+            not self.cause or not self.requests.waiting
+        )
+        return max(0, min(wakes) - time.monotonic())
+
+    def _scan(self, embedder: Embedder) -> None:
+        started, cpu_started, changes = time.monotonic(), time.thread_time(), self._access.changes
+        if paths := self._events.wait(0):
+            self.requests.add(paths)
+        request, root = self.requests.take(), self.folder.path
+        opener = Opener(self._access, embedder, self._access.collection(space_of(embedder.info)))
+        if request.is_awaited or self.cause:
+            self._try_refused_files_again()
+        outcome = self.scanner.scan(request.paths, opener.sha256_of, confirmed=request.confirms_removals)
+        self._fault, self._is_busy = None, outcome.is_busy
+        if outcome.revisit:
+            self.requests.add(
+                outcome.revisit, confirms_removals=request.confirms_removals and not outcome.is_done
+            )
+        self.requests.finish()
+        self._opening = self._opening or opener.slices(self._check_folder)
+        now, has_stored = time.monotonic(), self._access.changes != changes
+        wait = (_BUSY_SECONDS if outcome.is_busy else settling.SECONDS) if outcome.revisit else 0
+        self._next_scan = now + max(wait, 0 if has_stored else 2 * (now - started))
+        if root in request.paths:
+            if not has_stored:
+                cpu_seconds = time.thread_time() - cpu_started
+                self._rest = max(_REST_PER_CPU_SECOND * cpu_seconds, _REST_PER_SECOND * (now - started))
+            shortest = _REST_WITH_EVENTS if self.scanner.has_all_events else _SHORTEST_REST
+            self._next_whole_scan = now + max(shortest, self._rest)
+
+    def _try_refused_files_again(self) -> None:
+        with self._access.read() as db:
+            if not files.in_state(db, self.folder.key, State.UNREADABLE, 1):
+                return
+        with self._access.change(grows=False) as change:
+            files.reopen(change.db, self.folder.key, State.UNREADABLE)
+
+    def _check_folder(self) -> None:
+        """After a file could not be read: raises if that is so for the whole folder."""
+        if not self._mount.patiently(is_filled, self.folder.path):
+            raise Stale
+
+    def _may_have_moved(self, gone: Sequence[File], since: float) -> bool:
+        """Whether these files may yet turn up as copies, here or in another folder, which would want their vectors."""
+        working = {each.folder.key: each for each in self._everyone() if not each.cause}
+        behind = [each for each in working.values() if each is not self and each.scanner.settled_at < since]
+        if self._others_asked_at < since:
+            self._others_asked_at = time.monotonic()
+            for other in behind:
+                other.requests.add([] if other.scanner.has_all_events else [other.folder.path])
+        is_early = time.monotonic() - since < _LONGEST_WAIT_FOR_OTHERS
+        if any(is_early or not other.scanner.covered_at for other in behind):
+            return True
+        return recording.hurry_copies(self._access, gone, working.keys())

@@ -1,0 +1,221 @@
+"""All of a server's watched folders: what may be watched, and a watcher for each."""
+
+import os
+import threading
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from app.folders import recording
+from app.folders.excludes import Excludes
+from app.folders.holding import Held
+from app.folders.watcher import Watcher
+from app.media.in_place import Allowed, Impatient, is_within
+from app.service import Service
+from app.settings import ServerSettings
+from index import catalog, file_items, files, folders, removal
+from index.change import Change
+from index.errors import Conflict, InvalidInput, NotAllowed, SetupError, shown
+from index.files import File, State, id_of
+from index.folders import Folder
+
+_PROBLEMS_SHOWN = 20
+
+
+@dataclass(frozen=True)
+class Report:
+    folder: Folder
+    status: Literal["scanning", "ready", "unavailable"]
+    cause: str | None
+    files: int
+    unopened: int
+    skipped: int
+    failed: int
+    held: int
+    problems: list[tuple[str, str]]  # Paths that are held or cannot be read, each with its cause.
+
+
+def _real_folder(path: str) -> str:
+    real_path = os.path.realpath(path, strict=True)
+    os.scandir(real_path).close()
+    return real_path
+
+
+class Watchers:
+    """Its calls block."""
+
+    def __init__(self, service: Service, settings: ServerSettings) -> None:
+        self._service, self._store = service, service.store
+        self._lock = threading.RLock()
+        self._running: dict[int, Watcher] = {}
+        self._is_open = False
+        allowed = [str(settings.local_files)] if settings.local_files else []
+        service.mounts.allowed = Allowed((), os.path.realpath(settings.data))
+        service.mounts.on_changed_file = self._look_at
+        # The outer ones first, as they include those inside them.
+        for name, path in sorted(settings.watch, key=lambda watched: len(str(watched[1]))):
+            allowed += self._take_flag(name, str(path))
+        allowed += [folder.allows for folder in self._stored() if folder.allows]
+        service.mounts.allowed = replace(service.mounts.allowed, folders=tuple(dict.fromkeys(allowed)))
+
+    def start(self) -> None:
+        with self.stopped([]):
+            self._is_open = True
+
+    def close(self) -> None:
+        with self.stopped(self._stored()):
+            self._is_open = False
+
+    @contextmanager
+    def stopped(self, some: Sequence[Folder]) -> Iterator[None]:
+        """These folders' watchers rest during the block. Then each folder that is stored has one."""
+        with self._lock:
+            for watcher in filter(None, [self._running.pop(folder.key, None) for folder in some]):
+                watcher.stop()
+                del self._service.mounts.by_folder[watcher.folder.key]
+            try:
+                yield
+            finally:
+                missing = [each for each in self._stored() if self._is_open and each.key not in self._running]
+                new = [Watcher(self._service, each, lambda: list(self._running.values())) for each in missing]
+                self._running |= {watcher.folder.key: watcher for watcher in new}
+                for watcher in new:
+                    watcher.start()
+
+    def watch(self, name: str, path: str, exclude: Sequence[str] | None) -> Folder:
+        """A folder that is watched already takes the new `exclude`, if there is one."""
+        if not path.startswith("/") or "\0" in path:
+            raise InvalidInput("The path must be absolute, as the server sees it.", "path")
+        path = os.path.normpath("/" + path.lstrip("/"))
+        Excludes().with_patterns(path, exclude or ())
+        if not any(folder.path == path for folder in self._stored(name)):
+            self._check_allowed(path)
+        with self._lock:
+            affected = [each for each in self._stored(name) if is_within(each.path, path)]
+            with self.stopped(affected), self._store.change() as change:
+                folder = self._ensure(change, name, path)
+                folder = folder if exclude is None else replace(folder, exclude=tuple(exclude))
+                folders.update(change.db, folder)
+        return folder
+
+    def unwatch(self, name: str, folder_id: str) -> int:
+        """Returns the number of its items."""
+        with self._lock, self.stopped([folder := self.get(name, folder_id)]):
+            return removal.unwatch(self._store, folder)
+
+    def drop(self, name: str) -> int:
+        """A collection, with its folders."""
+        with self._lock, self.stopped(self._stored(name)):
+            return removal.drop(self._store, name)
+
+    def scan(self, folder: Folder, *, confirm_removals: bool) -> None:
+        if watcher := self._running.get(folder.key):
+            watcher.requests.add([folder.path], is_awaited=True, confirms_removals=confirm_removals)
+
+    def wake(self, name: str) -> None:
+        """For files that are to be opened again."""
+        for watcher in list(self._running.values()):
+            if watcher.folder.collection == name:
+                watcher.requests.add([])
+
+    def get(self, name: str, folder_id: str) -> Folder:
+        with self._store.database.read() as db:
+            return folders.get(db, name, folder_id)
+
+    def reports(self, name: str) -> list[Report]:
+        if not (stored := self._stored(name)):
+            with self._store.database.read() as db:
+                catalog.get(db, name)
+        return list(map(self.report, stored))
+
+    def report(self, folder: Folder) -> Report:
+        watcher = self._running.get(folder.key)
+        # Asked before the counts, as a scan ends by leaving unopened files.
+        is_scanning = watcher is None or watcher.is_scanning
+        cause, held = (watcher.cause, watcher.scanner.held) if watcher else (None, Held())
+        with self._store.database.read() as db:
+            counts, collection = files.counts(db, folder.key), catalog.find(db, folder.collection)
+            refused = [
+                f for f in files.in_state(db, folder.key, State.UNREADABLE, _PROBLEMS_SHOWN) if f.error
+            ]
+            failed = (
+                file_items.failed_after_opening(db, collection.key, id_of(folder.path)) if collection else 0
+            )
+        problems = [*held.causes.items(), *((file.path, file.error or "") for file in refused)]
+        return Report(
+            folder,
+            "unavailable" if cause else "scanning" if is_scanning or counts[State.UNOPENED] else "ready",
+            cause,
+            counts.total(),
+            counts[State.UNOPENED],
+            counts[State.SKIPPED] + (len(watcher.scanner.unfollowed) if watcher else 0),
+            counts[State.FAILED] + counts[State.UNREADABLE] + failed,
+            len(held.keys),
+            [(id_of(path), why) for path, why in problems[:_PROBLEMS_SHOWN]],
+        )
+
+    def _stored(self, name: str | None = None) -> list[Folder]:
+        with self._store.database.read() as db:
+            return folders.every(db, name)
+
+    def _look_at(self, file: File) -> None:
+        if watcher := self._running.get(file.folder):
+            watcher.requests.add([file.path])
+
+    def _check_allowed(self, path: str) -> None:
+        """What lies outside is refused alike, whether it is there or not."""
+        call = Impatient()
+        try:
+            if call(os.path.realpath, path) not in self._service.mounts.allowed:
+                raise NotAllowed(
+                    f"The server may not read {shown(id_of(path))}. Start it with --watch for that folder, "
+                    "or with --allow-local-files for one above it.",
+                    "path",
+                )
+            call(_real_folder, path)
+        except OSError as error:
+            raise InvalidInput(_cannot_watch(path, error), "path") from error
+
+    def _take_flag(self, name: str, path: str) -> list[str]:
+        """Stores a folder of --watch. Returns its real path, if it is there."""
+        known = self._stored(name)
+        try:
+            real_path = Impatient()(_real_folder, path)
+        except OSError as error:
+            if any(is_within(path, folder.path) for folder in known):  # Its drive may come back.
+                return []
+            raise SetupError(_cannot_watch(path, error)) from error
+        if is_within(real_path, self._service.mounts.allowed.data):
+            raise SetupError(f"--watch names {path}, which is in the data folder.")
+        if not any(is_within(path, folder.path) and path != folder.path for folder in known):
+            try:
+                with self._store.change(grows=False) as change:
+                    folders.update(change.db, replace(self._ensure(change, name, path), allows=real_path))
+            except Conflict as error:
+                raise SetupError(error.message) from error
+        return [real_path]
+
+    @staticmethod
+    def _ensure(change: Change, name: str, path: str) -> Folder:
+        """A new folder takes over those inside it, as a file has one id."""
+        known = folders.every(change.db, name)
+        for outer in (each for each in known if is_within(path, each.path)):
+            if outer.path == path:
+                return outer
+            raise Conflict(f"{name!r} already watches {id_of(outer.path)}, which includes that.", "path")
+        folder = folders.create(change.db, name, path)
+        recording.adopt(change, folder)
+        for inner in (each for each in known if is_within(each.path, path)):
+            if inner.exclude:
+                raise Conflict(
+                    f"{name!r} watches {id_of(inner.path)}, inside that, with excludes. Move them to a "
+                    ".crossfindignore there, and watch it again with none.",
+                    "path",
+                )
+            folders.absorb(change.db, folder, inner)
+        return folder
+
+
+def _cannot_watch(path: str, error: OSError) -> str:
+    return f"Cannot watch {id_of(path)}: {str(error.strerror).rstrip('.')}."

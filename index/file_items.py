@@ -1,0 +1,39 @@
+"""Finds the items that were made from a file. They name it in their id, or in `_file.path`."""
+
+from collections.abc import Iterator
+
+from index.filters.metadata import Kind, path_key
+from index.reading import item_keys, read_items
+from index.records import Item, Stage
+from index.storage.database import Connection, scalar
+
+_BY_PATH = f"fields WHERE (collection, path, kind) = (?, {path_key('_file.path')}, {Kind.STRING:d}) AND value"
+
+
+def keys_of(db: Connection, collection: int, file_id: str) -> list[int]:
+    """One, or a table's rows."""
+    marked = db.execute(f"SELECT item FROM {_BY_PATH} = ?", (collection, file_id.encode()))
+    return sorted({*item_keys(db, collection, [file_id]).values(), *(key for (key,) in marked)})
+
+
+def first_of(db: Connection, collection: int, file_id: str) -> Item | None:
+    """Without its text."""
+    key = item_keys(db, collection, [file_id]).get(file_id) or scalar(
+        db, f"SELECT item FROM {_BY_PATH} = ?", collection, file_id.encode()
+    )
+    return read_items(db, [key], text=False)[key] if key else None
+
+
+def file_ids_under(db: Connection, collection: int, folder_id: str) -> Iterator[str]:
+    prefix = folder_id.rstrip("/").encode()
+    sql = f"SELECT DISTINCT value FROM {_BY_PATH} BETWEEN ? AND ?"
+    return (value.decode() for (value,) in db.execute(sql, (collection, prefix + b"/", prefix + b"/\xff")))
+
+
+def failed_after_opening(db: Connection, collection: int, folder_id: str) -> int:
+    """The files under a folder that have an item that could not be read or embedded."""
+    sql = f"""SELECT count(DISTINCT coalesce(json_extract(metadata, '$._file.path'), id))
+        FROM parts INDEXED BY unfinished_parts JOIN items ON items.key = item
+        WHERE parts.collection = ?1 AND stage != 0 AND stage BETWEEN {-Stage.EMBED:d} AND {-Stage.READ:d}
+        AND id > ?2 || '/' AND id < ?2 || '0'"""
+    return int(scalar(db, sql, collection, folder_id.rstrip("/")))

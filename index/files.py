@@ -1,0 +1,158 @@
+"""The table of watched files: each one's version when it was last seen, and what has been done with it."""
+
+import os
+from collections import Counter
+from collections.abc import Iterable, Iterator, Sequence
+from enum import IntEnum
+from typing import Any, NamedTuple
+
+from index.storage.database import LISTED, Connection, insert, listed, scalar
+
+_LARGEST = 2**63 - 1  # Of SQLite's integers.
+_UNDER = "folder = ?1 AND (directory = ?2 OR (directory >= ?3 AND directory < ?4))"
+
+
+class Version(NamedTuple):
+    """Times are in nanoseconds. `changed` moves with every write, even one that puts `modified` back."""
+
+    size: int
+    modified: int
+    changed: int
+    inode: int
+
+    def is_like(self, other: "Version") -> bool:
+        """Some file systems give new inodes at each mount."""
+        return self[:3] == other[:3]
+
+
+def version_of(status: os.stat_result) -> Version:
+    modified, changed = (max(-_LARGEST, min(ns, _LARGEST)) for ns in (status.st_mtime_ns, status.st_ctime_ns))
+    return Version(status.st_size, modified, changed, status.st_ino & _LARGEST)
+
+
+class State(IntEnum):
+    UNOPENED = 0  # This version has not been read. Its items are a name, or an earlier version's.
+    STORED = 1
+    SKIPPED = 2  # It is in no format that is read, and is found by its name.
+    FAILED = 3  # Its item has the error.
+    UNREADABLE = 4  # The system refused it, so what was stored of it stays.
+
+
+class File(NamedTuple):
+    key: int | None  # None until it is stored.
+    folder: int
+    path: str
+    version: Version
+    mount: int = 0  # If it lies on a mount inside its folder, the length of that mount's path.
+    listed: int = 0  # When the scan began that found this version.
+    state: State = State.UNOPENED
+    rank: int = 0  # Unopened files are taken by this, and then the newest first.
+    sha256: str | None = None  # Of the bytes that its items were made from.
+    error: str | None = None
+
+
+def id_of(path: os.PathLike[str] | str) -> str:
+    """A file's item has this id. A name that is not UTF-8 keeps its bytes, as escapes."""
+    return os.fsencode(path).decode(errors="backslashreplace")
+
+
+def _file(row: Sequence[Any]) -> File:
+    key, folder, directory, name, *version, mount, listed_at, state, rank, sha256, error = row
+    path, digest = os.fsdecode(b"%b/%b" % (directory, name)), sha256 and sha256.hex()
+    return File(key, folder, path, Version(*version), mount, listed_at, State(state), rank, digest, error)
+
+
+def _row(file: File) -> tuple[Any, ...]:
+    directory, _, name = os.fsencode(file.path).rpartition(b"/")
+    outcome = file.state.value, file.rank, file.sha256 and bytes.fromhex(file.sha256), file.error
+    return file.key, file.folder, directory, name, *file.version, file.mount, file.listed, *outcome
+
+
+def _select(db: Connection, condition: str, *parameters: object) -> Iterator[File]:
+    return map(_file, db.execute(f"SELECT * FROM files WHERE {condition}", parameters))
+
+
+def _directory(path: str) -> bytes:
+    return os.fsencode(path).rstrip(b"/")
+
+
+def _bounds(folder: int, path: str) -> tuple[int, bytes, bytes, bytes]:
+    directory = _directory(path)
+    return folder, directory, directory + b"/", directory + b"0"  # "0" follows "/".
+
+
+def put(db: Connection, files: Iterable[File]) -> None:
+    """Each replaces the one with its key, and the one with its path."""
+    insert(db, "INSERT OR REPLACE INTO files", map(_row, files))
+
+
+def remove(db: Connection, files: Iterable[File]) -> None:
+    db.executemany("DELETE FROM files WHERE key = ?", ((file.key,) for file in files))
+
+
+def by_keys(db: Connection, keys: Iterable[int]) -> list[File]:
+    return list(_select(db, f"key IN {LISTED}", listed(keys)))
+
+
+def versions_in(
+    db: Connection, folder: int, directory: str, names: Iterable[str] | None
+) -> dict[str, tuple[int, int, int, int]]:
+    """By name: the size, both times, and the key. It is all that a rescan needs of most files."""
+    sql = "SELECT name, size, modified, changed, key FROM files WHERE folder = ? AND directory = ?"
+    where = folder, _directory(directory)
+    rows: Iterable[Any] = (
+        db.execute(sql, where)
+        if names is None
+        else (row for name in names for row in db.execute(f"{sql} AND name = ?", (*where, os.fsencode(name))))
+    )
+    return {os.fsdecode(row[0]): row[1:] for row in rows}
+
+
+def directories_under(db: Connection, folder: int, path: str) -> list[str]:
+    """Those that have files, this one included."""
+    rows = db.execute(f"SELECT DISTINCT directory FROM files WHERE {_UNDER}", _bounds(folder, path))
+    return [os.fsdecode(directory) or "/" for (directory,) in rows]
+
+
+def count_under(db: Connection, folder: int, path: str) -> int:
+    return int(scalar(db, f"SELECT count(*) FROM files WHERE {_UNDER}", *_bounds(folder, path)))
+
+
+def in_folder(db: Connection, folder: int) -> Iterator[File]:
+    return _select(db, "folder = ?", folder)
+
+
+def in_state(db: Connection, folder: int, state: State, limit: int) -> list[File]:
+    order = "ORDER BY rank, modified DESC LIMIT ?"
+    return list(_select(db, f"folder = ? AND state = ? {order}", folder, state.value, limit))
+
+
+def counts(db: Connection, folder: int) -> Counter[State]:
+    rows = db.execute("SELECT state, count(*) FROM files WHERE folder = ? GROUP BY state", (folder,))
+    return Counter({State(state): count for state, count in rows})
+
+
+def has_any(db: Connection, folder: int) -> bool:
+    return bool(scalar(db, "SELECT 1 FROM files WHERE folder = ?", folder))
+
+
+def has_twin(db: Connection, folder: int, version: Version) -> bool:
+    """Whether one of the folder's files was this very file, under whatever name."""
+    sql = "SELECT 1 FROM files INDEXED BY files_by_size WHERE (size, modified, inode, folder) = (?, ?, ?, ?)"
+    return bool(scalar(db, sql, version.size, version.modified, version.inode, folder))
+
+
+def with_hash(db: Connection, sha256: str, limit: int) -> list[File]:
+    """The latest first."""
+    return list(_select(db, "sha256 = ? ORDER BY key DESC LIMIT ?", bytes.fromhex(sha256), limit))
+
+
+def unopened_since(db: Connection, size: int, listed_at: int) -> list[File]:
+    """Those of this size that a later scan found, in any folder."""
+    return list(_select(db, "size = ? AND +state = ? AND listed > ?", size, State.UNOPENED.value, listed_at))
+
+
+def reopen(db: Connection, folder: int, *states: State) -> int:
+    """Returns their number."""
+    sql = f"UPDATE files SET state = {State.UNOPENED:d}, error = NULL WHERE folder = ? AND state IN {LISTED}"
+    return db.execute(sql, (folder, listed(map(int, states)))).rowcount
