@@ -68,9 +68,8 @@ class Watcher:
         with closing(self._events):
             while not self._access.stopping.is_set():
                 if paths := self._events.wait(self._guarded_step()):
-                    self._next_scan = max(
-                        self._next_scan, time.monotonic() + _BURST_SECONDS * (not self.requests.waiting)
-                    )
+                    if not self.requests.waiting:
+                        self._next_scan = max(self._next_scan, time.monotonic() + _BURST_SECONDS)
                     self.requests.add(paths)
                     if not self._opening:
                         self._access.stopping.wait(_BURST_SECONDS)
@@ -117,10 +116,11 @@ class Watcher:
                 next(self._opening)
                 return 0
         self._opening = None
-        wakes = [self._next_scan] * bool(self.requests.waiting) + [self._next_glance] * (
-            not self.cause or not self.requests.waiting
-        )
-        return max(0, min(wakes) - time.monotonic())
+        if not self.requests.waiting:
+            wake = self._next_glance
+        else:
+            wake = self._next_scan if self.cause else min(self._next_scan, self._next_glance)
+        return max(0, wake - time.monotonic())
 
     def _scan(self, embedder: Embedder) -> None:
         started, cpu_started, changes = time.monotonic(), time.thread_time(), self._access.changes
