@@ -7,6 +7,7 @@ from tests import fake_crossfind
 def hurry_watchers(set_attribute=setattr):
     set_attribute(settling, "SECONDS", 0.2)
     set_attribute(watcher, "_GLANCE_SECONDS", 0.3)
+    set_attribute(watcher, "_SHORTEST_REST", 1.0)
     set_attribute(watcher, "_BUSY_SECONDS", 0.05)
     set_attribute(watcher, "_BURST_SECONDS", 0.01)
 

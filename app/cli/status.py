@@ -40,7 +40,7 @@ def _failures(remote: Remote, name: str, most: int | None) -> list[dict[str, str
     return failures[:most]
 
 
-def _show_folder(name: str, folder: dict[str, Any]) -> None:
+def _show_folder(name: str, folder: dict[str, Any], failed_ids: set[str]) -> None:
     counts = [counted(folder["files"], "file")]
     words = {"unopened": "still to open", "skipped": "skipped", "failed": "failed"}
     counts += [f"{folder[field]:,} {word}" for field, word in words.items() if folder[field]]
@@ -48,7 +48,7 @@ def _show_folder(name: str, folder: dict[str, Any]) -> None:
     if folder["cause"]:
         click.echo(f"    {printable(folder['cause'])}")
     for problem in folder["problems"]:
-        if problem["message"] != folder["cause"]:
+        if problem["message"] != folder["cause"] and problem["path"] not in failed_ids:
             click.echo(f"    {printable(problem['path'])}: {printable(problem['message'])}")
     if folder["held"]:
         command = printable(shlex.join(["crossfind", "scan", name, folder["path"], "--confirm-removals"]))
@@ -63,7 +63,7 @@ def _show(collection: dict[str, Any]) -> None:
     if pending["paused"]:
         click.echo(f"  Paused: {printable(pending['paused'])}")
     for folder in collection["folders"]:
-        _show_folder(name, folder)
+        _show_folder(name, folder, {failure["id"] for failure in collection["failures"]})
     if failed:
         click.echo(f"  {counted(failed, 'item')} failed. To try again, run `crossfind retry {name}`.")
     for failure in collection["failures"]:

@@ -23,6 +23,7 @@ from index import file_items, files, reuse
 from index.change import Change
 from index.errors import CrossfindError, InvalidInput, Stale, Unsupported
 from index.files import File, State, id_of
+from index.reading import items_by_id
 from index.records import Collection, Item
 
 log = logging.getLogger(__name__)
@@ -183,6 +184,8 @@ class Opener:
             for each in opened:
                 if each.items is None and each.file.state is State.STORED:
                     self._refresh(change, each.file)
+                elif each.items is None and each.file.error:
+                    self._fail_if_unopened(change, each.file.path, each.file.error)
 
     def _store_items(self, change: Change, opened: list[_Opened]) -> None:
         writer = self._access.writer(change)
@@ -212,6 +215,13 @@ class Opener:
                     if error := opened[index].file.error:
                         change.fail(writer.view.collection, written[item.id].key, error)
         writer.remove(list(former), replaced=True)
+
+    def _fail_if_unopened(self, change: Change, path: str, error: str) -> None:
+        """Or it would count as work that is left."""
+        view = self._access.writer(change).view
+        for key, item in items_by_id(change.db, view.collection.key, [id_of(path)]).values():
+            if item.source.unopened:
+                change.fail(view.collection, key, error)
 
     def _refresh(self, change: Change, file: File) -> None:
         """The bytes are those that its item was made from."""

@@ -93,7 +93,7 @@ class Scanner:
             return Outcome(
                 [*revisit, *([root] if confirmed else (file.path for file in scan.gone))], False, True
             )
-        if not is_whole and self._needs_whole_scan(scan, covered):
+        if not is_whole and (identity != self._identity or self._needs_whole_scan(scan, covered)):
             return Outcome([root], False, True)
         held = scan.store_removals(is_same_mount=identity == self._identity, confirmed=confirmed)
         if is_whole:

@@ -255,7 +255,7 @@ def workable(value):
     }
 
 
-def completed(path, request):
+def completed(path, request, folder):
     """Adds what must be there, and takes out what must not be there together."""
     action = path.rpartition("/")[2]
     if action == "search":
@@ -275,6 +275,7 @@ def completed(path, request):
         "embeddings": {"input": ["walrus", {"image": PICTURE}]},
         "retrieval": {"knowledge_id": "c", "query": "walrus"},
         "delete": {"ids": ["a"]},
+        "folders": {"path": str(folder), "exclude": ["*.log"]},
     }.get(action, {})
 
 
@@ -295,12 +296,17 @@ def aim_at_what_exists(server, case):
         parameters["id"] = server.ok("POST", "/collections/jobs/add?wait=false", {"items": [{"text": "a"}]})[
             "job"
         ]
+    elif "folder" in parameters:
+        request = {"path": str(server.settings.local_files)}
+        parameters |= {"name": "c", "folder": server.ok("POST", "/collections/c/folders", request)["id"]}
     elif parameters:
         parameters |= {name: value for name, value in {"name": "c", "id": "a"}.items() if name in parameters}
 
 
-def test_every_operation_in_the_schema_works_and_keeps_to_it(server):
+def test_every_operation_in_the_schema_works_and_keeps_to_it(start_server, tmp_path):
     """Each case goes out as it is drawn, and again with values that work."""
+    (folder := tmp_path / "share").mkdir()
+    server = start_server(local_files=folder)
     schema = schemathesis.openapi.from_url(f"{server.url}/schema/openapi.json")
     tried, succeeded, refusals = Counter(), Counter(), {}
 
@@ -327,7 +333,7 @@ def test_every_operation_in_the_schema_works_and_keeps_to_it(server):
                 )
                 least = {"items": [{}]} if path.endswith("/add") else {}
                 case.body, case.media_type = (
-                    completed(path, workable(copy.deepcopy(drawn or least))),
+                    completed(path, workable(copy.deepcopy(drawn or least)), folder),
                     "application/json",
                 )
             elif path.endswith("/search"):

@@ -12,7 +12,18 @@ from app import mounts
 from app.media import in_place
 from tests import files
 from tests.app.cli.commands import invoke, tag, tags
-from tests.app.folders.watching import becomes, folder, found, items, notes, rested, scan, texts, write
+from tests.app.folders.watching import (
+    becomes,
+    embedded,
+    folder,
+    found,
+    items,
+    notes,
+    rested,
+    scan,
+    texts,
+    write,
+)
 from tests.servers import eventually
 from tests.trust.small_disk import small_disk
 
@@ -25,7 +36,9 @@ def status(server):
 
 @pytest.mark.parametrize("leaves_mount_point", [False, True])
 @pytest.mark.parametrize("restarts", [False, True])
-def test_an_absent_folder_stays_searchable_and_recovers(watch, start_server, root, leaves_mount_point, restarts):
+def test_an_absent_folder_stays_searchable_and_recovers(
+    watch, start_server, root, leaves_mount_point, restarts
+):
     wanted = write(root, notes(1))
     write(root, {"cat.jpg": PHOTO})
     server = watch()
@@ -40,13 +53,13 @@ def test_an_absent_folder_stays_searchable_and_recovers(watch, start_server, roo
     assert folder(server)["cause"] in invoke(server, "status").stdout
     assert scan(server)["status"] == "unavailable"
     assert found(server, root, "note") == {"0.txt"}
-    cat, embedded = items(server, root)["cat.jpg"], server.embedder.embedded
+    cat, earlier = items(server, root)["cat.jpg"], embedded(server)
     assert server.refused(503, "GET", cat["media_url"])["code"] == "folder_unavailable"
     assert server.get(cat["thumbnail_url"]).content == thumbnail
     wanted |= write(away, {"new.txt": "heron"})
     away.rename(root)
     becomes(lambda: texts(server, root), wanted | {"cat.jpg": None})
-    assert rested(server).embedder.embedded == embedded + 1
+    assert embedded(rested(server)) == earlier + 1
     assert server.get(cat["media_url"]).content == PHOTO
 
 
@@ -102,12 +115,12 @@ def test_held_files_that_come_back_are_as_they_were(watch, root):
     write(root, notes(3) | notes(8, "lost/"))
     server = watch()
     tag(server, root / "lost/0.txt", "mine")
-    away, embedded = (root / "lost").rename(root.with_name("away")), server.embedder.embedded
+    away, earlier = (root / "lost").rename(root.with_name("away")), embedded(server)
     becomes(lambda: folder(server)["held"], 8)
     shutil.copytree(away, root / "lost")
     becomes(lambda: folder(server)["held"], 0)
     assert tags(rested(server), root)["lost/0.txt"] == "mine"
-    assert server.embedder.embedded == embedded
+    assert embedded(server) == earlier
 
 
 def test_an_emptied_subfolder_is_held_but_a_deleted_one_is_believed(watch, root):
@@ -152,9 +165,12 @@ def test_an_unreadable_file_is_named_and_read_once_it_can_be(start_server, root,
     refusing = refuse(monkeypatch, "locked.txt")
     server = start_server(watch=(("c", root),))
     becomes(lambda: (folder(server)["status"], folder(server)["failed"]), ("ready", 1))
-    assert f"{root}/locked.txt: A watched file cannot be read: Permission denied." in invoke(server, "status").stdout
+    assert (
+        f"{root}/locked.txt: A watched file cannot be read: Permission denied."
+        in invoke(server, "status").stdout
+    )
     assert found(server, root, "locked") == {"locked.txt"}
-    assert not any(rested(server).pending("c").values())
+    rested(server)
     refusing.clear()
     (root / "locked.txt").chmod(0o644)
     becomes(lambda: texts(server, root), {"a.txt": "heron", "locked.txt": "walrus"})

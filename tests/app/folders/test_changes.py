@@ -9,7 +9,18 @@ import pytest
 from app.folders import events, settling, watcher
 from tests import files
 from tests.app.cli.commands import move, tag, tags
-from tests.app.folders.watching import becomes, folder, found, items, notes, rested, scan, texts, write
+from tests.app.folders.watching import (
+    becomes,
+    embedded,
+    folder,
+    found,
+    items,
+    notes,
+    rested,
+    scan,
+    texts,
+    write,
+)
 from tests.servers import eventually
 
 PHOTO = files.saved(files.photo(), "JPEG")
@@ -41,7 +52,16 @@ def test_every_kind_is_indexed_with_no_copy_and_no_change(watch, root):
     server = watch()
     stored = items(server, root)
     assert {path: item["status"] for path, item in stored.items()} == dict.fromkeys(
-        ["note.md", "Pets/cat.jpg", "pump.pdf", "hum.wav", "clip.mp4", "scan.tiff", "birds.csv#1", "birds.csv#2"],
+        [
+            "note.md",
+            "Pets/cat.jpg",
+            "pump.pdf",
+            "hum.wav",
+            "clip.mp4",
+            "scan.tiff",
+            "birds.csv#1",
+            "birds.csv#2",
+        ],
         "ready",
     )
     assert found(server, root, "gasket") == {"pump.pdf"}
@@ -96,10 +116,10 @@ def test_an_edit_embeds_only_the_passages_near_it(watch, root):
     paragraphs = [" ".join(f"w{number}x{word}" for word in range(80)) + "." for number in range(80)]
     write(root, {"long.txt": "\n\n".join(paragraphs)})
     server = watch()
-    before = server.embedder.embedded
+    before = embedded(server)
     write(root, {"long.txt": "\n\n".join([*paragraphs[:40], "A walrus came by.", *paragraphs[40:]])})
     eventually(lambda: found(server, root, "walrus"))
-    assert 0 < rested(server).embedder.embedded - before <= 5 < before
+    assert 0 < embedded(rested(server)) - before <= 5 < before
 
 
 @pytest.mark.usefixtures("_either_way")
@@ -108,13 +128,13 @@ def test_moves_embed_nothing_and_keep_metadata(watch, root):
     server = watch()
     for name in ("old/cat.jpg", "old/birds.csv#1", "a.txt", "b.txt"):
         tag(server, root / name, name)
-    before = server.embedder.embedded
+    before = embedded(server)
     move(root / "old", root / "Kittens/new")
     for old, new in (("a.txt", ".aside"), ("b.txt", "a.txt"), (".aside", "b.txt")):
         move(root / old, root / new)
     wanted = {"Kittens/new/cat.jpg": "old/cat.jpg", "Kittens/new/birds.csv#1": "old/birds.csv#1"}
     becomes(lambda: tags(server, root), wanted | {"a.txt": "b.txt", "b.txt": "a.txt"})
-    assert rested(server).embedder.embedded == before
+    assert embedded(rested(server)) == before
     assert found(server, root, "kittens") == set(wanted)
     assert found(server, root, "old") == set()
     cat = items(server, root)["Kittens/new/cat.jpg"]
@@ -129,12 +149,12 @@ def test_a_move_by_copying_keeps_vectors_and_metadata(watch, root, tmp_path, tar
     write(root, notes(4) | {"cat.jpg": PHOTO})
     server = rested(watch(watch=(("c", root), (target, other))), target)
     tag(server, root / "cat.jpg", "mine")
-    before = server.embedder.embedded
+    before = embedded(server)
     shutil.copyfile(root / "cat.jpg", other / "tabby.jpg")
     (root / "cat.jpg").unlink()
     eventually(lambda: "cat.jpg" not in items(server, root))
     assert items(rested(server, target), other, target)["tabby.jpg"]["metadata"]["tag"] == "mine"
-    assert server.embedder.embedded == before
+    assert embedded(server) == before
 
 
 @pytest.mark.parametrize("keeps_backup", [False, True])
@@ -158,7 +178,7 @@ def test_a_file_is_read_once_it_has_settled(watch, root, monkeypatch):
             print("walrus", file=file, flush=True)
             time.sleep(0.1)
     becomes(lambda: texts(server, root), {"slow.txt": "walrus\n" * 25})
-    assert rested(server).embedder.embedded == 1
+    assert embedded(rested(server)) == 1
 
 
 def test_a_file_that_never_settles_holds_up_no_other(watch, root):
@@ -188,7 +208,7 @@ def test_changes_while_stopped_are_found_and_the_folder_is_remembered(watch, roo
     server = watch(watch=())
     assert texts(server, root) == wanted
     assert tags(server, root)["moved/2.txt"] == "mine"
-    assert server.embedder.embedded == 2
+    assert embedded(server) == 2
 
 
 def test_a_rescan_opens_no_file(watch, root, monkeypatch):

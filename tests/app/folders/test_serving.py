@@ -21,7 +21,11 @@ def cached(server):
 
 def test_media_serve_ranges_and_every_kind_has_thumbnails(watch, root):
     sound = files.recording(files.tones(440, seconds=40))
-    pictured = {"a.jpg": PHOTO, "a.pdf": files.text_pdf("Gasket"), "a.mp4": files.clip("mp4", [files.photo()])}
+    pictured = {
+        "a.jpg": PHOTO,
+        "a.pdf": files.text_pdf("Gasket"),
+        "a.mp4": files.clip("mp4", [files.photo()]),
+    }
     write(root, pictured | {"a.wav": sound, "a.tiff": files.scanned_tiff(2)})
     server = watch()
     stored = items(server, root)
@@ -48,7 +52,9 @@ def test_a_changed_file_is_never_shown_as_the_old_hit(watch, root, monkeypatch):
 
 
 def test_thumbnails_keep_within_their_budget_and_go_with_their_items(watch, root):
-    write(root, {f"{size}.png": files.saved(files.photo(size=(size, 200)), "PNG") for size in range(200, 212)})
+    write(
+        root, {f"{size}.png": files.saved(files.photo(size=(size, 200)), "PNG") for size in range(200, 212)}
+    )
     server = watch(thumbnail_bytes=60_000)
     for item in items(server, root).values():
         assert server.get(item["thumbnail_url"]).status_code == 200
@@ -116,7 +122,11 @@ def test_only_allowed_folders_may_be_watched(watch, root, outside):
     assert server.get("/collections/d").status_code == 404
     with Client(server.url, "r" * 16) as reader:
         route = f"/collections/c/folders/{folder(reader)['id']}"
-        for method, path in (("POST", "/collections/c/folders"), ("POST", f"{route}/scan"), ("DELETE", route)):
+        for method, path in (
+            ("POST", "/collections/c/folders"),
+            ("POST", f"{route}/scan"),
+            ("DELETE", route),
+        ):
             reader.refused(403, method, path, {"path": str(root)})
     server.ok("POST", "/collections/d/folders", {"path": str(root / "sub")})
     assert found(rested(server, "d"), root, "walrus", "d") == {"sub/a.txt"}
@@ -129,4 +139,7 @@ def test_a_folder_stops_being_read_when_its_permission_is_withdrawn(start_server
     rested(first).stop()
     server = start_server()
     becomes(lambda: folder(server)["status"], "unavailable")
-    assert "--allow-local-files" in server.refused(503, "GET", items(server, root)["a.jpg"]["media_url"])["message"]
+    assert (
+        "--allow-local-files"
+        in server.refused(503, "GET", items(server, root)["a.jpg"]["media_url"])["message"]
+    )

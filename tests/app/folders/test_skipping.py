@@ -7,7 +7,18 @@ import pytest
 
 from tests import files
 from tests.app.cli.commands import add, invoke
-from tests.app.folders.watching import becomes, folder, found, items, notes, rested, scan, texts, write
+from tests.app.folders.watching import (
+    becomes,
+    embedded,
+    folder,
+    found,
+    items,
+    notes,
+    rested,
+    scan,
+    texts,
+    write,
+)
 from tests.servers import eventually
 
 CLUTTER = dict.fromkeys(
@@ -75,7 +86,7 @@ def test_an_unsupported_file_is_told_by_its_start_and_found_by_its_name(watch, r
     assert 0 < sum(read) < len(DISK_IMAGE) / 4
     assert found(server, root, "debian") == found(server, root, "installers") == {"Installers/debian.iso"}
     assert server.search("c", "debian", mode="hybrid")[0]["id"].endswith("debian.iso")
-    assert (folder(server)["skipped"], folder(server)["failed"], server.embedder.embedded) == (2, 0, 0)
+    assert (folder(server)["skipped"], folder(server)["failed"], embedded(server)) == (2, 0, 0)
     server.stop()
     read.clear()
     server = watch()
@@ -89,8 +100,8 @@ def test_add_uploads_no_unsupported_file(server, root, caplog):
     write(root, {"debian.iso": DISK_IMAGE})
     with caplog.at_level("INFO"):
         server.add("c", {"text": "first"})
-        assert "not" in str(add(server, root)["failed"])
-    assert sum("/add" in message for message in caplog.messages) == 1
+        assert "debian.iso" in str(add(server, root)["failed"])
+    assert sum("{name}/add" in message for message in caplog.messages) == 1
 
 
 def test_a_damaged_file_is_listed_with_its_cause_until_it_is_mended(watch, root):
@@ -111,14 +122,17 @@ def test_a_damaged_file_is_listed_with_its_cause_until_it_is_mended(watch, root)
 
 def test_odd_names_are_indexed_found_and_served(watch, root):
     photo, decomposed = files.saved(files.photo(), "JPEG"), unicodedata.normalize("NFD", "Été/한글 café.txt")
-    write(root, {os.fsdecode(b"caf\xe9/M\xfcnchen harbour.jpg"): photo, decomposed: "one", "a\n%#?.txt": "two"})
+    write(
+        root, {os.fsdecode(b"caf\xe9/M\xfcnchen harbour.jpg"): photo, decomposed: "one", "a\n%#?.txt": "two"}
+    )
     server = watch()
     stored = items(server, root)
     assert stored.keys() == {r"caf\xe9/M\xfcnchen harbour.jpg", decomposed, "a\n%#?.txt"}
     assert server.get(stored[found(server, root, "harbour").pop()]["media_url"]).content == photo
     assert found(server, root, "한글") == found(server, root, "été") == {decomposed}
     for fields in ({"filter": {"_file.folder": f"{root}/Été"}}, {"name": "café"}):
-        assert list(server.items("c", **fields)) == [str(root / decomposed)]
+        (item,) = server.ok("POST", "/collections/c/get", fields)["items"]
+        assert item["id"] == str(root / decomposed)
 
 
 def test_a_path_too_long_for_an_id_fails_alone(watch, root):

@@ -4,7 +4,18 @@ import pytest
 
 from tests import files
 from tests.app.cli.commands import add, invoke, tag, tags
-from tests.app.folders.watching import becomes, folder, folders, found, items, notes, rested, texts, write
+from tests.app.folders.watching import (
+    becomes,
+    embedded,
+    folder,
+    folders,
+    found,
+    items,
+    notes,
+    rested,
+    texts,
+    write,
+)
 from tests.fakes import FakeEmbedder
 from tests.servers import run
 
@@ -27,12 +38,12 @@ def test_a_collection_filled_by_add_becomes_a_watched_folder(start_server, root,
     add(server, root, *flags)
     tag(server, root / "Pets/cat.jpg", "mine")
     tag(server, "h" if flags else root / "birds.csv#1", "row")
-    before, embedded = tags(server, root), server.embedder.embedded
+    before, earlier = tags(server, root), embedded(server)
     (root / "gone.txt").unlink()
     del before["gone.txt"]
     invoke(server, "watch", "c", root)
     assert tags(rested(server), root) == before
-    assert server.embedder.embedded == embedded
+    assert embedded(server) == earlier
     becomes(lambda: list(server.store.originals.files()), [])
     assert server.get(items(server, root)["Pets/cat.jpg"]["media_url"]).content == PHOTO
     assert found(server, root, "pets") == {"Pets/cat.jpg"}
@@ -49,14 +60,16 @@ def test_an_export_has_the_index_and_says_so(watch, start_server, root, tmp_path
     write(root, LIBRARY | UNREAD)
     server, file = watch(), tmp_path / "c.ndjson"
     tag(server, root / "Pets/cat.jpg", "mine")
-    assert f"not the files themselves, which are in {root}" in invoke(server, "export", "c", "-o", file).stderr
+    assert (
+        f"not the files themselves, which are in {root}" in invoke(server, "export", "c", "-o", file).stderr
+    )
     other = start_server(data=tmp_path / "other", local_files=root)
     invoke(other, "add", "c", file)
     assert tags(other, root) == tags(server, root)
     assert items(other, root)["Pets/cat.jpg"]["media_url"] is None
     invoke(other, "watch", "c", root)
     assert rested(other).get(items(other, root)["Pets/cat.jpg"]["media_url"]).content == PHOTO
-    assert (other.embedder.embedded, tags(other, root)) == (0, tags(server, root))
+    assert (embedded(other), tags(other, root)) == (0, tags(server, root))
 
 
 def test_a_backup_has_the_index_and_its_folders_and_passes_check(watch, start_server, root, tmp_path):
@@ -69,7 +82,7 @@ def test_a_backup_has_the_index_and_its_folders_and_passes_check(watch, start_se
     restored = rested(start_server(data=data))
     assert texts(restored, root) == texts(server, root)
     assert restored.get(items(restored, root)["Pets/cat.jpg"]["media_url"]).content == PHOTO
-    assert restored.embedder.embedded == 0
+    assert embedded(restored) == 0
 
 
 def test_a_reindex_with_another_model_reads_the_files_in_place(watch, start_server, root):
@@ -109,7 +122,7 @@ def test_an_outer_folder_takes_over_an_inner_one(watch, root):
     watch(watch=(("c", root / "inner"),)).stop()
     server = watch(watch=(("c", root / "inner"), ("c", root)))
     assert (folder(server)["path"], texts(server, root)) == (str(root), wanted)
-    assert server.embedder.embedded == 2
+    assert embedded(server) == 2
 
 
 def test_serve_takes_folders_with_and_without_a_name(start_process, root):

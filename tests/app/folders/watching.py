@@ -12,12 +12,12 @@ def folder(server, name="c"):
     return only
 
 
-def becomes(observe, wanted, seconds=60):
+def becomes(observe, wanted, seconds=12):
     """Like `eventually`, but a failure shows the difference."""
     try:
         eventually(lambda: observe() == wanted, seconds)
     except AssertionError:
-        assert observe() == wanted
+        assert (last := observe()) == wanted, f"{last} is not {wanted}"
 
 
 def rested(server, name="c"):
@@ -29,6 +29,11 @@ def rested(server, name="c"):
 
     becomes(left, set())
     return server
+
+
+def embedded(server):
+    """Without the input that a start sends through the model."""
+    return server.embedder.embedded - 1
 
 
 def scan(server, **request):
