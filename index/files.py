@@ -152,7 +152,12 @@ def unopened_since(db: Connection, size: int, listed_at: int) -> list[File]:
     return list(_select(db, "size = ? AND +state = ? AND listed > ?", size, State.UNOPENED.value, listed_at))
 
 
-def reopen(db: Connection, folder: int, *states: State) -> int:
-    """Returns their number."""
-    sql = f"UPDATE files SET state = {State.UNOPENED:d}, error = NULL WHERE folder = ? AND state IN {LISTED}"
-    return db.execute(sql, (folder, listed(map(int, states)))).rowcount
+def reopen(db: Connection, folder: int, state: State) -> None:
+    sql = "UPDATE files SET state = ?, error = NULL WHERE folder = ? AND state = ?"
+    db.execute(sql, (State.UNOPENED.value, folder, state.value))
+
+
+def reopen_failed(db: Connection, collection: str) -> None:
+    for (folder,) in db.execute("SELECT key FROM folders WHERE collection = ?", (collection,)).fetchall():
+        for state in (State.FAILED, State.UNREADABLE):
+            reopen(db, folder, state)

@@ -2,7 +2,7 @@
 
 from dataclasses import replace
 
-from index import catalog, inputs, jobs, queue
+from index import catalog, files, inputs, jobs, queue
 from index.change import Change
 from index.errors import Conflict, shown
 from index.jobs import Failure, Job
@@ -137,4 +137,5 @@ def _switch(change: Change, job: Job, successor: Collection) -> None:
     db.execute("DELETE FROM collections WHERE key = ?", (successor.key,))
     change.dropped.append(collection)
     change.parts(replace(successor, key=collection.key, name=collection.name))  # So that its graphs follow.
+    files.reopen_failed(db, collection.name)  # Their stubs are new, and wait to be opened.
     jobs.finish(db, job, "done")

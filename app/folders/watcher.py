@@ -109,6 +109,10 @@ class Watcher:
             if glanced != self._glanced or time.monotonic() >= self._next_whole_scan:
                 self._glanced = glanced
                 self.requests.add([self.folder.path])
+            elif not (self._opening or self.cause) and self._has(
+                State.UNOPENED
+            ):  # After a retry or a reindex.
+                self.requests.add([])
         if (request := self.requests.waiting) and (request.is_awaited or time.monotonic() >= self._next_scan):
             self._scan(scheduler.embedder)
         if self._opening and not self._mount.absence:
@@ -128,8 +132,9 @@ class Watcher:
             self.requests.add(paths)
         request, root = self.requests.take(), self.folder.path
         opener = Opener(self._access, embedder, self._access.collection(space_of(embedder.info)))
-        if request.is_awaited or self.cause:
-            self._try_refused_files_again()
+        if (request.is_awaited or self.cause) and self._has(State.UNREADABLE):
+            with self._access.change(grows=False) as change:
+                files.reopen(change.db, self.folder.key, State.UNREADABLE)
         outcome = self.scanner.scan(request.paths, opener.sha256_of, confirmed=request.confirms_removals)
         self._fault, self._is_busy = None, outcome.is_busy
         if outcome.revisit:
@@ -148,12 +153,9 @@ class Watcher:
             shortest = _REST_WITH_EVENTS if self.scanner.has_all_events else _SHORTEST_REST
             self._next_whole_scan = now + max(shortest, self._rest)
 
-    def _try_refused_files_again(self) -> None:
+    def _has(self, state: State) -> bool:
         with self._access.read() as db:
-            if not files.in_state(db, self.folder.key, State.UNREADABLE, 1):
-                return
-        with self._access.change(grows=False) as change:
-            files.reopen(change.db, self.folder.key, State.UNREADABLE)
+            return bool(files.in_state(db, self.folder.key, state, 1))
 
     def _check_folder(self) -> None:
         """After a file could not be read: raises if that is so for the whole folder."""

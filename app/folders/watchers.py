@@ -113,12 +113,6 @@ class Watchers:
         if watcher := self._running.get(folder.key):
             watcher.requests.add([folder.path], is_awaited=True, confirms_removals=confirm_removals)
 
-    def wake(self, name: str) -> None:
-        """For files that are to be opened again."""
-        for watcher in list(self._running.values()):
-            if watcher.folder.collection == name:
-                watcher.requests.add([])
-
     def get(self, name: str, folder_id: str) -> Folder:
         with self._store.database.read() as db:
             return folders.get(db, name, folder_id)

@@ -4,9 +4,8 @@ from dataclasses import dataclass
 
 from app.service import Service
 from app.validation import check_metadata
-from index import browsing, catalog, files, folders, queue, removal
+from index import browsing, catalog, files, queue, removal
 from index.browsing import Order, Selection
-from index.files import State
 from index.filters import metadata
 from index.reading import read_items
 from index.records import Item, Metadata
@@ -69,8 +68,5 @@ def delete(service: Service, name: str, selection: Selection) -> int:
 def retry(service: Service, name: str) -> int:
     """Queues the failed items again, and counts them."""
     with service.store.change() as change:
-        count = queue.retry(change.db, catalog.get(change.db, name).key)
-        for folder in folders.every(change.db, name):
-            files.reopen(change.db, folder.key, State.FAILED)
-            count += files.reopen(change.db, folder.key, State.UNREADABLE)
-        return count
+        files.reopen_failed(change.db, name)
+        return queue.retry(change.db, catalog.get(change.db, name).key)

@@ -18,7 +18,6 @@ from app.api.schemas import (
     PatchRequest,
     RetryReply,
 )
-from app.folders.watchers import Watchers
 from app.limits import Limits
 from app.retrieval import items
 from app.service import Service
@@ -110,13 +109,9 @@ async def delete_item(
 
 
 @post("/collections/{name:str}/retry", status_code=200, guards=[may_write])
-async def retry(
-    collection: Injected[str], service: Injected[Service], watchers: Injected[Watchers]
-) -> RetryReply:
+async def retry(collection: Injected[str], service: Injected[Service]) -> RetryReply:
     """Queue the failed items again."""
-    retried = await WRITES.run(items.retry, service, collection)
-    watchers.wake(collection)
-    return RetryReply(retried)
+    return RetryReply(await WRITES.run(items.retry, service, collection))
 
 
 ROUTES = (get_items, delete_items, get_item, patch_item, delete_item, retry)

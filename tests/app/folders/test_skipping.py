@@ -85,8 +85,8 @@ def test_an_unsupported_file_is_told_by_its_start_and_found_by_its_name(watch, r
     server = watch()
     assert 0 < sum(read) < len(DISK_IMAGE) / 4
     assert found(server, root, "debian") == found(server, root, "installers") == {"Installers/debian.iso"}
-    assert server.search("c", "debian", mode="hybrid")[0]["id"].endswith("debian.iso")
     assert (folder(server)["skipped"], folder(server)["failed"], embedded(server)) == (2, 0, 0)
+    assert server.search("c", "debian", mode="hybrid")[0]["id"].endswith("debian.iso")
     server.stop()
     read.clear()
     server = watch()
