@@ -6,9 +6,12 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import IntEnum
 from typing import Any, NamedTuple
 
+import msgspec
+
 from index.storage.database import LISTED, Connection, insert, listed, scalar
 
 _LARGEST = 2**63 - 1  # Of SQLite's integers.
+_VERSIONS = msgspec.json.Decoder(list[tuple[int, int, int, int]])
 _UNDER = "folder = ?1 AND (directory = ?2 OR (directory >= ?3 AND directory < ?4))"
 
 
@@ -98,14 +101,20 @@ def versions_in(
     db: Connection, folder: int, directory: str, names: Iterable[str] | None
 ) -> dict[str, tuple[int, int, int, int]]:
     """By name: the size, both times, and the key. It is all that a rescan needs of most files."""
-    sql = "SELECT name, size, modified, changed, key FROM files WHERE folder = ? AND directory = ?"
+    # One row, as Python pays for each. No name has a slash.
+    sql = """SELECT CAST(group_concat(name, '/') AS BLOB), json_group_array(json_array(size, modified, changed, key))
+        FROM files WHERE folder = ? AND directory = ?"""
     where = folder, _directory(directory)
     rows: Iterable[Any] = (
         db.execute(sql, where)
         if names is None
         else (row for name in names for row in db.execute(f"{sql} AND name = ?", (*where, os.fsencode(name))))
     )
-    return {os.fsdecode(row[0]): row[1:] for row in rows}
+    versions: dict[str, tuple[int, int, int, int]] = {}
+    for found, numbers in rows:
+        if found:
+            versions.update(zip(os.fsdecode(found).split("/"), _VERSIONS.decode(numbers), strict=True))
+    return versions
 
 
 def directories_under(db: Connection, folder: int, path: str) -> list[str]:

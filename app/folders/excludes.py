@@ -43,13 +43,12 @@ def _spec(patterns: Iterable[str]) -> GitIgnoreSpec:
 class Excludes:
     """Each set of patterns is relative to its own folder. As in git, an inner one overrules an outer."""
 
-    _specs: tuple[
-        tuple[int, GitIgnoreSpec], ...
-    ] = ()  # With the length of the folder's path, innermost first.
+    # Each with the length of its folder's path, innermost first.
+    specs: tuple[tuple[int, GitIgnoreSpec], ...] = ()
 
     def with_patterns(self, folder: str, patterns: Iterable[str]) -> "Excludes":
         spec = _spec(patterns)
-        return Excludes(((len(folder.rstrip("/")) + 1, spec), *self._specs)) if len(spec) else self
+        return Excludes(((len(folder.rstrip("/")) + 1, spec), *self.specs)) if len(spec) else self
 
     def with_file(self, folder: str, content: bytes) -> "Excludes":
         """`content` is the start of the folder's ignore file, and longer than the limit if the file is."""
@@ -67,7 +66,7 @@ class Excludes:
             raise InvalidInput(f"In its {IGNORE_FILE}: {error.message}") from None
 
     def has(self, path: str, *, is_folder: bool) -> bool:
-        for start, spec in self._specs:
+        for start, spec in self.specs:
             verdict = spec.check_file(_composed(path[start:]) + "/" * is_folder).include
             if verdict is not None:
                 return verdict

@@ -151,18 +151,21 @@ class Lister:
         self, directory: _Directory, descriptor: int, names: list[str], listing: Listing
     ) -> list[_Directory]:
         """Adds the files to `listing`, and returns the directories."""
-        inner = []
+        inner, has_patterns = [], bool(directory.excludes.specs)
         for name in names:
-            path, target = joined(directory.path, name), None
+            target = None
             try:
-                status = os.stat(name, dir_fd=descriptor, follow_symlinks=False)
+                status = os.lstat(name, dir_fd=descriptor)
+                if stat.S_ISREG(status.st_mode) and not has_patterns:  # Nearly all of a rescan.
+                    listing.files[name] = status
+                    continue
                 if stat.S_ISLNK(status.st_mode):
                     status, target = self._followed(directory, name) or (status, None)
             except OSError as error:
                 if error.errno not in _GONE:
-                    self.unreadable[path] = f"{error.strerror}."
+                    self.unreadable[joined(directory.path, name)] = f"{error.strerror}."
                 continue
-            is_folder = stat.S_ISDIR(status.st_mode)
+            path, is_folder = joined(directory.path, name), stat.S_ISDIR(status.st_mode)
             if directory.excludes.has(path, is_folder=is_folder):
                 self.excluded.add(path)
             elif stat.S_ISREG(status.st_mode):

@@ -11,9 +11,8 @@ _LONGEST_WAIT_FOR_QUIET = 30.0
 
 class Settling:
     def __init__(self) -> None:
-        self._writing: dict[
-            str, tuple[Version, float, float]
-        ] = {}  # Since when it has that version, and is here.
+        # By path: a version, since when the file has it, and since when it has been waiting.
+        self._writing: dict[str, tuple[Version, float, float]] = {}
         self._before: dict[str, tuple[Version, float, float]] = {}
         self._gone: set[int | None] = set()
         self.gone_since = self._quiet_since = 0.0

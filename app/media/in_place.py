@@ -174,8 +174,10 @@ class _Reading(io.RawIOBase):
 
     def close(self) -> None:
         super().close()
-        if self._held:
-            # Closing can hang too.
+        try:
+            if self._held:
+                self._call(self._held.clear)  # Closing can hang too.
+        except Unavailable:
             threading.Thread(target=self._held.clear, name="mount", daemon=True).start()
 
 

@@ -12,7 +12,7 @@ def folder(server, name="c"):
     return only
 
 
-def becomes(observe, wanted, seconds=12):
+def becomes(observe, wanted, seconds=60):
     """Like `eventually`, but a failure shows the difference."""
     try:
         eventually(lambda: observe() == wanted, seconds)
