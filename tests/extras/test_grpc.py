@@ -17,7 +17,9 @@ from app.embed.reference import load_cases
 from app.localai.access import Access
 from tests.servers import ROOT, crossfind, free_port, run
 
-grpc = pytest.importorskip("grpc", reason="Needs the extra `grpc`")
+# Other packages bring `grpc` alone.
+pytest.importorskip("grpc_tools", reason="Needs the extra `grpc`")
+grpc = pytest.importorskip("grpc")
 
 MODEL, MODEL_FILE, OPTIONS, PROMPT, IDS, TEXT, IDENTITY = 1, 21, 62, 1, 35, 36, 54
 VOCABULARIES = ("cl100k_base", "model")

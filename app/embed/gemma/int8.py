@@ -33,7 +33,7 @@ class Int8Linear:
         if x not in self._quantised:
             self._quantised[x] = self._quantise(x, weight.shape[1])
         values, peaks = self._quantised[x]
-        rotated = (weight.reshape(-1, _ROTATION) @ _hadamard()).reshape(weight.shape)
+        rotated = (weight.reshape(len(weight), -1, _ROTATION) @ _hadamard()).reshape(weight.shape)
         # AVX2 without VNNI adds each two neighbouring products in 16 bits, and saturates. It cannot while
         # the two weights add up to 128 or less, which costs less precision than halving their range would.
         pairs = rotated[:, ::2] + rotated[:, 1::2]

@@ -78,10 +78,10 @@ def test_a_vector_is_the_same_alone_and_batched(server):
 
 def test_the_largest_products_do_not_saturate(tmp_path):
     """A lone channel rotates into bytes that are all at their peak, in the weights and the activations alike."""
-    spikes = np.zeros((8, 64), np.float32)
-    spikes[:, ::32] = 1
+    spikes = np.zeros((8, 256), np.float32)
+    spikes[:, ::128] = 1
     g = FusedGraph(tmp_path / "graph.onnx", "int8")
-    g.save("y", g.linear(g.input("x", [1, 8, 64]), spikes), [1, 8, 8])
+    g.save("y", g.linear(g.input("x", [1, 8, 256]), spikes), [1, 8, 8])
     (product,) = onnxruntime.InferenceSession(tmp_path / "graph.onnx").run(None, {"x": spikes[None]})
     np.testing.assert_allclose(product, 2, rtol=0.02)
 
