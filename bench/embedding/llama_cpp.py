@@ -19,7 +19,8 @@ from bench.server import HOST, free_port, running
 
 _FLAGS = "--embeddings --offline --no-ui --no-warmup --fit off --no-cache-prompt --cache-ram 0"
 _TEXT_FLAGS = "--parallel 4 --batch-size 1024 --ubatch-size 1024 --ctx-size 4096 --flash-attn on"
-_MEDIA_FLAGS = "--parallel 1 --batch-size 512 --ubatch-size 512 --ctx-size 512 --flash-attn on"
+# It shrinks a picture to half of a batch.
+_MEDIA_FLAGS = "--parallel 1 --batch-size 1024 --ubatch-size 1024 --ctx-size 1024 --flash-attn on"
 
 
 @dataclass(frozen=True)
