@@ -36,7 +36,7 @@ class Bpe:
         self._bytes = {token: byte for byte, token in enumerate(vocabulary.byte_ids)}
         # A word ends before each space that no token could join to it, so words merge apart.
         joined_space = f"(?<=[{re.escape(vocabulary.before_space)}]){SPACE}"
-        self._word = re.compile(f".[^{SPACE}]*+(?:{joined_space}[^{SPACE}]*+)*+", re.DOTALL)
+        self._word = re.compile(f".[^{SPACE}]*(?:{joined_space}[^{SPACE}]*)*", re.DOTALL)
         self._remembered = lru_cache(_REMEMBERED_WORDS)(self._merged)
 
     def __reduce__(self) -> tuple[Any, ...]:

@@ -19,7 +19,7 @@ _BLOCK = 1 << 20
 _STREAM = re.compile(rb"\d 0 obj\r\n(<<(?:(?!endobj).)*?>>)stream\r\n", re.DOTALL)
 _NOT_DRAWING = re.compile(rb"/Subtype\s*/(?!Form)|/Length1|/DecodeParms")
 _SHAPE = re.compile(
-    rb"(?<!\S)(?:(?:[-+.\d]++\s++){2,6}+(?:re|[mlcvy])\s++|h\s++)++(?P<painted>(?:[fBb]\*?|[SsF])\s)?"
+    rb"(?<!\S)(?>(?:(?>(?:[-+.\d]++\s++){2,6})(?:re|[mlcvy])\s++|h\s++)+)(?P<painted>(?:[fBb]\*?|[SsF])\s)?"
     rb"|(?P<form>/[^\s/]++)\s++Do\s"
 )
 
