@@ -119,7 +119,6 @@ def test_a_stopped_process_is_resumed(hub, stop):
     script = (
         f"from app.embed.gemma.checkpoint import *; find_files({MODEL!r}, download=True, names=[{NAME!r}])"
     )
-    script = f"import signal; signal.signal(signal.SIGINT, signal.default_int_handler); {script}"
     with subprocess.Popen([sys.executable, "-c", script], cwd=ROOT, stderr=subprocess.DEVNULL) as process:
         eventually(lambda: [path.stat().st_size for path in hub.blobs.glob("*")] == [100_000])
         process.send_signal(stop)
