@@ -8,7 +8,7 @@ import numpy as np
 from app.embed.card.static import StaticGraph
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import find_files
-from app.embed.gemma.graph import ints
+from app.embed.gemma.onnx_writer import ints
 
 _RANDOM = np.random.default_rng(0)
 PROJECTION = _RANDOM.standard_normal((512, 768)).astype(np.float32)
