@@ -1,4 +1,4 @@
-"""The migration from format 1 is two transactions: the SQL, and then what needs Python. Either may be cut off."""
+"""The migration from format 1 is a transaction for each SQL file, and then one for what needs Python. Any may be cut off."""
 
 import shutil
 import signal
@@ -74,19 +74,18 @@ def test_a_kill_at_any_statement_of_the_migration_loses_nothing(old, start_serve
     commits = [number for number, (statement, _) in enumerate(moments) if statement == "COMMIT"]
     commits = [number for number in commits if number - 1 not in commits]
     first = next(number for number, (_, is_in_transaction) in enumerate(moments) if is_in_transaction)
-    assert len(commits) == 2
-    chosen = [
-        *np.linspace(first, commits[0], 15, dtype=int),
-        *np.linspace(commits[0] + 2, commits[1], 15, dtype=int),
-    ]
+    assert len(commits) == 3
+    starts = first, *(commit + 2 for commit in commits[:-1])
+    chosen = np.linspace(starts, commits, 15, dtype=int).ravel()
     folders, in_transactions = {BEFORE: [], BETWEEN: []}, Counter()
     for moment in chosen:
         data, seen, cause = opened_and_killed(old, f"killed at {moment}", int(moment))
         assert (cause, seen) == (signal.SIGKILL, moments[: moment + 1])
         folders[state_of(data)].append(data)
         in_transactions[state_of(data)] += seen[-1][1]
-    assert len(folders[BEFORE]) == len(folders[BETWEEN]) == 15
-    assert min(in_transactions.values()) >= 14
+    assert (len(folders[BEFORE]), len(folders[BETWEEN])) == (15, 30)
+    assert in_transactions[BEFORE] >= 14
+    assert in_transactions[BETWEEN] >= 28
     assert_each_opens_whole(old, folders, unbroken, start_server)
 
 

@@ -225,7 +225,8 @@ def test_a_rescan_opens_no_file(watch, root, monkeypatch):
 
 
 def test_a_new_file_does_not_wait_behind_the_library(start_server, root):
-    write(root, notes(600))
+    # Long enough to fill many turns, as those under way do come first.
+    write(root, {name: f"{text} " * 40 for name, text in notes(600).items()})
     server = start_server(watch=(("c", root),))
     server.embedder.gate.clear()
     eventually(lambda: folder(server)["status"] == "ready")
@@ -236,7 +237,7 @@ def test_a_new_file_does_not_wait_behind_the_library(start_server, root):
     fresh = rested(server).embedder.prepare(next(i for i in server.embedder.inputs if "walrus" in i.segments))
     order = [key for batch in server.embedder.batches[before:] for key in batch]
     assert waiting > 400
-    assert order.index(fresh.key) < waiting - 50
+    assert order.index(fresh.key) < waiting / 2
 
 
 def test_an_item_that_the_user_deletes_stays_out_until_its_file_changes(watch, root):
