@@ -14,7 +14,8 @@ RELEASED = Path(__file__).with_name("released")
 
 def unpack(name, folder):
     with tarfile.open(RELEASED / f"{name}.tar.xz") as archive:
-        archive.extractall(folder, filter="data")
+        archive.extraction_filter = getattr(tarfile, "data_filter", None)  # Debian 12's Python has none.
+        archive.extractall(folder)
 
 
 def _vector(part):

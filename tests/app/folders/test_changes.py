@@ -227,6 +227,7 @@ def test_a_rescan_opens_no_file(watch, root, monkeypatch):
 def test_a_new_file_does_not_wait_behind_the_library(start_server, root):
     # Long enough to fill many turns, as those under way do come first.
     write(root, {name: f"{text} " * 40 for name, text in notes(600).items()})
+    time.sleep(settling.SECONDS)  # Or some of the library would be new files too.
     server = start_server(watch=(("c", root),))
     server.embedder.gate.clear()
     eventually(lambda: folder(server)["status"] == "ready")
