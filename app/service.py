@@ -1,13 +1,17 @@
 """What every use case needs."""
 
+from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
+from functools import cached_property
 from pathlib import Path
 
 from app.inference.model import ModelHost
 from app.limits import Limits
+from app.media.in_place import Unavailable
+from app.member_cache import MemberCache
 from app.mounts import Mounts
 from app.staging import Staging
-from index import files
+from index import files, reuse
 from index.store import Store
 
 _COPIES_TRIED = 16
@@ -32,4 +36,15 @@ class Service:
             return stored
         with self.store.database.read() as db:
             copies = files.with_hash(db, sha256, _COPIES_TRIED)
+            members = [] if copies else reuse.archives_with(db, sha256)
+        for member in members:
+            assert member.archive
+            with suppress(Unavailable) if member is not members[-1] else nullcontext():
+                with self.store.database.read() as db:
+                    archive = self.mounts.reach(files.with_hash(db, member.archive, _COPIES_TRIED))
+                return self._members.reach(archive, member.archive, member.inside)
         return self.mounts.reach(copies) if copies else stored
+
+    @cached_property
+    def _members(self) -> MemberCache:
+        return MemberCache(self.store.staging / "members", self.limits)

@@ -28,6 +28,7 @@ class Staging:
         self.files: dict[str, Path] = {}
         self._folder = parent / secrets.token_hex(8)
         self._limits = limits
+        self._inner: list[Staging] = []
 
     def __enter__(self) -> Self:
         return self
@@ -37,6 +38,17 @@ class Staging:
 
     def discard(self) -> None:
         shutil.rmtree(self._folder, ignore_errors=True)
+        self.files.clear()
+
+    def inner(self) -> "Staging":
+        """For files that are to go sooner."""
+        inner = Staging(self._folder.parent, self._limits)
+        self._inner = [*(each for each in self._inner if each.files), inner]
+        return inner
+
+    def locate(self, sha256: str) -> Path:
+        """Among its own files, or those of its inner ones."""
+        return next(each.files[sha256] for each in (*reversed(self._inner), self) if sha256 in each.files)
 
     def new_path(self) -> Path:
         """Never a name that a client chose."""

@@ -117,7 +117,8 @@ def remove(db: Connection, collection: Collection) -> list[str]:
     key = (collection.key,)
     its_items = "item IN (SELECT key FROM items WHERE collection = ?)"
     hashes = [sha256 for (sha256,) in db.execute(f"SELECT sha256 FROM originals WHERE {its_items}", key)]
-    db.execute(f"DELETE FROM originals WHERE {its_items}", key)
+    for table in ("originals", "annotations", "unannotated"):
+        db.execute(f"DELETE FROM {table} WHERE {its_items}", key)
     db.execute(f"DELETE FROM job_items WHERE state = 'pending' AND {its_items}", key)
     remove_parts(db, collection)
     for table in ("fields", "items"):

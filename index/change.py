@@ -7,8 +7,8 @@ from index.errors import Stale
 from index.keywords.scoring import Scorer
 from index.part_table import PartTables
 from index.part_writer import Effects, PartWriter
-from index.reading import View
-from index.records import Collection, Item, Settings, Space
+from index.reading import View, read_items
+from index.records import NEW_SETTINGS, Collection, Item, Metadata, Settings, Space
 from index.storage.database import LISTED, Connection, listed
 from index.storage.originals import hashes_in_place
 from index.vectors import Floats
@@ -48,7 +48,7 @@ class Change:
         """The collection, made if need be. An empty one takes on a new space."""
         collection = catalog.find(self.db, name)
         if collection is None:
-            return catalog.create(self.db, name, space, settings or Settings())
+            return catalog.create(self.db, name, space, settings or NEW_SETTINGS)
         catalog.check_space(collection, space)
         if collection.space == space:
             return collection
@@ -83,6 +83,13 @@ class Change:
         if (job := queue.job_of(self.db, stub.key)) is not None:
             queue.store_text(self.db, stub.item, item)
             self.parts(self._current(collection.key)).replace({stub.item: item}, job)
+
+    def store_facts(self, name: str, key: int, facts: Metadata) -> None:
+        """Adds to an item's `_file` what it lacks of them."""
+        for item in read_items(self.db, [key], text=False).values():
+            if facts.keys() - item.about.keys():
+                values = item.metadata | {"_file": facts | item.about}
+                self.items(catalog.get(self.db, name)).set_metadata(key, values, item.patch)
 
     def store_vectors(self, vectors: Mapping[bytes, Floats]) -> None:
         """By input. Each goes to every part that waits for it, in any collection."""
@@ -119,7 +126,8 @@ class Change:
         needless = f"""originals WHERE item IN {LISTED}
             AND (SELECT json_extract(source, '$.kept') = 0 FROM items WHERE key = originals.item)
             AND NOT EXISTS (SELECT 1 FROM parts INDEXED BY unfinished_parts_by_item
-                WHERE parts.item = originals.item AND stage != 0)"""
+                WHERE parts.item = originals.item AND stage != 0)
+            AND NOT EXISTS (SELECT 1 FROM unannotated WHERE unannotated.item = originals.item AND error IS NULL)"""
         if hashes := [sha256 for (sha256,) in self.db.execute(f"SELECT sha256 FROM {needless}", (items,))]:
             self.effects.released_originals.update(hashes)
             self.db.execute(f"DELETE FROM {needless}", (items,))

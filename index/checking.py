@@ -11,8 +11,8 @@ from index import catalog, inputs
 from index.errors import shown
 from index.filters import metadata
 from index.hnsw.graph_files import Untrusted
-from index.keywords import fts
-from index.reading import PART_TEXT, read_items, read_parts
+from index.keywords import fts, rebuilding
+from index.reading import read_items, read_parts
 from index.records import Collection, Item
 from index.storage import durable
 from index.storage.database import Connection, scalar
@@ -25,6 +25,8 @@ _OWNERS = {
     "parts": "item NOT IN (SELECT key FROM items)",
     "vectors": "key NOT IN (SELECT vector FROM parts WHERE vector IS NOT NULL)",
     "fields": "item NOT IN (SELECT key FROM items)",
+    "annotations": "item NOT IN (SELECT key FROM items)",
+    "unannotated": "item NOT IN (SELECT key FROM items)",
     "originals": "item NOT IN (SELECT key FROM items)",
 }
 _COUNTS = "(SELECT count(*) FROM items WHERE collection = ?1), (SELECT count(vector) FROM parts WHERE collection = ?1)"
@@ -150,21 +152,15 @@ def _items(store: Store, collection: Collection) -> list[Problem]:
 
 
 def _keywords(store: Store, collection: Collection) -> Iterator[Problem]:
-    def rows(db: Connection) -> Iterator[tuple[int, str, str]]:
-        sql = f"""SELECT parts.key, coalesce({PART_TEXT}, '') FROM parts JOIN items ON items.key = item
-            WHERE item = ? AND parts.collection = ?"""
-        for key, item in _each_item(db, collection):
-            yield from ((part, item.heading, text) for part, text in db.execute(sql, (key, collection.key)))
-
     def rebuild() -> str:
         with store.database.write() as db:
-            fts.drop_table(db, collection.key)
-            fts.create_table(db, collection.key)
-            fts.add(db, collection.key, rows(db))
+            rebuilding.rebuild(db, collection.key)
         return "Rebuilt it."
 
     with store.database.write() as db:  # FTS5 takes its check as an insert.
-        sound = fts.is_sound(db, collection.key, {part for part, *texts in rows(db) if any(texts)})
+        sound = fts.is_sound(
+            db, collection.key, {part for part, *texts in rebuilding.rows(db, collection.key) if any(texts)}
+        )
     if not sound:
         yield Problem(f"The keyword index of {collection.name!r} is damaged.", rebuild)
 

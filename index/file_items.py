@@ -16,6 +16,14 @@ def keys_of(db: Connection, collection: int, file_id: str) -> list[int]:
     return sorted({*item_keys(db, collection, [file_id]).values(), *(key for (key,) in marked)})
 
 
+def inside(db: Connection, collection: int, file_id: str) -> set[int]:
+    """The members of the file that was added under this id, and the rows of its sheets."""
+    member, sheet = (f"json_extract(metadata, '$._file.{name}')" for name in ("member", "sheet"))
+    sql = f"""SELECT key FROM items WHERE collection = ?1 AND id > ?2 || '#' AND id < ?2 || '$'
+        AND instr(id, ?2 || '#' || coalesce({member}, {sheet} || '!')) = 1"""
+    return {key for (key,) in db.execute(sql, (collection, file_id))}
+
+
 def first_of(db: Connection, collection: int, file_id: str) -> Item | None:
     """Without its text."""
     key = item_keys(db, collection, [file_id]).get(file_id) or scalar(

@@ -58,10 +58,14 @@ class PartTable:
         fresh = _read(db, f"key IN {LISTED}", listed(keys))
         only_new = not len(self) or keys.min() > self.keys.max()
         kept = slice(None) if only_new else ~np.isin(self.keys, keys)
-        # A new vector has a higher key than any before it, so nothing needs sorting.
         split = fresh.first_embedded
         pairs = zip(self._columns(), fresh._columns(), strict=True)
-        return PartTable(*(np.concatenate([new[:split], old[kept], new[split:]]) for old, new in pairs))  # type: ignore[arg-type]
+        columns = [np.concatenate([new[:split], old[kept], new[split:]]) for old, new in pairs]
+        # A new vector has a higher key than any before it. Only a part with new words keeps an old one.
+        if len(self) and split < len(fresh) and fresh.vectors[split] <= self.vectors[-1]:
+            order = np.argsort(columns[-1], kind="stable")
+            columns = [column[order] for column in columns]
+        return PartTable(*columns)  # type: ignore[arg-type]
 
     def _columns(self) -> tuple[NDArray[np.integer], ...]:
         return self.keys, self.items, self.modalities, self.vectors

@@ -6,6 +6,7 @@ from contextlib import closing
 from enum import IntEnum
 from typing import NamedTuple
 
+from index import annotations
 from index.inputs import USUAL_TOKENS
 from index.reading import PART_TABLES, PART_TEXT, as_part
 from index.records import MODALITIES, Item, Modality, Part, Stage
@@ -69,7 +70,7 @@ def waiting(db: Connection, queue: Queue) -> Iterator[QueuedPart]:
 
 
 def read_part(db: Connection, key: int) -> Part:
-    sql = f"SELECT modality, NULL, {PART_TEXT}, span, medium, input FROM {PART_TABLES} WHERE parts.key = ?"
+    sql = f"SELECT modality, NULL, {PART_TEXT}, span, medium, input, text_source, is_repeat FROM {PART_TABLES} WHERE parts.key = ?"
     return as_part(*db.execute(sql, (key,)).fetchone())
 
 
@@ -90,6 +91,8 @@ def store_text(db: Connection, key: int, item: Item) -> None:
     """A file's title and text are known only once it has been read."""
     if item.source.is_file:
         db.execute("UPDATE items SET title = ?, text = ? WHERE key = ?", (item.title, item.text, key))
+    if item.source.media:
+        annotations.write(db, key, item.annotations)
 
 
 def fail(db: Connection, collection: int, item: int, message: str) -> None:
@@ -102,6 +105,7 @@ def take_over(db: Connection, collection: int, item: int, job: int) -> int:
     """Puts what an item lacks under this job, failed or not. Returns the number of its finished parts."""
     sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET stage = abs(stage), job = ? WHERE {_OF_ITEM}"
     db.execute(sql, (job, item, collection))
+    db.execute("UPDATE unannotated SET error = NULL WHERE item = ?", (item,))
     sql = (
         "SELECT count(*) FROM parts INDEXED BY parts_by_item WHERE item = ? AND collection = ? AND stage = 0"
     )
@@ -115,7 +119,7 @@ def requeue(db: Connection, collection: int, item: int, job: int) -> None:
 
 def retry(db: Connection, collection: int) -> int:
     """Queues the failed items again, and counts them."""
-    count = len(unfinished_items(db, collection, failed=True))
+    count = len({*unfinished_items(db, collection, failed=True).tolist(), *annotations.retry(db, collection)})
     db.execute(
         "UPDATE parts SET stage = -stage, job = min(job, 0) WHERE collection = ? AND stage != 0 AND stage < 0",
         (collection,),

@@ -8,7 +8,7 @@ import numpy as np
 
 from index.hnsw.graphs import Graphs
 from index.hnsw.nearest import Plan, nearest, similarities
-from index.keywords import fts, words
+from index.keywords import fts, scoring, words
 from index.reading import View
 from index.scope import Scope
 from index.vectors import Floats
@@ -100,7 +100,7 @@ def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
     phrases = words.ranking_phrases(text)
     for scope in scopes:
         view, found = scope.view, list[Candidate]()
-        for keys, scores in view.scorer.ranked(view.db, view.collection.key, phrases, depth):
+        for keys, scores in scoring.ranked(view.scorer.terms(view.db, view.collection, phrases), depth):
             rows = view.parts.rows_of_parts(keys)
             best = np.flatnonzero(scope.allows(rows))[:depth]
             pairs = zip(rows[best].tolist(), scores[best].tolist(), strict=True)

@@ -11,7 +11,7 @@ from index.errors import NotFound, shown
 from index.filters import conditions
 from index.keywords.scoring import Scorer
 from index.part_table import PartTable
-from index.records import MODALITIES, Collection, Item, ItemStatus, Part, Source, Stage
+from index.records import MODALITIES, Annotations, Collection, Item, ItemStatus, Part, Source, Stage
 from index.storage.database import LISTED, Connection, listed
 from index.vectors import Floats, Ints, Mask
 
@@ -21,7 +21,7 @@ _SCAN_BLOCK = 128  # Vectors. A larger block leaves the CPU's cache.
 # A text part that is its item's whole text does not store it again.
 PART_TEXT = f"""CASE WHEN modality = 0 AND parts.text IS NULL AND abs(stage) != {Stage.READ:d}
     THEN items.text ELSE parts.text END"""
-PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input"
+PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input, text_source, is_repeat"
 PART_TABLES = "parts JOIN items ON items.key = parts.item LEFT JOIN vectors ON vectors.key = parts.vector"
 
 _OWN_PARTS = "item = items.key AND collection = coalesce(?2, items.collection)"
@@ -30,6 +30,9 @@ _PART_COUNT = f"(SELECT coalesce(max(number) + 1, 0) FROM parts INDEXED BY parts
 _LOWEST_STAGE = (
     f"(SELECT min(stage) FROM parts INDEXED BY unfinished_parts_by_item WHERE {_OWN_PARTS} AND stage != 0)"
 )
+_ANNOTATIONS = """(SELECT words FROM annotations WHERE item = items.key),
+    (SELECT max(unannotated.error) FROM unannotated WHERE item = items.key)"""
+_NO_ANNOTATIONS = Annotations()
 
 
 def read_vectors(db: Connection, keys: Ints) -> Floats:
@@ -59,7 +62,7 @@ def read_items(
     """`parts_in` is the collection whose parts give the count and status, if not the items' own."""
     rows = db.execute(
         f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, source, {_PART_COUNT},"
-        f" {_LOWEST_STAGE}, error, patch FROM items WHERE key IN (SELECT value FROM json_each(?1))",
+        f" {_LOWEST_STAGE}, error, patch, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
         (listed(keys), parts_in and parts_in.key),
     )
     return {key: _item(*columns) for key, *columns in rows}
@@ -72,7 +75,9 @@ def items_by_id(db: Connection, collection: int, ids: Sequence[str]) -> dict[str
 
 
 def _item(*columns: Any) -> Item:
-    item_id, digest, title, text, metadata, source, part_count, stage, error, patch = columns
+    item_id, digest, title, text, metadata, source, part_count, stage, error, patch, words, unannotated = (
+        columns
+    )
     status: ItemStatus = "ready" if stage is None else "failed" if stage < 0 else "pending"
     return Item(
         item_id,
@@ -85,12 +90,14 @@ def _item(*columns: Any) -> Item:
         status=status,
         error=error if status == "failed" else None,
         patch=patch and msgspec.json.decode(patch),
+        annotations=msgspec.json.decode(words, type=Annotations) if words else _NO_ANNOTATIONS,
+        annotation_error=unannotated,
     )
 
 
 def as_part(*columns: Any) -> Part:
     """From PART_COLUMNS."""
-    modality, vector, text, span, medium, input_hash = columns
+    modality, vector, text, span, medium, input_hash, text_source, is_repeat = columns
     return Part(
         MODALITIES[modality],
         None if vector is None else np.frombuffer(vector, "<f4"),
@@ -98,6 +105,8 @@ def as_part(*columns: Any) -> Part:
         span and msgspec.json.decode(span),
         medium,
         input_hash,
+        text_source,
+        bool(is_repeat),
     )
 
 

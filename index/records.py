@@ -11,11 +11,21 @@ from index.vectors import Floats
 Modality = Literal["text", "image", "audio", "video"]
 MODALITIES: tuple[Modality, ...] = get_args(Modality)  # Stored by position.
 ItemStatus = Literal["pending", "ready", "failed"]
+TextSource = Literal["ocr", "speech", "user"]
 Metadata = dict[str, Any]
 Span = dict[str, int | float]
+BOX = ("left", "top", "right", "bottom")  # In a figure's span, as shares of its page.
 
 _FUNNEL_DIMENSIONS = 256
+_SEARCHED_FACTS = (
+    *("title", "subject", "caption", "tags", "place", "album"),
+    *("author", "sender", "recipients", "sheet", "member", "archive"),
+)
 _LEADING: tuple[Modality, ...] = ("video", "image", "audio")
+
+
+def box_of(span: Span | None) -> tuple[float, ...]:
+    return tuple(span[side] for side in BOX) if span and BOX[0] in span else ()
 
 
 class Space(Struct, frozen=True):
@@ -45,6 +55,10 @@ class Settings(Struct, frozen=True):
     image_tokens: int | None = None
     chunk_tokens: int | None = None
     keep_originals: bool = True
+    # A collection from before these existed has them off. NEW_SETTINGS has them on.
+    ocr: bool = False
+    transcribe: bool = False
+    language: str | None = None
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
         return structs.replace(self, **changes)
@@ -56,6 +70,9 @@ class Settings(Struct, frozen=True):
 
     def embeds_like(self, other: "Settings") -> bool:
         return (self.image_tokens, self.chunk_tokens) == (other.image_tokens, other.chunk_tokens)
+
+
+NEW_SETTINGS = Settings(ocr=True, transcribe=True)
 
 
 @dataclass(frozen=True)
@@ -92,6 +109,27 @@ class TimedText(Struct, frozen=True, forbid_unknown_fields=True):
     text: str
 
 
+class Edits(Struct, frozen=True, omit_defaults=True):
+    """The user's own words. None leaves those that were found."""
+
+    title: str | None = None
+    text: str | None = None  # Of a document that has no pages.
+    pages: dict[int, str] = {}  # A picture is its own page 1.
+    segments: tuple[TimedText, ...] | None = None
+
+
+class Annotations(Struct, frozen=True, omit_defaults=True):
+    """Words that reading an item's content again would not give."""
+
+    cues: tuple[TimedText, ...] = ()  # Of a subtitle file, for its recording. First, so that SQL can tell.
+    subtitles: tuple[TimedText, ...] = ()  # Of a recording, from the file beside it.
+    pictures: dict[str, str] = {}  # What OCR has read at each position, or "".
+    speech: tuple[TimedText, ...] = ()
+    heard_s: float = 0  # How far the transcript has come, until `is_heard`.
+    is_heard: bool = False
+    edits: Edits = Edits()
+
+
 class Source(Struct, frozen=True, omit_defaults=True):
     """What an item was made from, besides its text."""
 
@@ -100,8 +138,11 @@ class Source(Struct, frozen=True, omit_defaults=True):
     segments: tuple[TimedText, ...] = ()
     given_vector: bool = False
     kept: bool = True  # Whether the media's bytes stay stored once the item is embedded.
-    # The rest is for watched files, and is no part of a digest.
-    folders: str | None = None  # The names of those that it lies in, from the watched one down.
+    # The rest is no part of a digest.
+    inside: tuple[str, ...] = ()  # Of a member: its name, after those of the members that it lies in.
+    refusal: str | None = None  # Why a member cannot be read.
+    archive: str | None = None  # The SHA-256 of the watched file that a member lies in.
+    folders: str | None = None  # The names of those that a watched file lies in, from the watched one down.
     in_place: bool = False  # Whether its bytes are read from its folder.
     name_only: bool = False
     unopened: Modality | None = None  # While it waits to be opened, what its name suggests.
@@ -132,6 +173,13 @@ class Part:
     span: Span | None = None
     medium: int | None = None  # Its number among the source's media.
     input: bytes | None = None  # The hash of what the model gets. A client's own vector has none.
+    text_source: TextSource | None = None  # Of words that are not the content's own.
+    is_repeat: bool = False  # Whether it is only here to give another part's words a vector.
+
+
+def is_telling(part: Part) -> bool:
+    """Whether its span is worth showing even if it is its item's only part."""
+    return part.modality == "text" and not {"slide", "chapter", "cell", "start_s"}.isdisjoint(part.span or ())
 
 
 @dataclass
@@ -147,11 +195,29 @@ class Item:
     status: ItemStatus = "ready"
     error: str | None = None
     patch: Metadata | None = None  # What the user changed in a table's row, to outlive the row.
+    annotations: Annotations = field(default_factory=Annotations)  # In a read, only with its text.
+    annotation_error: str | None = None
+
+    @property
+    def about(self) -> Metadata:
+        """Any client may have written `_file`."""
+        return about if isinstance(about := self.metadata.get("_file"), dict) else {}
+
+    @property
+    def has_own_text(self) -> bool:
+        """Whether its client sent the text, or several media that make one part."""
+        media = self.source.media
+        if self.source.is_file or self.source.name_only:
+            return False
+        return not media or bool(self.text) or (len(media) > 1 and self.part_count == 1)
 
     @property
     def heading(self) -> str:
         """What keywords find every one of its parts by."""
-        return " ".join(filter(None, (self.title, self.source.filename, self.source.folders)))
+        names = [self.title, self.source.filename, self.source.folders]
+        for fact in filter(None, map(self.about.get, _SEARCHED_FACTS)) if self.about else ():
+            names += fact.values() if isinstance(fact, dict) else fact if isinstance(fact, list) else [fact]
+        return " ".join(dict.fromkeys(name for name in names if name and isinstance(name, str)))
 
     @property
     def modality(self) -> Modality:
@@ -163,8 +229,7 @@ class Item:
     @property
     def row_number(self) -> int | None:
         """Set if it is a row of a table."""
-        about = self.metadata.get("_file")
-        return about.get("row") if isinstance(about, dict) and not self.source.media else None
+        return None if self.source.media else self.about.get("row")
 
     @property
     def is_embedded(self) -> bool:

@@ -2,13 +2,13 @@
 
 from dataclasses import replace
 
-from index import catalog, files, inputs, jobs, queue
+from index import annotations, catalog, files, inputs, jobs, queue
 from index.change import Change
 from index.errors import Conflict, shown
 from index.jobs import Failure, Job
 from index.keywords import fts
 from index.reading import read_items, read_parts
-from index.records import Collection, Item, Space, Stage
+from index.records import Collection, Item, Settings, Space, Stage
 from index.storage import originals
 from index.storage.database import Connection, integers, scalar
 
@@ -138,4 +138,10 @@ def _switch(change: Change, job: Job, successor: Collection) -> None:
     change.dropped.append(collection)
     change.parts(replace(successor, key=collection.key, name=collection.name))  # So that its graphs follow.
     files.reopen_failed(db, collection.name)  # Their stubs are new, and wait to be opened.
+    change.effects.touched_items.extend(
+        annotations.follow_settings(db, collection.key, collection.settings, Settings())
+    )
+    annotations.follow_settings(
+        db, collection.key, Settings(), successor.settings
+    )  # There may be new pictures.
     jobs.finish(db, job, "done")

@@ -1,9 +1,9 @@
 """Finds work that has been done before, in any collection."""
 
-from index import catalog, files
+from index import annotations, catalog, files
 from index.inputs import Content
 from index.reading import read_items, read_parts
-from index.records import Item, Settings, Source, Space
+from index.records import Annotations, Edits, Item, Settings, Source, Space
 from index.storage.database import Connection, scalar
 from index.vectors import Floats, from_bytes
 
@@ -42,7 +42,27 @@ def _holders(db: Connection, sha256: str) -> list[int]:
         JOIN items ON items.collection = collections.key WHERE folders.key = ? AND items.id = ?"""
     for file in files.with_hash(db, sha256, _COPIES_TRIED):
         keys += [key for (key,) in db.execute(sql, (file.folder, files.id_of(file.path)))]
-    return keys
+    return keys + _watched_members(db, sha256)
+
+
+def _watched_members(db: Connection, sha256: str) -> list[int]:
+    sql = f"""SELECT key FROM items INDEXED BY watched_members WHERE json_extract(source, '$.media[0].sha256') = ?
+        AND instr(source, '"archive":') ORDER BY key DESC LIMIT {_COPIES_TRIED}"""
+    return [key for (key,) in db.execute(sql, (sha256,))]
+
+
+def archives_with(db: Connection, sha256: str) -> list[Source]:
+    """The sources that tell where these bytes lie inside watched files."""
+    return [item.source for item in read_items(db, _watched_members(db, sha256), text=False).values()]
+
+
+def annotations_of_copies(db: Connection, sha256: str) -> list[Annotations]:
+    keys = [
+        key
+        for key, item in read_items(db, _holders(db, sha256), text=False).items()
+        if len(item.source.media) == 1
+    ]
+    return [annotations.read(db, key) for key in keys]
 
 
 def same_content(db: Connection, space: Space, settings: Settings, item: Item) -> Item | None:
@@ -67,6 +87,12 @@ def same_content(db: Connection, space: Space, settings: Settings, item: Item) -
             and collection.settings.chunk_tokens == settings.chunk_tokens
         ):
             other = read_items(db, [key])[key]
+            found = other.annotations
+            is_unwanted = (any(found.pictures.values()) and not settings.ocr) or (
+                found.speech and not settings.transcribe
+            )
+            if is_unwanted or found.edits != Edits():
+                continue
             other.parts = read_parts(db, collection.key, key, vectors=False)
             return other
     return None

@@ -9,6 +9,7 @@ from typing import Literal
 import numpy as np
 
 from index import ranking
+from index.annotations import position
 from index.filters import conditions
 from index.hnsw.graphs import Graphs
 from index.hnsw.nearest import Plan
@@ -150,10 +151,26 @@ def read_hits(candidates: list[Candidate], *, vectors: bool = True) -> list[Hit]
     return [hits[id(candidate)] for candidate in candidates]
 
 
+def _repeats(one: Part, other: Part) -> bool:
+    """Whether one of them is a passage of the other's own words."""
+    if (
+        one.is_repeat == other.is_repeat
+        or not (one.text_source and other.text_source)
+        or one.medium != other.medium
+    ):
+        return False
+    a, b = one.span or {}, other.span or {}
+    if "start_s" in a and "start_s" in b:
+        return a["start_s"] < b["end_s"] and b["start_s"] < a["end_s"]
+    return "start_s" in a or "start_s" in b or position(one) == position(other)
+
+
 def _merged_into(siblings: list[Hit], hit: Hit) -> bool:
     """A window that touches a better hit of the same recording is part of that hit."""
     span = hit.part.span
-    if not span or "start_s" not in span:
+    if any(_repeats(better.part, hit.part) for better in siblings):
+        return True
+    if not span or "start_s" not in span or hit.part.modality == "text":
         return False
     for better in siblings:
         held: Span = better.part.span or {}

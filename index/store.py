@@ -13,13 +13,13 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from index import catalog, format_1, jobs, reuse
+from index import annotations, catalog, format_1, jobs, reuse
 from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
 from index.hnsw.graphs import Graphs
 from index.hnsw.shard import check_library
-from index.keywords import fts
+from index.keywords import fts, rebuilding
 from index.keywords.scoring import Scorer
 from index.part_table import PartTables
 from index.reading import View
@@ -181,6 +181,10 @@ class Store:
                         f"POST /collections/{name}/reindex."
                     )
                 catalog.set_settings(change.db, each, settings)
+            released = annotations.follow_settings(
+                change.db, collection.key, collection.settings, changed[collection]
+            )
+            change.effects.touched_items.extend(released)
         for each, settings in changed.items():
             self.graphs.discard(each, each.graph_dimensions - {each.space.funnel, *settings.dimensions})
             self.graphs.follow(each.generation)
@@ -219,12 +223,16 @@ class Store:
 
     def _finish_upgrade(self) -> None:
         with self.database.read() as db:
-            if not format_1.has_work(db):
+            has_stale_keywords, is_format_1 = rebuilding.has_stale(db), format_1.has_work(db)
+            if not has_stale_keywords and not is_format_1:
                 return
             if count := sum(collection.item_count for collection in catalog.every(db)):
                 log.info("Upgrading the %d items in %s. This happens once.", count, self.folder)
         with self.change(grows=False) as change:
-            format_1.finish_upgrade(change)
+            if has_stale_keywords:
+                rebuilding.rebuild_stale(change.db)
+            if is_format_1:
+                format_1.finish_upgrade(change)
 
     def _after_commit(self, change: Change) -> None:
         for collection in change.dropped:

@@ -8,13 +8,14 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import structs
 
-from index import jobs, queue
+from index import annotations, jobs, queue, subtitles
+from index.annotations import Task
 from index.catalog import as_json
 from index.errors import Stale
 from index.filters import metadata
 from index.part_writer import Effects, PartWriter, next_key
-from index.reading import items_by_id
-from index.records import Item, Metadata
+from index.reading import items_by_id, read_items
+from index.records import Annotations, Item, Metadata
 from index.storage.database import LISTED, insert, listed
 from index.storage.originals import hashes_in_place
 
@@ -34,9 +35,8 @@ def same_metadata(one: Metadata, other: Metadata) -> bool:
 
 
 def _same_content(stored: Item, item: Item) -> bool:
-    return (
-        stored.digest == item.digest and structs.replace(stored.source, kept=item.source.kept) == item.source
-    )
+    held_as = {"kept": item.source.kept, "archive": item.source.archive}
+    return stored.digest == item.digest and structs.replace(stored.source, **held_as) == item.source
 
 
 class ItemWriter:
@@ -69,7 +69,7 @@ class ItemWriter:
         for item in items:
             key, before = stored.get(item.id, (0, None))
             is_same = before is not None and _same_content(before, item)
-            if item.parts is None:
+            if item.parts is None and not (item.source.name_only and item.source.inside):
                 is_ready = before is not None and is_same and before.status == "ready"
                 if (before and not is_same and not unread_replaces) or (job is None and not is_ready):
                     raise Stale
@@ -85,12 +85,42 @@ class ItemWriter:
 
     def set_metadata(self, key: int, values: Metadata, patch: Metadata | None = None) -> None:
         self._effects.erased = True
+        before = read_items(self.db, [key], text=False)[key]
+        if (after := replace(before, metadata=values)).heading != before.heading:
+            for writer in self._writers():
+                writer.rename(key, after)
         self.db.execute(
             "UPDATE items SET metadata = ?, patch = ? WHERE key = ?",
             (as_json(values), as_json(patch) if patch else None, key),
         )
         self.db.execute("DELETE FROM fields WHERE item = ?", (key,))
         insert(self.db, _INSERT_FIELD, self._field_rows(key, values))
+
+    def revise(self, key: int, item: Item, *, is_new_content: bool = False) -> None:
+        """Stores other words for an item. With no parts, it keeps those that it has unless its content is new."""
+        before, collection = read_items(self.db, [key])[key], self.view.collection
+        annotations.write(self.db, key, item.annotations)
+        if item.parts or is_new_content or not before.part_count:
+            if item.text != before.text:  # A part may have no text but its item's.
+                self._parts.remove([key], replaced=True)
+            sql = "UPDATE items SET digest = ?, title = ?, text = ?, source = ? WHERE key = ?"
+            self.db.execute(sql, (item.digest, item.title, item.text, as_json(item.source), key))
+            self._parts.revise(key, item, is_renamed=item.heading != before.heading)
+        if item.parts:
+            annotations.queue(self.db, collection, key, item)
+        if self._reindex:
+            self._reindex[0].replace({key: replace(item, parts=None)}, self._reindex[1])
+        if is_new_content or item.annotations.edits != before.annotations.edits:
+            self._effects.erased = True
+            self._writers()
+        self._effects.touched_items.append(key)
+
+    def _writers(self) -> list[PartWriter]:
+        """Of the collection and its successor, which are about to lose some words."""
+        writers = [self._parts, *(self._reindex or ())[:1]]
+        keys = [(writer.view.collection.key,) for writer in writers]
+        self.db.executemany("UPDATE collections SET needs_scrub = 1 WHERE key = ?", keys)
+        return writers
 
     def remove(self, keys: Sequence[int], *, replaced: bool = False) -> None:
         """Their work goes with them, and they leave the jobs that wait for them."""
@@ -104,11 +134,10 @@ class ItemWriter:
         held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", these)
         self._effects.released_originals.update(sha256 for (sha256,) in held)
         self._effects.released_in_place.update(hashes_in_place(self.db, f"key IN {LISTED}", *these))
-        for writer in (self._parts, *(self._reindex or ())[:1]):
+        subtitles.follow_removal(self.db, self._collection, keys)
+        annotations.remove(self.db, keys)
+        for writer in self._writers():
             writer.remove(keys, replaced=replaced)
-            self.db.execute(
-                "UPDATE collections SET needs_scrub = 1 WHERE key = ?", (writer.view.collection.key,)
-            )
         self._effects.touched_jobs |= jobs.leave(self.db, keys)
         for table, column in (("fields", "item"), ("originals", "item"), ("items", "key")):
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", these)
@@ -119,13 +148,20 @@ class ItemWriter:
         is_same = same_metadata(before.metadata, item.metadata)
         if not is_same or before.patch != item.patch:
             self.set_metadata(key, item.metadata, item.patch)
-        if item.source.kept and not before.source.kept:
+        if (item.source.kept and not before.source.kept) or item.source.archive != before.source.archive:
             self.db.execute("UPDATE items SET source = ? WHERE key = ?", (as_json(item.source), key))
         self._hold_originals({key: item}, is_needed=before.source.kept or before.status != "ready")
-        if before.status != "ready" and item.parts:
+        if (
+            before.status != "ready"
+            and item.parts
+            and annotations.read(self.db, key) in (Annotations(), item.annotations)
+        ):
             queue.store_text(self.db, key, item)
             self._parts.replace({key: item}, job)
         else:
+            if before.source.refusal:  # It would only fail again.
+                self._effects.touched_items.append(key)
+                return "unchanged" if is_same else "updated"
             self._effects.parts_done[job] += queue.take_over(self.db, self._collection, key, job)
             self._effects.touched_items.append(key)
         return "unchanged" if is_same else "updated"
@@ -138,7 +174,16 @@ class ItemWriter:
             self.db,
             "INSERT INTO items",
             (
-                (key, self._collection, item.id, item.digest, item.title, *_as_json(item), None, item.text)
+                (
+                    key,
+                    self._collection,
+                    item.id,
+                    item.digest,
+                    item.title,
+                    *_as_json(item),
+                    item.source.refusal,
+                    item.text,
+                )
                 for key, item in items.items()
             ),
         )
@@ -148,6 +193,9 @@ class ItemWriter:
             (row for key, item in items.items() for row in self._field_rows(key, item.metadata)),
         )
         self._hold_originals(items, is_needed=self._reindex is not None)
+        for key, item in items.items():
+            if item.annotations != Annotations():
+                annotations.write(self.db, key, item.annotations)
         self._parts.add(items, job)
         if self._reindex:
             successor, reindex_job = self._reindex
@@ -161,10 +209,16 @@ class ItemWriter:
             (medium.sha256, key)
             for key, item in items.items()
             for medium in item.source.media
-            if item.source.kept or ((is_needed or not item.is_embedded) and self._has_bytes(medium.sha256))
+            if item.source.kept or ((is_needed or self._has_work(item)) and self._has_bytes(medium.sha256))
         ]
         self.db.executemany("INSERT OR IGNORE INTO originals VALUES (?, ?)", rows)
         self._effects.wanted_originals.update(sha256 for sha256, _ in rows)
+
+    def _has_work(self, item: Item) -> bool:
+        settings = self.view.collection.settings
+        return not item.is_embedded or any(
+            annotations.lacking(item, settings, task) for task in (Task.OCR, Task.SPEECH)
+        )
 
     def _field_rows(self, key: int, values: Metadata) -> list[tuple[Any, ...]]:
         return [(self._collection, *row, key) for row in metadata.rows(values)]

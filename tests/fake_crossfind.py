@@ -1,12 +1,14 @@
 """The real command line with the fake model: `python -m tests.fake_crossfind serve ...`."""
 
+from app.annotate import recogniser
 from app.cli.main import main
 from app.embed import loading
-from tests.fakes import FakeEmbedder
+from tests.fakes import FakeEmbedder, FakeRecogniser
 
 
 def run():
     loading.load_embedder = lambda options: FakeEmbedder()
+    recogniser.open_recogniser = lambda *_: FakeRecogniser()
     main()
 
 

@@ -38,6 +38,31 @@ def _sound(samples):
     return _projected(np.array([band.sum() for band in np.array_split(power, 192)], np.float32), 1)
 
 
+class FakeRecogniser:
+    """Finds the words that a test has set: `printed` in every picture, and `spoken` in every recording."""
+
+    def __init__(self):
+        self.printed, self.spoken = "", []
+        self.calls = []
+        self.failure = None
+
+    def read(self, picture, *, is_page):
+        self._called(picture(10_000).size)
+        return self.printed
+
+    def transcribe(self, path, limits, from_s, language):
+        self._called((from_s, language))
+        yield from ((phrase.end_s, [phrase]) for phrase in self.spoken if phrase.start_s >= from_s)
+
+    def _called(self, call):
+        if self.failure:
+            raise self.failure
+        self.calls.append(call)
+
+    def close(self):
+        pass
+
+
 class FakeEmbedder:
     """Records its inputs and batches. Clear `gate` to hold bulk work; set `failure` to raise or return it."""
 

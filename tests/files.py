@@ -34,12 +34,17 @@ def recording(samples, rate=16_000, kind="WAV", subtype=None):
     return file.getvalue()
 
 
-def clip(container, pictures=(), samples=None, *, video="libx264", audio="aac", rotation=0):
-    """Each picture shows for one second. `samples` are at 48 kHz."""
+def clip(
+    container, pictures=(), samples=None, *, video="libx264", audio="aac", rotation=0, delay=0, tags=None
+):
+    """Each picture shows for one second. `samples` are at 48 kHz, and start after `delay` seconds."""
     file = io.BytesIO()
     with av.open(file, "w", container) as output:
+        output.metadata.update(tags or {})
         seen = output.add_stream(video, 4) if pictures else None
         heard = output.add_stream(audio, 48_000, layout="mono") if samples is not None else None
+        if heard and audio == "wmav2":
+            heard.bit_rate = 64_000
         if seen:
             seen.width, seen.height = pictures[0].size
             if rotation:
@@ -50,7 +55,7 @@ def clip(container, pictures=(), samples=None, *, video="libx264", audio="aac", 
             output.mux(seen.encode())
         if heard:
             frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
-            frame.sample_rate, frame.pts = 48_000, 0
+            frame.sample_rate, frame.pts = 48_000, 48_000 * delay
             output.mux(heard.encode(frame))
             output.mux(heard.encode())
     return file.getvalue()
@@ -67,24 +72,33 @@ def scanned_tiff(pages):
     return bytes(file)
 
 
-def text_pdf(*pages, drawing=b""):
-    """`drawing` is PDF operators, for the last page."""
-    objects = [b"<</Type/Catalog/Pages 2 0 R>>", b"", b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica>>"]
+def text_pdf(*pages, drawing=b"", notes=b"", catalog=b"", font=b"", info=b""):
+    """`drawing` is PDF operators, for the last page. The rest go into the dictionaries of those names."""
+    objects = [
+        b"<</Type/Catalog/Pages 2 0 R%s>>" % catalog,
+        b"",
+        b"<</Type/Font/Subtype/Type1/BaseFont/Helvetica%s>>" % font,
+    ]
     for number, text in enumerate(pages, 1):
         content = (
             drawing if number == len(pages) else b""
         ) + b"BT /F1 12 Tf 40 700 Td (%s) Tj ET" % text.encode()
         objects.append(b"<</Length %d>>stream\n%s\nendstream" % (len(content), content))
         objects.append(
-            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F1 3 0 R>>>>/Contents %d 0 R>>"
-            % len(objects)
+            b"<</Type/Page/Parent 2 0 R/MediaBox[0 0 612 792]/Resources<</Font<</F1 3 0 R>>>>/Contents %d 0 R/Annots[%s]>>"
+            % (len(objects), notes)
         )
     kids = b" ".join(b"%d 0 R" % number for number in range(5, len(objects) + 1, 2))
     objects[1] = b"<</Type/Pages/Kids[%s]/Count %d>>" % (kids, len(pages))
+    objects.append(b"<<%s>>" % info)
     body, places = b"%PDF-1.4\n", b""
     for number, content in enumerate(objects, 1):
         places += b"%010d 00000 n \n" % len(body)
         body += b"%d 0 obj\n%s\nendobj\n" % (number, content)
     size = len(objects) + 1
     table = b"xref\n0 %d\n0000000000 65535 f \n%s" % (size, places)
-    return body + table + b"trailer<</Size %d/Root 1 0 R>>\nstartxref\n%d\n%%%%EOF" % (size, len(body))
+    return (
+        body
+        + table
+        + b"trailer<</Size %d/Root 1 0 R/Info %d 0 R>>\nstartxref\n%d\n%%%%EOF" % (size, size - 1, len(body))
+    )

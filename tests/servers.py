@@ -1,6 +1,7 @@
 """Real servers on loopback, in a thread or in a process of their own."""
 
 import base64
+import json
 import os
 import socket
 import subprocess
@@ -16,7 +17,7 @@ from app.api import server
 from app.inference.model import ModelHost
 from app.settings import ServerSettings
 from index.store import Store
-from tests.fakes import FakeEmbedder
+from tests.fakes import FakeEmbedder, FakeRecogniser
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "assets" / "samples"
@@ -61,6 +62,8 @@ class Client(httpx.Client):
         return self.ok("POST", f"/collections/{name}/add", {"items": list(items), **fields})
 
     def upload(self, name, filename, content, **fields):
+        if own := {field: fields.pop(field) for field in ("id", "keep_metadata_from") if field in fields}:
+            fields["items"] = json.dumps([{"filename": filename, **own}])
         return self.ok("POST", f"/collections/{name}/add", files={"file": (filename, content)}, data=fields)
 
     def items(self, name, **fields):
@@ -78,6 +81,10 @@ class Client(httpx.Client):
     def pending(self, name):
         return self.ok("GET", f"/collections/{name}")["pending"]
 
+    def idle(self, name):
+        """Waits until nothing is left to read, embed or annotate."""
+        eventually(lambda: not any(map(self.pending(name).get, ("read", "embed", "annotate"))), 300)
+
     def finished(self, job):
         return eventually(
             lambda: (s := self.ok("GET", f"/jobs/{job}"))["status"] not in ("queued", "running") and s
@@ -87,9 +94,10 @@ class Client(httpx.Client):
 class ThreadServer(Client):
     """`embedder` is the fake one unless `load` is given."""
 
-    def __init__(self, data, embedder=None, load=None, wait=True, **settings):
+    def __init__(self, data, embedder=None, load=None, wait=True, recogniser=None, **settings):
         self.data = data
         self.embedder = embedder or FakeEmbedder()
+        self.recogniser = recogniser or FakeRecogniser()
         self.settings = ServerSettings(data=data, port=0, **settings)
         self.store = Store(data, self.settings.index_memory, self.settings.thumbnail_bytes)
         self.model = ModelHost(load or (lambda: self.embedder))
@@ -97,7 +105,7 @@ class ThreadServer(Client):
         scheme = "https" if self.settings.tls_cert else "http"
         super().__init__(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", self.settings.api_key)
         self._server = server.configure(
-            self.settings, server.create_app(self.settings, self.store, self.model)
+            self.settings, server.create_app(self.settings, self.store, self.model, self.recogniser)
         )
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()

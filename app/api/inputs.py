@@ -18,7 +18,7 @@ from app.api import parsing
 from app.api.compat import eg2
 from app.api.schemas import InputObject, Message, NewItem
 from app.inference.content import FIELDS, Attachment, Content, Field, arranged
-from app.media.formats import known
+from app.media.formats import detection
 from app.media.kinds import Blob
 from index.errors import InvalidInput, located, shown
 from index.vectors import Floats
@@ -79,7 +79,7 @@ def blob(value: str, local_files: Path | None) -> Blob:
 
 def _loose_blob(value: str, field: Field, local_files: Path | None) -> Blob:
     try:
-        known.expect(content := blob(value, local_files), field)
+        detection.expect(content := blob(value, local_files), field)
     except InvalidInput:
         if loose := eg2.loose_base64(value, field):
             return loose

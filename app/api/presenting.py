@@ -8,9 +8,9 @@ from app.api import schemas
 from app.api.links import Links
 from app.ingest.progress import Outlook
 from app.media import formats
-from index import jobs, queue
+from index import annotations, jobs, queue
 from index.reading import View
-from index.records import MODALITIES, Item, Medium, Part
+from index.records import BOX, MODALITIES, Item, Medium, Part, box_of, is_telling
 from index.search import Hit
 from index.storage.database import Connection
 from index.store import Store
@@ -24,6 +24,7 @@ def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any
     if not item.source.is_served or not formats.has_pictures(medium.type):
         return None
     position = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
+    position |= {"box": ",".join(map(str, box))} if (box := box_of(span)) else {}
     return links.url(f"/media/{medium.sha256}/thumbnail", **position)
 
 
@@ -31,9 +32,24 @@ def _main_medium(item: Item) -> Medium | None:
     return next((medium for medium in item.source.media if medium.modality == item.modality), None)
 
 
+def _span(item: Item, part: Part) -> dict[str, Any] | None:
+    """With where the item itself lies in its file."""
+    own = {} if item.part_count == 1 and not is_telling(part) else part.span or {}
+    about, span = item.about, {name: value for name, value in own.items() if name not in BOX}
+    if isinstance(about.get("sheet"), str) and isinstance(item.row_number, int):
+        return {"sheet": about["sheet"], "row": item.row_number} | span
+    if item.source.inside and isinstance(about.get("message"), int):
+        return {"message": about["message"]} | span
+    return span or None
+
+
 def _part_fields(links: Links, item: Item, number: int, part: Part) -> dict[str, Any]:
-    span = None if item.part_count == 1 else part.span
-    fields: dict[str, Any] = {"part": number, "modality": part.modality, "text": part.text, "span": span}
+    fields: dict[str, Any] = {"part": number, "modality": part.modality, "text": part.text}
+    fields |= {
+        "span": _span(item, part),
+        "text_source": part.text_source,
+        "box": list(box_of(part.span)) or UNSET,
+    }
     medium = (
         _main_medium(item)
         if not item.part_count
@@ -69,7 +85,7 @@ def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
     return schemas.ItemInfo(
         stored.id,
         stored.title,
-        stored.text,
+        stored.annotations.edits.pages.get(1, stored.text) if stored.modality == "image" else stored.text,
         stored.metadata,
         stored.modality,
         stored.part_count,
@@ -78,14 +94,15 @@ def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
         _thumbnail_url(links, stored, main, None) if main else None,
         stored.status,
         stored.error,
-        list(stored.source.segments) or UNSET,
+        stored.annotation_error or UNSET,
+        list(annotations.transcript(stored)) or UNSET,
         UNSET if stored.parts is None else parts,
     )
 
 
 def collection(store: Store, outlook: Outlook, view: View) -> schemas.CollectionInfo:
     stored, settings = view.collection, view.collection.settings
-    stubs, pending = queue.stub_counts(view.db, stored.key), outlook.of_collection(stored.name)
+    stubs, pending = queue.stub_counts(view.db, stored.key), outlook.with_annotation(view.db, stored)
     counts = {
         modality: int((view.parts.modalities == code).sum()) - stubs[modality]
         for code, modality in enumerate(MODALITIES)
@@ -101,8 +118,11 @@ def collection(store: Store, outlook: Outlook, view: View) -> schemas.Collection
         settings.image_tokens,
         settings.chunk_tokens,
         settings.keep_originals,
+        settings.ocr,
+        settings.transcribe,
+        settings.language,
         [schemas.IndexInfo(g.dimensions, g.count, g.bytes, g.status) for g in store.graphs.status(view)],
-        schemas.PendingWork(pending.read, pending.embed, 0, pending.eta_s, pending.paused),
+        schemas.PendingWork(pending.read, pending.embed, pending.annotate, pending.eta_s, pending.paused),
         len(queue.unfinished_items(view.db, stored.key, failed=True)),
     )
 

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from app.settings import Vocabulary
-from index.records import ItemStatus, Modality, Span, TimedText
+from index.records import ItemStatus, Modality, TextSource, TimedText
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
 PartNumber = Annotated[int, Meta(ge=0, le=2**31)]
@@ -14,6 +14,7 @@ Media = Annotated[str, Meta(description="Base64, a data URL, or an allowed path.
 Vector = Annotated[list[float], Meta(description="Floats, or base64 of little-endian float32.")] | str | None
 Modalities = Modality | Annotated[list[Modality], Meta(min_length=1)] | None
 Filter = Annotated[dict[str, Any], Meta(description="Metadata fields and $-operators.")] | None
+_LANGUAGE = "^([A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,2})?$"
 
 
 class Strict(Struct, forbid_unknown_fields=True):
@@ -86,6 +87,11 @@ class CollectionSettings(Strict):
     image_tokens: Count | None = None
     chunk_tokens: Annotated[int, Meta(ge=32, le=8192)] | None = None
     keep_originals: bool | None = None
+    ocr: bool | None = None
+    transcribe: bool | None = None
+    language: (
+        Annotated[str, Meta(pattern=_LANGUAGE, description='A code such as de; "" for none.')] | None
+    ) = None
 
 
 class IndexInfo(Struct):
@@ -116,6 +122,9 @@ class CollectionInfo(Struct):
     image_tokens: int | None
     chunk_tokens: int | None
     keep_originals: bool
+    ocr: bool
+    transcribe: bool
+    language: str | None
     indexes: list[IndexInfo]
     pending: PendingWork
     failed: int
@@ -220,7 +229,9 @@ class PartInfo(Struct, kw_only=True):
     part: int
     modality: Modality
     text: str | None
-    span: Span | None
+    span: dict[str, int | float | str] | None
+    text_source: TextSource | None = None
+    box: list[float] | UnsetType = UNSET
     media_url: str | None = None
     media_type: str | None = None
     thumbnail_url: str | None = None
@@ -288,6 +299,7 @@ class ItemInfo(Struct):
     thumbnail_url: str | None
     status: ItemStatus
     error: str | None
+    annotation_error: str | UnsetType = UNSET
     segments: list[TimedText] | UnsetType = UNSET
     parts: list[PartInfo] | UnsetType = UNSET
 
@@ -308,7 +320,11 @@ class DeleteReply(Struct):
 
 
 class PatchRequest(Strict):
-    metadata: dict[str, Any]
+    metadata: dict[str, Any] | None = None
+    title: str | None = None
+    text: str | None = None
+    page: Count | None = None
+    segments: list[TimedText] | None = None
 
 
 class RetryReply(Struct):

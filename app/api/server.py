@@ -12,6 +12,7 @@ import uvicorn
 from litestar import Litestar
 from litestar.datastructures import State
 
+from app.annotate.recogniser import Recogniser
 from app.api import dependencies, errors
 from app.api.compat import clawgallery, dify
 from app.api.connection import Connection
@@ -47,7 +48,7 @@ _DRAIN_SECONDS = 30
 _BACKLOG = 2048
 
 
-def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate:
+def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogniser: Recogniser) -> Gate:
     service = Service(store, model, settings.limits)
     links = Links(store.signing_secret, settings.api_key, settings.read_key)
     progress, metrics = Progress(model, service.mounts), Metrics(service)
@@ -57,7 +58,10 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost) -> Gate
     async def background_work(_: Litestar) -> AsyncIterator[None]:
         tasks = [
             asyncio.create_task(task)
-            for task in [work(service, progress), *([load_demo(service)] if settings.demo else [])]
+            for task in [
+                work(service, progress, recogniser),
+                *([load_demo(service)] if settings.demo else []),
+            ]
         ]
         watchers.start()
         yield
@@ -138,14 +142,14 @@ def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def serve(settings: ServerSettings, start_model: Callable[[], ModelHost]) -> None:
+def serve(settings: ServerSettings, start_model: Callable[[], ModelHost], recogniser: Recogniser) -> None:
     with ExitStack() as cleanup:
         store = Store(settings.data, settings.index_memory, settings.thumbnail_bytes)
         cleanup.callback(store.close)
         listener = cleanup.enter_context(listen(settings))
         model = start_model()
         cleanup.callback(model.close)
-        server = configure(settings, create_app(settings, store, model))
+        server = configure(settings, create_app(settings, store, model, recogniser))
         stop = partial(setattr, server, "should_exit", True)
         model.loaded.add_done_callback(lambda loaded: stop() if loaded.exception() else None)
         # uvicorn raises the signal again once it has drained, which must not cut the clean-up short.

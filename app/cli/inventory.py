@@ -50,9 +50,11 @@ class StoredFile:
     def include(self, item: dict[str, Any]) -> None:
         facts = item["metadata"]["_file"]
         version = _version(facts)
-        self.absent_rows[version] = self.absent_rows.get(version, _rows(facts)) - 1
+        # An archive is stored whole or not at all, so its members are not counted.
+        absent = self.absent_rows.get(version, _rows(facts))
+        self.absent_rows[version] = 0 if "member" in facts else max(0, absent - 1)
         self.moved_from = _string(facts, "moved_from") or self.moved_from
-        if item["media"]:
+        if item["media"] and "member" not in facts:
             self.size, self.lacks_original = item["media"][0]["size"], item["media_url"] is None
         self.items += 1
         self.pending += item["status"] == "pending"
@@ -72,7 +74,7 @@ def _version(facts: dict[str, Any]) -> Version:
 
 
 def _rows(facts: dict[str, Any]) -> int:
-    return rows if isinstance(rows := facts.get("rows"), int) else 1
+    return rows if isinstance(rows := facts.get("rows"), int) and "member" not in facts else 1
 
 
 def _error(item: dict[str, Any]) -> str:
@@ -113,7 +115,8 @@ class Inventory:
     def holds(self, file_id: str, version: Version) -> bool:
         """As `StoredFile.holds`, in one request."""
         page = self._page({"_file.path": file_id, **version.as_filter()}, limit=1)
-        return any(_rows(item["metadata"]["_file"]) == page["total"] for item in page["items"])
+        found = [item["metadata"]["_file"] for item in page["items"]]
+        return any("member" in facts or _rows(facts) <= page["total"] for facts in found)
 
     def delete_files(self, file_ids: list[str]) -> int:
         """Returns the number of items."""

@@ -41,6 +41,14 @@ def _clock(seconds: float) -> str:
 
 
 def _place(span: dict[str, Any] | None) -> str:
+    span = span or {}
+    if "sheet" in span:
+        return f", sheet {span['sheet']}, row {span['row']:,}"
+    for unit in ("slide", "chapter", "cell"):
+        if unit in span:
+            return f", {unit} {span[unit]}"
+    if "message" in span:
+        return f", message {span['message']:,}" + _place({k: v for k, v in span.items() if k != "message"})
     if not span:
         return ""
     if "page" in span:

@@ -11,6 +11,7 @@ from typing import Any
 import click
 import psutil
 
+from app.annotate.options import SPEECH_MODEL
 from app.cli.options import FILE, data_flag, model_flags, model_options, option, size, together
 from app.limits import Limits, flag
 from app.settings import ServerSettings
@@ -69,6 +70,9 @@ def _allow_many_connections() -> None:
 @data_flag
 @model_flags
 @option(
+    "--speech-model", default=SPEECH_MODEL, help="The Whisper model that transcribes: a hub id or a folder."
+)
+@option(
     "--watch",
     type=click.Path(readable=False),  # As a variable, it is split at colons.
     multiple=True,
@@ -121,8 +125,10 @@ def serve(**given: Any) -> None:
     )
     _allow_many_connections()
 
+    from app.annotate.recogniser import open_recogniser
     from app.api import server
     from app.embed.loading import load_embedder
     from app.inference.model import ModelHost
 
-    server.serve(settings, partial(ModelHost, partial(load_embedder, settings.model)))
+    recogniser = open_recogniser(given["speech_model"], settings.model)
+    server.serve(settings, partial(ModelHost, partial(load_embedder, settings.model)), recogniser)

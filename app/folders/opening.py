@@ -7,21 +7,23 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, replace
-from itertools import islice
 
 from app.embed.embedder import Abandoned, Embedder
 from app.folders import placing, recording
 from app.folders.access import Access
-from app.ingest.accept import RequestItem, Submitted, items_of
-from app.ingest.kept_metadata import KeptMetadata
+from app.ingest.accept import RequestItem, items_of
+from app.ingest.file_items import as_refused
+from app.ingest.kept_metadata import KeptMetadata, with_former_edits
 from app.ingest.read import ItemReader
+from app.ingest.submitted import Submitted
+from app.ingest.unpacking import is_skipped
 from app.media import formats
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
 from app.spool import Spool
 from app.staging import StagedFile, Staging
 from index import file_items, files, reuse
 from index.change import Change
-from index.errors import CrossfindError, InvalidInput, Stale, Unsupported
+from index.errors import CrossfindError, InvalidInput, Stale
 from index.files import File, State, id_of
 from index.reading import items_by_id
 from index.records import Collection, Item
@@ -34,7 +36,6 @@ _ITEMS_AT_ONCE = 1000
 _BLOCK = 1 << 20  # A file of one block is read just once.
 _MOST_PARTS_READ_AT_ONCE = 50
 _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
-_PROMISING_SUFFIXES = (*formats.MEDIA_SUFFIXES, ".pdf", ".docx")
 
 
 @dataclass
@@ -96,16 +97,25 @@ class Opener:
             file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
             if _has_same_items(former, file, media_type):
                 return _Opened(file)
-            made = (RequestItem(0, item) for item in self._items(file, path, former, staging))
-            while batch := list(islice(made, _ITEMS_AT_ONCE)):
-                items.append(batch)
+            batch, deadline = [], time.monotonic() + _SLICE_SECONDS
+            for item in self._items(file, path, former, staging):
+                batch.append(RequestItem(0, item))
+                if len(batch) == _ITEMS_AT_ONCE:
+                    items.append(batch)
+                    batch = []
+                if item.source.inside and time.monotonic() > deadline:
+                    yield
+                    deadline = time.monotonic() + _SLICE_SECONDS
+            items.append(batch)
             return _Opened(file, items)
         except (Abandoned, OSError):
             raise
         except InvalidInput as error:
-            is_promising = file.version.size and placing.suffix_of(file.path) in _PROMISING_SUFFIXES
-            is_skipped = isinstance(error, Unsupported) and not is_promising
-            cause = None if is_skipped else error.message.removeprefix(f"{name}: ")
+            cause = (
+                None
+                if is_skipped(error, name, file.version.size)
+                else error.message.removeprefix(f"{name}: ")
+            )
         except CrossfindError:
             raise
         except Exception:
@@ -128,12 +138,10 @@ class Opener:
 
     def _items(self, file: File, path: InPlaceFile, former: Item, staging: Staging) -> Iterator[Item]:
         assert file.sha256
-        collection, about = self._collection, former.metadata.get("_file")
+        collection, about = self._collection, former.about
         # A table that `crossfind add` has stored keeps its choice of columns.
         columns = {
-            name: about[name]
-            for name in ("text_field", "id_field")
-            if isinstance(about, dict) and isinstance(about.get(name), str)
+            name: about[name] for name in ("text_field", "id_field") if isinstance(about.get(name), str)
         }
         submitted = Submitted(
             id_of(file.path),
@@ -148,17 +156,25 @@ class Opener:
             collection.space,
             collection.settings,
             self._service.limits,
-            lambda _: path,
+            lambda sha256: path if sha256 == file.sha256 else staging.locate(sha256),
             self._access.stopping,
             self._embedder.info.text_only,
         )
-        for item in items_of(submitted, staging, self._service.limits):
+        for item in items_of(submitted, staging, self._service.limits, keeps_members=False):
             with self._access.read() as db:
+                item = with_former_edits(db, collection.key, item, id_of(file.path))
                 alike = reuse.same_content(db, collection.space, collection.settings, item)
             # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
             is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
             is_long = item.source.is_file and (item.modality in ("audio", "video") or is_new_and_long)
-            read = reader.read(item, alike) if alike or not is_long else item
+            try:
+                read = (
+                    reader.read(item, alike) if (alike or not is_long) and not item.source.name_only else item
+                )
+            except InvalidInput as error:
+                if not (item.source.inside and item.source.media):
+                    raise
+                read = as_refused(item, error.message)
             yield placing.placed(read, self._access.folder, file)
 
     def _store(self, opened: list[_Opened]) -> None:
@@ -226,7 +242,7 @@ class Opener:
     def _refresh(self, change: Change, file: File) -> None:
         """The bytes are those that its item was made from."""
         writer = self._access.writer(change)
-        for key in writer.view.keys([id_of(file.path)]).values():
+        for key in file_items.keys_of(change.db, writer.view.collection.key, id_of(file.path)):
             item = placing.placed(writer.view.whole_item(key), self._access.folder, file)
             writer.put(
                 [replace(item, parts=item.parts or None)], recording.job_of(file), unread_replaces=True
@@ -235,6 +251,8 @@ class Opener:
 
 def _has_same_items(former: Item, file: File, media_type: str) -> bool:
     """A text's type, and so its parts, depend on its name too."""
+    if former.source.archive:
+        return former.source.archive == file.sha256
     if not former.source.is_file or former.id != id_of(file.path):
         return False
     medium = former.source.media[0]

@@ -67,17 +67,21 @@ def renamed(item_id: str, former_id: str, file_id: str) -> str:
 def placed(item: Item, folder: Folder, file: File, former_id: str | None = None) -> Item:
     """The same content, as that of this file. `former_id` is that of the file that it had."""
     names = _folder_names(folder.path, file.path.rpartition("/")[0])
-    source = structs.replace(
-        item.source, filename=name_of(file.path), folders=names, in_place=True, kept=False
-    )
+    source = structs.replace(item.source, folders=names, in_place=True, kept=False)
+    facts = _facts(file)
+    if source.inside:
+        source = structs.replace(source, archive=file.sha256 if source.media else None)
+        facts["archive"] = facts.pop("name")
+        facts["size"] = source.media[0].size if source.media else facts["size"]
+    else:
+        source = structs.replace(source, filename=name_of(file.path))
     digest = item.digest
     if source.is_file and source.filename != item.source.filename:
         before, after = (Source(s.media, s.filename, s.segments) for s in (item.source, source))
         title = None if Content(source=before).digest() == digest else item.title
         digest = Content(title, source=after).digest()
-    about = item.metadata.get("_file")
-    about = (about if isinstance(about, dict) else {}) | _facts(file)
-    about |= {"sha256": file.sha256} if file.sha256 and not source.name_only else {}
+    about = item.about | facts
+    about |= {"sha256": file.sha256} if file.sha256 and (source.inside or not source.name_only) else {}
     item_id = item.id if former_id is None else renamed(item.id, former_id, id_of(file.path))
     return replace(item, id=item_id, digest=digest, source=source, metadata=item.metadata | {"_file": about})
 

@@ -3,18 +3,20 @@
 from collections.abc import Container, Iterable, Iterator, Sequence
 from dataclasses import replace
 
+from msgspec import structs
+
 from app.folders import placing
 from app.folders.access import Access
 from app.folders.moves import Move
 from app.ingest.kept_metadata import own_metadata
 from app.spool import Spool
-from index import catalog, file_items, files, folders
+from index import annotations, catalog, file_items, files, folders
 from index.change import Change
 from index.files import File, State, Version, id_of
 from index.filters import metadata
 from index.queue import FolderQueue
 from index.reading import items_by_id, read_items
-from index.records import Item, Modality
+from index.records import Edits, Item, Modality
 from index.storage.database import Connection
 
 # The ranks of unopened files: possible copies of a file that is about to go, recent changes, and the rest.
@@ -50,7 +52,8 @@ def _as_files(
         if "\\" in file_id or "\0" in file_id or file_id.startswith(watched):
             continue
         item = file_items.first_of(db, collection, file_id)
-        size, sha256 = next(((m.size, m.sha256) for m in item.source.media), (0, None)) if item else (0, None)
+        media = item.source.media if item and not item.source.inside else ()
+        size, sha256 = next(((medium.size, medium.sha256) for medium in media), (0, None))
         found.append(File(None, folder, file_id, Version(size, 0, 0, 0), state=State.STORED, sha256=sha256))
     return found
 
@@ -137,9 +140,9 @@ def _hand_on_metadata(change: Change, keys: list[int], file: File, copies: list[
     name = next(folder.collection for folder in folders.every(db) if folder.key == heir.folder)
     writer = change.items(catalog.get(db, name))
     for first in range(0, len(keys), _ITEMS_AT_ONCE):
-        for item in read_items(db, keys[first : first + _ITEMS_AT_ONCE], text=False).values():
-            is_row = item.row_number is not None
-            if not (own := item.patch if is_row else own_metadata(item)):
+        for former_key, item in read_items(db, keys[first : first + _ITEMS_AT_ONCE], text=False).items():
+            is_row, edits = item.row_number is not None, annotations.read(db, former_key).edits
+            if not (own := (item.patch if is_row else own_metadata(item)) or {}) and edits == Edits():
                 continue
             heir_id = placing.renamed(item.id, id_of(file.path), id_of(heir.path))
             for key, new in items_by_id(db, writer.view.collection.key, [heir_id]).values():
@@ -147,3 +150,6 @@ def _hand_on_metadata(change: Change, keys: list[int], file: File, copies: list[
                     patch = metadata.composed(own, new.patch or {})
                     new = replace(new, metadata=metadata.merged(new.metadata, patch), patch=patch)
                 writer.set_metadata(key, new.metadata if is_row else own | new.metadata, new.patch)
+                if edits != Edits() and (found := annotations.read(db, key)).edits == Edits():
+                    annotations.write(db, key, structs.replace(found, edits=edits))
+                    annotations.queue_revision(db, writer.view.collection.key, key)

@@ -13,7 +13,7 @@ from app.embed.embedder import ModelInfo
 from app.embed.inputs import SAMPLE_RATE, Picture, Segment, Sound, Video
 from app.limits import Limits
 from app.media import kinds
-from app.media.formats import audio, image, known, video
+from app.media.formats import audio, detection, image, video
 from app.media.pixels import WORKING_PIXELS
 from index.errors import InvalidInput, TooLong, located
 from index.inputs import SOUND_TOKENS_PER_SECOND
@@ -69,7 +69,7 @@ def check(content: Content, info: ModelInfo, limits: Limits) -> None:
     for medium in media:
         with located(medium.param):
             info.check_modality(medium.field)
-            known.expect(medium.blob, medium.field)
+            detection.expect(medium.blob, medium.field)
 
 
 def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | None) -> tuple[Segment, ...]:

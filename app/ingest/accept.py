@@ -1,47 +1,24 @@
 """Turns what a client sent into unread items, and refuses what is wrong without reading any file through."""
 
-import hashlib
-import math
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass, field
 from itertools import islice
 from typing import NamedTuple
 
-import msgspec
-
-from app.inference.content import Attachment, arranged
+from app.inference.content import arranged
+from app.ingest.file_items import file_items
+from app.ingest.submitted import Submitted, check_segments, new_item
 from app.limits import Limits
 from app.media import formats
-from app.media.kinds import Blob
 from app.spool import Spool
-from app.staging import StagedFile, Staging
-from app.validation import check_id, check_metadata
+from app.staging import Staging
 from index.errors import InvalidInput, TooLarge, located, naming, shown
 from index.inputs import CHARACTERS_PER_TOKEN, USUAL_TOKENS, Content
 from index.jobs import Failure
-from index.records import Item, Medium, Metadata, Part, Source, TimedText
-from index.vectors import Floats, to_bytes
+from index.records import Item, Medium, Part, Source
+from index.vectors import to_bytes
 
 _BATCH = 1000
-
-
-@dataclass(frozen=True)
-class Submitted:
-    """An item as the client sent it."""
-
-    id: str | None = None
-    title: str | None = None
-    text: str | None = None
-    metadata: Metadata = field(default_factory=dict)
-    media: Sequence[Attachment] = ()
-    file: Blob | StagedFile | None = None
-    filename: str | None = None
-    vector: Floats | None = None
-    segments: Sequence[TimedText] = ()
-    text_field: str | None = None
-    id_field: str | None = None
-    keep_metadata_from: str | None = None
 
 
 # An item's id, if it is known, and a function that parses the item, so that its faults can be skipped too.
@@ -64,6 +41,7 @@ class Accepted:
         self.ids: list[str] = []  # In the request's order, with repeats.
         self.failed: list[Failure] = []
         self.former_ids: dict[int, str] = {}  # By index: whose metadata is to be kept.
+        self.file_ids: dict[int, str] = {}  # By index, where the client chose one.
         self._items = Spool[RequestItem](staging)
         self._indexes = array("i")  # Of each of `ids`.
         self._named: set[int] = set()  # The indexes whose ids the client chose.
@@ -104,6 +82,8 @@ class Accepted:
             return
         if submitted.id is not None or submitted.id_field:
             self._named.add(index)
+        if submitted.id is not None and submitted.file is not None:
+            self.file_ids[index] = submitted.id
         if submitted.keep_metadata_from is not None:
             self.former_ids[index] = submitted.keep_metadata_from
 
@@ -122,12 +102,14 @@ class Accepted:
         return repeats
 
 
-def items_of(submitted: Submitted, staging: Staging, limits: Limits) -> Iterator[Item]:
-    """One, or one for each row of a table."""
+def items_of(
+    submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool = True
+) -> Iterator[Item]:
+    """One, or one for each row of a table and each member of an archive."""
     _check_combination(submitted)
     if submitted.file is not None:
         with naming(submitted.filename):
-            yield from _file_items(submitted, staging, limits)
+            yield from file_items(submitted, staging, limits, keeps_members=keeps_members)
         return
     arranged(submitted.text, submitted.media)
     media, expected_parts = [], len(submitted.text or "") // (CHARACTERS_PER_TOKEN * USUAL_TOKENS["text"])
@@ -137,55 +119,14 @@ def items_of(submitted: Submitted, staging: Staging, limits: Limits) -> Iterator
             facts = formats.medium_facts(staged.path, attachment.field, limits)
         media.append(Medium(attachment.field, staged.sha256, facts.type, staged.size))
         expected_parts += facts.expected_parts
-    _check_segments(submitted.segments, media)
+    check_segments(submitted.segments, media)
     vector = submitted.vector
     source = Source(tuple(media), segments=tuple(submitted.segments), given_vector=vector is not None)
     content = Content(submitted.title, submitted.text, source, None if vector is None else to_bytes(vector))
-    item = _item(submitted.id, content, submitted.metadata, limits, expected_parts)
+    item = new_item(submitted.id, content, submitted.metadata, limits, expected_parts)
     if vector is not None:
         item.parts = [Part("text", vector, submitted.text)]
     yield item
-
-
-def _item(
-    item_id: str | None, content: Content, values: Metadata, limits: Limits, expected_parts: int = 1
-) -> Item:
-    check_metadata(values, limits)
-    digest = content.digest()
-    if item_id is None:
-        item_id = hashlib.sha256(digest.encode() + msgspec.json.encode(values, order="sorted")).hexdigest()
-    check_id(item_id, limits)
-    return Item(
-        item_id, digest, content.title, content.text, values, content.source, part_count=expected_parts
-    )
-
-
-def _file_items(submitted: Submitted, staging: Staging, limits: Limits) -> Iterator[Item]:
-    assert submitted.file is not None and submitted.filename
-    with located("file"):
-        staged = submitted.file if isinstance(submitted.file, StagedFile) else staging.add(submitted.file)
-        facts = formats.file_facts(staged.path, submitted.filename, limits)
-    about: Metadata = {"name": submitted.filename, "type": facts.type}
-    about |= {"taken_at": facts.taken_at} if facts.taken_at else {}
-    if isinstance(from_client := submitted.metadata.get("_file"), dict):
-        about = from_client | about
-    if not formats.is_table(facts.type):
-        media = (Medium("file", staged.sha256, facts.type, staged.size),)
-        _check_segments(submitted.segments, media)
-        content = Content(
-            submitted.title, source=Source(media, submitted.filename, tuple(submitted.segments))
-        )
-        yield _item(
-            submitted.id, content, submitted.metadata | {"_file": about}, limits, facts.expected_parts
-        )
-        return
-    table = formats.table(staged.path, facts.type, limits, submitted.text_field, submitted.id_field)
-    for row in table:
-        row_id = row.id if row.id is not None or submitted.id is None else f"{submitted.id}#{row.number}"
-        values = row.values | submitted.metadata | {"_file": about | {"row": row.number, "rows": len(table)}}
-        with naming(f"row {row.number}"):
-            item = _item(row_id, Content(submitted.title, row.text), values, limits)
-        yield item
 
 
 def _check_combination(submitted: Submitted) -> None:
@@ -202,11 +143,3 @@ def _check_combination(submitted: Submitted) -> None:
         raise InvalidInput("A vector may come with text, but not with media.", "vector")
     elif submitted.text is None and not submitted.media and submitted.vector is None:
         raise InvalidInput("An item needs text, image, audio, video, file or vector.")
-
-
-def _check_segments(segments: Sequence[TimedText], media: Sequence[Medium]) -> None:
-    if segments and sum(medium.modality in ("audio", "video") for medium in media) != 1:
-        raise InvalidInput("segments go with exactly one recording or video.", "segments")
-    for number, segment in enumerate(segments):
-        if not 0 <= segment.start_s <= segment.end_s < math.inf:
-            raise InvalidInput("A segment needs 0 <= start_s <= end_s.", f"segments[{number}]")

@@ -14,17 +14,18 @@ from app.inference.model import space_of
 from app.ingest.accept import Accepted, RequestItem
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
-from app.ingest.kept_metadata import KeptMetadata
+from app.ingest.file_items import as_refused
+from app.ingest.kept_metadata import KeptMetadata, with_former_edits
 from app.ingest.read import ItemReader
 from app.service import Service
 from app.spool import Spool
 from app.threads import DECODING, WRITES
-from index import catalog, jobs, reuse
+from index import catalog, file_items, jobs, reuse
 from index.errors import Conflict, InvalidInput, Stale, located
 from index.jobs import Failure, Job, Member
 from index.reading import items_by_id
-from index.records import Item, Part, Settings
-from index.writing import Outcome
+from index.records import NEW_SETTINGS, Item, Part
+from index.writing import ItemWriter, Outcome
 
 _ATTEMPTS = 8
 _QUICKLY_READ = 16_384  # Characters.
@@ -70,11 +71,12 @@ class _Attempt:
         self._info = scheduler.embedder.info
         self._space = space_of(self._info)
         self._locate = partial(service.locate, staging=accepted.staging)
-        self._settings = Settings()
+        self._settings = NEW_SETTINGS
         self._stop = threading.Event()
         self._has_replacements = False
         self._failed = list(accepted.failed)
         self._failed_ids: set[str] = set()
+        self._member_faults: dict[str, str] = {}  # By id. Such a member is stored, as one that has failed.
         self._items = Spool[RequestItem](accepted.staging)
 
     async def run(self) -> Added:
@@ -102,17 +104,29 @@ class _Attempt:
         for batch in self._accepted:
             with database.read() as db:
                 stored = items_by_id(db, collection.key, [item.id for _, item in batch]) if collection else {}
+                former_ids = self._accepted.former_ids
+                batch = [
+                    RequestItem(index, with_former_edits(db, collection.key, item, former_ids[index]))
+                    if collection and index in former_ids
+                    else RequestItem(index, item)
+                    for index, item in batch
+                ]
             sound = []
             for index, item in batch:
                 try:
                     before = stored[item.id][1] if item.id in stored else None
                     sound.append(RequestItem(index, self._read(reader, item, before)))
                 except InvalidInput as error:
-                    self._refuse(RequestItem(index, item), error)
+                    if item.source.inside and item.source.media:
+                        sound.append(RequestItem(index, as_refused(item, error.message)))
+                    else:
+                        self._refuse(RequestItem(index, item), error)
             yield sound
 
     def _read(self, reader: ItemReader, item: Item, before: Item | None) -> Item:
         """The item, read if it has to be by now."""
+        if item.source.name_only:
+            return item
         if item.parts:
             if (size := len(item.parts[0].vector)) != self._info.width:  # type: ignore[arg-type]
                 raise InvalidInput(
@@ -163,15 +177,34 @@ class _Attempt:
                                 self._refuse(each, outcome.result)
                             else:
                                 part.vector = outcome.result
-        return [each for each in batch if each.item.id not in self._failed_ids]
+        return [
+            RequestItem(
+                index, as_refused(item, cause) if (cause := self._member_faults.get(item.id)) else item
+            )
+            for index, item in batch
+            if item.id not in self._failed_ids
+        ]
 
     def _refuse(self, each: RequestItem, error: BaseException) -> None:
+        if isinstance(error, InvalidInput) and each.item.source.inside and each.item.source.media:
+            self._member_faults.setdefault(each.item.id, error.message)
+            return
         if not self._accepted.skip or not isinstance(error, InvalidInput):
             with located(f"items[{each.request_index}]"):
                 raise error
         if each.item.id not in self._failed_ids:
             self._failed_ids.add(each.item.id)
             self._failed.append(Failure(each.request_index, each.item.id, error.message))
+
+    def _former_insides(self, writer: ItemWriter) -> set[int]:
+        """The members and sheets' rows that the request's files had. Those that are not written again have gone."""
+        file_ids = self._accepted.file_ids
+        stored = {index for batch in self._items for index, _ in batch} & file_ids.keys() if file_ids else ()
+        return {
+            key
+            for index in stored
+            for key in file_items.inside(writer.db, writer.view.collection.key, file_ids[index])
+        }
 
     def _commit(self) -> Added:
         outcomes, job = Counter[Outcome](), None
@@ -183,8 +216,10 @@ class _Attempt:
                 writer = change.items(change.ensure_like(self._name, self._space, self._settings))
                 kept = KeptMetadata(writer.view, self._accepted.former_ids, self._items)
                 outcomes, position = writer.outcomes, 0
+                lost = self._former_insides(writer)
                 for batch in self._items:
                     written = writer.put([kept.applied(item) for _, item in batch], job.key if job else None)
+                    lost -= {key for key, _ in written.values()}
                     if job:
                         members = (
                             Member(
@@ -194,6 +229,10 @@ class _Attempt:
                         )
                         jobs.add_members(change.db, job, members)
                         position += len(batch)
+                writer.remove(list(lost), replaced=True)
+        if self._wait:
+            refused = (each for batch in self._items for each in batch if each.item.source.refusal)
+            self._failed += [Failure(index, item.id, item.source.refusal or "") for index, item in refused]
         ids = [item_id for item_id in self._accepted.ids if item_id not in self._failed_ids]
         outcomes["unchanged"] += len(ids) - len(self._items)
         return Added(ids, outcomes, sorted(self._failed, key=lambda failure: failure.index), job)

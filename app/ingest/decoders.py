@@ -10,7 +10,7 @@ from app.media import formats
 from app.media.reader import Decoder
 from index.records import Medium
 
-_MOST_OPEN = 8
+_MOST_OPEN = 4  # Each may have a process.
 
 
 class Decoders:

@@ -7,8 +7,9 @@ from functools import partial
 from typing import Any
 
 from app.inference.content import FIELDS, Attachment
-from app.ingest.accept import Accepted, Submitted
+from app.ingest.accept import Accepted
 from app.ingest.add import add
+from app.ingest.submitted import Submitted
 from app.service import Service
 from app.threads import DECODING, READS
 from index import jobs

@@ -5,10 +5,11 @@ from collections.abc import Iterable, Mapping
 from dataclasses import replace
 
 from app.ingest.accept import RequestItem
-from index import browsing
+from index import annotations, browsing
 from index.filters import metadata
 from index.reading import View, items_by_id
-from index.records import Item, Metadata
+from index.records import Annotations, Edits, Item, Metadata
+from index.storage.database import Connection
 
 
 def own_metadata(item: Item) -> Metadata:
@@ -17,8 +18,30 @@ def own_metadata(item: Item) -> Metadata:
 
 def _table_of(row: Item) -> str | None:
     """The id that its table was sent with. None if the row has an id of its own."""
-    table_id, _, number = row.id.rpartition("#")
-    return table_id if number == str(row.row_number) else None
+    return row.id.removesuffix(ending) if row.id.endswith(ending := _ending(row)) else None
+
+
+def _ending(row: Item) -> str:
+    sheet = row.about.get("sheet")
+    return f"#{sheet}!{row.row_number}" if sheet else f"#{row.row_number}"
+
+
+def _former_id(item: Item, former_file: str) -> str:
+    """Of the same member, or of its table."""
+    return "#".join((former_file, *item.source.inside))
+
+
+def with_former_edits(db: Connection, collection: int, item: Item, former_file: str) -> Item:
+    """For an unread item. A document's corrected text would hide its new one, and stays only for the same bytes."""
+    if not item.source.media or item.has_own_text:
+        return item
+    for key, former in items_by_id(db, collection, [_former_id(item, former_file)]).values():
+        edits = annotations.read(db, key).edits
+        if item.modality == "text" and former.source.media != item.source.media:
+            edits = Edits(edits.title)
+        if former.modality == item.modality:
+            return replace(item, annotations=Annotations(edits=edits))
+    return item
 
 
 class KeptMetadata:
@@ -31,13 +54,16 @@ class KeptMetadata:
         self._patches: dict[str, Metadata] = {}
         if not former_ids:
             return
-        former = items_by_id(view.db, view.collection.key, list(former_ids.values()))
         rows = _PatchedRows(browsing.patched_items(view.db, view.collection.key))
         for index, item in (each for batch in batches for each in batch if each.request_index in former_ids):
             if item.row_number is not None:
-                rows.offer(item, former_ids[index])
-            elif former_ids[index] in former:
-                self._defaults[item.id] = own_metadata(former[former_ids[index]][1])
+                rows.offer(item, _former_id(item, former_ids[index]))
+                continue
+            for _, former in items_by_id(
+                view.db, view.collection.key, [_former_id(item, former_ids[index])]
+            ).values():
+                if own := own_metadata(former):
+                    self._defaults[item.id] = own
         self._patches = rows.patches()
 
     def applied(self, item: Item) -> Item:
@@ -73,7 +99,7 @@ class _PatchedRows:
                 self._match(
                     old, row, self._SAME_ROW if old.row_number == row.row_number else self._SAME_CONTENT
                 )
-        same_number = self._by_id.get(f"{former_table}#{row.row_number}")
+        same_number = self._by_id.get(former_table + _ending(row))
         # In a table that has kept its length, a row that is found nowhere else was edited where it stood.
         if same_number and same_number.metadata["_file"].get("rows") == row.metadata["_file"]["rows"]:
             self._match(same_number, row, self._SAME_NUMBER)

@@ -3,25 +3,29 @@
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from app.inference.model import ModelHost, space_of
 from app.ingest.pace import Pace
 from app.mounts import Mounts
-from index import catalog, queue, reindexing
+from index import annotations, catalog, queue, reindexing
+from index.annotations import Task
 from index.errors import CrossfindError
 from index.jobs import Job
 from index.queue import Queue
-from index.records import Stage
+from index.records import Collection, Stage
 from index.storage.database import Connection
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 30.0
+_RECENT = 0.98
 
 
 @dataclass(frozen=True)
 class Pending:
     read: int = 0  # Items.
     embed: int = 0  # Parts.
+    annotate: int = 0  # Parts.
     expected_parts: int = 0  # Those to embed, with a guess for the unread items.
     eta_s: float | None = 0
     paused: str | None = None
@@ -34,8 +38,18 @@ class _Pause:
     until: float
 
 
-def subject(of: Queue | Job) -> Hashable:
+class AnnotationWork(NamedTuple):
+    collection: int
+    task: Task
+
+
+_Work = Queue | Job | AnnotationWork
+
+
+def subject(of: _Work) -> Hashable:
     """What a fault of the machine pauses: a kind of work in a collection or folder, or the ending of a reindex."""
+    if isinstance(of, AnnotationWork):
+        return of
     return of.id if isinstance(of, Job) else (of.collection, of.stage, of.modality, min(of.job, 0))
 
 
@@ -45,7 +59,7 @@ def _needs_file(work: Queue) -> bool:
 
 
 class Progress:
-    """The worker writes it, on the event loop. Any thread may read it."""
+    """The worker and the annotator write it, each for its own work. Any thread may read it."""
 
     def __init__(self, model: ModelHost, mounts: Mounts) -> None:
         self.pace = Pace()
@@ -53,26 +67,37 @@ class Progress:
         self._model = model
         self._mounts = mounts
         self._pauses: dict[Hashable, _Pause] = {}
+        self._annotated: dict[Task, tuple[float, float]] = {}  # Recent parts, and their seconds.
 
-    def pause(self, work: Queue | Job, cause: str) -> None:
+    def pause(self, work: _Work, cause: str) -> None:
         """For longer each time. The cause stands until the work has succeeded."""
         before = self._pauses.get(subject(work))
         seconds = min(2 * before.seconds, _LONGEST_PAUSE_SECONDS) if before else _FIRST_PAUSE_SECONDS
         self._pauses[subject(work)] = _Pause(cause, seconds, time.monotonic() + seconds)
 
-    def resume(self, work: Queue | Job) -> None:
+    def resume(self, work: _Work) -> None:
         self._pauses.pop(subject(work), None)
+
+    def record_annotation(self, task: Task, parts: int, seconds: float) -> None:
+        former_parts, former_seconds = self._annotated.get(task, (0, 0))
+        self._annotated[task] = _RECENT * former_parts + parts, _RECENT * former_seconds + seconds
+
+    def annotation_seconds(self, task: Task, parts: int) -> float | None:
+        """None until there is a pace."""
+        done, seconds = self._annotated.get(task, (0, 0))
+        return parts * seconds / done if done else None
 
     def forget_all_but(self, work: Sequence[Queue | Job]) -> None:
         for gone in set(self._pauses) - set(map(subject, work)):
-            del self._pauses[gone]
+            if not isinstance(gone, AnnotationWork):
+                del self._pauses[gone]
         self.started_jobs &= {each.job for each in work if isinstance(each, Queue)}
 
-    def seconds_to_wait(self, work: Queue | Job) -> float:
+    def seconds_to_wait(self, work: _Work) -> float:
         pause = self._pauses.get(subject(work))
         return max(0.0, pause.until - time.monotonic()) if pause else 0
 
-    def passing_cause(self, work: Queue | Job) -> str | None:
+    def passing_cause(self, work: _Work) -> str | None:
         pause = self._pauses.get(subject(work))
         return pause.cause if pause else None
 
@@ -130,6 +155,20 @@ class Outlook:
         cause = next(filter(None, map(self._causes.get, own)), None)
         return self._pending(own, self._collection_seconds, cause)
 
+    def with_annotation(self, db: Connection, collection: Collection) -> Pending:
+        """Annotation comes last, so its time is added. Counting it takes longer the more there is."""
+        pending, waiting = self.of_collection(collection.name), annotations.parts_waiting(db, collection.key)
+        causes = (self._progress.passing_cause(AnnotationWork(collection.key, task)) for task in waiting)
+        paused = pending.paused or next(filter(None, causes), None)
+        seconds = [self._progress.annotation_seconds(*each) for each in waiting.items()]
+        is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.eta_s)
+        eta_s = None if is_unknown else round((pending.eta_s or 0) + sum(filter(None, seconds)), 1)
+        return replace(pending, annotate=sum(waiting.values()), eta_s=eta_s, paused=paused)
+
+    def is_busy(self, name: str) -> bool:
+        """Whether it has something to read or embed that is not paused."""
+        return any(not self._causes[each] for each in self._by_name.get(name, ()))
+
     def of_job(self, job: Job) -> Pending:
         """A job counts as paused once it can do nothing more."""
         if not job.is_open:
@@ -156,4 +195,4 @@ class Outlook:
         eta_s = None if seconds is None else round(sum(min(seconds, rival) for rival in rivals_seconds), 1)
         embed = sum(each.parts for each in own if each.stage is Stage.EMBED)
         read = sum(each.parts for each in own) - embed
-        return Pending(read, embed, sum(each.expected_parts for each in own), eta_s, cause)
+        return Pending(read, embed, 0, sum(each.expected_parts for each in own), eta_s, cause)

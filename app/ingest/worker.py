@@ -1,31 +1,35 @@
 """Asks the database what is missing, and fills it in: parts for unread items, and vectors for parts."""
 
 import asyncio
-import errno
 import logging
 import threading
 import time
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import aclosing, suppress
 from functools import partial
 
+from app.annotate.recogniser import Recogniser
 from app.embed.scheduler import Priority, Scheduler
 from app.inference.model import probe, space_of
+from app.ingest.annotating import Annotator
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
+from app.ingest.faults import MISSING, UNEXPECTED, cause_of, is_the_machines
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.ingest.turns import Turn, Turns
+from app.media import formats
 from app.media.in_place import Unavailable
 from app.service import Service
 from app.threads import BACKGROUND, WRITES
-from index import jobs, queue, reindexing, removal, reuse
-from index.errors import CrossfindError, DiskFull, InvalidInput
+from app.validation import check_metadata
+from index import catalog, jobs, queue, reindexing, removal, reuse
+from index.errors import CrossfindError, InvalidInput
 from index.jobs import Job
 from index.queue import FolderQueue, Queue, QueuedPart
 from index.reading import read_items
-from index.records import Item, Part, Stage
+from index.records import Item, Metadata, Part, Stage
 from index.vectors import Floats
 
 log = logging.getLogger(__name__)
@@ -34,23 +38,18 @@ _TRIES = 3
 _SECONDS_BETWEEN_TRIES = 1.0
 _SECONDS_BETWEEN_LOOKS = 3.0
 _READING_SECONDS = 0.25  # After which a turn stores what it has read.
-_MISSING = "Its media file is missing from the data folder. Add the file again, or delete the item."
-_UNEXPECTED = "An internal error stopped it; see the server's log."
-_SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 
 _Faults = list[tuple[QueuedPart, BaseException]]
-
-
-def _is_the_machines(error: BaseException) -> bool:
-    if isinstance(error, OSError):
-        return isinstance(error, ChildProcessError | Unavailable) or error.errno in _SHORTAGES
-    return isinstance(error, CrossfindError) and error.code in (DiskFull.code, "unsupported_modality")
 
 
 class Worker:
     """It deletes no item, whatever goes wrong: a fault of the machine pauses work, and one of the input marks its item."""
 
-    def __init__(self, service: Service, scheduler: Scheduler, progress: Progress) -> None:
+    def __init__(
+        self, service: Service, scheduler: Scheduler, progress: Progress, on_look: Callable[[], None]
+    ) -> None:
+        """`on_look` is called whenever the work that is left may have changed."""
+        self._on_look = on_look
         self._service = service
         self._store = service.store
         self._scheduler = scheduler
@@ -68,6 +67,7 @@ class Worker:
         try:
             while True:
                 self._wanted.clear()
+                self._on_look()
                 try:
                     rest = await self._start_work()
                 except Exception:
@@ -140,21 +140,14 @@ class Worker:
             self._wanted.set()
 
     def _pause(self, work: Queue | Job, error: Exception) -> None:
-        if isinstance(error, DiskFull):
-            cause = "The disk is full. The work goes on once there is room."
-        elif isinstance(error, Unavailable):
-            cause = str(error.strerror)
-        elif isinstance(error, OSError) and error.strerror:
-            cause = f"The system refuses the work for now: {error.strerror}."
-        else:
-            cause = error.message if isinstance(error, CrossfindError) else _UNEXPECTED
-        if cause != self._progress.passing_cause(work):
+        if (cause := cause_of(error)) != self._progress.passing_cause(work):
             is_expected = isinstance(error, CrossfindError | Unavailable)
             log.warning("Work is paused: %s", cause, exc_info=None if is_expected else error)
         self._progress.pause(work, cause)
 
     async def _read(self, turn: Turn) -> _Faults:
         read: list[tuple[QueuedPart, Item]] = []
+        facts: dict[int, Metadata] = {}
         faults: _Faults = []
 
         def read_some() -> None:
@@ -163,6 +156,8 @@ class Worker:
                 try:
                     if item := self._read_item(turn, stub):
                         read.append((stub, item))
+                        if reindexing.is_successor(turn.collection) and item.source.is_file:
+                            facts[stub.item] = self._facts(item)
                 except Exception as error:
                     faults.append((stub, error))
                 if time.monotonic() > deadline:
@@ -172,6 +167,8 @@ class Worker:
             with self._store.change() as change:
                 for stub, item in read:
                     change.store_parts(turn.collection, stub, item)
+                    if stub.item in facts:
+                        change.store_facts(catalog.public_name(turn.collection), stub.item, facts[stub.item])
 
         await BACKGROUND.run(read_some)
         if read:
@@ -196,6 +193,16 @@ class Worker:
             embedder, collection.space, collection.settings, limits, locate, self._stop, text_only
         )
         return reader.read(item, alike)
+
+    def _facts(self, item: Item) -> Metadata:
+        """An earlier release may have stored the file without them."""
+        with suppress(InvalidInput, OSError):
+            path = self._service.locate(item.source.media[0].sha256)
+            found = formats.file_facts(path, item.source.filename or "", self._service.limits)
+            about = found.about | ({"taken_at": found.taken_at} if found.taken_at else {})
+            check_metadata(item.metadata | {"_file": about | item.about}, self._service.limits)
+            return about
+        return {}
 
     async def _embed(self, turn: Turn) -> _Faults:
         by_input = {part.input: part for part in reversed(turn.parts)}
@@ -243,10 +250,10 @@ class Worker:
                 return
             if isinstance(error, Unavailable) and await WRITES.run(self._put_off, turn, part):
                 continue
-            if _is_the_machines(error):
+            if is_the_machines(error):
                 raise error
             if isinstance(error, FileNotFoundError):
-                failed.append((part, _MISSING))
+                failed.append((part, MISSING))
             elif isinstance(error, InvalidInput):
                 failed.append((part, error.message))
             else:
@@ -258,7 +265,7 @@ class Worker:
                 self._tries[part.key] += 1
                 if self._tries[part.key] >= _TRIES:
                     del self._tries[part.key]
-                    failed.append((part, error.message if isinstance(error, CrossfindError) else _UNEXPECTED))
+                    failed.append((part, error.message if isinstance(error, CrossfindError) else UNEXPECTED))
                 else:
                     tries_again = True
         if failed:
@@ -286,6 +293,11 @@ class Worker:
                     change.fail(turn.collection, part.item, message)
 
 
-async def work(service: Service, progress: Progress) -> None:
+async def work(service: Service, progress: Progress, recogniser: Recogniser) -> None:
     """Runs until it is cancelled."""
-    await Worker(service, await service.model.ready(patience=None), progress).run()
+    scheduler = await service.model.ready(patience=None)
+    annotator = Annotator(service, scheduler.embedder, recogniser, progress)
+    try:
+        await Worker(service, scheduler, progress, annotator.wake).run()
+    finally:
+        await BACKGROUND.run(annotator.close)

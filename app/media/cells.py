@@ -4,7 +4,7 @@ import re
 from calendar import month_abbr, month_name
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from datetime import date, datetime
+from datetime import date, datetime, time
 from functools import lru_cache, partial
 from itertools import combinations
 from typing import Any
@@ -24,6 +24,12 @@ _DATE_FORMS = (
     "%d %B %Y",
     "%b %d, %Y",
     "%B %d, %Y",
+)
+_CLOCK = re.compile(r",? (\d\d?):(\d\d)(?::(\d\d))?(?:\s?([AaPp])[Mm])?$")
+_CURRENCY = re.compile(r"[A-Z]{0,2}\$|[¢£¥\u20a0-\u20bf]|(?<![^\W\d])(?:EUR|USD|GBP|CHF|kr|zł|Kč)(?![^\W\d])")
+_WORD = re.compile(r"\D*|\D+[23]\W?|1/\D+|=.*")  # With units such as m2, and formulas.
+_TOTAL = re.compile(
+    r"(?i)((sub|grand)[ -]?)?(totals?|totaal|totale|sum|summe|somme|suma|gesamt\w*|average|mean|итого|合计|合計)\b.{0,20}"
 )
 _GROUPING = "'\u2019 \u00a0\u202f"
 
@@ -63,6 +69,7 @@ class Column:
         self.has_values = False
         self.points = set(_NUMBERS)  # The decimal marks under which it is numbers.
         self._is_boolean = True
+        self._currencies: set[str] = set()  # Amounts in two are no numbers to compare.
         self._date_forms = list(_DATE_FORMS)
         self._differing_forms: set[tuple[str, str]] = set()
         self._first_with: dict[str, tuple[int, str]] = {}  # By mark: a line number, and its cell.
@@ -71,11 +78,18 @@ class Column:
     def may_be_typed(self) -> bool:
         return bool(self.points or self._is_boolean or self._date_forms)
 
-    def add(self, lines: Sequence[int], cells: Sequence[str]) -> None:
+    def add(self, lines: Sequence[int], cells: Sequence[str], remarks: Sequence[int]) -> None:
+        """The words in the rows at `remarks` have no say."""
+        if words := {at for at in remarks if _is_word(cells[at])}:
+            cells = ["" if at in words else cell for at, cell in enumerate(cells)]
         values = [cell for cell in set(cells) if cell and cell.lower() not in _MISSING]
         self.has_values |= bool(values)
         self._is_boolean = self._is_boolean and all(value.lower() in _BOOLEANS for value in values)
-        self.points = {point for point in self.points if all(map(_NUMBERS[point].fullmatch, values))}
+        amounts = values
+        if self.points and (signs := set(_CURRENCY.findall("".join(values)))):
+            self._currencies |= signs
+            amounts = list(map(_amount, values)) if len(self._currencies) == 1 else values
+        self.points = {point for point in self.points if all(map(_NUMBERS[point].fullmatch, amounts))}
         for mark in self.points - self._first_with.keys() if len(self.points) > 1 else ():
             if first := next((pair for pair in zip(lines, cells, strict=True) if mark in pair[1]), None):
                 self._first_with[mark] = first
@@ -88,15 +102,18 @@ class Column:
 
     def converter(self, usual_point: str | None, delimiter: str) -> Converter | None:
         """None for a column of text. Dates count only if they can be read in just one way."""
+        convert: Converter
         if self._is_boolean:
-            return lambda cell: _BOOLEANS.get(cell.lower())
-        if self.points:
-            convert: Converter = partial(_number, _BARE[self._point(usual_point, delimiter)])
+            convert = _boolean
+        elif self.points:
+            convert = partial(
+                _money if self._currencies else _number, _BARE[self._point(usual_point, delimiter)]
+            )
         elif self._date_forms and self._differing_forms.isdisjoint(combinations(self._date_forms, 2)):
             convert = partial(_iso_date, self._date_forms[0])
         else:
             return None
-        return lambda cell: None if cell.lower() in _MISSING else convert(cell)
+        return partial(_converted, convert)
 
     def _point(self, usual: str | None, delimiter: str) -> str:
         if len(self.points) == 1:
@@ -120,14 +137,52 @@ def converters(columns: Sequence[Column], delimiter: str) -> dict[str, Converter
     return {column.name: convert for column in columns if (convert := column.converter(usual, delimiter))}
 
 
+def is_remark(cells: Sequence[str], *, is_first: bool) -> bool:
+    """Whether a row gives the units or the totals of the others."""
+    if is_first and all(len(cell) <= 16 and _is_word(cell) for cell in cells):
+        return True
+    return _TOTAL.fullmatch(cells[0] or next(filter(None, cells))) is not None
+
+
+def _is_word(cell: str) -> bool:
+    return _WORD.fullmatch(cell) is not None and cell.lower() not in _BOOLEANS
+
+
+def _converted(convert: Converter, cell: str) -> Any:
+    try:
+        return None if cell.lower() in _MISSING else convert(cell)
+    except (KeyError, ValueError):  # A unit, or the name of a total.
+        return cell
+
+
+def _boolean(cell: str) -> bool:
+    return _BOOLEANS[cell.lower()]
+
+
+def _amount(cell: str) -> str:
+    """Accountants put a debit in brackets."""
+    bare = _CURRENCY.sub("", re.sub(rf"\s?({_CURRENCY.pattern})\s?", r"\1", cell), 1)
+    return f"-{bare[1:-1]}" if bare[:1] + bare[-1:] == "()" else bare
+
+
+def _money(to_bare: dict[int, int | None], cell: str) -> int | float:
+    return _number(to_bare, _amount(cell))
+
+
 def _number(to_bare: dict[int, int | None], cell: str) -> int | float:
     bare = cell.translate(to_bare)
+    if bare[-1:].isalpha():  # float() takes "inf".
+        raise ValueError(cell)
     return int(bare) if bare.lstrip("-").isdigit() else float(bare)
 
 
 @lru_cache(1 << 15)
 def _iso_date(form: str, cell: str) -> str:
     """strptime is slow, so it sees only the unusual spellings."""
+    if clock := _CLOCK.search(cell):
+        hour, minute, second = (int(number or 0) for number in clock.groups()[:3])
+        hour = hour % 12 + 12 * (clock[4].lower() == "p") if clock[4] else hour
+        return f"{_iso_date(form, cell[: clock.start()])}T{time(hour, minute, second)}"
     if found := _USUAL_DATES[form].fullmatch(cell):
         year, month, day = found.group("year", "month", "day")
         return date(int(year), _MONTHS.get(month) or int(month), int(day)).isoformat()

@@ -7,61 +7,91 @@ import signal
 import sys
 import threading
 import time
+from collections.abc import Callable, Generator
 from contextlib import suppress
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import psutil
 
 OUT_OF_MEMORY, OUT_OF_TIME = 71, 72  # Exit statuses.
 _WATCH_SECONDS = 0.004
-_extra_bytes = 0
 
 
 class Reply(NamedTuple):
-    result: Any
-    error: Exception | None
-    is_last: bool  # Native libraries keep what they once used, so a child that has grown is replaced.
+    kind: Literal["result", "error", "yielded", "progress"]
+    value: Any = None
+    has_grown: bool = False  # Native libraries keep what they once used, so such a child is replaced.
+
+
+class _Call:
+    """The one under way. Outside a child there is none, and nothing looks at these."""
+
+    extra_bytes = 0
+    progressed_at = 0.0  # In CPU seconds.
+    send: Callable[[Reply], None] | None = None
+    is_needed = False
 
 
 def allow_memory(extra_bytes: int) -> None:
     """Raises the bound for the rest of this call, for an input that is known to be ordinary."""
-    global _extra_bytes
-    _extra_bytes = extra_bytes
+    _Call.extra_bytes = extra_bytes
+
+
+def stay(is_needed: bool) -> None:
+    """Whether to wait for the next call however long it takes, as something has been left open for it."""
+    _Call.is_needed = is_needed
+
+
+def note_progress() -> None:
+    """Starts this call's time limits anew."""
+    if _Call.send and time.process_time() > _Call.progressed_at + 1:
+        _Call.progressed_at = time.process_time()
+        _Call.send(Reply("progress"))
 
 
 def serve() -> None:
     memory_bytes, cpu_seconds, idle_seconds = map(float, sys.argv[1:])
-    signal.signal(
-        signal.SIGTERM, signal.SIG_IGN
-    )  # A service manager signals all; the parent finishes its calls.
+    # A service manager signals all; the parent finishes its calls.
+    signal.signal(signal.SIGTERM, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
     os.dup2(2, 1)  # What a library prints must not reach the replies.
+
+    def send(reply: Reply) -> None:
+        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
+        replies.flush()
+
+    _Call.send = send
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
     threading.Thread(target=_receive, args=(requests,), daemon=True).start()
-    process, reply = psutil.Process(), Reply(None, None, False)
+    process, reply = psutil.Process(), Reply("result")
     with suppress(queue.Empty, BrokenPipeError):
         while True:
-            pickle.dump(reply, replies)
-            replies.flush()
+            send(reply)
             del reply
-            request, done = requests.get(timeout=idle_seconds), threading.Event()
+            request, done = requests.get(timeout=None if _Call.is_needed else idle_seconds), threading.Event()
+            _Call.extra_bytes, _Call.progressed_at = 0, time.process_time()
             threading.Thread(
                 target=_watch, args=(process, memory_bytes, cpu_seconds, done), daemon=True
             ).start()
-            reply = Reply(*_call(request), process.memory_info().rss > memory_bytes / 2)
+            reply = _call(request, send)._replace(has_grown=process.memory_info().rss > memory_bytes / 2)
             done.set()
     os._exit(0)
 
 
-def _call(request: bytes) -> tuple[Any, Exception | None]:
-    allow_memory(0)
+def _call(request: bytes, send: Callable[[Reply], None]) -> Reply:
     try:
         function, arguments = pickle.loads(request)
-        return function(*arguments), None
+        result = function(*arguments)
+        if not isinstance(result, Generator):
+            return Reply("result", result)
+        for value in result:
+            _Call.progressed_at = time.process_time()
+            send(Reply("yielded", value))
+        return Reply("result")
     except MemoryError:
         os._exit(OUT_OF_MEMORY)
     except Exception as error:
-        return None, error
+        return Reply("error", error)
 
 
 def _receive(requests: "queue.SimpleQueue[bytes]") -> None:
@@ -75,9 +105,8 @@ def _receive(requests: "queue.SimpleQueue[bytes]") -> None:
 
 def _watch(process: Any, memory_bytes: float, cpu_seconds: float, done: threading.Event) -> None:
     """Under an rlimit, PDFium would leave out the picture that it cannot allocate, and report success."""
-    deadline = time.process_time() + cpu_seconds
     while not done.wait(_WATCH_SECONDS):
-        if process.memory_info().rss > memory_bytes + _extra_bytes:
+        if process.memory_info().rss > memory_bytes + _Call.extra_bytes:
             os._exit(OUT_OF_MEMORY)
-        if time.process_time() > deadline:
+        if time.process_time() > _Call.progressed_at + cpu_seconds:
             os._exit(OUT_OF_TIME)

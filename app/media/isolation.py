@@ -1,16 +1,19 @@
-"""Runs native readers in child processes, so that a file that swells, crashes or hangs harms only itself."""
+"""Runs native code in child processes, so that a file that swells, crashes or hangs harms only itself."""
 
 import pickle
 import subprocess
 import sys
 import threading
-from collections.abc import Callable
-from contextlib import suppress
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import closing, suppress
 from typing import TypeVar
 
 from app.media import child
 
 T = TypeVar("T")
+
+_MOST_IDLE = 4
 
 
 class Stopped(Exception):
@@ -32,37 +35,85 @@ class ChildPool:
         self, children: int, memory_bytes: int, cpu_seconds: float, idle_seconds: float = 15
     ) -> None:
         self._arguments = [str(value) for value in (memory_bytes, cpu_seconds, idle_seconds)]
-        self._wait_seconds = (
-            10 * cpu_seconds
-        )  # For a hang that uses no CPU. A busy machine must not reach it.
+        # For a hang that uses no CPU. A busy machine must not reach it.
+        self._wait_seconds = 10 * cpu_seconds
         self._turns = threading.Semaphore(children)
         self._idle: list[_Child] = []
+        self._started: list[_Child] = []
+        self._is_closed = False
 
     def run(self, function: Callable[..., T], *arguments: object) -> T:
         """The child imports the function's module, which should be light. Its exceptions are raised here."""
-        request = pickle.dumps((function, arguments))
-        with self._turns:
-            reply = None
-            # A used child may have just gone idle, or hold memory from other files. Only a new one is proof.
-            with suppress(IndexError, Crashed, OutOfMemory):
-                reply = self._ask(self._idle.pop(), request)
-            reply = reply or self._ask(_Child(self._arguments), request)
-        if reply.error:
-            raise reply.error
-        result: T = reply.result
+        with self._turns, closing(Lease(self)) as lease:
+            return lease.run(function, *arguments)
+
+    def stream(self, function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
+        """For a generator. The limits of time hold for each of its values."""
+        with closing(Lease(self)) as lease:
+            yield from (
+                reply.value for reply in lease.replies(function, arguments) if reply.kind == "yielded"
+            )
+
+    def close(self) -> None:
+        """Calls that are under way fail at once."""
+        self._is_closed = True
+        for each in self._started:
+            each.kill()
+
+    def _start(self) -> "_Child":
+        if self._is_closed:
+            raise ChildProcessError("The server is stopping.")
+        started = _Child(self._arguments, self._wait_seconds)
+        self._started = [*(each for each in self._started if each.is_alive), started]
+        if self._is_closed:
+            started.kill()
+        return started
+
+
+class Lease:
+    """One child for several calls, which may leave something open in it. They must not count on that."""
+
+    def __init__(self, pool: ChildPool) -> None:
+        self._pool = pool
+        self._child: _Child | None = None
+        self._has_grown = False
+
+    def run(self, function: Callable[..., T], *arguments: object) -> T:
+        *_, reply = self.replies(function, arguments)
+        result: T = reply.value
         return result
 
-    def _ask(self, process: "_Child", request: bytes) -> child.Reply:
-        reply = process.ask(request, self._wait_seconds)
-        if reply.is_last:
+    def replies(self, function: Callable[..., object], arguments: object) -> Iterator[child.Reply]:
+        request, reply = pickle.dumps((function, arguments)), None
+        # A used child may have just gone idle, or hold memory from other files. Only a new one is proof.
+        with suppress(IndexError, Crashed, OutOfMemory):
+            process, self._child = self._child or self._pool._idle.pop(), None
+            reply = process.ask(request)
+        if reply is None:
+            process = self._pool._start()
+            reply = process.ask(request)
+        try:
+            while reply.kind in ("yielded", "progress"):
+                yield reply
+                reply = process.ask(None)
+        except BaseException:
+            process.kill()
+            raise
+        self._child, self._has_grown = process, reply.has_grown
+        if reply.kind == "error":
+            raise reply.value
+        yield reply
+
+    def close(self) -> None:
+        process, self._child = self._child, None
+        if process and (self._has_grown or len(self._pool._idle) >= _MOST_IDLE):
             process.end()
-        else:
-            self._idle.append(process)
-        return reply
+        elif process:
+            self._pool._idle.append(process)
 
 
 class _Child:
-    def __init__(self, arguments: list[str]) -> None:
+    def __init__(self, arguments: list[str], wait_seconds: float) -> None:
         start = f"import sys; sys.path[:] = {sys.path!r}; from {child.__name__} import serve; serve()"
         self._process = subprocess.Popen(
             [sys.executable, "-c", start, *arguments],
@@ -72,33 +123,55 @@ class _Child:
         )
         assert self._process.stdin and self._process.stdout
         self._requests, self._replies = self._process.stdin, self._process.stdout
-        threading.Thread(target=self._process.wait, name="reap-child", daemon=True).start()
+        self._wait_seconds = wait_seconds
+        self._asked_at: float | None = None
+        self._is_overdue = False
+        self._ended = threading.Event()
+        threading.Thread(target=self._reap, name="reap-child", daemon=True).start()
+        threading.Thread(target=self._kill_when_overdue, name="watch-child", daemon=True).start()
         try:
             pickle.load(self._replies)
         except EOFError as error:  # No file is to blame.
             raise ChildProcessError(f"A reader's process did not start (status {self.end()}).") from error
 
-    def ask(self, request: bytes, seconds: float) -> child.Reply:
-        deadline = threading.Timer(seconds, self._process.kill)
-        deadline.daemon = True
-        deadline.start()
+    @property
+    def is_alive(self) -> bool:
+        return not self._ended.is_set()
+
+    def ask(self, request: bytes | None) -> child.Reply:
+        """With no request, the next reply to the last one."""
+        self._asked_at = time.monotonic()
         try:
-            pickle.dump(request, self._requests)
-            self._requests.flush()
+            if request:
+                pickle.dump(request, self._requests)
+                self._requests.flush()
             reply: child.Reply = pickle.load(self._replies)
-        except (EOFError, OSError, pickle.UnpicklingError) as error:
+        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
             status = self.end()
             if status == child.OUT_OF_MEMORY:
                 raise OutOfMemory("needs too much memory") from error
-            if status == child.OUT_OF_TIME or deadline.finished.is_set():
+            if status == child.OUT_OF_TIME or self._is_overdue:
                 raise Stopped("takes too long") from error
             raise Crashed(f"crashes (status {status})") from error
         finally:
-            deadline.cancel()
+            self._asked_at = None
         return reply
+
+    def kill(self) -> None:
+        self._process.kill()
 
     def end(self) -> int:
         for pipe in (self._requests, self._replies):
             with suppress(OSError):
                 pipe.close()
         return self._process.wait()
+
+    def _reap(self) -> None:
+        self._process.wait()
+        self._ended.set()
+
+    def _kill_when_overdue(self) -> None:
+        while not self._ended.wait(self._wait_seconds / 10):
+            if (since := self._asked_at) and time.monotonic() - since > self._wait_seconds:
+                self._is_overdue = True
+                self.kill()

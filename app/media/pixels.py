@@ -3,11 +3,12 @@
 Only the decoded picture is ever held at full size. It is turned, converted and shrunk a strip at a time.
 """
 
+import fcntl
 import io
 import math
-import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, nullcontext, suppress
+from contextlib import closing, contextmanager, nullcontext, suppress
+from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
@@ -16,7 +17,6 @@ from PIL import ExifTags, Image, ImageCms
 # Far more than any image budget uses, so that shrinking to it first does not show in the vector.
 WORKING_PIXELS = 24_000_000
 _STRIP_PIXELS = 500_000
-_one_giant_at_a_time = threading.Lock()
 
 # By EXIF orientation. From 5 on, the upright rows are stored as columns.
 _TURNS = {
@@ -41,7 +41,7 @@ def fitted_size(size: _Size, pixels: int) -> _Size:
 def upright(image: Image.Image, pixels: int) -> Image.Image:
     """Shrunk to at most `pixels`. It closes `image`, to free its memory early."""
     image.draft(None, fitted_size(image.size, pixels))
-    with _one_giant_at_a_time if image.width * image.height > WORKING_PIXELS else nullcontext():
+    with _one_giant_at_a_time() if image.width * image.height > WORKING_PIXELS else nullcontext():
         orientation = _load(image)
         size = fitted_size(_turned(image.size, orientation), pixels)
         if image.width * image.height > 4 * WORKING_PIXELS:
@@ -56,6 +56,14 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
                 return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image.copy()
             narrowed, height = _narrowed(image, orientation, size)
         return _shortened(narrowed, height, size)
+
+
+@contextmanager
+def _one_giant_at_a_time() -> Iterator[None]:
+    """Among the readers' processes too, which is why the lock is on a file that they all have."""
+    with Path(__file__).open("rb") as file:
+        fcntl.flock(file, fcntl.LOCK_EX)
+        yield
 
 
 def _load(image: Image.Image) -> int:

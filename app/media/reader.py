@@ -2,8 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterator
-from dataclasses import dataclass
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol
 
@@ -13,7 +13,7 @@ from index.errors import InvalidInput
 if TYPE_CHECKING:
     from PIL import Image
 
-    from index.records import Modality, Span
+    from index.records import Metadata, Modality, Span, TimedText
     from index.vectors import Floats
 
 SAMPLE_RATE = 16_000
@@ -28,6 +28,7 @@ class Facts:
     taken_at: str | None
     modality: Modality  # Of the parts expected.
     expected_parts: int  # A guess, at least 1.
+    about: Metadata = field(default_factory=dict)  # More for `_file`, as `tags.cleaned` gives it.
 
 
 @dataclass(frozen=True)
@@ -38,14 +39,25 @@ class Section:
     text: str | None = None
     span: Span | None = None
     title: str | None = None  # A document's own.
+    segments: tuple[TimedText, ...] = ()  # Of subtitles.
 
 
 @dataclass(frozen=True)
 class Row:
-    number: int  # Among the rows of data, from 1.
+    number: int  # From 1: in a sheet, the number beside it, and otherwise among the rows of data.
     id: str | None
     text: str
     values: dict[str, Any]
+    sheet: str | None = None
+
+
+@dataclass(frozen=True)
+class Member:
+    """A file inside an archive, a mailbox or a message."""
+
+    name: str  # With its folders there. Two may have the same.
+    blocks: Callable[[], Iterator[bytes]]  # Its bytes, until the next member is asked for.
+    about: Metadata = field(default_factory=dict)  # For `_file`.
 
 
 class Table(Protocol):
@@ -101,6 +113,14 @@ class Reader:
         self, path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None
     ) -> Table:
         raise InvalidInput("The file is no table.")
+
+    def sizes(self, path: Path, limits: Limits) -> Iterator[int]:
+        """What the members declare, as far as that is quicker to learn than to unpack them."""
+        return iter(())
+
+    def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
+        """A lone file that was compressed is named after `filename`."""
+        return iter(())
 
 
 def time_span(start_s: float, end_s: float) -> Span:

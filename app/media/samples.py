@@ -1,11 +1,28 @@
-"""Resamples a stream of sound, and cuts it into windows."""
+"""Mixes a stream of sound to mono, resamples it, and cuts it into windows."""
 
 import math
 from collections.abc import Iterable, Iterator
+from typing import Any
 
 import numpy as np
 
 from index.vectors import Floats
+
+
+class Mixer:
+    """Two channels that have been opposites so far are subtracted: one is wired the wrong way round."""
+
+    def __init__(self) -> None:
+        self._together = self._apart = 0.0
+
+    def mono(self, channels: Any) -> Floats:
+        mean: Floats = np.asarray(channels.mean(axis=0), np.float32)
+        if len(channels) != 2:
+            return mean
+        difference: Floats = channels[0] - mean
+        self._together += float(np.square(mean).sum())
+        self._apart += float(np.square(difference).sum())
+        return difference if self._apart > 10 * self._together else mean
 
 
 def windows(blocks: Iterable[Floats], size: int, step: int) -> Iterator[tuple[int, Floats]]:

@@ -3,6 +3,7 @@
 import io
 import re
 from array import array
+from collections import Counter
 from collections.abc import Iterator, Sequence
 from itertools import chain, islice
 from pathlib import Path
@@ -60,10 +61,12 @@ class Lines:
 
 
 class StreamedTable:
-    def __init__(self, records: Records, text_field: str | None, id_field: str | None) -> None:
+    def __init__(
+        self, records: Records, text_field: str | None, id_field: str | None, sheet: str | None = None
+    ) -> None:
         if not records.count:
             raise InvalidInput("The table has no rows.")
-        self._records, columns = records, records.columns
+        self._records, self._sheet, columns = records, sheet, records.columns
         self._text_column = (
             _column(columns, text_field, "text_field") if text_field else find_column(columns, "text")
         )
@@ -76,7 +79,7 @@ class StreamedTable:
 
     def __iter__(self) -> Iterator[Row]:
         text_column, id_column, typed = self._text_column, self._id_column, self._records.typed
-        for number, (_, record) in enumerate(self._records, 1):
+        for number, (line, record) in enumerate(self._records, 1):
             row_id = _text(record.get(id_column)).strip() if id_column else None
             text = _text(record.get(text_column or "")).strip() or "\n".join(
                 [f"{name}: {cell}" for name, value in record.items() if (cell := _text(value))]
@@ -85,7 +88,7 @@ class StreamedTable:
             for column in (text_column, id_column):
                 if column is not None:
                     values.pop(column, None)
-            yield Row(number, row_id, text, values)
+            yield Row(number if self._sheet is None else line, row_id, text, values, self._sheet)
 
     def _ids(self, column: str) -> Iterator[tuple[int, str]]:
         return ((line, _text(cell).strip()) for line, cell in self._records.cells(column))
@@ -104,6 +107,41 @@ class StreamedTable:
                 raise InvalidInput(
                     f"Lines {lines_by_id[row_id]} and {line} have the same id, {shown(row_id)}."
                 )
+
+
+def header_index(rows: list[list[str]], named: list[str]) -> int:
+    """Titles and notes above the header fill fewer cells than it does."""
+    top = [[cell for cell in cells if cell] for cells in rows]
+    usual = Counter(map(len, top)).most_common()
+    width = max(size for size, count in usual if count == usual[0][1])
+    full = [index for index, cells in enumerate(top) if len(cells) >= width]
+    first = full[0]
+    # A header may leave a cell blank, as pandas does over its index.
+    if first and not _has_number(top[first - 1]):
+        lacks_first = (
+            not rows[first - 1][0] and len(top[first - 1]) == len(top[first]) - 1 == len(rows[first]) - 1
+        )
+        if lacks_first or (_has_number(top[first]) and 2 * len(top[first - 1]) > width):
+            full.insert(0, first - 1)
+    return next((i for i in full if named and all(find_column(top[i], name) for name in named)), full[0])
+
+
+def _has_number(cells: list[str]) -> bool:
+    return any(re.fullmatch(r"-?[\d.,]+", cell) and not re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
+
+
+def column_names(header: list[str]) -> list[str]:
+    """A blank one is named by its place, and one that comes again is numbered."""
+    names: dict[str, None] = {}
+    uses: Counter[str] = Counter()
+    written = set(header)
+    for number, cell in enumerate(header, 1):
+        name = base = cell or f"column_{number}"
+        while name in names or (name != cell and name in written):
+            uses[base] += 1
+            name = f"{base}_{uses[base] + 1}"
+        names[name] = None
+    return list(names)
 
 
 def too_many_rows(limits: Limits) -> TooLarge:

@@ -1,23 +1,31 @@
 """Small JPEG pictures of images, pages and frames."""
 
 import io
+from collections.abc import Sequence
 from pathlib import Path
 
 from PIL import Image
 
 from app.limits import Limits
-from app.media.formats.known import by_signature
+from app.media import formats
+from app.media.formats.detection import by_signature
 from app.media.pixels import fitted_size
 
 SMALL, LARGE = 200_000, 2_000_000  # Pixels.
 
 
 def preview(path: Path, limits: Limits, pixels: int, page: int = 1, seconds: float = 0) -> Image.Image:
-    return by_signature(path).reader.preview(path, limits, pixels, page, seconds)
+    return formats.reader(by_signature(path).type).preview(path, limits, pixels, page, seconds)
 
 
-def thumbnail(path: Path, limits: Limits, pixels: int, page: int = 1, seconds: float = 0) -> bytes:
-    picture = preview(path, limits, pixels, page, seconds)
+def thumbnail(
+    path: Path, limits: Limits, pixels: int, page: int = 1, seconds: float = 0, box: Sequence[float] = ()
+) -> bytes:
+    """`box` is a figure's left, top, right and bottom, as shares of its page."""
+    picture = preview(path, limits, LARGE if box else pixels, page, seconds)
+    if box:
+        left, top, right, bottom = (share * side for share, side in zip(box, 2 * picture.size, strict=True))
+        picture = picture.crop((int(left), int(top), int(right) + 1, int(bottom) + 1))
     picture.thumbnail(fitted_size(picture.size, pixels))
     picture.thumbnail((8192, 8192))  # JPEG has a longest side.
     encoded = io.BytesIO()

@@ -2,13 +2,15 @@
 
 from dataclasses import dataclass
 
+from app.limits import Limits
 from app.service import Service
 from app.validation import check_metadata
 from index import browsing, catalog, files, queue, removal
 from index.browsing import Order, Selection
+from index.change import Change
 from index.filters import metadata
 from index.reading import read_items
-from index.records import Item, Metadata
+from index.records import Collection, Item, Metadata
 
 
 @dataclass(frozen=True)
@@ -48,17 +50,15 @@ def one(service: Service, name: str, item_id: str) -> Item:
         return read_items(view.db, [key])[key]
 
 
-def patch(service: Service, name: str, item_id: str, values: Metadata) -> Item:
-    check_metadata(values, service.limits)
-    with service.store.change() as change:
-        writer = change.items(catalog.get(change.db, name))
-        key = writer.view.key(item_id)
-        item = read_items(change.db, [key])[key]
-        if item.row_number is not None:
-            item.patch = metadata.composed(item.patch or {}, values)
-        item.metadata = check_metadata(metadata.merged(item.metadata, values), service.limits)
-        writer.set_metadata(key, item.metadata, item.patch)
-        return item
+def patch_metadata(
+    change: Change, collection: Collection, key: int, values: Metadata, limits: Limits
+) -> None:
+    check_metadata(values, limits)
+    item = read_items(change.db, [key], text=False)[key]
+    patch = item.patch if item.row_number is None else metadata.composed(item.patch or {}, values)
+    change.items(collection).set_metadata(
+        key, check_metadata(metadata.merged(item.metadata, values), limits), patch
+    )
 
 
 def delete(service: Service, name: str, selection: Selection) -> int:

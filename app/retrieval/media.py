@@ -33,9 +33,9 @@ def original(service: Service, sha256: str) -> tuple[Path, int]:
         return path, path.stat().st_size
 
 
-def thumbnail(service: Service, sha256: str, pixels: int, page: int, seconds: float) -> bytes:
+def thumbnail(service: Service, sha256: str, pixels: int, page: int, seconds: float, box: str) -> bytes:
     """One that is cached is shown even while its folder is unavailable."""
-    cache, variant = service.store.thumbnails, f"{pixels}-{page}-{seconds}"
+    cache, variant = service.store.thumbnails, f"{pixels}-{page}-{seconds}{box}"
     try:
         path, _ = original(service, sha256)
     except FolderUnavailable:
@@ -45,7 +45,9 @@ def thumbnail(service: Service, sha256: str, pixels: int, page: int, seconds: fl
     if cached := cache.get(sha256, variant):
         return cached
     with explained():
-        picture = thumbnails.thumbnail(path, service.limits, pixels, page, seconds)
+        picture = thumbnails.thumbnail(
+            path, service.limits, pixels, page, seconds, [float(side) for side in box.split(",") if side]
+        )
     cache.put(sha256, variant, picture)
     service.store.release_thumbnails({sha256})  # Its item may have been deleted meanwhile.
     return picture

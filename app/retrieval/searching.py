@@ -115,7 +115,10 @@ def _like(views: Sequence[View], query: Query, item_id: str) -> Query:
     holders = [(view, keys[item_id]) for view in views if (keys := view.keys([item_id]))]
     if not holders:
         raise NotFound(f"There is no item {shown(item_id)} in the collections searched.", "like")
-    vectors = [[p.vector for p in view.parts_of(key) if p.vector is not None] for view, key in holders]
+    vectors = [
+        [p.vector for p in view.parts_of(key) if p.vector is not None and not p.is_repeat]
+        for view, key in holders
+    ]
     if not all(vectors):
         raise Conflict(
             f"The item {shown(item_id)} has no vector yet. Wait until its status is ready.", "like"

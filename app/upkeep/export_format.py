@@ -4,7 +4,7 @@ from typing import Any
 
 import msgspec
 
-from index.records import Modality, Settings, Source, Space, Span
+from index.records import Annotations, Modality, Settings, Source, Space, Span, TextSource
 
 FORMAT_VERSION = 2
 BASE64_BLOCK = 3 << 18  # Whole base64 groups, whether it counts bytes or characters.
@@ -26,6 +26,8 @@ class ExportedPart(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     text: str | None = None
     span: Span | None = None
     medium: int | None = None
+    text_source: TextSource | None = None
+    is_repeat: bool = False
 
 
 class ExportedItem(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -38,4 +40,5 @@ class ExportedItem(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     text: str | None = None
     patch: dict[str, Any] | None = None
     missing: list[str] = []  # The hashes of the media files that the data folder had lost.
+    annotations: Annotations | None = None
     media: dict[str, msgspec.Raw] = {}  # Base64 by hash. Raw, so that a large one is never copied.

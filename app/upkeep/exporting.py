@@ -8,6 +8,7 @@ import msgspec
 from app.service import Service
 from app.upkeep.export_format import BASE64_BLOCK, FORMAT_VERSION, ExportedItem, ExportedPart, Header
 from index import files, folders
+from index.records import Annotations
 from index.storage import originals
 from index.vectors import to_bytes
 
@@ -36,7 +37,13 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
             missing = [sha256 for sha256 in hashes if not stored(sha256).exists()]
             parts = [
                 ExportedPart(
-                    p.modality, None if p.vector is None else to_bytes(p.vector), p.text, p.span, p.medium
+                    p.modality,
+                    None if p.vector is None else to_bytes(p.vector),
+                    p.text,
+                    p.span,
+                    p.medium,
+                    p.text_source,
+                    p.is_repeat,
                 )
                 for p in item.parts or ()
             ]
@@ -51,6 +58,7 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
                     item.text,
                     item.patch,
                     missing,
+                    None if item.annotations == Annotations() else item.annotations,
                 )
             )
             if not (present := [sha256 for sha256 in hashes if sha256 not in missing]):

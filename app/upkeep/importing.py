@@ -16,14 +16,16 @@ from app.upkeep.export_format import BASE64_BLOCK, FORMAT_VERSION, ExportedItem,
 from app.validation import check_id, check_metadata
 from index import catalog, inputs
 from index.errors import Conflict, InvalidInput, TooLarge, located, shown
-from index.records import Item, Part
+from index.records import BOX, Annotations, Item, Part, box_of
 from index.storage.originals import SHA256
 from index.vectors import from_bytes
 from index.writing import Outcome
 
 _ITEMS_AT_ONCE = 256
-_SPAN_KEYS = {"text": ({"start", "end"}, {"page"}), "image": ({"page"},)}
 _TIME_SPAN_KEYS = ({"start_s", "end_s"},)
+_PAGE_SPAN_KEYS = ({"page"}, {"page", *BOX})
+_TEXT_SPAN_KEYS = tuple({"start", "end", *unit} for unit in ([], ["slide"], ["chapter"], ["cell"]))
+_SPAN_KEYS = {"text": (*_TEXT_SPAN_KEYS, *_PAGE_SPAN_KEYS, *_TIME_SPAN_KEYS), "image": _PAGE_SPAN_KEYS}
 _MAPPED_BYTES = 8 << 20
 
 
@@ -126,7 +128,9 @@ def _items(content: mmap.mmap, header: Header, service: Service, staging: Stagin
             # Without its file it is like an item whose original was not kept, and adding the file mends it.
             # So is one from a watched folder, until that is watched here.
             kept = line.source.kept and not line.missing
-            source = msgspec.structs.replace(line.source, kept=kept, in_place=False, unopened=None)
+            source = msgspec.structs.replace(
+                line.source, kept=kept, in_place=False, unopened=None, archive=None
+            )
             yield Item(
                 line.id,
                 line.digest,
@@ -136,6 +140,7 @@ def _items(content: mmap.mmap, header: Header, service: Service, staging: Stagin
                 source,
                 parts or None,
                 patch=line.patch,
+                annotations=line.annotations or Annotations(),
             )
 
 
@@ -146,7 +151,18 @@ def _part(exported: ExportedPart, width: int, media: int) -> Part:
     span_keys = _SPAN_KEYS.get(exported.modality, _TIME_SPAN_KEYS)
     if exported.medium not in (None, *range(media)) or (span is not None and set(span) not in span_keys):
         raise InvalidInput("A part's span or medium is not one that crossfind writes.", "parts")
-    return Part(exported.modality, vector, exported.text, span, exported.medium)
+    if (box := box_of(span)) and not (0 <= box[0] < box[2] <= 1 and 0 <= box[1] < box[3] <= 1):
+        raise InvalidInput("A figure lies outside its page.", "parts")
+    return Part(
+        exported.modality,
+        vector,
+        exported.text,
+        span,
+        exported.medium,
+        None,
+        exported.text_source,
+        exported.is_repeat,
+    )
 
 
 def _unpack_media(line: ExportedItem, staging: Staging) -> None:

@@ -24,7 +24,9 @@ function clock(seconds) {
 
 export function placeOf({ span, part }) {
   if (!span) return "";
-  if ("page" in span) return `Page ${span.page}`;
+  if ("sheet" in span) return `${span.sheet}, row ${span.row}`;
+  const unit = ["Page", "Slide", "Chapter", "Cell", "Message"].find((name) => name.toLowerCase() in span);
+  if (unit) return `${unit} ${span[unit.toLowerCase()]}`;
   return "start_s" in span ? `${clock(span.start_s)}–${clock(span.end_s)}` : `Passage ${part + 1}`;
 }
 

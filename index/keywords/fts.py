@@ -8,11 +8,14 @@ from typing import NamedTuple
 import numpy as np
 from numpy.typing import NDArray
 
-from index.keywords.words import analysed
+from index.keywords import vocabulary
+from index.keywords.words import analysed, other_spellings
 from index.storage.database import LISTED, Connection, integers, listed, scalar, temporary_writes
 from index.vectors import Ints
 
 _TOKENIZER = """tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'\""""
+# A part that is not plainly English has this token, so that its length tells. Queries are folded, and never have it.
+_FOREIGN = "\u00aa"
 
 
 class Totals(NamedTuple):
@@ -54,27 +57,39 @@ def table(collection: int) -> str:
 
 
 def create_table(db: Connection, collection: int) -> None:
-    db.execute(f"CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, {_TOKENIZER})")
+    db.execute(f"CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, is_foreign, {_TOKENIZER})")
+    vocabulary.create_table(db, collection)
 
 
 def drop_table(db: Connection, collection: int) -> None:
-    db.execute(f"DROP TABLE IF EXISTS {table(collection)}")
+    for name in (table(collection), vocabulary.table(collection)):
+        db.execute(f"DROP TABLE IF EXISTS {name}")
 
 
 def rename_table(db: Connection, collection: int, heir: int) -> None:
-    db.execute(f"ALTER TABLE {table(collection)} RENAME TO {table(heir)}")
+    for name in (table, vocabulary.table):
+        db.execute(f"ALTER TABLE {name(collection)} RENAME TO {name(heir)}")
 
 
 def add(db: Connection, collection: int, rows: Iterable[tuple[int, str, str]]) -> None:
     """Rows are (the part's key, title, text)."""
-    db.executemany(
-        f"INSERT INTO {table(collection)} (rowid, title, body) VALUES (?, ?, ?)",
-        ((key, analysed(title), analysed(text)) for key, title, text in rows if title or text),
-    )
+    uses = vocabulary.Uses()
+
+    def row(key: int, *texts: str) -> tuple[int, str, str, str]:
+        title, body = (analysed(text) + other_spellings(text) for text in texts)
+        return key, title, body, _FOREIGN * vocabulary.count(uses, title, body)
+
+    sql = f"INSERT INTO {table(collection)} (rowid, title, body, is_foreign) VALUES (?, ?, ?, ?)"
+    db.executemany(sql, (row(*each) for each in rows if any(each[1:])))
+    vocabulary.add(db, collection, uses)
 
 
-def remove(db: Connection, collection: int, keys: Ints) -> None:
-    db.execute(f"DELETE FROM {table(collection)} WHERE rowid IN {LISTED}", (listed(keys),))
+def remove(db: Connection, collection: int, keys: Sequence[int]) -> None:
+    these, uses = f"{table(collection)} WHERE rowid IN {LISTED}", vocabulary.Uses()
+    for title, body in db.execute(f"SELECT title, body FROM {these}", (listed(keys),)):
+        vocabulary.count(uses, title, body)
+    vocabulary.remove(db, collection, uses)
+    db.execute(f"DELETE FROM {these}", (listed(keys),))
 
 
 def scrub(db: Connection, collection: int) -> None:
@@ -86,7 +101,11 @@ def is_sound(db: Connection, collection: int, keys: set[int]) -> bool:
     name = table(collection)
     try:
         db.execute(f"INSERT INTO {name} ({name}) VALUES ('integrity-check')")
-        return {key for (key,) in db.execute(f"SELECT rowid FROM {name}")} == keys
+        uses = vocabulary.Uses()
+        for title, body in db.execute(f"SELECT title, body FROM {name}"):
+            vocabulary.count(uses, title, body)
+        has_parts = {key for (key,) in db.execute(f"SELECT rowid FROM {name}")} == keys
+        return has_parts and vocabulary.stored(db, collection) == uses
     except sqlite3.DatabaseError:
         return False
 
@@ -97,15 +116,16 @@ def totals(db: Connection, collection: int) -> Totals:
     return Totals(collection, parts, sum(tokens), scalar(db, f"SELECT max(id) FROM {name}_docsize") or 0)
 
 
-def lengths(db: Connection, collection: int, keys: Ints) -> Ints:
-    """The tokens in each of these parts."""
+def signed_lengths(db: Connection, collection: int, keys: Ints) -> Ints:
+    """The tokens in each of these parts, negated for a foreign one."""
     sizes = (
         f"json_each(?) AS wanted CROSS JOIN {table(collection)}_docsize AS sizes ON sizes.id = wanted.value"
     )
     numbers = _varints(
         bytes.fromhex(scalar(db, f"SELECT group_concat(hex(sz), '') FROM {sizes}", listed(keys)))
     )
-    return numbers[::2] + numbers[1::2]  # Of the title, and of the body.
+    by_column = numbers.reshape(-1, 3)
+    return np.asarray(by_column.sum(axis=1) * (1 - 2 * by_column[:, 2]))
 
 
 def _varints(packed: bytes) -> Ints:

@@ -4,89 +4,162 @@ import math
 import threading
 from collections import OrderedDict
 from collections.abc import Iterator, Sequence
+from typing import NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
 
-from index.keywords import fts
+from index.keywords import forms, fts
+from index.records import Collection
 from index.storage.database import Connection
 from index.vectors import Ints
 
 Scores = NDArray[np.float64]
-_Scored = tuple[Ints, Scores]  # Parts' keys, ascending, and a score for each.
 
 _K1, _B, _LEAST_IDF = 1.2, 0.75, 1e-6
+_OTHER_FORM = 0.6  # What another form of a word counts for, beside the word itself.
+_MOST_EXPANDED = 32  # Words of a query. One that is longer is a pasted text.
 _REMEMBERED_BYTES = 32 << 20
 _BYTES_BESIDE_SCORES = 600
+
+
+class Term(NamedTuple):
+    """A word or phrase of a query, as one collection has it."""
+
+    phrase: str
+    tokens: frozenset[bytes]  # Those that count for it. A phrase has none.
+    keys: Ints  # Of the parts, ascending.
+    scores: Scores
+    is_corrected: bool = False
+
+
+def ranked(terms: Sequence[Term], first: int) -> Iterator[tuple[Ints, Scores]]:
+    """The parts that have any of the terms, best first, in pages that grow from about `first`."""
+    if not (found := [term for term in terms if len(term.keys)]):
+        return
+    lowest = min(term.keys[0] for term in found)
+    sums = np.zeros(max(term.keys[-1] for term in found) - lowest + 1)
+    for term in found:
+        np.add.at(sums, term.keys - lowest, term.scores)
+    left = np.flatnonzero(sums > 0)
+    while len(left):
+        scores = sums[left]
+        is_next = scores >= (np.partition(scores, -first)[-first] if first < len(left) else 0)
+        page = left[is_next]
+        page = page[np.argsort(-sums[page], kind="stable")]
+        yield page + lowest, sums[page]
+        left, first = left[~is_next], 8 * first
+
+
+def idf(parts: int, holders: int) -> float:
+    return max(math.log((parts - holders + 0.5) / (holders + 0.5)), 0) or _LEAST_IDF
 
 
 class Scorer:
     """Remembers each part's length, which never changes, and the scores of recent words while their table is the same."""
 
     def __init__(self) -> None:
+        self.stemmer = fts.Stemmer()
         self._lock = threading.Lock()
-        self._stemmer = fts.Stemmer()
-        self._lengths = np.zeros(0, np.int32)  # By the part's key, and 0 until it has been read.
-        self._recent: OrderedDict[tuple[fts.Totals, bytes], _Scored] = OrderedDict()
+        self._forms = forms.Forms()
+        # By the part's key, negated for a foreign part, and 0 until it has been read.
+        self._lengths = np.zeros(0, np.int32)
+        self._recent: OrderedDict[tuple[object, ...], Term] = OrderedDict()
         self._bytes = 0
 
     def close(self) -> None:
-        self._stemmer.close()
+        self.stemmer.close()
 
-    def ranked(
-        self, db: Connection, collection: int, phrases: Sequence[str], first: int
-    ) -> Iterator[_Scored]:
-        """The parts that have any of the phrases, best first, in pages that grow from about `first`."""
-        totals = fts.totals(db, collection)
-        found = [
-            self._of_word(db, totals, tokens[0]) if len(tokens) == 1 else fts.scored(db, collection, phrase)
-            for phrase, tokens in zip(phrases, self._stemmer.tokens(phrases), strict=True)
-            if tokens and totals.parts
-        ]
-        found = [(keys, scores) for keys, scores in found if len(keys)]
-        if not found:
-            return
-        lowest = min(keys[0] for keys, _ in found)
-        sums = np.zeros(max(keys[-1] for keys, _ in found) - lowest + 1)
-        for keys, scores in found:
-            np.add.at(sums, keys - lowest, scores)
-        left = np.flatnonzero(sums > 0)
-        while len(left):
-            scores = sums[left]
-            is_next = scores >= (np.partition(scores, -first)[-first] if first < len(left) else 0)
-            page = left[is_next]
-            page = page[np.argsort(-sums[page], kind="stable")]
-            yield page + lowest, sums[page]
-            left, first = left[~is_next], 8 * first
+    def terms(
+        self, db: Connection, collection: Collection, phrases: Sequence[str], *, corrects: bool = False
+    ) -> list[Term]:
+        """With `corrects`, a word that no part has is taken for a slip."""
+        totals, terms = fts.totals(db, collection.key), []
+        for number, (phrase, tokens) in enumerate(zip(phrases, self.stemmer.tokens(phrases), strict=True)):
+            if not tokens or not totals.parts:
+                continue
+            is_code_start = phrase.endswith("*") and not (phrase[1:-2].isalpha() and len(phrase) > 5)
+            if len(tokens) > 1 or is_code_start:
+                terms.append(Term(phrase, frozenset(), *fts.scored(db, collection.key, phrase)))
+                continue
+            expands = number < _MOST_EXPANDED
+            name = totals, phrase, collection.settings.language, expands, corrects
+            if (term := self._recalled(name)) is None:
+                term = self._of_word(db, collection, totals, phrase, tokens[0], expands, corrects)
+                self._remember(name, term)
+            terms.append(term)
+        return terms
 
-    def _of_word(self, db: Connection, totals: fts.Totals, token: bytes) -> _Scored:
+    def _of_word(
+        self,
+        db: Connection,
+        collection: Collection,
+        totals: fts.Totals,
+        phrase: str,
+        token: bytes,
+        expands: bool,
+        corrects: bool,
+    ) -> Term:
+        word, tokens = phrase.strip('"*'), {token}
+        places = [fts.occurrences(db, collection.key, token)]
+        weights, is_known = [1.0], bool(len(places[0]))
+
+        def include(words: list[str], weight: float, *, only_foreign: bool = False) -> None:
+            for other in sorted({t for stems in self.stemmer.tokens(words) for t in stems} - tokens):
+                found = fts.occurrences(db, collection.key, other)
+                if len(found := found[self._lengths_of(db, totals, found) < 0] if only_foreign else found):
+                    tokens.add(other)
+                    places.append(found)
+                    weights.append(weight)
+
+        if phrase.endswith("*"):
+            include(forms.completions(db, collection.key, word), 1)
+        elif expands:
+            include(
+                self._forms.foreign(db, collection, word, is_known=is_known), _OTHER_FORM, only_foreign=True
+            )
+        if is_corrected := expands and corrects and not any(map(len, places)):
+            include(forms.corrections(db, collection.key, word), _OTHER_FORM)
+        keys, counts = _counted(places, weights)
+        relative = np.abs(self._lengths_of(db, totals, keys)) / (totals.tokens / totals.parts or 1)
+        saturated = counts * (_K1 + 1) / (counts + _K1 * (1 - _B + _B * relative))
+        return Term(phrase, frozenset(tokens), keys, idf(totals.parts, len(keys)) * saturated, is_corrected)
+
+    def _recalled(self, name: tuple[object, ...]) -> Term | None:
         with self._lock:
-            if known := self._recent.get((totals, token)):
-                self._recent.move_to_end((totals, token))
-                return known
-        places = fts.occurrences(db, totals.collection, token)
-        starts = np.flatnonzero(np.diff(places, prepend=0))
-        keys, counts = places[starts], np.diff(starts, append=len(places))
-        idf = math.log((totals.parts - len(keys) + 0.5) / (len(keys) + 0.5))
-        relative = self._lengths_of(db, totals, keys) / (totals.tokens / totals.parts or 1)
-        weights = counts * (_K1 + 1) / (counts + _K1 * (1 - _B + _B * relative))
-        scored = keys, (idf if idf > 0 else _LEAST_IDF) * weights
+            if known := self._recent.get(name):
+                self._recent.move_to_end(name)
+            return known
+
+    def _remember(self, name: tuple[object, ...], term: Term) -> None:
         with self._lock:
-            if self._recent.setdefault((totals, token), scored) is scored:
-                self._bytes += _size(token, scored)
+            if self._recent.setdefault(name, term) is term:
+                self._bytes += _size(term)
             while self._bytes > _REMEMBERED_BYTES:
-                (_, oldest), its_scores = self._recent.popitem(last=False)
-                self._bytes -= _size(oldest, its_scores)
-        return scored
+                self._bytes -= _size(self._recent.popitem(last=False)[1])
 
     def _lengths_of(self, db: Connection, totals: fts.Totals, keys: Ints) -> NDArray[np.int32]:
         lengths = self._lengths
         if len(lengths) <= totals.last_key:  # Starting over, as zeros take no memory until they are written.
             lengths = self._lengths = np.zeros(2 * totals.last_key, np.int32)
         if len(unread := keys[lengths[keys] == 0]):
-            lengths[unread] = fts.lengths(db, totals.collection, unread)
+            lengths[unread] = fts.signed_lengths(db, totals.collection, unread)
         return lengths[keys]
 
 
-def _size(token: bytes, scored: _Scored) -> int:
-    return _BYTES_BESIDE_SCORES + len(token) + sum(array.nbytes for array in scored)
+def _counted(places: list[Ints], weights: list[float]) -> tuple[Ints, Scores]:
+    if len(places) > 1:
+        keys, which = np.unique(np.concatenate(places), return_inverse=True)
+        return keys, np.bincount(which, np.repeat(weights, list(map(len, places)))).astype(np.float64)
+    starts = np.flatnonzero(np.diff(places[0], prepend=0))
+    return places[0][starts], np.diff(starts, append=len(places[0])).astype(np.float64)
+
+
+def _size(term: Term) -> int:
+    return (
+        _BYTES_BESIDE_SCORES
+        + len(term.phrase)
+        + 64 * len(term.tokens)
+        + term.keys.nbytes
+        + term.scores.nbytes
+    )

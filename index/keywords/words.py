@@ -7,6 +7,7 @@ from index.errors import InvalidInput
 
 MAX_QUERY_TERMS = 1024
 MAX_PHRASE_WORDS = 4096  # Each word of a phrase, repeated or not, is one more pass over that word's passages.
+MAX_PREFIXES = 16
 MAX_MARKS = 1024  # Unicode's normalisation is quadratic in a run of combining marks.
 
 # Scripts written without spaces: Thai, Lao, Burmese, Khmer, kana, Han; and Hangul, whose particles cling.
@@ -15,8 +16,23 @@ _UNSPACED = (
     "\U00020000-\U0003134f"
 )
 _UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-_ACCENTS = re.compile("[\u0300-\u036f\u05b0-\u05bd\u064b-\u0652\u00ad\ufe0f]")
-_PLAIN_LETTERS = str.maketrans({"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"})
+# Scanners put a space between all characters, and a line may end anywhere.
+_HAN_OR_KANA = "[\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff]"
+_SPREAD = re.compile(f"{_HAN_OR_KANA}(?: {_HAN_OR_KANA}){{2,}}|{_HAN_OR_KANA}\n(?={_HAN_OR_KANA})")
+# Cyrillic's short i is a letter of its own. Arabic's hamza and tatweel are often not typed.
+_ACCENTS = re.compile(
+    "[\u0300-\u0305\u0307-\u036f\u05b0-\u05bd\u0640\u064b-\u0655\u0670\u00ad\ufe0f]|(?<!\u0438)\u0306"
+)
+_PLAIN_LETTERS = str.maketrans(
+    {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\u0649": "\u064a", "\u0629": "\u0647"}
+)
+# Folding would make these part of the word before them. In a unit, such as m², they are.
+_CLINGING = re.compile(r"[™℠¼-¾\u2150-\u215e]|(?:(?<=[^\W\d_]{3})|(?<=\d))[¹²³⁰⁴-⁹]+")
+_HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
+_CAMEL = re.compile(r"(?<![A-Za-z\d])[A-Za-z][A-Za-z\d]{4,47}(?![A-Za-z\d+/=])")
+_HAS_HUMP = re.compile(r"[A-Z](?:(?<=[a-z\d][A-Z])|(?<=[A-Z]{3})[a-z])")
+_SIGNED = re.compile(r"(?:\+\+|#)(?<=[A-Za-z]\+\+|.[A-Za-z]#)(?![\w+#])")
+_PREFIX = re.compile(r"(?<![^\s(])([^\s\"*]{2,100})\*(?![^\s)])")
 _CODE = re.compile(r"[^\W_]+(?:[-_./:#]+[^\W_]+)*")
 _QUOTED = re.compile(r'"([^"]+)"')
 
@@ -30,6 +46,7 @@ _STOP_WORDS = frozenset(
 def _folded(text: str) -> str:
     if text.isascii():
         return text.lower()
+    text = _SPREAD.sub(lambda run: "".join(run[0].split()), _CLINGING.sub(r" \g<0> ", text))
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
     return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
 
@@ -42,6 +59,22 @@ def _grams(run: re.Match[str]) -> str:
 
 def analysed(text: str) -> str:
     return _UNSPACED_RUN.sub(_grams, _folded(text))
+
+
+def other_spellings(text: str) -> str:
+    """To go after a text, where they break no phrase: the words inside camelCase, and names such as C++."""
+    camels = filter(_HUMP.search, _CAMEL.findall(text)) if _HAS_HUMP.search(text) else ()
+    words = [*(_HUMP.sub(" ", name) for name in camels), *_signed_names(text)]
+    return f"\n{' '.join(words).lower()}" if words else ""
+
+
+def _signed_names(text: str) -> list[str]:
+    text = f" {text}" if "++" in text or "#" in text else ""
+    ends = (
+        (re.findall("[A-Za-z]+", text[max(0, s.start() - 20) : s.start()])[-1], s[0])
+        for s in _SIGNED.finditer(text)
+    )
+    return [name.lower() + ("sharp" if sign == "#" else "plusplus") for name, sign in ends]
 
 
 def _words(folded: str) -> list[str]:
@@ -70,6 +103,8 @@ def check_query(query: str) -> None:
         raise InvalidInput(
             f"A keyword query may have {MAX_QUERY_TERMS} different words, not {count}.", "query"
         )
+    if len(_PREFIX.findall(query)) > MAX_PREFIXES:
+        raise InvalidInput(f"A keyword query may have {MAX_PREFIXES} words that end in *.", "query")
     if (count := sum(len(phrase.split()) for phrase in literal_phrases(query))) > MAX_PHRASE_WORDS:
         raise InvalidInput(
             f"A keyword query's phrases may have {MAX_PHRASE_WORDS} words in all, not {count}. Phrases are quoted "
@@ -85,13 +120,16 @@ def ranking_phrases(query: str) -> list[str]:
 
 
 def _terms(query: str) -> list[str]:
-    folded = _folded(query)
-    words = _words(_UNSPACED_RUN.sub(" ", folded))
+    prefixes = [f"{_phrase(start)}*" for start in _PREFIX.findall(query) if _words(_folded(start))]
+    folded = _folded(query := _PREFIX.sub(" ", query))
+    words = _words(_UNSPACED_RUN.sub(" ", folded)) + _signed_names(query)
     for run in _UNSPACED_RUN.findall(folded):
         words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
-    terms = dict.fromkeys(f'"{word}"' for word in [w for w in words if w not in _STOP_WORDS] or words)
+    terms = dict.fromkeys(
+        f'"{word}"' for word in [w for w in words if w not in _STOP_WORDS] or (words * (not prefixes))
+    )
     terms |= dict.fromkeys(map(_phrase, _codes(query) + _QUOTED.findall(query)))
-    return list(terms)
+    return list(terms | dict.fromkeys(prefixes))
 
 
 def literal_phrases(query: str) -> dict[str, bool]:

@@ -77,7 +77,7 @@ def test_users_text_is_never_syntax(texts, query):
     assert words(texts, query) == ["walrus"]
 
 
-@pytest.mark.parametrize("query", ["", " ", '"', '""', "*", "\0", "😀", "\u0301", "wal*", "京北"])
+@pytest.mark.parametrize("query", ["", " ", '"', '""', "*", "\0", "😀", "\u0301", "wal", "alrus*", "京北"])
 def test_nothing_to_find(texts, query):
     assert words(texts, query) == []
 
@@ -138,3 +138,39 @@ def test_a_quoted_phrase_leads_whatever_the_limit(store):
 def test_a_filter_applies_before_the_limit(store):
     put(store, [item(n, text="walrus", metadata={"n": n}) for n in range(1100)])
     assert words(store, "walrus", where={"n": {"$gte": 1097}}) == ["1097", "1098", "1099"]
+
+
+OTHER_FORMS = {
+    "Thermopot": "The Thermopot™ keeps tea warm",
+    "Inkwell": "The Inkwell³ is refilled",
+    "m2": "A room of 12 m²",
+    "F#": "Records in F#",
+    "G++": "Built with G++ today",
+    "total price": "call getTotalPrice(cart)",
+    "server": "class HTTPServer",
+    "امل": "لدينا أمل كبير",
+    "مدرسة": "ذهبت إلى المدرسة",
+    "جميل": "يوم جميـــل",
+    "会议": "明 天 的 会 议 取 消",
+    "Rechnung": "Die Stromrechnung liegt im Flur",
+    "Haus": "Alte Häuser brauchen Pflege",
+    "cheval": "Les chevaux sont dans le pré",
+    "книга": "На полке стоят книги",
+    "canción": "Cantaron dos canciones",
+    "organiz*": "The organization has moved",
+    "ZX-81*": "Part ZX-8134 is back",
+}
+
+
+def test_a_word_is_found_in_its_other_forms(store):
+    decoys = [item("f", text="F and G"), item("organ", text="Мой organic plane, and the watering of it")]
+    put(store, decoys + [item(query, text=text) for query, text in OTHER_FORMS.items()])
+    assert {query: words(store, query, limit=1) for query in OTHER_FORMS} == {
+        query: [query] for query in OTHER_FORMS
+    }
+    assert [words(store, query) for query in ("ring", "plan", "мои")] == [[]] * 3
+
+
+def test_the_word_itself_outranks_another_form(store):
+    put(store, [item("compound", text="Die Stromrechnung kam"), item("itself", text="Die Rechnung kam")])
+    assert words(store, "Rechnung") == ["itself", "compound"]

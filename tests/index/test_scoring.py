@@ -33,7 +33,7 @@ def assert_scores_agree(view, query):
     phrases, name = words.ranking_phrases(query), fts.table(view.collection.key)
     sql = f"SELECT rowid, -bm25({name}) FROM {name} WHERE {name} MATCH ?"
     wanted = dict(view.db.execute(sql, (" OR ".join(phrases),)))
-    pages = view.scorer.ranked(view.db, view.collection.key, phrases, 5)
+    pages = scoring.ranked(view.scorer.terms(view.db, view.collection, phrases), 5)
     found = [pair for keys, scores in pages for pair in zip(keys.tolist(), scores.tolist(), strict=True)]
     assert dict(found) == pytest.approx(wanted, rel=1e-9), query
     assert found == sorted(dict(found).items(), key=lambda pair: (-pair[1], pair[0]))

@@ -5,7 +5,7 @@ import string
 from contextlib import suppress
 from typing import Any
 
-from app.media.formats import known
+from app.media.formats import detection
 from index.errors import InvalidInput, shown
 
 MODEL = "embeddinggemma-2-axcl"
@@ -62,6 +62,6 @@ def loose_base64(value: str, field: str) -> bytes | None:
     """Skips stray characters and any data URL's header. That counts only if it gives such a medium."""
     with suppress(ValueError, InvalidInput):
         content = base64.b64decode(value.partition(",")[2] if value.startswith("data:") else value)
-        known.expect(content, field)
+        detection.expect(content, field)
         return content
     return None

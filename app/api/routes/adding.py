@@ -15,8 +15,9 @@ from app.api.dependencies import Injected, may_write, only_declared_query
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
 from app.api.schemas import AddReply, AddRequest, JobStarted, NewItem
-from app.ingest.accept import Accepted, Submission, Submitted
+from app.ingest.accept import Accepted, Submission
 from app.ingest.add import Added, add
+from app.ingest.submitted import Submitted
 from app.limits import Limits
 from app.service import Service
 from app.settings import ServerSettings
@@ -134,7 +135,7 @@ async def add_items(
     if added.job:
         return Response(JobStarted(added.job.id), status_code=202)
     counts = added.outcomes
-    failed = presenting.failures(added.failed) if skip else msgspec.UNSET
+    failed = presenting.failures(added.failed) if skip or added.failed else msgspec.UNSET
     return Response(AddReply(added.ids, counts["added"], counts["updated"], counts["unchanged"], failed))
 
 

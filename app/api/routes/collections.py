@@ -35,6 +35,8 @@ def _described(store: Store, progress: Progress, name: str | None) -> list[Colle
 async def _changes(service: Service, settings: CollectionSettings) -> dict[str, Any]:
     info = (await service.model.ready()).embedder.info
     changes = {name: value for name, value in msgspec.structs.asdict(settings).items() if value is not None}
+    if settings.language is not None:
+        changes["language"] = settings.language or None
     info.check_image_budget(settings.image_tokens)
     if settings.dimensions is not None:
         for size in settings.dimensions:

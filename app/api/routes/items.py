@@ -18,6 +18,8 @@ from app.api.schemas import (
     PatchRequest,
     RetryReply,
 )
+from app.ingest import patching
+from app.ingest.revising import Correction
 from app.limits import Limits
 from app.retrieval import items
 from app.service import Service
@@ -94,8 +96,13 @@ async def patch_item(
     service: Injected[Service],
     links: Injected[Links],
 ) -> ItemInfo:
-    """Merge into an item's metadata; a null removes a field."""
-    return presenting.item(links, await WRITES.run(items.patch, service, collection, item_id, data.metadata))
+    """Merge into an item's metadata, where a null removes a field; or correct its title, text or transcript."""
+    correction = Correction(data.title, data.text, data.page, data.segments)
+    if data.metadata is None and correction == Correction():
+        raise InvalidInput("Give metadata, title, text or segments.", "metadata")
+    return presenting.item(
+        links, await patching.patch(service, collection, item_id, data.metadata, correction)
+    )
 
 
 @delete(_ITEM, status_code=200, guards=[may_write])

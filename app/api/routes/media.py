@@ -93,10 +93,11 @@ async def thumbnail(
     page: FromQuery[float] = 1,
     start_s: FromQuery[float] = 0,
     size: FromQuery[str | None] = None,
+    box: FromQuery[str] = "",
 ) -> Response[bytes]:
     """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
     pixels = thumbnails.LARGE if size == "large" else thumbnails.SMALL
-    picture = await THUMBNAILS.run(media.thumbnail, service, signed, pixels, int(page), start_s)
+    picture = await THUMBNAILS.run(media.thumbnail, service, signed, pixels, int(page), start_s, box)
     return Response(picture, media_type="image/jpeg", headers=_HEADERS)
 
 

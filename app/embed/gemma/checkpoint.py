@@ -1,6 +1,5 @@
 """Finds or downloads the model's files, and reads tensors from them."""
 
-import hashlib
 import json
 import logging
 import math
@@ -10,9 +9,9 @@ from pathlib import Path
 from typing import cast
 
 import numpy as np
-from numpy.typing import NDArray
 
 from app.embed.gemma import spec
+from app.embed.safetensors import Tensors, widened
 from index.errors import SetupError
 from index.vectors import Floats, Ints
 
@@ -20,7 +19,6 @@ log = logging.getLogger(__name__)
 
 _FILES = ("config.json", "config_sentence_transformers.json", "tokenizer.json", "model.safetensors")
 _PINNED_FINGERPRINT = "790de22bfa09330496871c8cdb68a0271a9d5f08"
-_STORED_TYPES = {"BF16": "<u2", "F32": "<f4"}
 
 
 def _pinned_folder() -> Path:
@@ -70,12 +68,6 @@ def is_gemma(model: str) -> bool:
         return False
 
 
-def _widened(stored: NDArray[np.generic]) -> Floats:
-    if stored.dtype == np.uint16:  # bfloat16 is the top half of a float32.
-        return np.asarray(stored.astype(np.uint32) << 16).view(np.float32)
-    return np.asarray(stored, np.float32)
-
-
 class TokenTable:
     """The token embeddings, left on disk."""
 
@@ -83,7 +75,7 @@ class TokenTable:
         self.stored = np.memmap(path, stored_type, "r", offset, (spec.VOCABULARY, spec.WIDTH))
 
     def rows(self, ids: Ints) -> Floats:
-        rows = _widened(self.stored[ids]) * np.float32(math.sqrt(spec.WIDTH))
+        rows = widened(self.stored[ids]) * np.float32(math.sqrt(spec.WIDTH))
         # Each row maps its neighbours in too, and soon the whole table would count as ours. It stays cached.
         cast(mmap.mmap, self.stored.base).madvise(mmap.MADV_DONTNEED)
         return rows
@@ -96,28 +88,23 @@ class Checkpoint:
                 f"{folder} lacks {', '.join(missing)}. Give --model a complete copy of the model."
             )
         self.folder = folder
-        self._path = folder / "model.safetensors"
         try:
             self._check_config()
             self.prompts: dict[str, str] = json.loads((folder / _FILES[1]).read_bytes())["prompts"]
-            self._read_header()
+            self._tensors = Tensors(folder / "model.safetensors")
         except (ValueError, KeyError) as error:
             raise SetupError(f"The model in {folder} is damaged ({error}). Download it again.") from error
-        self.fingerprint = self._fingerprint()
+        self.fingerprint = self._tensors.fingerprint()
         # A copy of the pinned weights is the same model, wherever it lies.
         pinned = self.fingerprint == _PINNED_FINGERPRINT
         self.name = spec.MODEL if pinned else Path(name).resolve().name if Path(name).is_dir() else name
         self.revision = spec.REVISION if pinned else self.fingerprint
 
     def __getitem__(self, name: str) -> Floats:
-        tensor = self._header[name]
-        shape, offset = tensor["shape"], self._start + tensor["data_offsets"][0]
-        stored = np.fromfile(self._path, _STORED_TYPES[tensor["dtype"]], math.prod(shape), offset=offset)
-        return _widened(stored).reshape(shape)
+        return self._tensors[name]
 
     def token_table(self) -> TokenTable:
-        tensor = self._header["language_model.embed_tokens.weight"]
-        return TokenTable(self._path, self._start + tensor["data_offsets"][0], _STORED_TYPES[tensor["dtype"]])
+        return TokenTable(self._tensors.path, *self._tensors.place("language_model.embed_tokens.weight"))
 
     def position_table(self, extent: int) -> Floats:
         """[2, extent, width]: what is added to a patch for its column, and for its row."""
@@ -132,30 +119,6 @@ class Checkpoint:
                         f"The model in {self.folder} is not EmbeddingGemma 2: "
                         f"{tower}.{key} is {found!r}, not {value!r}."
                     )
-
-    def _read_header(self) -> None:
-        size = self._path.stat().st_size
-        with self._path.open("rb") as file:
-            length = int.from_bytes(file.read(8), "little")
-            if length > size:
-                raise ValueError("model.safetensors has no header")
-            self._header = json.loads(file.read(length))
-        self._header.pop("__metadata__", None)
-        self._start = 8 + length
-        if self._start + max(tensor["data_offsets"][1] for tensor in self._header.values()) > size:
-            raise ValueError("model.safetensors is cut off")
-        if other := {tensor["dtype"] for tensor in self._header.values()} - set(_STORED_TYPES):
-            raise SetupError(f"{self._path} holds {min(other)} weights. Use bfloat16 or float32.")
-
-    def _fingerprint(self) -> str:
-        """Samples every tensor: hashing the whole file would add seconds to each start."""
-        digest = hashlib.sha256()
-        with self._path.open("rb", buffering=0) as file:
-            for name, tensor in sorted(self._header.items()):
-                start, end = tensor["data_offsets"]
-                file.seek(self._start + start)
-                digest.update(name.encode() + file.read(min(end - start, 1024)))
-        return digest.hexdigest()[:40]
 
 
 def open_checkpoint(model: str) -> Checkpoint:

@@ -88,8 +88,13 @@ class OnnxWriter:
         return self.op("Slice", x, ints(start), ints(end), ints(axis))
 
     def save(self, name: str, value: Tensor, shape: Shape) -> None:
-        self.nodes.append(helper.make_node("Identity", [value], [name], name=name))
-        outputs = [declared(name, shape, np.float32)]
+        self.save_all({name: value}, shape)
+
+    def save_all(self, values: Mapping[str, Tensor], shape: Shape | None = None) -> None:
+        self.nodes += [
+            helper.make_node("Identity", [value], [name], name=name) for name, value in values.items()
+        ]
+        outputs = [declared(name, shape, np.float32) for name in values]
         graph = helper.make_graph(self.nodes, self._path.stem, self._inputs, outputs, self._constants)
         opsets = [helper.make_opsetid(domain, version) for domain, version in self.opsets.items()]
         version = helper.find_min_ir_version_for(opsets, ignore_unknown=True)

@@ -1,77 +1,97 @@
 """Reads a file of any format, through the table in `known`. Importing this loads no decoding library."""
 
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from app.limits import Limits
 from app.media import text
-from app.media.formats import containers, known
-from app.media.reader import Decoder, Facts, Section, Table
+from app.media.formats import containers, detection, isolated, known
+from app.media.reader import Decoder, Facts, Member, Reader, Section, Table
 
 _MEDIA = ("image", "audio", "video")
 TABLE_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family == "table" for suffix in row.suffixes)
 MEDIA_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family in _MEDIA for suffix in row.suffixes)
+# A file with one of these is expected to be readable, so it fails where another would be skipped.
+PROMISING_SUFFIXES = tuple(suffix for row in known.FORMATS if not row.is_text for suffix in row.suffixes)
 
 
 def supported_type(path: Path, filename: str) -> str:
     """Refuses a file in no format that is read, without reading it through."""
-    found = known.by_content(path, filename)
-    if not found.signature and not found.member:
+    found = detection.by_content(path, filename)
+    if found is known.TEXT:
         text.check_start(path)
     return found.type
 
 
 def file_facts(path: Path, filename: str, limits: Limits) -> Facts:
     """Of an uploaded file. Refuses what its header shows to be bad, or over a limit."""
-    found = _by_tracks(path, known.by_content(path, filename))
-    return found.reader.facts(path, found.type, limits)
+    found = _by_tracks(path, detection.by_content(path, filename))
+    facts = reader(found.type).facts(path, found.type, limits)
+    if "lat" not in facts.about:
+        return facts
+    from app.media.places import place_at
+
+    place = place_at(facts.about["lat"], facts.about["lon"])
+    return replace(facts, about=facts.about | {"place": place}) if place else facts
 
 
 def medium_facts(path: Path, field: str, limits: Limits) -> Facts:
     """Of a file that came as an `image`, `audio` or `video`."""
-    found = known.expect(path, field)
-    if field == "audio" and found.sound_type:
-        found = known.by_type(found.sound_type)
-    return found.reader.facts(path, found.type, limits)
+    found = detection.expect(path, field)
+    media_type = found.sound_type if field == "audio" and found.sound_type else found.type
+    return reader(media_type).facts(path, media_type, limits)
 
 
 def medium_field(path: Path) -> str | None:
     """Whether a file is an `image`, `audio` or `video`."""
-    family = _by_tracks(path, known.by_signature(path)).family
+    family = _by_tracks(path, detection.by_signature(path)).family
     return family if family in _MEDIA else None
 
 
+def reader(media_type: str) -> Reader:
+    found = known.by_type(media_type)
+    return isolated.IsolatedReader(media_type) if found.is_native else found.reader
+
+
 def sections(path: Path, media_type: str, limits: Limits) -> Iterator[Section]:
-    return known.by_type(media_type).reader.sections(path, limits)
+    return reader(media_type).sections(path, limits)
 
 
 def decoder(path: Path, media_type: str, limits: Limits) -> Decoder:
-    return known.by_type(media_type).reader.decoder(path, limits)
+    return reader(media_type).decoder(path, limits)
 
 
 def table(path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None) -> Table:
     """Raises every fault of the file. With no `text_field`, the text is the column named text, or the whole row."""
-    return known.by_type(media_type).reader.table(path, media_type, limits, text_field, id_field)
+    return reader(media_type).table(path, media_type, limits, text_field, id_field)
 
 
-def is_table(media_type: str) -> bool:
-    return _family(media_type) == "table"
+def member_sizes(path: Path, media_type: str, limits: Limits) -> Iterator[int]:
+    return known.by_type(media_type).reader.sizes(path, limits)
+
+
+def members(path: Path, media_type: str, filename: str, limits: Limits) -> Iterator[Member]:
+    """Each under a name of its own, which is the same each time."""
+    from app.media.member_names import well_named
+
+    return well_named(known.by_type(media_type).reader.members(path, filename, limits))
+
+
+def family(media_type: str) -> known.Family | None:
+    return known.BY_TYPE[media_type].family if media_type in known.BY_TYPE else None
 
 
 def has_pictures(media_type: str) -> bool:
-    return _family(media_type) in ("image", "video", "pages")
+    return family(media_type) in ("image", "video", "pages")
 
 
 def is_inert(media_type: str) -> bool:
     """Whether it is safe to serve under its own type."""
-    return media_type in known.BY_TYPE and known.BY_TYPE[media_type].is_inert
-
-
-def _family(media_type: str) -> known.Family | None:
-    return known.BY_TYPE[media_type].family if media_type in known.BY_TYPE else None
+    return media_type in known.BY_TYPE and not known.BY_TYPE[media_type].is_text
 
 
 def _by_tracks(path: Path, found: known.Format) -> known.Format:
-    if found.sound_type and not containers.tracks(path).has_video:
+    if found.sound_type and not isolated.run(containers.tracks, path.absolute()).has_video:
         return known.by_type(found.sound_type)
     return found

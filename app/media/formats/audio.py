@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Generator, Iterator
-from contextlib import closing
+from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import BinaryIO
@@ -12,9 +12,10 @@ import numpy as np
 import soundfile
 
 from app.limits import Limits
+from app.media.child import note_progress
 from app.media.cursor import Cursor
 from app.media.formats import containers
-from app.media.formats.known import expect
+from app.media.formats.detection import expect
 from app.media.kinds import Blob, size_of, watched
 from app.media.reader import (
     SAMPLE_RATE,
@@ -27,7 +28,7 @@ from app.media.reader import (
     Section,
     time_span,
 )
-from app.media.samples import resampled, windows
+from app.media.samples import Mixer, resampled, windows
 from index.errors import InvalidInput
 from index.records import Span
 from index.vectors import Floats
@@ -37,17 +38,26 @@ _RATES = range(1000, 768_001)
 # libsndfile guesses the length of an MP3 without an index, and stops at its guess.
 _FOR_SOUNDFILE = ("wav", "aiff", "flac", "ogg")
 _DATED = ("mov", "matroska", "avi")  # The containers that cameras write.
+_UNSURE_OF_LENGTH = ("ogg", "asf", "amr", *containers.STREAMS)
+_GAP_SECONDS = 0.25
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
 _UNKNOWN_SIZE = 0x7FFF0000  # Programs that write to a pipe put in about the largest size that they can.
 
 
 class AudioReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
-        is_dated = expect(path, "audio").demuxer in _DATED
-        taken_at = containers.tracks(path).taken_at if is_dated else None
+        taken_at, about = None, {}
+        with suppress(InvalidInput):  # libsndfile reads some files that FFmpeg does not.
+            tracks = containers.tracks(path)
+            taken_at, about = (
+                tracks.taken_at if expect(path, "audio").demuxer in _DATED else None,
+                tracks.about,
+            )
+        if expect(path, "audio").demuxer == "asf":  # Only the whole file declares a length.
+            containers.check_whole(path)
         seconds = declared_seconds(path) or 0
         containers.check_length(seconds, limits)
-        return Facts(media_type, taken_at, "audio", max(1, math.ceil(seconds / WINDOW_STEP_SECONDS)))
+        return Facts(media_type, taken_at, "audio", max(1, math.ceil(seconds / WINDOW_STEP_SECONDS)), about)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         with closing(_timed_windows(path, limits)) as stream:
@@ -99,6 +109,7 @@ def samples(blob: Blob, rate: int, limits: Limits) -> Generator[Floats, None, No
                 raise InvalidInput(f"The sample rate, {source_rate} Hz, is outside 1 to 768 kHz.")
             for block in resampled((block for _, block in run), source_rate, rate):
                 total += len(block)
+                note_progress()
                 containers.check_length(total / rate, limits)
                 if not np.isfinite(block).all():
                     raise InvalidInput("The sound holds samples that are not numbers.")
@@ -108,7 +119,8 @@ def samples(blob: Blob, rate: int, limits: Limits) -> Generator[Floats, None, No
 
 
 def _soundfile(blob: Blob, file: BinaryIO) -> soundfile.SoundFile | None:
-    if expect(blob, "audio").demuxer not in _FOR_SOUNDFILE:
+    demuxer = expect(blob, "audio").demuxer
+    if demuxer not in _FOR_SOUNDFILE or (demuxer == "ogg" and _is_chained(file, size_of(blob))):
         return None
     try:
         reader = soundfile.SoundFile(file)
@@ -131,7 +143,7 @@ def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], No
             yield from _ffmpeg_blocks(blob, limits)
             return
         with reader:
-            declared, frames = reader.frames / reader.samplerate, 0
+            declared, frames, mixer = reader.frames / reader.samplerate, 0, Mixer()
             containers.check_length(declared, limits)
             sizes = _SHORT_CHUNK.search(reader.extra_info)
             if sizes and int(sizes[2]) + 64 < int(sizes[1]) < _UNKNOWN_SIZE:
@@ -141,18 +153,28 @@ def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], No
             try:
                 while len(block := reader.read(_BLOCK_VALUES // reader.channels, "float32", always_2d=True)):
                     frames += len(block)
-                    yield reader.samplerate, block.mean(axis=1)
+                    yield reader.samplerate, mixer.mono(block.T)
             except soundfile.SoundFileError as error:
                 raise InvalidInput(f"The {kind.type} file is damaged or cut off: {error}") from error
             containers.check_complete(frames / reader.samplerate, declared)
 
 
-def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
-    """Ogg declares no length, but each page does."""
+def _last_ogg_page(file: BinaryIO, size: int) -> bytes:
     file.seek(max(0, size - 65536))
     tail = file.read()
     file.seek(0)
-    page = tail[tail.rfind(b"OggS\0") :]
+    return tail[tail.rfind(b"OggS\0") :]
+
+
+def _is_chained(file: BinaryIO, size: int) -> bool:
+    """Whether it ends in another stream than it began with. libsndfile would stop after the first."""
+    file.seek(0)
+    return file.read(18)[14:] != _last_ogg_page(file, size)[14:18]
+
+
+def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
+    """Ogg declares no length, but each page does."""
+    page = _last_ogg_page(file, size)
     if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
         raise InvalidInput("The Ogg file is cut off in the middle of a page.")
 
@@ -166,10 +188,12 @@ def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
         stream = source.streams.audio[0]
         declared = containers.declared_seconds(source, stream)
         # Without an index, the length of these is a guess from the first frame's bit rate.
-        if source.format.name in ("mp3", "aac", "wav") and not stream.start_time:
+        name = source.format.name
+        if (name in ("mp3", "aac", "wav") and not stream.start_time) or name in _UNSURE_OF_LENGTH:
             declared = None
         containers.check_length(declared, limits)
         to_floats, layout, seconds, skipped = None, None, 0.0, None
+        mixer, origin = Mixer(), (source.start_time or 0) / 1e6
         for packet in source.demux(stream):
             try:
                 frames = packet.decode()
@@ -182,13 +206,27 @@ def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
                     or not to_floats
                 ):
                     to_floats = av.AudioResampler("fltp", frame.layout, frame.sample_rate)
+                # A track may start late, or pause. A stream's later jumps are cuts, not silence.
+                gap = (frame.time or 0) - origin - seconds
+                if (
+                    gap > _GAP_SECONDS
+                    and len(source.streams) > 1
+                    and not (seconds and name in containers.STREAMS)
+                ):
+                    containers.check_length(seconds := seconds + gap, limits)
+                    yield from _silence(gap, frame.sample_rate)
                 seconds += frame.samples / frame.sample_rate
                 for converted in to_floats.resample(frame):
-                    yield frame.sample_rate, np.asarray(converted.to_ndarray().mean(axis=0), np.float32)
+                    yield frame.sample_rate, mixer.mono(converted.to_ndarray())
         # Tags that stray into an MP3's stream do not decode, and hold no sound.
-        if skipped and source.format.name != "mp3":
+        if skipped and name not in ("mp3", *containers.STREAMS):
             raise InvalidInput(f"The sound is damaged or cut off at {skipped[0]:.1f} s.") from skipped[1]
         containers.check_complete(seconds, declared)
+
+
+def _silence(seconds: float, rate: int) -> Iterator[tuple[int, Floats]]:
+    for left in range(round(seconds * rate), 0, -_BLOCK_VALUES):
+        yield rate, np.zeros(min(left, _BLOCK_VALUES), np.float32)
 
 
 READER = AudioReader()

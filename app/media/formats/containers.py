@@ -1,5 +1,6 @@
 """Opens sound and video containers through PyAV."""
 
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -7,12 +8,19 @@ from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
 from app.limits import Limits
-from app.media.formats.known import by_signature
+from app.media import tags
+from app.media.child import note_progress
+from app.media.formats.detection import by_signature
 from app.media.kinds import Blob, watched
 from index.errors import InvalidInput, TooLarge
 
 if TYPE_CHECKING:
     from av.container import InputContainer
+
+# Made for broadcast: they declare no length, and may begin in mid-frame or jump in time.
+STREAMS = ("mpegts", "mpeg")
+_APPLE = "com.apple.quicktime."
+_POSITION = re.compile(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)(?!\d)")
 
 
 @dataclass(frozen=True)
@@ -21,6 +29,7 @@ class Tracks:
     has_video: bool
     seconds: float | None  # A live recording declares none.
     taken_at: str | None
+    about: dict[str, Any]
 
 
 @contextmanager
@@ -57,21 +66,39 @@ def tracks(blob: Blob) -> Tracks:
     with container(blob) as source:
         taken = None
         with suppress(KeyError, ValueError):
-            tags = source.metadata
-            moment = datetime.fromisoformat(
-                tags.get("com.apple.quicktime.creationdate") or tags["creation_time"]
-            )
+            written = source.metadata.get(f"{_APPLE}creationdate") or source.metadata["creation_time"]
+            moment = datetime.fromisoformat(written)
             taken = moment.isoformat(timespec="seconds") if moment.year > 1970 else None
-        return Tracks(
-            bool(source.streams.audio), video_stream(source) is not None, declared_seconds(source), taken
-        )
+        has_sound, has_video = bool(source.streams.audio), video_stream(source) is not None
+        return Tracks(has_sound, has_video, declared_seconds(source), taken, _about(source))
+
+
+def _about(source: "InputContainer") -> dict[str, Any]:
+    """Ogg keeps its tags on the stream."""
+    holders: list[Any] = [*source.streams.audio[: source.format.name == "ogg"], source]
+    found = {
+        name.lower().removeprefix(_APPLE): value for each in holders for name, value in each.metadata.items()
+    }
+    about = tags.cleaned(
+        title=found.get("title"),
+        author=found.get("artist") or found.get("author") or found.get("album_artist"),
+        album=found.get("album"),
+        caption=found.get("description") or found.get("comment"),
+        date=tags.moment(found.get("date")),
+        tags=tags.split_tags(found.get("genre")) + tags.split_tags(found.get("keywords")),
+    )
+    degrees = _POSITION.match(found.get("location.iso6709") or found.get("location") or "")
+    return about | (tags.position(float(degrees[1]), float(degrees[2])) if degrees else {})
 
 
 def check_whole(blob: Blob) -> None:
     """Players stop quietly where a file was cut off. This reads its packets, and decodes none."""
     with container(blob) as source:
+        if source.format.name in STREAMS:
+            return
         declared, reached = declared_seconds(source), 0.0
         for packet in source.demux():
+            note_progress()
             if packet.pts is not None and packet.time_base:
                 reached = max(reached, float((packet.pts + (packet.duration or 0)) * packet.time_base))
     check_complete(reached, declared)

@@ -4,17 +4,25 @@ import csv
 import io
 import re
 from collections import Counter
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 from typing import Literal
 
 from app.limits import Limits
-from app.media.cells import Column, converters
+from app.media.cells import Column, converters, is_remark
 from app.media.formats.plain import PlainReader
 from app.media.reader import Table
-from app.media.tables import Lines, Record, StreamedTable, find_column, too_many_rows
-from index.errors import InvalidInput, shown
+from app.media.tables import (
+    Lines,
+    Record,
+    StreamedTable,
+    column_names,
+    find_column,
+    header_index,
+    too_many_rows,
+)
+from index.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
 _SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 500_000
@@ -45,12 +53,14 @@ class _CsvRecords:
         self._lines = lines
         self._hint = re.match(r'"?sep=(.)"?\n', next(iter(lines)))  # Excel's.
         self._delimiter = self._hint[1] if self._hint else _delimiter(_sample(lines), usual)
+        self._has_backslashes = False
+        self._has_backslashes = _escapes_with_backslashes(self._content, self._delimiter)
         self._quoting = _quoting(self._content(), self._delimiter)
         top = list(islice(self._all_cells(), _SAMPLE_ROWS))
         named = [name for name in (text_field, id_field) if name]
-        self._header_index = _header_index(top, named) if top else 0
-        self._header_line, self._header = top[self._header_index] if top else (0, [])
-        self._names = [name or f"column_{number}" for number, name in enumerate(self._header, 1)]
+        self._header_index = header_index([cells for _, cells in top], named) if top else 0
+        self._header = top[self._header_index][1] if top else []
+        self._names = column_names(self._header)
         if lines.most_rows > limits.table_rows and next(islice(self._data(), limits.table_rows, None), None):
             raise too_many_rows(limits)
         as_text = {find_column(self._names, name) for name in (text_field or "text", id_field) if name}
@@ -77,7 +87,8 @@ class _CsvRecords:
         return values
 
     def _content(self) -> Iterable[str]:
-        return chain(["\n"], islice(self._lines, 1, None)) if self._hint else self._lines
+        lines = chain(["\n"], islice(self._lines, 1, None)) if self._hint else self._lines
+        return map(_with_doubled_quotes, lines) if self._has_backslashes else lines
 
     def _all_cells(self) -> Iterator[_Cells]:
         return _cells(self._content(), self._delimiter, self._quoting, strict=True)
@@ -92,19 +103,18 @@ class _CsvRecords:
         first_lines: dict[int, int] = {}  # By column.
         rows = self._data()
         while batch := list(islice(rows, 1 + _BATCH_CELLS // max(1, width))):
-            count, last = count + len(batch), batch[-1]
             lines, cells_by_row = zip(*batch, strict=True)
+            remarks = [
+                at for at, cells in enumerate(cells_by_row) if is_remark(cells, is_first=not count + at)
+            ]
+            count, last = count + len(batch), batch[-1]
             if not ragged and max(map(len, cells_by_row)) > width:
                 ragged = next((row for row in batch if any(row[1][width:])), None)
             for index, cells in enumerate(islice(zip_longest(*cells_by_row, fillvalue=""), width)):
                 if index not in first_lines and any(cells):
                     first_lines[index] = next(compress(lines, cells))
                 if index in columns and columns[index].may_be_typed:
-                    columns[index].add(lines, cells)
-        if twice := [name for name, uses in Counter(self._names).items() if uses > 1]:
-            raise InvalidInput(
-                f"Line {self._header_line}, the header, has two columns named {shown(twice[0])}."
-            )
+                    columns[index].add(lines, cells, remarks)
         if last and not ragged and self._is_cut_off(last):
             ragged = last
         if ragged:
@@ -132,14 +142,29 @@ def _cells(lines: Iterable[str], delimiter: str, quoting: _Quoting, *, strict: b
         raise InvalidInput(f"The row at line {line} has a stray quote, or is cut off: {error}.") from error
 
 
-def _quoting(lines: Iterable[str], delimiter: str) -> _Quoting:
-    """Spreadsheets quote the cells of a TSV as in CSV; most programs write a quote as it is."""
+def _parses(lines: Iterable[str], delimiter: str) -> bool:
     try:
-        for _ in csv.reader(lines, delimiter="\t", strict=True) if delimiter == "\t" else ():
+        for _ in csv.reader(lines, delimiter=delimiter, strict=True):
             pass
     except csv.Error:
-        return csv.QUOTE_NONE
-    return csv.QUOTE_MINIMAL
+        return False
+    return True
+
+
+def _quoting(lines: Iterable[str], delimiter: str) -> _Quoting:
+    """Spreadsheets quote the cells of a TSV as in CSV; most programs write a quote as it is."""
+    return csv.QUOTE_NONE if delimiter == "\t" and not _parses(lines, delimiter) else csv.QUOTE_MINIMAL
+
+
+def _escapes_with_backslashes(lines: Callable[[], Iterable[str]], delimiter: str) -> bool:
+    """As databases do. A path that ends in a backslash looks the same, but parses as it is."""
+    if not any('\\"' in line for line in lines()) or _parses(lines(), delimiter):
+        return False
+    return _parses(map(_with_doubled_quotes, lines()), delimiter)
+
+
+def _with_doubled_quotes(line: str) -> str:
+    return re.sub(r'\\([\\"])', lambda escape: '""' if escape[1] == '"' else "\\", line)
 
 
 def _sample(lines: Lines) -> str:
@@ -161,17 +186,13 @@ def _delimiter(sample: str, usual: str) -> str:
         # In a tie the comma loses, as decimal commas can be that regular.
         return (count / len(widths) if width > 1 else 0), delimiter != ",", width
 
-    best = max(_DELIMITERS, key=evenness)
+    best, (first, _, rest) = max(_DELIMITERS, key=evenness), sample.lstrip().partition("\n")
+    # One column of prose: a name with no delimiter, over rows that have it only as punctuation.
+    if best not in first and (
+        first.strip('" ').lower() == "text" or rest.count(best) == rest.count(f"{best} ")
+    ):
+        return usual
     return best if evenness(best)[0] >= 0.5 else usual
-
-
-def _header_index(rows: list[_Cells], named: list[str]) -> int:
-    """Titles and notes above the header fill fewer cells than it does."""
-    top = [[cell for cell in cells if cell] for _, cells in rows]
-    usual = Counter(map(len, top)).most_common()
-    width = max(size for size, count in usual if count == usual[0][1])
-    full = [index for index, cells in enumerate(top) if len(cells) >= width]
-    return next((i for i in full if named and all(find_column(top[i], name) for name in named)), full[0])
 
 
 READER = CsvReader()

@@ -1,74 +1,113 @@
-"""The text of Word files. Headings become Markdown's, so that splitting can follow them."""
+"""Word files. What anydoc would leave out or run together is first rewritten as ordinary text."""
 
+import email
+import io
 import re
-from collections.abc import Iterator
-from pathlib import Path
+import zipfile
+from contextlib import suppress
 from typing import Any
 
 from app.limits import Limits
-from app.media.formats.known import WORD_MEMBERS, archive
-from app.media.formats.plain import PlainReader, tidied
-from app.media.kinds import watched
-from app.media.reader import Section
-from index.errors import InvalidInput, TooLarge
+from app.media import text
+from app.media.formats import html, office, packages
+
+_ASIDES = re.compile(r"word/(comments|header|footer)\d*\.xml")
+# The Symbol font, from its code 0x20 and from its code 0xA1.
+_SYMBOLS = dict(
+    enumerate(
+        " !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼",
+        0x20,
+    )
+) | dict(enumerate("ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…|—↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊〈®©™∑", 0xA1))
 
 
-class DocxReader(PlainReader):
-    bytes_per_part = 8192
+class DocxReader(office.OfficeReader):
+    def changed(self, zipped: zipfile.ZipFile, limits: Limits) -> dict[str, Any]:
+        names = [
+            n for n in zipped.namelist() if re.fullmatch(r"word/(document\d*|footnotes|endnotes)\.xml", n)
+        ]
+        trees = {name: _plain(packages.parsed(zipped.read(name))) for name in names}
+        for name, tree in trees.items():
+            for chunk in list(tree.iter("{*}altChunk")):
+                reference = next(value for key, value in chunk.attrib.items() if key.endswith("}id"))
+                target = packages.relationships(zipped, name)[reference]
+                with zipped.open(target) as member:
+                    lines = self._chunk_text(member.read(limits.json_bytes), limits).splitlines()
+                for line in lines:
+                    chunk.addprevious(_paragraph(chunk, line))
+            for body in tree.iterfind("{*}body"):
+                body.extend([_paragraph(body, line) for line in _asides(zipped)])
+        return trees
 
-    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        yield tidied(_text(path, limits))
+    def _chunk_text(self, content: bytes, limits: Limits) -> str:
+        """Another document, which Word merges in when it opens the file."""
+        if content.startswith((b"PK", b"{\\rtf")):
+            return office.text_of(self.converted(io.BytesIO(content), limits).blocks)
+        for part in email.message_from_bytes(content).walk():
+            if part.get_content_type() == "text/html" and isinstance(
+                page := part.get_payload(decode=True), bytes
+            ):
+                content = page
+        markup = text.decoded(content)
+        return html.text_of(markup) if re.search(r"<\w", markup) else markup
 
 
-def _text(path: Path, limits: Limits) -> str:
-    """Read as XML, since python-docx leaves out footnotes, text boxes and tracked insertions."""
-    with watched(path) as file, archive(file) as zipped:
-        members = [member for member in zipped.infolist() if re.fullmatch(WORD_MEMBERS, member.filename)]
-        if (size := sum(member.file_size for member in members)) > limits.json_bytes:
-            raise TooLarge(f"It unpacks to {size:,} bytes of text, {limits.over('json_bytes')}.")
-        members.sort(key=lambda m: ("document" not in m.filename, "notes" not in m.filename, m.filename))
-        try:
-            texts = ["".join(_word_text(zipped.open(member))).strip() for member in members]
-        except Exception as error:  # From zipfile, zlib or lxml.
-            raise InvalidInput(f"The DOCX file is damaged or encrypted: {error}.") from error
-    return "\n\n".join(dict.fromkeys(texts))
+def _word(beside: Any, name: str, content: str | None = None, *children: Any) -> Any:
+    element = beside.makeelement(f"{beside.tag.rpartition('}')[0]}}}{name}")
+    if content:
+        element.text = re.sub("[\0-\x08\x0b-\x1f\ufffe\uffff]", " ", content)
+        element.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
+    element.extend(children)
+    return element
 
 
-def _word_text(stream: Any) -> Iterator[str]:
-    from lxml import etree
+def _paragraph(beside: Any, line: str) -> Any:
+    return _word(beside, "p", None, _word(beside, "r", None, _word(beside, "t", line)))
 
-    inside = {"tc": 0, "Fallback": 0, "moveFrom": 0, "tabs": 0}
-    for event, element in etree.iterparse(stream, ("start", "end"), resolve_entities=False, no_network=True):
-        tag = element.tag.rpartition("}")[2]
-        if tag in inside:
-            inside[tag] += 1 if event == "start" else -1
-        if event == "start":
-            continue
-        # These hold a second copy of text that stands elsewhere, or tab stops.
-        if not (inside["Fallback"] or inside["moveFrom"] or inside["tabs"]):
-            if tag == "t":
-                yield element.text or ""
-            elif tag == "p":
-                yield " " if inside["tc"] else "\n\n"
-            elif tag == "pStyle" and not inside["tc"]:
-                style = next(iter(element.attrib.values()), "")
-                if heading := re.fullmatch(
-                    r"Title|(?:Heading|berschrift|Titre|Ttulo|Titolo|Kop)([1-6])", style, re.I
-                ):
-                    yield "#" * int(heading[1] or 1) + " "
-            else:
-                yield {
-                    "tab": "\t",
-                    "br": "\n",
-                    "cr": "\n",
-                    "noBreakHyphen": "-",
-                    "tc": "| ",
-                    "tr": "\n",
-                    "tbl": "\n",
-                }.get(tag, "")
-        element.clear()
-        while element.getprevious() is not None and element.getparent() is not None:
-            del element.getparent()[0]
+
+def _value(element: Any, name: str = "val") -> str | None:
+    found = () if element is None else element.attrib.items()
+    return next((value for key, value in found if key.rpartition("}")[2] == name), None)
+
+
+def _plain(tree: Any) -> Any:
+    """As a reader sees it: with its symbols and choices, and without hidden text or readings."""
+    for vanish in tree.findall(".//{*}r/{*}rPr/{*}vanish"):
+        if _value(vanish) not in ("0", "false", "off"):
+            for hidden in vanish.getparent().getparent().iterfind("{*}t"):
+                hidden.text = ""
+    for ruby in list(tree.iter("{*}ruby")):
+        base = "".join(each.text or "" for each in ruby.iterfind("{*}rubyBase//{*}t"))
+        ruby.getparent().replace(ruby, _word(ruby, "t", base))
+    for symbol in list(tree.iter("{*}sym")):
+        with suppress(KeyError, ValueError):
+            if _value(symbol, "font") == "Symbol":
+                character = _SYMBOLS[int(_value(symbol, "char") or "", 16) & 0xFF]
+                symbol.getparent().replace(symbol, _word(symbol, "t", character))
+    for choices in tree.findall(".//{*}fldChar/{*}ffData/{*}ddList"):
+        with suppress(IndexError, ValueError):
+            number = _value(choices.find("{*}result")) or _value(choices.find("{*}default")) or 0
+            chosen = _word(choices, "t", _value(choices.findall("{*}listEntry")[int(number)]))
+            choices.getparent().getparent().getparent().addprevious(_word(choices, "r", None, chosen))
+    return tree
+
+
+def _asides(zipped: zipfile.ZipFile) -> list[str]:
+    """The paragraphs of comments, headers and footers, each once."""
+    trees = [
+        _plain(packages.parsed(zipped.read(name)))
+        for name in sorted(filter(_ASIDES.fullmatch, zipped.namelist()))
+    ]
+    lines = (
+        "".join(
+            each.text or " " * (not each.tag.endswith("}t"))
+            for each in paragraph.iter("{*}t", "{*}tab", "{*}br")
+        )
+        for tree in trees
+        for paragraph in tree.iter("{*}p")
+        if paragraph.find(".//{*}p") is None or paragraph.find("{*}r/{*}t") is not None
+    )
+    return list(dict.fromkeys(filter(None, map(str.strip, lines))))
 
 
 READER = DocxReader()

@@ -2,43 +2,62 @@
 
 import re
 from collections.abc import Iterator
+from dataclasses import replace
 from pathlib import Path
 
 from app.limits import Limits
-from app.media.formats.plain import PlainReader, tidied
+from app.media import tags
+from app.media.child import allow_memory
+from app.media.formats.plain import PlainReader, spaced, tidied
 from app.media.kinds import opened
-from app.media.reader import Section
-from app.media.text import read_text
+from app.media.reader import Facts, Section
+from app.media.text import decoded, read_text
 
-_HTML_CHARSET = re.compile(rb"<meta[^>]+charset\s*=\s*[\"']?([\w-]+)", re.I)
-_UNSEEN = {"head", "script", "style", "template", "noscript", "svg", "iframe"}
+_HEAD_BYTES = 1 << 15
+_UNSEEN = {"head", "script", "style", "template", "noscript", "svg", "iframe", "rt", "rp"}
 _BLOCKS = set(
     "address article aside blockquote dd details div dl dt figcaption figure footer form h1 h2 h3 h4 h5 h6 "  # noqa: SIM905
     "header hr main nav ol p pre section table ul".split()
 )
-_LINES = {"br", "li", "tr", "caption", "summary", "option"}
+_LINES = {"br", "li", "tr", "caption", "summary", "option", "legend"}
+_CONTROLS = {"button", "input", "label", "select", "textarea", "output", "meter", "progress"}
+_SHOWN_VALUES = {"text", "submit", "button", "reset", "email", "number", "date", "search", "tel", "url"}
 
 
 class HtmlReader(PlainReader):
+    def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
+        with opened(path) as file:
+            page = _parsed(decoded(file.read(_HEAD_BYTES)))
+        keywords = tags.split_tags(page.meta.get("keywords"))
+        about = tags.cleaned(title=page.title, author=page.meta.get("author"), tags=keywords)
+        return replace(super().facts(path, media_type, limits), about=about)
+
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        yield tidied(*_text_and_title(path, limits))
+        allow_memory(8 * min(path.stat().st_size, limits.json_bytes))
+        page = _parsed(read_text(path, limits))
+        yield tidied(page.text, page.title)
 
 
-def _text_and_title(path: Path, limits: Limits) -> tuple[str, str | None]:
+def text_of(markup: str) -> str:
+    return spaced(_parsed(markup).text)
+
+
+def _parsed(markup: str) -> "_HtmlText":
     from lxml import etree
 
-    with opened(path) as file:
-        declared = _HTML_CHARSET.search(file.read(2048))
-    markup = read_text(path, limits, declared[1].decode() if declared else None)
-    parser = etree.HTMLParser(target=_HtmlText(), encoding="utf-8", no_network=True, huge_tree=True)
-    found: tuple[str, str | None] = etree.fromstring(markup.encode(), parser)
-    return found
+    page = _HtmlText()
+    parser = etree.HTMLParser(target=page, encoding="utf-8", no_network=True, huge_tree=True)
+    etree.fromstring(markup.encode(errors="replace") or b" ", parser)
+    return page
 
 
 class _HtmlText:
     """A parser target. It builds no tree, so depth costs nothing."""
 
     def __init__(self) -> None:
+        self.text = ""
+        self.title: str | None = None
+        self.meta: dict[str, str] = {}
         self._texts: list[str] = ["\n"]
         self._title: list[str] = []
         self._open = {"unseen": 0, "pre": 0, "title": 0, "svg": 0}
@@ -50,6 +69,8 @@ class _HtmlText:
 
     def start(self, tag: str, attributes: dict[str, str]) -> None:
         self._count(tag, 1)
+        if tag == "meta":
+            self.meta[attributes.get("name", "").lower()] = attributes.get("content", "")
         if self._open["unseen"]:
             return
         if tag in _BLOCKS:
@@ -60,11 +81,16 @@ class _HtmlText:
             self._texts.append(" | ")
         elif tag == "img" and attributes.get("alt"):
             self.data(f" {attributes['alt']} ")
+        elif tag in _CONTROLS:
+            is_shown = tag == "input" and attributes.get("type", "text").lower() in _SHOWN_VALUES
+            self.data(f" {attributes.get('value', '') if is_shown else ''} ")
 
     def end(self, tag: str) -> None:
         self._count(tag, -1)
         if tag in _BLOCKS:
             self._texts.append("\n\n")
+        elif tag in _CONTROLS or tag in _LINES:
+            self.data(" ")
 
     def data(self, text: str) -> None:
         if self._open["title"] and not self._open["svg"]:
@@ -75,8 +101,8 @@ class _HtmlText:
                 text = text.lstrip() if self._texts[-1][-1].isspace() else text
             self._texts += [text] if text else []
 
-    def close(self) -> tuple[str, str | None]:
-        return "".join(self._texts), " ".join("".join(self._title).split()) or None
+    def close(self) -> None:
+        self.text, self.title = "".join(self._texts), " ".join("".join(self._title).split()) or None
 
 
 READER = HtmlReader()

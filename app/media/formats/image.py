@@ -1,17 +1,20 @@
 """Still pictures, and the pages of a TIFF."""
 
+import io
 import re
+import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
-from datetime import datetime
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from PIL import ExifTags, Image, TiffImagePlugin
+from PIL import Image, TiffImagePlugin
 
 from app.limits import Limits
-from app.media.formats import tiff
-from app.media.formats.known import expect
+from app.media.child import allow_memory
+from app.media.formats import known, tiff
+from app.media.formats.detection import expect
+from app.media.formats.photo_tags import date_and_facts
 from app.media.kinds import Blob, raise_read_fault, watched
 from app.media.pixels import WORKING_PIXELS, upright
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
@@ -19,11 +22,15 @@ from index.errors import CrossfindError, InvalidInput, TooLarge
 from index.records import Span
 
 Image.MAX_IMAGE_PIXELS = None  # Ours is checked from the header, with a better message.
+_MOST_BYTES_A_PIXEL = 16
+_JPEG_END = b"\xff\xd9"
 
 
 class ImageReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
-        return Facts(media_type, _taken_at(path, limits), "image", _page_count(path, limits))
+        with _file(path) as (file, name):
+            taken_at, about = date_and_facts(_header(file, name, limits))
+        return Facts(media_type, taken_at, "image", _page_count(path, limits), about)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         count = _page_count(path, limits)
@@ -56,11 +63,22 @@ class _ImageDecoder(EmptyDecoder):
             if isinstance(image, TiffImagePlugin.TiffImageFile) and image.use_load_libtiff:
                 tiff.read_through(file, image.tag_v2)
                 raise_read_fault(file)
-            return upright(image, self._pixels)
+            allow_memory(_MOST_BYTES_A_PIXEL * image.width * image.height)
+            try:
+                return upright(image, self._pixels)
+            except OSError as error:
+                is_short = name == "JPEG" and "truncated" in str(error)
+                if not (whole := _with_end_marker(file, name, self._limits) if is_short else None):
+                    raise
+            return upright(whole, self._pixels)
 
 
 def decode(blob: Blob, limits: Limits, pixels: int = WORKING_PIXELS) -> Image.Image:
     """The first frame, shrunk to at most `pixels`."""
+    if expect(blob, "image") is known.RAW:
+        from app.media.formats import raw
+
+        return raw.decode(blob, limits, pixels)
     return _ImageDecoder(blob, limits, pixels).picture(None)
 
 
@@ -101,20 +119,16 @@ def _page_count(path: Path, limits: Limits) -> int:
         return image.n_frames  # Slower, but it checks each page's tags.
 
 
-def _taken_at(path: Path, limits: Limits) -> str | None:
-    with _file(path) as (file, name):
-        return _exif_moment(_header(file, name, limits))
-
-
-def _exif_moment(image: Image.Image) -> str | None:
-    with suppress(Exception):  # Cameras write all sorts; the picture still counts.
-        if image.format == "PNG" and "exif" not in image.info:
-            return None  # Looking further would decode the picture.
-        exif = image.getexif().get_ifd(ExifTags.IFD.Exif)
-        moment = datetime.strptime(exif[ExifTags.Base.DateTimeOriginal].strip("\0 "), "%Y:%m:%d %H:%M:%S")
-        zone = str(exif.get(ExifTags.Base.OffsetTimeOriginal, "")).strip("\0")
-        return moment.isoformat() + (zone if re.fullmatch(r"[+-]\d\d:\d\d", zone) else "")
-    return None
+def _with_end_marker(file: BinaryIO, name: str, limits: Limits) -> Image.Image | None:
+    """A JPEG that lacks only that. Its picture is whole if nothing that is put after it shows."""
+    file.seek(0)
+    content, glances = file.read(), []
+    for padding in (b"\0", b"\x5a"):
+        glance = _header(io.BytesIO(content + padding * 256 + _JPEG_END), name, limits)
+        if not glance.info.get("progressive"):  # Its later scans hold only detail.
+            glance.draft(None, (1, 1))
+        glances.append(zlib.crc32(glance.tobytes()))
+    return _header(io.BytesIO(content + _JPEG_END), name, limits) if glances[0] == glances[1] else None
 
 
 READER = ImageReader()

@@ -7,6 +7,7 @@ from typing import Any
 import msgspec
 
 from app.limits import Limits
+from app.media.formats.json import decoded
 from app.media.formats.plain import PlainReader
 from app.media.reader import Table
 from app.media.tables import Lines, Record, StreamedTable, too_many_rows
@@ -33,11 +34,10 @@ class _JsonRecords:
         self.columns = list(merged)
 
     def __iter__(self) -> Iterator[tuple[int, Record]]:
-        decode = msgspec.json.Decoder(Record).decode
         for line, text in enumerate(self._lines, 1):
             if not text.isspace():
                 try:
-                    yield line, decode(text.removesuffix("\n"))
+                    yield line, decoded(text.removesuffix("\n"), Record)
                 except (msgspec.DecodeError, RecursionError) as error:
                     raise InvalidInput(f"Line {line} is not a JSON object: {error}.") from error
 

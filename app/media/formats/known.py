@@ -1,17 +1,13 @@
-"""The table of formats, and how a file is matched to a row. A new format is a row here and a reader's file."""
+"""The table of formats. A new format is a row here and a reader's file."""
 
-import re
-import zipfile
 from dataclasses import dataclass
 from importlib import import_module
-from pathlib import PurePosixPath
-from typing import BinaryIO, Literal
+from typing import Any, Literal
 
-from app.media.kinds import Blob, opened, watched
 from app.media.reader import Reader
-from index.errors import InvalidInput, Unsupported, shown
+from index.errors import InvalidInput, shown
 
-Family = Literal["image", "audio", "video", "pages", "document", "table"]
+Family = Literal["image", "audio", "video", "pages", "document", "table", "mail", "archive"]
 
 
 @dataclass(frozen=True)
@@ -20,13 +16,15 @@ class Format:
     family: Family
     module: str  # The reader's file in this folder, which is imported on first use.
     signature: bytes | None = None  # A pattern for the first bytes.
-    member: str | None = None  # A pattern for a name inside a ZIP archive.
+    # A pattern for a name inside a ZIP or OLE file, or for what a ZIP's `mimetype` says.
+    member: str | None = None
     opening: bytes | None = None  # A pattern for the start of a text, in any encoding.
-    # They decide among texts alone, since bytes do not say CSV. A medium's mark a mistyped path in a query.
+    # They decide among texts alone, since bytes do not say CSV. Elsewhere they tell what a name promises.
     suffixes: tuple[str, ...] = ()
     demuxer: str | None = None  # Named, so that FFmpeg never guesses a format that follows links.
     sound_type: str | None = None  # Of a video container that is read for its sound alone.
-    is_inert: bool = True  # A browser runs nothing in it.
+    is_text: bool = False  # A browser might run something in it.
+    is_native: bool = True  # Its reader can crash, and so runs in a child process.
     refusal: str | None = None  # For a format that is recognised, but not read.
 
     @property
@@ -35,153 +33,150 @@ class Format:
         return reader
 
 
-def _image(subtype: str, signature: bytes, *suffixes: str) -> Format:
-    return Format(f"image/{subtype}", "image", "image", signature, suffixes=suffixes)
+def _row(
+    media_type: str, family: Family, module: str, signature: bytes | None, suffixes: str, **more: Any
+) -> Format:
+    dotted = tuple(f".{suffix}" for suffix in suffixes.split())
+    return Format(media_type, family, module, signature, suffixes=dotted, **more)
 
 
-def _audio(subtype: str, signature: bytes | None, demuxer: str, *suffixes: str) -> Format:
-    return Format(f"audio/{subtype}", "audio", "audio", signature, suffixes=suffixes, demuxer=demuxer)
+def _image(subtype: str, signature: bytes, suffixes: str = "") -> Format:
+    return _row(f"image/{subtype}", "image", "image", signature, suffixes)
 
 
-def _video(subtype: str, signature: bytes, demuxer: str, sound_type: str, *suffixes: str) -> Format:
-    return Format(
-        f"video/{subtype}",
-        "video",
-        "video",
-        signature,
-        suffixes=suffixes,
-        demuxer=demuxer,
-        sound_type=sound_type,
+def _audio(subtype: str, signature: bytes | None, demuxer: str, suffixes: str = "") -> Format:
+    return _row(f"audio/{subtype}", "audio", "audio", signature, suffixes, demuxer=demuxer)
+
+
+def _video(subtype: str, signature: bytes, demuxer: str, sound: str, suffixes: str = "") -> Format:
+    sound_type = f"audio/{sound}"
+    return _row(
+        f"video/{subtype}", "video", "video", signature, suffixes, demuxer=demuxer, sound_type=sound_type
     )
+
+
+def _package(subtype: str, family: Family, module: str, member: str, suffixes: str) -> Format:
+    return _row(f"application/{subtype}", family, module, None, suffixes, member=member)
+
+
+def _archive(subtype: str, module: str, signature: bytes) -> Format:
+    return _row(f"application/{subtype}", "archive", module, signature, "", is_native=False)
 
 
 def _text(
-    media_type: str, family: Family, module: str, *suffixes: str, opening: bytes | None = None
+    media_type: str, family: Family, module: str, suffixes: str, opening: bytes | None = None, **more: Any
 ) -> Format:
-    return Format(media_type, family, module, opening=opening, suffixes=suffixes, is_inert=False)
+    more = {"is_native": False} | more
+    return _row(media_type, family, module, None, suffixes, opening=opening, is_text=True, **more)
 
 
-def _refused(
-    media_type: str, refusal: str, signature: bytes | None = None, opening: bytes | None = None
-) -> Format:
-    return Format(
-        media_type, "document", "plain", signature, opening=opening, is_inert=False, refusal=refusal
-    )
+def _refused(refusal: str, signature: bytes | None = None, member: str | None = None) -> Format:
+    return Format("application/octet-stream", "document", "plain", signature, member, refusal=refusal)
 
 
-WORD_MEMBERS = r"word/(document|footnotes|endnotes|header|footer)\d*\.xml"
-_DOCX = "application/vnd.openxmlformats-officedocument.wordprocessingml.document"
+_OFFICE, _OPEN = "vnd.openxmlformats-officedocument", "vnd.oasis.opendocument"
 _HTML_OPENING = rb"(?i)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
-_TEXT = _text("text/plain", "document", "plain")
-_ZIP = _refused(
-    "application/zip",
-    "It is a ZIP archive, but no DOCX. Unpack it, or export it as PDF or CSV.",
-    rb"PK\x03\x04",
+_MAIL_OPENING = (
+    rb"(?i)([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)*?"
+    rb"(received:\s+(from|by) \S+[.:]|return-path: <|delivered-to: \S+@|mime-version: 1|message-id:\s+<)"
 )
-_OLD_OFFICE = _refused(
-    "application/x-ole-storage",
-    "It is an encrypted or old-style Office file. Save it as DOCX, with no password.",
-    rb"\xd0\xcf\x11\xe0",
+# Five of 188 bytes, or of a camcorder's 192, and a zero that no text has. A recording may begin inside one.
+_TRANSPORT_PACKETS = (
+    rb"(?=.*\0).{0,191}?((G[\0-\x5f].[\x10-\x3f].{184}){5}|(G[\0-\x5f].[\x10-\x3f].{188}){5})"
 )
+TAR_START = rb".{257}ustar(\x0000|  \0)"
+MAILBOX_LINE = rb"From \S*[^\n]{0,80} \d\d?:\d\d[^\n]*\d{4}[^\n]{0,30}\n|From ?-? ?\r?\n"
+
+TEXT = _text("text/plain", "document", "plain", "")
+ZIP = _archive("zip", "zip", rb"PK\x03\x04|PK\x05\x06")
+OLE = _refused("It is a damaged Office file, or one of a kind that is not read.", rb"\xd0\xcf\x11\xe0")
+_RAW_START = rb"II\*\0....CR\x02|II(RO|RS|U\0)...\0|MMOR\0|FUJIFILMCCD-RAW|....ftypcrx "
+RAW = _row("image/x-raw", "image", "raw", _RAW_START, "cr2 cr3 nef arw dng orf rw2 raf")
+MP3 = _audio("mpeg", rb"ID3[\x02-\x04]|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]", "mp3", "mp3")
+# It starts child processes of its own.
+PDF = _row("application/pdf", "pages", "pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", "pdf", is_native=False)
 
 # The first row that matches wins.
 FORMATS = (
-    _OLD_OFFICE,
-    _image("jpeg", rb"\xff\xd8\xff", ".jpg", ".jpeg"),
-    _image("png", rb"\x89PNG", ".png"),
+    _archive("x-tar", "tar", TAR_START),
+    _image("jpeg", rb"\xff\xd8\xff", "jpg jpeg"),
+    _image("png", rb"\x89PNG", "png"),
     _image("gif", rb"GIF8[79]a"),
-    _image("webp", rb"RIFF....WEBP", ".webp"),
+    _image("webp", rb"RIFF....WEBP", "webp"),
+    RAW,
     _image("tiff", rb"II[*+]\0|MM\0[*+]"),
     _image("bmp", rb"BM.{13}\0\0\0"),
     _image("avif", rb"....ftyp(avi[fs]|m[is]f1(....){1,8}avi[fs])"),
-    _image("heic", rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1)", ".heic"),
-    _audio("wav", rb"(RIF[FX]|RF64)....WAVE", "wav", ".wav"),
+    _image("heic", rb"....ftyp(hei[cxms]|hev[cxms]|m[is]f1)", "heic"),
+    _audio("wav", rb"(RIF[FX]|RF64)....WAVE", "wav", "wav"),
     _audio("aiff", rb"FORM....AIF[FC]", "aiff"),
-    _audio("flac", rb"fLaC[\0\x80]", "flac", ".flac"),
+    _audio("flac", rb"fLaC[\0\x80]", "flac", "flac"),
     _audio("ogg", rb"OggS\0", "ogg"),
     _audio("aac", rb"\xff[\xf0\xf1\xf8\xf9]", "aac"),
-    _audio("mpeg", rb"ID3[\x02-\x04]|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]", "mp3", ".mp3"),
-    _audio("mp4", rb"....ftypM4[AB] ", "mov", ".m4a"),
+    MP3,
+    _audio("mp4", rb"....ftypM4[AB] ", "mov", "m4a"),
+    _audio("amr", rb"#!AMR(-WB)?\n", "amr"),
+    _audio("x-caf", rb"caff\0\x01", "caf"),
     _audio("webm", None, "matroska"),
+    _audio("x-matroska", None, "matroska"),
     _audio("x-msvideo", None, "avi"),
-    _video("quicktime", rb"....ftypqt  |\0...(moov|mdat|wide|free)", "mov", "audio/mp4"),
-    _video("mp4", rb"\0...ftyp", "mov", "audio/mp4", ".mp4"),
-    _video("webm", rb"\x1a\x45\xdf\xa3", "matroska", "audio/webm"),
-    _video("x-msvideo", rb"RIFF....AVI ", "avi", "audio/x-msvideo"),
-    Format("application/pdf", "pages", "pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d"),
-    Format(_DOCX, "document", "docx", member=WORD_MEMBERS),
-    _ZIP,
-    _refused(
-        "application/rtf", "It is an RTF file. Save it as DOCX, PDF or plain text.", opening=rb"\{\\rtf"
+    _audio("x-ms-wma", None, "asf", "wma"),
+    _audio("mp2t", None, "mpegts"),
+    _audio("mp2p", None, "mpeg"),
+    _video("quicktime", rb"....ftypqt  |\0...(moov|mdat|wide|free)", "mov", "mp4"),
+    _video("mp4", rb"\0...ftyp", "mov", "mp4", "mp4"),
+    _video("x-matroska", rb"\x1a\x45\xdf\xa3.{0,48}matroska", "matroska", "x-matroska", "mkv"),
+    _video("webm", rb"\x1a\x45\xdf\xa3", "matroska", "webm"),
+    _video("x-msvideo", rb"RIFF....AVI ", "avi", "x-msvideo"),
+    _video("x-ms-wmv", rb"\x30\x26\xb2\x75\x8e\x66\xcf\x11", "asf", "x-ms-wma", "wmv"),
+    _video("mp2t", _TRANSPORT_PACKETS, "mpegts", "mp2t", "m2ts"),
+    _video("mpeg", rb"\0\0\x01\xba", "mpeg", "mp2p"),
+    PDF,
+    _package(f"{_OFFICE}.wordprocessingml.document", "document", "docx", r"word/document\d*\.xml", "docx"),
+    _package(f"{_OFFICE}.presentationml.presentation", "document", "pptx", r"ppt/presentation\.xml", "pptx"),
+    _package(
+        f"{_OFFICE}.spreadsheetml.sheet", "table", "sheets", r"xl/workbook\.(xml|bin)", "xlsx xlsm xlsb"
     ),
-    _text("text/html", "document", "html", ".html", ".htm", ".xhtml", opening=_HTML_OPENING),
-    _text("text/markdown", "document", "plain", ".md", ".markdown"),
-    _text("text/csv", "table", "csv", ".csv"),
-    _text("text/tab-separated-values", "table", "csv", ".tsv"),
-    _text("application/jsonl", "table", "jsonl", ".jsonl", ".ndjson"),
-    _TEXT,
+    _package(f"{_OPEN}.text", "document", "office", rf"application/{_OPEN}\.text.*", "odt"),
+    _package(f"{_OPEN}.presentation", "document", "odp", rf"application/{_OPEN}\.presentation.*", "odp"),
+    _package(f"{_OPEN}.spreadsheet", "table", "sheets", rf"application/{_OPEN}\.spreadsheet.*", "ods"),
+    _package("epub+zip", "document", "epub", r"application/epub\+zip", "epub"),
+    _package("msword", "document", "office", "WordDocument", "doc"),
+    _package("vnd.ms-powerpoint", "document", "ppt", "PowerPoint Document", "ppt"),
+    _package("vnd.ms-excel", "table", "sheets", "Workbook|Book", "xls"),
+    _package("vnd.ms-outlook", "mail", "outlook", r"__properties_version1\.0", "msg"),
+    _refused("It is an encrypted Office file. Save a copy with no password.", member="EncryptedPackage"),
+    _refused(
+        "It is a Pages, Numbers or Keynote file. Export it as PDF or for Office.", member=r"Index/.*\.iwa"
+    ),
+    _refused(
+        "It is a program, or a document of a kind that is not read.",
+        member=r"META-INF/MANIFEST\.MF|AndroidManifest\.xml|\[Content_Types\]\.xml|application/vnd\..*",
+    ),
+    OLE,
+    ZIP,
+    _archive("gzip", "compressed", rb"\x1f\x8b\x08"),
+    _archive("x-bzip2", "compressed", rb"BZh[1-9]1AY&SY"),
+    _archive("x-xz", "compressed", rb"\xfd7zXZ\0"),
+    _refused("It is a RAR or 7z archive. Unpack it, or pack it as ZIP.", rb"Rar!\x1a\x07|7z\xbc\xaf\x27\x1c"),
+    _text("application/rtf", "document", "office", "", rb"\s*\{\\rtf", is_native=True),
+    _text("application/mbox", "archive", "mbox", "mbox", rb"(%s)[\w-]+:" % MAILBOX_LINE),
+    _text("message/rfc822", "mail", "mail", "eml", _MAIL_OPENING, is_native=True),
+    _text("text/html", "document", "html", "html htm xhtml", _HTML_OPENING, is_native=True),
+    _text("text/markdown", "document", "markdown", "md markdown"),
+    _text("text/vtt", "document", "subtitles", "vtt", rb"WEBVTT\s"),
+    _text("application/x-subrip", "document", "subtitles", "srt"),
+    _text("application/json", "document", "json", "json"),
+    _text("application/x-ipynb+json", "document", "notebook", "ipynb"),
+    _text("text/csv", "table", "csv", "csv"),
+    _text("text/tab-separated-values", "table", "csv", "tsv"),
+    _text("application/jsonl", "table", "jsonl", "jsonl ndjson"),
+    TEXT,
 )
 BY_TYPE = {row.type: row for row in FORMATS if not row.refusal}
-
-_NAMES_BY_FIELD = {
-    "image": "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF or HEIC",
-    "audio": "WAV, FLAC, MP3, Ogg, Opus, M4A or WebM",
-    "video": "MP4, MOV or WebM",
-}
 
 
 def by_type(media_type: str) -> Format:
     if media_type not in BY_TYPE:
         raise InvalidInput(f"Files of the type {shown(media_type)} cannot be read.")
     return BY_TYPE[media_type]
-
-
-def by_signature(blob: Blob) -> Format:
-    """Whatever has no signature is taken for text. A video container may hold only sound."""
-    with opened(blob) as file:
-        head = file.read(64)
-    if not head:
-        raise Unsupported("The file is empty.")
-    found = next((row for row in FORMATS if _matches(row.signature, head)), _TEXT)
-    if found is _OLD_OFFICE:
-        raise Unsupported(str(found.refusal))
-    return found
-
-
-def by_content(blob: Blob, filename: str) -> Format:
-    """Looks further than the signature: inside an archive, at the start of a text, and last at the name."""
-    found = by_signature(blob)
-    if found is _ZIP:
-        with watched(blob) as file, archive(file) as members:
-            names = members.namelist()
-        rows = (row for row in FORMATS if row.member and any(re.fullmatch(row.member, n) for n in names))
-        found = next(rows, _ZIP)
-    elif found is _TEXT:
-        with opened(blob) as file:
-            head = file.read(2048).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
-        suffix = PurePosixPath(filename).suffix.lower()
-        named = next((row for row in FORMATS if not row.signature and suffix in row.suffixes), _TEXT)
-        found = next((row for row in FORMATS if _matches(row.opening, head)), named)
-    if found.refusal:
-        raise Unsupported(found.refusal)
-    return found
-
-
-def expect(blob: Blob, field: str) -> Format:
-    """The format of a blob that came as an `image`, `audio` or `video`."""
-    found = by_signature(blob)
-    if found.family == field or (field == "audio" and found.sound_type):
-        return found
-    name = "in no known format" if found is _TEXT else found.type
-    raise InvalidInput(f"The {field} must be {_NAMES_BY_FIELD[field]}, but the bytes are {name}.")
-
-
-def archive(file: BinaryIO) -> zipfile.ZipFile:
-    try:
-        return zipfile.ZipFile(file)
-    except (zipfile.BadZipFile, ValueError, NotImplementedError, OSError) as error:
-        raise InvalidInput("The ZIP or DOCX file is damaged or cut off.") from error
-
-
-def _matches(pattern: bytes | None, head: bytes) -> bool:
-    return pattern is not None and re.match(pattern, head, re.DOTALL) is not None

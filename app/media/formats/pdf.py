@@ -2,17 +2,19 @@
 
 import logging
 from collections.abc import Callable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
 from PIL import Image
 
 from app.limits import Limits
+from app.media import tags
 from app.media.formats import pdf_child
 from app.media.isolation import ChildPool, OutOfMemory, Stopped
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
 from index.errors import InvalidInput, TooLarge
-from index.records import Span
+from index.records import BOX, Span, box_of
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -23,16 +25,23 @@ _children = ChildPool(children=8, memory_bytes=_MEMORY_MEGABYTES << 20, cpu_seco
 
 class PdfReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
-        return Facts(media_type, None, "text", max(1, _page_count(path, limits)))
+        count, found = _page_count(path, limits), _of_document(pdf_child.properties, path)
+        keywords = tags.split_tags(found.get("Keywords"))
+        about = tags.cleaned(title=found.get("Title"), author=found.get("Author"), tags=keywords)
+        return Facts(media_type, None, "text", max(1, count), about)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        """Blank pages are left out."""
-        found = False
+        """Blank pages are left out, and so is a figure that an earlier page has."""
+        found, seen = False, set()
         for number in range(1, _page_count(path, limits) + 1):
-            text, is_pictorial = _survey(path, number)
+            text, is_pictorial, figures = _survey(path, number)
             if text or is_pictorial:
                 found = True
                 yield Section("image" if is_pictorial else "text", text or None, {"page": number})
+            for box, fingerprint in figures:
+                if fingerprint not in seen:
+                    seen.add(fingerprint)
+                    yield Section("image", span={"page": number, **dict(zip(BOX, box, strict=True))})
         if not found:
             raise InvalidInput("Every page of the PDF is blank.")
 
@@ -48,28 +57,34 @@ class _PdfDecoder(EmptyDecoder):
         self._path = path
 
     def picture(self, span: Span | None) -> Image.Image:
-        return _picture(self._path, int(span["page"]) if span else 1, pdf_child.PAGE_PIXELS)
+        page = int(span["page"]) if span else 1
+        return _picture(self._path, page, pdf_child.PAGE_PIXELS, box_of(span) or pdf_child.WHOLE)
+
+
+def _of_document(function: Callable[[Path], T], path: Path) -> T:
+    try:
+        return _children.run(function, path.absolute())
+    except Stopped as error:
+        raise InvalidInput(f"The PDF cannot be opened: the reader {error}.") from error
 
 
 def _page_count(path: Path, limits: Limits) -> int:
-    try:
-        count = _children.run(pdf_child.page_count, path.absolute())
-    except Stopped as error:
-        raise InvalidInput(f"The PDF cannot be opened: the reader {error}.") from error
-    if count > limits.pdf_pages:
+    if (count := _of_document(pdf_child.page_count, path)) > limits.pdf_pages:
         raise TooLarge(f"The PDF has {count} pages, {limits.over('pdf_pages')}.")
     return count
 
 
-def _survey(path: Path, number: int) -> tuple[str, bool]:
-    (text, is_pictorial), was_rendered = _first_that_fits(pdf_child.survey, path, number, True, False)
-    if not text and not was_rendered:
+def _survey(path: Path, number: int) -> pdf_child.Survey:
+    survey, was_rendered = _first_that_fits(pdf_child.survey, path, number, True, False)
+    if not survey.text and not was_rendered:
         raise _too_heavy(number)
-    return text, is_pictorial
+    return survey
 
 
-def _picture(path: Path, number: int, pixels: int) -> Image.Image:
-    (size, rgb), _ = _first_that_fits(pdf_child.render, path, number, pixels, pdf_child.GLANCE_PIXELS)
+def _picture(path: Path, number: int, pixels: int, box: pdf_child.Box = pdf_child.WHOLE) -> Image.Image:
+    (size, rgb), _ = _first_that_fits(
+        partial(pdf_child.render, box=box), path, number, pixels, pdf_child.GLANCE_PIXELS
+    )
     return Image.frombytes("RGB", size, rgb)
 
 

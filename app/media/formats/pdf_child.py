@@ -2,15 +2,17 @@
 
 import math
 from collections.abc import Iterator
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager, suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.media.child import allow_memory
 from app.media.kinds import WatchedFile
 from index.errors import InvalidInput
 
 PAGE_PIXELS, GLANCE_PIXELS = 1_500_000, 100_000
+Box = tuple[float, ...]  # Left, top, right and bottom, as shares of a page.
+WHOLE: Box = (0, 0, 1, 1)
 
 _LITTLE_TEXT = 200  # Characters. A scan may carry a header or a stamp as text.
 _DRAWING = 20  # Paths. Fewer are rules and frames.
@@ -22,25 +24,43 @@ _OPEN_DOCUMENTS = 8
 _documents: dict[tuple[Path, int, int, int], tuple[Any, WatchedFile]] = {}
 
 
+class Survey(NamedTuple):
+    text: str
+    is_pictorial: bool  # Whether the page as a whole shows something that its text would not tell.
+    figures: list[tuple[Any, ...]]  # A box and a fingerprint.
+
+
 def page_count(path: Path) -> int:
     with _document(path) as document:
         return len(document)
 
 
-def survey(path: Path, number: int, is_thinned: bool, may_render: bool) -> tuple[str, bool]:
-    """A page's text, and whether it shows something that the text would not tell."""
+def properties(path: Path) -> dict[str, str]:
+    found: dict[str, str] = {}
+    with _document(path) as document:
+        for name in ("Title", "Author", "Keywords"):
+            with suppress(UnicodeError):
+                found[name] = document.get_metadata_value(name)
+    return found
+
+
+def survey(path: Path, number: int, is_thinned: bool, may_render: bool) -> Survey:
+    from app.media.formats.pdf_figures import figures
+    from app.media.formats.pdf_text import text_of
+
     with _page(path, number, is_thinned) as page:
-        text = _text(page)
+        text = text_of(page)
         if not may_render or not _is_pictorial(page, text):
-            return text, False
+            return Survey(text, False, [tuple(each) for each in figures(page)] if may_render and text else [])
         # A faint mark can vanish at the small size.
-        return text, not all(_is_blank(*_rendered(page, pixels)) for pixels in (GLANCE_PIXELS, PAGE_PIXELS))
+        is_blank = all(_is_blank(*_rendered(page, pixels)) for pixels in (GLANCE_PIXELS, PAGE_PIXELS))
+        return Survey(text, not is_blank, [])
 
 
-def render(path: Path, number: int, is_thinned: bool, pixels: int) -> tuple[tuple[int, int], bytes]:
+def render(path: Path, number: int, is_thinned: bool, pixels: int, box: Box) -> tuple[tuple[int, int], bytes]:
     """Its size, and its RGB bytes."""
     with _page(path, number, is_thinned) as page:
-        return _rendered(page, pixels)
+        return _rendered(page, pixels, box)
 
 
 @contextmanager
@@ -57,7 +77,10 @@ def _document(path: Path) -> Iterator[Any]:
     with ExitStack() as on_failure:
         on_failure.callback(file.close)
         try:
-            document = pypdfium2.PdfDocument(file) if document is None else document
+            if document is None:
+                document = pypdfium2.PdfDocument(file)
+                if document.get_formtype() == pypdfium2.raw.FORMTYPE_ACRO_FORM:
+                    document.init_forms()
             on_failure.callback(document.close)
             yield document
         except pypdfium2.PdfiumError as error:
@@ -78,13 +101,6 @@ def _page(path: Path, number: int, is_thinned: bool) -> Iterator[Any]:
         page = stack.enter_context(thinned(document, number))[0] if is_thinned else document[number - 1]
         with closing(page):
             yield page
-
-
-def _text(page: Any) -> str:
-    with closing(page.get_textpage()) as text_page:
-        text: str = text_page.get_text_range()
-    # PDFium marks a word that was hyphenated across lines.
-    return text.replace("\r\n", "\n").replace("\ufffe", "").replace("\x02", "").replace("\0", "").strip()
 
 
 def _is_pictorial(page: Any, text: str) -> bool:
@@ -119,10 +135,13 @@ def _scanned_pixels(page: Any) -> int:
     return pixels
 
 
-def _rendered(page: Any, pixels: int) -> tuple[tuple[int, int], bytes]:
+def _rendered(page: Any, pixels: int, box: Box = WHOLE) -> tuple[tuple[int, int], bytes]:
     allow_memory(_SCAN_BYTES_PER_PIXEL * _scanned_pixels(page))
     width, height = page.get_size()
+    left, top, right, bottom = box
+    margins = left * width, (1 - bottom) * height, (1 - right) * width, top * height
+    width, height = (right - left) * width, (bottom - top) * height
     scale = min(math.sqrt(pixels / max(1, width * height)), 8192 / max(1, width, height))
-    with closing(page.render(scale=scale)) as bitmap:
+    with closing(page.render(scale=scale, crop=margins)) as bitmap:
         picture = bitmap.to_pil().convert("RGB")
     return picture.size, picture.tobytes()

@@ -2,12 +2,12 @@
 
 import math
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 
 from app.limits import Limits
 from app.media.reader import Facts, Reader, Section
-from app.media.text import read_text
+from app.media.text import normalised, read_text
 from index.errors import InvalidInput
 
 
@@ -23,10 +23,21 @@ class PlainReader(Reader):
 
 def tidied(text: str, title: str | None = None) -> Section:
     """Text that was taken out of markup, without its spare white space."""
-    text = re.sub(r"\n{3,}", "\n\n", re.sub(r"(?<![ \t])[ \t]+\n", "\n", text)).strip()
-    if not text and not title:
+    if not (text := spaced(text)) and not title:
         raise InvalidInput("The document has no text.")
     return Section("text", text, title=title)
+
+
+def numbered(unit: str, texts: Iterable[str], title: str | None = None) -> Iterator[Section]:
+    """Slides, chapters or cells. The empty ones are counted, and left out."""
+    sections = [Section("text", spaced(text), {unit: number}, title) for number, text in enumerate(texts, 1)]
+    if not any(section.text for section in sections):
+        raise InvalidInput("The document has no text.")
+    yield from (section for section in sections if section.text)
+
+
+def spaced(text: str) -> str:
+    return re.sub(r"\n{3,}", "\n\n", re.sub(r"(?<![ \t])[ \t]+\n", "\n", normalised(text))).strip()
 
 
 READER = PlainReader()

@@ -9,6 +9,7 @@ import numpy as np
 from PIL import Image
 
 from app.limits import Limits
+from app.media.child import allow_memory, note_progress
 from app.media.cursor import Cursor
 from app.media.formats import audio, containers
 from app.media.kinds import Blob
@@ -19,6 +20,8 @@ from index.records import Span
 
 _FRAME_PIXELS = 1920 * 1088
 _MOST_EVEN_FRAMES = 32
+_BYTES_A_PIXEL = 64  # A decoder holds many frames.
+_LONGEST_GROUP_SECONDS = 12  # Between key frames.
 
 # Scenes are judged once a second, on a 32 x 32 copy.
 _CUT = 28  # A mean difference, of 255, that is a new picture at once.
@@ -32,7 +35,7 @@ class VideoReader(Reader):
         seconds = tracks.seconds or 0
         containers.check_length(seconds, limits)
         parts = math.ceil(seconds / WINDOW_STEP_SECONDS + seconds / _DRIFT_SECONDS)
-        return Facts(media_type, tracks.taken_at, "video", max(1, parts))
+        return Facts(media_type, tracks.taken_at, "video", max(1, parts), tracks.about)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         yield from _scenes(path, limits)
@@ -75,6 +78,7 @@ def _stream(source: Any, limits: Limits) -> Any:
         raise TooLarge(
             f"Its frames have {stream.width} x {stream.height} pixels, {limits.over('image_pixels')}."
         )
+    allow_memory(_BYTES_A_PIXEL * stream.width * stream.height)
     stream.codec_context.options = {"max_pixels": str(min(limits.image_pixels, 2**31 - 1))}
     return stream
 
@@ -86,12 +90,26 @@ def _picture(frame: Any, stream: Any) -> Image.Image:
     return picture.rotate(frame.rotation, expand=True) if frame.rotation else picture
 
 
+def _decoded(source: Any, stream: Any) -> Iterator[Any]:
+    import av
+
+    for packet in source.demux(stream):
+        note_progress()
+        try:
+            yield from packet.decode()
+        except av.InvalidDataError:
+            if source.format.name not in containers.STREAMS:
+                raise
+
+
 def _frames(source: Any, stream: Any, limits: Limits) -> Iterator[tuple[float, float, Any]]:
     """(time, the video's length so far, frame). The frame is None unless it is the first of its second."""
     origin = (source.start_time or 0) / 1e6
     due = end = 0.0
-    for frame in source.decode(stream):
+    for frame in _decoded(source, stream):
         time = end if frame.time is None else max(0.0, frame.time - origin)
+        if source.format.name in containers.STREAMS and end and abs(time - end) > _LONGEST_GROUP_SECONDS:
+            origin, time = frame.time - end, end  # Recordings that were joined each have their own clock.
         end = max(end, time + float(frame.duration * frame.time_base if frame.duration else 0.04))
         if time < due:
             yield time, end, None
@@ -155,9 +173,11 @@ def even_frames(blob: Blob, limits: Limits) -> tuple[Image.Image, ...]:
 
 
 def _seek(source: Any, stream: Any, stamp: int) -> Image.Image:
-    source.seek(stamp, stream=stream)
+    # With no index, a seek lands on any frame, and only a key frame can be decoded.
+    lead = int(_LONGEST_GROUP_SECONDS / stream.time_base) if source.format.name in containers.STREAMS else 0
+    source.seek(max(0, stamp - lead), stream=stream)
     frame = None
-    for frame in source.decode(stream):
+    for frame in _decoded(source, stream):
         if frame.pts is None or frame.pts >= stamp:
             break
     if frame is None:

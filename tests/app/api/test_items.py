@@ -55,7 +55,11 @@ def test_patch_merges_without_embedding(filled):
 def test_a_bad_patch_changes_nothing(filled):
     before = filled.ok("PATCH", f"{ITEMS}/1", {"metadata": {"a": "x" * 40000}})
     assert filled.refused(400, "PATCH", f"{ITEMS}/1", {"metadata": {"b": "x" * 40000}})["param"] == "metadata"
-    assert filled.refused(400, "PATCH", f"{ITEMS}/1", {"text": "new"})["param"] == "text"
+    assert filled.refused(400, "PATCH", f"{ITEMS}/1", {"image": "new"})["param"] == "image"
+    assert (
+        filled.refused(400, "PATCH", f"{ITEMS}/1", {"metadata": {"b": 1}, "text": "new", "page": 2})["param"]
+        == "page"
+    )
     filled.refused(404, "PATCH", f"{ITEMS}/missing", {"metadata": {}})
     assert filled.ok("GET", f"{ITEMS}/1") == before
 

@@ -118,4 +118,4 @@ def test_without_originals_there_is_no_link_and_no_file(server):
     server.add("c", {"image": encoded(PHOTO)})
     (found,) = server.search("c", "anything")
     assert (found["media_url"], found["thumbnail_url"]) == (None, None)
-    assert list(server.store.originals.files()) == []
+    assert eventually(lambda: list(server.store.originals.files()) == [])

@@ -17,7 +17,7 @@ def library(tmp_path):
     (folder / "photos" / ".DS_Store").write_bytes(b"\0")
     (folder / "photos" / "up").symlink_to(folder)
     (folder / "manual.pdf").write_bytes(files.text_pdf("Unpacking", "Replacing the gasket"))
-    (folder / os.fsdecode(b"caf\xe9.txt")).write_text("Tides \x1b[2J rise.")
+    (folder / os.fsdecode(b"caf\xe9.txt")).write_text("Tides \x1b]0; rise.")
     (folder / "stock.csv").write_text("sku,text\nA,bolt\nB,nut\n")
     return folder
 
@@ -80,7 +80,7 @@ def test_search_prints_where_each_hit_leads(server, library):
     add(server, library)
     found = run("search", "c", "the", "gasket", "--limit", 1, "--url", server.url).stdout
     assert f"{library}/manual.pdf  (text, page 2)\n    Replacing the gasket\n" in found
-    assert "Tides \ufffd[2J rise." in run("search", "c", "tides", "--url", server.url).stdout
+    assert "Tides \ufffd]0; rise." in run("search", "c", "tides", "--url", server.url).stdout
     by_picture = json.loads(run("search", "c", SAMPLES / "cat.jpg", "--json", "--url", server.url).stdout)
     assert by_picture["results"][0]["modality"] == "image"
     assert by_picture["results"][0]["similarity"] > 0.999

@@ -166,6 +166,7 @@ def test_status_lists_some_failed_items_and_retry_queues_them(server, tmp_path):
         write_cut_picture(home / f"{number}.jpg")
     add(server, home)
     server.add("d", {"text": "fine"})
+    server.idle("c")
     errors = {item_id: item["error"] for item_id, item in server.items("c", status="failed").items()}
     listed = list(errors.items())[:20]
     lines = invoke(server, "status").stdout.splitlines()

@@ -25,7 +25,7 @@ def rested(server, name="c"):
 
     def left():
         statuses = {each["status"] for each in folders(server, name)} - {"ready"}
-        return statuses or {verb for verb in ("read", "embed") if server.pending(name)[verb]}
+        return statuses or {verb for verb in ("read", "embed", "annotate") if server.pending(name)[verb]}
 
     becomes(left, set())
     return server

@@ -75,6 +75,7 @@ def test_a_server_that_cannot_do_the_work_pauses_it(start_server, other, cause):
     second.stop()
     third = start_server()
     assert third.finished(job)["ids"] == ["cat", "both"]
+    third.idle("c")
     assert third.pending("c") == {"read": 0, "embed": 0, "annotate": 0, "eta_s": 0, "paused": None}
     assert third.search("c", {"image": CAT})[0]["id"] == "cat"
 
@@ -191,7 +192,7 @@ def test_changes_during_a_reindex_hold_after_it(server):
         sum(isinstance(i.segments[0], Picture) and i.segments[0].budget == 70 for i in server.embedder.inputs)
         == 2
     )
-    assert originals(server) == [CAT]
+    assert eventually(lambda: originals(server) == [CAT])
 
 
 def test_a_reindex_that_would_lose_a_bare_vector_changes_nothing(start_server):

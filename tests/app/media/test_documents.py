@@ -4,13 +4,9 @@ import docx
 import pytest
 
 from tests import files
+from tests.app.media.stored import stored
 
 PROSE = "Crème brûlée costs 4 € at the café.\nIt is “très bon”, says the menu.\n"
-
-
-def stored(server, filename, content, **fields):
-    ids = server.upload("c", filename, content, **fields)["ids"]
-    return list(server.items("c", ids=ids).values())
 
 
 @pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "utf-16-le", "utf-16-be", "cp1252"])
@@ -27,7 +23,7 @@ def test_html_gives_what_a_reader_sees(server):
     )
     (item,) = stored(server, "saved-page.txt", page.encode("cp1252"))
     assert (item["title"], item["text"]) == ("Café", "## Hours\n\nOpen daily & late.\n\nTea\nCake")
-    assert item["metadata"]["_file"] == {"name": "saved-page.txt", "type": "text/html"}
+    assert item["metadata"]["_file"] == {"name": "saved-page.txt", "type": "text/html", "title": "Café"}
 
 
 def test_docx_keeps_headings_and_tables(server):

@@ -37,8 +37,9 @@ def written(folder, name):
 
 
 def read_all(path, media_type):
-    with closing(formats.decoder(path, media_type, LIMITS)) as decoder:
-        for section in formats.sections(path, media_type, LIMITS):
+    in_this_process = known.by_type(media_type).reader
+    with closing(in_this_process.decoder(path, LIMITS)) as decoder:
+        for section in in_this_process.sections(path, LIMITS):
             if section.modality != "text":
                 (decoder.sound if section.modality == "audio" else decoder.picture)(section.span)
 
@@ -79,7 +80,7 @@ def test_a_decoder_gives_the_same_in_any_order_and_reads_once_in_ascending_order
         monkeypatch.setattr(
             module, name, lambda *arguments, start=start: starts.append(1) or start(*arguments)
         )
-    with closing(formats.decoder(path, media_type, LIMITS)) as decoder:
+    with closing(video.READER.decoder(path, LIMITS)) as decoder:
         for order, passes in (((0, 0, 2), 2), ((1, 2, 0), 6)):
             for index in order:
                 assert np.array_equal(decoder.sound(spans[3 + index]), whole[144_000 * index :][:179_200])
@@ -94,6 +95,8 @@ def test_a_missing_file_is_not_called_damaged(tmp_path, name):
     path.unlink()
     with pytest.raises(FileNotFoundError):
         read_all(path, media_type)
+    with pytest.raises(FileNotFoundError):
+        list(formats.sections(path, media_type, LIMITS))
 
 
 @pytest.mark.parametrize("name", ["a.png", "a.wav", "sound.mov", "a.mp4", "a.md"])

@@ -36,6 +36,7 @@ def test_memory_does_not_grow_with_the_rows(tmp_path, media_type):
         tracemalloc.stop()
         return most
 
+    peak(1)  # Loads what tells the encoding.
     assert peak(20_000) < peak(4000) + 16_000 * 40
 
 

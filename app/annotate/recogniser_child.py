@@ -1,0 +1,65 @@
+"""What the recogniser's processes do. Each loads its model at the first call that needs it."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Iterator
+from contextlib import closing, suppress
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.limits import Limits
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from app.annotate.ocr import Ocr
+    from app.annotate.whisper import Whisper
+    from index.records import TimedText
+
+
+@cache
+def _give_way() -> None:
+    """To all other work. Where Linux shares the CPU out by session, the session needs that too."""
+    os.nice(19)
+    with suppress(OSError, AttributeError):
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text("19")
+
+
+@cache
+def _ocr(threads: int) -> Ocr:
+    _give_way()
+    from app.annotate.ocr import Ocr
+
+    return Ocr(threads)
+
+
+@cache
+def _whisper(model: str, cache_folder: Path, threads: int) -> Whisper:
+    from app.annotate import whisper_files
+    from app.annotate.whisper import Whisper
+
+    folder = whisper_files.model_folder(model)
+    return Whisper(folder, whisper_files.graph_folder(folder, cache_folder), threads)
+
+
+def sees_text(threads: int, glance: Image.Image) -> bool:
+    return _ocr(threads).sees_text(glance)
+
+
+def text(threads: int, picture: Image.Image) -> str:
+    return _ocr(threads).text(picture)
+
+
+def transcription(
+    model: tuple[str, Path, int], path: Path, limits: Limits, from_s: float, language: str | None
+) -> Iterator[tuple[float, list[TimedText]]]:
+    _give_way()
+    from app.annotate import speech, whisper
+    from app.media.formats import audio
+
+    with closing(audio.samples(path, whisper.RATE, limits)) as blocks:
+        yield from speech.transcribe(lambda: _whisper(*model), blocks, from_s, language)

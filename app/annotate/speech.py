@@ -1,0 +1,90 @@
+"""Walks through a recording half a minute at a time, and keeps only what was really said."""
+
+import re
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from itertools import chain
+
+import numpy as np
+
+from app.annotate.whisper import RATE, SECONDS, Hearing, Phrase, Whisper, power_spectra
+from index.records import TimedText
+from index.vectors import Floats
+
+_WINDOW = SECONDS * RATE
+_SPEECH_BAND = slice(5, 100)  # 200 Hz to 4 kHz.
+_QUIETEST_DB = -45  # Of the band's power, where a tone at full scale has 42.
+_LEAST_RISE_DB = 6  # Syllables stand out from what lies between them. A hum or a hiss does not.
+_NO_SPEECH, _DOUBTFUL = 0.5, 0.3  # The model's belief that nobody speaks.
+_LEAST_LOG_PROBABILITY, _LEAST_IF_DOUBTFUL = -1.0, -0.5
+_DESCRIPTION = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫][^♪♫]*[♪♫]?")  # As in "(dog barking)".
+_HINT_WEIGHT, _EARLIER_WEIGHT = 20, 5
+_SHORTEST_STEP_SECONDS = 5
+
+
+def transcribe(
+    model: Callable[[], Whisper], blocks: Iterable[Floats], from_s: float, hint: str | None
+) -> Iterator[tuple[float, list[TimedText]]]:
+    """How far it has come, and what it found on the way. Silence does not even load the model."""
+    held, start, languages = np.empty(0, np.float32), 0, Counter[str]()
+    resumed = round(from_s * RATE)
+    for block in chain(blocks, [None]):
+        if block is not None:
+            skipped = min(len(block), max(0, resumed - start))
+            held, start = np.concatenate([held, block[skipped:]]), start + skipped
+        while len(held) > (RATE // 5 if block is None else _WINDOW):
+            is_last = len(held) <= _WINDOW
+            used, phrases = _window(model, held[:_WINDOW], is_last, hint, languages)
+            said = [
+                TimedText(round(start / RATE + a, 2), round(start / RATE + b, 2), text)
+                for a, b, text in phrases
+            ]
+            held, start = held[used:], start + used
+            yield start / RATE, said
+
+
+def _window(
+    model: Callable[[], Whisper], samples: Floats, is_last: bool, hint: str | None, languages: Counter[str]
+) -> tuple[int, list[tuple[float, float, str]]]:
+    """The samples that are dealt with, and the phrases in them."""
+    if (onset := _onset(samples)) is None:
+        return len(samples), []
+    if onset > 3 * RATE:  # The model would time the first words from the start.
+        return onset - RATE // 2, []
+    if (hearing := model().hear(samples)).no_speech > _NO_SPEECH:
+        return len(samples), []
+    language, seconds = _language(hearing, hint, languages), len(samples) / RATE
+    phrases, used = model().phrases(hearing, language, seconds), len(samples)
+    if (
+        phrases
+        and phrases[-1].end_s is None
+        and not is_last
+        and phrases[-1].start_s >= _SHORTEST_STEP_SECONDS
+    ):
+        used = round(phrases.pop().start_s * RATE)  # It is cut off, so the next window begins with it.
+    elif phrases and _SHORTEST_STEP_SECONDS <= (end_s := phrases[-1].end_s or 0) < seconds - 2 * is_last:
+        used = round(end_s * RATE)  # The model may have stopped at a pause.
+    kept = [(p.start_s, p.end_s or seconds, text) for p in phrases if (text := _believed(p, hearing))]
+    languages[language] += len(kept)
+    return used, kept
+
+
+def _onset(samples: Floats) -> int | None:
+    """The first sample that may be speech. None for silence, or a steady noise."""
+    levels = 10 * np.log10(power_spectra(samples)[:, _SPEECH_BAND].sum(axis=1) + 1e-12)
+    smooth = np.convolve(levels, np.ones(5) / 5, "valid")
+    loud = np.flatnonzero(smooth > max(_QUIETEST_DB, np.percentile(smooth, 10) + _LEAST_RISE_DB))
+    return int(loud[0]) * len(samples) // len(levels) if len(loud) >= 10 else None
+
+
+def _language(hearing: Hearing, hint: str | None, earlier: Counter[str]) -> str:
+    """The hint, and the language so far, settle only what is unclear."""
+    weights = {name: _EARLIER_WEIGHT for name, count in earlier.most_common(1) if count}
+    weights[re.split("[-_]", hint or "")[0].lower()] = _HINT_WEIGHT
+    return max(hearing.languages, key=lambda name: hearing.languages[name] * weights.get(name, 1))
+
+
+def _believed(phrase: Phrase, hearing: Hearing) -> str | None:
+    least = _LEAST_IF_DOUBTFUL if hearing.no_speech > _DOUBTFUL else _LEAST_LOG_PROBABILITY
+    text = " ".join(_DESCRIPTION.sub(" ", phrase.text).split())
+    return text if phrase.log_probability >= least and any(map(str.isalnum, text)) else None

@@ -1,0 +1,125 @@
+"""Makes the unread items of a file: one, or one for each row and each member."""
+
+import mimetypes
+import unicodedata
+from collections.abc import Iterator
+from contextlib import suppress
+from dataclasses import replace
+
+from msgspec import structs
+
+from app.ingest.submitted import Submitted, check_segments, new_item
+from app.ingest.unpacking import Unpacked, Unpacker, has_members, is_skipped
+from app.limits import Limits
+from app.media import formats, text
+from app.media.formats.archives import Bomb
+from app.staging import StagedFile, Staging
+from app.validation import check_metadata
+from index.errors import InvalidInput, Unsupported, located, naming
+from index.inputs import Content
+from index.records import Item, Medium, Metadata, Source
+
+
+def file_items(
+    submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool
+) -> Iterator[Item]:
+    assert submitted.file is not None and submitted.filename
+    with located("file"):
+        staged = submitted.file if isinstance(submitted.file, StagedFile) else staging.add(submitted.file)
+        facts = formats.file_facts(staged.path, submitted.filename, limits)
+    outer, is_archive = Unpacked((), {}, staged, facts), formats.family(facts.type) == "archive"
+    if not is_archive:
+        yield from _items(submitted, outer, limits)
+    if not has_members(facts.type):
+        return
+    has_readable, fault = not is_archive, None
+    for member in Unpacker(staging, limits, staged.size, keeps=keeps_members).members(
+        outer, submitted.filename
+    ):
+        for item in _member_items(submitted, member, limits):
+            has_readable |= not item.source.name_only
+            fault = fault or item.source.refusal
+            yield item
+    if not has_readable:
+        raise (
+            InvalidInput(fault) if fault else Unsupported("It holds no file of a kind that crossfind reads.")
+        )
+
+
+def as_refused(item: Item, cause: str | None) -> Item:
+    """A member that is found by its name alone. With a cause, it has failed."""
+    source = Source(filename=item.source.filename, inside=item.source.inside, name_only=True, refusal=cause)
+    return Item(item.id, "", metadata=item.metadata, source=source)
+
+
+def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterator[Item]:
+    place = "#".join(member.inside)
+    about = _from_client(outer) | member.about | {"archive": _as_typed(outer.filename), "member": place}
+    submitted = Submitted(
+        None if outer.id is None else f"{outer.id}#{place}",
+        metadata=outer.metadata | {"_file": about},
+        filename=member.name,
+    )
+    try:
+        if member.fault:
+            raise member.fault
+        assert member.staged and member.facts
+        if member.facts.type == "text/plain":
+            text.TextFile(member.staged.path, limits)  # Whatever has no signature is taken for one.
+        for item in _items(submitted, member, limits):
+            yield replace(item, source=structs.replace(item.source, inside=member.inside))
+    except Bomb:
+        raise
+    except InvalidInput as error:
+        skips = is_skipped(error, member.name, None)
+        media_type = (
+            mimetypes.guess_type(f"a.{member.name.rpartition('.')[2]}")[0] or "application/octet-stream"
+        )
+        about |= {"name": member.name, "type": media_type} | ({"skipped": error.message} if skips else {})
+        content = Content(source=Source(filename=member.name, inside=member.inside))
+        named = new_item(submitted.id, content, outer.metadata | {"_file": about}, limits)
+        yield as_refused(named, None if skips else f"{member.name}: {error.message}")
+
+
+def _from_client(submitted: Submitted) -> Metadata:
+    return about if isinstance(about := submitted.metadata.get("_file"), dict) else {}
+
+
+def _as_typed(name: str | None) -> str:
+    """macOS stores an accented letter as two characters."""
+    return unicodedata.normalize("NFC", name or "")
+
+
+def _items(submitted: Submitted, file: Unpacked, limits: Limits) -> Iterator[Item]:
+    assert file.staged and file.facts
+    facts, staged = file.facts, file.staged
+    about = _from_client(submitted) | {"name": submitted.filename, "type": facts.type}
+    about |= {"taken_at": facts.taken_at} if facts.taken_at else {}
+    # A message's own sender counts for more than that of the one that it came in.
+    more = facts.about if file.inside else {name: v for name, v in facts.about.items() if name not in about}
+    more = more | {"name": _as_typed(submitted.filename)}
+    if formats.family(facts.type) != "table":
+        media = (Medium("file", staged.sha256, facts.type, staged.size),)
+        check_segments(submitted.segments, media)
+        content = Content(
+            submitted.title, source=Source(media, submitted.filename, tuple(submitted.segments))
+        )
+        values = submitted.metadata | {"_file": about}
+        yield _with_facts(new_item(submitted.id, content, values, limits, facts.expected_parts), more, limits)
+        return
+    table = formats.table(staged.path, facts.type, limits, submitted.text_field, submitted.id_field)
+    for row in table:
+        place = str(row.number) if row.sheet is None else f"{row.sheet}!{row.number}"
+        row_id = row.id if row.id is not None or submitted.id is None else f"{submitted.id}#{place}"
+        own = {"row": row.number, "rows": len(table)} | ({} if row.sheet is None else {"sheet": row.sheet})
+        values = row.values | submitted.metadata | {"_file": about | own}
+        with naming(f"row {place}"):
+            item = new_item(row_id, Content(submitted.title, row.text), values, limits)
+        yield item if more == {"name": submitted.filename} else _with_facts(item, more, limits)
+
+
+def _with_facts(item: Item, facts: Metadata, limits: Limits) -> Item:
+    """They are no part of its default id, and give way to the client's own metadata."""
+    with suppress(InvalidInput):
+        item.metadata = check_metadata(item.metadata | {"_file": item.about | facts}, limits)
+    return item

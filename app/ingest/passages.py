@@ -1,0 +1,43 @@
+"""Cuts an item's text into the parts that the model takes."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+from app.embed.embedder import Embedder
+from app.ingest import splitting
+from index.errors import InvalidInput
+from index.records import Part, Settings, Span
+
+# What the card takes at once. Every device splits alike, so that a data folder works on any of them.
+PART_TOKENS = 1024
+MARK_TOKENS = 2  # Around the input, and around each medium.
+_PASSAGE_TOKENS = 512
+_SPARE_TOKENS = 6  # The two end marks, and room for a passage to tokenise differently on its own.
+
+
+@dataclass(frozen=True)
+class Passages:
+    embedder: Embedder
+    settings: Settings
+
+    def of(self, title: str | None, text: str, span: Span | None = None) -> Iterator[Part]:
+        """A page or a time is the span of all its passages. Any other span gains their characters."""
+        span = span or {}
+        is_shared, offset = "page" in span or "start_s" in span, int(span.get("start", 0))
+        for start, end in self._bounds(title, text):
+            own = span if is_shared else span | {"start": offset + start, "end": offset + end}
+            yield Part("text", None, text[start:end], own)
+
+    def _bounds(self, title: str | None, text: str) -> Iterator[tuple[int, int]]:
+        info, token_starts = self.embedder.info, self.embedder.preparer.token_starts
+        whole = min(self.settings.chunk_tokens or PART_TOKENS, info.max_tokens)
+        prompt = info.document_prompt(title)
+        if not splitting.fits(prompt, whole * 3 // 4 - _SPARE_TOKENS, token_starts):
+            raise InvalidInput(
+                f"The title leaves too little of a part's {whole} tokens for the text.", "title"
+            )
+        if splitting.fits(prompt + text, whole - MARK_TOKENS, token_starts):
+            return iter([(0, len(text))])
+        room = whole - len(token_starts(prompt)) - _SPARE_TOKENS
+        size = room if self.settings.chunk_tokens else min(room, _PASSAGE_TOKENS)
+        return splitting.passages(text, size, token_starts) if text.strip() else iter([(0, 0)])

@@ -1,0 +1,127 @@
+"""Finds a file's row in the table of formats."""
+
+import re
+import struct
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import PurePosixPath
+from typing import BinaryIO
+
+from app.media.formats import known, packages
+from app.media.formats.known import FORMATS, Format
+from app.media.kinds import Blob, opened, size_of, watched
+from index.errors import InvalidInput, Unsupported
+
+_HEAD = 2048
+_LEAD_IN = 1 << 16
+_NAMES_BY_FIELD = {
+    "image": "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF, HEIC or camera RAW",
+    "audio": "WAV, FLAC, MP3, Ogg, Opus, M4A, WMA or WebM",
+    "video": "MP4, MOV, MKV, WebM, WMV or MPEG",
+}
+_MAKE, _SUB_DIRECTORIES, _DNG_VERSION = 271, 330, 50706  # TIFF's tags.
+_MP3_FRAME = re.compile(rb"\xff[\xe2\xe3\xf2\xf3\xfa\xfb][\x10-\xef]")
+_MP3_KILOBITS = {
+    True: (0, 32, 40, 48, 56, 64, 80, 96, 112, 128, 160, 192, 224, 256, 320),
+    False: (0, 8, 16, 24, 32, 40, 48, 56, 64, 80, 96, 112, 128, 144, 160),
+}
+
+
+def by_signature(blob: Blob) -> Format:
+    """Whatever has no signature is taken for text. A video container may hold only sound."""
+    with opened(blob) as file:
+        if not (head := file.read(_HEAD)):
+            raise Unsupported("The file is empty.")
+        found = _signed(head)
+        if found.type == "image/tiff" and _is_raw(file, head):
+            return known.RAW
+        if head.startswith(b"ID3") and found is known.MP3:
+            return _after_id3(file, head)
+        if found is known.TEXT and _is_late_pdf(file, head, size_of(blob)):
+            return known.PDF
+        return known.MP3 if found is known.TEXT and b"\0" in head and _is_late_mp3(file) else found
+
+
+def by_content(blob: Blob, filename: str) -> Format:
+    """Looks further than the signature: inside a package, at the start of a text, and last at the name."""
+    found = by_signature(blob)
+    if found is known.ZIP or found is known.OLE:
+        with watched(blob) as file:
+            names = packages.zip_names(file) if found is known.ZIP else packages.ole_names(file)
+        found = next((row for row in FORMATS if _has_member(row, names)), found)
+    elif found is known.TEXT:
+        with opened(blob) as file:
+            head = file.read(_HEAD).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
+        suffix = PurePosixPath(filename).suffix.lower()
+        named = next((row for row in FORMATS if row.is_text and suffix in row.suffixes), found)
+        found = next((row for row in FORMATS if _matches(row.opening, head)), named)
+    if found.refusal:
+        raise Unsupported(found.refusal)
+    return found
+
+
+def expect(blob: Blob, field: str) -> Format:
+    """The format of a blob that came as an `image`, `audio` or `video`."""
+    found = by_signature(blob)
+    if found.family == field or (field == "audio" and found.sound_type):
+        return found
+    name = "in no known format" if found is known.TEXT or found.refusal else found.type
+    raise InvalidInput(f"The {field} must be {_NAMES_BY_FIELD[field]}, but the bytes are {name}.")
+
+
+def _signed(head: bytes) -> Format:
+    return next((row for row in FORMATS if _matches(row.signature, head)), known.TEXT)
+
+
+def _matches(pattern: bytes | None, head: bytes) -> bool:
+    return pattern is not None and re.match(pattern, head, re.DOTALL) is not None
+
+
+def _has_member(row: Format, names: Iterable[str]) -> bool:
+    return row.member is not None and any(map(re.compile(row.member).fullmatch, names))
+
+
+def _is_raw(file: BinaryIO, head: bytes) -> bool:
+    """Most cameras write a TIFF whose first picture is a thumbnail, with the sensor's values below it."""
+    order = "<" if head.startswith(b"II") else ">"
+    with suppress(struct.error):
+        file.seek(struct.unpack_from(order + "I", head, 4)[0])
+        (count,) = struct.unpack(order + "H", file.read(2))
+        tags = {tag for (tag,) in struct.iter_unpack(order + "H10x", file.read(12 * count))}
+        return b"*" in head[2:4] and (_DNG_VERSION in tags or {_MAKE, _SUB_DIRECTORIES} <= tags)
+    return False
+
+
+def _after_id3(file: BinaryIO, head: bytes) -> Format:
+    """Taggers put one in front of other formats too."""
+    file.seek(10 + sum((byte & 127) << 7 * place for place, byte in enumerate(reversed(head[6:10]))))
+    found = _signed(file.read(64))
+    return found if found.demuxer in ("flac", "aac") else known.MP3
+
+
+def _is_late_pdf(file: BinaryIO, head: bytes, size: int) -> bool:
+    """A text may quote a PDF's first line, but does not end as one."""
+    if not re.search(rb"%PDF-\d", head[:1024]):
+        return False
+    file.seek(max(0, size - 1024))
+    return re.search(rb"startxref\s+\d+\s+%%EOF", file.read()) is not None
+
+
+def _is_late_mp3(file: BinaryIO) -> bool:
+    """Whether four frames follow each other near the start."""
+    file.seek(0)
+    start = file.read(_LEAD_IN).lstrip(b"\0") + file.read(8192)
+    for first in _MP3_FRAME.finditer(start, 0, 4096):
+        position, frames = first.start(), 0
+        while frames < 4 and (frame := _MP3_FRAME.match(start, position)):
+            position, frames = position + _mp3_frame_bytes(frame[0]), frames + 1
+        if frames == 4:
+            return True
+    return False
+
+
+def _mp3_frame_bytes(header: bytes) -> int:
+    version = header[1] >> 3 & 3  # 3 is MPEG-1, 2 is MPEG-2, and 0 is MPEG-2.5.
+    rate = (44100, 48000, 32000, 1)[header[2] >> 2 & 3] >> (3 - version if version else 2) or 1
+    kilobits = _MP3_KILOBITS[version == 3][header[2] >> 4]
+    return (144_000 if version == 3 else 72_000) * kilobits // rate + (header[2] >> 1 & 1)

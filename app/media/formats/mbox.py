@@ -1,0 +1,65 @@
+"""Mailboxes: messages one after another, each below a line that starts with "From "."""
+
+import hashlib
+import re
+from collections.abc import Iterator
+from functools import partial
+from itertools import count
+from pathlib import Path
+from typing import BinaryIO
+
+from app.limits import Limits
+from app.media.formats.archives import BLOCK, ArchiveReader
+from app.media.formats.known import MAILBOX_LINE
+from app.media.kinds import opened
+from app.media.reader import Member
+from index.errors import InvalidInput
+
+_START = re.compile(rb"(?:%s)(?=[\w-]+:)" % MAILBOX_LINE)
+_NEXT = re.compile(rb"\n(?:%s)(?=[\w-]+:)" % MAILBOX_LINE)
+_MESSAGE_ID = re.compile(rb"(?im)^message-id:\s*(\S+)")
+_DELETED = re.compile(rb"(?m)^X-Mozilla-Status: [0-9a-f]{3}[89a-f]")  # Thunderbird's, until it compacts.
+_OVERLAP = 512
+
+
+class MailboxReader(ArchiveReader):
+    def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
+        """Named by their Message-ID, so that deleting one renames no other."""
+        numbers = count(1)
+        with opened(path) as file:
+            for start, end in _bounds(file):
+                file.seek(start)
+                head = file.read(min(end - start, 1 << 16))
+                headers = re.split(rb"\n\r?\n", head, maxsplit=1)[0]
+                if not _DELETED.search(headers):
+                    identity = found[1] if (found := _MESSAGE_ID.search(headers)) else head
+                    name = f"{hashlib.sha256(identity).hexdigest()[:12]}.eml"
+                    yield Member(name, partial(_blocks, file, start, end), {"message": next(numbers)})
+
+
+def _bounds(file: BinaryIO) -> Iterator[tuple[int, int]]:
+    """Of each message. Python's `mailbox` needs a path, and cuts at any line that starts with the word."""
+    head = file.read(_OVERLAP)
+    if not (first := _START.match(head, len(head) - len(head.lstrip(b"\xef\xbb\xbf\r\n")))):
+        raise InvalidInput('The mailbox does not begin with a "From " line.')
+    start = position = first.end()
+    while True:
+        file.seek(position)
+        block = file.read(BLOCK)
+        for line in _NEXT.finditer(block):
+            yield start, position + line.start()
+            start = position + line.end()
+        if len(block) < BLOCK:
+            yield start, position + len(block)
+            return
+        position = max(start, position + BLOCK - _OVERLAP)
+
+
+def _blocks(file: BinaryIO, start: int, end: int) -> Iterator[bytes]:
+    file.seek(start)
+    while (left := end - file.tell()) > 0 and (block := file.read(min(BLOCK, left))):
+        block += file.readline(min(BLOCK, left - len(block)))
+        yield re.sub(rb"(?m)^>(>*From )", rb"\1", block)
+
+
+READER = MailboxReader()

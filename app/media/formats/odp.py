@@ -1,0 +1,25 @@
+"""OpenDocument presentations, with their notes."""
+
+import zipfile
+from typing import Any
+
+from app.limits import Limits
+from app.media.formats import office, packages
+
+_SPACE = "urn:oasis:names:tc:opendocument:xmlns"
+# A title, as anydoc puts those first.
+_SEPARATOR = f"""<d:frame xmlns:d="{_SPACE}:drawing:1.0" xmlns:t="{_SPACE}:text:1.0"
+xmlns:p="{_SPACE}:presentation:1.0" p:class="title"><d:text-box><t:p>{office.SEPARATOR}</t:p></d:text-box></d:frame>"""
+
+
+class OdpReader(office.SlideReader):
+    def changed(self, zipped: zipfile.ZipFile, limits: Limits) -> dict[str, Any]:
+        if b"encryption-data" in zipped.read("META-INF/manifest.xml"):
+            return {}
+        content = packages.parsed(zipped.read("content.xml"))
+        for page in content.iterfind("{*}body/{*}presentation/{*}page"):
+            page.insert(0, packages.parsed(_SEPARATOR.encode()))
+        return {"content.xml": content}
+
+
+READER = OdpReader()

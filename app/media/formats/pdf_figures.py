@@ -1,0 +1,105 @@
+"""Finds the pictures and drawings on a page of text. It runs in PDFium's process."""
+
+import ctypes
+import zlib
+from collections.abc import Iterator
+from contextlib import closing
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
+
+from pypdfium2 import PdfMatrix, raw
+
+Box = tuple[float, float, float, float]
+
+_MOST_OBJECTS, _MOST_GROUPS, _MOST_FIGURES = 20_000, 200, 12
+_GAP = 6  # Points. Nearer shapes belong together.
+_SMALLEST_SIDE, _SMALLEST_SHARE = 48, 0.015  # Less is an icon.
+_WHOLE_PAGE = 0.8  # More is a background, or the scan that the text was read from.
+_SHAPES = 8  # Fewer are rules and frames.
+_POINTS_A_CHARACTER = 250  # Square ones. Denser text makes it a table or a box of prose.
+_GRID = 1000
+
+
+class Figure(NamedTuple):
+    box: Box  # Left, top, right and bottom, as shares of the page as it is shown.
+    fingerprint: int  # The same for a letterhead on each page.
+
+
+@dataclass
+class _Group:
+    box: Box  # Left, bottom, right and top, in points.
+    images: int
+    shapes: int
+    fingerprint: int
+
+
+def figures(page: Any) -> list[Figure]:
+    width, height = page.get_size()
+    groups: list[_Group] = []
+    for group in _objects(page, width * height):
+        while touched := [other for other in groups if _touch(group.box, other.box)]:
+            groups = [other for other in groups if not any(other is each for each in touched)]
+            group = _joined([group, *touched])
+        groups = [*groups[-_MOST_GROUPS:], group]
+    large = [
+        group
+        for group in groups
+        if _SMALLEST_SHARE < _area(group.box) / (width * height or 1) < _WHOLE_PAGE
+        and min(group.box[2] - group.box[0], group.box[3] - group.box[1]) >= _SMALLEST_SIDE
+    ]
+    found = [
+        group
+        for group in large
+        if group.images or (group.shapes >= _SHAPES and not _is_wordy(page, group.box))
+    ]
+    largest = sorted(found, key=lambda group: -_area(group.box))[:_MOST_FIGURES]
+    shown = (Figure(_as_shown(page, group.box), group.fingerprint) for group in largest)
+    return sorted(
+        (f for f in shown if f.box[0] < f.box[2] and f.box[1] < f.box[3]), key=lambda f: f.box[1::-1]
+    )
+
+
+def _objects(page: Any, page_area: float) -> Iterator[_Group]:
+    matrices = [PdfMatrix()]  # By level: from a form's space to the page's.
+    for item in islice(page.get_objects(), _MOST_OBJECTS):
+        del matrices[item.level + 1 :]
+        if item.type == raw.FPDF_PAGEOBJ_FORM:
+            matrices.append(item.get_matrix().multiply(matrices[-1]))
+        elif item.type in (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH):
+            box = matrices[-1].on_rect(*item.get_bounds())
+            if _area(box) > _WHOLE_PAGE * page_area:
+                continue
+            if item.type == raw.FPDF_PAGEOBJ_IMAGE:
+                yield _Group(box, 1, 0, zlib.crc32(item.get_data(decode_simple=False)))
+            elif min(box[2] - box[0], box[3] - box[1]) > 2.5:  # Rules would join all that they pass.
+                yield _Group(box, 0, 1, hash(tuple(map(round, box))))
+
+
+def _area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _touch(one: Box, other: Box) -> bool:
+    return max(one[0] - other[2], other[0] - one[2], one[1] - other[3], other[1] - one[3]) < _GAP
+
+
+def _joined(groups: list[_Group]) -> _Group:
+    lefts, bottoms, rights, tops = zip(*(group.box for group in groups), strict=True)
+    totals = (sum(getattr(group, name) for group in groups) for name in ("images", "shapes", "fingerprint"))
+    return _Group((min(lefts), min(bottoms), max(rights), max(tops)), *totals)
+
+
+def _is_wordy(page: Any, box: Box) -> bool:
+    with closing(page.get_textpage()) as text_page:
+        return len(text_page.get_text_bounded(*box)) * _POINTS_A_CHARACTER > _area(box)
+
+
+def _as_shown(page: Any, box: Box) -> Box:
+    xs, ys = [], []
+    for corner in (box[:2], box[2:]):
+        x, y = ctypes.c_int(), ctypes.c_int()
+        raw.FPDF_PageToDevice(page, 0, 0, _GRID, _GRID, 0, *corner, x, y)
+        xs.append(min(max(x.value / _GRID, 0), 1))
+        ys.append(min(max(y.value / _GRID, 0), 1))
+    return min(xs), min(ys), max(xs), max(ys)

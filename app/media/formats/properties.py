@@ -1,0 +1,73 @@
+"""An Office file's or a book's title, author and keywords."""
+
+import re
+from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
+
+from app.media import tags, text
+from app.media.formats import packages
+from app.media.kinds import watched
+from index.records import Metadata
+
+_PROPERTIES = re.compile(r"docProps/core\.xml|meta\.xml|.*\.opf")
+_LARGEST = 4 << 20
+
+
+def of(path: Path) -> Metadata:
+    """A file that has lost them is still read."""
+    with watched(path) as file, suppress(Exception):
+        start = file.read(2)
+        file.seek(0)
+        return {b"PK": _of_zip, b"\xd0\xcf": _of_ole}.get(start, _of_rtf)(file)
+    return {}
+
+
+def _of_zip(file: BinaryIO) -> Metadata:
+    with packages.open_zip(file) as zipped:
+        name = next(filter(_PROPERTIES.fullmatch, zipped.namelist()))
+        with zipped.open(name) as member:
+            root = packages.parsed(member.read(_LARGEST))
+
+    def texts(*names: str) -> list[str]:
+        return [each.text for name in names for each in root.iter(f"{{*}}{name}") if each.text]
+
+    keywords = texts("keywords", "keyword", *(["subject"] if name.endswith(".opf") else []))
+    return tags.cleaned(
+        title=next(iter(texts("title")), None),
+        author=", ".join(texts("initial-creator") or texts("creator")),
+        tags=[tag for each in keywords for tag in tags.split_tags(each)],
+    )
+
+
+def _of_ole(file: BinaryIO) -> Metadata:
+    summary = packages.open_ole(file).get_metadata()
+
+    def decoded(value: bytes | str | None) -> str:
+        if not isinstance(value, bytes):
+            return value or ""
+        with suppress(LookupError, ValueError, TypeError):
+            return value.decode(f"cp{summary.codepage & 0xFFFF}")
+        return text.decoded(value)
+
+    keywords = tags.split_tags(decoded(summary.keywords))
+    return tags.cleaned(title=decoded(summary.title), author=decoded(summary.author), tags=keywords)
+
+
+def _of_rtf(file: BinaryIO) -> Metadata:
+    import anydoc
+
+    head = file.read(1 << 18)
+    page = re.search(rb"\\ansicpg\d+", head)
+
+    def written(word: bytes) -> str:
+        groups = re.findall(
+            rb"\{\\%s ([^{}]*)\}" % word, head
+        )  # The last is in Unicode, where there are two.
+        source = b"{\\rtf1\\ansi%s %s\\par}" % (page[0] if page else b"", groups[-1] if groups else b"")
+        return "".join(
+            i.text or "" for b in anydoc.to_document(source, "rtf").blocks for i in b.content or ()
+        )
+
+    keywords = tags.split_tags(written(b"keywords"))
+    return tags.cleaned(title=written(b"title"), author=written(b"author"), tags=keywords)

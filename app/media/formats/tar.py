@@ -1,0 +1,51 @@
+"""Tar archives."""
+
+import tarfile
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from app.limits import Limits
+from app.media.formats.archives import BLOCK, ArchiveReader, blocks, check_unpacked
+from app.media.formats.packages import reading
+from app.media.kinds import size_of, watched
+from app.media.reader import Member
+from index.errors import InvalidInput
+
+
+class TarReader(ArchiveReader):
+    def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
+        with watched(path) as file:
+            yield from members_of(file, file, size_of(path), limits)
+
+
+class _Guarded:
+    """tarfile would read a header of any size into memory, and take a cut or damage for the end."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file, self.seek, self.tell, self.seekable = file, file.seek, file.tell, file.seekable
+        self.last_read = b""
+
+    def read(self, size: int) -> bytes:
+        if not 0 <= size <= BLOCK:
+            raise InvalidInput("The tar archive has a header of an impossible size.")
+        self.last_read = self._file.read(size)
+        return self.last_read
+
+
+def members_of(content: BinaryIO, on_disk: BinaryIO, packed: int, limits: Limits) -> Iterator[Member]:
+    """`content` is only ever read forwards, as it may be decompressed on the way."""
+    guarded: Any = _Guarded(content)
+    with reading("tar archive"), tarfile.TarFile(fileobj=guarded, errors="replace") as archive:
+        for header in archive:
+            if header.size < 0:
+                raise InvalidInput("The tar archive has a file of an impossible size.")
+            check_unpacked(header.offset_data + header.size, packed, limits)
+            if header.isfile():
+                yield Member(header.name, partial(blocks, on_disk, partial(archive.extractfile, header)))
+    if guarded.last_read != bytes(tarfile.BLOCKSIZE):
+        raise InvalidInput("The tar archive is damaged or cut off.")
+
+
+READER = TarReader()

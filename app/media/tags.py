@@ -1,0 +1,57 @@
+"""What files say about themselves, made fit for `_file`."""
+
+import re
+import unicodedata
+from collections.abc import Iterable
+from contextlib import suppress
+from datetime import datetime
+from typing import Any
+
+_LONGEST_TEXT, _LONGEST_TAG, _MOST_TAGS = 2000, 100, 100
+_MOMENT = re.compile(
+    r"\s*(\d{4})[-:/.](\d\d?)[-:/.](\d\d?)(?:[ T:]+(\d\d?)[:.-](\d\d)(?:[:.-](\d\d))?(?:[.,]\d+)?\s*(Z|[+-]\d\d:?\d\d)?)?"
+)
+
+
+def as_line(text: str) -> str:
+    return unicodedata.normalize(
+        "NFC", " ".join(re.sub("[\0-\x1f\x7f\ud800-\udfff\ufeff]", " ", text).split())
+    )
+
+
+def _shortened(text: str, longest: int) -> str:
+    line = as_line(text[: 4 * longest])
+    return line if len(line) <= longest else f"{line[: longest - 1]}…"
+
+
+def cleaned(**facts: str | Iterable[str] | None) -> dict[str, Any]:
+    """Without the empty ones. A text that is too long ends in an ellipsis, and so does a list."""
+    found: dict[str, Any] = {}
+    for name, value in facts.items():
+        if isinstance(value, str):
+            found[name] = _shortened(value, _LONGEST_TEXT)
+        elif value:
+            tags = list(dict.fromkeys(filter(None, (_shortened(tag, _LONGEST_TAG) for tag in value))))
+            found[name] = tags if len(tags) <= _MOST_TAGS else [*tags[:_MOST_TAGS], "…"]
+    return {name: value for name, value in found.items() if value}
+
+
+def split_tags(text: str | None) -> list[str]:
+    return re.split("[,;]", text or "")
+
+
+def position(latitude: float, longitude: float) -> dict[str, Any]:
+    """A receiver with no fix writes zeros."""
+    is_real = abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude or longitude)
+    return {"lat": round(latitude, 6), "lon": round(longitude, 6)} if is_real else {}
+
+
+def moment(text: str | None) -> str | None:
+    """A date that begins with its year, as ISO 8601."""
+    if found := _MOMENT.match(text or ""):
+        with suppress(ValueError):
+            year, month, day, hour, minute, second = (int(number or 0) for number in found.groups()[:6])
+            when = datetime(year, month, day, hour, minute, second).isoformat()
+            zone = re.sub(r"(\d\d):?(\d\d)", r"\1:\2", found[7] or "").replace("Z", "+00:00")
+            return when + zone if found[4] else when[:10]
+    return None

@@ -1,0 +1,76 @@
+import pytest
+
+from app import member_cache
+from app.upkeep import repairing
+from tests import documents, files
+from tests.app.folders.watching import becomes, embedded, folder, found, items, rested, scan, write
+from tests.servers import eventually
+
+PHOTOS = {f"{n}.jpg": files.saved(files.photo().rotate(20 * n), "JPEG") for n in range(6)}
+
+
+@pytest.mark.parametrize("pack", [documents.zipped, lambda members: documents.tarred(members, "gz")])
+def test_members_are_read_in_place_and_follow_their_archive(watch, root, pack, monkeypatch):
+    monkeypatch.setattr(member_cache, "_KEPT_SECONDS", 0.4)
+    mail = bytes(documents.mail("Keys", "Under the mat", {"plan.pdf": files.text_pdf("Cellar plan")}))
+    write(root, {"old.bin": pack(PHOTOS | {"post/keys.eml": mail, "cut.pdf": b"%PDF-1.4"})})
+    server = watch()
+    assert found(server, root, "cellar") == {"old.bin#post/keys.eml#plan.pdf"}
+    assert folder(server)["failed"] == 1
+    before = embedded(server)
+    (root / "old.bin").rename(root / "new.bin")
+    scan(rested(server))
+    becomes(lambda: found(server, root, "cellar"), {"new.bin#post/keys.eml#plan.pdf"})
+    photo = items(rested(server), root)["new.bin#4.jpg"]
+    assert (photo["status"], photo["metadata"]["_file"]["archive"], embedded(server)) == (
+        "ready",
+        "new.bin",
+        before,
+    )
+    eventually(lambda: not any(path.is_file() for path in server.store.staging.rglob("*")))
+    assert server.get(photo["media_url"]).content == PHOTOS["4.jpg"]
+    assert server.get(photo["thumbnail_url"]).status_code == 200
+    assert list(server.store.originals.files()) == []
+    server.stop()
+    assert list(repairing.check(server.data, repair=False)) == []
+
+
+def test_a_mailbox_that_grows_embeds_only_its_new_message(watch, root):
+    first = documents.mail("Roof", "Slates", {"0.jpg": PHOTOS["0.jpg"]})
+    write(root, {"Inbox": documents.mailbox(first)})
+    server = watch()
+    before = embedded(server)
+    write(root, {"Inbox": documents.mailbox(first, documents.mail("Drain", "Blocked again"))})
+    becomes(lambda: len(found(server, root, "blocked")), 1)
+    assert embedded(rested(server)) == before + 1
+    (photo,) = (item for item in items(server, root).values() if item["modality"] == "image")
+    assert server.get(photo["media_url"]).content == PHOTOS["0.jpg"]
+
+
+def test_subtitles_beside_a_recording_are_its_transcript(watch, root):
+    def said():
+        return [(part["text"], part["text_source"]) for part in items(server, root)["talk.wav"]["parts"][:2]]
+
+    cue = "1\n00:00:12,000 --> 00:00:14,500\n{}\n"
+    write(
+        root,
+        {"talk.wav": files.recording(files.tones(300, seconds=16)), "talk 2.srt": cue.format("Not these")},
+    )
+    server = watch()
+    assert said() == [(None, None)] * 2
+    for words in ("Prune in winter", "Prune in summer"):
+        write(root, {"talk.en.srt": cue.format(words)})
+        becomes(said, [(None, None), (words, "user")])
+    (root / "talk.en.srt").unlink()
+    becomes(said, [(None, None)] * 2)
+
+
+def test_a_correction_outlives_an_edit_and_a_move(watch, root):
+    write(root, {"a.jpg": PHOTOS["0.jpg"], "other.txt": "Words"})
+    server = watch()
+    path = f"/collections/c/items/{str(root / 'a.jpg').replace('/', '%2F')}"
+    server.ok("PATCH", path, {"title": "Tabby", "text": "Asleep on the boiler"})
+    write(root, {"a.jpg": PHOTOS["1.jpg"]})
+    becomes(lambda: items(server, root)["a.jpg"]["media"][0]["size"], len(PHOTOS["1.jpg"]))
+    (root / "a.jpg").rename(root / "b.jpg")
+    becomes(lambda: (found(server, root, "boiler"), found(server, root, "tabby")), ({"b.jpg"}, {"b.jpg"}))
