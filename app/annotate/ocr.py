@@ -15,7 +15,7 @@ from app.annotate.sessions import open_session
 from app.media.pixels import fitted_size
 
 _DETECTION_PIXELS = 1_500_000
-_THUMBNAIL_PIXELS, _STRIP_HEIGHT = 80_000, 96
+_THUMBNAIL_PIXELS, _STRIP_HEIGHT = 120_000, 96
 _FAINTEST_STROKE, _LEAST_STROKES = 15, 0.02  # In levels of grey; as a share of the pixels.
 _LINE_ASPECT = 1.5
 _SHORTEST_SIDE, _SMALL_SIDE = 64, 500

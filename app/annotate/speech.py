@@ -18,7 +18,7 @@ _LEAST_RISE_DB = 6  # Syllables stand out from what lies between them. A hum or 
 _NO_SPEECH, _DOUBTFUL = 0.5, 0.3  # The model's belief that nobody speaks.
 _LEAST_LOG_PROBABILITY, _LEAST_IF_DOUBTFUL = -1.0, -0.5
 _DESCRIPTION = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫][^♪♫]*[♪♫]?")  # As in "(dog barking)".
-_HINT_WEIGHT, _EARLIER_WEIGHT = 20, 5
+_HINT_WEIGHT, _EARLIER_WEIGHT, _CLEAR_LEAD = 20, 5, 10
 _SHORTEST_STEP_SECONDS = 5
 
 
@@ -53,8 +53,11 @@ def _window(
         return onset - RATE // 2, []
     if (hearing := model().hear(samples)).no_speech > _NO_SPEECH:
         return len(samples), []
-    language, seconds = _language(hearing, hint, languages), len(samples) / RATE
-    phrases, used = model().phrases(hearing, language, seconds), len(samples)
+    used, seconds = len(samples), len(samples) / RATE
+    tries = {
+        name: model().phrases(hearing, name, seconds) for name in _likely_languages(hearing, hint, languages)
+    }
+    language, phrases = max(tries.items(), key=lambda each: _fluency(each[1]))
     if (
         phrases
         and phrases[-1].end_s is None
@@ -77,11 +80,22 @@ def _onset(samples: Floats) -> int | None:
     return int(loud[0]) * len(samples) // len(levels) if len(loud) >= 10 else None
 
 
-def _language(hearing: Hearing, hint: str | None, earlier: Counter[str]) -> str:
-    """The hint, and the language so far, settle only what is unclear."""
+def _likely_languages(hearing: Hearing, hint: str | None, earlier: Counter[str]) -> list[str]:
+    """The hint, and the language so far, settle only what is unclear. An accent can leave two to try."""
     weights = {name: _EARLIER_WEIGHT for name, count in earlier.most_common(1) if count}
     weights[re.split("[-_]", hint or "")[0].lower()] = _HINT_WEIGHT
-    return max(hearing.languages, key=lambda name: hearing.languages[name] * weights.get(name, 1))
+    odds = Counter({name: share * weights.get(name, 1) for name, share in hearing.languages.items()})
+    (first, most), (second, next_most) = odds.most_common(2)
+    return [first] if most > _CLEAR_LEAD * next_most else [first, second]
+
+
+def _fluency(phrases: list[Phrase]) -> float:
+    lengths = [len(phrase.text) + 1 for phrase in phrases]
+    return (
+        float(np.average([phrase.log_probability for phrase in phrases], weights=lengths))
+        if phrases
+        else -np.inf
+    )
 
 
 def _believed(phrase: Phrase, hearing: Hearing) -> str | None:

@@ -275,6 +275,7 @@ def completed(path, request, folder):
         "embeddings": {"input": ["walrus", {"image": PICTURE}]},
         "retrieval": {"knowledge_id": "c", "query": "walrus"},
         "delete": {"ids": ["a"]},
+        "{id}": {"text": request.get("text") or "a", "page": None, "segments": None},
         "folders": {"path": str(folder), "exclude": ["*.log"]},
     }.get(action, {})
 

@@ -26,7 +26,8 @@ class Collection:
     def __init__(self, data, disk, chance):
         self.data, self.disk, self.chance, self.happened = data, disk, chance, Counter()
         self.model, self.jobs, self.reindexes = {}, {}, {}
-        self.settings = {"chunk_tokens": 600, "keep_originals": True, "dimensions": [256]}
+        # With OCR, an original that is not to be kept would stay a moment longer than the model has it.
+        self.settings = {"chunk_tokens": 600, "keep_originals": True, "dimensions": [256], "ocr": False}
         self.model_name, self.is_held, self.unpaid, self.refused, self.numbers = (
             MODELS[0],
             False,

@@ -1,0 +1,109 @@
+"""Reads the retrieval sets: their items, and their queries with the right answers."""
+
+import json
+import re
+from collections import defaultdict
+from collections.abc import Callable
+from functools import partial
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+Gains = dict[str, int]  # By the item's id.
+_XQUAD_STEP = 4  # Every fourth question is enough.
+
+
+class Set(NamedTuple):
+    items: list[dict[str, Any]]
+    queries: list[tuple[str, Gains]]
+
+
+def _lines(path: Path) -> list[dict[str, Any]]:
+    return [json.loads(line) for line in path.read_bytes().splitlines()]
+
+
+def _judged(queries: dict[str, str], judgements: list[list[str]], prefix: str) -> list[tuple[str, Gains]]:
+    gains: dict[str, Gains] = defaultdict(dict)
+    for query, document, score in judgements:
+        gains[query][prefix + document] = int(score)
+    return [(text, gains[number]) for number, text in queries.items() if any(gains[number].values())]
+
+
+def cranfield(data: Path) -> Set:
+    folder = data / "cranfield"
+    rows = _lines(folder / "corpus.jsonl")
+    items = [{"id": f"cran{row['_id']}", "title": row["title"], "text": row["text"]} for row in rows]
+    queries = {row["_id"]: row["text"] for row in _lines(folder / "queries.jsonl")}
+    judgements = [line.split("\t") for line in (folder / "qrels.tsv").read_text().splitlines()[1:]]
+    return Set(items, _judged(queries, judgements, "cran"))
+
+
+def medline(data: Path) -> Set:
+    def records(name: str) -> dict[str, str]:
+        found = re.split(r"(?m)^\.I (\d+)\s+\.W", (data / "med" / name).read_text())
+        return {number: " ".join(text.split()) for number, text in zip(found[1::2], found[2::2], strict=True)}
+
+    rows = map(str.split, (data / "med" / "MED.REL").read_text().splitlines())
+    items = [{"id": f"med{number}", "text": text} for number, text in records("MED.ALL").items()]
+    return Set(items, _judged(records("MED.QRY"), [[row[0], *row[-2:]] for row in rows if row], "med"))
+
+
+def xquad(language: str, data: Path) -> Set:
+    articles = json.loads((data / "xquad" / f"xquad.{language}.json").read_bytes())["data"]
+    paragraphs = {
+        f"{language}{a}.{p}": each
+        for a, article in enumerate(articles)
+        for p, each in enumerate(article["paragraphs"])
+    }
+    queries = [(asked["question"], {name: 1}) for name, each in paragraphs.items() for asked in each["qas"]]
+    return Set(
+        [{"id": name, "text": each["context"]} for name, each in paragraphs.items()], queries[::_XQUAD_STEP]
+    )
+
+
+def captions(data: Path) -> Set:
+    """One caption looks for the others of its photo. They are paraphrases, so keywords are weak."""
+    rows = _lines(data / "photos" / "captions.jsonl")
+    others = [{f"{row['file']}#{n}": text for n, text in enumerate(row["captions"][1:])} for row in rows]
+    queries = [(row["captions"][0], dict.fromkeys(texts, 1)) for row, texts in zip(rows, others, strict=True)]
+    return Set([{"id": name, "text": text} for texts in others for name, text in texts.items()], queries)
+
+
+def _media(folder: Path, rows: list[dict[str, Any]], field: str) -> list[dict[str, Any]]:
+    return [{"id": row["file"], field: (folder / row["file"]).read_bytes()} for row in rows]
+
+
+def photos(data: Path) -> Set:
+    rows = _lines(data / "photos" / "captions.jsonl")
+    queries = [(caption, {row["file"]: 1}) for row in rows for caption in row["captions"]]
+    return Set(_media(data / "photos", rows, "image"), queries)
+
+
+def speech(data: Path) -> Set:
+    rows = _lines(data / "speech" / "transcripts.jsonl")
+    return Set(_media(data / "speech", rows, "audio"), [(row["text"], {row["file"]: 1}) for row in rows])
+
+
+def household(_: Path) -> Set:
+    """Notes and short queries that were written for this, and are model-labelled."""
+    rows = _lines(Path(__file__).with_name("household.jsonl"))
+    items = [{"id": f"home{n}", "text": row["text"]} for n, row in enumerate(rows)]
+    return Set(items, [(query, {f"home{n}": 1}) for n, row in enumerate(rows) for query in row["queries"]])
+
+
+def glosses(data: Path) -> Set:
+    """Short texts on everything, as bare vectors, to crowd the others."""
+    vectors = np.load(data / "vectors" / "documents.npy").astype("<f4")
+    return Set([{"id": f"gloss{n}", "vector": vector.tobytes()} for n, vector in enumerate(vectors)], [])
+
+
+SETS: dict[str, Callable[[Path], Set]] = {
+    "cranfield": cranfield,
+    "medline": medline,
+    **{f"xquad-{language}": partial(xquad, language) for language in ("en", "de", "ru", "zh")},
+    "captions": captions,
+    "household": household,
+    "photos": photos,
+    "speech": speech,
+}
