@@ -11,7 +11,7 @@ from rapidocr.ch_ppocr_rec import TextRecInput
 from rapidocr.utils.process_img import get_rotate_crop_image
 
 from app.annotate import layout
-from app.annotate.sessions import open_session
+from app.embed.side_models import open_session
 from app.media.pixels import fitted_size
 
 _DETECTION_PIXELS = 1_500_000

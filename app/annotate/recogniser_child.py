@@ -42,8 +42,7 @@ def _whisper(model: str, cache_folder: Path, threads: int) -> Whisper:
     from app.annotate import whisper_files
     from app.annotate.whisper import Whisper
 
-    folder = whisper_files.model_folder(model)
-    return Whisper(folder, whisper_files.graph_folder(folder, cache_folder), threads)
+    return Whisper(*whisper_files.folders(model, cache_folder), threads)
 
 
 def sees_text(threads: int, glance: Image.Image) -> bool:

@@ -8,7 +8,7 @@ from typing import Any, NamedTuple
 import numpy as np
 from tokenizers import Tokenizer
 
-from app.annotate.sessions import open_session
+from app.embed.side_models import open_session
 from index.vectors import Floats
 
 RATE, SECONDS = 16_000, 30
