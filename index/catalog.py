@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from index.errors import Conflict, InvalidInput, NotFound, shown
-from index.keywords import fts
+from index.keywords import fts, metadata_words
 from index.records import Collection, Settings, Space
 from index.storage.database import Connection
 
@@ -121,6 +121,7 @@ def remove(db: Connection, collection: Collection) -> list[str]:
         db.execute(f"DELETE FROM {table} WHERE {its_items}", key)
     db.execute(f"DELETE FROM job_items WHERE state = 'pending' AND {its_items}", key)
     remove_parts(db, collection)
+    metadata_words.drop_table(db, collection.key)
     for table in ("fields", "items"):
         db.execute(f"DELETE FROM {table} WHERE collection = ?", key)
     db.execute("DELETE FROM collections WHERE key = ?", key)

@@ -11,7 +11,7 @@ from index import catalog, inputs
 from index.errors import shown
 from index.filters import metadata
 from index.hnsw.graph_files import Untrusted
-from index.keywords import fts, rebuilding
+from index.keywords import rebuilding
 from index.reading import read_items, read_parts
 from index.records import Collection, Item
 from index.storage import durable
@@ -158,9 +158,7 @@ def _keywords(store: Store, collection: Collection) -> Iterator[Problem]:
         return "Rebuilt it."
 
     with store.database.write() as db:  # FTS5 takes its check as an insert.
-        sound = fts.is_sound(
-            db, collection.key, {part for part, *texts in rebuilding.rows(db, collection.key) if any(texts)}
-        )
+        sound = rebuilding.is_sound(db, collection.key)
     if not sound:
         yield Problem(f"The keyword index of {collection.name!r} is damaged.", rebuild)
 

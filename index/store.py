@@ -19,7 +19,7 @@ from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
 from index.hnsw.graphs import Graphs
 from index.hnsw.shard import check_library
-from index.keywords import fts, rebuilding
+from index.keywords import fts, metadata_words, rebuilding
 from index.keywords.scoring import Scorer
 from index.part_table import PartTables
 from index.reading import View
@@ -203,6 +203,7 @@ class Store:
                 self.originals.release(db, ())
                 for (key,) in db.execute("SELECT key FROM collections WHERE needs_scrub").fetchall():
                     fts.scrub(db, key)
+                    metadata_words.scrub(db, key)
                     db.execute("UPDATE collections SET needs_scrub = 0 WHERE key = ?", (key,))
         finally:
             if not self.database.shrink():

@@ -13,6 +13,7 @@ from index.annotations import Task
 from index.catalog import as_json
 from index.errors import Stale
 from index.filters import metadata
+from index.keywords import metadata_words
 from index.part_writer import Effects, PartWriter, next_key
 from index.reading import items_by_id, read_items
 from index.records import Annotations, Item, Metadata
@@ -95,6 +96,10 @@ class ItemWriter:
         )
         self.db.execute("DELETE FROM fields WHERE item = ?", (key,))
         insert(self.db, _INSERT_FIELD, self._field_rows(key, values))
+        if metadata_words.of(before.id, values) != metadata_words.of(before.id, before.metadata):
+            self._writers()
+            metadata_words.remove(self.db, self._collection, [key])
+            metadata_words.add(self.db, self._collection, [(key, before.id, values)])
 
     def revise(self, key: int, item: Item, *, is_new_content: bool = False) -> None:
         """Stores other words for an item. With no parts, it keeps those that it has unless its content is new."""
@@ -136,6 +141,7 @@ class ItemWriter:
         self._effects.released_in_place.update(hashes_in_place(self.db, f"key IN {LISTED}", *these))
         subtitles.follow_removal(self.db, self._collection, keys)
         annotations.remove(self.db, keys)
+        metadata_words.remove(self.db, self._collection, keys)
         for writer in self._writers():
             writer.remove(keys, replaced=replaced)
         self._effects.touched_jobs |= jobs.leave(self.db, keys)
@@ -192,6 +198,7 @@ class ItemWriter:
             _INSERT_FIELD,
             (row for key, item in items.items() for row in self._field_rows(key, item.metadata)),
         )
+        metadata_words.add(self.db, self._collection, ((k, i.id, i.metadata) for k, i in items.items()))
         self._hold_originals(items, is_needed=self._reindex is not None)
         for key, item in items.items():
             if item.annotations != Annotations():

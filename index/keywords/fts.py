@@ -13,7 +13,7 @@ from index.keywords.words import analysed, other_spellings
 from index.storage.database import LISTED, Connection, integers, listed, scalar, temporary_writes
 from index.vectors import Ints
 
-_TOKENIZER = """tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'\""""
+TOKENIZER = """tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'\""""
 # A part that is not plainly English has this token, so that its length tells. Queries are folded, and never have it.
 _FOREIGN = "\u00aa"
 
@@ -33,7 +33,7 @@ class Stemmer:
     def __init__(self) -> None:
         self._lock = threading.Lock()
         self._db = sqlite3.connect(":memory:", check_same_thread=False)
-        self._db.execute(f"CREATE VIRTUAL TABLE texts USING fts5(body, {_TOKENIZER})")
+        self._db.execute(f"CREATE VIRTUAL TABLE texts USING fts5(body, {TOKENIZER})")
         self._db.execute("CREATE VIRTUAL TABLE tokens USING fts5vocab(texts, instance)")
 
     def tokens(self, texts: Sequence[str]) -> list[list[bytes]]:
@@ -57,7 +57,7 @@ def table(collection: int) -> str:
 
 
 def create_table(db: Connection, collection: int) -> None:
-    db.execute(f"CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, is_foreign, {_TOKENIZER})")
+    db.execute(f"CREATE VIRTUAL TABLE {table(collection)} USING fts5(title, body, is_foreign, {TOKENIZER})")
     vocabulary.create_table(db, collection)
 
 

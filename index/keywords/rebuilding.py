@@ -3,12 +3,15 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-from index.keywords import fts
+import msgspec
+
+from index.keywords import fts, metadata_words
 from index.reading import PART_TEXT, read_items
+from index.records import Metadata
 from index.storage.database import Connection, scalar
 
 
-def rows(db: Connection, collection: int) -> Iterator[tuple[int, str, str]]:
+def _rows(db: Connection, collection: int) -> Iterator[tuple[int, str, str]]:
     @lru_cache(maxsize=1)
     def heading(item: int) -> str:
         return read_items(db, [item], text=False)[item].heading
@@ -18,10 +21,22 @@ def rows(db: Connection, collection: int) -> Iterator[tuple[int, str, str]]:
     return ((part, heading(item), text) for part, item, text in db.execute(sql, (collection,)))
 
 
+def _metadata(db: Connection, collection: int) -> Iterator[tuple[int, str, Metadata]]:
+    found = db.execute("SELECT key, id, metadata FROM items WHERE collection = ? ORDER BY key", (collection,))
+    return ((key, item_id, msgspec.json.decode(metadata)) for key, item_id, metadata in found)
+
+
+def is_sound(db: Connection, collection: int) -> bool:
+    has_parts = fts.is_sound(db, collection, {part for part, *texts in _rows(db, collection) if any(texts)})
+    return has_parts and metadata_words.is_sound(db, collection, _metadata(db, collection))
+
+
 def rebuild(db: Connection, collection: int) -> None:
     fts.drop_table(db, collection)
     fts.create_table(db, collection)
-    fts.add(db, collection, rows(db, collection))
+    fts.add(db, collection, _rows(db, collection))
+    metadata_words.drop_table(db, collection)
+    metadata_words.add(db, collection, _metadata(db, collection))
 
 
 def has_stale(db: Connection) -> bool:
