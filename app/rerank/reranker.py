@@ -1,0 +1,45 @@
+"""Runs the cross-encoder in a process of its own, which starts at its first use and ends when it is idle."""
+
+from collections.abc import Sequence
+from functools import cache
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from app.embed.options import ModelOptions
+from app.media.isolation import ChildPool, Stopped
+from index.errors import NotReady, SetupError
+
+if TYPE_CHECKING:
+    from app.rerank.cross_encoder import CrossEncoder
+
+_IDLE_SECONDS = 300
+_Model = tuple[str, Path, int]
+
+
+@cache
+def _loaded(model: _Model) -> "CrossEncoder":
+    from app.rerank.cross_encoder import CrossEncoder
+
+    return CrossEncoder(*model)
+
+
+def _logits(model: _Model, query: str, texts: Sequence[str]) -> list[float]:
+    return _loaded(model).logits(query, texts)
+
+
+class Reranker:
+    def __init__(self, model: str, options: ModelOptions) -> None:
+        self._model = model, options.cache, options.threads
+        self._children = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS)
+
+    def logits(self, query: str, texts: Sequence[str]) -> list[float]:
+        """With no texts, it only loads the model and checks the query."""
+        try:
+            return self._children.run(_logits, self._model, query, texts)
+        except SetupError as error:
+            raise NotReady(error.message, code="reranker_unavailable") from error
+        except Stopped as error:
+            raise NotReady(f"The reranker {error}.", code="reranker_unavailable") from error
+
+    def close(self) -> None:
+        self._children.close()
