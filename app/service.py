@@ -10,6 +10,7 @@ from app.limits import Limits
 from app.media.in_place import Unavailable
 from app.member_cache import MemberCache
 from app.mounts import Mounts
+from app.rerank.reranker import Reranker
 from app.staging import Staging
 from index import files, reuse
 from index.store import Store
@@ -22,6 +23,7 @@ class Service:
     store: Store
     model: ModelHost
     limits: Limits
+    reranker: Reranker
     mounts: Mounts = field(default_factory=Mounts)
 
     def staging(self) -> Staging:

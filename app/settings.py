@@ -7,6 +7,7 @@ from typing import Literal
 
 from app.embed.options import ModelOptions
 from app.limits import Limits
+from app.rerank.options import RERANK_MODEL
 from index.errors import SetupError
 
 Vocabulary = Literal["cl100k_base", "model"]  # Whose token ids a client sends.
@@ -36,6 +37,7 @@ class ServerSettings:
     index_memory: int = 1 << 30
     demo: bool = False
     token_vocabulary: Vocabulary = "cl100k_base"
+    rerank_model: str = RERANK_MODEL
     model: ModelOptions = field(default_factory=ModelOptions)
     limits: Limits = field(default_factory=Limits)
 

@@ -51,6 +51,7 @@ class Pool:
 
 # Separate pools, so that a queue of uploads never holds up a search, nor a picture query a text query.
 READS = Pool("read", 4)
+RERANKING = Pool("rerank", 1)
 WRITES = Pool("write", 1)
 QUERY_DECODING = Pool("decode-query", 2)
 MEDIA_QUERY_DECODING = Pool("decode-media-query", 2)

@@ -7,7 +7,7 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from index.records import Collection
+from index.records import MODALITIES, Collection
 from index.storage.database import LISTED, Connection, integers, listed
 from index.vectors import Ints
 
@@ -37,6 +37,15 @@ class PartTable:
     @cached_property
     def _key_order(self) -> Ints:
         return np.argsort(self.keys, kind="stable")
+
+    @cached_property
+    def embedded_rows(self) -> list[Ints]:
+        """For each modality."""
+        first = self.first_embedded
+        return [first + np.flatnonzero(self.modalities[first:] == code) for code in range(len(MODALITIES))]
+
+    def rows_of_items(self, items: Ints) -> Ints:
+        return np.flatnonzero(np.isin(self.items, items)) if len(items) else items
 
     def rows_of_vectors(self, vectors: Ints) -> Ints:
         """The row of each, or -1 if it is gone."""

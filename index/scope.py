@@ -36,9 +36,11 @@ class Matches:
 class Scope:
     """Listing a filter's matches is slow where they are many. Then only a search's candidates are tested."""
 
-    def __init__(self, view: View, within: Mask | None, matches: Matches | None) -> None:
-        """`within` is what the search allows besides its filter."""
-        self.view = view
+    def __init__(
+        self, view: View, within: Mask | None, matches: Matches | None, modality: int | None = None
+    ) -> None:
+        """`within` is what the search allows besides its filter. `modality` is set if it has only that one."""
+        self.view, self.modality = view, modality
         self._within = within
         self._matches = matches
         self._share = self._broad_share(matches) if matches else None  # None once the matches are listed.
@@ -56,6 +58,19 @@ class Scope:
         return not len(self.view.parts) or (
             self._share is None and self.mask is not None and not self.mask.any()
         )
+
+    def by_modality(self) -> list["Scope"]:
+        modalities = self.view.parts.modalities
+        present = np.flatnonzero(
+            np.bincount(modalities if self._within is None else modalities[self._within])
+        )
+        if len(present) == 1:
+            return [Scope(self.view, self._within, self._matches, int(present[0]))]
+        within = True if self._within is None else self._within
+        scopes = (
+            Scope(self.view, within & (modalities == code), self._matches, code) for code in present.tolist()
+        )
+        return [scope for scope in scopes if not scope.is_empty]
 
     def vector_count(self) -> int:
         """An estimate, where the filter is broad."""

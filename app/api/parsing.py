@@ -31,7 +31,11 @@ _OTHERS_NAMES = {
     "embedding": "vector",
     "offset": "cursor",
 }
-_NESTED: dict[str, type[msgspec.Struct]] = {"query": schemas.InputObject, "segments": TimedText}
+_NESTED: dict[str, type[msgspec.Struct]] = {
+    "query": schemas.InputObject,
+    "segments": TimedText,
+    "sort": schemas.SortOrder,
+}
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # A parsed value takes some 40 bytes and a container 200, however few it took in the body.
 _MOST_VALUES, _MOST_CONTAINERS = 12_000_000, 1_000_000

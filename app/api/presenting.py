@@ -1,8 +1,8 @@
 """Stored records as the wire shows them."""
 
-from typing import Any
+from typing import Any, TypeVar
 
-from msgspec import UNSET
+from msgspec import UNSET, UnsetType
 
 from app.api import schemas
 from app.api.links import Links
@@ -11,9 +11,11 @@ from app.media import formats
 from index import annotations, jobs, queue
 from index.reading import View
 from index.records import BOX, MODALITIES, Item, Medium, Part, box_of, is_telling
-from index.search import Hit
+from index.search.query import Hit
 from index.storage.database import Connection
 from index.store import Store
+
+T = TypeVar("T")
 
 
 def _media_url(links: Links, item: Item, medium: Medium) -> str | None:
@@ -63,6 +65,10 @@ def _part_fields(links: Links, item: Item, number: int, part: Part) -> dict[str,
     return fields
 
 
+def _or_unset(value: T | None) -> T | UnsetType:
+    return UNSET if value is None else value
+
+
 def hit(links: Links, found: Hit, *, with_vector: bool = False) -> schemas.SearchHit:
     item = found.item
     return schemas.SearchHit(
@@ -72,6 +78,11 @@ def hit(links: Links, found: Hit, *, with_vector: bool = False) -> schemas.Searc
         similarity=found.similarity,
         title=item.title,
         metadata=item.metadata,
+        relevance=_or_unset(found.candidate.relevance),
+        rerank_score=_or_unset(found.rerank_score),
+        heading=_or_unset(found.heading),
+        highlights=_or_unset(found.highlights),
+        copies=[schemas.Copy(*copy) for copy in found.copies] or UNSET,
         vector=found.part.vector.tolist() if with_vector and found.part.vector is not None else UNSET,
         **_part_fields(links, item, found.number, found.part),
     )

@@ -36,6 +36,7 @@ from app.inference.model import ModelHost
 from app.ingest.demo import load_demo
 from app.ingest.progress import Progress
 from app.ingest.worker import work
+from app.rerank.reranker import Reranker
 from app.service import Service
 from app.settings import ServerSettings
 from app.threads import FOLDERS
@@ -49,7 +50,7 @@ _BACKLOG = 2048
 
 
 def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogniser: Recogniser) -> Gate:
-    service = Service(store, model, settings.limits)
+    service = Service(store, model, settings.limits, Reranker(settings.rerank_model, settings.model))
     links = Links(store.signing_secret, settings.api_key, settings.read_key)
     progress, metrics = Progress(model, service.mounts), Metrics(service)
     watchers = Watchers(service, settings)
@@ -66,6 +67,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
         watchers.start()
         yield
         await FOLDERS.run(watchers.close)
+        service.reranker.close()
         for task in tasks:
             task.cancel()
         await asyncio.gather(*tasks, return_exceptions=True)

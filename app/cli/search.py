@@ -59,7 +59,7 @@ def _place(span: dict[str, Any] | None) -> str:
 
 
 def _show(number: int, hit: dict[str, Any]) -> None:
-    score = hit["score"] if hit["similarity"] is None else hit["similarity"]
+    score = hit.get("relevance", hit["score"] if hit["similarity"] is None else hit["similarity"])
     name = click.style(printable(hit["id"]), bold=True)
     click.echo(f"{number:2}. {score:.3f}  {name}  ({hit['modality']}{_place(hit['span'])})")
     text = printable(": ".join(filter(None, (hit["title"], hit["text"]))))
@@ -73,7 +73,14 @@ def _show(number: int, hit: dict[str, Any]) -> None:
 @click.argument("name")
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
 @option("--limit", type=click.IntRange(1), default=10)
-@option("--mode", type=click.Choice(["vector", "keyword", "hybrid"]), default="vector")
+@option("--mode", type=click.Choice(["auto", "vector", "keyword", "hybrid"]), default="auto")
+@option("--offset", type=click.IntRange(0), help="Skip this many hits.")
+@option(
+    "--min-relevance",
+    type=click.FloatRange(0, 1),
+    help="In auto mode. 0 shows weak hits too.  [default: 0.5]",
+)
+@option("--rerank", is_flag=True, help="Reorder the best passages with a cross-encoder. It takes seconds.")
 @option(
     "--modality", type=click.Choice(MODALITIES), multiple=True, help="Only hits of this kind. Repeatable."
 )
@@ -95,4 +102,4 @@ def search(
     for number, hit in enumerate(reply["results"], 1):
         _show(number, hit)
     if not reply["results"]:
-        click.echo("No hits.")
+        click.echo("No hits." + " Add --min-relevance 0 to see weak ones." * reply.get("left_out", False))

@@ -14,6 +14,7 @@ import psutil
 from app.annotate.options import SPEECH_MODEL
 from app.cli.options import FILE, data_flag, model_flags, model_options, option, size, together
 from app.limits import Limits, flag
+from app.rerank.options import RERANK_MODEL
 from app.settings import ServerSettings
 from index.catalog import check_name
 from index.errors import SetupError
@@ -72,6 +73,7 @@ def _allow_many_connections() -> None:
 @option(
     "--speech-model", default=SPEECH_MODEL, help="The Whisper model that transcribes: a hub id or a folder."
 )
+@option("--rerank-model", default=RERANK_MODEL, help="The cross-encoder that reranks: a hub id or a folder.")
 @option(
     "--watch",
     type=click.Path(readable=False),  # As a variable, it is split at colons.
@@ -114,6 +116,7 @@ def serve(**given: Any) -> None:
             for name in ("host", "port", "api_key", "read_key", "allow_remote", "tls_cert", "tls_key", "demo")
         },
         token_vocabulary=given["token_vocabulary"],
+        rerank_model=given["rerank_model"],
         data=given["data"].expanduser().absolute(),
         cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
         local_files=_local_files(given["allow_local_files"]),

@@ -6,9 +6,10 @@ import numpy as np
 
 from app.service import Service
 from index.filters.conditions import Filter
-from index.ranking import Candidate
 from index.records import Modality
-from index.search import Hit, Query, read_hits, scopes_of
+from index.search.query import Candidate, Hit, Query
+from index.search.searching import scopes_of
+from index.search.selection import read_hits
 
 
 def sample(

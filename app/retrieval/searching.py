@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from weakref import WeakValueDictionary
 
 import numpy as np
@@ -11,15 +12,18 @@ import numpy as np
 from app.inference.content import Content
 from app.inference.embedding import Recipe, embed
 from app.inference.model import space_of
+from app.retrieval.calibration import calibration_of
+from app.retrieval.reranking import reranked
 from app.service import Service
-from app.threads import READS
+from app.threads import READS, RERANKING
 from index import catalog
 from index.errors import Conflict, InvalidInput, NotFound, shown
-from index.hnsw.nearest import Plan
 from index.inputs import PICTURE_TOKENS
 from index.reading import View
 from index.records import Collection, Space
-from index.search import Hit, Query, search
+from index.search import surroundings
+from index.search.query import Page, Query
+from index.search.searching import search
 from index.storage.database import Connection
 from index.vectors import Floats, unit
 
@@ -28,8 +32,7 @@ _TURNS = WeakValueDictionary[object, asyncio.Semaphore]()
 
 @dataclass(frozen=True)
 class Found:
-    hits: list[Hit]
-    plan: Plan
+    page: Page
     vector: Floats | None  # What was searched for.
     embed_ms: float
     search_ms: float
@@ -53,9 +56,13 @@ async def find(
         vectors, _ = await embed(scheduler, service.limits, {"query": content}, recipe)
         query = replace(query, vector=vectors[0])
     embedded = time.perf_counter()
-    async with _turns(service, names, query):
-        hits, plan, vector = await READS.run(_search, service, names, query, space, like)
-    return Found(hits, plan, vector, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
+    if query.rerank:
+        await RERANKING.run(service.reranker.logits, query.text, [])  # Loads it, before a snapshot is held.
+        page, vector = await RERANKING.run(_search, service, names, query, space, like)
+    else:
+        async with _turns(service, names, query):
+            page, vector = await READS.run(_search, service, names, query, space, like)
+    return Found(page, vector, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
 
 
 def _turns(service: Service, names: Sequence[str] | None, query: Query) -> asyncio.Semaphore:
@@ -103,12 +110,18 @@ def _look(service: Service, names: Sequence[str] | None, space: Space, query: Qu
 
 def _search(
     service: Service, names: Sequence[str] | None, query: Query, space: Space | None, like: str | None
-) -> tuple[list[Hit], Plan, Floats | None]:
+) -> tuple[Page, Floats | None]:
     store = service.store
     with store.database.read() as db:
         views = [store.view_in(db, collection) for collection in _collections(db, names, space, query)]
         query = query if like is None else _like(views, query, like)
-        return *search(views, store.graphs, query), query.vector
+        if query.mode == "auto" and views:
+            query = replace(query, calibration=calibration_of(views[0].collection.space))
+        rerank = partial(reranked, service.reranker, query.text) if query.rerank else None
+        page = search(views, store.graphs, query, rerank)
+        surroundings.highlight(page.hits, query)
+        surroundings.surround(page.hits, query)
+        return page, query.vector
 
 
 def _like(views: Sequence[View], query: Query, item_id: str) -> Query:
@@ -126,4 +139,4 @@ def _like(views: Sequence[View], query: Query, item_id: str) -> Query:
     if len({own[0].tobytes() for own in vectors}) > 1:
         owners = " and ".join(repr(view.collection.name) for view, _ in holders)
         raise InvalidInput(f"{owners} each have an item {shown(item_id)}. Search one of them.", "like")
-    return replace(query, vector=unit(np.mean(vectors[0], axis=0)), left_out=holders[0][1])
+    return replace(query, vector=unit(np.mean(vectors[0], axis=0)), liked=holders[0][1])

@@ -74,10 +74,10 @@ def _media(folder: Path, rows: list[dict[str, Any]], field: str) -> list[dict[st
     return [{"id": row["file"], field: (folder / row["file"]).read_bytes()} for row in rows]
 
 
-def photos(data: Path) -> Set:
-    rows = _lines(data / "photos" / "captions.jsonl")
+def photos(folder: str, data: Path) -> Set:
+    rows = _lines(data / folder / "captions.jsonl")
     queries = [(caption, {row["file"]: 1}) for row in rows for caption in row["captions"]]
-    return Set(_media(data / "photos", rows, "image"), queries)
+    return Set(_media(data / folder, rows, "image"), queries)
 
 
 def speech(data: Path) -> Set:
@@ -104,6 +104,6 @@ SETS: dict[str, Callable[[Path], Set]] = {
     **{f"xquad-{language}": partial(xquad, language) for language in ("en", "de", "ru", "zh")},
     "captions": captions,
     "household": household,
-    "photos": photos,
+    **{folder: partial(photos, folder) for folder in ("photos", "other-photos")},
     "speech": speech,
 }

@@ -58,6 +58,10 @@ def as_huge(number: int | float) -> bytes:
     return (int(number) + 2**1024).to_bytes(129, "big")
 
 
+def from_huge(stored: bytes) -> int:
+    return int.from_bytes(stored, "big") - (1 << 1024)
+
+
 def rows(metadata: Metadata) -> set[tuple[int, int, Value, int]]:
     """(path, kind, value, in_array) for every value. A null is the same as no field."""
 

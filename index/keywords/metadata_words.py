@@ -48,7 +48,9 @@ def add(db: Connection, collection: int, items: Iterable[tuple[int, str, Metadat
     """Each is its key, its id and its metadata."""
     rows, name = _rows(items), _table(collection)
     if first := next(rows, None):
-        db.execute(f"CREATE VIRTUAL TABLE IF NOT EXISTS {name} USING fts5(words, columnsize = 0, {TOKENIZER})")
+        db.execute(
+            f"CREATE VIRTUAL TABLE IF NOT EXISTS {name} USING fts5(words, columnsize = 0, {TOKENIZER})"
+        )
         for some in ([first], rows):
             db.executemany(f"INSERT INTO {name} (rowid, words) VALUES (?, ?)", some)
 

@@ -51,6 +51,14 @@ def ranked(terms: Sequence[Term], first: int) -> Iterator[tuple[Ints, Scores]]:
         left, first = left[~is_next], 8 * first
 
 
+def at(term: Term, keys: Ints) -> Scores:
+    """Its score in each of these parts."""
+    if not len(term.keys):
+        return np.zeros(len(keys))
+    places = np.minimum(term.keys.searchsorted(keys), len(term.keys) - 1)
+    return np.where(term.keys[places] == keys, term.scores[places], 0)
+
+
 def idf(parts: int, holders: int) -> float:
     return max(math.log((parts - holders + 0.5) / (holders + 0.5)), 0) or _LEAST_IDF
 

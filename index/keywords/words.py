@@ -15,7 +15,7 @@ _UNSPACED = (
     "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003134f"
 )
-_UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
+UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 # Scanners put a space between all characters, and a line may end anywhere.
 _HAN_OR_KANA = "[\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff]"
 _SPREAD = re.compile(f"{_HAN_OR_KANA}(?: {_HAN_OR_KANA}){{2,}}|{_HAN_OR_KANA}\n(?={_HAN_OR_KANA})")
@@ -35,6 +35,8 @@ _SIGNED = re.compile(r"(?:\+\+|#)(?<=[A-Za-z]\+\+|.[A-Za-z]#)(?![\w+#])")
 _PREFIX = re.compile(r"(?<![^\s(])([^\s\"*]{2,100})\*(?![^\s)])")
 _CODE = re.compile(r"[^\W_]+(?:[-_./:#]+[^\W_]+)*")
 _QUOTED = re.compile(r'"([^"]+)"')
+# A number after a minus is a number, and one letter is a command's switch.
+_EXCLUDED = re.compile(rf'"[^"]+"|(?<!\S)-("[^"]+"|[{_UNSPACED}]\S*|[^\W\d_]\S+)')
 
 # They match most passages, which costs much and says nothing.
 _STOP_WORDS = frozenset(
@@ -58,7 +60,7 @@ def _grams(run: re.Match[str]) -> str:
 
 
 def analysed(text: str) -> str:
-    return _UNSPACED_RUN.sub(_grams, _folded(text))
+    return UNSPACED_RUN.sub(_grams, _folded(text))
 
 
 def other_spellings(text: str) -> str:
@@ -82,15 +84,19 @@ def _words(folded: str) -> list[str]:
     return "".join(c if unicodedata.category(c)[0] in "LNM" else " " for c in folded).split()
 
 
-def _phrase(text: str) -> str:
+def phrase(text: str) -> str:
     """Users' text reaches MATCH only through here: as bare words, inside quotes."""
     return f'"{" ".join(_words(analysed(text)))}"'
 
 
-def _codes(query: str) -> list[str]:
+def codes(query: str) -> list[str]:
     """Words like ERR-1042, v2.1 or read_file."""
-    found: list[str] = _CODE.findall(_UNSPACED_RUN.sub(" ", query))
+    found: list[str] = _CODE.findall(UNSPACED_RUN.sub(" ", query))
     return [w for w in found if "_" in w or (any(map(str.isdigit, w)) and (not w.isdigit() or len(w) > 4))]
+
+
+def quoted(query: str) -> list[str]:
+    return _QUOTED.findall(query)
 
 
 def check_query(query: str) -> None:
@@ -99,13 +105,13 @@ def check_query(query: str) -> None:
         marks = bytes(bool(unicodedata.combining(unicodedata.normalize("NFKD", c)[0])) for c in query)
         if b"\1" * (MAX_MARKS + 1) in marks:
             raise InvalidInput(f"A keyword query may have {MAX_MARKS} combining marks in a row.", "query")
-    if (count := len(_terms(query))) > MAX_QUERY_TERMS:
+    if (count := len(terms(query))) > MAX_QUERY_TERMS:
         raise InvalidInput(
             f"A keyword query may have {MAX_QUERY_TERMS} different words, not {count}.", "query"
         )
     if len(_PREFIX.findall(query)) > MAX_PREFIXES:
         raise InvalidInput(f"A keyword query may have {MAX_PREFIXES} words that end in *.", "query")
-    if (count := sum(len(phrase.split()) for phrase in literal_phrases(query))) > MAX_PHRASE_WORDS:
+    if (count := sum(len(each.split()) for each in literal_phrases(query))) > MAX_PHRASE_WORDS:
         raise InvalidInput(
             f"A keyword query's phrases may have {MAX_PHRASE_WORDS} words in all, not {count}. Phrases are quoted "
             "text, codes, names, and text without spaces, where a character of Chinese or the like counts twice.",
@@ -113,34 +119,42 @@ def check_query(query: str) -> None:
         )
 
 
+def split_exclusions(query: str) -> tuple[str, list[str]]:
+    """The query without each -word or -"phrase", and the MATCH expressions of those."""
+    excluded = [each for each in _EXCLUDED.findall(query) if _words(_folded(each))]
+    rest = _EXCLUDED.sub(lambda found: "" if found[1] else found[0], query) if excluded else query
+    phrases = [phrase(each) + "*" * bool(_PREFIX.fullmatch(each)) for each in excluded]
+    return " ".join(rest.split()) if excluded else query, list(dict.fromkeys(phrases))
+
+
 def ranking_phrases(query: str) -> list[str]:
     """The MATCH expressions whose scores add up to a passage's, for `query`."""
     check_query(query)
-    return _terms(query)
+    return terms(query)
 
 
-def _terms(query: str) -> list[str]:
-    prefixes = [f"{_phrase(start)}*" for start in _PREFIX.findall(query) if _words(_folded(start))]
+def terms(query: str) -> list[str]:
+    prefixes = [f"{phrase(start)}*" for start in _PREFIX.findall(query) if _words(_folded(start))]
     folded = _folded(query := _PREFIX.sub(" ", query))
-    words = _words(_UNSPACED_RUN.sub(" ", folded)) + _signed_names(query)
-    for run in _UNSPACED_RUN.findall(folded):
+    words = _words(UNSPACED_RUN.sub(" ", folded)) + _signed_names(query)
+    for run in UNSPACED_RUN.findall(folded):
         words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
-    terms = dict.fromkeys(
+    found = dict.fromkeys(
         f'"{word}"' for word in [w for w in words if w not in _STOP_WORDS] or (words * (not prefixes))
     )
-    terms |= dict.fromkeys(map(_phrase, _codes(query) + _QUOTED.findall(query)))
-    return list(terms | dict.fromkeys(prefixes))
+    found |= dict.fromkeys(map(phrase, codes(query) + quoted(query)))
+    return list(found | dict.fromkeys(prefixes))
 
 
 def literal_phrases(query: str) -> dict[str, bool]:
     """Expressions for what the user may want found to the letter, each with whether that is certain."""
-    codes, words = _codes(query), query.split()
-    phrases = {_phrase(code): len(words) == 1 for code in codes}
+    words = query.split()
+    phrases = {phrase(code): len(words) == 1 for code in codes(query)}
     if len(words) <= 3:
-        phrases.setdefault(_phrase(query), False)
+        phrases.setdefault(phrase(query), False)
     # A capital after the first word, in an otherwise ordinary sentence, marks a name.
     if sum(word[0].isupper() for word in words) * 2 <= len(words):
         initials = "".join("N" if word[0].isupper() and len(word) > 1 else "-" for word in words)
         for name in re.finditer("(?<=.)N+", initials) if not initials.startswith("NN") else ():
-            phrases.setdefault(_phrase(" ".join(words[name.start() : name.end()])), False)
-    return phrases | {_phrase(quoted): True for quoted in _QUOTED.findall(query)}
+            phrases.setdefault(phrase(" ".join(words[name.start() : name.end()])), False)
+    return phrases | dict.fromkeys(map(phrase, quoted(query)), True)

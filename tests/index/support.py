@@ -4,9 +4,11 @@ import hashlib
 
 import numpy as np
 
-from index import catalog, search
+from index import catalog
 from index.filters import conditions
 from index.records import Item, Medium, Part, Space
+from index.search.query import Query
+from index.search.searching import search
 from index.vectors import unit
 
 SPACE = Space("test/model", "0123456789abcdef", "query: ", "text: ", (128, 256, 512, 768))
@@ -68,10 +70,11 @@ def stored(store, name=NAME):
 
 def find(store, vector=None, *, names=(NAME,), where=None, **options):
     """The hits and the plan."""
-    query = search.Query(vector, filter=where and conditions.parse(where), **options)
+    query = Query(vector, filter=where and conditions.parse(where), **options)
     with store.database.read() as db:
         views = [store.view_in(db, catalog.get(db, name)) for name in names]
-        return search.search(views, store.graphs, query)
+        page = search(views, store.graphs, query)
+        return page.hits, page.plan
 
 
 def ids(store, vector=None, **options):

@@ -7,9 +7,10 @@ from contextlib import closing
 
 import pytest
 
-from index import search
 from index.hnsw.graph import memory_needed
 from index.hnsw.graph_files import Untrusted
+from index.search.query import Query
+from index.search.searching import search
 from index.store import DATABASE_NAME, Store
 from tests.index.support import (
     NAME,
@@ -176,7 +177,8 @@ def test_a_snapshot_finds_a_part_that_the_graph_never_took_in(filled, monkeypatc
             put(filled, [item("a", OTHERS[1])])
             patch.undo()
             assert len(graph_of(filled)) == COUNT + 1
-            hits, plan = search.search([view], filled.graphs, search.Query(OTHERS[0]))
+            page = search([view], filled.graphs, Query(OTHERS[0]))
+            hits, plan = page.hits, page.plan
     assert (hits[0].item.id, plan) == ("a", "funnel")
     assert hits[0].similarity == pytest.approx(1, abs=1e-5)
 

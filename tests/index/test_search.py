@@ -67,7 +67,7 @@ def test_far_literal_matches_do_not_end_a_hybrid_search_early(store):
 def test_an_item_is_left_out_with_all_its_parts(store):
     put(store, [manual("m", [1, 0.9]), item("a", at(0.5))])
     with store.view(NAME) as view:
-        assert ids(store, QUERY, left_out=view.key("m")) == ["a"]
+        assert ids(store, QUERY, liked=view.key("m")) == ["a"]
 
 
 def test_touching_windows_that_match_alike_are_one_hit(store):

@@ -16,7 +16,7 @@ from app.retrieval.searching import find
 from app.service import Service
 from index.catalog import check_name
 from index.errors import InvalidInput, NotFound, located, nearest, shown
-from index.search import Query
+from index.search.query import Query
 
 _TEXTUAL = {"contains": "$contains", "start with": "$starts_with", "end with": "$ends_with"}
 _ORDERED = {">": "$gt", "<": "$lt", "≥": "$gte", ">=": "$gte", "≤": "$lte", "<=": "$lte"}
@@ -142,7 +142,7 @@ async def retrieval(
                 hit.item.title or hit.item.source.filename or hit.item.id,
                 hit.item.metadata,
             )
-            for hit in found.hits
+            for hit in found.page.hits
             if hit.part.text
         ]
     )

@@ -9,68 +9,22 @@ import msgspec
 from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 
-from app.api import inputs, parsing, presenting, selecting
+from app.api import inputs, parsing, presenting, queries, selecting
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
 from app.inference.content import Content
-from app.limits import Limits
 from app.retrieval import sampling
 from app.retrieval.searching import find
 from app.service import Service
 from app.settings import ServerSettings
 from app.threads import TRANSFERS
 from index.catalog import check_name
-from index.errors import InvalidInput, located
-from index.keywords.words import check_query
-from index.search import Query
+from index.errors import located
 
-_DEFAULT_LIMIT, _DEFAULT_SAMPLE = 10, 100
-_LONGEST_KEYWORD_QUERY = 1 << 16
+_DEFAULT_SAMPLE = 100
 _WORDS = ("query", "like", "mode", "modality")
-
-
-def _check_combination(data: SearchRequest, content: Content | None, words: str) -> None:
-    mode = data.mode or "vector"
-    sources = [name for name in ("query", "vector", "like") if getattr(data, name) is not None]
-    has_media = any(not isinstance(segment, str) for segment in content or ())
-    # A hybrid search may bring the vector of its own words.
-    if len(sources) != 1 and not (mode == "hybrid" and sources == ["query", "vector"] and not has_media):
-        raise InvalidInput("Give exactly one of query, vector and like.", sources[-1] if sources else "query")
-    if content is not None and not has_media and not words.strip():
-        raise InvalidInput("The query is empty.", "query")
-    if mode == "keyword" and (has_media or sources != ["query"]):
-        raise InvalidInput("A keyword search takes a query of text alone.", "mode")
-    if mode == "keyword" and data.min_similarity is not None:
-        raise InvalidInput(
-            "A keyword search has no similarity to put a floor on. Use hybrid mode.", "min_similarity"
-        )
-    if mode != "vector" and len(words) > _LONGEST_KEYWORD_QUERY:
-        raise InvalidInput(
-            f"A keyword query may have {_LONGEST_KEYWORD_QUERY} characters, not {len(words)}.", "query"
-        )
-
-
-def _query(data: SearchRequest, content: Content | None, limits: Limits) -> Query:
-    words = " ".join(segment for segment in content or () if isinstance(segment, str))
-    _check_combination(data, content, words)
-    if data.mode in ("keyword", "hybrid"):
-        check_query(words)  # Before the model is troubled.
-    return Query(
-        vector=None if data.vector is None else inputs.unit_vector(data.vector),
-        text=words,
-        mode=data.mode or "vector",
-        limit=selecting.limit(data.limit, _DEFAULT_LIMIT, limits),
-        filter=selecting.condition(data.filter, limits),
-        modalities=selecting.modalities(data.modality),
-        dimensions=data.dimensions,
-        exact=bool(data.exact),
-        min_similarity=data.min_similarity,
-        per_item=data.per_item,
-        per_modality=data.per_modality,
-        with_vectors=bool(data.include_vectors),
-    )
 
 
 async def _search(
@@ -87,13 +41,10 @@ async def _search(
     elif data.query is not None:
         with located("query"):
             content = await TRANSFERS.run(inputs.object_content, data.query, settings.local_files)
-    query = await request.run_on_body(partial(_query, data, content, settings.limits))
+    query, content = await request.run_on_body(partial(queries.parse, data, content, settings.limits))
     work = find(service, names, query, content, None if data.like is None else str(data.like))
     found = await (work if content is None else request.unless_hung_up(work))
-    timings = {"embed_ms": round(found.embed_ms, 2), "search_ms": round(found.search_ms, 2)}
-    hits = [presenting.hit(links, hit, with_vector=bool(data.include_vectors)) for hit in found.hits]
-    vector = found.vector.tolist() if data.include_vectors and found.vector is not None else msgspec.UNSET
-    return SearchReply(hits, found.plan, timings, vector)
+    return queries.reply(links, data, found)
 
 
 @post("/collections/{name:str}/search", status_code=200)

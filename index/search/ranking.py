@@ -11,28 +11,19 @@ from index.hnsw.nearest import Plan, nearest, similarities
 from index.keywords import fts, scoring, words
 from index.reading import View
 from index.scope import Scope
-from index.vectors import Floats
+from index.search.query import Candidate
+from index.vectors import Floats, Ints
 
-_FUSION_DEPTH = 100
 # Equal weights, and fusion by rank, lose to vectors alone on collections where keywords are weak.
 _KEYWORD_WEIGHT = 0.2
 # A phrase in more parts than this is a topic, not a name.
 _RARE = 5
 
 
-@dataclass(slots=True)
-class Candidate:
-    view: View
-    row: int
-    score: float
-    similarity: float | None = None
-
-
 @dataclass
 class Ranking:
     candidates: list[Candidate] = field(default_factory=list)
     plans: list[Plan] = field(default_factory=list)
-    complete: bool = True  # Whether a deeper search would find no more.
 
     def sorted(self) -> "Ranking":
         self.candidates.sort(key=lambda candidate: -candidate.score)
@@ -46,27 +37,42 @@ def by_vector(
     for scope in scopes:
         found = nearest(scope, graphs, query, depth, own_graph=own_graph)
         pairs = zip(found.rows.tolist(), found.similarities.tolist(), strict=True)
-        ranking.candidates += [Candidate(scope.view, row, cosine, cosine) for row, cosine in pairs]
+        ranking.candidates += [Candidate(scope.view, row, c, c, {"meaning": c}) for row, c in pairs]
         ranking.plans.append(found.plan)
-        ranking.complete &= len(found.rows) < depth
     return ranking.sorted()
 
 
 def by_keyword(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
-    depth = max(depth, _FUSION_DEPTH)  # A literal match is lifted from well past the limit.
-    ranking = _bm25(scopes, text, depth)
-    _lift(ranking, _literal_matches(scopes, text, depth))
+    ranking, literal = _bm25(scopes, text, depth), literal_matches(scopes, text, depth)
+    beyond = literal - {(candidate.view, candidate.row) for candidate in ranking.candidates}
+    for view in dict.fromkeys(scope.view for scope in scopes) if beyond else ():
+        rows = sorted(row for owner, row in beyond if owner is view)
+        scores = sum(
+            (scoring.at(term, view.parts.keys[rows]) for term in _terms(view, text)), np.zeros(len(rows))
+        )
+        pairs = zip(rows, scores.tolist(), strict=True)
+        ranking.candidates += [Candidate(view, row, score, None, {"words": score}) for row, score in pairs]
+    _lift(ranking, literal)
     return ranking.sorted()
+
+
+def keyword_rows(view: View, text: str) -> Ints:
+    """Of all the parts that have any of its words."""
+    keys = np.concatenate([np.zeros(0, np.int64), *(term.keys for term in _terms(view, text))])
+    return view.parts.rows_of_parts(np.unique(keys))
+
+
+def _terms(view: View, text: str) -> list[scoring.Term]:
+    return view.scorer.terms(view.db, view.collection, words.ranking_phrases(text))
 
 
 def by_both(
     scopes: Sequence[Scope], graphs: Graphs | None, query: Floats, text: str, depth: int, own_graph: bool
 ) -> Ranking:
     """A weighted sum of standardised scores, over the candidates of either kind."""
-    depth = max(depth, _FUSION_DEPTH)
     ranking = by_vector(scopes, graphs, query, depth, own_graph)
     bm25 = {(hit.view, hit.row): hit.score for hit in _bm25(scopes, text, depth).candidates}
-    literal = _literal_matches(scopes, text, depth)
+    literal = literal_matches(scopes, text, depth)
     unscored = (set(bm25) | literal) - {(hit.view, hit.row) for hit in ranking.candidates}
     for view in dict.fromkeys(scope.view for scope in scopes):
         rows = sorted(row for owner, row in unscored if owner is view)
@@ -85,7 +91,8 @@ def by_both(
         for hit, wording in zip(ranking.candidates, by_words, strict=True):
             # Until a part has a vector, its words stand for its meaning too.
             meaning = wording if hit.similarity is None else next(by_meaning)
-            hit.score = (1 - _KEYWORD_WEIGHT) * meaning + _KEYWORD_WEIGHT * wording
+            hit.signals = {"meaning": (1 - _KEYWORD_WEIGHT) * meaning, "words": _KEYWORD_WEIGHT * wording}
+            hit.score = sum(hit.signals.values())
     _lift(ranking, literal)
     return ranking.sorted()
 
@@ -97,22 +104,20 @@ def _standardised(scores: list[float]) -> list[float]:
 
 def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
     ranking = Ranking(plans=["keyword"])
-    phrases = words.ranking_phrases(text)
     for scope in scopes:
         view, found = scope.view, list[Candidate]()
-        for keys, scores in scoring.ranked(view.scorer.terms(view.db, view.collection, phrases), depth):
+        for keys, scores in scoring.ranked(_terms(view, text), depth):
             rows = view.parts.rows_of_parts(keys)
             best = np.flatnonzero(scope.allows(rows))[:depth]
             pairs = zip(rows[best].tolist(), scores[best].tolist(), strict=True)
-            found += [Candidate(view, row, score) for row, score in pairs]
+            found += [Candidate(view, row, score, None, {"words": score}) for row, score in pairs]
             if len(found) >= depth:
-                ranking.complete = False
                 break
         ranking.candidates += found[:depth]
     return ranking
 
 
-def _literal_matches(scopes: Sequence[Scope], text: str, depth: int) -> set[tuple[View, int]]:
+def literal_matches(scopes: Sequence[Scope], text: str, depth: int) -> set[tuple[View, int]]:
     """Parts that hold a code, a name or a quoted phrase of the query, to the letter."""
     matches: set[tuple[View, int]] = set()
     for phrase, certain in words.literal_phrases(text).items():
@@ -130,4 +135,5 @@ def _lift(ranking: Ranking, literal: set[tuple[View, int]]) -> None:
         scores = [hit.score for hit in ranking.candidates]
         lift = max(scores) - min(scores) + 1
         for hit in ranking.candidates:
-            hit.score += lift * ((hit.view, hit.row) in literal)
+            if (hit.view, hit.row) in literal:
+                hit.rescore("exact", hit.score + lift)

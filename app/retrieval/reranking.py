@@ -1,0 +1,39 @@
+"""Reorders the first hits that have words, by what a cross-encoder makes of each beside the query."""
+
+import numpy as np
+
+from app.rerank.reranker import Reranker
+from index.search.query import Hit
+
+_MOST_TEXTS = 20
+_FIRST_RANKING = 0.5  # Its share of the new order.
+
+
+def reranked(reranker: Reranker, query: str, hits: list[Hit]) -> list[Hit]:
+    """They trade places and scores among themselves. Pictures, sounds and exact matches keep theirs."""
+    places = [
+        place
+        for place, hit in enumerate(hits)
+        if hit.part.text and hit.part.modality == "text" and not hit.candidate.signals.get("exact")
+    ][:_MOST_TEXTS]
+    if not places:
+        return hits
+    texts = ["\n".join(filter(None, (hits[place].item.title, hits[place].part.text))) for place in places]
+    logits = np.array(reranker.logits(query, texts))
+    standing = [(hits[place].score, hits[place].candidate.relevance) for place in places]
+    first = np.array([score for score, _ in standing])
+    blended = _FIRST_RANKING * first / (first.std() or 1) + (1 - _FIRST_RANKING) * logits / (
+        logits.std() or 1
+    )
+    result = list(hits)
+    for place, (score, relevance), old in zip(
+        places, standing, np.argsort(-blended, kind="stable"), strict=True
+    ):
+        result[place] = hit = hits[places[old]]
+        hit.candidate.rescore("rerank", score)
+        hit.candidate.relevance, hit.rerank_score = relevance, probability(logits[old])
+    return result
+
+
+def probability(logit: float) -> float:
+    return float((1 + np.tanh(logit / 2)) / 2)

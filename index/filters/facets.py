@@ -1,0 +1,69 @@
+"""The values that some items have in a metadata field: counted, or as keys to sort by."""
+
+from collections import Counter
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from index.filters.metadata import Kind, Value, from_huge, path_key
+from index.storage.database import LISTED, Connection, listed
+from index.vectors import Ints
+
+MAX_VALUES = 100
+_FEW_ITEMS = 2000  # So few are looked up sooner than the field is read through.
+Counts = Counter[tuple[int, Value]]  # By kind and value.
+SortKey = tuple[int, Value]
+
+
+class Facet(NamedTuple):
+    value: bool | int | float | str
+    items: int
+
+
+def _rows(items: Ints | None) -> str:
+    """Takes the collection, the path and, unless they are None, the items."""
+    index = " INDEXED BY fields_by_item" if items is not None and len(items) <= _FEW_ITEMS else ""
+    among = "" if items is None else f" AND {'' if index else '+'}item IN {LISTED}"
+    return f"fields{index} WHERE collection = ? AND path = ?{among}"
+
+
+def count(db: Connection, collection: int, field: str, items: Ints | None) -> Counts:
+    """With None, of all items. A date counts as it was written."""
+    sql = f"""SELECT kind, value, count(DISTINCT item) FROM {_rows(items)}
+        AND +kind NOT IN ({Kind.CONTAINER:d}, {Kind.INSTANT:d}) GROUP BY kind, value"""
+    rows = db.execute(sql, (collection, path_key(field), *([] if items is None else [listed(items)])))
+    return Counter({(kind, value): holders for kind, value, holders in rows})
+
+
+def commonest(counts: Iterable[Counts]) -> list[Facet]:
+    total: Counts = Counter()
+    for each in counts:
+        total.update(each)
+    ordered = sorted(total.items(), key=lambda pair: (-pair[1], pair[0]))[:MAX_VALUES]
+    return [Facet(_as_sent(*stored), holders) for stored, holders in ordered]
+
+
+def _as_sent(kind: int, value: Value) -> bool | int | float | str:
+    if isinstance(value, bytes):
+        return from_huge(value) if kind == Kind.HUGE else value.decode()
+    return bool(value) if kind == Kind.BOOLEAN else value
+
+
+def sort_keys(
+    db: Connection, collection: int, field: str, items: Ints, *, largest: bool
+) -> dict[int, SortKey]:
+    """By item, for those that have a value. An array has its smallest or its `largest` member."""
+    sql = f"""SELECT item, kind, value FROM {_rows(items)}
+        AND +kind NOT IN ({Kind.CONTAINER:d}, {Kind.INSTANT_TEXT:d})"""
+    keys: dict[int, SortKey] = {}
+    for item, kind, value in db.execute(sql, (collection, path_key(field), listed(items))):
+        key = _sort_key(kind, value)
+        keys[item] = (max if largest else min)(key, keys.get(item, key))
+    return keys
+
+
+def _sort_key(kind: int, value: Value) -> SortKey:
+    if not isinstance(value, bytes):
+        return kind, value
+    return (
+        (Kind.NUMBER, from_huge(value)) if kind == Kind.HUGE else (kind, value.decode().casefold().encode())
+    )
