@@ -9,7 +9,7 @@ from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from statistics import median
+from statistics import median, quantiles
 from typing import Any
 
 from bench import hardware
@@ -108,23 +108,24 @@ def by_keyword(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> N
     }.items():
         write()
         keyword = [search({"query": query, "mode": "keyword"}) for query in asked]
-        write()
-        hybrid = [
-            search({"query": q, "vector": v.tobytes(), "mode": "hybrid"})
-            for q, v in zip(asked, dataset.queries, strict=False)
-        ]
+        times = [keyword]
+        for mode in ("hybrid", "auto"):
+            write()
+            pairs = zip(asked, dataset.queries, strict=False)
+            times.append([search({"query": q, "vector": v.tobytes(), "mode": mode}) for q, v in pairs])
         after_writes = []
         for query in asked:
             write()
             after_writes.append(search({"query": query, "mode": "keyword"}))
-        rows.append(
-            [label, *(f"{milliseconds(median(times))} ms" for times in (keyword, hybrid, after_writes))]
-        )
+        slow = f"{milliseconds(quantiles(times[-1], n=20)[-1])} ms"
+        rows.append([label, *(f"{milliseconds(median(each))} ms" for each in (after_writes, *times)), slow])
     header = [
         f"{arguments.count:,} passages",
-        "Keyword",
-        "Hybrid, given the vector",
         "Keyword, each after a write",
+        "Keyword",
+        "Hybrid",
+        "Auto",
+        "Auto, p95",
     ]
     print(markdown(header, rows))
 

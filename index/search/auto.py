@@ -24,6 +24,7 @@ from index.vectors import Floats, Ints, unit
 _TEXT = MODALITIES.index("text")
 # All are in cosine.
 _WORDS = 0.08  # For a part that has each of the query's words once.
+_FORGIVEN = 0.75  # Of the meaning that such a part lacks. The model knows little of names.
 _RARITY, _MOST_RARITY = 0.012, 0.07  # For each unit of a modality's rarity, and in all.
 _WORDLESS = 0.02  # What a text gets for the words that it has by chance.
 _UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
@@ -123,7 +124,8 @@ class Auto:
         evening += _WORDLESS * (group.modality != _TEXT and self._query.is_of_words)
         signals = {
             "meaning": group.meaning,
-            "words": _WORDS * group.words,
+            "words": _WORDS * group.words
+            - _FORGIVEN * np.minimum(group.meaning, 0) * (group.shares > relevance.WHOLE),
             "feedback": feedback,
             "modality": np.full(len(rows), evening),
             "exact": _STEP * exactness + _STEP * is_named,

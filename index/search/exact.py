@@ -3,6 +3,7 @@
 import re
 import unicodedata
 from collections.abc import Sequence
+from itertools import repeat
 from pathlib import PurePosixPath
 
 import numpy as np
@@ -26,8 +27,10 @@ class Exact:
         required, likely = _phrases(text)
         self.is_required = bool(required)  # Whether a part that lacks it is beside the point.
         self.rows = {view: _rows(view, " AND ".join(required)) if required else _NONE for view in views}
-        for phrase in () if required else likely:
-            found = {view: _rows(view, phrase) for view in views}
+        # One word may be any word. In a title or in metadata it names the item.
+        lone = terms if len(terms := words.terms(text)) == len(text.split()) == 1 and "*" not in text else []
+        for phrase, column in [] if required else [*zip(likely, repeat("")), *zip(lone, repeat("title : "))]:
+            found = {view: _rows(view, phrase, column) for view in views}
             if sum(len(np.unique(view.parts.items[rows])) for view, rows in found.items()) <= _RARE:
                 self.rows = {view: np.union1d(self.rows[view], rows) for view, rows in found.items()}
         self.named = {view: _named(view, text) for view in views}  # The parts of items that are called that.
@@ -55,8 +58,8 @@ def _phrases(text: str) -> tuple[list[str], list[str]]:
     return surely, maybe
 
 
-def _rows(view: View, expression: str) -> Ints:
-    rows = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, expression))
+def _rows(view: View, expression: str, column: str = "") -> Ints:
+    rows = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, column + expression))
     (items,) = metadata_words.containing(view.db, view.collection.key, [expression])
     return np.union1d(rows[rows >= 0], view.parts.rows_of_items(items))
 

@@ -12,6 +12,7 @@ from index.search.query import Candidate
 from index.vectors import Mask
 
 DEFAULT_FLOOR = 0.5
+WHOLE = 0.999  # A share of the words above this is all of them.
 
 # All are in cosine, with the floor at 0.
 _BASE, _SHARE, _STANDING_OUT, _LENGTH = 0.018, 0.08, 0.009, -0.022
@@ -35,7 +36,7 @@ def of(evidence: Evidence, query: str, is_calibrated: bool, needs_exact: bool) -
         specificity = min(1, (length - _BROAD_WORDS) / (_SPECIFIC_WORDS - _BROAD_WORDS))
         margins += _BASE + _LENGTH * math.log(length / _BROAD_WORDS)
         margins += _STANDING_OUT * specificity * evidence.standing_out
-    margins = np.where(evidence.shares > 0.999, np.maximum(margins, _ALL_WORDS), margins)
+    margins = np.where(evidence.shares > WHOLE, np.maximum(margins, _ALL_WORDS), margins)
     inexact = np.minimum(margins, _LACKING) if needs_exact else margins
     margins = np.where(evidence.is_exact, np.maximum(margins, _EXACT), inexact)
     return np.asarray((1 + np.tanh(margins / _SOFTNESS / 2)) / 2)

@@ -89,3 +89,26 @@ def test_each_photo_is_credited(photo):
     _, credit, terms = (cell.strip() for cell in row.strip("|").split("|"))
     assert credit
     assert terms in ("CC0", "Public domain")
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("a tabby kitten", "cat"),
+        ("cat", "cat"),
+        ("a cup of espresso", "coffee"),
+        ("a woman in a space suit", "astronaut"),
+        ("when does the train leave?", "train"),
+        ("stormy weather", "forecast"),
+        ("my bike has a flat", "puncture"),
+        ("how bees communicate", "bienen"),
+    ],
+)
+def test_auto_puts_the_right_sample_first_whatever_its_kind(real, words, wanted):
+    assert real.search("samples", words, mode="auto")[0]["id"] == wanted
+
+
+@pytest.mark.parametrize("words", ["a giraffe", "mortgage interest rates", "who won the world cup in 1998?"])
+def test_auto_finds_nothing_of_what_is_not_there(real, words):
+    reply = real.ok("POST", "/collections/samples/search", {"query": words, "mode": "auto"})
+    assert (reply["results"], reply["left_out"]) == ([], True)

@@ -1,0 +1,49 @@
+"""The real cross-encoder, over the fake embedder, which only counts shared words."""
+
+import pytest
+
+from tests.files import photo, saved
+from tests.servers import ThreadServer, encoded
+
+QUESTION = "How many people live in Berlin?"
+ANSWER = "Berlin had 3.7 million registered inhabitants at the last census."
+OTHERS = [
+    "How many museums in Berlin?",
+    "How many people live in tents?",
+    "Many people like live music in Berlin.",
+    "Lentils need no soaking.",
+]
+
+
+@pytest.fixture(scope="module")
+def filled(tmp_path_factory):
+    server = ThreadServer(tmp_path_factory.mktemp("rerank"))
+    texts = [{"id": n, "text": text} for n, text in enumerate(OTHERS)]
+    server.add(
+        "c", *texts, {"id": "answer", "text": ANSWER}, {"id": "cat", "image": encoded(saved(photo(), "PNG"))}
+    )
+    yield server
+    server.stop()
+
+
+@pytest.mark.parametrize("mode", [{"mode": "vector"}, {"mode": "auto", "min_relevance": 0}], ids=str)
+def test_reranking_lifts_the_answer_and_leaves_pictures_in_place(filled, mode):
+    def place(hits, name):
+        return [hit["id"] for hit in hits].index(name)
+
+    before = filled.search("c", QUESTION, **mode)
+    after = filled.search("c", QUESTION, rerank=True, explain=True, **mode)
+    assert place(after, "answer") < place(before, "answer")
+    assert place(after, "cat") == place(before, "cat")
+    assert max(after, key=lambda hit: hit.get("rerank_score", 0))["id"] == "answer"
+    assert [hit["score"] for hit in after] == [hit["score"] for hit in before]
+    pages = [filled.search("c", QUESTION, rerank=True, limit=2, offset=n, **mode) for n in (0, 2, 4)]
+    assert [hit["id"] for page in pages for hit in page] == [hit["id"] for hit in after]
+
+
+def test_a_missing_model_is_named_and_costs_no_other_search(start_server, tmp_path):
+    server = start_server(rerank_model=str(tmp_path))
+    server.add("c", {"text": ANSWER})
+    error = server.refused(503, "POST", "/collections/c/search", {"query": QUESTION, "rerank": True})
+    assert "--rerank-model" in error["message"]
+    assert len(server.search("c", QUESTION)) == 1
