@@ -127,7 +127,7 @@ class Scorer:
                 self._forms.foreign(db, collection, word, is_known=is_known), _OTHER_FORM, only_foreign=True
             )
         if is_corrected := expands and corrects and not any(map(len, places)):
-            include(forms.corrections(db, collection.key, word), _OTHER_FORM)
+            include(forms.corrections(db, collection.key, word), 1)
         keys, counts = _counted(places, weights)
         relative = np.abs(self._lengths_of(db, totals, keys)) / (totals.tokens / totals.parts or 1)
         saturated = counts * (_K1 + 1) / (counts + _K1 * (1 - _B + _B * relative))

@@ -23,10 +23,11 @@ from index.vectors import Floats, Ints, unit
 
 _TEXT = MODALITIES.index("text")
 # All are in cosine.
-_WORDS = 0.08  # For a part that has each of the query's words once.
-_FORGIVEN = 0.75  # Of the meaning that such a part lacks. The model knows little of names.
+_WORDS, _MOST_WORDS = 0.09, 0.11  # For a part that has each of the query's words once, and at most.
+# The model knows little of names. So a part that has all the words makes up this share of what it lacks of a good score.
+_MADE_UP, _GOOD = 0.75, 0.06
 _RARITY, _MOST_RARITY = 0.012, 0.07  # For each unit of a modality's rarity, and in all.
-_WORDLESS = 0.02  # What a text gets for the words that it has by chance.
+_WORDLESS = 0.02  # For a picture: what a text gets for the words that it has by chance.
 _UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
     -0.06,
     0.07,
@@ -116,16 +117,16 @@ class Auto:
         if self._feedback and group.modality == _TEXT:
             centre, shift = self._feedback
             feedback[embedded] = _FEEDBACK * np.einsum("ij,j->i", group.vectors, centre) - shift
-        evidence = relevance.Evidence(group.meaning, standing_out, group.shares, exactness)
+        is_picture = MODALITIES[group.modality] in ("image", "video")
+        evidence = relevance.Evidence(group.meaning, standing_out, group.shares, exactness, is_picture)
         relevances = relevance.of(
             evidence, self._query.text, self._meaning.is_calibrated, self._exact.is_required
         )
         evening = min(_RARITY * self._meaning.rarity(group.modality), _MOST_RARITY)
-        evening += _WORDLESS * (group.modality != _TEXT and self._query.is_of_words)
+        evening += _WORDLESS * (is_picture and self._query.is_of_words)
         signals = {
             "meaning": group.meaning,
-            "words": _WORDS * group.words
-            - _FORGIVEN * np.minimum(group.meaning, 0) * (group.shares > relevance.WHOLE),
+            "words": _by_words(group),
             "feedback": feedback,
             "modality": np.full(len(rows), evening),
             "exact": _STEP * exactness + _STEP * is_named,
@@ -138,6 +139,13 @@ class Auto:
                 rows.tolist(), cosines, columns, relevances.tolist(), strict=True
             )
         ]
+
+
+def _by_words(group: _Group) -> Scores:
+    scores = np.minimum(_WORDS * group.words, _MOST_WORDS)
+    return scores + _MADE_UP * np.maximum(_GOOD - group.meaning - scores, 0) * (
+        group.shares > relevance.WHOLE
+    )
 
 
 def _wordiest(scope: Scope, terms: list[scoring.Term], depth: int) -> Ints:
@@ -171,7 +179,7 @@ def _lend_words(texts: _Group, media: list[_Group]) -> None:
 
 def _feedback(texts: list[_Group]) -> tuple[Floats, float]:
     """The centre of the first hits, whose neighbours gain; and what keeps the best score where it was."""
-    scores = np.concatenate([(group.meaning + _WORDS * group.words)[group.embedded] for group in texts])
+    scores = np.concatenate([(group.meaning + _by_words(group))[group.embedded] for group in texts])
     vectors = np.concatenate([group.vectors for group in texts])
     best = np.argsort(-scores, kind="stable")[:_FEEDBACK_HITS]
     weights = np.exp((scores[best] - scores.max()) / _FEEDBACK_FALL)

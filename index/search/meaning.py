@@ -67,7 +67,7 @@ class Meaning:
         trust = own.size / (own.size + _BORROWED) if self._is_of_words else 0
         mean = trust * own.mean + (1 - trust) * pooled.mean
         spread = max(1e-3, trust * own.spread + (1 - trust) * pooled.spread)
-        fair = 1 - 4 * max(0, 1 - pooled.size / _ENOUGH_TO_JUDGE)
+        fair = 1 + self._is_of_words - 5 * max(0, 1 - pooled.size / _ENOUGH_TO_JUDGE)
         return np.float32(_USUAL_SPREAD) * (
             (products - np.float32(mean)) / np.float32(spread) - np.float32(fair)
         )

@@ -36,10 +36,7 @@ class Wording:
         rarities = np.log1p((size - holders + 0.5) / (holders + 0.5))
         weights = dict(zip(phrases, (rarities / rarities.sum()).tolist(), strict=True))
         self._weighted = {
-            view: [
-                Weighted(term._replace(scores=weights[p] * term.scores), weights[p] * _certainty(term))
-                for p, term in own.items()
-            ]
+            view: [_weighted(term, weights[phrase]) for phrase, term in own.items()]
             for view, own in found.items()
         }
 
@@ -55,8 +52,10 @@ class Wording:
         return scores, shares
 
 
-def _certainty(term: Term) -> float:
-    return _DOUBTFUL_SHARE if term.is_corrected and len(term.phrase.strip('"')) < _SURELY_SLIPPED else 1
+def _weighted(term: Term, weight: float) -> Weighted:
+    if term.is_corrected and len(term.phrase.strip('"')) < _SURELY_SLIPPED:
+        weight *= _DOUBTFUL_SHARE
+    return Weighted(term._replace(scores=weight * term.scores), weight)
 
 
 def _terms(view: View, phrases: Sequence[str], size: int) -> dict[str, Term]:

@@ -82,7 +82,7 @@ def test_a_search_by_meaning_counts_all_that_its_filter_allows_and_says_when_it_
 
 
 def test_auto_sorts_and_counts_only_its_strong_hits(filled):
-    query = {"query": "wordaa wordbb", "mode": "auto", "min_relevance": 0.9, "limit": 1000}
+    query = {"query": "wordaa wordbb", "mode": "auto", "limit": 1000}
     strong = filled.search("c", **query)
     reply = filled.ok("POST", SEARCH, query | {"sort": {"field": "n"}, "facets": ["tags"]})
     assert 5 < len(strong) < 1000

@@ -101,7 +101,7 @@ def test_a_slip_or_a_prefix_finds_a_rare_word_and_marks_it(server, query):
 
 def test_relevance_falls_and_a_floor_only_cuts_the_end(server):
     server.add("c", *notes())
-    query = {"query": "wordaa wordbb wordcc", "mode": "auto", "limit": 100}
+    query = {"query": " ".join(notes()[3]["text"].split()[:4]), "mode": "auto", "limit": 100}
     whole = server.ok("POST", SEARCH, query | {"min_relevance": 0})
     relevances = [hit["relevance"] for hit in whole["results"]]
     assert (len(relevances), whole["left_out"]) == (60, False)
