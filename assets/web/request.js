@@ -24,7 +24,7 @@ export function searchRequest(fields = {}) {
   let body = like ? { like } : { query: q };
   if (attachment?.field === "text") body.query = `${q}\n${attachment.data}`.trim();
   else if (attachment) body.query = { ...(q && { text: q }), [attachment.field]: attachment.data };
-  if (mode && !like && !attachment) body.mode = mode;
+  body.mode = (!like && !attachment && mode) || "auto";
   if (conditions().length) body.filter = { $and: conditions() };
   // Words lie nearer to text than to pictures, so each kind gets room of its own.
   body = modality
