@@ -1,7 +1,7 @@
 """A job is a named set of items. It holds no content, so nothing that befalls it can cost any."""
 
 import secrets
-from collections.abc import Iterable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import dataclass
 from datetime import UTC, datetime
 from typing import Literal, NamedTuple
@@ -84,9 +84,11 @@ def add_failures(db: Connection, job: Job, failures: Iterable[Failure]) -> None:
     )
 
 
-def get(db: Connection, job_id: str) -> Job:
-    if row := db.execute(f"{_SELECT} WHERE id = ?", (job_id,)).fetchone():
-        return Job(*row)
+def get(db: Connection, job_id: str, is_shown: Callable[[str], bool] = lambda _: True) -> Job:
+    """`is_shown` takes its collection's name. A job that is not is as one that never was."""
+    row = db.execute(f"{_SELECT} WHERE id = ?", (job_id,)).fetchone()
+    if row and is_shown((job := Job(*row)).collection):
+        return job
     raise NotFound(
         f"There is no job {shown(job_id)}. The last {_FINISHED_KEPT} finished ones are kept.", "id"
     )

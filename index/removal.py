@@ -11,6 +11,7 @@ from index.change import Change
 from index.errors import DiskFull
 from index.folders import Folder
 from index.store import Store
+from index.vector_stores import stores
 
 _ITEMS_AT_ONCE = 256
 
@@ -46,6 +47,7 @@ def drop(store: Store, name: str) -> int:
 
         def whole(change: Change) -> None:
             change.drop(collection)
+            stores.forget(change.db, name)
             for folder in folders.every(change.db, name):
                 folders.remove(change.db, folder)
 

@@ -1,15 +1,18 @@
-"""What a handler may ask for by name, as in `service: Injected[Service]`, and the guards of routes."""
+"""What a handler may ask for by name, as in `service: Injected[Service]`."""
 
+from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl, unquote
 
-from litestar import Litestar
+from litestar import Litestar, Request
 from litestar.di import NamedDependency, Provide
 from litestar.params import FromPath, QueryParameter, SkipValidationMarker
 from litestar.routes import HTTPRoute
 
-from app.api.errors import Forbidden
+from app.api.access import Caller, caller_of
 from app.api.gate import ITEM_ID_MARK
+from app.api.links import Links
+from app.settings import ServerSettings
 from index.catalog import check_name
 from index.errors import InvalidInput, NotFound, nearest, shown
 
@@ -34,10 +37,29 @@ def _constant(value: object) -> Provide:
     return Provide(lambda: value, sync_to_thread=False)
 
 
-def providers(**constants: object) -> dict[str, Provide]:
-    """The constants, and from a route's path the valid `collection` name and the `item_id`."""
-    from_path = {"collection": Provide(_collection), "item_id": Provide(_item_id)}
-    return from_path | {name: _constant(value) for name, value in constants.items()}
+def providers(settings: ServerSettings, links: Links, **constants: object) -> dict[str, Provide]:
+    """From a route's path come the valid `collection` name and the `item_id`. `settings` and `links` are the `caller`'s."""
+    without_paths = replace(settings, local_files=None)
+
+    async def caller(request: Request[Any, Any, Any]) -> Caller:
+        return caller_of(request)
+
+    async def own_settings(request: Request[Any, Any, Any]) -> ServerSettings:
+        return without_paths if caller_of(request).key else settings
+
+    async def own_links(request: Request[Any, Any, Any]) -> Links:
+        return links.of_key(key.id) if (key := caller_of(request).key) else links
+
+    own: dict[str, Any] = {
+        "collection": _collection,
+        "item_id": _item_id,
+        "caller": caller,
+        "settings": own_settings,
+        "links": own_links,
+    }
+    return {name: Provide(function) for name, function in own.items()} | {
+        name: _constant(value) for name, value in constants.items()
+    }
 
 
 def resolve_in_turn(app: Litestar) -> None:
@@ -45,12 +67,6 @@ def resolve_in_turn(app: Litestar) -> None:
     for route in app.routes:
         for _, model in route.route_handler_map.values() if isinstance(route, HTTPRoute) else ():
             model.dependency_batches = [{each} for batch in model.dependency_batches for each in batch]
-
-
-async def may_write(request: Any, _: object) -> None:
-    """The guard of every route that changes something."""
-    if not request.scope["state"]["may_write"]:
-        raise Forbidden("This key can only search and read.", code="read_only_key")
 
 
 def query_parameters(handler: Any) -> dict[str, Any]:
@@ -63,7 +79,7 @@ def query_parameters(handler: Any) -> dict[str, Any]:
 
 
 async def only_declared_query(request: Any, handler: Any) -> None:
-    """The guard of a route whose query parameters are switches: it takes no others, and values in any case."""
+    """The guard of a route that takes no other query parameters than its own."""
     declared = query_parameters(handler)
     query = request.scope["query_string"]
     for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
@@ -72,4 +88,7 @@ async def only_declared_query(request: Any, handler: Any) -> None:
                 f"Unknown query parameter {shown(name)}. Did you mean {nearest(name, declared)!r}?",
                 name[:100],
             )
-    request.scope["query_string"] = query.lower()  # Before Litestar parses it.
+
+
+async def switches_in_any_case(request: Any, _: object) -> None:
+    request.scope["query_string"] = request.scope["query_string"].lower()  # Before Litestar parses it.

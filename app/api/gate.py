@@ -1,7 +1,5 @@
 """Stands in front of every request, known route or not: who may call, from where, and how many at once."""
 
-import hashlib
-import hmac
 import logging
 import re
 import secrets
@@ -14,7 +12,9 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from app.api import errors
-from app.api.errors import Forbidden, Unauthorized
+from app.api.access import Caller
+from app.api.errors import Forbidden
+from app.api.keyring import Keyring
 from app.api.metrics import Metrics
 from app.settings import ServerSettings, is_loopback
 from index.errors import Busy, CrossfindError, shown
@@ -24,13 +24,9 @@ log = logging.getLogger("crossfind.requests")
 _OPEN = re.compile(r"/(health|schema|favicon\.ico|static/[^/]+|media/[^/]+(/thumbnail)?)?/?")
 _ITEM = re.compile(rb"(/collections/[^/]+/items/)(.*)", re.DOTALL)
 ITEM_ID_MARK = "x"  # Leads the encoded id, so that the empty id is a segment of the path too.
+_ANYONE = Caller(may_write=False)
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
-
-
-def _digest(key: str) -> bytes:
-    """Digests have one length, so comparing them gives away nothing of a key's."""
-    return hashlib.sha256(key.encode()).digest()
 
 
 @lru_cache(maxsize=8)
@@ -41,15 +37,11 @@ def _is_local(host: str) -> bool:
 
 
 class Gate:
-    def __init__(self, app: Any, settings: ServerSettings, metrics: Metrics) -> None:
+    def __init__(self, app: Any, settings: ServerSettings, keyring: Keyring, metrics: Metrics) -> None:
         self._app = app
         self._settings = settings
         self._metrics = metrics
-        self._keys = [
-            (_digest(key), writes)
-            for key, writes in ((settings.api_key, True), (settings.read_key, False))
-            if key
-        ]
+        self._keyring = keyring
         self._origins = {origin.rstrip("/").lower() for origin in settings.cors_origins}
         self._in_progress = 0
 
@@ -91,7 +83,7 @@ class Gate:
 
     def _check_host(self, headers: dict[str, str]) -> None:
         """A foreign name that resolves to this machine would let a web page in as its own origin."""
-        if self._keys or self._settings.allow_remote or "host" not in headers:
+        if self._keyring.is_locked or self._settings.allow_remote or "host" not in headers:
             return
         if _is_local(headers["host"]):
             return
@@ -125,10 +117,10 @@ class Gate:
         }
 
     def _admit(self, scope: Any, headers: dict[str, str]) -> None:
-        state = scope["state"] = {"may_write": False}
+        state = scope["state"] = {"caller": _ANYONE}
         if scope["method"] in ("GET", "HEAD") and _OPEN.fullmatch(scope["path"]):
             return
-        state["may_write"] = self._authorise(headers.get("authorization", ""))
+        state["caller"] = self._keyring.identify(headers.get("authorization", ""))
         if self._in_progress > self._settings.limits.waiting:
             raise Busy(
                 f"The requests in progress are {self._settings.limits.over('waiting')}. Try again shortly."
@@ -136,17 +128,6 @@ class Gate:
         # An id may hold slashes and dots, which the router would tidy away. As hex it passes whole.
         if item := _ITEM.fullmatch(scope["raw_path"]):
             scope["path"] = unquote(item[1]) + ITEM_ID_MARK + item[2].hex()
-
-    def _authorise(self, authorization: str) -> bool:
-        """Whether the caller may write."""
-        if not self._keys:
-            return True
-        scheme, _, token = authorization.partition(" ")
-        digest = _digest(token.strip())
-        rights = [writes for key, writes in self._keys if hmac.compare_digest(key, digest)]
-        if scheme.lower() != "bearer" or not rights:
-            raise Unauthorized("The API key is missing or wrong. Send it as `Authorization: Bearer KEY`.")
-        return rights[0]
 
     def _record(self, scope: Any, status: int, seconds: float, request_id: str) -> None:
         """By route, never by path: ids, names and queries are users' content."""

@@ -1,9 +1,10 @@
 """Signed media URLs, which a browser can follow without the key."""
 
+import copy
 import hashlib
 import hmac
 import time
-from collections.abc import Mapping
+from collections.abc import Callable, Mapping
 from functools import lru_cache
 from urllib.parse import urlencode
 
@@ -14,21 +15,32 @@ _LIFETIME_HOURS = 12  # Outlasts the longest recording.
 
 
 class Links:
-    def __init__(self, secret: bytes, *keys: str | None) -> None:
+    def __init__(self, secret: bytes, has_key: Callable[[str], bool], *keys: str | None) -> None:
+        """`has_key` says by its id whether a scoped key still stands."""
+        self._has_key = has_key
+        self._holder: dict[str, str] = {}
         # Changing a key ends the links that were handed out under it.
         self._secret = hmac.digest(secret, repr(keys).encode(), hashlib.sha256)
         self._cached_url = lru_cache(maxsize=1024)(self._url)
 
+    def of_key(self, key_id: str) -> "Links":
+        """They end when that scoped key does."""
+        links = copy.copy(self)
+        links._holder = {"key": key_id}
+        return links
+
     def url(self, path: str, **parameters: object) -> str:
         """The same for an hour at a time, so that browsers can cache."""
         expires = (int(time.time()) // _HOUR + _LIFETIME_HOURS + 1) * _HOUR
-        return self._cached_url(path, **parameters, expires=expires)
+        return self._cached_url(path, **parameters, **self._holder, expires=expires)
 
     def verify(self, path: str, parameters: Mapping[str, str]) -> None:
         signed = {name: value for name, value in parameters.items() if name not in ("signature", "size")}
         expected = self._signature(path, signed)
         if not hmac.compare_digest(expected.encode(), parameters.get("signature", "").encode()):
             raise Forbidden("The link's signature is missing or wrong.", "signature")
+        if "key" in signed and not self._has_key(signed["key"]):
+            raise Forbidden("The link's key has been revoked.", "key")
         if int(signed["expires"]) < time.time():
             raise Forbidden("The link has expired. Search again for a new one.", "expires")
 

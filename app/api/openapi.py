@@ -26,7 +26,7 @@ _PATH_PATTERNS = {"name": {"pattern": f"^{NAME_PATTERN}$"}}
 class Reads:
     """Annotates the `request` of a handler that reads its own body: JSON's struct, and other types' schemas."""
 
-    json: type[msgspec.Struct]
+    json: type[msgspec.Struct] | None
     others: dict[str, dict[str, Any]]
 
 
@@ -68,7 +68,10 @@ class _Operations:
             for reads in field.metadata:
                 if isinstance(reads, Reads):
                     others = {media_type: {"schema": schema} for media_type, schema in reads.others.items()}
-                    return {"required": True, "content": self._json(reads.json) | others}
+                    return {
+                        "required": True,
+                        "content": (self._json(reads.json) if reads.json else {}) | others,
+                    }
         return None
 
     def _responses(self, handler: Any) -> dict[str, Any]:

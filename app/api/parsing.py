@@ -8,13 +8,13 @@ from typing import Any, NoReturn, TypeVar
 
 import msgspec
 import numpy as np
+from msgspec import inspect
 from numpy.typing import NDArray
 
 from app.api import schemas
 from app.api.compat import eg2
 from app.limits import Limits
 from index.errors import InvalidInput, TooLarge, nearest, shown
-from index.records import TimedText
 
 T = TypeVar("T")
 
@@ -30,11 +30,6 @@ _OTHERS_NAMES = {
     "payload": "metadata",
     "embedding": "vector",
     "offset": "cursor",
-}
-_NESTED: dict[str, type[msgspec.Struct]] = {
-    "query": schemas.InputObject,
-    "segments": TimedText,
-    "sort": schemas.SortOrder,
 }
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
 # A parsed value takes some 40 bytes and a container 200, however few it took in the body.
@@ -72,12 +67,31 @@ def convert(value: Any, kind: type[T]) -> T:
         param = f"{path}.{name[:100]}".lstrip(".")
         if named[1] == "missing required":
             raise InvalidInput(f"The field {name!r} is required.", param)
-        known = _NESTED.get(re.sub(r"\[\d+\]", "", path), kind).__struct_fields__  # type: ignore[union-attr]
+        known = _fields_at(kind, path)
         guess = _OTHERS_NAMES[name] if _OTHERS_NAMES.get(name) in known else nearest(name, known)
         raise InvalidInput(f"Unknown field {shown(name)}. Did you mean {guess!r}?", param)
     raise InvalidInput(
         f"{path + ': ' if path else ''}{message[:200]}.{_choices(kind, path, message)}", path or None
     )
+
+
+def _fields_at(kind: type[Any], path: str) -> list[str]:
+    """Of the struct that lies there."""
+
+    def struct_in(info: Any) -> Any:
+        inner = [*getattr(info, "types", ()), *filter(None, [getattr(info, "item_type", None)])]
+        if isinstance(info, inspect.Metadata):
+            inner.append(info.type)
+        return (
+            info if isinstance(info, inspect.StructType) else next(filter(None, map(struct_in, inner)), None)
+        )
+
+    struct = struct_in(inspect.type_info(kind))
+    for name in re.findall(r"[A-Za-z_]+", path):
+        struct = (
+            next((struct_in(field.type) for field in struct.fields if field.name == name), None) or struct
+        )
+    return [field.name for field in struct.fields]
 
 
 def _choices(kind: type[Any], path: str, message: str) -> str:

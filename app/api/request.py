@@ -38,7 +38,7 @@ class ApiRequest(Request[Any, Any, Any]):
 
     async def body(self) -> bytes:
         if self._unparsed is None:
-            content = await self._receive_body()
+            content = await self.receive_body()
             if MAY_BE_EMPTY in self.route_handler.parsed_fn_signature.parameters["data"].metadata:
                 content = content if content.strip() else b"{}"
             elif not content:
@@ -55,7 +55,7 @@ class ApiRequest(Request[Any, Any, Any]):
 
     async def read(self, kind: type[T]) -> T:
         """For a route that takes other bodies than JSON too, and so has no `data`."""
-        return await self._parse(await self._receive_body(), kind)
+        return await self._parse(await self.receive_body(), kind)
 
     async def run_on_body(self, function: Callable[[], T]) -> T:
         """For work that grows with the body. It goes to a thread, unless waking one would take longer."""
@@ -95,7 +95,7 @@ class ApiRequest(Request[Any, Any, Any]):
         finally:
             watcher.cancel()
 
-    async def _receive_body(self) -> bytes:
+    async def receive_body(self) -> bytes:
         self._check_size(int(self.headers.get("content-length", 0)))
         chunks, size = [], 0
         async for chunk in self.chunks():

@@ -300,6 +300,9 @@ class SampleReply(Struct):
 
 class Access(Struct):
     write: bool
+    owner: bool
+    locked: bool
+    collections: list[str] | UnsetType = UNSET
 
 
 class GetRequest(Strict):

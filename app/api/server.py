@@ -14,10 +14,16 @@ from litestar.datastructures import State
 
 from app.annotate.recogniser import Recogniser
 from app.api import dependencies, errors
-from app.api.compat import clawgallery, dify
+from app.api.access import authorise
+from app.api.compat import clawgallery, dify, rerank
+from app.api.compat.vector_stores import files as openai_files
+from app.api.compat.vector_stores import search as store_search
+from app.api.compat.vector_stores import store_files, stores
 from app.api.connection import Connection
 from app.api.gate import Gate
+from app.api.keyring import Keyring
 from app.api.links import Links
+from app.api.mcp import route as mcp_route
 from app.api.metrics import Metrics
 from app.api.request import ApiRequest
 from app.api.routes import (
@@ -27,6 +33,7 @@ from app.api.routes import (
     folders,
     items,
     jobs,
+    keys,
     media,
     search,
 )
@@ -51,7 +58,8 @@ _BACKLOG = 2048
 
 def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogniser: Recogniser) -> Gate:
     service = Service(store, model, settings.limits, Reranker(settings.rerank_model, settings.model))
-    links = Links(store.signing_secret, settings.api_key, settings.read_key)
+    keyring = Keyring(store, settings)
+    links = Links(store.signing_secret, keyring.has, settings.api_key, settings.read_key)
     progress, metrics = Progress(model, service.mounts), Metrics(service)
     watchers = Watchers(service, settings)
 
@@ -84,6 +92,10 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
         service_routes,
         clawgallery,
         dify,
+        keys,
+        rerank,
+        mcp_route,
+        *(openai_files, stores, store_files, store_search),
     )
     app = Litestar(
         [route for subject in subjects for route in subject.ROUTES],
@@ -94,7 +106,9 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
             progress=progress,
             metrics=metrics,
             watchers=watchers,
+            keyring=keyring,
         ),
+        guards=[authorise],
         request_class=ApiRequest,
         request_max_body_size=None,  # ApiRequest applies the limits.
         state=State({"limits": settings.limits, "held_bodies": {}}),  # Large bodies' sizes, by request.
@@ -104,7 +118,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
         logging_config=None,
     )
     dependencies.resolve_in_turn(app)
-    return Gate(app, settings, metrics)
+    return Gate(app, settings, keyring, metrics)
 
 
 def listen(settings: ServerSettings) -> socket.socket:

@@ -1,6 +1,6 @@
 """Multipart and NDJSON bodies, streamed to the staging folder."""
 
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Collection
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -47,8 +47,11 @@ async def _blocks(request: ApiRequest) -> AsyncIterator[bytes]:
 
 
 class _FormReader:
-    def __init__(self, boundary: str, staging: Staging, limits: Limits, open_files: ExitStack) -> None:
+    def __init__(
+        self, boundary: str, names: Collection[str], staging: Staging, limits: Limits, open_files: ExitStack
+    ) -> None:
         self.form = Form()
+        self._names = names
         self.parser = PushMultipartParser(boundary, max_header_size=16384)
         self._staging, self._limits, self._open_files = staging, limits, open_files
         self._name = self._filename = ""
@@ -69,9 +72,9 @@ class _FormReader:
 
     def _begin(self, segment: MultipartSegment) -> None:
         self._name, self._filename, self._upload = segment.name or "", segment.filename or "", None
-        if self._name not in _FIELDS:
+        if self._name not in self._names:
             raise InvalidInput(
-                f"Unknown field {shown(self._name)}. Did you mean {nearest(self._name, _FIELDS)!r}?",
+                f"Unknown field {shown(self._name)}. Did you mean {nearest(self._name, self._names)!r}?",
                 self._name[:100],
             )
         if self._name in self.form.fields:
@@ -84,11 +87,11 @@ class _FormReader:
             self._upload = self._open_files.enter_context(Upload(self._staging))
 
 
-async def read_form(request: ApiRequest, staging: Staging) -> Form:
+async def read_form(request: ApiRequest, staging: Staging, names: Collection[str] = tuple(_FIELDS)) -> Form:
     try:
         with ExitStack() as open_files:
             boundary = request.content_type[1].get("boundary", "")
-            reader = _FormReader(boundary, staging, request.limits, open_files)
+            reader = _FormReader(boundary, names, staging, request.limits, open_files)
             async for block in _blocks(request):
                 await TRANSFERS.run(reader.feed, block)
             reader.parser.close()

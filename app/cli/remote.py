@@ -18,11 +18,11 @@ if TYPE_CHECKING:
 
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
-remote_flags = together(
+server_flags = together(
     option("--url", default="http://127.0.0.1:8010", help="The server."),
     option("--api-key", help="Its key."),
-    json_flag,
 )
+remote_flags = together(server_flags, json_flag)
 
 
 class Refused(CrossfindError):

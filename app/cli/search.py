@@ -10,6 +10,7 @@ from typing import Any
 
 import click
 
+from app import spans
 from app.cli.options import option
 from app.cli.remote import Remote, print_json, printable, remote_flags, route
 from app.media import formats
@@ -35,33 +36,11 @@ def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
     return query | {"text": " ".join(text) or None} if query else " ".join(text)
 
 
-def _clock(seconds: float) -> str:
-    minutes, second = divmod(int(seconds), 60)
-    return f"{minutes // 60}:{minutes % 60:02}:{second:02}" if minutes >= 60 else f"{minutes}:{second:02}"
-
-
-def _place(span: dict[str, Any] | None) -> str:
-    span = span or {}
-    if "sheet" in span:
-        return f", sheet {span['sheet']}, row {span['row']:,}"
-    for unit in ("slide", "chapter", "cell"):
-        if unit in span:
-            return f", {unit} {span[unit]}"
-    if "message" in span:
-        return f", message {span['message']:,}" + _place({k: v for k, v in span.items() if k != "message"})
-    if not span:
-        return ""
-    if "page" in span:
-        return f", page {span['page']}"
-    if "start_s" in span:
-        return f", {_clock(span['start_s'])} to {_clock(span['end_s'])}"
-    return f", characters {span['start']:,} to {span['end']:,}"
-
-
 def _show(number: int, hit: dict[str, Any]) -> None:
     score = hit.get("relevance", hit["score"] if hit["similarity"] is None else hit["similarity"])
     name = click.style(printable(hit["id"]), bold=True)
-    click.echo(f"{number:2}. {score:.3f}  {name}  ({hit['modality']}{_place(hit['span'])})")
+    place = printable(", ".join(filter(None, (hit["modality"], spans.described(hit["span"])))))
+    click.echo(f"{number:2}. {score:.3f}  {name}  ({place})")
     text = printable(": ".join(filter(None, (hit["title"], hit["text"]))))
     text = text if len(text) <= _SHOWN_CHARACTERS else f"{text[:_SHOWN_CHARACTERS]}..."
     if text:

@@ -39,11 +39,14 @@ class Added:
     job: Job | None = None
 
 
-async def add(service: Service, name: str, accepted: Accepted, *, wait: bool) -> Added:
+async def add(service: Service, name: str, accepted: Accepted, *, wait: bool, creates: bool = True) -> Added:
+    """Unless it `creates` one, the collection must be there when the items are stored."""
     scheduler = await service.model.ready()
     for attempt in range(_ATTEMPTS):
         # If others keep changing these items, rely on nothing that is stored.
-        attempt_to_add = _Attempt(service, scheduler, name, accepted, wait=wait, read_all=attempt > 1)
+        attempt_to_add = _Attempt(
+            service, scheduler, name, accepted, wait=wait, read_all=attempt > 1, creates=creates
+        )
         try:
             return await attempt_to_add.run()
         except Stale:
@@ -61,6 +64,7 @@ class _Attempt:
         *,
         wait: bool,
         read_all: bool,
+        creates: bool,
     ) -> None:
         self._service = service
         self._scheduler = scheduler
@@ -68,6 +72,7 @@ class _Attempt:
         self._accepted = accepted
         self._wait = wait
         self._read_all = read_all
+        self._creates = creates
         self._info = scheduler.embedder.info
         self._space = space_of(self._info)
         self._locate = partial(service.locate, staging=accepted.staging)
@@ -209,6 +214,8 @@ class _Attempt:
     def _commit(self) -> Added:
         outcomes, job = Counter[Outcome](), None
         with self._service.store.change(self._accepted.staging.files) as change:
+            if not self._creates:
+                catalog.get(change.db, self._name)
             if not self._wait:
                 job = change.start_job("add", self._name, text_only=self._info.text_only)
                 jobs.add_failures(change.db, job, self._failed)

@@ -91,12 +91,16 @@ def _neighbourhood(view: View, hit: Hit, reach: int) -> list[tuple[Span, str]]:
     return [*reversed(side("<", "DESC")), (hit.part.span or {}, hit.part.text or ""), *side(">", "ASC")]
 
 
+def overlap(before: str, text: str) -> int:
+    """The characters at the start of `text` that `before` ends with. Pages and windows have no place in one text to tell."""
+    at = before.find(opening := text[:_SHORTEST_OVERLAP], max(0, len(before) - len(text)))
+    while at >= 0 and not text.startswith(before[at:]):
+        at = before.find(opening, at + 1)
+    return 0 if at < 0 or len(opening) < _SHORTEST_OVERLAP else len(before) - at
+
+
 def _joined(texts: list[str]) -> str:
-    """Pages and windows have no place in one text, so what they share is found by comparing them."""
-    pieces = texts[:1]
-    for before, text in pairwise(texts):
-        at = before.find(opening := text[:_SHORTEST_OVERLAP], max(0, len(before) - len(text)))
-        while at >= 0 and not text.startswith(before[at:]):
-            at = before.find(opening, at + 1)
-        pieces.append(f"\n\n{text}" if at < 0 else text[len(before) - at :])
-    return "".join(pieces)
+    shared = (overlap(*pair) for pair in pairwise(texts))
+    return texts[0] + "".join(
+        text[n:] if n else f"\n\n{text}" for text, n in zip(texts[1:], shared, strict=True)
+    )

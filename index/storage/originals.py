@@ -13,10 +13,14 @@ from index.storage.database import Connection, scalar
 Staged = Mapping[str, Path]  # Files that wait on the data folder's disk, by hash.
 
 SHA256 = re.compile("[0-9a-f]{64}")
+_HOLDERS = ("originals", "openai_files")
 
 
 def wanted_hashes(db: Connection) -> set[str]:
-    return {sha256 for (sha256,) in db.execute("SELECT DISTINCT sha256 FROM originals")}
+    return {
+        sha256
+        for (sha256,) in db.execute("SELECT sha256 FROM originals UNION SELECT sha256 FROM openai_files")
+    }
 
 
 def held_by(db: Connection, item: int) -> set[str]:
@@ -31,10 +35,11 @@ def hashes_in_place(db: Connection, condition: str, parameter: object) -> set[st
 
 
 def holders(db: Connection, sha256: str) -> list[tuple[str, str]]:
-    """The collection and id of each item that has this original."""
+    """The collection and id of each item that has this original, and then each uploaded file's route and id."""
     sql = """SELECT name, id FROM originals JOIN items ON items.key = item
         JOIN collections ON collections.key = collection WHERE sha256 = ? ORDER BY item"""
-    return db.execute(sql, (sha256,)).fetchall()
+    uploaded = "SELECT '/v1/files', id FROM openai_files WHERE sha256 = ?"
+    return [*db.execute(sql, (sha256,)), *db.execute(uploaded, (sha256,))]
 
 
 def in_collection(db: Connection, collection: int) -> Iterator[tuple[str, str]]:
@@ -88,5 +93,5 @@ class Originals:
                 return
             hashes, self._released = self._released, set()
         for sha256 in hashes:
-            if not scalar(db, "SELECT 1 FROM originals WHERE sha256 = ?", sha256):
+            if not any(scalar(db, f"SELECT 1 FROM {table} WHERE sha256 = ?", sha256) for table in _HOLDERS):
                 self.path(sha256).unlink(missing_ok=True)

@@ -8,6 +8,7 @@ from litestar.params import JSONBody
 from msgspec import Meta, Struct
 
 from app.api import inputs
+from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.errors import Forbidden, UnsupportedType
 from app.api.request import ApiRequest
@@ -75,7 +76,13 @@ async def _only_json_from_programs(request: Any, _: object) -> None:
         raise UnsupportedType("Send the body as application/json.")
 
 
-@post("/embed", status_code=200, guards=[_only_json_from_programs], request_max_body_size=_BODY_BYTES)
+@post(
+    "/embed",
+    status_code=200,
+    guards=[_only_json_from_programs],
+    request_max_body_size=_BODY_BYTES,
+    opt=NO_COLLECTIONS,
+)
 async def embed_for_gallery(
     request: ApiRequest,
     data: JSONBody[GalleryRequest],

@@ -9,6 +9,7 @@ from litestar import post
 from msgspec import Struct
 
 from app.api import selecting
+from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import Count
@@ -113,9 +114,12 @@ def _filter(conditions: Conditions) -> dict[str, Any] | None:
     return {f"${conditions.logical_operator or 'and'}": members} if members else None
 
 
-@post("/retrieval", status_code=200)
+@post("/retrieval", status_code=200, opt=NARROWS)
 async def retrieval(
-    request: ApiRequest, data: OptionalBody[RetrievalRequest], service: Injected[Service]
+    request: ApiRequest,
+    data: OptionalBody[RetrievalRequest],
+    service: Injected[Service],
+    caller: Injected[Caller],
 ) -> RetrievalReply:
     """Search a collection's passages for Dify."""
     if data == RetrievalRequest():
@@ -126,6 +130,7 @@ async def retrieval(
         name = check_name(data.knowledge_id)
     except InvalidInput as error:
         raise NotFound(error.message, "knowledge_id") from None
+    caller.check(name, "knowledge_id")
     limits, setting = service.limits, data.retrieval_setting or RetrievalSetting()
     query = Query(
         limit=selecting.limit(setting.top_k, 10, limits),

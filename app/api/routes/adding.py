@@ -11,7 +11,8 @@ from litestar.params import FromQuery
 
 from app import memory
 from app.api import inputs, parsing, presenting, uploads
-from app.api.dependencies import Injected, may_write, only_declared_query
+from app.api.access import Caller, may_write
+from app.api.dependencies import Injected, only_declared_query, switches_in_any_case
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
 from app.api.schemas import AddReply, AddRequest, JobStarted, NewItem
@@ -102,7 +103,7 @@ async def _read_items(
 @post(
     "/collections/{name:str}/add",
     status_code=200,
-    guards=[may_write, only_declared_query],
+    guards=[may_write, only_declared_query, switches_in_any_case],
     responses={202: ResponseSpec(JobStarted, description="A job has started")},
 )
 async def add_items(
@@ -110,6 +111,7 @@ async def add_items(
     collection: Injected[str],
     service: Injected[Service],
     settings: Injected[ServerSettings],
+    caller: Injected[Caller],
     wait: FromQuery[bool] = True,
     on_error: FromQuery[Literal["fail", "skip"]] = "fail",
 ) -> Response[AddReply | JobStarted]:
@@ -117,6 +119,7 @@ async def add_items(
     skip = False
     with service.staging() as staging:
         if request.content_type[0] == "application/x-ndjson":
+            caller.check_owner("import, as an export's vectors and hashes are taken on trust")
             if not wait:
                 raise InvalidInput("An import embeds nothing, and does not run as a job.", "wait")
             lines = await uploads.spool_lines(request, service, staging)

@@ -7,7 +7,8 @@ from litestar import delete, get, post, put
 from litestar.response import Stream
 
 from app.api import presenting
-from app.api.dependencies import Injected, may_write
+from app.api.access import NARROWS, Caller, may_write
+from app.api.dependencies import Injected
 from app.api.request import OptionalBody
 from app.api.schemas import CollectionInfo, CollectionList, CollectionSettings, DeleteReply, JobStarted
 from app.api.streams import streamed
@@ -23,9 +24,13 @@ from index.store import Store
 _NDJSON = "application/x-ndjson"
 
 
-def _described(store: Store, progress: Progress, name: str | None) -> list[CollectionInfo]:
+def _described(store: Store, progress: Progress, which: str | Caller) -> list[CollectionInfo]:
+    """One by its name, or all that a caller reaches."""
     with store.database.read() as db:
-        collections = catalog.every(db) if name is None else [catalog.get(db, name)]
+        if isinstance(which, str):
+            collections = [catalog.get(db, which)]
+        else:
+            collections = [each for each in catalog.every(db) if which.reaches(each.name)]
         outlook = progress.at(db)
         return [
             presenting.collection(store, outlook, store.view_in(db, collection)) for collection in collections
@@ -45,10 +50,12 @@ async def _changes(service: Service, settings: CollectionSettings) -> dict[str, 
     return changes
 
 
-@get("/collections")
-async def list_collections(service: Injected[Service], progress: Injected[Progress]) -> CollectionList:
+@get("/collections", opt=NARROWS)
+async def list_collections(
+    service: Injected[Service], progress: Injected[Progress], caller: Injected[Caller]
+) -> CollectionList:
     """List the collections."""
-    return CollectionList(await READS.run(_described, service.store, progress, None))
+    return CollectionList(await READS.run(_described, service.store, progress, caller))
 
 
 @get("/collections/{name:str}")

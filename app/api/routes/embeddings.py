@@ -9,6 +9,7 @@ from litestar import Response, get, post
 from litestar.params import JSONBody
 
 from app.api import encodings, inputs
+from app.api.access import NO_COLLECTIONS
 from app.api.compat import eg2
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
@@ -60,7 +61,7 @@ def _reply(
     return encodings.reply(data, data.model or info.name, rows, tokens)
 
 
-@post(["/v1/embeddings", "/embeddings"], status_code=200)
+@post(["/v1/embeddings", "/embeddings"], status_code=200, opt=NO_COLLECTIONS)
 async def embeddings(
     request: ApiRequest,
     data: JSONBody[EmbeddingsRequest],
@@ -93,7 +94,7 @@ async def embeddings(
     return _reply(*result) if len(contents) <= _INLINE_VECTORS else await TRANSFERS.run(_reply, *result)
 
 
-@get(["/v1/models", "/models"])
+@get(["/v1/models", "/models"], opt=NO_COLLECTIONS)
 async def models(service: Injected[Service], settings: Injected[ServerSettings]) -> dict[str, Any]:
     """List the model, its names that set a task, and its name in the card's bundle."""
     scheduler = service.model.scheduler

@@ -3,7 +3,8 @@
 from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 
-from app.api.dependencies import Injected, may_write
+from app.api.access import only_owner
+from app.api.dependencies import Injected
 from app.api.request import OptionalBody
 from app.api.schemas import DeleteReply, FolderInfo, FolderList, FolderProblem, NewFolder, ScanRequest
 from app.folders.watchers import Report, Watchers
@@ -36,7 +37,7 @@ async def list_folders(collection: Injected[str], watchers: Injected[Watchers]) 
     return FolderList(list(map(_info, await READS.run(watchers.reports, collection))))
 
 
-@post(_FOLDERS, status_code=200, guards=[may_write])
+@post(_FOLDERS, status_code=200, guards=[only_owner])
 async def watch_folder(
     collection: Injected[str], data: JSONBody[NewFolder], watchers: Injected[Watchers]
 ) -> FolderInfo:
@@ -45,7 +46,7 @@ async def watch_folder(
     return _info(await READS.run(watchers.report, folder))
 
 
-@post(_FOLDERS + "/{folder:str}/scan", status_code=200, guards=[may_write])
+@post(_FOLDERS + "/{folder:str}/scan", status_code=200, guards=[only_owner])
 async def scan_folder(
     collection: Injected[str],
     folder: FromPath[str],
@@ -58,7 +59,7 @@ async def scan_folder(
     return _info(await READS.run(watchers.report, stored))
 
 
-@delete(_FOLDERS + "/{folder:str}", status_code=200, guards=[may_write])
+@delete(_FOLDERS + "/{folder:str}", status_code=200, guards=[only_owner])
 async def unwatch_folder(
     collection: Injected[str], folder: FromPath[str], watchers: Injected[Watchers]
 ) -> DeleteReply:

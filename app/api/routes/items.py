@@ -6,7 +6,8 @@ from litestar import delete, get, patch, post
 from litestar.params import JSONBody
 
 from app.api import presenting, selecting
-from app.api.dependencies import Injected, may_write
+from app.api.access import may_write
+from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import OptionalBody
 from app.api.schemas import (

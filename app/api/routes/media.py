@@ -21,7 +21,7 @@ from app.service import Service
 from app.threads import MEDIA, THUMBNAILS
 
 # Whatever a user uploaded, it must never run as this origin.
-_HEADERS = {
+UNTRUSTED_HEADERS = {
     "content-security-policy": "sandbox; default-src 'none'; img-src 'self'; media-src 'self'",
     "cache-control": "private, max-age=3600",
     "referrer-policy": "no-referrer",
@@ -41,7 +41,7 @@ _signed_route = partial(
 )
 
 
-def _blocks(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
+def file_blocks(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
     with media.explained(), path.open("rb") as file:
         file.seek(start)
         for offset in range(start, end, _BLOCK):
@@ -68,7 +68,7 @@ async def original(
     """The file that a `media_url` names. Serves ranges."""
     path, size = await MEDIA.run(media.original, service, signed)
     media_type = stored_type if formats.is_inert(stored_type) else "text/plain"
-    headers = _HEADERS | {"accept-ranges": "bytes"}
+    headers = UNTRUSTED_HEADERS | {"accept-ranges": "bytes"}
     asked = _range(request.headers.get("range", ""), size)
     start, end = asked or (0, size)
     if asked and start >= end:
@@ -82,7 +82,7 @@ async def original(
     if asked:
         headers["content-range"] = f"bytes {start}-{end - 1}/{size}"
     headers["content-length"] = str(end - start)
-    blocks = _blocks(path, start, start if request.method == "HEAD" else end)
+    blocks = file_blocks(path, start, start if request.method == "HEAD" else end)
     return await streamed(blocks, media_type, headers, 206 if asked else 200, MEDIA)
 
 
@@ -98,7 +98,7 @@ async def thumbnail(
     """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
     pixels = thumbnails.LARGE if size == "large" else thumbnails.SMALL
     picture = await THUMBNAILS.run(media.thumbnail, service, signed, pixels, int(page), start_s, box)
-    return Response(picture, media_type="image/jpeg", headers=_HEADERS)
+    return Response(picture, media_type="image/jpeg", headers=UNTRUSTED_HEADERS)
 
 
 ROUTES = (original, thumbnail)

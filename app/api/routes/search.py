@@ -10,6 +10,7 @@ from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 
 from app.api import inputs, parsing, presenting, queries, selecting
+from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
@@ -86,17 +87,20 @@ def _json_or_text(value: str) -> Any:
     return value
 
 
-@post("/search", status_code=200)
+@post("/search", status_code=200, opt=NARROWS)
 async def search_widely(
     request: ApiRequest,
     data: JSONBody[WideSearchRequest],
+    caller: Injected[Caller],
     service: Injected[Service],
     settings: Injected[ServerSettings],
     links: Injected[Links],
 ) -> SearchReply:
     """Search the collections named, or all."""
-    names = data.collections and list(map(check_name, data.collections))
-    return await _search(request, names, data, service, settings, links)
+    names = [caller.check(check_name(name), "collections") for name in data.collections or ()]
+    return await _search(
+        request, names or await caller.collections(service.store), data, service, settings, links
+    )
 
 
 @post("/collections/{name:str}/sample", status_code=200)

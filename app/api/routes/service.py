@@ -8,9 +8,12 @@ from typing import Any
 from litestar import Response, get
 from litestar.params import FromPath
 from litestar.response import Stream
+from msgspec import UNSET
 
 from app.api import errors, openapi
-from app.api.dependencies import Injected, may_write
+from app.api.access import NO_COLLECTIONS, Caller, only_owner
+from app.api.dependencies import Injected
+from app.api.keyring import Keyring
 from app.api.metrics import Metrics
 from app.api.request import ApiRequest
 from app.api.schemas import Access
@@ -65,10 +68,11 @@ async def health(service: Injected[Service]) -> Response[dict[str, Any]]:
     )
 
 
-@get("/access")
-async def access(request: ApiRequest) -> Access:
-    """Whether this request's key may write."""
-    return Access(request.scope["state"]["may_write"])
+@get("/access", opt=NO_COLLECTIONS)
+async def access(caller: Injected[Caller], keyring: Injected[Keyring]) -> Access:
+    """Whether this request's key may write, whether it is the main one, and the collections of a scoped one."""
+    collections = list(caller.key.collections) if caller.key else UNSET
+    return Access(caller.may_write, caller.is_owner, keyring.is_locked, collections)
 
 
 @get("/metrics", media_type="text/plain")
@@ -77,14 +81,14 @@ async def metrics_text(metrics: Injected[Metrics]) -> Response[bytes]:
     return Response(await TRANSFERS.run(metrics.text), media_type="text/plain; version=0.0.4")
 
 
-@get("/backup", guards=[may_write], media_type="application/x-tar")
+@get("/backup", guards=[only_owner], media_type="application/x-tar")
 async def backup(service: Injected[Service]) -> Stream:
-    """One consistent snapshot of all that is stored, for `crossfind restore`. Needs the key that can write."""
+    """One consistent snapshot of all that is stored, for `crossfind restore`. Needs the main key."""
     headers = {"content-disposition": 'attachment; filename="crossfind-backup.tar"'}
     return await streamed(backup_blocks(service.store), "application/x-tar", headers)
 
 
-@get("/schema/openapi.json")
+@get("/schema/openapi.json", opt=NO_COLLECTIONS)
 async def schema(request: ApiRequest) -> dict[str, Any]:
     """This schema."""
     return openapi.document(request.app, _VERSION)

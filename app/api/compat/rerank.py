@@ -1,0 +1,99 @@
+"""Cohere's and Jina's rerank API."""
+
+import secrets
+from typing import Annotated, Any
+
+from litestar import post
+from litestar.params import JSONBody
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from app.api.access import NO_COLLECTIONS
+from app.api.dependencies import Injected
+from app.api.request import ApiRequest
+from app.api.schemas import Count
+from app.retrieval.reranking import probability
+from app.service import Service
+from app.settings import ServerSettings
+from app.threads import RERANKING
+from index.errors import InvalidInput, TooLarge, shown
+
+_MOST_CHARACTERS = 2_000_000
+_AT_ONCE = 8  # Documents. Between two such turns, others are served and a client may leave.
+
+
+class RerankRequest(Struct):
+    query: str
+    documents: list[str | dict[str, Any]]
+    model: str | None = None
+    top_n: Count | None = None
+    return_documents: bool | None = None
+    rank_fields: Annotated[list[str], Meta(max_length=100)] | None = None
+    relevant_spans: Any = None
+
+
+class Reranked(Struct):
+    index: int
+    relevance_score: float
+    document: dict[str, Any] | UnsetType = UNSET
+
+
+class RerankReply(Struct):
+    id: str
+    model: str
+    results: list[Reranked]
+    meta: dict[str, Any]
+
+
+def _text(document: str | dict[str, Any], fields: list[str], param: str) -> str:
+    if isinstance(document, str):
+        return document
+    if missing := [field for field in fields if not isinstance(document.get(field), str)]:
+        raise InvalidInput(
+            f"Only text is reranked, and this document has no text in {shown(missing[0])}.", param
+        )
+    return "\n".join(document[field] for field in fields)
+
+
+@post(["/v1/rerank", "/v2/rerank", "/rerank"], status_code=200, opt=NO_COLLECTIONS)
+async def rerank(
+    request: ApiRequest,
+    data: JSONBody[RerankRequest],
+    service: Injected[Service],
+    settings: Injected[ServerSettings],
+) -> RerankReply:
+    """Order documents by how well they answer a query. A long one scores what its best passage does."""
+    if not data.query.strip():
+        raise InvalidInput("The query is empty.", "query")
+    if data.relevant_spans:
+        raise InvalidInput("relevant_spans is not supported.", "relevant_spans")
+    if len(data.documents) > service.limits.inputs:
+        raise InvalidInput(
+            f"There are {len(data.documents)} documents, {service.limits.over('inputs')}.", "documents"
+        )
+    fields = list(dict.fromkeys(data.rank_fields or ["text"]))
+    texts = [_text(document, fields, f"documents[{n}]") for n, document in enumerate(data.documents)]
+    if (size := sum(map(len, texts))) > _MOST_CHARACTERS:
+        raise TooLarge(
+            f"The documents may have {_MOST_CHARACTERS:,} characters in all, not {size:,}.", "documents"
+        )
+
+    async def scored() -> list[float]:
+        return [
+            logit
+            for start in range(0, len(texts), _AT_ONCE)
+            for logit in await RERANKING.run(
+                service.reranker.logits, data.query, texts[start : start + _AT_ONCE]
+            )
+        ]
+
+    logits, results = await request.unless_hung_up(scored()), []
+    for index in sorted(range(len(texts)), key=lambda index: -logits[index])[: data.top_n]:
+        document = own if isinstance(own := data.documents[index], dict) else {"text": own}
+        results.append(
+            Reranked(index, probability(logits[index]), document if data.return_documents else UNSET)
+        )
+    meta = {"api_version": {"version": "2" if request.url.path.startswith("/v2") else "1"}}
+    return RerankReply(secrets.token_hex(16), data.model or settings.rerank_model, results, meta)
+
+
+ROUTES = (rerank,)

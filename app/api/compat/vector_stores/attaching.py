@@ -1,0 +1,96 @@
+"""Puts uploaded files into a store, as one job."""
+
+import time
+from collections.abc import Sequence
+from functools import partial
+from typing import Any
+
+from app.api.access import Caller
+from app.api.compat.vector_stores.schemas import NewStoreFile, check_options
+from app.ingest.accept import Accepted
+from app.ingest.add import add
+from app.ingest.submitted import Submitted
+from app.media import formats
+from app.service import Service
+from app.staging import StagedFile
+from app.threads import DECODING, TRANSFERS, WRITES
+from index import catalog
+from index.errors import InvalidInput, Unsupported, shown
+from index.vector_stores import files, store_files, stores
+from index.vector_stores.files import File
+from index.vector_stores.store_files import Outcome, StoreFile
+
+Attachment = tuple[File, dict[str, Any]]  # With its attributes.
+
+
+def check_attributes(attributes: dict[str, Any] | None) -> dict[str, Any]:
+    """They become metadata, where these names mean something else."""
+    for name in attributes or ():
+        if name.startswith("$") or name.partition(".")[0] == "_file":
+            raise InvalidInput(f"An attribute cannot be called {shown(name)}.", "attributes")
+    return attributes or {}
+
+
+async def attachments(service: Service, caller: Caller, wanted: Sequence[NewStoreFile]) -> list[Attachment]:
+    def look() -> list[Attachment]:
+        for each in wanted:
+            check_options(chunking_strategy=each.chunking_strategy)
+        with service.store.database.read() as db:
+            found = [
+                (files.get(db, each.file_id, caller.key), check_attributes(each.attributes))
+                for each in wanted
+            ]
+        if len({file.id for file, _ in found}) < len(found):
+            raise InvalidInput("A file is given twice.", "file_ids")
+        return found
+
+    return await TRANSFERS.run(look)
+
+
+def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Submitted:
+    staged = StagedFile(service.store.originals.path(file.sha256), file.sha256, file.size)
+    if not staged.path.exists():
+        raise InvalidInput("The file has been deleted.")
+    return Submitted(file.id, metadata=attributes, file=staged, filename=file.filename)
+
+
+def _outcome(service: Service, file: File) -> Outcome:
+    """Of a file that was refused."""
+    try:
+        formats.file_facts(service.store.originals.path(file.sha256), file.filename, service.limits)
+    except (InvalidInput, OSError) as error:
+        return "unsupported_file" if isinstance(error, Unsupported) else "invalid_file"
+    return "invalid_file"
+
+
+async def attach(
+    service: Service, name: str, attached: Sequence[Attachment], batch: stores.Batch | None
+) -> None:
+    """A file that cannot be read has failed, and costs no other."""
+    submissions = [(file.id, partial(_submitted, service, file, attributes)) for file, attributes in attached]
+    with service.store.originals.pinned(), service.staging() as staging:
+        accepted = await DECODING.run(partial(Accepted, submissions, staging, service.limits, skip=True))
+        added = await add(service, name, accepted, wait=False, creates=False)
+    errors, now = {failure.index: failure.message for failure in added.failed}, time.time()
+    outcomes = {index: await DECODING.run(_outcome, service, attached[index][0]) for index in errors}
+
+    def record() -> None:
+        with service.store.change() as change:
+            catalog.get(change.db, name)
+            if batch:
+                stores.put_batch(change.db, batch)
+            rows = [
+                StoreFile(
+                    file.id,
+                    file.size,
+                    own,
+                    batch.id if batch else None,
+                    now + n / 1e6,
+                    outcomes.get(n),
+                    errors.get(n),
+                )
+                for n, (file, own) in enumerate(attached)
+            ]
+            store_files.put(change.db, name, rows)
+
+    await WRITES.run(record)

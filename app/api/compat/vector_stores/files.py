@@ -1,0 +1,133 @@
+"""/v1/files."""
+
+import secrets
+import time
+from typing import Annotated
+
+from litestar import delete, get, post
+from litestar.params import FromPath
+from litestar.response import Stream
+
+from app.api import uploads
+from app.api.access import NARROWS, Caller, may_write
+from app.api.compat.vector_stores import paging
+from app.api.compat.vector_stores.schemas import Deleted, FileObject, Listed, check_options
+from app.api.dependencies import Injected
+from app.api.errors import Forbidden
+from app.api.openapi import BINARY, Reads
+from app.api.request import ApiRequest
+from app.api.routes.media import UNTRUSTED_HEADERS, file_blocks
+from app.api.streams import streamed
+from app.service import Service
+from app.threads import TRANSFERS, WRITES
+from index import catalog
+from index.errors import InvalidInput, shown
+from index.vector_stores import files, store_files
+from index.vector_stores.files import File
+
+_PURPOSES = ("assistants", "user_data", "vision")
+_FIELDS = ("file", "purpose", "expires_after[anchor]", "expires_after[seconds]")
+_FORM = {
+    "type": "object",
+    "required": ["file", "purpose"],
+    "properties": {"file": BINARY, "purpose": {"enum": list(_PURPOSES)}},
+}
+_LONGEST_NAME = 4096
+
+
+def _shown(file: File) -> FileObject:
+    return FileObject(file.id, file.filename, file.purpose, file.size, int(file.created))
+
+
+def _get(service: Service, caller: Caller, file_id: str) -> File:
+    with service.store.database.read() as db:
+        return files.get(db, file_id, caller.key)
+
+
+@post("/v1/files", status_code=200, guards=[may_write], opt=NARROWS)
+async def upload_file(
+    request: Annotated[ApiRequest, Reads(None, {"multipart/form-data": _FORM})],
+    service: Injected[Service],
+    caller: Injected[Caller],
+) -> FileObject:
+    """Keep a file, to be put into stores."""
+    if request.content_type[0] != "multipart/form-data":
+        raise InvalidInput("Send the file as multipart/form-data, with the fields file and purpose.", "file")
+    with service.staging() as staging:
+        form = await uploads.read_form(request, staging, _FIELDS)
+        check_options(expires_after=next(filter(None, map(form.fields.get, _FIELDS[2:])), None))
+        if (purpose := form.fields.get("purpose", b"").decode(errors="replace")) not in _PURPOSES:
+            message = f"The purpose {shown(purpose)} is not supported. Give one of: {', '.join(_PURPOSES)}."
+            raise InvalidInput(message, "purpose")
+        if len(form.files) != 1 or not 0 < len(form.files[0][0].encode()) <= _LONGEST_NAME:
+            raise InvalidInput("Send one field named `file`, with a file name.", "file")
+        (filename, staged), uploader = form.files[0], caller.key.id if caller.key else None
+        file = File(
+            f"file-{secrets.token_hex(12)}",
+            filename,
+            purpose,
+            staged.size,
+            staged.sha256,
+            uploader,
+            time.time(),
+        )
+
+        def keep() -> None:
+            with service.store.change(staging.files) as change:
+                files.add(change, file)
+
+        await WRITES.run(keep)
+    return _shown(file)
+
+
+@get("/v1/files", opt=NARROWS)
+async def list_files(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
+    """List the files. It takes purpose, limit, order and after."""
+    asked = paging.asked(request, paging.FilePaging)
+
+    def listed() -> Listed:
+        with service.store.database.read() as db:
+            found = {
+                each.id: each for each in files.every(db, caller.key) if asked.purpose in (None, each.purpose)
+            }
+        times = {name: file.created for name, file in found.items()}
+        return paging.page(request, asked, times, lambda name: _shown(found[name]))
+
+    return await TRANSFERS.run(listed)
+
+
+@get("/v1/files/{file:str}", opt=NARROWS)
+async def get_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> FileObject:
+    """Describe a file."""
+    return _shown(await TRANSFERS.run(_get, service, caller, file))
+
+
+@get("/v1/files/{file:str}/content", opt=NARROWS, media_type="application/octet-stream")
+async def file_content(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Stream:
+    """A file's bytes."""
+    found = await TRANSFERS.run(_get, service, caller, file)
+    blocks = file_blocks(service.store.originals.path(found.sha256), 0, found.size)
+    headers = UNTRUSTED_HEADERS | {"content-length": str(found.size), "cache-control": "no-store"}
+    return await streamed(blocks, "application/octet-stream", headers)
+
+
+@delete("/v1/files/{file:str}", status_code=200, guards=[may_write], opt=NARROWS)
+async def delete_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Deleted:
+    """Delete a file, and take it out of every store that the key reaches."""
+
+    def remove() -> None:
+        with service.store.using_reserve(), service.store.change(grows=False) as change:
+            found = files.get(change.db, file, caller.key)
+            if caller.key and found.uploader != caller.key.id:
+                raise Forbidden(
+                    "Another key uploaded this file. You can take it out of your store.", "file_id"
+                )
+            for name in filter(caller.reaches, files.stores_with(change.db, file)):
+                store_files.remove(change, catalog.get(change.db, name), file)
+            files.remove(change, found)
+
+    await WRITES.run(remove)
+    return Deleted(file, "file")
+
+
+ROUTES = (upload_file, list_files, get_file, file_content, delete_file)

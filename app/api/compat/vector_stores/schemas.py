@@ -1,0 +1,173 @@
+"""The wire format. What is not supported has a field too, so that it can be refused with the reason."""
+
+from typing import Annotated, Any, Literal
+
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from app.api.schemas import Strict
+from index.errors import InvalidInput
+from index.vector_stores.store_files import Status
+
+_Name = Annotated[str, Meta(min_length=1, max_length=64)]
+_Text = Annotated[str, Meta(max_length=512)]
+Attributes = Annotated[dict[_Name, _Text | int | float | bool], Meta(max_length=16)]
+Labels = Annotated[dict[_Name, _Text], Meta(max_length=16)]
+FileIds = Annotated[list[str], Meta(max_length=2000)]
+
+
+def unsupported(param: str, reason: str) -> InvalidInput:
+    return InvalidInput(
+        f"{param.rpartition('.')[2]} is not supported. {reason}", param, "unsupported_parameter"
+    )
+
+
+def check_options(expires_after: object = None, chunking_strategy: dict[str, Any] | None = None) -> None:
+    if expires_after is not None:
+        raise unsupported("expires_after", "Nothing expires here, so delete it when you are done.")
+    if chunking_strategy not in (None, {"type": "auto"}):
+        reason = 'Leave it out, or give {"type": "auto"}. PUT /collections/{id} takes chunk_tokens for an empty store.'
+        raise unsupported("chunking_strategy", reason)
+
+
+class NewStore(Strict):
+    name: Annotated[str, Meta(max_length=256)] | None = None
+    description: _Text | None = None
+    metadata: Labels | None = None
+    file_ids: FileIds | None = None
+    chunking_strategy: dict[str, Any] | None = None
+    expires_after: Any = None
+
+
+class StoreChanges(Strict):
+    name: Annotated[str, Meta(max_length=256)] | None = None
+    metadata: Labels | UnsetType | None = UNSET
+    expires_after: Any = None
+
+
+class NewStoreFile(Strict):
+    file_id: str
+    attributes: Attributes | None = None
+    chunking_strategy: dict[str, Any] | None = None
+
+
+class StoreFileChanges(Strict):
+    attributes: Attributes | None
+
+
+class NewBatch(Strict):
+    file_ids: FileIds | None = None
+    files: Annotated[list[NewStoreFile], Meta(max_length=2000)] | None = None
+    attributes: Attributes | None = None
+    chunking_strategy: dict[str, Any] | None = None
+
+
+class RankingOptions(Strict):
+    ranker: Literal["none", "auto", "default-2024-11-15"] | None = None
+    score_threshold: Annotated[float, Meta(ge=0, le=1)] | None = None
+
+
+class StoreSearch(Strict):
+    query: str | Annotated[list[str], Meta(min_length=1, max_length=10)]
+    filters: dict[str, Any] | None = None
+    max_num_results: Annotated[int, Meta(ge=1, le=50)] | None = None
+    ranking_options: RankingOptions | None = None
+    rewrite_query: bool | None = None
+
+
+class FileObject(Struct):
+    id: str
+    filename: str
+    purpose: str
+    bytes: int
+    created_at: int
+    status: str = "processed"
+    object: str = "file"
+
+
+class FileCounts(Struct):
+    in_progress: int
+    completed: int
+    failed: int
+    cancelled: int
+    total: int
+
+
+class StoreObject(Struct):
+    id: str
+    name: str
+    description: str | None
+    metadata: dict[str, str]
+    status: str
+    file_counts: FileCounts
+    usage_bytes: int
+    created_at: int
+    last_active_at: int | None = None
+    object: str = "vector_store"
+
+
+class LastError(Struct):
+    code: str
+    message: str
+
+
+class StoreFileObject(Struct):
+    id: str
+    vector_store_id: str
+    status: Status
+    last_error: LastError | None
+    attributes: dict[str, Any]
+    usage_bytes: int
+    created_at: int
+    chunking_strategy: dict[str, str]
+    object: str = "vector_store.file"
+
+
+class BatchObject(Struct):
+    id: str
+    vector_store_id: str
+    status: str
+    file_counts: FileCounts
+    created_at: int
+    object: str = "vector_store.files_batch"
+
+
+class Deleted(Struct):
+    id: str
+    object: str
+    deleted: bool = True
+
+
+class Listed(Struct):
+    data: list[Any]
+    first_id: str | None
+    last_id: str | None
+    has_more: bool
+    object: str = "list"
+
+
+class TextContent(Struct):
+    text: str
+    type: str = "text"
+
+
+class StoreHit(Struct):
+    file_id: str
+    filename: str
+    score: float
+    attributes: dict[str, Any]
+    content: list[TextContent]
+
+
+class StoreHits(Struct):
+    search_query: list[str]
+    data: list[StoreHit]
+    has_more: bool = False
+    next_page: str | None = None
+    object: str = "vector_store.search_results.page"
+
+
+class ContentPage(Struct):
+    data: list[TextContent]
+    has_more: bool = False
+    next_page: str | None = None
+    object: str = "vector_store.file_content.page"

@@ -1,0 +1,211 @@
+"""A store's files, one at a time and in batches."""
+
+import secrets
+import time
+
+from litestar import delete, get, post
+from litestar.params import FromPath, JSONBody
+
+from app.api.access import Caller, may_write
+from app.api.compat.vector_stores import attaching, paging
+from app.api.compat.vector_stores.schemas import (
+    BatchObject,
+    ContentPage,
+    Deleted,
+    LastError,
+    Listed,
+    NewBatch,
+    NewStoreFile,
+    StoreFileChanges,
+    StoreFileObject,
+    TextContent,
+    check_options,
+)
+from app.api.compat.vector_stores.stores import STORE, counted
+from app.api.dependencies import Injected
+from app.api.request import ApiRequest
+from app.retrieval import items, whole_text
+from app.service import Service
+from app.threads import TRANSFERS, WRITES
+from index import catalog
+from index.errors import InvalidInput
+from index.vector_stores import store_files, stores
+from index.vector_stores.store_files import StoreFile
+
+_FILE, _BATCH = STORE + "/files/{file:str}", STORE + "/file_batches/{batch:str}"
+_POLLED = {"openai-poll-after-ms": "250"}
+
+
+def _shown(name: str, file: StoreFile) -> StoreFileObject:
+    code = "unsupported_file" if file.outcome == "unsupported_file" else "invalid_file"
+    error, size = LastError(code, file.error) if file.error else None, 0 if file.outcome else file.size
+    return StoreFileObject(
+        file.id, name, file.status, error, file.attributes, size, int(file.created), {"type": "other"}
+    )
+
+
+def _read(service: Service, name: str, file_id: str) -> StoreFileObject:
+    with service.store.database.read() as db:
+        return _shown(name, store_files.get(db, catalog.get(db, name), file_id))
+
+
+def _listed(request: ApiRequest, service: Service, name: str, batch: str | None) -> Listed:
+    asked = paging.asked(request, paging.StoreFilePaging)
+    with service.store.database.read() as db:
+        collection = catalog.get(db, name)
+        own = store_files.every(db, collection, batch and stores.batch(db, name, batch).id)
+    found = {file.id: file for file in own if asked.filter in (None, file.status)}
+    times = {file.id: file.created for file in found.values()}
+    return paging.page(request, asked, times, lambda file_id: _shown(name, found[file_id]))
+
+
+def _read_batch(service: Service, name: str, batch_id: str) -> BatchObject:
+    with service.store.database.read() as db:
+        collection, batch = catalog.get(db, name), stores.batch(db, name, batch_id)
+        counts = counted(store_files.every(db, collection, batch_id))
+    ended = "failed" if counts.total and counts.failed == counts.total else "completed"
+    status = "cancelled" if batch.is_cancelled else "in_progress" if counts.in_progress else ended
+    return BatchObject(batch.id, name, status, counts, int(batch.created))
+
+
+@post(STORE + "/files", status_code=200, guards=[may_write])
+async def attach_file(
+    collection: Injected[str],
+    data: JSONBody[NewStoreFile],
+    service: Injected[Service],
+    caller: Injected[Caller],
+) -> StoreFileObject:
+    """Put an uploaded file into a store. Its attributes become its items' metadata."""
+    await attaching.attach(service, collection, await attaching.attachments(service, caller, [data]), None)
+    return await TRANSFERS.run(_read, service, collection, data.file_id)
+
+
+@get(STORE + "/files")
+async def list_store_files(
+    request: ApiRequest, collection: Injected[str], service: Injected[Service]
+) -> Listed:
+    """List the files that were put into a store. It takes filter, limit, order, after and before."""
+    return await TRANSFERS.run(_listed, request, service, collection, None)
+
+
+@get(_FILE, response_headers=_POLLED)
+async def get_store_file(
+    collection: Injected[str], file: FromPath[str], service: Injected[Service]
+) -> StoreFileObject:
+    """A file's status in a store."""
+    return await TRANSFERS.run(_read, service, collection, file)
+
+
+@post(_FILE, status_code=200, guards=[may_write])
+async def change_store_file(
+    collection: Injected[str],
+    file: FromPath[str],
+    data: JSONBody[StoreFileChanges],
+    service: Injected[Service],
+) -> StoreFileObject:
+    """Replace a file's attributes."""
+    attributes = attaching.check_attributes(data.attributes)
+
+    def write() -> None:
+        with service.store.change() as change:
+            stored = catalog.get(change.db, collection)
+            before = store_files.get(change.db, stored, file)
+            for key in store_files.items(change.db, stored, file):
+                items.patch_metadata(
+                    change, stored, key, dict.fromkeys(before.attributes) | attributes, service.limits
+                )
+            error = before.error if before.outcome else None
+            store_files.put(change.db, collection, [before._replace(attributes=attributes, error=error)])
+
+    await WRITES.run(write)
+    return await TRANSFERS.run(_read, service, collection, file)
+
+
+@delete(_FILE, status_code=200, guards=[may_write])
+async def detach_file(collection: Injected[str], file: FromPath[str], service: Injected[Service]) -> Deleted:
+    """Take a file out of a store. It stays under /v1/files."""
+
+    def remove() -> None:
+        with service.store.using_reserve(), service.store.change(grows=False) as change:
+            stored = catalog.get(change.db, collection)
+            store_files.remove(change, stored, store_files.get(change.db, stored, file).id)
+
+    await WRITES.run(remove)
+    return Deleted(file, "vector_store.file.deleted")
+
+
+@get(_FILE + "/content")
+async def store_file_text(
+    collection: Injected[str], file: FromPath[str], service: Injected[Service]
+) -> ContentPage:
+    """The text that was read from a file: one content for each of its items."""
+
+    def read() -> ContentPage:
+        with service.store.view(collection) as view:
+            keys = store_files.items(
+                view.db, view.collection, store_files.get(view.db, view.collection, file).id
+            )
+            return ContentPage([TextContent(text) for key in keys if (text := whole_text.of(view, key).text)])
+
+    return await TRANSFERS.run(read)
+
+
+@post(STORE + "/file_batches", status_code=200, guards=[may_write])
+async def create_batch(
+    collection: Injected[str], data: JSONBody[NewBatch], service: Injected[Service], caller: Injected[Caller]
+) -> BatchObject:
+    """Put several uploaded files into a store."""
+    check_options(chunking_strategy=data.chunking_strategy)
+    if bool(data.files) == bool(data.file_ids) or (data.files and data.attributes):
+        raise InvalidInput(
+            "Give either file_ids, with any attributes for all, or files with their own.", "file_ids"
+        )
+    wanted = data.files or [NewStoreFile(file_id, data.attributes) for file_id in data.file_ids or ()]
+    batch = stores.Batch(f"vsfb_{secrets.token_hex(12)}", collection, time.time(), is_cancelled=False)
+    await attaching.attach(service, collection, await attaching.attachments(service, caller, wanted), batch)
+    return await TRANSFERS.run(_read_batch, service, collection, batch.id)
+
+
+@get(_BATCH, response_headers=_POLLED)
+async def get_batch(
+    collection: Injected[str], batch: FromPath[str], service: Injected[Service]
+) -> BatchObject:
+    """A batch's progress."""
+    return await TRANSFERS.run(_read_batch, service, collection, batch)
+
+
+@get(_BATCH + "/files")
+async def list_batch_files(
+    request: ApiRequest, collection: Injected[str], batch: FromPath[str], service: Injected[Service]
+) -> Listed:
+    """List a batch's files. It takes filter, limit, order, after and before."""
+    return await TRANSFERS.run(_listed, request, service, collection, batch)
+
+
+@post(_BATCH + "/cancel", status_code=200, guards=[may_write])
+async def cancel_batch(
+    collection: Injected[str], batch: FromPath[str], service: Injected[Service]
+) -> BatchObject:
+    """Cancel a batch. Its files that are unfinished leave the store."""
+
+    def cancel() -> None:
+        with service.store.using_reserve(), service.store.change(grows=False) as change:
+            stored, found = catalog.get(change.db, collection), stores.batch(change.db, collection, batch)
+            waiting = [
+                each for each in store_files.every(change.db, stored, batch) if each.status == "in_progress"
+            ]
+            for each in waiting:
+                store_files.remove(change, stored, each.id)
+            store_files.put(
+                change.db, collection, [each._replace(outcome="cancelled", error=None) for each in waiting]
+            )
+            stores.put_batch(change.db, found._replace(is_cancelled=found.is_cancelled or bool(waiting)))
+
+    await WRITES.run(cancel)
+    return await TRANSFERS.run(_read_batch, service, collection, batch)
+
+
+ROUTES = (
+    *(attach_file, list_store_files, get_store_file, change_store_file, detach_file, store_file_text),
+    *(create_batch, get_batch, list_batch_files, cancel_batch),
+)

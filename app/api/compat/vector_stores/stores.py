@@ -1,0 +1,138 @@
+"""/v1/vector_stores."""
+
+import re
+import secrets
+import time
+from collections import Counter
+from collections.abc import Sequence
+
+from litestar import delete, get, post
+from msgspec import UnsetType
+
+from app.api.access import NARROWS, Caller, may_write
+from app.api.compat.vector_stores import attaching, paging
+from app.api.compat.vector_stores.schemas import (
+    Deleted,
+    FileCounts,
+    Listed,
+    NewStore,
+    NewStoreFile,
+    StoreChanges,
+    StoreObject,
+    check_options,
+)
+from app.api.dependencies import Injected
+from app.api.request import ApiRequest, OptionalBody
+from app.folders.watchers import Watchers
+from app.inference.model import space_of
+from app.service import Service
+from app.threads import TRANSFERS, WRITES
+from index import catalog, queue
+from index.errors import Conflict
+from index.storage.database import Connection
+from index.vector_stores import store_files, stores
+from index.vector_stores.store_files import StoreFile
+
+STORE = "/v1/vector_stores/{name:str}"
+
+
+def counted(files: Sequence[StoreFile]) -> FileCounts:
+    counts = Counter(file.status for file in files)
+    return FileCounts(
+        counts["in_progress"], counts["completed"], counts["failed"], counts["cancelled"], len(files)
+    )
+
+
+def _shown(db: Connection, name: str) -> StoreObject:
+    collection, own = catalog.get(db, name), stores.description(db, name)
+    counts = counted(files := store_files.every(db, collection))
+    is_busy = counts.in_progress or any(each.collection == collection.key for each in queue.queues(db))
+    size = sum(file.size for file in files if not file.outcome)
+    status = "in_progress" if is_busy else "completed"
+    return StoreObject(name, own.name, own.description, own.metadata, status, counts, size, int(own.created))
+
+
+def _read(service: Service, name: str) -> StoreObject:
+    with service.store.database.read() as db:
+        return _shown(db, name)
+
+
+def _new_id(db: Connection, caller: Caller, name: str) -> str:
+    """The name itself where it can be, as that is what the page and the commands show."""
+    if caller.key:
+        if catalog.find(db, caller.check(name)):
+            raise Conflict(f"There is a store {name!r} already. Its name is its id.", "name")
+    elif not re.fullmatch(catalog.NAME_PATTERN, name) or catalog.find(db, name):
+        start = "-".join(re.findall("[a-z0-9]+", name.lower()))[:40]
+        return f"{start}-{secrets.token_hex(4)}" if start else f"vs_{secrets.token_hex(12)}"
+    return name
+
+
+@post("/v1/vector_stores", status_code=200, guards=[may_write], opt=NARROWS)
+async def create_store(
+    data: OptionalBody[NewStore], service: Injected[Service], caller: Injected[Caller]
+) -> StoreObject:
+    """Make a collection. A scoped key can make only those that it names."""
+    check_options(data.expires_after, data.chunking_strategy)
+    attached = await attaching.attachments(service, caller, list(map(NewStoreFile, data.file_ids or ())))
+    space = space_of((await service.model.ready()).embedder.info)
+
+    def create() -> str:
+        with service.store.change() as change:
+            name = change.ensure(_new_id(change.db, caller, data.name or ""), space).name
+            own = stores.Description(data.name or "", data.description, data.metadata or {}, time.time())
+            stores.describe(change.db, name, own)
+            return name
+
+    name = await WRITES.run(create)
+    if attached:
+        await attaching.attach(service, name, attached, None)
+    return await TRANSFERS.run(_read, service, name)
+
+
+@get("/v1/vector_stores", opt=NARROWS)
+async def list_stores(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
+    """List the collections as stores. It takes limit, order, after and before."""
+    asked = paging.asked(request, paging.Paging)
+
+    def listed() -> Listed:
+        with service.store.database.read() as db:
+            names = (each.name for each in catalog.every(db) if caller.reaches(each.name))
+            times = {name: stores.description(db, name).created for name in names}
+            return paging.page(request, asked, times, lambda name: _shown(db, name))
+
+    return await TRANSFERS.run(listed)
+
+
+@get(STORE)
+async def get_store(collection: Injected[str], service: Injected[Service]) -> StoreObject:
+    """Describe a store."""
+    return await TRANSFERS.run(_read, service, collection)
+
+
+@post(STORE, status_code=200, guards=[may_write])
+async def change_store(
+    collection: Injected[str], data: OptionalBody[StoreChanges], service: Injected[Service]
+) -> StoreObject:
+    """Change a store's name or metadata. Its id stays."""
+    check_options(data.expires_after)
+
+    def write() -> None:
+        with service.store.change() as change:
+            own = stores.description(change.db, catalog.get(change.db, collection).name)
+            metadata = own.metadata if isinstance(data.metadata, UnsetType) else data.metadata or {}
+            name = own.name if data.name is None else data.name
+            stores.describe(change.db, collection, own._replace(name=name, metadata=metadata))
+
+    await WRITES.run(write)
+    return await TRANSFERS.run(_read, service, collection)
+
+
+@delete(STORE, status_code=200, guards=[may_write])
+async def delete_store(collection: Injected[str], watchers: Injected[Watchers]) -> Deleted:
+    """Remove the collection. Its files stay under /v1/files."""
+    await WRITES.run(watchers.drop, collection)
+    return Deleted(collection, "vector_store.deleted")
+
+
+ROUTES = (create_store, list_stores, get_store, change_store, delete_store)

@@ -1,0 +1,63 @@
+"""Hits and items as short text for a model, with links to cite."""
+
+import json
+from typing import Any
+from urllib.parse import urlencode
+
+from app import spans
+from app.api.schemas import SearchHit
+
+_NAME_CHARACTERS, _FACT_CHARACTERS = 120, 200
+_FACTS = ("taken_at", "date", "sender", "author", "place", "tags")
+
+
+def shortened(text: str, most: int) -> str:
+    """On one line, so that stored text cannot pass for a line of the reply's own."""
+    line = " ".join(text.split())
+    return line if len(line) <= most else line[: most - 1] + "…"
+
+
+def name_of(item_id: str, title: str | None, metadata: dict[str, Any]) -> str:
+    about = about if isinstance(about := metadata.get("_file"), dict) else {}
+    names = dict.fromkeys(str(name) for name in (title, about.get("name")) if name)
+    return shortened(", ".join(names) or item_id, _NAME_CHARACTERS)
+
+
+def link(origin: str, collection: str, item_id: str, part: int) -> str:
+    """To the page, which asks for a key. It lasts, and opens nothing to whoever sees the conversation."""
+    return f"{origin}/?{urlencode({'in': collection, 'item': item_id, 'part': part})}"
+
+
+def facts(metadata: dict[str, Any]) -> str:
+    about = about if isinstance(about := metadata.get("_file"), dict) else {}
+    shown = {f"_file.{name}": about[name] for name in _FACTS if name in about}
+    shown |= {name: value for name, value in metadata.items() if name != "_file"}
+    return shortened(json.dumps(shown, ensure_ascii=False), _FACT_CHARACTERS) if shown else ""
+
+
+def _excerpt(text: str, highlights: list[tuple[int, int]], most: int) -> str:
+    """Where the query's words lie thickest."""
+    starts = [start for start, _ in highlights[:200]]
+    thickest = max(
+        starts, key=lambda at: sum(at <= other < at + most * 3 // 4 for other in starts), default=0
+    )
+    start = max(0, min(thickest - most // 4, len(text) - most))
+    return "…" * bool(start) + shortened(text[start : start + 4 * most], most)
+
+
+def cited(number: int, hit: SearchHit, origin: str, room: int) -> str:
+    place = [spans.described(hit.span, characters=False), " > ".join(hit.heading or ())]
+    kind = f"{hit.modality}, relevance {hit.relevance:.2f}"
+    arguments = {"collection": hit.collection, "id": hit.id, "part": hit.part}
+    source = ", ".join(filter(None, [name_of(hit.id, hit.title, hit.metadata), *place]))
+    lines = [
+        f"{number}. {shortened(source, 2 * _NAME_CHARACTERS)} ({kind})",
+        f"link: {link(origin, hit.collection, hit.id, hit.part)}",
+        f"read: {json.dumps(arguments, ensure_ascii=False)}",
+        *([f"metadata: {known}"] if (known := facts(hit.metadata)) else []),
+    ]
+    if hit.text:
+        lines.append(
+            f"> {_excerpt(hit.text, hit.highlights or [], max(160, room - sum(map(len, lines)) - 12))}"
+        )
+    return "\n".join(lines)

@@ -1,0 +1,66 @@
+"""Making, listing and revoking scoped keys."""
+
+from typing import Annotated
+
+from litestar import delete, get, post
+from litestar.params import FromPath, JSONBody
+from msgspec import UNSET, Meta, Struct, UnsetType
+
+from app.api.access import only_owner
+from app.api.dependencies import Injected
+from app.api.keyring import Keyring
+from app.api.schemas import DeleteReply, Strict
+from app.threads import WRITES
+from index.catalog import check_name
+from index.errors import InvalidInput
+from index.keys import Key
+
+
+class NewKey(Strict):
+    name: Annotated[str, Meta(min_length=1, max_length=200)]
+    collections: Annotated[list[str], Meta(min_length=1, max_length=1000)]
+    write: bool | None = None
+
+
+class KeyInfo(Struct):
+    id: str
+    name: str
+    collections: list[str]
+    write: bool
+    created_at: str
+    key: str | UnsetType = UNSET
+
+
+class KeyList(Struct):
+    keys: list[KeyInfo]
+
+
+def _info(key: Key, token: str | UnsetType = UNSET) -> KeyInfo:
+    return KeyInfo(key.id, key.name, list(key.collections), key.may_write, key.created_at, token)
+
+
+@post("/keys", status_code=200, guards=[only_owner], response_headers={"cache-control": "no-store"})
+async def create_key(data: JSONBody[NewKey], keyring: Injected[Keyring]) -> KeyInfo:
+    """Make a key for some collections. Only this reply shows it."""
+    for number, name in enumerate(data.collections):
+        try:
+            check_name(name)
+        except InvalidInput as error:
+            raise InvalidInput(error.message, f"collections[{number}]") from None
+    return _info(*await WRITES.run(keyring.create, data.name, data.collections, bool(data.write)))
+
+
+@get("/keys", guards=[only_owner])
+async def list_keys(keyring: Injected[Keyring]) -> KeyList:
+    """List the scoped keys."""
+    return KeyList([_info(key) for key in keyring.every()])
+
+
+@delete("/keys/{id:str}", status_code=200, guards=[only_owner])
+async def revoke_key(id: FromPath[str], keyring: Injected[Keyring]) -> DeleteReply:
+    """Revoke a key, and the media links that it was given."""
+    await WRITES.run(keyring.revoke, id)
+    return DeleteReply(1)
+
+
+ROUTES = (create_key, list_keys, revoke_key)

@@ -1,0 +1,1 @@
+"""What OpenAI's Files and Vector Stores keep besides collections and items."""

@@ -1,0 +1,52 @@
+"""Files that were uploaded to be put into stores. Each holds an original."""
+
+from typing import NamedTuple
+
+from index.catalog import as_json
+from index.change import Change
+from index.errors import NotFound, shown
+from index.keys import Key
+from index.storage.database import Connection
+
+# A scoped key sees its own uploads, and those in its collections.
+_SEEN = """SELECT id, filename, purpose, size, sha256, uploader, created FROM openai_files
+    WHERE (?1 IS NULL OR uploader = ?1 OR EXISTS (
+        SELECT 1 FROM store_files WHERE file = id AND collection IN (SELECT value FROM json_each(?2))))"""
+
+
+class File(NamedTuple):
+    id: str
+    filename: str
+    purpose: str
+    size: int
+    sha256: str
+    uploader: str | None  # A scoped key's id.
+    created: float
+
+
+def _viewer(key: Key | None) -> tuple[str | None, str]:
+    return (key.id, as_json(key.collections)) if key else (None, "[]")
+
+
+def add(change: Change, file: File) -> None:
+    change.db.execute("INSERT INTO openai_files VALUES (?, ?, ?, ?, ?, ?, ?)", file)
+    change.effects.wanted_originals.add(file.sha256)
+
+
+def get(db: Connection, file_id: str, key: Key | None, param: str = "file_id") -> File:
+    if row := db.execute(f"{_SEEN} AND id = ?3", (*_viewer(key), file_id)).fetchone():
+        return File(*row)
+    raise NotFound(f"There is no file {shown(file_id)}. GET /v1/files lists them.", param)
+
+
+def every(db: Connection, key: Key | None) -> list[File]:
+    return [File(*row) for row in db.execute(_SEEN, _viewer(key))]
+
+
+def stores_with(db: Connection, file_id: str) -> list[str]:
+    return [name for (name,) in db.execute("SELECT collection FROM store_files WHERE file = ?", (file_id,))]
+
+
+def remove(change: Change, file: File) -> None:
+    change.db.execute("DELETE FROM openai_files WHERE id = ?", (file.id,))
+    change.effects.released_originals.add(file.sha256)

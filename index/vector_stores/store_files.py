@@ -1,0 +1,87 @@
+"""The files in a store. Their status is told from their items, so it is true however those were changed."""
+
+from collections.abc import Sequence
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+
+from index.catalog import as_json
+from index.change import Change
+from index.errors import NotFound, shown
+from index.records import Collection
+from index.storage.database import Connection
+
+Status = Literal["in_progress", "completed", "failed", "cancelled"]
+Outcome = Literal["cancelled", "unsupported_file", "invalid_file"]  # Of a file that has no items.
+
+# A file's own item, and its rows or members, which add #... to its id. All files' ids have one length.
+_ITEMS = "items WHERE items.collection = :key AND id >= {0} AND id < {0} || '$'"
+_OWN = _ITEMS.format("file")
+_UNFINISHED = """EXISTS (SELECT 1 FROM parts INDEXED BY unfinished_parts_by_item
+    WHERE item = items.key AND parts.collection = :key AND stage != 0 AND stage {} 0)"""
+_WAITS = f"""{_UNFINISHED.format(">")}
+    OR EXISTS (SELECT 1 FROM unannotated WHERE item = items.key AND unannotated.error IS NULL)"""
+_FAILED = _UNFINISHED.format("<")
+_STATUS = f"""CASE WHEN outcome = 'cancelled' THEN outcome WHEN outcome IS NOT NULL THEN 'failed'
+    WHEN EXISTS (SELECT 1 FROM {_OWN} AND ({_WAITS})) THEN 'in_progress'
+    WHEN EXISTS (SELECT 1 FROM {_OWN} AND NOT {_FAILED}) THEN 'completed'
+    WHEN EXISTS (SELECT 1 FROM {_OWN}) THEN 'failed' END"""
+_ERROR = f"coalesce(store_files.error, (SELECT items.error FROM {_OWN} AND {_FAILED}))"
+_SELECT = f"""SELECT file, size, attributes, batch, created, outcome, {_ERROR}, {_STATUS}
+    FROM store_files WHERE collection = :name"""
+
+
+class StoreFile(NamedTuple):
+    id: str
+    size: int
+    attributes: dict[str, Any]
+    batch: str | None
+    created: float
+    outcome: Outcome | None = None
+    error: str | None = None
+    status: Status = "in_progress"  # Only in a read.
+
+
+def _read(db: Connection, collection: Collection, condition: str, value: object) -> list[StoreFile]:
+    """A file whose items have been deleted is gone."""
+    rows = db.execute(
+        f"{_SELECT} AND {condition}", {"key": collection.key, "name": collection.name, "value": value}
+    )
+    return [
+        StoreFile(file, size, msgspec.json.decode(own), *rest) for file, size, own, *rest in rows if rest[-1]
+    ]
+
+
+def every(db: Connection, collection: Collection, batch: str | None = None) -> list[StoreFile]:
+    return _read(db, collection, "(:value IS NULL OR batch = :value)", batch)
+
+
+def get(db: Connection, collection: Collection, file_id: str) -> StoreFile:
+    if found := _read(db, collection, "file = :value", file_id):
+        return found[0]
+    raise NotFound(f"The store {collection.name!r} has no file {shown(file_id)}.", "file_id")
+
+
+def attributes(db: Connection, collection: str, file_id: str) -> dict[str, Any] | None:
+    sql = "SELECT attributes FROM store_files WHERE collection = ? AND file = ?"
+    row = db.execute(sql, (collection, file_id)).fetchone()
+    return dict(msgspec.json.decode(row[0])) if row else None
+
+
+def put(db: Connection, collection: str, files: Sequence[StoreFile]) -> None:
+    rows = (
+        (collection, f.id, f.size, as_json(f.attributes), f.batch, f.created, f.outcome, f.error)
+        for f in files
+    )
+    db.executemany("INSERT OR REPLACE INTO store_files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+
+
+def items(db: Connection, collection: Collection, file_id: str) -> dict[int, str]:
+    """Their ids by their keys, in the file's order."""
+    sql = f"SELECT key, id FROM {_ITEMS.format(':file')} ORDER BY +key"
+    return dict(db.execute(sql, {"key": collection.key, "file": file_id}))
+
+
+def remove(change: Change, collection: Collection, file_id: str) -> None:
+    change.items(collection).remove(list(items(change.db, collection, file_id)))
+    change.db.execute("DELETE FROM store_files WHERE collection = ? AND file = ?", (collection.name, file_id))
