@@ -16,6 +16,8 @@ Plan = Literal["funnel", "graph", "scan", "keyword"]
 
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
 _AT_SIZE = 100_000
+_QUICKLY_SCANNED = 4000
+_TURN, _MOST_TURNS, _SAMPLE = 0.12, 3, 64  # The cosine that one modality gains on the other at each.
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 
@@ -37,8 +39,13 @@ def similarities(view: View, rows: Ints, query: Floats) -> Floats:
     return np.concatenate(blocks).clip(-1, 1) if blocks else np.empty(0, np.float32)
 
 
-def nearest(scope: Scope, graphs: Graphs | None, query: Floats, count: int, *, own_graph: bool) -> Nearest:
-    """`count` parts, whenever that many are allowed. With no `graphs`, the result is exact."""
+def nearest(
+    scope: Scope, graphs: Graphs | None, query: Floats, count: int, *, own_graph: bool, steers: bool = False
+) -> Nearest:
+    """`count` parts, whenever that many are allowed. With no `graphs`, the result is exact.
+
+    One that `steers` gives up a little recall, so as not to scan a large modality that lies far from the query.
+    """
     view, matches = scope.view, scope.vector_count()
     rows: Ints | None = None
     plan: Plan = "scan"
@@ -46,7 +53,7 @@ def nearest(scope: Scope, graphs: Graphs | None, query: Floats, count: int, *, o
         graph = _choose_graph(view, graphs, len(query) if own_graph else view.collection.space.funnel)
         if graph is not None and matches > ALWAYS_SCANNED:
             rescored = graph.dimensions != len(query)
-            rows = _shortlist(scope, graph, query, matches, count, rescored=rescored)
+            rows = _shortlist(scope, graph, query, matches, count, rescored=rescored, steers=steers)
             plan = "scan" if rows is None else "funnel" if rescored else "graph"
     if rows is None:
         rows = scope.rows_with_vectors()
@@ -69,7 +76,7 @@ def _shortlist_size(vectors: int, share: float) -> int:
 
 
 def _shortlist(
-    scope: Scope, graph: Graph, query: Floats, matches: int, count: int, *, rescored: bool
+    scope: Scope, graph: Graph, query: Floats, matches: int, count: int, *, rescored: bool, steers: bool
 ) -> Ints | None:
     """None where a scan is cheaper, or where too few of the graph's nearest are allowed."""
     parts, version = scope.view.parts, scope.view.collection.version
@@ -77,15 +84,41 @@ def _shortlist(
     wanted = max(_shortlist_size(len(graph), share), 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
     asked = math.ceil(wanted / share)
-    lacking = graph.lacking(parts, version)  # Before the walk: a graph only grows.
+    # Before the walk, as a graph only grows. A modality with few parts is an island, which a walk often misses.
+    islands = [rows for rows in parts.embedded_rows if len(rows) <= ALWAYS_SCANNED]
+    scanned = np.concatenate([graph.lacking(parts, version), *islands])
+    turns = _MOST_TURNS if steers and matches > _QUICKLY_SCANNED else 0
+    asked = min(asked, 2 * wanted) if turns else asked
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
         if walked is None:
             break
-        found = scope.among(parts.rows_of_vectors(walked))
+        rows = parts.rows_of_vectors(walked)
+        found = scope.among(rows)
         if len(found) >= max(count, 0.8 * wanted):
             return (
-                np.union1d(found[:wanted], scope.among(lacking)) if len(lacking) else np.sort(found[:wanted])
+                np.union1d(found[:wanted], scope.among(scanned)) if len(scanned) else np.sort(found[:wanted])
             )
-        asked = math.ceil(max(asked, len(walked)) * min(8, 1.5 * wanted / max(1, len(found))))
+        if turns and len(others := _of_other_modalities(scope, rows)) > len(rows) / 2:
+            query, turns = _steered(scope, query, others), turns - 1
+        else:
+            asked = math.ceil(max(asked, len(walked)) * min(8, 1.5 * wanted / max(1, len(found))))
     return None
+
+
+def _of_other_modalities(scope: Scope, rows: Ints) -> Ints:
+    alive: Ints = rows[rows >= 0]
+    return alive[scope.view.parts.modalities[alive] != scope.modality]
+
+
+def _steered(scope: Scope, query: Floats, others: Ints) -> Floats:
+    """Words lie nearer to all texts than to any picture, so a walk meets none. This moves the query across that gap."""
+    assert scope.modality is not None
+    view = scope.view
+    theirs = np.bincount(view.parts.modalities[others]).argmax()
+    own, other = (
+        np.concatenate(list(view.vector_blocks(rows[:: len(rows) // _SAMPLE + 1]))).mean(axis=0)
+        for rows in (view.parts.embedded_rows[scope.modality], view.parts.embedded_rows[theirs])
+    )
+    gap = (own - other)[: len(query)]
+    return np.asarray(query + gap * _TURN / max(float(np.einsum("i,i", gap, gap)), _TURN), np.float32)

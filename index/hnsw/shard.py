@@ -10,7 +10,7 @@ from index.errors import SetupError
 from index.vectors import Floats, Ints, unit
 
 _LINKS = 16
-_BUILD_EFFORT = 64
+_BUILD_EFFORT = 128  # With less, a small group of unlike vectors is often out of reach.
 _LEAST_WALK = 180  # Nodes. A shorter walk misses some of the very nearest.
 _WALK_MARGIN = 80  # Nodes beyond those wanted, as a walk is least sure of its last.
 

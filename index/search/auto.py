@@ -59,9 +59,9 @@ class Auto:
         self._graphs, self._query = graphs, query
         self._meaning = Meaning(views, query.vector, query)
         self._wording, self._exact = Wording(views, query.text), Exact(views, query.text)
-        self._feedback: tuple[Floats, float] | None = (
-            None  # Set by the first ranking, so that later ones agree.
-        )
+        # The first ranking sets these, so that later ones agree with it.
+        self._feedback: tuple[Floats, float] | None = None
+        self._best_margin: float | None = None
 
     def rank(self, scopes: Sequence[Scope], depth: int) -> Ranking:
         ranking = Ranking()
@@ -71,8 +71,15 @@ class Auto:
             _lend_words(group, [other for other in groups if other.view is group.view and other is not group])
         if self._feedback is None and self._query.is_of_words and any(len(group.vectors) for group in texts):
             self._feedback = _feedback(texts)
-        for group in groups:
-            ranking.candidates += self._candidates(group)
+        evidence = list(map(self._evidence, groups))
+        margins = [
+            relevance.margins(each, self._query.text, self._meaning.is_calibrated) for each in evidence
+        ]
+        if self._best_margin is None:
+            self._best_margin = max((float(each.max()) for each in margins), default=0)
+        for group, own, margin in zip(groups, evidence, margins, strict=True):
+            relevances = relevance.of(own, margin, self._best_margin, self._exact.is_required)
+            ranking.candidates += self._candidates(group, own, relevances)
         relevance.make_falling(ranking.sorted().candidates)
         return ranking
 
@@ -85,7 +92,7 @@ class Auto:
         for narrow in scope.by_modality():
             assert narrow.modality is not None
             direction = unit(self._meaning.direction(narrow.modality))
-            near = nearest(narrow, self._graphs, direction, depth, own_graph=own_graph)
+            near = nearest(narrow, self._graphs, direction, depth, own_graph=own_graph, steers=True)
             found.append(near.rows)
             ranking.plans.append(near.plan)
         rows = np.unique(np.concatenate(found))
@@ -104,32 +111,31 @@ class Auto:
             group.meaning[group.embedded] = self._meaning.scores(modality, vectors)
         return group
 
-    def _candidates(self, group: _Group) -> list[Candidate]:
-        view, rows, embedded = group.view, group.rows, group.embedded
-        exactness = np.isin(rows, self._exact.rows[view]) | (
-            is_named := np.isin(rows, self._exact.named[view])
+    def _evidence(self, group: _Group) -> relevance.Evidence:
+        is_exact = np.isin(
+            group.rows, np.concatenate([self._exact.rows[group.view], self._exact.named[group.view]])
         )
-        standing_out, feedback = np.zeros((2, len(rows)))
+        modality, rivals = MODALITIES[group.modality], self._meaning.counts[group.modality]
+        return relevance.Evidence(
+            group.meaning, group.shares, is_exact, modality, rivals, self._wording.unknown
+        )
+
+    def _candidates(self, group: _Group, evidence: relevance.Evidence, relevances: Scores) -> list[Candidate]:
+        view, rows, embedded = group.view, group.rows, group.embedded
         cosines: list[float | None] = [None] * len(rows)
-        if len(group.vectors):
-            cosines[embedded] = np.einsum("ij,j->i", group.vectors, self._meaning.vector).clip(-1, 1).tolist()
-            standing_out[embedded] = self._meaning.standing_out(group.modality, group.meaning[embedded])
+        cosines[embedded] = np.einsum("ij,j->i", group.vectors, self._meaning.vector).clip(-1, 1).tolist()
+        feedback = np.zeros(len(rows))
         if self._feedback and group.modality == _TEXT:
             centre, shift = self._feedback
             feedback[embedded] = _FEEDBACK * np.einsum("ij,j->i", group.vectors, centre) - shift
-        is_picture = MODALITIES[group.modality] in ("image", "video")
-        evidence = relevance.Evidence(group.meaning, standing_out, group.shares, exactness, is_picture)
-        relevances = relevance.of(
-            evidence, self._query.text, self._meaning.is_calibrated, self._exact.is_required
-        )
         evening = min(_RARITY * self._meaning.rarity(group.modality), _MOST_RARITY)
-        evening += _WORDLESS * (is_picture and self._query.is_of_words)
+        evening += _WORDLESS * (evidence.is_picture and self._query.is_of_words)
         signals = {
             "meaning": group.meaning,
             "words": _by_words(group),
             "feedback": feedback,
             "modality": np.full(len(rows), evening),
-            "exact": _STEP * exactness + _STEP * is_named,
+            "exact": _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
             "weak": -_STEP * (relevances < relevance.DEFAULT_FLOOR),
         }
         columns = zip(*(values.tolist() for values in signals.values()), strict=True)

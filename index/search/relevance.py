@@ -8,6 +8,7 @@ import numpy as np
 
 from index.keywords.scoring import Scores
 from index.keywords.words import UNSPACED_RUN
+from index.records import Modality
 from index.search.query import Candidate
 from index.vectors import Mask
 
@@ -22,30 +23,51 @@ _BROAD_WORDS, _SPECIFIC_WORDS, _MOST_WORDS = 2, 6, 20
 
 
 class Evidence(NamedTuple):
+    """Of some parts of one modality."""
+
     meaning: Scores
-    standing_out: Scores
     shares: Scores  # Of the query's words.
     is_exact: Mask
-    is_picture: bool
+    modality: Modality
+    rivals: int  # The parts of that modality.
+    unknown: float  # The share of the query's words that no part has.
+
+    @property
+    def is_picture(self) -> bool:
+        return self.modality in ("image", "video")
 
 
-def of(evidence: Evidence, query: str, is_calibrated: bool, needs_exact: bool) -> Scores:
-    margins = evidence.meaning + _SHARE * evidence.shares**2
-    if is_calibrated:
-        # A short query may have any number of answers. A long one has few, which stand out from the rest.
-        length = min(max(_length(query), _BROAD_WORDS), _MOST_WORDS)
-        specificity = min(1, (length - _BROAD_WORDS) / (_SPECIFIC_WORDS - _BROAD_WORDS))
-        margins = (1 - specificity) * (margins + _BROAD) + specificity * _specific(evidence, length)
-    margins = np.where(evidence.shares > WHOLE, np.maximum(margins, _ALL_WORDS), margins)
-    inexact = np.minimum(margins, _LACKING) if needs_exact else margins
-    margins = np.where(evidence.is_exact, np.maximum(margins, _EXACT), inexact)
-    return np.asarray((1 + np.tanh(margins / _SOFTNESS / 2)) / 2)
+def margins(evidence: Evidence, query: str, is_calibrated: bool) -> Scores:
+    """How far above the floor each part lies, taken as the answer."""
+    if not is_calibrated:
+        return _fit(evidence)
+    # A short query may have any number of answers. A long one has few, which lie nearer and have more of its words.
+    length = min(max(_length(query), _BROAD_WORDS), _MOST_WORDS)
+    specificity = min(1, (length - _BROAD_WORDS) / (_SPECIFIC_WORDS - _BROAD_WORDS))
+    return (1 - specificity) * (_fit(evidence) + _BROAD) + specificity * _specific(evidence, length)
+
+
+def of(evidence: Evidence, own: Scores, best: float, needs_exact: bool) -> Scores:
+    """`own` are its margins. Once the `best` part of all has shown that there is an answer, others need only fit."""
+    margin = np.maximum(own, np.minimum(_fit(evidence), best))
+    margin = np.where(evidence.shares > WHOLE, np.maximum(margin, _ALL_WORDS), margin)
+    inexact = np.minimum(margin, _LACKING) if needs_exact else margin
+    margin = np.where(evidence.is_exact, np.maximum(margin, _EXACT), inexact)
+    return np.asarray((1 + np.tanh(margin / _SOFTNESS / 2)) / 2)
+
+
+def _fit(evidence: Evidence) -> Scores:
+    return evidence.meaning + _SHARE * evidence.shares**2
 
 
 def _specific(evidence: Evidence, length: float) -> Scores:
     """A logistic regression's weights."""
-    offset = 0.018 * evidence.is_picture - 0.029 * math.log(length / _SPECIFIC_WORDS) - 0.003
-    return 0.55 * evidence.meaning + 0.12 * evidence.shares**2 + 0.0215 * evidence.standing_out + offset
+    # A picture has no words to share, and nor has a text with a query in another language.
+    foreignness = max(0, evidence.unknown - 0.4) / 0.6 * (evidence.modality == "text")
+    wordless = 0.032 * evidence.is_picture + 0.077 * foreignness
+    crowding = 0.013 * math.log(min(max(evidence.rivals, 20), 300) / 100)
+    offset = wordless - crowding - 0.017 * math.log(length / _SPECIFIC_WORDS) - 0.041
+    return 0.97 * evidence.meaning + 0.19 * evidence.shares**2 + offset
 
 
 def _length(query: str) -> float:

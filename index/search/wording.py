@@ -35,6 +35,12 @@ class Wording:
         size = max(sum(len(view.parts) for view in views), _FEWEST_PARTS)
         rarities = np.log1p((size - holders + 0.5) / (holders + 0.5))
         weights = dict(zip(phrases, (rarities / rarities.sum()).tolist(), strict=True))
+        known = {
+            p for own in found.values() for p, term in own.items() if len(term.keys) and not term.is_corrected
+        }
+        self.unknown = (
+            1 - len(known) / len(phrases) if phrases and any(sizes.values()) else 0.0
+        )  # As a share.
         self._weighted = {
             view: [_weighted(term, weights[phrase]) for phrase, term in own.items()]
             for view, own in found.items()
