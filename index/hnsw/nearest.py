@@ -108,7 +108,7 @@ def _shortlist(
 
 def _of_other_modalities(scope: Scope, rows: Ints) -> Ints:
     alive: Ints = rows[rows >= 0]
-    return alive[scope.view.parts.modalities[alive] != scope.modality]
+    return np.asarray(alive[scope.view.parts.modalities[alive] != scope.modality], np.int64)
 
 
 def _steered(scope: Scope, query: Floats, others: Ints) -> Floats:

@@ -115,10 +115,8 @@ class Auto:
         is_exact = np.isin(
             group.rows, np.concatenate([self._exact.rows[group.view], self._exact.named[group.view]])
         )
-        modality, rivals = MODALITIES[group.modality], self._meaning.counts[group.modality]
-        return relevance.Evidence(
-            group.meaning, group.shares, is_exact, modality, rivals, self._wording.unknown
-        )
+        modality = MODALITIES[group.modality]
+        return relevance.Evidence(group.meaning, group.shares, is_exact, modality, self._wording.unknown)
 
     def _candidates(self, group: _Group, evidence: relevance.Evidence, relevances: Scores) -> list[Candidate]:
         view, rows, embedded = group.view, group.rows, group.embedded

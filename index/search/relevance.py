@@ -29,7 +29,6 @@ class Evidence(NamedTuple):
     shares: Scores  # Of the query's words.
     is_exact: Mask
     modality: Modality
-    rivals: int  # The parts of that modality.
     unknown: float  # The share of the query's words that no part has.
 
     @property
@@ -64,10 +63,9 @@ def _specific(evidence: Evidence, length: float) -> Scores:
     """A logistic regression's weights."""
     # A picture has no words to share, and nor has a text with a query in another language.
     foreignness = max(0, evidence.unknown - 0.4) / 0.6 * (evidence.modality == "text")
-    wordless = 0.032 * evidence.is_picture + 0.077 * foreignness
-    crowding = 0.013 * math.log(min(max(evidence.rivals, 20), 300) / 100)
-    offset = wordless - crowding - 0.017 * math.log(length / _SPECIFIC_WORDS) - 0.041
-    return 0.97 * evidence.meaning + 0.19 * evidence.shares**2 + offset
+    wordless = 0.02 * evidence.is_picture + 0.043 * foreignness
+    offset = wordless - 0.044 * math.log(length / _SPECIFIC_WORDS) - 0.005
+    return 0.94 * evidence.meaning + 0.095 * evidence.shares**2 + offset
 
 
 def _length(query: str) -> float:
