@@ -38,7 +38,7 @@ def _is_local(host: str) -> bool:
 
 class Gate:
     def __init__(self, app: Any, settings: ServerSettings, keyring: Keyring, metrics: Metrics) -> None:
-        self._app = app
+        self.app = app
         self._settings = settings
         self._metrics = metrics
         self._keyring = keyring
@@ -47,7 +47,7 @@ class Gate:
 
     async def __call__(self, scope: Any, receive: Any, send: Any) -> None:
         if scope["type"] != "http":
-            await self._app(scope, receive, send)
+            await self.app(scope, receive, send)
             return
         started, status = time.perf_counter(), 499
         headers = {name.decode("latin-1"): value.decode("latin-1") for name, value in scope["headers"]}
@@ -73,12 +73,12 @@ class Gate:
                 await _reply(send_with_headers, 204, None, self._preflight(headers))
             else:
                 self._admit(scope, headers)
-                await self._app(scope, receive, send_with_headers)
+                await self.app(scope, receive, send_with_headers)
         except CrossfindError as error:
             await _reply(send_with_headers, *errors.describe(error, scope["path"]))
         finally:
             self._in_progress -= 1
-            self._app.state.held_bodies.pop(id(scope), None)
+            self.app.state.held_bodies.pop(id(scope), None)
             self._record(scope, status, time.perf_counter() - started, request_id)
 
     def _check_host(self, headers: dict[str, str]) -> None:

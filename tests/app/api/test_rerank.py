@@ -1,5 +1,7 @@
 """The real cross-encoder, over the fake embedder, which only counts shared words."""
 
+import cohere
+import httpx
 import pytest
 
 from tests.files import photo, saved
@@ -47,3 +49,41 @@ def test_a_missing_model_is_named_and_costs_no_other_search(start_server, tmp_pa
     error = server.refused(503, "POST", "/collections/c/search", {"query": QUESTION, "rerank": True})
     assert "--rerank-model" in error["message"]
     assert len(server.search("c", QUESTION)) == 1
+
+
+@pytest.mark.parametrize("version", ["Client", "ClientV2"])
+def test_cohere_s_sdk_reranks(filled, version):
+    client = getattr(cohere, version)(
+        "unused", base_url=filled.url, httpx_client=httpx.Client(trust_env=False)
+    )
+    results = client.rerank(model="any", query=QUESTION, documents=[*OTHERS, ANSWER], top_n=2).results
+    assert (len(results), results[0].index) == (2, len(OTHERS))
+    assert 1 >= results[0].relevance_score > 0.5 > results[1].relevance_score >= 0
+
+
+def test_the_requests_of_open_webui_dify_and_jina_s_clients(filled):
+    request = {"model": "reranker", "query": QUESTION, "documents": [OTHERS[-1], ANSWER]}
+    assert [r["index"] for r in filled.ok("POST", "/v1/rerank", request | {"top_n": 2})["results"]] == [1, 0]
+    best = filled.ok("POST", "/rerank", request | {"top_n": None, "return_documents": True})["results"][0]
+    assert best["document"] == {"text": ANSWER}
+    objects = request | {"documents": [{"text": OTHERS[-1]}, {"text": ANSWER}]}
+    assert filled.ok("POST", "/rerank", objects)["results"][0] == {
+        "index": 1,
+        "relevance_score": best["relevance_score"],
+    }
+    assert filled.ok("POST", "/rerank", request | {"documents": []})["results"] == []
+    assert (
+        filled.refused(400, "POST", "/rerank", request | {"documents": [{"image": "a"}]})["param"]
+        == "documents[0]"
+    )
+    assert (
+        "256 tokens" in filled.refused(400, "POST", "/rerank", request | {"query": "why " * 300})["message"]
+    )
+
+
+def test_a_long_document_scores_what_its_best_passage_does(filled):
+    filler = "Lentils need no soaking, and are done in twenty minutes. " * 100
+    request = {"query": QUESTION, "documents": [filler, filler + ANSWER]}
+    with_answer, without = filled.ok("POST", "/v2/rerank", request)["results"]
+    assert with_answer["index"] == 1
+    assert with_answer["relevance_score"] > 10 * without["relevance_score"]

@@ -1,0 +1,162 @@
+"""The client for asyncio. It mirrors client.py, and a test holds their signatures together."""
+
+import asyncio
+import time
+from collections.abc import AsyncIterator, Callable, Iterable, Sequence
+from contextlib import asynccontextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar, Unpack
+
+import httpx
+
+from crossfind_client import calls, errors, transport
+from crossfind_client.records import Added, Collection, Hits, Item, Job, Json, NewItem, SearchOptions
+
+T = TypeVar("T")
+
+
+class AsyncClient:
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float | None = None,
+        retries: int = 3,
+    ) -> None:
+        self._http = httpx.AsyncClient(**transport.settings(url, key, timeout))
+        self._retries = retries
+
+    async def __aenter__(self) -> Self:
+        return self
+
+    async def __aexit__(self, *_: object) -> None:
+        await self.close()
+
+    async def close(self) -> None:
+        await self._http.aclose()
+
+    @asynccontextmanager
+    async def stream(self, method: str, path: str, **arguments: Any) -> AsyncIterator[httpx.Response]:
+        """A reply that has succeeded, and is still to be read."""
+        for retries_left in range(self._retries, -1, -1):
+            with transport.reaching(self._http.base_url):
+                async with self._http.stream(method, path, **arguments) as reply:
+                    if reply.is_success:
+                        yield reply
+                        return
+                    await reply.aread()
+            if (seconds := transport.pause(reply)) is None or not retries_left:
+                raise errors.refusal(reply)
+            await asyncio.sleep(seconds)
+
+    async def request(self, method: str, path: str, **arguments: Any) -> Any:
+        async with self.stream(method, path, **arguments) as reply:
+            await reply.aread()
+        return transport.decoded(reply)
+
+    async def _send(self, call: calls.Call[T]) -> T:
+        return call.read(await self.request(call.method, call.path, **call.arguments))
+
+    async def add(self, collection: str, items: Iterable[NewItem], *, skip_errors: bool = False) -> Added:
+        """Adds or replaces items, and waits until they are embedded."""
+        return await self._send(calls.add(collection, items, skip_errors))
+
+    async def upload(
+        self,
+        collection: str,
+        path: str | Path,
+        *,
+        id: str | None = None,
+        title: str | None = None,
+        metadata: Json | None = None,
+        on_progress: Callable[[int, int], object] | None = None,
+    ) -> Job:
+        """Returns once the file is stored. `on_progress` takes the bytes sent and their total."""
+        own = {"id": id, "title": title, "metadata": metadata}
+        with Path(path).open("rb") as file:
+            return await self.job(
+                await self._send(calls.upload(collection, Path(path), file, own, on_progress))
+            )
+
+    async def wait(
+        self,
+        job: Job | str,
+        *,
+        on_progress: Callable[[Job], object] | None = None,
+        timeout: float | None = None,
+    ) -> Job:
+        """Raises JobFailed unless all went well. After a TimeoutError the job goes on."""
+        started = time.monotonic()
+        while True:
+            job = await self._send(calls.job(job, with_ids=False))
+            if on_progress:
+                on_progress(job)
+            if not job.is_open:
+                return transport.succeeded(await self.job(job))
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise TimeoutError(job.paused or f"The job has done {job.done} of {job.total} parts.")
+            await asyncio.sleep(transport.POLL_SECONDS)
+
+    async def job(self, job: Job | str) -> Job:
+        return await self._send(calls.job(job))
+
+    async def jobs(self) -> list[Job]:
+        """Without their ids."""
+        return await self._send(calls.jobs())
+
+    async def cancel(self, job: Job | str) -> Job:
+        return await self._send(calls.job(job, "DELETE"))
+
+    async def search(
+        self,
+        collections: str | Sequence[str] | None,
+        query: calls.Query = None,
+        **options: Unpack[SearchOptions],
+    ) -> Hits:
+        """With None, all collections."""
+        return await self._send(calls.search(collections, query, options))
+
+    async def get(self, collection: str, ids: Sequence[str]) -> list[Item]:
+        """Those that exist, in that order."""
+        return (await self._send(calls.page(collection, ids=ids)))[0]
+
+    async def items(self, collection: str, filter: Json | None = None) -> AsyncIterator[Item]:
+        cursor: str | None = "0"
+        while cursor:
+            items, cursor = await self._send(calls.page(collection, filter=filter, cursor=cursor))
+            for item in items:
+                yield item
+
+    async def update(
+        self,
+        collection: str,
+        id: str,
+        *,
+        metadata: Json | None = None,
+        title: str | None = None,
+        text: str | None = None,
+    ) -> Item:
+        """`metadata` is merged, and a None in it removes that field."""
+        return await self._send(
+            calls.update(collection, id, {"metadata": metadata, "title": title, "text": text})
+        )
+
+    async def delete(
+        self, collection: str, *, ids: Sequence[str] | None = None, filter: Json | None = None
+    ) -> int:
+        return await self._send(calls.delete(collection, ids, filter))
+
+    async def collections(self) -> list[Collection]:
+        return await self._send(calls.collections())
+
+    async def collection(self, name: str) -> Collection:
+        return await self._send(calls.collection(name))
+
+    async def configure(self, name: str, **settings: Any) -> Collection:
+        """Makes it, or changes the settings given."""
+        return await self._send(calls.collection(name, settings))
+
+    async def drop(self, name: str) -> int:
+        """Returns the number of its items."""
+        return await self._send(calls.drop(name))

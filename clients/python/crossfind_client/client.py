@@ -1,0 +1,156 @@
+"""The blocking client. async_client.py mirrors it."""
+
+import time
+from collections.abc import Callable, Iterable, Iterator, Sequence
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any, Self, TypeVar, Unpack
+
+import httpx
+
+from crossfind_client import calls, errors, transport
+from crossfind_client.records import Added, Collection, Hits, Item, Job, Json, NewItem, SearchOptions
+
+T = TypeVar("T")
+
+
+class Client:
+    def __init__(
+        self,
+        url: str | None = None,
+        key: str | None = None,
+        *,
+        timeout: float | None = None,
+        retries: int = 3,
+    ) -> None:
+        self._http = httpx.Client(**transport.settings(url, key, timeout))
+        self._retries = retries
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def close(self) -> None:
+        self._http.close()
+
+    @contextmanager
+    def stream(self, method: str, path: str, **arguments: Any) -> Iterator[httpx.Response]:
+        """A reply that has succeeded, and is still to be read."""
+        for retries_left in range(self._retries, -1, -1):
+            with (
+                transport.reaching(self._http.base_url),
+                self._http.stream(method, path, **arguments) as reply,
+            ):
+                if reply.is_success:
+                    yield reply
+                    return
+                reply.read()
+            if (seconds := transport.pause(reply)) is None or not retries_left:
+                raise errors.refusal(reply)
+            time.sleep(seconds)
+
+    def request(self, method: str, path: str, **arguments: Any) -> Any:
+        with self.stream(method, path, **arguments) as reply:
+            reply.read()
+        return transport.decoded(reply)
+
+    def _send(self, call: calls.Call[T]) -> T:
+        return call.read(self.request(call.method, call.path, **call.arguments))
+
+    def add(self, collection: str, items: Iterable[NewItem], *, skip_errors: bool = False) -> Added:
+        """Adds or replaces items, and waits until they are embedded."""
+        return self._send(calls.add(collection, items, skip_errors))
+
+    def upload(
+        self,
+        collection: str,
+        path: str | Path,
+        *,
+        id: str | None = None,
+        title: str | None = None,
+        metadata: Json | None = None,
+        on_progress: Callable[[int, int], object] | None = None,
+    ) -> Job:
+        """Returns once the file is stored. `on_progress` takes the bytes sent and their total."""
+        own = {"id": id, "title": title, "metadata": metadata}
+        with Path(path).open("rb") as file:
+            return self.job(self._send(calls.upload(collection, Path(path), file, own, on_progress)))
+
+    def wait(
+        self,
+        job: Job | str,
+        *,
+        on_progress: Callable[[Job], object] | None = None,
+        timeout: float | None = None,
+    ) -> Job:
+        """Raises JobFailed unless all went well. After a TimeoutError the job goes on."""
+        started = time.monotonic()
+        while True:
+            job = self._send(calls.job(job, with_ids=False))
+            if on_progress:
+                on_progress(job)
+            if not job.is_open:
+                return transport.succeeded(self.job(job))
+            if timeout is not None and time.monotonic() - started > timeout:
+                raise TimeoutError(job.paused or f"The job has done {job.done} of {job.total} parts.")
+            time.sleep(transport.POLL_SECONDS)
+
+    def job(self, job: Job | str) -> Job:
+        return self._send(calls.job(job))
+
+    def jobs(self) -> list[Job]:
+        """Without their ids."""
+        return self._send(calls.jobs())
+
+    def cancel(self, job: Job | str) -> Job:
+        return self._send(calls.job(job, "DELETE"))
+
+    def search(
+        self,
+        collections: str | Sequence[str] | None,
+        query: calls.Query = None,
+        **options: Unpack[SearchOptions],
+    ) -> Hits:
+        """With None, all collections."""
+        return self._send(calls.search(collections, query, options))
+
+    def get(self, collection: str, ids: Sequence[str]) -> list[Item]:
+        """Those that exist, in that order."""
+        return self._send(calls.page(collection, ids=ids))[0]
+
+    def items(self, collection: str, filter: Json | None = None) -> Iterator[Item]:
+        cursor: str | None = "0"
+        while cursor:
+            items, cursor = self._send(calls.page(collection, filter=filter, cursor=cursor))
+            yield from items
+
+    def update(
+        self,
+        collection: str,
+        id: str,
+        *,
+        metadata: Json | None = None,
+        title: str | None = None,
+        text: str | None = None,
+    ) -> Item:
+        """`metadata` is merged, and a None in it removes that field."""
+        return self._send(calls.update(collection, id, {"metadata": metadata, "title": title, "text": text}))
+
+    def delete(self, collection: str, *, ids: Sequence[str] | None = None, filter: Json | None = None) -> int:
+        return self._send(calls.delete(collection, ids, filter))
+
+    def collections(self) -> list[Collection]:
+        return self._send(calls.collections())
+
+    def collection(self, name: str) -> Collection:
+        return self._send(calls.collection(name))
+
+    def configure(self, name: str, **settings: Any) -> Collection:
+        """Makes it, or changes the settings given."""
+        return self._send(calls.collection(name, settings))
+
+    def drop(self, name: str) -> int:
+        """Returns the number of its items."""
+        return self._send(calls.drop(name))

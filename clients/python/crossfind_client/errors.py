@@ -1,0 +1,75 @@
+"""What the client raises."""
+
+import json
+
+import httpx
+
+from crossfind_client.records import Job
+
+
+class CrossfindError(Exception):
+    pass
+
+
+class Unreachable(CrossfindError):
+    """No whole answer came. Its cause is httpx's error."""
+
+
+class JobFailed(CrossfindError):
+    def __init__(self, job: Job) -> None:
+        causes = [job.error] if job.error else [failure.message for failure in job.failed[:3]]
+        super().__init__(" ".join(causes) or f"The job was {job.status}.")
+        self.job = job
+
+
+class ApiError(CrossfindError):
+    def __init__(self, status: int, message: str, param: str | None = None, code: str | None = None) -> None:
+        super().__init__(f"{param}: {message}" if param else message)
+        self.status, self.message, self.param, self.code = status, message, param, code
+
+
+class InvalidInput(ApiError):
+    pass
+
+
+class Unauthorized(ApiError):
+    pass
+
+
+class Forbidden(ApiError):
+    pass
+
+
+class NotFound(ApiError):
+    pass
+
+
+class Conflict(ApiError):
+    pass
+
+
+class Unavailable(ApiError):
+    """The server is busy, or its model is loading or failing."""
+
+
+_BY_STATUS: dict[int, type[ApiError]] = {
+    **dict.fromkeys((400, 413), InvalidInput),
+    401: Unauthorized,
+    403: Forbidden,
+    404: NotFound,
+    409: Conflict,
+    **dict.fromkeys((429, 503), Unavailable),
+}
+
+
+def refusal(reply: httpx.Response) -> ApiError:
+    """Of a reply that has been read. Its `code` is None if what answered is not crossfind."""
+    try:
+        error = json.loads(reply.content)["error"]
+        return _BY_STATUS.get(reply.status_code, ApiError)(
+            reply.status_code, error["message"], error["param"], error["code"]
+        )
+    except (ValueError, LookupError, TypeError):
+        return ApiError(
+            reply.status_code, f"{reply.url.host} answered {reply.status_code} {reply.reason_phrase}."
+        )

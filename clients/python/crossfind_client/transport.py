@@ -1,0 +1,62 @@
+"""What both clients do around a request."""
+
+import ipaddress
+import json
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from typing import Any
+
+import httpx
+
+from crossfind_client.errors import ApiError, JobFailed, Unreachable
+from crossfind_client.records import Job
+
+POLL_SECONDS = 0.25
+_LONGEST_PAUSE = 10
+
+
+def settings(url: str | None, key: str | None, timeout: float | None) -> dict[str, Any]:
+    url = url or os.environ.get("CROSSFIND_URL") or "http://127.0.0.1:8010"
+    address = httpx.URL(url if "://" in url else f"http://{url}")
+    is_loopback = address.host == "localhost"
+    with suppress(ValueError):
+        is_loopback = ipaddress.ip_address(address.host).is_loopback
+    key = key or os.environ.get("CROSSFIND_API_KEY")
+    return {
+        "base_url": address,
+        "headers": {"Authorization": f"Bearer {key}"} if key else {},
+        "timeout": httpx.Timeout(timeout, connect=10),
+        # Loading the system's certificates is slow.
+        "verify": httpx.create_ssl_context() if address.scheme == "https" else False,
+        "trust_env": not is_loopback,  # A proxy has another loopback.
+    }
+
+
+@contextmanager
+def reaching(url: httpx.URL) -> Iterator[None]:
+    try:
+        yield
+    except httpx.HTTPError as error:
+        raise Unreachable(f"No answer from {url} ({error or type(error).__name__}).") from error
+
+
+def pause(reply: httpx.Response) -> float | None:
+    """The seconds after which to try again, if that may help. A refused request has stored nothing."""
+    seconds = reply.headers.get("retry-after", "")
+    return (
+        min(int(seconds), _LONGEST_PAUSE) if reply.status_code in (429, 503) and seconds.isdecimal() else None
+    )
+
+
+def decoded(reply: httpx.Response) -> Any:
+    try:
+        return json.loads(reply.content)
+    except ValueError:
+        raise ApiError(reply.status_code, f"What answers at {reply.url.host} is not crossfind.") from None
+
+
+def succeeded(job: Job) -> Job:
+    if job.status != "done" or job.failed:
+        raise JobFailed(job)
+    return job

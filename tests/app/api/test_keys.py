@@ -1,0 +1,193 @@
+"""Scoped keys."""
+
+import json
+import re
+
+import pytest
+from litestar.routes import HTTPRoute
+
+from tests.files import photo, saved
+from tests.servers import SAMPLES, Client, encoded, run
+
+SECRET = "zanzibar"
+PICTURE = encoded(saved(photo(), "JPEG"))
+
+
+@pytest.fixture
+def owner(start_server):
+    server = start_server(api_key="main", read_key="reader", local_files=SAMPLES.resolve())
+    server.add(
+        "own", {"id": "a", "text": "tea", "metadata": {"tag": "mine"}}, {"id": "cat", "image": PICTURE}
+    )
+    server.add(f"{SECRET}-files", {"id": SECRET, "text": f"tea {SECRET}", "metadata": {"tag": SECRET}})
+    return server
+
+
+def scoped(owner, *collections, write=True):
+    made = owner.ok("POST", "/keys", {"name": "app", "collections": collections or ["own"], "write": write})
+    client = Client(owner.url, made["key"])
+    client.made = made
+    return client
+
+
+def upload(client, name="a.txt", content=b"tea"):
+    return client.ok("POST", "/v1/files", files={"file": (name, content)}, data={"purpose": "assistants"})[
+        "id"
+    ]
+
+
+def routes(server):
+    for route in server.app.routes:
+        assert isinstance(route, HTTPRoute)
+        for method, (handler, _) in route.route_handler_map.items():
+            if method not in ("OPTIONS", "HEAD"):
+                yield method, route.path_format, handler
+
+
+def tool(name, **arguments):
+    return {
+        "jsonrpc": "2.0",
+        "id": 1,
+        "method": "tools/call",
+        "params": {"name": name, "arguments": arguments},
+    }
+
+
+# A route that a scoped key can pass with no collection in its path must be here, with requests that try to see more.
+OTHERS = f"{SECRET}-files"
+TRIES = {
+    ("POST", "/search"): [
+        {"query": "tea", "facets": ["tag"]},
+        {"query": "tea", "mode": "auto", "min_relevance": 0},
+    ],
+    ("POST", "/retrieval"): [{"knowledge_id": "own", "query": "tea"}],
+    ("POST", "/mcp"): [
+        tool("list_collections"),
+        tool("search", query="tea", include_weak=True),
+        tool("read", id="x"),
+    ],
+    ("POST", "/v1/vector_stores"): [{"name": "spare"}],
+    **{
+        ("GET", path): [None]
+        for path in ("/collections", "/jobs", "/v1/files", "/v1/vector_stores", "/access")
+    },
+    **{("GET", path): [None] for path in ("/v1/models", "/models", "/schema/openapi.json")},
+}
+BY_ID = {"/jobs/{id}", "/v1/files/{file}", "/v1/files/{file}/content"}
+STATELESS = {"/v1/embeddings", "/embeddings", "/embed", "/rerank", "/v1/rerank", "/v2/rerank", "/v1/files"}
+OPEN = {"/", "/health", "/schema", "/static/{name}", "/media/{sha256}", "/media/{sha256}/thumbnail"}
+
+
+def test_no_route_shows_a_scoped_key_anything_of_other_collections(owner):
+    file = upload(owner, f"{SECRET}.txt", SECRET.encode())
+    batch = owner.ok("POST", f"/v1/vector_stores/{OTHERS}/file_batches", {"file_ids": [file]})["id"]
+    job, app = owner.queue(OTHERS, {"text": SECRET}), scoped(owner, "own", "spare")
+    owner.idle(OTHERS)
+    before, seen = owner.items(OTHERS), set()
+
+    def send(method, path, request=None, **values):
+        reply = app.request(
+            method, path.format(**values), json=request, headers={"Accept": "application/json"}
+        )
+        text = reply.text
+        for name in ("name", "id", "file"):
+            text = text.replace(values.get(name, "\0"), "*")
+        return reply.status_code, text
+
+    for method, path, _ in routes(owner):
+        seen.add((method, path))
+        real = {"name": OTHERS, "id": job, "file": file, "batch": batch, "folder": "f"}
+        if path in OPEN or (method == "POST" and path in STATELESS):
+            continue
+        if (method, path) in TRIES:
+            for request in TRIES[method, path]:
+                status, text = send(method, path, request)
+                assert (status, SECRET in text, job in text, file in text) == (200, False, False, False), path
+            continue
+        status, text = send(method, path, {}, **real)
+        assert status == (404 if path in BY_ID else 403), (method, path, text)
+        absent = real | {"name": "absent", "id": "0" * 16, "file": "file-0"}
+        assert (status, text) == send(method, path, {}, **absent), path
+    assert seen >= TRIES.keys()
+    assert len(seen) > 55
+    assert owner.items(OTHERS).keys() == before.keys()
+
+
+def test_a_read_key_of_either_kind_changes_nothing_by_any_route(owner):
+    reading = re.compile("/(search|get|sample|retrieval|embed|embeddings|rerank|mcp)$")
+    for app in (scoped(owner, write=False), Client(owner.url, "reader")):
+        for method, path, _ in routes(owner):
+            if method != "GET" and not reading.search(path):
+                reply = app.request(
+                    method, path.format(name="own", id="a", file="f", batch="b", folder="f"), json={}
+                )
+                assert reply.status_code == 403, (method, path)
+        assert app.search("own", "tea")[0]["id"] == "a"
+        app.refused(403, "GET", "/keys")
+        app.refused(403, "GET", "/backup")
+
+
+def test_what_a_request_names_is_held_to_the_scope_too(owner):
+    app, file = scoped(owner), upload(owner)
+    for name in (OTHERS, "absent"):
+        app.refused(403, "POST", "/search", {"query": "tea", "collections": ["own", name]})
+        app.refused(403, "POST", "/v1/vector_stores", {"name": name})
+        assert app.post("/retrieval", json={"knowledge_id": name, "query": "tea"}).status_code == 403
+    app.refused(404, "POST", "/search", {"like": SECRET})
+    app.refused(404, "POST", "/v1/vector_stores/own/files", {"file_id": file})
+    assert scoped(owner, "not-made-yet").ok("POST", "/search", {"query": "tea"})["results"] == []
+
+
+def test_a_scoped_key_makes_the_server_read_no_path_and_trust_no_export(owner):
+    app, path = scoped(owner), str(SAMPLES.resolve() / "cat.jpg")
+    requests = {
+        "/collections/own/add": {"items": [{"file": path, "filename": "cat.jpg"}]},
+        "/collections/own/search": {"query": {"image": path}},
+        "/v1/embeddings": {"input": {"image": path}},
+        "/embed": {"inputs": [{"kind": "image", "value": path}]},
+    }
+    for route, request in requests.items():
+        assert (owner.post(route, json=request).status_code, app.post(route, json=request).status_code) == (
+            200,
+            400,
+        )
+    app.refused(403, "POST", "/collections/own/folders", {"path": str(SAMPLES.resolve())})
+    export = app.get("/collections/own/export").content
+    app.refused(
+        403, "POST", "/collections/own/add", content=export, headers={"Content-Type": "application/x-ndjson"}
+    )
+
+
+def test_a_key_is_stored_hashed_outlasts_a_restart_and_ends_at_once_with_its_links(owner, start_server):
+    made = scoped(owner).made
+    assert owner.ok("GET", "/keys") == {"keys": [{name: made[name] for name in made if name != "key"}]}
+    owner.stop()
+    assert not any(made["key"].encode() in path.read_bytes() for path in owner.data.glob("crossfind.db*"))
+    owner = start_server(api_key="main")
+    app, anyone = Client(owner.url, made["key"]), Client(owner.url)
+    assert app.ok("GET", "/access") == {"write": True, "owner": False, "locked": True, "collections": ["own"]}
+    links = [
+        client.items("own")["cat"][kind] for client in (app, owner) for kind in ("media_url", "thumbnail_url")
+    ]
+    assert [anyone.get(link).status_code for link in links] == [200] * 4
+    owner.ok("DELETE", f"/keys/{made['id']}")
+    assert [anyone.get(link).status_code for link in links] == [403, 403, 200, 200]
+    assert anyone.get(re.sub("key=[0-9a-f]+&", "", links[0])).status_code == 403
+    app.refused(401, "GET", "/collections")
+    owner.refused(404, "DELETE", f"/keys/{made['id']}")
+    owner.stop()
+    Client(start_server(api_key="main").url, made["key"]).refused(401, "GET", "/collections")
+
+
+def test_a_server_without_a_key_makes_none(server):
+    assert "--api-key" in server.refused(409, "POST", "/keys", {"name": "a", "collections": ["c"]})["message"]
+
+
+def test_the_command_makes_lists_and_revokes_keys(owner):
+    flags = "--url", owner.url, "--api-key", "main"
+    token = run("keys", "create", "tablet", "own", "--write", *flags).stdout.strip()
+    Client(owner.url, token).add("own", {"text": "coffee"})
+    (listed,) = json.loads(run("keys", *flags, "list", "--json").stdout)["keys"]
+    assert run("keys", *flags).stdout == f"{listed['id']}  write  tablet: own\n"
+    assert run("keys", "revoke", listed["id"], *flags).returncode == 0
+    Client(owner.url, token).refused(401, "GET", "/collections")

@@ -1,0 +1,178 @@
+"""MCP, through the official client."""
+
+import asyncio
+import base64
+import io
+import json
+import re
+import subprocess
+import sys
+from contextlib import asynccontextmanager
+
+import httpx2
+import mcp
+import pytest
+from mcp.client.streamable_http import streamable_http_client
+from PIL import Image
+
+from app.api.mcp.definitions import REPLY_CHARACTERS
+from tests.files import photo, recording, saved, text_pdf, tones
+from tests.servers import ROOT, ThreadServer, crossfind, encoded, free_port
+
+BOOK = "\n\n".join(f"Paragraph number{n} goes on for a while, and says little of note." for n in range(600))
+
+
+@pytest.fixture(scope="module")
+def library(tmp_path_factory):
+    server = ThreadServer(tmp_path_factory.mktemp("mcp"), api_key="main", read_key="reader")
+    server.upload(
+        "docs", "pump.pdf", text_pdf("Keep it dry always.", "Replace the gasket yearly."), id="pump"
+    )
+    segments = [{"start_s": 40, "end_s": 44, "text": "call the plumber"}]
+    server.add(
+        "docs",
+        {"id": "book", "title": "Book", "text": BOOK},
+        {"id": "cat", "image": encoded(saved(photo(size=(2400, 1800)), "JPEG"))},
+        {"id": "memo", "audio": encoded(recording(tones(440, seconds=50))), "segments": segments},
+    )
+    server.add(
+        "wordy",
+        *({"id": f"{n}" + "語" * 300, "title": "t" * 500, "text": f"pear {n} " * 200} for n in range(30)),
+    )
+    yield server
+    server.stop()
+
+
+@asynccontextmanager
+async def connected(url, key, transport):
+    if transport == "stdio":
+        command, *arguments = crossfind("mcp", "--url", url)
+        bridge = mcp.StdioServerParameters(
+            command=command, args=arguments, cwd=ROOT, env={"CROSSFIND_API_KEY": key}
+        )
+        async with mcp.Client(bridge) as client:
+            yield client
+        return
+    async with (
+        httpx2.AsyncClient(headers={"Authorization": f"Bearer {key}"}, trust_env=False, timeout=60) as http,
+        mcp.Client(streamable_http_client(f"{url}/mcp", http_client=http), mode=transport) as client,
+    ):
+        yield client
+
+
+def session(url, *calls, key="main", transport="auto"):
+    """The tools' names, and each call's result."""
+
+    async def talk():
+        async with connected(url, key, transport) as client:
+            tools = [tool.name for tool in (await client.list_tools()).tools]
+            return tools, [await client.call_tool(*call) for call in calls]
+
+    return asyncio.run(talk())
+
+
+def called(server, name, **arguments):
+    (result,) = session(server.url, (name, arguments))[1]
+    assert not result.is_error, result.content[0].text
+    assert len(result.content[0].text) <= REPLY_CHARACTERS
+    return result.content
+
+
+@pytest.mark.parametrize("transport", ["auto", "legacy", "stdio"])
+def test_an_assistant_lists_searches_reads_and_takes_a_note(library, transport):
+    calls = [
+        ("list_collections", {}),
+        ("search", {"query": "gasket"}),
+        ("read", {"collection": "docs", "id": "pump", "part": 1}),
+        ("add_note", {"text": f"Order a gasket by {transport}", "title": "To do"}),
+        ("read", {"id": "cat"}),
+    ]
+    tools, results = session(library.url, *calls, transport=transport)
+    listed, found, read, saved_note, _ = (result.content[0].text for result in results)
+    assert tools == ["search", "read", "list_collections", "add_note"]
+    assert "docs: 4 items" in listed
+    assert "pump.pdf, page 2 (text, relevance" in found
+    assert f"link: {library.url}/?in=docs&item=pump&part=1\n" in found
+    assert 'read: {"collection": "docs", "id": "pump", "part": 1}\n> Replace the gasket yearly.' in found
+    assert read.endswith("[page 1]\nKeep it dry always.\n\n[page 2]\nReplace the gasket yearly.")
+    assert library.items("notes")[json.loads(saved_note.partition("read: ")[2])["id"]]["title"] == "To do"
+    picture = Image.open(io.BytesIO(base64.b64decode(results[-1].content[1].data)))
+    assert (picture.format, 900_000 < picture.width * picture.height <= 1_000_000) == ("JPEG", True)
+
+
+def test_a_long_text_is_read_around_a_hit_and_whole_by_cursor(library):
+    found = called(library, "search", query="number400", collection="docs")[0].text
+    assert "number400" in found
+    around = called(library, "read", **json.loads(re.search("read: (.*)", found)[1]))[0].text
+    assert all(f"number{n} " in around for n in (390, 400, 410))
+    words, arguments = [], {"id": "book"}
+    while True:
+        head, _, text = called(library, "read", **arguments)[0].text.partition("\n\n")
+        words += text.split()
+        if not (cursor := re.search(r'To go on, read with "cursor": "(\d+)"', head)):
+            break
+        arguments["cursor"] = cursor[1]
+    assert words == BOOK.split()
+
+
+def test_a_recording_gives_its_time_and_a_document_any_page(library):
+    assert re.search(r"memo, 0:\d\d to 0:\d\d \(audio", called(library, "search", query="plumber")[0].text)
+    assert called(library, "read", id="pump", page=2)[0].text.endswith(
+        "\n\n[page 2]\nReplace the gasket yearly."
+    )
+
+
+def test_a_reply_keeps_to_its_size_and_says_how_to_go_on(library):
+    text = called(library, "search", query="pear", collection="wordy", limit=1000)[0].text
+    shown = len(re.findall("(?m)^link: ", text))
+    assert 1 < shown < 25
+    assert f'"offset": {shown}.' in text
+    assert '"include_weak": true' in called(library, "search", query="QX-99999")[0].text
+
+
+@pytest.mark.parametrize(
+    ("name", "arguments", "advice"),
+    [
+        ("search", {"query": "a", "collection": "doc"}, "use one of: docs"),
+        ("search", {"q": "a"}, "Did you mean 'query'"),
+        ("search", {"query": "a", "filter": {"n": {"$gtee": 1}}}, "Did you mean $gte"),
+        ("read", {"id": "nothing"}, "Use search"),
+        ("read", {"id": "pump", "page": 9}, "last page is 2"),
+        ("read", {"id": "book", "page": 2}, "cursor"),
+        ("delete", {}, "Use one of: search"),
+    ],
+)
+def test_an_error_says_what_to_try(library, name, arguments, advice):
+    (result,) = session(library.url, (name, arguments))[1]
+    assert result.is_error
+    assert advice in result.content[0].text
+
+
+def test_the_keys_and_guards_are_the_server_s(library, server):
+    tools, (refused,) = session(library.url, ("add_note", {"text": "a"}), key="reader")
+    assert ("add_note" in tools, refused.is_error) == (False, True)
+    key = library.ok("POST", "/keys", {"name": "a", "collections": ["diary"], "write": True})["key"]
+    calls = (
+        ("add_note", {"text": "a"}),
+        ("add_note", {"text": "a", "collection": "docs"}),
+        ("read", {"id": "pump"}),
+    )
+    assert [result.is_error for result in session(library.url, *calls, key=key)[1]] == [False, True, True]
+    assert len(library.items("diary")) == 1
+    library.refused(401, "POST", "/mcp", {}, headers={"Authorization": ""})
+    server.refused(403, "POST", "/mcp", {}, headers={"Origin": "http://other.example"})
+    server.refused(403, "POST", "/mcp", {}, headers={"Host": "other.example"})
+    assert server.get("/mcp").status_code == 405
+
+
+def test_the_bridge_starts_without_its_server_and_says_so():
+    tools, (result,) = session(
+        f"http://127.0.0.1:{free_port()}", ("search", {"query": "a"}), transport="stdio"
+    )
+    assert "search" in tools
+    assert (result.is_error, "crossfind serve" in result.content[0].text) == (True, True)
+
+
+def test_a_server_loads_nothing_for_it_until_it_is_used():
+    script = "import sys, app.cli.main, app.api.server; sys.exit(any(n in sys.modules for n in ('mcp', 'starlette')))"
+    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0

@@ -1,0 +1,64 @@
+"""The Python client's LangChain store and LlamaIndex retriever, and LiteLLM's rerank."""
+
+import asyncio
+
+import pytest
+
+from tests.servers import ThreadServer
+
+standard = pytest.importorskip("langchain_tests.integration_tests", reason="Needs the extra `clients`")
+
+from crossfind_client.langchain import CrossfindVectorStore  # noqa: E402
+from crossfind_client.llama_index import CrossfindRetriever  # noqa: E402
+
+
+@pytest.fixture(scope="module")
+def shared(tmp_path_factory):
+    server = ThreadServer(tmp_path_factory.mktemp("frameworks"))
+    server.add(
+        "notes", {"id": "tea", "title": "Tea", "text": "green tea", "metadata": {"n": 1}}, {"text": "coffee"}
+    )
+    yield server
+    server.stop()
+
+
+@pytest.mark.asyncio
+class TestLangChainsOwnSuite(standard.VectorStoreIntegrationTests):
+    pytestmark = pytest.mark.filterwarnings("ignore:.*is not an async function")
+
+    @pytest.fixture
+    def vectorstore(self, shared):
+        yield CrossfindVectorStore("standard", shared.url)
+        shared.delete("/collections/standard")
+
+
+def test_a_langchain_store_filters_scores_and_diversifies(shared):
+    texts = ["green tea hot", "green tea hot please", "tea cake", "coffee"]
+    store = CrossfindVectorStore.from_texts(texts, metadatas=[{"n": n} for n in range(4)], url=shared.url)
+    assert [d.page_content for d in store.as_retriever(search_kwargs={"filter": {"n": 2}}).invoke("tea")] == [
+        texts[2]
+    ]
+    scores = [score for _, score in store.similarity_search_with_relevance_scores("green tea hot")]
+    assert 1 >= scores[0] > scores[-1] >= 0
+    diverse = store.max_marginal_relevance_search("green tea hot", k=2, lambda_mult=0.3)
+    assert diverse[0].page_content == texts[0]
+    assert diverse[1].page_content in texts[2:]
+
+
+def test_a_llamaindex_retriever_gives_nodes(shared):
+    retriever = CrossfindRetriever("notes", shared.url, similarity_top_k=1)
+    for (found,) in (retriever.retrieve("green tea"), asyncio.run(retriever.aretrieve("green tea"))):
+        assert (found.text, found.node.ref_doc_id, found.score > 0.5) == ("green tea", "tea", True)
+        assert found.metadata == {"collection": "notes", "title": "Tea", "n": 1}
+
+
+@pytest.mark.parametrize("provider", ["cohere", "jina_ai", "hosted_vllm"])
+def test_litellm_reranks(shared, provider, monkeypatch):
+    monkeypatch.setenv("no_proxy", "127.0.0.1")
+    monkeypatch.setenv("LITELLM_LOCAL_MODEL_COST_MAP", "True")
+    litellm = pytest.importorskip("litellm")
+    documents = ["Lentils need no soaking.", "Paris is the capital of France."]
+    reply = litellm.rerank(
+        f"{provider}/any", "What is France's capital?", documents, api_base=shared.url, api_key="a"
+    )
+    assert [result["index"] for result in reply.results] == [1, 0]
