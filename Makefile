@@ -2,7 +2,7 @@
 # make test         run the tests; ARGS goes to pytest
 # make test-extras  install every extra, PyTorch included, and run their tests; needs npm
 # make test-arm     check the wheel on an emulated Raspberry Pi 5; ARGS="--precisions int8 --cases query"
-# make lint         check style, types and import rules
+# make lint         check style, types and import rules; needs npm
 # make bench        measure embedding beside the peers; ARGS="--data FOLDER", and see docs/peers.md
 # make reference    remake the reference vectors with sentence-transformers
 #
@@ -32,11 +32,12 @@ test-extras: $(EXTRAS)/.installed
 test-arm:
 	.ci/check-arm $(ARGS)
 
-lint: $(VENV)/.installed-lint
+lint: $(VENV)/.installed-lint $(VENV)/.eslint
 	$(BIN)/ruff check .
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+	NODE_PATH=$(CURDIR)/$(VENV)/node_modules $(VENV)/node_modules/.bin/eslint .
 
 bench: $(VENV)/.installed $(PEERS)/.installed
 	$(BIN)/python -m bench.embedding --peers-python $(PEERS)/bin/python $(ARGS)
@@ -61,6 +62,10 @@ $(VENV)/.hnswlib: assets/deploy/hnswlib-neon.sh constraints.txt | $(VENV)/.creat
 
 $(VENV)/.installed-%: $(VENV)/.installed
 	$(BIN)/python $(INSTALL) -q --no-compile -c constraints.txt -e ".[$*]"
+	@touch $@
+
+$(VENV)/.eslint: | $(VENV)/.created
+	npm install --silent --no-save --prefix $(VENV) eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0
 	@touch $@
 
 $(EXTRAS)/.installed: pyproject.toml constraints.txt | $(EXTRAS)/.created

@@ -47,7 +47,7 @@ class Selection:
                 {"failed": failed, "pending": pending & ~failed, "ready": ~pending & ~failed}[self.status]
             ]
         if self.name:
-            wanted = _folded(self.name)
+            wanted = folded(self.name)
             keys = keys[
                 np.isin(keys, [key for key, names in _names(view) if any(wanted in n for n in names)])
             ]
@@ -76,7 +76,7 @@ def patched_items(db: Connection, collection: int) -> list[Item]:
     return list(read_items(db, [key for (key,) in db.execute(sql, (collection,))], text=False).values())
 
 
-def _folded(text: str) -> str:
+def folded(text: str) -> str:
     """Decomposed, so that an accented letter sorts beside its plain one."""
     return unicodedata.normalize("NFD", text.casefold())
 
@@ -86,4 +86,4 @@ def _names(view: View) -> Iterator[tuple[int, list[str]]]:
     sql = "SELECT key, title, json_extract(source, '$.filename'), id FROM items WHERE collection = ?"
     for key, title, filename, item_id in view.db.execute(sql, (view.collection.key,)):
         names = title, filename, None if _DEFAULT_ID.fullmatch(item_id) else item_id
-        yield key, [_folded(name) for name in names if name]
+        yield key, [folded(name) for name in names if name]

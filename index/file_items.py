@@ -2,10 +2,11 @@
 
 from collections.abc import Iterator
 
+from index.filters import conditions
 from index.filters.metadata import Kind, path_key
 from index.reading import item_keys, read_items
 from index.records import Item, Stage
-from index.storage.database import Connection, scalar
+from index.storage.database import Connection, integers, scalar
 
 _BY_PATH = f"fields WHERE (collection, path, kind) = (?, {path_key('_file.path')}, {Kind.STRING:d}) AND value"
 
@@ -17,11 +18,27 @@ def keys_of(db: Connection, collection: int, file_id: str) -> list[int]:
 
 
 def inside(db: Connection, collection: int, file_id: str) -> set[int]:
-    """The members of the file that was added under this id, and the rows of its sheets."""
-    member, sheet = (f"json_extract(metadata, '$._file.{name}')" for name in ("member", "sheet"))
+    """The members and the rows of the file that was added under this id."""
+    member, sheet, row = (f"json_extract(metadata, '$._file.{name}')" for name in ("member", "sheet", "row"))
     sql = f"""SELECT key FROM items WHERE collection = ?1 AND id > ?2 || '#' AND id < ?2 || '$'
-        AND instr(id, ?2 || '#' || coalesce({member}, {sheet} || '!')) = 1"""
+        AND (instr(id, ?2 || '#' || coalesce({member}, {sheet} || '!')) = 1 OR id = ?2 || '#' || {row})"""
     return {key for (key,) in db.execute(sql, (collection, file_id))}
+
+
+def uploaded_rows(db: Connection, collection: int, name: str, folder: object) -> set[int]:
+    """Of the table that was uploaded under this name, whatever their ids."""
+    where = {"_file.name": name, "_file.folder": folder, "_file.path": None, "_file.archive": None}
+    condition = conditions.parse(where | {"_file.row": {"$exists": True}})
+    sql = "SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ?"
+    rows = integers(scalar(db, sql, collection, path_key("_file.row")))
+    return set(rows[conditions.matches(db, collection, condition, rows)].tolist())
+
+
+def with_bytes(db: Connection, collection: int, sha256: str) -> Item | None:
+    """A file that was uploaded by itself, and has just these."""
+    sql = "SELECT item FROM originals JOIN items ON items.key = item WHERE sha256 = ? AND collection = ? LIMIT 100"
+    found = read_items(db, [key for (key,) in db.execute(sql, (sha256, collection))], text=False).values()
+    return next((item for item in found if item.source.is_file and not item.source.inside), None)
 
 
 def first_of(db: Connection, collection: int, file_id: str) -> Item | None:

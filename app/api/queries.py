@@ -25,11 +25,17 @@ def _words(content: Content | None) -> str:
 
 def _check_source(data: SearchRequest, content: Content | None, has_media: bool) -> None:
     mode, words = data.mode or "vector", _words(content)
-    sources = [name for name in ("query", "vector", "like") if getattr(data, name) is not None]
+    sources = [name for name in ("query", "vector", "like", "file") if getattr(data, name) is not None]
     # A search by meaning and words may bring the vector of its own words.
-    is_paired = mode in ("hybrid", "auto") and sources == ["query", "vector"] and not has_media
+    is_paired = (
+        mode in ("hybrid", "auto") and sources in (["query", "vector"], ["query", "file"]) and not has_media
+    )
+    if (data.file is None) != (not data.filename):
+        raise InvalidInput("file and filename go together.", "file")
     if len(sources) != 1 and not is_paired:
-        raise InvalidInput("Give exactly one of query, vector and like.", sources[-1] if sources else "query")
+        raise InvalidInput(
+            "Give exactly one of query, vector, like and file.", sources[-1] if sources else "query"
+        )
     if content is not None and not has_media and not words.strip():
         raise InvalidInput("The query is empty.", "query")
     if mode == "keyword" and (has_media or sources != ["query"]):
@@ -100,7 +106,7 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple
         per_item=data.per_item,
         per_modality=data.per_modality,
         excluded=excluded,
-        is_of_words=content is not None and not has_media,
+        is_of_words=content is not None and not has_media and data.file is None,
         rerank=bool(data.rerank),
         sort=Sort(data.sort.field, data.sort.order == "desc") if data.sort else None,
         facets=list(dict.fromkeys(data.facets or ())),

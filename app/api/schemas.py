@@ -204,6 +204,13 @@ class AddReply(Struct):
     updated: int
     unchanged: int
     failed: list[FailedItem] | UnsetType = UNSET
+    duplicates: list[int] | UnsetType = UNSET
+
+
+class Like(Strict):
+    id: Id
+    part: PartNumber | None = None
+    collection: str | None = None
 
 
 class SortOrder(Strict):
@@ -214,7 +221,9 @@ class SortOrder(Strict):
 class SearchRequest(Strict):
     query: str | InputObject | None = None
     vector: Vector = None
-    like: Id | None = None
+    like: Id | Like | None = None
+    file: Annotated[str, Meta(description="Base64, a data URL, or an allowed path.")] | None = None
+    filename: str | None = None
     limit: Count | None = None
     filter: Filter = None
     modality: Modalities = None
@@ -286,6 +295,7 @@ class SearchReply(Struct):
     left_out: bool | UnsetType = UNSET
     facets: dict[str, list[FacetValue]] | UnsetType = UNSET
     truncated: bool | UnsetType = UNSET
+    sampled: bool | UnsetType = UNSET
 
 
 class SampleRequest(Strict):
@@ -370,6 +380,7 @@ class RetryReply(Struct):
 
 class JobStarted(Struct):
     job: str
+    duplicates: list[int] | UnsetType = UNSET
 
 
 class JobInfo(Struct):

@@ -28,6 +28,7 @@ from app.api.metrics import Metrics
 from app.api.request import ApiRequest
 from app.api.routes import (
     adding,
+    browse,
     collections,
     embeddings,
     folders,
@@ -84,6 +85,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
         embeddings,
         collections,
         adding,
+        browse,
         folders,
         search,
         items,

@@ -43,7 +43,7 @@ def _filename(file: LocalFile) -> str:
 
 def _item(file: LocalFile) -> dict[str, Any]:
     columns = {"text_field": file.text_field, "id_field": file.id_field} if file.is_table else {}
-    facts = {"path": file.id, "sha256": file.sha256, **columns}
+    facts = {"path": file.id, "folder": file.id.rpartition("/")[0] or "/", "sha256": file.sha256, **columns}
     facts |= {"moved_from": file.moved_from} if file.moved_from else {}
     return {
         "id": file.id,

@@ -22,7 +22,8 @@ _BATCH = 1000
 
 
 # An item's id, if it is known, and a function that parses the item, so that its faults can be skipped too.
-Submission = tuple[str | None, Callable[[], Submitted]]
+# That gives None for one that is not to be added after all.
+Submission = tuple[str | None, Callable[[], Submitted | None]]
 
 
 class RequestItem(NamedTuple):
@@ -42,6 +43,7 @@ class Accepted:
         self.failed: list[Failure] = []
         self.former_ids: dict[int, str] = {}  # By index: whose metadata is to be kept.
         self.file_ids: dict[int, str] = {}  # By index, where the client chose one.
+        self.tables: set[int] = set()  # The indexes of those that replace a table of their name.
         self._items = Spool[RequestItem](staging)
         self._indexes = array("i")  # Of each of `ids`.
         self._named: set[int] = set()  # The indexes whose ids the client chose.
@@ -64,12 +66,13 @@ class Accepted:
             position += len(sound)
 
     def _accept(
-        self, index: int, item_id: str | None, parse: Callable[[], Submitted], limits: Limits
+        self, index: int, item_id: str | None, parse: Callable[[], Submitted | None], limits: Limits
     ) -> Iterator[RequestItem]:
         before = len(self.ids)
         try:
             with located(f"items[{index}]"):
-                submitted = parse()
+                if (submitted := parse()) is None:
+                    return
                 for item in items_of(submitted, self.staging, limits):
                     self.ids.append(item.id)
                     self._indexes.append(index)
@@ -84,6 +87,8 @@ class Accepted:
             self._named.add(index)
         if submitted.id is not None and submitted.file is not None:
             self.file_ids[index] = submitted.id
+        if submitted.replaces_table:
+            self.tables.add(index)
         if submitted.keep_metadata_from is not None:
             self.former_ids[index] = submitted.keep_metadata_from
 

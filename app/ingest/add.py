@@ -202,14 +202,17 @@ class _Attempt:
             self._failed.append(Failure(each.request_index, each.item.id, error.message))
 
     def _former_insides(self, writer: ItemWriter) -> set[int]:
-        """The members and sheets' rows that the request's files had. Those that are not written again have gone."""
-        file_ids = self._accepted.file_ids
-        stored = {index for batch in self._items for index, _ in batch} & file_ids.keys() if file_ids else ()
-        return {
-            key
-            for index in stored
-            for key in file_items.inside(writer.db, writer.view.collection.key, file_ids[index])
-        }
+        """The members and rows that the request's files had. Those that are not written again have gone."""
+        file_ids, db, collection = self._accepted.file_ids, writer.db, writer.view.collection.key
+        stored = (
+            {index: item for batch in self._items for index, item in batch if index in file_ids}
+            if file_ids
+            else {}
+        )
+        former = {key for index in stored for key in file_items.inside(db, collection, file_ids[index])}
+        for about in (stored[index].about for index in self._accepted.tables & stored.keys()):
+            former |= file_items.uploaded_rows(db, collection, about["name"], about.get("folder"))
+        return former
 
     def _commit(self) -> Added:
         outcomes, job = Counter[Outcome](), None

@@ -34,6 +34,7 @@ class Submitted:
     text_field: str | None = None
     id_field: str | None = None
     keep_metadata_from: str | None = None
+    replaces_table: bool = False  # Of the same name and folder, whatever the ids of its rows.
 
 
 def new_item(

@@ -31,6 +31,13 @@ _TURNS = WeakValueDictionary[object, asyncio.Semaphore]()
 
 
 @dataclass(frozen=True)
+class Liked:
+    id: str
+    part: int | None = None
+    collection: str | None = None  # One of those searched.
+
+
+@dataclass(frozen=True)
 class Found:
     page: Page
     vector: Floats | None  # What was searched for.
@@ -39,11 +46,18 @@ class Found:
 
 
 async def find(
-    service: Service, names: Sequence[str] | None, query: Query, content: Content | None, like: str | None
+    service: Service,
+    names: Sequence[str] | None,
+    query: Query,
+    content: Content | None,
+    like: Liked | None,
+    space: Space | None = None,
 ) -> Found:
-    """With no `names`, all collections. The vector comes from `query`, `content` or `like`."""
+    """With no `names`, all collections. The vector comes from `query`, `content` or `like`.
+
+    `space` is that of the query's vector, if the server has made it.
+    """
     started = time.perf_counter()
-    space = None
     if content is not None and query.vector is None and query.mode != "keyword":
         scheduler = await service.model.ready()
         info = scheduler.embedder.info
@@ -109,7 +123,7 @@ def _look(service: Service, names: Sequence[str] | None, space: Space, query: Qu
 
 
 def _search(
-    service: Service, names: Sequence[str] | None, query: Query, space: Space | None, like: str | None
+    service: Service, names: Sequence[str] | None, query: Query, space: Space | None, like: Liked | None
 ) -> tuple[Page, Floats | None]:
     store = service.store
     with store.database.read() as db:
@@ -124,14 +138,16 @@ def _search(
         return page, query.vector
 
 
-def _like(views: Sequence[View], query: Query, item_id: str) -> Query:
+def _like(views: Sequence[View], query: Query, like: Liked) -> Query:
+    item_id, views = like.id, [view for view in views if like.collection in (None, view.collection.name)]
     holders = [(view, keys[item_id]) for view in views if (keys := view.keys([item_id]))]
     if not holders:
         raise NotFound(f"There is no item {shown(item_id)} in the collections searched.", "like")
-    vectors = [
-        [p.vector for p in view.parts_of(key) if p.vector is not None and not p.is_repeat]
-        for view, key in holders
-    ]
+    if like.part is None:
+        parts = [[part for part in view.parts_of(key) if not part.is_repeat] for view, key in holders]
+    elif not all(parts := [view.parts_of(key, like.part, like.part) for view, key in holders]):
+        raise NotFound(f"The item {shown(item_id)} has no part {like.part}.", "like.part")
+    vectors = [[part.vector for part in own if part.vector is not None] for own in parts]
     if not all(vectors):
         raise Conflict(
             f"The item {shown(item_id)} has no vector yet. Wait until its status is ready.", "like"

@@ -43,12 +43,16 @@ export async function upload(path, form, signal, onProgress) {
   if (key()) request.setRequestHeader("Authorization", `Bearer ${key()}`);
   request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
   // Once it is all sent, the server will start a job, which only the reply can name.
-  request.upload.onload = () => signal.removeEventListener("abort", abort);
+  request.upload.onload = () => {
+    signal.removeEventListener("abort", abort);
+    onProgress(1);
+  };
   signal.addEventListener("abort", abort);
   await new Promise((resolve) => {
     request.onloadend = resolve;
     request.send(form);
   });
+  signal.removeEventListener("abort", abort);
   if (!request.status) throw new ApiError(UNREACHABLE);
   return outcome(request.status, request.response);
 }

@@ -1,10 +1,9 @@
 // Pictures, files and recordings as queries. The URL holds only a token for one.
 
 import { ask, byId, element, say } from "./dom.js";
-import { go, known } from "./state.js";
+import { UNLIKE, go, known } from "./state.js";
 
 const LONGEST_RECORDING_MS = 30_000;
-const SUFFIXES = { image: /\.(hei[cf]|avif)$/i, audio: /\.(opus|m4a|flac)$/i, video: /\.(mov|mkv)$/i };
 
 export const attached = new Map();
 
@@ -15,30 +14,14 @@ const encoded = (file) =>
     reader.readAsDataURL(file);
   });
 
-async function plainText(file) {
-  const bytes = new Uint8Array(await file.arrayBuffer());
-  const marked = { "255,254": "utf-16le", "254,255": "utf-16be" }[bytes.slice(0, 2).join()];
-  let text;
-  try {
-    text = new TextDecoder(marked ?? "utf-8", { fatal: true }).decode(bytes);
-  } catch {
-    text = new TextDecoder("windows-1252").decode(bytes);
-  }
-  if (text.includes("\0") || text.startsWith("%PDF")) throw new Error("Not text");
-  return text;
-}
-
-export async function attach(file) {
-  const field = Object.keys(SUFFIXES).find((kind) => file.type.startsWith(kind) || SUFFIXES[kind].test(file.name)) ?? "text";
-  if (file.size > known.health.limits.json_bytes * 0.7) return say(`${file.name} is too large to be a query.`, "error");
-  const data = await (field === "text" ? plainText(file) : encoded(file)).catch(() => null);
-  if (!data) {
-    const remedy = "Add a document to a collection, and then use “More like this”.";
-    return say(`${file.name} is not a picture, a recording, a video or plain text. ${remedy}`, "error");
-  }
+// A picture or a recording is embedded with the words. Any other file is read as if it were added.
+export async function attach(file, field = file.type.startsWith("image") && !/svg|tiff/.test(file.type) ? "image" : "file") {
+  if (file.size > known.health.limits.json_bytes * 0.7) return say(`${file.name} is too large to be a query. Add it, and use “More like this”.`, "error");
+  const data = await encoded(file).catch(() => null);
+  if (!data || !file.size) return say(`${file.name} is empty, or cannot be read.`, "error");
   const token = Math.random().toString(36).slice(2, 8);
   attached.set(token, { field, data, name: file.name, url: URL.createObjectURL(file) });
-  go({ with: token, like: "", q: byId("query").value.trim(), limit: "" });
+  go({ with: token, ...UNLIKE, q: byId("query").value.trim(), weak: "" });
 }
 
 let recorder = null;
@@ -63,7 +46,7 @@ export async function toggleRecording() {
     recorder = null;
     byId("record").ariaPressed = "false";
     if (!data.size) return say("Nothing was recorded.", "error");
-    attach(new File([data], data.type.includes("mp4") ? "recording.m4a" : "recording.webm", { type: "audio/*" }));
+    attach(new File([data], data.type.includes("mp4") ? "recording.m4a" : "recording.webm", { type: "audio/*" }), "audio");
   };
   recorder.start();
   byId("record").ariaPressed = "true";

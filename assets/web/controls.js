@@ -4,16 +4,16 @@ import { attach, attached, toggleRecording } from "./attachments.js";
 import { byId, closer, element, icon } from "./dom.js";
 import { conditions, described, setUpFilters, withConditions } from "./filters.js";
 import { shortName } from "./hits.js";
-import { go, known, state } from "./state.js";
+import { TOP_FOLDER, UNLIKE, go, known, state } from "./state.js";
 
 const chip = (label, changes, preview) =>
   element("li", {}, preview, element("span", {}, label), closer(`Remove ${label}`, () => go(changes)));
 
-function chips({ like, with: token }) {
+function chips({ like, like_name, with: token }) {
   const attachment = attached.get(token);
   const preview = attachment?.field === "image" && element("img", { src: attachment.url, alt: "", onerror: (event) => event.target.remove() });
   return [
-    like && chip(`Like ${shortName(like)}`, { like: "" }),
+    like && chip(`Like ${like_name || shortName(like)}`, UNLIKE),
     token && chip(attachment?.name ?? "A missing file", { with: "" }, preview),
     ...conditions().map((condition, place, all) => chip(described(condition), withConditions(all.toSpliced(place, 1)))),
   ].filter(Boolean);
@@ -31,7 +31,7 @@ export function showControls() {
 }
 
 export function setUpControls() {
-  const typed = () => ({ q: byId("query").value.trim(), limit: "", ...(byId("query").value.trim() && { like: "" }) });
+  const typed = () => ({ q: byId("query").value.trim(), weak: "", ...(byId("query").value.trim() && UNLIKE) });
   for (const control of document.querySelectorAll("[data-icon]")) control.append(icon(control.dataset.icon));
   byId("search").onsubmit = (event) => {
     event.preventDefault();
@@ -39,7 +39,7 @@ export function setUpControls() {
     go(typed(), { afresh: true });
   };
   for (const name of ["collection", "mode", "modality"]) {
-    byId(name).onchange = (event) => go({ ...typed(), [name]: event.target.value });
+    byId(name).onchange = (event) => go({ ...typed(), [name]: event.target.value, ...TOP_FOLDER });
   }
   byId("attach").onclick = () => byId("query-file").click();
   byId("query-file").onchange = async ({ target }) => {
@@ -51,5 +51,5 @@ export function setUpControls() {
     byId("record").title = "The microphone needs localhost or HTTPS";
     byId("record").classList.add("off");
   }
-  setUpFilters();
+  setUpFilters(typed);
 }

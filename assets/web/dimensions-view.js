@@ -2,7 +2,7 @@
 
 import { call } from "./api.js";
 import { element, empty } from "./dom.js";
-import { nameOf, opening, placeOf, scoreOf } from "./hits.js";
+import { nameOf, opening, placeOf } from "./hits.js";
 import { hasQuery, searchRequest, send } from "./request.js";
 import { invitation } from "./search-view.js";
 import { follow, inScope, known } from "./state.js";
@@ -16,7 +16,7 @@ function size(bytes) {
 export function line(hit, note) {
   const picture = hit.thumbnail_url ? element("img", { src: hit.thumbnail_url, alt: "" }) : element("i", { className: `dot ${hit.modality}`, title: hit.modality });
   const name = [nameOf(hit), placeOf(hit)].filter(Boolean).join(", ");
-  const link = element("a", {}, picture, element("span", {}, name), note && element("em", {}, note), element("small", {}, scoreOf(hit)));
+  const link = element("a", {}, picture, element("span", {}, name), note && element("em", {}, note), element("small", {}, hit.similarity?.toFixed(3)));
   return element("li", {}, follow(link, opening(hit)));
 }
 
@@ -44,7 +44,7 @@ export async function dimensionsView(signal) {
   if (!hasQuery()) {
     return invitation("How few dimensions are enough?", "A vector's first values are a smaller vector. Search, and see what each size finds, how fast, and in how much memory.");
   }
-  const requests = sizes.map((dimensions) => searchRequest({ dimensions, limit: 10, per_modality: undefined, mode: undefined }));
+  const requests = sizes.map((dimensions) => searchRequest({ dimensions, limit: 10, per_item: undefined, mode: undefined, min_relevance: undefined }));
   const replies = [];
   for (const request of requests) {
     await send(request, signal); // The first one may have to load the index, which is not a search's time.

@@ -1,9 +1,11 @@
 // Metadata filters, which the URL holds as a JSON list of conditions.
 
+import { expanded } from "./conditions.js";
 import { byId, element } from "./dom.js";
+import { chipLabel } from "./facets.js";
 import { go, state } from "./state.js";
 
-const OPERATORS = { $eq: "is", $ne: "is not", $contains: "contains", $gte: "≥", $lte: "≤", $gt: ">", $lt: "<" };
+const OPERATORS = { $eq: "is", $ne: "is not", $contains: "contains", $gte: "from", $lte: "up to", $gt: "over, or after", $lt: "under, or before" };
 const fieldsSeen = new Set();
 
 function parsed(text) {
@@ -17,12 +19,16 @@ function parsed(text) {
 // What is malformed goes to the server as it is, to be refused with the reason.
 export const conditions = () => (state().filter ? [parsed(state().filter)].flat() : []);
 
-export const withConditions = (list) => ({ filter: list.length ? JSON.stringify(list) : "" });
+export const withConditions = (list) => ({ filter: list.length ? JSON.stringify(list) : "", weak: "" });
+
+export const asFilter = () => (conditions().length ? { $and: conditions().map(expanded) } : null);
 
 export function described(condition) {
   const [[field, test] = []] = Object.entries(condition ?? {});
   const [[operator, value] = []] = Object.entries(test ?? {});
-  return OPERATORS[operator] ? `${field} ${OPERATORS[operator]} ${JSON.stringify(value)}` : JSON.stringify(condition);
+  const chip = chipLabel(field, value);
+  if (chip && ["$eq", "$in"].includes(operator)) return chip;
+  return OPERATORS[operator] ? `${field} ${OPERATORS[operator]} ${value}` : JSON.stringify(condition);
 }
 
 // [dotted name, value] for each field.
@@ -36,7 +42,7 @@ export function suggestFields(hits) {
   byId("fields").replaceChildren(...[...fieldsSeen].sort().slice(0, 200).map((value) => element("option", { value })));
 }
 
-export function setUpFilters() {
+export function setUpFilters(typed) {
   const form = byId("filter");
   byId("filter-operator").append(...Object.entries(OPERATORS).map(([value, label]) => element("option", { value }, label)));
   const show = (shown) => {
@@ -48,7 +54,7 @@ export function setUpFilters() {
   form.onsubmit = (event) => {
     event.preventDefault();
     const [field, operator, value] = ["field", "operator", "value"].map((name) => byId(`filter-${name}`).value.trim());
-    go(withConditions([...conditions(), { [field]: { [operator]: operator === "$contains" ? value : parsed(value) } }]));
+    go({ ...typed(), ...withConditions([...conditions(), { [field]: { [operator]: value } }]) });
     form.reset();
     show(false);
   };

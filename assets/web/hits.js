@@ -2,79 +2,84 @@
 
 import { element } from "./dom.js";
 import { flattened } from "./filters.js";
-import { marked } from "./marking.js";
-import { follow, state } from "./state.js";
+import { highlighted } from "./marking.js";
+import { clock, playButton, playable } from "./players.js";
+import { TOP_FOLDER, follow, state } from "./state.js";
 
 export const KINDS = { text: "Text", image: "Pictures", audio: "Sound", video: "Video" };
+const UNNAMED = { text: "Note", image: "Picture", audio: "Recording", video: "Video" };
+const HASH = /^[0-9a-f]{64}$/;
 
-export const shortName = (id) => (/^[0-9a-f]{64}$/.test(id) ? id.slice(0, 8) : id.split("/").pop() || id);
+export const shortName = (id) => (HASH.test(id) ? "this item" : id.split("/").pop() || id);
 
-export const nameOf = (hit) =>
-  hit.title || String(hit.metadata._file?.name ?? "") || (/^[0-9a-f]{64}$/.test(hit.id) && hit.text?.slice(0, 40)) || shortName(hit.id) || "Untitled";
+export const about = ({ metadata }) => (metadata._file?.constructor === Object ? metadata._file : {});
 
-export const scoreOf = (hit) => hit.similarity?.toFixed(3) ?? (hit.score === undefined ? "" : state().mode === "hybrid" ? "By words" : `BM25 ${hit.score.toFixed(1)}`);
+export const fileName = (hit) => String(about(hit).name ?? "") || (HASH.test(hit.id) ? "" : shortName(hit.id));
 
-export const statusOf = ({ status, error }) =>
-  ["pending", "failed"].includes(status) &&
-  element("p", { className: status }, element("span", { className: "outcome" }, status === "failed" ? `Failed: ${error}` : "Pending: not yet searchable by meaning"));
+export const nameOf = (hit) => hit.title || fileName(hit) || hit.text?.trim().split("\n")[0].slice(0, 40) || UNNAMED[hit.modality];
 
-function clock(seconds) {
-  return new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^0(0:0?)?/, "");
-}
+export const statusOf = ({ status, error, similarity }) =>
+  (["pending", "failed"].includes(status) || (similarity === null && state().mode !== "keyword")) &&
+  element("p", { className: status }, element("span", { className: "outcome" }, status === "failed" ? `Failed: ${error}` : "Not yet searchable by meaning"));
 
-export function placeOf({ span, part }) {
+export function placeOf({ span }) {
   if (!span) return "";
   if ("sheet" in span) return `${span.sheet}, row ${span.row}`;
   const unit = ["Page", "Slide", "Chapter", "Cell", "Message"].find((name) => name.toLowerCase() in span);
   if (unit) return `${unit} ${span[unit.toLowerCase()]}`;
-  return "start_s" in span ? `${clock(span.start_s)}–${clock(span.end_s)}` : `Passage ${part + 1}`;
+  return "start_s" in span ? `${clock(span.start_s)}–${clock(span.end_s)}` : "";
 }
 
-export const opening = (hit) => ({ in: hit.collection, item: hit.id, part: hit.part ?? 0 });
+// A hit's span may be wider than its part's, so its second goes along.
+export const opening = (hit) => ({ in: hit.collection, item: hit.id, part: hit.part ?? 0, t: hit.span?.start_s ?? "" });
 
-export const moreLike = (hit) =>
-  follow(element("a", {}, "More like this"), { view: "", collection: hit.collection, like: hit.id, q: "", with: "", limit: "" });
-
-export function player(hit, kind = hit.modality) {
-  if (!hit.media_url || !["audio", "video"].includes(kind)) return null;
-  const src = `${hit.media_url}#t=${hit.span?.start_s ?? 0}`;
-  const made = element(kind, { src, controls: true, preload: "metadata", playsInline: true, ariaLabel: `Play ${nameOf(hit)}` });
-  if (kind === "video" && hit.thumbnail_url) made.poster = hit.thumbnail_url;
-  return made;
+export function moreLike(hit) {
+  const like_name = [nameOf(hit), placeOf(hit).toLowerCase()].filter(Boolean).join(", ");
+  const like = { like: hit.id, like_in: hit.collection, like_part: hit.span ? hit.part : "", like_name };
+  const collection = state().collection === hit.collection ? hit.collection : "";
+  const link = element("a", { ariaLabel: `More like this: ${like_name}` }, "More like this");
+  return follow(link, { view: "", ...like, collection, q: "", with: "", weak: "", ...TOP_FOLDER });
 }
 
-function picture(hit) {
-  if (!hit.thumbnail_url || ["audio", "video"].includes(hit.modality)) return null;
-  const isPage = hit.span?.page || hit.media_type === "application/pdf" || hit.modality === "text";
+function picture(hit, target) {
+  if (!hit.thumbnail_url) return null;
+  const isPage = hit.span?.page || hit.media_type === "application/pdf";
   // The title is the same link, so the keyboard and screen readers can pass this one by.
   const link = element("a", { className: isPage ? "picture page" : "picture", tabIndex: -1, ariaHidden: "true" });
-  link.append(element("img", { src: hit.thumbnail_url, alt: nameOf(hit), loading: "lazy" }));
-  return follow(link, opening(hit));
+  link.append(element("img", { src: hit.thumbnail_url, alt: "", loading: "lazy", onerror: () => link.remove() }));
+  return follow(link, target);
 }
+
+export const tagsOf = (hit) => [hit.metadata.tags, about(hit).tags].flat().filter((tag) => typeof tag === "string");
 
 function facts(hit) {
-  const own = flattened(hit.metadata).filter(([name]) => !name.startsWith("_file.") || name === "_file.taken_at");
-  const shown = own.slice(0, 4).map(([name, value]) => `${name.replace("_file.", "")}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
-  return [placeOf(hit), ...shown].filter(Boolean).join(" · ");
+  const { taken_at, date, place, folder, sender, archive } = about(hit);
+  const day = String(taken_at ?? date ?? "").slice(0, 10);
+  const own = flattened(hit.metadata).filter(([name]) => !name.startsWith("_file") && name !== "tags");
+  const shown = own.slice(0, 3).map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
+  const where = [folder && String(folder).split("/").slice(-2).join("/"), archive, hit.title && about(hit).name].filter(Boolean).join("/");
+  return [placeOf(hit), hit.heading?.at(-1) !== hit.title && hit.heading?.at(-1), day, place?.city, sender, where, ...shown].filter(Boolean).join(" · ");
 }
 
-export function card(hit) {
+// `more` has other things than a hit's to show: `target`, `lead` and `foot`.
+export function card(hit, { target = opening(hit), lead, foot = moreLike(hit) } = {}) {
+  const isWeak = hit.relevance < 0.5;
+  const copies = hit.copies && `Also ${hit.copies.length === 1 ? "in 1 copy" : `in ${hit.copies.length} copies`}`;
+  const labels = [isWeak && "Weak match", ...tagsOf(hit).slice(0, 4), copies].filter(Boolean);
   return element(
     "li",
-    { className: `hit ${hit.modality}` },
-    picture(hit),
-    hit.modality === "video" && player(hit),
+    { className: `hit ${hit.modality}${isWeak ? " weak" : ""}` },
+    lead,
+    picture(hit, target),
     element(
       "div",
       { className: "words" },
-      element("h3", {}, follow(element("a", { title: hit.id }, nameOf(hit)), opening(hit))),
-      statusOf(hit),
-      hit.modality === "audio" && player(hit),
-      hit.text && element("p", { className: "passage" }, marked(hit.text.slice(0, 8000), state().q, { excerpt: true })),
+      element("h3", {}, follow(element("a", {}, nameOf(hit)), target)),
       facts(hit) && element("p", { className: "facts" }, facts(hit)),
-      element("div", { className: "foot" }, element("span", { className: "score", title: "Similarity" }, scoreOf(hit)), moreLike(hit)),
+      statusOf(hit),
+      hit.text && element("p", { className: "passage" }, highlighted(hit.text, hit.highlights ?? [])),
+      playable(hit) && playButton(hit, nameOf(hit)),
+      element("div", { className: "foot" }, element("span", { className: "labels" }, labels.map((label) => element("span", {}, label))), foot),
     ),
   );
 }
-
-export const cards = (hits, kind = "mixed") => element("ol", { className: `hits ${kind}` }, hits.map(card));

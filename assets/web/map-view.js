@@ -4,10 +4,10 @@ import { call, route } from "./api.js";
 import { attached } from "./attachments.js";
 import { line } from "./dimensions-view.js";
 import { counted, drawn, element, empty } from "./dom.js";
-import { conditions } from "./filters.js";
+import { asFilter } from "./filters.js";
 import { KINDS, nameOf, opening, placeOf } from "./hits.js";
 import { mean, minus, plane } from "./projection.js";
-import { hasQuery, searchRequest, send } from "./request.js";
+import { hasQuery, isAuto, searchRequest, send } from "./request.js";
 import { timings } from "./search-view.js";
 import { go, inScope, state } from "./state.js";
 
@@ -80,16 +80,16 @@ function chart(given) {
 export async function mapView(signal) {
   const collections = inScope().filter(({ parts }) => parts);
   const parts = collections.reduce((sum, collection) => sum + collection.parts, 0);
-  const narrowing = { modality: state().modality || null, filter: conditions().length ? { $and: conditions() } : null };
+  const narrowing = { modality: state().modality || null, filter: asFilter() };
   const samples = await Promise.all(
     collections.map(({ name, parts: own }) => call(route(name, "sample"), { body: { ...narrowing, limit: Math.ceil((SAMPLE * own) / parts) }, signal })),
   );
-  const request = hasQuery() ? searchRequest({ include_vectors: true, limit: 8, per_modality: state().modality ? undefined : 3 }) : null;
+  const request = hasQuery() ? searchRequest({ include_vectors: true, limit: 8, ...(isAuto() && { min_relevance: 0 }) }) : null;
   const reply = request && (await send(request, signal));
   const hits = reply?.results.filter(({ vector }) => vector).map((hit, place) => ({ ...hit, rank: place + 1 })) ?? [];
   const isHit = (point) => hits.some((hit) => ["collection", "id", "part"].every((field) => hit[field] === point[field]));
   const sample = samples.flatMap(({ results }) => results);
-  const kind = attached.get(state().with)?.field ?? sample.find(({ id }) => id === state().like)?.modality ?? "text";
+  const kind = attached.get(state().with)?.field.replace("file", "text") ?? sample.find(({ id }) => id === state().like)?.modality ?? "text";
   const query = reply?.vector ? [{ isQuery: true, vector: reply.vector, modality: kind }] : [];
   const points = [...query, ...hits, ...sample.filter((point) => !isHit(point))].map((point) => ({ ...point, vector: point.vector.slice(0, 256) }));
   if (!sample.length) return { content: empty("Nothing to map", "Try another kind of hit, or fewer filters.") };

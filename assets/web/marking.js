@@ -2,26 +2,34 @@
 
 import { element } from "./dom.js";
 
-const UNSPACED = "\\p{sc=Han}\\p{sc=Hiragana}\\p{sc=Katakana}\\p{sc=Hangul}\\p{sc=Thai}";
-const WORD = new RegExp(`[${UNSPACED}]|(?:(?![${UNSPACED}])[\\p{L}\\p{N}\\p{M}])+`, "gu");
-const COMMON = new Set("a an and are as at be by do for from how i in is it my of on or s that the there to was what why with".split(" "));
 const LEAD_IN = 60;
+const SHOWN = 900;
 
-function stem(word) {
-  const folded = word.normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
-  return COMMON.has(folded) ? null : folded.replace(/(?<=...)(ing|ed|es|e|s)$/, "");
+function marked(characters, ranges, start, end) {
+  const pieces = [];
+  let place = start;
+  for (const [from, to] of ranges.filter((range) => range[0] >= start && range[1] <= end)) {
+    pieces.push(characters.slice(place, from).join(""), element("mark", {}, characters.slice(from, to).join("")));
+    place = to;
+  }
+  return [...pieces, characters.slice(place, end).join("")];
 }
 
-// With `excerpt`, a long passage starts shortly before its first match.
-export function marked(text, query, { excerpt = false } = {}) {
-  const wanted = new Set((query.match(WORD) ?? []).map(stem).filter(Boolean));
-  const matches = [...text.matchAll(WORD)].filter(([word]) => wanted.has(stem(word)));
-  const first = excerpt && text.length > 300 ? (matches[0]?.index ?? 0) : 0;
-  let place = first > 2 * LEAD_IN ? Math.min(first, text.indexOf(" ", first - LEAD_IN) + 1 || first) : 0;
-  const pieces = place ? ["… "] : [];
-  for (const { 0: word, index } of matches) {
-    pieces.push(text.slice(place, index), element("mark", {}, word));
-    place = index + word.length;
-  }
-  return [...pieces, text.slice(place)];
+// By the server's ranges, which count code points. A long passage starts shortly before its first.
+export function highlighted(text, ranges) {
+  const characters = [...text];
+  const first = characters.length > 200 ? (ranges[0]?.[0] ?? 0) : 0;
+  const start = first > 2 * LEAD_IN ? Math.min(first, characters.indexOf(" ", first - LEAD_IN) + 1 || first) : 0;
+  return [start ? "… " : "", ...marked(characters, ranges, start, start + SHOWN)];
+}
+
+export const wordsOf = (hit) => (hit?.highlights ?? []).map(([from, to]) => [...hit.text].slice(from, to).join(""));
+
+// For the text around a hit, which has no ranges of its own.
+export function withWords(text, words) {
+  if (!words.length) return [text];
+  const escaped = [...new Set(words)].map((word) => word.replace(/[^\p{L}\p{N}\p{M}]/gu, "."));
+  const spaced = "[\\p{sc=Latin}\\p{sc=Cyrillic}\\p{sc=Greek}\\p{N}]";
+  const pattern = new RegExp(`(?<!${spaced})(${escaped.join("|")})(?!${spaced})`, "iu");
+  return text.split(pattern).map((piece, place) => (place % 2 ? element("mark", {}, piece) : piece));
 }

@@ -9,6 +9,8 @@ from index.storage.database import LISTED, Connection, listed
 from index.vectors import Ints
 
 MAX_VALUES = 100
+YEAR = "$year"  # No field of its own, but the year of the first of these that an item has.
+_DATES = ("_file.taken_at", "_file.date", "_file.modified_at")
 _FEW_ITEMS = 2000  # So few are looked up sooner than the field is read through.
 Counts = Counter[tuple[int, Value]]  # By kind and value.
 SortKey = tuple[int, Value]
@@ -28,10 +30,22 @@ def _rows(items: Ints | None) -> str:
 
 def count(db: Connection, collection: int, field: str, items: Ints | None) -> Counts:
     """With None, of all items. A date counts as it was written."""
+    if field == YEAR:
+        return _years(db, collection, items)
     sql = f"""SELECT kind, value, count(DISTINCT item) FROM {_rows(items)}
         AND +kind NOT IN ({Kind.CONTAINER:d}, {Kind.INSTANT:d}) GROUP BY kind, value"""
     rows = db.execute(sql, (collection, path_key(field), *([] if items is None else [listed(items)])))
     return Counter({(kind, value): holders for kind, value, holders in rows})
+
+
+def _years(db: Connection, collection: int, items: Ints | None) -> Counts:
+    years: dict[int, bytes] = {}
+    sql = f"SELECT item, substr(value, 1, 4) FROM {_rows(items)} AND +kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
+    for field in reversed(_DATES):
+        years.update(
+            db.execute(sql, (collection, path_key(field), *([] if items is None else [listed(items)])))
+        )
+    return Counter((Kind.STRING.value, year) for year in years.values() if year and year.isdigit())
 
 
 def commonest(counts: Iterable[Counts]) -> list[Facet]:

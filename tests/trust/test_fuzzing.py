@@ -83,6 +83,7 @@ def test_valid_reads_agree_with_the_model(fuzzed, items, where, word, noise, lim
     with_word = {id for id in wanted if word in items[id]["text"]}
     assert found(word, "keyword") == with_word
     assert with_word <= found(f"{noise} {word}", "keyword") <= wanted
+    assert found(f"{word} {noise}", "auto") <= wanted
     for mode in ("vector", "hybrid"):
         hits = found(f"{noise} {word}", mode, limit)
         assert hits <= wanted
@@ -237,7 +238,9 @@ LEFT_OUT = {
     "id_field",
     "format",
 }
-LEFT_OUT |= {"dimensions", "min_similarity", "metadata_condition"}
+LEFT_OUT |= {"dimensions", "min_similarity", "metadata_condition", "min_relevance", "rerank", "fields"}
+LEFT_OUT |= {"rank_fields", "relevant_spans", "filters", "rewrite_query", "ranking_options", "expires_after"}
+LEFT_OUT |= {"chunking_strategy", "file_ids", "files", "like_part"}
 EXAMPLES = 20
 
 
@@ -255,9 +258,23 @@ def workable(value):
     }
 
 
-def completed(path, request, folder):
+def uploaded(server):
+    return server.ok(
+        "POST", "/v1/files", files={"file": ("a.txt", b"walrus")}, data={"purpose": "assistants"}
+    )["id"]
+
+
+def completed(server, path, request, folder):
     """Adds what must be there, and takes out what must not be there together."""
     action = path.rpartition("/")[2]
+    if path.startswith("/v1/vector_stores"):
+        attributes = {"attributes": {"year": 2024}}
+        return request | {
+            "search": {"query": "walrus"},
+            "files": {"file_id": uploaded(server), **attributes},
+            "{file}": attributes,
+            "file_batches": {"file_ids": [uploaded(server)], **attributes},
+        }.get(action, {})
     if action == "search":
         sources = [name for name in ("vector", "like") if name in request]
         if sources and request.get("mode", "vector") == "vector":
@@ -275,6 +292,8 @@ def completed(path, request, folder):
         "embeddings": {"input": ["walrus", {"image": PICTURE}]},
         "retrieval": {"knowledge_id": "c", "query": "walrus"},
         "delete": {"ids": ["a"]},
+        "rerank": {"query": "walrus", "documents": ["walrus", {"text": "otter"}]},
+        "keys": {"name": "a", "collections": ["c"]},
         "{id}": {"text": request.get("text") or "a", "page": None, "segments": None},
         "folders": {"path": str(folder), "exclude": ["*.log"]},
     }.get(action, {})
@@ -297,6 +316,14 @@ def aim_at_what_exists(server, case):
         parameters["id"] = server.ok("POST", "/collections/jobs/add?wait=false", {"items": [{"text": "a"}]})[
             "job"
         ]
+    elif path.startswith("/keys/"):
+        parameters["id"] = server.ok("POST", "/keys", {"name": "a", "collections": ["c"]})["id"]
+    elif {"file", "batch"} & parameters.keys():
+        batch = server.ok(
+            "POST", "/v1/vector_stores/c/file_batches", {"file_ids": [file := uploaded(server)]}
+        )
+        known = {"name": "c", "file": file, "batch": batch["id"]}
+        parameters |= {name: known[name] for name in parameters}
     elif "folder" in parameters:
         request = {"path": str(server.settings.local_files)}
         parameters |= {"name": "c", "folder": server.ok("POST", "/collections/c/folders", request)["id"]}
@@ -307,13 +334,14 @@ def aim_at_what_exists(server, case):
 def test_every_operation_in_the_schema_works_and_keeps_to_it(start_server, tmp_path):
     """Each case goes out as it is drawn, and again with values that work."""
     (folder := tmp_path / "share").mkdir()
-    server = start_server(local_files=folder)
-    schema = schemathesis.openapi.from_url(f"{server.url}/schema/openapi.json")
+    server = start_server(local_files=folder, api_key="main")
+    key = {"Authorization": "Bearer main"}
+    schema = schemathesis.openapi.from_url(f"{server.url}/schema/openapi.json", headers=key)
     tried, succeeded, refusals = Counter(), Counter(), {}
 
     def send(case):
         aim_at_what_exists(server, case)
-        reply = case.call_and_validate(checks=[not_a_server_error, response_schema_conformance])
+        reply = case.call_and_validate(headers=key, checks=[not_a_server_error, response_schema_conformance])
         if reply.status_code == 202:
             server.finished(reply.json()["job"])
         return reply
@@ -321,12 +349,14 @@ def test_every_operation_in_the_schema_works_and_keeps_to_it(start_server, tmp_p
     operations = [result.ok() for result in schema.get_all_operations()]
     for operation in operations:
 
-        @settings(FUZZ, max_examples=EXAMPLES)
+        @settings(FUZZ, max_examples=EXAMPLES // 2 if "/v1/vector_stores" in operation.path else EXAMPLES)
         @given(operation.as_strategy())
         def try_both(case):
             send(case)
             path, route = case.operation.path, case.operation.label
-            if case.operation.body:
+            if route == "POST /v1/files":
+                case.body = {"file": ("a.txt", b"walrus"), "purpose": "assistants"}
+            elif case.operation.body:
                 drawn = (
                     case.body
                     if case.media_type == "application/json" and isinstance(case.body, dict)
@@ -334,7 +364,7 @@ def test_every_operation_in_the_schema_works_and_keeps_to_it(start_server, tmp_p
                 )
                 least = {"items": [{}]} if path.endswith("/add") else {}
                 case.body, case.media_type = (
-                    completed(path, workable(copy.deepcopy(drawn or least)), folder),
+                    completed(server, path, workable(copy.deepcopy(drawn or least)), folder),
                     "application/json",
                 )
             elif path.endswith("/search"):

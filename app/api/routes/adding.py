@@ -1,5 +1,6 @@
 """Adding items, from JSON, from uploads or from an export."""
 
+from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -18,6 +19,7 @@ from app.api.request import ApiRequest
 from app.api.schemas import AddReply, AddRequest, JobStarted, NewItem
 from app.ingest.accept import Accepted, Submission
 from app.ingest.add import Added, add
+from app.ingest.deduplicating import Deduplicator
 from app.ingest.submitted import Submitted
 from app.limits import Limits
 from app.service import Service
@@ -55,6 +57,13 @@ def _submitted(value: Any, upload: StagedFile | None, local_files: Path | None) 
 def _submission(value: Any, upload: StagedFile | None, local_files: Path | None) -> Submission:
     item_id = value.get("id") if isinstance(value, dict) else None
     return None if item_id is None else str(item_id)[:2048], partial(_submitted, value, upload, local_files)
+
+
+def _settled(
+    deduplicator: Deduplicator, index: int, parse: Callable[[], Submitted | None]
+) -> Submitted | None:
+    submitted = parse()
+    return submitted and deduplicator.settled(index, submitted)
 
 
 def _uploaded_items(form: uploads.Form, limits: Limits) -> AddRequest:
@@ -114,32 +123,43 @@ async def add_items(
     caller: Injected[Caller],
     wait: FromQuery[bool] = True,
     on_error: FromQuery[Literal["fail", "skip"]] = "fail",
+    create: FromQuery[bool] = True,
+    deduplicate: FromQuery[bool] = False,
 ) -> Response[AddReply | JobStarted]:
     """Add or replace items, creating the collection if need be. With wait=false, start a job."""
-    skip = False
+    skip, deduplicator = False, Deduplicator(service, collection)
     with service.staging() as staging:
         if request.content_type[0] == "application/x-ndjson":
             caller.check_owner("import, as an export's vectors and hashes are taken on trust")
             if not wait:
                 raise InvalidInput("An import embeds nothing, and does not run as a job.", "wait")
+            if not create or deduplicate:
+                raise InvalidInput("An import takes neither create nor deduplicate.")
             lines = await uploads.spool_lines(request, service, staging)
             added = Added(*await DECODING.run(import_file, service, collection, lines, staging))
         else:
             submissions, on_error_in_body = await _read_items(request, settings, staging)
+            if deduplicate:
+                submissions = [
+                    (i, partial(_settled, deduplicator, n, parse)) for n, (i, parse) in enumerate(submissions)
+                ]
             skip = (on_error_in_body or on_error) == "skip"
             accepted = await DECODING.run(
                 partial(Accepted, submissions, staging, service.limits, skip=skip or not wait)
             )
             del submissions  # They hold the body, and the rest may take long.
-            adding = add(service, collection, accepted, wait=wait)
+            adding = add(service, collection, accepted, wait=wait, creates=create)
             added = await (request.unless_hung_up(adding) if wait else adding)
     if len(added.ids) > service.limits.items:  # A long table or import.
         await TRANSFERS.run(memory.trim)
+    duplicates = deduplicator.duplicates if deduplicate else msgspec.UNSET
     if added.job:
-        return Response(JobStarted(added.job.id), status_code=202)
+        return Response(JobStarted(added.job.id, duplicates), status_code=202)
     counts = added.outcomes
     failed = presenting.failures(added.failed) if skip or added.failed else msgspec.UNSET
-    return Response(AddReply(added.ids, counts["added"], counts["updated"], counts["unchanged"], failed))
+    return Response(
+        AddReply(added.ids, counts["added"], counts["updated"], counts["unchanged"], failed, duplicates)
+    )
 
 
 ROUTES = (add_items,)

@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import partial
 from typing import Any
 
@@ -14,10 +15,12 @@ from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
-from app.api.schemas import SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
+from app.api.schemas import Like, SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
 from app.inference.content import Content
+from app.inference.model import space_of
+from app.ingest.example import example
 from app.retrieval import sampling
-from app.retrieval.searching import find
+from app.retrieval.searching import Liked, find
 from app.service import Service
 from app.settings import ServerSettings
 from app.threads import TRANSFERS
@@ -43,9 +46,22 @@ async def _search(
         with located("query"):
             content = await TRANSFERS.run(inputs.object_content, data.query, settings.local_files)
     query, content = await request.run_on_body(partial(queries.parse, data, content, settings.limits))
-    work = find(service, names, query, content, None if data.like is None else str(data.like))
+    if data.file is not None:
+        with located("file"):
+            file = await TRANSFERS.run(inputs.blob, data.file, settings.local_files)
+        read = await request.unless_hung_up(example(service, file, data.filename or ""))
+        space = space_of((await service.model.ready()).embedder.info)
+        found = await find(service, names, replace(query, vector=read.vector), None, None, space)
+        return msgspec.structs.replace(queries.reply(links, data, found), sampled=read.is_sampled)
+    work = find(service, names, query, content, _liked(data.like))
     found = await (work if content is None else request.unless_hung_up(work))
     return queries.reply(links, data, found)
+
+
+def _liked(like: str | int | Like | None) -> Liked | None:
+    if isinstance(like, Like):
+        return Liked(str(like.id), like.part, like.collection)
+    return None if like is None else Liked(str(like))
 
 
 @post("/collections/{name:str}/search", status_code=200)

@@ -74,7 +74,7 @@ class AsyncClient:
     ) -> Job:
         """Returns once the file is stored. `on_progress` takes the bytes sent and their total."""
         own = {"id": id, "title": title, "metadata": metadata}
-        with Path(path).open("rb") as file:
+        with await asyncio.to_thread(Path(path).open, "rb") as file:
             return await self.job(
                 await self._send(calls.upload(collection, Path(path), file, own, on_progress))
             )
@@ -84,7 +84,7 @@ class AsyncClient:
         job: Job | str,
         *,
         on_progress: Callable[[Job], object] | None = None,
-        timeout: float | None = None,
+        timeout: float | None = None,  # noqa: ASYNC109 - As the blocking one has.
     ) -> Job:
         """Raises JobFailed unless all went well. After a TimeoutError the job goes on."""
         started = time.monotonic()

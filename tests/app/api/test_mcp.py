@@ -97,7 +97,7 @@ def test_an_assistant_lists_searches_reads_and_takes_a_note(library, transport):
     assert read.endswith("[page 1]\nKeep it dry always.\n\n[page 2]\nReplace the gasket yearly.")
     assert library.items("notes")[json.loads(saved_note.partition("read: ")[2])["id"]]["title"] == "To do"
     picture = Image.open(io.BytesIO(base64.b64decode(results[-1].content[1].data)))
-    assert (picture.format, 900_000 < picture.width * picture.height <= 1_000_000) == ("JPEG", True)
+    assert (picture.format, round(picture.width * picture.height / 1e6, 1)) == ("JPEG", 1)
 
 
 def test_a_long_text_is_read_around_a_hit_and_whole_by_cursor(library):

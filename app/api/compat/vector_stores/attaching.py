@@ -51,13 +51,14 @@ def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Subm
     staged = StagedFile(service.store.originals.path(file.sha256), file.sha256, file.size)
     if not staged.path.exists():
         raise InvalidInput("The file has been deleted.")
+    formats.supported_type(staged.path, file.filename)  # Or a program would be stored, and fail as a text.
     return Submitted(file.id, metadata=attributes, file=staged, filename=file.filename)
 
 
 def _outcome(service: Service, file: File) -> Outcome:
     """Of a file that was refused."""
     try:
-        formats.file_facts(service.store.originals.path(file.sha256), file.filename, service.limits)
+        formats.supported_type(service.store.originals.path(file.sha256), file.filename)
     except (InvalidInput, OSError) as error:
         return "unsupported_file" if isinstance(error, Unsupported) else "invalid_file"
     return "invalid_file"

@@ -1,0 +1,85 @@
+"""Browsing a collection by its folders and files."""
+
+from typing import Annotated, Any
+
+from litestar import post
+from msgspec import Meta, Struct
+
+from app.api import presenting, selecting
+from app.api.dependencies import Injected
+from app.api.links import Links
+from app.api.request import OptionalBody
+from app.api.schemas import Count, Filter, ItemInfo, PartNumber, Strict
+from app.service import Service
+from app.threads import TRANSFERS
+from index import listing
+from index.reading import View, read_items, read_parts
+from index.records import Item
+
+_DEFAULT_PAGE, _SHOWN_CHARACTERS = 100, 400
+
+
+class BrowseRequest(Strict):
+    folder: str | None = None
+    name: Annotated[str, Meta(max_length=1024)] | None = None
+    filter: Filter = None
+    order: listing.Order | None = None
+    offset: PartNumber | None = None
+    limit: Count | None = None
+
+
+class BrowsedFile(Struct):
+    item: ItemInfo
+    rows: int | None
+    selection: dict[str, Any]
+    watched: bool
+
+
+class BrowseReply(Struct):
+    folders: list[str]
+    files: list[BrowsedFile]
+    total: int
+
+
+def _file(view: View, links: Links, found: listing.ListedFile, item: Item) -> BrowsedFile:
+    first = read_parts(view.db, view.collection.key, found.key, 0, 0, vectors=False)
+    item.text = (first[0].text or "")[:_SHOWN_CHARACTERS] or None if first else None
+    selection: dict[str, Any] = {"ids": [item.id]}
+    if found.rows is not None:
+        same = {f"_file.{name}": item.about.get(name) for name in listing.TABLE_FACTS}
+        selection = {"filter": same | {"_file.row": {"$exists": True}}}
+    return BrowsedFile(presenting.item(links, item), found.rows, selection, item.source.in_place)
+
+
+@post("/collections/{name:str}/browse", status_code=200)
+async def browse(
+    collection: Injected[str],
+    data: OptionalBody[BrowseRequest],
+    service: Injected[Service],
+    links: Injected[Links],
+) -> BrowseReply:
+    """List a folder's folders and files. A table is one file, and `selection` gets or deletes all of it."""
+
+    def read() -> BrowseReply:
+        limit = selecting.limit(data.limit, _DEFAULT_PAGE, service.limits)
+        with service.store.view(collection) as view:
+            keys = view.matching_items(selecting.condition(data.filter, service.limits))
+            wanted = (
+                data.folder or "",
+                (data.name or "").strip(),
+                data.order or "newest",
+                data.offset or 0,
+                limit,
+            )
+            found = listing.listing(view, keys, *wanted)
+            items = read_items(view.db, [each.key for each in found.files], text=False)
+            return BrowseReply(
+                found.folders,
+                [_file(view, links, each, items[each.key]) for each in found.files],
+                found.total,
+            )
+
+    return await TRANSFERS.run(read)
+
+
+ROUTES = (browse,)
