@@ -3,13 +3,13 @@
 import numpy as np
 
 from app.rerank.reranker import Reranker
-from index.search.query import Hit
+from index.search.query import Hit, Query
 
 _MOST_TEXTS = 20
-_FIRST_RANKING = 0.5  # Its share of the new order.
+_SHARE, _SHARE_IN_AUTO = 0.5, 0.2  # The cross-encoder's, of the new order. With more, auto ranks worse.
 
 
-def reranked(reranker: Reranker, query: str, hits: list[Hit]) -> list[Hit]:
+def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
     """They trade places and scores among themselves. Pictures, sounds and exact matches keep theirs."""
     places = [
         place
@@ -19,12 +19,11 @@ def reranked(reranker: Reranker, query: str, hits: list[Hit]) -> list[Hit]:
     if not places:
         return hits
     texts = ["\n".join(filter(None, (hits[place].item.title, hits[place].part.text))) for place in places]
-    logits = np.array(reranker.logits(query, texts))
+    logits = np.array(reranker.logits(query.text, texts))
     standing = [(hits[place].score, hits[place].candidate.relevance) for place in places]
-    first = np.array([score for score, _ in standing])
-    blended = _FIRST_RANKING * first / (first.std() or 1) + (1 - _FIRST_RANKING) * logits / (
-        logits.std() or 1
-    )
+    first = np.array([hits[place].score - hits[place].candidate.signals.get("weak", 0) for place in places])
+    share = _SHARE_IN_AUTO if query.mode == "auto" else _SHARE
+    blended = (1 - share) * first / (first.std() or 1) + share * logits / (logits.std() or 1)
     result = list(hits)
     for place, (score, relevance), old in zip(
         places, standing, np.argsort(-blended, kind="stable"), strict=True

@@ -131,7 +131,7 @@ def _search(
         query = query if like is None else _like(views, query, like)
         if query.mode == "auto" and views:
             query = replace(query, calibration=calibration_of(views[0].collection.space))
-        rerank = partial(reranked, service.reranker, query.text) if query.rerank else None
+        rerank = partial(reranked, service.reranker, query) if query.rerank else None
         page = search(views, store.graphs, query, rerank)
         surroundings.highlight(page.hits, query)
         surroundings.surround(page.hits, query)

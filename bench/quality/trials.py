@@ -23,7 +23,7 @@ _MODES: dict[str, Item] = {
     "auto, without weak hits": {"mode": "auto"},
 }
 _MIXED = ("photos", "speech", "xquad-en")
-_RERANKED_QUERIES = 40
+_RERANKED, _RERANKED_QUERIES = ("cranfield", "xquad-de", "captions"), 40
 _SMALL = {"photos": 8, "speech": 4, "xquad-en": 8}
 _SMALL_ROUNDS = 12
 
@@ -46,8 +46,9 @@ def _fill(client: Client, name: str, items: list[Item]) -> None:
 
 def _found(client: Client, name: str, queries: Queries, fields: Item) -> Iterator[tuple[list[str], Gains]]:
     for (text, gains), vector in zip(queries, embedded(client, [text for text, _ in queries]), strict=True):
-        source: Item = {"query": text} if fields["mode"] != "vector" else {}
-        source |= {"vector": vector} if fields["mode"] != "keyword" else {}
+        is_bare = fields["mode"] == "vector" and "rerank" not in fields
+        source: Item = {"vector": vector} if is_bare else {"query": text}
+        source |= {"vector": vector} if fields["mode"] in ("hybrid", "auto") else {}
         reply = client.call(
             f"/collections/{name}/search", {**source, "per_item": 1, "fields": ["id"], **fields}
         )
@@ -160,16 +161,23 @@ def rerank(client: Client, data: Path, names: list[str]) -> str:
     rows = []
     for name in names:
         items, queries = SETS[name](data)
-        if "text" not in items[0]:
+        if name not in _RERANKED:
             continue
         _fill(client, name, items)
         queries = random.Random(0).sample(queries, min(len(queries), _RERANKED_QUERIES))
-        plain, scores, seconds = _mean_ndcg(client, name, queries, _MODES["auto"]), [], []
-        for query in queries:
-            started = time.perf_counter()
-            scores.append(_mean_ndcg(client, name, [query], _MODES["auto"] | {"rerank": True}))
-            seconds.append(time.perf_counter() - started)
-        rows.append([name, f"{plain:.3f}", f"{mean(scores):.3f}", f"{median(seconds):.2f} s"])
-    return markdown(
-        [f"nDCG@10, on up to {_RERANKED_QUERIES} queries", "auto", "With rerank", "Its time"], rows
-    )
+        scores, seconds = [], []
+        for fields in (_MODES["vector"], _MODES["auto"]):
+            reranked = []
+            for query in queries:
+                started = time.perf_counter()
+                reranked.append(_mean_ndcg(client, name, [query], fields | {"rerank": True}))
+                seconds.append(time.perf_counter() - started)
+            scores.append(f"{_mean_ndcg(client, name, queries, fields):.3f}; {mean(reranked):.3f}")
+        rows.append([name, *scores, f"{median(seconds):.1f} s"])
+    header = [
+        f"nDCG@10 of {_RERANKED_QUERIES} queries: without `rerank`; with it",
+        "vector",
+        "auto",
+        "Its time",
+    ]
+    return markdown(header, rows)

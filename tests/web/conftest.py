@@ -46,6 +46,7 @@ def start_demo(start_server):
             len(json.loads((SAMPLES / "samples.json").read_bytes())),
         )
         eventually(lambda: server.get("/collections/demo").json().get("count") == count)
+        server.idle("demo")
         return server
 
     return start

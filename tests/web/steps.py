@@ -24,3 +24,18 @@ def hand_over(page, gesture, name, media_type, content):
 def unlock(page, key):
     page.get_by_label("API key").fill(key)
     page.keyboard.press("Enter")
+
+
+def confirm(page, action):
+    page.locator("#question").get_by_role("button", name=action).click()
+
+
+def choose(page, files):
+    """By name and content."""
+    page.get_by_role("button", name="Choose files").wait_for()
+    chosen = [{"name": name, "mimeType": "", "buffer": content} for name, content in files.items()]
+    page.locator("#files").set_input_files(chosen)
+
+
+def titles(page):
+    return page.locator(".hit h3")

@@ -1,55 +1,109 @@
+import pytest
 from playwright.sync_api import expect
 
 from tests.servers import SAMPLES, eventually
-from tests.web.steps import hand_over
+from tests.web.steps import choose, confirm, hand_over
 
 
-def test_files_a_folder_and_a_note_are_added_and_failures_explained(page, server, tmp_path):
+@pytest.fixture
+def adding(page, server):
+    page.goto(f"{server.url}/?view=add")
+    expect(page.get_by_label("Add to the collection")).to_have_value("library")
+    return page.locator("#upload-count")
+
+
+def notes(count, start=0):
+    return {f"{n}.txt": b"note %d" % n for n in range(start, start + count)}
+
+
+def test_files_a_folder_and_a_note_are_added_and_failures_explained(page, server, adding, tmp_path):
     folder = tmp_path / "trip"
     (folder / "day 1").mkdir(parents=True)
     (folder / "day 1" / 'the "plan".md').write_text("Climb the hill.")
     (folder / "empty.txt").touch()
     (folder / ".hidden").write_text("left out")
-    page.goto(f"{server.url}/?view=add")
+    page.get_by_label("Title").fill("Errand")
     page.get_by_label("Note", exact=True).fill("Buy stamps")
     page.get_by_role("button", name="Save note").click()
     page.locator("#folder").set_input_files(folder)
+    expect(page.get_by_role("status")).to_have_text("1 hidden file left out")
     hand_over(page, "drop", "cat.jpg", "image/jpeg", SAMPLES / "cat.jpg")
-    expect(page.locator("#upload-count")).to_have_text("3 added, 1 failed, 1 hidden left out")
+    expect(adding).to_have_text("1 failed, 3 added")
     expect(page.locator(".failed")).to_contain_text("trip/empty.txt" + "The file is empty.")
-    assert {item["text"] for item in server.items("library").values()} == {
-        "Buy stamps",
-        "Climb the hill.",
-        None,
-    }
+    stored = {(item["title"], item["text"]) for item in server.items("library").values()}
+    assert stored == {("Errand", "Buy stamps"), (None, "Climb the hill."), (None, None)}
 
 
-def test_cancel_stops_the_jobs(page, server):
+def test_a_file_is_stored_once_and_a_table_replaces_its_rows(page, server, adding):
+    choose(page, {"a.txt": b"tea", "rows.csv": b"text\nred\ngreen\nblue\n"})
+    expect(adding).to_have_text("2 added")
+    choose(page, {"copy of a.txt": b"tea", "a.txt": b"coffee", "rows.csv": b"text\npink\n"})
+    expect(adding).to_have_text("1 there already, 4 added")
+    assert sorted(item["text"] for item in server.items("library").values()) == ["coffee", "pink", "tea"]
+
+
+def test_files_reach_the_server_before_any_is_embedded_and_outlast_a_reload(page, server, adding):
     server.embedder.gate.clear()
-    page.goto(f"{server.url}/?view=add")
-    expect(page.get_by_role("button", name="Choose files")).to_be_visible()
-    page.locator("#files").set_input_files(sorted(SAMPLES.glob("*.jpg"))[:4])
-    expect(page.get_by_text("Embedding").first).to_be_visible()
-    eventually(lambda: len(server.ok("GET", "/jobs")["jobs"]) == 2)
-    page.get_by_role("button", name="Cancel").click()
-    expect(page.locator("#upload-count")).to_have_text("4 cancelled")
-    assert {job["status"] for job in server.ok("GET", "/jobs")["jobs"]} == {"cancelled"}
-
-
-def test_creating_browsing_and_deleting_with_confirmation(page, server):
-    page.goto(f"{server.url}/?view=library")
-    page.get_by_label("Name of the new collection").fill("notes")
-    page.keyboard.press("Enter")
-    expect(page.get_by_text("This collection is empty")).to_be_visible()
-    server.add("notes", *({"id": f"note-{n:02}", "text": "words"} for n in range(30)))
+    choose(page, notes(120))
+    expect(adding).to_have_text("120 being indexed")
     page.reload()
-    page.get_by_role("button", name="Show more").click()
-    page.get_by_role("link", name="note-29").click()
-    page.locator("#detail").get_by_role("button", name="Delete").click()
-    page.locator("#question").get_by_role("button", name="Delete").click()
-    expect(page.get_by_role("status")).to_have_text("29 items")
-    for choice, left in (("Keep", 1), ("Delete", 0)):
-        page.get_by_role("button", name="Delete collection notes").click()
-        page.locator("#question").get_by_role("button", name=choice).click()
-        expect(page.get_by_role("status")).to_have_text("29 items" if left else "0 collections")
-        assert len(server.ok("GET", "/collections")["collections"]) == left
+    expect(adding).to_have_text("120 being indexed")
+    server.embedder.gate.set()
+    expect(adding).to_have_text("120 added")
+    assert len(server.items("library")) == 120
+
+
+def test_a_cut_is_waited_out_and_leaving_meanwhile_is_warned_of(page, server, adding):
+    page.get_by_label("Note", exact=True).click()  # A browser warns only once the page has been touched.
+    page.route("**/add?*", lambda route: route.abort())
+    choose(page, notes(12))
+    expect(page.locator("#upload-list")).to_contain_text("Trying again")
+    with page.expect_event("dialog") as warned:
+        page.evaluate("setTimeout(() => location.reload())")
+    warned.value.dismiss()
+    page.unroute("**/add?*")
+    expect(adding).to_have_text("12 added")
+    assert len(server.items("library")) == 12
+
+
+def test_cancel_tells_the_truth_while_the_server_is_out_of_reach(page, server, adding):
+    server.embedder.gate.clear()
+    choose(page, notes(3))
+    expect(adding).to_have_text("3 being indexed")
+    page.context.set_offline(True)
+    choose(page, notes(2, start=3))
+    page.get_by_role("button", name="Cancel").click()
+    expect(adding).to_have_text("3 being indexed, 2 cancelled")
+    expect(page.locator("#upload-list")).to_contain_text("Not cancelled yet")
+    page.context.set_offline(False)
+    expect(adding).to_have_text("5 cancelled")
+    assert server.items("library") == {}
+
+
+def test_a_collection_that_is_deleted_during_an_upload_stays_deleted(page, server, adding):
+    held = []
+    page.route("**/add?*", lambda route: held.append(route))
+    choose(page, notes(2))
+    page.get_by_role("link", name="Library").click()
+    eventually(lambda: page.wait_for_timeout(10) or held)
+    page.get_by_role("link", name="Search").click()
+    page.get_by_role("link", name="Library").click()
+    page.get_by_role("button", name="Delete collection library").click()
+    confirm(page, "Delete")
+    expect(page.get_by_role("status")).to_have_text("0 collections")
+    held[0].continue_()
+    page.get_by_role("link", name="Add").click()
+    expect(page.locator(".failed").first).to_contain_text("Its collection has been deleted.")
+    assert server.ok("GET", "/collections") == {"collections": []}
+
+
+def test_the_destination_is_kept_and_a_bad_name_is_told_beforehand(page, server, adding):
+    field = page.get_by_label("Add to the collection")
+    expect(page.get_by_text("with no spaces")).to_be_visible()
+    field.fill("Family photos")
+    expect(page.get_by_text("Try Family-photos.")).to_be_visible()
+    field.fill("family")
+    page.get_by_role("link", name="Library").click()
+    page.get_by_role("link", name="Add").click()
+    page.reload()
+    expect(field).to_have_value("family")

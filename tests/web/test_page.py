@@ -7,7 +7,7 @@ from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
 from tests.fakes import FakeEmbedder
-from tests.web.steps import search, unlock
+from tests.web.steps import confirm, search, unlock
 
 VIEWS = {
     "": "#view .empty",
@@ -17,7 +17,12 @@ VIEWS = {
     "view=map&q=the+Moon": ".point",
     "view=library": ".shelves",
     "view=library&collection=demo": ".hit",
+    "view=library&collection=demo&name=cat": ".tick",
+    "q=QX-99999": "#view .empty",
+    "q=tea&in=demo&item=cat": "#detail img",
     "view=add": "#note",
+    "view=activity": "#watched-path",
+    "view=keys": "#view .empty",
 }
 
 
@@ -38,10 +43,11 @@ def test_every_view_is_accessible_and_fits(page, start_demo, scheme, width):
 def test_stored_markup_stays_text(page, server):
     markup = "<b>bold</b><img src=x>"
     server.add("c", {"id": markup, "title": markup, "text": markup, "metadata": {markup: markup}})
+    server.add("c", {"text": "bold", "metadata": {"tags": [markup], "_file": {"folder": markup}}})
     for view in ("map", "dimensions", "library&collection=c", "search"):
         page.goto(f"{server.url}/?view={view}&q=bold")
-        page.get_by_role("link", name=markup).first.click()
-        expect(page.locator("#detail .parts p")).to_have_text(markup)
+        page.get_by_role("link", name=markup, exact=view.startswith("library")).last.click()
+        expect(page.locator("#detail .reading p")).to_have_text(markup)
         expect(page.locator("b, main img, dialog img")).to_have_count(0)
 
 
@@ -53,7 +59,7 @@ def test_loading_then_nothing_added_then_gone(page, start_server):
     loaded.set()
     expect(page.get_by_text("Nothing has been added yet")).to_be_visible()
     server.add("c", {"text": "tides"})
-    expect(page.get_by_text("Search 1 item by meaning")).to_be_visible()
+    expect(page.get_by_text("Search 1 item")).to_be_visible()
     server.stop()
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
 
@@ -64,7 +70,9 @@ def test_keys(page, start_demo):
     unlock(page, "wrong")
     expect(page.get_by_text("was refused")).to_be_visible()
     unlock(page, "read")
-    search(page, "tides")
+    search(page, "cat.jpg")
+    page.get_by_role("radio", name="Pictures").check()
+    page.get_by_role("link", name="Show weaker matches").click()
     expect(page.locator(".hit img").first).not_to_have_js_property("naturalWidth", 0)
     page.get_by_role("link", name="Library").click()
     expect(page.get_by_role("link", name="demo")).to_be_visible()
@@ -74,6 +82,27 @@ def test_keys(page, start_demo):
     page.get_by_role("button", name="Forget the key").click()
     unlock(page, "write")
     expect(page.get_by_role("button", name="Choose files")).to_be_visible()
+
+
+def test_the_owner_makes_a_key_that_opens_one_collection_and_revokes_it(page, browser, start_server):
+    server = start_server(api_key="main")
+    for name in ("recipes", "diary"):
+        server.add(name, {"text": name})
+    page.goto(f"{server.url}/?view=keys")
+    unlock(page, "main")
+    page.get_by_label("Who or what it is for").fill("Tablet")
+    page.get_by_label("recipes").check()
+    page.get_by_role("button", name="Make the key").click()
+    token = page.get_by_role("dialog").locator("pre").inner_text()
+    page.get_by_role("button", name="Close").click()
+    with browser.new_page() as tablet:
+        tablet.goto(f"{server.url}/?view=library")
+        unlock(tablet, token)
+        expect(tablet.locator(".shelves h2")).to_have_text(["recipes"])
+        expect(tablet.get_by_role("link", name="Keys")).to_have_count(0)
+        page.get_by_role("button", name="Revoke Tablet").click()
+        confirm(page, "Revoke")
+        expect(tablet.get_by_text("needs its key")).to_be_visible()
 
 
 def test_the_microphone_says_why_it_is_off(page, start_server):

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 from playwright.sync_api import expect
 
-from tests import files
+from tests import documents, files
 from tests.servers import SAMPLES, encoded, eventually
-from tests.web.steps import hand_over, search
+from tests.web.steps import hand_over, search, titles
 
 
 @pytest.fixture
@@ -18,36 +18,109 @@ def demo(page, start_demo):
     return server
 
 
-def titles(page):
-    return page.locator(".hit h3")
+def apply_filter(page, field, comparison, value):
+    page.get_by_role("button", name="Filter").click()
+    page.get_by_label("Field").fill(field)
+    page.get_by_label("Comparison").select_option(label=comparison)
+    page.get_by_label("Value").fill(value)
+    page.keyboard.press("Enter")
 
 
-def test_hits_suit_their_kind(page, demo):
+def test_one_list_has_marked_words_and_nothing_found_offers_the_weaker_hits(page, demo):
     search(page, "the Moon's gravity pulls the ocean")
     expect(titles(page).first).to_have_text("Tides")
     expect(page.locator(".hit").first.locator("mark")).to_have_text(["Moon", "gravity", "pulls", "oceans"])
-    expect(page.locator(".hit audio")).to_have_count(4)
-    expect(page.locator(".hit img")).to_have_count(4)
-    expect(page.get_by_role("status")).to_contain_text("searched in")
+    search(page, "QX-99999")
+    expect(page.get_by_text("Nothing found")).to_be_visible()
+    page.get_by_role("link", name="Show weaker matches").click()
+    expect(page.get_by_text("Weak match")).to_have_count(20)
 
 
-def test_controls_are_in_the_url(page, demo):
-    search(page, "tides")
-    page.get_by_role("radio", name="Pictures").check()
-    expect(titles(page)).to_have_count(8)
-    page.get_by_role("button", name="Filter").click()
-    page.get_by_label("Field").fill("licence")
-    page.get_by_label("Value").fill("public domain")
-    page.keyboard.press("Enter")
+def test_a_query_and_its_controls_apply_together_and_are_in_the_url(page, demo):
+    page.get_by_role("searchbox").fill("tides")
+    apply_filter(page, "licence", "is", "public domain")
+    page.get_by_label("Mode").select_option("vector")
     expect(titles(page)).to_have_count(3)
     page.reload()
     expect(titles(page)).to_have_count(3)
-    page.get_by_label("Mode").select_option("keyword")
-    expect(page.get_by_text("No hits")).to_be_visible()
+    page.get_by_role("radio", name="Text").check()
+    expect(page.get_by_text("Nothing found")).to_be_visible()
     page.go_back()
-    page.go_back()
-    expect(titles(page)).to_have_count(8)
+    expect(titles(page)).to_have_count(3)
     expect(page.get_by_role("searchbox")).to_have_value("tides")
+
+
+def test_a_filter_means_what_was_typed(page, server):
+    days = {"a": "2024-05-02T23:00:00-05:00", "b": "2024-05-03T18:30:00", "c": "2024-05-04T00:30:00+02:00"}
+    codes = {"a": "10115", "b": 10115, "c": "01234"}
+    server.add(
+        "c",
+        *(
+            {"id": n, "text": "tea", "metadata": {"code": codes[n], "_file": {"taken_at": days[n]}}}
+            for n in days
+        ),
+    )
+    for *condition, wanted in [
+        ("taken_at", "up to", "2024-05-03", "ab"),
+        ("_file.taken_at", "is", "2024-05-03", "b"),
+        ("taken_at", "from", "2024-05-04", "c"),
+        ("taken_at", "over, or after", "2024-05-02", "bc"),
+        ("taken_at", "up to", "2024", "abc"),
+        ("code", "is", "10115", "ab"),
+        ("code", "is", "01234", "c"),
+        ("code", "is not", "10115", "c"),
+    ]:
+        page.goto(f"{server.url}/?q=tea")
+        apply_filter(page, *condition)
+        expect(page.locator("#chips li")).to_have_count(1)
+        expect(titles(page)).to_have_text(list(wanted))
+
+
+def test_chips_narrow_by_kind_folder_year_place_and_tag(page, server):
+    def item(name, kind, folder, date, city, **own):
+        facts = {
+            "type": kind,
+            "folder": folder,
+            **date,
+            "place": {"city": city},
+            "tags": own.pop("own", None),
+        }
+        return {"id": name, "text": "tram", "metadata": {"_file": facts, **own}}
+
+    server.add(
+        "c",
+        item(
+            "a",
+            "image/jpeg",
+            "/nas/trip",
+            {"taken_at": "2023-01-01", "modified_at": "2024-01-01"},
+            "Lisbon",
+            own=["sun"],
+        ),
+        item("b", "image/png", "/nas/home", {"modified_at": "2024-06-01"}, "Porto", tags=["sun"]),
+        item("c", "application/pdf", "/nas/home", {"date": "2024-02-02"}, "Lisbon"),
+    )
+    page.goto(f"{server.url}/?q=tram")
+    for chip, wanted in {
+        "Photos 2": "ab",
+        "trip 1": "a",
+        "2024 2": "bc",
+        "Lisbon 2": "ac",
+        "sun 2": "ab",
+    }.items():
+        page.get_by_role("button", name=chip).click()
+        expect(titles(page)).to_have_text(list(wanted))
+        page.get_by_role("button", name="Remove").click()
+
+
+def test_more_hits_load_on_request_and_a_new_search_starts_at_the_top(page, server):
+    server.add("c", *({"id": n, "text": f"green tea {n}"} for n in range(60)))
+    page.goto(f"{server.url}/?q=tea")
+    page.get_by_role("button", name="Show more").dblclick()
+    expect(titles(page)).to_have_count(48)
+    page.get_by_role("link", name="More like this").last.click()
+    expect(page.locator("#chips li")).to_have_count(1)
+    eventually(lambda: page.evaluate("scrollY") == 0)
 
 
 @pytest.mark.parametrize("gesture", ["drop", "paste"])
@@ -59,47 +132,90 @@ def test_a_picture_is_a_query_alone_or_with_words(page, demo, gesture):
     assert sent.value.post_data_json["query"] == {"text": "asleep", "image": encoded(SAMPLES / "cat.jpg")}
 
 
-def test_a_recording_is_a_query(page, demo):
-    page.get_by_role("button", name="Record").click()
-    expect(page.get_by_role("status")).to_contain_text("Listening")
-    page.wait_for_timeout(1500)
-    page.get_by_role("button", name="Record").click()
-    expect(titles(page)).to_have_count(12)
-    assert len(demo.embedder.inputs[-1].segments[0].samples) > 4000
+def test_any_readable_file_is_a_query(page, demo):
+    hand_over(page, "drop", "bees.docx", "", documents.word("Honigbienen zeigen mit einem Tanz"))
+    expect(titles(page).first).to_have_text("Honigbienen")
+    hand_over(page, "drop", "program.exe", "", b"MZ" + bytes(range(256)))
+    expect(page.get_by_role("status")).to_contain_text("program.exe")
 
 
-def test_more_like_this(page, demo):
-    search(page, "Moon gravity oceans")
-    page.get_by_role("link", name="More like this").first.click()
-    expect(page.get_by_text("Like tides")).to_be_visible()
-    expect(page.get_by_role("link", name="Tides", exact=True)).to_have_count(0)
-    expect(titles(page)).to_have_count(12)
-
-
-def test_a_hit_opens_at_its_page_or_second_by_keyboard(page, server):
-    server.upload("c", "manual.pdf", files.text_pdf("Unpacking", "Replacing the gasket", "Index"))
-    said = [{"start_s": 40, "end_s": 42, "text": "a gasket"}]
-    server.add("c", {"audio": encoded(files.recording(files.tones(300, seconds=60))), "segments": said})
-    page.goto(f"{server.url}/?q=gasket&mode=keyword")
-    expect(page.locator(".hit audio")).to_have_js_property("currentTime", 36)
-    page.get_by_role("link", name="manual.pdf").press("Enter")
-    expect(page.locator(".parts p")).to_have_text(["Unpacking", "Replacing the gasket", "Index"])
-    assert "page=2" in page.locator(".stage img").get_attribute("src")
-    eventually(lambda: page.locator(".stage img").evaluate("image => image.naturalWidth") > 1000)
-    page.keyboard.press("Escape")
-    expect(page.get_by_role("link", name="manual.pdf")).to_be_focused()
-
-
-def test_the_copied_command_gives_the_same_hits(page, demo):
+@pytest.mark.parametrize("source", ["picture", "microphone"])
+def test_the_copied_command_gives_the_same_hits(page, demo, source, tmp_path):
     page.get_by_role("searchbox").fill("the cat's $HOME")
-    page.locator("#query-file").set_input_files(SAMPLES / "cat.jpg")
+    if source == "picture":
+        page.locator("#query-file").set_input_files(SAMPLES / "cat.jpg")
+    else:
+        page.get_by_role("button", name="Record").click()
+        expect(page.get_by_role("status")).to_contain_text("Listening")
+        page.wait_for_timeout(1000)
+        page.get_by_role("button", name="Record").click()
     page.get_by_role("button", name="Copy as curl").click()
-    command = page.get_by_role("dialog").locator("pre").inner_text()
+    command = page.get_by_role("dialog").locator("pre").text_content()
     done = subprocess.run(
-        ["bash", "-c", command], cwd=SAMPLES, capture_output=True, env=os.environ | {"no_proxy": "*"}
+        "bash", input=command.encode(), cwd=tmp_path, capture_output=True, env=os.environ | {"no_proxy": "*"}
     )
-    scores = [f"{hit['similarity']:.3f}" for hit in json.loads(done.stdout)["results"]]
-    assert sorted(scores) == sorted(page.locator(".score").all_inner_texts())
+    names = [hit["title"] or hit["id"] for hit in json.loads(done.stdout)["results"]]
+    assert names == titles(page).all_text_contents() != []
+
+
+def test_a_pdf_opens_at_its_page_by_keyboard_and_its_likes_are_that_page_s(page, server):
+    server.upload(
+        "c", "manual.pdf", files.text_pdf("Unpacking the box", "Replacing the gasket", "Index of words")
+    )
+    server.add(
+        "other",
+        {"id": "seals", "text": "Replacing the gasket seals"},
+        {"id": "boxes", "text": "Unpacking the box"},
+    )
+    page.goto(f"{server.url}/?q=gasket")
+    page.get_by_role("link", name="manual.pdf", exact=True).press("Enter")
+    expect(page.locator(".reading p")).to_have_text("Replacing the gasket")
+    assert "page=2" in page.locator(".stage img").get_attribute("src")
+    page.get_by_role("link", name="Next").click()
+    expect(page.locator(".reading p")).to_have_text("Index of words")
+    page.keyboard.press("Escape")
+    expect(page.get_by_role("link", name="manual.pdf", exact=True)).to_be_focused()
+    page.get_by_role("link", name="More like this: manual.pdf").click()
+    expect(page.locator("#chips")).to_have_text("Like manual.pdf, page 2")
+    expect(titles(page).first).to_have_text("seals")
+    expect(page.get_by_label("Collection", exact=True)).to_have_value("")
+
+
+def test_a_scan_shows_its_recognised_text(page, server):
+    server.recogniser.printed = "Brass hinges 14.20"
+    server.upload("c", "receipt.jpg", files.saved(files.photo(), "JPEG"))
+    server.idle("c")
+    page.goto(f"{server.url}/?q=hinges")
+    titles(page).click()
+    expect(page.locator(".reading")).to_have_text("Recognised text" + "Brass hinges 14.20")
+
+
+def test_one_player_plays_from_the_hit_s_second_and_a_line_of_its_transcript_seeks(page, server):
+    said = [{"start_s": 5, "end_s": 6, "text": "hello"}, {"start_s": 40, "end_s": 42, "text": "a gasket"}]
+    sounds = (encoded(files.recording(files.tones(pitch, seconds=60))) for pitch in (300, 400))
+    server.add("c", *({"id": f"memo{n}", "audio": sound, "segments": said} for n, sound in enumerate(sounds)))
+    page.goto(f"{server.url}/?q=gasket&mode=keyword")
+    player = page.locator("audio")
+    for name in ("memo0", "memo1"):
+        page.get_by_role("button", name=f"Play from 0:36: {name}").click()
+        expect(player).to_have_js_property("paused", False)
+        eventually(lambda: 36 <= player.evaluate("audio => audio.currentTime") < 50)
+    page.get_by_role("link", name="memo0", exact=True).click()
+    expect(page.locator(".transcript [aria-current]")).to_contain_text("a gasket")
+    expect(player).to_have_js_property("currentTime", 36)
+    page.get_by_role("button", name="hello").click()
+    assert 5 <= player.evaluate("audio => audio.currentTime") < 30
+
+
+def test_what_the_browser_cannot_play_is_offered_for_download(page, server):
+    server.upload("c", "old.aiff", files.recording(files.tones(300), kind="AIFF"))
+    server.upload("c", "old.avi", files.clip("avi", [files.photo()]))
+    page.goto(f"{server.url}/?q=old")
+    for name in ("old.aiff", "old.avi"):
+        page.get_by_role("button", name=f": {name}").first.click()
+        expect(page.locator(".player").get_by_role("link", name="Download")).to_have_attribute(
+            "download", name
+        )
 
 
 def test_dimensions_and_the_map(page, demo):
