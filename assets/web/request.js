@@ -33,7 +33,9 @@ export function searchRequest(fields = {}) {
     per_item: PER_ITEM,
     limit: PAGE,
   };
-  return { path: collection ? route(collection, "search") : "/search", body: { ...body, ...fields }, attachment };
+  Object.assign(body, fields);
+  if (body.file && !body.mode) delete body.query; // Words go with a file only as keywords.
+  return { path: collection ? route(collection, "search") : "/search", body, attachment };
 }
 
 export const send = ({ path, body }, signal) => call(path, { body, signal });

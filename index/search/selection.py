@@ -68,7 +68,7 @@ def _content(hit: Hit) -> Hashable:
         return tuple(medium.sha256 for medium in item.source.media), item.has_own_text and item.digest
     if not text or item.source.name_only:
         return hit.candidate.item
-    own = {name: value for name, value in item.metadata.items() if name != "_file"}
+    own = {name: value for name, value in item.metadata.items() if name != "_file" or item.row_number is None}
     is_telling = len(text) > _LONGER_THAN_A_NAME or item.part_count > 1
     return item.digest, is_telling or (item.row_number, msgspec.json.encode(own, order="sorted"))
 

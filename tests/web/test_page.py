@@ -46,7 +46,7 @@ def test_stored_markup_stays_text(page, server):
     server.add("c", {"text": "bold", "metadata": {"tags": [markup], "_file": {"folder": markup}}})
     for view in ("map", "dimensions", "library&collection=c", "search"):
         page.goto(f"{server.url}/?view={view}&q=bold")
-        page.get_by_role("link", name=markup, exact=view.startswith("library")).last.click()
+        page.locator(".hit h3, .lines").get_by_role("link", name=markup).first.click()
         expect(page.locator("#detail .reading p")).to_have_text(markup)
         expect(page.locator("b, main img, dialog img")).to_have_count(0)
 

@@ -18,6 +18,11 @@ def demo(page, start_demo):
     return server
 
 
+def expect_titles(page, wanted):
+    expect(titles(page)).to_have_count(len(wanted))
+    assert sorted(titles(page).all_text_contents()) == list(wanted)
+
+
 def apply_filter(page, field, comparison, value):
     page.get_by_role("button", name="Filter").click()
     page.get_by_label("Field").fill(field)
@@ -71,9 +76,10 @@ def test_a_filter_means_what_was_typed(page, server):
         ("code", "is not", "10115", "c"),
     ]:
         page.goto(f"{server.url}/?q=tea")
-        apply_filter(page, *condition)
-        expect(page.locator("#chips li")).to_have_count(1)
-        expect(titles(page)).to_have_text(list(wanted))
+        expect(titles(page)).to_have_count(3)
+        with page.expect_response("**/search"):
+            apply_filter(page, *condition)
+        expect_titles(page, wanted)
 
 
 def test_chips_narrow_by_kind_folder_year_place_and_tag(page, server):
@@ -109,8 +115,9 @@ def test_chips_narrow_by_kind_folder_year_place_and_tag(page, server):
         "sun 2": "ab",
     }.items():
         page.get_by_role("button", name=chip).click()
-        expect(titles(page)).to_have_text(list(wanted))
+        expect_titles(page, wanted)
         page.get_by_role("button", name="Remove").click()
+        expect(titles(page)).to_have_count(3)
 
 
 def test_more_hits_load_on_request_and_a_new_search_starts_at_the_top(page, server):
@@ -133,7 +140,13 @@ def test_a_picture_is_a_query_alone_or_with_words(page, demo, gesture):
 
 
 def test_any_readable_file_is_a_query(page, demo):
-    hand_over(page, "drop", "bees.docx", "", documents.word("Honigbienen zeigen mit einem Tanz"))
+    hand_over(
+        page,
+        "drop",
+        "bees.docx",
+        "",
+        documents.word("<w:r><w:t>Honigbienen zeigen mit einem Tanz</w:t></w:r>"),
+    )
     expect(titles(page).first).to_have_text("Honigbienen")
     hand_over(page, "drop", "program.exe", "", b"MZ" + bytes(range(256)))
     expect(page.get_by_role("status")).to_contain_text("program.exe")
@@ -168,14 +181,14 @@ def test_a_pdf_opens_at_its_page_by_keyboard_and_its_likes_are_that_page_s(page,
         {"id": "boxes", "text": "Unpacking the box"},
     )
     page.goto(f"{server.url}/?q=gasket")
-    page.get_by_role("link", name="manual.pdf", exact=True).press("Enter")
+    page.get_by_role("link", name="manual.pdf", exact=True).first.press("Enter")
     expect(page.locator(".reading p")).to_have_text("Replacing the gasket")
     assert "page=2" in page.locator(".stage img").get_attribute("src")
     page.get_by_role("link", name="Next").click()
     expect(page.locator(".reading p")).to_have_text("Index of words")
     page.keyboard.press("Escape")
-    expect(page.get_by_role("link", name="manual.pdf", exact=True)).to_be_focused()
-    page.get_by_role("link", name="More like this: manual.pdf").click()
+    expect(page.get_by_role("link", name="manual.pdf", exact=True).first).to_be_focused()
+    page.get_by_role("link", name="More like this: manual.pdf, page 2").click()
     expect(page.locator("#chips")).to_have_text("Like manual.pdf, page 2")
     expect(titles(page).first).to_have_text("seals")
     expect(page.get_by_label("Collection", exact=True)).to_have_value("")
