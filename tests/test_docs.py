@@ -2,6 +2,8 @@ import re
 import subprocess
 import sys
 
+import pytest
+
 from tests.servers import ROOT
 
 
@@ -16,10 +18,10 @@ def output_of(script, server):
     return done.stdout
 
 
-def test_the_rag_walk_through_prints_what_it_says(real_server):
-    assert [output_of(script, real_server) for script in blocks("docs/rag.md", "python")] == blocks(
-        "docs/rag.md", "text"
-    )
+@pytest.mark.parametrize(("page", "count"), [("docs/rag.md", 3), ("clients/python/README.md", 1)])
+def test_the_walk_throughs_print_what_they_say(real_server, page, count):
+    printed = [output_of(script, real_server) for script in blocks(page, "python")]
+    assert (len(printed), printed) == (count, blocks(page, "text"))
 
 
 def test_the_readmes_example_runs(real_server):

@@ -9,7 +9,7 @@ import { isIndexing, workLeft } from "./progress.js";
 import { PAGE, hasQuery, searchRequest, send } from "./request.js";
 import { follow, go, inScope, state } from "./state.js";
 
-const EXAMPLES = ["a tabby kitten", "a rocket on its launch pad", "what will the weather be like?", "how to make green tea", "a recipe for breakfast", "ERR-1042"];
+const EXAMPLES = ["a tabby kitten", "leaving for outer space", "what will the weather be like?", "how to make green tea", "something for breakfast", "ERR-1042"];
 const LAST_OFFSET = 10_000;
 
 const again = () => go({}, { afresh: true });

@@ -26,7 +26,7 @@ _TEXT = MODALITIES.index("text")
 _WORDS, _MOST_WORDS = 0.09, 0.11  # For a part that has each of the query's words once, and at most.
 # The model knows little of names. So a part that has all the words makes up this share of what it lacks of a good score.
 _MADE_UP, _GOOD = 0.75, 0.06
-_RARITY, _MOST_RARITY = 0.012, 0.07  # For each unit of a modality's rarity, and in all.
+_RARITY, _MOST_RARITY = 0.0133, 0.07  # For each unit of a modality's rarity, and in all.
 _WORDLESS = 0.025  # For a picture: what a text gets for the words that it has by chance.
 _UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
     -0.06,

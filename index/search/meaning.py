@@ -14,6 +14,7 @@ from index.vectors import Floats, unit
 _SAMPLE = 256  # Vectors of one modality, over all the collections searched.
 _GOLDEN = 0.6180339887  # Its multiples are even, and in step with no period of the data.
 _USUAL_SPREAD = 0.03  # Of unrelated cosines.
+_FEW = 50  # Parts. Among fewer, their number makes little difference.
 _ENOUGH_TO_JUDGE, _BORROWED = 20, 5  # Vectors.
 
 
@@ -53,7 +54,7 @@ class Meaning:
     def rarity(self, modality: int) -> float:
         """The log of how many times the commonest modality outnumbers it. The more parts, the nearer the best by chance."""
         own = self._counts[modality]
-        return math.log(max(self._counts) / own) if own and self._is_of_words else 0
+        return math.log((max(self._counts) + _FEW) / (own + _FEW)) if own and self._is_of_words else 0
 
     def _sample(self, views: Sequence[View], modality: int) -> Floats:
         cosines = [np.zeros(0, np.float32)]

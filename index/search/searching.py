@@ -126,7 +126,7 @@ def _matches(tiers: Tiers, scopes: Sequence[Scope], query: Query, page: Page) ->
 
 
 def _until_weak(tiers: Tiers, query: Query, page: Page) -> Iterator[list[Candidate]]:
-    for run in tiers.runs():
+    for run in tiers.runs(growth=_MOST_MATCHES // _FUSION_DEPTH + 1):
         yield (strong := list(takewhile(lambda candidate: _is_strong(candidate, query), run)))
         if len(strong) < len(run):
             page.left_out = bool(query.sort)

@@ -24,7 +24,9 @@ class Tiers:
     def plan(self) -> Plan:
         return next((plan for plan in self._plans if plan != "scan"), "scan")
 
-    def runs(self, is_full: Callable[[int | None], bool] = lambda _: False) -> Iterator[list[Candidate]]:
+    def runs(
+        self, is_full: Callable[[int | None], bool] = lambda _: False, growth: int = _GROWTH
+    ) -> Iterator[list[Candidate]]:
         """Best first. After each run, `is_full` is asked whether a modality needs any more."""
         seen: set[tuple[int, int]] = set()
         last: Candidate | None = None
@@ -40,7 +42,7 @@ class Tiers:
                 yield fresh
                 if is_cut := has_more and not is_full(modality):
                     break
-            depth *= _GROWTH
+            depth *= growth
 
     def _split(
         self, candidates: list[Candidate], depth: int
