@@ -86,17 +86,21 @@ class Scope:
             np.arange(first, len(parts)) if self.mask is None else first + np.flatnonzero(self.mask[first:])
         )
 
-    def allows(self, rows: Ints) -> Mask:
-        """A row of -1 is never allowed."""
+    def allows(self, rows: Ints, *, are_few: bool = False) -> Mask:
+        """A row of -1 is never allowed. Those that `are_few` never make a broad filter list its matches."""
         allowed, mask = rows >= 0, self._within
-        if self._matches and self._share and _LOOKUP_COST * len(rows) < self._share * len(self.view.parts):
+        if (
+            self._matches
+            and self._share
+            and (are_few or _LOOKUP_COST * len(rows) < self._share * len(self.view.parts))
+        ):
             allowed &= self._matches.at(rows)
         else:
             mask = self.mask
         return allowed if mask is None else allowed & mask[rows]
 
-    def among(self, rows: Ints) -> Ints:
-        return rows[self.allows(rows)] if len(rows) else rows
+    def among(self, rows: Ints, *, are_few: bool = False) -> Ints:
+        return rows[self.allows(rows, are_few=are_few)] if len(rows) else rows
 
     def _broad_share(self, matches: Matches) -> float | None:
         """The share of a sample that matches, if testing a shortlist's candidates would cost less than listing."""

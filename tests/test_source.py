@@ -1,4 +1,7 @@
+import os
 import re
+import subprocess
+import sys
 
 from tests.servers import ROOT
 
@@ -9,3 +12,14 @@ def test_no_pattern_repeats_a_group_possessively():
     sources = [path for package in ("app", "index") for path in (ROOT / package).rglob("*.py")]
     assert sources
     assert [path for path in sources if possessive.search(path.read_text("utf-8"))] == []
+
+
+def test_onnx_runtime_keeps_no_telemetry(tmp_path):
+    variables = {name: value for name, value in os.environ.items() if not name.startswith(("ORT_", "XDG_"))}
+    command = [
+        sys.executable,
+        "-c",
+        "import app.embed.devices.cpu, onnxruntime; onnxruntime.SessionOptions()",
+    ]
+    subprocess.run(command, cwd=ROOT, env=variables | {"HOME": str(tmp_path)}, check=True)
+    assert list(tmp_path.rglob("*onnxruntime*")) == []

@@ -16,7 +16,7 @@ from index.change import Change
 from index.errors import Conflict, InvalidInput
 from index.inputs import Content
 from index.reading import read_parts
-from index.records import Annotations, Collection, Item, Source, TimedText
+from index.records import Annotations, Collection, Item, Part, Source, TimedText
 from index.vectors import to_bytes
 
 
@@ -43,7 +43,19 @@ def revise(
     item = replace(item, title=title or None) if is_retitled else item
     if parts and not item.has_own_text:
         item = _reader(embedder, limits, collection).revised(item, parts, is_retitled=is_retitled)
+        _keep_media_inputs(parts, item.parts or [])
     change.items(collection).revise(key, item)
+
+
+def _keep_media_inputs(stored: list[Part], revised: list[Part]) -> None:
+    """Words change no picture's or sound's vector. It may be of earlier settings, with no original to make another from."""
+    pairs = zip(
+        *([(n, p) for n, p in enumerate(own) if p.modality != "text"] for own in (stored, revised)),
+        strict=True,
+    )
+    for (was_at, before), (is_at, part) in pairs:
+        if before.input or was_at == is_at:
+            part.input = before.input
 
 
 def correct(

@@ -18,7 +18,7 @@ _ENCODINGS = re.findall(
     koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 iso8859-15 mac-roman cp850""",
 )
 # A crash leaves zeros in a log, a terminal its colours, and DOS a mark at the end. Four zeros keep UTF-16 in step.
-_DEBRIS = re.compile(rb"(?:\0\0\0\0)+|\x1b\[[0-9;?]*[A-Za-z]|\x1a\Z")
+_DEBRIS = re.compile(rb"(?:\0\0\0\0)+|\x1b\[[0-9;?]*[A-Za-z]|\x1b(?![$(])|\x1a\Z")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROLS = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f]")
 _NOT_TEXT = "It is not text, nor a document, archive, image, sound or video of a kind that crossfind reads."

@@ -84,9 +84,11 @@ def _shortlist(
     wanted = max(_shortlist_size(len(graph), share), 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
     asked = math.ceil(wanted / share)
-    # Before the walk, as a graph only grows. A modality with few parts is an island, which a walk often misses.
-    islands = [rows for rows in parts.embedded_rows if len(rows) <= ALWAYS_SCANNED]
-    scanned = np.concatenate([graph.lacking(parts, version), *islands])
+    lacking = graph.lacking(parts, version)  # Before the walk: a graph only grows.
+    # A modality with few parts lies apart, where a walk often misses it.
+    islands = np.concatenate(
+        [lacking[:0], *(rows for rows in parts.embedded_rows if len(rows) <= ALWAYS_SCANNED)]
+    )
     turns = _MOST_TURNS if steers and matches > _QUICKLY_SCANNED else 0
     asked = min(asked, 2 * wanted) if turns else asked
     while asked * _WALK_COST + wanted < matches:
@@ -96,8 +98,8 @@ def _shortlist(
         rows = parts.rows_of_vectors(walked)
         found = scope.among(rows)
         if len(found) >= max(count, 0.8 * wanted):
-            return (
-                np.union1d(found[:wanted], scope.among(scanned)) if len(scanned) else np.sort(found[:wanted])
+            return np.unique(
+                np.concatenate([found[:wanted], scope.among(lacking), scope.among(islands, are_few=True)])
             )
         if turns and len(others := _of_other_modalities(scope, rows)) > len(rows) / 2:
             query, turns = _steered(scope, query, others), turns - 1

@@ -124,6 +124,8 @@ def split_exclusions(query: str) -> tuple[str, list[str]]:
     excluded = [each for each in _EXCLUDED.findall(query) if _words(_folded(each))]
     rest = _EXCLUDED.sub(lambda found: "" if found[1] else found[0], query) if excluded else query
     phrases = [phrase(each) + "*" * bool(_PREFIX.fullmatch(each)) for each in excluded]
+    if sum(len(each.split()) for each in phrases) > MAX_QUERY_TERMS:
+        raise InvalidInput(f"A query may exclude {MAX_QUERY_TERMS} words.", "query")
     return " ".join(rest.split()) if excluded else query, list(dict.fromkeys(phrases))
 
 

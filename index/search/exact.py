@@ -16,6 +16,7 @@ from index.vectors import Ints
 _NONE: Ints = np.zeros(0, np.int64)
 _RARE = 5  # Items. A phrase in more is a topic, not a name.
 _LONGEST_LOOKUP = 5  # Words. In a longer query a name is only one of the things asked about.
+_LONGEST_NAME, _MOST_LIKELY = 255, 16
 _MOST_NAMED = 2000  # Items whose names are compared with the query.
 _FILE_NAME = re.compile(r"\S*\w\.[A-Za-z][A-Za-z0-9]{1,4}")
 _SERIAL = re.compile(r"(?:\d\D*){3}|_")  # Unlike mp3 or covid19, it has no meaning to be found by.
@@ -42,7 +43,9 @@ def _phrases(text: str) -> tuple[list[str], list[str]]:
     codes = [
         code for code in words.codes(text) if _SERIAL.search(code) and not _ORDINARY_NUMBER.fullmatch(code)
     ]
-    names = [token for token in tokens if _FILE_NAME.fullmatch(token.strip(",;?"))]
+    names = [
+        token for token in tokens if len(token) <= _LONGEST_NAME and _FILE_NAME.fullmatch(token.strip(",;?"))
+    ]
     if "*" in text:
         codes = names = []
     required = words.quoted(text) or (codes if len(tokens) == len(codes) == 1 else [])
@@ -55,7 +58,7 @@ def _phrases(text: str) -> tuple[list[str], list[str]]:
     surely, maybe = (
         [p for p in dict.fromkeys(map(words.phrase, each)) if p != '""'] for each in (required, likely)
     )
-    return surely, maybe
+    return surely, maybe[:_MOST_LIKELY]
 
 
 def _rows(view: View, expression: str, column: str = "") -> Ints:
@@ -70,7 +73,7 @@ def _folded(name: str) -> str:
 
 def _named(view: View, text: str) -> Ints:
     """By its file's name, with or without the suffix, by a title of several words, or by an id that is a code."""
-    if (phrase := words.phrase(text)) == '""' or len(text) > 255:
+    if (phrase := words.phrase(text)) == '""' or len(text) > _LONGEST_NAME:
         return _NONE
     wanted = _folded(text)
     titled = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, f"title : {phrase}"))

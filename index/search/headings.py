@@ -3,6 +3,7 @@
 import re
 from bisect import bisect_right
 from collections.abc import Iterator
+from itertools import chain
 from pathlib import PurePosixPath
 
 from index.records import Item
@@ -13,6 +14,7 @@ _LINE = re.compile(
     |(?:\A|(?<=\n\n))(?P<underlined>[^\s#>|*`~-][^\n]{0,100})\n(?P<rule>===+|---+)[ \t]*$""",
     re.MULTILINE | re.VERBOSE,
 )
+_LIKELY_LINE = re.compile(r"\n(?=[#=~`-]| {1,3}[`~])")  # Quick to look for, as it starts with a literal.
 _FRONT_MATTER = re.compile(r"---[ \t]*\n(?:[^\n]*\n){1,200}?---[ \t]*$", re.MULTILINE)
 _CLOSING_MARKS = re.compile(r"[ \t]#+$")
 _SPACE = re.compile(r"\s*")
@@ -42,12 +44,20 @@ class Outline:
         return list(self._paths[bisect_right(self._starts, start)])
 
 
+def _marked_lines(text: str, first: int) -> Iterator[re.Match[str]]:
+    for at in chain([first], (line.end() for line in _LIKELY_LINE.finditer(text, first))):
+        is_rule = at > first and text.startswith(("===", "---"), at)
+        found = _LINE.match(text, text.rfind("\n", 0, at - 1) + 1 if is_rule else at)
+        if found and is_rule == bool(found["rule"]):
+            yield found
+
+
 def _headings(text: str) -> Iterator[tuple[int, int, int, str]]:
     """The start, end, level and title of each. The first starts at 0 if nothing comes before it."""
     first = front.end() if (front := _FRONT_MATTER.match(text)) else 0
     opening = space.end() if (space := _SPACE.match(text, first)) else first
     fence = ""
-    for line in _LINE.finditer(text, first):
+    for line in _marked_lines(text, first):
         if line["fence"]:
             is_closing = fence and line["fence"].startswith(fence) and not line["language"].strip()
             fence = "" if is_closing else fence or line["fence"] * ("`" not in line["language"])

@@ -10,7 +10,9 @@ from index.vectors import unit
 from tests.index.support import NAME, clustered, graph_of, item, put
 
 GAP = unit(np.random.default_rng(0).normal(size=(3, 768)).astype(np.float32))
-TEXTS, PICTURES, SOUNDS = (unit(clustered(n, seed) + 1.3 * GAP[seed]) for seed, n in enumerate((2000, 2000, 5)))
+TEXTS, PICTURES, SOUNDS = (
+    unit(clustered(n, seed) + 1.3 * GAP[seed]) for seed, n in enumerate((2000, 2000, 5))
+)
 QUERIES = unit(clustered(10, 9) + GAP[0])
 
 
@@ -27,14 +29,19 @@ def filled(module_store):
 
 def test_a_walk_is_steered_to_a_large_modality_instead_of_scanning_it(filled, monkeypatch):
     monkeypatch.setattr(nearest, "_QUICKLY_SCANNED", 1500)
+    graph, walks = graph_of(filled), []
+    walk = graph.walk
+    monkeypatch.setattr(graph, "walk", lambda query, count: walks.append(count) or walk(query, count))
     with filled.view(NAME) as view:
         pictures, shared = Scope(view, None, None).by_modality()[1], 0
         for query in QUERIES:
             steered = nearest.nearest(pictures, filled.graphs, query, 10, own_graph=False, steers=True)
-            scanned = nearest.nearest(pictures, filled.graphs, query, 10, own_graph=False)
+            scanned = nearest.nearest(pictures, None, query, 10, own_graph=False)
             assert (steered.plan, scanned.plan) == ("funnel", "scan")
             shared += len(np.intersect1d(steered.rows, scanned.rows))
     assert shared >= 95
+    assert len(walks) > len(QUERIES)
+    assert max(walks) <= 200
 
 
 def test_a_modality_with_few_parts_is_found_even_where_no_walk_reaches_it(filled, monkeypatch):

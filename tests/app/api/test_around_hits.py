@@ -151,6 +151,7 @@ title: Boiler
 {sentences("setup")}
 
 ```sh
+---
 # not a heading
 echo {sentences("code", 8)}
 ```

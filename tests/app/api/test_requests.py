@@ -74,6 +74,8 @@ def test_the_schema_follows_the_signatures(server):
     assert {each["name"]: each["schema"] for each in add["parameters"] if each["in"] == "query"} == {
         "wait": {"type": "boolean", "default": True},
         "on_error": {"enum": ["fail", "skip"], "default": "fail"},
+        "create": {"type": "boolean", "default": True},
+        "deduplicate": {"type": "boolean"},
     }
     assert set(add["requestBody"]["content"]) == {
         "application/json",

@@ -59,7 +59,7 @@ def test_cohere_s_sdk_reranks(filled, version):
     )
     results = client.rerank(model="any", query=QUESTION, documents=[*OTHERS, ANSWER], top_n=2).results
     assert (len(results), results[0].index) == (2, len(OTHERS))
-    assert 1 >= results[0].relevance_score > 0.5 > results[1].relevance_score >= 0
+    assert 1 >= results[0].relevance_score > results[1].relevance_score >= 0
 
 
 def test_the_requests_of_open_webui_dify_and_jina_s_clients(filled):

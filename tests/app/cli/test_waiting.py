@@ -105,19 +105,20 @@ def test_a_folder_of_only_refused_files_is_listed(server, tmp_path):
 @pytest.mark.parametrize("page_size", [1, 1000])
 def test_rows_that_a_table_lost_go_after_an_interrupted_run(start_server, tmp_path, monkeypatch, page_size):
     server, table = start_server(limits=Limits(results=page_size)), tmp_path / "t.csv"
-    table.write_text("text\nbolt\nnut\nwasher\n")
-    add(server, table)
-    table.write_text("text\nscrew\n")
+    own_ids = "--id-field", "sku"  # The server cannot tell such rows by their file's id.
+    table.write_text("sku,text\nA,bolt\nB,nut\nC,washer\n")
+    add(server, table, *own_ids)
+    table.write_text("sku,text\nA,screw\n")
 
     def interrupt(*_):
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
         patch.setattr(Inventory, "delete_other_versions", interrupt)
-        assert "The server goes on" in invoke(server, "add", "c", table).stderr
+        assert "The server goes on" in invoke(server, "add", "c", table, *own_ids).stderr
     assert count(server) == 3
-    add(server, table)
-    assert (count(server), server.items("c", limit=1)[f"{table}#1"]["text"]) == (1, "screw")
+    add(server, table, *own_ids)
+    assert (count(server), server.items("c", limit=1)["A"]["text"]) == (1, "screw")
     assert len(jobs(server)) == 2
 
 

@@ -166,7 +166,10 @@ def test_originals_outlive_a_change_of_the_setting_and_come_back_when_added_agai
     server.add("c", {"id": "cat", "image": CAT})
     server.ok("PUT", "/collections/c", {"keep_originals": False})
     server.finished(server.queue("c", {"id": "rocket", "image": ROCKET}, {"id": "cat", "image": CAT}))
+    server.idle("c")
     assert server.finished(reindex(server, image_tokens=70))["status"] == "done"
+    server.idle("c")
+    assert server.ok("PATCH", "/collections/c/items/rocket", {"title": "Launch"})["status"] == "ready"
     assert originals(server) == [CAT]
     assert server.search("c", {"image": ROCKET})[0]["media_url"] is None
     server.ok("PUT", "/collections/c", {"keep_originals": True})
