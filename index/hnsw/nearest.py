@@ -17,7 +17,8 @@ Plan = Literal["funnel", "graph", "scan", "keyword"]
 _SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
 _AT_SIZE = 100_000
 _QUICKLY_SCANNED = 4000
-_TURN, _MOST_TURNS, _SAMPLE = 0.12, 3, 64  # The cosine that one modality gains on the other at each.
+_TURNS = (0.12, 0.12, 0.24)  # The cosine that one modality gains on the other at each.
+_SAMPLE = 64
 _WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
 
 
@@ -89,7 +90,7 @@ def _shortlist(
     islands = np.concatenate(
         [lacking[:0], *(rows for rows in parts.embedded_rows if len(rows) <= ALWAYS_SCANNED)]
     )
-    turns = _MOST_TURNS if steers and matches > _QUICKLY_SCANNED else 0
+    turns = list(_TURNS) if steers and matches > _QUICKLY_SCANNED else []
     asked = min(asked, 2 * wanted) if turns else asked
     while asked * _WALK_COST + wanted < matches:
         walked = graph.walk(unit(query, graph.dimensions), asked)
@@ -102,7 +103,7 @@ def _shortlist(
                 np.concatenate([found[:wanted], scope.among(lacking), scope.among(islands, are_few=True)])
             )
         if turns and len(others := _of_other_modalities(scope, rows)) > len(rows) / 2:
-            query, turns = _steered(scope, query, others), turns - 1
+            query = _steered(scope, query, others, turns.pop(0))
         else:
             asked = math.ceil(max(asked, len(walked)) * min(8, 1.5 * wanted / max(1, len(found))))
     return None
@@ -113,7 +114,7 @@ def _of_other_modalities(scope: Scope, rows: Ints) -> Ints:
     return np.asarray(alive[scope.view.parts.modalities[alive] != scope.modality], np.int64)
 
 
-def _steered(scope: Scope, query: Floats, others: Ints) -> Floats:
+def _steered(scope: Scope, query: Floats, others: Ints, gain: float) -> Floats:
     """Words lie nearer to all texts than to any picture, so a walk meets none. This moves the query across that gap."""
     assert scope.modality is not None
     view = scope.view
@@ -123,4 +124,4 @@ def _steered(scope: Scope, query: Floats, others: Ints) -> Floats:
         for rows in (view.parts.embedded_rows[scope.modality], view.parts.embedded_rows[theirs])
     )
     gap = (own - other)[: len(query)]
-    return np.asarray(query + gap * _TURN / max(float(np.einsum("i,i", gap, gap)), _TURN), np.float32)
+    return np.asarray(query + gap * gain / max(float(np.einsum("i,i", gap, gap)), gain), np.float32)

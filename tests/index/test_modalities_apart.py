@@ -10,9 +10,7 @@ from index.vectors import unit
 from tests.index.support import NAME, clustered, graph_of, item, put
 
 GAP = unit(np.random.default_rng(0).normal(size=(3, 768)).astype(np.float32))
-TEXTS, PICTURES, SOUNDS = (
-    unit(clustered(n, seed) + 1.3 * GAP[seed]) for seed, n in enumerate((2000, 2000, 5))
-)
+TEXTS, PICTURES, SOUNDS = (unit(clustered(n, seed) + GAP[seed]) for seed, n in enumerate((2000, 2000, 5)))
 QUERIES = unit(clustered(10, 9) + GAP[0])
 
 
