@@ -37,9 +37,11 @@ def test_a_walk_is_steered_to_a_large_modality_instead_of_scanning_it(filled, mo
             scanned = nearest.nearest(pictures, None, query, 10, own_graph=False)
             assert (steered.plan, scanned.plan) == ("funnel", "scan")
             shared += len(np.intersect1d(steered.rows, scanned.rows))
+        steered_nodes = sum(walks)
+        for query in QUERIES:
+            nearest.nearest(pictures, filled.graphs, query, 10, own_graph=False)
     assert shared >= 95
-    assert len(walks) > len(QUERIES)
-    assert max(walks) <= 200
+    assert steered_nodes < (sum(walks) - steered_nodes) / 2
 
 
 def test_a_modality_with_few_parts_is_found_even_where_no_walk_reaches_it(filled, monkeypatch):
