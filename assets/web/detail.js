@@ -108,6 +108,7 @@ export async function showDetail(hits) {
     event.preventDefault();
     close();
   };
+  dialog.onclose = () => state().in && !dialog.open && go({}); // A second Escape cannot be refused.
   if (!dialog.open) dialog.showModal();
   else if (!dialog.contains(document.activeElement)) dialog.querySelector("button").focus();
   dialog.scrollTop = 0;
