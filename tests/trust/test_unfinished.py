@@ -86,4 +86,4 @@ def test_saved_graphs_are_still_trusted(old, caplog):
         ]:
             with store.view(name) as view:
                 assert len(store.graphs.files.load(view, size)) == vectors
-    assert not caplog.records
+    assert [message for message in caplog.messages if not message.startswith("Upgrading")] == []

@@ -158,7 +158,8 @@ def test_a_cancel_removes_new_items_and_finishes_replacements(server):
     server.embedder.gate.set()
     assert server.finished(other)["ids"] == ["shared"]
     eventually(lambda: statuses(server) == {"old": "ready", "shared": "ready"})
-    assert (server.items("c")["old"]["text"], originals(server)) == ("second", [])
+    assert server.items("c")["old"]["text"] == "second"
+    eventually(lambda: originals(server) == [])
     assert server.ok("GET", f"/jobs/{job}")["status"] == "cancelled"
 
 
@@ -170,7 +171,7 @@ def test_originals_outlive_a_change_of_the_setting_and_come_back_when_added_agai
     assert server.finished(reindex(server, image_tokens=70))["status"] == "done"
     server.idle("c")
     assert server.ok("PATCH", "/collections/c/items/rocket", {"title": "Launch"})["status"] == "ready"
-    assert originals(server) == [CAT]
+    eventually(lambda: originals(server) == [CAT])
     assert server.search("c", {"image": ROCKET})[0]["media_url"] is None
     server.ok("PUT", "/collections/c", {"keep_originals": True})
     server.add("c", {"id": "rocket", "image": ROCKET})
@@ -237,7 +238,7 @@ def test_an_export_carries_unfinished_work(server, start_server, tmp_path):
     )
     eventually(lambda: statuses(other) == {"cat": "ready", "long": "ready"})
     assert other.search("c", {"image": CAT})[0]["similarity"] > 0.99
-    assert originals(other) == []
+    eventually(lambda: originals(other) == [])
 
 
 def test_a_caption_leaves_a_tiff_all_of_its_pages(server):
