@@ -200,8 +200,7 @@ class Item:
 
     @property
     def about(self) -> Metadata:
-        """Any client may have written `_file`."""
-        return about if isinstance(about := self.metadata.get("_file"), dict) else {}
+        return about_of(self.metadata)
 
     @property
     def has_own_text(self) -> bool:
@@ -234,3 +233,8 @@ class Item:
     @property
     def is_embedded(self) -> bool:
         return self.parts is not None and all(part.vector is not None for part in self.parts)
+
+
+def about_of(metadata: Metadata) -> Metadata:
+    """Any client may have written `_file`."""
+    return about if isinstance(about := metadata.get("_file"), dict) else {}

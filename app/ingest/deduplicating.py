@@ -9,7 +9,7 @@ from app.service import Service
 from app.staging import StagedFile
 from index import catalog, file_items
 from index.errors import naming
-from index.records import Item
+from index.records import Item, about_of
 
 
 @dataclass
@@ -30,7 +30,7 @@ class Deduplicator:
         with naming(submitted.filename):
             is_table = formats.family(formats.supported_type(file.path, submitted.filename)) == "table"
         if is_table:
-            about = about if isinstance(about := submitted.metadata.get("_file"), dict) else {}
+            about = about_of(submitted.metadata)
             place = "/".join(filter(None, (str(about.get("folder") or ""), submitted.filename)))
             table_id = f"table:{unicodedata.normalize('NFC', place)}"
             return replace(submitted, id=table_id, keep_metadata_from=table_id, replaces_table=True)

@@ -17,7 +17,7 @@ from app.staging import StagedFile, Staging
 from app.validation import check_metadata
 from index.errors import InvalidInput, Unsupported, located, naming
 from index.inputs import Content
-from index.records import Item, Medium, Metadata, Source
+from index.records import Item, Medium, Metadata, Source, about_of
 
 
 def file_items(
@@ -82,7 +82,7 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterato
 
 
 def _from_client(submitted: Submitted) -> Metadata:
-    return about if isinstance(about := submitted.metadata.get("_file"), dict) else {}
+    return about_of(submitted.metadata)
 
 
 def _as_typed(name: str | None) -> str:

@@ -7,7 +7,7 @@ from typing import Any
 
 from index.keywords.fts import TOKENIZER
 from index.keywords.words import analysed, other_spellings
-from index.records import Metadata
+from index.records import Metadata, about_of
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Ints
 
@@ -28,7 +28,7 @@ def _strings(value: Any) -> Iterator[str]:
 
 
 def of(item_id: str, metadata: Metadata) -> str:
-    about = about if isinstance(about := metadata.get("_file"), dict) else {}
+    about = about_of(metadata)
     years = [date[:4] for date in map(about.get, _DATES) if isinstance(date, str)]
     own = [text for name, value in metadata.items() if name != "_file" for text in _strings(value)]
     text = "\n".join([*own, *years, *[item_id] * bool(_PATH.search(item_id))])

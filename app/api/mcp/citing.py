@@ -6,6 +6,7 @@ from urllib.parse import urlencode
 
 from app import spans
 from app.api.schemas import SearchHit
+from index.records import about_of
 
 _NAME_CHARACTERS, _FACT_CHARACTERS = 120, 200
 _FACTS = ("taken_at", "date", "sender", "author", "place", "tags")
@@ -18,7 +19,7 @@ def shortened(text: str, most: int) -> str:
 
 
 def name_of(item_id: str, title: str | None, metadata: dict[str, Any]) -> str:
-    about = about if isinstance(about := metadata.get("_file"), dict) else {}
+    about = about_of(metadata)
     names = dict.fromkeys(str(name) for name in (title, about.get("name")) if name)
     return shortened(", ".join(names) or item_id, _NAME_CHARACTERS)
 
@@ -29,7 +30,7 @@ def link(origin: str, collection: str, item_id: str, part: int) -> str:
 
 
 def facts(metadata: dict[str, Any]) -> str:
-    about = about if isinstance(about := metadata.get("_file"), dict) else {}
+    about = about_of(metadata)
     shown = {f"_file.{name}": about[name] for name in _FACTS if name in about}
     shown |= {name: value for name, value in metadata.items() if name != "_file"}
     return shortened(json.dumps(shown, ensure_ascii=False), _FACT_CHARACTERS) if shown else ""
