@@ -8,6 +8,8 @@ from app.threads import READS
 from index import catalog
 from index.errors import shown
 from index.keys import Key
+from index.records import Collection
+from index.storage.database import Connection
 from index.store import Store
 
 # A route's `opt`. A scoped key reaches only the routes that have one of these, or a collection in their path.
@@ -43,12 +45,15 @@ class Caller:
             raise Forbidden(f"Only the server's main key may {action}.", code="key_scope")
         self.check_write()
 
+    def reached(self, db: Connection) -> list[Collection]:
+        return [each for each in catalog.every(db) if self.reaches(each.name)]
+
     async def collections(self, store: Store) -> list[str] | None:
         """The names of those that it reaches and that exist. None for all."""
 
         def existing() -> list[str]:
             with store.database.read() as db:
-                return [each.name for each in catalog.every(db) if self.reaches(each.name)]
+                return [each.name for each in self.reached(db)]
 
         return await READS.run(existing) if self.key else None
 

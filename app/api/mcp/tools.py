@@ -59,7 +59,7 @@ class Tools:
 
     def _names(self) -> list[str]:
         with self._service.store.database.read() as db:
-            return [each.name for each in catalog.every(db) if self._caller.reaches(each.name)]
+            return [each.name for each in self._caller.reached(db)]
 
     async def _chosen(self, collection: str | None) -> list[str]:
         names = await READS.run(self._names)
@@ -129,7 +129,7 @@ class Tools:
             store, lines, room = self._service.store, list[str](), _ROOM_FOR_HITS
             with store.database.read() as db:
                 outlook, offset = self._progress.at(db), wanted.offset or 0
-                for each in [each for each in catalog.every(db) if self._caller.reaches(each.name)][offset:]:
+                for each in self._caller.reached(db)[offset:]:
                     info = presenting.collection(store, outlook, store.view_in(db, each))
                     parts = ", ".join(f"{count:,} {modality}" for modality, count in info.modalities.items())
                     line = f"{info.name}: {info.count:,} items" + f" (parts: {parts})" * bool(parts)

@@ -27,10 +27,7 @@ _NDJSON = "application/x-ndjson"
 def _described(store: Store, progress: Progress, which: str | Caller) -> list[CollectionInfo]:
     """One by its name, or all that a caller reaches."""
     with store.database.read() as db:
-        if isinstance(which, str):
-            collections = [catalog.get(db, which)]
-        else:
-            collections = [each for each in catalog.every(db) if which.reaches(each.name)]
+        collections = [catalog.get(db, which)] if isinstance(which, str) else which.reached(db)
         outlook = progress.at(db)
         return [
             presenting.collection(store, outlook, store.view_in(db, collection)) for collection in collections

@@ -97,7 +97,7 @@ async def list_stores(request: ApiRequest, service: Injected[Service], caller: I
 
     def listed() -> Listed:
         with service.store.database.read() as db:
-            names = (each.name for each in catalog.every(db) if caller.reaches(each.name))
+            names = (each.name for each in caller.reached(db))
             times = {name: stores.description(db, name).created for name in names}
             return paging.page(request, asked, times, lambda name: _shown(db, name))
 
