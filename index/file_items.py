@@ -6,7 +6,7 @@ from index.filters import conditions
 from index.filters.metadata import Kind, path_key
 from index.reading import item_keys, read_items
 from index.records import Item, Stage
-from index.storage.database import Connection, integers, scalar
+from index.storage.database import Connection, scalar
 
 _BY_PATH = f"fields WHERE (collection, path, kind) = (?, {path_key('_file.path')}, {Kind.STRING:d}) AND value"
 
@@ -29,8 +29,7 @@ def uploaded_rows(db: Connection, collection: int, name: str, folder: object) ->
     """Of the table that was uploaded under this name, whatever their ids."""
     where = {"_file.name": name, "_file.folder": folder, "_file.path": None, "_file.archive": None}
     condition = conditions.parse(where | {"_file.row": {"$exists": True}})
-    sql = "SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ?"
-    rows = integers(scalar(db, sql, collection, path_key("_file.row")))
+    rows = conditions.holders(db, collection, "_file.row")
     return set(rows[conditions.matches(db, collection, condition, rows)].tolist())
 
 

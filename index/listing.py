@@ -8,9 +8,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from index.browsing import folded
+from index.filters.conditions import holders
 from index.filters.metadata import Kind, path_key
 from index.reading import View
-from index.storage.database import LISTED, integers, listed, scalar
+from index.storage.database import LISTED, integers, listed
 from index.vectors import Ints
 
 Order = Literal["newest", "oldest", "name", "date", "size"]
@@ -56,8 +57,9 @@ def listing(view: View, keys: Ints, folder: str, name: str, order: Order, offset
         keys = keys[np.isin(keys, by_folder.get(folder, _NONE))]
     else:
         keys = keys[~np.isin(keys, np.concatenate([_NONE, *below.values()]))]
-    rows = _table_rows(view, keys)
-    keys = np.union1d(keys[~np.isin(keys, _holders(view, "_file.row"))], np.array(list(rows), np.int64))
+    is_row = np.isin(keys, holders(view.db, view.collection.key, "_file.row"))
+    rows = _table_rows(view, keys[is_row])
+    keys = np.union1d(keys[~is_row], np.array(list(rows), np.int64))
     page = _ordered(view, keys, order)[offset : offset + limit]
     return Listing(
         [] if name else _children(folder, list(below)),
@@ -85,17 +87,13 @@ def _common(one: list[str], other: list[str]) -> list[tuple[str, str]]:
     return pairs[: next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))]
 
 
-def _holders(view: View, field: str) -> Ints:
-    sql = "SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ?"
-    return integers(scalar(view.db, sql, view.collection.key, path_key(field)))
-
-
 def _by_folder(view: View) -> dict[str, Ints]:
     sql = f"SELECT value, group_concat(item) FROM {_STRINGS} GROUP BY kind, value"
     found = view.db.execute(sql, (view.collection.key, path_key("_file.folder")))
     folders = {path.decode(): integers(items) for path, items in found if path}
     # An earlier release's `crossfind add` stored only the path.
-    if len(others := np.setdiff1d(_holders(view, "_file.path"), np.concatenate([_NONE, *folders.values()]))):
+    with_paths = holders(view.db, view.collection.key, "_file.path")
+    if len(others := np.setdiff1d(with_paths, np.concatenate([_NONE, *folders.values()]))):
         more: dict[str, list[int]] = defaultdict(list)
         for key, path in view.db.execute(
             f"SELECT key, {_FACT('path')} FROM items WHERE key IN {LISTED}", (listed(others),)
@@ -117,9 +115,8 @@ def _named(view: View, keys: Ints, name: str) -> Ints:
     return np.array(sorted(key for key, own in names if all(word in own for word in wanted)), np.int64)
 
 
-def _table_rows(view: View, keys: Ints) -> dict[int, int]:
+def _table_rows(view: View, rows: Ints) -> dict[int, int]:
     """The rows of each table, by its first."""
-    rows = keys[np.isin(keys, _holders(view, "_file.row"))]
     sql = f"SELECT min(key), count(*) FROM items WHERE key IN {LISTED} GROUP BY {', '.join(map(_FACT, TABLE_FACTS))}"
     return dict(view.db.execute(sql, (listed(rows),)))
 

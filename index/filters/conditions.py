@@ -210,3 +210,9 @@ def _scalar(value: Any) -> tuple[Kind, Value]:
         hint = " To match any of several values, use $in." if isinstance(value, list) else ""
         raise InvalidInput(f"Expected a string, number or boolean, not {shown(value)}.{hint}")
     return typed(value)
+
+
+def holders(db: Connection, collection: int, field: str) -> Ints:
+    """The items that have a value in the field."""
+    sql = "SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ?"
+    return integers(scalar(db, sql, collection, path_key(field)))
