@@ -42,6 +42,8 @@ def test_everything_is_synced_before_it_is_named_or_acknowledged(start_process, 
     server = start_process(
         wrapper=["strace", "-f", "--seccomp-bpf", "-y", "-e", calls, "-o", tmp_path / "trace"]
     )
+    # Annotation has commits of its own, which may be under way as the reply leaves.
+    server.ok("PUT", "/collections/c", {"ocr": False})
     server.add("c", plain.new_item("a", 1, "image"))
     os.kill(psutil.Process(server.process.pid).children()[0].pid, signal.SIGTERM)
     server.process.wait(60)
