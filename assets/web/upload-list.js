@@ -9,6 +9,7 @@ const REDRAW_MS = 150;
 const STATES = {
   failed: ["failed", "Failed"],
   unknown: ["unknown", "It was sent, but no answer came. It may have been added."],
+  forgotten: ["sent", "It reached the server, which no longer says how it went. Look for it in the Library."],
   sending: ["to send", "Sending"],
   stored: ["being indexed", "On the server, being indexed"],
   waiting: ["to send", "Waiting to be sent"],

@@ -90,7 +90,7 @@ async function namesKept({ id, collection }) {
 }
 
 async function follow(job, own) {
-  if (!job) return report(own, { state: "added" }); // The server keeps only its last finished jobs.
+  if (!job) return report(own, { state: "forgotten" }); // The server keeps only its last finished jobs.
   const isRunning = ["queued", "running"].includes(job.status);
   if (isRunning && own.some(({ isCancelling }) => isCancelling)) return follow(await call(`/jobs/${job.id}?ids=false`, { method: "DELETE" }), own);
   const kept = job.status === "cancelled" && (await namesKept(job));

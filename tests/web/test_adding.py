@@ -1,6 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
+from index import jobs
 from tests.servers import SAMPLES, eventually
 from tests.web.steps import choose, confirm, hand_over
 
@@ -51,6 +52,18 @@ def test_files_reach_the_server_before_any_is_embedded_and_outlast_a_reload(page
     server.embedder.gate.set()
     expect(adding).to_have_text("120 added")
     assert len(server.items("library")) == 120
+
+
+def test_a_file_whose_job_the_server_no_longer_keeps_is_not_called_added(page, server, adding, monkeypatch):
+    monkeypatch.setattr(jobs, "_FINISHED_KEPT", 0)
+    page.route("**/jobs?*", lambda route: route.abort())
+    choose(page, notes(1))
+    expect(adding).to_have_text("1 being indexed")
+    server.idle("library")
+    server.finished(server.queue("library", {"text": "a later job"}))
+    page.unroute("**/jobs?*")
+    expect(adding).to_have_text("1 sent")
+    expect(page.locator("#upload-list")).to_contain_text("no longer says how it went")
 
 
 def test_a_cut_is_waited_out_and_leaving_meanwhile_is_warned_of(page, server, adding):
