@@ -11,7 +11,7 @@ from app.annotate.whisper import RATE, SECONDS, Hearing, Phrase, Whisper, power_
 from index.records import TimedText
 from index.vectors import Floats
 
-_WINDOW = SECONDS * RATE
+_WINDOW, _SHORTEST = SECONDS * RATE, RATE // 5
 _SPEECH_BAND = slice(5, 100)  # 200 Hz to 4 kHz.
 _QUIETEST_DB = -45  # Of the band's power, where a tone at full scale has 42.
 _LEAST_RISE_DB = 6  # Syllables stand out from what lies between them. A hum or a hiss does not.
@@ -32,7 +32,7 @@ def transcribe(
         if block is not None:
             skipped = min(len(block), max(0, resumed - start))
             held, start = np.concatenate([held, block[skipped:]]), start + skipped
-        while len(held) > (RATE // 5 if block is None else _WINDOW):
+        while len(held) > (_SHORTEST if block is None else _WINDOW):
             is_last = len(held) <= _WINDOW
             used, phrases = _window(model, held[:_WINDOW], is_last, hint, languages)
             said = [
@@ -65,11 +65,20 @@ def _window(
         and phrases[-1].start_s >= _SHORTEST_STEP_SECONDS
     ):
         used = round(phrases.pop().start_s * RATE)  # It is cut off, so the next window begins with it.
-    elif phrases and _SHORTEST_STEP_SECONDS <= (end_s := phrases[-1].end_s or 0) < seconds - 2 * is_last:
-        used = round(end_s * RATE)  # The model may have stopped at a pause.
+    elif phrases and (end := round((phrases[-1].end_s or 0) * RATE)) and _may_go_on(samples, end, is_last):
+        used = end
     kept = [(p.start_s, p.end_s or seconds, text) for p in phrases if (text := _believed(p, hearing))]
     languages[language] += len(kept)
     return used, kept
+
+
+def _may_go_on(samples: Floats, end: int, is_last: bool) -> bool:
+    """Whether to listen again after the last phrase's `end`, as the model may have stopped at a pause."""
+    rest = samples[end:]
+    if end >= _SHORTEST_STEP_SECONDS * RATE and len(rest) > 2 * RATE * is_last:
+        return True
+    # An onset at 0 is only the last word fading.
+    return is_last and len(rest) > _SHORTEST and bool(_onset(rest))
 
 
 def _onset(samples: Floats) -> int | None:
