@@ -11,6 +11,7 @@ from functools import partial
 import uvicorn
 from litestar import Litestar
 from litestar.datastructures import State
+from litestar.plugins import PluginProtocol
 
 from app.annotate.recogniser import Recogniser
 from app.api import dependencies, errors
@@ -57,6 +58,13 @@ _DRAIN_SECONDS = 30
 _BACKLOG = 2048
 
 
+class _Litestar(Litestar):
+    @staticmethod
+    def _get_default_plugins(plugins: list[PluginProtocol]) -> list[PluginProtocol]:
+        """None. They would load pydantic, which only the MCP SDK needs, at every start."""
+        return plugins
+
+
 def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogniser: Recogniser) -> Gate:
     service = Service(store, model, settings.limits, Reranker(settings.rerank_model, settings.model))
     keyring = Keyring(store, settings)
@@ -99,7 +107,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
         mcp_route,
         *(openai_files, stores, store_files, store_search),
     )
-    app = Litestar(
+    app = _Litestar(
         [route for subject in subjects for route in subject.ROUTES],
         dependencies=dependencies.providers(
             service=service,

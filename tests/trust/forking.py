@@ -5,10 +5,8 @@ import os
 import signal
 
 _CONTEXT = multiprocessing.get_context("forkserver")
-# The last two are imported only once a server starts, and take most of its starting time.
-_CONTEXT.set_forkserver_preload(
-    ["tests.trust.doomed_server", "tests.trust.doomed_migration", "httpcore", "litestar.plugins.pydantic"]
-)
+# The last is imported only once a server starts, and takes much of its starting time.
+_CONTEXT.set_forkserver_preload(["tests.trust.doomed_server", "tests.trust.doomed_migration", "httpcore"])
 
 
 def fork(function, *arguments):

@@ -5,8 +5,6 @@ import base64
 import io
 import json
 import re
-import subprocess
-import sys
 from contextlib import asynccontextmanager
 
 import httpx2
@@ -173,6 +171,15 @@ def test_the_bridge_starts_without_its_server_and_says_so():
     assert (result.is_error, "crossfind serve" in result.content[0].text) == (True, True)
 
 
-def test_a_server_loads_nothing_for_it_until_it_is_used():
-    script = "import sys, app.cli.main, app.api.server; sys.exit(any(n in sys.modules for n in ('mcp', 'starlette')))"
-    assert subprocess.run([sys.executable, "-c", script], cwd=ROOT).returncode == 0
+def test_a_server_loads_nothing_for_it_until_it_is_used(start_process):
+    server = start_process(env={"PYTHONPROFILEIMPORTTIME": "1"})
+    packages = {"mcp", "pydantic", "starlette.responses"}
+
+    def loaded():
+        return packages & {line.rpartition("|")[2].strip() for line in server.log().splitlines()}
+
+    server.add("c", {"text": "tea"})
+    assert server.search("c", "tea", mode="auto")
+    assert loaded() == set()
+    session(server.url, ("search", {"query": "tea"}))
+    assert loaded() == packages
