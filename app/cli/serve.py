@@ -1,5 +1,6 @@
 """`crossfind serve`."""
 
+import gc
 import logging
 import os
 from contextlib import suppress
@@ -128,10 +129,13 @@ def serve(**given: Any) -> None:
     )
     _allow_many_connections()
 
+    gc.disable()  # Imports make many objects and little garbage, so looking for it only slows the start.
     from app.annotate.recogniser import open_recogniser
     from app.api import server
     from app.embed.loading import load_embedder
     from app.inference.model import ModelHost
 
+    gc.freeze()
+    gc.enable()
     recogniser = open_recogniser(given["speech_model"], settings.model)
     server.serve(settings, partial(ModelHost, partial(load_embedder, settings.model)), recogniser)
