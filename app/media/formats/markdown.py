@@ -59,19 +59,31 @@ def _about(path: Path) -> Metadata:
 
 
 def _front_matter(head: str) -> Metadata:
-    """What does not parse is still part of the text. An alias could stand for gigabytes."""
+    """What does not parse is still part of the text."""
     import yaml
 
     if found := _FRONT_MATTER.match(head):
         with suppress(Exception):
             is_toml = found[1] == "+++"
-            if is_toml or not any(isinstance(event, yaml.AliasEvent) for event in yaml.parse(found[2])):
+            if is_toml or _is_modest_yaml(found[2]):
                 parsed: Any = tomllib.loads(found[2]) if is_toml else yaml.safe_load(found[2])
                 values = msgspec.json.decode(msgspec.json.encode(parsed), type=Metadata)
                 metadata.check_nesting(values, _DEEPEST)
                 metadata.check_numbers(values)
                 return values
     return {}
+
+
+def _is_modest_yaml(source: str) -> bool:
+    """An alias could stand for gigabytes, and the parser's time grows with the square of the depth."""
+    import yaml
+
+    depth = 0
+    for event in yaml.parse(source):
+        depth += isinstance(event, yaml.CollectionStartEvent) - isinstance(event, yaml.CollectionEndEvent)
+        if isinstance(event, yaml.AliasEvent) or depth > _DEEPEST:
+            return False
+    return True
 
 
 READER = MarkdownReader()
