@@ -9,8 +9,12 @@ from email.message import Message
 from pathlib import Path
 from typing import Any
 
+import anydoc
+import compressed_rtf
+
 from app.limits import Limits
 from app.media import text
+from app.media.formats import office
 from app.media.formats.mail import POLICY, MailReader, content_of
 from app.media.formats.packages import open_ole, reading
 from index.errors import InvalidInput
@@ -84,12 +88,16 @@ def _person(name: str, address: str) -> str:
     return utils.formataddr((name, address)) if "@" in address and address.isascii() else name
 
 
+def _text_of_rtf(compressed: bytes) -> str:
+    return office.text_of(anydoc.to_document(compressed_rtf.decompress(compressed), "rtf").blocks)
+
+
 def _message(storage: _Storage) -> Message:
     if storage.text(_CLASS).upper() == "IPM.NOTE.SMIME":
         raise InvalidInput("The message is encrypted, or signed so that only a mail program shows it.")
     plain, html = storage.text(_BODY), storage.text(_HTML) or text.decoded(storage.binary(_HTML))
-    if not plain and not html and len(storage.binary(_RTF)) > 1000:
-        raise InvalidInput("The message has its text only as compressed RTF. Save it as EML.")
+    if not plain.strip() and not html and (rtf := storage.binary(_RTF)):
+        plain = _text_of_rtf(rtf)
     parts = [_part("text/plain" if plain.strip() else "text/html", (plain.strip() or html).encode())]
     for attachment in storage.storages("__attach_version1.0", 8):
         name = attachment.text(_LONG_FILENAME, _FILENAME, _NAME)

@@ -1,3 +1,4 @@
+import compressed_rtf
 import pytest
 
 from app.media.formats import mbox
@@ -10,6 +11,14 @@ FACTS = {
     "sender": "Bürgerbüro <office@example.org>",
     "recipients": ["home@example.org"],
 }
+RTF = BODY.replace("ê", r"\'ea").replace("€", r"\'80").replace("\n", r"\line ")
+
+
+def outlook_with_only_rtf(rtf):
+    body = {"__substg1.0_10090102": compressed_rtf.compress(rb"{\rtf1\ansi\ansicpg1252%b}" % rtf.encode())}
+    return documents.ole(documents.outlook_storage("Fête à 9h", "") | body)
+
+
 SAVED = {
     "quoted-printable": bytes(documents.mail("Fête à 9h", BODY, cte="quoted-printable")),
     "base64": bytes(documents.mail("Fête à 9h", BODY, cte="base64")),
@@ -20,6 +29,12 @@ SAVED = {
     "crlf": bytes(documents.mail("Fête à 9h", BODY)).replace(b"\n", b"\r\n"),
     "mailbox": documents.mailbox(documents.mail("Fête à 9h", BODY, cte="8bit")),
     "outlook": documents.ole(documents.outlook_storage("Fête à 9h", BODY)),
+    "outlook, in RTF": outlook_with_only_rtf(f" {RTF}"),
+    "outlook, in HTML inside RTF": outlook_with_only_rtf(
+        r"\fromhtml1{\*\htmltag19 <html>}{\*\htmltag241 p \{margin: 0\}}{\*\htmltag64 <p>}\htmlrtf {\htmlrtf0 "
+        + RTF.replace(r"\line ", r"{\*\htmltag116 <br>}\htmlrtf \line\htmlrtf0 ")
+        + r"\htmlrtf }\htmlrtf0 {\*\htmltag72 </p>}"
+    ),
 }
 
 
@@ -29,6 +44,12 @@ def test_a_message_is_the_same_however_it_was_saved(server, way):
     assert (item["title"], item["text"]) == ("Fête à 9h", BODY)
     assert item["metadata"]["_file"].items() >= FACTS.items()
     assert first_hit(server, "bürgerbüro", filter={"_file.date": "2024-06-04T07:30:00Z"})["id"] == item["id"]
+
+
+def test_an_outlook_message_whose_rtf_is_damaged_is_refused(server):
+    content = bytearray(SAVED["outlook, in RTF"])
+    content[content.index(b"LZFu") + 30] ^= 1
+    assert "damaged" in refusal(server, "a.msg", bytes(content))
 
 
 def test_attachments_are_read_as_files(server):
