@@ -65,20 +65,18 @@ def _window(
         and phrases[-1].start_s >= _SHORTEST_STEP_SECONDS
     ):
         used = round(phrases.pop().start_s * RATE)  # It is cut off, so the next window begins with it.
-    elif phrases and (end := round((phrases[-1].end_s or 0) * RATE)) and _may_go_on(samples, end, is_last):
-        used = end
+    elif phrases and _SHORTEST_STEP_SECONDS <= (end_s := phrases[-1].end_s or 0) < seconds - 2 * is_last:
+        used = round(end_s * RATE)  # The model may have stopped at a pause.
+    elif phrases and is_last and (end := round((phrases[-1].end_s or 0) * RATE)):
+        used = end if _believed(phrases[-1], hearing) and _begins_anew(samples[end:]) else used
     kept = [(p.start_s, p.end_s or seconds, text) for p in phrases if (text := _believed(p, hearing))]
     languages[language] += len(kept)
     return used, kept
 
 
-def _may_go_on(samples: Floats, end: int, is_last: bool) -> bool:
-    """Whether to listen again after the last phrase's `end`, as the model may have stopped at a pause."""
-    rest = samples[end:]
-    if end >= _SHORTEST_STEP_SECONDS * RATE and len(rest) > 2 * RATE * is_last:
-        return True
-    # An onset at 0 is only the last word fading.
-    return is_last and len(rest) > _SHORTEST and bool(_onset(rest))
+def _begins_anew(rest: Floats) -> bool:
+    """Whether a sound follows a pause. An onset at 0 is only the last word fading."""
+    return len(rest) > _SHORTEST and bool(_onset(rest))
 
 
 def _onset(samples: Floats) -> int | None:
