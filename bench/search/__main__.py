@@ -109,23 +109,25 @@ def by_keyword(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> N
         write()
         keyword = [search({"query": query, "mode": "keyword"}) for query in asked]
         times = [keyword]
-        for mode in ("hybrid", "auto"):
+        for fields in ({"mode": "hybrid"}, {"mode": "auto"}, {"mode": "auto", "facets": ["bucket"]}):
             write()
             pairs = zip(asked, dataset.queries, strict=False)
-            times.append([search({"query": q, "vector": v.tobytes(), "mode": mode}) for q, v in pairs])
+            times.append([search({"query": q, "vector": v.tobytes(), **fields}) for q, v in pairs])
         after_writes = []
         for query in asked:
             write()
             after_writes.append(search({"query": query, "mode": "keyword"}))
-        slow = f"{milliseconds(quantiles(times[-1], n=20)[-1])} ms"
-        rows.append([label, *(f"{milliseconds(median(each))} ms" for each in (after_writes, *times)), slow])
+        figures = [*map(median, (after_writes, *times)), *(quantiles(each, n=20)[-1] for each in times[-2:])]
+        rows.append([label, *(f"{milliseconds(each)} ms" for each in figures)])
     header = [
         f"{arguments.count:,} passages",
         "Keyword, each after a write",
         "Keyword",
         "Hybrid",
         "Auto",
+        "Auto with a facet",
         "Auto, p95",
+        "With a facet, p95",
     ]
     print(markdown(header, rows))
 
