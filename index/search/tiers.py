@@ -2,7 +2,6 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
-from functools import cached_property
 
 from index.hnsw.nearest import Plan
 from index.scope import Scope
@@ -25,11 +24,6 @@ class Tiers:
     def plan(self) -> Plan:
         return next((plan for plan in self._plans if plan != "scan"), "scan")
 
-    @cached_property
-    def _first(self) -> Ranking:
-        """The facets and the hits both begin with it."""
-        return self._rank(self._scopes, self._first_depth)
-
     def runs(
         self, is_full: Callable[[int | None], bool] = lambda _: False, growth: int = _GROWTH
     ) -> Iterator[list[Candidate]]:
@@ -38,7 +32,7 @@ class Tiers:
         last: Candidate | None = None
         depth, is_cut = self._first_depth, True
         while is_cut and (scopes := [scope for scope in self._scopes if not is_full(scope.modality)]):
-            ranking, is_cut = self._first if depth == self._first_depth else self._rank(scopes, depth), False
+            ranking, is_cut = self._rank(scopes, depth), False
             self._plans += ranking.plans
             for run, modality, has_more in self._split(ranking.candidates, depth):
                 fresh = [each for each in run if (id(each.view), each.row) not in seen]
