@@ -1,7 +1,6 @@
 """The parts of one collection that a search may return."""
 
-from dataclasses import dataclass
-from functools import cached_property
+from dataclasses import dataclass, field
 
 import numpy as np
 
@@ -16,16 +15,20 @@ _MOST_CONDITIONS = 16
 _SPREAD = np.sort(np.arange(128) * 0.6180339887 % 1)  # Even, and in step with no period of the data.
 
 
-@dataclass(frozen=True)
+@dataclass
 class Matches:
     """A filter's, in one collection."""
 
     view: View
     condition: conditions.Filter
+    _mask: Mask | None = field(default=None, init=False)
 
-    @cached_property
+    @property
     def mask(self) -> Mask:
-        return self.view.matching(self.condition)
+        # Not a cached_property: on Python 3.11 all instances share its lock, so a slow filter would stall every search.
+        if self._mask is None:
+            self._mask = self.view.matching(self.condition)
+        return self._mask
 
     def at(self, rows: Ints) -> Mask:
         view = self.view
@@ -43,15 +46,18 @@ class Scope:
         self.view, self.modality = view, modality
         self._within = within
         self._matches = matches
+        self._mask: Mask | None = None
         self._share = self._broad_share(matches) if matches else None  # None once the matches are listed.
 
-    @cached_property
+    @property
     def mask(self) -> Mask | None:
         """None for all parts."""
         self._share = None
         if self._matches is None:
             return self._within
-        return self._matches.mask if self._within is None else self._matches.mask & self._within
+        if self._mask is None:
+            self._mask = self._matches.mask if self._within is None else self._matches.mask & self._within
+        return self._mask
 
     @property
     def is_empty(self) -> bool:
