@@ -65,10 +65,12 @@ def _window(
         and phrases[-1].start_s >= _SHORTEST_STEP_SECONDS
     ):
         used = round(phrases.pop().start_s * RATE)  # It is cut off, so the next window begins with it.
-    elif phrases and _SHORTEST_STEP_SECONDS <= (end_s := phrases[-1].end_s or 0) < seconds - 2 * is_last:
-        used = round(end_s * RATE)  # The model may have stopped at a pause.
-    elif phrases and is_last and (end := round((phrases[-1].end_s or 0) * RATE)):
-        used = end if _believed(phrases[-1], hearing) and _begins_anew(samples[end:]) else used
+    elif phrases and (end_s := phrases[-1].end_s):  # The model may have stopped at a pause.
+        end = round(end_s * RATE)
+        if _SHORTEST_STEP_SECONDS <= end_s < seconds - 2 * is_last or (
+            is_last and _believed(phrases[-1], hearing) and _begins_anew(samples[end:])
+        ):
+            used = end
     kept = [(p.start_s, p.end_s or seconds, text) for p in phrases if (text := _believed(p, hearing))]
     languages[language] += len(kept)
     return used, kept
