@@ -54,7 +54,7 @@ def as_refused(item: Item, cause: str | None) -> Item:
 
 def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterator[Item]:
     place = "#".join(member.inside)
-    about = _from_client(outer) | member.about | {"archive": _as_typed(outer.filename), "member": place}
+    about = about_of(outer.metadata) | member.about | {"archive": _as_typed(outer.filename), "member": place}
     submitted = Submitted(
         None if outer.id is None else f"{outer.id}#{place}",
         metadata=outer.metadata | {"_file": about},
@@ -81,10 +81,6 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterato
         yield as_refused(named, None if skips else f"{member.name}: {error.message}")
 
 
-def _from_client(submitted: Submitted) -> Metadata:
-    return about_of(submitted.metadata)
-
-
 def _as_typed(name: str | None) -> str:
     """macOS stores an accented letter as two characters."""
     return unicodedata.normalize("NFC", name or "")
@@ -93,7 +89,7 @@ def _as_typed(name: str | None) -> str:
 def _items(submitted: Submitted, file: Unpacked, limits: Limits) -> Iterator[Item]:
     assert file.staged and file.facts
     facts, staged = file.facts, file.staged
-    about = _from_client(submitted) | {"name": submitted.filename, "type": facts.type}
+    about = about_of(submitted.metadata) | {"name": submitted.filename, "type": facts.type}
     about |= {"taken_at": facts.taken_at} if facts.taken_at else {}
     # A message's own sender counts for more than that of the one that it came in.
     more = facts.about if file.inside else {name: v for name, v in facts.about.items() if name not in about}
