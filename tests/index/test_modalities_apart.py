@@ -37,6 +37,7 @@ def test_a_walk_is_steered_to_a_large_modality_instead_of_scanning_it(filled, mo
             scanned = nearest.nearest(pictures, None, query, 10, own_graph=False)
             assert (steered.plan, scanned.plan) == ("funnel", "scan")
             shared += len(np.intersect1d(steered.rows, scanned.rows))
+        assert len(walks) > len(QUERIES)
         steered_nodes = sum(walks)
         for query in QUERIES:
             nearest.nearest(pictures, filled.graphs, query, 10, own_graph=False)
