@@ -24,6 +24,7 @@ class Service:
     model: ModelHost
     limits: Limits
     reranker: Reranker
+    include_secrets: bool = False
     mounts: Mounts = field(default_factory=Mounts)
 
     def staging(self) -> Staging:

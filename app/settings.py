@@ -31,6 +31,7 @@ class ServerSettings:
     cors_origins: tuple[str, ...] = ()
     local_files: Path | None = None  # Media may be paths under this folder.
     watch: tuple[tuple[str, Path], ...] = ()  # Collections' names, and absolute paths.
+    include_secrets: bool = False
     thumbnail_bytes: int = 256 << 20
     tls_cert: Path | None = None
     tls_key: Path | None = None

@@ -66,7 +66,8 @@ class _Litestar(Litestar):
 
 
 def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogniser: Recogniser) -> Gate:
-    service = Service(store, model, settings.limits, Reranker(settings.rerank_model, settings.model))
+    reranker = Reranker(settings.rerank_model, settings.model)
+    service = Service(store, model, settings.limits, reranker, settings.include_secrets)
     keyring = Keyring(store, settings)
     links = Links(store.signing_secret, keyring.has, settings.api_key, settings.read_key)
     progress, metrics = Progress(model, service.mounts), Metrics(service)

@@ -82,6 +82,11 @@ def _allow_many_connections() -> None:
     metavar="[NAME=]DIR",
     help="Index DIR in place into the collection NAME, by default `library`. Repeatable, and remembered.",
 )
+@option(
+    "--include-secrets",
+    is_flag=True,
+    help="Read private keys, .env files, credential files and exported passwords in watched folders and archives.",
+)
 @option("--demo", is_flag=True, help="Fill the collection `demo` from the bundled samples.")
 @option("--api-key", help="The key that clients must send.")
 @option("--read-key", help="A second key, which can search and read but not write.")
@@ -117,6 +122,7 @@ def serve(**given: Any) -> None:
             for name in ("host", "port", "api_key", "read_key", "allow_remote", "tls_cert", "tls_key", "demo")
         },
         token_vocabulary=given["token_vocabulary"],
+        include_secrets=given["include_secrets"],
         rerank_model=given["rerank_model"],
         data=given["data"].expanduser().absolute(),
         cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
