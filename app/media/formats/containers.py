@@ -37,9 +37,12 @@ def container(blob: Blob) -> Iterator["InputContainer"]:
     import av
 
     found = by_signature(blob)
+    # From version 19 on, PyAV has no such option, and always keeps a tag's invalid bytes as surrogates.
+    is_strict = int(av.__version__.partition(".")[0]) < 19
+    options: dict[str, Any] = {"metadata_errors": "surrogateescape"} if is_strict else {}
     with watched(blob) as file:
         try:
-            with av.open(file, "r", format=found.demuxer, metadata_errors="replace") as source:
+            with av.open(file, "r", format=found.demuxer, **options) as source:
                 yield source
         except (av.FFmpegError, EOFError, ValueError, OSError) as error:
             cause = getattr(error, "strerror", None) or error
@@ -77,7 +80,9 @@ def _about(source: "InputContainer") -> dict[str, Any]:
     """Ogg keeps its tags on the stream."""
     holders: list[Any] = [*source.streams.audio[: source.format.name == "ogg"], source]
     found = {
-        name.lower().removeprefix(_APPLE): value for each in holders for name, value in each.metadata.items()
+        name.lower().removeprefix(_APPLE): value.encode(errors="surrogateescape").decode(errors="replace")
+        for each in holders
+        for name, value in each.metadata.items()
     }
     about = tags.cleaned(
         title=found.get("title"),

@@ -13,6 +13,8 @@ from app.media.kinds import size_of, watched
 from app.media.reader import Member
 from index.errors import InvalidInput
 
+_MOST_HEADER_BYTES = 2 * BLOCK  # Of one member, with its extended headers.
+
 
 class TarReader(ArchiveReader):
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
@@ -26,9 +28,13 @@ class _Guarded:
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.seek, self.tell, self.seekable = file, file.seek, file.tell, file.seekable
         self.last_read = b""
+        # Newer Pythons read a long header in pieces, so the pieces are added up. None inside a member.
+        self.header_bytes: int | None = 0
 
     def read(self, size: int) -> bytes:
-        if not 0 <= size <= BLOCK:
+        if self.header_bytes is not None:
+            self.header_bytes += size
+        if size < 0 or (self.header_bytes or 0) > _MOST_HEADER_BYTES:
             raise InvalidInput("The tar archive has a header of an impossible size.")
         self.last_read = self._file.read(size)
         return self.last_read
@@ -42,8 +48,10 @@ def members_of(content: BinaryIO, on_disk: BinaryIO, packed: int, limits: Limits
             if header.size < 0:
                 raise InvalidInput("The tar archive has a file of an impossible size.")
             check_unpacked(header.offset_data + header.size, packed, limits)
+            guarded.header_bytes = None
             if header.isfile():
                 yield Member(header.name, partial(blocks, on_disk, partial(archive.extractfile, header)))
+            guarded.header_bytes = 0
     if guarded.last_read != bytes(tarfile.BLOCKSIZE):
         raise InvalidInput("The tar archive is damaged or cut off.")
 

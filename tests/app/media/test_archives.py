@@ -100,6 +100,11 @@ REFUSED = {
     "ratio.gz": (lambda: gzip.compress(bytes(1 << 20)) * 2000, 413, "--max-archive-ratio"),
     "declared.tgz": (lambda: gzip.compress(header_of(1 << 40)), 413, "--max-archive-bytes"),
     "header.tar": (lambda: header_of(1 << 33, tarfile.XHDTYPE) + bytes(2048), 400, "impossible size"),
+    "header.tgz": (
+        lambda: gzip.compress(header_of(8 << 20, tarfile.GNUTYPE_LONGNAME) + bytes(8 << 20) + header_of(0)),
+        400,
+        "impossible size",
+    ),
     "count.zip": (lambda: zipped({f"{n}.txt": "a" for n in range(101)}), 413, "--max-archive-members"),
     "deep.zip": (lambda: nested(6), 400, "--max-archive-depth"),
     "wide.zip": (lambda: nested(9, 4), 413, "--max-archive-depth"),

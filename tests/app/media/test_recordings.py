@@ -33,6 +33,15 @@ def test_every_format_gives_the_same_sound(name):
     assert samples.std() == pytest.approx(0.4 / 2**0.5, rel=0.1)
 
 
+@pytest.mark.parametrize("container", ["matroska", "mp4"])
+def test_a_tag_that_is_not_utf8_does_not_cost_the_file(tmp_path, container):
+    content = clip(container, [photo()], HIGH, tags={"title": "CafX au lait", "comment": "Crème"})
+    (path := tmp_path / "clip").write_bytes(content.replace(b"CafX", "Café".encode("latin-1")))
+    facts = formats.file_facts(path, "clip", Limits())
+    assert facts.about == {"title": "Caf\ufffd au lait", "caption": "Crème"}
+    assert [each.modality for each in formats.sections(path, facts.type, Limits())] == ["video", "audio"]
+
+
 def test_memory_does_not_grow_with_a_recordings_length(tmp_path):
     def peak(minutes):
         with soundfile.SoundFile(tmp_path / "long.wav", "w", 8000, 1, "PCM_U8") as file:
