@@ -1,10 +1,12 @@
-# make run          serve the demo; ARGS adds flags, as in ARGS="--port 9000"
-# make test         run the tests; ARGS goes to pytest
-# make test-extras  install every extra, PyTorch included, and run their tests; needs npm
-# make test-arm     check the wheel on an emulated Raspberry Pi 5; ARGS="--precisions int8 --cases query"
-# make lint         check style, types and import rules; needs npm
-# make bench        measure embedding beside the peers; ARGS="--data FOLDER", and see docs/peers.md
-# make reference    remake the reference vectors with sentence-transformers
+# make run            serve the demo; ARGS adds flags, as in ARGS="--port 9000"
+# make test           run the tests; ARGS goes to pytest
+# make test-extras    install every extra, PyTorch included, and run their tests; needs npm
+# make test-versions  run the tests with the lowest and the newest dependencies; VERSIONS="3.11-lowest 3.14-newest"
+# make test-image     build the container image, start it, and search; needs docker, podman or buildah
+# make test-arm       check the wheel on an emulated Raspberry Pi 5; ARGS="--precisions int8 --cases query"
+# make lint           check style, types and import rules; needs npm
+# make bench          measure embedding beside the peers; ARGS="--data FOLDER", and see docs/peers.md
+# make reference      remake the reference vectors with sentence-transformers
 #
 # PYTHON names the interpreter that a new environment is built from.
 
@@ -13,10 +15,10 @@ EXTRAS := .venv-extras
 PEERS := .venv-peers
 BIN := $(VENV)/bin
 PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 python3.14 python)
-KERNELS := app/embed/kernels/building.py $(wildcard app/embed/kernels/c/*)
+COMPILED := hatch_build.py index/hnsw/inner_product.cpp app/embed/kernels/building.py $(wildcard app/embed/kernels/c/*)
 INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: run test test-extras test-arm lint bench reference
+.PHONY: run test test-extras test-versions test-image test-arm lint bench reference
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
 
@@ -28,6 +30,12 @@ test: $(VENV)/.installed-test
 
 test-extras: $(EXTRAS)/.installed
 	NPM_PREFIX=$(CURDIR)/$(EXTRAS) $(EXTRAS)/bin/python -m pytest tests/extras $(ARGS)
+
+test-versions:
+	.ci/check-versions $(ARGS)
+
+test-image:
+	python3 .ci/check_image.py $(ARGS)
 
 test-arm:
 	.ci/check-arm $(ARGS)
@@ -46,18 +54,8 @@ reference: $(PEERS)/.installed
 	$(PEERS)/bin/python assets/reference/make_reference.py
 
 # A stamp is written only after its step succeeds, so a later run skips the step and needs no network.
-$(VENV)/.installed: pyproject.toml constraints.txt $(KERNELS) | $(VENV)/.created
-	@$(BIN)/python -c "$$CHECK_COMPILER"
+$(VENV)/.installed: pyproject.toml constraints.txt $(COMPILED) | $(VENV)/.created
 	$(BIN)/python $(INSTALL) -c constraints.txt -e .
-	@touch $@
-
-ifeq ($(shell uname -sm),Linux aarch64)
-$(VENV)/.installed: $(VENV)/.hnswlib
-endif
-
-$(VENV)/.hnswlib: assets/deploy/hnswlib-neon.sh constraints.txt | $(VENV)/.created
-	@$(BIN)/python -c "$$CHECK_COMPILER"
-	sh $< $(BIN)/python -c constraints.txt
 	@touch $@
 
 $(VENV)/.installed-%: $(VENV)/.installed
@@ -68,7 +66,7 @@ $(VENV)/.eslint: | $(VENV)/.created
 	npm install --silent --no-save --prefix $(VENV) eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0
 	@touch $@
 
-$(EXTRAS)/.installed: pyproject.toml constraints.txt | $(EXTRAS)/.created
+$(EXTRAS)/.installed: pyproject.toml constraints.txt $(COMPILED) | $(EXTRAS)/.created
 	$(EXTRAS)/bin/python $(INSTALL) -q --no-compile -c constraints.txt -e ".[grpc,ray,transformers,clients]" pytest
 	npm install --silent --no-save --prefix $(EXTRAS) openai@6.49.0
 	@touch $@
@@ -81,7 +79,7 @@ $(VENV)/.created $(EXTRAS)/.created $(PEERS)/.created:
 	@if $(@D)/bin/python -c 'import pip' 2>/dev/null; then exit 0; fi; \
 	for python in $(PYTHONS); do \
 	    "$$python" -c 'import sys; sys.exit(sys.version_info < (3, 11))' 2>/dev/null || continue; \
-	    "$$python" -c "$$CHECK_VENV" && "$$python" -c "$$CHECK_COMPILER" || exit 1; \
+	    "$$python" -c "$$CHECK_VENV" || exit 1; \
 	    echo "$$python -m venv $(@D)"; \
 	    exec "$$python" -m venv $(@D); \
 	done; \
@@ -98,17 +96,4 @@ except ImportError:
              % sys.version_info.minor)
 endef
 
-# hnswlib is published as source only.
-define CHECK_COMPILER
-import importlib.util, os, shutil, sys, sysconfig
-if not importlib.util.find_spec("hnswlib"):
-    compiler = (os.environ.get("CXX") or sysconfig.get_config_var("CXX") or "c++").split()[0]
-    if not shutil.which(compiler):
-        sys.exit("A C++ compiler (%s) is missing, and hnswlib needs one. Install it (Debian, Ubuntu: "
-                 "sudo apt install g++; macOS: xcode-select --install), or name one in CXX." % compiler)
-    if not os.path.isfile(os.path.join(sysconfig.get_path("include"), "Python.h")):
-        sys.exit("Python's headers are missing, and hnswlib needs them. Install them (Debian, Ubuntu: "
-                 "sudo apt install python3.%d-dev)." % sys.version_info.minor)
-endef
-
-export CHECK_VENV CHECK_COMPILER
+export CHECK_VENV

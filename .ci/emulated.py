@@ -2,6 +2,7 @@
 
 import argparse
 import asyncio
+import ctypes
 import json
 import os
 import platform
@@ -10,7 +11,6 @@ import time
 from contextlib import closing
 from pathlib import Path
 
-import hnswlib
 import numpy as np
 import smoke
 
@@ -19,6 +19,7 @@ from app.embed.loading import load_embedder
 from app.embed.options import ModelOptions
 from app.embed.scheduler import Scheduler
 from app.upkeep import verification
+from index.hnsw import hnswlib
 
 MIN_COSINES = {"int8": verification.MIN_COSINE, "float32": reference.MIN_COSINE}
 SHORTEST = ("query", "wide", "speech")  # One for each tower.
@@ -44,7 +45,9 @@ def check_vectors(precision: str, cases: list[reference.Case]) -> bool:
 
 
 def check_hnswlib() -> None:
-    """Its inner product is changed before it is compiled."""
+    instruction_set = ctypes.CDLL(hnswlib.__file__).crossfind_instruction_set
+    instruction_set.restype = ctypes.c_char_p
+    smoke.expect(instruction_set() == b"neon", f"hnswlib's inner product is {instruction_set()}, not NEON.")
     for width in (5, 130, 256):  # Also widths that do not fill the last register.
         vectors = np.random.default_rng(0).standard_normal((200, width), np.float32)
         vectors /= np.linalg.norm(vectors, axis=1, keepdims=True)

@@ -18,7 +18,6 @@ from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
 from index.hnsw.graphs import Graphs
-from index.hnsw.shard import check_library
 from index.keywords import fts, metadata_words, rebuilding
 from index.keywords.scoring import Scorer
 from index.part_table import PartTables
@@ -59,7 +58,6 @@ class Store:
         upkeep: bool = True,
     ) -> None:
         """Without `upkeep` nothing is cleared away, as the database may be in no state to say what is wanted."""
-        check_library()
         self.folder = folder
         self.on_change: Callable[[], object] = lambda: (
             None

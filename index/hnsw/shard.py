@@ -3,25 +3,15 @@
 import hashlib
 import threading
 
-import hnswlib
 import numpy as np
 
-from index.errors import SetupError
+import index.hnsw.hnswlib as hnswlib  # Compiled by the install, from inner_product.cpp.
 from index.vectors import Floats, Ints, unit
 
 _LINKS = 16
 _BUILD_EFFORT = 128  # With less, a small group of unlike vectors is often out of reach.
 _LEAST_WALK = 180  # Nodes. A shorter walk misses some of the very nearest.
 _WALK_MARGIN = 80  # Nodes beyond those wanted, as a walk is least sure of its last.
-
-
-def check_library() -> None:
-    """Chroma's old fork installs over hnswlib under the same name. It would search, but no graph could be saved."""
-    if not hasattr(hnswlib.Index, "index_file_size"):
-        raise SetupError(
-            "hnswlib has been overwritten by a fork, such as chroma-hnswlib. Give crossfind its own environment, "
-            "or run: pip uninstall chroma-hnswlib && pip install --force-reinstall --no-deps hnswlib"
-        )
 
 
 def fingerprints(vectors: Floats) -> Ints:

@@ -58,9 +58,3 @@ def test_leftovers_are_cleared_but_never_the_media_of_a_lost_database(tmp_path):
     with pytest.raises(SetupError, match="media but no database"):
         Store(tmp_path)
     assert [path.read_bytes() for path in store.originals.files()] == [b"cat"]
-
-
-def test_a_fork_of_hnswlib_that_cannot_save_is_refused(tmp_path, monkeypatch):
-    monkeypatch.delattr("hnswlib.Index.index_file_size")
-    with pytest.raises(SetupError, match="chroma-hnswlib"):
-        Store(tmp_path)

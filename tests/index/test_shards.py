@@ -3,11 +3,11 @@
 import shutil
 from contextlib import closing
 
-import hnswlib
 import msgspec
 import numpy as np
 import pytest
 
+from index.hnsw import hnswlib
 from index.hnsw.graph import Graph
 from index.store import Store
 from index.vectors import unit
