@@ -1,12 +1,15 @@
 """Runs the models that recognise words. Each has a process of its own, which ends when it is idle."""
 
 from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
 from pathlib import Path
 from typing import Protocol
 
 from PIL import Image
 
 from app.annotate import recogniser_child
+from app.embed.download_progress import NotDownloaded, follow
 from app.embed.options import ModelOptions
 from app.limits import Limits
 from app.media.isolation import ChildPool
@@ -48,9 +51,15 @@ class LocalRecogniser:
 
     def transcribe(self, path: Path, limits: Limits, from_s: float, language: str | None) -> Transcription:
         model = self._speech_model, self._options.cache, self._options.threads
-        return self._speech.stream(
-            recogniser_child.transcription, model, path.absolute(), limits, from_s, language
-        )
+        hear = partial(self._speech.stream, recogniser_child.transcription, model, path.absolute(), limits)
+        try:
+            with closing(hear(from_s, language)) as transcription:
+                for heard_s, phrases in transcription:
+                    yield heard_s, phrases
+                    from_s = heard_s
+        except NotDownloaded:  # The first sound that may be speech has been met.
+            follow(self._speech.stream(recogniser_child.download, self._speech_model))
+            yield from hear(from_s, language)
 
     def close(self) -> None:
         self._ocr.close()

@@ -16,6 +16,7 @@ if TYPE_CHECKING:
 
     from app.annotate.ocr import Ocr
     from app.annotate.whisper import Whisper
+    from app.embed.download_progress import Steps
     from index.records import TimedText
 
 
@@ -51,6 +52,12 @@ def sees_text(threads: int, glance: Image.Image) -> bool:
 
 def text(threads: int, picture: Image.Image) -> str:
     return _ocr(threads).text(picture)
+
+
+def download(speech_model: str) -> Steps:
+    from app.annotate.whisper_files import WHISPER
+
+    return WHISPER.download(speech_model)
 
 
 def transcription(

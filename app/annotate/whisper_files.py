@@ -6,7 +6,7 @@ from app.annotate.options import SPEECH_REVISIONS
 from app.embed.safetensors import Tensors
 from app.embed.side_models import Config, SideModel
 
-_WHISPER = SideModel(
+WHISPER = SideModel(
     "speech",
     ["whisper"],
     SPEECH_REVISIONS,
@@ -18,8 +18,8 @@ _WHISPER = SideModel(
 
 def folders(model: str, cache: Path) -> tuple[Path, Path]:
     """Of its files, and of its graphs."""
-    folder = _WHISPER.folder(model)
-    return folder, _WHISPER.graphs(folder, cache, _write)
+    folder = WHISPER.folder(model)
+    return folder, WHISPER.graphs(folder, cache, _write)
 
 
 def _write(graphs: Path, weights: Tensors, config: Config) -> None:

@@ -13,6 +13,7 @@ from app.cli.export_axcl import export_axcl
 from app.cli.grpc import grpc
 from app.cli.keys import keys
 from app.cli.mcp import mcp
+from app.cli.models import models
 from app.cli.search import search
 from app.cli.serve import serve
 from app.cli.status import retry, status
@@ -32,7 +33,7 @@ def crossfind() -> None:
 
 for command in (serve, watch, scan, unwatch, add, search, collections, status, retry, export):
     crossfind.add_command(command)
-for command in (keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
+for command in (models, keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
     crossfind.add_command(command)
 
 

@@ -14,6 +14,7 @@ from app.embed.embedder import Embedder
 from app.embed.gemma.checkpoint import is_gemma, open_checkpoint
 from app.embed.gemma.cpu_towers import cpu_parts
 from app.embed.gemma.embedder import GemmaEmbedder
+from app.embed.hub_cache import model_folder
 from app.embed.options import ModelOptions
 from app.extras import needing_extra
 from index.errors import DeviceFault, SetupError
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _CPU_BATCH_TOKENS = 256
 _CARD = r"axcl(?::(\d+))?"
+_FOR_TORCH = r"(?:cuda|xpu|mps)(?::\d+)?"
 
 
 def card_index(options: ModelOptions) -> int | None:
@@ -29,18 +31,42 @@ def card_index(options: ModelOptions) -> int | None:
     return int(card[1]) if card and card[1] else None
 
 
-def load_embedder(options: ModelOptions) -> Embedder:
-    card = re.fullmatch(_CARD, options.device)
-    for_torch = re.fullmatch(r"(cuda|xpu|mps)(:\d+)?", options.device)
-    if not card and not for_torch and options.device not in ("auto", "cpu"):
+def check_device(options: ModelOptions) -> None:
+    if not re.fullmatch(f"auto|cpu|{_CARD}|{_FOR_TORCH}", options.device):
         raise SetupError(
             f"There is no device {options.device!r}. Use auto, cpu, axcl, axcl:N, cuda, xpu or mps."
         )
+
+
+def download_embedder(options: ModelOptions) -> Path | None:
+    """Fetches what `load_embedder` will need, and opens no device. Returns the files' folder, if any are needed."""
+    check_device(options)
+    if _needs_transformers(options):
+        # Only sentence-transformers knows which files and remote code a model takes, so it loads the model.
+        on_cpu = options if re.fullmatch(_CARD, options.device) else replace(options, device="cpu")
+        _through_transformers(on_cpu).close()
+        return Path(options.model) if Path(options.model).is_dir() else model_folder(options.model)
+    if assets := options.assets or unnamed_assets(options):
+        find_bundle(assets)
+        # In any other case the CPU may have to take pictures, video, long inputs, or the place of the card.
+        if options.text_only and re.fullmatch(_CARD, options.device):
+            return None
+    return open_checkpoint(options.model).folder
+
+
+def _needs_transformers(options: ModelOptions) -> bool:
+    for_torch = re.fullmatch(_FOR_TORCH, options.device)
+    return bool(for_torch) or options.runtime == "transformers" or not is_gemma(options.model)
+
+
+def load_embedder(options: ModelOptions) -> Embedder:
+    check_device(options)
+    card = re.fullmatch(_CARD, options.device)
     if options.ray_address:
         return _on_ray(options)
     if options.replicas:
         raise SetupError("--replicas needs --ray-address.")
-    if for_torch or options.runtime == "transformers" or not is_gemma(options.model):
+    if _needs_transformers(options):
         return _through_transformers(options)
     assets = options.assets or unnamed_assets(options)
     if card and not assets:

@@ -11,6 +11,9 @@ from typing import Any
 from filelock import FileLock
 
 from app import memory
+from app.embed.download_progress import NotDownloaded, Steps
+from app.embed.hub_cache import cached_folder
+from app.embed.hub_secrets import cause_of
 from app.embed.safetensors import Tensors
 from index.errors import SetupError
 from index.storage import durable
@@ -31,25 +34,28 @@ class SideModel:
     more_files: Sequence[str] = ()
 
     def folder(self, model: str) -> Path:
+        if folder := self._cached(model):
+            return folder
+        raise NotDownloaded(f"{self.consequence} until {model} has been downloaded.")
+
+    def download(self, model: str) -> Steps:
         """The network is used only for files that are not cached."""
-        if Path(model).is_dir():
-            return Path(model)
-        from huggingface_hub import try_to_load_from_cache
+        if self._cached(model):
+            return
+        from app.embed.gemma.download import download_files
 
-        from app.embed.gemma.download import download_file
-
-        revision = self.revisions.get(model)
         try:
-            for name in (*self.more_files, *_FILES):
-                cached = try_to_load_from_cache(model, name, revision=revision)
-                path = cached if isinstance(cached, str) else download_file(model, name, revision)
+            yield from download_files(
+                model, self.name, (*self.more_files, *_FILES), self.revisions.get(model)
+            )
         except Exception as error:
-            cause = str(error).strip().partition("\n")[0][:200]
             raise SetupError(
-                f"{self.consequence} until {model} can be downloaded ({cause}). "
+                f"{self.consequence} until {model} can be downloaded ({cause_of(error)}). "
                 f"Check the network, or give --{self.name}-model a folder."
-            ) from error
-        return Path(path).parent
+            ) from None
+
+    def _cached(self, model: str) -> Path | None:
+        return cached_folder(model, (*self.more_files, *_FILES), self.revisions.get(model))
 
     def contents(self, folder: Path) -> tuple[Tensors, Config]:
         files = (*self.more_files, *_FILES)

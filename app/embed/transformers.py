@@ -5,6 +5,7 @@ import logging
 import math
 import threading
 from collections.abc import Sequence
+from concurrent.futures import Future, wait
 from contextlib import suppress
 from dataclasses import replace
 from itertools import groupby
@@ -14,13 +15,17 @@ from typing import Any
 import numpy as np
 import torch
 from huggingface_hub import try_to_load_from_cache
+from huggingface_hub.utils import disable_progress_bars  # type: ignore[attr-defined]
 from sentence_transformers import SentenceTransformer
 from sentence_transformers.util import batch_to_device
 from tokenizers import Tokenizer
 
+from app.embed.download_progress import Download, Steps, follow
 from app.embed.embedder import Lane, ModelInfo, Prepared
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import open_checkpoint
+from app.embed.hub_cache import model_folder, stored_bytes
+from app.embed.hub_secrets import cause_of, censor_hub_log
 from app.embed.inputs import IMAGE_BUDGETS, Input, Picture, Segment, Sound, Truncation
 from app.embed.options import ModelOptions
 from index.errors import InvalidInput, SetupError, TooLong, shown
@@ -30,6 +35,7 @@ log = logging.getLogger(__name__)
 
 _LONGEST_TOKEN = 200  # Characters. WordPiece makes one token of a word of any length, so this is generous.
 _MODALITIES = ("text", "image", "video", "audio")
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
 def _best_device() -> str:
@@ -46,17 +52,39 @@ def _load(options: ModelOptions) -> Any:
     }
     with suppress(Exception):  # A later start needs no network, and keeps the revision that its vectors have.
         return SentenceTransformer(options.model, local_files_only=True, **settings).eval()
+    censor_hub_log()
+    disable_progress_bars("huggingface_hub")  # They would break into ours.
+    loaded: Future[Any] = Future()
+
+    def download_and_load() -> None:
+        try:
+            loaded.set_result(SentenceTransformer(options.model, **settings).eval())
+        except BaseException as error:
+            loaded.set_exception(error)
+
+    threading.Thread(target=download_and_load, name="download", daemon=True).start()
     try:
-        return SentenceTransformer(options.model, **settings).eval()
+        follow(_growth(options.model, loaded))
+        return loaded.result()
     except Exception as error:
         if "trust_remote_code" in str(error):
             raise SetupError(
                 f"{options.model} runs code of its own. Read it, then give --trust-remote-code."
-            ) from error
-        cause = str(error).strip().partition("\n")[0][:200]
+            ) from None
+        cause = cause_of(error)
         raise SetupError(
             f"Cannot load {options.model} on {settings['device']} ({cause}). Check --model and --device."
-        ) from error
+        ) from None
+
+
+def _growth(model: str, loaded: Future[Any]) -> Steps:
+    """sentence-transformers reports no progress, so this watches the model's folder in the cache."""
+    blobs = model_folder(model) / "blobs"
+    before = stored_bytes(blobs.glob("*"))
+    while not wait([loaded], _SECONDS_BETWEEN_LOOKS).done:
+        if (size := stored_bytes(blobs.glob("*"))) > before:
+            yield Download(model, "embedding", size, None)
+    loaded.result()
 
 
 def _identity(name: str) -> tuple[str, str]:

@@ -7,12 +7,13 @@ import time
 from collections.abc import Callable
 from concurrent.futures import Future, wait
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from typing import Any
 
 import numpy as np
 from PIL import Image
 
+from app.embed.download_progress import under_way
 from app.embed.embedder import Embedder, ModelInfo
 from app.embed.inputs import Input, Picture, Segment, Sound
 from app.embed.scheduler import Priority, Scheduler
@@ -50,8 +51,9 @@ class ModelHost:
 
     def status(self) -> dict[str, Any]:
         scheduler = self.scheduler
+        downloads = [asdict(download) for download in under_way()]
         if scheduler is None:
-            return {"status": "loading", "device": None, "model": None}
+            return {"status": "loading", "device": None, "model": None, "downloads": downloads}
         info = scheduler.embedder.info
         device = scheduler.embedder.status()
         fault = device.get("fault") or scheduler.fault
@@ -59,6 +61,7 @@ class ModelHost:
             "status": "error" if fault else "ok",
             "model": info.name,
             "revision": info.revision,
+            "downloads": downloads,
         } | device
         faults = {"fault": fault, "last_fault": scheduler.last_fault}
         return status | {"dimensions": info.dimensions, "modalities": info.modalities} | faults

@@ -18,7 +18,7 @@ _LAYOUTS = {
     "bert": ("bert", ("bert.pooler.dense", "classifier"), 0),
     "xlm-roberta": ("roberta", ("classifier.dense", "classifier.out_proj"), 2),
 }
-_MODEL = SideModel(
+CROSS_ENCODER = SideModel(
     "rerank", list(_LAYOUTS), RERANK_REVISIONS, Path(__file__).with_name("graph.py"), "Nothing is reranked"
 )
 
@@ -31,9 +31,9 @@ def _write(graphs: Path, weights: Tensors, config: Config) -> None:
 
 class CrossEncoder:
     def __init__(self, model: str, cache: Path, threads: int) -> None:
-        folder = _MODEL.folder(model)
-        self._session = open_session(_MODEL.graphs(folder, cache, _write) / "encoder", threads)
-        weights, config = _MODEL.contents(folder)
+        folder = CROSS_ENCODER.folder(model)
+        self._session = open_session(CROSS_ENCODER.graphs(folder, cache, _write) / "encoder", threads)
+        weights, config = CROSS_ENCODER.contents(folder)
         body, _, first_position = _LAYOUTS[config["model_type"]]
         offset, stored_type = weights.place(f"{body}.embeddings.word_embeddings.weight")
         shape = config["vocab_size"], config["hidden_size"]

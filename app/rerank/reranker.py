@@ -1,10 +1,13 @@
 """Runs the cross-encoder in a process of its own, which starts at its first use and ends when it is idle."""
 
+import threading
 from collections.abc import Sequence
+from contextlib import suppress
 from functools import cache
 from pathlib import Path
 from typing import TYPE_CHECKING
 
+from app.embed.download_progress import NotDownloaded, Steps, follow
 from app.embed.options import ModelOptions
 from app.media.isolation import ChildPool, Stopped
 from index.errors import NotReady, SetupError
@@ -27,15 +30,26 @@ def _logits(model: _Model, query: str, texts: Sequence[str]) -> list[float]:
     return _loaded(model).logits(query, texts)
 
 
+def _download(model: str) -> Steps:
+    from app.rerank.cross_encoder import CROSS_ENCODER
+
+    return CROSS_ENCODER.download(model)
+
+
 class Reranker:
     def __init__(self, model: str, options: ModelOptions) -> None:
         self._model = model, options.cache, options.threads
         self._children = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS)
+        self._turn = threading.Lock()  # Requests that come during the download wait for it.
 
     def logits(self, query: str, texts: Sequence[str]) -> list[float]:
         """With no texts, it only loads the model and checks the query."""
         try:
-            return self._children.run(_logits, self._model, query, texts)
+            with self._turn:
+                with suppress(NotDownloaded):
+                    return self._children.run(_logits, self._model, query, texts)
+                follow(self._children.stream(_download, self._model[0]))
+                return self._children.run(_logits, self._model, query, texts)
         except SetupError as error:
             raise NotReady(error.message, code="reranker_unavailable") from error
         except Stopped as error:

@@ -9,6 +9,7 @@ import { showCurl } from "./curl.js";
 import { showDetail } from "./detail.js";
 import { dimensionsView } from "./dimensions-view.js";
 import { byId, element, empty, say } from "./dom.js";
+import { followDownloads } from "./downloads.js";
 import { keysView } from "./keys-view.js";
 import { libraryView } from "./library-view.js";
 import { mapView } from "./map-view.js";
@@ -170,6 +171,7 @@ setUpControls();
 setUpAdding();
 setUpUploadList();
 setUpUploads();
+followDownloads();
 onKey(() => navigate({ detail: { afresh: true } }));
 byId("lock").onclick = () => {
   forgetKey();

@@ -2,6 +2,7 @@
 
 import logging
 from collections.abc import Callable
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any
@@ -12,6 +13,7 @@ from app.embed.card.host_script import HostScriptEmbedder
 from app.embed.card.supervision import SupervisedEmbedder
 from app.embed.devices.axcl import Card
 from app.embed.devices.card_access import CardAbsent, CardTaken
+from app.embed.download_progress import NotDownloaded
 from app.embed.embedder import Embedder
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import Checkpoint, find_files
@@ -27,7 +29,14 @@ def open_card(bundle: Bundle, index: int | None, options: ModelOptions) -> Embed
     script = None if options.bundle_script == "never" else bundle.host_script
 
     def start(load: Callable[[], Embedder]) -> Embedder:
-        return SupervisedEmbedder(load, bundle.tokenizer) if options.card_process else load()
+        open_once = partial(SupervisedEmbedder, load, bundle.tokenizer) if options.card_process else load
+        with suppress(NotDownloaded):
+            return open_once()
+        try:
+            find_files(options.model, download=True)
+        except SetupError as error:
+            raise SetupError(f"{error.message} With --text-only, this bundle needs no download.") from None
+        return open_once()
 
     if script and index and options.bundle_script == "always":
         raise SetupError(f"{script} can use only card 0, not card {index}. Leave out --bundle-script always.")
@@ -67,10 +76,11 @@ def _through_graphs(bundle: Bundle, index: int | None, options: ModelOptions) ->
 
 def _cpu(bundle: Bundle, options: ModelOptions, *, needed: bool) -> Parts | None:
     """The same model on the CPU. Its weights are downloaded only if a tower has nowhere else to run."""
-    try:
-        folder = find_files(options.model, download=needed)
-    except SetupError as error:
-        raise SetupError(f"{error.message} With --text-only, this bundle needs no download.") from error
+    folder = find_files(options.model, download=False)
+    if folder is None and needed:
+        raise NotDownloaded(
+            f"The bundle needs {options.model}, which is not in the cache. Restart crossfind."
+        )
     if folder is None:
         return None
     checkpoint, (name, revision, _) = Checkpoint(folder, options.model), bundle.identity

@@ -23,7 +23,7 @@ log = logging.getLogger(__name__)
 
 _FAULTS_IN_A_ROW = 2  # After the first, the child reloads its graphs, which is quicker than a new process.
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60.0
-_RESTART_SECONDS = 600  # The first start has no limit, as it may download the model.
+_RESTART_SECONDS = 600  # The first start has no limit, as it may build the CPU's graphs.
 _ENDED = "The card's process has ended. Check axcl-smi and dmesg."
 
 

@@ -1,7 +1,6 @@
 """Finds or downloads the model's files, and reads tensors from them."""
 
 import json
-import logging
 import math
 import mmap
 from collections.abc import Sequence
@@ -10,49 +9,33 @@ from typing import cast
 
 import numpy as np
 
+from app.embed.download_progress import follow
 from app.embed.gemma import spec
+from app.embed.hub_cache import cached_folder
+from app.embed.hub_secrets import cause_of
 from app.embed.safetensors import Tensors, widened
 from index.errors import SetupError
 from index.vectors import Floats, Ints
-
-log = logging.getLogger(__name__)
 
 _FILES = ("config.json", "config_sentence_transformers.json", "tokenizer.json", "model.safetensors")
 _PINNED_FINGERPRINT = "790de22bfa09330496871c8cdb68a0271a9d5f08"
 
 
-def _pinned_folder() -> Path:
-    """By the cache's documented layout. The hub's own look-up imports its HTTP client, which slows a start."""
-    from huggingface_hub.constants import HF_HUB_CACHE
-
-    return Path(HF_HUB_CACHE, f"models--{spec.MODEL.replace('/', '--')}", "snapshots", spec.REVISION)
-
-
 def find_files(model: str, *, download: bool, names: Sequence[str] = _FILES) -> Path | None:
     """The folder that holds `model`. The network is used only for files that are not cached."""
-    if Path(model).is_dir():
-        return Path(model)
-    if model == spec.MODEL and all((_pinned_folder() / name).is_file() for name in names):
-        return _pinned_folder()
-    from huggingface_hub import try_to_load_from_cache
-
     revision = spec.REVISION if model == spec.MODEL else None
-    try:
-        for name in names:
-            path = try_to_load_from_cache(model, name, revision=revision)
-            if not isinstance(path, str):
-                if not download:
-                    return None
-                from app.embed.gemma.download import download_file
+    if (folder := cached_folder(model, names, revision)) or not download:
+        return folder
+    from app.embed.gemma.download import download_files
 
-                log.info("Downloading %s of %s", name, model)
-                path = download_file(model, name, revision)
+    try:
+        follow(download_files(model, "embedding", names, revision))
     except Exception as error:
-        cause = str(error).strip().partition("\n")[0]
         raise SetupError(
-            f"Cannot download {model} ({cause}). Check the name and the network, or give --model a folder."
-        ) from error
-    return Path(str(path)).parent
+            f"Cannot download {model} ({cause_of(error)}). "
+            "Check the name and the network, or give --model a folder."
+        ) from None
+    return cached_folder(model, names, revision)
 
 
 def is_gemma(model: str) -> bool:

@@ -1,4 +1,4 @@
-"""Downloads a file into the hub's cache, going on from where an earlier try stopped.
+"""Downloads files into the hub's cache, going on from where an earlier try stopped.
 
 huggingface_hub writes each try to a file with a new random name. It never goes on from one, and a process
 that is killed leaves its own behind. So large files are fetched here, and the hub then links them in.
@@ -8,44 +8,85 @@ import hashlib
 import logging
 import re
 import time
+from collections.abc import Generator, Iterator, Sequence
+from contextlib import closing, suppress
 from pathlib import Path
 from urllib.parse import urlsplit
 
 import huggingface_hub as hub
+from filelock import BaseFileLock, FileLock, Timeout
 from huggingface_hub import constants
 from huggingface_hub.errors import HfHubHTTPError
-from huggingface_hub.file_download import repo_folder_name
-from huggingface_hub.utils import WeakFileLock, build_hf_headers, hf_raise_for_status  # type: ignore[attr-defined]
-from tqdm import tqdm
+from huggingface_hub.utils import (  # type: ignore[attr-defined]
+    build_hf_headers,
+    disable_progress_bars,
+    hf_raise_for_status,
+)
+
+from app.embed.download_progress import Download, Steps
+from app.embed.hub_cache import cached_file, cached_folder, model_folder, stored_bytes
+from app.embed.hub_secrets import censor_hub_log
 
 log = logging.getLogger(__name__)
 
 _TRIES = 5  # In a row that bring nothing new.
 _SECONDS_BETWEEN_TRIES = 2
+_SECONDS_BETWEEN_LOOKS = 0.5
 
 
-def download_file(model: str, name: str, revision: str | None) -> str:
-    """The file's path in the cache."""
-    planned = hub.hf_hub_download(model, name, revision=revision, dry_run=True)
-    url = hub.hf_hub_url(model, name, revision=planned.commit_hash)
-    if planned.will_download:
-        remote = hub.get_hf_file_metadata(url, retry_on_errors=True)
-        if remote.etag and remote.size and re.fullmatch("[0-9a-f]+", remote.etag):
-            cache, folder = Path(constants.HF_HUB_CACHE), repo_folder_name(repo_id=model, repo_type="model")
-            blob, lock = (
-                cache / folder / "blobs" / remote.etag,
-                cache / ".locks" / folder / f"{remote.etag}.lock",
-            )
-            for path in (blob, lock):
-                path.parent.mkdir(parents=True, exist_ok=True)
-            with WeakFileLock(lock):  # The hub's own lock, so no partial file here is being written.
-                partial = _keep_longest_partial(blob)
-                # A large file's tag is its SHA-256. Without one, a resumed file could not be verified.
-                if len(remote.etag) == 64 and not blob.exists():
-                    _complete(partial, url, remote.size, remote.etag)
-                    partial.replace(blob)
-                partial.unlink(missing_ok=True)
-    return hub.hf_hub_download(model, name, revision=revision)
+def download_files(model: str, role: str, names: Sequence[str], revision: str | None) -> Steps:
+    """Fetches the files that the cache lacks."""
+    censor_hub_log()
+    disable_progress_bars("huggingface_hub")  # They would break into ours.
+    # Without a pinned revision, the model may have changed since its other files were fetched.
+    missing = [name for name in names if not (revision and cached_file(model, name, revision))]
+    plans = [hub.hf_hub_download(model, name, revision=revision, dry_run=True) for name in missing]
+    done, total = 0, sum(plan.file_size for plan in plans)
+    for name, plan in zip(missing, plans, strict=True):
+        yield Download(model, role, done, total)
+        if plan.will_download:
+            with closing(
+                _download_blob(model, hub.hf_hub_url(model, name, revision=plan.commit_hash))
+            ) as lengths:
+                for length in lengths:
+                    yield Download(model, role, done + min(length, plan.file_size), total)
+        hub.hf_hub_download(model, name, revision=revision)
+        done += plan.file_size
+        yield Download(model, role, done, total)
+    if not cached_folder(model, names, revision):
+        raise OSError("the model changed on the hub during the download")
+
+
+def _download_blob(model: str, url: str) -> Generator[int, None, None]:
+    """Yields the file's length as it grows."""
+    remote = hub.get_hf_file_metadata(url, retry_on_errors=True)
+    if not (remote.etag and remote.size and re.fullmatch("[0-9a-f]+", remote.etag)):
+        return
+    folder = model_folder(model)
+    blob = folder / "blobs" / remote.etag
+    lock_file = folder.parent / ".locks" / folder.name / f"{remote.etag}.lock"
+    for path in (blob, lock_file):
+        path.parent.mkdir(parents=True, exist_ok=True)
+    lock = FileLock(lock_file, mode=0o664)  # The hub's own lock, so no partial file here is being written.
+    yield from _acquire(lock, blob)
+    try:
+        partial = _keep_longest_partial(blob)
+        # A large file's tag is its SHA-256. Without one, a resumed file could not be verified.
+        if len(remote.etag) == 64 and not blob.exists():
+            yield from _complete(partial, url, remote.size, remote.etag)
+            partial.replace(blob)
+        partial.unlink(missing_ok=True)
+    finally:
+        lock.release()
+
+
+def _acquire(lock: BaseFileLock, blob: Path) -> Iterator[int]:
+    """While another process has the lock, yields how much of the file that process has."""
+    while True:
+        with suppress(Timeout):
+            lock.acquire(timeout=_SECONDS_BETWEEN_LOOKS)
+            return
+        yield stored_bytes(blob.parent.glob(f"{blob.name}*"))
 
 
 def _keep_longest_partial(blob: Path) -> Path:
@@ -61,10 +102,10 @@ def _length(path: Path) -> int:
     return path.stat().st_size
 
 
-def _complete(partial: Path, url: str, size: int, sha256: str) -> None:
+def _complete(partial: Path, url: str, size: int, sha256: str) -> Iterator[int]:
     if resumed := _length(partial):
         log.info("Resuming at %d of %d MB", resumed // 10**6, size // 10**6)
-    _fill(partial, url, size)
+    yield from _fill(partial, url, size)
     with partial.open("rb") as file:
         if hashlib.file_digest(file, "sha256").hexdigest() == sha256:
             return
@@ -73,14 +114,14 @@ def _complete(partial: Path, url: str, size: int, sha256: str) -> None:
         raise OSError("the file that arrived does not match its checksum")
     log.warning("The resumed file does not match its checksum. Downloading all of it.")
     partial.write_bytes(b"")
-    _complete(partial, url, size, sha256)
+    yield from _complete(partial, url, size, sha256)
 
 
-def _fill(partial: Path, url: str, size: int) -> None:
+def _fill(partial: Path, url: str, size: int) -> Iterator[int]:
     furthest, tries = _length(partial), 0
     while _length(partial) < size:
         try:
-            _append(partial, url, size)
+            yield from _append(partial, url, size)
             failure: Exception = OSError("the server sent only a part of the file")
         except HfHubHTTPError as error:
             if error.response.status_code < 500 and error.response.status_code not in (408, 429):
@@ -98,7 +139,7 @@ def _fill(partial: Path, url: str, size: int) -> None:
             time.sleep(_SECONDS_BETWEEN_TRIES)
 
 
-def _append(partial: Path, url: str, size: int) -> None:
+def _append(partial: Path, url: str, size: int) -> Iterator[int]:
     location = hub.get_hf_file_metadata(url).location  # Asked each time, as a signed address expires.
     is_hub = urlsplit(location)[:2] in (urlsplit(url)[:2], urlsplit(constants.HUGGINGFACE_CO_URL_HOME)[:2])
     headers = build_hf_headers(token=None if is_hub else False)
@@ -107,12 +148,10 @@ def _append(partial: Path, url: str, size: int) -> None:
         "GET", location, headers=headers, follow_redirects=True, timeout=constants.HF_HUB_DOWNLOAD_TIMEOUT
     ) as reply:
         hf_raise_for_status(reply)
-        with (
-            partial.open("ab" if reply.status_code == 206 else "wb") as file,  # A server may ignore Range.
-            tqdm(total=size, initial=file.tell(), unit="B", unit_scale=True, disable=None) as bar,
-        ):
+        with partial.open("ab" if reply.status_code == 206 else "wb") as file:  # A server may ignore Range.
             for chunk in reply.iter_bytes():
-                bar.update(file.write(chunk))
+                file.write(chunk)
                 file.flush()
+                yield file.tell()
                 if file.tell() > size:
                     return
