@@ -27,20 +27,29 @@ HELLO_WORLD_IDS = [15339, 1917]  # In cl100k_base.
 _opener = urllib.request.build_opener(urllib.request.ProxyHandler({}))  # Loopback needs no proxy.
 
 
-def fetch(url: str, body: object = None) -> bytes:
+def fetch(url: str, body: object = None, key: str | None = None) -> bytes:
     data = None if body is None else json.dumps(body).encode()
     request = urllib.request.Request(url, data, {"Content-Type": "application/json"})
+    if key:
+        request.add_header("Authorization", f"Bearer {key}")
     with _opener.open(request, timeout=120 * SLOWNESS) as reply:
         return bytes(reply.read())
 
 
-def post(url: str, body: object) -> Any:
-    return json.loads(fetch(url, body))
+def post(url: str, body: object, key: str | None = None) -> Any:
+    return json.loads(fetch(url, body, key))
 
 
 def expect(holds: object, failure: str) -> None:
     if not holds:
         sys.exit(failure)
+
+
+def check_kernels(towers: dict[str, Any]) -> None:
+    print(f"The server's towers: {json.dumps(towers)}")
+    flags = set(pathlib.Path("/proc/cpuinfo").read_text().split())
+    has_kernels = os.environ["QEMU_CPU"] != "cortex-a72" if SLOWNESS > 1 else flags & {"avx2", "asimddp"}
+    expect(towers["text"]["kernels"] or not has_kernels, "The install lacks its compiled kernels.")
 
 
 def wait_until_healthy(server: subprocess.Popen[bytes], url: str) -> None:
@@ -49,13 +58,7 @@ def wait_until_healthy(server: subprocess.Popen[bytes], url: str) -> None:
         expect(server.poll() is None, f"The server exited with status {server.returncode}.")
         expect(time.monotonic() < deadline, f"The server was not healthy after {START_SECONDS} s.")
         try:
-            towers = json.loads(fetch(f"{url}/health"))["towers"]
-            print(f"The server's towers: {json.dumps(towers)}")
-            flags = set(pathlib.Path("/proc/cpuinfo").read_text().split())
-            has_kernels = (
-                os.environ["QEMU_CPU"] != "cortex-a72" if SLOWNESS > 1 else flags & {"avx2", "asimddp"}
-            )
-            expect(towers["text"]["kernels"] or not has_kernels, "The install lacks its compiled kernels.")
+            check_kernels(json.loads(fetch(f"{url}/health"))["towers"])
             return
         except OSError:  # Refused until it listens, then 503 until the model has run.
             time.sleep(0.2)
