@@ -54,7 +54,7 @@ class MemberCache:
         started, deadline, ahead = time.monotonic(), None, 0
         media_type = formats.supported_type(archive, filename)
         # A lone compressed file is named after its archive, which may have been renamed since.
-        for member in formats.members(archive, media_type, f"{wanted}.gz", self._limits):
+        for member in formats.members(archive, media_type, f"{wanted}.gz", self._limits, first=wanted):
             if deadline is None and member.name == wanted:
                 deadline = 2 * time.monotonic() - started
                 self._store(_file_name(place, wanted), member, self._limits.file_bytes)

@@ -26,9 +26,9 @@ def yield_to_queries() -> None:
 
 
 class Pool:
-    def __init__(self, name: str, workers: int) -> None:
+    def __init__(self, name: str, workers: int, initializer: Callable[[], None] | None = None) -> None:
         self.workers = workers
-        self._executor = ThreadPoolExecutor(workers, thread_name_prefix=name)
+        self._executor = ThreadPoolExecutor(workers, thread_name_prefix=name, initializer=initializer)
 
     async def run(
         self, function: Callable[..., T], *arguments: object, on_cancel: Callable[[], None] | None = None
@@ -49,12 +49,11 @@ class Pool:
             raise
 
 
-# Separate pools, so that a queue of uploads never holds up a search, nor a picture query a text query.
+# Separate pools, so that a queue of uploads never holds up a search.
 READS = Pool("read", 4)
 RERANKING = Pool("rerank", 1)
 WRITES = Pool("write", 1)
 QUERY_DECODING = Pool("decode-query", 2)
-MEDIA_QUERY_DECODING = Pool("decode-media-query", 2)
 DECODING = Pool("decode", 4)
 BACKGROUND = Pool("background", 6)  # A thread for each of the worker's turns, and one to choose them.
 TRANSFERS = Pool("transfer", 4)

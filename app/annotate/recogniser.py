@@ -38,7 +38,8 @@ class Recogniser(Protocol):
 class LocalRecogniser:
     def __init__(self, speech_model: str, options: ModelOptions) -> None:
         self._speech_model, self._options = speech_model, options
-        self._ocr, self._speech = (ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS) for _ in range(2))
+        self._ocr = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS)
+        self._speech = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS, downloads=True)
 
     def read(self, picture: Callable[[int], Image.Image], *, is_page: bool) -> str:
         threads = self._options.threads

@@ -65,7 +65,8 @@ def transcription(
 ) -> Iterator[tuple[float, list[TimedText]]]:
     _give_way()
     from app.annotate import speech, whisper
-    from app.media.formats import audio
+    from app.media import formats
 
-    with closing(audio.samples(path, whisper.RATE, limits)) as blocks:
+    # This process may hold the model hub's token, so a child of its own decodes the file.
+    with closing(formats.samples(path, whisper.RATE, limits)) as blocks:
         yield from speech.transcribe(lambda: _whisper(*model), blocks, from_s, language)

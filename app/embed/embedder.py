@@ -5,6 +5,8 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
 from typing import Any, Protocol, runtime_checkable
 
+from PIL import Image
+
 from app.embed.inputs import Input
 from index.errors import InvalidInput, TooLong, nearest, shown
 from index.vectors import Floats
@@ -133,6 +135,14 @@ class IdReader(Protocol):
 
     def text_from_ids(self, ids: list[int]) -> str:
         """The text that has exactly these ids."""
+
+
+@runtime_checkable
+class Fitter(Protocol):
+    """A preparer that lets pictures be resized where they are decoded, so that no large one is passed on."""
+
+    def fit(self, budget: int | None, *, is_frame: bool) -> Callable[[Image.Image], Image.Image] | None:
+        """What `prepare` would do to a picture's size, as a function that can be pickled."""
 
 
 class Embedder(Protocol):

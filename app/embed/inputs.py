@@ -9,6 +9,7 @@ from index.vectors import Floats
 
 SAMPLE_RATE = 16_000
 IMAGE_BUDGETS = (70, 140, 280, 560, 1120)
+TOKEN_PIXELS = 48 * 48  # Of a picture that has been fitted.
 
 
 @dataclass(frozen=True)
@@ -16,6 +17,7 @@ class Picture:
     pixels: Image.Image  # Upright RGB.
     budget: int | None = None  # The most tokens to spend on it; None is the model's default.
     appended: bool = False  # It follows the text for want of a placeholder.
+    is_fitted: bool = False  # It has been through the preparer's `fit`, and is not resized again.
 
 
 @dataclass(frozen=True)
@@ -28,6 +30,7 @@ class Sound:
 class Video:
     frames: tuple[Image.Image, ...]
     budget: int | None = None  # For each frame.
+    is_fitted: bool = False
 
 
 Segment = str | Picture | Sound | Video

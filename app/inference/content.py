@@ -2,18 +2,17 @@
 
 import math
 import re
-from collections.abc import Sequence
-from contextlib import closing
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
-import numpy as np
+from PIL import Image
 
-from app.embed.embedder import ModelInfo
-from app.embed.inputs import SAMPLE_RATE, Picture, Segment, Sound, Video
+from app.embed.embedder import Embedder, Fitter, ModelInfo
+from app.embed.inputs import SAMPLE_RATE, TOKEN_PIXELS, Picture, Segment, Sound, Video
 from app.limits import Limits
-from app.media import kinds
-from app.media.formats import audio, detection, image, video
+from app.media import attachments, kinds
+from app.media.formats import detection
 from app.media.pixels import WORKING_PIXELS
 from index.errors import InvalidInput, TooLong, located
 from index.inputs import SOUND_TOKENS_PER_SECOND
@@ -72,11 +71,19 @@ def check(content: Content, info: ModelInfo, limits: Limits) -> None:
             detection.expect(medium.blob, medium.field)
 
 
-def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | None) -> tuple[Segment, ...]:
+def fit_for(
+    embedder: Embedder, budget: int | None, *, is_frame: bool = False
+) -> Callable[[Image.Image], Image.Image] | None:
+    """What gives a picture the size that the model takes, unless the model's runtime must do that itself."""
+    preparer = embedder.preparer
+    return preparer.fit(budget, is_frame=is_frame) if isinstance(preparer, Fitter) else None
+
+
+def decoded(content: Content, embedder: Embedder, limits: Limits, budget: int | None) -> tuple[Segment, ...]:
     """Stops as soon as the input is sure not to fit, so that its size bounds the memory."""
     pictures = sum(isinstance(segment, Attachment) and segment.field == "image" for segment in content)
     pixels = min(WORKING_PIXELS, 4 * WORKING_PIXELS // max(1, pictures))
-    limit = room = min(info.max_tokens, limits.tokens)
+    limit = room = min(embedder.info.max_tokens, limits.tokens)
     segments: list[Segment] = []
     for segment in content:
         if isinstance(segment, str):
@@ -84,29 +91,36 @@ def decoded(content: Content, info: ModelInfo, limits: Limits, budget: int | Non
             continue
         with located(segment.param):
             if segment.field == "image":
-                segments.append(Picture(image.decode(segment.blob, limits, pixels), budget, segment.appended))
+                fit = fit_for(embedder, budget)
+                picture = attachments.picture(segment.blob, limits, pixels, fit)
+                segments.append(Picture(picture, budget, segment.appended, is_fitted=fit is not None))
+                room -= picture.width * picture.height // TOKEN_PIXELS if fit else 0
             elif segment.field == "audio":
                 segments.append(heard := Sound(_samples(segment.blob, limits, room, limit), segment.appended))
                 room -= len(heard.samples) * SOUND_TOKENS_PER_SECOND // SAMPLE_RATE
             else:
-                segments.append(seen := Video(video.even_frames(segment.blob, limits), budget))
-                room -= len(seen.frames) * (budget or 140) * 3 // 4
-                if room < 0:
-                    raise TooLong(f"The input has at least {limit - room} tokens, over the limit of {limit}.")
+                fit, frame_tokens = fit_for(embedder, budget, is_frame=True), (budget or 140) * 3 // 4
+                try:
+                    frames = attachments.frames(segment.blob, limits, room // max(1, frame_tokens), fit)
+                except attachments.Overlong as video:
+                    raise _too_long(limit - room + int(video.length) * frame_tokens, limit) from None
+                segments.append(Video(frames, budget, is_fitted=fit is not None))
+                room -= len(frames) * frame_tokens
+            if room < 0:
+                raise _too_long(limit - room, limit)
     return tuple(segments)
 
 
+def _too_long(tokens: int, limit: int) -> TooLong:
+    return TooLong(f"The input has at least {tokens} tokens, over the limit of {limit}.")
+
+
 def _samples(blob: kinds.Blob, limits: Limits, room: int, limit: int) -> Floats:
-    blocks, count = [], 0
-    with closing(audio.samples(blob, SAMPLE_RATE, limits)) as stream:
-        for block in stream:
-            blocks.append(block)
-            count += len(block)
-            if count * SOUND_TOKENS_PER_SECOND > room * SAMPLE_RATE:
-                seconds = max(count / SAMPLE_RATE, audio.declared_seconds(blob) or 0)
-                tokens = limit - room + math.ceil(seconds * SOUND_TOKENS_PER_SECOND)
-                raise TooLong(
-                    f"With {seconds:.0f} s of sound the input has at least {tokens} tokens, over the limit of "
-                    f"{limit}. Shorten it, or add it to a collection, which splits it."
-                )
-    return np.concatenate(blocks)
+    try:
+        return attachments.sound(blob, limits, room * SAMPLE_RATE // SOUND_TOKENS_PER_SECOND)
+    except attachments.Overlong as sound:
+        tokens = limit - room + math.ceil(sound.length * SOUND_TOKENS_PER_SECOND)
+        raise TooLong(
+            f"With {sound.length:.0f} s of sound the input has at least {tokens} tokens, over the limit of "
+            f"{limit}. Shorten it, or add it to a collection, which splits it."
+        ) from None

@@ -14,12 +14,15 @@ from app.inference import content
 from app.inference.content import Content
 from app.inference.pipeline import Task, embedded
 from app.limits import Limits
-from app.threads import DECODING, MEDIA_QUERY_DECODING, QUERY_DECODING
+from app.media.isolation import serve_queries
+from app.threads import DECODING, QUERY_DECODING, Pool
 from index.errors import TooLong, located
 from index.vectors import Floats
 
 _SHORT_CHARACTERS = 512  # Tokenised sooner than a thread could be woken.
 _QUERY_CHARACTERS = 4096
+# A picture query holds up no text query, and waits for no bulk decoding.
+_MEDIA_QUERY_DECODING = Pool("decode-media-query", 2, serve_queries)
 
 
 @dataclass(frozen=True)
@@ -89,7 +92,7 @@ async def _embed_lone(
     if not has_media and sum(map(len, texts)) <= _SHORT_CHARACTERS:
         prepared, priority = prepare(), Priority.QUERY if recipe.is_query else Priority.SHORT
     elif recipe.is_query:
-        pool = MEDIA_QUERY_DECODING if has_media else QUERY_DECODING
+        pool = _MEDIA_QUERY_DECODING if has_media else QUERY_DECODING
         prepared, priority = await pool.run(prepare), Priority.QUERY
     else:
         prepared, priority = await DECODING.run(prepare), Priority.BULK
@@ -98,7 +101,7 @@ async def _embed_lone(
 
 
 def _prepared(embedder: Embedder, limits: Limits, segments: Content, recipe: Recipe) -> Prepared:
-    decoded = content.decoded(segments, embedder.info, limits, recipe.image_tokens)
+    decoded = content.decoded(segments, embedder, limits, recipe.image_tokens)
     # Content with nothing in it is the empty text, without a prompt.
     item = Input(decoded, recipe.prompt, recipe.truncation, recipe.task) if decoded else Input(("",))
     prepared = embedder.preparer.prepare(item)

@@ -83,20 +83,23 @@ class PartEmbedder:
         with located(medium_param(media, part.medium)):
             embedder.info.check_modality(part.modality)
             with self.decoders.opened(media[part.medium], keep=part.span is not None) as decoder:
-                is_sound = part.modality == "audio"
-                segment = (
-                    Sound(decoder.sound(part.span))
-                    if is_sound
-                    else Picture(decoder.picture(part.span), budget)
-                )
+                segment: Segment
+                if part.modality == "audio":
+                    segment = Sound(decoder.sound(part.span))
+                elif fit := content.fit_for(embedder, budget):
+                    segment = Picture(decoder.from_picture(part.span, fit), budget, is_fitted=True)
+                else:
+                    segment = Picture(decoder.picture(part.span), budget)
             return embedder.preparer.prepare(Input((segment,), prompt))
 
     def _mixed(self, item: Item, budget: int) -> tuple[Segment, ...]:
-        media, info = item.source.media, self.scheduler.embedder.info
+        media, embedder = item.source.media, self.scheduler.embedder
         attachments = []
         for number, medium in enumerate(media):
             field: content.Field = "image" if medium.field == "image" else "audio"
-            info.check_modality(field)
+            embedder.info.check_modality(field)
             path = self.decoders.locate(medium.sha256)
             attachments.append(content.Attachment(field, path, medium_param(media, number)))
-        return content.decoded(content.arranged(item.text, attachments), info, self.service.limits, budget)
+        return content.decoded(
+            content.arranged(item.text, attachments), embedder, self.service.limits, budget
+        )

@@ -14,14 +14,17 @@ from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
 from app.ingest.read import ItemReader
 from app.ingest.submitted import Submitted
+from app.media.isolation import serve_queries
 from app.media.kinds import Blob
 from app.service import Service
-from app.threads import DECODING
+from app.threads import Pool
 from index.errors import InvalidInput
 from index.records import Item, Part, Settings
 from index.vectors import Floats, unit
 
 _MOST_PARTS, _MOST_ITEMS = 6, 100  # Someone is waiting for it.
+# Apart from uploads, and from picture queries, which a long file would hold up.
+_DECODING = Pool("decode-example", 2, serve_queries)
 
 
 class Example(NamedTuple):
@@ -43,12 +46,12 @@ async def example(service: Service, file: Blob, filename: str) -> Example:
             readable = islice((item for item in items if not item.source.name_only), _MOST_ITEMS)
             return [(item, part) for item in map(reader.read, readable) for part in item.parts or ()]
 
-        if not (parts := await DECODING.run(read, on_cancel=stop.set)):
+        if not (parts := await _DECODING.run(read, on_cancel=stop.set)):
             raise InvalidInput("The file has nothing to search by.", "file")
         spread = np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))
         vectors = []
         with closing(Decoders(locate, service.limits)) as decoders:
-            embedder = PartEmbedder(service, scheduler, settings, decoders, DECODING)
+            embedder = PartEmbedder(service, scheduler, settings, decoders, _DECODING)
             async with aclosing(embedder.embed([parts[number] for number in spread])) as runs:
                 async for run in runs:
                     for outcome in run:

@@ -4,6 +4,7 @@ import threading
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from operator import attrgetter
 from pathlib import Path
 
 from msgspec import structs
@@ -104,7 +105,7 @@ class ItemReader:
             ):
                 for section in formats.sections(path, medium.type, self.limits):
                     if verify and medium.modality == "image":
-                        decoder.picture(section.span)
+                        decoder.from_picture(section.span, attrgetter("size"))
                     for part in self._section_parts(item, section, document):
                         part.medium = number
                         yield part

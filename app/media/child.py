@@ -1,5 +1,6 @@
 """The main loop of a process that `isolation` starts. It answers pickled calls, and polices itself."""
 
+import math
 import os
 import pickle
 import queue
@@ -9,12 +10,16 @@ import threading
 import time
 from collections.abc import Callable, Generator
 from contextlib import suppress
+from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
 import psutil
 
+from app import memory
+
 OUT_OF_MEMORY, OUT_OF_TIME = 71, 72  # Exit statuses.
 _WATCH_SECONDS = 0.004
+_TRIM_SECONDS = 5
 
 
 class Reply(NamedTuple):
@@ -30,16 +35,21 @@ class _Call:
     progressed_at = 0.0  # In CPU seconds.
     send: Callable[[Reply], None] | None = None
     is_needed = False
+    is_query = False
 
 
 def allow_memory(extra_bytes: int) -> None:
-    """Raises the bound for the rest of this call, for an input that is known to be ordinary."""
+    """Raises the bound for an input that is known to be ordinary, until this call or the `stay` ends."""
     _Call.extra_bytes = extra_bytes
 
 
 def stay(is_needed: bool) -> None:
     """Whether to wait for the next call however long it takes, as something has been left open for it."""
     _Call.is_needed = is_needed
+
+
+def serves_queries() -> bool:
+    return _Call.is_query
 
 
 def note_progress() -> None:
@@ -50,7 +60,10 @@ def note_progress() -> None:
 
 
 def serve() -> None:
-    memory_bytes, cpu_seconds, idle_seconds = map(float, sys.argv[1:])
+    memory_bytes, cpu_seconds, idle_seconds, for_queries = map(float, sys.argv[1:])
+    _Call.is_query = bool(for_queries)
+    with suppress(OSError):  # If the machine runs out of memory, Linux ends this process and not the server.
+        Path("/proc/self/oom_score_adj").write_text("1000")
     # A service manager signals all; the parent finishes its calls.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     replies = os.fdopen(os.dup(1), "wb")
@@ -68,14 +81,25 @@ def serve() -> None:
         while True:
             send(reply)
             del reply
-            request, done = requests.get(timeout=None if _Call.is_needed else idle_seconds), threading.Event()
-            _Call.extra_bytes, _Call.progressed_at = 0, time.process_time()
+            request, done = _next(requests, math.inf if _Call.is_needed else idle_seconds), threading.Event()
+            _Call.extra_bytes = _Call.extra_bytes if _Call.is_needed else 0
+            _Call.progressed_at = time.process_time()
             threading.Thread(
                 target=_watch, args=(process, memory_bytes, cpu_seconds, done), daemon=True
             ).start()
             reply = _call(request, send)._replace(has_grown=process.memory_info().rss > memory_bytes / 2)
             done.set()
+            del request
     os._exit(0)
+
+
+def _next(requests: "queue.SimpleQueue[bytes]", idle_seconds: float) -> bytes:
+    if idle_seconds < math.inf:
+        return requests.get(timeout=idle_seconds)
+    with suppress(queue.Empty):
+        return requests.get(timeout=_TRIM_SECONDS)
+    memory.trim()
+    return requests.get()
 
 
 def _call(request: bytes, send: Callable[[Reply], None]) -> Reply:

@@ -14,6 +14,8 @@ import numpy as np
 from numpy.typing import NDArray
 from PIL import ExifTags, Image, ImageCms
 
+from app.media import child
+
 # Far more than any image budget uses, so that shrinking to it first does not show in the vector.
 WORKING_PIXELS = 24_000_000
 _STRIP_PIXELS = 500_000
@@ -35,7 +37,9 @@ _Size = tuple[int, int]
 
 def fitted_size(size: _Size, pixels: int) -> _Size:
     scale = min(1, math.sqrt(pixels / (size[0] * size[1])))
-    return max(1, round(size[0] * scale)), max(1, round(size[1] * scale))
+    # Where one side cannot shrink below a pixel, the other alone must keep to the bound.
+    width, height = (min(pixels, max(1, round(side * scale))) for side in size)
+    return width, height
 
 
 def upright(image: Image.Image, pixels: int) -> Image.Image:
@@ -53,6 +57,7 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
                 and not image.has_transparency_data
                 and _turned(image.size, orientation) == size
             ):
+                image.info = {}  # Tags can be far larger than the pixels, and would go to the server with them.
                 return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image.copy()
             narrowed, height = _narrowed(image, orientation, size)
         return _shortened(narrowed, height, size)
@@ -60,8 +65,11 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
 
 @contextmanager
 def _one_giant_at_a_time() -> Iterator[None]:
-    """Among the readers' processes too, which is why the lock is on a file that they all have."""
-    with Path(__file__).open("rb") as file:
+    """Among the readers' processes too, which is why the lock is on a file that they all have.
+
+    Queries lock another file, so that they do not wait for bulk work.
+    """
+    with Path(child.__file__ if child.serves_queries() else __file__).open("rb") as file:
         fcntl.flock(file, fcntl.LOCK_EX)
         yield
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Protocol
+from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
 from app.limits import Limits
 from index.errors import InvalidInput
@@ -15,6 +15,8 @@ if TYPE_CHECKING:
 
     from index.records import Metadata, Modality, Span, TimedText
     from index.vectors import Floats
+
+T = TypeVar("T")
 
 SAMPLE_RATE = 16_000
 WINDOW_SECONDS, WINDOW_STEP_SECONDS = 11.2, 9.0
@@ -74,6 +76,9 @@ class Decoder(Protocol):
     def picture(self, span: Span | None) -> Image.Image:
         """With no span, the first page or frame."""
 
+    def from_picture(self, span: Span | None, function: Callable[[Image.Image], T]) -> T:
+        """Calls `function` where the picture is decoded, so that only its result comes back. It must pickle."""
+
     def sound(self, span: Span | None) -> Floats:
         """With no span, the first window."""
 
@@ -85,6 +90,9 @@ class EmptyDecoder:
 
     def picture(self, span: Span | None) -> Image.Image:
         raise InvalidInput("The file has no pictures.")
+
+    def from_picture(self, span: Span | None, function: Callable[[Image.Image], T]) -> T:
+        return function(self.picture(span))
 
     def sound(self, span: Span | None) -> Floats:
         raise InvalidInput("The file has no sound track.")

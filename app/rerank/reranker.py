@@ -39,7 +39,7 @@ def _download(model: str) -> Steps:
 class Reranker:
     def __init__(self, model: str, options: ModelOptions) -> None:
         self._model = model, options.cache, options.threads
-        self._children = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS)
+        self._children = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS, downloads=True)
         self._turn = threading.Lock()  # Requests that come during the download wait for it.
 
     def logits(self, query: str, texts: Sequence[str]) -> list[float]:

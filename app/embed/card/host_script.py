@@ -10,7 +10,7 @@ import importlib.util
 import logging
 import re
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any
@@ -64,6 +64,10 @@ class _Call:
 
 class _ScriptSequencer(Sequencer):
     """What the script can take becomes its arguments. The rest stays a sequence, for the CPU."""
+
+    def fit(self, budget: int | None, *, is_frame: bool) -> Callable[[Image.Image], Image.Image] | None:
+        """The script resizes pictures itself. Frames never go to it."""
+        return super().fit(budget, is_frame=True) if is_frame else None
 
     def prepare(self, item: Input) -> Prepared:
         layout = self.layout(item)

@@ -31,9 +31,14 @@ def token_grid(size: tuple[int, int], budget: int) -> tuple[int, int]:
     return columns, rows
 
 
-def fitted(image: Image.Image, budget: int) -> Pixels:
+def resized(image: Image.Image, budget: int) -> Image.Image:
+    """A second resizing could choose another grid, so it must be done only once."""
     columns, rows = token_grid(image.size, budget)
-    return np.asarray(image.resize((columns * _TOKEN_SIDE, rows * _TOKEN_SIDE), Image.Resampling.BICUBIC))
+    return image.resize((columns * _TOKEN_SIDE, rows * _TOKEN_SIDE), Image.Resampling.BICUBIC)
+
+
+def fitted(image: Image.Image, budget: int) -> Pixels:
+    return np.asarray(resized(image, budget))
 
 
 def token_count(pixels: Pixels) -> int:

@@ -2,17 +2,19 @@
 
 import hashlib
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import groupby
 from pathlib import Path
 
 import numpy as np
+from PIL import Image
 
 from app.embed.embedder import ModelInfo, Prepared
 from app.embed.gemma import mel, patches, spec
 from app.embed.gemma.tokenizer import open_tokenizer
-from app.embed.inputs import SAMPLE_RATE, Input, Picture, Segment, Sound, Truncation, Video
+from app.embed.inputs import SAMPLE_RATE, TOKEN_PIXELS, Input, Picture, Segment, Sound, Truncation, Video
 from index.errors import InvalidInput, TooLong, shown
 from index.vectors import Floats, Ints
 
@@ -82,6 +84,12 @@ class Sequencer:
             )
         return text
 
+    def fit(self, budget: int | None, *, is_frame: bool) -> Callable[[Image.Image], Image.Image] | None:
+        self._info.check_image_budget(budget)
+        return partial(
+            patches.resized, budget=budget or (spec.FRAME_BUDGET if is_frame else spec.IMAGE_BUDGET)
+        )
+
     def prepare(self, item: Input) -> Prepared:
         layout = self.layout(item)
         sequence = TokenSequence(
@@ -130,6 +138,8 @@ class Sequencer:
         if isinstance(medium, Picture):
             self._info.check_modality("image")
             self._info.check_image_budget(medium.budget)
+            if medium.is_fitted:
+                return medium.pixels.width * medium.pixels.height // TOKEN_PIXELS
             columns, rows = patches.token_grid(medium.pixels.size, medium.budget or spec.IMAGE_BUDGET)
             return columns * rows
         self._info.check_modality("audio")
@@ -152,7 +162,8 @@ def _flattened(item: Input) -> Iterator[str | Picture | Sound]:
             continue
         for medium in run:
             if isinstance(medium, Video):
-                yield from (Picture(frame, medium.budget or spec.FRAME_BUDGET) for frame in medium.frames)
+                budget = medium.budget or spec.FRAME_BUDGET
+                yield from (Picture(frame, budget, is_fitted=medium.is_fitted) for frame in medium.frames)
             else:
                 yield medium
 
@@ -160,4 +171,6 @@ def _flattened(item: Input) -> Iterator[str | Picture | Sound]:
 def _soft_tokens(start: int, count: int, medium: Picture | Sound) -> SoftTokens:
     if isinstance(medium, Sound):
         return SoftTokens(start, count, mel=mel.log_mel(medium.samples))
+    if medium.is_fitted:
+        return SoftTokens(start, count, pixels=np.asarray(medium.pixels))
     return SoftTokens(start, count, pixels=patches.fitted(medium.pixels, medium.budget or spec.IMAGE_BUDGET))

@@ -1,13 +1,18 @@
 """Reads a file of any format, through the table in `known`. Importing this loads no decoding library."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from app.limits import Limits
-from app.media import text
+from app.media import child, text
 from app.media.formats import containers, detection, isolated, known
 from app.media.reader import Decoder, Facts, Member, Reader, Section, Table
+
+if TYPE_CHECKING:
+    from index.vectors import Floats
 
 _MEDIA = ("image", "audio", "video")
 TABLE_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family == "table" for suffix in row.suffixes)
@@ -18,7 +23,7 @@ PROMISING_SUFFIXES = tuple(suffix for row in known.FORMATS if not row.is_text fo
 
 def supported_type(path: Path, filename: str) -> str:
     """Refuses a file in no format that is read, without reading it through."""
-    found = detection.by_content(path, filename)
+    found = _by_content(path, filename)
     if found is known.TEXT:
         text.check_start(path)
     return found.type
@@ -26,7 +31,7 @@ def supported_type(path: Path, filename: str) -> str:
 
 def file_facts(path: Path, filename: str, limits: Limits) -> Facts:
     """Of an uploaded file. Refuses what its header shows to be bad, or over a limit."""
-    found = _by_tracks(path, detection.by_content(path, filename))
+    found = _by_tracks(path, _by_content(path, filename))
     facts = reader(found.type).facts(path, found.type, limits)
     if "lat" not in facts.about:
         return facts
@@ -62,20 +67,26 @@ def decoder(path: Path, media_type: str, limits: Limits) -> Decoder:
     return reader(media_type).decoder(path, limits)
 
 
+def samples(path: Path, rate: int, limits: Limits) -> Generator["Floats", None, None]:
+    """A file's sound track, in mono, block by block."""
+    return isolated.stream(_samples, path.absolute(), rate, limits)
+
+
 def table(path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None) -> Table:
     """Raises every fault of the file. With no `text_field`, the text is the column named text, or the whole row."""
     return reader(media_type).table(path, media_type, limits, text_field, id_field)
 
 
 def member_sizes(path: Path, media_type: str, limits: Limits) -> Iterator[int]:
-    return known.by_type(media_type).reader.sizes(path, limits)
+    return reader(media_type).sizes(path, limits)
 
 
-def members(path: Path, media_type: str, filename: str, limits: Limits) -> Iterator[Member]:
-    """Each under a name of its own, which is the same each time."""
-    from app.media.member_names import well_named
-
-    return well_named(known.by_type(media_type).reader.members(path, filename, limits))
+def members(
+    path: Path, media_type: str, filename: str, limits: Limits, first: str | None = None
+) -> Iterator[Member]:
+    """Each under a name of its own, which is the same each time. Those before the name `first` are left out."""
+    listing = partial(_members, path.absolute(), media_type, filename, limits, first)
+    return isolated.members(listing) if known.by_type(media_type).is_native else listing()
 
 
 def family(media_type: str) -> known.Family | None:
@@ -89,6 +100,31 @@ def has_pictures(media_type: str) -> bool:
 def is_inert(media_type: str) -> bool:
     """Whether it is safe to serve under its own type."""
     return media_type in known.BY_TYPE and not known.BY_TYPE[media_type].is_text
+
+
+def _members(
+    path: Path, media_type: str, filename: str, limits: Limits, first: str | None
+) -> Iterator[Member]:
+    from app.media.member_names import well_named
+
+    for member in well_named(known.by_type(media_type).reader.members(path, filename, limits)):
+        child.note_progress()
+        if first in (None, member.name):
+            first = None
+            yield member
+
+
+def _samples(path: Path, rate: int, limits: Limits) -> Iterator["Floats"]:
+    from app.media.formats import audio
+
+    return audio.samples(path, rate, limits)
+
+
+def _by_content(path: Path, filename: str) -> known.Format:
+    """A package's directory is read in a child, as a crafted one can take any amount of memory."""
+    if detection.by_signature(path) in (known.ZIP, known.OLE):
+        return known.by_type(isolated.run(detection.by_content, path.absolute(), filename).type)
+    return detection.by_content(path, filename)
 
 
 def _by_tracks(path: Path, found: known.Format) -> known.Format:

@@ -12,24 +12,25 @@ from app.limits import Limits
 from app.media import child
 from app.media.formats.known import by_type
 from app.media.isolation import ChildPool, Lease, Stopped
-from app.media.reader import Decoder, Facts, Reader, Row, Section, Table
+from app.media.reader import Decoder, Facts, Member, Reader, Row, Section, Table
 from index.errors import InvalidInput
 
 if TYPE_CHECKING:
     from PIL import Image
 
-    from index.records import Span
+    from index.records import Metadata, Span
     from index.vectors import Floats
 
 T = TypeVar("T")
 
+MEMORY_BYTES, CPU_SECONDS = 768 << 20, 120
 _ROWS_AT_ONCE = 500
-_children = ChildPool(children=8, memory_bytes=768 << 20, cpu_seconds=120)
+_children = ChildPool(children=8, memory_bytes=MEMORY_BYTES, cpu_seconds=CPU_SECONDS)
 _held: list[Decoder] = []  # In a child, the one that its lease has opened.
 
 
 @contextmanager
-def _blaming_the_file() -> Iterator[None]:
+def blaming_the_file() -> Iterator[None]:
     try:
         yield
     except Stopped as error:
@@ -37,18 +38,16 @@ def _blaming_the_file() -> Iterator[None]:
 
 
 def run(function: Callable[..., T], *arguments: object) -> T:
-    with _blaming_the_file():
+    with blaming_the_file():
         return _children.run(function, *arguments)
 
 
-def _stream(function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
-    with _blaming_the_file():
+def stream(function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
+    with blaming_the_file():
         yield from _children.stream(function, *arguments)
 
 
 class IsolatedReader(Reader):
-    """Members are not read through it: they come from Python's own modules."""
-
     def __init__(self, media_type: str) -> None:
         self._type = media_type
 
@@ -57,7 +56,7 @@ class IsolatedReader(Reader):
         return facts
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        return _stream(_call, self._type, "sections", path.absolute(), limits)
+        return stream(_call, self._type, "sections", path.absolute(), limits)
 
     def decoder(self, path: Path, limits: Limits) -> Decoder:
         return _IsolatedDecoder(self._type, path.absolute(), limits)
@@ -73,6 +72,40 @@ class IsolatedReader(Reader):
     ) -> Table:
         return _IsolatedTable(path.absolute(), media_type, limits, text_field, id_field)
 
+    def sizes(self, path: Path, limits: Limits) -> Iterator[int]:
+        return iter(run(_sizes, self._type, path.absolute(), limits))
+
+
+def members(listing: Callable[[], Iterator[Member]]) -> Iterator[Member]:
+    """`listing` runs in a child, which unpacks each block when it is asked for."""
+    lease, stopped = Lease(_children), list[Stopped]()
+
+    def resume(function: Callable[..., T], *arguments: object) -> T:
+        with blaming_the_file():
+            if stopped:  # The members that follow cannot be reached either.
+                raise stopped[0]
+            try:
+                return lease.resume(function, *arguments)
+            except Stopped as error:
+                stopped.append(error)
+                raise
+
+    def blocks() -> Iterator[bytes]:
+        block = resume(_Listing.first_block)
+        while block is not None:
+            yield block
+            block = resume(_Listing.next_block)
+
+    try:
+        with blaming_the_file():
+            found = lease.run(_Listing.first_member, listing)
+        while found:
+            yield Member(found[0], blocks, found[1])
+            found = resume(_Listing.next_member)
+    finally:
+        with closing(lease), suppress(Stopped):
+            lease.resume(_Listing.release)
+
 
 class _IsolatedDecoder:
     def __init__(self, media_type: str, path: Path, limits: Limits) -> None:
@@ -82,6 +115,10 @@ class _IsolatedDecoder:
     def picture(self, span: Span | None) -> Image.Image:
         picture: Image.Image = self._decoded("picture", span)
         return picture
+
+    def from_picture(self, span: Span | None, function: Callable[[Image.Image], T]) -> T:
+        result: T = self._decoded("from_picture", span, function)
+        return result
 
     def sound(self, span: Span | None) -> Floats:
         samples: Floats = self._decoded("sound", span)
@@ -93,10 +130,10 @@ class _IsolatedDecoder:
             with closing(lease), suppress(Stopped, ChildProcessError):
                 lease.run(_release)
 
-    def _decoded(self, method: str, span: Span | None) -> Any:
+    def _decoded(self, method: str, *arguments: object) -> Any:
         self._lease = self._lease or Lease(_children)
-        with _blaming_the_file():
-            return self._lease.run(_decode, *self._file, method, span)
+        with blaming_the_file():
+            return self._lease.run(_decode, *self._file, method, *arguments)
 
 
 class _IsolatedTable:
@@ -104,7 +141,7 @@ class _IsolatedTable:
 
     def __init__(self, *arguments: object) -> None:
         self._arguments = arguments
-        self._unread: Iterator[Any] | None = _stream(_count_and_rows, *arguments)
+        self._unread: Iterator[Any] | None = stream(_count_and_rows, *arguments)
         self._count: int = next(self._unread)
 
     def __len__(self) -> int:
@@ -112,19 +149,59 @@ class _IsolatedTable:
 
     def __iter__(self) -> Iterator[Row]:
         unread, self._unread = self._unread, None
-        for rows in unread or islice(_stream(_count_and_rows, *self._arguments), 1, None):
+        for rows in unread or islice(stream(_count_and_rows, *self._arguments), 1, None):
             yield from rows
+
+
+class _Listing:
+    """In a child, the archive that its lease has opened."""
+
+    members: Iterator[Member] = iter(())
+    member: Member | None = None
+    blocks: Iterator[bytes] = iter(())
+
+    @classmethod
+    def first_member(cls, listing: Callable[[], Iterator[Member]]) -> tuple[str, Metadata] | None:
+        child.stay(True)
+        cls.members = listing()
+        return cls.next_member()
+
+    @classmethod
+    def next_member(cls) -> tuple[str, Metadata] | None:
+        cls.blocks = iter(())
+        cls.member = next(cls.members, None)
+        return (cls.member.name, cls.member.about) if cls.member else None
+
+    @classmethod
+    def first_block(cls) -> bytes | None:
+        assert cls.member
+        cls.blocks = cls.member.blocks()
+        return cls.next_block()
+
+    @classmethod
+    def next_block(cls) -> bytes | None:
+        return next(cls.blocks, None)
+
+    @classmethod
+    def release(cls) -> None:
+        child.stay(False)
+        cls.blocks, cls.member, cls.members = iter(()), None, iter(())
+
+
+def _sizes(media_type: str, path: Path, limits: Limits) -> list[int]:
+    """Past the limit, one more is enough to refuse the archive."""
+    return list(islice(by_type(media_type).reader.sizes(path, limits), limits.archive_members + 1))
 
 
 def _call(media_type: str, method: str, *arguments: object) -> Any:
     return getattr(by_type(media_type).reader, method)(*arguments)
 
 
-def _decode(media_type: str, path: Path, limits: Limits, method: str, span: Span | None) -> Any:
+def _decode(media_type: str, path: Path, limits: Limits, method: str, *arguments: object) -> Any:
     if not _held:
         _held.append(by_type(media_type).reader.decoder(path, limits))
         child.stay(True)
-    return getattr(_held[0], method)(span)
+    return getattr(_held[0], method)(*arguments)
 
 
 def _release() -> None:

@@ -24,7 +24,7 @@ class Format:
     demuxer: str | None = None  # Named, so that FFmpeg never guesses a format that follows links.
     sound_type: str | None = None  # Of a video container that is read for its sound alone.
     is_text: bool = False  # A browser might run something in it.
-    is_native: bool = True  # Its reader can crash, and so runs in a child process.
+    is_native: bool = True  # Its reader can crash or swell, and so runs in a child process.
     refusal: str | None = None  # For a format that is recognised, but not read.
 
     @property
@@ -60,7 +60,7 @@ def _package(subtype: str, family: Family, module: str, member: str, suffixes: s
 
 
 def _archive(subtype: str, module: str, signature: bytes) -> Format:
-    return _row(f"application/{subtype}", "archive", module, signature, "", is_native=False)
+    return _row(f"application/{subtype}", "archive", module, signature, "")
 
 
 def _text(

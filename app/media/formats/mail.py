@@ -16,6 +16,7 @@ from app.limits import Limits
 from app.media import tags, text
 from app.media.child import allow_memory
 from app.media.formats import html
+from app.media.formats.archives import BLOCK
 from app.media.formats.packages import reading
 from app.media.formats.plain import spaced
 from app.media.kinds import opened, size_of
@@ -96,7 +97,7 @@ def content_of(path: Path, limits: Limits) -> bytes:
 
 
 def _blocks(content: bytes) -> Iterator[bytes]:
-    yield content
+    return (content[start : start + BLOCK] for start in range(0, len(content), BLOCK))
 
 
 def _decoded(content: bytes, charset: str | None) -> str:

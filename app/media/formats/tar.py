@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from app.limits import Limits
+from app.media.child import note_progress
 from app.media.formats.archives import BLOCK, ArchiveReader, blocks, check_unpacked
 from app.media.formats.packages import reading
 from app.media.kinds import size_of, watched
@@ -14,6 +15,7 @@ from app.media.reader import Member
 from index.errors import InvalidInput
 
 _MOST_HEADER_BYTES = 2 * BLOCK  # Of one member, with its extended headers.
+_LONGEST_SEEK = 64 * BLOCK
 
 
 class TarReader(ArchiveReader):
@@ -26,10 +28,18 @@ class _Guarded:
     """tarfile would read a header of any size into memory, and take a cut or damage for the end."""
 
     def __init__(self, file: BinaryIO) -> None:
-        self._file, self.seek, self.tell, self.seekable = file, file.seek, file.tell, file.seekable
+        self._file, self.tell, self.seekable = file, file.tell, file.seekable
         self.last_read = b""
         # Newer Pythons read a long header in pieces, so the pieces are added up. None inside a member.
         self.header_bytes: int | None = 0
+
+    def seek(self, position: int) -> int:
+        """In steps, as passing over a large compressed member takes minutes."""
+        for step in range(self._file.tell() + _LONGEST_SEEK, position, _LONGEST_SEEK):
+            if self._file.seek(step) < step:
+                break
+            note_progress()
+        return self._file.seek(position)
 
     def read(self, size: int) -> bytes:
         if self.header_bytes is not None:

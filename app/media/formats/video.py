@@ -1,7 +1,7 @@
 """Frames of a video, upright."""
 
 import math
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any
 
@@ -156,7 +156,7 @@ def _differs(small: Any, before: Any, seconds_since: float) -> bool:
     return bool(difference.mean() > _CUT or (changed and seconds_since >= _DRIFT_SECONDS))
 
 
-def even_frames(blob: Blob, limits: Limits) -> tuple[Image.Image, ...]:
+def even_stamps(blob: Blob, limits: Limits) -> list[int]:
     """As the model's reference samples a clip: one frame a second, thinned evenly to 32."""
     containers.check_whole(blob)
     with containers.container(blob) as source:
@@ -169,7 +169,14 @@ def even_frames(blob: Blob, limits: Limits) -> tuple[Image.Image, ...]:
         rate = float(stream.average_rate or 0) or ((len(stamps) - 1) / length if length else 1)
         seconds = max(1, int(len(stamps) / rate))
         moments = np.linspace(0, seconds - 1, min(seconds, _MOST_EVEN_FRAMES), dtype=int)
-        return tuple(_seek(source, stream, stamps[min(len(stamps) - 1, int(m * rate))]) for m in moments)
+        return [stamps[min(len(stamps) - 1, int(moment * rate))] for moment in moments]
+
+
+def frames_at(blob: Blob, limits: Limits, stamps: Iterable[int]) -> Iterator[Image.Image]:
+    with containers.container(blob) as source:
+        stream = _stream(source, limits)
+        for stamp in stamps:
+            yield _seek(source, stream, stamp)
 
 
 def _seek(source: Any, stream: Any, stamp: int) -> Image.Image:
