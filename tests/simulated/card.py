@@ -10,6 +10,7 @@ from pathlib import Path
 import pytest
 
 PCIE, ON_CHIP = "AXCLRTExecutionProvider", "AxEngineExecutionProvider"
+_MODULES = ("axengine", "axengine._axclrt", "axengine._axe")
 
 
 class SimulatedCard:
@@ -21,7 +22,8 @@ class SimulatedCard:
     def set(self, **settings):
         """Replaces all settings: `providers` (none is no driver), `cards`, `native_log` and `fault`.
 
-        A call can be "nan" or "hang", a load can "crash" or fail in "init", and "dead" fails both.
+        A call can be "nan" or "hang", a load can "crash" or lack its "context", and "dead" fails both.
+        The driver's start can lack a "library", a "symbol" or "cffi", or fail in "init".
         """
         (self._folder / "new.json").write_text(json.dumps(settings))
         (self._folder / "new.json").replace(self._folder / "settings.json")
@@ -53,9 +55,11 @@ def simulated_card(folder):
         patch.setenv("CROSSFIND_LOCK_FOLDER", str(folder))
         patch.setenv("PYTHONPATH", here, prepend=os.pathsep)
         patch.syspath_prepend(here)
-        patch.delitem(sys.modules, "axengine", raising=False)
+        for name in _MODULES:
+            patch.delitem(sys.modules, name, raising=False)
         try:
             yield card
         finally:
-            sys.modules.pop("axengine", None)
+            for name in _MODULES:
+                sys.modules.pop(name, None)
     assert not card.events("overlap")

@@ -14,11 +14,11 @@ import psutil
 
 from app.embed.card.spawning import Child, Parent
 from app.embed.devices import axcl
+from app.embed.devices.card_access import DEVICE_NODES, CardTaken
 from index.errors import CrossfindError
 
 _PACKAGES = ("crossfind", "axengine", "cffi", "ml-dtypes", "numpy", "onnxruntime", "pillow", "tokenizers")
 _CARD_PCI_DEVICE = "0x0650"
-_DEVICE_NODES = ("/dev/axcl_host", "/dev/ax_mmb_dev", "/dev/msg_userdev")
 _SMI_FOLDER = "/usr/bin/axcl"  # On the PATH only of a login shell.
 _SMI_SECONDS = 10
 _MOST_FILES = 500
@@ -69,7 +69,7 @@ def installation() -> dict[str, Any]:
         "modules": [name for name in modules if name.startswith(("ax_", "axcl"))],
         "nodes": {
             node: "usable" if os.access(node, os.R_OK | os.W_OK) else "forbidden"
-            for node in _DEVICE_NODES
+            for node in DEVICE_NODES
             if Path(node).exists()
         },
         "smi": _smi(),
@@ -102,11 +102,15 @@ def files(folder: Path) -> dict[str, Any]:
 
 
 def _findings(graphs: list[Path], index: int | None) -> Iterator[Any]:
-    """The providers, and then each graph's tensors."""
-    yield ", ".join(axcl.import_axengine().get_available_providers())
-    if not graphs:
-        return
-    with closing(axcl.Card(index)) as card:
+    """The providers, once their driver has started, and then each graph's tensors."""
+    providers = ", ".join(axcl.import_axengine().get_available_providers())
+    try:
+        card = axcl.Card(index)
+    except CardTaken:
+        yield f"{providers}; not started, as another crossfind owns the card"
+        raise
+    with closing(card):
+        yield providers
         for path in graphs:
             try:
                 runner = card.load(path)

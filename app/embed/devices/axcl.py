@@ -25,8 +25,10 @@ log = logging.getLogger(__name__)
 WHEEL = "https://github.com/AXERA-TECH/pyaxengine/releases/download/0.1.3.rc3/axengine-0.1.3-py3-none-any.whl"
 PCIE, ON_CHIP = "AXCLRTExecutionProvider", "AxEngineExecutionProvider"
 _HOST_DEVICE = Path("/dev/axcl_host")
-_NO_CARD = ("Get AXCL device failed", "is out of range", "Failed to initialize", "Set AXCL device failed")
-_NPU_DOWN = "axclrtEngineVNpuKind"  # When the NPU does not start, axengine trips over its own message.
+_DRIVER_MODULES = {PCIE: "axengine._axclrt", ON_CHIP: "axengine._axe"}
+_NO_CARD = ("Get AXCL device failed", "is out of range", "Set AXCL device failed")
+# What a session says before it reads its file. With the first, axengine trips over its own message.
+_NPU_DOWN = ("axclrtEngineVNpuKind", "axclrtGetCurrentContext failed", "Failed to get VNPU attribute")
 
 Signature = dict[str, tuple[tuple[int, ...], str]]  # Shape and dtype, by tensor name.
 
@@ -58,21 +60,38 @@ def quietly() -> Iterator[None]:
             log.debug("%s", printed.getvalue().strip())
 
 
+def _not_installed(error: ModuleNotFoundError) -> CardAbsent:
+    return CardAbsent(f"{error.name} is not installed. Run: {sys.executable} -m pip install {WHEEL}")
+
+
 def import_axengine() -> Any:
+    """The import looks for the driver's library by name, and does not load it."""
     try:
         with quietly():
             return importlib.import_module("axengine")
     except ModuleNotFoundError as error:
-        raise CardAbsent(
-            f"{error.name} is not installed. Run: {sys.executable} -m pip install {WHEEL}"
-        ) from None
-    except RuntimeError as error:
-        cause = with_hex_codes(str(error)).rstrip(".")
-        raise CardAbsent(f"The AXCL driver does not start ({cause}). Check axcl-smi and dmesg.") from None
-    except (ImportError, OSError):
+        raise _not_installed(error) from None
+    except ImportError:
         raise CardAbsent(
             "The AXCL driver is missing: no libaxcl_rt or libax_engine was found. "
             "Install the axclhost package, run ldconfig, and log in again."
+        ) from None
+
+
+def _start_driver(provider: str) -> None:
+    """axengine would do this as it opens its first graph, where a fault would look like one of the graph's file."""
+    try:
+        with quietly():
+            importlib.import_module(_DRIVER_MODULES[provider])
+    except ModuleNotFoundError as error:
+        if error.name != _DRIVER_MODULES[provider]:  # The module is not public, so a release may move it.
+            raise _not_installed(error) from None
+    except RuntimeError as error:
+        cause = with_hex_codes(str(error)).rstrip(".")
+        raise CardAbsent(f"The AXCL driver does not start ({cause}). Check axcl-smi and dmesg.") from None
+    except Exception as error:  # A library, or a function in one, is missing.
+        raise CardAbsent(
+            f"The AXCL driver does not load ({str(error).rstrip('.')}). Install it again, and run ldconfig."
         ) from None
 
 
@@ -112,11 +131,18 @@ class Card:
         self._provider = choose_provider(self._axengine, index)
         self._index = index or 0
         self._ownership = Ownership(self._index)
+        try:
+            _start_driver(self._provider)
+        except BaseException:
+            self._ownership.release()
+            raise
         self._turns = Turns()
         self._sessions: dict[Path, Any] = {}
         self._closed = False
         self._binds_at_exit = False
         self.name = "axcl" if self._index == 0 else f"axcl:{self._index}"
+        # The driver's start added axengine's exit handler, which frees graphs even in mid-call.
+        # The latest handler runs first, and ours waits for the call.
         atexit.register(self.close)
 
     def load(self, path: Path) -> "CardRunner":
@@ -167,10 +193,6 @@ class Card:
                     self._sessions[path] = self._axengine.InferenceSession(
                         str(path), providers=[self._provider], provider_options=[{"device_id": self._index}]
                     )
-                    # The first load adds axengine's exit handler, which frees graphs even in mid-call.
-                    # The latest handler runs first, and ours waits for the call.
-                    atexit.unregister(self.close)
-                    atexit.register(self.close)
                     return self._sessions[path]
                 except Exception as error:
                     cause = with_hex_codes(str(error)).rstrip(".")
@@ -179,7 +201,7 @@ class Card:
                 gc.collect()
             if any(sign in cause for sign in _NO_CARD):
                 raise CardAbsent(f"Card {self._index} was not found ({cause}). Check lspci and axcl-smi.")
-            if _NPU_DOWN in cause:
+            if any(sign in cause for sign in _NPU_DOWN):
                 raise CardAbsent(f"The NPU of card {self._index} does not start. Check axcl-smi and dmesg.")
             raise SetupError(
                 f"The card cannot load {path} ({cause}). Check that the file is whole, "

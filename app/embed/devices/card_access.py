@@ -12,6 +12,8 @@ from pathlib import Path
 
 from index.errors import SetupError
 
+DEVICE_NODES = ("/dev/axcl_host", "/dev/ax_mmb_dev", "/dev/msg_userdev")
+
 
 class CardAbsent(SetupError):
     """There is no driver, no `axengine` or no card. Under `--device auto`, the CPU takes over."""

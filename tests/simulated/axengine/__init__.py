@@ -3,6 +3,7 @@
 SIMULATED_CARD names a folder. Its settings.json is read at every step, and its events.jsonl says what happened.
 """
 
+import importlib
 import json
 import os
 import signal
@@ -80,8 +81,6 @@ class _Model:
             os.write(1, b"[2025-01-01 00:00:00.000][1][I][runtime] a line of the driver's log\n")
         if _setting("fault") == "crash":
             os.kill(os.getpid(), signal.SIGKILL)
-        if _setting("fault") == "init":
-            raise RuntimeError("Failed to initialize axcl runtime. -2144337535.")
         if provider == PCIE:
             device = 0 if options is None else options[0].get("device_id", 0)
             if not (cards := _setting("cards", 1)):
@@ -90,6 +89,8 @@ class _Model:
                 raise RuntimeError(f"Device index {device} is out of range, total {cards} device.")
         if _is_dead():  # The engine does not start, and the fallback for that is broken.
             raise AttributeError("cdata 'axclrtEngineVNpuKind *' has no attribute 'value'")
+        if _setting("fault") == "context":
+            raise RuntimeError("axclrtGetCurrentContext failed")
         if isinstance(source, os.PathLike):
             raise AttributeError("'PosixPath' object has no attribute 'encode'")
         graph = _open(source)
@@ -148,7 +149,8 @@ class InferenceSession:
         if provider is None:
             raise ValueError(f"No available provider found in {providers}.")
         print(f"[INFO] Using provider: {provider}")
-        self._sess = _Model(path_or_bytes, provider, provider_options)
+        driver = importlib.import_module("axengine._axclrt" if provider == PCIE else "axengine._axe")
+        self._sess = driver.Session(path_or_bytes, provider, provider_options)
 
     def __enter__(self):
         return self

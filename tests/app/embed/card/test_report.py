@@ -1,11 +1,12 @@
-"""What `doctor --json` and the service's unit say of a card."""
+"""What `doctor --json` says of a card."""
 
 import json
+from contextlib import closing
 
 import pytest
 
-from app.embed.devices.axcl import with_hex_codes
-from tests.servers import ROOT, run
+from app.embed.devices.axcl import PCIE, Card, with_hex_codes
+from tests.servers import run
 
 
 def report_on(*flags):
@@ -37,12 +38,15 @@ def test_the_report_outlives_the_driver(card, published, no_weights, fault, caus
     assert cause in report["contents"]["graphs"]["a.axmodel"]["error"]
 
 
+def test_a_broken_driver_shows_without_a_bundle(card):
+    card.set(fault="library")
+    assert "driver does not load (cannot load library" in report_on()[0]["driver"]
+    card.set()
+    assert report_on()[0]["driver"] == PCIE
+    with closing(Card()):
+        assert "another crossfind owns the card" in report_on()[0]["driver"]
+
+
 def test_only_the_drivers_codes_become_hex():
     assert with_hex_codes("failed -2144337535, 0x-7fcffe7f.") == "failed 0x80300181, 0x80300181."
     assert with_hex_codes("run-2144337535/a, -1, -9999999999") == "run-2144337535/a, -1, -9999999999"
-
-
-def test_the_unit_reaches_the_card_its_lock_and_home():
-    lines = (ROOT / "assets" / "deploy" / "crossfind.service").read_text().splitlines()
-    assert not [line for line in lines if line.startswith(("PrivateDevices", "ProtectClock", "Device"))]
-    assert {"ReadWritePaths=-/run/lock", "ProtectHome=read-only", "KillMode=mixed"} <= set(lines)

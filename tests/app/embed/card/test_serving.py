@@ -13,7 +13,7 @@ import numpy as np
 import pytest
 from PIL import Image
 
-from app.embed.devices.card_access import Turns
+from app.embed.devices.card_access import CardAbsent, Turns
 from app.embed.embedder import Lane
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import open_checkpoint
@@ -145,6 +145,27 @@ def test_without_a_card_auto_says_why_and_axcl_fails(card, ours, load, caplog, m
     assert remedy in caplog.text
     with pytest.raises(SetupError, match=remedy):
         load(ours)
+
+
+@pytest.mark.parametrize(
+    ("provider", "fault", "words"),
+    [
+        (PCIE, "library", "driver does not load .*libaxcl_pkg.so"),
+        (PCIE, "symbol", "driver does not load .*axclInit"),
+        (PCIE, "cffi", "cffi is not installed"),
+        (PCIE, "init", "driver does not start .*0x80300181"),
+        (PCIE, "context", "NPU of card 0 does not start"),
+        (ON_CHIP, "library", "driver does not load .*ax_sys"),
+        (ON_CHIP, "init", "driver does not start .*ax sys"),
+    ],
+)
+def test_a_broken_driver_is_not_blamed_on_a_graph(card, ours, no_weights, load, provider, fault, words):
+    card.set(providers=[provider], fault=fault)
+    with pytest.raises(CardAbsent, match=words) as raised:  # With this class, --device auto takes the CPU.
+        load(ours)
+    assert "axmodel" not in raised.value.message
+    card.set(providers=[provider])
+    assert load(ours).status()["device"] == "axcl"
 
 
 @pytest.mark.parametrize("settings", [{"cards": 1}, {"providers": [ON_CHIP]}])
