@@ -124,7 +124,7 @@ class ChildPool:
 
 
 class Lease:
-    """One child for several calls, which may leave something open in it. Only `resume` can count on that."""
+    """One child for several calls, which may leave something open in it. They must not count on that."""
 
     def __init__(self, pool: ChildPool) -> None:
         self._pool = pool
@@ -137,15 +137,6 @@ class Lease:
         result: T = reply.value
         return result
 
-    def resume(self, function: Callable[..., T], *arguments: object) -> T:
-        """As `run`, but only ever in the child of the last call."""
-        process, self._child = self._child, None
-        if process is None:
-            raise Stopped("has ended")
-        *_, reply = self._replies_from(process, process.ask(pickle.dumps((function, arguments))))
-        result: T = reply.value
-        return result
-
     def replies(self, function: Callable[..., object], arguments: object) -> Iterator[child.Reply]:
         request, reply = pickle.dumps((function, arguments)), None
         # A used child may have just gone idle, or hold memory from other files. Only a new one is proof.
@@ -155,9 +146,6 @@ class Lease:
         if process is None or reply is None:
             process = self._pool._start(self._for_queries)
             reply = process.ask(request)
-        yield from self._replies_from(process, reply)
-
-    def _replies_from(self, process: "_Child", reply: child.Reply) -> Iterator[child.Reply]:
         try:
             while reply.kind in ("yielded", "progress"):
                 yield reply

@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from app.limits import Limits
 from app.media import child, text
 from app.media.formats import containers, detection, isolated, known
+from app.media.kinds import size_of
 from app.media.reader import Decoder, Facts, Member, Reader, Section, Table
 
 if TYPE_CHECKING:
@@ -86,7 +87,9 @@ def members(
 ) -> Iterator[Member]:
     """Each under a name of its own, which is the same each time. Those before the name `first` are left out."""
     listing = partial(_members, path.absolute(), media_type, filename, limits, first)
-    return isolated.members(listing) if known.by_type(media_type).is_native else listing()
+    if not known.by_type(media_type).is_native:
+        return listing()
+    return isolated.members(listing, size_of(path), limits)
 
 
 def family(media_type: str) -> known.Family | None:

@@ -18,7 +18,7 @@ from index.errors import InvalidInput
 if TYPE_CHECKING:
     from PIL import Image
 
-    from index.records import Metadata, Span
+    from index.records import Span
     from index.vectors import Floats
 
 T = TypeVar("T")
@@ -76,35 +76,47 @@ class IsolatedReader(Reader):
         return iter(run(_sizes, self._type, path.absolute(), limits))
 
 
-def members(listing: Callable[[], Iterator[Member]]) -> Iterator[Member]:
-    """`listing` runs in a child, which unpacks each block when it is asked for."""
-    lease, stopped = Lease(_children), list[Stopped]()
+def members(listing: Callable[[], Iterator[Member]], packed: int, limits: Limits) -> Iterator[Member]:
+    """`listing` runs in a child, which unpacks only as far ahead as the pipe holds."""
+    from app.media.formats.archives import check_unpacked
 
-    def resume(function: Callable[..., T], *arguments: object) -> T:
-        with blaming_the_file():
-            if stopped:  # The members that follow cannot be reached either.
-                raise stopped[0]
+    with closing(stream(_members_and_blocks, listing)) as values:
+        passed = 0
+        for name, about in values:
+            content = _Content(values)
+            yield Member(name, content.blocks, about)
+            for block in content.rest():  # The caller counts only the bytes that it reads.
+                passed += len(block)
+                check_unpacked(passed, packed, limits)
+
+
+class _Content:
+    """One member's share of the values of `_members_and_blocks`."""
+
+    def __init__(self, values: Iterator[Any]) -> None:
+        self._values = values
+        self._is_finished = False
+        self._own_fault: InvalidInput | None = None
+        self._archive_fault: Exception | None = None
+
+    def blocks(self) -> Iterator[bytes]:
+        yield from self.rest()
+        if self._own_fault:
+            raise self._own_fault
+
+    def rest(self) -> Iterator[bytes]:
+        if self._archive_fault:  # The caller took it for this member's fault, but later members are lost too.
+            raise self._archive_fault
+        while not self._is_finished:
             try:
-                return lease.resume(function, *arguments)
-            except Stopped as error:
-                stopped.append(error)
+                value = next(self._values)
+            except Exception as error:
+                self._archive_fault = error
                 raise
-
-    def blocks() -> Iterator[bytes]:
-        block = resume(_Listing.first_block)
-        while block is not None:
-            yield block
-            block = resume(_Listing.next_block)
-
-    try:
-        with blaming_the_file():
-            found = lease.run(_Listing.first_member, listing)
-        while found:
-            yield Member(found[0], blocks, found[1])
-            found = resume(_Listing.next_member)
-    finally:
-        with closing(lease), suppress(Stopped):
-            lease.resume(_Listing.release)
+            if isinstance(value, bytes):
+                yield value
+            else:
+                self._is_finished, self._own_fault = True, value
 
 
 class _IsolatedDecoder:
@@ -153,39 +165,16 @@ class _IsolatedTable:
             yield from rows
 
 
-class _Listing:
-    """In a child, the archive that its lease has opened."""
-
-    members: Iterator[Member] = iter(())
-    member: Member | None = None
-    blocks: Iterator[bytes] = iter(())
-
-    @classmethod
-    def first_member(cls, listing: Callable[[], Iterator[Member]]) -> tuple[str, Metadata] | None:
-        child.stay(True)
-        cls.members = listing()
-        return cls.next_member()
-
-    @classmethod
-    def next_member(cls) -> tuple[str, Metadata] | None:
-        cls.blocks = iter(())
-        cls.member = next(cls.members, None)
-        return (cls.member.name, cls.member.about) if cls.member else None
-
-    @classmethod
-    def first_block(cls) -> bytes | None:
-        assert cls.member
-        cls.blocks = cls.member.blocks()
-        return cls.next_block()
-
-    @classmethod
-    def next_block(cls) -> bytes | None:
-        return next(cls.blocks, None)
-
-    @classmethod
-    def release(cls) -> None:
-        child.stay(False)
-        cls.blocks, cls.member, cls.members = iter(()), None, iter(())
+def _members_and_blocks(listing: Callable[[], Iterator[Member]]) -> Iterator[Any]:
+    """For each member: its name and facts, its blocks, and last its fault or None."""
+    for member in listing():
+        yield member.name, member.about
+        try:
+            yield from member.blocks()
+        except InvalidInput as fault:
+            yield fault
+        else:
+            yield None
 
 
 def _sizes(media_type: str, path: Path, limits: Limits) -> list[int]:
