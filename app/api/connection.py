@@ -7,59 +7,75 @@ import sys
 from contextlib import suppress
 from typing import Any
 
-from uvicorn.protocols.http.httptools_impl import HttpToolsProtocol
+import httptools
 
 _LONGEST_HEAD = 1 << 18
 _LOOKS = 4  # At a waiting reply, within one stall limit.
 _BYTES_ACKED = slice(120, 128)  # In Linux's struct tcp_info.
 
 
-class Connection(HttpToolsProtocol):
-    """uvicorn waits for ever for a request's headers and for a reply to be read, and takes headers of any size."""
+class Connection(asyncio.Protocol):
+    """Stands between the socket and uvicorn's own protocol.
 
+    uvicorn waits for ever for a request's headers and for a reply to be read, and takes headers of any size.
+    """
+
+    protocol_class: type[asyncio.Protocol]
     stall_seconds: float
     _head_bytes: int | None = 0  # None while a body is being read.
     _deadline: asyncio.TimerHandle | None = None
     _next_look: asyncio.TimerHandle | None = None
 
+    def __init__(self, *arguments: Any, **options: Any) -> None:
+        self._protocol = self.protocol_class(*arguments, **options)
+        self._loop = asyncio.get_running_loop()
+        # uvicorn does not say where a request's headers end, so the bytes pass through a second parser.
+        self._parser: httptools.HttpRequestParser | None = httptools.HttpRequestParser(self)
+
     def connection_made(self, transport: Any) -> None:
-        super().connection_made(transport)
+        self._transport: asyncio.Transport = transport
         self._socket = transport.get_extra_info("socket")
+        self._protocol.connection_made(transport)
         self._expect_headers()
 
     def data_received(self, data: bytes) -> None:
         if self._head_bytes is not None:
             if self._head_bytes > _LONGEST_HEAD:
-                self.transport.close()
+                self._transport.close()
                 return
             self._head_bytes += len(data)
             self._expect_headers()
-        super().data_received(data)
+        if self._parser:
+            with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):  # uvicorn answers these.
+                self._parser.feed_data(data)
+        self._protocol.data_received(data)
 
     def on_headers_complete(self) -> None:
         self._head_bytes = None
         self._stop_expecting()
-        super().on_headers_complete()
 
     def on_message_complete(self) -> None:
         self._head_bytes = 0
-        super().on_message_complete()
+
+    def eof_received(self) -> bool | None:
+        return self._protocol.eof_received()
 
     def pause_writing(self) -> None:
-        super().pause_writing()
+        self._protocol.pause_writing()
         self._watch_reader()
 
     def resume_writing(self) -> None:
         self._stop_watching()
-        super().resume_writing()
+        self._protocol.resume_writing()
 
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_watching()
         self._stop_expecting()
-        super().connection_lost(exc)
+        self._parser = None  # It refers back to this object.
+        self._protocol.connection_lost(exc)
 
     def _expect_headers(self) -> None:
-        self._deadline = self._deadline or self.loop.call_later(self.stall_seconds, self.transport.close)
+        self._deadline = self._deadline or self._loop.call_later(self.stall_seconds, self._transport.close)
 
     def _stop_expecting(self) -> None:
         if self._deadline:
@@ -76,19 +92,19 @@ class Connection(HttpToolsProtocol):
             with suppress(OSError):
                 info = self._socket.getsockopt(socket.IPPROTO_TCP, socket.TCP_INFO, _BYTES_ACKED.stop)
                 acknowledged = info[_BYTES_ACKED]
-        return self.transport.get_write_buffer_size(), acknowledged
+        return self._transport.get_write_buffer_size(), acknowledged
 
     def _watch_reader(self, before: tuple[int, bytes] | None = None, idle_looks: int = 0) -> None:
         progress = self._progress()
         idle_looks = idle_looks + 1 if progress == before else 0
         if idle_looks < _LOOKS:
-            self._next_look = self.loop.call_later(
+            self._next_look = self._loop.call_later(
                 self.stall_seconds / _LOOKS, self._watch_reader, progress, idle_looks
             )
             return
         with suppress(OSError):  # A reset, so that the system too lets go of what it holds.
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
-        self.transport.abort()
+        self._transport.abort()
 
     def _stop_watching(self) -> None:
         if self._next_look:

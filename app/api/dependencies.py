@@ -4,10 +4,9 @@ from dataclasses import replace
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl, unquote
 
-from litestar import Litestar, Request
+from litestar import Request
 from litestar.di import NamedDependency, Provide
 from litestar.params import FromPath, QueryParameter, SkipValidationMarker
-from litestar.routes import HTTPRoute
 
 from app.api.access import Caller, caller_of
 from app.api.gate import ITEM_ID_MARK
@@ -21,7 +20,7 @@ T = TypeVar("T")
 Injected = Annotated[NamedDependency[T], SkipValidationMarker()]
 
 
-async def _collection(name: FromPath[str]) -> str:
+async def _collection(name: FromPath[str], links: Injected[Links]) -> str:
     return check_name(name)
 
 
@@ -38,16 +37,20 @@ def _constant(value: object) -> Provide:
 
 
 def providers(settings: ServerSettings, links: Links, **constants: object) -> dict[str, Provide]:
-    """From a route's path come the valid `collection` name and the `item_id`. `settings` and `links` are the `caller`'s."""
+    """From a route's path come the valid `collection` name and the `item_id`. `settings` and `links` are the `caller`'s.
+
+    Litestar starts a task for each dependency that could run beside another, which costs more than any of ours does.
+    So those of a search form a chain: `service`, `settings`, `links` and `collection` each ask for the one before.
+    """
     without_paths = replace(settings, local_files=None)
 
     async def caller(request: Request[Any, Any, Any]) -> Caller:
         return caller_of(request)
 
-    async def own_settings(request: Request[Any, Any, Any]) -> ServerSettings:
+    async def own_settings(request: Request[Any, Any, Any], service: Injected[object]) -> ServerSettings:
         return without_paths if caller_of(request).key else settings
 
-    async def own_links(request: Request[Any, Any, Any]) -> Links:
+    async def own_links(request: Request[Any, Any, Any], settings: Injected[ServerSettings]) -> Links:
         return links.of_key(key.id) if (key := caller_of(request).key) else links
 
     own: dict[str, Any] = {
@@ -60,13 +63,6 @@ def providers(settings: ServerSettings, links: Links, **constants: object) -> di
     return {name: Provide(function) for name, function in own.items()} | {
         name: _constant(value) for name, value in constants.items()
     }
-
-
-def resolve_in_turn(app: Litestar) -> None:
-    """Litestar starts a task for each dependency that could run beside another. None of ours waits."""
-    for route in app.routes:
-        for _, model in route.route_handler_map.values() if isinstance(route, HTTPRoute) else ():
-            model.dependency_batches = [{each} for batch in model.dependency_batches for each in batch]
 
 
 def query_parameters(handler: Any) -> dict[str, Any]:

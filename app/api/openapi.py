@@ -109,8 +109,10 @@ def document(app: Litestar, version: str) -> dict[str, Any]:
     paths: dict[str, dict[str, Any]] = {}
     operations = _Operations()
     for route in app.routes:
-        for method, (handler, _) in route.route_handler_map.items() if isinstance(route, HTTPRoute) else ():
-            if method not in ("OPTIONS", "HEAD") and handler.resolve_include_in_schema():
+        for handler in route.route_handlers if isinstance(route, HTTPRoute) else ():
+            for method in (
+                handler.http_methods - {"OPTIONS", "HEAD"} if handler.resolve_include_in_schema() else ()
+            ):
                 path = route.path_format
                 paths.setdefault(path, {})[method.lower()] = operations.describe(path, handler)
     _, components = msgspec.json.schema_components(

@@ -3,7 +3,7 @@ import socket
 import sqlite3
 import sys
 import time
-from contextlib import closing
+from contextlib import ExitStack, closing
 
 import numpy as np
 import pytest
@@ -60,6 +60,21 @@ def test_a_reader_that_takes_nothing_is_dropped(filled, path):
     with ask(filled, item["media_url"] if path == "media" else path) as connection:
         eventually(lambda: is_reset(connection), 20)
         assert_nothing_is_held(filled)
+
+
+def test_streams_that_nobody_reads_hold_up_no_other_request(start_server):
+    server = start_server(limits=Limits(stall_seconds=3600))
+    server.upload("c", "a.jpg", files.saved(files.photo(), "JPEG") + np.random.default_rng(0).bytes(12 << 20))
+    file = server.ok(
+        "POST", "/v1/files", files={"file": ("a.txt", b"a " * (6 << 20))}, data={"purpose": "assistants"}
+    )
+    (item,) = server.items("c").values()
+    with ExitStack() as stalled:
+        for path in [EXPORT, "/backup", item["media_url"], f"/v1/files/{file['id']}/content"] * 5:
+            stalled.enter_context(ask(server, path))
+        assert server.get("/health", timeout=30).status_code == 200
+        server.add("c", {"id": "tea", "text": "tea"})
+        assert server.search("c", "tea", mode="keyword")[0]["id"] == "tea"
 
 
 @pytest.mark.parametrize("path", [EXPORT, "/backup"])
