@@ -1,5 +1,7 @@
 """The tools, as a model is told of them."""
 
+from contextlib import suppress
+from functools import cache
 from typing import Annotated, Any, Literal
 
 import msgspec
@@ -96,22 +98,22 @@ def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
     return plain | ({"type": "string"} if "enum" in plain else {})
 
 
+@cache
+def _schema(tool: str) -> dict[str, Any]:
+    schema: dict[str, Any] = msgspec.json.schema(TOOLS[tool])["$defs"][TOOLS[tool].__name__]
+    return schema | {"properties": {name: _without_null(each) for name, each in schema["properties"].items()}}
+
+
 def described(*, may_write: bool) -> list[dict[str, Any]]:
     tools = []
     for name, arguments in TOOLS.items():
-        schema = msgspec.json.schema(arguments)["$defs"][arguments.__name__]
-        properties = {field: _without_null(each) for field, each in schema["properties"].items()}
-        is_reading = arguments is not AddNote
+        schema, is_reading = _schema(name), arguments is not AddNote
         if is_reading or may_write:
             tools.append(
                 {
                     "name": name,
                     "description": schema["description"],
-                    "inputSchema": {
-                        "type": "object",
-                        "properties": properties,
-                        "required": schema["required"],
-                    },
+                    "inputSchema": {field: schema[field] for field in ("type", "properties", "required")},
                     "annotations": {
                         "readOnlyHint": is_reading,
                         "destructiveHint": False,
@@ -120,3 +122,31 @@ def described(*, may_write: bool) -> list[dict[str, Any]]:
                 }
             )
     return tools
+
+
+def as_declared(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
+    """Models often quote a number or an object, leave a number unquoted, or send "" for an argument left out."""
+    schema = _schema(tool)
+    return {
+        name: _as_type(value, schema["properties"][name], name in schema["required"])
+        if name in schema["properties"]
+        else value
+        for name, value in arguments.items()
+    }
+
+
+def _as_type(value: Any, schema: dict[str, Any], is_required: bool) -> Any:
+    """A value that cannot be converted stays as it is, and is then refused by name."""
+    kind = schema["type"]
+    is_free_text = kind == "string" and not schema.keys() & {"enum", "pattern"}
+    if isinstance(value, str) and not is_required:
+        if not value or (not is_free_text and value.strip().lower() in ("", "null", "none")):
+            return None
+        if "enum" in schema or kind == "boolean":
+            value = value.strip().lower()
+        if kind != "string":
+            with suppress(ValueError, RecursionError):
+                value = msgspec.json.decode(value)
+    if type(value) is float and value.is_integer() and kind == "integer":
+        return int(value)
+    return str(value) if kind == "string" and type(value) in (int, float) else value

@@ -1,15 +1,17 @@
 """The tools on the official SDK, for both transports."""
 
+import asyncio
 from collections.abc import Awaitable, Callable
 from importlib.metadata import version
 from typing import Any
 
-from mcp import types
+from mcp import MCPError, types
 from mcp.server.lowlevel import Server
 from mcp.server.stdio import stdio_server
 from mcp.server.streamable_http_manager import StreamableHTTPSessionManager
 
-from app.api.mcp.definitions import INSTRUCTIONS
+from app.api.mcp.definitions import INSTRUCTIONS, TOOLS
+from index.errors import shown
 
 Json = dict[str, Any]
 ListTools = Callable[[], Awaitable[list[Json]]]
@@ -23,6 +25,11 @@ def server(list_tools: ListTools, call_tool: CallTool) -> Server[Any]:
         return types.ListToolsResult(tools=list(map(types.Tool.model_validate, await list_tools())))
 
     async def on_call_tool(_: object, params: types.CallToolRequestParams) -> types.CallToolResult:
+        if params.name not in TOOLS:
+            known = ", ".join(tool["name"] for tool in await list_tools())
+            raise MCPError(
+                types.INVALID_PARAMS, f"There is no tool {shown(params.name)}. Use one of: {known}."
+            )
         return types.CallToolResult.model_validate(await call_tool(params.name, params.arguments or {}))
 
     return Server(
@@ -37,9 +44,9 @@ def server(list_tools: ListTools, call_tool: CallTool) -> Server[Any]:
 async def answer(tools: Server[Any], scope: Any, content: bytes) -> tuple[int, dict[str, str], bytes]:
     """One HTTP request. Nothing outlives it, so a key's rights are checked anew each time."""
     sent: list[Any] = []
-
-    async def receive() -> Json:
-        return {"type": "http.request", "body": content}
+    # After the body, the SDK waits here for a disconnect. The route cancels this call if the client leaves.
+    incoming = asyncio.Queue[Json]()
+    incoming.put_nowait({"type": "http.request", "body": content})
 
     async def send(message: Any) -> None:
         sent.append(message)
@@ -48,7 +55,7 @@ async def answer(tools: Server[Any], scope: Any, content: bytes) -> tuple[int, d
         tools, json_response=True, stateless=True, max_request_body_size=len(content) + 1
     )
     async with manager.run():
-        await manager.handle_request(scope, receive, send)
+        await manager.handle_request(scope, incoming.get, send)
     headers = {name.decode(): value.decode() for name, value in sent[0]["headers"]}
     return sent[0]["status"], headers, b"".join(message.get("body", b"") for message in sent[1:])
 

@@ -42,10 +42,8 @@ class Tools:
     async def call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         """A failure is a result too, so that the model can act on it."""
         try:
-            if name not in TOOLS:
-                known = ", ".join(tool["name"] for tool in await self.described())
-                raise InvalidInput(f"There is no tool {shown(name)}. Use one of: {known}.")
-            content = await getattr(self, f"_{name}")(parsing.convert(arguments, TOOLS[name]))
+            wanted = parsing.convert(definitions.as_declared(name, arguments), TOOLS[name])
+            content = await getattr(self, f"_{name}")(wanted)
         except CrossfindError as error:
             content = error.message + " Wait a few seconds, and call again." * isinstance(
                 error, Busy | NotReady

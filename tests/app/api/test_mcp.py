@@ -3,6 +3,7 @@
 import asyncio
 import base64
 import io
+import itertools
 import json
 import re
 from contextlib import asynccontextmanager
@@ -11,6 +12,7 @@ import httpx2
 import mcp
 import pytest
 from mcp.client.streamable_http import streamable_http_client
+from mcp_types import methods
 from PIL import Image
 
 from app.api.mcp.definitions import REPLY_CHARACTERS
@@ -137,13 +139,91 @@ def test_a_reply_keeps_to_its_size_and_says_how_to_go_on(library):
         ("read", {"id": "nothing"}, "Use search"),
         ("read", {"id": "pump", "page": 9}, "last page is 2"),
         ("read", {"id": "book", "page": 2}, "cursor"),
-        ("delete", {}, "Use one of: search"),
+        ("search", {"query": "a", "limit": "five"}, "limit: Expected `int"),
+        ("search", {"query": "a", "filter": "{year"}, "filter: Expected `object"),
     ],
 )
 def test_an_error_says_what_to_try(library, name, arguments, advice):
     (result,) = session(library.url, (name, arguments))[1]
     assert result.is_error
     assert advice in result.content[0].text
+
+
+@pytest.mark.parametrize("transport", ["auto", "legacy", "stdio"])
+def test_an_unknown_tool_is_an_error_of_the_protocol(library, transport):
+    async def call():
+        async with connected(library.url, "main", transport) as client:
+            with pytest.raises(mcp.MCPError, match="Use one of: search") as refusal:
+                await client.call_tool("delete", {})
+        return refusal.value.code
+
+    assert asyncio.run(call()) == -32602
+
+
+@pytest.mark.parametrize(
+    ("name", "loose", "exact"),
+    [
+        (
+            "search",
+            {"query": "pear", "limit": "2", "offset": 1.0},
+            {"query": "pear", "limit": 2, "offset": 1},
+        ),
+        (
+            "search",
+            {"query": "gasket", "filter": '{"_file.name": {"$ne": "pump.pdf"}}', "include_weak": "True"},
+            {"query": "gasket", "filter": {"_file.name": {"$ne": "pump.pdf"}}, "include_weak": True},
+        ),
+        ("search", {"query": 7, "filter": "", "modality": "null", "collection": ""}, {"query": "7"}),
+        ("search", {"query": "cat", "modality": "Image"}, {"query": "cat", "modality": "image"}),
+        ("read", {"id": "pump", "page": "2"}, {"id": "pump", "page": 2}),
+        ("read", {"id": "book", "cursor": 8000}, {"id": "book", "cursor": "8000"}),
+    ],
+)
+def test_arguments_are_taken_as_models_write_them(library, name, loose, exact):
+    assert called(library, name, **loose) == called(library, name, **exact)
+
+
+def test_a_note_s_text_stays_text_while_its_metadata_may_be_quoted(server):
+    called(server, "add_note", text='{"a": 1}', title="null", metadata='{"year": 2024}')
+    (note,) = server.items("notes").values()
+    assert (note["text"], note["title"], note["metadata"]) == ('{"a": 1}', "null", {"year": 2024})
+
+
+def test_listening_is_refused_and_the_server_goes_on(start_process):
+    server = start_process()
+
+    async def listen():
+        async with asyncio.timeout(60), connected(server.url, "any", "auto") as client:
+            with pytest.raises(mcp.MCPError) as refusal:
+                async with client.listen(tools_list_changed=True):
+                    pass
+            return refusal.value.code, len((await client.list_tools()).tools)
+
+    try:
+        assert asyncio.run(listen()) == (-32601, 4)
+        assert server.get("/health", timeout=30).status_code == 200
+    finally:
+        server.kill()  # One that hangs would not stop.
+
+
+def test_every_method_of_every_version_is_answered(start_process):
+    server, statuses = start_process(), set()
+    known = {*methods.CLIENT_REQUESTS, *methods.CLIENT_NOTIFICATIONS, *methods.SERVER_REQUESTS}
+    names, versions = ({each[n] for each in known} for n in (0, 1))
+    try:
+        for method, version, has_id in itertools.product(names, versions, (True, False)):
+            meta = {mcp.types.PROTOCOL_VERSION_META_KEY: version, mcp.types.CLIENT_CAPABILITIES_META_KEY: {}}
+            params = {"_meta": meta, "name": "list_collections", "notifications": {"toolsListChanged": True}}
+            message = {"jsonrpc": "2.0", "method": method, "params": params} | ({"id": 1} if has_id else {})
+            headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": version}
+            headers |= {"Mcp-Method": method, "Mcp-Name": "list_collections"}
+            reply = server.post("/mcp", json=message, headers=headers, timeout=30)
+            statuses.add(reply.status_code)
+            assert reply.json().keys() & {"result", "error"} if has_id else reply.status_code == 202, message
+        assert "subscriptions/listen" in names
+        assert {200, 202} <= statuses <= {200, 202, 400, 404}
+    finally:
+        server.kill()
 
 
 def test_the_keys_and_guards_are_the_server_s(library, server):
