@@ -81,7 +81,9 @@ def check_pages(url: str) -> None:
 
 def check_token_ids(url: str) -> None:
     from_ids, from_text = (
-        post(f"{url}/v1/embeddings", {"input": given})["data"][0]["embedding"]
+        post(f"{url}/v1/embeddings", {"input": given, "model": "text-embedding-ada-002"})["data"][0][
+            "embedding"
+        ]
         for given in (HELLO_WORLD_IDS, "hello world")
     )
     cosine = sum(a * b for a, b in zip(from_ids, from_text, strict=True))

@@ -175,7 +175,7 @@ def _chat_part(part: dict[str, Any] | str, param: str, local_files: Path | None)
         return value if kind == "text" else Attachment(_PART_FIELDS[kind], blob(value, local_files), param)
 
 
-def _is_ids(value: Any) -> bool:
+def is_ids(value: Any) -> bool:
     return isinstance(value, list) and bool(value) and all(type(token) is int for token in value)
 
 
@@ -190,7 +190,7 @@ def listed_inputs(inputs: Any, messages: list[Any] | None) -> dict[str, Any]:
         if not _is_conversation(messages):
             raise InvalidInput("messages is a list of one or more {role, content}.", "messages")
         return {"messages": messages}
-    if not isinstance(inputs, list) or _is_ids(inputs) or _is_conversation(inputs):
+    if not isinstance(inputs, list) or is_ids(inputs) or _is_conversation(inputs):
         return {"input": inputs}
     if not inputs:
         raise InvalidInput("input is an empty list.", "input")
@@ -200,7 +200,7 @@ def listed_inputs(inputs: Any, messages: list[Any] | None) -> dict[str, Any]:
 def input_content(value: Any, local_files: Path | None, read_ids: Callable[[list[int]], str]) -> Content:
     if isinstance(value, str):
         return (value,)
-    if _is_ids(value):
+    if is_ids(value):
         return (read_ids(value),)
     if _is_conversation(value):
         return _conversation(value, local_files)

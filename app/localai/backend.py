@@ -11,13 +11,13 @@ import psutil
 
 from app.api import inputs
 from app.api.schemas import InputObject
-from app.embed import cl100k, loading
+from app.embed import loading
 from app.embed.options import ModelOptions
 from app.embed.scheduler import Scheduler
+from app.inference import token_ids
 from app.inference.content import Content
 from app.inference.embedding import Recipe, embed
 from app.inference.model import ModelHost
-from app.inference.token_ids import model_text
 from app.limits import Limits
 from app.localai.last_load import LastLoad, LoadRequest
 from app.settings import Vocabulary
@@ -36,12 +36,14 @@ class _Loaded:
     scheduler: Scheduler
     recipe: Recipe
     dimensions: int | None
-    vocabulary: str
+    vocabulary: Vocabulary | None
 
     def text_of(self, request: Any) -> str:
         if not (ids := list(request.EmbeddingTokens)):
             return str(request.Embeddings)
-        return model_text(self.scheduler.embedder, ids) if self.vocabulary == "model" else cl100k.decode(ids)
+        embedder = self.scheduler.embedder
+        vocabulary = self.vocabulary or token_ids.vocabulary_of(embedder, [ids], is_openai_client=False)
+        return token_ids.text_of(embedder, vocabulary, ids)
 
     def content_of(self, request: Any) -> Content:
         text, media = (
@@ -57,7 +59,7 @@ def _has_failed(host: ModelHost) -> bool:
 
 
 class Backend:
-    def __init__(self, defaults: ModelOptions, address: str, vocabulary: Vocabulary) -> None:
+    def __init__(self, defaults: ModelOptions, address: str, vocabulary: Vocabulary | None) -> None:
         self._defaults = defaults
         self._vocabulary = vocabulary
         self._last_load = LastLoad(defaults.cache, address)
@@ -138,8 +140,8 @@ class Backend:
             task, size = named.pop("task", None), named.pop("dimensions", None)
             if size is not None and not size.isdecimal():
                 raise InvalidInput(f"dimensions must be a number, not {shown(size)}.")
-            vocabulary = named.pop("token_vocabulary", self._vocabulary)
-            if vocabulary not in (known := get_args(Vocabulary)):
+            vocabulary: Any = named.pop("token_vocabulary", self._vocabulary)
+            if vocabulary not in (None, *(known := get_args(Vocabulary))):
                 raise InvalidInput(f"token_vocabulary is {' or '.join(known)}, not {shown(vocabulary)}.")
             scheduler = await self._scheduler(self._options(request, named))
             info, dimensions = scheduler.embedder.info, int(size) if size else None

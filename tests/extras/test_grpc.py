@@ -98,9 +98,7 @@ def test_a_folder_loads_and_a_bad_option_is_explained(call):
     call("Free")
 
 
-@pytest.mark.parametrize(
-    ("flags", "usual"), [((), "cl100k_base"), (("--token-vocabulary", "model"), "model")]
-)
+@pytest.mark.parametrize(("flags", "usual"), [(("--token-vocabulary", name), name) for name in VOCABULARIES])
 def test_token_ids_are_read_in_the_chosen_vocabulary(flags, usual):
     with backend(None, *flags, fake=False) as call:
         for options, chosen in [
@@ -157,3 +155,13 @@ def test_without_a_token_only_the_listed_addresses_are_let_in():
     assert access.refusal("ipv4:127.0.0.2:5000", "") is None
     for sent in ("", "Bearer None", "Bearer "):
         assert "not allowed" in access.refusal("ipv4:127.0.0.1:5000", sent)
+
+
+def test_token_ids_with_no_vocabulary_are_told_apart_or_refused():
+    with backend(None, fake=False) as call:
+        assert call("LoadModel", (MODEL, spec.MODEL))[2] == 1
+        own = call("TokenizeString", (PROMPT, "hello, world"))[2]
+        for ids in (own, varint(15339) + varint(11) + varint(1917)):
+            assert call("Embedding", (IDS, ids)) == call("Embedding", (TEXT, "hello, world"))
+        assert refusal(call, "Embedding", (IDS, varint(15339))) == "INVALID_ARGUMENT"
+        call("Free")

@@ -1,10 +1,14 @@
 """What the card bundle's eg2_server.py takes at /v1/embeddings, rewritten to fit the schema."""
 
 import base64
+import re
 import string
 from contextlib import suppress
+from difflib import get_close_matches
+from functools import cache
 from typing import Any
 
+from app.api.schemas import EmbeddingsRequest
 from app.media.formats import detection
 from index.errors import InvalidInput, shown
 
@@ -31,8 +35,37 @@ _MEANT = {slip: field for field in _MEDIA for slip in _one_slip_from(field) - {"
 _MEANT |= dict.fromkeys(("text", "texts", "txt", "txet", "tetx", "etxt"), "text") | {"img": "image"}
 
 
+_REQUEST_FIELDS = {field.replace("_", ""): field for field in EmbeddingsRequest.__struct_fields__}
+# What other embeddings APIs call these fields, or how people shorten them.
+_SYNONYMS = dict.fromkeys(
+    ("dim", "dims", "ndims", "dimensionality", "outputdim", "outputdimension", "outputdimensionality"),
+    "dimensions",
+) | {"encoding": "encoding_format", "vocabulary": "token_vocabulary", "tokenvocab": "token_vocabulary"}
+_MOST_FIELDS_COMPARED = 64
+
+
+@cache
+def _slips_of_request_fields() -> dict[str, str]:
+    return {
+        slip: field for bare, field in _REQUEST_FIELDS.items() for slip in _one_slip_from(bare)
+    } | _SYNONYMS
+
+
+def _check_near_misses(request: dict[str, Any]) -> None:
+    """Clients send fields of their own, which are ignored. Ignoring a misspelt one would give another vector."""
+    unknown = (name for name in request if name not in EmbeddingsRequest.__struct_fields__)
+    for number, name in enumerate(name for name in unknown if request[name] is not None):
+        bare = re.sub("[-_ ]", "", name[:40].lower())
+        meant = _slips_of_request_fields().get(bare)
+        if not meant and number < _MOST_FIELDS_COMPARED:
+            meant = next(map(_REQUEST_FIELDS.get, get_close_matches(bare, _REQUEST_FIELDS, 1, 0.85)), None)
+        if meant and request.get(meant) != request[name]:  # Some clients send each spelling that they know.
+            raise InvalidInput(f"Unknown field {shown(name)}. Did you mean {meant!r}?", name[:100])
+
+
 def request_fields(request: dict[str, Any]) -> dict[str, Any]:
     """Any empty value means the default, a size may be spelled as text, and other formats mean floats."""
+    _check_near_misses(request)
     fields: dict[str, Any] = request | {
         name: request.get(name) or None for name in ("dimensions", "input_type", "prompt_name")
     }

@@ -1,8 +1,7 @@
 """The OpenAI embeddings API."""
 
 import time
-from collections.abc import Callable
-from functools import partial
+from functools import cache
 from typing import Any
 
 from litestar import Response, get, post
@@ -14,15 +13,14 @@ from app.api.compat import eg2
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import EmbeddingsReply, EmbeddingsRequest
-from app.embed import cl100k
 from app.embed.embedder import ModelInfo
 from app.embed.gemma import spec
 from app.embed.inputs import Truncation
+from app.inference import token_ids
 from app.inference.content import Content
 from app.inference.embedding import Recipe, embed
-from app.inference.token_ids import model_text
 from app.service import Service
-from app.settings import ServerSettings
+from app.settings import ServerSettings, Vocabulary
 from app.threads import TRANSFERS
 from index.errors import InvalidInput, located
 from index.vectors import Floats, unit
@@ -54,6 +52,18 @@ def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int, *, has_te
     return Recipe(prompt, data.image_tokens, truncation, is_query, task)
 
 
+def _expects_openai(request: ApiRequest, data: EmbeddingsRequest) -> bool:
+    """Whether it names one of OpenAI's models, or comes from LangChain under any model's name.
+
+    LangChain sends no name of its own. It calls OpenAI's SDK with no timeout, which the SDK would otherwise announce.
+    """
+    headers = request.headers
+    is_langchain = (
+        "OpenAI/Python" in headers.get("user-agent", "") and "x-stainless-read-timeout" not in headers
+    )
+    return is_langchain or (data.model or "").removeprefix("openai/").startswith("text-embedding-")
+
+
 def _reply(
     data: EmbeddingsRequest, info: ModelInfo, vectors: Floats, tokens: int
 ) -> Response[EmbeddingsReply | bytes]:
@@ -73,11 +83,22 @@ async def embeddings(
     listed = inputs.listed_inputs(data.input, data.messages)
     if len(listed) > limits.inputs:
         raise InvalidInput(f"There are {len(listed)} inputs, {limits.over('inputs')}.", "input")
-    read_ids: Callable[[list[int]], str] = cl100k.decode
-    if (data.token_vocabulary or settings.token_vocabulary) == "model":
-        read_ids = partial(model_text, (await service.model.ready()).embedder)
+    scheduler = await service.model.ready()
+    embedder, info = scheduler.embedder, scheduler.embedder.info
+
+    @cache
+    def vocabulary() -> Vocabulary:
+        if named := data.token_vocabulary or settings.token_vocabulary:
+            return named
+        every = list(filter(inputs.is_ids, listed.values()))
+        return token_ids.vocabulary_of(embedder, every, is_openai_client=_expects_openai(request, data))
+
+    def read_ids(ids: list[int]) -> str:
+        return token_ids.text_of(embedder, vocabulary(), ids)
 
     def read_inputs() -> dict[str, Content]:
+        if any(map(inputs.is_ids, listed.values())):
+            vocabulary()  # Before the loop, so that its error is not put down to one input.
         contents = {}
         for param, value in listed.items():
             with located(param):
@@ -86,8 +107,6 @@ async def embeddings(
 
     plain = all(isinstance(value, str) for value in listed.values())
     contents = read_inputs() if plain else await TRANSFERS.run(read_inputs)
-    scheduler = await service.model.ready()
-    info = scheduler.embedder.info
     has_text = any(isinstance(segment, str) for content in contents.values() for segment in content)
     recipe = _recipe(data, info, min(info.max_tokens, limits.tokens), has_text=has_text)
     result = data, info, *await request.unless_hung_up(embed(scheduler, limits, contents, recipe))

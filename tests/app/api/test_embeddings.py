@@ -48,8 +48,9 @@ def test_the_reply_is_openais(server):
 
 def test_every_kind_of_input_keeps_its_place(server):
     inputs = [{"image": CAT}, "", [15339, 1917], {"audio": SPEECH}, *(f"word{n} " * n for n in range(1, 40))]
-    together = vectors(server, inputs)
-    np.testing.assert_array_equal(together, np.concatenate([vectors(server, one) for one in inputs]))
+    together = vectors(server, inputs, token_vocabulary="cl100k_base")
+    alone = [vectors(server, one, token_vocabulary="cl100k_base") for one in inputs]
+    np.testing.assert_array_equal(together, np.concatenate(alone))
     np.testing.assert_array_equal(together[2], vectors(server, "hello world")[0])
     assert len(np.unique(together, axis=0)) == len(inputs)
 
@@ -139,7 +140,8 @@ def test_other_fields_and_nulls_are_ignored(server):
         ({"input": []}, "input", "empty"),
         ({"input": ["a", 1.5]}, "input[1]", "1.5"),
         ({"input": ["a"] * 2049}, "input", "2,048"),
-        ({"input": ["a", [10**9]]}, "input[1]", "cl100k_base"),
+        ({"input": ["a", [10**9]], "model": "text-embedding-3-small"}, "input[1]", "cl100k_base"),
+        ({"input": ["a", [10**9]]}, "token_vocabulary", "cl100k_base"),
         ({"input": ["a", {"sentence": "b"}]}, "input[1].sentence", "Unknown field"),
         ({"input": {"text": "a", "imgae": CAT}}, "input.imgae", "'image'"),
         ({"input": {"text": "a", "Audios": [SPEECH]}}, "input.Audios", "'audio'"),
@@ -324,3 +326,37 @@ def test_local_files_stay_under_their_folder(start_server, tmp_path):
     for name in (str(outside), "../allowed.jpg", "out.jpg", "up/allowed.jpg", "loop.jpg", "none.jpg", "\0."):
         error = server.refused(400, "POST", PATH, {"input": {"image": name}})
         assert "under the allowed folder" in error["message"]
+
+
+@pytest.mark.parametrize(
+    ("name", "meant"),
+    [
+        *(
+            (name, "dimensions")
+            for name in ("dimension", "Dimensions", "dimentions", "dims", "output_dimension")
+        ),
+        ("encodingFormat", "encoding_format"),
+        ("input-type", "input_type"),
+        ("inputs", "input"),
+        ("modle", "model"),
+        ("truncate_prompt_token", "truncate_prompt_tokens"),
+    ],
+)
+def test_a_near_miss_of_a_field_is_refused(server, name, meant):
+    error = server.refused(400, "POST", PATH, {"input": "a", name: 256})
+    assert (error["param"], error["message"]) == (name, f"Unknown field {name!r}. Did you mean {meant!r}?")
+
+
+def test_other_servers_fields_are_no_near_misses(server):
+    others = (
+        "user",
+        "max_tokens",
+        "truncate",
+        "priority",
+        "request_id",
+        "add_special_tokens",
+        "metadata",
+        "task",
+    )
+    fields = dict.fromkeys(others, 1) | {"dimension": 256, "dimensions": 256, "dim": None}
+    assert vectors(server, "a", **fields).shape == (1, 256)
