@@ -47,19 +47,19 @@ class CrossEncoder:
         pair = self._tokenizer.encode("", "").ids
         self._start, self._between, self._end = pair[:1], pair[1:-1], pair[-1:]
 
-    def logits(self, query: str, texts: Sequence[str]) -> list[float]:
-        """A long text scores what its best passage does."""
+    def scores(self, query: str, texts: Sequence[str]) -> list[tuple[float, int]]:
+        """Each text's logit, and the tokens that the model read for it. A long text scores what its best passage does."""
         if len(query) > _LONGEST_QUERY or len(asked := self._ids(query)) > _QUERY_TOKENS:
             raise TooLong(f"A query that is reranked may have {_QUERY_TOKENS} tokens. Shorten it.", "query")
         opening = self._start + asked + self._between
         room = _TOKENS - len(opening) - 1
-        return [
-            max(
-                self._logit(opening, ids[start : start + room] + self._end)
-                for start in range(0, max(1, len(ids) - _OVERLAP), room - _OVERLAP)
-            )
-            for ids in map(self._ids, texts)
-        ]
+        scores = []
+        for ids in map(self._ids, texts):
+            starts = range(0, max(1, len(ids) - _OVERLAP), room - _OVERLAP)
+            passages = [ids[start : start + room] + self._end for start in starts]
+            best = max(self._logit(opening, passage) for passage in passages)
+            scores.append((best, sum(len(opening) + len(passage) for passage in passages)))
+        return scores
 
     def _ids(self, text: str) -> list[int]:
         return list(self._tokenizer.encode(text, add_special_tokens=False).ids)

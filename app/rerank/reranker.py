@@ -26,8 +26,8 @@ def _loaded(model: _Model) -> "CrossEncoder":
     return CrossEncoder(*model)
 
 
-def _logits(model: _Model, query: str, texts: Sequence[str]) -> list[float]:
-    return _loaded(model).logits(query, texts)
+def _scores(model: _Model, query: str, texts: Sequence[str]) -> list[tuple[float, int]]:
+    return _loaded(model).scores(query, texts)
 
 
 def _download(model: str) -> Steps:
@@ -42,14 +42,14 @@ class Reranker:
         self._children = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS, downloads=True)
         self._turn = threading.Lock()  # Requests that come during the download wait for it.
 
-    def logits(self, query: str, texts: Sequence[str]) -> list[float]:
-        """With no texts, it only loads the model and checks the query."""
+    def scores(self, query: str, texts: Sequence[str]) -> list[tuple[float, int]]:
+        """Each text's logit and tokens. With no texts, it only loads the model and checks the query."""
         try:
             with self._turn:
                 with suppress(NotDownloaded):
-                    return self._children.run(_logits, self._model, query, texts)
+                    return self._children.run(_scores, self._model, query, texts)
                 follow(self._children.stream(_download, self._model[0]))
-                return self._children.run(_logits, self._model, query, texts)
+                return self._children.run(_scores, self._model, query, texts)
         except SetupError as error:
             raise NotReady(error.message, code="reranker_unavailable") from error
         except Stopped as error:

@@ -19,7 +19,7 @@ def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
     if not places:
         return hits
     texts = ["\n".join(filter(None, (hits[place].item.title, hits[place].part.text))) for place in places]
-    logits = np.array(reranker.logits(query.text, texts))
+    logits = np.array([logit for logit, _ in reranker.scores(query.text, texts)])
     standing = [(hits[place].score, hits[place].candidate.relevance) for place in places]
     first = np.array([hits[place].score - hits[place].candidate.signals.get("weak", 0) for place in places])
     share = _SHARE_IN_AUTO if query.mode == "auto" else _SHARE

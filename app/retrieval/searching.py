@@ -71,7 +71,7 @@ async def find(
         query = replace(query, vector=vectors[0])
     embedded = time.perf_counter()
     if query.rerank:
-        await RERANKING.run(service.reranker.logits, query.text, [])  # Loads it, before a snapshot is held.
+        await RERANKING.run(service.reranker.scores, query.text, [])  # Loads it, before a snapshot is held.
         page, vector = await RERANKING.run(_search, service, names, query, space, like)
     else:
         async with _turns(service, names, query):

@@ -10,7 +10,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
-from app.api.schemas import Count
+from app.api.schemas import Count, Usage
 from app.retrieval.reranking import probability
 from app.service import Service
 from app.settings import ServerSettings
@@ -42,6 +42,7 @@ class RerankReply(Struct):
     model: str
     results: list[Reranked]
     meta: dict[str, Any]
+    usage: Usage
 
 
 def _text(document: str | dict[str, Any], fields: list[str], param: str) -> str:
@@ -77,23 +78,24 @@ async def rerank(
             f"The documents may have {_MOST_CHARACTERS:,} characters in all, not {size:,}.", "documents"
         )
 
-    async def scored() -> list[float]:
+    async def scored() -> list[tuple[float, int]]:
         return [
-            logit
+            score
             for start in range(0, len(texts), _AT_ONCE)
-            for logit in await RERANKING.run(
-                service.reranker.logits, data.query, texts[start : start + _AT_ONCE]
+            for score in await RERANKING.run(
+                service.reranker.scores, data.query, texts[start : start + _AT_ONCE]
             )
         ]
 
-    logits, results = await request.unless_hung_up(scored()), []
-    for index in sorted(range(len(texts)), key=lambda index: -logits[index])[: data.top_n]:
+    scores, results = await request.unless_hung_up(scored()), []
+    is_v2 = request.url.path.startswith("/v2")  # Only Cohere has that route, and it returns no documents.
+    with_documents = not is_v2 if data.return_documents is None else data.return_documents
+    for index in sorted(range(len(texts)), key=lambda index: -scores[index][0])[: data.top_n]:
         document = own if isinstance(own := data.documents[index], dict) else {"text": own}
-        results.append(
-            Reranked(index, probability(logits[index]), document if data.return_documents else UNSET)
-        )
-    meta = {"api_version": {"version": "2" if request.url.path.startswith("/v2") else "1"}}
-    return RerankReply(secrets.token_hex(16), data.model or settings.rerank_model, results, meta)
+        results.append(Reranked(index, probability(scores[index][0]), document if with_documents else UNSET))
+    meta, tokens = {"api_version": {"version": "2" if is_v2 else "1"}}, sum(tokens for _, tokens in scores)
+    model = data.model or settings.rerank_model
+    return RerankReply(secrets.token_hex(16), model, results, meta, Usage(tokens, tokens))
 
 
 ROUTES = (rerank,)

@@ -68,10 +68,16 @@ def test_the_requests_of_open_webui_dify_and_jina_s_clients(filled):
     best = filled.ok("POST", "/rerank", request | {"top_n": None, "return_documents": True})["results"][0]
     assert best["document"] == {"text": ANSWER}
     objects = request | {"documents": [{"text": OTHERS[-1]}, {"text": ANSWER}]}
-    assert filled.ok("POST", "/rerank", objects)["results"][0] == {
-        "index": 1,
-        "relevance_score": best["relevance_score"],
-    }
+    assert filled.ok("POST", "/v1/rerank", objects)["results"][0] == best  # Jina's default.
+    for route, fields in (("/rerank", {"return_documents": False}), ("/v2/rerank", {})):
+        assert filled.ok("POST", route, objects | fields)["results"][0] == {
+            "index": 1,
+            "relevance_score": best["relevance_score"],
+        }
+    # Two marks around the query's word, and two around the document's.
+    assert (
+        filled.ok("POST", "/rerank", {"query": "a", "documents": ["a", "a a"]})["usage"]["total_tokens"] == 13
+    )
     assert filled.ok("POST", "/rerank", request | {"documents": []})["results"] == []
     assert (
         filled.refused(400, "POST", "/rerank", request | {"documents": [{"image": "a"}]})["param"]
