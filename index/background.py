@@ -10,8 +10,9 @@ _RETRY_SECONDS = 10.0
 
 
 class BackgroundTask:
-    def __init__(self, name: str, work: Callable[[], float]) -> None:
-        """`work` returns the seconds to rest before it may run again."""
+    def __init__(self, name: str, work: Callable[[], float], period: float | None = None) -> None:
+        """`work` returns the seconds to rest before it may run again. With a `period`, it also runs unasked."""
+        self._period = period
         self.stopping = threading.Event()
         self._work = work
         self._wanted = threading.Event()
@@ -27,7 +28,10 @@ class BackgroundTask:
         self._thread.join()
 
     def _loop(self) -> None:
-        while self._wanted.wait() and not self.stopping.is_set():
+        while True:
+            self._wanted.wait(self._period)
+            if self.stopping.is_set():
+                return
             self._wanted.clear()
             try:
                 rest = self._work()

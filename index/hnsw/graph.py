@@ -1,11 +1,12 @@
 """One HNSW graph: a cache of a collection's vectors, cut to one Matryoshka size.
 
-It only grows, in the order of the vectors' keys. Whoever searches it drops the vectors that have since been deleted, and scans
-those that it does not hold yet.
+It grows in the order of the vectors' keys, and loses a vector only when a shard is rebuilt. Whoever searches it drops the vectors
+that have since been deleted, and scans those that it does not hold yet.
 """
 
 import math
 import threading
+import time
 
 import numpy as np
 
@@ -33,15 +34,17 @@ class Graph:
         self.shards: tuple[Shard, ...] = ()
         self.last_key = 0
         self.saved_count = 0
+        self.clean_at = time.time()  # When it was last known to hold no deleted vector.
         self.changing = threading.Lock()  # Held to extend or save.
 
     def __len__(self) -> int:
         return sum(map(len, self.shards))
 
     @property
-    def is_oversized(self) -> bool:
-        """Earlier releases saved a graph as one shard, whatever its size."""
-        return any(len(shard) > SHARD_SIZE for shard in self.shards)
+    def is_badly_sharded(self) -> bool:
+        """Earlier releases saved a graph as one shard, whatever its size. Rebuilding single shards leaves them small."""
+        has_too_many = len(self.shards) > math.ceil(len(self) / SHARD_SIZE) + 1
+        return has_too_many or any(len(shard) > SHARD_SIZE for shard in self.shards)
 
     def keys(self) -> Ints:
         return np.concatenate([np.empty(0, np.int64), *(shard.keys for shard in self.shards)])
@@ -59,6 +62,11 @@ class Graph:
             self.last_key = int(keys[:room][-1])
             keys, vectors = keys[room:], vectors[room:]
 
+    def replace(self, shard: Shard, rebuilt: Shard, version: int) -> None:
+        """`rebuilt` has those of the shard's vectors that are alive in that version. The caller holds `changing`."""
+        self.version = max(version, self.version)
+        self.shards = tuple(filter(len, (rebuilt if each is shard else each for each in self.shards)))
+
     def lacking(self, parts: PartTable, version: int) -> Ints:
         """The rows of the parts that it does not hold, in a part table of that version."""
         last_key = self.last_key  # Read first, as `extend` sets it last.
@@ -69,7 +77,10 @@ class Graph:
 
     def walk(self, query: Floats, count: int) -> Ints | None:
         """The keys of at least the `count` nearest vectors, nearest first. None if they are out of reach."""
-        shards, size = self.shards, len(self)
+        shards = self.shards
+        size = sum(map(len, shards))
+        if not shards:
+            return None
         if len(shards) == 1:
             return only[0] if (only := shards[0].walk(query, count)) else None
         # Each shard is asked for twice its share, and again for all if even its last would be among them.

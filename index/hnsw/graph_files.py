@@ -4,6 +4,7 @@ Each shard is hnswlib's own file, named by its checksum. A `.graph` file names t
 """
 
 import errno
+import re
 import zlib
 from pathlib import Path
 
@@ -35,6 +36,7 @@ class _Header(_SavedShard, kw_only=True):
     dimensions: int
     last_key: int = msgspec.field(name="last_label")
     earlier: list[_SavedShard] = []
+    clean_at: float = 0
 
 
 def _checksum(path: Path) -> int:
@@ -78,6 +80,7 @@ class GraphFiles:
                     dimensions=size,
                     last_key=graph.last_key,
                     earlier=earlier,
+                    clean_at=graph.clean_at,
                     **msgspec.structs.asdict(last),
                 )
             )
@@ -86,6 +89,9 @@ class GraphFiles:
         finally:
             unfinished.unlink(missing_ok=True)
         graph.saved_count = len(graph)
+        self._remove_other_shards(collection, size, shards)
+
+    def _remove_other_shards(self, collection: Collection, size: int, shards: list[_SavedShard]) -> None:
         named = {self._shard_path(collection, size, shard.checksum) for shard in shards}
         for older in set(self.folder.glob(self._path(collection, size, "*.hnsw").name)) - named:
             older.unlink(missing_ok=True)
@@ -102,24 +108,44 @@ class GraphFiles:
         nodes, keys = (array.astype("<i8").tobytes() for array in (shard.nodes, shard.keys))
         return _SavedShard(checksum=checksum, nodes=nodes, keys=keys)
 
+    def _header(self, collection: Collection, dimensions: int) -> _Header:
+        content = memoryview(self._path(collection, dimensions, "graph").read_bytes())
+        if zlib.crc32(content[4:]).to_bytes(4, "little") != content[:4]:
+            raise Untrusted("its header is torn")
+        header = msgspec.msgpack.decode(content[4:], type=_Header)
+        if (header.generation, header.dimensions) != (collection.generation, dimensions):
+            raise Untrusted("it belongs to another collection or size")
+        return header
+
+    def has_deleted_vectors(self, view: View, dimensions: int) -> bool:
+        """Told without loading the graph. Files that cannot be told are removed. Only while nothing is being saved."""
+        try:
+            header = self._header(view.collection, dimensions)
+        except (OSError, Untrusted, msgspec.DecodeError):
+            self.remove(view.collection, dimensions)
+            return False
+        shards = [*header.earlier, header]
+        self._remove_other_shards(view.collection, dimensions, shards)  # A crash in mid-save leaves them.
+        return any((view.parts.rows_of_vectors(np.frombuffer(each.keys, "<i8")) < 0).any() for each in shards)
+
+    def stored(self) -> set[tuple[str, int]]:
+        """The generation and size of each graph that has any file."""
+        names = (re.match(r"(\w+)-(\d+)\.", path.name) for path in self.folder.glob("*"))
+        return {(name[1], int(name[2])) for name in names if name}
+
     def load(self, view: View, dimensions: int) -> Graph | None:
         """None where there is no file."""
         collection = view.collection
-        path = self._path(collection, dimensions, "graph")
-        if not path.exists():
+        if not self._path(collection, dimensions, "graph").exists():
             return None
         try:
-            content = memoryview(path.read_bytes())
-            if zlib.crc32(content[4:]).to_bytes(4, "little") != content[:4]:
-                raise Untrusted("its header is torn")
-            header = msgspec.msgpack.decode(content[4:], type=_Header)
-            if (header.generation, header.dimensions) != (collection.generation, dimensions):
-                raise Untrusted("it belongs to another collection or size")
+            header = self._header(collection, dimensions)
             graph = Graph(dimensions, collection.version)
             graph.shards = tuple(
                 self._load_shard(collection, dimensions, saved) for saved in (*header.earlier, header)
             )
             graph.last_key, graph.saved_count = header.last_key, len(graph)
+            graph.clean_at = header.clean_at
             _check_agreement(graph, view)
         except (OSError, RuntimeError, msgspec.DecodeError) as error:
             raise Untrusted(f"it cannot be read ({error})") from error

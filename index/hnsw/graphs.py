@@ -1,6 +1,7 @@
-"""Keeps graphs loaded, caught up, compact and saved, within a memory budget."""
+"""Keeps graphs loaded, caught up, free of deleted vectors and saved, within a memory budget."""
 
 import logging
+import math
 import threading
 import time
 from collections import Counter, OrderedDict
@@ -14,6 +15,7 @@ import numpy as np
 from index.background import BackgroundTask
 from index.hnsw.graph import SHARD_SIZE, Graph, memory_needed
 from index.hnsw.graph_files import GraphFiles, Untrusted
+from index.hnsw.shard import Shard
 from index.reading import View, read_vectors
 from index.records import Collection
 
@@ -29,6 +31,11 @@ _UNSAVED_SHARE = 0.2  # Of one shard, as a save writes only those that have chan
 _LARGE = 10_000  # Vectors.
 _MOST_SMALL_GRAPHS = 8  # Each costs megabytes, and is of use only once its collection has grown.
 _IDLE_SECONDS = 600  # A graph used since is never pushed out by another, which would only push it back.
+# A vector says much of its content, so a deleted one must leave the graph's file. That means rebuilding its shard, so
+# deletions are gathered for longer the larger the graph is: five minutes for a thousand vectors, and at most twelve hours.
+_ERASURE_SECONDS_PER_VECTOR = 0.3
+_SOONEST_ERASURE, _LATEST_ERASURE = 60, 12 * 3600
+_LOOK_SECONDS = 30
 
 OpenView = Callable[[str], AbstractContextManager[View | None]]
 
@@ -57,7 +64,8 @@ def lag(graph: Graph, view: View) -> int:
 
 
 class Graphs:
-    def __init__(self, folder: Path, budget: int, open_view: OpenView) -> None:
+    def __init__(self, folder: Path, budget: int, open_view: OpenView, *, inspects: bool) -> None:
+        """With `inspects`, it also looks for deleted vectors in the saved graphs that are not loaded."""
         self.files = GraphFiles(folder)
         self._budget = budget
         self._open_view = open_view
@@ -67,7 +75,11 @@ class Graphs:
         self._tending = threading.Lock()
         self._saving = threading.Lock()  # A graph and its rebuilt successor share their file names.
         self._held: OrderedDict[tuple[str, int], _Held] = OrderedDict()  # Least recently used first.
-        self._upkeep = BackgroundTask("Graph upkeep", self.tend)
+        self._inspected: dict[
+            tuple[str, int], int
+        ] = {}  # The collection's version when an unloaded graph was clean.
+        self._next_inspection = time.monotonic() + _LOOK_SECONDS if inspects else math.inf
+        self._upkeep = BackgroundTask("Graph upkeep", self.tend, _LOOK_SECONDS)
 
     def get(self, view: View, dimensions: int) -> Graph | None:
         """The graph, which may be behind; None if there is no room for it, or if a scan beats waiting for it."""
@@ -141,27 +153,93 @@ class Graphs:
 
     def tend(self) -> float:
         with self._tending:
+            if time.monotonic() >= self._next_inspection:
+                self._inspect_unloaded()
+                self._next_inspection = time.monotonic() + _LOOK_SECONDS
             for name, held in list(self._held.items()):
-                self._catch_up(held.collection.generation, held.graph)
-                with self._open_view(held.collection.generation) as view:
-                    alive = view.collection.vector_count - lag(held.graph, view) if view else 0
-                if view is None:
-                    self.discard(held.collection)
-                elif len(held.graph) - alive > _DEAD_SHARE * len(held.graph) or held.graph.is_oversized:
-                    fresh = Graph(held.graph.dimensions, view.collection.version)
-                    if self._catch_up(held.collection.generation, fresh):
-                        held.graph = fresh
-                        self._save(name, held)
-                elif len(held.graph) - held.graph.saved_count > max(
-                    SMALL_LAG, _UNSAVED_SHARE * min(alive, SHARD_SIZE)
-                ):
-                    self._save(name, held)
+                self._tend(name, held)
         return 0.1
 
     def close(self) -> None:
         self._upkeep.stop()
         for name, held in list(self._held.items()):
-            self._save_if_possible(name, held)
+            # The server may stay off for long, and a small graph is soon built again.
+            if len(held.graph) <= _LARGE and self._deleted_count(held):
+                self.files.remove(held.collection, held.graph.dimensions)
+            else:
+                self._save_if_possible(name, held)
+
+    def _tend(self, name: tuple[str, int], held: _Held) -> None:
+        graph, generation = held.graph, held.collection.generation
+        self._catch_up(generation, graph)
+        now, deleted = time.time(), self._deleted_count(held)
+        if deleted is None:
+            self.discard(held.collection)
+            return
+        if not deleted:
+            graph.clean_at = now
+        patience = min(_LATEST_ERASURE, max(_SOONEST_ERASURE, _ERASURE_SECONDS_PER_VECTOR * len(graph)))
+        if deleted > _DEAD_SHARE * len(graph) or graph.is_badly_sharded:
+            fresh = Graph(graph.dimensions, held.collection.version)
+            if self._catch_up(generation, fresh):
+                held.graph = fresh
+                self._save_rebuilt(name, held)
+        elif abs(now - graph.clean_at) > patience:  # The clock may have been set back.
+            if all(self._rebuild_shard(generation, graph, shard) for shard in graph.shards):
+                graph.clean_at = now
+                self._save_rebuilt(name, held)
+        elif len(graph) - graph.saved_count > max(
+            SMALL_LAG, _UNSAVED_SHARE * min(len(graph) - deleted, SHARD_SIZE)
+        ):
+            self._save(name, held)
+
+    def _deleted_count(self, held: _Held) -> int | None:
+        """Of the vectors that the graph holds. None if its collection has gone."""
+        with held.graph.changing, self._open_view(held.collection.generation) as view:
+            return len(held.graph) - (view.collection.vector_count - lag(held.graph, view)) if view else None
+
+    def _rebuild_shard(self, generation: str, graph: Graph, shard: Shard) -> bool:
+        """Without its deleted vectors, if it has any. False if that was cut short."""
+        rebuilt, last_key = Shard(graph.dimensions), 0
+        while not self._upkeep.stopping.is_set():
+            # The last shard may grow meanwhile, so the lock is held from finding nothing left until the swap.
+            with graph.changing, self._open_view(generation) as view:
+                if view is None:
+                    return False
+                if not last_key and (view.parts.rows_of_vectors(shard.keys) >= 0).all():
+                    return True
+                start = view.parts.count_through(max(last_key, int(shard.keys.min()) - 1))
+                keys = np.array(
+                    view.parts.vectors[start : view.parts.count_through(int(shard.keys.max()))][:_BATCH]
+                )
+                if not len(keys):
+                    graph.replace(shard, rebuilt, view.collection.version)
+                    return True
+                vectors = read_vectors(view.db, keys)
+            rebuilt.extend(keys, vectors, SHARD_SIZE)
+            last_key = int(keys[-1])
+        return False
+
+    def _inspect_unloaded(self) -> None:
+        """Loads each saved graph that has deleted vectors, so that upkeep sees to it, or else removes its files."""
+        for name in self.files.stored() - set(self._held):
+            with self._open_view(name[0]) as view:
+                if view is None or self._inspected.get(name) == view.collection.version:
+                    continue
+                with self._saving:
+                    has_deleted = self.files.has_deleted_vectors(view, name[1])
+                if not has_deleted:
+                    self._inspected[name] = view.collection.version
+                elif self.get(view, name[1]) is None:
+                    self.files.remove(view.collection, name[1])
+
+    def _save_rebuilt(self, name: tuple[str, int], held: _Held) -> None:
+        try:
+            self._save(name, held)
+        except OSError:  # Deleted vectors must not outlast a full disk.
+            self.files.remove(held.collection, held.graph.dimensions)
+            held.graph.saved_count = 0
+            raise
 
     def _fits(self, collection: Collection, dimensions: int) -> bool:
         """Another size never pushes out the collection's own funnel."""
@@ -201,6 +279,7 @@ class Graphs:
             graph = self.files.load(view, dimensions)
         except Untrusted as reason:
             log.warning("Rebuilding the %d-wide graph of %s: %s", dimensions, collection.name, reason)
+            self.files.remove(collection, dimensions)
             graph = None
         if graph is None:
             graph = Graph(dimensions, collection.version)

@@ -85,7 +85,7 @@ def _shortlist(
     wanted = max(_shortlist_size(len(graph), share), 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
     asked = math.ceil(wanted / share)
-    lacking = graph.lacking(parts, version)  # Before the walk: a graph only grows.
+    lacking = graph.lacking(parts, version)  # Before the walk: a graph loses no living vector.
     # A modality with few parts lies apart, where a walk often misses it.
     islands = np.concatenate(
         [lacking[:0], *(rows for rows in parts.embedded_rows if len(rows) <= ALWAYS_SCANNED)]
