@@ -9,6 +9,7 @@ MAX_QUERY_TERMS = 1024
 MAX_PHRASE_WORDS = 4096  # Each word of a phrase, repeated or not, is one more pass over that word's passages.
 MAX_PREFIXES = 16
 MAX_MARKS = 1024  # Unicode's normalisation is quadratic in a run of combining marks.
+_CHARACTERS_REMEMBERED = 1 << 15
 
 # Scripts written without spaces: Thai, Lao, Burmese, Khmer, kana, Han; and Hangul, whose particles cling.
 _UNSPACED = (
@@ -19,15 +20,17 @@ UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
 # Scanners put a space between all characters, and a line may end anywhere.
 _HAN_OR_KANA = "[\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff]"
 _SPREAD = re.compile(f"{_HAN_OR_KANA}(?: {_HAN_OR_KANA}){{2,}}|{_HAN_OR_KANA}\n(?={_HAN_OR_KANA})")
-# Cyrillic's short i is a letter of its own. Arabic's hamza and tatweel are often not typed.
+# Cyrillic's short i is a letter of its own. Arabic's hamza and tatweel are often not typed. The last line
+# has the marks that only choose how an emoji or a character is drawn.
 _ACCENTS = re.compile(
-    "[\u0300-\u0305\u0307-\u036f\u05b0-\u05bd\u0640\u064b-\u0655\u0670\u00ad\ufe0f]|(?<!\u0438)\u0306"
+    "[\u0300-\u0305\u0307-\u036f\u05b0-\u05bd\u0640\u064b-\u0655\u0670\u00ad"
+    "\u20e3\ufe00-\ufe0f\U000e0100-\U000e01ef]|(?<!\u0438)\u0306"
 )
 _PLAIN_LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\u0649": "\u064a", "\u0629": "\u0647"}
 )
 # Folding would make these part of the word before them. In a unit, such as m², they are.
-_CLINGING = re.compile(r"[™℠¼-¾\u2150-\u215e]|(?:(?<=[^\W\d_]{3})|(?<=\d))[¹²³⁰⁴-⁹]+")
+_CLINGING = re.compile(r"[™℠№₨ℹⓂ¼-¾\u2150-\u215e]|(?:(?<=[^\W\d_]{3})|(?<=\d))[¹²³⁰⁴-⁹]+")
 _HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _CAMEL = re.compile(r"(?<![A-Za-z\d])[A-Za-z][A-Za-z\d]{4,47}(?![A-Za-z\d+/=])")
 _HAS_HUMP = re.compile(r"[A-Z](?:(?<=[a-z\d][A-Z])|(?<=[A-Z]{3})[a-z])")
@@ -45,12 +48,30 @@ _STOP_WORDS = frozenset(
 )
 
 
+class _Characters(dict[int, str]):
+    """For `str.translate`: makes a space of each character that is no letter, digit or mark.
+
+    FTS5's tables are those of Unicode 6.1. It takes every newer character for a letter, emoji included.
+    """
+
+    def __missing__(self, code: int) -> str:
+        character = chr(code)
+        is_kept = code < 128 or unicodedata.category(character)[0] in "LNM" or UNSPACED_RUN.match(character)
+        translated = character if is_kept else " "
+        if len(self) < _CHARACTERS_REMEMBERED:
+            self[code] = translated
+        return translated
+
+
+_CHARACTERS = _Characters(_PLAIN_LETTERS)
+
+
 def _folded(text: str) -> str:
     if text.isascii():
         return text.lower()
     text = _SPREAD.sub(lambda run: "".join(run[0].split()), _CLINGING.sub(r" \g<0> ", text))
     bare = _ACCENTS.sub("", unicodedata.normalize("NFKD", text).casefold())
-    return unicodedata.normalize("NFC", bare).translate(_PLAIN_LETTERS)
+    return unicodedata.normalize("NFC", bare).translate(_CHARACTERS)
 
 
 def _grams(run: re.Match[str]) -> str:

@@ -174,3 +174,21 @@ def test_a_word_is_found_in_its_other_forms(store):
 def test_the_word_itself_outranks_another_form(store):
     put(store, [item("compound", text="Die Stromrechnung kam"), item("itself", text="Die Rechnung kam")])
     assert words(store, "Rechnung") == ["itself", "compound"]
+
+
+@pytest.mark.parametrize(
+    ("text", "word"),
+    [
+        ("Grazie Giovanni🥰", "Giovanni"),
+        ("Итого 7450₽", "7450"),
+        ("Paid 7450₨", "7450"),
+        ("Call \u2068Giovanni\u2069 today", "Giovanni"),
+        ("❤\ufe0eGiovanni🫶🏽", "Giovanni"),
+        ("Step 7\ufe0f\u20e3", "7"),
+        ("Giovanni\U0001faff", "Giovanni"),  # Not assigned in any Python's tables so far.
+        ("Grazie Giovanni", "Giovanni🥰"),
+    ],
+)
+def test_a_symbol_of_any_age_is_no_part_of_the_word_beside_it(store, text, word):
+    put(store, [item("it", text=text), item("other", text="Nothing of the kind")])
+    assert ids(store, text=word, mode="keyword") == ["it"]
