@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal
 
+from app.credentials import check_key
 from app.embed.options import ModelOptions
 from app.limits import Limits
 from app.rerank.options import RERANK_MODEL
@@ -37,17 +38,17 @@ class ServerSettings:
     tls_key: Path | None = None
     index_memory: int = 1 << 30
     demo: bool = False
-    token_vocabulary: Vocabulary = "cl100k_base"
+    token_vocabulary: Vocabulary | None = None
+    backup_dir: Path | None = None
+    backup_keep: int = 7
     rerank_model: str = RERANK_MODEL
     model: ModelOptions = field(default_factory=ModelOptions)
     limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:
         for name, key in (("--api-key", self.api_key), ("--read-key", self.read_key)):
-            if key is not None and not (key and key == key.strip() and key.isascii() and key.isprintable()):
-                raise SetupError(
-                    f"{name} must be printable ASCII, not empty, and with no space at either end."
-                )
+            if key is not None:
+                check_key(key, name)
         if self.read_key and self.api_key in (None, self.read_key):
             raise SetupError("--read-key needs a different --api-key beside it, for writing.")
         if self.tls_key and not self.tls_cert:

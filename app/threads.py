@@ -57,6 +57,7 @@ QUERY_DECODING = Pool("decode-query", 2)
 DECODING = Pool("decode", 4)
 BACKGROUND = Pool("background", 6)  # A thread for each of the worker's turns, and one to choose them.
 TRANSFERS = Pool("transfer", 4)
+HEALTH = Pool("health", 1)
 FOLDERS = Pool("folder", 2)
 MEDIA = Pool("media", 4)  # A mount that hangs can hold these up for some seconds.
 THUMBNAILS = Pool("thumbnail", 2)

@@ -8,7 +8,7 @@ from index.keywords.scoring import Scorer
 from index.part_table import PartTables
 from index.part_writer import Effects, PartWriter
 from index.reading import View, read_items
-from index.records import NEW_SETTINGS, Collection, Item, Metadata, Settings, Space
+from index.records import Collection, Item, Metadata, Settings, Space
 from index.storage.database import LISTED, Connection, listed
 from index.storage.originals import hashes_in_place
 from index.vectors import Floats
@@ -48,7 +48,7 @@ class Change:
         """The collection, made if need be. An empty one takes on a new space."""
         collection = catalog.find(self.db, name)
         if collection is None:
-            return catalog.create(self.db, name, space, settings or NEW_SETTINGS)
+            return catalog.create(self.db, name, space, settings or Settings())
         catalog.check_space(collection, space)
         if collection.space == space:
             return collection

@@ -71,6 +71,23 @@ def create(db: Connection, kind: Kind, collection: str, settings: Settings | Non
     return get(db, job_id)
 
 
+def forget_collection(db: Connection, collection: str) -> None:
+    db.execute(
+        "DELETE FROM job_items WHERE job IN (SELECT key FROM jobs WHERE collection = ?)", (collection,)
+    )
+    db.execute("DELETE FROM jobs WHERE collection = ?", (collection,))
+
+
+def forget_deleted_items(db: Connection, collection: int) -> None:
+    """An id is often a file's name. An item that was refused was never stored, and so stays listed."""
+    db.execute(
+        """DELETE FROM job_items WHERE (state = 'stored' OR item IS NOT NULL)
+        AND job IN (SELECT key FROM jobs WHERE collection = (SELECT name FROM collections WHERE key = ?1))
+        AND NOT EXISTS (SELECT 1 FROM items WHERE items.collection = ?1 AND items.id = job_items.id)""",
+        (collection,),
+    )
+
+
 def add_members(db: Connection, job: Job, members: Iterable[Member]) -> None:
     insert(db, "INSERT INTO job_items", ((job.key, *member, "pending", None) for member in members))
 

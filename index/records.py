@@ -55,9 +55,8 @@ class Settings(Struct, frozen=True):
     image_tokens: int | None = None
     chunk_tokens: int | None = None
     keep_originals: bool = True
-    # A collection from before these existed has them off. NEW_SETTINGS has them on.
-    ocr: bool = False
-    transcribe: bool = False
+    ocr: bool = True
+    transcribe: bool = True
     language: str | None = None
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
@@ -70,9 +69,6 @@ class Settings(Struct, frozen=True):
 
     def embeds_like(self, other: "Settings") -> bool:
         return (self.image_tokens, self.chunk_tokens) == (other.image_tokens, other.chunk_tokens)
-
-
-NEW_SETTINGS = Settings(ocr=True, transcribe=True)
 
 
 @dataclass(frozen=True)
@@ -146,10 +142,12 @@ class Source(Struct, frozen=True, omit_defaults=True):
     in_place: bool = False  # Whether its bytes are read from its folder.
     name_only: bool = False
     unopened: Modality | None = None  # While it waits to be opened, what its name suggests.
+    withheld: str | None = None  # The kind of secret for which it is found by its name only.
+    has_secret: bool = False  # Of a message: whether its bytes include a withheld attachment.
 
     @property
     def is_served(self) -> bool:
-        return self.kept or self.in_place
+        return (self.kept or self.in_place) and not self.has_secret
 
     @property
     def is_file(self) -> bool:

@@ -48,7 +48,7 @@ def is_due(db: Connection, job: Job) -> bool:
 
 def advance(change: Change, job: Job, space: Space) -> None:
     db = change.db
-    if not jobs.get(db, job.id).is_open or not is_due(db, job):
+    if job.id not in {each.id for each in jobs.open_jobs(db, "reindex")} or not is_due(db, job):
         return
     if successor := catalog.successor(db, job.collection):
         _switch(change, job, successor)
@@ -138,10 +138,10 @@ def _switch(change: Change, job: Job, successor: Collection) -> None:
     change.dropped.append(collection)
     change.parts(replace(successor, key=collection.key, name=collection.name))  # So that its graphs follow.
     files.reopen_failed(db, collection.name)  # Their stubs are new, and wait to be opened.
+    # Annotation is queued afresh, as there may be new pictures.
+    off = Settings(ocr=False, transcribe=False)
     change.effects.touched_items.extend(
-        annotations.follow_settings(db, collection.key, collection.settings, Settings())
+        annotations.follow_settings(db, collection.key, collection.settings, off)
     )
-    annotations.follow_settings(
-        db, collection.key, Settings(), successor.settings
-    )  # There may be new pictures.
+    annotations.follow_settings(db, collection.key, off, successor.settings)
     jobs.finish(db, job, "done")

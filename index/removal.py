@@ -10,6 +10,7 @@ from index.browsing import Selection
 from index.change import Change
 from index.errors import DiskFull
 from index.folders import Folder
+from index.keys import Key, forget_collection
 from index.store import Store
 from index.vector_stores import stores
 
@@ -36,7 +37,7 @@ def delete(store: Store, name: str, selection: Selection) -> int:
     return _run(store, plan)
 
 
-def drop(store: Store, name: str) -> int:
+def drop(store: Store, name: str, deleted_by: Key | None = None) -> int:
     """Returns the number of its items."""
 
     def plan(change: Change) -> _Removal:
@@ -48,6 +49,8 @@ def drop(store: Store, name: str) -> int:
         def whole(change: Change) -> None:
             change.drop(collection)
             stores.forget(change.db, name)
+            jobs.forget_collection(change.db, name)
+            forget_collection(change.db, name, deleted_by)
             for folder in folders.every(change.db, name):
                 folders.remove(change.db, folder)
 

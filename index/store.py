@@ -24,7 +24,7 @@ from index.part_table import PartTables
 from index.reading import View
 from index.records import Collection, Space
 from index.storage import durable
-from index.storage.database import Connection, Database, scalar
+from index.storage.database import Connection, Database, check_file_system, scalar
 from index.storage.originals import Originals, Staged, wanted_hashes
 from index.storage.reserve import Reserve
 from index.storage.thumbnails import Thumbnails
@@ -39,6 +39,7 @@ def claim(folder: Path) -> FileLock:
     """One process at a time holds a data folder. The system frees the lock if it dies."""
     try:
         durable.make_folder(folder)
+        check_file_system(folder)
         lock = FileLock(folder / "lock", thread_local=False)
         lock.acquire(blocking=False)
     except Timeout:
@@ -75,7 +76,7 @@ class Store:
         self.staging = folder / "staging"  # On the same disk as the originals, so that keeping is a rename.
         self._tables = PartTables()
         self._scorer = Scorer()
-        self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation)
+        self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation, inspects=upkeep)
         self._scrubber = BackgroundTask("Scrubbing", self.scrub)
         try:
             if upkeep:
@@ -194,7 +195,7 @@ class Store:
                 self.thumbnails.release(hashes, partial(reuse.has_item, db))
 
     def scrub(self) -> float:
-        """Takes what was deleted out of the keyword index and the log, and gives its space back."""
+        """Takes what was deleted out of the keyword index, the jobs and the log, and gives its space back."""
         started = time.monotonic()
         try:
             with self.database.write() as db:
@@ -202,6 +203,7 @@ class Store:
                 for (key,) in db.execute("SELECT key FROM collections WHERE needs_scrub").fetchall():
                     fts.scrub(db, key)
                     metadata_words.scrub(db, key)
+                    jobs.forget_deleted_items(db, key)
                     db.execute("UPDATE collections SET needs_scrub = 0 WHERE key = ?", (key,))
         finally:
             if not self.database.shrink():

@@ -32,7 +32,7 @@ class Caller:
     def check(self, collection: str, param: str = "name") -> str:
         """It refuses alike whether the collection exists or not."""
         if self.key and not self.reaches(collection):
-            own = ", ".join(self.key.collections)
+            own = ", ".join(self.key.collections) or "no collection any more"
             raise Forbidden(f"This key is not for {shown(collection)}. It is for: {own}.", param, "key_scope")
         return collection
 

@@ -7,9 +7,10 @@ from datetime import UTC, datetime
 
 from app.api.access import Caller
 from app.api.errors import Unauthorized
+from app.credentials import new_key
 from app.settings import ServerSettings
 from index import keys
-from index.errors import Conflict, NotFound, shown
+from index.errors import Conflict, NotFound
 from index.keys import Key
 from index.store import Store
 
@@ -23,29 +24,41 @@ def _digest(token: str) -> bytes:
 
 
 class Keyring:
-    """`create` and `revoke` are for the writer's thread."""
+    """`create`, `enable`, `revoke` and `reload` are for the writer's thread."""
 
     def __init__(self, store: Store, settings: ServerSettings) -> None:
         self._store = store
         flags = ((settings.api_key, _OWNER), (settings.read_key, Caller(may_write=False)))
-        self._callers = {_digest(token): caller for token, caller in flags if token}
-        self.is_locked = bool(self._callers)
-        with store.database.read() as db:
+        self._unscoped = {_digest(token): caller for token, caller in flags if token}
+        self.is_locked = bool(self._unscoped)
+        self._revoked: set[str] = set()  # Not even a disk too full to delete a key may keep it working.
+        self.reload()
+
+    def reload(self) -> None:
+        with self._store.database.read() as db:
             self._keys = {key.id: key for key in keys.every(db)}
-        self._callers |= {key.digest: Caller(key.may_write, key) for key in self._keys.values()}
+        scoped = (key for key in self._keys.values() if key.id not in self._revoked)
+        self._callers = self._unscoped | {key.digest: Caller(key.may_write, key) for key in scoped}
 
     def identify(self, authorization: str) -> Caller:
         scheme, _, token = authorization.partition(" ")
         caller = self._callers.get(_digest(token.strip())) if scheme.lower() == "bearer" else None
         if caller is None and self.is_locked:
             raise Unauthorized("The API key is missing or wrong. Send it as `Authorization: Bearer KEY`.")
+        if caller and caller.key and caller.key.is_suspended:
+            raise Unauthorized(
+                "This key was suspended when the server was restored from a backup. "
+                f"The server's owner can enable it with `crossfind keys enable {caller.key.id}`.",
+                code="key_suspended",
+            )
         return caller or _OWNER
 
     def every(self) -> list[Key]:
         return list(self._keys.values())
 
-    def has(self, key_id: str) -> bool:
-        return key_id in self._keys
+    def works(self, key_id: str) -> bool:
+        key = self._keys.get(key_id)
+        return key is not None and not key.is_suspended and key_id not in self._revoked
 
     def create(self, name: str, collections: Sequence[str], may_write: bool) -> tuple[Key, str]:
         """With its token, which is not kept."""
@@ -55,19 +68,31 @@ class Keyring:
             )
         if len(self._keys) >= _MOST_KEYS:
             raise Conflict(f"There are {_MOST_KEYS:,} keys, which is the limit. Revoke some.")
-        token, now = f"cf_{secrets.token_urlsafe(32)}", datetime.now(UTC).isoformat(timespec="seconds")
+        token, now = new_key(), datetime.now(UTC).isoformat(timespec="seconds")
         key = Key(
             secrets.token_hex(6), name, _digest(token), tuple(dict.fromkeys(collections)), may_write, now
         )
         with self._store.change() as change:
             keys.add(change.db, key)
-        self._keys[key.id], self._callers[key.digest] = key, Caller(may_write, key)
+        self.reload()
         return key, token
 
+    def enable(self, key_id: str) -> Key:
+        with self._store.change(grows=False) as change:
+            keys.enable(change.db, self._get(key_id).id)
+        self.reload()
+        return self._get(key_id)
+
     def revoke(self, key_id: str) -> None:
-        if not (key := self._keys.get(key_id)):
-            raise NotFound(f"There is no key {shown(key_id)}. GET /keys lists them.", "id")
-        self._callers.pop(key.digest, None)  # First, so that not even a full disk keeps it working.
-        with self._store.using_reserve(), self._store.change(grows=False) as change:
-            keys.remove(change.db, key_id)
-        del self._keys[key_id]
+        self._revoked.add(self._get(key_id).id)
+        try:
+            with self._store.using_reserve(), self._store.change(grows=False) as change:
+                keys.remove(change.db, key_id)
+        finally:
+            self.reload()
+
+    def _get(self, key_id: str) -> Key:
+        if key := self._keys.get(key_id):
+            return key
+        # The id is not quoted, as people paste the key itself by mistake.
+        raise NotFound("There is no key with that id. `crossfind keys` or GET /keys lists the ids.", "id")

@@ -40,7 +40,7 @@ class Links:
         if not hmac.compare_digest(expected.encode(), parameters.get("signature", "").encode()):
             raise Forbidden("The link's signature is missing or wrong.", "signature")
         if "key" in signed and not self._has_key(signed["key"]):
-            raise Forbidden("The link's key has been revoked.", "key")
+            raise Forbidden("The link's key has been revoked or suspended.", "key")
         if int(signed["expires"]) < time.time():
             raise Forbidden("The link has expired. Search again for a new one.", "expires")
 

@@ -7,16 +7,18 @@ from prometheus_client import CollectorRegistry, Counter, Histogram, Metric, Pro
 from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
+from app.api.problems import KINDS, Problems
 from app.embed.scheduler import Priority
+from app.ingest.progress import Progress
 from app.service import Service
-from index import catalog, jobs
+from index import catalog, files, folders, jobs, queue
 
 _SECONDS = (0.002, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 300)
 
 
 class Metrics(Collector):
-    def __init__(self, service: Service) -> None:
-        self._service = service
+    def __init__(self, service: Service, progress: Progress, problems: Problems) -> None:
+        self._service, self._progress, self._problems = service, progress, problems
         self._registry = registry = CollectorRegistry()
         self._requests = Counter(
             "crossfind_requests", "Requests answered.", ["method", "route", "status"], registry=registry
@@ -45,12 +47,12 @@ class Metrics(Collector):
                 "crossfind_device_seconds", "Time in batches, over all lanes.", scheduler.device_seconds
             )
             depths = scheduler.queue_depths()
-            queue = GaugeMetricFamily(
+            waiting = GaugeMetricFamily(
                 "crossfind_queue_depth", "Inputs waiting for the model.", labels=["priority"]
             )
             for priority in Priority:
-                queue.add_metric([priority.name.lower()], depths[priority])
-            yield queue
+                waiting.add_metric([priority.name.lower()], depths[priority])
+            yield waiting
         with store.database.read() as db:
             collections, active = catalog.every(db), jobs.open_jobs(db)
         yield GaugeMetricFamily("crossfind_collections", "Collections.", len(collections))
@@ -74,3 +76,41 @@ class Metrics(Collector):
         yield GaugeMetricFamily(
             "crossfind_disk_free_bytes", "Room in the data folder.", shutil.disk_usage(store.folder).free
         )
+        yield from self._unfinished_work()
+        yield from self._problem_gauges()
+
+    def _unfinished_work(self) -> Iterator[Metric]:
+        with self._service.store.database.read() as db:
+            outlook, collections = self._progress.at(db), catalog.every(db)
+            pending = [outlook.with_annotation(db, each) for each in collections]
+            failed = sum(len(queue.unfinished_items(db, each.key, failed=True)) for each in collections)
+            failed += sum(files.counts(db, each.key)[files.State.UNREADABLE] for each in folders.every(db))
+        yield GaugeMetricFamily(
+            "crossfind_failed_files", "Files and items that could not be read or embedded.", failed
+        )
+        backlog = GaugeMetricFamily(
+            "crossfind_backlog", "Items left to read, and parts left to embed or annotate.", labels=["stage"]
+        )
+        for stage in ("read", "embed", "annotate"):
+            backlog.add_metric([stage], sum(getattr(each, stage) for each in pending))
+        yield backlog
+
+    def _problem_gauges(self) -> Iterator[Metric]:
+        kinds, backup = [problem.kind for problem in self._problems.every()], self._problems.backup
+        yield GaugeMetricFamily(
+            "crossfind_absent_folders",
+            "Watched folders that are unavailable.",
+            kinds.count("folder_unavailable"),
+        )
+        problems = GaugeMetricFamily(
+            "crossfind_problems", "The problems that /health lists.", labels=["kind"]
+        )
+        for kind in KINDS:
+            problems.add_metric([kind], kinds.count(kind))
+        yield problems
+        if backup and backup.newest:
+            yield GaugeMetricFamily(
+                "crossfind_last_backup_timestamp_seconds",
+                "When the newest nightly backup began.",
+                backup.newest.timestamp(),
+            )

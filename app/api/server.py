@@ -4,14 +4,16 @@ import asyncio
 import logging
 import signal
 import socket
+import sys
 from collections.abc import AsyncIterator, Callable
 from contextlib import ExitStack, asynccontextmanager
 from functools import partial
+from importlib.abc import MetaPathFinder
 
 import uvicorn
 from litestar import Litestar
 from litestar.datastructures import State
-from litestar.plugins import PluginProtocol
+from litestar.exceptions import MissingDependencyException
 
 from app.annotate.recogniser import Recogniser
 from app.api import dependencies, errors
@@ -26,6 +28,7 @@ from app.api.keyring import Keyring
 from app.api.links import Links
 from app.api.mcp import route as mcp_route
 from app.api.metrics import Metrics
+from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.routes import (
     adding,
@@ -49,6 +52,7 @@ from app.rerank.reranker import Reranker
 from app.service import Service
 from app.settings import ServerSettings
 from app.threads import FOLDERS
+from app.upkeep.nightly_backup import NightlyBackup
 from index.errors import SetupError
 from index.store import Store
 
@@ -58,20 +62,33 @@ _DRAIN_SECONDS = 30
 _BACKLOG = 2048
 
 
-class _Litestar(Litestar):
-    @staticmethod
-    def _get_default_plugins(plugins: list[PluginProtocol]) -> list[PluginProtocol]:
-        """None. They would load pydantic, which only the MCP SDK needs, at every start."""
-        return plugins
+class _WithoutPydantic(MetaPathFinder):
+    """While the app is built, has Litestar find its pydantic plugin missing, as it does where pydantic is absent.
+
+    Litestar otherwise loads pydantic, which costs every start 10 MB. Only the MCP SDK needs it.
+    """
+
+    def __enter__(self) -> None:
+        # A new list, as the model's thread may be going through the old one.
+        sys.meta_path = [self, *sys.meta_path]
+
+    def __exit__(self, *_: object) -> None:
+        sys.meta_path = [finder for finder in sys.meta_path if finder is not self]
+
+    def find_spec(self, name: str, *_: object, **__: object) -> None:
+        if name == "litestar.plugins.pydantic":
+            raise MissingDependencyException("pydantic")
 
 
 def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogniser: Recogniser) -> Gate:
     reranker = Reranker(settings.rerank_model, settings.model)
     service = Service(store, model, settings.limits, reranker, settings.include_secrets)
     keyring = Keyring(store, settings)
-    links = Links(store.signing_secret, keyring.has, settings.api_key, settings.read_key)
-    progress, metrics = Progress(model, service.mounts), Metrics(service)
-    watchers = Watchers(service, settings)
+    links = Links(store.signing_secret, keyring.works, settings.api_key, settings.read_key)
+    progress, watchers = Progress(model, service.mounts), Watchers(service, settings)
+    backup = NightlyBackup(store, settings.backup_dir, settings.backup_keep) if settings.backup_dir else None
+    problems = Problems(store, watchers, progress, backup)
+    metrics = Metrics(service, progress, problems)
 
     @asynccontextmanager
     async def background_work(_: Litestar) -> AsyncIterator[None]:
@@ -83,7 +100,11 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
             ]
         ]
         watchers.start()
+        if backup:
+            backup.start()
         yield
+        if backup:
+            await FOLDERS.run(backup.close)
         await FOLDERS.run(watchers.close)
         service.reranker.close()
         for task in tasks:
@@ -108,27 +129,28 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
         mcp_route,
         *(openai_files, stores, store_files, store_search),
     )
-    app = _Litestar(
-        [route for subject in subjects for route in subject.ROUTES],
-        dependencies=dependencies.providers(
-            service=service,
-            settings=settings,
-            links=links,
-            progress=progress,
-            metrics=metrics,
-            watchers=watchers,
-            keyring=keyring,
-        ),
-        guards=[authorise],
-        request_class=ApiRequest,
-        request_max_body_size=None,  # ApiRequest applies the limits.
-        state=State({"limits": settings.limits, "held_bodies": {}}),  # Large bodies' sizes, by request.
-        exception_handlers={Exception: errors.respond},
-        lifespan=[background_work],
-        openapi_config=None,
-        logging_config=None,
-    )
-    dependencies.resolve_in_turn(app)
+    with _WithoutPydantic():
+        app = Litestar(
+            [route for subject in subjects for route in subject.ROUTES],
+            dependencies=dependencies.providers(
+                service=service,
+                settings=settings,
+                links=links,
+                progress=progress,
+                metrics=metrics,
+                problems=problems,
+                watchers=watchers,
+                keyring=keyring,
+            ),
+            guards=[authorise],
+            request_class=ApiRequest,
+            request_max_body_size=None,  # ApiRequest applies the limits.
+            state=State({"limits": settings.limits, "held_bodies": {}}),  # Large bodies' sizes, by request.
+            exception_handlers={Exception: errors.respond},
+            lifespan=[background_work],
+            openapi_config=None,
+            logging_config=None,
+        )
     return Gate(app, settings, keyring, metrics)
 
 
@@ -145,9 +167,12 @@ def listen(settings: ServerSettings) -> socket.socket:
 
 
 def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
+    usual = uvicorn.Config(app, http="httptools", ws="none", log_config=None)
+    usual.load()
+    own = {"protocol_class": usual.http_protocol_class, "stall_seconds": settings.limits.stall_seconds}
     config = uvicorn.Config(
         app,
-        http=type("Connection", (Connection,), {"stall_seconds": settings.limits.stall_seconds}),
+        http=type("Connection", (Connection,), own),
         ws="none",
         lifespan="on",
         log_config=None,

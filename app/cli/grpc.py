@@ -7,15 +7,16 @@ from typing import Any, get_args
 
 import click
 
-from app.cli.options import model_flags, model_options, option
+from app.cli.options import model_flags, model_options, option, secret_option
+from app.credentials import keep_secret
 from app.extras import needing_extra
-from app.settings import ServerSettings, Vocabulary, is_loopback
+from app.settings import Vocabulary, is_loopback
 from index.errors import SetupError
 
 
 @click.command()
 @option("--addr", default="127.0.0.1:50051", metavar="HOST:PORT")
-@option("--api-key", help="The token that callers must send.  [default: $LOCALAI_GRPC_AUTH_TOKEN]")
+@secret_option("--api-key", help="The token that callers must send.  [default: $LOCALAI_GRPC_AUTH_TOKEN]")
 @option(
     "--allow-from",
     multiple=True,
@@ -26,8 +27,7 @@ from index.errors import SetupError
 @option(
     "--token-vocabulary",
     type=click.Choice(get_args(Vocabulary)),
-    default=ServerSettings.token_vocabulary,
-    help="Whose token ids LocalAI passes on, unless the model's options say.",
+    help="Whose token ids LocalAI passes on, unless the model's options say.  [default: told from the ids]",
 )
 @model_flags
 def grpc(
@@ -35,11 +35,12 @@ def grpc(
     api_key: str | None,
     allow_from: tuple[str, ...],
     allow_remote: bool,
-    token_vocabulary: Vocabulary,
+    token_vocabulary: Vocabulary | None,
     **given: Any,
 ) -> None:
     """Serve as a gRPC backend of LocalAI."""
-    token = api_key or os.environ.get("LOCALAI_GRPC_AUTH_TOKEN")
+    keep_secret(localai_token := os.environ.pop("LOCALAI_GRPC_AUTH_TOKEN", ""))
+    token = api_key or localai_token or None
     host, _, port = addr.rpartition(":")
     if not host or not port.isdecimal():
         raise SetupError(f"--addr is HOST:PORT, such as 127.0.0.1:50051, not {addr!r}.")

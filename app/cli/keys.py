@@ -1,17 +1,21 @@
 """`crossfind keys`."""
 
+from pathlib import Path
 from urllib.parse import quote
 
 import click
 
+from app import credentials
+from app.cli.options import data_flag
 from app.cli.remote import Remote, print_json, printable, remote_flags
+from index.errors import SetupError
 
 
 @click.group(invoke_without_command=True)
 @remote_flags
 @click.pass_context
 def keys(context: click.Context, /, **flags: object) -> None:
-    """List, make and revoke keys that open only some collections. These need the main key."""
+    """Show the main key, or use it to manage the keys that open only some collections."""
     if context.invoked_subcommand is None:
         context.invoke(list_keys, **flags)
     else:  # Flags may stand before the command too.
@@ -21,14 +25,16 @@ def keys(context: click.Context, /, **flags: object) -> None:
 @keys.command("list")
 @remote_flags
 def list_keys(url: str, api_key: str | None, as_json: bool) -> None:
-    """List them."""
+    """List the scoped keys."""
     reply = Remote(url, api_key).call("GET", "/keys")
     if as_json:
         print_json(reply)
         return
     for key in reply["keys"]:
         rights = "write" if key["write"] else "read "
-        click.echo(f"{key['id']}  {rights}  {printable(key['name'])}: {', '.join(key['collections'])}")
+        collections = ", ".join(key["collections"]) or "no collection any more"
+        state = f" (suspended; `crossfind keys enable {key['id']}` lets it work again)" * key["suspended"]
+        click.echo(f"{key['id']}  {rights}  {printable(key['name'])}: {collections}{state}")
     if not reply["keys"]:
         click.echo("There are no scoped keys. `crossfind keys create NAME COLLECTION` makes one.")
 
@@ -62,3 +68,27 @@ def revoke(key_id: str, url: str, api_key: str | None, as_json: bool) -> None:
         print_json(reply)
     else:
         click.echo("Revoked.")
+
+
+@keys.command()
+@click.argument("key_id", metavar="ID")
+@remote_flags
+def enable(key_id: str, url: str, api_key: str | None, as_json: bool) -> None:
+    """Let a key work again after a restore has suspended it."""
+    reply = Remote(url, api_key).call("POST", f"/keys/{quote(key_id, safe='')}/enable")
+    if as_json:
+        print_json(reply)
+    else:
+        click.echo(f"Enabled {printable(reply['name'])}.")
+
+
+@keys.command()
+@data_flag
+def show(data: Path) -> None:
+    """Print the main key that a server made for itself. Run this on the server's machine, as its user."""
+    if not (key := credentials.stored_key(data.expanduser())):
+        raise SetupError(
+            f"No key is stored in {data}. A server makes one when it first listens on the network with no "
+            "--api-key. If yours keeps its data elsewhere, give --data."
+        )
+    click.echo(key)

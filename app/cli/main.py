@@ -16,9 +16,11 @@ from app.cli.mcp import mcp
 from app.cli.models import models
 from app.cli.search import search
 from app.cli.serve import serve
+from app.cli.service import service
 from app.cli.status import retry, status
 from app.cli.upkeep import backup, check, restore
 from app.cli.watch import scan, unwatch, watch
+from app.credentials import RedactingFormatter, redacted
 from index.errors import CrossfindError
 
 
@@ -33,13 +35,15 @@ def crossfind() -> None:
 
 for command in (serve, watch, scan, unwatch, add, search, collections, status, retry, export):
     crossfind.add_command(command)
-for command in (models, keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
+for command in (service, models, keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
     crossfind.add_command(command)
 
 
 def main() -> None:
     """A failure is one line, with the cause and the remedy."""
-    logging.basicConfig(format="%(asctime)s %(message)s", datefmt="%H:%M:%S")
+    handler = logging.StreamHandler()
+    handler.setFormatter(RedactingFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
+    logging.basicConfig(handlers=[handler])
     logging.getLogger("app").setLevel(logging.INFO)
     # Exiting in order unloads the card, and removes unfinished files.
     for number in (signal.SIGTERM, signal.SIGHUP):
@@ -58,5 +62,5 @@ def main() -> None:
         message, exit_code = error.message, 1
     except OSError as error:
         message, exit_code = f"{error.filename or 'A file operation failed'}: {error.strerror or error}.", 1
-    click.echo(f"crossfind: {' '.join(message.split())}", err=True)
+    click.echo(f"crossfind: {' '.join(redacted(message).split())}", err=True)
     sys.exit(exit_code)

@@ -1,5 +1,6 @@
 """Flags that several commands share. Each is also a variable: --api-key is CROSSFIND_API_KEY."""
 
+import os
 import re
 from collections.abc import Callable
 from dataclasses import fields
@@ -9,6 +10,7 @@ from typing import Any, TypeVar
 import click
 from platformdirs import user_data_path
 
+from app.credentials import keep_secret
 from app.embed.options import ModelOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
@@ -20,6 +22,17 @@ FILE = click.Path(dir_okay=False, path_type=Path)
 def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Command]:
     variable = "CROSSFIND_" + flag.removeprefix("--").replace("-", "_").upper()
     return click.option(flag, *names, envvar=variable, **{"show_default": True, **settings})
+
+
+def secret_option(flag: str, **settings: Any) -> Callable[[Command], Command]:
+    """Its value is kept out of help, errors and logs, and child processes do not inherit its variable."""
+
+    def hide(_: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
+        keep_secret(value or "")
+        keep_secret(os.environ.pop(str(parameter.envvar), ""))
+        return value
+
+    return option(flag, metavar="KEY", show_default=False, callback=hide, **settings)
 
 
 def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
@@ -46,10 +59,14 @@ def model_options(given: dict[str, Any]) -> ModelOptions:
     return ModelOptions(**{name: value for name, value in values.items() if value is not None})
 
 
+def default_data() -> Path:
+    return Path(os.environ.get("CROSSFIND_DATA") or user_data_path("crossfind")).expanduser()
+
+
 data_flag = option(
     "--data",
     type=FOLDER,
-    default=lambda: user_data_path("crossfind"),
+    default=default_data,
     show_default="the user's data folder",
     help="All that is stored.",
 )

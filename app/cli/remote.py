@@ -3,20 +3,24 @@
 import json
 import re
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
 import click
 
-from app.cli.options import json_flag, option, together
+from app import credentials
+from app.cli.options import default_data, json_flag, option, secret_option, together
+from app.settings import is_loopback
 from index.catalog import check_name
 from index.errors import CrossfindError, SetupError
 
+_URL = "http://127.0.0.1:8010"
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 server_flags = together(
-    option("--url", default="http://127.0.0.1:8010", help="The server."),
-    option("--api-key", help="Its key."),
+    # A URL may hold a password, so the default that help shows is never one that was given.
+    option("--url", default=_URL, show_default=False, help=f"The server.  [default: {_URL}]"),
+    secret_option("--api-key", help="Its key.  [default: the key that a server on this machine has stored]"),
 )
 remote_flags = together(server_flags, json_flag)
 
@@ -54,9 +58,15 @@ class Remote:
 
         self._url = url if "://" in url else f"http://{url}"
         try:
+            if key:
+                credentials.check_key(key, "--api-key")
+            elif is_loopback(httpx.URL(self._url).host):
+                with suppress(OSError):  # The data folder may be another user's.
+                    key = credentials.stored_key(default_data())
             self._client = Client(self._url, key, retries=0)
-        except (httpx.InvalidURL, ValueError) as error:
-            raise SetupError(f"--url or --api-key is malformed: {error}.") from error
+        except (httpx.InvalidURL, ValueError):
+            # httpx's message may quote a password that it took for the port.
+            raise SetupError(f"--url is malformed. It should look like {_URL}.") from None
 
     def call(self, method: str, path: str, body: object = None, **request: Any) -> Any:
         with self._explained():
@@ -70,6 +80,14 @@ class Remote:
             if refusal.status == 404:
                 return None
             raise
+
+    def problems(self) -> list[dict[str, str]]:
+        try:
+            return list(self.call("GET", "/health")["problems"])
+        except Refused as refusal:
+            if refusal.status != 503:
+                raise
+            return [{"kind": "model_unavailable", "message": refusal.message}]
 
     def blocks(self, path: str) -> Iterator[bytes]:
         with self._explained(), self._client.stream("GET", path) as reply:
@@ -87,19 +105,19 @@ class Remote:
         try:
             yield
         except ApiError as error:
-            if error.status == 401:
+            if error.status == 401 and error.code != "key_suspended":
                 raise Refused(
                     401, "The key is missing or wrong. Give --api-key, or set CROSSFIND_API_KEY."
                 ) from None
             message = printable(error.message) + " Check --url." * (error.code is None)
             raise SetupError(message) if error.status < 300 else Refused(error.status, message) from None
         except Unreachable as error:
-            cause = error.__cause__
+            cause, shown_url = error.__cause__, credentials.redacted(self._url)
             if not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.UnsupportedProtocol):
-                raise SetupError(f"The server at {self._url} broke off ({cause}). Run this again.") from error
+                raise SetupError(f"The server at {shown_url} broke off ({cause}). Run this again.") from error
             remedy = (
                 "Name its certificate in SSL_CERT_FILE."
                 if "CERTIFICATE" in str(cause)
                 else "Start it with `crossfind serve`, or give --url."
             )
-            raise SetupError(f"Cannot reach a server at {self._url} ({cause}). {remedy}") from error
+            raise SetupError(f"Cannot reach a server at {shown_url} ({cause}). {remedy}") from error

@@ -3,6 +3,8 @@
 import gc
 import logging
 import os
+import shlex
+from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import fields
 from functools import partial
@@ -12,13 +14,26 @@ from typing import Any
 import click
 import psutil
 
+from app import credentials
 from app.annotate.options import SPEECH_MODEL
-from app.cli.options import FILE, data_flag, model_flags, model_options, option, size, together
+from app.cli.options import (
+    FILE,
+    FOLDER,
+    data_flag,
+    model_flags,
+    model_options,
+    option,
+    secret_option,
+    size,
+    together,
+)
 from app.limits import Limits, flag
 from app.rerank.options import RERANK_MODEL
-from app.settings import ServerSettings
+from app.settings import ServerSettings, is_loopback
 from index.catalog import check_name
 from index.errors import SetupError
+
+log = logging.getLogger(__name__)
 
 _ANYWHERE = "/"
 _OPEN_FILES = 8192
@@ -57,6 +72,49 @@ def _watched(given: str) -> tuple[str, Path]:
     return check_name(name), Path(os.path.abspath(Path(directory).expanduser()))  # noqa: PTH100
 
 
+def _own_key(data: Path) -> str:
+    """The key of a server that is on the network and was given none. It is never logged."""
+    from index.store import claim
+
+    lock = claim(data)
+    try:
+        key = credentials.stored_key(data) or credentials.store_new_key(data)
+    finally:
+        lock.release()
+    credentials.keep_secret(key)
+    command = shlex.join(["crossfind", "keys", "show", "--data", str(data)])
+    log.warning(
+        "Other machines can reach this server, so it asks for a key. To read the key, run: %s", command
+    )
+    return key
+
+
+def server_settings(given: dict[str, Any], own_key: Callable[[Path], str]) -> ServerSettings:
+    """`own_key` gives the key of a server on the network that was given none, from its data folder."""
+    memory, data = given["index_memory"], given["data"].expanduser().absolute()
+    if given["api_key"] is None and not given["allow_remote"] and not is_loopback(given["host"]):
+        given["api_key"] = own_key(data)
+    return ServerSettings(
+        **{
+            name: given[name]
+            for name in ("host", "port", "api_key", "read_key", "allow_remote", "tls_cert", "tls_key", "demo")
+        },
+        token_vocabulary=given["token_vocabulary"],
+        include_secrets=given["include_secrets"],
+        rerank_model=given["rerank_model"],
+        data=data,
+        backup_dir=given["backup_dir"] and given["backup_dir"].expanduser().absolute(),
+        backup_keep=given["backup_keep"],
+        cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
+        local_files=_local_files(given["allow_local_files"]),
+        watch=tuple(map(_watched, given["watch"])),
+        thumbnail_bytes=given["thumbnail_cache"],
+        index_memory=psutil.virtual_memory().total // 4 if memory is None else memory,
+        limits=Limits(**{limit.name: given[f"max_{limit.name}"] for limit in fields(Limits)}),
+        model=model_options(given),
+    )
+
+
 def _allow_many_connections() -> None:
     """The usual 1,024 descriptors are fewer than the requests that may wait."""
     import resource
@@ -67,7 +125,7 @@ def _allow_many_connections() -> None:
 
 
 @click.command()
-@option("--host", default="127.0.0.1", help="Another address needs --api-key or --allow-remote.")
+@option("--host", default="127.0.0.1", help="The address to listen on. On the network, clients need a key.")
 @option("--port", type=click.IntRange(0, 65535), default=8010)
 @data_flag
 @model_flags
@@ -88,8 +146,11 @@ def _allow_many_connections() -> None:
     help="Read private keys, .env files, credential files and exported passwords in watched folders and archives.",
 )
 @option("--demo", is_flag=True, help="Fill the collection `demo` from the bundled samples.")
-@option("--api-key", help="The key that clients must send.")
-@option("--read-key", help="A second key, which can search and read but not write.")
+@secret_option(
+    "--api-key",
+    help="The key that clients must send. With none, a server on the network makes and stores one.",
+)
+@secret_option("--read-key", help="A second key, which can search and read but not write.")
 @option("--allow-remote", is_flag=True, help="Let other machines in without a key.")
 @option(
     "--allow-local-files",
@@ -106,8 +167,14 @@ def _allow_many_connections() -> None:
 @option(
     "--token-vocabulary",
     type=click.Choice(["cl100k_base", "model"]),
-    default=ServerSettings.token_vocabulary,
-    help="Whose token ids an embeddings request holds, unless it says.",
+    help="Whose token ids an embeddings request holds, unless it says.  [default: told from the request]",
+)
+@option("--backup-dir", type=FOLDER, help="Write a verified backup into this folder each night.")
+@option(
+    "--backup-keep",
+    type=click.IntRange(1),
+    default=ServerSettings.backup_keep,
+    help="How many nightly backups to keep.",
 )
 @option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
 @_limit_flags
@@ -115,24 +182,7 @@ def serve(**given: Any) -> None:
     """Run the server."""
     for name in ("app", "index", "crossfind"):
         logging.getLogger(name).setLevel(given["log_level"].upper())
-    memory = given["index_memory"]
-    settings = ServerSettings(
-        **{
-            name: given[name]
-            for name in ("host", "port", "api_key", "read_key", "allow_remote", "tls_cert", "tls_key", "demo")
-        },
-        token_vocabulary=given["token_vocabulary"],
-        include_secrets=given["include_secrets"],
-        rerank_model=given["rerank_model"],
-        data=given["data"].expanduser().absolute(),
-        cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
-        local_files=_local_files(given["allow_local_files"]),
-        watch=tuple(map(_watched, given["watch"])),
-        thumbnail_bytes=given["thumbnail_cache"],
-        index_memory=psutil.virtual_memory().total // 4 if memory is None else memory,
-        limits=Limits(**{limit.name: given[f"max_{limit.name}"] for limit in fields(Limits)}),
-        model=model_options(given),
-    )
+    settings = server_settings(given, _own_key)
     _allow_many_connections()
 
     gc.disable()  # Imports make many objects and little garbage, so looking for it only slows the start.

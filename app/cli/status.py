@@ -1,6 +1,7 @@
 """`crossfind status` and `crossfind retry`."""
 
 import shlex
+import sys
 from typing import Any
 
 import click
@@ -40,6 +41,21 @@ def _failures(remote: Remote, name: str, most: int | None) -> list[dict[str, str
     return failures[:most]
 
 
+def _withheld(remote: Remote, name: str, most: int | None) -> dict[str, Any]:
+    """The secrets that are found by name only: how many there are, and some or all of them."""
+    secrets: list[dict[str, str]] = []
+    request = {"filter": {"_file.withheld": {"$exists": True}}, "include_text": False}
+    while page := remote.find("POST", route(name, "get"), request):
+        secrets += [
+            {"id": item["id"], "reason": str(item["metadata"]["_file"].get("skipped"))}
+            for item in page["items"]
+        ]
+        if not page["next_cursor"] or (most and len(secrets) >= most):
+            break
+        request["cursor"] = page["next_cursor"]
+    return {"withheld": page["total"] if page else 0, "secrets": secrets[:most]}
+
+
 def _show_folder(name: str, folder: dict[str, Any], failed_ids: set[str]) -> None:
     counts = [counted(folder["files"], "file")]
     words = {"unopened": "still to open", "skipped": "skipped", "failed": "failed"}
@@ -64,6 +80,12 @@ def _show(collection: dict[str, Any]) -> None:
         click.echo(f"  Paused: {printable(pending['paused'])}")
     for folder in collection["folders"]:
         _show_folder(name, folder, {failure["id"] for failure in collection["failures"]})
+    if collection["withheld"]:
+        click.echo(f"  {counted(collection['withheld'], 'file')} withheld as secret.")
+    for secret in collection["secrets"]:
+        click.echo(f"    {printable(secret['id'])}: {printable(secret['reason'])}")
+    if (more := collection["withheld"] - len(collection["secrets"])) > 0:
+        click.echo(f"    And {more:,} more, which `crossfind status --all` lists.")
     if failed:
         click.echo(f"  {counted(failed, 'item')} failed. To try again, run `crossfind retry {name}`.")
     for failure in collection["failures"]:
@@ -74,23 +96,37 @@ def _show(collection: dict[str, Any]) -> None:
 
 @click.command()
 @click.option("--all", "every", is_flag=True, help=f"List all failed items, and not just {_FAILURES_SHOWN}.")
+@click.option(
+    "--check", is_flag=True, help="Print only the server's problems, and exit with 1 if it has any."
+)
 @remote_flags
-def status(every: bool, url: str, api_key: str | None, as_json: bool) -> None:
-    """Show each collection's pending work, its watched folders, and its failed items."""
+def status(every: bool, check: bool, url: str, api_key: str | None, as_json: bool) -> None:
+    """Show each collection's pending work, its watched folders, its failed items, and the server's problems."""
     remote, most = Remote(url, api_key), None if every else _FAILURES_SHOWN
+    problems = remote.problems()
+    if check:
+        if as_json:
+            print_json({"problems": problems})
+        else:
+            click.echo("\n".join(printable(each["message"]) for each in problems) or "There are no problems.")
+        sys.exit(1 if problems else 0)
     collections = [
         {field: collection[field] for field in ("name", "count", "pending", "failed")}
         | {"failures": _failures(remote, collection["name"], most) if collection["failed"] else []}
+        | _withheld(remote, collection["name"], most)
         | (remote.find("GET", route(collection["name"], "folders")) or {"folders": []})
         for collection in remote.call("GET", "/collections")["collections"]
     ]
     if as_json:
-        print_json({"collections": collections})
+        print_json({"collections": collections, "problems": problems})
         return
     for collection in collections:
         _show(collection)
     if not collections:
         click.echo("There are no collections. `crossfind add NAME PATH` makes one.")
+    for problem in problems:
+        if "collection" not in problem:  # The others are shown above.
+            click.echo(f"Problem: {printable(problem['message'])}")
 
 
 @click.command()

@@ -8,7 +8,7 @@ import click
 import msgspec
 
 from app.cli.options import FILE, data_flag, json_flag, option
-from app.cli.remote import Remote, print_json, printable, remote_flags
+from app.cli.remote import Remote, counted, print_json, printable, remote_flags
 from app.cli.watch import note_files_in_place
 from index.errors import CrossfindError
 from index.storage import durable
@@ -48,9 +48,14 @@ def restore(file: Path, data: Path, force: bool) -> None:
     """Verify a backup, and unpack it into a data folder that no server is using."""
     from index.storage import backups
 
-    manifest, aside = backups.restore(file, data.expanduser(), force=force)
+    manifest, aside, suspended = backups.restore(file, data.expanduser(), force=force)
     click.echo(f"Restored {_contents(manifest)}, to {data}.")
     note_files_in_place("backup", manifest.folders)
+    if suspended:
+        click.echo(
+            f"Suspended {counted(suspended, 'scoped key')}, in case any was revoked after the backup. Once the server "
+            "runs, list them with `crossfind keys`, and use `crossfind keys enable ID` for each that should work."
+        )
     if aside:
         click.echo(f"The earlier data are in {aside}. Delete that folder once you are sure.")
 

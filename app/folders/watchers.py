@@ -19,6 +19,7 @@ from index.change import Change
 from index.errors import Conflict, InvalidInput, NotAllowed, SetupError, shown
 from index.files import File, State, id_of
 from index.folders import Folder
+from index.keys import Key
 
 _PROBLEMS_SHOWN = 20
 
@@ -104,10 +105,10 @@ class Watchers:
         with self._lock, self.stopped([folder := self.get(name, folder_id)]):
             return removal.unwatch(self._store, folder)
 
-    def drop(self, name: str) -> int:
+    def drop(self, name: str, deleted_by: Key | None) -> int:
         """A collection, with its folders."""
         with self._lock, self.stopped(self._stored(name)):
-            return removal.drop(self._store, name)
+            return removal.drop(self._store, name, deleted_by)
 
     def scan(self, folder: Folder, *, confirm_removals: bool) -> None:
         if watcher := self._running.get(folder.key):
@@ -123,6 +124,12 @@ class Watchers:
                 catalog.get(db, name)
         return list(map(self.report, stored))
 
+    def states(self) -> list[tuple[Folder, str | None, int]]:
+        """Each folder, why it is unavailable, and the number of its held files. It reads no disk."""
+        return [
+            (each.folder, each.cause, len(each.scanner.held.keys)) for each in list(self._running.values())
+        ]
+
     def report(self, folder: Folder) -> Report:
         watcher = self._running.get(folder.key)
         # Asked before the counts, as a scan ends by leaving unopened files.
@@ -136,6 +143,8 @@ class Watchers:
             failed = (
                 file_items.failed_after_opening(db, collection.key, id_of(folder.path)) if collection else 0
             )
+            include = self._service.include_secrets
+            is_scanning |= bool(files.to_review(db, folder.key, 1, include_secrets=include))
         problems = [*held.causes.items(), *((file.path, file.error or "") for file in refused)]
         return Report(
             folder,

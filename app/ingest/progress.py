@@ -9,7 +9,7 @@ from typing import NamedTuple
 from app.inference.model import ModelHost, space_of
 from app.ingest.pace import Pace
 from app.mounts import Mounts
-from index import annotations, catalog, queue, reindexing
+from index import annotations, catalog, jobs, queue, reindexing
 from index.annotations import Task
 from index.errors import CrossfindError
 from index.jobs import Job
@@ -164,6 +164,17 @@ class Outlook:
         is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.eta_s)
         eta_s = None if is_unknown else round((pending.eta_s or 0) + sum(filter(None, seconds)), 1)
         return replace(pending, annotate=sum(waiting.values()), eta_s=eta_s, paused=paused)
+
+    def pause_causes(self, db: Connection, collection: Collection) -> list[str]:
+        """Why any of its work is paused. Unlike `with_annotation`, it counts nothing."""
+        others: list[_Work] = [
+            AnnotationWork(collection.key, task)
+            for task in Task
+            if annotations.next_waiting(db, collection.key, task)
+        ]
+        others += filter(None, [jobs.reindex_of(db, collection.name)])
+        causes = [*map(self._causes.get, self._by_name.get(collection.name, ()))]
+        return list(dict.fromkeys(filter(None, causes + list(map(self._progress.passing_cause, others)))))
 
     def is_busy(self, name: str) -> bool:
         """Whether it has something to read or embed that is not paused."""

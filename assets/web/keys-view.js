@@ -1,4 +1,4 @@
-// The owner makes and revokes keys for some collections.
+// The owner makes, enables and revokes keys for some collections.
 
 import { call } from "./api.js";
 import { ask, button, complain, counted, element, empty } from "./dom.js";
@@ -6,15 +6,18 @@ import { go, known } from "./state.js";
 
 const again = () => go({}, { afresh: true });
 
-function row({ id, name, collections, write, created_at }) {
+function row({ id, name, collections, write, created_at, suspended }) {
   async function revoke() {
     if (!(await ask(`Revoke “${name}”?`, element("p", {}, "Whatever uses it stops working at once, and so do the links that it was given."), "Revoke"))) return;
     await call(`/keys/${id}`, { method: "DELETE" });
     again();
   }
-  const rights = `${write ? "Can search and change" : "Can search"} ${collections.join(", ")}. Made on ${created_at.slice(0, 10)}.`;
-  const control = Object.assign(button("Revoke", () => revoke().catch(complain), "link danger"), { ariaLabel: `Revoke ${name}` });
-  return element("li", {}, element("div", {}, element("b", {}, name), element("p", { className: "hint" }, rights)), control);
+  const enable = () => call(`/keys/${id}/enable`, { method: "POST" }).then(again);
+  const control = (verb, act, className) => Object.assign(button(verb, () => act().catch(complain), className), { ariaLabel: `${verb} ${name}` });
+  const rights = collections.length ? `${write ? "Can search and change" : "Can search"} ${collections.join(", ")}.` : "Its collections have been deleted, so it opens none.";
+  const state = suspended ? "Suspended, because the server was restored from a backup. Enable it only if it should still work. " : "";
+  const about = element("div", {}, element("b", {}, name), element("p", { className: "hint" }, `${state}${rights} Made on ${created_at.slice(0, 10)}.`));
+  return element("li", {}, about, suspended && control("Enable", enable, "link"), control("Revoke", revoke, "link danger"));
 }
 
 function maker() {

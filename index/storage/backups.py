@@ -8,20 +8,20 @@ import sqlite3
 import tarfile
 import time
 from collections.abc import Generator, Iterator
-from contextlib import closing, nullcontext
+from contextlib import closing, nullcontext, suppress
 from pathlib import Path
 from typing import IO
 
 import msgspec
 
-from index import catalog, files, folders
+from index import catalog, files, folders, keys
 from index.errors import Conflict, SetupError, shown
 from index.storage import durable
 from index.storage.database import Connection, Database, needing_space, scalar
 from index.storage.originals import Originals, holders, wanted_hashes
 from index.store import DATABASE_NAME, Store, claim
 
-FORMAT_VERSION = 2
+FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
 _MEDIUM = re.compile(r"media/(?P<start>[0-9a-f]{2})/(?P<sha256>(?P=start)[0-9a-f]{62})")
 _BLOCK = 1 << 20
@@ -37,8 +37,8 @@ class Manifest(msgspec.Struct):
     folders: list[str] = []  # The watched ones. Their files are not in the backup.
 
 
-def backup_blocks(store: Store) -> Generator[bytes, None, None]:
-    """One snapshot, while writes go on."""
+def backup_blocks(store: Store, *, check: bool = False) -> Generator[bytes, None, None]:
+    """One snapshot, while writes go on. With `check`, a damaged database is refused, as a restore would refuse it."""
     snapshot = store.staging / secrets.token_hex(8)
     try:
         with store.originals.pinned():
@@ -48,6 +48,8 @@ def backup_blocks(store: Store) -> Generator[bytes, None, None]:
                 watched = [files.id_of(folder.path) for folder in folders.every(db)]
                 _check_present(db, media)
                 db.backup(copy)
+            if check:
+                _check_snapshot(snapshot)
             manifest = Manifest(FORMAT_VERSION, durable.sha256_of(snapshot), len(media), counts, watched)
             yield from _file_entry(DATABASE_NAME, snapshot)
             for path in media:
@@ -57,6 +59,13 @@ def backup_blocks(store: Store) -> Generator[bytes, None, None]:
     content = msgspec.json.encode(manifest)
     yield from _entry(_MANIFEST, len(content), iter([content]))
     yield bytes(2 * tarfile.BLOCKSIZE)
+
+
+def _check_snapshot(snapshot: Path) -> None:
+    with suppress(sqlite3.DatabaseError), closing(sqlite3.connect(snapshot)) as db:
+        if scalar(db, "PRAGMA integrity_check") == "ok":
+            return
+    raise Conflict("The database is damaged. Stop the server, and run `crossfind check`.")
 
 
 def _check_present(db: Connection, media: list[Path]) -> None:
@@ -137,8 +146,8 @@ def _copy(content: IO[bytes], target: Path | None) -> str:
     return digest.hexdigest()
 
 
-def restore(backup: Path, folder: Path, *, force: bool) -> tuple[Manifest, Path | None]:
-    """Also returns where the folder's earlier data now lie, if it had any."""
+def restore(backup: Path, folder: Path, *, force: bool) -> tuple[Manifest, Path | None, int]:
+    """Also returns where the folder's earlier data now lie, if it had any, and the number of suspended keys."""
     lock, unpacked = claim(folder), folder / "staging" / "restore"
     try:
         present = [folder / name for name in _STORED if (folder / name).exists()]
@@ -146,7 +155,9 @@ def restore(backup: Path, folder: Path, *, force: bool) -> tuple[Manifest, Path 
             raise SetupError(f"{folder} already holds data. Choose another --data, or give --force.")
         shutil.rmtree(unpacked, ignore_errors=True)
         manifest = verify(backup, unpacked)
-        _check_unpacked(unpacked)
+        with closing(Database(unpacked / DATABASE_NAME)) as database, database.write() as db:
+            _check_unpacked(db, Originals(unpacked / "media"))
+            suspended = keys.suspend_all(db)  # The backup cannot know which of them have been revoked since.
         aside = None
         if present:
             aside = folder / f"before-restore-{time.strftime('%Y%m%d')}-{secrets.token_hex(3)}"
@@ -157,15 +168,13 @@ def restore(backup: Path, folder: Path, *, force: bool) -> tuple[Manifest, Path 
         for name in reversed(_STORED):
             if (unpacked / name).exists():
                 durable.publish(unpacked / name, folder / name)
-        return manifest, aside
+        return manifest, aside, suspended
     finally:
         shutil.rmtree(unpacked, ignore_errors=True)
         lock.release()
 
 
-def _check_unpacked(folder: Path) -> None:
-    originals = Originals(folder / "media")
-    with closing(Database(folder / DATABASE_NAME)) as database, database.read() as db:
-        sound = scalar(db, "PRAGMA integrity_check") == "ok"
-        if not sound or not all(originals.path(sha256).exists() for sha256 in wanted_hashes(db)):
-            raise SetupError("The backup's database is damaged, or lacks its media. Nothing was changed.")
+def _check_unpacked(db: Connection, originals: Originals) -> None:
+    sound = scalar(db, "PRAGMA integrity_check") == "ok"
+    if not sound or not all(originals.path(sha256).exists() for sha256 in wanted_hashes(db)):
+        raise SetupError("The backup's database is damaged, or lacks its media. Nothing was changed.")

@@ -13,6 +13,7 @@ from typing import Any
 
 import msgspec
 import numpy as np
+import psutil
 import sqlite_utils
 
 from index.errors import DiskFull, SetupError
@@ -32,6 +33,10 @@ _PAGES_AT_ONCE = 4096
 _WAL_KEPT_BYTES = 16 << 20
 _LOG_BYTES_PER_MOVE = 32 << 10  # A page, and those that point to it, with room to spare.
 _CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
+_NETWORK_FILE_SYSTEMS = {
+    *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "afs", "webdav", "davfs"),
+    *("fuse.sshfs", "fuse.rclone", "fuse.gvfsd-fuse", "fuse.glusterfs", "fuse.s3fs"),
+}
 
 
 def listed(numbers: Iterable[int] | Ints) -> str:
@@ -89,6 +94,19 @@ def needing_space() -> Iterator[None]:
         if error.errno in (errno.ENOSPC, errno.EDQUOT, errno.EFBIG):
             raise disk_full() from error
         raise
+
+
+def check_file_system(folder: Path) -> None:
+    real = folder.resolve()
+    above = [mount for mount in psutil.disk_partitions(all=True) if real.is_relative_to(mount.mountpoint)]
+    # Of several mounts at one path, the last hides the others.
+    mount = max(reversed(above), key=lambda each: len(each.mountpoint), default=None)
+    if mount and mount.fstype in _NETWORK_FILE_SYSTEMS:
+        raise SetupError(
+            f"{folder} is on a network file system ({mount.fstype}), where SQLite's write-ahead log does not work "
+            "and the database could be damaged. Put --data on a local disk, and move any data there. "
+            "Watched folders and backups may be on the network."
+        )
 
 
 def _migration_files() -> list[Path]:

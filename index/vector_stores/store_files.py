@@ -27,37 +27,38 @@ _STATUS = f"""CASE WHEN outcome = 'cancelled' THEN outcome WHEN outcome IS NOT N
     WHEN EXISTS (SELECT 1 FROM {_OWN} AND NOT {_FAILED}) THEN 'completed'
     WHEN EXISTS (SELECT 1 FROM {_OWN}) THEN 'failed' END"""
 _ERROR = f"coalesce(store_files.error, (SELECT items.error FROM {_OWN} AND {_FAILED}))"
-_SELECT = f"""SELECT file, size, attributes, batch, created, outcome, {_ERROR}, {_STATUS}
-    FROM store_files WHERE collection = :name"""
+_SELECT = f"""SELECT file, size, attributes, created, outcome, {_ERROR}, {_STATUS}
+    FROM {{}} WHERE collection = :name"""
+# A file that failed or was cancelled in a batch stays so there, whatever a later attempt makes of it.
+_IN_BATCH = """(SELECT collection, file, size, attributes, created,
+        coalesce(own.outcome, store_files.outcome) AS outcome, coalesce(own.error, store_files.error) AS error
+    FROM store_batch_files AS own JOIN store_files USING (file) WHERE batch = :value) AS store_files"""
 
 
 class StoreFile(NamedTuple):
     id: str
     size: int
     attributes: dict[str, Any]
-    batch: str | None
     created: float
     outcome: Outcome | None = None
     error: str | None = None
     status: Status = "in_progress"  # Only in a read.
 
 
-def _read(db: Connection, collection: Collection, condition: str, value: object) -> list[StoreFile]:
+def _read(db: Connection, collection: Collection, sql: str, value: object) -> list[StoreFile]:
     """A file whose items have been deleted is gone."""
-    rows = db.execute(
-        f"{_SELECT} AND {condition}", {"key": collection.key, "name": collection.name, "value": value}
-    )
+    rows = db.execute(sql, {"key": collection.key, "name": collection.name, "value": value})
     return [
         StoreFile(file, size, msgspec.json.decode(own), *rest) for file, size, own, *rest in rows if rest[-1]
     ]
 
 
 def every(db: Connection, collection: Collection, batch: str | None = None) -> list[StoreFile]:
-    return _read(db, collection, "(:value IS NULL OR batch = :value)", batch)
+    return _read(db, collection, _SELECT.format(_IN_BATCH if batch else "store_files"), batch)
 
 
 def get(db: Connection, collection: Collection, file_id: str) -> StoreFile:
-    if found := _read(db, collection, "file = :value", file_id):
+    if found := _read(db, collection, f"{_SELECT.format('store_files')} AND file = :value", file_id):
         return found[0]
     raise NotFound(f"The store {collection.name!r} has no file {shown(file_id)}.", "file_id")
 
@@ -68,12 +69,12 @@ def attributes(db: Connection, collection: str, file_id: str) -> dict[str, Any] 
     return dict(msgspec.json.decode(row[0])) if row else None
 
 
-def put(db: Connection, collection: str, files: Sequence[StoreFile]) -> None:
-    rows = (
-        (collection, f.id, f.size, as_json(f.attributes), f.batch, f.created, f.outcome, f.error)
-        for f in files
-    )
-    db.executemany("INSERT OR REPLACE INTO store_files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", rows)
+def put(db: Connection, collection: str, files: Sequence[StoreFile], batch: str | None = None) -> None:
+    rows = ((collection, f.id, f.size, as_json(f.attributes), f.created, f.outcome, f.error) for f in files)
+    db.executemany("INSERT OR REPLACE INTO store_files VALUES (?, ?, ?, ?, ?, ?, ?)", rows)
+    if batch:
+        members = ((batch, f.id, f.outcome, f.error) for f in files)
+        db.executemany("INSERT OR REPLACE INTO store_batch_files VALUES (?, ?, ?, ?)", members)
 
 
 def items(db: Connection, collection: Collection, file_id: str) -> dict[int, str]:

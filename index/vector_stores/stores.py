@@ -46,5 +46,7 @@ def batch(db: Connection, collection: str, batch_id: str) -> Batch:
 
 
 def forget(db: Connection, collection: str) -> None:
+    sql = "DELETE FROM store_batch_files WHERE batch IN (SELECT id FROM store_batches WHERE collection = ?)"
+    db.execute(sql, (collection,))
     for table in ("stores", "store_files", "store_batches"):
         db.execute(f"DELETE FROM {table} WHERE collection = ?", (collection,))

@@ -66,7 +66,7 @@ def test_restore_overwrites_nothing(backup, start_server, tmp_path):
     server.stop()
     with pytest.raises(SetupError, match="--force"):
         backups.restore(backup, server.data, force=False)
-    _, aside = backups.restore(backup, server.data, force=True)
+    _, aside, _ = backups.restore(backup, server.data, force=True)
     assert held(start_server()) == WHOLE
     assert set(held(start_server(data=aside))) == {*WHOLE, "later"}
 

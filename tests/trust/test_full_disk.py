@@ -47,6 +47,12 @@ def assert_sound(server):
     assert list(repairing.check(server.data, repair=False)) == []
 
 
+def test_a_full_disk_is_a_problem_in_health(server, disk):
+    assert server.ok("GET", "/health")["problems"] == []
+    disk.fill()
+    assert [problem["kind"] for problem in server.ok("GET", "/health")["problems"]] == ["disk_full"]
+
+
 def test_adds_give_507_and_reads_go_on_across_a_restart(server, disk, start_server):
     stored = [item for kind in plain.KINDS for item in items(kind, range(3))]
     server.add("c", *stored)

@@ -85,7 +85,16 @@ class Unfinished:
 
     def assert_exports_match(self, server):
         for name, export in self.exports.items():
-            assert _lines(server.get(f"/collections/{name}/export").content)[1] == _lines(export)[1]
+            assert_same_export(server.get(f"/collections/{name}/export").content, export)
+
+
+def assert_same_export(export, released):
+    """Apart from the notes of what OCR and speech have looked at, which a collection from format 1 gains."""
+    items, before = _lines(export)[1], _lines(released)[1]
+    for item_id, item in items.items():
+        if "annotations" not in before[item_id]:
+            assert item.pop("annotations", {}).keys() <= {"pictures", "heard_s", "is_heard"}
+    assert list(items.items()) == list(before.items())
 
 
 def _assert_same_item(item, expected, chunk_tokens):

@@ -6,7 +6,9 @@ import pytest
 from axe_playwright_python.sync_playwright import Axe
 from playwright.sync_api import expect
 
+from index.storage import backups
 from tests.fakes import FakeEmbedder
+from tests.servers import Client
 from tests.web.steps import confirm, search, unlock
 
 VIEWS = {
@@ -103,6 +105,21 @@ def test_the_owner_makes_a_key_that_opens_one_collection_and_revokes_it(page, br
         page.get_by_role("button", name="Revoke Tablet").click()
         confirm(page, "Revoke")
         expect(tablet.get_by_text("needs its key")).to_be_visible()
+
+
+def test_the_owner_enables_a_key_that_a_restore_suspended(page, start_server, tmp_path):
+    server = start_server(api_key="main")
+    token = server.ok("POST", "/keys", {"name": "Tablet", "collections": ["recipes"]})["key"]
+    (tmp_path / "backup.tar").write_bytes(server.get("/backup").content)
+    backups.restore(tmp_path / "backup.tar", tmp_path / "restored", force=False)
+    server = start_server(data=tmp_path / "restored", api_key="main")
+    page.goto(f"{server.url}/?view=keys")
+    unlock(page, "main")
+    expect(page.get_by_text("Suspended")).to_be_visible()
+    Client(server.url, token).refused(401, "GET", "/collections")
+    page.get_by_role("button", name="Enable Tablet").click()
+    expect(page.get_by_text("Suspended")).to_have_count(0)
+    assert Client(server.url, token).get("/collections").status_code == 200
 
 
 def test_the_microphone_says_why_it_is_off(page, start_server):

@@ -9,6 +9,7 @@ from litestar.response import Stream
 from app.api import presenting
 from app.api.access import NARROWS, Caller, may_write
 from app.api.dependencies import Injected
+from app.api.keyring import Keyring
 from app.api.request import OptionalBody
 from app.api.schemas import CollectionInfo, CollectionList, CollectionSettings, DeleteReply, JobStarted
 from app.api.streams import streamed
@@ -77,10 +78,26 @@ async def configure_collection(
     return (await READS.run(_described, service.store, progress, collection))[0]
 
 
+async def drop(name: str, caller: Caller, watchers: Watchers, keyring: Keyring) -> int:
+    """Returns the number of its items."""
+
+    def write() -> int:
+        count = watchers.drop(name, caller.key)
+        keyring.reload()  # Scoped keys have lost the name.
+        return count
+
+    return await WRITES.run(write)
+
+
 @delete("/collections/{name:str}", status_code=200, guards=[may_write])
-async def delete_collection(collection: Injected[str], watchers: Injected[Watchers]) -> DeleteReply:
-    """Remove a collection with its stored files, cancel its jobs, and stop watching its folders."""
-    return DeleteReply(await WRITES.run(watchers.drop, collection))
+async def delete_collection(
+    collection: Injected[str],
+    caller: Injected[Caller],
+    watchers: Injected[Watchers],
+    keyring: Injected[Keyring],
+) -> DeleteReply:
+    """Remove a collection with its stored files and jobs, stop watching its folders, and take it from other keys."""
+    return DeleteReply(await drop(collection, caller, watchers, keyring))
 
 
 @post("/collections/{name:str}/reindex", status_code=202, guards=[may_write])

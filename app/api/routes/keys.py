@@ -1,4 +1,4 @@
-"""Making, listing and revoking scoped keys."""
+"""Making, listing, enabling and revoking scoped keys."""
 
 from typing import Annotated
 
@@ -28,6 +28,7 @@ class KeyInfo(Struct):
     collections: list[str]
     write: bool
     created_at: str
+    suspended: bool
     key: str | UnsetType = UNSET
 
 
@@ -36,7 +37,9 @@ class KeyList(Struct):
 
 
 def _info(key: Key, token: str | UnsetType = UNSET) -> KeyInfo:
-    return KeyInfo(key.id, key.name, list(key.collections), key.may_write, key.created_at, token)
+    return KeyInfo(
+        key.id, key.name, list(key.collections), key.may_write, key.created_at, key.is_suspended, token
+    )
 
 
 @post("/keys", status_code=200, guards=[only_owner], response_headers={"cache-control": "no-store"})
@@ -56,6 +59,12 @@ async def list_keys(keyring: Injected[Keyring]) -> KeyList:
     return KeyList([_info(key) for key in keyring.every()])
 
 
+@post("/keys/{id:str}/enable", status_code=200, guards=[only_owner])
+async def enable_key(id: FromPath[str], keyring: Injected[Keyring]) -> KeyInfo:
+    """Let a key work again after a restore has suspended it."""
+    return _info(await WRITES.run(keyring.enable, id))
+
+
 @delete("/keys/{id:str}", status_code=200, guards=[only_owner])
 async def revoke_key(id: FromPath[str], keyring: Injected[Keyring]) -> DeleteReply:
     """Revoke a key, and the media links that it was given."""
@@ -63,4 +72,4 @@ async def revoke_key(id: FromPath[str], keyring: Injected[Keyring]) -> DeleteRep
     return DeleteReply(1)
 
 
-ROUTES = (create_key, list_keys, revoke_key)
+ROUTES = (create_key, list_keys, enable_key, revoke_key)

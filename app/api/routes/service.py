@@ -1,5 +1,6 @@
 """The server itself: its health, metrics, schema and page."""
 
+from contextlib import suppress
 from dataclasses import asdict
 from functools import cache
 from importlib.metadata import version
@@ -15,11 +16,12 @@ from app.api.access import NO_COLLECTIONS, Caller, only_owner
 from app.api.dependencies import Injected
 from app.api.keyring import Keyring
 from app.api.metrics import Metrics
+from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.schemas import Access
 from app.api.streams import streamed
 from app.service import Service
-from app.threads import TRANSFERS
+from app.threads import HEALTH, TRANSFERS
 from index.errors import NotFound
 from index.resources import bundled
 from index.storage.backups import backup_blocks
@@ -52,12 +54,18 @@ def _web_file(name: str) -> Response[bytes]:
 
 
 @get("/health", security=[{}])
-async def health(service: Injected[Service]) -> Response[dict[str, Any]]:
-    """Each tower's device and the limits in force. 503 until a forward pass has run, and while the device fails."""
+async def health(
+    request: ApiRequest, service: Injected[Service], problems: Injected[Problems], keyring: Injected[Keyring]
+) -> Response[dict[str, Any]]:
+    """Each tower's device, the limits, and any problems. 503 until a forward pass has run, and while the device fails."""
+    caller = None
+    with suppress(errors.Unauthorized):  # The route is open to all, but a key shows more.
+        caller = keyring.identify(request.headers.get("authorization", ""))
+    found = await HEALTH.run(problems.shown_to, caller)
     model, limits = service.model, asdict(service.limits)
     if model.scheduler:
         limits["tokens"] = min(limits["tokens"], model.scheduler.embedder.info.max_tokens)
-    report: dict[str, Any] = model.status() | {"version": _VERSION, "limits": limits}
+    report: dict[str, Any] = model.status() | {"version": _VERSION, "limits": limits, "problems": found}
     if report["status"] == "ok":
         return Response(report)
     message, code = (

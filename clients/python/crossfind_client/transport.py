@@ -23,6 +23,8 @@ def settings(url: str | None, key: str | None, timeout: float | None) -> dict[st
     with suppress(ValueError):
         is_loopback = ipaddress.ip_address(address.host).is_loopback
     key = key or os.environ.get("CROSSFIND_API_KEY")
+    if key and not (key.isascii() and key.isprintable() and key == key.strip()):  # httpx would quote it.
+        raise ValueError("The key must be printable ASCII, with no space or line break at either end.")
     return {
         "base_url": address,
         "headers": {"Authorization": f"Bearer {key}"} if key else {},
@@ -38,7 +40,8 @@ def reaching(url: httpx.URL) -> Iterator[None]:
     try:
         yield
     except httpx.HTTPError as error:
-        raise Unreachable(f"No answer from {url} ({error or type(error).__name__}).") from error
+        address = url.copy_with(userinfo=b"")
+        raise Unreachable(f"No answer from {address} ({error or type(error).__name__}).") from error
 
 
 def pause(reply: httpx.Response) -> float | None:

@@ -7,7 +7,7 @@ import pytest
 from litestar.routes import HTTPRoute
 
 from tests.files import photo, saved
-from tests.servers import SAMPLES, Client, encoded, run
+from tests.servers import SAMPLES, Client, encoded, eventually, run
 
 SECRET = "zanzibar"
 PICTURE = encoded(saved(photo(), "JPEG"))
@@ -177,6 +177,91 @@ def test_a_key_is_stored_hashed_outlasts_a_restart_and_ends_at_once_with_its_lin
     owner.refused(404, "DELETE", f"/keys/{made['id']}")
     owner.stop()
     Client(start_server(api_key="main").url, made["key"]).refused(401, "GET", "/collections")
+
+
+def test_a_restore_suspends_every_scoped_key_until_the_owner_enables_it(owner, start_server, tmp_path):
+    revoked, kept, flags = scoped(owner), scoped(owner), ("--url", owner.url, "--api-key", "main")
+    link = revoked.items("own")["cat"]["media_url"]
+    assert run("backup", tmp_path / "backup.tar", *flags).returncode == 0
+    owner.ok("DELETE", f"/keys/{revoked.made['id']}")
+    owner.stop()
+    assert (
+        "Suspended 2 scoped keys"
+        in run("restore", tmp_path / "backup.tar", "--data", owner.data, "--force").stdout
+    )
+    owner = start_server(api_key="main", read_key="reader")
+    flags = "--url", owner.url, "--api-key", "main"
+    for app in (revoked, kept):
+        assert (
+            Client(owner.url, app.made["key"]).refused(401, "GET", "/collections")["code"] == "key_suspended"
+        )
+    assert Client(owner.url).get(link).status_code == 403
+    assert (
+        "keys enable" in run("search", "own", "tea", "--url", owner.url, "--api-key", kept.made["key"]).stderr
+    )
+    assert run("keys", *flags).stdout.count("suspended") == 2
+    assert run("keys", "enable", kept.made["id"], *flags).returncode == 0
+    owner.stop()
+    owner = start_server(api_key="main")
+    assert Client(owner.url, kept.made["key"]).search("own", "tea")[0]["id"] == "a"
+    Client(owner.url, revoked.made["key"]).refused(401, "GET", "/collections")
+    owner.refused(404, "POST", "/keys/absent/enable")
+
+
+@pytest.mark.parametrize("route", ["/collections/own", "/v1/vector_stores/own"])
+@pytest.mark.parametrize("by_owner", [True, False])
+def test_other_keys_lose_the_name_of_a_deleted_collection(owner, start_server, route, by_owner):
+    writer, reader, wide = scoped(owner), scoped(owner, write=False), scoped(owner, "own", "spare")
+    (owner if by_owner else writer).ok("DELETE", route)
+    owner.add("own", {"text": SECRET})
+    for _ in range(2):
+        statuses = [
+            Client(owner.url, app.made["key"]).get("/collections/own").status_code
+            for app in (writer, reader, wide)
+        ]
+        assert statuses == [403 if by_owner else 200, 403, 403]
+        emptied = Client(owner.url, reader.made["key"])
+        assert emptied.ok("POST", "/search", {"query": SECRET})["results"] == []
+        found = emptied.post(
+            "/mcp", json=tool("search", query=SECRET), headers={"Accept": "application/json"}
+        )
+        assert found.json()["result"]["content"][0]["text"].startswith("Nothing fits.")
+        assert owner.ok("GET", "/keys")["keys"][2]["collections"] == ["spare"]
+        owner.stop()
+        owner = start_server(api_key="main")
+
+
+def test_a_deleted_collection_leaves_nothing_behind(start_server):
+    owner, name = start_server(api_key="main"), "holiday-plans"
+    files = [("file", (f"{SECRET}.txt", SECRET)), ("file", (f"{SECRET}.jpg", saved(photo(), "JPEG")[:100]))]
+    items = json.dumps([{"filename": file[0], "id": file[0]} for _, file in files])
+    job = owner.ok("POST", f"/collections/{name}/add?wait=false", files=files, data={"items": items})["job"]
+    assert owner.finished(job)["ids"] == [f"{SECRET}.txt"]
+    owner.ok(
+        "POST",
+        f"/v1/vector_stores/{name}/file_batches",
+        {"file_ids": [upload(owner)], "attributes": {"a": SECRET}},
+    )
+    owner.idle(name)
+    owner.embedder.gate.clear()
+    owner.queue(name, {"id": f"waiting {SECRET}", "text": "waits"})
+    owner.ok("POST", f"/collections/{name}/reindex", {"chunk_tokens": 64})
+    owner.ok("DELETE", f"/collections/{name}")
+    owner.embedder.gate.set()
+    app = scoped(owner, name)
+    assert app.ok("GET", "/jobs") == {"jobs": []}
+    app.refused(404, "GET", f"/jobs/{job}")
+    owner.ok("DELETE", f"/keys/{app.made['id']}")
+    owner.stop()
+    stored = b"".join(path.read_bytes() for path in owner.data.rglob("*") if path.is_file())
+    assert (SECRET.encode() in stored, name.encode() in stored) == (False, False)
+
+
+def test_a_deleted_item_s_id_leaves_its_finished_job(server):
+    job = server.queue("c", {"id": SECRET, "text": "a"}, {"id": "kept", "text": "b"})
+    assert server.finished(job)["ids"] == [SECRET, "kept"]
+    server.ok("DELETE", f"/collections/c/items/{SECRET}")
+    eventually(lambda: server.finished(job)["ids"] == ["kept"])
 
 
 def test_a_server_without_a_key_makes_none(server):

@@ -138,6 +138,30 @@ def test_cancelling_a_batch_takes_its_unfinished_files_out(server, client):
     server.embedder.gate.set()
     assert (batch.status, batch.file_counts.cancelled, server.items(store)) == ("cancelled", 1, {})
     assert client.vector_stores.files.create_and_poll(file.id, vector_store_id=store).status == "completed"
+    assert client.vector_stores.file_batches.retrieve(batch.id, vector_store_id=store) == batch
+
+
+def test_a_batch_keeps_its_counts_when_its_files_are_attached_again(client):
+    store, batches = client.vector_stores.create().id, client.vector_stores.file_batches
+    ids = [
+        client.files.create(file=(f"{word}.txt", word.encode()), purpose="assistants").id
+        for word in ("tea", "oat")
+    ]
+    first = batches.create_and_poll(store, file_ids=ids)
+    second = batches.create_and_poll(store, file_ids=ids)
+    client.vector_stores.files.create_and_poll(ids[0], vector_store_id=store)
+    for batch in (first, second):
+        assert batches.retrieve(batch.id, vector_store_id=store).file_counts.completed == 2
+        assert {file.id for file in batches.list_files(batch.id, vector_store_id=store)} == set(ids)
+    assert client.vector_stores.retrieve(store).file_counts.total == 2
+
+
+def test_a_batch_s_attributes_are_ignored_beside_files_with_their_own(client):
+    store = client.vector_stores.create().id
+    file = client.files.create(file=("a.txt", b"tea"), purpose="assistants")
+    own = [{"file_id": file.id, "attributes": {"own": 1}}]
+    client.vector_stores.file_batches.create(store, files=own, attributes={"shared": 1})
+    assert client.vector_stores.files.retrieve(file.id, vector_store_id=store).attributes == {"own": 1}
 
 
 def test_lists_come_in_pages_even_while_they_are_deleted(server, client):

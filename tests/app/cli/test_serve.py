@@ -1,6 +1,9 @@
 import os
+import re
+import shlex
 import socket
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 from click.testing import CliRunner
@@ -8,6 +11,7 @@ from click.testing import CliRunner
 from app.cli.main import crossfind
 from app.cli.serve import serve
 from index.errors import SetupError
+from index.store import Store
 from tests.servers import Client, run
 
 
@@ -101,7 +105,7 @@ def test_a_server_takes_its_key_from_a_variable_and_stops_cleanly(start_process)
 @pytest.mark.parametrize(
     ("flags", "words"),
     [
-        (["--host", "0.0.0.0"], "--api-key, or --allow-remote"),
+        (["--read-key", "reader"], "needs a different --api-key"),
         (["--api-key", ""], "not empty"),
         (["--index-memory", "lots"], "512M"),
     ],
@@ -122,3 +126,40 @@ def test_a_bad_model_folder(tmp_path):
     line = failure("--data", tmp_path / "data", "--port", 0, "--model", tmp_path, fake=False)
     assert "model.safetensors" in line
     assert "--model" in line
+
+
+def test_a_first_start_on_the_network_makes_a_key_and_keeps_it(start_process, tmp_path):
+    assert "No key is stored" in run("keys", "show", "--data", tmp_path / "data").stderr
+    server = start_process("--host", "0.0.0.0")
+    server.refused(401, "GET", "/collections")
+    command = re.search("run: crossfind (.*)", server.log())[1]
+    key = run(*shlex.split(command)).stdout.strip()
+    Client(server.url, key).add("c", {"text": "tea"})
+    assert run("status", "--url", server.url, env={"CROSSFIND_DATA": str(server.data)}).stdout.startswith(
+        "c: 1 item"
+    )
+    assert (server.data / "api-key").stat().st_mode & 0o777 == 0o600
+    assert key.encode() not in Client(server.url, key).get("/backup").content
+    server.stop()
+    assert len(key) > 40
+    assert key not in server.log()
+    server = start_process("--host", "0.0.0.0")
+    assert Client(server.url, key).search("c", "tea")
+    server.stop()
+    server = start_process("--host", "0.0.0.0", "--api-key", "another")
+    Client(server.url, key).refused(401, "GET", "/collections")
+
+
+@pytest.mark.parametrize("kind", ["nfs4", "cifs", "fuse.sshfs"])
+def test_a_data_folder_on_the_network_is_refused(tmp_path, monkeypatch, kind):
+    (tmp_path / "nas" / "local").mkdir(parents=True)
+    (tmp_path / "link").symlink_to(tmp_path / "nas")
+    nas = tmp_path.resolve() / "nas"
+    mounts = [("/", "ext4"), (nas, "autofs"), (nas, kind), (nas / "local", "ext4")]
+    partitions = [SimpleNamespace(mountpoint=str(path), fstype=name) for path, name in mounts]
+    monkeypatch.setattr("psutil.disk_partitions", lambda all: partitions)
+    with pytest.raises(SetupError, match=f"network file system \\({kind}\\)"):
+        Store(tmp_path / "link" / "data")
+    assert not (nas / "data" / "crossfind.db").exists()
+    for folder in (nas / "local", tmp_path / "nas-2"):
+        Store(folder).close()

@@ -52,7 +52,13 @@ def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Subm
     if not staged.path.exists():
         raise InvalidInput("The file has been deleted.")
     formats.supported_type(staged.path, file.filename)  # Or a program would be stored, and fail as a text.
-    return Submitted(file.id, metadata=attributes, file=staged, filename=file.filename)
+    return Submitted(
+        file.id,
+        metadata=attributes,
+        file=staged,
+        filename=file.filename,
+        include_secrets=service.include_secrets,
+    )
 
 
 def _outcome(service: Service, file: File) -> Outcome:
@@ -81,17 +87,9 @@ async def attach(
             if batch:
                 stores.put_batch(change.db, batch)
             rows = [
-                StoreFile(
-                    file.id,
-                    file.size,
-                    own,
-                    batch.id if batch else None,
-                    now + n / 1e6,
-                    outcomes.get(n),
-                    errors.get(n),
-                )
+                StoreFile(file.id, file.size, own, now + n / 1e6, outcomes.get(n), errors.get(n))
                 for n, (file, own) in enumerate(attached)
             ]
-            store_files.put(change.db, name, rows)
+            store_files.put(change.db, name, rows, batch.id if batch else None)
 
     await WRITES.run(record)

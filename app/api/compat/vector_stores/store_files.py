@@ -156,7 +156,7 @@ async def create_batch(
 ) -> BatchObject:
     """Put several uploaded files into a store."""
     check_options(chunking_strategy=data.chunking_strategy)
-    if bool(data.files) == bool(data.file_ids) or (data.files and data.attributes):
+    if bool(data.files) == bool(data.file_ids):
         raise InvalidInput(
             "Give either file_ids, with any attributes for all, or files with their own.", "file_ids"
         )
@@ -196,9 +196,8 @@ async def cancel_batch(
             ]
             for each in waiting:
                 store_files.remove(change, stored, each.id)
-            store_files.put(
-                change.db, collection, [each._replace(outcome="cancelled", error=None) for each in waiting]
-            )
+            cancelled = [each._replace(outcome="cancelled", error=None) for each in waiting]
+            store_files.put(change.db, collection, cancelled, batch)
             stores.put_batch(change.db, found._replace(is_cancelled=found.is_cancelled or bool(waiting)))
 
     await WRITES.run(cancel)

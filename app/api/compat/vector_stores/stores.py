@@ -22,7 +22,9 @@ from app.api.compat.vector_stores.schemas import (
     check_options,
 )
 from app.api.dependencies import Injected
+from app.api.keyring import Keyring
 from app.api.request import ApiRequest, OptionalBody
+from app.api.routes.collections import drop
 from app.folders.watchers import Watchers
 from app.inference.model import space_of
 from app.service import Service
@@ -129,9 +131,14 @@ async def change_store(
 
 
 @delete(STORE, status_code=200, guards=[may_write])
-async def delete_store(collection: Injected[str], watchers: Injected[Watchers]) -> Deleted:
+async def delete_store(
+    collection: Injected[str],
+    caller: Injected[Caller],
+    watchers: Injected[Watchers],
+    keyring: Injected[Keyring],
+) -> Deleted:
     """Remove the collection. Its files stay under /v1/files."""
-    await WRITES.run(watchers.drop, collection)
+    await drop(collection, caller, watchers, keyring)
     return Deleted(collection, "vector_store.deleted")
 
 
