@@ -57,4 +57,4 @@ def download(without: tuple[str, ...], **given: Any) -> None:
             failures.append(error.message)
     click.echo(f"{'ocr':11}installed with crossfind")
     if failures:
-        raise SetupError(" ".join(failures))
+        raise SetupError(" ".join(dict.fromkeys(failures)))

@@ -3,6 +3,7 @@
 import logging
 import sys
 import time
+from collections import deque
 from collections.abc import Generator
 from contextlib import ExitStack, closing
 from dataclasses import dataclass
@@ -12,6 +13,7 @@ from index.errors import SetupError
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 15
+_FEWEST_BYTES_SHOWN = 10**6  # Less is a look at a model's config.json.
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,9 @@ def follow(steps: Steps) -> None:
     """Runs a download to its end."""
     with closing(steps), ExitStack() as cleanup:
         if (download := next(steps, None)) is None:
+            return
+        if download.total_bytes is not None and download.total_bytes < _FEWEST_BYTES_SHOWN:
+            deque(steps, maxlen=0)
             return
         _under_way[steps] = download
         cleanup.callback(_under_way.pop, steps)

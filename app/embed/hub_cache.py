@@ -4,6 +4,8 @@ from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from app.embed.hub_secrets import check_endpoint
+
 
 def model_folder(model: str) -> Path:
     """By the cache's documented layout. The hub's own look-up imports its HTTP client, which slows a start."""
@@ -13,6 +15,7 @@ def model_folder(model: str) -> Path:
 
 
 def cached_file(model: str, name: str, revision: str | None) -> Path | None:
+    check_endpoint()
     from huggingface_hub import try_to_load_from_cache
 
     with suppress(ValueError):  # Not a hub id. The download says so.

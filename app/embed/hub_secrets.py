@@ -3,7 +3,9 @@
 import logging
 import os
 import re
-from urllib.parse import quote, unquote
+from urllib.parse import quote, unquote, urlsplit
+
+from index.errors import SetupError
 
 _HIDDEN = "***"
 _IN_ANY_TEXT = re.compile(r"(?<=://)[^/\s]+(?=@)|(?<=Bearer )[^'\"]+|(?<=\?)\S+=[^\s'\"]+")
@@ -31,6 +33,14 @@ def cause_of(error: BaseException) -> str:
     """One line that is safe to show. Raise the new error `from None`, or a traceback would show the rest."""
     line = without_secrets(str(error)).strip().partition("\n")[0]
     return line[:_LONGEST_CAUSE] or type(error).__name__
+
+
+def check_endpoint() -> None:
+    """Call it before importing the hub's client, which would fail with a traceback that quotes the password."""
+    try:
+        _ = urlsplit(os.environ.get("HF_ENDPOINT", "")).port
+    except ValueError:
+        raise SetupError("HF_ENDPOINT is not an address; a password in it must be percent-encoded.") from None
 
 
 def _censor(record: logging.LogRecord) -> bool:

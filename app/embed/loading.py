@@ -15,6 +15,7 @@ from app.embed.gemma.checkpoint import is_gemma, open_checkpoint
 from app.embed.gemma.cpu_towers import cpu_parts
 from app.embed.gemma.embedder import GemmaEmbedder
 from app.embed.hub_cache import model_folder
+from app.embed.hub_secrets import check_endpoint
 from app.embed.options import ModelOptions
 from app.extras import needing_extra
 from index.errors import DeviceFault, SetupError
@@ -110,6 +111,7 @@ def _on_card(assets: Path, options: ModelOptions) -> Embedder:
 def _through_transformers(options: ModelOptions) -> Embedder:
     if options.assets or options.device.startswith("axcl") or options.precision == "int8":
         raise SetupError("The card and int8 are only for EmbeddingGemma 2, without sentence-transformers.")
+    check_endpoint()
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     with needing_extra("transformers", f"Running {options.model} through sentence-transformers"):
         from app.embed.transformers import TransformersEmbedder

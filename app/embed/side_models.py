@@ -13,7 +13,7 @@ from filelock import FileLock
 from app import memory
 from app.embed.download_progress import NotDownloaded, Steps
 from app.embed.hub_cache import cached_folder
-from app.embed.hub_secrets import cause_of
+from app.embed.hub_secrets import cause_of, check_endpoint
 from app.embed.safetensors import Tensors
 from index.errors import SetupError
 from index.storage import durable
@@ -42,6 +42,7 @@ class SideModel:
         """The network is used only for files that are not cached."""
         if self._cached(model):
             return
+        check_endpoint()
         from app.embed.gemma.download import download_files
 
         try:

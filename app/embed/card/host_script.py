@@ -83,7 +83,7 @@ class _ScriptSequencer(Sequencer):
             raise InvalidInput(
                 "The bundle's own runtime cannot take "
                 f"{'a video' if has_video else 'a placeholder that stands for no medium'}. "
-                "Run `crossfind doctor --device cpu` once, which downloads the weights that the CPU needs for it."
+                "Run `crossfind models download` for the weights that the CPU needs for it, and restart."
             )
         call = self._call(item, layout)
         runs = re.split(r"<\|(?:image|audio)\|>", call.text) if layout.media else [call.text]

@@ -12,7 +12,7 @@ import numpy as np
 from app.embed.download_progress import follow
 from app.embed.gemma import spec
 from app.embed.hub_cache import cached_folder
-from app.embed.hub_secrets import cause_of
+from app.embed.hub_secrets import cause_of, check_endpoint
 from app.embed.safetensors import Tensors, widened
 from index.errors import SetupError
 from index.vectors import Floats, Ints
@@ -26,6 +26,7 @@ def find_files(model: str, *, download: bool, names: Sequence[str] = _FILES) -> 
     revision = spec.REVISION if model == spec.MODEL else None
     if (folder := cached_folder(model, names, revision)) or not download:
         return folder
+    check_endpoint()
     from app.embed.gemma.download import download_files
 
     try:

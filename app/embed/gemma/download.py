@@ -41,7 +41,7 @@ def download_files(model: str, role: str, names: Sequence[str], revision: str | 
     # Without a pinned revision, the model may have changed since its other files were fetched.
     missing = [name for name in names if not (revision and cached_file(model, name, revision))]
     plans = [hub.hf_hub_download(model, name, revision=revision, dry_run=True) for name in missing]
-    done, total = 0, sum(plan.file_size for plan in plans)
+    done, total = 0, sum(plan.file_size or 0 for plan in plans)
     for name, plan in zip(missing, plans, strict=True):
         yield Download(model, role, done, total)
         if plan.will_download:
@@ -49,9 +49,9 @@ def download_files(model: str, role: str, names: Sequence[str], revision: str | 
                 _download_blob(model, hub.hf_hub_url(model, name, revision=plan.commit_hash))
             ) as lengths:
                 for length in lengths:
-                    yield Download(model, role, done + min(length, plan.file_size), total)
+                    yield Download(model, role, min(done + length, total), total)
         hub.hf_hub_download(model, name, revision=revision)
-        done += plan.file_size
+        done += plan.file_size or 0
         yield Download(model, role, done, total)
     if not cached_folder(model, names, revision):
         raise OSError("the model changed on the hub during the download")

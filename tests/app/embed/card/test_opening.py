@@ -6,7 +6,10 @@ from types import SimpleNamespace
 
 import pytest
 
+from app.embed.card import opening
 from app.embed.cluster.replica import Replica
+from app.embed.gemma import spec
+from app.embed.hub_cache import model_folder
 from app.embed.loading import load_embedder
 from app.embed.options import ModelOptions
 from index.errors import SetupError
@@ -42,6 +45,20 @@ def test_the_working_folders_bundle_is_used_without_its_script(
     assert "eg2_host" not in sys.modules
     assert f"Found a card bundle in {published / 'assets'}" in caplog.text
     assert f"--assets {published}" in caplog.text
+
+
+def test_the_server_downloads_the_weights_that_the_cards_process_lacks(
+    card, published, load, tmp_path, monkeypatch
+):
+    """Only a download in the server's own process shows in /health."""
+    weights, cache = model_folder(spec.MODEL), tmp_path / "hub"
+    cache.mkdir()
+    monkeypatch.setenv("HF_HUB_CACHE", str(cache))
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setattr(
+        opening, "find_files", lambda *_, download: (cache / weights.name).symlink_to(weights)
+    )
+    assert load(published, card_process=True).status()["towers"]["vision"]["device"] == "cpu"
 
 
 def test_other_assets_are_no_bundle(load, monkeypatch):
