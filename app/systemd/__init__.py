@@ -1,0 +1,1 @@
+"""Runs crossfind as a systemd service."""
