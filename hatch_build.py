@@ -1,6 +1,8 @@
 """Compiles hnswlib and the CPU's kernels into the wheel, or into the clone for an editable install."""
 
+import ctypes
 import os
+import platform
 import runpy
 import shlex
 import shutil
@@ -20,7 +22,8 @@ HNSWLIB_MODULE = "index/hnsw/hnswlib" + sysconfig.get_config_var("EXT_SUFFIX")
 INNER_PRODUCT = "index/hnsw/inner_product.cpp"
 _FLAGS = [
     *("-std=c++17", "-O3", "-ffp-contract=fast", "-DNDEBUG", "-fvisibility=hidden"),
-    *("-shared", "-fPIC", "-pthread", "-Wno-deprecated-declarations"),
+    *("-shared", "-fPIC", "-pthread"),
+    "-w",  # hnswlib's own warnings would bury an error.
     # Without a registry of its own, pybind11 would refuse to load this module beside the published hnswlib.
     '-DPYBIND11_COMPILER_TYPE="_crossfind"',
     *(("-undefined", "dynamic_lookup") if sys.platform == "darwin" else ("-s",)),
@@ -74,28 +77,39 @@ def compile_hnswlib(root: Path, folder: Path) -> tuple[Path, Path]:
     return module, source / "LICENSE"
 
 
+def are_kernels_current(kernels: dict[str, Any]) -> bool:
+    """`kernels` is the namespace of building.py."""
+    try:
+        for name in ("cpu", *kernels["INSTRUCTION_SETS"].get(platform.machine(), ())):
+            ctypes.CDLL(str(kernels["LIBRARIES"] / kernels["digest"]() / f"{name}.so"))
+    except OSError:
+        return False
+    return True
+
+
 class CompilerHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         self._scratch = tempfile.TemporaryDirectory()
+        kernels = runpy.run_path(str(root / "app/embed/kernels/building.py"))
         if version == "editable":
+            # Each extra installs the clone again, perhaps while tests run in it, so what is current is kept.
             self._refresh_hnswlib(root)
-        else:
-            module, licence = compile_hnswlib(root, Path(self._scratch.name))
-            build_data["force_include"] |= {
-                str(module): HNSWLIB_MODULE,
-                str(licence): "index/hnsw/hnswlib.LICENSE",
-            }
-            build_data |= {"pure_python": False, "infer_tag": True}
-        kernels = runpy.run_path(str(root / "app/embed/kernels/building.py"))["build"]()
-        if version != "editable":
-            build_data["artifacts"] += [f"/{library.relative_to(root)}" for library in kernels]
+            if not are_kernels_current(kernels):
+                kernels["build"]()
+            return
+        module, licence = compile_hnswlib(root, Path(self._scratch.name))
+        build_data["force_include"] |= {
+            str(module): HNSWLIB_MODULE,
+            str(licence): "index/hnsw/hnswlib.LICENSE",
+        }
+        build_data["artifacts"] += [f"/{library.relative_to(root)}" for library in kernels["build"]()]
+        build_data |= {"pure_python": False, "infer_tag": True}
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:
         self._scratch.cleanup()
 
     def _refresh_hnswlib(self, root: Path) -> None:
-        """Each extra installs the clone again, so a module that is newer than its sources is kept."""
         target = root / HNSWLIB_MODULE
         changed = max((root / source).stat().st_mtime for source in (INNER_PRODUCT, "hatch_build.py"))
         if target.exists() and target.stat().st_mtime > changed:
