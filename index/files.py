@@ -41,6 +41,14 @@ class State(IntEnum):
     UNREADABLE = 4  # The system refused it, so what was stored of it stays.
 
 
+class Secrets(IntEnum):
+    """What is known of the private keys, credentials and passwords in a file, or in its members."""
+
+    UNKNOWN = 0  # It was read without looking for them, so its items may have some.
+    NONE = 1
+    WITHHELD = 2
+
+
 class File(NamedTuple):
     key: int | None  # None until it is stored.
     folder: int
@@ -52,6 +60,7 @@ class File(NamedTuple):
     rank: int = 0  # Unopened files are taken by this, and then the newest first.
     sha256: str | None = None  # Of the bytes that its items were made from.
     error: str | None = None
+    secrets: Secrets = Secrets.UNKNOWN  # Of the same bytes.
 
 
 def id_of(path: os.PathLike[str] | str) -> str:
@@ -60,14 +69,16 @@ def id_of(path: os.PathLike[str] | str) -> str:
 
 
 def _file(row: Sequence[Any]) -> File:
-    key, folder, directory, name, *version, mount, listed_at, state, rank, sha256, error = row
+    key, folder, directory, name, *version, mount, listed_at, state, rank, sha256, error, secrets = row
     path, digest = os.fsdecode(b"%b/%b" % (directory, name)), sha256 and sha256.hex()
-    return File(key, folder, path, Version(*version), mount, listed_at, State(state), rank, digest, error)
+    outcome = State(state), rank, digest, error, Secrets(secrets)
+    return File(key, folder, path, Version(*version), mount, listed_at, *outcome)
 
 
 def _row(file: File) -> tuple[Any, ...]:
     directory, _, name = os.fsencode(file.path).rpartition(b"/")
-    outcome = file.state.value, file.rank, file.sha256 and bytes.fromhex(file.sha256), file.error
+    digest = file.sha256 and bytes.fromhex(file.sha256)
+    outcome = file.state.value, file.rank, digest, file.error, file.secrets.value
     return file.key, file.folder, directory, name, *file.version, file.mount, file.listed, *outcome
 
 
@@ -134,6 +145,14 @@ def in_folder(db: Connection, folder: int) -> Iterator[File]:
 def in_state(db: Connection, folder: int, state: State, limit: int) -> list[File]:
     order = "ORDER BY rank, modified DESC LIMIT ?"
     return list(_select(db, f"folder = ? AND state = ? {order}", folder, state.value, limit))
+
+
+def to_review(db: Connection, folder: int, limit: int, *, include_secrets: bool) -> list[File]:
+    """The files that were stored under the other setting, and whose items may differ under this one."""
+    secrets = Secrets.WITHHELD if include_secrets else Secrets.UNKNOWN
+    sql = f"""SELECT * FROM files INDEXED BY files_by_secrets
+        WHERE secrets != {Secrets.NONE:d} AND (folder, secrets, state) = (?, ?, {State.STORED:d}) LIMIT ?"""
+    return list(map(_file, db.execute(sql, (folder, secrets.value, limit))))
 
 
 def counts(db: Connection, folder: int) -> Counter[State]:

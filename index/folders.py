@@ -69,10 +69,12 @@ def set_identity(db: Connection, folder: Folder, identity: str) -> None:
 def absorb(db: Connection, outer: Folder, inner: Folder) -> None:
     """The inner folder's files become the outer one's."""
     db.execute("UPDATE files SET folder = ? WHERE folder = ?", (outer.key, inner.key))
+    db.execute("UPDATE OR IGNORE kept_edits SET folder = ? WHERE folder = ?", (outer.key, inner.key))
     remove(db, inner)
 
 
 def remove(db: Connection, folder: Folder) -> None:
     """Its files are forgotten, but their items are left."""
     db.execute("DELETE FROM files WHERE folder = ?", (folder.key,))
+    db.execute("DELETE FROM kept_edits WHERE folder = ?", (folder.key,))
     db.execute("DELETE FROM folders WHERE key = ?", (folder.key,))

@@ -29,9 +29,10 @@ def has_original(db: Connection, item: Item) -> bool:
 
 
 def has_item(db: Connection, sha256: str) -> bool:
-    """Whether some item still stands for these bytes."""
+    """Whether some item still stands for these bytes, and may give them out."""
     found = read_items(db, _holders(db, sha256), text=False).values()
-    return any(medium.sha256 == sha256 for item in found for medium in item.source.media)
+    sources = (item.source for item in found if not item.source.has_secret)
+    return any(medium.sha256 == sha256 for source in sources for medium in source.media)
 
 
 def _holders(db: Connection, sha256: str) -> list[int]:

@@ -70,7 +70,9 @@ class ItemWriter:
         for item in items:
             key, before = stored.get(item.id, (0, None))
             is_same = before is not None and _same_content(before, item)
-            if item.parts is None and not (item.source.name_only and item.source.inside):
+            if item.parts is None and not (
+                item.source.name_only and (item.source.inside or item.source.withheld)
+            ):
                 is_ready = before is not None and is_same and before.status == "ready"
                 if (before and not is_same and not unread_replaces) or (job is None and not is_ready):
                     raise Stale

@@ -182,6 +182,13 @@ class NewItem(Strict):
     text_field: str | None = None
     id_field: str | None = None
     keep_metadata_from: Id | None = None
+    from_folder: Annotated[
+        bool, Meta(description="Nobody chose this file by itself. If it is a secret, store its name only.")
+    ] = False
+    withheld: Annotated[
+        Literal["private_key", "env_file", "credentials", "passwords"] | None,
+        Meta(description="The client found the file to be this kind of secret. Store its name only."),
+    ] = None
 
 
 class AddRequest(Strict):

@@ -81,6 +81,11 @@ def _problems(report: Report) -> list[str]:
     "--confirm-removals", is_flag=True, help="With --sync: even if a folder is empty or mostly gone."
 )
 @exclude_flag
+@option(
+    "--include-secrets",
+    is_flag=True,
+    help="Upload private keys, .env files, credential files and exported passwords, and read those in archives.",
+)
 @option("--text-field", help="The column of a table to embed.  [default: `text`, or else the whole row]")
 @option("--id-field", help="The column that holds each row's id.  [default: PATH#ROW]")
 @option("--force", is_flag=True, help="Upload unchanged files too.")
@@ -92,6 +97,7 @@ def add(
     sync: bool,
     confirm_removals: bool,
     exclude: tuple[str, ...],
+    include_secrets: bool,
     text_field: str | None,
     id_field: str | None,
     force: bool,
@@ -114,7 +120,7 @@ def add(
         report.fail(id_of(path), message)
 
     update = Update(remote, name, limits, found, report)
-    update.compare(text_field, id_field, force=force)
+    update.compare(text_field, id_field, force=force, include_secrets=include_secrets)
     try:
         update.upload()
         if sync:

@@ -7,6 +7,7 @@ from app.cli.inventory import StoredFile, Version
 from app.cli.reporting import Report, files_bar
 from app.cli.walking import Walk
 from app.media.formats import TABLE_SUFFIXES, supported_type
+from app.media.secret_files import secret_in
 from index.errors import InvalidInput
 from index.storage.durable import sha256_of
 
@@ -22,6 +23,8 @@ class LocalFile:
     keep_metadata_from: str | None = None
     moved_from: str | None = None
     errors: tuple[str, ...] = ()
+    withheld: str | None = None  # The kind of secret that it is, if only its name is to be sent.
+    include_secrets: bool = False  # Whether the server is to read the secrets among its members.
 
     @property
     def is_table(self) -> bool:
@@ -36,11 +39,22 @@ class LocalFile:
 
     def needs_upload(self, stored: StoredFile, keeps_originals: bool) -> bool:
         is_sound = stored.holds(self.version) and not stored.failed
-        return not is_sound or (keeps_originals and stored.lacks_original)
+        is_read_now = not self.withheld and (
+            self.id in stored.withheld or (self.include_secrets and stored.withheld)
+        )
+        # A message with a withheld attachment has no original on purpose.
+        lacks_original = keeps_originals and stored.lacks_original and not stored.withheld
+        return not is_sound or bool(is_read_now) or lacks_original
 
 
 def hash_files(
-    found: Walk, text_field: str | None, id_field: str | None, largest: int, report: Report
+    found: Walk,
+    text_field: str | None,
+    id_field: str | None,
+    largest: int,
+    report: Report,
+    *,
+    include_secrets: bool,
 ) -> tuple[dict[str, LocalFile], dict[str, int | None]]:
     """Returns the files by id, and the sizes of those that are too large, unsupported or unreadable."""
     files: dict[str, LocalFile] = {}
@@ -51,8 +65,11 @@ def hash_files(
             size = None
             try:
                 if (size := Path(path).stat().st_size) <= largest:
-                    supported_type(Path(path), file_id)
+                    is_chosen = include_secrets or file_id in found.named_files
+                    if not (secret := None if is_chosen else secret_in(Path(path), file_id)):
+                        supported_type(Path(path), file_id)
                     file = files[file_id] = LocalFile(file_id, path, size, sha256_of(Path(path)))
+                    file.withheld, file.include_secrets = secret, include_secrets
                     if file.is_table:
                         file.text_field, file.id_field = text_field, id_field
                     continue

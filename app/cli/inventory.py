@@ -35,9 +35,12 @@ class StoredFile:
     moved_from: str | None = None
     lacks_original: bool = False
     items: int = 0
+    members: int = 0
     pending: int = 0
     failed: int = 0
     errors: tuple[str, ...] = ()  # Of the first failed items.
+    withheld: tuple[str, ...] = ()  # The ids of its items that are secrets, and have a name only.
+    reasons: tuple[str, ...] = ()  # For each of them.
 
     @property
     def hashes(self) -> set[str | None]:
@@ -56,7 +59,11 @@ class StoredFile:
         self.moved_from = _string(facts, "moved_from") or self.moved_from
         if item["media"] and "member" not in facts:
             self.size, self.lacks_original = item["media"][0]["size"], item["media_url"] is None
+        if _string(facts, "withheld"):
+            self.withheld += (item["id"],)
+            self.reasons += (_string(facts, "skipped") or "",)
         self.items += 1
+        self.members += "member" in facts
         self.pending += item["status"] == "pending"
         if item["status"] == "failed":
             self.failed += 1

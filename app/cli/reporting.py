@@ -17,6 +17,7 @@ class Report:
     hidden: int = 0
     pending: int = 0  # Among the added, updated and unchanged.
     failed: list[dict[str, str]] = field(default_factory=list)
+    withheld: list[dict[str, str]] = field(default_factory=list)  # Files and members that are secrets.
     not_removed: list[str] = field(default_factory=list)  # Why --sync removed nothing.
     paused: str | None = None
 
@@ -26,9 +27,11 @@ class Report:
     def lines(self) -> list[str]:
         counts = f"{self.added} added, {self.updated} updated, {self.unchanged} unchanged"
         counts += f", {self.removed} removed" * bool(self.removed)
-        counts += f", {self.hidden} hidden left out" * bool(self.hidden)
+        counts += f", {len(self.withheld)} withheld as secret" * bool(self.withheld)
+        counts += f", {self.hidden} hidden or ignored left out" * bool(self.hidden)
         counts += f"; {self.pending} still pending, which `crossfind status` follows" * bool(self.pending)
-        return [printable(f"Failed: {f['path']}: {f['message']}") for f in self.failed] + [f"{counts}."]
+        listed = [("Withheld", each) for each in self.withheld] + [("Failed", each) for each in self.failed]
+        return [printable(f"{word}: {f['path']}: {f['message']}") for word, f in listed] + [f"{counts}."]
 
 
 def bar(title: str, total: int, ending: str) -> Any:

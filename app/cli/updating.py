@@ -11,6 +11,10 @@ from app.cli.reporting import Report, files_bar
 from app.cli.uploading import Uploader, set_errors
 from app.cli.walking import Walk
 
+_STORED_EARLIER = (
+    "It is a secret, and was not uploaded again. Its earlier upload stays until you delete that."
+)
+
 
 class Update:
     """Call the public methods in their order here. `sync` and `wait` are optional."""
@@ -41,20 +45,30 @@ class Update:
     def has_work_left(self) -> bool:
         return bool(self._uploader.open_jobs or self._pending)
 
-    def compare(self, text_field: str | None, id_field: str | None, *, force: bool) -> None:
+    def compare(
+        self, text_field: str | None, id_field: str | None, *, force: bool, include_secrets: bool
+    ) -> None:
         largest, collection = self._limits["file_bytes"], self._remote.find("GET", route(self._name))
         keeps_originals = bool(collection and collection["keep_originals"])
-        local, self._unhashed = hash_files(self._found, text_field, id_field, largest, self._report)
+        local, self._unhashed = hash_files(
+            self._found, text_field, id_field, largest, self._report, include_secrets=include_secrets
+        )
         for file in local.values():
             stored = self._stored.get(file.id)
+            if file.withheld and stored and file.id not in stored.withheld:
+                self._report.withheld.append({"path": file.id, "message": _STORED_EARLIER})
+                continue
             if force or not stored or file.needs_upload(stored, keeps_originals):
+                # Sending the same archive again must not take away the members that it was stored with.
+                if stored and file.has_bytes_of(stored) and stored.members and not stored.withheld:
+                    file.include_secrets = True
                 self._uploads.append(file)
                 continue
             if len(stored.absent_rows) > 1:  # A run was interrupted just after its upload.
                 self._inventory.delete_other_versions(file.id, file.version)
             if stored.pending:
                 self._pending.append(file)
-            else:
+            elif not self._report_secrets(file, stored):
                 self._report.unchanged += 1
         # A file may have come from anywhere, as when the folder that is named was itself renamed.
         known = {sha256 for file_id in self._gone for sha256 in self._stored[file_id].hashes}
@@ -102,7 +116,7 @@ class Update:
             file.errors = ("The server did not keep this version, or it was deleted. Run this again.",)
         for message in file.errors:
             self._report.fail(file.id, message)
-        if file.errors:
+        if self._report_secrets(file, stored) or file.errors:
             return
         self._report.pending += bool(stored.pending)
         before = self._stored.get(file.id)
@@ -112,6 +126,12 @@ class Update:
             self._report.updated += 1
         else:
             self._report.added += 1
+
+    def _report_secrets(self, file: LocalFile, stored: StoredFile) -> bool:
+        """Returns whether the file itself is one, and so is in no other count."""
+        listed = zip(stored.withheld, stored.reasons, strict=True)
+        self._report.withheld += [{"path": item_id, "message": reason} for item_id, reason in listed]
+        return bool(file.withheld)
 
     def _after_upload(self, file: LocalFile) -> None:
         self._bar.update()

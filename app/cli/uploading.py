@@ -51,6 +51,7 @@ def _item(file: LocalFile) -> dict[str, Any]:
         "metadata": {"_file": facts},
         "keep_metadata_from": file.keep_metadata_from,
         **columns,
+        **({"withheld": file.withheld} if file.withheld else {}),
     }
 
 
@@ -61,7 +62,12 @@ def _batches(groups: Iterable[Group], most_files: int) -> Iterator[list[Group]]:
     for group in groups:
         group_size = sum(file.size for file in group)
         is_full = count + len(group) > most_files or size + group_size > _BATCH_BYTES
-        if batch and (is_full or group[0].id_field or batch[0][0].id_field):
+        if batch and (
+            is_full
+            or group[0].id_field
+            or batch[0][0].id_field
+            or group[0].include_secrets != batch[0][0].include_secrets
+        ):
             yield batch
             batch, count, size = [], 0, 0
         batch.append(group)
@@ -128,8 +134,15 @@ class Uploader:
     def _post(self, files: list[LocalFile]) -> str:
         with ExitStack() as stack:
             fields = [
-                ("file", (_filename(file), stack.enter_context(closing(_FileOpenedOnRead(file.path)))))
+                (
+                    "file",
+                    (
+                        _filename(file),
+                        b"" if file.withheld else stack.enter_context(closing(_FileOpenedOnRead(file.path))),
+                    ),
+                )
                 for file in files
             ]
-            path, items = route(self._name, "add?wait=false"), json.dumps(list(map(_item, files)))
+            query = "wait=false" + "&include_secrets=true" * all(file.include_secrets for file in files)
+            path, items = route(self._name, f"add?{query}"), json.dumps(list(map(_item, files)))
             return str(self._remote.call("POST", path, files=fields, data={"items": items})["job"])

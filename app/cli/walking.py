@@ -2,10 +2,11 @@
 
 import os
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from app.folders.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clutter
+from app.folders.gitignore import GitFiles
 from index.errors import InvalidInput
 from index.files import id_of
 
@@ -14,9 +15,11 @@ from index.files import id_of
 class Walk:
     files: dict[str, str] = field(default_factory=dict)  # Paths by id. A Path takes several times the memory.
     folders: list[Path] = field(default_factory=list)  # Those that were named.
+    named_files: set[str] = field(default_factory=set)  # Their ids.
     empty: set[str] = field(default_factory=set)  # The ids of folders with no visible file at any depth.
     hidden: list[Path] = field(default_factory=list)  # Or excluded.
     unreadable: dict[Path, str] = field(default_factory=dict)
+    git_files: GitFiles = field(default_factory=GitFiles)
 
     def gone(self, file_ids: Iterable[str]) -> list[str]:
         """What was not looked at may well be there."""
@@ -35,6 +38,11 @@ class Walk:
             if not path.is_dir():
                 self.unreadable[path] = "It is a broken link, or no ordinary file."
             elif (real := path.resolve()) not in above:  # A link may lead back up.
+                if above:
+                    excludes = excludes.inside(str(path))
+                    excludes = replace(excludes, git=self.git_files.with_own(excludes.git, str(real)))
+                else:
+                    excludes = replace(excludes, git=self.git_files.rules_of_named(str(real)))
                 if (path / IGNORE_FILE).is_file():
                     with (path / IGNORE_FILE).open("rb") as file:
                         excludes = excludes.with_file(str(path), file.read(LARGEST_IGNORE_FILE + 1))
@@ -57,5 +65,6 @@ def walk(paths: Iterable[Path], patterns: Sequence[str] = ()) -> Walk:
     for named in paths:
         path = Path(os.path.abspath(named))  # noqa: PTH100 - A link keeps the name that the user knows it by.
         found.folders += [path] if path.is_dir() else []
+        found.named_files |= {id_of(path)} if path.is_file() else set()
         found.visit(path, frozenset(), Excludes().with_patterns(str(path), patterns))
     return found

@@ -8,6 +8,7 @@ from contextlib import suppress
 import psutil
 
 from app.folders.excludes import IGNORE_FILE, is_clutter
+from app.folders.gitignore import GIT, GITIGNORE
 from app.folders.listing import joined
 from app.media.in_place import is_within
 
@@ -80,7 +81,7 @@ class Events:
                 paths.add(self._root)
             elif mask & flags.IGNORED:
                 self._forget(watch)
-            elif not name or name == IGNORE_FILE:
+            elif not name or name in (IGNORE_FILE, GITIGNORE, GIT):
                 paths |= self._directories.get(watch, set())
             elif not is_clutter(name):
                 paths.update(joined(directory, name) for directory in self._directories.get(watch, ()))

@@ -7,6 +7,7 @@ from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field, replace
 
 from app.folders.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clutter
+from app.folders.gitignore import GIT, GITIGNORE, GitFiles
 from app.media.in_place import Allowed, is_within, open_without_links
 from app.mounts import Mount
 from index.errors import InvalidInput
@@ -70,12 +71,13 @@ class Lister:
         allowed: Allowed,
         mount: Mount,
         ignore_files: dict[str, tuple[Version, bytes]],
+        git_files: GitFiles,
         on_directory: Callable[[str, str], None],
     ) -> None:
         """`ignore_files` remembers them between passes. `on_directory` gets a path and its real path, before it is listed."""
         self._folder, self._root, self._allowed = folder, real_path, allowed
         self._call = mount.patiently
-        self._ignore_files = ignore_files
+        self._ignore_files, self._git_files = ignore_files, git_files
         self._on_directory = on_directory
         self.covered: list[str] = []  # The paths under which everything was looked at.
         self.excluded: set[str] = set()
@@ -84,7 +86,8 @@ class Lister:
 
     def listings(self, wanted: Wanted) -> Iterator[Listing]:
         root = self._folder.path
-        left = [_Directory(root, self._root, wanted, Excludes().with_patterns(root, self._folder.exclude))]
+        excludes = Excludes(git=self._call(self._git_files.rules_of_named, self._root))
+        left = [_Directory(root, self._root, wanted, excludes.with_patterns(root, self._folder.exclude))]
         self.covered += [root] * (wanted is None)
         while left:
             directory = left.pop()
@@ -111,12 +114,15 @@ class Lister:
                 self._call(self._on_directory, directory.path, directory.real_path)
                 found = self._call(os.listdir, descriptor)
             else:
-                found = [*directory.wanted, IGNORE_FILE]
+                found = [*directory.wanted, IGNORE_FILE, GIT]
             excludes = directory.excludes
             if IGNORE_FILE in found and (
                 content := self._call(self._ignore_file, directory.path, descriptor)
             ):
                 excludes = excludes.with_file(directory.path, content)
+            if directory.path != self._folder.path and (GIT in found or GITIGNORE in found):
+                git = self._call(self._git_files.with_own, excludes.git, directory.real_path)
+                excludes = replace(excludes, git=git)
             directory = replace(directory, excludes=excludes, device=device, mount=mount)
             names = [name for name in found if not is_clutter(name)]
             if directory.wanted is None and not names:
@@ -151,7 +157,7 @@ class Lister:
         self, directory: _Directory, descriptor: int, names: list[str], listing: Listing
     ) -> list[_Directory]:
         """Adds the files to `listing`, and returns the directories."""
-        inner, has_patterns = [], bool(directory.excludes.specs)
+        inner, has_patterns = [], not directory.excludes.is_empty
         for name in names:
             target = None
             try:
@@ -175,8 +181,11 @@ class Lister:
             elif (real_path := target or joined(directory.real_path, name)) in self._allowed:
                 wanted = None if directory.wanted is None else directory.wanted[name]
                 is_linked = directory.is_linked or target is not None
+                excludes = directory.excludes.inside(path) if has_patterns else directory.excludes
                 inner.append(
-                    replace(directory, path=path, real_path=real_path, wanted=wanted, is_linked=is_linked)
+                    _Directory(
+                        path, real_path, wanted, excludes, directory.device, directory.mount, is_linked
+                    )
                 )
         return inner
 

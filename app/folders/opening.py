@@ -6,25 +6,27 @@ import logging
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 
 from app.embed.embedder import Abandoned, Embedder
 from app.folders import placing, recording
 from app.folders.access import Access
+from app.folders.secret_review import SecretReview, with_tags_of_rows
 from app.ingest.accept import RequestItem, items_of
 from app.ingest.file_items import as_refused
 from app.ingest.kept_metadata import KeptMetadata, with_former_edits
 from app.ingest.read import ItemReader
 from app.ingest.submitted import Submitted
-from app.ingest.unpacking import is_skipped
-from app.media import formats
+from app.ingest.unpacking import has_members, is_skipped
+from app.media import formats, secret_files
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
 from app.spool import Spool
 from app.staging import StagedFile, Staging
-from index import file_items, files, reuse
+from index import file_items, files, kept_edits, reuse
 from index.change import Change
 from index.errors import CrossfindError, InvalidInput, Stale
-from index.files import File, State, id_of
+from index.files import File, Secrets, State, id_of
+from index.kept_edits import KeptEdits
 from index.reading import items_by_id
 from index.records import Collection, Item
 
@@ -42,12 +44,16 @@ _SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 class _Opened:
     file: File  # With its new state.
     items: Spool[RequestItem] | None = None  # Without them, those that are stored stay.
+    review: SecretReview | None = None  # If the file has not changed, but the rule on secrets has.
+    before: File | None = None  # As it was stored, if its items may go, or come back, because of a secret.
+    restored: set[str] = field(default_factory=set)  # The ids whose kept edits its items have taken.
 
 
 class Opener:
     def __init__(self, access: Access, embedder: Embedder, collection: Collection) -> None:
         self._access, self._service = access, access.service
         self._embedder, self._collection = embedder, collection
+        self._include_secrets = self._service.include_secrets
 
     def _path_of(self, file: File) -> InPlaceFile:
         mounts = self._service.mounts
@@ -62,14 +68,19 @@ class Opener:
         """Pauses between slices, and inside a large file. `check_folder` raises if the whole folder has gone."""
         while True:
             with self._access.read() as db:
-                unopened = files.in_state(db, self._access.folder.key, State.UNOPENED, _FILES_AT_ONCE)
+                folder = self._access.folder.key
+                # A secret that can be searched matters more than a new file that cannot.
+                unopened = files.to_review(
+                    db, folder, _FILES_AT_ONCE, include_secrets=self._include_secrets
+                ) or files.in_state(db, folder, State.UNOPENED, _FILES_AT_ONCE)
             if not unopened:
                 return
             with self._service.staging() as staging:
                 opened, deadline = list[_Opened](), time.monotonic() + _SLICE_SECONDS
                 for file in unopened:
                     # A large file goes alone, so that none waits for it.
-                    if opened and (time.monotonic() > deadline or file.version.size > 32 * _BLOCK):
+                    is_large = file.state is State.UNOPENED and file.version.size > 32 * _BLOCK
+                    if opened and (time.monotonic() > deadline or is_large):
                         break
                     try:
                         opened.append((yield from self._open(file, staging)))
@@ -86,20 +97,36 @@ class Opener:
         path, name = self._path_of(file), placing.name_of(file.path)
         with self._access.read() as db:
             former = file_items.first_of(db, self._collection.key, id_of(file.path))
-        if former is None:  # The user has deleted it.
+        if former is None and file.state is State.UNOPENED:  # The user has deleted it.
             return _Opened(file._replace(state=State.SKIPPED, sha256=None))
+        before = file
+        review = SecretReview(self._access, self._collection, file) if file.state is State.STORED else None
+        unless_withheld = Secrets.UNKNOWN if self._include_secrets else Secrets.NONE
+        if former is None or (review and not review.concerns(former)):
+            return _Opened(file._replace(secrets=unless_withheld), review=review)
         items = Spool[RequestItem](staging)
         try:
             if file.version.size <= _BLOCK:
                 with path.open() as content:
                     path.content = content.read()
-            media_type = formats.supported_type(path, name)
-            file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
-            if _has_same_items(former, file, media_type):
-                return _Opened(file)
+            secret = self._secret_in(path, name)
+            media_type = "" if secret else formats.supported_type(path, name)
+            is_plain = not (secret or former.source.withheld or has_members(media_type))
+            if review and is_plain:
+                return _Opened(file._replace(secrets=unless_withheld), review=review)
+            if not review:
+                file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
+            if not (review or secret) and _has_same_items(former, file, media_type):
+                # The members of an unchanged archive are left to a review, if they need one.
+                return _Opened(file._replace(secrets=unless_withheld) if is_plain else file)
+            file = file._replace(secrets=unless_withheld)
+            with self._access.read() as db:
+                kept = KeptEdits(db, file)
             batch, deadline = [], time.monotonic() + _SLICE_SECONDS
-            for item in self._items(file, path, former, staging):
-                batch.append(RequestItem(0, item))
+            for item in self._unread_items(file, path, former, staging, secret):
+                file = file._replace(secrets=Secrets.WITHHELD) if item.source.withheld else file
+                if not review or review.changes(item):
+                    batch.append(RequestItem(0, self._read(item, file, path, former, staging, kept)))
                 if len(batch) == _ITEMS_AT_ONCE:
                     items.append(batch)
                     batch = []
@@ -107,7 +134,8 @@ class Opener:
                     yield
                     deadline = time.monotonic() + _SLICE_SECONDS
             items.append(batch)
-            return _Opened(file, items)
+            has_secrets = Secrets.WITHHELD in (before.secrets, file.secrets)
+            return _Opened(file, items, review, before if has_secrets else None, kept.used)
         except (Abandoned, OSError):
             raise
         except InvalidInput as error:
@@ -123,8 +151,20 @@ class Opener:
             cause = "An internal error stopped it; see the server's log."
         file = file._replace(state=State.FAILED if cause else State.SKIPPED, sha256=None, error=cause)
         items = Spool[RequestItem](staging)
-        items.append([RequestItem(0, placing.name_only(self._access.folder, file, unopened=bool(cause)))])
-        return _Opened(file, items)
+        with self._access.read() as db:
+            kept = KeptEdits(db, file)
+        named = kept.restored(placing.name_only(self._access.folder, file, unopened=bool(cause)))
+        items.append([RequestItem(0, named)])
+        return _Opened(file, items, None, before if review else None, kept.used)
+
+    def _secret_in(self, path: InPlaceFile, name: str) -> str | None:
+        """A large picture, recording or unsupported file is not read again for this."""
+        if self._include_secrets:
+            return None
+        is_possible = path.content is not None or secret_files.can_be_secret(
+            formats.supported_type(path, name)
+        )
+        return secret_files.secret_in(path, name) if is_possible else None
 
     def _hashed(self, path: InPlaceFile) -> Generator[None, None, str]:
         digest, deadline = hashlib.sha256(), time.monotonic() + _SLICE_SECONDS
@@ -136,9 +176,10 @@ class Opener:
                     deadline = time.monotonic() + _SLICE_SECONDS
         return digest.hexdigest()
 
-    def _items(self, file: File, path: InPlaceFile, former: Item, staging: Staging) -> Iterator[Item]:
-        assert file.sha256
-        collection, about = self._collection, former.about
+    def _unread_items(
+        self, file: File, path: InPlaceFile, former: Item, staging: Staging, secret: str | None
+    ) -> Iterator[Item]:
+        about = former.about
         # A table that `crossfind add` has stored keeps its choice of columns.
         columns = {
             name: about[name] for name in ("text_field", "id_field") if isinstance(about.get(name), str)
@@ -146,11 +187,19 @@ class Opener:
         submitted = Submitted(
             id_of(file.path),
             metadata={"_file": columns},
-            file=StagedFile(path, file.sha256, file.version.size),
+            file=StagedFile(path, file.sha256 or "", file.version.size),
             filename=placing.name_of(file.path),
             text_field=columns.get("text_field"),
             id_field=columns.get("id_field"),
+            withheld=secret,
+            include_secrets=self._include_secrets,
         )
+        return items_of(submitted, staging, self._service.limits, keeps_members=False)
+
+    def _read(
+        self, item: Item, file: File, path: InPlaceFile, former: Item, staging: Staging, kept: KeptEdits
+    ) -> Item:
+        collection = self._collection
         reader = ItemReader(
             self._embedder,
             collection.space,
@@ -160,22 +209,20 @@ class Opener:
             self._access.stopping,
             self._embedder.info.text_only,
         )
-        for item in items_of(submitted, staging, self._service.limits, keeps_members=False):
-            with self._access.read() as db:
-                item = with_former_edits(db, collection.key, item, id_of(file.path))
-                alike = reuse.same_content(db, collection.space, collection.settings, item)
-            # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
-            is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
-            is_long = item.source.is_file and (item.modality in ("audio", "video") or is_new_and_long)
-            try:
-                read = (
-                    reader.read(item, alike) if (alike or not is_long) and not item.source.name_only else item
-                )
-            except InvalidInput as error:
-                if not (item.source.inside and item.source.media):
-                    raise
-                read = as_refused(item, error.message)
-            yield placing.placed(read, self._access.folder, file)
+        with self._access.read() as db:
+            item = kept.restored(with_former_edits(db, collection.key, item, id_of(file.path)))
+            item = with_tags_of_rows(db, collection, item) if item.source.withheld else item
+            alike = reuse.same_content(db, collection.space, collection.settings, item)
+        # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
+        is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
+        is_long = item.source.is_file and (item.modality in ("audio", "video") or is_new_and_long)
+        try:
+            read = reader.read(item, alike) if (alike or not is_long) and not item.source.name_only else item
+        except InvalidInput as error:
+            if not (item.source.inside and item.source.media):
+                raise
+            read = as_refused(item, error.message)
+        return placing.placed(read, self._access.folder, file)
 
     def _store(self, opened: list[_Opened]) -> None:
         with self._access.change() as change:
@@ -198,7 +245,7 @@ class Opener:
             files.put(change.db, (each.file for each in opened))
             self._store_items(change, [each for each in opened if each.items is not None])
             for each in opened:
-                if each.items is None and each.file.state is State.STORED:
+                if each.items is None and each.file.state is State.STORED and not each.review:
                     self._refresh(change, each.file)
                 elif each.items is None and each.file.error:
                     self._fail_if_unopened(change, each.file.path, each.file.error)
@@ -206,9 +253,13 @@ class Opener:
     def _store_items(self, change: Change, opened: list[_Opened]) -> None:
         writer = self._access.writer(change)
         ids = [id_of(each.file.path) for each in opened]
-        former = {
-            key for file_id in ids for key in file_items.keys_of(change.db, self._collection.key, file_id)
-        }
+        replaced = [
+            each.review.replaced_keys(change.db)
+            if each.review
+            else file_items.keys_of(change.db, self._collection.key, file_id)
+            for each, file_id in zip(opened, ids, strict=True)
+        ]
+        former = {key for keys in replaced for key in keys}
 
         def batches() -> Iterator[list[RequestItem]]:
             """Each has an id once, though two tables may share one."""
@@ -230,6 +281,11 @@ class Opener:
                 for index, item in some:
                     if error := opened[index].file.error:
                         change.fail(writer.view.collection, written[item.id].key, error)
+        for each, keys in zip(opened, replaced, strict=True):
+            kept_edits.remove(change.db, each.file, each.restored)
+            if each.before:
+                leaving = [key for key in keys if key in former]
+                kept_edits.set_aside(change.db, each.before, leaving, corrections=False)
         writer.remove(list(former), replaced=True)
 
     def _fail_if_unopened(self, change: Change, path: str, error: str) -> None:

@@ -10,7 +10,7 @@ from app.folders.access import Access
 from app.folders.moves import Move
 from app.ingest.kept_metadata import own_metadata
 from app.spool import Spool
-from index import annotations, catalog, file_items, files, folders
+from index import annotations, catalog, file_items, files, folders, kept_edits
 from index.change import Change
 from index.files import File, State, Version, id_of
 from index.filters import metadata
@@ -121,12 +121,15 @@ def hurry_copies(access: Access, gone: Iterable[File], folder_keys: Container[in
     return bool(ranks)
 
 
-def store_removals(access: Access, gone: Sequence[File]) -> None:
+def store_removals(access: Access, gone: Sequence[File], ignored: Container[int | None]) -> None:
+    """`ignored` has the keys of those that a pattern leaves out. They may come back, and then want their edits."""
     with access.change(grows=False) as change:
         writer, leaving = access.writer(change), []
         for file in gone:
             keys = file_items.keys_of(change.db, writer.view.collection.key, id_of(file.path))
             leaving += keys
+            if file.key in ignored:
+                kept_edits.set_aside(change.db, file, keys, corrections=True)
             if copies := later_copies(change.db, file):
                 _hand_on_metadata(change, keys, file, copies)
         writer.remove(leaving)

@@ -12,6 +12,7 @@ from app.folders.holding import Held, first_among
 from app.folders.listing import Lister, Listing, Wanted, joined
 from app.folders.moves import Arrival, Move
 from app.folders.settling import Settling
+from app.media import secret_files
 from index import files
 from index.files import File, State, version_of
 
@@ -51,20 +52,14 @@ class Scan:
         self.settling.begin()
         new: list[File] = []
         seen: set[str] = set()
-        for listing in self.lister.listings(wanted):
-            if listing.names is None:
-                seen.add(listing.path)
-            self.unfollowed.update(joined(listing.path, name) for name in listing.unfollowed)
-            for arrival in self._differences(listing):
-                if not self.settling.has_settled(arrival.file):
-                    self.waiting.append(arrival)
-                elif arrival.stored or (had_files and self._has_twin(arrival.file)):
-                    self._arrivals.append(arrival)
-                else:
-                    new.append(arrival.file)
-                if len(new) >= _FILES_AT_ONCE:
-                    self._store_unopened(new)
-                    new = []
+        for arrival in self._settled_arrivals(wanted, seen):
+            if arrival.stored or (had_files and self._has_twin(arrival.file)):
+                self._arrivals.append(arrival)
+            else:
+                new.append(arrival.file)
+            if len(new) >= _FILES_AT_ONCE:
+                self._store_unopened(new)
+                new = []
         self._store_unopened(new)
         with self.access.read() as db:
             for directory in {
@@ -74,6 +69,24 @@ class Scan:
                     known = files.versions_in(db, folder, directory, None)
                     self.gone += files.by_keys(db, (key for *_, key in known.values()))
         self.gone = list({file.key: file for file in self.gone}.values())
+
+    def _settled_arrivals(self, wanted: Wanted, seen: set[str]) -> Iterator[Arrival]:
+        """The others go to `waiting`. `seen` gets the directories that were listed whole."""
+        doubtful: list[Arrival] = []
+        for listing in self.lister.listings(wanted):
+            if listing.names is None:
+                seen.add(listing.path)
+            self.unfollowed.update(joined(listing.path, name) for name in listing.unfollowed)
+            for arrival in self._differences(listing):
+                if self.settling.has_settled(arrival.file):
+                    yield arrival
+                else:
+                    doubtful.append(arrival)
+        for arrival in doubtful:  # A file that was listed later may have shown them to be old.
+            if self.settling.has_settled(arrival.file):
+                yield arrival
+            else:
+                self.waiting.append(arrival)
 
     def _differences(self, listing: Listing) -> Iterator[Arrival]:
         folder = self.access.folder.key
@@ -92,7 +105,8 @@ class Scan:
             before, version = stored.get(key), version_of(listing.files[name])
             if not (before and before.version.is_like(version)):
                 file = File(key, folder, joined(listing.path, name), version, listing.mount, self._started)
-                yield Arrival(file._replace(sha256=before.sha256) if before else file, before)
+                file = file._replace(sha256=before.sha256, secrets=before.secrets) if before else file
+                yield Arrival(file, before)
 
     def _has_twin(self, file: File) -> bool:
         with self.access.read() as db:
@@ -162,7 +176,8 @@ class Scan:
             held.keys = {file.key for file in missing if first_among(file.path, root, held.causes)}
             self.gone = [file for file in self.gone if file.key not in held.keys]
         for batch in _batches(self.gone, _FILES_AT_ONCE):
-            recording.store_removals(self.access, batch)
+            ignored = {file.key for file in batch if first_among(file.path, root, lister.excluded)}
+            recording.store_removals(self.access, batch, ignored)
         return held
 
 
@@ -179,10 +194,14 @@ def _after(move: Move) -> File:
     source, file = move.source, move.arrival.file
     is_done = source.state in (State.STORED, State.SKIPPED)
     is_same = is_done and placing.suffix_of(source.path) == placing.suffix_of(file.path)
+    is_same &= not any(secret_files.name_counts(each.path) for each in (source, file)) or (
+        placing.name_of(source.path) == placing.name_of(file.path)
+    )
     is_proven = source.version.is_like(file.version) or _is_hashed_at_once(source)
     return file._replace(
         key=source.key,
         listed=source.listed,
         state=source.state if is_same and is_proven else State.UNOPENED,
         sha256=source.sha256,
+        secrets=source.secrets,
     )

@@ -9,6 +9,7 @@ from typing import NamedTuple
 from app.folders.access import Access
 from app.folders.events import Events, is_local
 from app.folders.excludes import is_clutter
+from app.folders.gitignore import GitFiles
 from app.folders.holding import FEW_FILES, Held, first_among
 from app.folders.listing import Lister, wanted_under
 from app.folders.scan import Scan
@@ -50,6 +51,7 @@ class Scanner:
         self._identity = self._folder.identity
         self._settling = Settling()
         self._ignore_files: dict[str, tuple[Version, bytes]] = {}
+        self._git_files = GitFiles()
 
     def _root(self) -> tuple[str, str]:
         """The folder's real path, and its identity."""
@@ -60,16 +62,27 @@ class Scanner:
         return real_path, f"{status.st_dev}:{status.st_ino}"
 
     def glance(self) -> object:
-        """It differs once a drive is mounted or unmounted, which may send no event."""
+        """It differs once a drive is mounted or unmounted, or git's rules change outside. Those send no event."""
         call = self._mount.patiently
-        return call(self._root), {path: call(is_filled, path) for path in self.held.causes}
+        root = call(self._root)
+        return (
+            root,
+            call(self._git_files.rules_of_named, root[0]),
+            {path: call(is_filled, path) for path in self.held.causes},
+        )
 
     def scan(self, paths: set[str], sha256_of: Callable[[File], str | None], *, confirmed: bool) -> Outcome:
         root, started = self._folder.path, time.monotonic()
         wanted = wanted_under(root, paths)
         real_path, identity = before = self._mount.patiently(self._root)
         lister = Lister(
-            self._folder, real_path, self._mounts.allowed, self._mount, self._ignore_files, self._events.add
+            self._folder,
+            real_path,
+            self._mounts.allowed,
+            self._mount,
+            self._ignore_files,
+            self._git_files,
+            self._events.add,
         )
         scan = Scan(self._access, lister, self._settling, sha256_of)
         scan.compare(wanted)

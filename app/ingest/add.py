@@ -24,7 +24,7 @@ from index import catalog, file_items, jobs, reuse
 from index.errors import Conflict, InvalidInput, Stale, located
 from index.jobs import Failure, Job, Member
 from index.reading import items_by_id
-from index.records import NEW_SETTINGS, Item, Part
+from index.records import Item, Part, Settings
 from index.writing import ItemWriter, Outcome
 
 _ATTEMPTS = 8
@@ -76,7 +76,7 @@ class _Attempt:
         self._info = scheduler.embedder.info
         self._space = space_of(self._info)
         self._locate = partial(service.locate, staging=accepted.staging)
-        self._settings = NEW_SETTINGS
+        self._settings = Settings()
         self._stop = threading.Event()
         self._has_replacements = False
         self._failed = list(accepted.failed)
@@ -139,8 +139,10 @@ class _Attempt:
                 )
             return item
         if item.source.media:
-            item = replace(item, source=structs.replace(item.source, kept=self._settings.keep_originals))
+            is_kept = self._settings.keep_originals and not item.source.has_secret
+            item = replace(item, source=structs.replace(item.source, kept=is_kept))
         is_stored = before is not None and before.digest == item.digest
+        is_stored &= before is not None and before.source.has_secret == item.source.has_secret
         if before and is_stored and not self._read_all and (before.status == "ready" or not self._wait):
             return item
         for medium in item.source.media:
@@ -210,6 +212,9 @@ class _Attempt:
             else {}
         )
         former = {key for index in stored for key in file_items.inside(db, collection, file_ids[index])}
+        # A table or an archive that is read now has no item under the id that it had while it was withheld.
+        named = items_by_id(db, collection, [file_ids[index] for index in stored]).values()
+        former |= {key for key, item in named if item.source.withheld}
         for about in (stored[index].about for index in self._accepted.tables & stored.keys()):
             former |= file_items.uploaded_rows(db, collection, about["name"], about.get("folder"))
         return former

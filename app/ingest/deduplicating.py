@@ -28,14 +28,19 @@ class Deduplicator:
         ):
             return submitted
         with naming(submitted.filename):
-            is_table = formats.family(formats.supported_type(file.path, submitted.filename)) == "table"
+            # The name of a withheld table must not replace the rows that were stored before.
+            is_table = not submitted.withheld and (
+                formats.family(formats.supported_type(file.path, submitted.filename)) == "table"
+            )
         if is_table:
             about = about_of(submitted.metadata)
             place = "/".join(filter(None, (str(about.get("folder") or ""), submitted.filename)))
             table_id = f"table:{unicodedata.normalize('NFC', place)}"
             return replace(submitted, id=table_id, keep_metadata_from=table_id, replaces_table=True)
         stored = self._stored(file.sha256)
-        if stored and stored.status == "failed":
+        if submitted.withheld and not stored:  # So that each name is found.
+            return submitted
+        if stored and stored.status == "failed" and not submitted.withheld:
             return replace(submitted, id=stored.id, keep_metadata_from=stored.id)
         if stored or file.sha256 in self._seen:
             self.duplicates.append(index)

@@ -9,9 +9,9 @@ from dataclasses import replace
 from msgspec import structs
 
 from app.ingest.submitted import Submitted, check_segments, new_item
-from app.ingest.unpacking import Unpacked, Unpacker, has_members, is_skipped
+from app.ingest.unpacking import Unpacked, Unpacker, is_skipped
 from app.limits import Limits
-from app.media import formats, text
+from app.media import formats, secret_files, text
 from app.media.formats.archives import Bomb
 from app.staging import StagedFile, Staging
 from app.validation import check_metadata
@@ -24,20 +24,19 @@ def file_items(
     submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool
 ) -> Iterator[Item]:
     assert submitted.file is not None and submitted.filename
+    if submitted.withheld:
+        yield _withheld(submitted, submitted.withheld, (), limits)
+        return
     with located("file"):
         staged = submitted.file if isinstance(submitted.file, StagedFile) else staging.add(submitted.file)
         facts = formats.file_facts(staged.path, submitted.filename, limits)
-    outer, is_archive = Unpacked((), {}, staged, facts), formats.family(facts.type) == "archive"
-    if not is_archive:
-        yield from _items(submitted, outer, limits)
-    if not has_members(facts.type):
-        return
-    has_readable, fault = not is_archive, None
-    for member in Unpacker(staging, limits, staged.size, keeps=keeps_members).members(
-        outer, submitted.filename
-    ):
-        for item in _member_items(submitted, member, limits):
-            has_readable |= not item.source.name_only
+    unpacker = Unpacker(
+        staging, limits, staged.size, keeps=keeps_members, include_secrets=submitted.include_secrets
+    )
+    has_readable, fault = formats.family(facts.type) != "archive", None
+    for file in unpacker.files(Unpacked((), {}, staged, facts), submitted.filename):
+        for item in (_member_items if file.inside else _items)(submitted, file, limits):
+            has_readable |= not item.source.name_only or bool(item.source.withheld)
             fault = fault or item.source.refusal
             yield item
     if not has_readable:
@@ -52,6 +51,20 @@ def as_refused(item: Item, cause: str | None) -> Item:
     return Item(item.id, "", metadata=item.metadata, source=source)
 
 
+def _withheld(submitted: Submitted, kind: str, inside: tuple[str, ...], limits: Limits) -> Item:
+    """It has nothing of the file's content, and no way to its bytes."""
+    name = _as_typed(submitted.filename)
+    about = about_of(submitted.metadata) | {"name": name, "type": _type_by_name(name)}
+    about |= {"withheld": kind, "skipped": secret_files.reason(kind)}
+    source = Source(filename=name, inside=inside, name_only=True, withheld=kind)
+    named = new_item(submitted.id, Content(source=source), submitted.metadata | {"_file": about}, limits)
+    return Item(named.id, "", submitted.title, metadata=named.metadata, source=source)
+
+
+def _type_by_name(name: str) -> str:
+    return mimetypes.guess_type(f"a.{name.rpartition('.')[2]}")[0] or "application/octet-stream"
+
+
 def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterator[Item]:
     place = "#".join(member.inside)
     about = about_of(outer.metadata) | member.about | {"archive": _as_typed(outer.filename), "member": place}
@@ -60,6 +73,9 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterato
         metadata=outer.metadata | {"_file": about},
         filename=member.name,
     )
+    if member.withheld:
+        yield _withheld(submitted, member.withheld, member.inside, limits)
+        return
     try:
         if member.fault:
             raise member.fault
@@ -72,10 +88,8 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterato
         raise
     except InvalidInput as error:
         skips = is_skipped(error, member.name, None)
-        media_type = (
-            mimetypes.guess_type(f"a.{member.name.rpartition('.')[2]}")[0] or "application/octet-stream"
-        )
-        about |= {"name": member.name, "type": media_type} | ({"skipped": error.message} if skips else {})
+        about |= {"name": member.name, "type": _type_by_name(member.name)}
+        about |= {"skipped": error.message} if skips else {}
         content = Content(source=Source(filename=member.name, inside=member.inside))
         named = new_item(submitted.id, content, outer.metadata | {"_file": about}, limits)
         yield as_refused(named, None if skips else f"{member.name}: {error.message}")
@@ -101,7 +115,9 @@ def _items(submitted: Submitted, file: Unpacked, limits: Limits) -> Iterator[Ite
             submitted.title, source=Source(media, submitted.filename, tuple(submitted.segments))
         )
         values = submitted.metadata | {"_file": about}
-        yield _with_facts(new_item(submitted.id, content, values, limits, facts.expected_parts), more, limits)
+        item = new_item(submitted.id, content, values, limits, facts.expected_parts)
+        item.source = structs.replace(item.source, has_secret=file.has_secret)
+        yield _with_facts(item, more, limits)
         return
     table = formats.table(staged.path, facts.type, limits, submitted.text_field, submitted.id_field)
     for row in table:

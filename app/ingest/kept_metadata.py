@@ -33,10 +33,13 @@ def _former_id(item: Item, former_file: str) -> str:
 
 def with_former_edits(db: Connection, collection: int, item: Item, former_file: str) -> Item:
     """For an unread item. A document's corrected text would hide its new one, and stays only for the same bytes."""
-    if not item.source.media or item.has_own_text:
+    if not (item.source.media or item.source.withheld) or item.has_own_text:
         return item
     for key, former in items_by_id(db, collection, [_former_id(item, former_file)]).values():
         edits = annotations.read(db, key).edits
+        if item.source.withheld:  # A corrected text is still the text of the secret.
+            title = item.title if edits.title is None else edits.title or None
+            return replace(item, title=title, annotations=Annotations(edits=Edits(edits.title)))
         if item.modality == "text" and former.source.media != item.source.media:
             edits = Edits(edits.title)
         if former.modality == item.modality:

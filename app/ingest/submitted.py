@@ -35,6 +35,8 @@ class Submitted:
     id_field: str | None = None
     keep_metadata_from: str | None = None
     replaces_table: bool = False  # Of the same name and folder, whatever the ids of its rows.
+    withheld: str | None = None  # The kind of secret that the file is, if it is not to be read.
+    include_secrets: bool = False  # Whether the secrets among its members are read.
 
 
 def new_item(

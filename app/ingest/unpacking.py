@@ -5,7 +5,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from app.limits import Limits
-from app.media import formats
+from app.media import formats, secret_files
 from app.media.formats.archives import Bomb, check_unpacked
 from app.media.reader import Facts, Member
 from app.staging import StagedFile, Staging
@@ -25,6 +25,8 @@ class Unpacked:
     staged: StagedFile | None = None
     facts: Facts | None = None
     fault: InvalidInput | None = None
+    withheld: str | None = None  # The kind of secret that it is.
+    has_secret: bool = False  # Whether it is a message with a withheld attachment.
 
     @property
     def name(self) -> str:
@@ -38,12 +40,40 @@ def has_members(media_type: str) -> bool:
 class Unpacker:
     """For one outermost file, whose limits hold for all that is in it. Unless `keeps`, a member lasts until the next."""
 
-    def __init__(self, staging: Staging, limits: Limits, size: int, *, keeps: bool) -> None:
+    def __init__(
+        self, staging: Staging, limits: Limits, size: int, *, keeps: bool, include_secrets: bool
+    ) -> None:
         self._staging, self._limits, self._size, self._keeps = staging, limits, size, keeps
+        self._include_secrets = include_secrets
         self._bytes = self._count = self._too_deep = 0
 
-    def members(self, outer: Unpacked, filename: str) -> Iterator[Unpacked]:
-        """An archive among them is not given itself, unless it is faulty."""
+    def files(self, outer: Unpacked, filename: str) -> Iterator[Unpacked]:
+        """The file itself, and then its members. An archive is not given itself, unless it is a faulty member."""
+        return self._files(outer, filename, self._staging if self._keeps else None)
+
+    def _files(self, file: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:
+        assert file.facts
+        if formats.family(file.facts.type) == "archive":
+            yield from self._members(file, filename, kept_in)
+        elif has_members(file.facts.type):
+            yield from self._message(file, filename, kept_in)
+        else:
+            yield file
+
+    def _message(self, message: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:
+        """Its attachments are unpacked first, as they decide whether its own bytes may be served."""
+        with ExitStack() as stack:
+            staging, attachments = kept_in or stack.enter_context(self._staging.inner()), list[Unpacked]()
+            try:
+                attachments.extend(self._members(message, filename, staging))
+            except InvalidInput as error:
+                # A member whose attachments cannot be told fails when it is read.
+                if isinstance(error, Bomb) or not message.inside:
+                    raise
+            yield replace(message, has_secret=any(each.withheld for each in attachments))
+            yield from attachments
+
+    def _members(self, outer: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:
         assert outer.staged and outer.facts
         path, media_type = outer.staged.path, outer.facts.type
         sizes = list(formats.member_sizes(path, media_type, self._limits))
@@ -54,13 +84,12 @@ class Unpacker:
             self._count += 1
             self._check(self._bytes, self._count)
             yield from self._member(
-                member, Unpacked((*outer.inside, member.name), handed_down | member.about)
+                member, Unpacked((*outer.inside, member.name), handed_down | member.about), kept_in
             )
 
-    def _member(self, member: Member, found: Unpacked) -> Iterator[Unpacked]:
+    def _member(self, member: Member, found: Unpacked, kept_in: Staging | None) -> Iterator[Unpacked]:
         with ExitStack() as stack:
-            staging = self._staging if self._keeps else stack.enter_context(self._staging.inner())
-            is_given = False
+            staging = kept_in or stack.enter_context(self._staging.inner())
             try:
                 if len(found.inside) > self._limits.archive_depth:
                     self._too_deep += 1
@@ -69,17 +98,16 @@ class Unpacker:
                         f"It has files {len(found.inside)} deep in others, {self._limits.over('archive_depth')}."
                     )
                 staged = staging.add_blocks(self._counted(member))
+                if not self._include_secrets and (kind := secret_files.secret_in(staged.path, found.name)):
+                    yield replace(found, withheld=kind)
+                    return
                 facts = formats.file_facts(staged.path, found.name, self._limits)
                 found = replace(found, staged=staged, facts=facts)
-                if is_given := formats.family(facts.type) != "archive":
-                    yield found
-                if has_members(facts.type):
-                    yield from self.members(found, found.name)
+                yield from self._files(found, found.name, kept_in)
             except Bomb:
                 raise
             except InvalidInput as error:
-                if not is_given:  # A message whose attachments cannot be told fails when it is read.
-                    yield replace(found, fault=error)
+                yield replace(found, fault=error)
 
     def _counted(self, member: Member) -> Iterator[bytes]:
         for block in member.blocks():

@@ -8,6 +8,7 @@ const REDRAW_MS = 150;
 // In the order of the list. Each has its word in the count, and in a row.
 const STATES = {
   failed: ["failed", "Failed"],
+  withheld: ["with secrets withheld", "It is a secret, and is found by its name only"],
   unknown: ["unknown", "It was sent, but no answer came. It may have been added."],
   forgotten: ["sent", "It reached the server, which no longer says how it went. Look for it in the Library."],
   sending: ["to send", "Sending"],
@@ -34,7 +35,7 @@ function row(task) {
   bar.hidden = !["sending", "stored"].includes(task.state);
   if (task.share) bar.value = task.share;
   else bar.removeAttribute("value");
-  setText(outcome, ((isOpen(task) || task.state === "failed") && task.message) || STATES[task.state][1]);
+  setText(outcome, ((isOpen(task) || ["failed", "withheld"].includes(task.state)) && task.message) || STATES[task.state][1]);
   return made;
 }
 

@@ -89,16 +89,32 @@ async function namesKept({ id, collection }) {
   return names;
 }
 
+// The `_file` of each item that is a secret, and so has only its name stored.
+async function secretsIn(collection, own) {
+  const names = own.map(({ name }) => name.split("/").pop().normalize());
+  const filter = { "_file.withheld": { $exists: true }, $or: [{ "_file.name": { $in: names } }, { "_file.archive": { $in: names } }] };
+  const { items } = await call(route(collection, "get"), { body: { filter, include_text: false, limit: known.health.limits.results } }).catch((error) => (error.status === 404 ? { items: [] } : Promise.reject(error)));
+  return items.map(({ metadata }) => metadata._file);
+}
+
+function outcome(task, secrets) {
+  const own = secrets.filter(({ folder, archive, name }) => [folder, archive ?? name].filter(Boolean).join("/").normalize() === task.name.normalize());
+  if (!own.length) return { state: "added" };
+  const message = own.slice(0, 3).map(({ member, skipped }) => (member ? `${member}: ${skipped}` : skipped)).join(" ");
+  return { state: "withheld", message: own[0].member ? `Added. ${message}` : message };
+}
+
 async function follow(job, own) {
   if (!job) return report(own, { state: "forgotten" }); // The server keeps only its last finished jobs.
   const isRunning = ["queued", "running"].includes(job.status);
   if (isRunning && own.some(({ isCancelling }) => isCancelling)) return follow(await call(`/jobs/${job.id}?ids=false`, { method: "DELETE" }), own);
   const kept = job.status === "cancelled" && (await namesKept(job));
+  const secrets = job.status === "done" ? await secretsIn(job.collection, own) : [];
   for (const task of own) {
     const causes = job.failed.filter(({ index }) => index === task.index).map(({ message }) => message.replace(`${task.name.split("/").pop()}: `, ""));
     if (causes.length || job.error) report([task], { state: "failed", message: job.error ?? causes.slice(0, 3).join(" ") });
     else if (isRunning) report([task], { share: job.done / job.total, message: job.paused ? `Paused: ${job.paused}` : "" });
-    else report([task], { state: !kept || kept.has(task.name.split("/").pop()) ? "added" : "cancelled" });
+    else report([task], !kept || kept.has(task.name.split("/").pop()) ? outcome(task, secrets) : { state: "cancelled" });
   }
 }
 

@@ -22,6 +22,7 @@ from app.ingest.add import Added, add
 from app.ingest.deduplicating import Deduplicator
 from app.ingest.submitted import Submitted
 from app.limits import Limits
+from app.media.secret_files import secret_in
 from app.service import Service
 from app.settings import ServerSettings
 from app.staging import StagedFile, Staging
@@ -32,12 +33,19 @@ from index.errors import InvalidInput, located, shown
 _BODIES = Reads(AddRequest, {"multipart/form-data": uploads.FORM_SCHEMA, "application/x-ndjson": BINARY})
 
 
-def _submitted(value: Any, upload: StagedFile | None, local_files: Path | None) -> Submitted:
+def _submitted(
+    value: Any, upload: StagedFile | None, local_files: Path | None, include_secrets: bool
+) -> Submitted:
     item = parsing.convert(value, NewItem)
     with located("file"):
         if upload and item.file is not None:
             raise InvalidInput("An uploaded file's entry has no `file` of its own.")
         file = upload if item.file is None else inputs.blob(item.file, local_files)
+    filename, withheld = item.filename or (file.name if isinstance(file, Path) else None), item.withheld
+    if withheld and file is None:
+        raise InvalidInput("withheld goes with a file, which may be empty.", "withheld")
+    if item.from_folder and file is not None and not (withheld or include_secrets):
+        withheld = secret_in(file.path if isinstance(file, StagedFile) else file, filename or "")
     return Submitted(
         None if item.id is None else str(item.id),
         item.title,
@@ -45,18 +53,23 @@ def _submitted(value: Any, upload: StagedFile | None, local_files: Path | None) 
         item.metadata or {},
         inputs.attachments(item, local_files),
         file,
-        item.filename or (file.name if isinstance(file, Path) else None),
+        filename,
         None if item.vector is None else inputs.unit_vector(item.vector),
         item.segments or (),
         item.text_field,
         item.id_field,
         None if item.keep_metadata_from is None else str(item.keep_metadata_from),
+        withheld=withheld,
+        include_secrets=include_secrets,
     )
 
 
-def _submission(value: Any, upload: StagedFile | None, local_files: Path | None) -> Submission:
+def _submission(
+    value: Any, upload: StagedFile | None, local_files: Path | None, include_secrets: bool
+) -> Submission:
     item_id = value.get("id") if isinstance(value, dict) else None
-    return None if item_id is None else str(item_id)[:2048], partial(_submitted, value, upload, local_files)
+    parse = partial(_submitted, value, upload, local_files, include_secrets)
+    return None if item_id is None else str(item_id)[:2048], parse
 
 
 def _settled(
@@ -88,7 +101,7 @@ def _uploaded_items(form: uploads.Form, limits: Limits) -> AddRequest:
 
 
 async def _read_items(
-    request: ApiRequest, settings: ServerSettings, staging: Staging
+    request: ApiRequest, settings: ServerSettings, staging: Staging, include_secrets: bool
 ) -> tuple[list[Submission], str | None]:
     """The items, and the body's `on_error`."""
     files: list[StagedFile | None]
@@ -104,7 +117,8 @@ async def _read_items(
             )
         files = [None] * len(data.items)
     submissions = [
-        _submission(value, file, settings.local_files) for value, file in zip(data.items, files, strict=True)
+        _submission(value, file, settings.local_files, include_secrets)
+        for value, file in zip(data.items, files, strict=True)
     ]
     return submissions, data.on_error
 
@@ -125,6 +139,7 @@ async def add_items(
     on_error: FromQuery[Literal["fail", "skip"]] = "fail",
     create: FromQuery[bool] = True,
     deduplicate: FromQuery[bool] = False,
+    include_secrets: FromQuery[bool] = False,
 ) -> Response[AddReply | JobStarted]:
     """Add or replace items, creating the collection if need be. With wait=false, start a job."""
     skip, deduplicator = False, Deduplicator(service, collection)
@@ -138,7 +153,9 @@ async def add_items(
             lines = await uploads.spool_lines(request, service, staging)
             added = Added(*await DECODING.run(import_file, service, collection, lines, staging))
         else:
-            submissions, on_error_in_body = await _read_items(request, settings, staging)
+            submissions, on_error_in_body = await _read_items(
+                request, settings, staging, include_secrets or service.include_secrets
+            )
             if deduplicate:
                 submissions = [
                     (i, partial(_settled, deduplicator, n, parse)) for n, (i, parse) in enumerate(submissions)

@@ -1,0 +1,406 @@
+"""Tells files of secrets by their content and their name: private keys, .env files, credentials and exported passwords.
+
+It looks for files whose purpose is to hold secrets, and not for every secret in a file. So source code that names a
+key's markers, a template with no values, and a note that mentions a password are all ordinary files.
+"""
+
+import base64
+import bz2
+import csv
+import gzip
+import lzma
+import re
+import zlib
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import islice
+from typing import Any, Literal
+
+from app.media.formats import detection, known
+from app.media.kinds import Blob, opened, size_of
+
+SecretKind = Literal["private_key", "env_file", "credentials", "passwords"]
+
+_DESCRIPTIONS: dict[str, str] = {
+    "private_key": "holds a private key",
+    "env_file": "is an .env file",
+    "credentials": "holds credentials",
+    "passwords": "holds exported passwords",
+}
+_HEAD_BYTES = 1 << 18
+_MOST_TITLE_ROWS = 12
+_LARGEST_TOKEN_FILE = 1 << 14  # Characters. A longer JSON file with a token in it is probably data.
+
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+_CONTROL_BYTES = re.compile(rb"[\x01-\x06\x0e-\x19]")
+_BINARY_SIGNATURES: tuple[tuple[re.Pattern[bytes], SecretKind], ...] = (
+    (re.compile(rb"\x03\xd9\xa2\x9a|PWS3.*[\x01-\x06]", re.DOTALL), "passwords"),  # KeePass, Password Safe
+    (re.compile(rb"\xfe\xed\xfe\xed|\xce\xce\xce\xce\0"), "private_key"),  # Java's key stores
+    # DER: PKCS #1, #8 and #12, and SEC 1. A certificate has no version number at this place.
+    (
+        re.compile(rb"\x30(\x82..|\x81.|[\x20-\x7f])\x02\x01[\0\x01\x03][\x02\x04\x30]", re.DOTALL),
+        "private_key",
+    ),
+)
+# The members of 1Password's and of Dashlane's exports, all of whose files are secret.
+_EXPORT_MEMBERS = ({b"export.attributes", b"export.data"}, {b"credentials.csv", b"securenotes.csv"})
+
+_KEY_NAME = re.compile(r"(id_(rsa|dsa|ecdsa|ed25519)(_sk)?|ssh_host_\w+_key|master\.key|.*\.(ppk|p12|pfx))")
+_ENV_NAME = re.compile(r"\.env(rc|[._-].*)?|.*\.env(\.[\w-]+)?|env\.(local|prod|production)")
+_CREDENTIAL_NAME = re.compile(
+    r"(.*[._-])?(secrets?|credentials?)([._-](\w+\.)?(ya?ml|json|toml|ini|cfg|conf|properties|tfvars))?"
+    r"|[._]?(netrc|pgpass|htpasswd|s3cfg|vault-token)|kubeconfig"
+)
+_TOKEN_NAME = re.compile(r"(.*[._-])?(token|secret|password|api[_-]?key)(\.txt)?|.*\.key")
+_TEMPLATE_NAME = re.compile(r"(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)([._-]|$)")
+_CODE_NAME = re.compile(
+    r".*\.(py|pyi|[cm]?js|[jt]sx|ts|rb|go|rs|java|kt|swift|c|h|cc|cpp|cs|php|pl|lua|r|sql|ipynb)"
+)
+
+_PEM_LABEL = r"(?:[A-Z0-9]+ ){0,3}(?:PRIVATE KEY(?: BLOCK)?|Static key V1)"
+_PEM_START = re.compile(rf"---- ?BEGIN {_PEM_LABEL} ?----+")
+_PEM_END = re.compile(rf"-+ ?END {_PEM_LABEL}")
+_PEM_HEADER = re.compile(r"(?m)^\s{0,20}[A-Z][\w-]{1,20}: .*$")
+# What tools write before a key: comments, OpenSSL's attributes, and other blocks such as certificates.
+_PEM_PREAMBLE = re.compile(
+    r"(?:\s++|#[^\n]*+|(?:Bag Attributes|Key Attributes|localKeyID|friendlyName|subject=|issuer=)[^\n]*+"
+    r"|-----BEGIN [A-Z ]+-----[^-]*+-----END [A-Z ]+-----)*+"
+)
+_OTHER_KEY_START = re.compile(
+    r"PuTTY-User-Key-File-\d: |AGE-(SECRET-KEY|PLUGIN-[A-Z0-9-]+)-1\w{8}|SSH PRIVATE KEY FILE FORMAT"
+)
+_OTHER_WHOLE_KEY = re.compile(
+    r"AGE-SECRET-KEY-1(?!(.)\1{8})[0-9A-Z]{58}|Private-Lines: \d+\s+[A-Za-z0-9+/]{40}"
+)
+
+_PLACEHOLDER = re.compile(
+    r"(?i)|[<\[{(].*[>\]})]|\$\(.*|\$\{.*|%\(.*|%\w+%|(?-i:\$[A-Z_]+|\$\d)|.*(\.\.\.|…|xxxx|\*\*\*).*|x+|-+"
+    r"|(.*[\W_])?(your|changeme|change[_ -](me|this|it)|replace|placeholder|redacted|todo|insert)([\W_].*)?"
+    r"|(my|the|a|an|some|example|dummy|sample)?[\W_]?(password|pass|secret|token|string|(api|secret)?[\W_]?key)"
+    r"|.*[_ -]here|example|none|null|nil|true|false|yes|no|on|off|required|optional|n/a|\d{1,3}"
+)
+_SECRET_SETTING = re.compile(
+    r"(?i)(password|passwd|passphrase|secret|token|credentials?|(^|[\W_])(pass|pwd|pw|auth)|key_base"
+    r"|(api|secret|private|access|account|encryption|signing|master|app|preshared)[\W_]?key)$"
+)
+_RANDOM_VALUE = re.compile(r"(?=.*\d)(?=.*[A-Za-z])[\w+/=.:~-]{20,}")
+_URL_PASSWORD = re.compile(
+    r"://[^\s:/@]{0,200}:([^\s/@]{1,200})@|(?i:[;?&](?:password|accountkey)=([^;&\s]+))"
+)
+_ASSIGNMENT = re.compile(r"(?:export +|set +|\$env:)?([\w./:@-]{1,200}+) *= *(.*)")
+_SETTING = re.compile(r"""(?m)^[ \t-]{0,40}+["']?([\w.-]{1,200}+)["']? *[:=][ \t]*(.*)""")
+_JSON_FIELD = re.compile(r'"([\w$ .-]{1,60}+)"\s*:\s*(?:"((?:[^"\\\n]|\\.)*+)")?')
+
+_PASSWORD_FIELD = re.compile(
+    r"(login)?(password|passwd|pwd)|passwort|kennwort|motdepasse|contrase.?a|senha|wachtwoord"
+    r"|secretaccesskey|ccnumber"
+)
+_USER_FIELD = re.compile(
+    r"(login)?(user(name)?|name|email)|login|account(name)?|benutzer(name)?|identifiant|usuario|accesskeyid"
+)
+_SITE_FIELD = re.compile(r"(login)?(url|uri)s?|web(site|seite)|site|host(name)?|origin|domain|title|titel")
+_TOKEN_FIELDS = {"privatekey", "clientsecret", "refreshtoken", "secretaccesskey", "awssecretaccesskey"}
+_TOKEN_FIELDS |= {"accesstoken", "oauthtoken", "clientkeydata"}
+# Sets of JSON fields that only these programs write.
+_EXPORT_FIELDS = (
+    {"encrypted", "items", "login"},  # Bitwarden
+    {"encrypted", "items", "folders"},
+    {"encrypted", "enckeyvalidationdonotedit"},
+    {"vaults", "items", "itemid"},  # Proton Pass
+    {"vaults", "items", "password"},
+    {"accounts", "vaults", "attrs"},  # 1Password
+    {"loginfields", "designation"},
+    {"securecontents", "uuid"},
+    {"authentifiant"},  # Dashlane
+    {"logins", "encryptedpassword"},  # Firefox
+    {"paymentcards", "cardnumber"},  # Safari
+)
+_XML_ROOT = re.compile(r"(?:\s++|<\?[^>]*+>|<!--.*?-->)*+<(?:!DOCTYPE +)?([\w:-]+)", re.DOTALL)
+_XML_EXPORTS = ("keepassfile", "pwlist", "keepassx_database", "passwordsafe")
+_LOGIN_LINE = re.compile(
+    r"[^\s:]+:(\d+|\*):[^\s:]+:[^\s:]+:\S*[^\d\s:]\S*"  # .pgpass
+    r"|\w+://[^\s:/@]*:[^\s/@]+@\S+"  # .git-credentials
+    r"|[\w.-]+:(\$\w{1,5}\$\S{12,}|\{SHA\}\S+)"  # Password hashes
+)
+
+
+def reason(kind: str) -> str:
+    """For the user."""
+    description = _DESCRIPTIONS.get(kind, "holds secrets")
+    return f"It {description}, so it is found by its name only. --include-secrets reads it."
+
+
+def can_be_secret(media_type: str) -> bool:
+    """Whether a file of this type can be a file of secrets, or have one inside."""
+    row = known.BY_TYPE.get(media_type)
+    return row is None or row.is_text or row.family in ("archive", "mail")
+
+
+def name_counts(name: str) -> bool:
+    """Whether the same bytes may be judged otherwise under an ordinary name with the same suffix."""
+    name = _plain_name(name)
+    patterns = (_KEY_NAME, _ENV_NAME, _CREDENTIAL_NAME, _TOKEN_NAME)
+    return any(pattern.fullmatch(name) for pattern in patterns) or bool(_TEMPLATE_NAME.search(name))
+
+
+def secret_in(file: Blob, name: str) -> SecretKind | None:
+    """Judges the file's start. Archives and messages are no secrets themselves: their members are judged."""
+    with opened(file) as content:
+        head = content.read(_HEAD_BYTES)
+    if head.startswith(b"PK\x03\x04"):
+        return "passwords" if _is_zipped_export(file) else None
+    blob = file
+    if decompressor := _DECOMPRESSORS.get(head[:3]):
+        blob = head = _decompressed_head(file, decompressor)
+    if kind := next((kind for start, kind in _BINARY_SIGNATURES if start.match(head[:512])), None):
+        return kind
+    if not head.strip() or not (kind := _kind_of(head, _plain_name(name))):
+        return None
+    is_text = detection.by_signature(blob) is known.TEXT
+    return kind if is_text and detection.by_content(blob, name).family not in ("archive", "mail") else None
+
+
+def is_secret_field(name: str) -> bool:
+    return bool(_SECRET_SETTING.search(name) or _PASSWORD_FIELD.fullmatch(_folded(name)))
+
+
+def _plain_name(name: str) -> str:
+    return re.sub(r"(\.(gz|bz2|xz|bak|old|orig|backup)|~)+$", "", name.rpartition("/")[2][-255:].lower())
+
+
+def _folded(field: str) -> str:
+    return re.sub(r"[\W_]", "", field.lower())
+
+
+def _is_zipped_export(file: Blob) -> bool:
+    """By the names in the end of its directory. A ZIP library would load all of that, however large it is."""
+    with opened(file) as content:
+        content.seek(max(0, size_of(file) - _HEAD_BYTES))
+        before, _, ending = content.read().rpartition(b"PK\x05\x06")
+    directory = before[-int.from_bytes(ending[8:12], "little") :]
+    entries = directory.lower().split(b"pk\x01\x02")
+    names = {entry[42 : 42 + int.from_bytes(entry[24:26], "little")] for entry in entries}
+    return any(members <= names for members in _EXPORT_MEMBERS)
+
+
+def _decompressed_head(file: Blob, decompressor: Callable[..., Any]) -> bytes:
+    """Empty if the file is damaged, which its reader then reports."""
+    with opened(file) as content:
+        try:
+            return bytes(decompressor(content).read(_HEAD_BYTES))
+        except (EOFError, zlib.error, lzma.LZMAError):
+            return b""
+        except OSError as error:
+            if error.errno:  # The system's, unlike a decompressor's complaint.
+                raise
+            return b""
+
+
+def _kind_of(head: bytes, name: str) -> SecretKind | None:
+    if _KEY_NAME.fullmatch(name):
+        return "private_key"
+    if len(_CONTROL_BYTES.findall(head, 0, 1024)) > 32 and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
+        return None
+    # All that is looked for is ASCII, which this keeps in UTF-16, UTF-32 and every code page.
+    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")
+    text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
+    if kind := None if _CODE_NAME.fullmatch(name) else _kind_of_data(text, name):
+        return kind
+    return "private_key" if _has_private_key(text) else None
+
+
+def _kind_of_data(text: str, name: str) -> SecretKind | None:
+    is_template = bool(_TEMPLATE_NAME.search(name))
+    if re.match(r'\[?\s*\{\s*"', text):
+        return _kind_of_json(text, name, is_template)
+    if root := _XML_ROOT.match(text):
+        return _kind_of_xml(text, root[1].lower())
+    if _is_password_table(text):
+        return "passwords"
+    lines = [line for line in map(str.strip, text.split("\n", 2000)[:2000]) if line and line[0] not in "#;"]
+    if not lines:
+        return None
+    if _ENV_NAME.fullmatch(name) and not is_template and _has_values(lines):
+        return "env_file"
+    if kind := _kind_of_assignments(lines, is_template):
+        return kind
+    if is_template:
+        return None
+    if _is_login_list(lines) or _is_credential_yaml(text, lines):
+        return "credentials"
+    if _CREDENTIAL_NAME.fullmatch(name) and _has_values(lines):
+        return "credentials"
+    is_one_token = len(lines) == 1 and _RANDOM_VALUE.fullmatch(lines[0][:4096])
+    if is_one_token and (_TOKEN_NAME.fullmatch(name) or _CREDENTIAL_NAME.fullmatch(name)):
+        return "credentials"
+    return "passwords" if _is_list_of_passwords(lines) else None
+
+
+def _has_private_key(text: str) -> bool:
+    """A file that begins with a key's marker is a key. Further in, only a whole key counts."""
+    preamble = _PEM_PREAMBLE.match(text)
+    if _OTHER_KEY_START.match(text, preamble.end() if preamble else 0):
+        return True
+    if ("AGE-SECRET" in text or "Private-Lines" in text) and _OTHER_WHOLE_KEY.search(text):
+        return True
+    for start in islice(_PEM_START.finditer(text), 200):
+        end = _PEM_END.search(text, start.end(), start.end() + (1 << 16))
+        body = text[start.end() : end.start() if end else start.end() + 4096]
+        is_first = _PEM_PREAMBLE.fullmatch(text, 0, len(text[: start.start()].rstrip("-")))
+        is_last = not end or _PEM_PREAMBLE.fullmatch(text[end.end() :].lstrip(" -"))
+        if is_first and is_last and re.search(r"\n[\w+/=]{8,}" if end else r"\n[\w+/=]{40,}", body):
+            return True
+        if end and _is_whole_key(body):
+            return True
+    return False
+
+
+def _is_whole_key(body: str) -> bool:
+    """The lines may be indented, quoted, or joined by escapes, as in YAML, source code and JSON."""
+    body = _PEM_HEADER.sub("", re.sub(r"\\+[nr]", "\n", body).replace("\\/", "/"))
+    letters = "".join(line.strip(" \t\"'`,+>#\\") for line in body.split("\n")).replace(" ", "")
+    if len(letters) < 60 or not re.fullmatch(r"[A-Za-z0-9+/=]+", letters) or len(set(letters)) < 16:
+        return False
+    # Manuals cut their examples short. An RSA key's first bytes say that it is several lines long.
+    is_cut = base64.b64decode(letters[:4].replace("=", "A"))[:2] == b"\x30\x82" or letters.startswith(
+        "b3Blbn"
+    )
+    return len(letters) >= (240 if is_cut else 60)
+
+
+def _value(written: str) -> str:
+    """Without its quotes, or the comment after it."""
+    quoted = re.match(r"""(["'])(.*?)\1""", written)
+    return quoted[2] if quoted else re.split(r"(?:^|\s)#", written, maxsplit=1)[0].strip().rstrip(",")
+
+
+def _is_real(value: str) -> bool:
+    return not _PLACEHOLDER.fullmatch(value[:200])
+
+
+def _is_secret(setting: str, value: str, is_template: bool = False) -> bool:
+    """A template's values are examples, unless they look made by a machine."""
+    if address := _URL_PASSWORD.search(value[:2000]):
+        value = address[1] or address[2]
+    elif not _SECRET_SETTING.search(setting):
+        is_key = re.search(r"(?i)(?<!public)(?<!pub)_key$", setting)
+        return bool(is_key and _RANDOM_VALUE.fullmatch(value[:200])) and _is_real(value)
+    elif re.match(r"(~|\.{0,2})/[\w.-]+(/[\w.-]+)*$|\w+://|[\w.]+[(\[].*[)\]]$", value[:200]):
+        return False  # It says where the secret is.
+    elif not setting.isupper() and re.fullmatch(r"[^\W\da-z][^\W\dA-Z]*( [^\W\d]+)*[.:!?]?", value[:200]):
+        return False  # A label, in a program's translations.
+    return _is_real(value) and (not is_template or bool(_RANDOM_VALUE.fullmatch(value[:200])))
+
+
+def _has_values(lines: list[str]) -> bool:
+    settings = (_ASSIGNMENT.fullmatch(line) or _SETTING.match(line) for line in lines)
+    return any(found and _is_real(_value(found[2])) for found in settings)
+
+
+def _kind_of_assignments(lines: list[str], is_template: bool) -> SecretKind | None:
+    """An .env file, or an INI file such as those of AWS, rclone, WireGuard and npm."""
+    settings = [line for line in lines if not (line[0] == "[" and line[-1] == "]")]
+    assigned = [(found[1], _value(found[2])) for found in map(_ASSIGNMENT.fullmatch, settings) if found]
+    is_shaped = 5 * len(assigned) >= 4 * len(settings) and not any(line.startswith("```") for line in lines)
+    secret = next(
+        (name for name, value in assigned if is_shaped and _is_secret(name, value, is_template)), ""
+    )
+    if not secret:
+        return None
+    return "env_file" if secret.isupper() and len(settings) == len(lines) else "credentials"
+
+
+def _is_login_list(lines: list[str]) -> bool:
+    """A .netrc, a .pgpass, and the like."""
+    if all(_LOGIN_LINE.fullmatch(line[:1000]) for line in lines):
+        return True
+    words = [word for word in " ".join(lines).partition(" macdef ")[0].split() if word != "default"][:6]
+    fields = dict(zip(words[::2], words[1::2], strict=False))
+    is_netrc = len(fields) > 1 and fields.keys() <= {"machine", "login", "password", "account", "port"}
+    return is_netrc and bool(re.search(r"(^| )password \S", " ".join(lines)))
+
+
+def _is_credential_yaml(text: str, lines: list[str]) -> bool:
+    """A kubeconfig, a Kubernetes Secret, or a tool's saved login."""
+    if "```" in text or not re.fullmatch(r"---|[\w.-]+:( \S+)?", lines[0]):
+        return False
+    settings = [(name, _value(value)) for name, value in _SETTING.findall(text[: _LARGEST_TOKEN_FILE * 4])]
+    names = {name for name, _ in settings}
+    if {"clusters", "users"} <= names and names & {"server", "contexts", "current-context"}:
+        return True
+    if ("kind", "Secret") in settings and "apiVersion" in names and names & {"data", "stringData"}:
+        return "{{" not in text  # Or it is a Helm template.
+    return not names & {"openapi", "swagger"} and any(
+        _folded(name) in _TOKEN_FIELDS and _is_secret(name, value, True) for name, value in settings
+    )
+
+
+def _is_list_of_passwords(lines: list[str]) -> bool:
+    """Some programs export `Password: ...` under each login. A note has fewer, among more words."""
+    count = sum(bool(re.match(r"(?i)password: *\S+$", line)) for line in lines)
+    users = sum(bool(re.match(r"(?i)(user ?name|login): ", line)) for line in lines)
+    return min(count, users) >= 3 and 12 * count >= len(lines)
+
+
+def _is_password_table(text: str) -> bool:
+    """Whether a header has a password beside a user or a site, and a row below it has a value there."""
+    lines = text.split("\n", 300)[:300]
+    for number, line in enumerate(lines[:_MOST_TITLE_ROWS]):
+        if len(line) > 2000 or line.startswith("|") or not _PASSWORD_FIELD.search(_folded(line)):
+            continue
+        for delimiter in (each for each in ",;\t|" if each in line):
+            with suppress(csv.Error):
+                rows = csv.reader(lines[number:], delimiter=delimiter, skipinitialspace=True)
+                header = [_folded(cell) for cell in next(rows)]
+                column = next((n for n, cell in enumerate(header) if _PASSWORD_FIELD.fullmatch(cell)), None)
+                if column is None or not any(
+                    _USER_FIELD.fullmatch(c) or _SITE_FIELD.fullmatch(c) for c in header
+                ):
+                    continue
+                if {"loginpassword", "grouping", "httprealm", "otpauth"} & set(header):
+                    return True  # These exports have secure notes too, with no password.
+                filled = [row for row in rows if any(row)]
+                # Some exports leave out a row's last empty cells.
+                whole = [row for row in filled if len(row) > max(column, len(header) // 2)]
+                if 2 * len(whole) > len(filled) and any(_is_real(row[column].strip()) for row in whole):
+                    return True
+    return False
+
+
+def _kind_of_json(text: str, name: str, is_template: bool) -> SecretKind | None:
+    """By its fields, as only the start of the file may be at hand."""
+    fields = _JSON_FIELD.findall(text)
+    folded = {field: _folded(field) for field in {field for field, _ in fields}}
+    names = set(folded.values())
+    if names & {"openapi", "swagger", "nbformat"} or {"properties", "type", "schema"} <= names:
+        return None
+    if any(wanted <= names for wanted in _EXPORT_FIELDS):
+        return "passwords"
+    if "kty" in names and any(field in ("d", "k") and len(value) >= 20 for field, value in fields):
+        return "private_key"
+    telling = {field for field in folded if is_secret_field(field) or folded[field] in _TOKEN_FIELDS}
+    secrets = {
+        folded[field]
+        for field, value in fields
+        if field in telling and _is_secret("token", value, is_template)
+    }
+    has_password = any(map(_PASSWORD_FIELD.fullmatch, secrets - _TOKEN_FIELDS))
+    if has_password and any(map(_USER_FIELD.fullmatch, names)) and any(map(_SITE_FIELD.fullmatch, names)):
+        return "passwords"
+    is_credential = (
+        (secrets & _TOKEN_FIELDS and len(text) <= _LARGEST_TOKEN_FILE)
+        or (secrets and ("auths" in names or {"clusters", "users"} <= names or {"appid", "tenant"} <= names))
+        or (secrets and _CREDENTIAL_NAME.fullmatch(name))
+    )
+    return "credentials" if is_credential else None
+
+
+def _kind_of_xml(text: str, root: str) -> SecretKind | None:
+    if root in _XML_EXPORTS:
+        return "passwords"
+    if root == "rsakeyvalue" and "<D>" in text:
+        return "private_key"
+    if root in ("html", "svg", "resources"):  # The last has an Android program's labels.
+        return None
+    values = re.findall(r"(?i)<(?:password|pass|keyMaterial)(?: [^<>]{0,80})?>([^<]{1,200})<", text)
+    return "credentials" if any(_is_secret("password", value.strip()) for value in values) else None
