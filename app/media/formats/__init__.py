@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING
 from app.limits import Limits
 from app.media import child, text
 from app.media.formats import containers, detection, isolated, known
+from app.media.isolation import ChildPool
 from app.media.kinds import size_of
 from app.media.reader import Decoder, Facts, Member, Reader, Section, Table
 
@@ -20,6 +21,8 @@ TABLE_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family == "table" 
 MEDIA_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family in _MEDIA for suffix in row.suffixes)
 # A file with one of these is expected to be readable, so it fails where another would be skipped.
 PROMISING_SUFFIXES = tuple(suffix for row in known.FORMATS if not row.is_text for suffix in row.suffixes)
+# These inherit speech recognition's lowest priority, so on a busy machine a long wait is no sign of a hang.
+_listeners = ChildPool(children=1, memory_bytes=isolated.MEMORY_BYTES, cpu_seconds=1800)
 
 
 def supported_type(path: Path, filename: str) -> str:
@@ -70,7 +73,8 @@ def decoder(path: Path, media_type: str, limits: Limits) -> Decoder:
 
 def samples(path: Path, rate: int, limits: Limits) -> Generator["Floats", None, None]:
     """A file's sound track, in mono, block by block."""
-    return isolated.stream(_samples, path.absolute(), rate, limits)
+    with isolated.blaming_the_file():
+        yield from _listeners.stream(_samples, path.absolute(), rate, limits)
 
 
 def table(path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None) -> Table:

@@ -42,7 +42,7 @@ def run(function: Callable[..., T], *arguments: object) -> T:
         return _children.run(function, *arguments)
 
 
-def stream(function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
+def _stream(function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
     with blaming_the_file():
         yield from _children.stream(function, *arguments)
 
@@ -56,7 +56,7 @@ class IsolatedReader(Reader):
         return facts
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        return stream(_call, self._type, "sections", path.absolute(), limits)
+        return _stream(_call, self._type, "sections", path.absolute(), limits)
 
     def decoder(self, path: Path, limits: Limits) -> Decoder:
         return _IsolatedDecoder(self._type, path.absolute(), limits)
@@ -80,7 +80,7 @@ def members(listing: Callable[[], Iterator[Member]], packed: int, limits: Limits
     """`listing` runs in a child, which unpacks only as far ahead as the pipe holds."""
     from app.media.formats.archives import check_unpacked
 
-    with closing(stream(_members_and_blocks, listing)) as values:
+    with closing(_stream(_members_and_blocks, listing)) as values:
         passed = 0
         for name, about in values:
             content = _Content(values)
@@ -153,7 +153,7 @@ class _IsolatedTable:
 
     def __init__(self, *arguments: object) -> None:
         self._arguments = arguments
-        self._unread: Iterator[Any] | None = stream(_count_and_rows, *arguments)
+        self._unread: Iterator[Any] | None = _stream(_count_and_rows, *arguments)
         self._count: int = next(self._unread)
 
     def __len__(self) -> int:
@@ -161,7 +161,7 @@ class _IsolatedTable:
 
     def __iter__(self) -> Iterator[Row]:
         unread, self._unread = self._unread, None
-        for rows in unread or islice(stream(_count_and_rows, *self._arguments), 1, None):
+        for rows in unread or islice(_stream(_count_and_rows, *self._arguments), 1, None):
             yield from rows
 
 
