@@ -129,9 +129,9 @@ def _samples(path: Path, rate: int, limits: Limits) -> Iterator["Floats"]:
 
 def _by_content(path: Path, filename: str) -> known.Format:
     """A package's directory is read in a child, as a crafted one can take any amount of memory."""
-    if detection.by_signature(path) in (known.ZIP, known.OLE):
+    if (signed := detection.by_signature(path)) in (known.ZIP, known.OLE):
         return known.by_type(isolated.run(detection.by_content, path.absolute(), filename).type)
-    return detection.by_content(path, filename)
+    return detection.by_content(path, filename, signed)
 
 
 def _by_tracks(path: Path, found: known.Format) -> known.Format:

@@ -42,9 +42,9 @@ def by_signature(blob: Blob) -> Format:
         return known.MP3 if found is known.TEXT and b"\0" in head and _is_late_mp3(file) else found
 
 
-def by_content(blob: Blob, filename: str) -> Format:
+def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Format:
     """Looks further than the signature: inside a package, at the start of a text, and last at the name."""
-    found = by_signature(blob)
+    found = signed or by_signature(blob)
     if found is known.ZIP or found is known.OLE:
         with watched(blob) as file:
             names = packages.zip_names(file) if found is known.ZIP else packages.ole_names(file)
