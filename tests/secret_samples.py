@@ -101,6 +101,7 @@ BY_CONTENT = {
         ),
         "accessKeys.csv": _export("Access key ID,Secret access key", "AKIAMADEUP,{}"),
         "bitwarden.json": json.dumps(_BITWARDEN, indent=2),
+        "bitwarden.jsonc": f"// Exported in May\n{json.dumps(_BITWARDEN)}",
         "proton.json": json.dumps(_PROTON),
         "export.data": json.dumps(_ONE_PASSWORD),
         "dashlane.json": json.dumps({"AUTHENTIFIANT": [{"login": "ann", "password": PASSWORD}]}),
@@ -109,7 +110,7 @@ BY_CONTENT = {
     },
 }
 BY_NAME = {
-    "staging.env": ("env_file", "REGION=north\n"),
+    "staging.env": ("env_file", "DEBUG=true\n"),
     "secrets.yml": ("credentials", f"production:\n  database: {PASSWORD}\n"),
     "github_token.txt": ("credentials", f"{TOKEN}\n"),
 }

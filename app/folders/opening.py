@@ -109,8 +109,7 @@ class Opener:
             if file.version.size <= _BLOCK:
                 with path.open() as content:
                     path.content = content.read()
-            secret = self._secret_in(path, name)
-            media_type = "" if secret else formats.supported_type(path, name)
+            secret, media_type = self._secret_or_type(path, name)
             is_plain = not (secret or former.source.withheld or has_members(media_type))
             if review and is_plain:
                 return _Opened(file._replace(secrets=unless_withheld), review=review)
@@ -157,14 +156,13 @@ class Opener:
         items.append([RequestItem(0, named)])
         return _Opened(file, items, None, before if review else None, kept.used)
 
-    def _secret_in(self, path: InPlaceFile, name: str) -> str | None:
-        """A large picture, recording or unsupported file is not read again for this."""
-        if self._include_secrets:
-            return None
-        is_possible = path.content is not None or secret_files.can_be_secret(
-            formats.supported_type(path, name)
-        )
-        return secret_files.secret_in(path, name) if is_possible else None
+    def _secret_or_type(self, path: InPlaceFile, name: str) -> tuple[str | None, str]:
+        """A large file's type comes first, so that a picture or a recording is not read again for secrets."""
+        media_type = formats.supported_type(path, name) if path.content is None else ""
+        is_judged = not self._include_secrets and secret_files.can_be_secret(media_type)
+        if secret := secret_files.secret_in(path, name) if is_judged else None:
+            return secret, ""
+        return None, media_type or formats.supported_type(path, name)
 
     def _hashed(self, path: InPlaceFile) -> Generator[None, None, str]:
         digest, deadline = hashlib.sha256(), time.monotonic() + _SLICE_SECONDS

@@ -98,8 +98,8 @@ class Unpacker:
                         f"It has files {len(found.inside)} deep in others, {self._limits.over('archive_depth')}."
                     )
                 staged = staging.add_blocks(self._counted(member))
-                if not self._include_secrets and (kind := secret_files.secret_in(staged.path, found.name)):
-                    yield replace(found, withheld=kind)
+                if not self._include_secrets and (secret := secret_files.secret_in(staged.path, found.name)):
+                    yield replace(found, withheld=secret)
                     return
                 facts = formats.file_facts(staged.path, found.name, self._limits)
                 found = replace(found, staged=staged, facts=facts)

@@ -73,6 +73,7 @@ _OTHER_WHOLE_KEY = re.compile(
     r"AGE-SECRET-KEY-1(?!(.)\1{8})[0-9A-Z]{58}|Private-Lines: \d+\s+[A-Za-z0-9+/]{40}"
 )
 
+_NO_VALUE = re.compile(r"|<.*>|\$\{.*\}|\{\{.*\}\}|\$[A-Z_]+")
 _PLACEHOLDER = re.compile(
     r"(?i)|[<\[{(].*[>\]})]|\$\(.*|\$\{.*|%\(.*|%\w+%|(?-i:\$[A-Z_]+|\$\d)|.*(\.\.\.|…|xxxx|\*\*\*).*|x+|-+"
     r"|(.*[\W_])?(your|changeme|change[_ -](me|this|it)|replace|placeholder|redacted|todo|insert)([\W_].*)?"
@@ -89,6 +90,7 @@ _URL_PASSWORD = re.compile(
 )
 _ASSIGNMENT = re.compile(r"(?:export +|set +|\$env:)?([\w./:@-]{1,200}+) *= *(.*)")
 _SETTING = re.compile(r"""(?m)^[ \t-]{0,40}+["']?([\w.-]{1,200}+)["']? *[:=][ \t]*(.*)""")
+_JSON_START = re.compile(r'(?:[\s\[{]++|(?://|/\*|```)[^\n]*+)++"[^"\n]*+"\s*:')
 _JSON_FIELD = re.compile(r'"([\w$ .-]{1,60}+)"\s*:\s*(?:"((?:[^"\\\n]|\\.)*+)")?')
 
 _PASSWORD_FIELD = re.compile(
@@ -211,7 +213,7 @@ def _kind_of(head: bytes, name: str) -> SecretKind | None:
 
 def _kind_of_data(text: str, name: str) -> SecretKind | None:
     is_template = bool(_TEMPLATE_NAME.search(name))
-    if re.match(r'\[?\s*\{\s*"', text):
+    if _JSON_START.match(text):
         return _kind_of_json(text, name, is_template)
     if root := _XML_ROOT.match(text):
         return _kind_of_xml(text, root[1].lower())
@@ -248,7 +250,12 @@ def _has_private_key(text: str) -> bool:
         body = text[start.end() : end.start() if end else start.end() + 4096]
         is_first = _PEM_PREAMBLE.fullmatch(text, 0, len(text[: start.start()].rstrip("-")))
         is_last = not end or _PEM_PREAMBLE.fullmatch(text[end.end() :].lstrip(" -"))
-        if is_first and is_last and re.search(r"\n[\w+/=]{8,}" if end else r"\n[\w+/=]{40,}", body):
+        if (
+            is_first
+            and is_last
+            and "..." not in body
+            and re.search(r"\n[\w+/=]{8,}" if end else r"\n[\w+/=]{40,}", body)
+        ):
             return True
         if end and _is_whole_key(body):
             return True
@@ -294,7 +301,7 @@ def _is_secret(setting: str, value: str, is_template: bool = False) -> bool:
 
 def _has_values(lines: list[str]) -> bool:
     settings = (_ASSIGNMENT.fullmatch(line) or _SETTING.match(line) for line in lines)
-    return any(found and _is_real(_value(found[2])) for found in settings)
+    return any(found and not _NO_VALUE.fullmatch(_value(found[2])) for found in settings)
 
 
 def _kind_of_assignments(lines: list[str], is_template: bool) -> SecretKind | None:

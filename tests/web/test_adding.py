@@ -2,6 +2,7 @@ import pytest
 from playwright.sync_api import expect
 
 from index import jobs
+from tests.secret_samples import CHROME, ENV, PASSWORD
 from tests.servers import SAMPLES, eventually
 from tests.web.steps import choose, confirm, hand_over
 
@@ -33,6 +34,19 @@ def test_files_a_folder_and_a_note_are_added_and_failures_explained(page, server
     expect(page.locator(".failed")).to_contain_text("trip/empty.txt" + "The file is empty.")
     stored = {(item["title"], item["text"]) for item in server.items("library").values()}
     assert stored == {("Errand", "Buy stamps"), (None, "Climb the hill."), (None, None)}
+
+
+def test_a_secret_in_a_folder_is_withheld_and_one_chosen_by_itself_is_read(page, server, adding, tmp_path):
+    (tmp_path / "code").mkdir()
+    for name, text in {"prod.env": ENV, "logins.csv": CHROME, "note.txt": "Tea"}.items():
+        (tmp_path / "code" / name).write_text(text)
+    page.locator("#folder").set_input_files(tmp_path / "code")
+    expect(adding).to_have_text("2 with secrets withheld, 1 added")
+    expect(page.locator("#upload-list")).to_contain_text("code/prod.env" + "It is an .env file")
+    assert [item["text"] for item in server.items("library").values() if item["text"]] == ["Tea"]
+    choose(page, {"prod.env": ENV.encode()})
+    expect(adding).to_have_text("2 with secrets withheld, 2 added")
+    assert len(server.search("library", PASSWORD, mode="keyword")) == 1
 
 
 def test_a_file_is_stored_once_and_a_table_replaces_its_rows(page, server, adding):
