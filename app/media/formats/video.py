@@ -74,11 +74,10 @@ def _stream(source: Any, limits: Limits) -> Any:
     if stream is None or stream.codec_context is None:
         raise InvalidInput("The file has no video track that can be decoded.")
     containers.check_length(containers.declared_seconds(source), limits)
-    if stream.width * stream.height > limits.image_pixels:
-        raise TooLarge(
-            f"Its frames have {stream.width} x {stream.height} pixels, {limits.over('image_pixels')}."
-        )
-    allow_memory(_BYTES_A_PIXEL * stream.width * stream.height)
+    width, height = stream.codec_context.width, stream.codec_context.height
+    if width * height > limits.image_pixels:
+        raise TooLarge(f"Its frames have {width} x {height} pixels, {limits.over('image_pixels')}.")
+    allow_memory(_BYTES_A_PIXEL * width * height)
     stream.codec_context.options = {"max_pixels": str(min(limits.image_pixels, 2**31 - 1))}
     return stream
 

@@ -9,7 +9,6 @@ import os
 import signal
 import struct
 import sys
-import zipfile
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing
@@ -119,25 +118,6 @@ def hours_of_silence(hours):
     return file.getvalue()
 
 
-def zip_of_bzip2(megabytes):
-    """Python's zipfile unpacks all that it has read of such a member at once, whatever size is declared."""
-    file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as zipped:
-        zipped.writestr("a.txt", "First")
-        with zipped.open(_bzip2_member("b.txt"), "w") as member:
-            for _ in range(megabytes):
-                member.write(bytes(1 << 20))
-        zipped.getinfo("b.txt").file_size = 100
-        zipped.writestr("c.txt", "Last")
-    return file.getvalue()
-
-
-def _bzip2_member(name):
-    member = zipfile.ZipInfo(name)
-    member.compress_type = zipfile.ZIP_BZIP2
-    return member
-
-
 BOMBS = {
     "webp": ("image", lambda: blank(10_000, "WEBP", lossless=True, method=0)),
     "png": ("image", lambda: blank(10_000, "PNG", "1")),
@@ -242,10 +222,18 @@ def test_a_decoder_that_fails_costs_only_its_own_query(server, monkeypatch, tmp_
             assert server.search("c", query)
 
 
-def test_an_archive_whose_reader_runs_out_of_memory_is_refused_and_not_cut_short(server, monkeypatch):
-    with closing(ChildPool(2, 100 << 20, 60)) as children:
+def test_an_archive_whose_reader_dies_in_a_member_is_refused_and_not_cut_short(server, monkeypatch, tmp_path):
+    (tmp_path / "dying.py").write_text(
+        "import os\nfrom app.media.reader import Member\n"
+        "def members(*_):\n"
+        "    yield Member('a.txt', lambda: iter([b'First']))\n"
+        "    yield Member('b.txt', os.abort)\n"
+    )
+    monkeypatch.syspath_prepend(tmp_path)
+    monkeypatch.setattr(formats, "_members", __import__("dying").members)
+    with closing(ChildPool(2, 1 << 30, 60)) as children:
         monkeypatch.setattr(isolated, "_children", children)
-        assert "too much memory" in refusal(server, "a.zip", zip_of_bzip2(150), 400)
+        assert "crashes" in refusal(server, "a.zip", documents.zipped({"a.txt": "First"}), 400)
 
 
 def test_members_that_are_passed_over_or_left_half_read_leave_the_next_whole(tmp_path):
