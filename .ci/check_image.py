@@ -26,6 +26,8 @@ ROOT = Path(__file__).resolve().parent.parent
 SAMPLES = ROOT / "assets/samples"
 IMAGE = "localhost/crossfind:test"
 USER = "23456:23456"  # In no passwd file, so it has no home.
+# A folder that the image has. buildah removes a mount point of its own making when any one command ends.
+MOUNT = "/mnt"
 GRACE_SECONDS = 120  # As in compose.yaml.
 
 
@@ -144,7 +146,7 @@ def check_contents(container: Container, url: str, key: str) -> None:
     ).stdout
     expect(not compilers, f"The image holds {compilers.split()}.")
     expect(container.run("id", "-u").stdout.strip() == USER.partition(":")[0], "It runs as another user.")
-    expect(container.run("touch", "/folder/new").returncode, "The watched folder is not read-only.")
+    expect(container.run("touch", f"{MOUNT}/new").returncode, "The watched folder is not read-only.")
     smoke.check_kernels(json.loads(smoke.fetch(f"{url}/health", key=key))["towers"])
     try:
         smoke.fetch(f"{url}/collections")
@@ -160,8 +162,8 @@ def check_searches(container: Container, url: str, key: str) -> None:
         found = best_hit(url, key, "added", query)
         expect(found == wanted, f"{query!r} should find {wanted!r} first, not {found!r}.")
     for query, wanted in (
-        ("a spacecraft on its launch pad", "/folder/a.jpg"),
-        ("lunar orbit", "/folder/b.txt"),
+        ("a spacecraft on its launch pad", f"{MOUNT}/a.jpg"),
+        ("lunar orbit", f"{MOUNT}/b.txt"),
     ):
         wait_for(
             container,
@@ -225,9 +227,9 @@ def main() -> None:
         hub = {
             name: value for name, value in os.environ.items() if name.startswith(("HF_HUB_", "HF_ENDPOINT"))
         }
-        variables = hub | {"CROSSFIND_PORT": port, "CROSSFIND_WATCH": "/folder"}
+        variables = hub | {"CROSSFIND_PORT": port, "CROSSFIND_WATCH": MOUNT}
         variables.pop("HF_HUB_CACHE", None)
-        options = ["--user", USER, "-v", f"{folder}:/folder:ro,z"]
+        options = ["--user", USER, "-v", f"{folder}:{MOUNT}:ro,z"]
         options += [f"--env={name}={value}" for name, value in variables.items()]
         container = (
             BuildahContainer(options, Path(scratch, "log"))
