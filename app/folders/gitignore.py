@@ -17,7 +17,8 @@ from index.files import Version, version_of
 GIT, GITIGNORE = ".git", ".gitignore"
 _LARGEST_FILE = 1 << 20
 _ANY_NAME = "\x01"  # Only a pattern for every name matches it.
-_TOKEN = re.compile(rb"\\.|\*+|\[[!^]?+\]?+(?:\[:\w+:\]|\\.|[^\]\\])*+\]|.", re.DOTALL)
+_CLASS = re.compile(rb"\[[!^]?+\]?+(?>(?:\[:\w+:\]|\\.|[^\]\\])*)\]", re.DOTALL)
+_TOKEN = re.compile(rb"\\.|\*+|%b|\[.*|." % _CLASS.pattern, re.DOTALL)
 _CLASS_MEMBER = re.compile(rb"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
 _NAMED_CLASSES = {
     b"alnum": rb"0-9A-Za-z",
@@ -51,10 +52,10 @@ def _character_class(inside: bytes) -> bytes:
 
 def _single(token: bytes) -> bytes:
     """The expression for a token that matches one byte."""
-    if token in (b"[", b"\\"):  # It is never closed, or escapes nothing.
-        return _NOTHING
-    if token.startswith(b"["):
+    if _CLASS.fullmatch(token):
         return _character_class(token[1:-1])
+    if token.startswith(b"[") or token == b"\\":  # It is never closed, or escapes nothing.
+        return _NOTHING
     return rb"[^/]" if token == b"?" else re.escape(token[-1:])
 
 

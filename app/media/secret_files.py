@@ -59,12 +59,12 @@ _CODE_NAME = re.compile(
 
 _PEM_LABEL = r"(?:[A-Z0-9]+ ){0,3}(?:PRIVATE KEY(?: BLOCK)?|Static key V1)"
 _PEM_START = re.compile(rf"---- ?BEGIN {_PEM_LABEL} ?----+")
-_PEM_END = re.compile(rf"-+ ?END {_PEM_LABEL}")
+_PEM_END = re.compile(rf"-{{4,5}} ?END {_PEM_LABEL}")
 _PEM_HEADER = re.compile(r"(?m)^\s{0,20}[A-Z][\w-]{1,20}: .*$")
 # What tools write before a key: comments, OpenSSL's attributes, and other blocks such as certificates.
 _PEM_PREAMBLE = re.compile(
-    r"(?:\s++|#[^\n]*+|(?:Bag Attributes|Key Attributes|localKeyID|friendlyName|subject=|issuer=)[^\n]*+"
-    r"|-----BEGIN [A-Z ]+-----[^-]*+-----END [A-Z ]+-----)*+"
+    r"(?>(?:\s++|#[^\n]*+|(?:Bag Attributes|Key Attributes|localKeyID|friendlyName|subject=|issuer=)[^\n]*+"
+    r"|-----BEGIN [A-Z ]+-----[^-]*+-----END [A-Z ]+-----)*)"
 )
 _OTHER_KEY_START = re.compile(
     r"PuTTY-User-Key-File-\d: |AGE-(SECRET-KEY|PLUGIN-[A-Z0-9-]+)-1\w{8}|SSH PRIVATE KEY FILE FORMAT"
@@ -90,8 +90,8 @@ _URL_PASSWORD = re.compile(
 )
 _ASSIGNMENT = re.compile(r"(?:export +|set +|\$env:)?([\w./:@-]{1,200}+) *= *(.*)")
 _SETTING = re.compile(r"""(?m)^[ \t-]{0,40}+["']?([\w.-]{1,200}+)["']? *[:=][ \t]*(.*)""")
-_JSON_START = re.compile(r'(?:[\s\[{]++|(?://|/\*|```)[^\n]*+)++"[^"\n]*+"\s*:')
-_JSON_FIELD = re.compile(r'"([\w$ .-]{1,60}+)"\s*:\s*(?:"((?:[^"\\\n]|\\.)*+)")?')
+_JSON_START = re.compile(r'(?>(?:[\s\[{]++|(?://|/\*|```)[^\n]*+)+)"[^"\n]*+"\s*:')
+_JSON_FIELD = re.compile(r'"([\w$ .-]{1,60}+)"\s*:\s*(?:"((?>(?:[^"\\\n]|\\.)*))")?')
 
 _PASSWORD_FIELD = re.compile(
     r"(login)?(password|passwd|pwd)|passwort|kennwort|motdepasse|contrase.?a|senha|wachtwoord"
@@ -117,7 +117,7 @@ _EXPORT_FIELDS = (
     {"logins", "encryptedpassword"},  # Firefox
     {"paymentcards", "cardnumber"},  # Safari
 )
-_XML_ROOT = re.compile(r"(?:\s++|<\?[^>]*+>|<!--.*?-->)*+<(?:!DOCTYPE +)?([\w:-]+)", re.DOTALL)
+_XML_ROOT = re.compile(r"(?>(?:\s++|<\?[^>]*+>|<!--.*?-->)*)<(?:!DOCTYPE +)?([\w:-]+)", re.DOTALL)
 _XML_EXPORTS = ("keepassfile", "pwlist", "keepassx_database", "passwordsafe")
 _LOGIN_LINE = re.compile(
     r"[^\s:]+:(\d+|\*):[^\s:]+:[^\s:]+:\S*[^\d\s:]\S*"  # .pgpass
