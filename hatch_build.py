@@ -79,12 +79,13 @@ def compile_hnswlib(root: Path, folder: Path) -> tuple[Path, Path]:
 
 def are_kernels_current(kernels: dict[str, Any]) -> bool:
     """`kernels` is the namespace of building.py."""
+    folder = kernels["LIBRARIES"] / kernels["digest"]()
     try:
-        for name in ("cpu", *kernels["INSTRUCTION_SETS"].get(platform.machine(), ())):
-            ctypes.CDLL(str(kernels["LIBRARIES"] / kernels["digest"]() / f"{name}.so"))
+        ctypes.CDLL(str(folder / "cpu.so"))  # The others would crash a CPU that lacks their instructions.
     except OSError:
         return False
-    return True
+    names = kernels["INSTRUCTION_SETS"].get(platform.machine(), ())
+    return all((folder / f"{name}.so").exists() for name in names)
 
 
 class CompilerHook(BuildHookInterface):
