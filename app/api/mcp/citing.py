@@ -9,7 +9,7 @@ from app.api.schemas import SearchHit
 from index.records import about_of
 
 _NAME_CHARACTERS, _FACT_CHARACTERS = 120, 200
-_FACTS = ("taken_at", "date", "sender", "author", "place", "tags")
+_FACTS = ("taken_at", "date", "sender", "author", "place", "tags", "skipped")
 
 
 def shortened(text: str, most: int) -> str:
