@@ -76,6 +76,7 @@ def test_the_schema_follows_the_signatures(server):
         "on_error": {"enum": ["fail", "skip"], "default": "fail"},
         "create": {"type": "boolean", "default": True},
         "deduplicate": {"type": "boolean"},
+        "include_secrets": {"type": "boolean"},
     }
     assert set(add["requestBody"]["content"]) == {
         "application/json",
