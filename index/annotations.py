@@ -34,18 +34,18 @@ def transcript(item: Item) -> Sequence[TimedText]:
     found = item.annotations
     if found.edits.segments is not None:
         return found.edits.segments
-    return item.source.segments or found.subtitles or found.speech
+    return item.origin.segments or found.subtitles or found.speech
 
 
 def is_transcribed_by_user(item: Item) -> bool:
     found = item.annotations
-    return found.edits.segments is not None or bool(item.source.segments or found.subtitles)
+    return found.edits.segments is not None or bool(item.origin.segments or found.subtitles)
 
 
 def lacking(item: Item, settings: Settings, task: Task) -> list[Part]:
     """The parts that a model has yet to look at. An item that came with a text has that for its words."""
     found = item.annotations
-    if not item.source.media or item.has_own_text:
+    if not item.origin.media or item.has_own_text:
         return []
     parts = [part for part in item.parts or () if part.modality == MODALITIES[task]]
     if task is Task.OCR:

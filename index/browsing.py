@@ -1,6 +1,5 @@
 """Chooses and orders a collection's items, for listing and for deletion."""
 
-import re
 import unicodedata
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -8,16 +7,13 @@ from typing import Literal
 
 import numpy as np
 
-from index import queue
+from index import queue, sources
 from index.filters.conditions import Filter
-from index.reading import View, read_items
-from index.records import Item, ItemStatus
-from index.storage.database import Connection
+from index.reading import View
+from index.records import ItemStatus, is_default_id
 from index.vectors import Ints
 
 Order = Literal["oldest", "newest", "name"]
-
-_DEFAULT_ID = re.compile("[0-9a-f]{64}")
 
 
 @dataclass(frozen=True)
@@ -28,18 +24,15 @@ class Selection:
     filter: Filter | None = None
     status: ItemStatus | None = None
     name: str | None = None  # Part of the title, file name or id, in any case.
+    files: Sequence[str] | None = None  # The ids of sources.
 
     def keys(self, view: View) -> Ints:
         """In the order of `ids`, or else ascending."""
-        if self.ids is None:
+        keys = self._named_keys(view)
+        if keys is None:
             keys = view.matching_items(self.filter)
-        else:
-            found = view.keys(self.ids)
-            keys = np.array(
-                [found[item_id] for item_id in dict.fromkeys(self.ids) if item_id in found], np.int64
-            )
-            if self.filter is not None:
-                keys = keys[np.isin(keys, view.matching_items(self.filter))]
+        elif self.filter is not None:
+            keys = keys[np.isin(keys, view.matching_items(self.filter))]
         if self.status:
             failed = np.isin(keys, queue.unfinished_items(view.db, view.collection.key, failed=True))
             pending = np.isin(keys, queue.unfinished_items(view.db, view.collection.key, failed=False))
@@ -52,6 +45,23 @@ class Selection:
                 np.isin(keys, [key for key, names in _names(view) if any(wanted in n for n in names)])
             ]
         return keys
+
+    def _named_keys(self, view: View) -> Ints | None:
+        keys: Ints | None = None
+        if self.files is not None:
+            owners = filter(
+                None, (sources.find(view.db, view.collection.name, each) for each in {*self.files})
+            )
+            keys = np.sort(
+                np.array([key for each in owners for key in sources.item_keys(view.db, each.key)], np.int64)
+            )
+        if self.ids is None:
+            return keys
+        found = view.keys(self.ids)
+        named = np.array(
+            [found[item_id] for item_id in dict.fromkeys(self.ids) if item_id in found], np.int64
+        )
+        return named if keys is None else named[np.isin(named, keys)]
 
 
 def page(
@@ -71,11 +81,6 @@ def page(
     return chosen, start + limit if order == "name" else chosen[-1]
 
 
-def patched_items(db: Connection, collection: int) -> list[Item]:
-    sql = "SELECT key FROM items INDEXED BY patched_items WHERE collection = ? AND patch IS NOT NULL"
-    return list(read_items(db, [key for (key,) in db.execute(sql, (collection,))], text=False).values())
-
-
 def folded(text: str) -> str:
     """Decomposed, so that an accented letter sorts beside its plain one."""
     return unicodedata.normalize("NFD", text.casefold())
@@ -83,7 +88,7 @@ def folded(text: str) -> str:
 
 def _names(view: View) -> Iterator[tuple[int, list[str]]]:
     """Each item's key, and what a person might call it, the likeliest first."""
-    sql = "SELECT key, title, json_extract(source, '$.filename'), id FROM items WHERE collection = ?"
+    sql = "SELECT key, title, json_extract(origin, '$.filename'), id FROM items WHERE collection = ?"
     for key, title, filename, item_id in view.db.execute(sql, (view.collection.key,)):
-        names = title, filename, None if _DEFAULT_ID.fullmatch(item_id) else item_id
+        names = title, filename, None if is_default_id(item_id) else item_id
         yield key, [folded(name) for name in names if name]

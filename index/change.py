@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Mapping
 
-from index import catalog, jobs, queue
+from index import catalog, jobs, queue, sources
 from index.errors import Stale
 from index.keywords.scoring import Scorer
 from index.part_table import PartTables
@@ -89,7 +89,7 @@ class Change:
         for item in read_items(self.db, [key], text=False).values():
             if facts.keys() - item.about.keys():
                 values = item.metadata | {"_file": facts | item.about}
-                self.items(catalog.get(self.db, name)).set_metadata(key, values, item.patch)
+                self.items(catalog.get(self.db, name)).set_metadata(key, values)
 
     def store_vectors(self, vectors: Mapping[bytes, Floats]) -> None:
         """By input. Each goes to every part that waits for it, in any collection."""
@@ -109,6 +109,8 @@ class Change:
         if effects.touched_items:
             effects.touched_jobs |= jobs.settle(self.db, effects.touched_items)
             self._release_unkept_originals(listed(effects.touched_items))
+        if effects.touched_sources:
+            sources.remove_empty_uploads(self.db, effects.touched_sources)
         if effects.touched_jobs:
             jobs.finish_if_done(self.db, effects.touched_jobs)
         for writer in self.part_writers.values():
@@ -124,7 +126,7 @@ class Change:
 
     def _release_unkept_originals(self, items: str) -> None:
         needless = f"""originals WHERE item IN {LISTED}
-            AND (SELECT json_extract(source, '$.kept') = 0 FROM items WHERE key = originals.item)
+            AND (SELECT json_extract(origin, '$.kept') = 0 FROM items WHERE key = originals.item)
             AND NOT EXISTS (SELECT 1 FROM parts INDEXED BY unfinished_parts_by_item
                 WHERE parts.item = originals.item AND stage != 0)
             AND NOT EXISTS (SELECT 1 FROM unannotated WHERE unannotated.item = originals.item AND error IS NULL)"""

@@ -27,6 +27,7 @@ _OWNERS = {
     "fields": "item NOT IN (SELECT key FROM items)",
     "annotations": "item NOT IN (SELECT key FROM items)",
     "unannotated": "item NOT IN (SELECT key FROM items)",
+    "edits": "source NOT IN (SELECT key FROM sources)",
     "originals": "item NOT IN (SELECT key FROM items)",
 }
 _COUNTS = "(SELECT count(*) FROM items WHERE collection = ?1), (SELECT count(vector) FROM parts WHERE collection = ?1)"
@@ -113,11 +114,11 @@ def _queue_again(store: Store, name: str, key: int) -> str:
     with store.change() as change:
         db, collection = change.db, catalog.get(change.db, name)
         item = read_items(db, [key], parts_in=collection)[key]
-        if item.source.given_vector and not item.text and name == catalog.public_name(collection):
-            change.items(collection).remove([key])
+        if item.origin.given_vector and not item.text and name == catalog.public_name(collection):
+            change.items(collection).delete([key])
             return "Removed it, as it has no content to embed."
         parts = read_parts(db, collection.key, key, vectors=False)
-        if parts and len(parts) == item.part_count and not item.source.given_vector:
+        if parts and len(parts) == item.part_count and not item.origin.given_vector:
             item.parts = parts
             inputs.hash_inputs(collection.space, collection.settings, item)
             for part, (_, vector) in zip(parts, _stored_vectors(db, collection, key), strict=True):
@@ -129,7 +130,7 @@ def _queue_again(store: Store, name: str, key: int) -> str:
 def _items(store: Store, collection: Collection) -> list[Problem]:
     def index_again(key: int, item: Item) -> str:
         with store.change() as change:
-            change.items(catalog.get(change.db, collection.name)).set_metadata(key, item.metadata, item.patch)
+            change.items(catalog.get(change.db, collection.name)).set_metadata(key, item.metadata)
         return "Rebuilt it."
 
     found = []
@@ -137,7 +138,7 @@ def _items(store: Store, collection: Collection) -> list[Problem]:
         for key, item in _each_item(db, collection):
             name = f"Item {shown(item.id)} of {collection.name!r}"
             sound = [
-                bool(stage) or item.source.name_only or from_bytes(vector, collection.space.width) is not None
+                bool(stage) or item.origin.name_only or from_bytes(vector, collection.space.width) is not None
                 for stage, vector in _stored_vectors(db, collection, key)
             ]
             fields = set(db.execute("SELECT path, kind, value, in_array FROM fields WHERE item = ?", (key,)))

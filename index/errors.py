@@ -47,6 +47,10 @@ class Conflict(CrossfindError):
     code = "conflict"
 
 
+class Changed(CrossfindError):
+    code = "precondition_failed"
+
+
 class Busy(CrossfindError):
     code = "too_many_requests"
 

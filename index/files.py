@@ -1,4 +1,4 @@
-"""The table of watched files: each one's version when it was last seen, and what has been done with it."""
+"""The sources that are watched files: each one's version when it was last seen, and what has been done with it."""
 
 import os
 from collections import Counter
@@ -8,10 +8,13 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from index.records import Stage
 from index.storage.database import LISTED, Connection, insert, listed, scalar
 
 _LARGEST = 2**63 - 1  # Of SQLite's integers.
+_COPIES_TRIED = 16
 _VERSIONS = msgspec.json.Decoder(list[tuple[int, int, int, int]])
+_COLUMNS = "key, folder, directory, name, size, modified, changed, inode, mount, listed, state, rank, sha256, error, secrets"
 _UNDER = "folder = ?1 AND (directory = ?2 OR (directory >= ?3 AND directory < ?4))"
 
 
@@ -83,7 +86,7 @@ def _row(file: File) -> tuple[Any, ...]:
 
 
 def _select(db: Connection, condition: str, *parameters: object) -> Iterator[File]:
-    return map(_file, db.execute(f"SELECT * FROM files WHERE {condition}", parameters))
+    return map(_file, db.execute(f"SELECT {_COLUMNS} FROM sources WHERE {condition}", parameters))
 
 
 def _directory(path: str) -> bytes:
@@ -95,17 +98,35 @@ def _bounds(folder: int, path: str) -> tuple[int, bytes, bytes, bytes]:
     return folder, directory, directory + b"/", directory + b"0"  # "0" follows "/".
 
 
-def put(db: Connection, files: Iterable[File]) -> None:
-    """Each replaces the one with its key, and the one with its path."""
-    insert(db, "INSERT OR REPLACE INTO files", map(_row, files))
+def put(db: Connection, collection: str, files: Iterable[File]) -> list[File]:
+    """Returns them with their keys. A new one takes over the source of its id, which was uploaded or has been missing."""
+    stored, new = [], []
+    key = int(scalar(db, "SELECT seq FROM sqlite_sequence WHERE name = 'sources'") or 0)
+    sql = "SELECT key FROM sources WHERE (collection, id) = (?, ?) AND (+folder IS NULL OR (+directory, +name) = (?, ?))"
+    for file in files:
+        if known := file.key or scalar(db, sql, collection, id_of(file.path), *_row(file)[2:4]):
+            stored.append(file._replace(key=known))
+        else:
+            new.append(file._replace(key=(key := key + 1)))
+    update(db, stored)
+    insert(
+        db,
+        f"INSERT INTO sources ({_COLUMNS}, collection, id)",
+        ((*_row(f), collection, id_of(f.path)) for f in new),
+    )
+    return stored + new
 
 
-def remove(db: Connection, files: Iterable[File]) -> None:
-    db.executemany("DELETE FROM files WHERE key = ?", ((file.key,) for file in files))
+def update(db: Connection, files: Sequence[File]) -> None:
+    """They may take each other's paths."""
+    keys = (listed(file.key or 0 for file in files),)
+    db.execute(f"UPDATE sources SET name = NULL WHERE key IN {LISTED}", keys)
+    sql = f"UPDATE sources SET ({_COLUMNS}, id, missing_since) = ({'?, ' * len(_COLUMNS.split())}?, NULL) WHERE key = ?1"
+    db.executemany(sql, ((*_row(file), id_of(file.path)) for file in files))
 
 
 def by_keys(db: Connection, keys: Iterable[int]) -> list[File]:
-    return list(_select(db, f"key IN {LISTED}", listed(keys)))
+    return list(_select(db, f"key IN {LISTED} AND +folder IS NOT NULL", listed(keys)))
 
 
 def versions_in(
@@ -114,7 +135,7 @@ def versions_in(
     """By name: the size, both times, and the key. It is all that a rescan needs of most files."""
     # One row, as Python pays for each. No name has a slash.
     sql = """SELECT CAST(group_concat(name, '/') AS BLOB), json_group_array(json_array(size, modified, changed, key))
-        FROM files WHERE folder = ? AND directory = ?"""
+        FROM sources WHERE folder = ? AND directory = ?"""
     where = folder, _directory(directory)
     rows: Iterable[Any] = (
         db.execute(sql, where)
@@ -130,16 +151,20 @@ def versions_in(
 
 def directories_under(db: Connection, folder: int, path: str) -> list[str]:
     """Those that have files, this one included."""
-    rows = db.execute(f"SELECT DISTINCT directory FROM files WHERE {_UNDER}", _bounds(folder, path))
+    rows = db.execute(f"SELECT DISTINCT directory FROM sources WHERE {_UNDER}", _bounds(folder, path))
     return [os.fsdecode(directory) or "/" for (directory,) in rows]
 
 
 def count_under(db: Connection, folder: int, path: str) -> int:
-    return int(scalar(db, f"SELECT count(*) FROM files WHERE {_UNDER}", *_bounds(folder, path)))
+    return int(scalar(db, f"SELECT count(*) FROM sources WHERE {_UNDER}", *_bounds(folder, path)))
 
 
 def in_folder(db: Connection, folder: int) -> Iterator[File]:
     return _select(db, "folder = ?", folder)
+
+
+def sample(db: Connection, folder: int, count: int) -> list[File]:
+    return list(_select(db, "folder = ? ORDER BY random() LIMIT ?", folder, count))
 
 
 def in_state(db: Connection, folder: int, state: State, limit: int) -> list[File]:
@@ -150,29 +175,47 @@ def in_state(db: Connection, folder: int, state: State, limit: int) -> list[File
 def to_review(db: Connection, folder: int, limit: int, *, include_secrets: bool) -> list[File]:
     """The files that were stored under the other setting, and whose items may differ under this one."""
     secrets = Secrets.WITHHELD if include_secrets else Secrets.UNKNOWN
-    sql = f"""SELECT * FROM files INDEXED BY files_by_secrets
+    sql = f"""SELECT {_COLUMNS} FROM sources INDEXED BY sources_by_secrets
         WHERE secrets != {Secrets.NONE:d} AND (folder, secrets, state) = (?, ?, {State.STORED:d}) LIMIT ?"""
     return list(map(_file, db.execute(sql, (folder, secrets.value, limit))))
 
 
 def counts(db: Connection, folder: int) -> Counter[State]:
-    rows = db.execute("SELECT state, count(*) FROM files WHERE folder = ? GROUP BY state", (folder,))
+    rows = db.execute("SELECT state, count(*) FROM sources WHERE folder = ? GROUP BY state", (folder,))
     return Counter({State(state): count for state, count in rows})
 
 
+def failed_after_opening(db: Connection, collection: int, folder: int) -> int:
+    """The folder's files that have an item that could not be read or embedded."""
+    sql = f"""SELECT count(DISTINCT source) FROM parts INDEXED BY unfinished_parts
+        JOIN items ON items.key = item JOIN sources ON sources.key = source
+        WHERE parts.collection = ? AND stage != 0 AND stage BETWEEN {-Stage.EMBED:d} AND {-Stage.READ:d} AND +folder = ?"""
+    return int(scalar(db, sql, collection, folder))
+
+
+def later_copies(db: Connection, file: File) -> list[File]:
+    """Where a file that has gone may have moved to, if it did not keep its inode."""
+    copies = with_hash(db, file.sha256, _COPIES_TRIED) if file.sha256 else []
+    return [c for c in copies if c.listed > file.listed and c.state is State.STORED and c.key != file.key]
+
+
 def has_any(db: Connection, folder: int) -> bool:
-    return bool(scalar(db, "SELECT 1 FROM files WHERE folder = ?", folder))
+    return bool(scalar(db, "SELECT 1 FROM sources WHERE folder = ?", folder))
 
 
 def has_twin(db: Connection, folder: int, version: Version) -> bool:
     """Whether one of the folder's files was this very file, under whatever name."""
-    sql = "SELECT 1 FROM files INDEXED BY files_by_size WHERE (size, modified, inode, folder) = (?, ?, ?, ?)"
+    sql = "SELECT 1 FROM sources INDEXED BY sources_by_size WHERE (size, modified, inode, folder) = (?, ?, ?, ?)"
     return bool(scalar(db, sql, version.size, version.modified, version.inode, folder))
 
 
 def with_hash(db: Connection, sha256: str, limit: int) -> list[File]:
     """The latest first."""
-    return list(_select(db, "sha256 = ? ORDER BY key DESC LIMIT ?", bytes.fromhex(sha256), limit))
+    return list(
+        _select(
+            db, "sha256 = ? AND +folder IS NOT NULL ORDER BY key DESC LIMIT ?", bytes.fromhex(sha256), limit
+        )
+    )
 
 
 def unopened_since(db: Connection, size: int, listed_at: int) -> list[File]:
@@ -181,7 +224,7 @@ def unopened_since(db: Connection, size: int, listed_at: int) -> list[File]:
 
 
 def reopen(db: Connection, folder: int, state: State) -> None:
-    sql = "UPDATE files SET state = ?, error = NULL WHERE folder = ? AND state = ?"
+    sql = "UPDATE sources SET state = ?, error = NULL WHERE folder = ? AND state = ?"
     db.execute(sql, (State.UNOPENED.value, folder, state.value))
 
 

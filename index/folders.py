@@ -58,8 +58,8 @@ def create(db: Connection, collection: str, path: str) -> Folder:
 
 def update(db: Connection, folder: Folder) -> None:
     allows = folder.allows and os.fsencode(folder.allows)
-    sql = "UPDATE folders SET exclude = ?, allows = ? WHERE key = ?"
-    db.execute(sql, (as_json(folder.exclude), allows, folder.key))
+    sql = "UPDATE folders SET path = ?, exclude = ?, allows = ? WHERE key = ?"
+    db.execute(sql, (os.fsencode(folder.path), as_json(folder.exclude), allows, folder.key))
 
 
 def set_identity(db: Connection, folder: Folder, identity: str) -> None:
@@ -68,13 +68,10 @@ def set_identity(db: Connection, folder: Folder, identity: str) -> None:
 
 def absorb(db: Connection, outer: Folder, inner: Folder) -> None:
     """The inner folder's files become the outer one's."""
-    db.execute("UPDATE files SET folder = ? WHERE folder = ?", (outer.key, inner.key))
-    db.execute("UPDATE OR IGNORE kept_edits SET folder = ? WHERE folder = ?", (outer.key, inner.key))
+    db.execute("UPDATE sources SET folder = ? WHERE folder = ?", (outer.key, inner.key))
     remove(db, inner)
 
 
 def remove(db: Connection, folder: Folder) -> None:
-    """Its files are forgotten, but their items are left."""
-    db.execute("DELETE FROM files WHERE folder = ?", (folder.key,))
-    db.execute("DELETE FROM kept_edits WHERE folder = ?", (folder.key,))
+    """Its files must have left it."""
     db.execute("DELETE FROM folders WHERE key = ?", (folder.key,))

@@ -31,7 +31,7 @@ def finish_upgrade(change: Change) -> None:
 
 
 def _hash_inputs(db: Connection, collection: Collection) -> None:
-    sql = "SELECT key FROM items WHERE collection = ? AND json_extract(source, '$.given_vector') IS NULL"
+    sql = "SELECT key FROM items WHERE collection = ? AND json_extract(origin, '$.given_vector') IS NULL"
     for (key,) in db.execute(sql, (collection.key,)).fetchall():
         item = read_items(db, [key])[key]
         item.parts = read_parts(db, collection.key, key, vectors=False)
@@ -65,11 +65,11 @@ def _store_items(change: Change, job: Job) -> None:
     sql = "SELECT position, request_index, id, expected_parts, metadata, content FROM format_1_work WHERE job = ?"
     for position, index, item_id, expected_parts, metadata, packed in db.execute(sql, (job.key,)):
         content = msgspec.msgpack.decode(packed, type=Content)
-        source = content.source
-        if source.media:
-            source = msgspec.structs.replace(source, kept=collection.settings.keep_originals)
+        origin = content.origin
+        if origin.media:
+            origin = msgspec.structs.replace(origin, kept=collection.settings.keep_originals)
         item = Item(
-            item_id, content.digest(), content.title, content.text, msgspec.json.decode(metadata), source
+            item_id, content.digest(), content.title, content.text, msgspec.json.decode(metadata), origin
         )
         item.part_count = expected_parts
         if content.vector is not None:

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 
-from index.records import Item, Modality, Part, Settings, Source, Space, box_of
+from index.records import Item, Modality, Origin, Part, Settings, Space, box_of
 
 PICTURE_TOKENS, PAGE_TOKENS = 140, 280
 SOUND_TOKENS_PER_SECOND = 25
@@ -24,7 +24,7 @@ class Content(msgspec.Struct, frozen=True, omit_defaults=True):
 
     title: str | None = None
     text: str | None = None
-    source: Source = Source()
+    origin: Origin = msgspec.field(default=Origin(), name="source")
     vector: bytes | None = None
 
     def digest(self) -> str:
@@ -33,13 +33,13 @@ class Content(msgspec.Struct, frozen=True, omit_defaults=True):
 
 def is_mixed(item: Item) -> bool:
     """Whether its text and media make one part together."""
-    media = item.source.media
-    return item.part_count == 1 and not item.source.is_file and len(media) + bool(item.text) > 1
+    media = item.origin.media
+    return item.part_count == 1 and not item.origin.is_file and len(media) + bool(item.text) > 1
 
 
 def image_budget(settings: Settings, item: Item, part: Part) -> int:
     """The tokens wanted for a picture. A device may have to spend more or fewer."""
-    in_document = part.medium is not None and item.source.media[part.medium].modality == "text"
+    in_document = part.medium is not None and item.origin.media[part.medium].modality == "text"
     is_page = (in_document or "page" in (part.span or ())) and not box_of(part.span)
     return settings.image_tokens or (PAGE_TOKENS if is_page else PICTURE_TOKENS)
 
@@ -58,11 +58,11 @@ def _described(space: Space, settings: Settings, item: Item, part: Part) -> tupl
         return "text", prompt, part.text
     budget = None if part.modality == "audio" else image_budget(settings, item, part)
     if is_mixed(item):
-        media = [(medium.field, medium.sha256) for medium in item.source.media]
+        media = [(medium.field, medium.sha256) for medium in item.origin.media]
         return "mixed", prompt if item.text else None, item.text, media, budget
     span = part.span or {}
     start = int(span.get("page", 1)), float(span.get("start_s", 0)), *map(float, box_of(span))
-    return part.modality, item.source.media[part.medium].sha256, start, budget
+    return part.modality, item.origin.media[part.medium].sha256, start, budget
 
 
 def expected_tokens(settings: Settings, item: Item, part: Part) -> int:

@@ -146,12 +146,15 @@ def failures(db: Connection, job: Job) -> list[Failure]:
 
 
 def unfinished_new_items(db: Connection, job: Job) -> list[int]:
-    """Those that no other open job waits for."""
+    """Those that no other open job waits for, with the rest of their files, so that no file is left in part."""
     sql = f"""SELECT item FROM job_items AS own INDEXED BY pending_job_items
         WHERE job = ? AND state = 'pending' AND is_new AND NOT EXISTS (
             SELECT 1 FROM {_BY_ITEM} JOIN jobs ON jobs.key = job
             WHERE item = own.item AND state = 'pending' AND job != own.job AND {_OPEN})"""
-    return [item for (item,) in db.execute(sql, (job.key,))]
+    unfinished = [item for (item,) in db.execute(sql, (job.key,))]
+    sql = f"""SELECT item FROM job_items JOIN items ON items.key = item WHERE job = ? AND is_new AND state != 'pending'
+        AND source IN (SELECT source FROM items WHERE key IN {LISTED})"""
+    return unfinished + [item for (item,) in db.execute(sql, (job.key, listed(unfinished)))]
 
 
 def count_done(db: Connection, parts_by_job: Mapping[int, int]) -> None:

@@ -16,15 +16,13 @@ from index.vectors import Ints
 
 Order = Literal["newest", "oldest", "name", "date", "size"]
 
-# With its name, these tell one table from another.
-TABLE_FACTS = ("name", "folder", "path", "archive", "member")
 _STRINGS = f"fields WHERE collection = ? AND path = ? AND kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
 _FACT = "json_extract(metadata, '$._file.{}')".format
 _SHOWN_NAME = f"coalesce(nullif(title, ''), {_FACT('name')}, CASE WHEN length(id) = 64 THEN substr(text, 1, 40) END, id)"
 _SORTED_BY = {
     "name": _SHOWN_NAME,
     "date": f"coalesce({_FACT('taken_at')}, {_FACT('date')}, {_FACT('modified_at')}, '')",
-    "size": f"coalesce(json_extract(source, '$.media[0].size'), {_FACT('size')}, 0)",
+    "size": f"coalesce(json_extract(origin, '$.media[0].size'), {_FACT('size')}, 0)",
 }
 _NONE: Ints = np.zeros(0, np.int64)
 _DIGITS = re.compile(r"[0-9]+")
@@ -115,9 +113,10 @@ def _named(view: View, keys: Ints, name: str) -> Ints:
     return np.array(sorted(key for key, own in names if all(word in own for word in wanted)), np.int64)
 
 
-def _table_rows(view: View, rows: Ints) -> dict[int, int]:
-    """The rows of each table, by its first."""
-    sql = f"SELECT min(key), count(*) FROM items WHERE key IN {LISTED} GROUP BY {', '.join(map(_FACT, TABLE_FACTS))}"
+def _table_rows(view: View, rows: Ints) -> dict[int, int | None]:
+    """The number of each table's rows, by its first. A note that only has a row's metadata is no table."""
+    sql = f"""SELECT min(key), CASE WHEN source THEN count(*) END FROM items WHERE key IN {LISTED}
+        GROUP BY coalesce(source, -key), json_extract(origin, '$.inside')"""
     return dict(view.db.execute(sql, (listed(rows),)))
 
 

@@ -24,6 +24,7 @@ class Effects:
 
     touched_items: "array[int]" = field(default_factory=lambda: array("q"))  # They may have finished.
     touched_jobs: set[int] = field(default_factory=set)  # They may have nothing left to wait for.
+    touched_sources: set[int] = field(default_factory=set)  # They may have no item left.
     parts_done: Counter[int] = field(default_factory=Counter)  # By job.
     # By input. They stay until the end, so that content that moves between ids finds them.
     replaced_vectors: dict[bytes, int] = field(default_factory=dict)
@@ -59,7 +60,7 @@ class PartWriter:
         self._effects.touched_items.extend(items)
         if catalog.public_name(self._collection) == self._collection.name:
             for key, item in items.items():
-                if item.source.media and item.parts:
+                if item.origin.media and item.parts:
                     annotations.queue(self.db, self._collection, key, item)
                     subtitles.follow(self.db, self._collection.key, key, item)
 
@@ -187,9 +188,9 @@ class PartWriter:
     def _work(self, item: Item, part: Part) -> tuple[int, int]:
         if item.parts:
             return Stage.EMBED, inputs.expected_tokens(self._collection.settings, item, part)
-        if item.source.refusal:
+        if item.origin.refusal:
             return -Stage.READ, inputs.USUAL_TOKENS["text"]
-        if item.source.name_only and not item.source.unopened:
+        if item.origin.name_only and not item.origin.unopened:
             return Stage.DONE, 0
-        stage = Stage.OPEN if item.source.unopened else Stage.READ
+        stage = Stage.OPEN if item.origin.unopened else Stage.READ
         return stage, max(1, item.part_count) * inputs.USUAL_TOKENS[part.modality]

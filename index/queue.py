@@ -89,9 +89,9 @@ def awaiting_vector(db: Connection, input_hash: bytes) -> list[tuple[int, int, i
 
 def store_text(db: Connection, key: int, item: Item) -> None:
     """A file's title and text are known only once it has been read."""
-    if item.source.is_file:
+    if item.origin.is_file:
         db.execute("UPDATE items SET title = ?, text = ? WHERE key = ?", (item.title, item.text, key))
-    if item.source.media:
+    if item.origin.media:
         annotations.write(db, key, item.annotations)
 
 

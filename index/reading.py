@@ -11,7 +11,17 @@ from index.errors import NotFound, shown
 from index.filters import conditions
 from index.keywords.scoring import Scorer
 from index.part_table import PartTable
-from index.records import MODALITIES, Annotations, Collection, Item, ItemStatus, Part, Source, Stage
+from index.records import (
+    MODALITIES,
+    Annotations,
+    Collection,
+    Corrections,
+    Item,
+    ItemStatus,
+    Origin,
+    Part,
+    Stage,
+)
 from index.storage.database import LISTED, Connection, listed
 from index.vectors import Floats, Ints, Mask
 
@@ -32,7 +42,8 @@ _LOWEST_STAGE = (
 )
 _ANNOTATIONS = """(SELECT words FROM annotations WHERE item = items.key),
     (SELECT max(unannotated.error) FROM unannotated WHERE item = items.key)"""
-_NO_ANNOTATIONS = Annotations()
+_OWNER = "source, (SELECT id FROM sources WHERE key = source), key || '.' || revision"
+_NO_ANNOTATIONS, _OF_A_NOTE = Annotations(), Origin()
 
 
 def read_vectors(db: Connection, keys: Ints) -> Floats:
@@ -61,23 +72,34 @@ def read_items(
 ) -> dict[int, Item]:
     """`parts_in` is the collection whose parts give the count and status, if not the items' own."""
     rows = db.execute(
-        f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, source, {_PART_COUNT},"
-        f" {_LOWEST_STAGE}, error, patch, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
+        f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, origin, {_PART_COUNT},"
+        f" {_LOWEST_STAGE}, error, {_OWNER}, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
         (listed(keys), parts_in and parts_in.key),
     )
     return {key: _item(*columns) for key, *columns in rows}
 
 
 def items_by_id(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, tuple[int, Item]]:
-    """Each with its key, and without its text."""
+    """Each with its key. It has no text, and of its annotations only the user's corrections."""
     keys = list(item_keys(db, collection, ids).values())
-    return {item.id: (key, item) for key, item in read_items(db, keys, text=False).items()} if keys else {}
+    items = read_items(db, keys, text=False) if keys else {}
+    for key, words in corrections_of(
+        db, [key for key, item in items.items() if item.origin != _OF_A_NOTE]
+    ).items():
+        items[key].annotations = Annotations(edits=words)
+    return {item.id: (key, item) for key, item in items.items()}
+
+
+def corrections_of(db: Connection, items: Sequence[int]) -> dict[int, Corrections]:
+    sql = f"""SELECT item, json_extract(words, '$.edits') FROM annotations
+        WHERE item IN {LISTED} AND instr(words, '"edits":')"""
+    rows = db.execute(sql, (listed(items),)) if items else ()
+    return {key: msgspec.json.decode(words, type=Corrections) for key, words in rows if words}
 
 
 def _item(*columns: Any) -> Item:
-    item_id, digest, title, text, metadata, source, part_count, stage, error, patch, words, unannotated = (
-        columns
-    )
+    item_id, digest, title, text, metadata, origin, part_count, stage, error, *rest = columns
+    source, source_id, version, words, unannotated = rest
     status: ItemStatus = "ready" if stage is None else "failed" if stage < 0 else "pending"
     return Item(
         item_id,
@@ -85,13 +107,15 @@ def _item(*columns: Any) -> Item:
         title,
         text,
         msgspec.json.decode(metadata),
-        msgspec.json.decode(source, type=Source),
+        msgspec.json.decode(origin, type=Origin),
         part_count=part_count,
         status=status,
         error=error if status == "failed" else None,
-        patch=patch and msgspec.json.decode(patch),
         annotations=msgspec.json.decode(words, type=Annotations) if words else _NO_ANNOTATIONS,
         annotation_error=unannotated,
+        source=source,
+        source_id=source_id,
+        version=version,
     )
 
 

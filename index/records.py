@@ -1,5 +1,6 @@
 """What the index stores. Structs are written as JSON, so their field names are part of the format."""
 
+import re
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, get_args
@@ -16,6 +17,7 @@ Metadata = dict[str, Any]
 Span = dict[str, int | float]
 BOX = ("left", "top", "right", "bottom")  # In a figure's span, as shares of its page.
 
+_DEFAULT_ID = re.compile("[0-9a-f]{64}")
 _FUNNEL_DIMENSIONS = 256
 _SEARCHED_FACTS = (
     *("title", "subject", "caption", "tags", "place", "album"),
@@ -105,7 +107,7 @@ class TimedText(Struct, frozen=True, forbid_unknown_fields=True):
     text: str
 
 
-class Edits(Struct, frozen=True, omit_defaults=True):
+class Corrections(Struct, frozen=True, omit_defaults=True):
     """The user's own words. None leaves those that were found."""
 
     title: str | None = None
@@ -123,10 +125,10 @@ class Annotations(Struct, frozen=True, omit_defaults=True):
     speech: tuple[TimedText, ...] = ()
     heard_s: float = 0  # How far the transcript has come, until `is_heard`.
     is_heard: bool = False
-    edits: Edits = Edits()
+    edits: Corrections = Corrections()
 
 
-class Source(Struct, frozen=True, omit_defaults=True):
+class Origin(Struct, frozen=True, omit_defaults=True):
     """What an item was made from, besides its text."""
 
     media: tuple[Medium, ...] = ()
@@ -169,7 +171,7 @@ class Part:
     vector: Floats | None = None
     text: str | None = None
     span: Span | None = None
-    medium: int | None = None  # Its number among the source's media.
+    medium: int | None = None  # Its number among the origin's media.
     input: bytes | None = None  # The hash of what the model gets. A client's own vector has none.
     text_source: TextSource | None = None  # Of words that are not the content's own.
     is_repeat: bool = False  # Whether it is only here to give another part's words a vector.
@@ -187,14 +189,19 @@ class Item:
     title: str | None = None
     text: str | None = None
     metadata: Metadata = field(default_factory=dict)
-    source: Source = field(default_factory=Source)
+    origin: Origin = field(default_factory=Origin)
     parts: list[Part] | None = None  # None in a write: unread. None in a read: not asked for.
     part_count: int = 0  # In a write of an unread item, a guess.
     status: ItemStatus = "ready"
     error: str | None = None
-    patch: Metadata | None = None  # What the user changed in a table's row, to outlive the row.
     annotations: Annotations = field(default_factory=Annotations)  # In a read, only with its text.
     annotation_error: str | None = None
+    source: int | None = None  # The key of the file that owns it. A note has none.
+    source_id: str | None = None  # Only in a read, as is `version`.
+    version: str = ""  # Changes with its content, its metadata and the user's corrections.
+    # Only in a write: the version that it must find under its id, or "" for no item.
+    expected_version: str | None = None
+    text_column: int | None = None  # Only for a new row: how many cells stand before its text.
 
     @property
     def about(self) -> Metadata:
@@ -203,30 +210,30 @@ class Item:
     @property
     def has_own_text(self) -> bool:
         """Whether its client sent the text, or several media that make one part."""
-        media = self.source.media
-        if self.source.is_file or self.source.name_only:
+        media = self.origin.media
+        if self.origin.is_file or self.origin.name_only:
             return False
         return not media or bool(self.text) or (len(media) > 1 and self.part_count == 1)
 
     @property
     def heading(self) -> str:
         """What keywords find every one of its parts by."""
-        names = [self.title, self.source.filename, self.source.folders]
+        names = [self.title, self.origin.filename, self.origin.folders]
         for fact in filter(None, map(self.about.get, _SEARCHED_FACTS)) if self.about else ():
             names += fact.values() if isinstance(fact, dict) else fact if isinstance(fact, list) else [fact]
         return " ".join(dict.fromkeys(name for name in names if name and isinstance(name, str)))
 
     @property
     def modality(self) -> Modality:
-        modalities = {medium.modality for medium in self.source.media}
+        modalities = {medium.modality for medium in self.origin.media}
         return next(
-            (leading for leading in _LEADING if leading in modalities), self.source.unopened or "text"
+            (leading for leading in _LEADING if leading in modalities), self.origin.unopened or "text"
         )
 
     @property
     def row_number(self) -> int | None:
         """Set if it is a row of a table."""
-        return None if self.source.media else self.about.get("row")
+        return None if self.origin.media else self.about.get("row")
 
     @property
     def is_embedded(self) -> bool:
@@ -236,3 +243,12 @@ class Item:
 def about_of(metadata: Metadata) -> Metadata:
     """Any client may have written `_file`."""
     return about if isinstance(about := metadata.get("_file"), dict) else {}
+
+
+def own_metadata(item: Item) -> Metadata:
+    return {name: value for name, value in item.metadata.items() if name != "_file"}
+
+
+def is_default_id(item_id: str) -> bool:
+    """Whether it looks like a hash, as the id of something that was added with none does."""
+    return bool(_DEFAULT_ID.fullmatch(item_id))

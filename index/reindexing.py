@@ -77,12 +77,12 @@ def is_successor(collection: Collection) -> bool:
 
 def without_content(db: Connection, successor: Collection, key: int, item: Item) -> Item | None:
     """If an item cannot be read again, the item with the parts that it has."""
-    served, source = catalog.get(db, catalog.public_name(successor)), item.source
+    served, origin = catalog.get(db, catalog.public_name(successor)), item.origin
     is_same_space = served.space == successor.space
-    if source.given_vector:
+    if origin.given_vector:
         can_be_read = bool(item.text) and not is_same_space
     else:
-        can_be_read = source.in_place or originals.held_by(db, key) >= {m.sha256 for m in source.media}
+        can_be_read = origin.in_place or originals.held_by(db, key) >= {m.sha256 for m in origin.media}
     if can_be_read or not item.part_count:
         return None
     if not is_same_space and (job := jobs.reindex_of(db, served.name)):

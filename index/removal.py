@@ -1,14 +1,16 @@
 """Delete, drop, unwatch and cancel. They work on a full disk too, as they are how room is made."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from functools import partial
+from typing import Literal
 
-from index import catalog, file_items, files, folders, jobs, reindexing
+from index import catalog, edits, files, folders, jobs, reindexing, sources
 from index.browsing import Selection
 from index.change import Change
 from index.errors import DiskFull
+from index.files import File, State
 from index.folders import Folder
 from index.keys import Key, forget_collection
 from index.store import Store
@@ -22,19 +24,51 @@ class _Removal:
     name: str  # Of the collection.
     keys: list[int]
     whole: Callable[[Change], None] | None = None  # Removes all of them more quickly, and what held them.
-    only_parts: bool = False
+    action: Literal["delete", "remove", "remove parts"] = "delete"  # Only a delete erases the items' edits.
 
     def remove(self, change: Change, keys: list[int]) -> None:
-        if keys:
-            collection = catalog.get(change.db, self.name)
-            (change.parts(collection) if self.only_parts else change.items(collection)).remove(keys)
+        if not keys:
+            return
+        collection = catalog.get(change.db, self.name)
+        if self.action == "delete":
+            change.items(collection).delete(keys)
+        else:
+            (change.items(collection) if self.action == "remove" else change.parts(collection)).remove(keys)
 
 
 def delete(store: Store, name: str, selection: Selection) -> int:
+    """A message takes its attachments with it."""
+
     def plan(change: Change) -> _Removal:
-        return _Removal(name, selection.keys(change.parts(catalog.get(change.db, name)).view).tolist())
+        keys = selection.keys(change.parts(catalog.get(change.db, name)).view).tolist()
+        return _Removal(name, sources.with_attachments(change.db, keys))
 
     return _run(store, plan)
+
+
+def forget(store: Store, name: str) -> int:
+    """Erases the edits that wait for missing files and rows, and returns the number of those files."""
+    with store.using_reserve(), store.change(grows=False) as change:
+        change.effects.erased = True
+        return sources.forget(change.db, catalog.get(change.db, name).name)
+
+
+def remove_watched(change: Change, name: str, gone: Sequence[File]) -> None:
+    """Their items leave search. Their edits go to a later copy if there is one, and otherwise wait for them."""
+    db, leaving, handed_on = change.db, {file.key or 0 for file in gone}, []
+    if collection := catalog.find(db, name):
+        change.items(collection).remove([key for source in leaving for key in sources.item_keys(db, source)])
+    for file in gone:
+        assert file.key
+        copies = [copy for copy in files.later_copies(db, file) if copy.key not in leaving]
+        if copies and (own := edits.load(db, file.key)) != edits.FileEdits():
+            heir = max(copies, key=lambda copy: sources.shared_ending(copy.path, file.path))
+            assert heir.key
+            edits.store(db, heir.key, edits.load(db, heir.key).over(own))
+            files.update(db, [heir._replace(state=State.UNOPENED, rank=0)])  # Its watcher then shows them.
+            handed_on.append(file.key)
+    sources.remove(db, handed_on)
+    sources.mark_missing(db, list(leaving))
 
 
 def drop(store: Store, name: str, deleted_by: Key | None = None) -> int:
@@ -48,6 +82,7 @@ def drop(store: Store, name: str, deleted_by: Key | None = None) -> int:
 
         def whole(change: Change) -> None:
             change.drop(collection)
+            sources.remove_collection(change.db, name)
             stores.forget(change.db, name)
             jobs.forget_collection(change.db, name)
             forget_collection(change.db, name, deleted_by)
@@ -63,25 +98,20 @@ def unwatch(store: Store, folder: Folder) -> int:
     """Returns the number of its items."""
 
     def plan(change: Change) -> _Removal:
-        db, collection = change.db, catalog.find(change.db, folder.collection)
-        keys = [
-            key
-            for file in files.in_folder(db, folder.key)
-            for key in (file_items.keys_of(db, collection.key, files.id_of(file.path)) if collection else ())
-        ]
+        gone = list(files.in_folder(change.db, folder.key))
+        keys = [key for file in gone for key in sources.item_keys(change.db, file.key or 0)]
 
         def whole(change: Change) -> None:
-            removal.remove(change, keys)
+            remove_watched(change, folder.collection, gone)
             folders.remove(change.db, folder)
 
-        removal = _Removal(folder.collection, keys, whole)
-        return removal
+        return _Removal(folder.collection, keys, whole, "remove")
 
     return _run(store, plan)
 
 
 def cancel(store: Store, job_id: str, status: jobs.Status = "cancelled", error: str | None = None) -> None:
-    """An add loses its new items that are unfinished; a reindex, its new parts."""
+    """An add loses its new items and its new files that are unfinished; a reindex, its new parts."""
 
     def plan(change: Change) -> _Removal:
         job = jobs.get(change.db, job_id)
@@ -91,7 +121,7 @@ def cancel(store: Store, job_id: str, status: jobs.Status = "cancelled", error: 
         if job.is_open and (successor := catalog.successor(change.db, job.collection)):
             keys = change.parts(successor).view.matching_items(None).tolist()
             discard = partial(reindexing.discard_successor, name=job.collection)
-            return _Removal(successor.name, keys, discard, only_parts=True)
+            return _Removal(successor.name, keys, discard, action="remove parts")
         return _Removal(job.collection, [])
 
     _run(store, plan)

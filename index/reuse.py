@@ -3,7 +3,7 @@
 from index import annotations, catalog, files
 from index.inputs import Content
 from index.reading import read_items, read_parts
-from index.records import Annotations, Edits, Item, Settings, Source, Space
+from index.records import Annotations, Corrections, Item, Origin, Settings, Space
 from index.storage.database import Connection, scalar
 from index.vectors import Floats, from_bytes
 
@@ -25,14 +25,14 @@ def job_vector(db: Connection, input_hash: bytes, width: int) -> Floats | None:
 
 def has_original(db: Connection, item: Item) -> bool:
     """Whether some stored item has the bytes of one of its media."""
-    return any(scalar(db, "SELECT 1 FROM originals WHERE sha256 = ?", m.sha256) for m in item.source.media)
+    return any(scalar(db, "SELECT 1 FROM originals WHERE sha256 = ?", m.sha256) for m in item.origin.media)
 
 
 def has_item(db: Connection, sha256: str) -> bool:
     """Whether some item still stands for these bytes, and may give them out."""
     found = read_items(db, _holders(db, sha256), text=False).values()
-    sources = (item.source for item in found if not item.source.has_secret)
-    return any(medium.sha256 == sha256 for source in sources for medium in source.media)
+    origins = (item.origin for item in found if not item.origin.has_secret)
+    return any(medium.sha256 == sha256 for origin in origins for medium in origin.media)
 
 
 def _holders(db: Connection, sha256: str) -> list[int]:
@@ -47,39 +47,39 @@ def _holders(db: Connection, sha256: str) -> list[int]:
 
 
 def _watched_members(db: Connection, sha256: str) -> list[int]:
-    sql = f"""SELECT key FROM items INDEXED BY watched_members WHERE json_extract(source, '$.media[0].sha256') = ?
-        AND instr(source, '"archive":') ORDER BY key DESC LIMIT {_COPIES_TRIED}"""
+    sql = f"""SELECT key FROM items INDEXED BY watched_members WHERE json_extract(origin, '$.media[0].sha256') = ?
+        AND instr(origin, '"archive":') ORDER BY key DESC LIMIT {_COPIES_TRIED}"""
     return [key for (key,) in db.execute(sql, (sha256,))]
 
 
-def archives_with(db: Connection, sha256: str) -> list[Source]:
-    """The sources that tell where these bytes lie inside watched files."""
-    return [item.source for item in read_items(db, _watched_members(db, sha256), text=False).values()]
+def archives_with(db: Connection, sha256: str) -> list[Origin]:
+    """The origins that tell where these bytes lie inside watched files."""
+    return [item.origin for item in read_items(db, _watched_members(db, sha256), text=False).values()]
 
 
 def annotations_of_copies(db: Connection, sha256: str) -> list[Annotations]:
     keys = [
         key
         for key, item in read_items(db, _holders(db, sha256), text=False).items()
-        if len(item.source.media) == 1
+        if len(item.origin.media) == 1
     ]
     return [annotations.read(db, key) for key in keys]
 
 
 def same_content(db: Connection, space: Space, settings: Settings, item: Item) -> Item | None:
     """A stored item that was read from what this unread one has, with its parts but not their vectors."""
-    text = None if item.source.is_file else item.text
-    if len(item.source.media) + bool(text) > 1 or (text is not None and len(text) <= _LONG_TEXT):
+    text = None if item.origin.is_file else item.text
+    if len(item.origin.media) + bool(text) > 1 or (text is not None and len(text) <= _LONG_TEXT):
         return None
-    if item.source.media:
-        keys = _holders(db, item.source.media[0].sha256)
+    if item.origin.media:
+        keys = _holders(db, item.origin.media[0].sha256)
     else:
         sql = f"SELECT key FROM items WHERE digest = ? AND length(text) > {_LONG_TEXT} LIMIT {_COPIES_TRIED}"
         keys = [key for (key,) in db.execute(sql, (item.digest,))]
     for key, other in read_items(db, keys, text=False).items() if keys else ():
         # The digest tells what the client sent, and so a title from the client from the document's own.
-        source = Source(item.source.media, other.source.filename, other.source.segments)
-        if not other.part_count or Content(item.title, text, source).digest() != other.digest:
+        origin = Origin(item.origin.media, other.origin.filename, other.origin.segments)
+        if not other.part_count or Content(item.title, text, origin).digest() != other.digest:
             continue
         collection = catalog.by_key(db, scalar(db, "SELECT collection FROM items WHERE key = ?", key))
         if (
@@ -92,7 +92,7 @@ def same_content(db: Connection, space: Space, settings: Settings, item: Item) -
             is_unwanted = (any(found.pictures.values()) and not settings.ocr) or (
                 found.speech and not settings.transcribe
             )
-            if is_unwanted or found.edits != Edits():
+            if is_unwanted or found.edits != Corrections():
                 continue
             other.parts = read_parts(db, collection.key, key, vectors=False)
             return other

@@ -13,7 +13,7 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from index import annotations, catalog, format_1, jobs, reuse
+from index import annotations, catalog, format_1, format_2, jobs, reuse, sources
 from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
@@ -32,6 +32,7 @@ from index.storage.thumbnails import Thumbnails
 log = logging.getLogger(__name__)
 
 DATABASE_NAME = "crossfind.db"
+_SCRUB_PERIOD = 24 * 3600  # So that kept edits expire on an idle server too.
 _SCRUB_REST = 20  # Times as long as the last scrub took.
 
 
@@ -77,7 +78,7 @@ class Store:
         self._tables = PartTables()
         self._scorer = Scorer()
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation, inspects=upkeep)
-        self._scrubber = BackgroundTask("Scrubbing", self.scrub)
+        self._scrubber = BackgroundTask("Scrubbing", self.scrub, _SCRUB_PERIOD)
         try:
             if upkeep:
                 self._clear_unfinished_files()  # Before any change, which may set graphs saving.
@@ -200,6 +201,7 @@ class Store:
         try:
             with self.database.write() as db:
                 self.originals.release(db, ())
+                sources.forget(db, before=time.time() - sources.KEPT_SECONDS)
                 for (key,) in db.execute("SELECT key FROM collections WHERE needs_scrub").fetchall():
                     fts.scrub(db, key)
                     metadata_words.scrub(db, key)
@@ -225,7 +227,8 @@ class Store:
     def _finish_upgrade(self) -> None:
         with self.database.read() as db:
             has_stale_keywords, is_format_1 = rebuilding.has_stale(db), format_1.has_work(db)
-            if not has_stale_keywords and not is_format_1:
+            lacks_sources = format_2.has_work(db)
+            if not (has_stale_keywords or is_format_1 or lacks_sources):
                 return
             if count := sum(collection.item_count for collection in catalog.every(db)):
                 log.info("Upgrading the %d items in %s. This happens once.", count, self.folder)
@@ -234,6 +237,8 @@ class Store:
                 rebuilding.rebuild_stale(change.db)
             if is_format_1:
                 format_1.finish_upgrade(change)
+            if lacks_sources:
+                format_2.finish_upgrade(change.db)
 
     def _after_commit(self, change: Change) -> None:
         for collection in change.dropped:

@@ -43,11 +43,11 @@ def of(db: Connection, collection: int, recording: Item, language: str | None) -
 
 
 def _is_subtitles(item: Item) -> bool:
-    return item.source.is_file and item.source.media[0].type in _TYPES
+    return item.origin.is_file and item.origin.media[0].type in _TYPES
 
 
 def _is_recording(item: Item) -> bool:
-    return item.source.is_file and item.modality in ("audio", "video")
+    return item.origin.is_file and item.modality in ("audio", "video")
 
 
 def _fact(item: Item, name: str) -> str:
@@ -55,10 +55,12 @@ def _fact(item: Item, name: str) -> str:
 
 
 def _place(item: Item) -> str:
-    """An upload has only its name, and lies beside all other uploads."""
+    """Where it lies, as far as its client has said. Uploads that have only a name lie beside each other."""
+    name, file_id = _fact(item, "name"), item.id
     if member := _fact(item, "member"):
-        return f"{_fact(item, 'path') or _fact(item, 'archive')}#{member}"
-    return _fact(item, "path") or _fact(item, "name")
+        return f"{item.source}#{member}"
+    in_folder = _fact(item, "folder") and f"{_fact(item, 'folder')}/{name}"
+    return _fact(item, "path") or in_folder or (file_id if file_id.endswith(f"/{name}") else name)
 
 
 def _stem(item: Item) -> str:

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple
 import msgspec
 from msgspec import structs
 
-from index import annotations, jobs, queue, subtitles
+from index import annotations, edits, jobs, queue, sources, subtitles
 from index.annotations import Task
 from index.catalog import as_json
 from index.errors import Stale
@@ -16,7 +16,7 @@ from index.filters import metadata
 from index.keywords import metadata_words
 from index.part_writer import Effects, PartWriter, next_key
 from index.reading import items_by_id, read_items
-from index.records import Annotations, Item, Metadata
+from index.records import Annotations, Corrections, Item, Metadata
 from index.storage.database import LISTED, insert, listed
 from index.storage.originals import hashes_in_place
 
@@ -35,9 +35,18 @@ def same_metadata(one: Metadata, other: Metadata) -> bool:
     return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
 
 
+def has_same_corrections(stored: Item, item: Item) -> bool:
+    """Only a file's item is written with its corrections. Any other keeps those that are stored."""
+    return not item.origin.filename or stored.annotations.edits == item.annotations.edits
+
+
 def _same_content(stored: Item, item: Item) -> bool:
-    held_as = {"kept": item.source.kept, "archive": item.source.archive}
-    return stored.digest == item.digest and structs.replace(stored.source, **held_as) == item.source
+    held_as = {"kept": item.origin.kept, "archive": item.origin.archive}
+    if stored.digest != item.digest or structs.replace(stored.origin, **held_as) != item.origin:
+        return False
+    # A watched file that gains corrections is revised in the background, which keeps its vectors and its transcript.
+    is_revisable = item.origin.in_place and item.origin.is_file and stored.annotations.edits == Corrections()
+    return is_revisable or has_same_corrections(stored, item)
 
 
 class ItemWriter:
@@ -69,9 +78,11 @@ class ItemWriter:
         written, new = {}, []
         for item in items:
             key, before = stored.get(item.id, (0, None))
+            if item.expected_version not in (None, before.version if before else ""):
+                raise Stale
             is_same = before is not None and _same_content(before, item)
             if item.parts is None and not (
-                item.source.name_only and (item.source.inside or item.source.withheld)
+                item.origin.name_only and (item.origin.inside or item.origin.withheld)
             ):
                 is_ready = before is not None and is_same and before.status == "ready"
                 if (before and not is_same and not unread_replaces) or (job is None and not is_ready):
@@ -86,22 +97,24 @@ class ItemWriter:
         self.outcomes.update(outcome for _, outcome in written.values())
         return written
 
-    def set_metadata(self, key: int, values: Metadata, patch: Metadata | None = None) -> None:
+    def set_metadata(self, key: int, values: Metadata) -> None:
         self._effects.erased = True
         before = read_items(self.db, [key], text=False)[key]
         if (after := replace(before, metadata=values)).heading != before.heading:
             for writer in self._writers():
                 writer.rename(key, after)
-        self.db.execute(
-            "UPDATE items SET metadata = ?, patch = ? WHERE key = ?",
-            (as_json(values), as_json(patch) if patch else None, key),
-        )
+        sql = "UPDATE items SET metadata = ?, revision = revision + 1 WHERE key = ?"
+        self.db.execute(sql, (as_json(values), key))
         self.db.execute("DELETE FROM fields WHERE item = ?", (key,))
         insert(self.db, _INSERT_FIELD, self._field_rows(key, values))
         if metadata_words.of(before.id, values) != metadata_words.of(before.id, before.metadata):
             self._writers()
             metadata_words.remove(self.db, self._collection, [key])
             metadata_words.add(self.db, self._collection, [(key, before.id, values)])
+
+    def set_source(self, key: int, stored: Item, source: int | None) -> None:
+        self.db.execute("UPDATE items SET source = ? WHERE key = ?", (source, key))
+        self._effects.touched_sources.update(filter(None, [stored.source]))
 
     def revise(self, key: int, item: Item, *, is_new_content: bool = False) -> None:
         """Stores other words for an item. With no parts, it keeps those that it has unless its content is new."""
@@ -110,14 +123,15 @@ class ItemWriter:
         if item.parts or is_new_content or not before.part_count:
             if item.text != before.text:  # A part may have no text but its item's.
                 self._parts.remove([key], replaced=True)
-            sql = "UPDATE items SET digest = ?, title = ?, text = ?, source = ? WHERE key = ?"
-            self.db.execute(sql, (item.digest, item.title, item.text, as_json(item.source), key))
+            sql = "UPDATE items SET digest = ?, title = ?, text = ?, origin = ? WHERE key = ?"
+            self.db.execute(sql, (item.digest, item.title, item.text, as_json(item.origin), key))
             self._parts.revise(key, item, is_renamed=item.heading != before.heading)
         if item.parts:
             annotations.queue(self.db, collection, key, item)
         if self._reindex:
             self._reindex[0].replace({key: replace(item, parts=None)}, self._reindex[1])
         if is_new_content or item.annotations.edits != before.annotations.edits:
+            self.db.execute("UPDATE items SET revision = revision + 1 WHERE key = ?", (key,))
             self._effects.erased = True
             self._writers()
         self._effects.touched_items.append(key)
@@ -129,6 +143,13 @@ class ItemWriter:
         self.db.executemany("UPDATE collections SET needs_scrub = 1 WHERE key = ?", keys)
         return writers
 
+    def delete(self, keys: Sequence[int]) -> None:
+        """For items that the user deletes, whose edits go too."""
+        owners = sources.of_items(self.db, keys)
+        edits.erase(self.db, keys)
+        self.remove(keys)
+        sources.erase_edits_if_empty(self.db, owners)
+
     def remove(self, keys: Sequence[int], *, replaced: bool = False) -> None:
         """Their work goes with them, and they leave the jobs that wait for them."""
         # The item count must not follow keys that are repeated, or already gone.
@@ -137,6 +158,7 @@ class ItemWriter:
         if not keys:
             return
         self._effects.erased = True
+        self._effects.touched_sources.update(sources.of_items(self.db, keys))
         these = (listed(keys),)
         held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", these)
         self._effects.released_originals.update(sha256 for (sha256,) in held)
@@ -154,11 +176,18 @@ class ItemWriter:
     def _refresh(self, key: int, before: Item, item: Item, job: int) -> Outcome:
         """The same content again, which brings back an original that was lost or not kept, and mends a failure."""
         is_same = same_metadata(before.metadata, item.metadata)
-        if not is_same or before.patch != item.patch:
-            self.set_metadata(key, item.metadata, item.patch)
-        if (item.source.kept and not before.source.kept) or item.source.archive != before.source.archive:
-            self.db.execute("UPDATE items SET source = ? WHERE key = ?", (as_json(item.source), key))
-        self._hold_originals({key: item}, is_needed=before.source.kept or before.status != "ready")
+        if not is_same:
+            self.set_metadata(key, item.metadata)
+        if before.source != item.source:
+            self.set_source(key, before, item.source)
+        if not has_same_corrections(before, item):
+            annotations.write(
+                self.db, key, structs.replace(annotations.read(self.db, key), edits=item.annotations.edits)
+            )
+            annotations.queue_revision(self.db, self._collection, key)
+        if (item.origin.kept and not before.origin.kept) or item.origin.archive != before.origin.archive:
+            self.db.execute("UPDATE items SET origin = ? WHERE key = ?", (as_json(item.origin), key))
+        self._hold_originals({key: item}, is_needed=before.origin.kept or before.status != "ready")
         if (
             before.status != "ready"
             and item.parts
@@ -167,7 +196,7 @@ class ItemWriter:
             queue.store_text(self.db, key, item)
             self._parts.replace({key: item}, job)
         else:
-            if before.source.refusal:  # It would only fail again.
+            if before.origin.refusal:  # It would only fail again.
                 self._effects.touched_items.append(key)
                 return "unchanged" if is_same else "updated"
             self._effects.parts_done[job] += queue.take_over(self.db, self._collection, key, job)
@@ -186,10 +215,13 @@ class ItemWriter:
                     key,
                     self._collection,
                     item.id,
+                    item.source,
+                    0,
                     item.digest,
                     item.title,
-                    *_as_json(item),
-                    item.source.refusal,
+                    as_json(item.metadata),
+                    as_json(item.origin),
+                    item.origin.refusal,
                     item.text,
                 )
                 for key, item in items.items()
@@ -217,8 +249,8 @@ class ItemWriter:
         rows = [
             (medium.sha256, key)
             for key, item in items.items()
-            for medium in item.source.media
-            if item.source.kept or ((is_needed or self._has_work(item)) and self._has_bytes(medium.sha256))
+            for medium in item.origin.media
+            if item.origin.kept or ((is_needed or self._has_work(item)) and self._has_bytes(medium.sha256))
         ]
         self.db.executemany("INSERT OR IGNORE INTO originals VALUES (?, ?)", rows)
         self._effects.wanted_originals.update(sha256 for sha256, _ in rows)
@@ -235,7 +267,3 @@ class ItemWriter:
     def _count(self, added: int) -> None:
         sql = "UPDATE collections SET item_count = item_count + ? WHERE key = ?"
         self.db.execute(sql, (added, self._collection))
-
-
-def _as_json(item: Item) -> tuple[str, str | None, str]:
-    return as_json(item.metadata), as_json(item.patch) if item.patch else None, as_json(item.source)

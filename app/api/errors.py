@@ -44,6 +44,7 @@ _STATUSES: dict[type[CrossfindError], int] = {
     errors.NotFound: 404,
     Stalled: 408,
     errors.Conflict: 409,
+    errors.Changed: 412,
     errors.TooLarge: 413,
     UnsupportedType: 415,
     RangeNotSatisfiable: 416,

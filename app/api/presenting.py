@@ -19,11 +19,11 @@ T = TypeVar("T")
 
 
 def _media_url(links: Links, item: Item, medium: Medium) -> str | None:
-    return links.url(f"/media/{medium.sha256}", type=medium.type) if item.source.is_served else None
+    return links.url(f"/media/{medium.sha256}", type=medium.type) if item.origin.is_served else None
 
 
 def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any] | None) -> str | None:
-    if not item.source.is_served or not formats.has_pictures(medium.type):
+    if not item.origin.is_served or not formats.has_pictures(medium.type):
         return None
     position = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
     position |= {"box": ",".join(map(str, box))} if (box := box_of(span)) else {}
@@ -31,7 +31,7 @@ def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any
 
 
 def _main_medium(item: Item) -> Medium | None:
-    return next((medium for medium in item.source.media if medium.modality == item.modality), None)
+    return next((medium for medium in item.origin.media if medium.modality == item.modality), None)
 
 
 def _span(item: Item, part: Part) -> dict[str, Any] | None:
@@ -40,7 +40,7 @@ def _span(item: Item, part: Part) -> dict[str, Any] | None:
     about, span = item.about, {name: value for name, value in own.items() if name not in BOX}
     if isinstance(about.get("sheet"), str) and isinstance(item.row_number, int):
         return {"sheet": about["sheet"], "row": item.row_number} | span
-    if item.source.inside and isinstance(about.get("message"), int):
+    if item.origin.inside and isinstance(about.get("message"), int):
         return {"message": about["message"]} | span
     return span or None
 
@@ -57,7 +57,7 @@ def _part_fields(links: Links, item: Item, number: int, part: Part) -> dict[str,
         if not item.part_count
         else None
         if part.medium is None
-        else item.source.media[part.medium]
+        else item.origin.media[part.medium]
     )
     if medium:
         fields["media_type"], fields["media_url"] = medium.type, _media_url(links, item, medium)
@@ -89,7 +89,7 @@ def hit(links: Links, found: Hit, *, with_vector: bool = False) -> schemas.Searc
 
 
 def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
-    media, main = stored.source.media, _main_medium(stored)
+    media, main = stored.origin.media, _main_medium(stored)
     parts = [
         schemas.PartInfo(**_part_fields(links, stored, *p)) for p in enumerate(stored.parts or (), first_part)
     ]
@@ -105,6 +105,8 @@ def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
         _thumbnail_url(links, stored, main, None) if main else None,
         stored.status,
         stored.error,
+        stored.version,
+        stored.source_id,
         stored.annotation_error or UNSET,
         list(annotations.transcript(stored)) or UNSET,
         UNSET if stored.parts is None else parts,

@@ -140,6 +140,10 @@ class NewFolder(Strict):
     exclude: Annotated[list[Annotated[str, Meta(max_length=1024)]], Meta(max_length=1000)] | None = None
 
 
+class MovedFolder(Strict):
+    path: Annotated[str, Meta(max_length=4096)]
+
+
 class ScanRequest(Strict):
     confirm_removals: bool | None = None
 
@@ -182,6 +186,7 @@ class NewItem(Strict):
     text_field: str | None = None
     id_field: str | None = None
     keep_metadata_from: Id | None = None
+    keep_metadata: bool | None = None
     from_folder: Annotated[
         bool, Meta(description="Nobody chose this file by itself. If it is a secret, store its name only.")
     ] = False
@@ -324,6 +329,7 @@ class Access(Struct):
 
 class GetRequest(Strict):
     ids: list[Id] | None = None
+    files: list[Id] | None = None
     filter: Filter = None
     limit: Count | None = None
     cursor: Annotated[str, Meta(pattern="^[0-9]{1,18}$")] | None = None
@@ -353,6 +359,8 @@ class ItemInfo(Struct):
     thumbnail_url: str | None
     status: ItemStatus
     error: str | None
+    version: str
+    file: str | None
     annotation_error: str | UnsetType = UNSET
     segments: list[TimedText] | UnsetType = UNSET
     parts: list[PartInfo] | UnsetType = UNSET
@@ -366,6 +374,7 @@ class GetReply(Struct):
 
 class DeleteRequest(Strict):
     ids: list[Id] | None = None
+    files: list[Id] | None = None
     filter: Filter = None
 
 
@@ -379,6 +388,10 @@ class PatchRequest(Strict):
     text: str | None = None
     page: Count | None = None
     segments: list[TimedText] | None = None
+
+
+class ForgetReply(Struct):
+    forgotten: int
 
 
 class RetryReply(Struct):

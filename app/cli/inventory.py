@@ -21,15 +21,12 @@ class Version(NamedTuple):
     text_field: str | None = None
     id_field: str | None = None
 
-    def as_filter(self) -> dict[str, str | None]:
-        return {f"_file.{name}": value for name, value in self._asdict().items()}
-
 
 @dataclass(slots=True)
 class StoredFile:
     """A summary of one file's items, which is as small for a table of any length."""
 
-    # A table has rows of two versions between an upload and the removal of the rows that it lost.
+    # An earlier release could leave a table with rows of two versions.
     absent_rows: dict[Version, int] = field(default_factory=dict)
     size: int | None = None  # None for a table.
     moved_from: str | None = None
@@ -48,7 +45,7 @@ class StoredFile:
 
     def holds(self, version: Version) -> bool:
         """Whether every item of this version is stored."""
-        return self.absent_rows.get(version) == 0
+        return self.absent_rows == {version: 0}
 
     def include(self, item: dict[str, Any]) -> None:
         facts = item["metadata"]["_file"]
@@ -112,28 +109,15 @@ class Inventory:
         prefix = id_of(folder).rstrip("/")
         return self._files([{"_file.path": {"$gt": f"{prefix}/", "$lt": f"{prefix}0"}}])  # "0" follows "/".
 
-    def item_ids(self, file_id: str) -> Iterator[str]:
-        return (item["id"] for item in self._items({"_file.path": file_id}))
-
     def any_pending(self, file_ids: list[str]) -> bool:
-        page = self._page({"_file.path": {"$in": file_ids}}, limit=1, status="pending")
-        return bool(page["items"])
-
-    def holds(self, file_id: str, version: Version) -> bool:
-        """As `StoredFile.holds`, in one request."""
-        page = self._page({"_file.path": file_id, **version.as_filter()}, limit=1)
-        found = [item["metadata"]["_file"] for item in page["items"]]
-        return any("member" in facts or _rows(facts) <= page["total"] for facts in found)
+        return bool(self._page({}, files=file_ids, limit=1, status="pending")["items"])
 
     def delete_files(self, file_ids: list[str]) -> int:
         """Returns the number of items."""
-        return sum(self._delete({"_file.path": {"$in": group}}) for group in in_groups(file_ids))
-
-    def delete_other_versions(self, file_id: str, version: Version) -> None:
-        self._delete({"_file.path": file_id, "$not": version.as_filter()})
-
-    def _delete(self, condition: dict[str, Any]) -> int:
-        return int(self._remote.call("POST", route(self._name, "delete"), {"filter": condition})["deleted"])
+        path = route(self._name, "delete")
+        return sum(
+            self._remote.call("POST", path, {"files": group})["deleted"] for group in in_groups(file_ids)
+        )
 
     def _files(self, conditions: Iterable[dict[str, Any]]) -> dict[str, StoredFile]:
         files: dict[str, StoredFile] = {}
@@ -142,7 +126,8 @@ class Inventory:
             for item in self._items(condition, long_tables):
                 facts = item["metadata"].get("_file")
                 file_id = _string(facts, "path") if isinstance(facts, dict) else None
-                if not file_id or file_id in long_tables:
+                # A note may have been given a copy of a file's metadata.
+                if not file_id or file_id != item["file"] or file_id in long_tables:
                     continue
                 if _rows(facts) > _PAGES_OF_A_LONG_TABLE * self._page_size:
                     files[file_id] = self._long_table(file_id)
@@ -153,22 +138,12 @@ class Inventory:
 
     def _long_table(self, file_id: str) -> StoredFile:
         """The server counts its rows, which takes fewer requests than listing them."""
-        table, own = StoredFile(), {"_file.path": file_id}
-        unseen: dict[str, Any] = own
-        while (page := self._page(unseen, limit=1))["items"]:
-            facts = page["items"][0]["metadata"]["_file"]
-            version = _version(facts)
-            if version in table.absent_rows:  # Its `_file` has values that no filter of ours matches.
-                break
-            count = self._page(own | version.as_filter(), limit=1)["total"]
-            table.absent_rows[version] = _rows(facts) - count
-            table.items += count
-            table.moved_from = _string(facts, "moved_from") or table.moved_from
-            if count == page["total"]:
-                break
-            unseen = own | {"$not": {"$or": [seen.as_filter() for seen in table.absent_rows]}}
-        table.pending = self._page(own, limit=1, status="pending")["total"]
-        failed = self._page(own, limit=min(ERRORS_KEPT, self._page_size), status="failed")
+        table, first = StoredFile(), self._page({}, files=[file_id], limit=1)
+        facts = first["items"][0]["metadata"].get("_file") or {}
+        table.items, table.moved_from = first["total"], _string(facts, "moved_from")
+        table.absent_rows[_version(facts)] = _rows(facts) - table.items
+        table.pending = self._page({}, files=[file_id], limit=1, status="pending")["total"]
+        failed = self._page({}, files=[file_id], limit=min(ERRORS_KEPT, self._page_size), status="failed")
         table.failed, table.errors = failed["total"], tuple(map(_error, failed["items"]))
         return table
 

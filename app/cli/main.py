@@ -19,7 +19,7 @@ from app.cli.serve import serve
 from app.cli.service import service
 from app.cli.status import retry, status
 from app.cli.upkeep import backup, check, restore
-from app.cli.watch import scan, unwatch, watch
+from app.cli.watch import forget, move, scan, unwatch, watch
 from app.credentials import RedactingFormatter, redacted
 from index.errors import CrossfindError
 
@@ -33,7 +33,7 @@ def crossfind() -> None:
     """
 
 
-for command in (serve, watch, scan, unwatch, add, search, collections, status, retry, export):
+for command in (serve, watch, scan, move, unwatch, forget, add, search, collections, status, retry, export):
     crossfind.add_command(command)
 for command in (service, models, keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
     crossfind.add_command(command)

@@ -75,7 +75,7 @@ class Removal:
         self._left = [file_id for file_id in self._left if not may_go(file_id)]
         whole = [file_id for file_id in going if self._gone[file_id].size is not None]
         self._inventory.delete_files(whole)
-        # With --id-field, another table may have taken over all of a table's rows.
+        # With --id-field, a moved table has taken over its old rows.
         tables = (file_id for file_id in going if self._gone[file_id].size is None)
         return len(whole) + sum(bool(self._inventory.delete_files([file_id])) for file_id in tables)
 

@@ -1,7 +1,5 @@
 """One run of `crossfind add` over local files: compare, upload, remove, wait, and count."""
 
-from collections import Counter
-
 from app.cli import moves, waiting
 from app.cli.comparing import LocalFile, hash_files
 from app.cli.inventory import Inventory, StoredFile, in_groups
@@ -25,7 +23,7 @@ class Update:
         self._remote, self._name, self._limits = remote, name, limits
         self._found, self._report = found, report
         self._inventory = Inventory(remote, name, limits["results"])
-        self._uploader = Uploader(remote, name, self._after_upload)
+        self._uploader = Uploader(remote, name, lambda: self._bar.update())
         self._stored: dict[str, StoredFile] = {}  # Before this run.
         for folder in found.folders:
             self._stored |= self._inventory.under(folder)
@@ -38,8 +36,6 @@ class Update:
         self._pending: list[LocalFile] = []  # Those that an earlier run uploaded.
         self._unhashed: dict[str, int | None] = {}
         self._removal: Removal | None = None
-        self._row_owners: dict[str, LocalFile] | None = None
-        self._overwritten: set[LocalFile] = set()  # Tables that lost rows to another table.
 
     @property
     def has_work_left(self) -> bool:
@@ -64,8 +60,6 @@ class Update:
                     file.include_secrets = True
                 self._uploads.append(file)
                 continue
-            if len(stored.absent_rows) > 1:  # A run was interrupted just after its upload.
-                self._inventory.delete_other_versions(file.id, file.version)
             if stored.pending:
                 self._pending.append(file)
             elif not self._report_secrets(file, stored):
@@ -79,8 +73,6 @@ class Update:
         moves.trace_moves(self._uploads, local, elsewhere | self._stored, gone)
 
     def upload(self) -> None:
-        if sum(bool(file.id_field) for file in self._uploads) > 1:
-            self._row_owners = {}
         with files_bar("Uploading", len(self._uploads)) as self._bar:
             self._uploader.send(moves.in_safe_order(self._uploads, self._stored), self._limits["items"])
 
@@ -112,7 +104,7 @@ class Update:
     def _count(self, file: LocalFile, stored: StoredFile, uploaded: bool) -> None:
         if stored.failed and len(file.errors) < stored.failed:
             set_errors(file, stored.errors, stored.failed)
-        if not (file.errors or stored.holds(file.version) or file in self._overwritten):
+        if not (file.errors or stored.holds(file.version)):
             file.errors = ("The server did not keep this version, or it was deleted. Run this again.",)
         for message in file.errors:
             self._report.fail(file.id, message)
@@ -132,29 +124,3 @@ class Update:
         listed = zip(stored.withheld, stored.reasons, strict=True)
         self._report.withheld += [{"path": item_id, "message": reason} for item_id, reason in listed]
         return bool(file.withheld)
-
-    def _after_upload(self, file: LocalFile) -> None:
-        self._bar.update()
-        if file.errors:
-            return
-        before = self._stored.get(file.id)
-        may_have_lost_rows = before and (file.is_table or before.size is None)
-        if may_have_lost_rows and self._inventory.holds(file.id, file.version):
-            self._inventory.delete_other_versions(file.id, file.version)
-        if file.id_field and self._row_owners is not None:
-            self._report_shared_ids(file, self._row_owners)
-
-    def _report_shared_ids(self, table: LocalFile, owners: dict[str, LocalFile]) -> None:
-        taken: Counter[LocalFile] = Counter()
-        examples: dict[LocalFile, str] = {}
-        for row_id in self._inventory.item_ids(table.id):
-            if owner := owners.get(row_id):
-                taken[owner] += 1
-                examples.setdefault(owner, row_id)
-            owners[row_id] = table
-        for owner, count in taken.items():
-            cause = (
-                f"{count} of its rows, such as {examples[owner]!r}, gave way to the same ids in {table.id}."
-            )
-            self._report.fail(owner.id, cause)
-            self._overwritten.add(owner)

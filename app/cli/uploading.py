@@ -50,6 +50,7 @@ def _item(file: LocalFile) -> dict[str, Any]:
         "filename": _filename(file),
         "metadata": {"_file": facts},
         "keep_metadata_from": file.keep_metadata_from,
+        "keep_metadata": file.keep_metadata_from is not None,
         **columns,
         **({"withheld": file.withheld} if file.withheld else {}),
     }
@@ -84,8 +85,8 @@ def set_errors(file: LocalFile, messages: Iterable[str], count: int) -> None:
 
 
 class Uploader:
-    def __init__(self, remote: Remote, name: str, on_sent: Callable[[LocalFile], None]) -> None:
-        """`on_sent` gets each file once the server has stored or refused it."""
+    def __init__(self, remote: Remote, name: str, on_sent: Callable[[], None]) -> None:
+        """`on_sent` is called for each file once the server has stored or refused it."""
         self._remote = remote
         self._name = name
         self._on_sent = on_sent
@@ -128,8 +129,8 @@ class Uploader:
         else:
             self.open_jobs[job_id] = files
             self.check_job(job_id)
-        for file in files:
-            self._on_sent(file)
+        for _ in files:
+            self._on_sent()
 
     def _post(self, files: list[LocalFile]) -> str:
         with ExitStack() as stack:

@@ -1,4 +1,4 @@
-"""`crossfind watch`, `scan` and `unwatch`."""
+"""`crossfind watch`, `scan`, `move`, `unwatch` and `forget`."""
 
 import os
 from pathlib import Path
@@ -78,7 +78,35 @@ def scan(
 @_directory
 @remote_flags
 def unwatch(name: str, directory: Path, url: str, api_key: str | None, as_json: bool) -> None:
-    """Stop watching a folder, and remove its items. Its files are not touched."""
+    """Stop watching a folder, and remove its items. Its files are not touched.
+
+    Your titles, tags and corrections are kept for 90 days, in case you watch the files again.
+    """
     remote = Remote(url, api_key)
     reply = remote.call("DELETE", _route_of(remote, name, directory))
     _print(reply, f"Removed {counted(reply['deleted'], 'item')}. The files are as they were.", as_json)
+
+
+@click.command()
+@click.argument("name")
+@click.argument("old", type=click.Path(path_type=Path, readable=False))
+@click.argument("new", type=click.Path(path_type=Path, readable=False))
+@remote_flags
+def move(name: str, old: Path, new: Path, url: str, api_key: str | None, as_json: bool) -> None:
+    """Say that the watched folder OLD is at NEW now. Its files keep their titles, tags and vectors."""
+    remote = Remote(url, api_key)
+    folder = remote.call("PATCH", _route_of(remote, name, old), {"path": _absolute(new)})
+    _print(
+        folder,
+        f"Watching {folder['path']}. If the server has a --watch flag for the old path, change it.",
+        as_json,
+    )
+
+
+@click.command()
+@click.argument("name")
+@remote_flags
+def forget(name: str, url: str, api_key: str | None, as_json: bool) -> None:
+    """Erase the titles, tags and corrections that are kept for missing files and rows."""
+    reply = Remote(url, api_key).call("POST", route(name, "forget"))
+    _print(reply, f"Erased the kept edits of {counted(reply['forgotten'], 'file')}.", as_json)

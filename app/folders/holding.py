@@ -4,7 +4,6 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass, field
 
-from app.folders import recording
 from index import files
 from index.files import File
 from index.folders import Folder
@@ -41,9 +40,7 @@ def doubts(
     for mount, count in by_mount.items():
         if count == files.count_under(db, folder.key, mount):
             causes[mount] = "Another drive was mounted here, and all of its files have gone."
-    lost = [
-        file for file in gone if not any(c.folder == folder.key for c in recording.later_copies(db, file))
-    ]
+    lost = [file for file in gone if not any(c.folder == folder.key for c in files.later_copies(db, file))]
     emptied = Counter(first_among(file.path, root, empty) for file in lost)
     for directory, count in emptied.items():
         if directory and directory != root and count > _EVERYDAY_FILES:

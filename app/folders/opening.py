@@ -6,27 +6,27 @@ import logging
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, replace
 
 from app.embed.embedder import Abandoned, Embedder
 from app.folders import placing, recording
 from app.folders.access import Access
-from app.folders.secret_review import SecretReview, with_tags_of_rows
+from app.folders.secret_review import SecretReview
+from app.ingest import versions
 from app.ingest.accept import RequestItem, items_of
 from app.ingest.file_items import as_refused
-from app.ingest.kept_metadata import KeptMetadata, with_former_edits
 from app.ingest.read import ItemReader
 from app.ingest.submitted import Submitted
 from app.ingest.unpacking import has_members, is_skipped
+from app.ingest.versions import NewVersion
 from app.media import formats, secret_files
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
 from app.spool import Spool
 from app.staging import StagedFile, Staging
-from index import file_items, files, kept_edits, reuse
+from index import files, reuse, sources
 from index.change import Change
 from index.errors import CrossfindError, InvalidInput, Stale
 from index.files import File, Secrets, State, id_of
-from index.kept_edits import KeptEdits
 from index.reading import items_by_id
 from index.records import Collection, Item
 
@@ -45,8 +45,7 @@ class _Opened:
     file: File  # With its new state.
     items: Spool[RequestItem] | None = None  # Without them, those that are stored stay.
     review: SecretReview | None = None  # If the file has not changed, but the rule on secrets has.
-    before: File | None = None  # As it was stored, if its items may go, or come back, because of a secret.
-    restored: set[str] = field(default_factory=set)  # The ids whose kept edits its items have taken.
+    version: NewVersion | None = None  # Goes with `items`.
 
 
 class Opener:
@@ -96,10 +95,10 @@ class Opener:
     def _open(self, file: File, staging: Staging) -> Generator[None, None, _Opened]:
         path, name = self._path_of(file), placing.name_of(file.path)
         with self._access.read() as db:
-            former = file_items.first_of(db, self._collection.key, id_of(file.path))
+            former = sources.first_item(db, file.key or 0)
         if former is None and file.state is State.UNOPENED:  # The user has deleted it.
             return _Opened(file._replace(state=State.SKIPPED, sha256=None))
-        before = file
+        is_new = file.sha256 is None
         review = SecretReview(self._access, self._collection, file) if file.state is State.STORED else None
         unless_withheld = Secrets.UNKNOWN if self._include_secrets else Secrets.NONE
         if former is None or (review and not review.concerns(former)):
@@ -110,31 +109,31 @@ class Opener:
                 with path.open() as content:
                     path.content = content.read()
             secret, media_type = self._secret_or_type(path, name)
-            is_plain = not (secret or former.source.withheld or has_members(media_type))
+            is_plain = not (secret or former.origin.withheld or has_members(media_type))
             if review and is_plain:
                 return _Opened(file._replace(secrets=unless_withheld), review=review)
             if not review:
                 file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
-            if not (review or secret) and _has_same_items(former, file, media_type):
+            version = self._version(file, is_new=is_new)
+            if not (review or secret or version.has_waiting_edits) and _has_same_items(
+                former, file, media_type
+            ):
                 # The members of an unchanged archive are left to a review, if they need one.
                 return _Opened(file._replace(secrets=unless_withheld) if is_plain else file)
             file = file._replace(secrets=unless_withheld)
-            with self._access.read() as db:
-                kept = KeptEdits(db, file)
             batch, deadline = [], time.monotonic() + _SLICE_SECONDS
-            for item in self._unread_items(file, path, former, staging, secret):
-                file = file._replace(secrets=Secrets.WITHHELD) if item.source.withheld else file
+            for item in version.edited(self._unread_items(file, path, former, staging, secret), staging):
+                file = file._replace(secrets=Secrets.WITHHELD) if item.origin.withheld else file
                 if not review or review.changes(item):
-                    batch.append(RequestItem(0, self._read(item, file, path, former, staging, kept)))
+                    batch.append(RequestItem(0, self._read(item, file, path, former, staging)))
                 if len(batch) == _ITEMS_AT_ONCE:
                     items.append(batch)
                     batch = []
-                if item.source.inside and time.monotonic() > deadline:
+                if item.origin.inside and time.monotonic() > deadline:
                     yield
                     deadline = time.monotonic() + _SLICE_SECONDS
             items.append(batch)
-            has_secrets = Secrets.WITHHELD in (before.secrets, file.secrets)
-            return _Opened(file, items, review, before if has_secrets else None, kept.used)
+            return _Opened(file, items, review, version)
         except (Abandoned, OSError):
             raise
         except InvalidInput as error:
@@ -150,11 +149,14 @@ class Opener:
             cause = "An internal error stopped it; see the server's log."
         file = file._replace(state=State.FAILED if cause else State.SKIPPED, sha256=None, error=cause)
         items = Spool[RequestItem](staging)
+        version = self._version(file, is_new=False)
+        named = [placing.name_only(self._access.folder, file, unopened=bool(cause))]
+        items.append([RequestItem(0, item) for item in version.edited(named, staging)])
+        return _Opened(file, items, None, version)
+
+    def _version(self, file: File, *, is_new: bool) -> NewVersion:
         with self._access.read() as db:
-            kept = KeptEdits(db, file)
-        named = kept.restored(placing.name_only(self._access.folder, file, unopened=bool(cause)))
-        items.append([RequestItem(0, named)])
-        return _Opened(file, items, None, before if review else None, kept.used)
+            return NewVersion.of_watched(db, self._collection.name, file, is_new=is_new)
 
     def _secret_or_type(self, path: InPlaceFile, name: str) -> tuple[str | None, str]:
         """A large file's type comes first, so that a picture or a recording is not read again for secrets."""
@@ -194,9 +196,7 @@ class Opener:
         )
         return items_of(submitted, staging, self._service.limits, keeps_members=False)
 
-    def _read(
-        self, item: Item, file: File, path: InPlaceFile, former: Item, staging: Staging, kept: KeptEdits
-    ) -> Item:
+    def _read(self, item: Item, file: File, path: InPlaceFile, former: Item, staging: Staging) -> Item:
         collection = self._collection
         reader = ItemReader(
             self._embedder,
@@ -208,16 +208,14 @@ class Opener:
             self._embedder.info.text_only,
         )
         with self._access.read() as db:
-            item = kept.restored(with_former_edits(db, collection.key, item, id_of(file.path)))
-            item = with_tags_of_rows(db, collection, item) if item.source.withheld else item
             alike = reuse.same_content(db, collection.space, collection.settings, item)
         # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
         is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
-        is_long = item.source.is_file and (item.modality in ("audio", "video") or is_new_and_long)
+        is_long = item.origin.is_file and (item.modality in ("audio", "video") or is_new_and_long)
         try:
-            read = reader.read(item, alike) if (alike or not is_long) and not item.source.name_only else item
+            read = reader.read(item, alike) if (alike or not is_long) and not item.origin.name_only else item
         except InvalidInput as error:
-            if not (item.source.inside and item.source.media):
+            if not (item.origin.inside and item.origin.media):
                 raise
             read = as_refused(item, error.message)
         return placing.placed(read, self._access.folder, file)
@@ -240,7 +238,8 @@ class Opener:
                 if (now := current.get(each.file.key))
                 and (now.path, now.listed) == (each.file.path, each.file.listed)
             ]
-            files.put(change.db, (each.file for each in opened))
+            opened = list(_still_current(change, opened))
+            files.update(change.db, [each.file for each in opened])
             self._store_items(change, [each for each in opened if each.items is not None])
             for each in opened:
                 if each.items is None and each.file.state is State.STORED and not each.review:
@@ -250,66 +249,63 @@ class Opener:
 
     def _store_items(self, change: Change, opened: list[_Opened]) -> None:
         writer = self._access.writer(change)
-        ids = [id_of(each.file.path) for each in opened]
-        replaced = [
-            each.review.replaced_keys(change.db)
-            if each.review
-            else file_items.keys_of(change.db, self._collection.key, file_id)
-            for each, file_id in zip(opened, ids, strict=True)
-        ]
-        former = {key for keys in replaced for key in keys}
+        for each in opened:
+            if each.version and each.review:
+                each.version.replaces = each.review.replaced_keys(change.db)
 
-        def batches() -> Iterator[list[RequestItem]]:
-            """Each has an id once, though two tables may share one."""
-            gathered: dict[str, RequestItem] = {}
-            for index, each in enumerate(opened):
-                for batch in each.items or ():
-                    gathered |= {item.id: RequestItem(index, item) for _, item in batch}
-                    if len(gathered) >= _ITEMS_AT_ONCE:
-                        yield list(gathered.values())
-                        gathered = {}
-            yield list(gathered.values())
+        def batches() -> Iterator[tuple[list[RequestItem], int]]:
+            """Each is of one job, and has an id once, though two tables may share one."""
+            for job in {recording.job_of(each.file) for each in opened}:
+                gathered: dict[str, RequestItem] = {}
+                for index, each in enumerate(opened):
+                    for batch in each.items or () if recording.job_of(each.file) == job else ():
+                        gathered |= {item.id: RequestItem(index, item) for _, item in batch}
+                        if len(gathered) >= _ITEMS_AT_ONCE:
+                            yield list(gathered.values()), job
+                            gathered = {}
+                yield list(gathered.values()), job
 
-        kept = KeptMetadata(writer.view, dict(enumerate(ids)), batches())
-        for batch in batches():
-            for job in {recording.job_of(opened[index].file) for index, _ in batch}:
-                some = [(index, item) for index, item in batch if recording.job_of(opened[index].file) == job]
-                written = writer.put([kept.applied(item) for _, item in some], job, unread_replaces=True)
-                former -= {key for key, _ in written.values()}
-                for index, item in some:
-                    if error := opened[index].file.error:
-                        change.fail(writer.view.collection, written[item.id].key, error)
-        for each, keys in zip(opened, replaced, strict=True):
-            kept_edits.remove(change.db, each.file, each.restored)
-            if each.before:
-                leaving = [key for key in keys if key in former]
-                kept_edits.set_aside(change.db, each.before, leaving, corrections=False)
-        writer.remove(list(former), replaced=True)
+        new = {index: each.version for index, each in enumerate(opened) if each.version}
+        for batch, written in versions.commit(writer, new, batches(), unread_replaces=True):
+            for index, item in batch:
+                if error := opened[index].file.error:
+                    change.fail(writer.view.collection, written[item.id].key, error)
 
     def _fail_if_unopened(self, change: Change, path: str, error: str) -> None:
         """Or it would count as work that is left."""
         view = self._access.writer(change).view
         for key, item in items_by_id(change.db, view.collection.key, [id_of(path)]).values():
-            if item.source.unopened:
+            if item.origin.unopened:
                 change.fail(view.collection, key, error)
 
     def _refresh(self, change: Change, file: File) -> None:
         """The bytes are those that its item was made from."""
         writer = self._access.writer(change)
-        for key in file_items.keys_of(change.db, writer.view.collection.key, id_of(file.path)):
+        for key in sources.item_keys(change.db, file.key or 0):
             item = placing.placed(writer.view.whole_item(key), self._access.folder, file)
             writer.put(
                 [replace(item, parts=item.parts or None)], recording.job_of(file), unread_replaces=True
             )
 
 
+def _still_current(change: Change, opened: list[_Opened]) -> Iterator[_Opened]:
+    """The others stay unopened: the user has edited one meanwhile, or two copies want one missing file's edits."""
+    continued: set[int | None] = set()
+    for each in opened:
+        if not each.version:
+            yield each
+        elif each.version.is_current(change.db) and (each.version.former or 0) not in continued:
+            continued.add(each.version.former)
+            yield each
+
+
 def _has_same_items(former: Item, file: File, media_type: str) -> bool:
     """A text's type, and so its parts, depend on its name too."""
-    if former.source.archive:
-        return former.source.archive == file.sha256
-    if not former.source.is_file or former.id != id_of(file.path):
+    if former.origin.archive:
+        return former.origin.archive == file.sha256
+    if not former.origin.is_file or former.id != id_of(file.path):
         return False
-    medium = former.source.media[0]
+    medium = former.origin.media[0]
     return medium.sha256 == file.sha256 and (medium.modality != "text" or medium.type == media_type)
 
 

@@ -12,7 +12,7 @@ from msgspec import structs
 from index.files import File, id_of
 from index.folders import Folder
 from index.inputs import Content
-from index.records import MODALITIES, Item, Metadata, Modality, Source
+from index.records import MODALITIES, Item, Metadata, Modality, Origin
 
 _BYTES_A_PART = {"text": 4000, "image": 1 << 40, "audio": 200_000, "video": 4_000_000}
 _MOST_EXPECTED_PARTS = 100  # A large file with a strange name is probably not text at all.
@@ -67,31 +67,32 @@ def renamed(item_id: str, former_id: str, file_id: str) -> str:
 def placed(item: Item, folder: Folder, file: File, former_id: str | None = None) -> Item:
     """The same content, as that of this file. `former_id` is that of the file that it had."""
     names = _folder_names(folder.path, file.path.rpartition("/")[0])
-    source = structs.replace(item.source, folders=names, in_place=True, kept=False)
+    origin = structs.replace(item.origin, folders=names, in_place=True, kept=False)
     facts = _facts(file)
-    if source.inside:
-        source = structs.replace(source, archive=file.sha256 if source.media else None)
+    if origin.inside:
+        origin = structs.replace(origin, archive=file.sha256 if origin.media else None)
         facts["archive"] = facts.pop("name")
-        facts["size"] = source.media[0].size if source.media else facts["size"]
+        facts["size"] = origin.media[0].size if origin.media else facts["size"]
     else:
-        source = structs.replace(source, filename=name_of(file.path))
+        origin = structs.replace(origin, filename=name_of(file.path))
     digest = item.digest
-    if source.is_file and source.filename != item.source.filename:
-        before, after = (Source(s.media, s.filename, s.segments) for s in (item.source, source))
-        title = None if Content(source=before).digest() == digest else item.title
-        digest = Content(title, source=after).digest()
+    if origin.is_file and origin.filename != item.origin.filename:
+        before, after = (Origin(s.media, s.filename, s.segments) for s in (item.origin, origin))
+        title = None if Content(origin=before).digest() == digest else item.title
+        digest = Content(title, origin=after).digest()
     about = item.about | facts
-    about |= {"sha256": file.sha256} if file.sha256 and (source.inside or not source.name_only) else {}
+    about |= {"sha256": file.sha256} if file.sha256 and (origin.inside or not origin.name_only) else {}
     item_id = item.id if former_id is None else renamed(item.id, former_id, id_of(file.path))
-    return replace(item, id=item_id, digest=digest, source=source, metadata=item.metadata | {"_file": about})
+    values = item.metadata | {"_file": about}
+    return replace(item, id=item_id, digest=digest, origin=origin, metadata=values, source=file.key)
 
 
 def name_only(folder: Folder, file: File, *, unopened: bool) -> Item:
     """The item of a file that is found by its name alone."""
     modality = likely_modality(file.path)
-    source = Source(name_only=True, unopened=modality if unopened else None)
+    origin = Origin(name_only=True, unopened=modality if unopened else None)
     item = Item(
-        id_of(file.path), "", metadata={"_file": {"type": _type_of(suffix_of(file.path))}}, source=source
+        id_of(file.path), "", metadata={"_file": {"type": _type_of(suffix_of(file.path))}}, origin=origin
     )
     item.part_count = min(file.version.size // _BYTES_A_PART[modality], _MOST_EXPECTED_PARTS)
     return placed(item, folder, file)

@@ -1,29 +1,27 @@
 """Stores what a scan has found: new names, changes, moves and removals. It opens no file."""
 
 from collections.abc import Container, Iterable, Iterator, Sequence
-from dataclasses import replace
-
-from msgspec import structs
 
 from app.folders import placing
 from app.folders.access import Access
 from app.folders.moves import Move
-from app.ingest.kept_metadata import own_metadata
+from app.ingest.versions import as_sent
 from app.spool import Spool
-from index import annotations, catalog, file_items, files, folders, kept_edits
+from app.staging import Staging
+from index import catalog, edits, files, folders, removal, sources
 from index.change import Change
+from index.edits import FileEdits
 from index.files import File, State, Version, id_of
-from index.filters import metadata
+from index.folders import Folder
 from index.queue import FolderQueue
-from index.reading import items_by_id, read_items
-from index.records import Edits, Item, Modality
+from index.reading import items_by_id
+from index.records import Item, Modality
 from index.storage.database import Connection
 
 # The ranks of unopened files: possible copies of a file that is about to go, recent changes, and the rest.
 URGENT, RECENT, BACKLOG = 0, 10, 20
 _CHEAP_FIRST: tuple[Modality, ...] = ("text", "image", "audio", "video")
 _ITEMS_AT_ONCE = 256
-_COPIES_TRIED = 16
 
 
 def ranked(file: File, urgency: int) -> File:
@@ -34,73 +32,85 @@ def job_of(file: File) -> int:
     return (FolderQueue.BACKLOG if file.rank >= BACKLOG else FolderQueue.RECENT).job(file.folder)
 
 
-def adopt(change: Change, folder: folders.Folder) -> None:
+def adopt(change: Change, folder: Folder) -> None:
     """Lists what `crossfind add` has stored of a new folder, so that the first scan finds it changed or gone."""
-    db = change.db
-    if collection := catalog.find(db, folder.collection):
-        inside = [each.path for each in folders.every(db, folder.collection) if each.key != folder.key]
-        ids = file_items.file_ids_under(db, collection.key, id_of(folder.path))
-        files.put(db, _as_files(db, collection.key, folder.key, ids, tuple(f"{path}/" for path in inside)))
-
-
-def _as_files(
-    db: Connection, collection: int, folder: int, file_ids: Iterable[str], watched: tuple[str, ...]
-) -> list[File]:
     found = []
-    for file_id in file_ids:
+    for source in sources.uploads_under(change.db, folder.collection, id_of(folder.path)):
         # An escape may stand for a byte or for itself. Such a file is adopted when a scan meets it.
-        if "\\" in file_id or "\0" in file_id or file_id.startswith(watched):
-            continue
-        item = file_items.first_of(db, collection, file_id)
-        media = item.source.media if item and not item.source.inside else ()
-        size, sha256 = next(((medium.size, medium.sha256) for medium in media), (0, None))
-        found.append(File(None, folder, file_id, Version(size, 0, 0, 0), state=State.STORED, sha256=sha256))
-    return found
+        if "\\" not in source.id and "\0" not in source.id:
+            item = sources.first_item(change.db, source.key)
+            media = item.origin.media if item and not item.origin.inside else ()
+            size, sha256 = next(((medium.size, medium.sha256) for medium in media), (0, None))
+            found.append(
+                File(source.key, folder.key, source.id, Version(size, 0, 0, 0), 0, 0, State.STORED, 0, sha256)
+            )
+    files.update(change.db, found)
 
 
 def store_unopened(access: Access, unopened: Sequence[File]) -> None:
     """Each is found by its name from now on, unless it has items already."""
     with access.change() as change:
-        writer = access.writer(change)
-        files.put(change.db, unopened)
+        db, writer = change.db, access.writer(change)
+        stored = files.put(db, access.folder.collection, unopened)
+        new = {id_of(file.path): file for file in stored if not sources.has_items(db, file.key or 0)}
+        for file_id, (key, note) in items_by_id(db, writer.view.collection.key, list(new)).items():
+            # The file will replace the item that was added under its path, and takes that item's title and tags.
+            source = new.pop(file_id).key or 0
+            edits.store(db, source, edits.load(db, source).over(FileEdits(as_sent(note))))
+            writer.set_source(key, note, source)
         by_job: dict[int, list[Item]] = {}
-        for file in unopened:
-            if not file_items.keys_of(change.db, writer.view.collection.key, id_of(file.path)):
-                by_job.setdefault(job_of(file), []).append(
-                    placing.name_only(access.folder, file, unopened=True)
-                )
+        for file in new.values():
+            by_job.setdefault(job_of(file), []).append(placing.name_only(access.folder, file, unopened=True))
         for job, items in by_job.items():
             writer.put(items, job)
 
 
 def store_moves(access: Access, moves: Sequence[tuple[Move, File]]) -> None:
-    """Each with its file as it is now. The items keep their parts, vectors and metadata."""
+    """Each with its file as it is now."""
     with access.service.staging() as staging, access.change() as change:
-        db, writer = change.db, access.writer(change)
-        collection, moved = writer.view.collection.key, Spool[Item](staging)
-        leaving: list[int] = []
-        for move, file in moves:
-            former_id = id_of(move.source.path)
-            keys = file_items.keys_of(db, collection, former_id)
-            for first in range(0, len(keys), _ITEMS_AT_ONCE):
-                items = map(writer.view.whole_item, keys[first : first + _ITEMS_AT_ONCE])
-                moved.append([placing.placed(item, access.folder, file, former_id) for item in items])
-            leaving += keys + file_items.keys_of(db, collection, id_of(file.path))
-        writer.remove(leaving)
-        files.remove(db, (move.source for move, _ in moves))
-        files.put(db, (file for _, file in moves))
-        job, batch = job_of(moves[0][1]), list[Item]()
-        for items_of_file in moved:
-            if len(batch := batch + items_of_file) >= _ITEMS_AT_ONCE:
-                writer.put(batch, job)
-                batch = []
-        writer.put(batch, job)
+        _move(change, staging, access.folder, [(move.source, file) for move, file in moves])
 
 
-def later_copies(db: Connection, file: File) -> list[File]:
-    """Where a file that has gone may have moved to, if it did not keep its inode."""
-    copies = files.with_hash(db, file.sha256, _COPIES_TRIED) if file.sha256 else []
-    return [c for c in copies if c.listed > file.listed and c.state is State.STORED and c.path != file.path]
+def move_folder(change: Change, staging: Staging, before: Folder, after: Folder) -> None:
+    def moved(file: File) -> File:
+        path = after.path.rstrip("/") + file.path[len(before.path.rstrip("/")) :]
+        return file._replace(path=path, mount=file.mount and file.mount + len(path) - len(file.path))
+
+    folders.update(change.db, after)
+    if pairs := [(file, moved(file)) for file in files.in_folder(change.db, before.key)]:
+        _move(change, staging, after, pairs)
+
+
+def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tuple[File, File]]) -> None:
+    """Each file as it was and as it is. Its items keep their parts, vectors and edits."""
+    db, writer = change.db, change.items(catalog.get(change.db, folder.collection))
+    moving = {file.key for _, file in pairs}
+    moved, leaving, arrived = Spool[Item](staging), list[int](), list[File]()
+    replaced: list[int] = []
+    for before, file in pairs:
+        assert file.key
+        keys = sources.item_keys(db, file.key)
+        for first in range(0, len(keys), _ITEMS_AT_ONCE):
+            items = map(writer.view.whole_item, keys[first : first + _ITEMS_AT_ONCE])
+            moved.append([placing.placed(item, folder, file, id_of(before.path)) for item in items])
+        leaving += keys
+        # Moving a file over another is how editors save, so the edits at that path stay, under the file's own.
+        if (other := sources.find(db, folder.collection, id_of(file.path))) and other.key not in moving:
+            leaving += sources.item_keys(db, other.key)
+            replaced.append(other.key)
+            if (theirs := edits.load(db, other.key)) != FileEdits():
+                edits.store(db, file.key, edits.load(db, file.key).over(theirs))
+                file = file._replace(state=State.UNOPENED)
+        arrived.append(file)
+    writer.remove(leaving, replaced=True)
+    sources.remove(db, replaced)
+    files.update(db, arrived)
+    job, batch = job_of(pairs[0][1]), list[Item]()
+    for items_of_file in moved:
+        if len(batch := batch + items_of_file) >= _ITEMS_AT_ONCE:
+            writer.put(batch, job, unread_replaces=True)
+            batch = []
+    writer.put(batch, job, unread_replaces=True)
 
 
 def hurry_copies(access: Access, gone: Iterable[File], folder_keys: Container[int]) -> bool:
@@ -117,42 +127,10 @@ def hurry_copies(access: Access, gone: Iterable[File], folder_keys: Container[in
         ranks = {file.rank for file in copies(db)}
     if any(rank >= RECENT for rank in ranks):
         with access.change(grows=False) as change:
-            files.put(change.db, [ranked(file, URGENT) for file in copies(change.db)])
+            files.update(change.db, [ranked(file, URGENT) for file in copies(change.db)])
     return bool(ranks)
 
 
-def store_removals(access: Access, gone: Sequence[File], ignored: Container[int | None]) -> None:
-    """`ignored` has the keys of those that a pattern leaves out. They may come back, and then want their edits."""
+def store_removals(access: Access, gone: Sequence[File]) -> None:
     with access.change(grows=False) as change:
-        writer, leaving = access.writer(change), []
-        for file in gone:
-            keys = file_items.keys_of(change.db, writer.view.collection.key, id_of(file.path))
-            leaving += keys
-            if file.key in ignored:
-                kept_edits.set_aside(change.db, file, keys, corrections=True)
-            if copies := later_copies(change.db, file):
-                _hand_on_metadata(change, keys, file, copies)
-        writer.remove(leaving)
-        files.remove(change.db, gone)
-
-
-def _hand_on_metadata(change: Change, keys: list[int], file: File, copies: list[File]) -> None:
-    """To the copy of the same name, or else the latest. What the user has set on that copy wins."""
-    db = change.db
-    heir = max(copies, key=lambda copy: placing.name_of(copy.path) == placing.name_of(file.path))
-    name = next(folder.collection for folder in folders.every(db) if folder.key == heir.folder)
-    writer = change.items(catalog.get(db, name))
-    for first in range(0, len(keys), _ITEMS_AT_ONCE):
-        for former_key, item in read_items(db, keys[first : first + _ITEMS_AT_ONCE], text=False).items():
-            is_row, edits = item.row_number is not None, annotations.read(db, former_key).edits
-            if not (own := (item.patch if is_row else own_metadata(item)) or {}) and edits == Edits():
-                continue
-            heir_id = placing.renamed(item.id, id_of(file.path), id_of(heir.path))
-            for key, new in items_by_id(db, writer.view.collection.key, [heir_id]).values():
-                if is_row:
-                    patch = metadata.composed(own, new.patch or {})
-                    new = replace(new, metadata=metadata.merged(new.metadata, patch), patch=patch)
-                writer.set_metadata(key, new.metadata if is_row else own | new.metadata, new.patch)
-                if edits != Edits() and (found := annotations.read(db, key)).edits == Edits():
-                    annotations.write(db, key, structs.replace(found, edits=edits))
-                    annotations.queue_revision(db, writer.view.collection.key, key)
+        removal.remove_watched(change, access.folder.collection, gone)

@@ -176,8 +176,7 @@ class Scan:
             held.keys = {file.key for file in missing if first_among(file.path, root, held.causes)}
             self.gone = [file for file in self.gone if file.key not in held.keys]
         for batch in _batches(self.gone, _FILES_AT_ONCE):
-            ignored = {file.key for file in batch if first_among(file.path, root, lister.excluded)}
-            recording.store_removals(self.access, batch, ignored)
+            recording.store_removals(self.access, batch)
         return held
 
 

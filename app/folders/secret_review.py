@@ -1,24 +1,21 @@
 """Brings the items of an unchanged file in line with the rule on secrets, after that rule has changed."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cached_property
 
 from app.folders.access import Access
 from app.media import secret_files
-from index import browsing, file_items
-from index.files import File, Secrets, id_of
-from index.reading import items_by_id, read_items
+from index import edits, sources
+from index.files import File, Secrets
+from index.reading import items_by_id
 from index.records import Collection, Item
 from index.storage.database import Connection
 
-_ITEMS_AT_ONCE = 256
-
-_Place = tuple[str, ...]  # Of a member, as in `Source.inside`. The whole file's is empty.
+_Place = tuple[str, ...]  # Of a member, as in `Origin.inside`. The whole file's is empty.
 
 
 def _lies_in(item: Item, places: set[_Place]) -> bool:
-    inside = item.source.inside
+    inside = item.origin.inside
     return any(inside[:depth] in places for depth in range(len(inside) + 1))
 
 
@@ -31,17 +28,17 @@ class SecretReview:
 
     def concerns(self, first: Item) -> bool:
         """Whether the file must be opened, judging by one of its items."""
-        media_type = first.source.media[0].type if first.source.media else str(first.about.get("type"))
-        return bool(first.source.inside or first.source.withheld) or secret_files.can_be_secret(media_type)
+        media_type = first.origin.media[0].type if first.origin.media else str(first.about.get("type"))
+        return bool(first.origin.inside or first.origin.withheld) or secret_files.can_be_secret(media_type)
 
     def changes(self, item: Item) -> bool:
         """Whether this item, of those that the file gives now, is to be stored."""
         with self._access.read() as db:
             _, stored = items_by_id(db, self._collection.key, [item.id]).get(item.id, (0, None))
-        if item.source.withheld:
-            self._changed.add(item.source.inside)
+        if item.origin.withheld:
+            self._changed.add(item.origin.inside)
             return True
-        is_other = stored is not None and stored.source.has_secret != item.source.has_secret
+        is_other = stored is not None and stored.origin.has_secret != item.origin.has_secret
         return is_other or _lies_in(item, self._withheld_so_far)
 
     def replaced_keys(self, db: Connection) -> list[int]:
@@ -54,21 +51,8 @@ class SecretReview:
         if self._file.secrets is not Secrets.WITHHELD:
             return set()
         with self._access.read() as db:
-            return {item.source.inside for _, item in self._stored(db) if item.source.withheld}
+            return {item.origin.inside for _, item in self._stored(db) if item.origin.withheld}
 
     def _stored(self, db: Connection) -> Iterator[tuple[int, Item]]:
-        keys = file_items.keys_of(db, self._collection.key, id_of(self._file.path))
-        for first in range(0, len(keys), _ITEMS_AT_ONCE):
-            yield from read_items(db, keys[first : first + _ITEMS_AT_ONCE], text=False).items()
-
-
-def with_tags_of_rows(db: Connection, collection: Collection, withheld: Item) -> Item:
-    """A withheld table has one item in place of its rows, which shows what the user had tagged those with."""
-    rows = (row for row in browsing.patched_items(db, collection.key) if row.id.startswith(f"{withheld.id}#"))
-    tags = {
-        name: value
-        for row in rows
-        for name, value in (row.patch or {}).items()
-        if value is not None and not secret_files.is_secret_field(name)
-    }
-    return replace(withheld, metadata=tags | withheld.metadata)
+        keys = sources.item_keys(db, self._file.key or 0)
+        return zip(keys, edits.items_of(db, keys, text=False), strict=True)

@@ -2,19 +2,20 @@
 
 import os
 import threading
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Container, Iterator, Sequence
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
 from app.folders import recording
 from app.folders.excludes import Excludes
 from app.folders.holding import Held
+from app.folders.scanner import is_filled
 from app.folders.watcher import Watcher
 from app.media.in_place import Allowed, Impatient, is_within
 from app.service import Service
 from app.settings import ServerSettings
-from index import catalog, file_items, files, folders, removal
+from index import catalog, files, folders, removal
 from index.change import Change
 from index.errors import Conflict, InvalidInput, NotAllowed, SetupError, shown
 from index.files import File, State, id_of
@@ -22,6 +23,7 @@ from index.folders import Folder
 from index.keys import Key
 
 _PROBLEMS_SHOWN = 20
+_FILES_SAMPLED = 32
 
 
 @dataclass(frozen=True)
@@ -43,6 +45,22 @@ def _real_folder(path: str) -> str:
     return real_path
 
 
+def _normalised(path: str) -> str:
+    if not path.startswith("/") or "\0" in path:
+        raise InvalidInput("The path must be absolute, as the server sees it.", "path")
+    return os.path.normpath("/" + path.lstrip("/"))
+
+
+def _has_moved(old: str, new: str, sample: Sequence[File]) -> bool:
+    def size_at(path: str) -> int | None:
+        with suppress(OSError):
+            return os.stat(path).st_size  # noqa: PTH116
+        return None
+
+    there = sum(size_at(new + file.path[len(old.rstrip("/")) :]) == file.version.size for file in sample)
+    return 2 * there > len(sample) and not is_filled(old)
+
+
 class Watchers:
     """Its calls block."""
 
@@ -56,6 +74,7 @@ class Watchers:
         service.mounts.on_changed_file = self._look_at
         # The outer ones first, as they include those inside them.
         for name, path in sorted(settings.watch, key=lambda watched: len(str(watched[1]))):
+            self._follow_move(name, str(path), [str(each) for _, each in settings.watch])
             allowed += self._take_flag(name, str(path))
         allowed += [folder.allows for folder in self._stored() if folder.allows]
         service.mounts.allowed = replace(service.mounts.allowed, folders=tuple(dict.fromkeys(allowed)))
@@ -86,12 +105,11 @@ class Watchers:
 
     def watch(self, name: str, path: str, exclude: Sequence[str] | None) -> Folder:
         """A folder that is watched already takes the new `exclude`, if there is one."""
-        if not path.startswith("/") or "\0" in path:
-            raise InvalidInput("The path must be absolute, as the server sees it.", "path")
-        path = os.path.normpath("/" + path.lstrip("/"))
+        path = _normalised(path)
         Excludes().with_patterns(path, exclude or ())
         if not any(folder.path == path for folder in self._stored(name)):
             self._check_allowed(path)
+            self._follow_move(name, path, ())
         with self._lock:
             affected = [each for each in self._stored(name) if is_within(each.path, path)]
             with self.stopped(affected), self._store.change() as change:
@@ -99,6 +117,51 @@ class Watchers:
                 folder = folder if exclude is None else replace(folder, exclude=tuple(exclude))
                 folders.update(change.db, folder)
         return folder
+
+    def move(self, name: str, folder_id: str, path: str) -> Folder:
+        """If the new path is watched already, the two folders become one, and each file has the edits of both."""
+        path, folder = _normalised(path), self.get(name, folder_id)
+        if path == folder.path:
+            return folder
+        self._check_allowed(path)
+        return self._move(folder, path)
+
+    def _move(self, folder: Folder, path: str) -> Folder:
+        with self._lock:
+            others = [each for each in self._stored(folder.collection) if each.key != folder.key]
+            same = [each for each in others if each.path == path]
+            for other in (each for each in others if each not in same):
+                if is_within(path, other.path) or is_within(other.path, path):
+                    raise Conflict(
+                        f"{folder.collection!r} watches {id_of(other.path)}, which overlaps that.", "path"
+                    )
+            # What the old path allowed is not handed to whatever takes that path next.
+            moved = replace(folder, path=path, allows=next((each.allows for each in same), None))
+            with (
+                self.stopped([folder, *same]),
+                self._service.staging() as staging,
+                self._store.change() as change,
+            ):
+                for other in same:
+                    removal.remove_watched(
+                        change, other.collection, list(files.in_folder(change.db, other.key))
+                    )
+                    folders.remove(change.db, other)
+                recording.move_folder(change, staging, folder, moved)
+        return moved
+
+    def _follow_move(self, name: str, path: str, flagged: Container[str]) -> None:
+        """Takes a new folder for a watched one that has gone, if it has most of that one's files."""
+        known = self._stored(name)
+        if any(is_within(path, each.path) or is_within(each.path, path) for each in known):
+            return
+        for folder in (each for each in known if each.path not in flagged):
+            with self._store.database.read() as db:
+                sample = files.sample(db, folder.key, _FILES_SAMPLED)
+            with suppress(OSError):  # A mount that hangs has not moved.
+                if Impatient()(_has_moved, folder.path, path, sample):
+                    self._move(folder, path)
+                    return
 
     def unwatch(self, name: str, folder_id: str) -> int:
         """Returns the number of its items."""
@@ -140,11 +203,7 @@ class Watchers:
             refused = [
                 f for f in files.in_state(db, folder.key, State.UNREADABLE, _PROBLEMS_SHOWN) if f.error
             ]
-            failed = (
-                file_items.failed_after_opening(db, collection.key, id_of(folder.path)) if collection else 0
-            )
-            include = self._service.include_secrets
-            is_scanning |= bool(files.to_review(db, folder.key, 1, include_secrets=include))
+            failed = files.failed_after_opening(db, collection.key, folder.key) if collection else 0
         problems = [*held.causes.items(), *((file.path, file.error or "") for file in refused)]
         return Report(
             folder,

@@ -1,9 +1,13 @@
 """Turns what a client sent into unread items, and refuses what is wrong without reading any file through."""
 
+import hashlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
+from dataclasses import replace
 from itertools import islice
 from typing import NamedTuple
+
+import msgspec
 
 from app.inference.content import arranged
 from app.ingest.file_items import file_items
@@ -11,11 +15,12 @@ from app.ingest.submitted import Submitted, check_segments, new_item
 from app.limits import Limits
 from app.media import formats
 from app.spool import Spool
-from app.staging import Staging
+from app.staging import StagedFile, Staging
+from index.edits import Edit
 from index.errors import InvalidInput, TooLarge, located, naming, shown
 from index.inputs import CHARACTERS_PER_TOKEN, USUAL_TOKENS, Content
 from index.jobs import Failure
-from index.records import Item, Medium, Part, Source
+from index.records import Item, Medium, Origin, Part
 from index.vectors import to_bytes
 
 _BATCH = 1000
@@ -31,6 +36,18 @@ class RequestItem(NamedTuple):
     item: Item
 
 
+class SentFile(NamedTuple):
+    """What a request says of one uploaded file, besides its items."""
+
+    id: str
+    is_named: bool  # Whether the client chose that id.
+    sha256: str | None  # None for a withheld file.
+    sent: Edit
+    has_id_column: bool
+    keep_metadata: bool
+    keep_metadata_from: str | None
+
+
 class Accepted:
     """A request's items."""
 
@@ -41,12 +58,11 @@ class Accepted:
         self.skip = skip
         self.ids: list[str] = []  # In the request's order, with repeats.
         self.failed: list[Failure] = []
-        self.former_ids: dict[int, str] = {}  # By index: whose metadata is to be kept.
-        self.file_ids: dict[int, str] = {}  # By index, where the client chose one.
-        self.tables: set[int] = set()  # The indexes of those that replace a table of their name.
+        self.indexes = array("i")  # In the request, of each of `ids`.
+        self.files: dict[int, SentFile] = {}  # By index, as are the next two.
+        self.former_ids: dict[int, str] = {}  # Whose metadata a note is to keep.
+        self.named: set[int] = set()  # Those whose items' ids the client chose.
         self._items = Spool[RequestItem](staging)
-        self._indexes = array("i")  # Of each of `ids`.
-        self._named: set[int] = set()  # The indexes whose ids the client chose.
         accepted = (
             each
             for index, (i, parse) in enumerate(submissions)
@@ -73,38 +89,76 @@ class Accepted:
             with located(f"items[{index}]"):
                 if (submitted := parse()) is None:
                     return
+                submitted, first = _staged(submitted, self.staging), None
                 for item in items_of(submitted, self.staging, limits):
+                    first = first or item
                     self.ids.append(item.id)
-                    self._indexes.append(index)
+                    self.indexes.append(index)
                     yield RequestItem(index, item)
         except InvalidInput as error:
             if not self.skip:
                 raise
             self.failed.append(Failure(index, item_id, error.message))
-            del self.ids[before:], self._indexes[before:]
+            del self.ids[before:], self.indexes[before:]
             return
         if submitted.id is not None or submitted.id_field:
-            self._named.add(index)
-        if submitted.id is not None and submitted.file is not None:
-            self.file_ids[index] = submitted.id
-        if submitted.replaces_table:
-            self.tables.add(index)
-        if submitted.keep_metadata_from is not None:
+            self.named.add(index)
+        if first and submitted.file is not None:
+            self.files[index] = _sent_file(submitted, first)
+        elif submitted.keep_metadata_from is not None:
             self.former_ids[index] = submitted.keep_metadata_from
 
     def _find_repeats(self) -> set[int]:
         """An id that a client gave twice is a fault. Equal items with no id are simply one item."""
         first: dict[str, int] = {}
         repeats = set()
-        for position, (item_id, index) in enumerate(zip(self.ids, self._indexes, strict=True)):
+        for position, (item_id, index) in enumerate(zip(self.ids, self.indexes, strict=True)):
             if item_id not in first:
                 first[item_id] = index
-            elif {first[item_id], index} & self._named:
+            elif {first[item_id], index} & self.named:
                 message = f"The id {shown(item_id)} is given twice, by items {first[item_id]} and {index}."
                 raise InvalidInput(message, f"items[{index}].id")
             else:
                 repeats.add(position)
         return repeats
+
+
+def _staged(submitted: Submitted, staging: Staging) -> Submitted:
+    if submitted.file is None or isinstance(submitted.file, StagedFile) or submitted.withheld:
+        return submitted
+    with naming(submitted.filename), located("file"):
+        return replace(submitted, file=staging.add(submitted.file))
+
+
+def _sent_file(submitted: Submitted, first: Item) -> SentFile:
+    """A file that was sent with no id gets that of its own item or, if it has none, a hash of all that was sent."""
+    sha256 = (
+        submitted.file.sha256 if isinstance(submitted.file, StagedFile) and not submitted.withheld else None
+    )
+    if submitted.id is not None:
+        file_id = submitted.id
+    elif first.origin.filename and not first.origin.inside:
+        file_id = first.id
+    else:
+        sent = (
+            sha256,
+            submitted.filename,
+            submitted.title,
+            submitted.metadata,
+            submitted.text_field,
+            submitted.id_field,
+        )
+        file_id = hashlib.sha256(msgspec.json.encode(sent, order="sorted")).hexdigest()
+    values = {name: value for name, value in submitted.metadata.items() if name != "_file"}
+    return SentFile(
+        file_id,
+        submitted.id is not None,
+        sha256,
+        Edit(title=submitted.title, metadata=values),
+        bool(submitted.id_field) and first.row_number is not None,
+        submitted.keep_metadata,
+        submitted.keep_metadata_from,
+    )
 
 
 def items_of(
@@ -126,8 +180,8 @@ def items_of(
         expected_parts += facts.expected_parts
     check_segments(submitted.segments, media)
     vector = submitted.vector
-    source = Source(tuple(media), segments=tuple(submitted.segments), given_vector=vector is not None)
-    content = Content(submitted.title, submitted.text, source, None if vector is None else to_bytes(vector))
+    origin = Origin(tuple(media), segments=tuple(submitted.segments), given_vector=vector is not None)
+    content = Content(submitted.title, submitted.text, origin, None if vector is None else to_bytes(vector))
     item = new_item(submitted.id, content, submitted.metadata, limits, expected_parts)
     if vector is not None:
         item.parts = [Part("text", vector, submitted.text)]

@@ -1,32 +1,38 @@
 """Stores a request's items in one transaction. A waiting add reads and embeds them first; a job leaves that to the worker."""
 
+import hashlib
 import threading
 from collections import Counter
 from collections.abc import Iterator
 from contextlib import aclosing, closing
 from dataclasses import dataclass, field, replace
 from functools import partial
+from itertools import chain, groupby, islice
+from operator import itemgetter
 
 from msgspec import structs
 
 from app.embed.scheduler import Scheduler
 from app.inference.model import space_of
-from app.ingest.accept import Accepted, RequestItem
+from app.ingest import versions
+from app.ingest.accept import Accepted, RequestItem, SentFile
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
 from app.ingest.file_items import as_refused
-from app.ingest.kept_metadata import KeptMetadata, with_former_edits
 from app.ingest.read import ItemReader
+from app.ingest.versions import NewVersion
 from app.service import Service
 from app.spool import Spool
 from app.threads import DECODING, WRITES
-from index import catalog, file_items, jobs, reuse
-from index.errors import Conflict, InvalidInput, Stale, located
+from index import catalog, jobs, reuse, sources
+from index.errors import Conflict, InvalidInput, Stale, located, shown
 from index.jobs import Failure, Job, Member
-from index.reading import items_by_id
-from index.records import Item, Part, Settings
-from index.writing import ItemWriter, Outcome
+from index.reading import item_keys, items_by_id, read_items
+from index.records import Annotations, Collection, Corrections, Item, Part, Settings, own_metadata
+from index.storage.database import Connection
+from index.writing import ItemWriter, Outcome, has_same_corrections
 
+_BATCH = 1000
 _ATTEMPTS = 8
 _QUICKLY_READ = 16_384  # Characters.
 
@@ -51,7 +57,7 @@ async def add(service: Service, name: str, accepted: Accepted, *, wait: bool, cr
             return await attempt_to_add.run()
         except Stale:
             continue
-    raise Conflict(f"The settings of {name!r} kept changing during this add. Send it again.")
+    raise Conflict(f"These items, or the settings of {name!r}, kept changing during this add. Send it again.")
 
 
 class _Attempt:
@@ -83,6 +89,10 @@ class _Attempt:
         self._failed_ids: set[str] = set()
         self._member_faults: dict[str, str] = {}  # By id. Such a member is stored, as one that has failed.
         self._items = Spool[RequestItem](accepted.staging)
+        self._versions: dict[int, NewVersion] = {}  # By request index, as is the next.
+        self._refused_files: set[int] = set()
+        self._other_ids: dict[tuple[int, str], str] = {}  # For the default ids that other content has.
+        self._replaced_files: list[int] = []  # The keys of files' items that notes replace.
 
     async def run(self) -> Added:
         batches = self._read_batches()
@@ -106,31 +116,108 @@ class _Attempt:
             self._stop,
             self._info.text_only,
         )
-        for batch in self._accepted:
+        edited = self._edited_items()
+        while batch := list(islice(edited, _BATCH)):
             with database.read() as db:
-                stored = items_by_id(db, collection.key, [item.id for _, item in batch]) if collection else {}
-                former_ids = self._accepted.former_ids
-                batch = [
-                    RequestItem(index, with_former_edits(db, collection.key, item, former_ids[index]))
-                    if collection and index in former_ids
-                    else RequestItem(index, item)
-                    for index, item in batch
-                ]
+                placed = (
+                    list(self._placed(db, collection, batch)) if collection else [(e, None) for e in batch]
+                )
             sound = []
-            for index, item in batch:
+            for (index, item), before in placed:
                 try:
-                    before = stored[item.id][1] if item.id in stored else None
                     sound.append(RequestItem(index, self._read(reader, item, before)))
                 except InvalidInput as error:
-                    if item.source.inside and item.source.media:
+                    if item.origin.inside and item.origin.media:
                         sound.append(RequestItem(index, as_refused(item, error.message)))
                     else:
                         self._refuse(RequestItem(index, item), error)
             yield sound
 
+    def _edited_items(self) -> Iterator[RequestItem]:
+        for index, some in groupby(chain.from_iterable(self._accepted), itemgetter(0)):
+            if not (file := self._accepted.files.get(index)):
+                yield from some
+                continue
+            sent_id = file.id
+            with self._service.store.database.read() as db:
+                file = file if file.is_named else self._under_free_id(db, file)
+                version = self._versions[index] = NewVersion.of_upload(db, self._name, file)
+            if file.id != sent_id:
+                self._other_ids[index, sent_id] = file.id
+            items = (replace(item, id=file.id) if item.id == sent_id != file.id else item for _, item in some)
+            yield from (RequestItem(index, item) for item in version.edited(items, self._accepted.staging))
+
+    def _under_free_id(self, db: Connection, file: SentFile) -> SentFile:
+        """An add with no id never overwrites other content, though that may have been stored under this file's default id."""
+        collection = catalog.find(db, self._name)
+        while collection:
+            if source := sources.find(db, self._name, file.id):
+                if source.sha256 == file.sha256:
+                    break
+            elif not item_keys(db, collection.key, [file.id]):
+                break
+            file = file._replace(id=_next_id(file.id))
+        return file
+
+    def _placed(
+        self, db: Connection, collection: Collection, batch: list[RequestItem]
+    ) -> Iterator[tuple[RequestItem, Item | None]]:
+        """Each item under the id that it may have, with the stored item that it then replaces."""
+        stored = items_by_id(db, collection.key, [item.id for _, item in batch])
+        for index, item in batch:
+            sent_id, version = item.id, self._versions.get(index)
+            key, before = stored.get(item.id, (0, None))
+            is_named = index in self._accepted.named
+            while before and not is_named and not self._is_same(db, version, key, before, item):
+                item = replace(item, id=_next_id(item.id))
+                key, before = items_by_id(db, collection.key, [item.id]).get(item.id, (0, None))
+                self._other_ids[index, sent_id] = item.id
+            if version and before and not version.owns(before):
+                if not version.may_take(db, before, item):
+                    self._refuse_file(index, before)
+                    continue
+                item = version.taken_over(db, before, item)
+            elif not version and before and not is_named:  # The same note again changes nothing.
+                item = replace(item, title=before.title, digest=before.digest, metadata=before.metadata)
+                item.origin = before.origin
+            elif not version and before and before.source:
+                self._replaced_files.append(key)
+            if (former_id := self._accepted.former_ids.get(index)) is not None:
+                for _, former in items_by_id(db, collection.key, [former_id]).values():
+                    item = _with_edits_of(former, item)
+            if not is_named or (version and self._accepted.files[index].has_id_column):
+                item.expected_version = before.version if before else ""
+            yield RequestItem(index, item), before
+
+    @staticmethod
+    def _is_same(db: Connection, version: NewVersion | None, key: int, stored: Item, item: Item) -> bool:
+        """Whether the stored item is this one, edited or not, which was sent before with no id."""
+        if version:
+            is_unchanged = stored.digest == item.digest
+            return version.owns(stored) or (
+                version.may_take(db, stored, item) and bool(stored.source or is_unchanged)
+            )
+        if stored.source or stored.digest == item.digest or item.origin.given_vector:
+            return stored.digest == item.digest and not stored.source
+        return stored.origin.media == item.origin.media and read_items(db, [key])[key].text == item.text
+
+    def _refuse_file(self, index: int, taken: Item) -> None:
+        table = taken.about.get("name") or taken.source_id
+        error = InvalidInput(
+            f"The row id {shown(taken.id)} belongs to another table, {shown(table)}. To replace that table, "
+            f"send this one with the id {shown(taken.source_id)}. Otherwise give the rows other ids.",
+            "id_field",
+        )
+        if not self._accepted.skip:
+            with located(f"items[{index}]"):
+                raise error
+        if index not in self._refused_files:
+            self._refused_files.add(index)
+            self._failed.append(Failure(index, self._accepted.files[index].id, error.message))
+
     def _read(self, reader: ItemReader, item: Item, before: Item | None) -> Item:
         """The item, read if it has to be by now."""
-        if item.source.name_only:
+        if item.origin.name_only:
             return item
         if item.parts:
             if (size := len(item.parts[0].vector)) != self._info.width:  # type: ignore[arg-type]
@@ -138,14 +225,15 @@ class _Attempt:
                     f"The vector has {size} values, but the full width is {self._info.width}.", "vector"
                 )
             return item
-        if item.source.media:
-            is_kept = self._settings.keep_originals and not item.source.has_secret
-            item = replace(item, source=structs.replace(item.source, kept=is_kept))
+        if item.origin.media:
+            is_kept = self._settings.keep_originals and not item.origin.has_secret
+            item = replace(item, origin=structs.replace(item.origin, kept=is_kept))
         is_stored = before is not None and before.digest == item.digest
-        is_stored &= before is not None and before.source.has_secret == item.source.has_secret
+        is_stored &= before is not None and before.origin.has_secret == item.origin.has_secret
+        is_stored &= before is not None and has_same_corrections(before, item)
         if before and is_stored and not self._read_all and (before.status == "ready" or not self._wait):
             return item
-        for medium in item.source.media:
+        for medium in item.origin.media:
             with located(medium.field):
                 self._info.check_modality(medium.modality)
         # An item gives way only to one that has proved readable, and has taken the vectors that they share.
@@ -155,7 +243,7 @@ class _Attempt:
             alike = reuse.same_content(db, self._space, self._settings, item)
             # Perhaps of an item that is about to be deleted.
             is_copy = alike is not None or reuse.has_original(db, item)
-        is_quick = not item.source.media and (len(item.text or "") <= _QUICKLY_READ or self._has_replacements)
+        is_quick = not item.origin.media and (len(item.text or "") <= _QUICKLY_READ or self._has_replacements)
         if self._wait or self._read_all or replaces or is_copy or is_quick:
             return reader.read(item, alike, verify=replaces and not self._wait)
         return item
@@ -193,7 +281,7 @@ class _Attempt:
         ]
 
     def _refuse(self, each: RequestItem, error: BaseException) -> None:
-        if isinstance(error, InvalidInput) and each.item.source.inside and each.item.source.media:
+        if isinstance(error, InvalidInput) and each.item.origin.inside and each.item.origin.media:
             self._member_faults.setdefault(each.item.id, error.message)
             return
         if not self._accepted.skip or not isinstance(error, InvalidInput):
@@ -203,51 +291,68 @@ class _Attempt:
             self._failed_ids.add(each.item.id)
             self._failed.append(Failure(each.request_index, each.item.id, error.message))
 
-    def _former_insides(self, writer: ItemWriter) -> set[int]:
-        """The members and rows that the request's files had. Those that are not written again have gone."""
-        file_ids, db, collection = self._accepted.file_ids, writer.db, writer.view.collection.key
-        stored = (
-            {index: item for batch in self._items for index, item in batch if index in file_ids}
-            if file_ids
-            else {}
-        )
-        former = {key for index in stored for key in file_items.inside(db, collection, file_ids[index])}
-        # A table or an archive that is read now has no item under the id that it had while it was withheld.
-        named = items_by_id(db, collection, [file_ids[index] for index in stored]).values()
-        former |= {key for key, item in named if item.source.withheld}
-        for about in (stored[index].about for index in self._accepted.tables & stored.keys()):
-            former |= file_items.uploaded_rows(db, collection, about["name"], about.get("folder"))
-        return former
+    def _sound_batches(self) -> Iterator[list[RequestItem]]:
+        for batch in self._items:
+            if sound := [each for each in batch if each.request_index not in self._refused_files]:
+                yield sound
 
     def _commit(self) -> Added:
         outcomes, job = Counter[Outcome](), None
+        indexes = Counter(index for batch in self._sound_batches() for index, _ in batch)
         with self._service.store.change(self._accepted.staging.files) as change:
             if not self._creates:
                 catalog.get(change.db, self._name)
             if not self._wait:
                 job = change.start_job("add", self._name, text_only=self._info.text_only)
                 jobs.add_failures(change.db, job, self._failed)
-            if len(self._items):
+            if indexes:
                 writer = change.items(change.ensure_like(self._name, self._space, self._settings))
-                kept = KeptMetadata(writer.view, self._accepted.former_ids, self._items)
-                outcomes, position = writer.outcomes, 0
-                lost = self._former_insides(writer)
-                for batch in self._items:
-                    written = writer.put([kept.applied(item) for _, item in batch], job.key if job else None)
-                    lost -= {key for key, _ in written.values()}
-                    if job:
-                        members = (
-                            Member(
-                                at, index, item.id, written[item.id].key, written[item.id].outcome == "added"
-                            )
-                            for at, (index, item) in enumerate(batch, position)
-                        )
-                        jobs.add_members(change.db, job, members)
-                        position += len(batch)
-                writer.remove(list(lost), replaced=True)
+                self._store(
+                    writer, {i: version for i, version in self._versions.items() if i in indexes}, job
+                )
+                outcomes = writer.outcomes
         if self._wait:
-            refused = (each for batch in self._items for each in batch if each.item.source.refusal)
-            self._failed += [Failure(index, item.id, item.source.refusal or "") for index, item in refused]
-        ids = [item_id for item_id in self._accepted.ids if item_id not in self._failed_ids]
-        outcomes["unchanged"] += len(ids) - len(self._items)
+            refused = (each for batch in self._items for each in batch if each.item.origin.refusal)
+            self._failed += [Failure(index, item.id, item.origin.refusal or "") for index, item in refused]
+        sent = zip(self._accepted.indexes, self._accepted.ids, strict=True)
+        ids = [self._other_ids.get(each, each[1]) for each in sent if each[0] not in self._refused_files]
+        ids = [item_id for item_id in ids if item_id not in self._failed_ids]
+        outcomes["unchanged"] += len(ids) - indexes.total()
         return Added(ids, outcomes, sorted(self._failed, key=lambda failure: failure.index), job)
+
+    def _store(self, writer: ItemWriter, files: dict[int, NewVersion], job: Job | None) -> None:
+        db, position = writer.db, 0
+        if not all(version.is_current(db) for version in files.values()):
+            raise Stale
+        attachments = sources.with_attachments(db, self._replaced_files)[len(self._replaced_files) :]
+        # What could not be read replaces nothing.
+        spared = set(item_keys(db, writer.view.collection.key, list(self._failed_ids)).values())
+        batches = ((batch, job.key if job else None) for batch in self._sound_batches())
+        for batch, written in versions.commit(writer, files, batches, spared=spared):
+            if job:
+                # A cancel removes only what replaced nothing. A file's new version is finished instead.
+                is_new = [
+                    written[item.id].outcome == "added" and (index not in files or files[index].is_first)
+                    for index, item in batch
+                ]
+                members = (
+                    Member(position + n, index, item.id, written[item.id].key, is_new[n])
+                    for n, (index, item) in enumerate(batch)
+                )
+                jobs.add_members(db, job, members)
+                position += len(batch)
+        writer.remove(attachments, replaced=True)
+
+
+def _next_id(item_id: str) -> str:
+    return hashlib.sha256(item_id.encode()).hexdigest()
+
+
+def _with_edits_of(former: Item, item: Item) -> Item:
+    """For `keep_metadata_from` on an item that is no file. A correction stays only with the media that it corrected."""
+    item = replace(item, metadata=own_metadata(former) | item.metadata)
+    if not item.origin.media or item.has_own_text:
+        return item
+    words = former.annotations.edits
+    is_same = former.origin.media == item.origin.media
+    return replace(item, annotations=Annotations(edits=words if is_same else Corrections(words.title)))

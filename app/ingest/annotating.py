@@ -187,10 +187,10 @@ class Annotator:
             return
         if item.error:
             raise InvalidInput(item.error)
-        medium = item.source.media[parts[0].medium or 0]
+        medium = item.origin.media[parts[0].medium or 0]
         with self._store.database.read() as db:
-            known = reuse.annotations_of_copies(db, medium.sha256) if len(item.source.media) == 1 else []
-            if not item.source.is_served and not originals.held_by(db, key):
+            known = reuse.annotations_of_copies(db, medium.sha256) if len(item.origin.media) == 1 else []
+            if not item.origin.is_served and not originals.held_by(db, key):
                 return
         if task is Task.OCR:
             for part in parts:
@@ -209,7 +209,7 @@ class Annotator:
 
     def _read(self, item: Item, part: Part) -> str:
         """With the few words that a scanned page had as text."""
-        medium = item.source.media[part.medium or 0]
+        medium = item.origin.media[part.medium or 0]
         picture = partial(self._picture, self._service.locate(medium.sha256), medium.type, part)
         is_page = not box_of(part.span) and (medium.modality == "text" or "page" in (part.span or ()))
         if not (text := self._recogniser.read(picture, is_page=is_page)):

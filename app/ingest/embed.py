@@ -53,7 +53,7 @@ class PartEmbedder:
             try:
                 vector = self._known(part.input)
                 if vector is None:
-                    with naming(item.source.filename):
+                    with naming(item.origin.filename):
                         prepared = self._prepare(item, part)
                     # A job of format 1 knew its vectors by this key.
                     vector = self._known(prepared.key + self.scheduler.embedder.info.revision.encode())
@@ -79,7 +79,7 @@ class PartEmbedder:
         budget = embedder.info.nearest_image_budget(inputs.image_budget(self.settings, item, part))
         if inputs.is_mixed(item):
             return embedder.preparer.prepare(Input(self._mixed(item, budget), prompt))
-        media = item.source.media
+        media = item.origin.media
         with located(medium_param(media, part.medium)):
             embedder.info.check_modality(part.modality)
             with self.decoders.opened(media[part.medium], keep=part.span is not None) as decoder:
@@ -93,7 +93,7 @@ class PartEmbedder:
             return embedder.preparer.prepare(Input((segment,), prompt))
 
     def _mixed(self, item: Item, budget: int) -> tuple[Segment, ...]:
-        media, embedder = item.source.media, self.scheduler.embedder
+        media, embedder = item.origin.media, self.scheduler.embedder
         attachments = []
         for number, medium in enumerate(media):
             field: content.Field = "image" if medium.field == "image" else "audio"

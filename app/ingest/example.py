@@ -43,7 +43,7 @@ async def example(service: Service, file: Blob, filename: str) -> Example:
 
         def read() -> list[tuple[Item, Part]]:
             items = items_of(Submitted(file=file, filename=filename), staging, service.limits)
-            readable = islice((item for item in items if not item.source.name_only), _MOST_ITEMS)
+            readable = islice((item for item in items if not item.origin.name_only), _MOST_ITEMS)
             return [(item, part) for item in map(reader.read, readable) for part in item.parts or ()]
 
         if not (parts := await _DECODING.run(read, on_cancel=stop.set)):

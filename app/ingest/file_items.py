@@ -17,7 +17,7 @@ from app.staging import StagedFile, Staging
 from app.validation import check_metadata
 from index.errors import InvalidInput, Unsupported, located, naming
 from index.inputs import Content
-from index.records import Item, Medium, Metadata, Source, about_of
+from index.records import Annotations, Corrections, Item, Medium, Metadata, Origin, about_of
 
 
 def file_items(
@@ -36,8 +36,8 @@ def file_items(
     has_readable, fault = formats.family(facts.type) != "archive", None
     for file in unpacker.files(Unpacked((), {}, staged, facts), submitted.filename):
         for item in (_member_items if file.inside else _items)(submitted, file, limits):
-            has_readable |= not item.source.name_only or bool(item.source.withheld)
-            fault = fault or item.source.refusal
+            has_readable |= not item.origin.name_only or bool(item.origin.withheld)
+            fault = fault or item.origin.refusal
             yield item
     if not has_readable:
         raise (
@@ -47,8 +47,11 @@ def file_items(
 
 def as_refused(item: Item, cause: str | None) -> Item:
     """A member that is found by its name alone. With a cause, it has failed."""
-    source = Source(filename=item.source.filename, inside=item.source.inside, name_only=True, refusal=cause)
-    return Item(item.id, "", metadata=item.metadata, source=source)
+    origin = Origin(filename=item.origin.filename, inside=item.origin.inside, name_only=True, refusal=cause)
+    title = Corrections(item.annotations.edits.title)
+    return Item(
+        item.id, "", title.title or None, None, item.metadata, origin, annotations=Annotations(edits=title)
+    )
 
 
 def _withheld(submitted: Submitted, kind: str, inside: tuple[str, ...], limits: Limits) -> Item:
@@ -56,9 +59,9 @@ def _withheld(submitted: Submitted, kind: str, inside: tuple[str, ...], limits: 
     name = _as_typed(submitted.filename)
     about = about_of(submitted.metadata) | {"name": name, "type": _type_by_name(name)}
     about |= {"withheld": kind, "skipped": secret_files.reason(kind)}
-    source = Source(filename=name, inside=inside, name_only=True, withheld=kind)
-    named = new_item(submitted.id, Content(source=source), submitted.metadata | {"_file": about}, limits)
-    return Item(named.id, "", submitted.title, metadata=named.metadata, source=source)
+    origin = Origin(filename=name, inside=inside, name_only=True, withheld=kind)
+    named = new_item(submitted.id, Content(origin=origin), submitted.metadata | {"_file": about}, limits)
+    return Item(named.id, "", submitted.title, metadata=named.metadata, origin=origin)
 
 
 def _type_by_name(name: str) -> str:
@@ -83,14 +86,14 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterato
         if member.facts.type == "text/plain":
             text.TextFile(member.staged.path, limits)  # Whatever has no signature is taken for one.
         for item in _items(submitted, member, limits):
-            yield replace(item, source=structs.replace(item.source, inside=member.inside))
+            yield replace(item, origin=structs.replace(item.origin, inside=member.inside))
     except Bomb:
         raise
     except InvalidInput as error:
         skips = is_skipped(error, member.name, None)
         about |= {"name": member.name, "type": _type_by_name(member.name)}
         about |= {"skipped": error.message} if skips else {}
-        content = Content(source=Source(filename=member.name, inside=member.inside))
+        content = Content(origin=Origin(filename=member.name, inside=member.inside))
         named = new_item(submitted.id, content, outer.metadata | {"_file": about}, limits)
         yield as_refused(named, None if skips else f"{member.name}: {error.message}")
 
@@ -112,11 +115,11 @@ def _items(submitted: Submitted, file: Unpacked, limits: Limits) -> Iterator[Ite
         media = (Medium("file", staged.sha256, facts.type, staged.size),)
         check_segments(submitted.segments, media)
         content = Content(
-            submitted.title, source=Source(media, submitted.filename, tuple(submitted.segments))
+            submitted.title, origin=Origin(media, submitted.filename, tuple(submitted.segments))
         )
         values = submitted.metadata | {"_file": about}
         item = new_item(submitted.id, content, values, limits, facts.expected_parts)
-        item.source = structs.replace(item.source, has_secret=file.has_secret)
+        item.origin = structs.replace(item.origin, has_secret=file.has_secret)
         yield _with_facts(item, more, limits)
         return
     table = formats.table(staged.path, facts.type, limits, submitted.text_field, submitted.id_field)
@@ -127,6 +130,7 @@ def _items(submitted: Submitted, file: Unpacked, limits: Limits) -> Iterator[Ite
         values = row.values | submitted.metadata | {"_file": about | own}
         with naming(f"row {place}"):
             item = new_item(row_id, Content(submitted.title, row.text), values, limits)
+        item.text_column = row.text_column
         yield item if more == {"name": submitted.filename} else _with_facts(item, more, limits)
 
 

@@ -51,8 +51,8 @@ class ItemReader:
         `alike` has been read from the same content, and spares reading it again. `verify` also decodes
         the pictures, in which damage otherwise shows only when they are embedded.
         """
-        if item.source.refusal:
-            raise InvalidInput(item.source.refusal)
+        if item.origin.refusal:
+            raise InvalidInput(item.origin.refusal)
         edits = item.annotations.edits
         # Only its vectors prove it sound.
         if alike and (alike.status == "ready" or not verify) and edits.title is None:
@@ -61,8 +61,8 @@ class ItemReader:
             parts = [part for part in alike.parts or () if not part.is_repeat]
         else:
             title = item.title if edits.title is None else edits.title or None
-            item = replace(item, title=title, text=None if item.source.is_file else item.text)
-            with naming(item.source.filename):
+            item = replace(item, title=title, text=None if item.origin.is_file else item.text)
+            with naming(item.origin.filename):
                 parts = []
                 for part in self._parts(item, verify):
                     if self.stop.is_set():
@@ -94,7 +94,7 @@ class ItemReader:
         return [replace(part, text=each.text, span=each.span) for each in passages]
 
     def _parts(self, item: Item, verify: bool) -> Iterator[Part]:
-        media = item.source.media
+        media = item.origin.media
         if item.text is not None and (item.text.strip() or not media):
             yield from self._passages.of(item.title, item.text)
         for number, medium in enumerate(media):
@@ -131,7 +131,7 @@ class ItemReader:
 
     def _fits_one_input(self, item: Item, parts: Sequence[Part]) -> bool:
         """Text with pictures and short sounds makes one vector, if each medium is a single part and all fit."""
-        media, info = item.source.media, self.embedder.info
+        media, info = item.origin.media, self.embedder.info
         of_media = [part for part in parts if part.medium is not None]
         if not media or not 1 < len(media) + bool(item.text) <= _MOST_MIXED_MEDIA:
             return False
@@ -146,8 +146,8 @@ class ItemReader:
 
     @staticmethod
     def _mixed(item: Item, parts: Sequence[Part]) -> Part:
-        leading = next((part for part in parts if part.modality == "image"), parts[-len(item.source.media)])
-        text = " ".join(filter(None, [item.text, *(segment.text for segment in item.source.segments)]))
+        leading = next((part for part in parts if part.modality == "image"), parts[-len(item.origin.media)])
+        text = " ".join(filter(None, [item.text, *(segment.text for segment in item.origin.segments)]))
         return Part(leading.modality, None, text or None, medium=leading.medium)
 
 

@@ -16,7 +16,7 @@ from index.change import Change
 from index.errors import Conflict, InvalidInput
 from index.inputs import Content
 from index.reading import read_parts
-from index.records import Annotations, Collection, Item, Part, Source, TimedText
+from index.records import Annotations, Collection, Item, Origin, Part, TimedText
 from index.vectors import to_bytes
 
 
@@ -70,7 +70,7 @@ def correct(
     if new.page is not None and new.text is None:
         raise InvalidInput("page goes with text.", "page")
     if new.segments is not None:
-        check_segments(new.segments or [TimedText(0, 0, "")], item.source.media)
+        check_segments(new.segments or [TimedText(0, 0, "")], item.origin.media)
     if item.has_own_text:
         _replace(change, _reader(embedder, limits, collection), collection, key, item, new)
         return
@@ -84,12 +84,12 @@ def correct(
         if new.segments is not None or new.page is not None:
             raise InvalidInput("A recording takes text or segments, and has no pages.", "text")
         edits = structs.replace(edits, segments=(TimedText(0, WINDOW_SECONDS, new.text),) if new.text else ())
-    elif item.modality == "image" or any(medium.type == "application/pdf" for medium in item.source.media):
+    elif item.modality == "image" or any(medium.type == "application/pdf" for medium in item.origin.media):
         edits = structs.replace(
             edits, pages=edits.pages | {_page(change, collection, key, new.page): new.text}
         )
-    elif new.page is not None or not item.source.media:
-        raise InvalidInput("The item has no pages." if item.source.media else "The file is not read.", "text")
+    elif new.page is not None or not item.origin.media:
+        raise InvalidInput("The item has no pages." if item.origin.media else "The file is not read.", "text")
     else:
         edits = structs.replace(edits, text=new.text)
     item.annotations = structs.replace(item.annotations, edits=edits)
@@ -114,20 +114,21 @@ def _replace(
     """An item whose text came from its client simply becomes another, as if it had been added so."""
     if new.page is not None:
         raise InvalidInput("The item has no pages.", "page")
-    if item.source.media and not item.source.kept:
+    if item.origin.media and not item.origin.kept:
         raise Conflict("Its text is embedded together with media that were not kept. Add it again.", "text")
     title = item.title if new.title is None else new.title or None
     text = item.text if new.text is None else new.text
-    source = (
-        item.source if new.segments is None else structs.replace(item.source, segments=tuple(new.segments))
+    origin = (
+        item.origin if new.segments is None else structs.replace(item.origin, segments=tuple(new.segments))
     )
-    given = read_parts(change.db, collection.key, key)[:1] if source.given_vector else []
+    given = read_parts(change.db, collection.key, key)[:1] if origin.given_vector else []
     vector = next((to_bytes(part.vector) for part in given if part.vector is not None), None)
-    sent = Source(source.media, segments=source.segments, given_vector=source.given_vector)
-    digest = Content(title, text, sent, vector).digest()
-    item = replace(item, digest=digest, title=title, text=text, source=source, annotations=Annotations())
+    sent = Origin(origin.media, segments=origin.segments, given_vector=origin.given_vector)
+    # A row's digest has no origin in it, and must equal that of the same row in the table's next version.
+    digest = (Content(title, text) if item.source else Content(title, text, sent, vector)).digest()
+    item = replace(item, digest=digest, title=title, text=text, origin=origin, annotations=Annotations())
     if given:
         item.parts = [replace(given[0], text=text)]
-    elif not source.media:
+    elif not origin.media:
         item = reader.read(item)
     change.items(collection).revise(key, item, is_new_content=True)

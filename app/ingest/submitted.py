@@ -34,7 +34,7 @@ class Submitted:
     text_field: str | None = None
     id_field: str | None = None
     keep_metadata_from: str | None = None
-    replaces_table: bool = False  # Of the same name and folder, whatever the ids of its rows.
+    keep_metadata: bool = True  # Whether a file keeps the edits that are stored under its id.
     withheld: str | None = None  # The kind of secret that the file is, if it is not to be read.
     include_secrets: bool = False  # Whether the secrets among its members are read.
 
@@ -48,7 +48,7 @@ def new_item(
         item_id = hashlib.sha256(digest.encode() + msgspec.json.encode(values, order="sorted")).hexdigest()
     check_id(item_id, limits)
     return Item(
-        item_id, digest, content.title, content.text, values, content.source, part_count=expected_parts
+        item_id, digest, content.title, content.text, values, content.origin, part_count=expected_parts
     )
 
 

@@ -83,7 +83,7 @@ def _word_recording(item: Item, parts: list[Part], passages: Passages) -> Iterat
     for part, texts in zip(windows, said, strict=True):
         part.text = " ".join(texts) or None
         part.text_source = source if part.text else None
-    if item.source.segments and item.annotations.edits.segments is None:
+    if item.origin.segments and item.annotations.edits.segments is None:
         return  # A transcript that comes with an add embeds nothing.
     for run in _runs(transcript):
         span = time_span(run[0].start_s, max(segment.end_s for segment in run))

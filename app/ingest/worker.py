@@ -156,7 +156,7 @@ class Worker:
                 try:
                     if item := self._read_item(turn, stub):
                         read.append((stub, item))
-                        if reindexing.is_successor(turn.collection) and item.source.is_file:
+                        if reindexing.is_successor(turn.collection) and item.origin.is_file:
                             facts[stub.item] = self._facts(item)
                 except Exception as error:
                     faults.append((stub, error))
@@ -197,8 +197,8 @@ class Worker:
     def _facts(self, item: Item) -> Metadata:
         """An earlier release may have stored the file without them."""
         with suppress(InvalidInput, OSError):
-            path = self._service.locate(item.source.media[0].sha256)
-            found = formats.file_facts(path, item.source.filename or "", self._service.limits)
+            path = self._service.locate(item.origin.media[0].sha256)
+            found = formats.file_facts(path, item.origin.filename or "", self._service.limits)
             about = found.about | ({"taken_at": found.taken_at} if found.taken_at else {})
             check_metadata(item.metadata | {"_file": about | item.about}, self._service.limits)
             return about

@@ -51,6 +51,7 @@ class Row:
     text: str
     values: dict[str, Any]
     sheet: str | None = None
+    text_column: int | None = None  # How many of `values` stand before the column that `text` is from.
 
 
 @dataclass(frozen=True)

@@ -85,10 +85,12 @@ class StreamedTable:
                 [f"{name}: {cell}" for name, value in record.items() if (cell := _text(value))]
             )
             values = typed(record)
-            for column in (text_column, id_column):
-                if column is not None:
-                    values.pop(column, None)
-            yield Row(number if self._sheet is None else line, row_id, text, values, self._sheet)
+            if id_column is not None and id_column != text_column:
+                values.pop(id_column, None)
+            position = list(record).index(text_column) if text_column in record else None
+            if text_column is not None:
+                values.pop(text_column, None)
+            yield Row(number if self._sheet is None else line, row_id, text, values, self._sheet, position)
 
     def _ids(self, column: str) -> Iterator[tuple[int, str]]:
         return ((line, _text(cell).strip()) for line, cell in self._records.cells(column))

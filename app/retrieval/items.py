@@ -55,10 +55,7 @@ def patch_metadata(
 ) -> None:
     check_metadata(values, limits)
     item = read_items(change.db, [key], text=False)[key]
-    patch = item.patch if item.row_number is None else metadata.composed(item.patch or {}, values)
-    change.items(collection).set_metadata(
-        key, check_metadata(metadata.merged(item.metadata, values), limits), patch
-    )
+    change.items(collection).set_metadata(key, check_metadata(metadata.merged(item.metadata, values), limits))
 
 
 def delete(service: Service, name: str, selection: Selection) -> int:

@@ -6,8 +6,15 @@ from collections.abc import Generator
 import msgspec
 
 from app.service import Service
-from app.upkeep.export_format import BASE64_BLOCK, FORMAT_VERSION, ExportedItem, ExportedPart, Header
-from index import files, folders
+from app.upkeep.export_format import (
+    BASE64_BLOCK,
+    FORMAT_VERSION,
+    ExportedFile,
+    ExportedItem,
+    ExportedPart,
+    Header,
+)
+from index import edits, files, folders, sources
 from index.records import Annotations
 from index.storage import originals
 from index.vectors import to_bytes
@@ -29,11 +36,15 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
             collection.settings,
             damaged,
             watched,
+            [
+                ExportedFile(each.id, each.sha256, each.missing_since, edits.load(view.db, each.key))
+                for each in sources.every(view.db, name)
+            ],
         )
         yield msgspec.json.encode(header) + b"\n"
         for key in view.matching_items(None).tolist():
             item = view.whole_item(key)
-            hashes = sorted(originals.held_by(view.db, key)) if item.source.media else []
+            hashes = sorted(originals.held_by(view.db, key)) if item.origin.media else []
             missing = [sha256 for sha256 in hashes if not stored(sha256).exists()]
             parts = [
                 ExportedPart(
@@ -52,11 +63,12 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
                     item.id,
                     item.digest,
                     item.metadata,
-                    item.source,
+                    item.origin,
                     parts,
                     item.title,
                     item.text,
-                    item.patch,
+                    item.source_id,
+                    None,
                     missing,
                     None if item.annotations == Annotations() else item.annotations,
                 )

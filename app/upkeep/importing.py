@@ -14,12 +14,13 @@ from app.service import Service
 from app.staging import Staging
 from app.upkeep.export_format import BASE64_BLOCK, FORMAT_VERSION, ExportedItem, ExportedPart, Header
 from app.validation import check_id, check_metadata
-from index import catalog, inputs
+from index import catalog, edits, format_2, inputs, sources
 from index.errors import Conflict, InvalidInput, TooLarge, located, shown
-from index.records import BOX, Annotations, Item, Part, box_of
+from index.filters import metadata
+from index.records import BOX, Annotations, Item, Metadata, Part, box_of
 from index.storage.originals import SHA256
 from index.vectors import from_bytes
-from index.writing import Outcome
+from index.writing import ItemWriter, Outcome
 
 _ITEMS_AT_ONCE = 256
 _TIME_SPAN_KEYS = ({"start_s", "end_s"},)
@@ -40,7 +41,9 @@ def import_file(
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     header = _header(next(_lines(content, service), b""))
     ids: dict[str, None] = {}
-    for item in _items(content, header, service, staging):
+    owners: set[str | None] = set()
+    for item, _ in _items(content, header, service, staging):
+        owners.add(item.source_id)
         if item.id in ids:
             raise InvalidInput(f"The id {shown(item.id)} is given twice.", f"items[{len(ids)}].id")
         ids[item.id] = None
@@ -48,6 +51,7 @@ def import_file(
         raise InvalidInput(
             f"The header counts {header.count} items, but {len(ids)} follow. Was the export cut off?"
         )
+    _check_files(header, owners, service)
 
     with service.store.change(staging.files) as change:
         collection = change.ensure(name, header.space, header.settings)
@@ -57,13 +61,53 @@ def import_file(
             )
         if not collection.item_count:
             catalog.set_settings(change.db, collection, header.settings)
-        writer, items = change.items(catalog.get(change.db, name)), _items(content, header, service, None)
-        while batch := list(islice(items, _ITEMS_AT_ONCE)):
-            for item in batch:
-                if not item.source.given_vector or not item.is_embedded:
-                    inputs.hash_inputs(header.space, header.settings, item)
-            writer.put(batch, job=0, unread_replaces=True)
+        writer = change.items(catalog.get(change.db, name))
+        _store(writer, header, _items(content, header, service, None), owners)
     return list(ids), writer.outcomes
+
+
+def _check_files(header: Header, owners: set[str | None], service: Service) -> None:
+    if unlisted := owners - {None, *(file.id for file in header.files)}:
+        raise InvalidInput(
+            f"An item belongs to the file {shown(unlisted.pop())}, which the header does not list."
+        )
+    with located("files"):
+        for file in header.files:
+            if not SHA256.fullmatch(file.sha256 or "0" * 64):
+                raise InvalidInput(f"{shown(file.sha256)} is not a SHA-256.")
+            for edit in (file.edits.sent, *file.edits.edits):
+                metadata.check_nesting(edit.metadata, service.limits.nesting)
+                metadata.check_numbers(edit.metadata)
+
+
+def _store(
+    writer: ItemWriter, header: Header, items: Iterator[tuple[Item, Metadata | None]], owners: set[str | None]
+) -> None:
+    """A file in the export replaces the stored file of its id, with all of its items and edits."""
+    db, name = writer.db, writer.view.collection.name
+    keys: dict[str | None, int] = {}
+    for file in header.files:
+        stored = sources.find(db, name, file.id)
+        if file.id in owners:
+            keys[file.id] = sources.put_upload(db, name, file.id, file.sha256)
+            edits.store(db, keys[file.id], file.edits)
+        elif not stored or stored.missing_since:  # Only its edits are left. A file that is here has its own.
+            edits.store(db, key := sources.put_upload(db, name, file.id, file.sha256), file.edits)
+            keys[file.id] = key
+    sources.mark_missing(db, [key for file_id, key in keys.items() if file_id not in owners])
+    lost = {item for key in keys.values() for item in sources.item_keys(db, key)}
+    imported, patches = list[int](), dict[int, Metadata]()
+    while batch := list(islice(items, _ITEMS_AT_ONCE)):
+        for item, _ in batch:
+            item.source = keys.get(item.source_id)
+            if not item.origin.given_vector or not item.is_embedded:
+                inputs.hash_inputs(header.space, header.settings, item)
+        written = writer.put([item for item, _ in batch], job=0, unread_replaces=True)
+        imported += [key for key, _ in written.values()]
+        patches |= {written[item.id].key: patch for item, patch in batch if patch}
+    writer.remove(list(lost.difference(imported)), replaced=True)
+    if header.crossfind_export < 3:
+        format_2.assign_sources(db, name, imported, patches)
 
 
 def longest_line(service: Service) -> int:
@@ -108,16 +152,18 @@ def _header(line: bytes | memoryview) -> Header:
     return header
 
 
-def _items(content: mmap.mmap, header: Header, service: Service, staging: Staging | None) -> Iterator[Item]:
-    """With `staging`, the media are unpacked too."""
+def _items(
+    content: mmap.mmap, header: Header, service: Service, staging: Staging | None
+) -> Iterator[tuple[Item, Metadata | None]]:
+    """Each with its patch from format 2. With `staging`, the media are unpacked too."""
     for number, text in enumerate(islice(_lines(content, service), 1, None)):
         with located(f"items[{number}]"):
             try:
                 line = msgspec.json.decode(text, type=ExportedItem)
             except (ValueError, RecursionError) as error:
                 raise InvalidInput(f"Line {number + 2} is not an exported item: {error}.") from error
-            parts = [_part(part, header.space.width, len(line.source.media)) for part in line.parts]
-            has_content = line.text is not None or line.source.media or line.source.name_only
+            parts = [_part(part, header.space.width, len(line.origin.media)) for part in line.parts]
+            has_content = line.text is not None or line.origin.media or line.origin.name_only
             if not parts and (header.crossfind_export == 1 or not has_content):
                 raise InvalidInput("An item needs at least one part.", "parts")
             if staging:
@@ -127,21 +173,22 @@ def _items(content: mmap.mmap, header: Header, service: Service, staging: Stagin
                 check_metadata(line.patch or {}, service.limits)
             # Without its file it is like an item whose original was not kept, and adding the file mends it.
             # So is one from a watched folder, until that is watched here.
-            kept = line.source.kept and not line.missing
-            source = msgspec.structs.replace(
-                line.source, kept=kept, in_place=False, unopened=None, archive=None
+            kept = line.origin.kept and not line.missing
+            origin = msgspec.structs.replace(
+                line.origin, kept=kept, in_place=False, unopened=None, archive=None
             )
-            yield Item(
+            item = Item(
                 line.id,
                 line.digest,
                 line.title,
                 line.text,
                 line.metadata,
-                source,
+                origin,
                 parts or None,
-                patch=line.patch,
                 annotations=line.annotations or Annotations(),
+                source_id=line.file,
             )
+            yield item, line.patch
 
 
 def _part(exported: ExportedPart, width: int, media: int) -> Part:
@@ -166,10 +213,10 @@ def _part(exported: ExportedPart, width: int, media: int) -> Part:
 
 
 def _unpack_media(line: ExportedItem, staging: Staging) -> None:
-    for sha256 in (medium.sha256 for medium in line.source.media):
+    for sha256 in (medium.sha256 for medium in line.origin.media):
         if not SHA256.fullmatch(sha256):
             raise InvalidInput(f"{shown(sha256)} is not a SHA-256.", "source")
-        is_expected = sha256 in line.media or (line.source.kept and sha256 not in line.missing)
+        is_expected = sha256 in line.media or (line.origin.kept and sha256 not in line.missing)
         if is_expected and sha256 not in staging.files:
             encoded = memoryview(line.media.get(sha256, b'""'))[1:-1]
             starts = range(0, len(encoded), BASE64_BLOCK)

@@ -78,7 +78,7 @@ def _named(view: View, text: str) -> Ints:
     wanted = _folded(text)
     titled = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, f"title : {phrase}"))
     items = np.unique(view.parts.items[titled[titled >= 0]])[:_MOST_NAMED]
-    sql = f"SELECT key, title, json_extract(source, '$.filename') FROM items WHERE key IN {LISTED}"
+    sql = f"SELECT key, title, json_extract(origin, '$.filename') FROM items WHERE key IN {LISTED}"
     named = [
         key
         for key, title, filename in view.db.execute(sql, (listed(items),))

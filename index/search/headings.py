@@ -23,8 +23,8 @@ _PROSE_SUFFIXES = ("", ".txt", ".text", ".rst", ".mdx", ".qmd", ".rmd")
 
 def has_headings(item: Item) -> bool:
     """In a script or a settings file, # starts a comment."""
-    is_plain = any(medium.type == "text/plain" for medium in item.source.media)
-    return not is_plain or PurePosixPath(item.source.filename or "").suffix.lower() in _PROSE_SUFFIXES
+    is_plain = any(medium.type == "text/plain" for medium in item.origin.media)
+    return not is_plain or PurePosixPath(item.origin.filename or "").suffix.lower() in _PROSE_SUFFIXES
 
 
 class Outline:

@@ -64,9 +64,9 @@ class Selection:
 def _content(hit: Hit) -> Hashable:
     """Equal for all the parts of two copies of a file, so that only one copy has hits."""
     item, text = hit.item, hit.part.text or ""
-    if item.source.media:
-        return tuple(medium.sha256 for medium in item.source.media), item.has_own_text and item.digest
-    if not text or item.source.name_only:
+    if item.origin.media:
+        return tuple(medium.sha256 for medium in item.origin.media), item.has_own_text and item.digest
+    if not text or item.origin.name_only:
         return hit.candidate.item
     own = {name: value for name, value in item.metadata.items() if name != "_file" or item.row_number is None}
     is_telling = len(text) > _LONGER_THAN_A_NAME or item.part_count > 1

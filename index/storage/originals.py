@@ -29,8 +29,8 @@ def held_by(db: Connection, item: int) -> set[str]:
 
 def hashes_in_place(db: Connection, condition: str, parameter: object) -> set[str]:
     """Of the watched files that these items were made from."""
-    sql = f"""SELECT json_extract(source, '$.media[0].sha256') FROM items
-        WHERE {condition} AND instr(source, '"in_place":true')"""
+    sql = f"""SELECT json_extract(origin, '$.media[0].sha256') FROM items
+        WHERE {condition} AND instr(origin, '"in_place":true')"""
     return {sha256 for (sha256,) in db.execute(sql, (parameter,)) if sha256}
 
 

@@ -14,8 +14,9 @@ from index.storage.database import Connection
 Status = Literal["in_progress", "completed", "failed", "cancelled"]
 Outcome = Literal["cancelled", "unsupported_file", "invalid_file"]  # Of a file that has no items.
 
-# A file's own item, and its rows or members, which add #... to its id. All files' ids have one length.
-_ITEMS = "items WHERE items.collection = :key AND id >= {0} AND id < {0} || '$'"
+_ITEMS = (
+    "items WHERE source = (SELECT key FROM sources WHERE sources.collection = :name AND sources.id = {0})"
+)
 _OWN = _ITEMS.format("file")
 _UNFINISHED = """EXISTS (SELECT 1 FROM parts INDEXED BY unfinished_parts_by_item
     WHERE item = items.key AND parts.collection = :key AND stage != 0 AND stage {} 0)"""
@@ -80,9 +81,9 @@ def put(db: Connection, collection: str, files: Sequence[StoreFile], batch: str 
 def items(db: Connection, collection: Collection, file_id: str) -> dict[int, str]:
     """Their ids by their keys, in the file's order."""
     sql = f"SELECT key, id FROM {_ITEMS.format(':file')} ORDER BY +key"
-    return dict(db.execute(sql, {"key": collection.key, "file": file_id}))
+    return dict(db.execute(sql, {"name": collection.name, "file": file_id}))
 
 
 def remove(change: Change, collection: Collection, file_id: str) -> None:
-    change.items(collection).remove(list(items(change.db, collection, file_id)))
+    change.items(collection).delete(list(items(change.db, collection, file_id)))
     change.db.execute("DELETE FROM store_files WHERE collection = ? AND file = ?", (collection.name, file_id))

@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from index.errors import InvalidInput
 from index.keywords.words import MAX_MARKS, MAX_PHRASE_WORDS, MAX_QUERY_TERMS
-from index.records import Source
+from index.records import Origin
 from tests.index.support import at, find, ids, item, put
 
 TEXTS = {
@@ -24,7 +24,7 @@ TEXTS = {
 
 @pytest.fixture(scope="module")
 def texts(module_store):
-    named = item("named", title="Almanac", source=Source(filename="harbour_map.png"))
+    named = item("named", title="Almanac", origin=Origin(filename="harbour_map.png"))
     put(module_store, [named, *(item(name, text=text) for name, text in TEXTS.items())])
     return module_store
 

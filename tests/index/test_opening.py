@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from index.errors import SetupError
-from index.records import Source
+from index.records import Origin
 from index.storage import database
 from index.store import DATABASE_NAME, Store
 from tests.index.support import NAME, item, put, stage
@@ -45,7 +45,7 @@ def test_a_file_that_is_no_database_is_refused(tmp_path):
 def test_leftovers_are_cleared_but_never_the_media_of_a_lost_database(tmp_path):
     with closing(Store(tmp_path)) as store:
         medium, staged = stage(store, b"cat")
-        put(store, [item("a", source=Source((medium,)))], staged=staged)
+        put(store, [item("a", origin=Origin((medium,)))], staged=staged)
         orphan, staged = stage(store, b"dog")
         store.originals.keep([orphan.sha256], staged)
         stage(store, b"eel")

@@ -6,7 +6,7 @@ from msgspec import structs
 from index import removal
 from index.errors import Conflict, NotFound, Stale
 from index.filters import metadata
-from index.records import Source
+from index.records import Origin
 from index.store import Store
 from tests.index.support import NAME, SPACE, at, clustered, ids, item, numbered, put, remove, stage, stored
 
@@ -16,8 +16,8 @@ def part_keys(store):
         return view.parts.keys.tolist()
 
 
-def picture(item_id, *media, **source):
-    return item(item_id, source=Source(media, **source))
+def picture(item_id, *media, **origin):
+    return item(item_id, origin=Origin(media, **origin))
 
 
 def kept(store):

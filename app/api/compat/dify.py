@@ -144,7 +144,7 @@ async def retrieval(
             Record(
                 hit.part.text,
                 max(0.0, hit.score),
-                hit.item.title or hit.item.source.filename or hit.item.id,
+                hit.item.title or hit.item.origin.filename or hit.item.id,
                 hit.item.metadata,
             )
             for hit in found.page.hits

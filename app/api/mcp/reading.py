@@ -79,9 +79,9 @@ def _chosen_part(whole: WholeText, wanted: Read) -> int:
 def _picture(service: Service, whole: WholeText, part: Part) -> list[dict[str, Any]]:
     if part.medium is None or not (part.modality in ("image", "video") or part.text_source == "ocr"):
         return []
-    if not whole.item.source.is_served:
+    if not whole.item.origin.is_served:
         raise InvalidInput("Its collection does not keep originals.")
-    span, sha256 = part.span or {}, whole.item.source.media[part.medium].sha256
+    span, sha256 = part.span or {}, whole.item.origin.media[part.medium].sha256
     box = ",".join(map(str, box_of(span)))
     jpeg = media.thumbnail(service, sha256, _PIXELS, int(span.get("page", 1)), span.get("start_s", 0), box)
     return [{"type": "image", "mimeType": "image/jpeg", "data": base64.b64encode(jpeg).decode()}]

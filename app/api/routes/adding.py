@@ -59,6 +59,7 @@ def _submitted(
         item.text_field,
         item.id_field,
         None if item.keep_metadata_from is None else str(item.keep_metadata_from),
+        keep_metadata=item.keep_metadata is not False,
         withheld=withheld,
         include_secrets=include_secrets,
     )

@@ -46,9 +46,9 @@ def _file(view: View, links: Links, found: listing.ListedFile, item: Item) -> Br
     item.text = (first[0].text or "")[:_SHOWN_CHARACTERS] or None if first else None
     selection: dict[str, Any] = {"ids": [item.id]}
     if found.rows is not None:
-        same = {f"_file.{name}": item.about.get(name) for name in listing.TABLE_FACTS}
-        selection = {"filter": same | {"_file.row": {"$exists": True}}}
-    return BrowsedFile(presenting.item(links, item), found.rows, selection, item.source.in_place)
+        selection = {"files": [item.source_id]}
+        selection |= {"filter": {"_file.member": "#".join(item.origin.inside)}} if item.origin.inside else {}
+    return BrowsedFile(presenting.item(links, item), found.rows, selection, item.origin.in_place)
 
 
 @post("/collections/{name:str}/browse", status_code=200)

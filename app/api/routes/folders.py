@@ -1,12 +1,20 @@
 """Watched folders."""
 
-from litestar import delete, get, post
+from litestar import delete, get, patch, post
 from litestar.params import FromPath, JSONBody
 
 from app.api.access import only_owner
 from app.api.dependencies import Injected
 from app.api.request import OptionalBody
-from app.api.schemas import DeleteReply, FolderInfo, FolderList, FolderProblem, NewFolder, ScanRequest
+from app.api.schemas import (
+    DeleteReply,
+    FolderInfo,
+    FolderList,
+    FolderProblem,
+    MovedFolder,
+    NewFolder,
+    ScanRequest,
+)
 from app.folders.watchers import Report, Watchers
 from app.threads import FOLDERS, READS
 from index.files import id_of
@@ -46,6 +54,18 @@ async def watch_folder(
     return _info(await READS.run(watchers.report, folder))
 
 
+@patch(_FOLDERS + "/{folder:str}", guards=[only_owner])
+async def move_folder(
+    collection: Injected[str],
+    folder: FromPath[str],
+    data: JSONBody[MovedFolder],
+    watchers: Injected[Watchers],
+) -> FolderInfo:
+    """Say that a watched folder is at another path now. Its files keep their edits and vectors."""
+    moved = await FOLDERS.run(watchers.move, collection, folder, data.path)
+    return _info(await READS.run(watchers.report, moved))
+
+
 @post(_FOLDERS + "/{folder:str}/scan", status_code=200, guards=[only_owner])
 async def scan_folder(
     collection: Injected[str],
@@ -63,8 +83,8 @@ async def scan_folder(
 async def unwatch_folder(
     collection: Injected[str], folder: FromPath[str], watchers: Injected[Watchers]
 ) -> DeleteReply:
-    """Stop watching, and remove the folder's items. Its files are not touched."""
+    """Stop watching, and remove the folder's items. Its files are not touched, and their edits are kept for 90 days."""
     return DeleteReply(await FOLDERS.run(watchers.unwatch, collection, folder))
 
 
-ROUTES = (list_folders, watch_folder, scan_folder, unwatch_folder)
+ROUTES = (list_folders, watch_folder, move_folder, scan_folder, unwatch_folder)

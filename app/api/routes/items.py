@@ -9,10 +9,11 @@ from app.api import presenting, selecting
 from app.api.access import may_write
 from app.api.dependencies import Injected
 from app.api.links import Links
-from app.api.request import OptionalBody
+from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import (
     DeleteReply,
     DeleteRequest,
+    ForgetReply,
     GetReply,
     GetRequest,
     ItemInfo,
@@ -25,6 +26,7 @@ from app.limits import Limits
 from app.retrieval import items
 from app.service import Service
 from app.threads import TRANSFERS, WRITES
+from index import removal
 from index.browsing import Selection
 from index.errors import InvalidInput, NotFound, shown
 
@@ -33,11 +35,18 @@ _ITEM = "/collections/{name:str}/items/{id:str}"
 
 
 def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
-    if data.ids and len(data.ids) > limits.items:
-        raise InvalidInput(f"There are {len(data.ids)} ids, {limits.over('items')}.", "ids")
-    return Selection(
-        None if data.ids is None else list(map(str, data.ids)), selecting.condition(data.filter, limits)
-    )
+    for field, listed in (("ids", data.ids), ("files", data.files)):
+        if listed and len(listed) > limits.items:
+            raise InvalidInput(f"There are {len(listed)} ids, {limits.over('items')}.", field)
+    ids, files = (None if each is None else list(map(str, each)) for each in (data.ids, data.files))
+    return Selection(ids, selecting.condition(data.filter, limits), files=files)
+
+
+def _versions(header: str | None) -> list[str] | None:
+    """Those that an If-Match header lists, quoted or not. None if any will do."""
+    if header is None or header.strip() == "*":
+        return None
+    return [tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")]
 
 
 @post("/collections/{name:str}/get", status_code=200)
@@ -72,10 +81,10 @@ async def get_items(
 async def delete_items(
     collection: Injected[str], data: JSONBody[DeleteRequest], service: Injected[Service]
 ) -> DeleteReply:
-    """Delete items by id or by filter."""
-    if data.filter == {} or (data.filter is None and data.ids is None):
+    """Delete items by id, by file or by filter. A message takes its attachments with it."""
+    if data.filter == {} or (data.filter is None and data.ids is None and data.files is None):
         raise InvalidInput(
-            "Give ids, or a filter that is not empty. To delete all, DELETE the collection.", "filter"
+            "Give ids, files, or a filter that is not empty. To delete all, DELETE the collection.", "filter"
         )
     selection = await TRANSFERS.run(_selection, data, service.limits)
     return DeleteReply(await WRITES.run(items.delete, service, collection, selection))
@@ -91,18 +100,23 @@ async def get_item(
 
 @patch(_ITEM, guards=[may_write])
 async def patch_item(
+    request: ApiRequest,
     collection: Injected[str],
     item_id: Injected[str],
     data: JSONBody[PatchRequest],
     service: Injected[Service],
     links: Injected[Links],
 ) -> ItemInfo:
-    """Merge into an item's metadata, where a null removes a field; or correct its title, text or transcript."""
+    """Merge into an item's metadata, where a null removes a field; or correct its title, text or transcript.
+
+    With the header If-Match, it is a 412 unless the item still has that `version`.
+    """
     correction = Correction(data.title, data.text, data.page, data.segments)
     if data.metadata is None and correction == Correction():
         raise InvalidInput("Give metadata, title, text or segments.", "metadata")
+    versions = _versions(request.headers.get("if-match"))
     return presenting.item(
-        links, await patching.patch(service, collection, item_id, data.metadata, correction)
+        links, await patching.patch(service, collection, item_id, data.metadata, correction, versions)
     )
 
 
@@ -111,8 +125,8 @@ async def delete_item(
     collection: Injected[str], item_id: Injected[str], service: Injected[Service]
 ) -> DeleteReply:
     """Delete one item."""
-    if await WRITES.run(items.delete, service, collection, Selection([item_id])):
-        return DeleteReply(1)
+    if deleted := await WRITES.run(items.delete, service, collection, Selection([item_id])):
+        return DeleteReply(deleted)
     raise NotFound(f"{collection!r} has no item {shown(item_id)}.", "id")
 
 
@@ -122,4 +136,10 @@ async def retry(collection: Injected[str], service: Injected[Service]) -> RetryR
     return RetryReply(await WRITES.run(items.retry, service, collection))
 
 
-ROUTES = (get_items, delete_items, get_item, patch_item, delete_item, retry)
+@post("/collections/{name:str}/forget", status_code=200, guards=[may_write])
+async def forget(collection: Injected[str], service: Injected[Service]) -> ForgetReply:
+    """Erase the titles, tags and corrections that are kept for missing files and rows."""
+    return ForgetReply(await WRITES.run(removal.forget, service.store, collection))
+
+
+ROUTES = (get_items, delete_items, get_item, patch_item, delete_item, retry, forget)

@@ -1,0 +1,270 @@
+"""A new version of a file, uploaded or watched: its items take the user's edits, and then replace the old items."""
+
+from collections import defaultdict
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from dataclasses import dataclass, replace
+from functools import partial
+from itertools import chain, groupby, islice
+from typing import NamedTuple, Self
+
+from msgspec import structs
+
+from app.ingest.accept import RequestItem, SentFile
+from app.spool import Spool
+from app.staging import Staging
+from index import catalog, edits, row_keys, sources
+from index.edits import Edit, FileEdits
+from index.files import File, id_of
+from index.reading import items_by_id
+from index.records import Item, is_default_id, own_metadata
+from index.storage.database import Connection
+from index.writing import ItemWriter, Written, same_metadata
+
+_ROWS_AT_ONCE = 1000
+
+
+class _Inheritance(NamedTuple):
+    """What is stored that a version starts from."""
+
+    source: int | None  # The key of the file's own record, if it has one.
+    own: FileEdits
+    inherited: FileEdits
+    former: int | None = None  # The key of another file that this one continues.
+
+
+@dataclass(frozen=True)
+class _Sheet:
+    """The rows of one sheet, as often as they are asked for."""
+
+    rows: Spool[Item]
+    name: object
+
+    def __iter__(self) -> Iterator[Item]:
+        return (row for row in chain.from_iterable(self.rows) if row.about.get("sheet") == self.name)
+
+
+class NewVersion:
+    """Pass the file's items through `edited` before they are read, and then give the version to `commit`."""
+
+    def __init__(
+        self, db: Connection, look_up: Callable[[Connection], _Inheritance], upload: SentFile | None
+    ) -> None:
+        self._look_up, self._upload = look_up, upload
+        self._found = look_up(db)
+        inherited = self._found.inherited
+        self._sent = self._defaults = inherited.sent
+        self._edits = list(inherited.edits)
+        if upload:
+            self._take_sent(upload)
+        self._shown: set[int] = set()  # The numbers of the edits that this version's items show.
+        self._edited_ids: set[str] = set()
+        self._by_member = {edit.member: n for n, edit in enumerate(self._edits) if not edit.row}
+        self._by_table: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        for number, edit in enumerate(self._edits):
+            self._by_table[edit.member] += [number] * bool(edit.row)
+        self._has_own_item = False
+        self.replaces: list[int] | None = None  # If set, the only stored items that may go.
+        self.is_first = self._found.source is None  # Whether it replaces nothing.
+
+    @classmethod
+    def of_upload(cls, db: Connection, collection: str, upload: SentFile) -> Self:
+        return cls(db, partial(_inheritance_of_upload, collection=collection, upload=upload), upload)
+
+    @classmethod
+    def of_watched(cls, db: Connection, collection: str, file: File, *, is_new: bool) -> Self:
+        """A file that `is_new` at its path takes the edits of a missing file of the same bytes."""
+        return cls(
+            db, partial(_inheritance_of_watched, collection=collection, file=file, is_new=is_new), None
+        )
+
+    @property
+    def former(self) -> int | None:
+        """The key of another source whose edits it takes."""
+        return self._found.former
+
+    @property
+    def has_waiting_edits(self) -> bool:
+        return self._found.inherited != self._found.own or any(edit.waiting_since for edit in self._edits)
+
+    def is_current(self, db: Connection) -> bool:
+        """False if the user has edited the file since this version was begun."""
+        return self._look_up(db) == self._found
+
+    def _take_sent(self, upload: SentFile) -> None:
+        """A value that the client sends anew counts for more than an earlier edit. One that it only repeats does not."""
+        before, sent = self._sent, upload.sent
+        self._defaults = before if upload.keep_metadata_from is not None else Edit()
+        title = self._defaults.title if sent.title is None else sent.title
+        self._sent = Edit(title=title, metadata=self._defaults.metadata | sent.metadata)
+        if not upload.is_named:
+            return
+        new = {
+            name
+            for name, value in sent.metadata.items()
+            if name not in before.metadata or not same_metadata({name: value}, {name: before.metadata[name]})
+        }
+        for number, edit in enumerate(self._edits):
+            if not edit.row:
+                is_retitled = not edit.member and sent.title not in (None, before.title)
+                values = {name: value for name, value in edit.metadata.items() if name not in new}
+                self._edits[number] = structs.replace(
+                    edit, title=None if is_retitled else edit.title, metadata=values
+                )
+
+    def edited(self, items: Iterable[Item], staging: Staging) -> Iterator[Item]:
+        """A member is yielded before the next is asked for, as a watched archive keeps only one unpacked."""
+        if not self._edits and self._defaults.is_empty:
+            yield from items
+            return
+        for (member, is_table), some in groupby(items, lambda i: (i.origin.inside, i.row_number is not None)):
+            self._has_own_item |= not member and not is_table
+            if is_table and self._by_table[member]:
+                yield from self._edited_rows(member, some, staging)
+            else:
+                yield from (
+                    self._applied(item, None if is_table else self._by_member.get(member)) for item in some
+                )
+
+    def _edited_rows(self, member: tuple[str, ...], rows: Iterator[Item], staging: Staging) -> Iterator[Item]:
+        spool, sheets = Spool[Item](staging), dict[object, None]()
+        while batch := list(islice(rows, _ROWS_AT_ONCE)):
+            spool.append(batch)
+            sheets |= dict.fromkeys(row.about.get("sheet") for row in batch)
+        keys = {number: key for number in self._by_table[member] if (key := self._edits[number].row)}
+        added, by_place = self._upload.sent.metadata if self._upload else {}, {}
+        for sheet in sheets:
+            # The rows of a sheet that has gone may be in one that was renamed.
+            own = {
+                number: key for number, key in keys.items() if key.sheet == sheet or key.sheet not in sheets
+            }
+            for number, key in row_keys.match(own, _Sheet(spool, sheet), added).items() if own else ():
+                self._edits[number] = structs.replace(self._edits[number], row=key)
+                by_place[sheet, key.number] = number
+                del keys[number]
+        for row in chain.from_iterable(spool):
+            yield self._applied(row, by_place.get((row.about.get("sheet"), row.row_number or 0)))
+
+    def _applied(self, item: Item, number: int | None) -> Item:
+        if item.origin.withheld:
+            self._drop_corrections(item.origin.inside)
+        edit = Edit() if number is None else self._edits[number]
+        if number is not None:
+            self._shown.add(number)
+            self._edited_ids.add(item.id)
+        # A table or an archive has no item of its own, so each of its items shows the edits of the whole file.
+        if not self._has_own_item and (whole := self._by_member.get(())) is not None:
+            self._shown.add(whole)
+            edit = edit.over(structs.replace(self._edits[whole], corrections={}))
+        if edit.title is None and item.title is None and not (self._has_own_item and item.origin.inside):
+            edit = structs.replace(edit, title=self._defaults.title)
+        item = replace(item, metadata=self._defaults.metadata | item.metadata)
+        return item if edit.is_empty else edits.applied(item, edit)
+
+    def _drop_corrections(self, member: tuple[str, ...]) -> None:
+        """The corrected text of a secret is still that secret."""
+        for number, edit in enumerate(self._edits):
+            if edit.member[: len(member)] == member:
+                self._edits[number] = structs.replace(edit, corrections={})
+
+    def owns(self, stored: Item) -> bool:
+        return stored.source is not None and stored.source == self._found.source
+
+    def may_take(self, db: Connection, stored: Item, item: Item) -> bool:
+        """Whether `item` may replace a stored item of its id that is another file's."""
+        if stored.source is None or stored.source == self._found.former:
+            return True
+        other = sources.get(db, stored.source)
+        if other.sha256 is None and not other.is_watched:  # An earlier release did not say which file it was.
+            return True
+        assert self._upload
+        if not self._upload.has_id_column:
+            return self._upload.is_named
+        # With no id for either table, rows sent under one file name are that table's, added or changed.
+        is_same_name = all(stored.about.get(fact) == item.about.get(fact) for fact in ("name", "folder"))
+        return not self._upload.is_named and is_default_id(other.id) and is_same_name
+
+    def taken_over(self, db: Connection, stored: Item, item: Item) -> Item:
+        """`item`, with the edit of the other file's item that it replaces."""
+        edit = None if stored.source is None or item.id in self._edited_ids else edits.of_item(db, stored)
+        if edit is None or (edit.row is None) != (item.row_number is None):
+            return item
+        row = edit.row and row_keys.key_of(item, (), self._sent.metadata)
+        self._shown.add(len(self._edits))
+        self._edits.append(structs.replace(edit, member=item.origin.inside, row=row))
+        return edits.applied(item, self._edits[-1])
+
+    def store(self, db: Connection, collection: str) -> int:
+        """Writes the source and its edits, and returns the source's key."""
+        found = self._found
+        if self._upload:
+            source = sources.put_upload(db, collection, self._upload.id, self._upload.sha256)
+        else:
+            assert found.source
+            source = found.source
+            sources.remove(db, filter(None, [found.former]))
+        now = (
+            structs.replace(edit, waiting_since=None) if number in self._shown else edit.waiting()
+            for number, edit in enumerate(self._edits)
+        )
+        if (own := FileEdits(self._sent, tuple(now))) != found.own:
+            edits.store(db, source, own)
+        return source
+
+
+def _inheritance_of_upload(db: Connection, collection: str, upload: SentFile) -> _Inheritance:
+    source = sources.find(db, collection, upload.id)
+    key, own = (source.key, edits.load(db, source.key)) if source else (None, FileEdits())
+    if (former_id := upload.keep_metadata_from) is not None:
+        if former := sources.find(db, collection, former_id):
+            return _Inheritance(key, own, edits.load(db, former.key), former.key)
+        stored = catalog.find(db, collection)
+        for _, item in items_by_id(db, stored.key, [former_id]).values() if stored else ():
+            return _Inheritance(key, own, FileEdits(as_sent(item)))
+    return _Inheritance(key, own, own if upload.keep_metadata else FileEdits())
+
+
+def _inheritance_of_watched(db: Connection, collection: str, file: File, is_new: bool) -> _Inheritance:
+    assert file.key
+    own = edits.load(db, file.key)
+    is_returning = any(edit.waiting_since for edit in own.edits)  # At its own path, which counts for more.
+    sha256 = file.sha256 if is_new and not is_returning else None
+    if sha256 and (missing := sources.missing_with(db, collection, sha256, id_of(file.path))):
+        return _Inheritance(file.key, own, own.over(edits.load(db, missing.key)), missing.key)
+    return _Inheritance(file.key, own, own)
+
+
+def as_sent(item: Item) -> Edit:
+    """The title and metadata of an item that is no file of its own, for a file that takes its place."""
+    title = item.annotations.edits.title
+    return Edit(
+        title=item.title if title is None and not item.origin.is_file else title, metadata=own_metadata(item)
+    )
+
+
+def commit(
+    writer: ItemWriter,
+    versions: Mapping[int, NewVersion],
+    batches: Iterable[tuple[list[RequestItem], int | None]],
+    *,
+    unread_replaces: bool = False,
+    spared: Container[int] = (),
+) -> Iterator[tuple[list[RequestItem], dict[str, Written]]]:
+    """Stores each batch under its job, and yields it. Run to its end, it removes what the files have lost.
+
+    `versions` are by request index; an item with none is a note. `spared` are stored items that are to stay all the same.
+    """
+    keys = {
+        index: version.store(writer.db, writer.view.collection.name) for index, version in versions.items()
+    }
+    lost: set[int] = set()
+    for index, version in versions.items():
+        lost.update(
+            sources.item_keys(writer.db, keys[index]) if version.replaces is None else version.replaces
+        )
+    for batch, job in batches:
+        for index, item in batch:
+            item.source = keys.get(index)
+        written = writer.put([item for _, item in batch], job, unread_replaces=unread_replaces)
+        lost -= {key for key, _ in written.values()}
+        yield batch, written
+    writer.remove([key for key in lost if key not in spared], replaced=True)
