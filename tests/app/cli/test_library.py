@@ -69,11 +69,11 @@ def test_add_carries_on_past_bad_files_and_lists_them(start_server, library):
         "empty.txt": "empty",
         "huge.txt": "--max-file-bytes",
         "link.txt": "link",
-        "stock.csv": "same ids",
+        "twin.csv": "belongs to another table",
     }
     assert set(causes) == set(expected)
     assert all(word in causes[name] for name, word in expected.items())
-    assert report["added"] == 5
+    assert (report["added"], server.items("c")["A"]["text"]) == (4, "bolt")
 
 
 def test_search_prints_where_each_hit_leads(server, library):

@@ -4,7 +4,6 @@ import signal
 
 import pytest
 
-from app.cli.inventory import Inventory
 from app.cli.remote import Remote
 from app.limits import Limits
 from tests.app.cli.commands import add, adding, count, invoke, numbered, write_notes
@@ -103,9 +102,11 @@ def test_a_folder_of_only_refused_files_is_listed(server, tmp_path):
 
 
 @pytest.mark.parametrize("page_size", [1, 1000])
-def test_rows_that_a_table_lost_go_after_an_interrupted_run(start_server, tmp_path, monkeypatch, page_size):
+def test_rows_that_a_table_lost_go_even_if_the_run_is_interrupted(
+    start_server, tmp_path, monkeypatch, page_size
+):
     server, table = start_server(limits=Limits(results=page_size)), tmp_path / "t.csv"
-    own_ids = "--id-field", "sku"  # The server cannot tell such rows by their file's id.
+    own_ids = "--id-field", "sku"
     table.write_text("sku,text\nA,bolt\nB,nut\nC,washer\n")
     add(server, table, *own_ids)
     table.write_text("sku,text\nA,screw\n")
@@ -114,10 +115,10 @@ def test_rows_that_a_table_lost_go_after_an_interrupted_run(start_server, tmp_pa
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Inventory, "delete_other_versions", interrupt)
+        patch.setattr("app.cli.waiting.wait", interrupt)
         assert "The server goes on" in invoke(server, "add", "c", table, *own_ids).stderr
-    assert count(server) == 3
-    add(server, table, *own_ids)
+    assert count(server) == 1
+    assert add(server, table, *own_ids) == {"unchanged": 1}
     assert (count(server), server.items("c", limit=1)["A"]["text"]) == (1, "screw")
     assert len(jobs(server)) == 2
 

@@ -65,12 +65,13 @@ def test_subtitles_beside_a_recording_are_its_transcript(watch, root):
     becomes(said, [(None, None)] * 2)
 
 
-def test_a_correction_outlives_an_edit_and_a_move(watch, root):
+def test_a_correction_outlives_a_move_and_a_title_outlives_other_content_too(watch, root):
     write(root, {"a.jpg": PHOTOS["0.jpg"], "other.txt": "Words"})
     server = watch()
     path = f"/collections/c/items/{str(root / 'a.jpg').replace('/', '%2F')}"
     server.ok("PATCH", path, {"title": "Tabby", "text": "Asleep on the boiler"})
-    write(root, {"a.jpg": PHOTOS["1.jpg"]})
-    becomes(lambda: items(server, root)["a.jpg"]["media"][0]["size"], len(PHOTOS["1.jpg"]))
     (root / "a.jpg").rename(root / "b.jpg")
     becomes(lambda: (found(server, root, "boiler"), found(server, root, "tabby")), ({"b.jpg"}, {"b.jpg"}))
+    write(root, {"b.jpg": PHOTOS["1.jpg"]})
+    becomes(lambda: items(server, root)["b.jpg"]["media"][0]["size"], len(PHOTOS["1.jpg"]))
+    assert (found(rested(server), root, "boiler"), found(server, root, "tabby")) == (set(), {"b.jpg"})

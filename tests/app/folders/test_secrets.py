@@ -85,7 +85,7 @@ def test_what_was_read_before_is_erased_and_comes_back_with_its_edits(watch, roo
     assert embedded(server) == 0
     assert {server.get(link).status_code for link in links} == {404}
     edited = {"id_rsa", "backup.zip#app/.env", "access.eml"}
-    assert {path for path, value in tags(server, root).items() if value} == edited | {"export.csv"}
+    assert {path for path, value in tags(server, root).items() if value} == edited
     assert {path for path, item in items(server, root).items() if item["title"] == "My title"} == edited
     assert_has_names_only(server, root)
 
@@ -136,16 +136,17 @@ def test_an_edit_or_a_rename_can_make_a_secret_and_unmake_it(watch, root):
     assert (withheld(server, root), tags(server, root)["a.txt"]) == (set(), "mine")
 
 
-def test_unwatching_forgets_the_edits_that_were_kept(watch, root):
+def test_the_edits_of_a_withheld_table_are_kept_until_they_are_forgotten(watch, root):
     write(root, {"export.csv": CHROME})
     server = watch(include_secrets=True)
     tag(server, root / "export.csv#1", "mine")
     server.stop()
     server = watch()
     with closing(sqlite3.connect(server.store.database.path)) as db:
-        assert db.execute("SELECT count(*) FROM kept_edits").fetchone() == (1,)
         assert invoke(server, "unwatch", "c", root).exit_code == 0
-        assert db.execute("SELECT count(*) FROM kept_edits").fetchone() == (0,)
+        assert db.execute("SELECT count(*) FROM edits").fetchone() == (1,)
+        assert invoke(server, "forget", "c").exit_code == 0
+        assert db.execute("SELECT count(*) FROM edits").fetchone() == (0,)
 
 
 def test_add_uploads_only_the_names_of_a_folders_secrets(server, root, monkeypatch):
