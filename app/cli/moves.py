@@ -1,11 +1,12 @@
-"""Tells which stored file each upload continues, and orders the uploads so that a move loses nothing."""
+"""Tells which stored file each upload continues, and which upload would overwrite that file."""
 
-from collections import Counter, defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections import defaultdict
+from collections.abc import Callable, Iterable
 from pathlib import Path
 
 from app.cli.comparing import LocalFile
 from app.cli.inventory import StoredFile
+from app.folders.spelling import folded, is_respelling
 
 # What a file may share with its old path, best first. These choose among files with the same bytes.
 _LIKENESSES: tuple[Callable[[list[str]], list[str]], ...] = (
@@ -24,6 +25,14 @@ def has_gone(file_id: str) -> bool:
     except (OSError, ValueError) as error:
         return isinstance(error, FileNotFoundError | NotADirectoryError)
     return False
+
+
+def respellings(named: list[str], old_ids: Iterable[str]) -> dict[str, str]:
+    """The other spellings of the named paths with which any of these ids begin, each with its named path."""
+    by_folded, depths = {folded(path): path for path in named}, {path.count("/") for path in named}
+    starts = {"/".join(old_id.split("/")[: depth + 1]) for old_id in old_ids for depth in depths}
+    alike = {start: by_folded.get(folded(start), start) for start in starts.difference(named)}
+    return {start: path for start, path in alike.items() if is_respelling(start, path)}
 
 
 def _replaced(uploads: Iterable[LocalFile], stored: dict[str, StoredFile]) -> list[LocalFile]:
@@ -72,29 +81,13 @@ def trace_moves(
             file.moved_from = stored[file.id].moved_from
 
 
-def in_safe_order(uploads: list[LocalFile], stored: dict[str, StoredFile]) -> Iterator[list[LocalFile]]:
-    """A file comes before the upload that replaces the item with its bytes, and so its vectors and metadata.
-
-    Files that changed names in a ring have no such order. They are one group, for one request.
-    """
+def overwritten_by(uploads: list[LocalFile], stored: dict[str, StoredFile]) -> dict[LocalFile, LocalFile]:
+    """For each upload, the one that replaces the stored file whose vectors and edits it needs."""
     replaced = {file.id: file for file in _replaced(uploads, stored)}
     holders = {sha256: file for file in replaced.values() for sha256 in stored[file.id].hashes}
-    precedes: dict[LocalFile, LocalFile] = {}
+    found: dict[LocalFile, LocalFile] = {}
     for file in uploads:
         old_id = file.keep_metadata_from if file.keep_metadata_from != file.id else None
         if later := replaced.get(old_id) if old_id else holders.get(file.sha256):
-            precedes[file] = later
-    awaited = Counter(precedes.values())
-    for file in [file for file in uploads if not awaited[file]]:
-        yield [file]
-        while later := precedes.pop(file, None):
-            awaited[later] -= 1
-            if awaited[later]:
-                break
-            yield [file := later]
-    for file in list(precedes):
-        ring = []
-        while file in precedes:
-            ring.append(file := precedes.pop(file))
-        if ring:
-            yield ring
+            found[file] = later
+    return found

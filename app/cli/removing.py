@@ -1,42 +1,24 @@
 """`add --sync`: removes the files that have gone, unless it looks as if a drive is not mounted."""
 
-from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import PurePath
 
 from app.cli.inventory import Inventory, StoredFile
 from app.cli.remote import counted
 from app.cli.walking import Walk
+from app.folders.holding import count_by_folder, doubts
 from index.files import id_of
 
-_FEW_FILES, _MANY_FILES = 2, 100
 
-
-def _count_by_folder(file_ids: Iterable[str]) -> Counter[str]:
-    counts: Counter[str] = Counter()
-    for parent, count in Counter(file_id.rpartition("/")[0] for file_id in file_ids).items():
-        for folder in (PurePath(parent or "/"), *PurePath(parent).parents):
-            counts[str(folder)] += count
-    return counts
-
-
-def mass_removals(found: Walk, stored_ids: Iterable[str], lost_ids: Iterable[str]) -> list[str]:
+def mass_removals(found: Walk, stored_ids: Iterable[str], lost_ids: Collection[str]) -> list[str]:
     """Describes each outermost folder that has lost too much to be believed."""
-    if not (lost := _count_by_folder(lost_ids)):
-        return []
-    had, named = _count_by_folder(stored_ids), set(map(id_of, found.folders))
-    causes: dict[str, str] = {}
-    for folder in sorted(lost):
-        above = set(map(str, PurePath(folder).parents))
-        is_named = folder in named
-        if (not is_named and named.isdisjoint(above)) or not above.isdisjoint(causes):
-            continue
-        # Clearing out a small subfolder is everyday tidying.
-        if folder in found.empty and lost[folder] > (0 if is_named else _FEW_FILES):
-            causes[folder] = f"{folder} is empty, but had {counted(had[folder], 'file')}."
-        elif 2 * lost[folder] > had[folder] and lost[folder] > (_FEW_FILES if is_named else _MANY_FILES):
-            causes[folder] = f"{lost[folder]:,} of the {had[folder]:,} files in {folder} have gone."
-    return list(causes.values())
+    had, named = count_by_folder(stored_ids if lost_ids else ()), set(map(id_of, found.folders))
+    return [
+        f"{folder} is empty, but had {counted(doubt.had, 'file')}."
+        if doubt.is_empty
+        else f"{doubt.lost:,} of the {doubt.had:,} files in {folder} have gone."
+        for folder, doubt in doubts(named, lost_ids, had.__getitem__, found.empty, "unknown").items()
+    ]
 
 
 class Removal:

@@ -1,5 +1,7 @@
 """One run of `crossfind add` over local files: compare, upload, remove, wait, and count."""
 
+from pathlib import Path
+
 from app.cli import moves, waiting
 from app.cli.comparing import LocalFile, hash_files
 from app.cli.inventory import Inventory, StoredFile, in_groups
@@ -8,6 +10,8 @@ from app.cli.removing import Removal, mass_removals
 from app.cli.reporting import Report, files_bar
 from app.cli.uploading import Uploader, set_errors
 from app.cli.walking import Walk
+from app.folders.moves import in_safe_order
+from index.files import id_of
 
 _STORED_EARLIER = (
     "It is a secret, and was not uploaded again. Its earlier upload stays until you delete that."
@@ -32,6 +36,7 @@ class Update:
         prefixes = tuple(f"{str(folder).rstrip('/')}/" for folder in found.folders)
         named_files = (file_id for file_id, path in found.files.items() if not path.startswith(prefixes))
         self._stored |= self._inventory.having("path", named_files)
+        self._respelled: dict[str, str] = {}  # Stored ids, each as the named path spells it.
         self._uploads: list[LocalFile] = []
         self._pending: list[LocalFile] = []  # Those that an earlier run uploaded.
         self._unhashed: dict[str, int | None] = {}
@@ -69,18 +74,35 @@ class Update:
         changed = (file for file in self._uploads if not file.has_bytes_of(self._stored.get(file.id)))
         hashes = {file.sha256 for file in changed} - known
         elsewhere = self._inventory.having("sha256", hashes) if collection else {}
+        self._include_respelled(
+            [*elsewhere, *filter(None, (file.moved_from for file in self._stored.values()))]
+        )
         gone = self._gone + list(filter(moves.has_gone, elsewhere.keys() - self._stored.keys()))
         moves.trace_moves(self._uploads, local, elsewhere | self._stored, gone)
 
+    def _include_respelled(self, old_ids: list[str]) -> None:
+        """What was stored under another spelling of a named path, such as `photos` for `Photos`, has left that spelling."""
+        named = [*map(id_of, self._found.folders), *self._found.named_files]
+        for old, new in moves.respellings(named, old_ids).items():
+            stored = self._inventory.under(Path(old)) | self._inventory.having("path", [old])
+            ids = {old_id: new + old_id[len(old) :] for old_id in stored if old_id not in self._stored}
+            looked_for = self._found.files.keys() | self._found.gone(ids.values())
+            self._gone += [old_id for old_id, new_id in ids.items() if new_id in looked_for]
+            self._stored |= stored
+            self._respelled |= ids
+
     def upload(self) -> None:
+        groups = in_safe_order(self._uploads, moves.overwritten_by(self._uploads, self._stored))
         with files_bar("Uploading", len(self._uploads)) as self._bar:
-            self._uploader.send(moves.in_safe_order(self._uploads, self._stored), self._limits["items"])
+            self._uploader.send(groups, self._limits["items"])
 
     def sync(self, *, confirmed: bool, will_wait: bool) -> None:
         gone = {file_id: self._stored[file_id] for file_id in self._gone}
         removal = Removal(self._inventory, gone, {file.moved_from for file in self._uploads}, self._unhashed)
         if not confirmed:
-            self._report.not_removed = mass_removals(self._found, self._in_folders, removal.lost)
+            had = {*self._in_folders, *self._respelled.values()}
+            lost = {self._respelled.get(file_id, file_id) for file_id in removal.lost}
+            self._report.not_removed = mass_removals(self._found, had, lost)
         if not self._report.not_removed:
             self._report.removed += removal.remove(while_pending=not will_wait)
             self._removal = removal

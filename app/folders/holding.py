@@ -1,22 +1,30 @@
-"""Holds back removals that look like an absent mount, until the user confirms them."""
+"""The deletion guard of watched folders and of `add --sync`. It holds back removals that look like an unmounted drive."""
 
 from collections import Counter
-from collections.abc import Container, Iterator, Sequence
+from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
 
-from index import files
-from index.files import File
-from index.folders import Folder
-from index.storage.database import Connection
+# Whether a folder is on the drive on which it was last seen whole. Only a watcher knows.
+Drive = Literal["same", "unknown", "other"]
 
-FEW_FILES = 2  # The loss of so few is believed, even if they were all.
-_EVERYDAY_FILES = 20  # Emptying a subfolder of so few is tidying.
+FEW_FILES = 2
+_EVERYDAY_FILES = 20
+_MANY_FILES = 100
 
 
 @dataclass
 class Held:
     causes: dict[str, str] = field(default_factory=dict)  # By the folder, or the file, that is in doubt.
     keys: set[int | None] = field(default_factory=set)  # Of the files.
+
+
+class Doubt(NamedTuple):
+    """A folder that is empty, or else has lost over half of its files."""
+
+    is_empty: bool
+    lost: int
+    had: int
 
 
 def above(path: str, root: str) -> Iterator[str]:
@@ -31,24 +39,38 @@ def first_among(path: str, root: str, paths: Container[str]) -> str | None:
     return next((each for each in above(path, root) if each in paths), None)
 
 
+def count_by_folder(paths: Iterable[str]) -> Counter[str]:
+    """How many of these files lie under each folder, at any depth."""
+    counts: Counter[str] = Counter()
+    for parent, count in Counter(path.rpartition("/")[0] for path in paths).items():
+        counts.update(dict.fromkeys(above(parent, "/"), count))
+    return counts
+
+
 def doubts(
-    db: Connection, folder: Folder, gone: Sequence[File], empty: Container[str], is_same_mount: bool
-) -> dict[str, str]:
-    """By folder, why the loss of its files is not believed. `empty` are the folders that are there but empty."""
-    root, causes = folder.path, {}
-    by_mount = Counter(file.path[: file.mount] for file in gone if file.mount)
-    for mount, count in by_mount.items():
-        if count == files.count_under(db, folder.key, mount):
-            causes[mount] = "Another drive was mounted here, and all of its files have gone."
-    lost = [file for file in gone if not any(c.folder == folder.key for c in files.later_copies(db, file))]
-    emptied = Counter(first_among(file.path, root, empty) for file in lost)
-    for directory, count in emptied.items():
-        if directory and directory != root and count > _EVERYDAY_FILES:
-            causes.setdefault(directory, f"It is empty, but had {count:,} files.")
-    if len(lost) > (FEW_FILES if is_same_mount else 0):
-        had = files.count_under(db, folder.key, root)
-        if root in empty:
-            causes[root] = "The folder is empty, as when its drive is not mounted."
-        elif 2 * len(lost) > had:
-            causes[root] = f"{len(lost):,} of its {had:,} files have gone."
-    return causes
+    roots: Container[str], lost: Iterable[str], had: Callable[[str], int], empty: Container[str], drive: Drive
+) -> dict[str, Doubt]:
+    """The outermost folders, at or under `roots`, whose loss is too large to be believed until the user confirms it.
+
+    `lost` are the files that have gone and not moved. `had` counts a folder's stored files, and `empty` are the folders
+    that are there with no file in them.
+    """
+    found: dict[str, Doubt] = {}
+    for folder, count in sorted(count_by_folder(lost).items()):
+        if not first_among(folder, "/", roots) or first_among(folder, "/", found):
+            continue
+        is_empty = folder in empty
+        if count > _believed(drive, is_root=folder in roots, is_empty=is_empty):
+            doubt = Doubt(is_empty, count, had(folder))
+            if is_empty or 2 * count > doubt.had:
+                found[folder] = doubt
+    return found
+
+
+def _believed(drive: Drive, *, is_root: bool, is_empty: bool) -> float:
+    """How many files a folder may lose, even if they were all that it had."""
+    if drive == "same":  # Clearing out a subfolder is then everyday tidying.
+        return FEW_FILES if is_root else _EVERYDAY_FILES if is_empty else float("inf")
+    if is_root:
+        return 0 if is_empty or drive == "other" else FEW_FILES
+    return FEW_FILES if is_empty else _MANY_FILES

@@ -8,6 +8,7 @@ from dataclasses import dataclass, field, replace
 
 from app.folders.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clutter
 from app.folders.gitignore import GIT, GITIGNORE, GitFiles
+from app.folders.spelling import true_names
 from app.media.in_place import Allowed, is_within, open_without_links
 from app.mounts import Mount
 from index.errors import InvalidInput
@@ -110,11 +111,15 @@ class Lister:
         try:
             device = self._call(os.fstat, descriptor).st_dev
             mount = directory.mount if directory.device in (None, device) else len(directory.path)
+            misspelled: dict[str, list[str]] = {}
             if directory.wanted is None:
                 self._call(self._on_directory, directory.path, directory.real_path)
                 found = self._call(os.listdir, descriptor)
             else:
-                found = [*directory.wanted, IGNORE_FILE, GIT]
+                misspelled = true_names(descriptor, directory.wanted, self._call)
+                wanted = {name: None for names in misspelled.values() for name in names} | directory.wanted
+                directory = replace(directory, wanted=wanted)
+                found = [*wanted, IGNORE_FILE, GIT]
             excludes = directory.excludes
             if IGNORE_FILE in found and (
                 content := self._call(self._ignore_file, directory.path, descriptor)
@@ -129,6 +134,7 @@ class Lister:
                 self.empty.add(directory.path)
             listing = Listing(directory.path, None if directory.wanted is None else names, mount)
             inner: list[_Directory] = []
+            names = [name for name in names if name not in misspelled] if misspelled else names
             for first in range(0, len(names), _NAMES_AT_ONCE):
                 inner += self._call(
                     self._look, directory, descriptor, names[first : first + _NAMES_AT_ONCE], listing

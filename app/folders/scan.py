@@ -1,8 +1,10 @@
 """One scan: compares a listing with the table of files, and records what differs."""
 
 import time
+from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field
+from functools import partial
 from itertools import chain
 from typing import TypeVar
 
@@ -39,6 +41,7 @@ class Scan:
     gone: list[File] = field(default_factory=list)
     unfollowed: set[str] = field(default_factory=set)
     waiting: list[Arrival] = field(default_factory=list)  # For a later scan.
+    moving: set[str] = field(default_factory=set)  # Both paths of each move that is left for a later scan.
     _arrivals: list[Arrival] = field(default_factory=list)
     _started: int = field(default_factory=time.time_ns)
     _recent_left: int = 0
@@ -123,19 +126,19 @@ class Scan:
             ]
             recording.store_unopened(self.access, ranked)
 
-    def store_arrivals(self) -> bool:
-        """False, with nothing stored, while some moved file has yet to settle."""
-        arrivals, root = self._arrivals, self.access.folder.path
-        everything = arrivals + self.waiting
+    def store_arrivals(self) -> None:
+        """A move whose file has not settled is left for a later scan, with whatever has taken its old path."""
+        root, everything = self.access.folder.path, self._arrivals + self.waiting
         readable = [file for file in self.gone if not first_among(file.path, root, self.lister.unreadable)]
-        found = moves.candidates(everything, readable, everything)
-        unsettled = {arrival.file.path for arrival in self.waiting}
-        # A source's own path counts too, as it may be about to get its next file.
-        if any(move.arrival.file.path in unsettled or move.source.path in unsettled for move in found):
-            self.waiting = everything
-            return False
+        found = moves.candidates(everything, readable)
+        later = moves.postponed(found, {arrival.file.path for arrival in self.waiting})
+        self.moving = {file.path for move in later for file in (move.source, move.arrival.file)}
+        self.waiting += [arrival for arrival in self._arrivals if arrival.file.path in self.moving]
+        self.gone = [file for file in self.gone if file.path not in self.moving]
+        arrivals = [arrival for arrival in self._arrivals if arrival.file.path not in self.moving]
+        found = [move for move in found if move.source.path not in self.moving]
         found = [move for move in found if self._is_true(move)]
-        found, backups = moves.without_backups(found, arrivals)
+        found, backups = moves.without_backups(found, everything)
         self._store_moves(found)
         sources = {move.source.key for move in found}
         self.gone = [file for file in self.gone if file.key not in sources]
@@ -144,7 +147,6 @@ class Scan:
         self._store_unopened([arrival.file for arrival in backups], recording.URGENT)
         left = (arrival.file for arrival in arrivals if arrival.file.path not in done)
         self._store_unopened([f._replace(key=None, sha256=None) if f.key in sources else f for f in left])
-        return True
 
     def _is_true(self, move: Move) -> bool:
         """A new file may have got a deleted one's inode, and been given its size and time."""
@@ -156,8 +158,10 @@ class Scan:
     def _store_moves(self, found: list[Move]) -> None:
         urgency = recording.RECENT if len(found) <= _MOST_RECENT else recording.BACKLOG
         batch: list[tuple[Move, File]] = []
-        for group in moves.in_safe_order(found):
-            batch += [(move, recording.ranked(_after(move), urgency)) for move in group]
+        by_target = {move.arrival.file.path: move for move in found}
+        taken = {path: move.source.path for path, move in by_target.items() if move.source.path in by_target}
+        for group in moves.in_safe_order(by_target, taken):
+            batch += [(by_target[path], recording.ranked(_after(by_target[path]), urgency)) for path in group]
             if len(batch) >= _MOVES_AT_ONCE:
                 recording.store_moves(self.access, batch)
                 batch = []
@@ -170,14 +174,30 @@ class Scan:
         if not confirmed:
             missing = [file for file in self.gone if not first_among(file.path, root, lister.excluded)]
             readable = [file for file in missing if not first_among(file.path, root, lister.unreadable)]
-            with self.access.read() as db:
-                doubts = holding.doubts(db, self.access.folder, readable, lister.empty, is_same_mount)
-            held.causes = doubts | lister.unreadable
+            held.causes = self._doubts(readable, "same" if is_same_mount else "other") | lister.unreadable
             held.keys = {file.key for file in missing if first_among(file.path, root, held.causes)}
             self.gone = [file for file in self.gone if file.key not in held.keys]
         for batch in _batches(self.gone, _FILES_AT_ONCE):
             recording.store_removals(self.access, batch)
         return held
+
+    def _doubts(self, gone: list[File], drive: holding.Drive) -> dict[str, str]:
+        """By folder, why the loss of its files is not believed."""
+        folder, causes = self.access.folder, {}
+        with self.access.read() as db:
+            had = partial(files.count_under, db, folder.key)
+            for mount, count in Counter(file.path[: file.mount] for file in gone if file.mount).items():
+                if count == had(mount):
+                    causes[mount] = "Another drive was mounted here, and all of its files have gone."
+            lost = (f.path for f in gone if all(c.folder != folder.key for c in files.later_copies(db, f)))
+            for path, doubt in holding.doubts({folder.path}, lost, had, self.lister.empty, drive).items():
+                if not doubt.is_empty:
+                    causes.setdefault(path, f"{doubt.lost:,} of its {doubt.had:,} files have gone.")
+                elif path == folder.path:
+                    causes[path] = "The folder is empty, as when its drive is not mounted."
+                else:
+                    causes.setdefault(path, f"It is empty, but had {doubt.had:,} files.")
+        return causes
 
 
 def _is_hashed_at_once(source: File) -> bool:

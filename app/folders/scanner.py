@@ -23,7 +23,7 @@ _NOT_ALLOWED = "It does not lie under --watch or --allow-local-files."
 
 class Outcome(NamedTuple):
     revisit: list[str]  # The paths that must be scanned again.
-    is_done: bool  # False while moves or removals wait.
+    is_done: bool  # False while removals wait.
     is_busy: bool  # Whether the next scan is likely to store something.
 
 
@@ -94,15 +94,13 @@ class Scanner:
             self.has_all_events = self._events.is_complete and is_local(real_path)
         if is_whole or self.has_all_events:
             self.covered_at = started
-        is_done = scan.store_arrivals()
-        if is_done and not self._settling.is_brief:
+        scan.store_arrivals()
+        if not (scan.moving or self._settling.is_brief):
             self.settled_at = self.covered_at
         fresh = [file for file in scan.gone if file.key not in self.held.keys]
         has_stayed = self._settling.stay_gone(fresh)
-        if fresh and is_done:
-            is_done = has_stayed and not self._may_have_moved(fresh, self._settling.gone_since)
-        revisit = [arrival.file.path for arrival in scan.waiting]
-        if not is_done:
+        revisit = [*scan.moving, *(arrival.file.path for arrival in scan.waiting)]
+        if fresh and (not has_stayed or self._may_have_moved(fresh, self._settling.gone_since)):
             return Outcome(
                 [*revisit, *([root] if confirmed else (file.path for file in scan.gone))], False, True
             )
@@ -111,7 +109,7 @@ class Scanner:
         held = scan.store_removals(is_same_mount=identity == self._identity, confirmed=confirmed)
         if is_whole:
             self._conclude(held, identity, is_empty=root in lister.empty)
-        return Outcome(revisit, True, self._settling.is_brief)
+        return Outcome(revisit, True, bool(scan.moving) or self._settling.is_brief)
 
     def _needs_whole_scan(self, scan: Scan, covered: set[str]) -> bool:
         """Whether something may have to be held, or let go."""

@@ -195,6 +195,66 @@ def test_a_file_that_never_settles_holds_up_no_other(watch, root):
     eventually(others_are_followed)
 
 
+@pytest.mark.usefixtures("_either_way")
+@pytest.mark.parametrize("has_older_log", [False, True])
+def test_a_rotated_log_that_is_still_written_holds_up_no_other_change(
+    watch, root, monkeypatch, has_older_log
+):
+    older = {"app.1.txt": "older"} if has_older_log else {}
+    wanted = write(root, notes(6) | {"app.txt": "old"} | older)
+    server = watch()
+    tag(server, root / "2.txt", "mine")
+    # A pause in this thread's writing would let the log settle.
+    is_written, has_settled = True, settling.Settling.has_settled
+    monkeypatch.setattr(
+        settling.Settling,
+        "has_settled",
+        lambda self, file: has_settled(self, file) and not (is_written and file.path.endswith("/app.txt")),
+    )
+    renames = {"app.1.txt": "app.2.txt"} if has_older_log else {}
+    for old, new in (renames | {"app.txt": "app.1.txt", "2.txt": "moved.txt"}).items():
+        move(root / old, root / new)
+        wanted[new] = wanted.pop(old)
+    wanted |= write(root, {"app.txt": "", "new.txt": "heron", "0.txt": "edited"})
+    (root / "1.txt").unlink()
+    del wanted["1.txt"]
+
+    def others():
+        with (root / "app.txt").open("a") as log:
+            log.write("tick\n")
+        return texts(server, root) | {"app.txt": ""}
+
+    becomes(others, wanted)
+    is_written = False
+    becomes(lambda: texts(server, root), wanted | {"app.txt": (root / "app.txt").read_text()})
+    assert {path: value for path, value in tags(server, root).items() if value} == {"moved.txt": "mine"}
+
+
+def test_a_chain_of_moves_waits_for_its_unsettled_file_while_others_go_on(watch, root, monkeypatch):
+    write(root, notes(6))
+    server = watch()
+    for name in notes(2):
+        tag(server, root / name, name)
+    is_unsettled, has_settled = True, settling.Settling.has_settled
+    monkeypatch.setattr(
+        settling.Settling,
+        "has_settled",
+        lambda self, file: has_settled(self, file) and not (is_unsettled and file.path.endswith("/last.txt")),
+    )
+    move(root / "1.txt", root / "last.txt")
+    move(root / "0.txt", root / "1.txt")
+    write(root, {"2.txt": "edited"})
+    (root / "3.txt").unlink()
+    waiting = notes(6) | {"2.txt": "edited"}
+    del waiting["3.txt"]
+    becomes(lambda: texts(server, root), waiting)
+    is_unsettled = False
+    becomes(
+        lambda: {path: value for path, value in tags(server, root).items() if value},
+        {"last.txt": "1.txt", "1.txt": "0.txt"},
+    )
+
+
 def test_changes_while_stopped_are_found_and_the_folder_is_remembered(watch, root):
     wanted = write(root, notes(6))
     first = watch()

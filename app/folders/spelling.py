@@ -1,0 +1,52 @@
+"""Tells a file's true name from other spellings of it.
+
+exFAT, SMB and macOS find `Photos` under `photos`, and some find an accented letter however it is encoded. So a name that
+can be opened may still be one that the file no longer has.
+"""
+
+import os
+import unicodedata
+from collections.abc import Iterable
+
+from app.media.in_place import Caller
+
+
+def folded(name: str) -> str:
+    """Equal for the names that such a file system may take for one."""
+    return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).upper().casefold())
+
+
+def is_respelling(path: str, other: str) -> bool:
+    """Whether these are two spellings of one file's or folder's path."""
+    try:
+        return path != other and folded(path) == folded(other) and os.path.samefile(path, other)  # noqa: PTH121
+    except (OSError, ValueError):
+        return False
+
+
+def true_names(directory: int, names: Iterable[str], call: Caller) -> dict[str, list[str]]:
+    """For each name that is found in the open directory but is not listed there, the names that it may stand for."""
+    # Listing a large directory for every change would be slow, and on most file systems there is no need.
+    doubtful = {name for name in names if call(_may_be_misspelled, directory, name)}
+    listed = call(os.listdir, directory) if doubtful else []
+    if not (misspelled := doubtful.difference(listed)):
+        return {}
+    alike: dict[str, list[str]] = {folded(name): [] for name in misspelled}
+    for name in listed:
+        alike.get(folded(name), []).append(name)
+    return {name: alike[folded(name)] for name in misspelled}
+
+
+def _may_be_misspelled(directory: int, name: str) -> bool:
+    """Beyond ASCII, file systems differ in which letters they take for one, so no other spelling is a fair test."""
+    if not name.isascii():
+        return _exists(directory, name)
+    return name.swapcase() != name and _exists(directory, name.swapcase())
+
+
+def _exists(directory: int, name: str) -> bool:
+    try:
+        os.lstat(name, dir_fd=directory)
+    except OSError:
+        return False
+    return True
