@@ -1,8 +1,10 @@
 """`crossfind add`."""
 
+import re
 import time
 from dataclasses import asdict
 from pathlib import Path
+from typing import Any
 
 import click
 
@@ -19,14 +21,14 @@ _FOLDERS_SHOWN = 5
 _GOES_ON = "The server goes on with what is uploaded: see `crossfind status`. Run this again for the rest."
 
 
-def _limits(remote: Remote) -> dict[str, int]:
-    """Waits for a model that is loading."""
+def once_loaded(remote: Remote, method: str, path: str, body: object = None) -> Any:
+    """A call that waits for a model that is loading."""
     waited = False
     while True:
         try:
-            return dict(remote.call("GET", "/health")["limits"])
+            return remote.call(method, path, body)
         except Refused as refusal:
-            if "is loading" not in refusal.message:
+            if refusal.status != 503 or not re.search("is (still )?loading", refusal.message):
                 raise
         if not waited:
             click.echo("Waiting for the server to load its model.", err=True)
@@ -110,7 +112,7 @@ def add(
     if confirm_removals and not sync:
         raise click.UsageError("--confirm-removals goes with --sync.")
     remote, report = Remote(url, api_key), Report()
-    limits = _limits(remote)
+    limits = once_loaded(remote, "GET", "/health")["limits"]
     exports = list(filter(_is_export, paths))
     for path in exports:
         _import(remote, name, path, report)

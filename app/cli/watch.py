@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+from app.cli.add import once_loaded
 from app.cli.options import exclude_flag
 from app.cli.remote import Remote, counted, print_json, printable, remote_flags, route
 from index.errors import NotFound
@@ -53,7 +54,7 @@ def watch(
     For a folder that is watched already, --exclude replaces its patterns, and --exclude '' clears them.
     """
     request = {"path": _absolute(directory), "exclude": list(filter(None, exclude)) if exclude else None}
-    folder = Remote(url, api_key).call("POST", route(name, "folders"), request)
+    folder = once_loaded(Remote(url, api_key), "POST", route(name, "folders"), request)
     _print(folder, f"Watching {folder['path']}. `crossfind status` follows the work.", as_json)
 
 

@@ -11,13 +11,15 @@ from app.folders import recording
 from app.folders.excludes import Excludes
 from app.folders.holding import Held
 from app.folders.scanner import is_filled
+from app.folders.spelling import is_respelling
 from app.folders.watcher import Watcher
+from app.inference.model import space_of
 from app.media.in_place import Allowed, Impatient, is_within
 from app.service import Service
 from app.settings import ServerSettings
 from index import catalog, files, folders, removal
 from index.change import Change
-from index.errors import Conflict, InvalidInput, NotAllowed, SetupError, shown
+from index.errors import Conflict, DiskFull, InvalidInput, NotAllowed, SetupError, shown
 from index.files import File, State, id_of
 from index.folders import Folder
 from index.keys import Key
@@ -58,7 +60,7 @@ def _has_moved(old: str, new: str, sample: Sequence[File]) -> bool:
         return None
 
     there = sum(size_at(new + file.path[len(old.rstrip("/")) :]) == file.version.size for file in sample)
-    return 2 * there > len(sample) and not is_filled(old)
+    return is_respelling(old, new) or (2 * there > len(sample) and not is_filled(old))
 
 
 class Watchers:
@@ -69,6 +71,7 @@ class Watchers:
         self._lock = threading.RLock()
         self._running: dict[int, Watcher] = {}
         self._is_open = False
+        self._has_collections = False
         allowed = [str(settings.local_files)] if settings.local_files else []
         service.mounts.allowed = Allowed((), os.path.realpath(settings.data))
         service.mounts.on_changed_file = self._look_at
@@ -78,6 +81,21 @@ class Watchers:
             allowed += self._take_flag(name, str(path))
         allowed += [folder.allows for folder in self._stored() if folder.allows]
         service.mounts.allowed = replace(service.mounts.allowed, folders=tuple(dict.fromkeys(allowed)))
+
+    def make_collections(self) -> None:
+        """For the folders that were stored before the model had loaded. A watcher would do it a moment too late."""
+        if self._has_collections or not self._service.model.scheduler:
+            return
+        if any(not self._store.find(folder.collection) for folder in self._stored()):
+            # Each watcher meets a full disk too, and reports it.
+            with suppress(DiskFull), self._store.change() as change:
+                for folder in folders.every(change.db):
+                    self._make_collection(change, folder.collection)
+        self._has_collections = True
+
+    def _make_collection(self, change: Change, name: str) -> None:
+        if (scheduler := self._service.model.scheduler) and not catalog.find(change.db, name):
+            change.ensure(name, space_of(scheduler.embedder.info))
 
     def start(self) -> None:
         with self.stopped([]):
@@ -116,6 +134,7 @@ class Watchers:
                 folder = self._ensure(change, name, path)
                 folder = folder if exclude is None else replace(folder, exclude=tuple(exclude))
                 folders.update(change.db, folder)
+                self._make_collection(change, name)
         return folder
 
     def move(self, name: str, folder_id: str, path: str) -> Folder:
@@ -151,7 +170,7 @@ class Watchers:
         return moved
 
     def _follow_move(self, name: str, path: str, flagged: Container[str]) -> None:
-        """Takes a new folder for a watched one that has gone, if it has most of that one's files."""
+        """Takes a new folder for a watched one that has gone, if it has most of that one's files or is it, respelled."""
         known = self._stored(name)
         if any(is_within(path, each.path) or is_within(each.path, path) for each in known):
             return
@@ -204,6 +223,8 @@ class Watchers:
                 f for f in files.in_state(db, folder.key, State.UNREADABLE, _PROBLEMS_SHOWN) if f.error
             ]
             failed = files.failed_after_opening(db, collection.key, folder.key) if collection else 0
+            include = self._service.include_secrets
+            is_scanning |= bool(files.to_review(db, folder.key, 1, include_secrets=include))
         problems = [*held.causes.items(), *((file.path, file.error or "") for file in refused)]
         return Report(
             folder,

@@ -16,6 +16,7 @@ from app.api.schemas import (
     ScanRequest,
 )
 from app.folders.watchers import Report, Watchers
+from app.service import Service
 from app.threads import FOLDERS, READS
 from index.files import id_of
 
@@ -47,9 +48,13 @@ async def list_folders(collection: Injected[str], watchers: Injected[Watchers]) 
 
 @post(_FOLDERS, status_code=200, guards=[only_owner])
 async def watch_folder(
-    collection: Injected[str], data: JSONBody[NewFolder], watchers: Injected[Watchers]
+    collection: Injected[str],
+    data: JSONBody[NewFolder],
+    watchers: Injected[Watchers],
+    service: Injected[Service],
 ) -> FolderInfo:
     """Index a folder of the server's in place, and follow its changes. For a watched one, set `exclude`."""
+    await service.model.ready()  # The collection records its model.
     folder = await FOLDERS.run(watchers.watch, collection, data.path, data.exclude)
     return _info(await READS.run(watchers.report, folder))
 

@@ -20,6 +20,7 @@ from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.schemas import Access
 from app.api.streams import streamed
+from app.folders.watchers import Watchers
 from app.service import Service
 from app.threads import HEALTH, TRANSFERS
 from index.errors import NotFound
@@ -55,7 +56,11 @@ def _web_file(name: str) -> Response[bytes]:
 
 @get("/health", security=[{}])
 async def health(
-    request: ApiRequest, service: Injected[Service], problems: Injected[Problems], keyring: Injected[Keyring]
+    request: ApiRequest,
+    service: Injected[Service],
+    problems: Injected[Problems],
+    keyring: Injected[Keyring],
+    watchers: Injected[Watchers],
 ) -> Response[dict[str, Any]]:
     """Each tower's device, the limits, and any problems. 503 until a forward pass has run, and while the device fails."""
     caller = None
@@ -67,6 +72,7 @@ async def health(
         limits["tokens"] = min(limits["tokens"], model.scheduler.embedder.info.max_tokens)
     report: dict[str, Any] = model.status() | {"version": _VERSION, "limits": limits, "problems": found}
     if report["status"] == "ok":
+        await HEALTH.run(watchers.make_collections)
         return Response(report)
     message, code = (
         (report["fault"], "device_fault") if model.scheduler else ("The model is loading.", "model_loading")
