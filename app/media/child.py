@@ -5,7 +5,6 @@ import os
 import pickle
 import queue
 import signal
-import sys
 import threading
 import time
 from collections.abc import Callable, Generator
@@ -16,6 +15,7 @@ from typing import Any, Literal, NamedTuple
 import psutil
 
 from app import memory
+from app.child_process import Channel
 
 OUT_OF_MEMORY, OUT_OF_TIME = 71, 72  # Exit statuses.
 _WATCH_SECONDS = 0.004
@@ -59,25 +59,17 @@ def note_progress() -> None:
         _Call.send(Reply("progress"))
 
 
-def serve() -> None:
-    memory_bytes, cpu_seconds, idle_seconds, for_queries = map(float, sys.argv[1:])
-    _Call.is_query = bool(for_queries)
+def main(parent: Channel) -> None:
+    memory_bytes, cpu_seconds, idle_seconds, _Call.is_query = parent.receive()
     with suppress(OSError):  # If the machine runs out of memory, Linux ends this process and not the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
     # A service manager signals all; the parent finishes its calls.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
-    replies = os.fdopen(os.dup(1), "wb")
-    os.dup2(2, 1)  # What a library prints must not reach the replies.
-
-    def send(reply: Reply) -> None:
-        pickle.dump(reply, replies, pickle.HIGHEST_PROTOCOL)
-        replies.flush()
-
-    _Call.send = send
+    send = _Call.send = parent.send
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
-    threading.Thread(target=_receive, args=(requests,), daemon=True).start()
+    threading.Thread(target=_receive, args=(parent, requests), daemon=True).start()
     process, reply = psutil.Process(), Reply("result")
-    with suppress(queue.Empty, BrokenPipeError):
+    with suppress(queue.Empty, ConnectionError):
         while True:
             send(reply)
             del reply
@@ -118,11 +110,10 @@ def _call(request: bytes, send: Callable[[Reply], None]) -> Reply:
         return Reply("error", error)
 
 
-def _receive(requests: "queue.SimpleQueue[bytes]") -> None:
-    """The pipe closes however the parent ends."""
+def _receive(parent: Channel, requests: "queue.SimpleQueue[bytes]") -> None:
     try:
         while True:
-            requests.put(pickle.load(sys.stdin.buffer))
+            requests.put(parent.receive())
     finally:
         os._exit(0)
 

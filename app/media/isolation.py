@@ -4,14 +4,12 @@ import math
 import os
 import pickle
 import re
-import subprocess
-import sys
 import threading
-import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext, suppress
 from typing import TypeVar
 
+from app import child_process
 from app.media import child
 
 T = TypeVar("T")
@@ -99,12 +97,12 @@ class ChildPool:
             raise ChildProcessError("The server is stopping.")
         with self._lock:
             is_kept = self._keeps_one and not ((kept := self._kept.get(for_queries)) and kept.is_alive)
-            arguments = *self._limits, math.inf if is_kept else self._idle_seconds, int(for_queries)
-            started = _Child(list(map(str, arguments)), self._environment(), self._wait_seconds)
+            arguments = *self._limits, math.inf if is_kept else self._idle_seconds, for_queries
+            started = _Child(arguments, self._environment())
             self._started = [*(each for each in self._started if each.is_alive), started]
             if is_kept:
                 self._kept[for_queries] = started
-        started.wait_until_ready()
+        started.wait_until_ready(self._wait_seconds)
         if self._is_closed:
             started.kill()
         return started
@@ -168,29 +166,19 @@ class Lease:
 
 
 class _Child:
-    def __init__(self, arguments: list[str], environment: dict[str, str], wait_seconds: float) -> None:
-        start = f"import sys; sys.path[:] = {sys.path!r}; from {child.__name__} import serve; serve()"
-        self._process = subprocess.Popen(
-            [sys.executable, "-c", start, *arguments],
-            stdin=subprocess.PIPE,
-            stdout=subprocess.PIPE,
-            env=environment,
-            start_new_session=True,  # Ctrl-C is for the parent, which finishes its calls.
-        )
-        assert self._process.stdin and self._process.stdout
-        self._requests, self._replies = self._process.stdin, self._process.stdout
-        self._wait_seconds = wait_seconds
-        self._asked_at: float | None = None
-        self._is_overdue = False
-        self._ended = threading.Event()
-        threading.Thread(target=self._reap, name="reap-child", daemon=True).start()
-        threading.Thread(target=self._kill_when_overdue, name="watch-child", daemon=True).start()
+    def __init__(self, arguments: tuple[object, ...], environment: dict[str, str]) -> None:
+        self._process, (self._channel,) = child_process.start(child.main, environment=environment)
+        with suppress(*child_process.BROKEN):  # `wait_until_ready` says why.
+            self._channel.send(arguments)
+        threading.Thread(target=self._process.wait, name="reap-child", daemon=True).start()
 
-    def wait_until_ready(self) -> None:
+    def wait_until_ready(self, wait_seconds: float) -> None:
+        """After this, no reply may take longer than `wait_seconds`."""
         try:
-            pickle.load(self._replies)
-        except EOFError as error:  # No file is to blame.
+            self._channel.receive()
+        except child_process.BROKEN as error:  # No file is to blame.
             raise ChildProcessError(f"A reader's process did not start (status {self.end()}).") from error
+        self._channel.set_timeout(wait_seconds)
 
     @property
     def is_alive(self) -> bool:
@@ -198,38 +186,24 @@ class _Child:
 
     def ask(self, request: bytes | None) -> child.Reply:
         """With no request, the next reply to the last one."""
-        self._asked_at = time.monotonic()
         try:
             if request:
-                pickle.dump(request, self._requests)
-                self._requests.flush()
-            reply: child.Reply = pickle.load(self._replies)
-        except (EOFError, OSError, ValueError, pickle.UnpicklingError) as error:
+                self._channel.send(request)
+            reply: child.Reply = self._channel.receive()
+        except child_process.BROKEN as error:
+            if is_overdue := isinstance(error, TimeoutError):
+                self.kill()
             status = self.end()
             if status == child.OUT_OF_MEMORY:
                 raise OutOfMemory("needs too much memory") from error
-            if status == child.OUT_OF_TIME or self._is_overdue:
+            if status == child.OUT_OF_TIME or is_overdue:
                 raise Stopped("takes too long") from error
             raise Crashed(f"crashes (status {status})") from error
-        finally:
-            self._asked_at = None
         return reply
 
     def kill(self) -> None:
         self._process.kill()
 
     def end(self) -> int:
-        for pipe in (self._requests, self._replies):
-            with suppress(OSError):
-                pipe.close()
+        self._channel.close()
         return self._process.wait()
-
-    def _reap(self) -> None:
-        self._process.wait()
-        self._ended.set()
-
-    def _kill_when_overdue(self) -> None:
-        while not self._ended.wait(self._wait_seconds / 10):
-            if (since := self._asked_at) and time.monotonic() - since > self._wait_seconds:
-                self._is_overdue = True
-                self.kill()

@@ -14,7 +14,8 @@ import numpy as np
 from tokenizers import Tokenizer
 
 from app import memory
-from app.embed.card.spawning import BROKEN, Channel, Parent
+from app.child_process import BROKEN, Channel
+from app.embed.card.spawning import Parent
 from app.embed.embedder import Abandoned, Embedder, Lane, ModelInfo, Prepared
 from app.threads import yield_to_queries
 from index.errors import CrossfindError, DeviceFault

@@ -5,9 +5,7 @@ The driver starts only once in a process, can crash it, and writes to its standa
 
 import logging
 import os
-import pickle
 import signal
-import socket
 import subprocess
 import sys
 import threading
@@ -19,6 +17,7 @@ from logging.handlers import QueueHandler
 from queue import SimpleQueue
 from typing import Any
 
+from app.child_process import BROKEN, Channel, start
 from app.embed.devices.axcl import with_hex_codes
 from app.embed.devices.card_access import seconds_in_turn
 from index.errors import CrossfindError, DeviceFault
@@ -28,39 +27,6 @@ log = logging.getLogger(__name__)
 _HANG_SECONDS = 120.0  # The longest turn on the card loads a whole bundle, perhaps from an SD card.
 _BEAT_SECONDS = 1.0
 _EXIT_SECONDS = 20
-_STANDARD_ERROR = 2
-
-# What a channel raises once either side has ended.
-BROKEN = (EOFError, OSError, ValueError, pickle.UnpicklingError)
-
-
-class Channel:
-    """Any thread may send, and one at a time may receive."""
-
-    def __init__(self, connection: socket.socket, timeout: float | None = None) -> None:
-        connection.settimeout(timeout)
-        connection.set_inheritable(False)
-        self._connection = connection
-        self._reader = connection.makefile("rb")
-        self._sending = threading.Lock()
-
-    def send(self, message: object) -> None:
-        content = pickle.dumps(message, pickle.HIGHEST_PROTOCOL)
-        with self._sending:
-            self._connection.sendall(content)
-
-    def receive(self) -> Any:
-        return pickle.load(self._reader)
-
-    def cut(self) -> None:
-        """Wakes whoever waits on either side, even if the other process is stuck in the driver."""
-        with suppress(OSError):
-            self._connection.shutdown(socket.SHUT_RDWR)
-
-    def close(self) -> None:
-        self.cut()
-        self._reader.close()
-        self._connection.close()
 
 
 @dataclass(frozen=True)
@@ -74,29 +40,15 @@ class Parent:
 
     send: Callable[[object], None]
     messages: SimpleQueue[Any]
-    channels: list[Channel]
+    channels: tuple[Channel, ...]
 
 
 class Child:
     """Calls `function(Parent, *arguments)`. Its log and its errors come out of `receive`."""
 
     def __init__(self, function: Callable[..., None], *arguments: object, channels: int = 0) -> None:
-        pairs = [socket.socketpair() for _ in range(1 + channels)]
-        self._control = Channel(pairs[0][0], _HANG_SECONDS)
-        self.channels = [Channel(ours) for ours, _ in pairs[1:]]
-        descriptors = [theirs.fileno() for _, theirs in pairs]
-        start = f"import sys; sys.path[:] = {sys.path!r}; from {__name__} import main; main({descriptors})"
-        try:
-            self._process = subprocess.Popen(
-                [sys.executable, "-P", "-u", "-c", start],
-                stdin=subprocess.DEVNULL,
-                stdout=_STANDARD_ERROR,
-                pass_fds=descriptors,
-                start_new_session=True,  # Ctrl-C is for the parent, which finishes its calls.
-            )
-        finally:
-            for _, theirs in pairs:
-                theirs.close()
+        self._process, (self._control, *self.channels) = start(main, 1 + channels)
+        self._control.set_timeout(_HANG_SECONDS)
         self.send((function, arguments, logging.getLogger("app").getEffectiveLevel()))
 
     def send(self, message: object) -> None:
@@ -184,8 +136,7 @@ def _listen(control: Channel, messages: SimpleQueue[Any]) -> None:
     os.kill(os.getpid(), signal.SIGTERM)
 
 
-def main(descriptors: list[int]) -> None:
-    control, *channels = (Channel(socket.socket(fileno=descriptor)) for descriptor in descriptors)
+def main(control: Channel, *channels: Channel) -> None:
     signal.signal(signal.SIGALRM, signal.SIG_DFL)
     signal.signal(signal.SIGTERM, _exit_in_order)
     try:
