@@ -153,7 +153,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_file(self) -> bool:
-        return any(medium.field == "file" for medium in self.media)
+        """Whether it is a file that is read. A member that cannot be read has its bytes only to give them back."""
+        return not self.name_only and any(medium.field == "file" for medium in self.media)
 
 
 class Stage(IntEnum):

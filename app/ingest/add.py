@@ -128,7 +128,7 @@ class _Attempt:
                     sound.append(RequestItem(index, self._read(reader, item, before)))
                 except InvalidInput as error:
                     if item.origin.inside and item.origin.media:
-                        sound.append(RequestItem(index, as_refused(item, error.message)))
+                        sound.append(RequestItem(index, self._refused(item, error.message)))
                     else:
                         self._refuse(RequestItem(index, item), error)
             yield sound
@@ -218,7 +218,7 @@ class _Attempt:
     def _read(self, reader: ItemReader, item: Item, before: Item | None) -> Item:
         """The item, read if it has to be by now."""
         if item.origin.name_only:
-            return item
+            return self._refused(item, item.origin.refusal) if item.origin.media else item
         if item.parts:
             if (size := len(item.parts[0].vector)) != self._info.width:  # type: ignore[arg-type]
                 raise InvalidInput(
@@ -274,11 +274,14 @@ class _Attempt:
                                 part.vector = outcome.result
         return [
             RequestItem(
-                index, as_refused(item, cause) if (cause := self._member_faults.get(item.id)) else item
+                index, self._refused(item, cause) if (cause := self._member_faults.get(item.id)) else item
             )
             for index, item in batch
             if item.id not in self._failed_ids
         ]
+
+    def _refused(self, item: Item, cause: str | None) -> Item:
+        return as_refused(item, cause, keeps=self._settings.keep_originals)
 
     def _refuse(self, each: RequestItem, error: BaseException) -> None:
         if isinstance(error, InvalidInput) and each.item.origin.inside and each.item.origin.media:

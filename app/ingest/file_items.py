@@ -19,6 +19,8 @@ from index.errors import InvalidInput, Unsupported, located, naming
 from index.inputs import Content
 from index.records import Annotations, Corrections, Item, Medium, Metadata, Origin, about_of
 
+_UNKNOWN_TYPE = "application/octet-stream"
+
 
 def file_items(
     submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool
@@ -35,7 +37,11 @@ def file_items(
     )
     has_readable, fault = formats.family(facts.type) != "archive", None
     for file in unpacker.files(Unpacked((), {}, staged, facts), submitted.filename):
-        for item in (_member_items if file.inside else _items)(submitted, file, limits):
+        for item in (
+            _member_items(submitted, file, limits, keeps=keeps_members)
+            if file.inside
+            else _items(submitted, file, limits)
+        ):
             has_readable |= not item.origin.name_only or bool(item.origin.withheld)
             fault = fault or item.origin.refusal
             yield item
@@ -45,9 +51,12 @@ def file_items(
         )
 
 
-def as_refused(item: Item, cause: str | None) -> Item:
-    """A member that is found by its name alone. With a cause, it has failed."""
-    origin = Origin(filename=item.origin.filename, inside=item.origin.inside, name_only=True, refusal=cause)
+def as_refused(item: Item, cause: str | None, *, keeps: bool = False) -> Item:
+    """A member that is found by its name alone. With a cause, it has failed. If it `keeps` them, its bytes stay stored."""
+    media = item.origin.media if keeps and not item.origin.has_secret else ()
+    # With no type, nothing tries to decode them again.
+    media = tuple(structs.replace(medium, type=_UNKNOWN_TYPE) for medium in media)
+    origin = Origin(media, item.origin.filename, inside=item.origin.inside, name_only=True, refusal=cause)
     title = Corrections(item.annotations.edits.title)
     return Item(
         item.id, "", title.title or None, None, item.metadata, origin, annotations=Annotations(edits=title)
@@ -65,10 +74,10 @@ def _withheld(submitted: Submitted, kind: str, inside: tuple[str, ...], limits: 
 
 
 def _type_by_name(name: str) -> str:
-    return mimetypes.guess_type(f"a.{name.rpartition('.')[2]}")[0] or "application/octet-stream"
+    return mimetypes.guess_type(f"a.{name.rpartition('.')[2]}")[0] or _UNKNOWN_TYPE
 
 
-def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterator[Item]:
+def _member_items(outer: Submitted, member: Unpacked, limits: Limits, *, keeps: bool) -> Iterator[Item]:
     place = "#".join(member.inside)
     about = about_of(outer.metadata) | member.about | {"archive": _as_typed(outer.filename), "member": place}
     submitted = Submitted(
@@ -94,8 +103,16 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits) -> Iterato
         about |= {"name": member.name, "type": _type_by_name(member.name)}
         about |= {"skipped": error.message} if skips else {}
         content = Content(origin=Origin(filename=member.name, inside=member.inside))
+        holder, cause = member.archive or member, f"{member.name}: {error.message}"
+        if member.archive and not holder.has_secret:
+            about |= {"download": "archive"}
+        elif keeps and holder.has_secret:
+            cause += " Its bytes were not kept, as they are packed together with a secret."
         named = new_item(submitted.id, content, outer.metadata | {"_file": about}, limits)
-        yield as_refused(named, None if skips else f"{member.name}: {error.message}")
+        if holder.staged:
+            media = (Medium("file", holder.staged.sha256, _UNKNOWN_TYPE, holder.staged.size),)
+            named.origin = structs.replace(named.origin, media=media, has_secret=holder.has_secret)
+        yield as_refused(named, None if skips else cause, keeps=keeps)
 
 
 def _as_typed(name: str | None) -> str:

@@ -88,8 +88,10 @@ def correct(
         edits = structs.replace(
             edits, pages=edits.pages | {_page(change, collection, key, new.page): new.text}
         )
-    elif new.page is not None or not item.origin.media:
-        raise InvalidInput("The item has no pages." if item.origin.media else "The file is not read.", "text")
+    elif new.page is not None or item.origin.name_only:
+        raise InvalidInput(
+            "The file is not read." if item.origin.name_only else "The item has no pages.", "text"
+        )
     else:
         edits = structs.replace(edits, text=new.text)
     item.annotations = structs.replace(item.annotations, edits=edits)

@@ -26,7 +26,8 @@ class Unpacked:
     facts: Facts | None = None
     fault: InvalidInput | None = None
     withheld: str | None = None  # The kind of secret that it is.
-    has_secret: bool = False  # Whether it is a message with a withheld attachment.
+    has_secret: bool = False  # Whether its bytes include a withheld member.
+    archive: "Unpacked | None" = None  # Of a member that cannot be unpacked: the file that has its bytes.
 
     @property
     def name(self) -> str:
@@ -45,7 +46,7 @@ class Unpacker:
     ) -> None:
         self._staging, self._limits, self._size, self._keeps = staging, limits, size, keeps
         self._include_secrets = include_secrets
-        self._bytes = self._count = self._too_deep = 0
+        self._bytes = self._count = self._too_deep = self._withheld = 0
 
     def files(self, outer: Unpacked, filename: str) -> Iterator[Unpacked]:
         """The file itself, and then its members. An archive is not given itself, unless it is a faulty member."""
@@ -80,16 +81,24 @@ class Unpacker:
         self._check(self._bytes + sum(sizes), self._count + len(sizes))
         known = outer.about | outer.facts.about
         handed_down = {name: known[name] for name in _HANDED_DOWN if name in known}
+        withheld_before, stuck = self._withheld, list[Unpacked]()
         for member in formats.members(path, media_type, filename, self._limits):
             self._count += 1
             self._check(self._bytes, self._count)
-            yield from self._member(
-                member, Unpacked((*outer.inside, member.name), handed_down | member.about), kept_in
-            )
+            named = Unpacked((*outer.inside, member.name), handed_down | member.about)
+            for file in self._member(member, named, kept_in):
+                if self._keeps and file.fault and not file.staged and file.inside == named.inside:
+                    stuck.append(file)
+                else:
+                    yield file
+        # They come last, as only now is it known whether the archive may be stored for them.
+        archive = replace(outer, has_secret=self._withheld > withheld_before)
+        yield from (replace(file, archive=archive) for file in stuck)
 
     def _member(self, member: Member, found: Unpacked, kept_in: Staging | None) -> Iterator[Unpacked]:
         with ExitStack() as stack:
             staging = kept_in or stack.enter_context(self._staging.inner())
+            withheld_before = self._withheld
             try:
                 if len(found.inside) > self._limits.archive_depth:
                     self._too_deep += 1
@@ -99,15 +108,16 @@ class Unpacker:
                     )
                 staged = staging.add_blocks(self._counted(member))
                 if not self._include_secrets and (secret := secret_files.secret_in(staged.path, found.name)):
+                    self._withheld += 1
                     yield replace(found, withheld=secret)
                     return
-                facts = formats.file_facts(staged.path, found.name, self._limits)
-                found = replace(found, staged=staged, facts=facts)
+                found = replace(found, staged=staged)
+                found = replace(found, facts=formats.file_facts(staged.path, found.name, self._limits))
                 yield from self._files(found, found.name, kept_in)
             except Bomb:
                 raise
             except InvalidInput as error:
-                yield replace(found, fault=error)
+                yield replace(found, fault=error, has_secret=self._withheld > withheld_before)
 
     def _counted(self, member: Member) -> Iterator[bytes]:
         for block in member.blocks():

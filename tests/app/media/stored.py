@@ -19,3 +19,8 @@ def refusal(server, filename, content, status=400):
     error = server.refused(status, "POST", "/collections/c/add", files={"file": (filename, content)})
     assert error["message"].startswith(f"{filename}: ")
     return error["message"]
+
+
+def unversioned(items):
+    """An item's `version` is its own, and no copy of the item has it."""
+    return {item_id: item | {"version": None} for item_id, item in items.items()}

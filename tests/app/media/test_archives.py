@@ -5,10 +5,11 @@ import tarfile
 import pytest
 
 from app.limits import Limits
+from app.upkeep import repairing
 from tests import documents, files
-from tests.app.media.stored import first_hit, refusal
+from tests.app.media.stored import first_hit, refusal, unversioned
 from tests.documents import tarred, zipped
-from tests.servers import encoded
+from tests.servers import encoded, run
 
 PHOTO = files.saved(files.photo(), "JPEG")
 MEMBERS = {
@@ -133,4 +134,70 @@ def test_members_survive_an_export(server):
     server.upload("c", "a.zip", content, id="a")
     export = io.BytesIO(server.get("/collections/c/export").content)
     server.ok("POST", "/collections/d/add", content=export, headers={"Content-Type": "application/x-ndjson"})
-    assert server.items("d") == server.items("c")
+    assert unversioned(server.items("d")) == unversioned(server.items("c"))
+
+
+def with_locked(members):
+    """Its first entry is marked as encrypted."""
+    content = bytearray(zipped({"locked.txt": "Words"} | members))
+    content[content.index(b"PK\1\2") + 8] |= 1
+    return bytes(content)
+
+
+UNREADABLE = {name: MEMBERS[name] for name in ("setup.exe", "cut.jpg")} | {
+    "cut.pdf": files.text_pdf("Words")[:200],
+    "cut.tar": tarred({"a.txt": b"a", "b.txt": b"b"})[:1024],
+}
+
+
+def downloads(server, name="c"):
+    items = server.items(name).items()
+    return {key[2:]: server.get(item["media_url"]).content for key, item in items if item["media_url"]}
+
+
+@pytest.mark.parametrize("wait", ["true", "false"])
+def test_an_entry_that_cannot_be_read_keeps_its_bytes(server, start_server, tmp_path, wait):
+    content = with_locked(UNREADABLE | {"fine.txt": b"Fine"})
+    item = {"id": "a", "file": encoded(content), "filename": "a.zip"}
+    server.ok("POST", f"/collections/c/add?wait={wait}", {"items": [item]})
+    server.idle("c")
+    for name in ("setup.exe", "cut.pdf"):
+        server.ok("PATCH", f"/collections/c/items/a%23{name}", {"title": "Mine", "metadata": {"star": True}})
+    server.finished(server.ok("POST", "/collections/c/reindex", {})["job"])
+    export = server.get("/collections/c/export").content
+    (tmp_path / "backup.tar").write_bytes(server.get("/backup").content)
+    server.stop()
+    assert run("restore", tmp_path / "backup.tar", "--data", tmp_path / "backup").returncode == 0
+    assert list(repairing.check(server.data, repair=False)) == []
+    imported = start_server(data=tmp_path / "other")
+    imported.ok(
+        "POST", "/collections/c/add", content=export, headers={"Content-Type": "application/x-ndjson"}
+    )
+    for each in (imported, start_server(data=tmp_path / "backup")):
+        assert downloads(each).items() >= (UNREADABLE | {"locked.txt": content}).items()
+        items = each.items("c")
+        assert items["a#locked.txt"]["metadata"]["_file"]["download"] == "archive"
+        assert [items[name]["title"] for name in ("a#setup.exe", "a#cut.pdf")] == ["Mine"] * 2
+    imported.ok("POST", "/collections/c/delete", {"ids": list(items)})
+    assert not list(imported.store.originals.files())
+
+
+def test_no_entry_is_kept_where_originals_are_not(server):
+    server.ok("PUT", "/collections/c", {"keep_originals": False})
+    server.upload("c", "a.zip", with_locked(UNREADABLE | {"fine.txt": b"Fine"}), id="a")
+    server.idle("c")
+    assert (downloads(server), list(server.store.originals.files())) == ({}, [])
+
+
+def test_an_archive_with_a_secret_is_not_kept_for_another_entry(server):
+    secret = {".env": b"API_TOKEN=4f9c2a7be1d04c55a3f8\n"}
+    damaged = tarred(secret | {"b.txt": b"b"})[:1024]
+    content = with_locked(
+        {"inner.zip": zipped(secret), "cut.tar": damaged, "a.exe": bytes(99), "b.txt": b"B"}
+    )
+    server.upload("c", "a.zip", content, id="a")
+    items = server.items("c")
+    assert items["a#inner.zip#.env"]["metadata"]["_file"]["withheld"]
+    assert "not kept" in items["a#locked.txt"]["error"]
+    assert downloads(server) == {"a.exe": bytes(99), "b.txt": b"B"}
+    assert {path.read_bytes() for path in server.store.originals.files()} == {bytes(99), b"B"}

@@ -58,7 +58,7 @@ def test_damage_raises_nothing_but_a_cause(tmp_path, name):
     def read(content):
         with Staging(tmp_path, Limits()) as staging:
             for item in items_of(Submitted(file=content, filename=name), staging, Limits()):
-                for medium in item.source.media:
+                for medium in item.origin.media:
                     for section in formats.sections(staging.files[medium.sha256], medium.type, Limits()):
                         f"{section.text}{section.title}".encode()
 
