@@ -142,7 +142,8 @@ def stored_ids(db: Connection, job: Job) -> list[str]:
 def failures(db: Connection, job: Job) -> list[Failure]:
     sql = """SELECT request_index, id, message FROM job_items INDEXED BY failed_job_items
         WHERE job = ? AND state = 'failed' ORDER BY request_index, abs(position)"""
-    return [Failure(*row) for row in db.execute(sql, (job.key,))]
+    # A reindex lists a file that keeps changing once for each of its versions.
+    return [Failure(*row) for row in dict.fromkeys(db.execute(sql, (job.key,)))]
 
 
 def unfinished_new_items(db: Connection, job: Job) -> list[int]:

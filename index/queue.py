@@ -1,7 +1,7 @@
 """The work that is left, which is the parts that lack something."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Generator
 from contextlib import closing
 from enum import IntEnum
 from typing import NamedTuple
@@ -26,6 +26,10 @@ class FolderQueue(IntEnum):
 
     def job(self, folder: int) -> int:
         return -(folder * len(FolderQueue) + self.value)
+
+    @classmethod
+    def of(cls, job: int) -> "FolderQueue | None":
+        return cls(-job % len(cls)) if job < 0 else None
 
 
 class Queue(NamedTuple):
@@ -61,12 +65,20 @@ def queues(db: Connection) -> list[Queue]:
     ]
 
 
-def waiting(db: Connection, queue: Queue) -> Iterator[QueuedPart]:
+def waiting(db: Connection, queue: Queue) -> Generator[QueuedPart, None, None]:
     """In the order in which they were queued."""
     sql = f"SELECT key, item, input, tokens FROM {_IN_COLLECTION} AND (stage, job, modality) = (?, ?, ?) ORDER BY key"
     parameters = queue.collection, queue.stage.value, queue.job, MODALITIES.index(queue.modality)
     with closing(db.execute(sql, parameters)) as rows:
         yield from map(QueuedPart._make, rows)
+
+
+def source_of(db: Connection, item: int) -> tuple[str, int | None]:
+    """The id of an item's file and, if that is watched, its folder."""
+    sql = """SELECT coalesce(sources.id, items.id), folder FROM items LEFT JOIN sources ON sources.key = source
+        WHERE items.key = ?"""
+    file_id, folder = db.execute(sql, (item,)).fetchone() or ("", None)
+    return file_id, folder
 
 
 def read_part(db: Connection, key: int) -> Part:

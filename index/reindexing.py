@@ -7,12 +7,16 @@ from index.change import Change
 from index.errors import Conflict, shown
 from index.jobs import Failure, Job
 from index.keywords import fts
+from index.queue import FolderQueue
 from index.reading import read_items, read_parts
 from index.records import Collection, Item, Settings, Space, Stage
 from index.storage import originals
 from index.storage.database import Connection, integers, scalar
 
 _ITEMS_AT_ONCE = 1000
+_KEPT_AS_IT_WAS = (
+    "The watched file had changed or gone, so it was not read again. It keeps the parts that it had."
+)
 
 
 class NoContent(Conflict):
@@ -40,10 +44,19 @@ def start(change: Change, name: str, space: Space, changes: dict[str, object], *
 
 def is_due(db: Connection, job: Job) -> bool:
     """Whether it has yet to begin, or has nothing left to do but to switch."""
-    successor = catalog.successor(db, job.collection)
+    if not (successor := catalog.successor(db, job.collection)):
+        return True
     # Watched files that are still unopened are opened after the switch.
-    sql = f"SELECT 1 FROM queues WHERE collection = ? AND stage IN ({Stage.READ:d}, {Stage.EMBED:d})"
-    return not successor or not scalar(db, sql, successor.key)
+    left = [q for q in queue.queues(db) if q.collection == successor.key and q.stage is not Stage.OPEN]
+    if any(FolderQueue.of(each.job) is not FolderQueue.MISSING for each in left):
+        return False
+    # A file that is out of reach holds up the switch only if it would lose passages by it, or vectors that still fit.
+    sql = f"""SELECT 1 FROM parts AS new INDEXED BY unfinished_parts JOIN parts AS old INDEXED BY parts_by_item
+        ON old.item = new.item AND old.collection = ? AND old.number >= 0
+        WHERE new.collection = ? AND new.stage != 0 AND new.stage IN ({Stage.READ:d}, {Stage.EMBED:d})
+        AND (new.number < 0 OR (old.vector IS NOT NULL AND ?))"""
+    served = catalog.get(db, job.collection)
+    return not left or not scalar(db, sql, served.key, successor.key, served.space == successor.space)
 
 
 def advance(change: Change, job: Job, space: Space) -> None:
@@ -111,6 +124,22 @@ def keep_served_parts(change: Change, successor: Collection, key: int, message: 
     change.fail(successor, key, message)
     if job := jobs.reindex_of(change.db, catalog.public_name(successor)):
         jobs.add_failures(change.db, job, [Failure(0, item.id, message)])
+
+
+def carry_over(change: Change, successor: Collection, key: int, folder: int) -> bool:
+    """Gives the item of a watched file that has changed or gone the parts that it has so far. False if it has none.
+
+    The reindex cannot wait for such a file: it may never stop changing, and under a new model its watcher rests until
+    the switch. Pictures and sounds that need new vectors get them if the file comes back.
+    """
+    successor = catalog.get(change.db, successor.name)
+    item = _with_served_parts(change.db, successor, key)
+    if not item.parts or not (job := jobs.reindex_of(change.db, catalog.public_name(successor))):
+        return False
+    needs_file = any(part.vector is None and part.modality != "text" for part in item.parts)
+    change.parts(successor).replace({key: item}, FolderQueue.MISSING.job(folder) if needs_file else job.key)
+    jobs.add_failures(change.db, job, [Failure(0, item.id, _KEPT_AS_IT_WAS)])
+    return True
 
 
 def discard_successor(change: Change, name: str) -> None:

@@ -17,6 +17,7 @@ from index import annotations, catalog, format_1, format_2, jobs, reuse, sources
 from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
+from index.filters.recent_matches import RecentMatches
 from index.hnsw.graphs import Graphs
 from index.keywords import fts, metadata_words, rebuilding
 from index.keywords.scoring import Scorer
@@ -28,6 +29,7 @@ from index.storage.database import Connection, Database, check_file_system, scal
 from index.storage.originals import Originals, Staged, wanted_hashes
 from index.storage.reserve import Reserve
 from index.storage.thumbnails import Thumbnails
+from index.tries import Tries
 
 log = logging.getLogger(__name__)
 
@@ -77,6 +79,7 @@ class Store:
         self.staging = folder / "staging"  # On the same disk as the originals, so that keeping is a rename.
         self._tables = PartTables()
         self._scorer = Scorer()
+        self.recent_matches = RecentMatches()
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation, inspects=upkeep)
         self._scrubber = BackgroundTask("Scrubbing", self.scrub, _SCRUB_PERIOD)
         try:
@@ -88,6 +91,7 @@ class Store:
             if upkeep:
                 self._clear_leftovers()
                 self.signing_secret = self._secret("media_urls")
+                self.tries = Tries(self.database, self.using_reserve)
         except BaseException as error:
             self.close()
             if isinstance(error, sqlite3.DatabaseError | msgspec.DecodeError):
@@ -101,6 +105,7 @@ class Store:
         self.graphs.close()
         with suppress(DiskFull):
             if self._upkeep:
+                self.tries.close()
                 self.scrub()
         self._scorer.close()
         self.database.close()

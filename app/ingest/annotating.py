@@ -14,20 +14,20 @@ from PIL import Image
 from app.annotate.recogniser import Recogniser
 from app.embed.embedder import Embedder
 from app.inference.model import space_of
-from app.ingest.faults import MISSING, UNEXPECTED, cause_of, is_the_machines
+from app.ingest import faults
 from app.ingest.progress import AnnotationWork, Progress
 from app.ingest.revising import revise
 from app.media import formats, thumbnails
 from app.media.in_place import Unavailable
-from app.media.isolation import Stopped
 from app.media.pixels import fitted_size
 from app.service import Service
 from index import annotations, catalog, reuse, subtitles
 from index.annotations import Task
-from index.errors import InvalidInput, SetupError
+from index.errors import InvalidInput
 from index.reading import read_items, read_parts
 from index.records import Annotations, Collection, Item, Part, TimedText, box_of
 from index.storage import originals
+from index.tries import SECONDS_BETWEEN_ASKING, Attempt, Work
 
 log = logging.getLogger(__name__)
 
@@ -36,6 +36,12 @@ _Finding = Callable[[Annotations], Annotations]  # Adds what a model has found.
 _SECONDS_BETWEEN_COMMITS = 10  # Or 20 times as long as the last took.
 _SECONDS_BETWEEN_LOOKS = 2
 _SHORTEST_REST = 0.05
+_WORK: dict[Task, Work] = {Task.OCR: "ocr", Task.SPEECH: "speech", Task.REVISE: "revise"}
+_DOING = {
+    Task.OCR: "recognising the words in",
+    Task.SPEECH: "transcribing",
+    Task.REVISE: "updating the words of",
+}
 _OUT_OF_REACH = "Some watched files cannot be read just now, and so are not annotated."
 
 
@@ -45,7 +51,7 @@ class Annotator:
     def __init__(
         self, service: Service, embedder: Embedder, recogniser: Recogniser, progress: Progress
     ) -> None:
-        self._service, self._store = service, service.store
+        self._service, self._store, self._tries = service, service.store, service.store.tries
         self._embedder, self._recogniser, self._progress = embedder, recogniser, progress
         self._stop = threading.Event()
         self._wanted = {task: threading.Event() for task in Task}
@@ -110,37 +116,43 @@ class Annotator:
         try:
             catalog.check_space(collection, space_of(self._embedder.info))
             started = time.monotonic()
-            self._annotate(collection, waiting.item, item, task)
-            self._progress.record_annotation(task, waiting.parts, time.monotonic() - started)
-            self._progress.resume(work)
+            if self._try(collection, waiting.item, item, task):
+                self._progress.record_annotation(task, waiting.parts, time.monotonic() - started)
+                self._progress.resume(work)
         except Unavailable:
             passed[collection.key] = waiting.item
         except Exception as error:
-            if not self._stop.is_set():
-                self._judge(work, waiting.item, error)
-        return True
-
-    def _judge(self, work: AnnotationWork, key: int, error: Exception) -> None:
-        if (
-            is_the_machines(error)
-            or isinstance(error, SetupError)
-            or getattr(error, "code", "") == "model_mismatch"
-        ):
-            if (cause := cause_of(error)) != self._progress.passing_cause(work):
+            if (cause := faults.cause_of(error)) != self._progress.passing_cause(work):
                 log.warning("Annotation is paused: %s", cause)
             self._progress.pause(work, cause)
-            return
-        if isinstance(error, InvalidInput | Stopped):
-            cause = error.message if isinstance(error, InvalidInput) else f"The model {error}."
-        elif isinstance(error, FileNotFoundError):
-            cause = MISSING
-        else:
-            log.error("An item could not be annotated", exc_info=error)
-            cause = UNEXPECTED
-        with self._store.change() as change:
-            annotations.fail(change.db, key, work.task, cause)
+        return True
 
-    def _annotate(self, collection: Collection, key: int, item: Item, task: Task) -> None:
+    def _try(self, collection: Collection, key: int, item: Item, task: Task) -> bool:
+        """Returns whether the item was annotated. Raises a fault of the machine."""
+        if not (attempt := self._tries.begin(_WORK[task], [key])):
+            self._stop.wait(SECONDS_BETWEEN_ASKING)
+            return False
+        is_done = False
+        try:
+            if attempt.is_hopeless:
+                raise faults.killed_the_server(faults.name_of(item), _DOING[task])
+            self._annotate(collection, key, item, task, attempt)
+            is_done = not self._stop.is_set()
+            return is_done
+        except Exception as error:
+            if self._stop.is_set():
+                return False
+            if message := faults.judge(attempt, key, error):
+                with self._store.change() as change:
+                    annotations.fail(change.db, key, task, message)
+            is_done = True
+            return False
+        finally:
+            self._tries.end(attempt, is_done=is_done)
+            if attempt.to_retry:
+                self._stop.wait(faults.SECONDS_BETWEEN_TRIES)
+
+    def _annotate(self, collection: Collection, key: int, item: Item, task: Task, attempt: Attempt) -> None:
         findings: list[_Finding] = []
         due = time.monotonic() + _SECONDS_BETWEEN_COMMITS
         try:
@@ -152,6 +164,9 @@ class Annotator:
                     if (now := time.monotonic()) > due:
                         some, findings = findings, []
                         if not self._commit(collection, key, task, some, is_last=False):
+                            return
+                        # A new attempt goes on from here. So a suspect that has made progress is cleared.
+                        if attempt.used[key] or self._tries.is_way_wanted:
                             return
                         due = time.monotonic() + max(_SECONDS_BETWEEN_COMMITS, 20 * (time.monotonic() - now))
             some, findings = findings, []

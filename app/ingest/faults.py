@@ -1,19 +1,43 @@
-"""Tells a fault of the machine, which pauses work, from one of an input, which marks its item."""
+"""The one rule for failures of background work.
+
+A fault of the machine pauses the work and costs no try. A fault of the input fails its item at once.
+Anything else, which includes the death of the process, is tried a few times. index/tries.py counts those tries.
+"""
 
 import errno
+import logging
 
 from app.media.in_place import Unavailable
-from index.errors import CrossfindError, DiskFull
+from app.media.isolation import Stopped
+from index.errors import CrossfindError, DiskFull, InvalidInput, SetupError
+from index.records import Item
+from index.tries import MOST_TRIES, Attempt
 
-MISSING = "Its media file is missing from the data folder. Add the file again, or delete the item."
+log = logging.getLogger(__name__)
+
 UNEXPECTED = "An internal error stopped it; see the server's log."
+SECONDS_BETWEEN_TRIES = 1.0
+_MISSING = "Its media file is missing from the data folder. Add the file again, or delete the item."
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
+_MACHINE_CODES = (DiskFull.code, SetupError.code, "unsupported_modality", "model_mismatch")
+
+
+def is_shortage(error: OSError) -> bool:
+    """Whether the system has run out of space, memory, processes or file descriptors."""
+    return error.errno in _SHORTAGES
 
 
 def is_the_machines(error: BaseException) -> bool:
     if isinstance(error, OSError):
-        return isinstance(error, ChildProcessError | Unavailable) or error.errno in _SHORTAGES
-    return isinstance(error, CrossfindError) and error.code in (DiskFull.code, "unsupported_modality")
+        return isinstance(error, ChildProcessError | Unavailable) or is_shortage(error)
+    return isinstance(error, CrossfindError) and error.code in _MACHINE_CODES
+
+
+def may_be_the_devices(error: BaseException) -> bool:
+    """Whether only a blank input through the same model can tell who is to blame."""
+    return isinstance(error, CrossfindError) and not (
+        isinstance(error, InvalidInput) or is_the_machines(error)
+    )
 
 
 def cause_of(error: Exception) -> str:
@@ -25,3 +49,30 @@ def cause_of(error: Exception) -> str:
     if isinstance(error, OSError) and error.strerror:
         return f"The system refuses the work for now: {error.strerror}."
     return error.message if isinstance(error, CrossfindError) else UNEXPECTED
+
+
+def name_of(item: Item) -> str:
+    return item.origin.filename or item.id
+
+
+def killed_the_server(name: str, doing: str) -> InvalidInput:
+    return InvalidInput(
+        f"{name}: The server died {MOST_TRIES} times while {doing} this file, perhaps for lack of memory. "
+        "Retry the failed items to try it again."
+    )
+
+
+def judge(attempt: Attempt, key: int, error: BaseException) -> str | None:
+    """The message to fail the item with, or None to try it again. Raises a fault of the machine."""
+    if is_the_machines(error):
+        raise error
+    if isinstance(error, FileNotFoundError):
+        return _MISSING
+    if isinstance(error, InvalidInput | Stopped):
+        return error.message if isinstance(error, InvalidInput) else f"The model {error}."
+    if not isinstance(error, CrossfindError):
+        log.error("An item could not be processed", exc_info=error)
+    if attempt.used[key] + 1 >= MOST_TRIES:
+        return error.message if isinstance(error, CrossfindError) else UNEXPECTED
+    attempt.to_retry.add(key)
+    return None

@@ -3,6 +3,7 @@
 import time
 from collections import defaultdict
 from collections.abc import Hashable, Sequence
+from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
@@ -56,6 +57,17 @@ def subject(of: _Work) -> Hashable:
 def _needs_file(work: Queue) -> bool:
     """A passage that has been read has its own text."""
     return work.stage is not Stage.EMBED or work.modality != "text"
+
+
+def _awaited_file(db: Connection, work: Queue, cause: str) -> str:
+    """For a reindex's queue of the watched files that it could not read."""
+    with closing(queue.waiting(db, work)) as parts:
+        path, _ = queue.source_of(db, next(parts).item)
+    others = " and other files" if work.parts > 1 and work.stage is Stage.READ else ""
+    return (
+        f"The reindex waits for {path}{others}. {cause} "
+        "It goes on once the file can be read or has left the collection. Until then, searches work as before."
+    )
 
 
 class Progress:
@@ -137,13 +149,19 @@ class Outlook:
         self._by_name: dict[str, list[Queue]] = defaultdict(list)
         self._by_job: dict[int, list[Queue]] = defaultdict(list)
         self._causes: dict[Queue, str | None] = {}
+        self._awaited: dict[str, str] = {}  # By collection: which file its reindex waits for.
         queues = queue.queues(db)
-        obstacles, names = progress.obstacles(db, queues), {}
+        obstacles, names, successors = progress.obstacles(db, queues), {}, set[int]()
         for each in queues:
             if each.collection not in names and (collection := catalog.by_key(db, each.collection)):
                 names[each.collection] = catalog.public_name(collection)
+                successors |= {each.collection} if reindexing.is_successor(collection) else set()
             if obstacles.get(subject(each), "") is not None:
-                self._causes[each] = obstacles.get(subject(each)) or progress.passing_cause(each)
+                cause = self._causes[each] = obstacles.get(subject(each)) or progress.passing_cause(each)
+                if cause and each.collection in successors and each.folder:
+                    self._causes[each] = self._awaited[names[each.collection]] = _awaited_file(
+                        db, each, cause
+                    )
                 self._by_name[names[each.collection]].append(each)
                 self._by_job[each.job].append(each)
         self._seconds_a_token = progress.pace.seconds_a_token()
@@ -187,7 +205,10 @@ class Outlook:
         own = self._by_job.get(job.key, [])
         if not own:  # A later job has taken over its items, or a reindex is about to switch.
             whole = self.of_collection(job.collection)
-            return Pending(eta_s=whole.eta_s, paused=self._progress.passing_cause(job) or whole.paused)
+            awaited = self._awaited.get(job.collection) if job.kind == "reindex" else None
+            return Pending(
+                eta_s=whole.eta_s, paused=self._progress.passing_cause(job) or awaited or whole.paused
+            )
         causes = [self._causes[each] for each in own]
         return self._pending(own, self._job_seconds, causes[0] if all(causes) else None)
 

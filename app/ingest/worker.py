@@ -4,23 +4,22 @@ import asyncio
 import logging
 import threading
 import time
-from collections import Counter
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing, suppress
 from functools import partial
 
 from app.annotate.recogniser import Recogniser
 from app.embed.scheduler import Priority, Scheduler
 from app.inference.model import probe, space_of
+from app.ingest import faults
 from app.ingest.annotating import Annotator
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
-from app.ingest.faults import MISSING, UNEXPECTED, cause_of, is_the_machines
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.ingest.turns import Turn, Turns
 from app.media import formats
-from app.media.in_place import Unavailable
+from app.media.in_place import FileChanged, Unavailable
 from app.service import Service
 from app.threads import BACKGROUND, WRITES
 from app.validation import check_metadata
@@ -30,16 +29,15 @@ from index.jobs import Job
 from index.queue import FolderQueue, Queue, QueuedPart
 from index.reading import read_items
 from index.records import Item, Metadata, Part, Stage
+from index.tries import SECONDS_BETWEEN_ASKING, Attempt
 from index.vectors import Floats
 
 log = logging.getLogger(__name__)
 
-_TRIES = 3
-_SECONDS_BETWEEN_TRIES = 1.0
 _SECONDS_BETWEEN_LOOKS = 3.0
 _READING_SECONDS = 0.25  # After which a turn stores what it has read.
 
-_Faults = list[tuple[QueuedPart, BaseException]]
+_Errors = list[tuple[QueuedPart, BaseException]]
 
 
 class Worker:
@@ -58,7 +56,7 @@ class Worker:
         self._turns = Turns(scheduler.embedder)
         self._decoders = Decoders(service.locate, service.limits)
         self._running: dict[Turn, asyncio.Task[None]] = {}
-        self._tries = Counter[int]()  # By part.
+        self._tries = service.store.tries
         self._wanted = asyncio.Event()
         self._stop = threading.Event()
 
@@ -81,6 +79,7 @@ class Worker:
             self._stop.set()
             for task in (tasks := list(self._running.values())):
                 task.cancel()
+            await WRITES.run(self._tries.close)
             await asyncio.gather(*tasks, return_exceptions=True)
             self._decoders.close()
 
@@ -99,8 +98,6 @@ class Worker:
                 await WRITES.run(self._advance_reindex, job)
             except Exception as error:
                 self._pause(job, error)
-        if not work:
-            self._tries.clear()
         # A pause that has just ended was still in force when its work was looked at.
         paused = [each for each in work if self._progress.passing_cause(each)]
         rests = [max(0.5, self._progress.seconds_to_wait(each)) for each in paused]
@@ -116,7 +113,7 @@ class Worker:
             queues, reindexes = queue.queues(db), jobs.open_jobs(db, "reindex")
             obstacles = progress.obstacles(db, queues)
             possible = [q for q in queues if subject(q) not in obstacles and not progress.seconds_to_wait(q)]
-            turns = self._turns.take(db, possible, running, self._tries)
+            turns = self._turns.take(db, possible, running, self._tries.suspects("part"))
             due = [
                 job for job in reindexes if reindexing.is_due(db, job) and not progress.seconds_to_wait(job)
             ]
@@ -130,25 +127,45 @@ class Worker:
 
     async def _take(self, turn: Turn) -> None:
         try:
-            faults = await (self._read(turn) if turn.queue.stage is Stage.READ else self._embed(turn))
-            await self._judge(turn, faults)
+            keys = [part.key for part in turn.parts]
+            while not (attempt := await WRITES.run(self._tries.begin, "part", keys)):  # noqa: ASYNC110 - Threads end attempts too.
+                await asyncio.sleep(SECONDS_BETWEEN_ASKING)
+            is_done = False
+            try:
+                await self._settle(turn, attempt, await self._work_on(turn, attempt))
+                is_done = True
+            finally:
+                await WRITES.run(partial(self._tries.end, attempt, is_done=is_done))
             self._progress.resume(turn.queue)
+            if attempt.to_retry:
+                await asyncio.sleep(faults.SECONDS_BETWEEN_TRIES)
         except Exception as error:
             self._pause(turn.queue, error)
         finally:
             del self._running[turn]
             self._wanted.set()
 
+    async def _work_on(self, turn: Turn, attempt: Attempt) -> _Errors:
+        if attempt.is_hopeless:
+            return await BACKGROUND.run(self._give_up, turn)
+        return await (self._read(turn) if turn.queue.stage is Stage.READ else self._embed(turn))
+
+    def _give_up(self, turn: Turn) -> _Errors:
+        (part,), doing = turn.parts, "reading" if turn.queue.stage is Stage.READ else "embedding"
+        with self._store.database.read() as db:
+            items = read_items(db, [part.item], text=False).values()
+        return [(part, faults.killed_the_server(faults.name_of(item), doing)) for item in items]
+
     def _pause(self, work: Queue | Job, error: Exception) -> None:
-        if (cause := cause_of(error)) != self._progress.passing_cause(work):
+        if (cause := faults.cause_of(error)) != self._progress.passing_cause(work):
             is_expected = isinstance(error, CrossfindError | Unavailable)
             log.warning("Work is paused: %s", cause, exc_info=None if is_expected else error)
         self._progress.pause(work, cause)
 
-    async def _read(self, turn: Turn) -> _Faults:
+    async def _read(self, turn: Turn) -> _Errors:
         read: list[tuple[QueuedPart, Item]] = []
         facts: dict[int, Metadata] = {}
-        faults: _Faults = []
+        errors: _Errors = []
 
         def read_some() -> None:
             deadline = time.monotonic() + _READING_SECONDS
@@ -159,7 +176,7 @@ class Worker:
                         if reindexing.is_successor(turn.collection) and item.origin.is_file:
                             facts[stub.item] = self._facts(item)
                 except Exception as error:
-                    faults.append((stub, error))
+                    errors.append((stub, error))
                 if time.monotonic() > deadline:
                     break
 
@@ -173,7 +190,7 @@ class Worker:
         await BACKGROUND.run(read_some)
         if read:
             await WRITES.run(commit)
-        return faults
+        return errors
 
     def _read_item(self, turn: Turn, stub: QueuedPart) -> Item | None:
         """None if it has gone."""
@@ -204,22 +221,22 @@ class Worker:
             return about
         return {}
 
-    async def _embed(self, turn: Turn) -> _Faults:
+    async def _embed(self, turn: Turn) -> _Errors:
         by_input = {part.input: part for part in reversed(turn.parts)}
         embedder = PartEmbedder(
             self._service, self._scheduler, turn.collection.settings, self._decoders, BACKGROUND
         )
-        faults: _Faults = []
+        errors: _Errors = []
         async with aclosing(embedder.embed(self._parts_of(turn))) as runs:
             async for run in runs:
-                faults += [(by_input[o.input], o.result) for o in run if isinstance(o.result, BaseException)]
+                errors += [(by_input[o.input], o.result) for o in run if isinstance(o.result, BaseException)]
                 if vectors := {o.input: o.result for o in run if not isinstance(o.result, BaseException)}:
                     await WRITES.run(self._store_vectors, vectors)
                     tokens = sum(by_input[o.input].tokens for o in run if o.device_seconds)
                     self._progress.pace.record(
                         turn.queue.modality, tokens, sum(o.device_seconds for o in run)
                     )
-        return faults
+        return errors
 
     def _parts_of(self, turn: Turn) -> Iterator[tuple[Item, Part]]:
         """Each is looked up only when the model is nearly ready for it, as it may have gone since."""
@@ -240,47 +257,45 @@ class Worker:
         with self._store.change(announce=False) as change:
             change.store_vectors(vectors)
 
-    async def _judge(self, turn: Turn, faults: _Faults) -> None:
+    async def _settle(self, turn: Turn, attempt: Attempt, errors: _Errors) -> None:
         """Marks the items that are to blame. Raises a fault of the machine."""
         failed: list[tuple[QueuedPart, str]] = []
-        device_works = tries_again = False
-        for part, error in faults:
+        if any(
+            faults.may_be_the_devices(error) and not isinstance(error, reindexing.NoContent)
+            for _, error in errors
+        ):
+            await asyncio.wrap_future(probe(self._scheduler, turn.queue.modality, Priority.BULK))
+        if missing := [(part, error) for part, error in errors if isinstance(error, Unavailable)]:
+            moved = await WRITES.run(self._put_off, turn, missing)
+            errors = [(part, error) for part, error in errors if part not in moved]
+        for part, error in errors:
             if isinstance(error, reindexing.NoContent):
                 await WRITES.run(removal.cancel, self._store, error.job_id, "failed", error.message)
                 return
-            if isinstance(error, Unavailable) and await WRITES.run(self._put_off, turn, part):
-                continue
-            if is_the_machines(error):
-                raise error
-            if isinstance(error, FileNotFoundError):
-                failed.append((part, MISSING))
-            elif isinstance(error, InvalidInput):
-                failed.append((part, error.message))
-            else:
-                if not isinstance(error, CrossfindError):
-                    log.error("An item could not be processed", exc_info=error)
-                elif not device_works:
-                    await asyncio.wrap_future(probe(self._scheduler, turn.queue.modality, Priority.BULK))
-                    device_works = True
-                self._tries[part.key] += 1
-                if self._tries[part.key] >= _TRIES:
-                    del self._tries[part.key]
-                    failed.append((part, error.message if isinstance(error, CrossfindError) else UNEXPECTED))
-                else:
-                    tries_again = True
+            if message := faults.judge(attempt, part.key, error):
+                failed.append((part, message))
         if failed:
             await WRITES.run(self._fail, turn, failed)
-        if tries_again:
-            await asyncio.sleep(_SECONDS_BETWEEN_TRIES)
 
-    def _put_off(self, turn: Turn, part: QueuedPart) -> bool:
-        """Moves the work on one watched file out of the way of the rest. False if all of its queue must wait."""
-        folder = turn.queue.folder
-        if folder is None or turn.queue.job == FolderQueue.MISSING.job(folder):
-            return False
-        with self._store.change() as change:
-            queue.requeue(change.db, turn.collection.key, part.item, FolderQueue.MISSING.job(folder))
-        return True
+    def _put_off(self, turn: Turn, missing: Sequence[tuple[QueuedPart, Unavailable]]) -> set[QueuedPart]:
+        """Moves the work on watched files that cannot be read out of the way of the rest. Returns what it moved."""
+        moved, is_reindex = set(), reindexing.is_successor(turn.collection)
+        is_aside = FolderQueue.of(turn.queue.job) is FolderQueue.MISSING
+        may_carry_over = is_reindex and not (is_aside and turn.queue.stage is Stage.EMBED)
+        with self._store.change(announce=False) as change:
+            for part, error in missing:
+                folder = queue.source_of(change.db, part.item)[1] if is_reindex else turn.queue.folder
+                if queue.job_of(change.db, part.key) is None or (
+                    folder
+                    and may_carry_over
+                    and isinstance(error, FileChanged)
+                    and reindexing.carry_over(change, turn.collection, part.item, folder)
+                ):
+                    moved.add(part)
+                elif folder and not is_aside:
+                    queue.requeue(change.db, turn.collection.key, part.item, FolderQueue.MISSING.job(folder))
+                    moved.add(part)
+        return moved
 
     def _fail(self, turn: Turn, failed: list[tuple[QueuedPart, str]]) -> None:
         with self._store.change() as change:

@@ -33,7 +33,10 @@ class Page:
 def page(service: Service, name: str, wanted: PageRequest) -> Page:
     """Items asked for by id come all at once, in that order."""
     with service.store.view(name) as view:
-        matching = wanted.selection.keys(view)
+        if (where := wanted.selection.filter) and wanted.selection == Selection(filter=where):
+            matching = service.store.recent_matches.of(view.db, view.collection, view.parts.items, where)
+        else:
+            matching = wanted.selection.keys(view)
         if wanted.selection.ids is None:
             keys, cursor = browsing.page(view, matching, wanted.order, wanted.cursor, wanted.limit)
         else:

@@ -185,6 +185,17 @@ class Database:
             finally:
                 self._writer.rollback()
 
+    @contextmanager
+    def write_unflushed(self) -> Iterator[Connection]:
+        """A transaction that does not wait for the disk. It survives the death of the process, but not a power cut."""
+        with self.write_lock:
+            self._writer.execute("PRAGMA synchronous = NORMAL")
+            try:
+                with self.write() as db:
+                    yield db
+            finally:
+                self._writer.execute("PRAGMA synchronous = FULL")
+
     def size(self) -> int:
         """Bytes, with what is only in the log or in the open transaction so far."""
         with self.write_lock:

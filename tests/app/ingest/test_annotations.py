@@ -6,6 +6,7 @@ from app.upkeep import repairing
 from index.errors import InvalidInput, SetupError
 from index.records import TimedText
 from tests import files
+from tests.app.media.stored import unversioned
 from tests.servers import encoded, eventually
 from tests.trust.unfinished import unpack
 
@@ -84,7 +85,7 @@ def test_copies_reindexes_and_exports_recognise_nothing_again(server):
     export = server.get("/collections/c/export").content
     server.ok("POST", "/collections/d/add", content=export, headers={"Content-Type": "application/x-ndjson"})
     added(server, copy=TALK).idle("d")
-    assert (server.items("d"), len(server.recogniser.calls)) == (before, calls)
+    assert (unversioned(server.items("d")), len(server.recogniser.calls)) == (unversioned(before), calls)
     assert {name for name, *_ in hits(server, "Oban")} == {"talk", "copy"}
     server.stop()
     assert list(repairing.check(server.data, repair=False)) == []
@@ -103,14 +104,14 @@ def test_the_settings_turn_it_off_and_on(server):
     server.refused(400, "PUT", "/collections/c", {"language": "Scottish Gaelic"})
 
 
-def test_a_migrated_collection_has_it_off_and_a_new_one_on(start_server, tmp_path):
+def test_a_migrated_collection_has_it_on_like_a_new_one(start_server, tmp_path):
     unpack("format-1", tmp_path)
     server = start_server()
     server.add("new", {"text": "Words"})
     settings = {
         c["name"]: (c["ocr"], c["transcribe"]) for c in server.ok("GET", "/collections")["collections"]
     }
-    assert (settings["notes"], settings["new"]) == ((False, False), (True, True))
+    assert (settings["notes"], settings["new"]) == ((True, True), (True, True))
 
 
 def test_a_model_that_cannot_be_had_pauses_only_annotation(server):

@@ -17,7 +17,7 @@ NDJSON = {"Content-Type": "application/x-ndjson"}
 
 @pytest.fixture(autouse=True)
 def quick_tries(monkeypatch):
-    monkeypatch.setattr("app.ingest.worker._SECONDS_BETWEEN_TRIES", 0)
+    monkeypatch.setattr("app.ingest.faults.SECONDS_BETWEEN_TRIES", 0)
     monkeypatch.setattr("app.ingest.progress._LONGEST_PAUSE_SECONDS", 0.1)
 
 
@@ -269,9 +269,11 @@ def test_a_patched_row_keeps_its_metadata_wherever_it_goes(server):
     upload(server, "t", b"text,n\nscrew,0\nbolt,1\nnut,2\nnut,3\n", keep_metadata_from="t")
     assert stars() == [("t#4", "nut", 3)]
     upload(server, "t", b"text,n\nscrew,0\nbolt,1\nnut,2\nwasher,9\n", keep_metadata_from="t")
-    assert stars() == [("t#4", "washer", 9)]
+    assert stars() == []  # The row that stands in its place is another.
     upload(server, "moved", b"text\nwasher\nbolt\n", keep_metadata_from="elsewhere")
-    upload(server, "t", b"text,n\nscrew,0\nbolt,1\nnut,2\npin,4\nrivet,5\n", keep_metadata_from="t")
+    upload(server, "t", b"text,n\nnut,3\nscrew,0\nbolt,1\nnut,2\n")
+    assert stars() == [("t#1", "nut", 3)]
+    upload(server, "t", b"text,n\nnut,3\nscrew,0\n", keep_metadata=False)
     assert stars() == []
 
 

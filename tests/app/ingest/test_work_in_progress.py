@@ -25,7 +25,7 @@ def heavy(monkeypatch):
     release, read = threading.Event(), ItemReader.read
 
     def slowly(self, item, *arguments, **options):
-        while item.source.filename == "heavy.pdf" and not release.wait(0.01) and not self.stop.is_set():
+        while item.origin.filename == "heavy.pdf" and not release.wait(0.01) and not self.stop.is_set():
             pass
         return read(self, item, *arguments, **options)
 

@@ -1,0 +1,60 @@
+"""Remembers which items the latest filters matched, so that a listing pays for its whole match only once.
+
+The first page must count every match, for its `total`. A later page tests only the items that have been added since.
+"""
+
+import threading
+from typing import NamedTuple
+
+import numpy as np
+
+from index.filters import conditions
+from index.filters.conditions import Filter
+from index.records import Collection
+from index.storage.database import Connection, scalar
+from index.vectors import Ints
+
+_FILTERS_KEPT = 4
+_MOST_CONDITIONS = 64  # A larger filter is a list of values, which would take much memory to keep.
+_LOOKUP_COST = 6  # Of testing one item, in matches listed.
+
+
+class _Matches(NamedTuple):
+    version: int  # Of the collection's parts, which change whenever an item comes or goes.
+    metadata_version: int
+    newest: int  # The key of the newest item that was tested. Keys are never used twice.
+    keys: Ints
+
+
+class RecentMatches:
+    def __init__(self) -> None:
+        self._lock = threading.Lock()
+        self._known: dict[tuple[str, Filter], _Matches] = {}  # By generation and filter, the latest last.
+
+    def of(self, db: Connection, collection: Collection, items: Ints, condition: Filter) -> Ints:
+        """The ascending keys that match. `items` has the key of each of the collection's items, once or more."""
+        sql = "SELECT version FROM metadata_versions WHERE collection = ?"
+        metadata_version, name = scalar(db, sql, collection.key) or 0, (collection.generation, condition)
+        known = self._known.get(name)
+        if not known or known.metadata_version != metadata_version or known.version > collection.version:
+            known = _Matches(-1, metadata_version, 0, items[:0])
+        if known.version != collection.version:
+            known = _brought_up_to_date(known, db, collection, items, condition)
+        if conditions.count(condition) <= _MOST_CONDITIONS:
+            with self._lock:
+                others = [entry for entry in self._known.items() if entry[0] != name]
+                self._known = dict([*others, (name, known)][-_FILTERS_KEPT:])
+        return known.keys
+
+
+def _brought_up_to_date(
+    known: _Matches, db: Connection, collection: Collection, items: Ints, condition: Filter
+) -> _Matches:
+    newest = max(known.newest, int(items.max(initial=0)))
+    is_stored = np.zeros(newest + 1, bool)
+    is_stored[items] = True
+    new = known.newest + 1 + np.flatnonzero(is_stored[known.newest + 1 :])
+    are_few = _LOOKUP_COST * len(new) < len(known.keys)
+    found = new[conditions.matches(db, collection.key, condition, new, are_few=are_few)]
+    keys = np.concatenate([known.keys[is_stored[known.keys]], found])
+    return _Matches(collection.version, known.metadata_version, newest, keys)
