@@ -4,7 +4,7 @@ Items show them, but items are made anew from each version of a file. So the edi
 """
 
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Container, Iterator, Sequence
 from dataclasses import replace
 from itertools import islice
 
@@ -32,6 +32,8 @@ class Edit(Struct, frozen=True, omit_defaults=True):
     metadata: Metadata = {}  # A merge patch, so a null takes a field away.
     corrections: dict[str, Corrections] = {}  # By the hash of the content that each corrected.
     waiting_since: float | None = None  # Set while no item shows it.
+    # A migrated row's fields that may be the user's or its table's. The table's next version tells, by its columns.
+    unsure: Metadata = {}
 
     @property
     def place(self) -> str:
@@ -39,7 +41,7 @@ class Edit(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_empty(self) -> bool:
-        return self.title is None and not self.metadata and not self.corrections
+        return self.title is None and not (self.metadata or self.corrections or self.unsure)
 
     def over(self, earlier: "Edit") -> "Edit":
         return structs.replace(
@@ -47,7 +49,12 @@ class Edit(Struct, frozen=True, omit_defaults=True):
             title=earlier.title if self.title is None else self.title,
             metadata=metadata.composed(earlier.metadata, self.metadata),
             corrections=earlier.corrections | self.corrections,
+            unsure=earlier.unsure | self.unsure,
         )
+
+    def given_columns(self, columns: Container[str]) -> "Edit":
+        own = {name: value for name, value in self.unsure.items() if name not in columns}
+        return structs.replace(self, metadata=metadata.composed(own, self.metadata), unsure={})
 
     def waiting(self) -> "Edit":
         return structs.replace(self, waiting_since=self.waiting_since or time.time())

@@ -136,18 +136,32 @@ def _sent_title(item: Item) -> str | None:
 
 
 def _edits_of_rows(db: Connection, keys: Sequence[int], patches: Mapping[int, Metadata]) -> Iterable[Edit]:
-    """In a table with no text column, a row whose text does not list its cells has been corrected."""
-    listing, doubtful = 0, []
-    for key, row in zip(keys, edits.items_of(db, keys), strict=True):
-        is_listing = row_keys.has_whole_row_text(row)
-        listing += is_listing
-        doubtful += [key] * (key in patches or row.title is not None or not is_listing)
+    """In a table with no text column, a row whose text does not list its cells has been corrected.
+
+    Format 1 kept no patches, so any field that only some rows have may be the user's.
+    """
+    listing, uses, listed_names = 0, Counter[str](), set[str]()
+    for row in edits.items_of(db, keys):
+        listing += row_keys.has_whole_row_text(row)
+        uses.update(row.metadata.keys())
+        listed_names.update(_listed_cells(row))
     is_whole, columns = 2 * listing >= len(keys), None
-    for key, row in zip(doubtful, edits.items_of(db, doubtful), strict=True):
+    sent = {name for name in uses if is_whole and uses[name] == len(keys) and name not in listed_names}
+    for key, row in zip(keys, edits.items_of(db, keys), strict=True):
         is_corrected = is_whole and not row_keys.has_whole_row_text(row)
-        if key in patches or row.title is not None or is_corrected:
+        patch, listed_cells = patches.get(key, {}), _listed_cells(row)
+        unsure = {
+            name: value
+            for name, value in row.metadata.items()
+            if uses[name] < len(keys) and name not in patch and name not in listed_cells
+        }
+        if key in patches or row.title is not None or is_corrected or unsure:
             columns = row_keys.unique_columns(edits.items_of(db, keys), ()) if columns is None else columns
-            patch = patches.get(key, {})
-            row_key = row_keys.key_of(row, columns, patch, is_whole)
+            row_key = row_keys.key_of(row, columns, {*sent, *(patch or unsure)}, is_whole)
             corrected = {row_key.text: Corrections(text=row.text)} if is_corrected else {}
-            yield Edit(row.origin.inside, row_key, row.title, patch, corrected)
+            yield Edit(row.origin.inside, row_key, row.title, patch, corrected, unsure=unsure)
+
+
+def _listed_cells(row: Item) -> set[str]:
+    lines = f"\n{row.text}"
+    return {name for name in row.metadata if f"\n{name}: " in lines}

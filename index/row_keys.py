@@ -118,6 +118,9 @@ def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[st
         new = key_of(row, columns, added)
         for name in wanted.intersection(name for column in {*chosen.values()} for name in names(new, column)):
             candidates[name].append(new)
+        # A migrated key may take the metadata that came with the upload for cells.
+        if added and (name := ("content", key_of(row, (), ()).content)) in wanted:
+            candidates[name].append(new)
     found: dict[int, RowKey] = {}
     taken: set[int] = set()
     for way in ("id", "content", "column"):

@@ -126,19 +126,20 @@ class NewVersion:
                 )
 
     def _edited_rows(self, member: tuple[str, ...], rows: Iterator[Item], staging: Staging) -> Iterator[Item]:
-        spool, sheets = Spool[Item](staging), dict[object, None]()
+        spool, sheets = Spool[Item](staging), defaultdict[object, set[str]](set)  # With their columns.
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             spool.append(batch)
-            sheets |= dict.fromkeys(row.about.get("sheet") for row in batch)
+            for row in batch:
+                sheets[row.about.get("sheet")].update(row.metadata)
         keys = {number: key for number in self._by_table[member] if (key := self._edits[number].row)}
         added, by_place = self._upload.sent.metadata if self._upload else {}, {}
-        for sheet in sheets:
+        for sheet, columns in sheets.items():
             # The rows of a sheet that has gone may be in one that was renamed.
             own = {
                 number: key for number, key in keys.items() if key.sheet == sheet or key.sheet not in sheets
             }
             for number, key in row_keys.match(own, _Sheet(spool, sheet), added).items() if own else ():
-                self._edits[number] = structs.replace(self._edits[number], row=key)
+                self._edits[number] = structs.replace(self._edits[number].given_columns(columns), row=key)
                 by_place[sheet, key.number] = number
                 del keys[number]
         for row in chain.from_iterable(spool):
@@ -190,7 +191,9 @@ class NewVersion:
             return item
         row = edit.row and row_keys.key_of(item, (), self._sent.metadata)
         self._shown.add(len(self._edits))
-        self._edits.append(structs.replace(edit, member=item.origin.inside, row=row))
+        self._edits.append(
+            structs.replace(edit.given_columns(item.metadata), member=item.origin.inside, row=row)
+        )
         return edits.applied(item, self._edits[-1])
 
     def store(self, db: Connection, collection: str) -> int:

@@ -27,7 +27,7 @@ def old(tmp_path):
 
 def opened_and_killed(old, name, *limits):
     """A copy of the folder, its moments up to the kill, and the signal."""
-    data, moments = shutil.copytree(old.data, old.data.with_name(name)), []
+    data, moments = shutil.copytree(old, old.with_name(name)), []
     process, pipe = fork(open_store, data, *limits)
     with pipe, suppress(EOFError):
         while True:
@@ -69,7 +69,7 @@ def assert_each_opens_whole(old, folders_by_state, unbroken, start_server):
 
 
 def test_a_kill_at_any_statement_of_the_migration_loses_nothing(old, start_server):
-    unbroken, moments, _ = opened_and_killed(old, "unbroken")
+    unbroken, moments, _ = opened_and_killed(old.data, "unbroken")
     assert state_of(unbroken) == AFTER
     commits = [number for number, (statement, _) in enumerate(moments) if statement == "COMMIT"]
     commits = [number for number in commits if number - 1 not in commits]
@@ -79,7 +79,7 @@ def test_a_kill_at_any_statement_of_the_migration_loses_nothing(old, start_serve
     chosen = np.linspace(starts, commits, 15, dtype=int).ravel()
     folders, in_transactions = {BEFORE: [], BETWEEN: []}, Counter()
     for moment in chosen:
-        data, seen, cause = opened_and_killed(old, f"killed at {moment}", int(moment))
+        data, seen, cause = opened_and_killed(old.data, f"killed at {moment}", int(moment))
         assert (cause, seen) == (signal.SIGKILL, moments[: moment + 1])
         folders[state_of(data)].append(data)
         in_transactions[state_of(data)] += seen[-1][1]
@@ -90,11 +90,11 @@ def test_a_kill_at_any_statement_of_the_migration_loses_nothing(old, start_serve
 
 
 def test_a_kill_while_the_migration_commits_loses_nothing(old, start_server):
-    unbroken, _, _ = opened_and_killed(old, "unbroken")
+    unbroken, _, _ = opened_and_killed(old.data, "unbroken")
     log_bytes = (unbroken / "crossfind.db-wal").stat().st_size
     folders = {BEFORE: [], BETWEEN: []}
     for size in np.linspace(40_000, log_bytes - 1, 10, dtype=int).tolist():
-        data, seen, cause = opened_and_killed(old, f"killed at {size}", None, size)
+        data, seen, cause = opened_and_killed(old.data, f"killed at {size}", None, size)
         assert (cause, seen[-1][0]) == (signal.SIGXFSZ, "COMMIT")
         assert (data / "crossfind.db-wal").stat().st_size == size
         folders[state_of(data)].append(data)

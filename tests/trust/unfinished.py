@@ -89,12 +89,18 @@ class Unfinished:
 
 
 def assert_same_export(export, released):
-    """Apart from the notes of what OCR and speech have looked at, which a collection from format 1 gains."""
+    """Apart from each item's file, and the notes of what OCR and speech have looked at, which old data gains."""
     items, before = _lines(export)[1], _lines(released)[1]
     for item_id, item in items.items():
+        if "file" not in before[item_id]:
+            item.pop("file", None)
+            before[item_id].pop("patch", None)  # A row's edits are now in the header.
         if "annotations" not in before[item_id]:
             assert item.pop("annotations", {}).keys() <= {"pictures", "heard_s", "is_heard"}
-    assert list(items.items()) == list(before.items())
+    assert list(items) == list(before)
+    for item_id, item in items.items():
+        for field in item.keys() | before[item_id].keys():
+            assert item.get(field) == before[item_id].get(field), (item_id, field)
 
 
 def _assert_same_item(item, expected, chunk_tokens):

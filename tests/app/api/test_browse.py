@@ -57,13 +57,19 @@ def test_files_are_sorted_and_paged_and_a_table_is_one(server):
     assert server.ok("POST", BROWSE)["total"] == 3
 
 
-def test_the_same_bytes_are_added_once_and_a_table_replaces_that_of_its_name_and_folder(server):
+def test_the_same_bytes_are_added_once_and_a_table_replaces_no_other_of_its_name(server):
     once = "?deduplicate=true"
     send(server, ("rows.csv", b"text\nold\nolder\n"))
     send(server, ("rows.csv", b"text\nelsewhere\n"), query=once, folder="other")
     assert send(server, ("a.txt", b"tea"), ("b.txt", b"tea"), query=once)["duplicates"] == [1]
     assert send(server, ("rows.csv", b"text\nnew\n"), ("c.txt", b"tea"), query=once)["duplicates"] == [1]
-    assert sorted(item["text"] for item in server.items("c").values()) == ["elsewhere", "new", "tea"]
+    assert sorted(item["text"] for item in server.items("c").values()) == [
+        "elsewhere",
+        "new",
+        "old",
+        "older",
+        "tea",
+    ]
 
 
 def test_a_table_that_is_added_again_under_its_id_loses_the_rows_that_it_has_lost(server):
