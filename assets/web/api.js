@@ -27,8 +27,8 @@ function outcome(status, content) {
   throw new ApiError(content?.error?.message ?? `The server answered ${status}.`, status, content);
 }
 
-export async function call(path, { body, signal, method = body ? "POST" : "GET" } = {}) {
-  const headers = key() ? { Authorization: `Bearer ${key()}` } : {};
+export async function call(path, { body, signal, version, method = body ? "POST" : "GET" } = {}) {
+  const headers = { ...(key() && { Authorization: `Bearer ${key()}` }), ...(version && { "If-Match": `"${version}"` }) };
   const reply = await fetch(path, { method, body: JSON.stringify(body), headers, signal }).catch(() => {
     throw new ApiError(UNREACHABLE);
   });

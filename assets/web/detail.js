@@ -5,7 +5,7 @@ import { ask, button, byId, closer, element, refill } from "./dom.js";
 import { editor } from "./editing.js";
 import { flattened } from "./filters.js";
 import { fileName, moreLike, nameOf, statusOf } from "./hits.js";
-import { deleteFiles, isRow, replacer, tableFilter } from "./keeping.js";
+import { deleteFiles, isRow, replacer, tableSelection } from "./keeping.js";
 import { wordsOf } from "./marking.js";
 import { download, playable, player } from "./players.js";
 import { passage, transcript } from "./reading.js";
@@ -43,7 +43,7 @@ function actions(item, chosen, hit) {
     form.querySelector("input").focus();
   };
   const remove = async () => (await deleteFiles(item.collection, [item])) && go(isRow(item) ? { table: "" } : {}, { afresh: true });
-  const rows = { view: "library", collection: item.collection, ...TOP_FOLDER, table: JSON.stringify(tableFilter(item)) };
+  const rows = { view: "library", collection: item.collection, ...TOP_FOLDER, table: JSON.stringify(tableSelection(item)) };
   const changes = [
     button("Edit", () => edit().catch(fail("It cannot be edited")), "link"),
     replacer(item.collection, item),

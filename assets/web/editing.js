@@ -5,6 +5,8 @@ import { button, element } from "./dom.js";
 import { clock } from "./players.js";
 import { partsShown, textOf } from "./reading.js";
 
+const CHANGED_ELSEWHERE = "It was changed elsewhere after you opened it. Copy what you typed and cancel to see that change, or save yours over it.";
+
 const labelled = (label, control) => element("label", {}, label, control);
 const area = (value, rows) => element("textarea", { value, defaultValue: value, rows });
 const isChanged = (control) => control.value !== control.defaultValue.replace(/\r\n?/g, "\n");
@@ -34,6 +36,7 @@ export async function editor(item, chosen, onDone) {
   const [title, tags] = [input(item.title ?? ""), input([item.metadata.tags ?? []].flat().join(", "))];
   const [words, changedWords] = await wordsOf(item, chosen);
   const [error, save] = [element("p", { className: "error", role: "alert" }), element("button", { className: "primary" }, "Save")];
+  let { version } = item;
 
   async function onsubmit(event) {
     event.preventDefault();
@@ -42,10 +45,12 @@ export async function editor(item, chosen, onDone) {
     if (!Object.keys(body).length) return onDone(false);
     save.disabled = true;
     try {
-      await call(route(item.collection, `items/${encodeURIComponent(item.id)}`), { method: "PATCH", body });
+      await call(route(item.collection, `items/${encodeURIComponent(item.id)}`), { method: "PATCH", body, version });
       onDone(true);
     } catch (failure) {
-      error.textContent = `It was not saved. ${failure.message}`;
+      const isChangedElsewhere = failure.status === 412;
+      error.textContent = `It was not saved. ${isChangedElsewhere ? CHANGED_ELSEWHERE : failure.message}`;
+      if (isChangedElsewhere) [version, save.textContent] = [null, "Save mine anyway"];
       save.disabled = false;
     }
   }

@@ -57,7 +57,7 @@ function fileCard(collection, { item, rows, selection }, lead) {
   const hit = { ...item, collection, media_type: item.media[0]?.type };
   if (rows === null) return card(hit, { lead, foot: null });
   const table = { ...hit, title: null, text: null, metadata: { _file: about(item) } };
-  return card(table, { lead, target: { table: JSON.stringify(selection.filter) }, foot: element("span", {}, `Table, ${counted(rows, "row")}`) });
+  return card(table, { lead, target: { table: JSON.stringify(selection) }, foot: element("span", {}, `Table, ${counted(rows, "row")}`) });
 }
 
 async function files(collection, signal) {
@@ -81,11 +81,11 @@ async function files(collection, signal) {
 }
 
 async function rowsView(collection, signal) {
-  const filter = await new Response(state().table).json().catch(() => state().table); // The server says what is wrong with it.
+  const { files, filter } = await new Response(state().table).json().catch(() => ({ filter: state().table })); // The server says what is wrong with it.
   const list = element("ol", { className: "hits ranked", ariaLabel: "Rows" });
   let first;
   const more = await paged(list, async (cursor) => {
-    const reply = await call(route(collection, "get"), { body: { filter, limit: PAGE, cursor: String(cursor) }, signal });
+    const reply = await call(route(collection, "get"), { body: { files: files ?? [], filter, limit: PAGE, cursor: String(cursor) }, signal });
     first ??= reply;
     list.append(...reply.items.map((item) => card({ ...item, collection, title: [about(item).sheet, `Row ${about(item).row}`].filter(Boolean).join(", ") }, { foot: null })));
     return reply.next_cursor;

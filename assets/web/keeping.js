@@ -6,16 +6,12 @@ import { about, fileName, nameOf } from "./hits.js";
 import { go } from "./state.js";
 import { enqueue } from "./uploads.js";
 
-const TABLE_FACTS = ["name", "folder", "path", "archive", "member"];
-
-export const isRow = (item) => about(item).row !== undefined;
+export const isRow = (item) => about(item).row !== undefined && Boolean(item.file);
 
 export const isWatched = (item) => about(item).path !== undefined && about(item).modified_at !== undefined;
 
-export const tableFilter = (item) => ({
-  ...Object.fromEntries(TABLE_FACTS.map((name) => [`_file.${name}`, about(item)[name] ?? null])),
-  "_file.row": { $exists: true },
-});
+// All the rows of a row's table, which may be one of several members of an archive.
+export const tableSelection = (item) => ({ files: [item.file], filter: about(item).member ? { "_file.member": about(item).member } : null });
 
 // Resolves to whether they were deleted.
 export async function deleteFiles(collection, items) {
@@ -25,28 +21,19 @@ export async function deleteFiles(collection, items) {
   const warning = element("div", {}, element("p", {}, `${items.length > 1 ? "They" : "It"} will be gone from ${collection}. This cannot be undone.`), watched);
   if (!(await ask(`Delete ${title}?`, warning, "Delete"))) return false;
   const ids = items.filter((item) => !isRow(item)).map(({ id }) => id);
-  const selections = [...(ids.length ? [{ ids }] : []), ...items.filter(isRow).map((item) => ({ filter: tableFilter(item) }))];
+  const selections = [...(ids.length ? [{ ids }] : []), ...items.filter(isRow).map(tableSelection)];
   for (const body of selections) await call(route(collection, "delete"), { body });
   return true;
-}
-
-// The id that its file was added with. A table whose rows have ids of their own has none, and is told by its name.
-function fileId(item) {
-  const { row, sheet } = about(item);
-  const ending = sheet === undefined ? `#${row}` : `#${sheet}!${row}`;
-  return isRow(item) ? (item.id.endsWith(ending) ? item.id.slice(0, -ending.length) : null) : item.id;
 }
 
 // A watched file is replaced in its folder, and a member in its archive.
 export function replacer(collection, item) {
   const { name, folder, path, archive } = about(item);
   if (!name || archive || isWatched(item)) return null;
-  const accept = isRow(item) ? ".csv,.tsv,.jsonl,.ndjson,.xlsx,.xlsm,.xlsb,.xls,.ods" : "";
-  const chooser = element("input", { type: "file", hidden: true, accept });
+  const chooser = element("input", { type: "file", hidden: true });
   chooser.onchange = () => {
-    const [[file], id] = [chooser.files, fileId(item)];
-    const own = id === null ? { filename: name } : { id, keep_metadata_from: id };
-    enqueue(collection, [{ file, name: file.name, facts: { folder, path }, ...own }]);
+    const [[file], id] = [chooser.files, item.file ?? item.id];
+    enqueue(collection, [{ file, name: file.name, facts: { folder, path }, id, keep_metadata_from: id }]);
     go({ view: "activity" });
   };
   return [button(isRow(item) ? "Replace the table" : "Replace", () => chooser.click(), "link"), chooser];

@@ -14,8 +14,8 @@ function pause(milliseconds, signal) {
 
 function asForm(tasks) {
   const form = new FormData();
-  const items = tasks.map(({ name, file, filename = file.name, id, keep_metadata_from, facts }) => {
-    const sendable = filename.replace(/["\\\r\n]|%(?=22|0[ad])/gi, "_").trim();
+  const items = tasks.map(({ name, file, id, keep_metadata_from, facts }) => {
+    const sendable = file.name.replace(/["\\\r\n]|%(?=22|0[ad])/gi, "_").trim();
     form.append("file", file, sendable);
     // A task's name has the folders that it was chosen with.
     return { filename: sendable, id, keep_metadata_from, from_folder: name.includes("/"), metadata: { _file: facts } };

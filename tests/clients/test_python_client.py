@@ -58,6 +58,16 @@ def test_items_are_added_found_changed_and_deleted(server, connect):
     assert (client.drop("c"), client.collections()) == (116, [])
 
 
+def test_a_stale_update_is_refused_and_a_file_is_deleted_whole(server, connect):
+    client = connect(server.url)
+    client.add("c", [{"id": "t", "file": b"text\nOars\nRope\n", "filename": "t.csv"}])
+    (row,) = client.get("c", ["t#2"])
+    assert client.update("c", row.id, title="Mine", version=row.version).title == "Mine"
+    with pytest.raises(crossfind.Conflict):
+        client.update("c", row.id, title="Lost", version=row.version)
+    assert client.delete("c", files=[row.file]) == 2
+
+
 def test_an_upload_reports_its_bytes_and_its_job(server, connect, tmp_path):
     (path := tmp_path / 'Grüße "1".txt').write_text("tea and cake. " * 20_000)
     client, sent, states = connect(server.url), [], []

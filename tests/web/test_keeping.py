@@ -3,8 +3,8 @@ import json
 from playwright.sync_api import expect
 
 from tests import files
-from tests.servers import encoded
-from tests.web.steps import confirm, titles
+from tests.servers import encoded, eventually
+from tests.web.steps import choose, confirm, titles
 
 
 def put(server, path, content):
@@ -111,3 +111,33 @@ def test_a_note_its_title_its_tags_and_a_transcript_are_edited(page, server):
         {"n": 1, "tags": ["town", "post"]},
     )
     assert [segment["text"] for segment in memo["segments"]] == ["call the plumber", "today"]
+
+
+def test_two_tables_of_one_name_are_shown_and_deleted_apart(page, server):
+    for content in (b"text\nred\ngreen\n", b"text\npink\n"):
+        page.goto(f"{server.url}/?view=add&collection=c")
+        choose(page, {"export.csv": content})
+        expect(page.locator("#upload-list li").last).to_contain_text("Added")
+    (name,) = (collection["name"] for collection in server.ok("GET", "/collections")["collections"])
+    eventually(lambda: len(server.items(name)) == 3)
+    page.goto(f"{server.url}/?view=library&collection={name}&order=oldest")
+    page.get_by_role("link", name="export.csv").first.click()
+    expect(page.get_by_role("status")).to_have_text("2 rows")
+    page.get_by_role("button", name="Delete the table").click()
+    confirm(page, "Delete")
+    expect(page.get_by_role("status")).to_have_text("1 file")
+    assert [item["text"] for item in server.items(name).values()] == ["pink"]
+
+
+def test_a_note_that_was_changed_elsewhere_is_overwritten_only_on_purpose(page, server):
+    server.add("c", {"id": "list", "text": "Buy stamps"})
+    page.goto(f"{server.url}/?view=library&collection=c")
+    page.get_by_role("link", name="list", exact=True).click()
+    page.get_by_role("button", name="Edit").click()
+    page.locator(".editor").get_by_label("Text").fill("Buy ink")
+    server.ok("PATCH", "/collections/c/items/list", {"text": "Buy string"})
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator(".editor")).to_contain_text("It was changed elsewhere")
+    assert server.items("c")["list"]["text"] == "Buy string"
+    page.get_by_role("button", name="Save mine anyway").click()
+    expect(page.locator(".reading")).to_contain_text("Buy ink")

@@ -136,16 +136,22 @@ class AsyncClient:
         metadata: Json | None = None,
         title: str | None = None,
         text: str | None = None,
+        version: str | None = None,
     ) -> Item:
-        """`metadata` is merged, and a None in it removes that field."""
+        """`metadata` is merged, and a None in it removes that field. Raises Conflict if `version` is not the item's."""
         return await self._send(
-            calls.update(collection, id, {"metadata": metadata, "title": title, "text": text})
+            calls.update(collection, id, {"metadata": metadata, "title": title, "text": text}, version)
         )
 
     async def delete(
-        self, collection: str, *, ids: Sequence[str] | None = None, filter: Json | None = None
+        self,
+        collection: str,
+        *,
+        ids: Sequence[str] | None = None,
+        filter: Json | None = None,
+        files: Sequence[str] | None = None,
     ) -> int:
-        return await self._send(calls.delete(collection, ids, filter))
+        return await self._send(calls.delete(collection, ids, filter, files))
 
     async def collections(self) -> list[Collection]:
         return await self._send(calls.collections())

@@ -119,13 +119,16 @@ def page(collection: str, **request: Any) -> Call[tuple[list[Item], str | None]]
     return Call("POST", _at(collection, "get"), read, _content(request))
 
 
-def update(collection: str, item_id: str, changes: Json) -> Call[Item]:
-    path = f"{_at(collection, 'items')}/{_segment(item_id)}"
-    return Call("PATCH", path, lambda reply: parsed(Item, reply), _content(changes))
+def update(collection: str, item_id: str, changes: Json, version: str | None) -> Call[Item]:
+    path, request = f"{_at(collection, 'items')}/{_segment(item_id)}", _content(changes)
+    request["headers"] |= {} if version is None else {"If-Match": f'"{version}"'}
+    return Call("PATCH", path, lambda reply: parsed(Item, reply), request)
 
 
-def delete(collection: str, ids: Sequence[str] | None, condition: Json | None) -> Call[int]:
-    request = _content({"ids": ids, "filter": condition})
+def delete(
+    collection: str, ids: Sequence[str] | None, condition: Json | None, files: Sequence[str] | None
+) -> Call[int]:
+    request = _content({"ids": ids, "filter": condition} | ({} if files is None else {"files": files}))
     return Call("POST", _at(collection, "delete"), lambda reply: int(reply["deleted"]), request)
 
 

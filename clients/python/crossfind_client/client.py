@@ -134,12 +134,22 @@ class Client:
         metadata: Json | None = None,
         title: str | None = None,
         text: str | None = None,
+        version: str | None = None,
     ) -> Item:
-        """`metadata` is merged, and a None in it removes that field."""
-        return self._send(calls.update(collection, id, {"metadata": metadata, "title": title, "text": text}))
+        """`metadata` is merged, and a None in it removes that field. Raises Conflict if `version` is not the item's."""
+        return self._send(
+            calls.update(collection, id, {"metadata": metadata, "title": title, "text": text}, version)
+        )
 
-    def delete(self, collection: str, *, ids: Sequence[str] | None = None, filter: Json | None = None) -> int:
-        return self._send(calls.delete(collection, ids, filter))
+    def delete(
+        self,
+        collection: str,
+        *,
+        ids: Sequence[str] | None = None,
+        filter: Json | None = None,
+        files: Sequence[str] | None = None,
+    ) -> int:
+        return self._send(calls.delete(collection, ids, filter, files))
 
     def collections(self) -> list[Collection]:
         return self._send(calls.collections())

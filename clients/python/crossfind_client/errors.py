@@ -58,6 +58,7 @@ _BY_STATUS: dict[int, type[ApiError]] = {
     403: Forbidden,
     404: NotFound,
     409: Conflict,
+    412: Conflict,
     **dict.fromkeys((429, 503), Unavailable),
 }
 

@@ -25,6 +25,7 @@ class NewItem(TypedDict, total=False):
     segments: Sequence[Json]
     text_field: str
     id_field: str
+    keep_metadata: bool
     keep_metadata_from: str
 
 
@@ -112,6 +113,8 @@ class Item:
     error: str | None
     media_url: str | None
     thumbnail_url: str | None
+    version: str | None = None
+    file: str | None = None
 
 
 @dataclass(frozen=True)
