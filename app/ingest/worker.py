@@ -6,7 +6,8 @@ import threading
 import time
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import aclosing, suppress
-from functools import partial
+from functools import cache, partial
+from pathlib import Path
 
 from app.annotate.recogniser import Recogniser
 from app.embed.scheduler import Priority, Scheduler
@@ -19,7 +20,7 @@ from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.ingest.turns import Turn, Turns
 from app.media import formats
-from app.media.in_place import FileChanged, Unavailable
+from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.service import Service
 from app.threads import BACKGROUND, WRITES
 from app.validation import check_metadata
@@ -36,6 +37,7 @@ log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 3.0
 _READING_SECONDS = 0.25  # After which a turn stores what it has read.
+_LARGEST_LOADED = 1 << 20
 
 _Errors = list[tuple[QueuedPart, BaseException]]
 
@@ -171,10 +173,11 @@ class Worker:
             deadline = time.monotonic() + _READING_SECONDS
             for stub in turn.parts:
                 try:
-                    if item := self._read_item(turn, stub):
+                    locate = cache(self._locate)
+                    if item := self._read_item(turn, stub, locate):
                         read.append((stub, item))
                         if reindexing.is_successor(turn.collection) and item.origin.is_file:
-                            facts[stub.item] = self._facts(item)
+                            facts[stub.item] = self._facts(item, locate)
                 except Exception as error:
                     errors.append((stub, error))
                 if time.monotonic() > deadline:
@@ -192,7 +195,13 @@ class Worker:
             await WRITES.run(commit)
         return errors
 
-    def _read_item(self, turn: Turn, stub: QueuedPart) -> Item | None:
+    def _locate(self, sha256: str) -> Path:
+        path = self._service.locate(sha256)
+        if isinstance(path, InPlaceFile) and path.version.size <= _LARGEST_LOADED:
+            path.load()
+        return path
+
+    def _read_item(self, turn: Turn, stub: QueuedPart, locate: Callable[[str], Path]) -> Item | None:
         """None if it has gone."""
         collection, embedder, alike = turn.collection, self._scheduler.embedder, None
         with self._store.database.read() as db:
@@ -205,16 +214,16 @@ class Worker:
                 return unchanged
             # A server that lacks the vision tower for a while must not read the scans of an earlier job as text.
             text_only = embedder.info.text_only and jobs.is_text_only(db, turn.queue.job)
-        limits, locate = self._service.limits, self._service.locate
+        limits = self._service.limits
         reader = ItemReader(
             embedder, collection.space, collection.settings, limits, locate, self._stop, text_only
         )
         return reader.read(item, alike)
 
-    def _facts(self, item: Item) -> Metadata:
+    def _facts(self, item: Item, locate: Callable[[str], Path]) -> Metadata:
         """An earlier release may have stored the file without them."""
         with suppress(InvalidInput, OSError):
-            path = self._service.locate(item.origin.media[0].sha256)
+            path = locate(item.origin.media[0].sha256)
             found = formats.file_facts(path, item.origin.filename or "", self._service.limits)
             about = found.about | ({"taken_at": found.taken_at} if found.taken_at else {})
             check_metadata(item.metadata | {"_file": about | item.about}, self._service.limits)

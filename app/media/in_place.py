@@ -2,6 +2,7 @@
 
 import errno
 import io
+import operator
 import os
 import stat
 import threading
@@ -193,6 +194,15 @@ class InPlaceFile(PosixPath):
         if self.content is not None:
             return io.BytesIO(self.content)
         return io.BufferedReader(_Reading(str(self), self.version, self.allowed, self.call), _BUFFER)
+
+    def load(self) -> None:
+        """Reads all of it in one call. Readers open a file several times, and each call to a mount may take a thread."""
+
+        def read() -> bytes:
+            with io.BufferedReader(_Reading(str(self), self.version, self.allowed, operator.call)) as file:
+                return file.read()
+
+        self.content = self.call(read)
 
     def stat(self, **_: Any) -> Any:
         size, modified, changed, inode = self.version
