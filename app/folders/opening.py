@@ -1,12 +1,12 @@
 """Opens the files that scans have found, and makes their items, as an add with no copy of the bytes."""
 
-import errno
 import hashlib
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice
 
 from app.embed.embedder import Abandoned, Embedder
 from app.folders import placing, recording
@@ -14,6 +14,7 @@ from app.folders.access import Access
 from app.folders.secret_review import SecretReview
 from app.ingest import versions
 from app.ingest.accept import RequestItem, items_of
+from app.ingest.faults import is_shortage
 from app.ingest.file_items import as_refused
 from app.ingest.read import ItemReader
 from app.ingest.submitted import Submitted
@@ -26,6 +27,7 @@ from app.staging import StagedFile, Staging
 from index import files, reuse, sources
 from index.change import Change
 from index.errors import CrossfindError, InvalidInput, Stale
+from index.file_facts import UnchangedItems
 from index.files import File, Secrets, State, id_of
 from index.reading import items_by_id
 from index.records import Collection, Item
@@ -37,7 +39,6 @@ _FILES_AT_ONCE = 256
 _ITEMS_AT_ONCE = 1000
 _BLOCK = 1 << 20  # A file of one block is read just once.
 _MOST_PARTS_READ_AT_ONCE = 50
-_SHORTAGES = (errno.EMFILE, errno.ENFILE, errno.ENOMEM)
 
 
 @dataclass
@@ -46,6 +47,7 @@ class _Opened:
     items: Spool[RequestItem] | None = None  # Without them, those that are stored stay.
     review: SecretReview | None = None  # If the file has not changed, but the rule on secrets has.
     version: NewVersion | None = None  # Goes with `items`.
+    unchanged: UnchangedItems = field(default_factory=UnchangedItems)  # Those that `items` leaves out.
 
 
 class Opener:
@@ -122,9 +124,11 @@ class Opener:
                 return _Opened(file._replace(secrets=unless_withheld) if is_plain else file)
             file = file._replace(secrets=unless_withheld)
             batch, deadline = [], time.monotonic() + _SLICE_SECONDS
-            for item in version.edited(self._unread_items(file, path, former, staging, secret), staging):
+            unread = version.edited(self._unread_items(file, path, former, staging, secret), staging)
+            unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
+            for item, is_stored in self._compared(unread, file, None if review or is_first else unchanged):
                 file = file._replace(secrets=Secrets.WITHHELD) if item.origin.withheld else file
-                if not review or review.changes(item):
+                if not is_stored and (not review or review.changes(item)):
                     batch.append(RequestItem(0, self._read(item, file, path, former, staging)))
                 if len(batch) == _ITEMS_AT_ONCE:
                     items.append(batch)
@@ -133,7 +137,7 @@ class Opener:
                     yield
                     deadline = time.monotonic() + _SLICE_SECONDS
             items.append(batch)
-            return _Opened(file, items, review, version)
+            return _Opened(file, items, review, version, unchanged)
         except (Abandoned, OSError):
             raise
         except InvalidInput as error:
@@ -153,6 +157,23 @@ class Opener:
         named = [placing.name_only(self._access.folder, file, unopened=bool(cause))]
         items.append([RequestItem(0, item) for item in version.edited(named, staging)])
         return _Opened(file, items, None, version)
+
+    def _compared(
+        self, items: Iterator[Item], file: File, unchanged: UnchangedItems | None
+    ) -> Iterator[tuple[Item, bool]]:
+        """Each with whether it is a row or a member that is stored already, and so has been added to `unchanged`."""
+        if unchanged is None:
+            yield from ((item, False) for item in items)
+            return
+        for are_rows, some in groupby(items, lambda item: item.row_number is not None):
+            # A member's bytes last only until the next member is asked for.
+            while batch := list(islice(some, _ITEMS_AT_ONCE if are_rows else 1)):
+                ids = [item.id for item in batch if are_rows or item.origin.inside]
+                with self._access.read() as db:
+                    stored = items_by_id(db, self._collection.key, ids)
+                for item in batch:
+                    found, folder = stored.get(item.id), self._access.folder
+                    yield item, bool(found and unchanged.take(*found, placing.placed(item, folder, file)))
 
     def _version(self, file: File, *, is_new: bool) -> NewVersion:
         with self._access.read() as db:
@@ -250,6 +271,7 @@ class Opener:
     def _store_items(self, change: Change, opened: list[_Opened]) -> None:
         writer = self._access.writer(change)
         for each in opened:
+            each.unchanged.store(change, self._collection.key)
             if each.version and each.review:
                 each.version.replaces = each.review.replaced_keys(change.db)
 
@@ -266,7 +288,8 @@ class Opener:
                 yield list(gathered.values()), job
 
         new = {index: each.version for index, each in enumerate(opened) if each.version}
-        for batch, written in versions.commit(writer, new, batches(), unread_replaces=True):
+        spared = {key for each in opened for key in each.unchanged}
+        for batch, written in versions.commit(writer, new, batches(), unread_replaces=True, spared=spared):
             for index, item in batch:
                 if error := opened[index].file.error:
                     change.fail(writer.view.collection, written[item.id].key, error)
@@ -310,7 +333,7 @@ def _has_same_items(former: Item, file: File, media_type: str) -> bool:
 
 
 def _unreadable(file: File, error: Unavailable) -> _Opened:
-    if error.errno in _SHORTAGES:
+    if is_shortage(error):
         raise error
     if isinstance(error, FileChanged):  # With no time, it is sure to differ at the next scan.
         return _Opened(file._replace(state=State.UNREADABLE, version=file.version._replace(changed=0)))

@@ -47,6 +47,7 @@ def _folder_names(root: str, directory: str) -> str:
     return _as_typed(str(PurePosixPath(directory or "/").relative_to(PurePosixPath(root).parent)))
 
 
+@lru_cache(maxsize=1)  # Each row of a table asks for them.
 def _facts(file: File) -> Metadata:
     modified = datetime.fromtimestamp(file.version.modified // 10**9, UTC)
     return {
@@ -68,7 +69,7 @@ def placed(item: Item, folder: Folder, file: File, former_id: str | None = None)
     """The same content, as that of this file. `former_id` is that of the file that it had."""
     names = _folder_names(folder.path, file.path.rpartition("/")[0])
     origin = structs.replace(item.origin, folders=names, in_place=True, kept=False)
-    facts = _facts(file)
+    facts = dict(_facts(file))
     if origin.inside:
         origin = structs.replace(origin, archive=file.sha256 if origin.media else None)
         facts["archive"] = facts.pop("name")

@@ -1,8 +1,12 @@
+import hashlib
+
 import pytest
 
 from app import member_cache
+from app.ingest.read import ItemReader
 from app.upkeep import repairing
 from tests import documents, files
+from tests.app.cli.commands import tag, tags
 from tests.app.folders.watching import becomes, embedded, folder, found, items, rested, scan, write
 from tests.servers import eventually
 
@@ -75,3 +79,44 @@ def test_a_correction_outlives_a_move_and_a_title_outlives_other_content_too(wat
     write(root, {"b.jpg": PHOTOS["1.jpg"]})
     becomes(lambda: items(server, root)["b.jpg"]["media"][0]["size"], len(PHOTOS["1.jpg"]))
     assert (found(rested(server), root, "boiler"), found(server, root, "tabby")) == (set(), {"b.jpg"})
+
+
+@pytest.mark.parametrize("name", ["gear.csv", "Inbox"])
+def test_what_a_grown_file_leaves_alone_is_not_read_again_but_has_the_new_facts(
+    watch, root, monkeypatch, name
+):
+    def content(count):
+        if name == "gear.csv":
+            return ("name,shelf\n" + "".join(f"thing{n},{n}.5\n" for n in range(count))).encode()
+        return documents.mailbox(*mails[:count])
+
+    mails = [documents.mail(f"thing{n}", f"Words {n}", {"a.txt": b"Plan %d" % n}) for n in range(6)]
+    write(root, {name: content(5)})
+    server = watch()
+    before = items(server, root)
+    tagged = sorted(before)[2]
+    tag(server, root / tagged, "mine")
+    read, real_read = [], ItemReader.read
+    monkeypatch.setattr(
+        ItemReader,
+        "read",
+        lambda self, item, *rest, **options: read.append(item.id) or real_read(self, item, *rest, **options),
+    )
+    write(root, {name: content(6)})
+    eventually(lambda: found(server, root, "thing5"))
+    after = items(rested(server), root)
+    same = {path for path, item in before.items() if item["media"] == after[path]["media"]}
+    assert len(same) >= 5
+    assert set(read) == {f"{root}/{path}" for path in after.keys() - same}
+    assert [path for path, value in tags(server, root).items() if value] == [tagged]
+    for content_then, count in ((content(5), 0), (content(6), len(after))):
+        where = {"_file.sha256": hashlib.sha256(content_then).hexdigest()}
+        assert len(server.items("c", filter=where)) == count
+    if name == "Inbox":
+        assert {server.get(item["media_url"]).status_code for item in after.values()} == {200}
+    server.ok("POST", "/collections/fresh/folders", {"path": str(root)})
+    fresh = items(rested(server, "fresh"), root, "fresh")
+    fresh[tagged]["metadata"]["tag"] = "mine"
+    assert {p: item["metadata"] for p, item in after.items()} == {p: i["metadata"] for p, i in fresh.items()}
+    server.stop()
+    assert list(repairing.check(server.data, repair=False)) == []
