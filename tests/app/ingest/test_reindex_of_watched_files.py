@@ -1,5 +1,6 @@
 """A reindex finishes, or says which watched file it waits for. Either way, everything stays searchable."""
 
+import os
 import shutil
 from urllib.parse import quote
 
@@ -106,3 +107,12 @@ def test_an_absent_drive_is_waited_for_by_name(start_server, root):
     away.rename(root)
     finished = server.finished(job)
     assert (finished["status"], finished["failed"]) == ("done", [])
+
+
+def test_a_small_file_is_read_only_once(start_server, root, monkeypatch):
+    write(root, notes(3))
+    server = rested(watch(start_server, root))
+    reads, pread = [], os.pread
+    monkeypatch.setattr(os, "pread", lambda *where: reads.append(where) or pread(*where))
+    assert server.finished(reindex(server))["failed"] == []
+    assert len(reads) == 3
