@@ -7,6 +7,7 @@ can be opened may still be one that the file no longer has.
 import os
 import unicodedata
 from collections.abc import Iterable
+from pathlib import Path
 
 from app.media.in_place import Caller
 
@@ -17,9 +18,16 @@ def folded(name: str) -> str:
 
 
 def is_respelling(path: str, other: str) -> bool:
-    """Whether these are two spellings of one file's or folder's path."""
+    """Whether these are two spellings of one absolute path. Inodes cannot tell, as FUSE gives each spelling its own."""
+    if path == other or folded(path) != folded(other):
+        return False
+    directory = Path("/")
     try:
-        return path != other and folded(path) == folded(other) and os.path.samefile(path, other)  # noqa: PTH121
+        for name, other_name in zip(Path(path).parts, Path(other).parts, strict=True):
+            if name != other_name and {name, other_name} <= {entry.name for entry in directory.iterdir()}:
+                return False
+            directory /= name
+        return directory.exists() and Path(other).exists()
     except (OSError, ValueError):
         return False
 

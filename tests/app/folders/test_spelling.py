@@ -118,3 +118,14 @@ def test_names_that_differ_in_case_are_two_files_on_other_file_systems(watch, ro
     becomes(lambda: tags(server, root), wanted)
     scan(server)
     assert tags(server, root) == wanted
+
+
+def test_add_keeps_two_folders_whose_names_differ_in_case(server, root):
+    write(root, {"photos/a.txt": "walrus"})
+    if (root / "PHOTOS").exists():
+        pytest.skip("Needs a case-sensitive file system")
+    add(server, root / "photos")
+    tag(server, root / "photos/a.txt", "mine")
+    write(root, {"Photos/a.txt": "walrus"})
+    assert add(server, root / "Photos", "--sync") == {"added": 1}
+    assert tags(server, root) == {"photos/a.txt": "mine", "Photos/a.txt": None}
