@@ -14,8 +14,8 @@ from typing import Literal, get_args
 from index.errors import DiskFull
 from index.storage.database import LISTED, Database, insert, listed
 
-# Reading or embedding a part, and annotating an item. The keys are those of parts and of items.
-Work = Literal["part", "ocr", "speech", "revise"]
+# Reading or embedding a part, annotating an item, and opening a watched file. The keys are those of parts, items and sources.
+Work = Literal["part", "ocr", "speech", "revise", "open"]
 
 MOST_TRIES = 3
 SECONDS_BETWEEN_ASKING = 0.1  # For an attempt that has to wait.
@@ -25,6 +25,7 @@ _HANG_SECONDS = 600  # An older attempt may hang on a mount, and nothing waits f
 # The process may die after it has stored some work, and before it has taken the count back.
 _FORGET_FINISHED = """DELETE FROM tries WHERE NOT CASE work
     WHEN 'part' THEN EXISTS (SELECT 1 FROM parts WHERE parts.key = tries.key AND stage > 0)
+    WHEN 'open' THEN EXISTS (SELECT 1 FROM sources WHERE sources.key = tries.key AND error IS NULL)
     ELSE EXISTS (SELECT 1 FROM unannotated WHERE item = tries.key AND error IS NULL) END"""
 
 

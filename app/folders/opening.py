@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
-from itertools import groupby, islice
+from itertools import groupby, islice, takewhile
 
 from app.embed.embedder import Abandoned, Embedder
 from app.folders import placing, recording
@@ -14,7 +14,7 @@ from app.folders.access import Access
 from app.folders.secret_review import SecretReview
 from app.ingest import versions
 from app.ingest.accept import RequestItem, items_of
-from app.ingest.faults import is_shortage
+from app.ingest.faults import is_shortage, killed_the_server
 from app.ingest.file_items import as_refused
 from app.ingest.read import ItemReader
 from app.ingest.submitted import Submitted
@@ -31,6 +31,7 @@ from index.file_facts import UnchangedItems
 from index.files import File, Secrets, State, id_of
 from index.reading import items_by_id
 from index.records import Collection, Item
+from index.tries import SECONDS_BETWEEN_ASKING
 
 log = logging.getLogger(__name__)
 
@@ -67,6 +68,7 @@ class Opener:
 
     def slices(self, check_folder: Callable[[], object]) -> Generator[None, None, None]:
         """Pauses between slices, and inside a large file. `check_folder` raises if the whole folder has gone."""
+        tries = self._service.store.tries
         while True:
             with self._access.read() as db:
                 folder = self._access.folder.key
@@ -76,25 +78,45 @@ class Opener:
                 ) or files.in_state(db, folder, State.UNOPENED, _FILES_AT_ONCE)
             if not unopened:
                 return
-            with self._service.staging() as staging:
-                opened, deadline = list[_Opened](), time.monotonic() + _SLICE_SECONDS
-                for file in unopened:
-                    # A large file goes alone, so that none waits for it.
-                    is_large = file.state is State.UNOPENED and file.version.size > 32 * _BLOCK
-                    if opened and (time.monotonic() > deadline or is_large):
-                        break
-                    try:
-                        opened.append((yield from self._open(file, staging)))
-                    except Unavailable as error:
-                        check_folder()
-                        opened.append(_unreadable(file, error))
-                self._store(opened)
+            # A file that was being opened when the server died goes alone.
+            unopened = (
+                list(takewhile(lambda file: file.key not in tries.suspects("open"), unopened)) or unopened[:1]
+            )
+            if not (attempt := tries.begin("open", (file.key or 0 for file in unopened))):
+                self._access.stopping.wait(SECONDS_BETWEEN_ASKING)
+                yield
+                continue
+            is_done = False
+            try:
+                opened = yield from self._slice(unopened, check_folder, is_hopeless=attempt.is_hopeless)
+                is_done = True
+            finally:
+                tries.end(attempt, is_done=is_done)
             for each in opened:
                 if each.file.state is State.UNREADABLE and not each.file.error:
                     self._service.mounts.on_changed_file(each.file)
             yield
 
-    def _open(self, file: File, staging: Staging) -> Generator[None, None, _Opened]:
+    def _slice(
+        self, unopened: list[File], check_folder: Callable[[], object], *, is_hopeless: bool
+    ) -> Generator[None, None, list[_Opened]]:
+        """Opens and stores the first few of them."""
+        with self._service.staging() as staging:
+            opened, deadline = list[_Opened](), time.monotonic() + _SLICE_SECONDS
+            for file in unopened:
+                # A large file goes alone, so that none waits for it.
+                is_large = file.state is State.UNOPENED and file.version.size > 32 * _BLOCK
+                if opened and (time.monotonic() > deadline or is_large):
+                    break
+                try:
+                    opened.append((yield from self._open(file, staging, is_hopeless=is_hopeless)))
+                except Unavailable as error:
+                    check_folder()
+                    opened.append(_unreadable(file, error))
+            self._store(opened)
+        return opened
+
+    def _open(self, file: File, staging: Staging, *, is_hopeless: bool) -> Generator[None, None, _Opened]:
         path, name = self._path_of(file), placing.name_of(file.path)
         with self._access.read() as db:
             former = sources.first_item(db, file.key or 0)
@@ -107,6 +129,8 @@ class Opener:
             return _Opened(file._replace(secrets=unless_withheld), review=review)
         items = Spool[RequestItem](staging)
         try:
+            if is_hopeless:
+                raise killed_the_server(name, "reading")
             if file.version.size <= _BLOCK:
                 with path.open() as content:
                     path.content = content.read()

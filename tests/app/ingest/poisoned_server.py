@@ -2,7 +2,9 @@
 
 from app.ingest.annotating import Annotator
 from app.ingest.read import ItemReader
+from tests.app.folders.watching import rested
 from tests.fakes import FakeEmbedder
+from tests.hurried_crossfind import hurry_watchers
 from tests.servers import ThreadServer
 from tests.trust.forking import die, fork
 
@@ -36,6 +38,7 @@ def _serve(_, data, stage, settings):
         FakeEmbedder.prepare = _dying(FakeEmbedder.prepare, lambda _, sent: sent.segments == ("poison",))
     else:
         Annotator._findings = _dying(Annotator._findings, lambda *given: _is_poison(given[3]))
+    hurry_watchers()
     server = ThreadServer(data, **settings)
-    server.idle("c")
+    rested(server)
     server.stop()

@@ -8,6 +8,7 @@ from app.ingest import progress
 from app.ingest.worker import Worker
 from index.errors import DeviceFault, DiskFull
 from tests import files
+from tests.app.folders.watching import items, notes, write
 from tests.app.ingest.poisoned_server import survives
 from tests.fakes import FakeEmbedder
 from tests.servers import encoded, eventually
@@ -24,14 +25,14 @@ def queue_unread(start_server, monkeypatch, suffix):
         return None
 
     names = {1: "a", 2: "b", 0: "poison", 3: "c"}
-    items = [
+    sent = [
         {"id": name, "filename": f"{name}.{suffix}", "file": encoded(CONTENTS[suffix](n))}
         for n, name in names.items()
     ]
     with monkeypatch.context() as patch:
         patch.setattr(Worker, "_start_work", no_work)
         server = start_server()
-        job = server.queue("c", *items)
+        job = server.queue("c", *sent)
         server.stop()
     return server.data, job
 
@@ -63,6 +64,16 @@ def test_a_file_that_kills_the_server_fails_alone(start_server, monkeypatch, sta
     poison = server.items("c")["poison"]
     assert (poison["status"], poison.get("annotation_error")) == ("ready", None)
     eventually(lambda: not counted(server))
+
+
+def test_a_watched_file_that_kills_the_server_fails_alone(start_server, tmp_path):
+    root, data = tmp_path / "share", tmp_path / "data"
+    write(root, notes(3) | {"poison.txt": "poison"})
+    watch = (("c", root),)
+    assert [survives(data, "read", watch=watch) for _ in range(4)] == [False, False, False, True]
+    errors = {path: item["error"] for path, item in items(start_server(watch=watch), root).items()}
+    assert errors.pop("poison.txt").startswith("The server died 3 times while reading this")
+    assert errors == dict.fromkeys(notes(3))
 
 
 def test_a_clean_shutdown_uses_up_no_try(start_server, monkeypatch):
