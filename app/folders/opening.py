@@ -24,13 +24,13 @@ from app.media import formats, secret_files
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
 from app.spool import Spool
 from app.staging import StagedFile, Staging
-from index import files, reuse, sources
+from index import edits, files, reuse, sources
 from index.change import Change
 from index.errors import CrossfindError, InvalidInput, Stale
-from index.file_facts import UnchangedItems
+from index.file_facts import UnchangedItems, items_of_member
 from index.files import File, Secrets, State, id_of
 from index.reading import items_by_id
-from index.records import Collection, Item
+from index.records import Collection, Item, Metadata
 from index.tries import SECONDS_BETWEEN_ASKING
 
 log = logging.getLogger(__name__)
@@ -40,6 +40,8 @@ _FILES_AT_ONCE = 256
 _ITEMS_AT_ONCE = 1000
 _BLOCK = 1 << 20  # A file of one block is read just once.
 _MOST_PARTS_READ_AT_ONCE = 50
+
+_IsStored = Callable[[str, str, Metadata], bool]  # As in `Unpacker`.
 
 
 @dataclass
@@ -146,13 +148,16 @@ class Opener:
             ):
                 # The members of an unchanged archive are left to a review, if they need one.
                 return _Opened(file._replace(secrets=unless_withheld) if is_plain else file)
+            unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
+            is_stored = None if review or is_first else self._stored_members(file, version, unchanged)
             file = file._replace(secrets=unless_withheld)
             batch, deadline = [], time.monotonic() + _SLICE_SECONDS
-            unread = version.edited(self._unread_items(file, path, former, staging, secret), staging)
-            unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
-            for item, is_stored in self._compared(unread, file, None if review or is_first else unchanged):
+            unread = version.edited(
+                self._unread_items(file, path, former, staging, secret, is_stored), staging
+            )
+            for item, is_same in self._compared(unread, file, None if review or is_first else unchanged):
                 file = file._replace(secrets=Secrets.WITHHELD) if item.origin.withheld else file
-                if not is_stored and (not review or review.changes(item)):
+                if not is_same and (not review or review.changes(item)):
                     batch.append(RequestItem(0, self._read(item, file, path, former, staging)))
                 if len(batch) == _ITEMS_AT_ONCE:
                     items.append(batch)
@@ -181,6 +186,36 @@ class Opener:
         named = [placing.name_only(self._access.folder, file, unopened=bool(cause))]
         items.append([RequestItem(0, item) for item in version.edited(named, staging)])
         return _Opened(file, items, None, version)
+
+    def _stored_members(self, file: File, version: NewVersion, unchanged: UnchangedItems) -> _IsStored | None:
+        """A test for the members of an archive that need no reading. It adds their items to `unchanged`."""
+        with self._access.read() as db:
+            own = edits.load(db, file.key or 0)
+        # An edit stays in force only if its items pass through the new version.
+        edited = {edit.member[:1] for edit in own.edits}
+        is_unjudged = file.secrets is Secrets.UNKNOWN and not self._include_secrets
+        if is_unjudged or version.former or () in edited or not own.sent.is_empty:
+            return None
+        deadline = time.monotonic() + _SLICE_SECONDS
+
+        def is_stored(name: str, sha256: str, about: Metadata) -> bool:
+            nonlocal deadline
+            if time.monotonic() > deadline:  # A member that is read lets the watcher look for changes.
+                deadline = time.monotonic() + _SLICE_SECONDS
+                return False
+            with self._access.read() as db:
+                stored = items_of_member(db, self._collection.key, id_of(file.path), name)
+            first = next(
+                (i for i in stored.values() if i.origin.inside == (name,) and i.origin.is_file), None
+            )
+            if not first or (name,) in edited or any(item.origin.withheld for item in stored.values()):
+                return False
+            is_same = first.origin.media[0].sha256 == sha256 and first.about | about == first.about
+            return is_same and unchanged.take_together(
+                {key: (item, placing.placed(item, self._access.folder, file)) for key, item in stored.items()}
+            )
+
+        return is_stored
 
     def _compared(
         self, items: Iterator[Item], file: File, unchanged: UnchangedItems | None
@@ -222,7 +257,13 @@ class Opener:
         return digest.hexdigest()
 
     def _unread_items(
-        self, file: File, path: InPlaceFile, former: Item, staging: Staging, secret: str | None
+        self,
+        file: File,
+        path: InPlaceFile,
+        former: Item,
+        staging: Staging,
+        secret: str | None,
+        is_stored: _IsStored | None,
     ) -> Iterator[Item]:
         about = former.about
         # A table that `crossfind add` has stored keeps its choice of columns.
@@ -238,6 +279,7 @@ class Opener:
             id_field=columns.get("id_field"),
             withheld=secret,
             include_secrets=self._include_secrets,
+            is_stored=is_stored,
         )
         return items_of(submitted, staging, self._service.limits, keeps_members=False)
 

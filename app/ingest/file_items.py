@@ -33,7 +33,12 @@ def file_items(
         staged = submitted.file if isinstance(submitted.file, StagedFile) else staging.add(submitted.file)
         facts = formats.file_facts(staged.path, submitted.filename, limits)
     unpacker = Unpacker(
-        staging, limits, staged.size, keeps=keeps_members, include_secrets=submitted.include_secrets
+        staging,
+        limits,
+        staged.size,
+        keeps=keeps_members,
+        include_secrets=submitted.include_secrets,
+        is_stored=submitted.is_stored if formats.family(facts.type) == "archive" else None,
     )
     has_readable, fault = formats.family(facts.type) != "archive", None
     for file in unpacker.files(Unpacked((), {}, staged, facts), submitted.filename):
@@ -45,7 +50,7 @@ def file_items(
             has_readable |= not item.origin.name_only or bool(item.origin.withheld)
             fault = fault or item.origin.refusal
             yield item
-    if not has_readable:
+    if not (has_readable or unpacker.has_left_out):
         raise (
             InvalidInput(fault) if fault else Unsupported("It holds no file of a kind that crossfind reads.")
         )

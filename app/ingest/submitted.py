@@ -2,7 +2,7 @@
 
 import hashlib
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 
 import msgspec
@@ -37,6 +37,7 @@ class Submitted:
     keep_metadata: bool = True  # Whether a file keeps the edits that are stored under its id.
     withheld: str | None = None  # The kind of secret that the file is, if it is not to be read.
     include_secrets: bool = False  # Whether the secrets among its members are read.
+    is_stored: Callable[[str, str, Metadata], bool] | None = None  # As in `Unpacker`.
 
 
 def new_item(

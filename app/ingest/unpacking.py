@@ -1,6 +1,6 @@
 """Walks through the files inside an archive, a mailbox or a message, and those inside them."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
@@ -42,8 +42,17 @@ class Unpacker:
     """For one outermost file, whose limits hold for all that is in it. Unless `keeps`, a member lasts until the next."""
 
     def __init__(
-        self, staging: Staging, limits: Limits, size: int, *, keeps: bool, include_secrets: bool
+        self,
+        staging: Staging,
+        limits: Limits,
+        size: int,
+        *,
+        keeps: bool,
+        include_secrets: bool,
+        is_stored: Callable[[str, str, Metadata], bool] | None = None,
     ) -> None:
+        """`is_stored` gets each outermost member's name, hash and facts. True leaves that member out."""
+        self._is_stored, self.has_left_out = is_stored, False
         self._staging, self._limits, self._size, self._keeps = staging, limits, size, keeps
         self._include_secrets = include_secrets
         self._bytes = self._count = self._too_deep = self._withheld = 0
@@ -107,6 +116,10 @@ class Unpacker:
                         f"It has files {len(found.inside)} deep in others, {self._limits.over('archive_depth')}."
                     )
                 staged = staging.add_blocks(self._counted(member))
+                is_stored = self._is_stored if len(found.inside) == 1 else None
+                if is_stored and is_stored(member.name, staged.sha256, found.about):
+                    self.has_left_out = True
+                    return
                 if not self._include_secrets and (secret := secret_files.secret_in(staged.path, found.name)):
                     self._withheld += 1
                     yield replace(found, withheld=secret)

@@ -74,18 +74,18 @@ def test_a_kill_at_any_statement_of_the_migration_loses_nothing(old, start_serve
     commits = [number for number, (statement, _) in enumerate(moments) if statement == "COMMIT"]
     commits = [number for number in commits if number - 1 not in commits]
     first = next(number for number, (_, is_in_transaction) in enumerate(moments) if is_in_transaction)
-    assert len(commits) == 5
+    assert len(commits) == 9
     starts = first, *(commit + 2 for commit in commits[:-1])
-    chosen = np.linspace(starts, commits, 15, dtype=int).ravel()
+    chosen = np.unique(np.linspace(starts, commits, 15, dtype=int))
     folders, in_transactions = {BEFORE: [], BETWEEN: []}, Counter()
     for moment in chosen:
         data, seen, cause = opened_and_killed(old.data, f"killed at {moment}", int(moment))
         assert (cause, seen) == (signal.SIGKILL, moments[: moment + 1])
         folders[state_of(data)].append(data)
         in_transactions[state_of(data)] += seen[-1][1]
-    assert (len(folders[BEFORE]), len(folders[BETWEEN])) == (15, 60)
+    assert (len(folders[BEFORE]), len(folders[BETWEEN])) == (15, len(chosen) - 15)
     assert in_transactions[BEFORE] >= 14
-    assert in_transactions[BETWEEN] >= 56
+    assert in_transactions[BETWEEN] >= len(folders[BETWEEN]) - 8 >= 90
     assert_each_opens_whole(old, folders, unbroken, start_server)
 
 

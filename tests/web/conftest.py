@@ -23,8 +23,11 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
-    """Fails its test on a script's error, on whatever the page's policy blocks, and on a request to another host."""
+def page(browser, start_server):
+    """Fails its test on a script's error, on whatever the page's policy blocks, and on a request to another host.
+
+    It names `start_server` so that it is closed before the servers stop.
+    """
     page, faults = browser.new_page(), []
     page.on(
         "console",

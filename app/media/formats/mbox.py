@@ -50,7 +50,8 @@ def _bounds(file: BinaryIO) -> Iterator[tuple[int, int]]:
             yield start, position + line.start()
             start = position + line.end()
         if len(block) < BLOCK:
-            yield start, position + len(block)
+            # A message that has another after it ends before the last newline. So must this one, to stay the same then.
+            yield start, max(start, position + len(block.removesuffix(b"\n")))
             return
         position = max(start, position + BLOCK - _OVERLAP)
 

@@ -4,6 +4,7 @@ import pytest
 
 from app import member_cache
 from app.ingest.read import ItemReader
+from app.media import formats
 from app.upkeep import repairing
 from tests import documents, files
 from tests.app.cli.commands import tag, tags
@@ -120,3 +121,24 @@ def test_what_a_grown_file_leaves_alone_is_not_read_again_but_has_the_new_facts(
     assert {p: item["metadata"] for p, item in after.items()} == {p: i["metadata"] for p, i in fresh.items()}
     server.stop()
     assert list(repairing.check(server.data, repair=False)) == []
+
+
+def test_a_member_of_the_same_bytes_is_not_examined_again(watch, root, monkeypatch):
+    same = {f"{number}.txt": b"Plan %d" % number for number in range(4)}
+    write(root, {"a.zip": documents.zipped(same | {"changed.txt": b"walrus", "lost.txt": b"heron"})})
+    server = watch()
+    tag(server, root / "a.zip#0.txt", "mine")
+    examined, file_facts = [], formats.file_facts
+    monkeypatch.setattr("app.folders.opening._SLICE_SECONDS", 600)
+    monkeypatch.setattr(formats, "file_facts", lambda *given: examined.append(given[1]) or file_facts(*given))
+    write(root, {"a.zip": documents.zipped(same | {"changed.txt": b"otters"})})
+    becomes(lambda: found(server, root, "otters"), {"a.zip#changed.txt"})
+    assert examined == ["a.zip", "0.txt", "changed.txt"]
+    wanted = {f"a.zip#{name}": None for name in (*same, "changed.txt")} | {"a.zip#0.txt": "mine"}
+    assert tags(rested(server), root) == wanted
+    del same["0.txt"]
+    write(root, {"a.zip": documents.zipped(same)})
+    becomes(
+        lambda: {path: item["text"].encode() for path, item in items(server, root).items()},
+        {f"a.zip#{name}": text for name, text in same.items()},
+    )

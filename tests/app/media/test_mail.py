@@ -87,6 +87,14 @@ def test_a_mailbox_hit_gives_its_message_and_a_deletion_renames_no_other(server)
     assert (first_hit(server, "about drain")["span"], server.embedder.embedded) == ({"message": 1}, embedded)
 
 
+def test_the_last_message_keeps_its_correction_when_another_is_appended(server):
+    messages = [documents.mail(word, f"About the {word}") for word in ("roof", "drain")]
+    (first,) = server.upload("c", "Inbox", documents.mailbox(messages[0]), id="box")["ids"]
+    server.ok("PATCH", f"/collections/c/items/{first.replace('#', '%23')}", {"text": "slates"})
+    server.upload("c", "Inbox", documents.mailbox(*messages), id="box")
+    assert server.items("c")[first]["text"] == "slates"
+
+
 def test_messages_are_found_wherever_a_block_ends(tmp_path, monkeypatch):
     messages = [documents.mail(f"n{n}", "From here\n" + "words " * n) for n in range(120)]
     (tmp_path / "box").write_bytes(documents.mailbox(*messages))
