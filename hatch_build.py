@@ -78,7 +78,7 @@ def compile_hnswlib(root: Path, folder: Path) -> tuple[Path, Path]:
 
 
 def are_kernels_current(kernels: dict[str, Any]) -> bool:
-    """`kernels` is the namespace of building.py."""
+    """`kernels` is the namespace of compiler.py."""
     folder = kernels["LIBRARIES"] / kernels["digest"]()
     try:
         ctypes.CDLL(str(folder / "cpu.so"))  # The others would crash a CPU that lacks their instructions.
@@ -92,7 +92,7 @@ class CompilerHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         self._scratch = tempfile.TemporaryDirectory()
-        kernels = runpy.run_path(str(root / "app/embed/kernels/building.py"))
+        kernels = runpy.run_path(str(root / "app/embed/kernels/compiler.py"))
         if version == "editable":
             # Each extra installs the clone again, perhaps while tests run in it, so what is current is kept.
             self._refresh_hnswlib(root)

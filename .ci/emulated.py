@@ -15,7 +15,7 @@ import numpy as np
 import smoke
 
 from app.embed import reference
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from app.embed.scheduler import Scheduler
 from app.upkeep import verification

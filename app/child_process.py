@@ -1,6 +1,6 @@
 """Starts a fresh Python process, and exchanges pickled messages with it.
 
-The readers' pool (app/media/isolation.py) and the card's process (app/embed/card/spawning.py) are built on it.
+The readers' pool (app/media/isolation.py) and the card's process (app/embed/card/card_process.py) are built on it.
 """
 
 import pickle

@@ -16,7 +16,7 @@ from app.media.in_place import (
     file_changed,
     in_place,
 )
-from index.files import File, State
+from index.watched_files import File, State
 
 T = TypeVar("T")
 

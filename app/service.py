@@ -12,7 +12,7 @@ from app.member_cache import MemberCache
 from app.mounts import Mounts
 from app.rerank.reranker import Reranker
 from app.staging import Staging
-from index import files, reuse
+from index import reuse, watched_files
 from index.store import Store
 
 _COPIES_TRIED = 16
@@ -38,13 +38,13 @@ class Service:
         if (stored := self.store.originals.path(sha256)).exists():
             return stored
         with self.store.database.read() as db:
-            copies = files.with_hash(db, sha256, _COPIES_TRIED)
+            copies = watched_files.with_hash(db, sha256, _COPIES_TRIED)
             members = [] if copies else reuse.archives_with(db, sha256)
         for member in members:
             assert member.archive
             with suppress(Unavailable) if member is not members[-1] else nullcontext():
                 with self.store.database.read() as db:
-                    archive = self.mounts.reach(files.with_hash(db, member.archive, _COPIES_TRIED))
+                    archive = self.mounts.reach(watched_files.with_hash(db, member.archive, _COPIES_TRIED))
                 return self._members.reach(archive, member.archive, member.inside)
         return self.mounts.reach(copies) if copies else stored
 

@@ -13,7 +13,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from app.embed.card import bundle, export
-from app.embed.card.packing import PASS_SECONDS
+from app.embed.card.text_batches import PASS_SECONDS
 from app.embed.gemma import mel, patches, spec, vision
 from tests.simulated.timed_host import AUDIO_SECONDS, VISION_SECONDS
 

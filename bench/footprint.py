@@ -14,7 +14,7 @@ from statistics import median
 
 import numpy as np
 
-from app.embed.kernels import building, library
+from app.embed.kernels import compiler, library
 from app.threads import cores
 from bench import hardware
 from bench.server import Client, serving
@@ -36,9 +36,9 @@ def picture_operations(tokens: int) -> float:
 
 def peak_rate(folder: Path, kernels: str) -> float:
     """Operations a second on all cores, with nothing read from memory."""
-    flags = building.INSTRUCTION_SETS[platform.machine()][kernels]
+    flags = compiler.INSTRUCTION_SETS[platform.machine()][kernels]
     source, compiled = Path(__file__).with_name("peak.c"), folder / "peak.so"
-    command = ["cc", "-O3", "-shared", "-fPIC", *flags, "-I", building.SOURCES, source, "-o", compiled]
+    command = ["cc", "-O3", "-shared", "-fPIC", *flags, "-I", compiler.SOURCES, source, "-o", compiled]
     subprocess.run(command, check=True)
     multiply = ctypes.CDLL(str(compiled)).multiply_in_registers
     multiply.restype, multiply.argtypes = ctypes.c_double, [ctypes.c_int64, ctypes.c_void_p]

@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from app.embed import loading
+from app.embed import loader
 from bench.table import markdown
 from tests.fakes import FakeEmbedder
 from tests.servers import ROOT, Client, ProcessServer, ThreadServer, eventually
@@ -213,7 +213,7 @@ def serve() -> None:
     from app.embed.cluster.front import ClusterEmbedder
     from bench import namespaces  # The replicas cannot import a class of __main__.
 
-    loading.load_embedder = lambda options: ClusterEmbedder(namespaces.SlowEmbedder, options)
+    loader.load_embedder = lambda options: ClusterEmbedder(namespaces.SlowEmbedder, options)
     crossfind()
 
 

@@ -4,15 +4,15 @@ from collections.abc import Callable, Mapping
 
 from index import catalog, jobs, queue, sources
 from index.errors import Stale
-from index.keywords.scoring import Scorer
+from index.item_writer import ItemWriter
+from index.keywords.bm25_scores import Scorer
 from index.part_table import PartTables
 from index.part_writer import Effects, PartWriter
-from index.reading import View, read_items
 from index.records import Collection, Item, Metadata, Settings, Space
+from index.snapshot import View, read_items
 from index.storage.database import LISTED, Connection, listed
 from index.storage.originals import hashes_in_place
 from index.vectors import Floats
-from index.writing import ItemWriter
 
 
 class Change:

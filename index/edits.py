@@ -15,9 +15,9 @@ from index import row_keys, sources
 from index.catalog import as_json
 from index.filters import metadata
 from index.inputs import Content
-from index.reading import read_items
 from index.records import Annotations, Corrections, Item, Metadata
 from index.row_keys import RowKey
+from index.snapshot import read_items
 from index.storage.database import LISTED, Connection, insert, listed, scalar
 
 _ITEMS_AT_ONCE = 1000

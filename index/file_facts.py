@@ -10,10 +10,10 @@ from msgspec import structs
 
 from index.change import Change
 from index.filters import metadata
-from index.reading import read_items
+from index.item_writer import has_same_corrections, same_metadata
 from index.records import Item
+from index.snapshot import read_items
 from index.storage.database import LISTED, Connection, listed
-from index.writing import has_same_corrections, same_metadata
 
 # They are in no heading and no keyword, so only filters need to know.
 _FACTS = ("size", "modified_at", "sha256", "rows")

@@ -3,12 +3,12 @@
 import msgspec
 import numpy as np
 
-from index import catalog, inputs, jobs, reindexing
+from index import catalog, inputs, jobs, shadow_collection
 from index.change import Change
 from index.inputs import Content
 from index.jobs import Failure, Job, Member
-from index.reading import items_by_id, read_items, read_parts
 from index.records import Collection, Item, Part
+from index.snapshot import items_by_id, read_items, read_parts
 from index.storage.database import Connection, scalar
 
 
@@ -53,7 +53,7 @@ def _adopt_parts(change: Change, job: Job, successor: Collection) -> None:
     db.executemany("UPDATE parts SET item = ? WHERE item = ?", pairs.fetchall())
     copies = [key for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (successor.key,))]
     change.items(successor).remove(copies)
-    reindexing.queue_missing(change, job, successor)
+    shadow_collection.queue_missing(change, job, successor)
 
 
 def _store_items(change: Change, job: Job) -> None:

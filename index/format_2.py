@@ -11,11 +11,11 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec import structs
 
-from index import catalog, edits, files, row_keys, sources
+from index import catalog, edits, row_keys, sources, watched_files
 from index.edits import Edit, FileEdits
 from index.inputs import Content
-from index.reading import corrections_of
 from index.records import Corrections, Item, Metadata, Origin, is_default_id, own_metadata
+from index.snapshot import corrections_of
 from index.storage.database import LISTED, Connection, listed, scalar
 
 
@@ -27,7 +27,7 @@ def finish_upgrade(db: Connection) -> None:
     for key, directory, name in db.execute("SELECT key, directory, name FROM sources").fetchall():
         if not (directory + name).isascii():
             path = os.fsdecode(b"%b/%b" % (directory, name))
-            db.execute("UPDATE sources SET id = ? WHERE key = ?", (files.id_of(path), key))
+            db.execute("UPDATE sources SET id = ? WHERE key = ?", (watched_files.id_of(path), key))
     patches = {key: msgspec.json.decode(patch) for key, patch in db.execute("SELECT * FROM format_2_patches")}
     sql = """SELECT key FROM items WHERE collection = ? AND (instr(metadata, '"_file":') OR instr(origin, '"filename":'))"""
     for collection in catalog.every(db):

@@ -12,8 +12,8 @@ from index import annotations, catalog, inputs, reuse, subtitles
 from index.catalog import as_json
 from index.keywords import fts
 from index.part_table import PartTable
-from index.reading import PART_TEXT, View
 from index.records import MODALITIES, Item, Part, Stage
+from index.snapshot import PART_TEXT, View
 from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 from index.vectors import Floats, from_bytes, to_bytes
 

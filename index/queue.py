@@ -8,8 +8,8 @@ from typing import NamedTuple
 
 from index import annotations
 from index.inputs import USUAL_TOKENS
-from index.reading import PART_TABLES, PART_TEXT, as_part
 from index.records import MODALITIES, Item, Modality, Part, Stage
+from index.snapshot import PART_TABLES, PART_TEXT, as_part
 from index.storage.database import Connection, integers, scalar
 from index.vectors import Ints
 

@@ -6,15 +6,15 @@ from dataclasses import dataclass
 from functools import partial
 from typing import Literal
 
-from index import catalog, edits, files, folders, jobs, reindexing, sources
-from index.browsing import Selection
+from index import catalog, edits, folders, jobs, shadow_collection, sources, watched_files
 from index.change import Change
 from index.errors import DiskFull
-from index.files import File, State
 from index.folders import Folder
+from index.item_selection import Selection
 from index.keys import Key, forget_collection
 from index.store import Store
 from index.vector_stores import stores
+from index.watched_files import File, State
 
 _ITEMS_AT_ONCE = 256
 
@@ -60,12 +60,14 @@ def remove_watched(change: Change, name: str, gone: Sequence[File]) -> None:
         change.items(collection).remove([key for source in leaving for key in sources.item_keys(db, source)])
     for file in gone:
         assert file.key
-        copies = [copy for copy in files.later_copies(db, file) if copy.key not in leaving]
+        copies = [copy for copy in watched_files.later_copies(db, file) if copy.key not in leaving]
         if copies and (own := edits.load(db, file.key)) != edits.FileEdits():
             heir = max(copies, key=lambda copy: sources.shared_ending(copy.path, file.path))
             assert heir.key
             edits.store(db, heir.key, edits.load(db, heir.key).over(own))
-            files.update(db, [heir._replace(state=State.UNOPENED, rank=0)])  # Its watcher then shows them.
+            watched_files.update(
+                db, [heir._replace(state=State.UNOPENED, rank=0)]
+            )  # Its watcher then shows them.
             handed_on.append(file.key)
     sources.remove(db, handed_on)
     sources.mark_missing(db, list(leaving))
@@ -98,7 +100,7 @@ def unwatch(store: Store, folder: Folder) -> int:
     """Returns the number of its items."""
 
     def plan(change: Change) -> _Removal:
-        gone = list(files.in_folder(change.db, folder.key))
+        gone = list(watched_files.in_folder(change.db, folder.key))
         keys = [key for file in gone for key in sources.item_keys(change.db, file.key or 0)]
 
         def whole(change: Change) -> None:
@@ -120,7 +122,7 @@ def cancel(store: Store, job_id: str, status: jobs.Status = "cancelled", error: 
             return _Removal(job.collection, jobs.unfinished_new_items(change.db, job))
         if job.is_open and (successor := catalog.successor(change.db, job.collection)):
             keys = change.parts(successor).view.matching_items(None).tolist()
-            discard = partial(reindexing.discard_successor, name=job.collection)
+            discard = partial(shadow_collection.discard_successor, name=job.collection)
             return _Removal(successor.name, keys, discard, action="remove parts")
         return _Removal(job.collection, [])
 

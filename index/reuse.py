@@ -1,9 +1,9 @@
 """Finds work that has been done before, in any collection."""
 
-from index import annotations, catalog, files
+from index import annotations, catalog, watched_files
 from index.inputs import Content
-from index.reading import read_items, read_parts
 from index.records import Annotations, Corrections, Item, Origin, Settings, Space
+from index.snapshot import read_items, read_parts
 from index.storage.database import Connection, scalar
 from index.vectors import Floats, from_bytes
 
@@ -41,8 +41,8 @@ def _holders(db: Connection, sha256: str) -> list[int]:
     keys = [key for (key,) in db.execute(sql, (sha256,))]
     sql = """SELECT items.key FROM folders JOIN collections ON name = folders.collection
         JOIN items ON items.collection = collections.key WHERE folders.key = ? AND items.id = ?"""
-    for file in files.with_hash(db, sha256, _COPIES_TRIED):
-        keys += [key for (key,) in db.execute(sql, (file.folder, files.id_of(file.path)))]
+    for file in watched_files.with_hash(db, sha256, _COPIES_TRIED):
+        keys += [key for (key,) in db.execute(sql, (file.folder, watched_files.id_of(file.path)))]
     return keys + _watched_members(db, sha256)
 
 

@@ -5,7 +5,7 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from index.filters import conditions
-from index.reading import View
+from index.snapshot import View
 from index.vectors import Ints, Mask
 
 _LOOKUP_COST = 6  # Of testing one item, in matches listed.

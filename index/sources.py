@@ -1,6 +1,6 @@
 """A source is one file, uploaded or watched. It owns its items and its edits, and it outlives each of its versions.
 
-index/files.py has the columns that only a watched file uses.
+index/watched_files.py has the columns that only a watched file uses.
 """
 
 import time
@@ -11,8 +11,8 @@ from typing import Any, NamedTuple
 
 import msgspec
 
-from index.reading import read_items
 from index.records import Item
+from index.snapshot import read_items
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 
 KEPT_SECONDS = 90 * 24 * 3600  # How long edits wait for their file, or for their row.

@@ -19,11 +19,11 @@ from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
 from index.filters.recent_matches import RecentMatches
 from index.hnsw.graphs import Graphs
-from index.keywords import fts, metadata_words, rebuilding
-from index.keywords.scoring import Scorer
+from index.keywords import fts, keyword_rebuild, metadata_words
+from index.keywords.bm25_scores import Scorer
 from index.part_table import PartTables
-from index.reading import View
 from index.records import Collection, Space
+from index.snapshot import View
 from index.storage import durable
 from index.storage.database import Connection, Database, check_file_system, scalar
 from index.storage.originals import Originals, Staged, wanted_hashes
@@ -231,7 +231,7 @@ class Store:
 
     def _finish_upgrade(self) -> None:
         with self.database.read() as db:
-            has_stale_keywords, is_format_1 = rebuilding.has_stale(db), format_1.has_work(db)
+            has_stale_keywords, is_format_1 = keyword_rebuild.has_stale(db), format_1.has_work(db)
             lacks_sources = format_2.has_work(db)
             if not (has_stale_keywords or is_format_1 or lacks_sources):
                 return
@@ -239,7 +239,7 @@ class Store:
                 log.info("Upgrading the %d items in %s. This happens once.", count, self.folder)
         with self.change(grows=False) as change:
             if has_stale_keywords:
-                rebuilding.rebuild_stale(change.db)
+                keyword_rebuild.rebuild_stale(change.db)
             if is_format_1:
                 format_1.finish_upgrade(change)
             if lacks_sources:

@@ -5,8 +5,8 @@ from collections.abc import Iterator, Sequence
 
 from index import annotations
 from index.filters.metadata import Kind, path_key
-from index.reading import read_items
 from index.records import Item, TimedText
+from index.snapshot import read_items
 from index.storage.database import LISTED, Connection, listed
 
 _TYPES = ("application/x-subrip", "text/vtt")

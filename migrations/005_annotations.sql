@@ -24,5 +24,5 @@ CREATE INDEX watched_members ON items (json_extract(source, '$.media[0].sha256')
 -- Files that were skipped or failed may be of a kind that is read now.
 UPDATE files SET state = 0, error = NULL WHERE state IN (2, 3);
 
--- For index/keywords/rebuilding.py, which needs more than SQL.
+-- For index/keywords/keyword_rebuild.py, which needs more than SQL.
 CREATE TABLE stale_keywords AS SELECT key AS collection FROM collections;

@@ -3,7 +3,7 @@ import signal
 
 import pytest
 
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from tests.servers import ProcessServer, ThreadServer
 

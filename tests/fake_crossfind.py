@@ -2,12 +2,12 @@
 
 from app.annotate import recogniser
 from app.cli.main import main
-from app.embed import loading
+from app.embed import loader
 from tests.fakes import FakeEmbedder, FakeRecogniser
 
 
 def run():
-    loading.load_embedder = lambda options: FakeEmbedder()
+    loader.load_embedder = lambda options: FakeEmbedder()
     recogniser.open_recogniser = lambda *_: FakeRecogniser()
     main()
 

@@ -14,7 +14,7 @@ from urllib.parse import unquote, unquote_to_bytes
 import msgspec
 import numpy as np
 
-from app.api import parsing
+from app.api import json_body
 from app.api.compat import eg2
 from app.api.schemas import InputObject, Message, NewItem
 from app.inference.content import FIELDS, Attachment, Content, Field, arranged
@@ -114,7 +114,7 @@ def object_content(wire_input: InputObject, local_files: Path | None) -> Content
 
 def _embeddings_object(value: dict[str, Any], local_files: Path | None) -> Content:
     """As eg2_server.py reads it. The prompt applies if `text` holds anything, be it a placeholder alone."""
-    wire_input = parsing.convert(eg2.input_fields(value), InputObject)
+    wire_input = json_body.convert(eg2.input_fields(value), InputObject)
     if wire_input.content is not None:
         return object_content(wire_input, local_files)
     content = arranged(wire_input.text, attachments(wire_input, local_files, loose=True), partly=True)
@@ -140,7 +140,7 @@ def _in_reading_order(parts: Content) -> Content:
 
 def _conversation(conversation: list[Any], local_files: Path | None) -> Content:
     """As the model's chat template joins it: the system's messages first, and no mark of any role."""
-    messages = [(number, parsing.convert(message, Message)) for number, message in enumerate(conversation)]
+    messages = [(number, json_body.convert(message, Message)) for number, message in enumerate(conversation)]
     messages.sort(key=lambda numbered: numbered[1].role != "system")
     return _in_reading_order(
         tuple(part for n, m in messages for part in _chat_parts(m.content, f"[{n}].content", local_files))

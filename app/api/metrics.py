@@ -11,7 +11,7 @@ from app.api.problems import KINDS, Problems
 from app.embed.scheduler import Priority
 from app.ingest.progress import Progress
 from app.service import Service
-from index import catalog, files, folders, jobs, queue
+from index import catalog, folders, jobs, queue, watched_files
 
 _SECONDS = (0.002, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 300)
 
@@ -84,7 +84,10 @@ class Metrics(Collector):
             outlook, collections = self._progress.at(db), catalog.every(db)
             pending = [outlook.with_annotation(db, each) for each in collections]
             failed = sum(len(queue.unfinished_items(db, each.key, failed=True)) for each in collections)
-            failed += sum(files.counts(db, each.key)[files.State.UNREADABLE] for each in folders.every(db))
+            failed += sum(
+                watched_files.counts(db, each.key)[watched_files.State.UNREADABLE]
+                for each in folders.every(db)
+            )
         yield GaugeMetricFamily(
             "crossfind_failed_files", "Files and items that could not be read or embedded.", failed
         )

@@ -11,8 +11,8 @@ from app.folders.watchers import Watchers
 from app.ingest.progress import Progress
 from app.upkeep.nightly_backup import NightlyBackup
 from index import catalog
-from index.files import id_of
 from index.store import Store
+from index.watched_files import id_of
 
 Kind = Literal["folder_unavailable", "files_missing", "queue_paused", "disk_full", "backup_failed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

@@ -4,12 +4,12 @@ from typing import Any
 
 from msgspec import UNSET
 
-from app.api import inputs, presenting, selecting
+from app.api import inputs, presenters, shared_fields
 from app.api.links import Links
 from app.api.schemas import FacetValue, SearchHit, SearchReply, SearchRequest
 from app.inference.content import Content
 from app.limits import Limits
-from app.retrieval.searching import Found
+from app.retrieval.run_search import Found
 from index.errors import InvalidInput, nearest, shown
 from index.keywords.words import check_query, split_exclusions
 from index.search.query import Hit, Query, Sort
@@ -95,10 +95,10 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple
         vector=None if data.vector is None else inputs.unit_vector(data.vector),
         text=_words(content),
         mode=mode,
-        limit=selecting.limit(data.limit, _DEFAULT_LIMIT, limits),
+        limit=shared_fields.limit(data.limit, _DEFAULT_LIMIT, limits),
         offset=data.offset or 0,
-        filter=selecting.condition(data.filter, limits),
-        modalities=selecting.modalities(data.modality),
+        filter=shared_fields.condition(data.filter, limits),
+        modalities=shared_fields.modalities(data.modality),
         dimensions=data.dimensions,
         exact=bool(data.exact),
         min_similarity=data.min_similarity,
@@ -117,7 +117,7 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple
 
 
 def _hit(links: Links, data: SearchRequest, found: Hit) -> Any:
-    hit = presenting.hit(links, found, with_vector=_wants_vectors(data))
+    hit = presenters.hit(links, found, with_vector=_wants_vectors(data))
     if data.context is not None:
         hit.context = found.context or found.part.text
     if data.explain:

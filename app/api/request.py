@@ -7,7 +7,7 @@ from typing import Annotated, Any, TypeVar
 from litestar import Request
 from litestar.params import JSONBody
 
-from app.api import parsing
+from app.api import json_body
 from app.api.errors import HungUp, Stalled
 from app.limits import Limits
 from app.threads import TRANSFERS
@@ -42,7 +42,7 @@ class ApiRequest(Request[Any, Any, Any]):
             if MAY_BE_EMPTY in self.route_handler.parsed_fn_signature.parameters["data"].metadata:
                 content = content if content.strip() else b"{}"
             elif not content:
-                parsing.decode(content, self.limits)  # Refuses it as any other broken JSON.
+                json_body.decode(content, self.limits)  # Refuses it as any other broken JSON.
             self._unparsed = content
         return self._unparsed
 
@@ -120,4 +120,4 @@ class ApiRequest(Request[Any, Any, Any]):
             raise TooLarge(f"The body has {size:,} bytes or more, {self.limits.over('json_bytes')}.")
 
     async def _parse(self, content: bytes, kind: type[T]) -> T:
-        return await self.run_on_body(lambda: parsing.convert(parsing.decode(content, self.limits), kind))
+        return await self.run_on_body(lambda: json_body.convert(json_body.decode(content, self.limits), kind))

@@ -31,7 +31,7 @@ from app.api.metrics import Metrics
 from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.routes import (
-    adding,
+    add_items,
     browse,
     collections,
     embeddings,
@@ -114,7 +114,7 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
     subjects = (
         embeddings,
         collections,
-        adding,
+        add_items,
         browse,
         folders,
         search,

@@ -13,7 +13,7 @@ from app.limits import Limits
 from app.service import Service
 from app.staging import StagedFile, Staging, Upload
 from app.threads import TRANSFERS
-from app.upkeep.importing import longest_line
+from app.upkeep.importer import longest_line
 from index.errors import InvalidInput, TooLarge, nearest, shown
 from index.storage.database import needing_space
 

@@ -8,13 +8,13 @@ from typing import Any
 
 import click
 
+from app.cli.add_report import Report
+from app.cli.file_walk import walk
 from app.cli.options import exclude_flag, option
 from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
-from app.cli.reporting import Report
-from app.cli.updating import Update
-from app.cli.walking import walk
+from app.cli.update_run import Update
 from index.errors import CrossfindError
-from index.files import id_of
+from index.watched_files import id_of
 
 _EXPORT_START = b'{"crossfind_export":'
 _FOLDERS_SHOWN = 5

@@ -23,8 +23,8 @@ _SUMMARY = ("driver", "card", "bundle")
 def _surroundings(options: ModelOptions, *, with_tensors: bool) -> dict[str, Any]:
     from app.embed.card import survey
     from app.embed.card.bundle import find_bundle
-    from app.embed.card.finding import unnamed_assets
-    from app.embed.loading import card_index
+    from app.embed.card.default_bundle import unnamed_assets
+    from app.embed.loader import card_index
 
     bundle, graphs = "none given (--assets)", []
     contents: dict[str, Any] | None = None
@@ -81,7 +81,7 @@ def _warm_up(scheduler: "Scheduler") -> None:
 def _check(options: ModelOptions, full: bool, report: dict[str, Any], say: Callable[[str], None]) -> None:
     """Adds to the report as it goes, so that a failure keeps what came before it."""
     from app.embed.gemma import spec
-    from app.embed.loading import load_embedder
+    from app.embed.loader import load_embedder
     from app.embed.reference import load_cases
     from app.embed.scheduler import Scheduler
     from app.upkeep import verification

@@ -33,7 +33,7 @@ def download(without: tuple[str, ...], **given: Any) -> None:
     """Download all that a server with these flags will need, for a machine that will be offline."""
     from app.annotate.whisper_files import WHISPER
     from app.embed.download_progress import follow
-    from app.embed.loading import download_embedder
+    from app.embed.loader import download_embedder
     from app.rerank.cross_encoder import CROSS_ENCODER
 
     options, failures = model_options(given), []

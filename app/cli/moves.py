@@ -4,9 +4,9 @@ from collections import defaultdict
 from collections.abc import Callable, Iterable
 from pathlib import Path
 
-from app.cli.comparing import LocalFile
+from app.cli.comparison import LocalFile
 from app.cli.inventory import StoredFile
-from app.folders.spelling import folded, is_respelling
+from app.folders.true_names import folded, is_respelling
 
 # What a file may share with its old path, best first. These choose among files with the same bytes.
 _LIKENESSES: tuple[Callable[[list[str]], list[str]], ...] = (

@@ -188,7 +188,7 @@ def serve(**given: Any) -> None:
     gc.disable()  # Imports make many objects and little garbage, so looking for it only slows the start.
     from app.annotate.recogniser import open_recogniser
     from app.api import server
-    from app.embed.loading import load_embedder
+    from app.embed.loader import load_embedder
     from app.inference.model import ModelHost
 
     gc.freeze()

@@ -66,10 +66,10 @@ def restore(file: Path, data: Path, force: bool) -> None:
 @json_flag
 def check(data: Path, repair: bool, as_json: bool) -> None:
     """Verify the database, media and graphs of a data folder that no server is using."""
-    from app.upkeep import repairing
+    from app.upkeep import folder_check
 
     findings = []
-    for finding in repairing.check(data.expanduser(), repair=repair):
+    for finding in folder_check.check(data.expanduser(), repair=repair):
         findings.append(finding)
         if not as_json:
             click.echo(printable(f"{finding.problem} {finding.repair or ''}"))

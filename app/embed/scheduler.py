@@ -12,7 +12,7 @@ from enum import IntEnum
 
 import numpy as np
 
-from app.embed.embedder import Abandoned, Embedder, Lane, Prepared
+from app.embed.interface import Abandoned, Embedder, Lane, Prepared
 from app.threads import yield_to_queries
 from index.errors import CrossfindError, DeviceFault, InvalidInput
 from index.vectors import Floats

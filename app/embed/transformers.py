@@ -21,12 +21,12 @@ from sentence_transformers.util import batch_to_device
 from tokenizers import Tokenizer
 
 from app.embed.download_progress import Download, Steps, follow
-from app.embed.embedder import Lane, ModelInfo, Prepared
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import open_checkpoint
 from app.embed.hub_cache import model_folder, stored_bytes
 from app.embed.hub_secrets import cause_of, censor_hub_log
 from app.embed.inputs import IMAGE_BUDGETS, Input, Picture, Segment, Sound, Truncation
+from app.embed.interface import Lane, ModelInfo, Prepared
 from app.embed.options import ModelOptions
 from index.errors import InvalidInput, SetupError, TooLong, shown
 from index.vectors import Floats

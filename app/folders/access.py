@@ -4,14 +4,14 @@ import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
 
-from app.embed.embedder import Abandoned
+from app.embed.interface import Abandoned
 from app.service import Service
 from index import catalog, folders
 from index.change import Change
 from index.folders import Folder
+from index.item_writer import ItemWriter
 from index.records import Collection, Space
 from index.storage.database import Connection
-from index.writing import ItemWriter
 
 
 class Access:

@@ -9,7 +9,7 @@ import psutil
 
 from app.folders.excludes import IGNORE_FILE, is_clutter
 from app.folders.gitignore import GIT, GITIGNORE
-from app.folders.listing import joined
+from app.folders.lister import joined
 from app.media.in_place import is_within
 
 # Every change to these goes through this machine's kernel.

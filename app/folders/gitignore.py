@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from index.files import Version, version_of
+from index.watched_files import Version, version_of
 
 GIT, GITIGNORE = ".git", ".gitignore"
 _LARGEST_FILE = 1 << 20

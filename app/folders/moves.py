@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
-from index.files import File
+from index.watched_files import File
 
 T = TypeVar("T", bound=Hashable)
 

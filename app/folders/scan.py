@@ -8,15 +8,15 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
-from app.folders import holding, moves, placing, recording
+from app.folders import apply_scan, deletion_guard, locations, moves
 from app.folders.access import Access
-from app.folders.holding import Held, first_among
-from app.folders.listing import Lister, Listing, Wanted, joined
+from app.folders.deletion_guard import Held, first_among
+from app.folders.lister import Lister, Listing, Wanted, joined
 from app.folders.moves import Arrival, Move
-from app.folders.settling import Settling
+from app.folders.quiet_period import Settling
 from app.media import secret_files
-from index import files
-from index.files import File, State, version_of
+from index import watched_files
+from index.watched_files import File, State, version_of
 
 T = TypeVar("T")
 
@@ -50,7 +50,7 @@ class Scan:
         """New files are stored on the way, unless they may have moved here."""
         folder = self.access.folder.key
         with self.access.read() as db:
-            had_files = files.has_any(db, folder)
+            had_files = watched_files.has_any(db, folder)
         self._recent_left = _MOST_RECENT * had_files
         self.settling.begin()
         new: list[File] = []
@@ -66,11 +66,11 @@ class Scan:
         self._store_unopened(new)
         with self.access.read() as db:
             for directory in {
-                d for path in self.lister.covered for d in files.directories_under(db, folder, path)
+                d for path in self.lister.covered for d in watched_files.directories_under(db, folder, path)
             }:
                 if directory not in seen:
-                    known = files.versions_in(db, folder, directory, None)
-                    self.gone += files.by_keys(db, (key for *_, key in known.values()))
+                    known = watched_files.versions_in(db, folder, directory, None)
+                    self.gone += watched_files.by_keys(db, (key for *_, key in known.values()))
         self.gone = list({file.key: file for file in self.gone}.values())
 
     def _settled_arrivals(self, wanted: Wanted, seen: set[str]) -> Iterator[Arrival]:
@@ -94,16 +94,18 @@ class Scan:
     def _differences(self, listing: Listing) -> Iterator[Arrival]:
         folder = self.access.folder.key
         with self.access.read() as db:
-            known = files.versions_in(db, folder, listing.path, listing.names)
+            known = watched_files.versions_in(db, folder, listing.path, listing.names)
             keys = {}  # Of the stored files that differ, by name.
             for name, status in listing.files.items():
                 row = known.pop(name, None)
                 if row is None or row[:3] != (status.st_size, status.st_mtime_ns, status.st_ctime_ns):
                     keys[name] = row and row[3]
             stored = (
-                {file.key: file for file in files.by_keys(db, filter(None, keys.values()))} if keys else {}
+                {file.key: file for file in watched_files.by_keys(db, filter(None, keys.values()))}
+                if keys
+                else {}
             )
-            self.gone += files.by_keys(db, (key for *_, key in known.values())) if known else ()
+            self.gone += watched_files.by_keys(db, (key for *_, key in known.values())) if known else ()
         for name, key in keys.items():
             before, version = stored.get(key), version_of(listing.files[name])
             if not (before and before.version.is_like(version)):
@@ -113,18 +115,18 @@ class Scan:
 
     def _has_twin(self, file: File) -> bool:
         with self.access.read() as db:
-            return files.has_twin(db, file.folder, file.version)
+            return watched_files.has_twin(db, file.folder, file.version)
 
     def _urgency(self) -> int:
         self._recent_left -= 1
-        return recording.RECENT if self._recent_left >= 0 else recording.BACKLOG
+        return apply_scan.RECENT if self._recent_left >= 0 else apply_scan.BACKLOG
 
     def _store_unopened(self, unopened: Sequence[File], urgency: int | None = None) -> None:
         for batch in _batches(unopened, _FILES_AT_ONCE):
             ranked = [
-                recording.ranked(file, self._urgency() if urgency is None else urgency) for file in batch
+                apply_scan.ranked(file, self._urgency() if urgency is None else urgency) for file in batch
             ]
-            recording.store_unopened(self.access, ranked)
+            apply_scan.store_unopened(self.access, ranked)
 
     def store_arrivals(self) -> None:
         """A move whose file has not settled is left for a later scan, with whatever has taken its old path."""
@@ -144,7 +146,7 @@ class Scan:
         self.gone = [file for file in self.gone if file.key not in sources]
         done = {arrival.file.path for arrival in chain(backups, (move.arrival for move in found))}
         # A backup is opened first, so that it takes the vectors of the version that it has.
-        self._store_unopened([arrival.file for arrival in backups], recording.URGENT)
+        self._store_unopened([arrival.file for arrival in backups], apply_scan.URGENT)
         left = (arrival.file for arrival in arrivals if arrival.file.path not in done)
         self._store_unopened([f._replace(key=None, sha256=None) if f.key in sources else f for f in left])
 
@@ -156,17 +158,19 @@ class Scan:
         return self.sha256_of(file) == source.sha256
 
     def _store_moves(self, found: list[Move]) -> None:
-        urgency = recording.RECENT if len(found) <= _MOST_RECENT else recording.BACKLOG
+        urgency = apply_scan.RECENT if len(found) <= _MOST_RECENT else apply_scan.BACKLOG
         batch: list[tuple[Move, File]] = []
         by_target = {move.arrival.file.path: move for move in found}
         taken = {path: move.source.path for path, move in by_target.items() if move.source.path in by_target}
         for group in moves.in_safe_order(by_target, taken):
-            batch += [(by_target[path], recording.ranked(_after(by_target[path]), urgency)) for path in group]
+            batch += [
+                (by_target[path], apply_scan.ranked(_after(by_target[path]), urgency)) for path in group
+            ]
             if len(batch) >= _MOVES_AT_ONCE:
-                recording.store_moves(self.access, batch)
+                apply_scan.store_moves(self.access, batch)
                 batch = []
         if batch:
-            recording.store_moves(self.access, batch)
+            apply_scan.store_moves(self.access, batch)
 
     def store_removals(self, *, is_same_mount: bool, confirmed: bool) -> Held:
         """What is excluded goes at once, as the user has asked for that."""
@@ -178,19 +182,23 @@ class Scan:
             held.keys = {file.key for file in missing if first_among(file.path, root, held.causes)}
             self.gone = [file for file in self.gone if file.key not in held.keys]
         for batch in _batches(self.gone, _FILES_AT_ONCE):
-            recording.store_removals(self.access, batch)
+            apply_scan.store_removals(self.access, batch)
         return held
 
-    def _doubts(self, gone: list[File], drive: holding.Drive) -> dict[str, str]:
+    def _doubts(self, gone: list[File], drive: deletion_guard.Drive) -> dict[str, str]:
         """By folder, why the loss of its files is not believed."""
         folder, causes = self.access.folder, {}
         with self.access.read() as db:
-            had = partial(files.count_under, db, folder.key)
+            had = partial(watched_files.count_under, db, folder.key)
             for mount, count in Counter(file.path[: file.mount] for file in gone if file.mount).items():
                 if count == had(mount):
                     causes[mount] = "Another drive was mounted here, and all of its files have gone."
-            lost = (f.path for f in gone if all(c.folder != folder.key for c in files.later_copies(db, f)))
-            for path, doubt in holding.doubts({folder.path}, lost, had, self.lister.empty, drive).items():
+            lost = (
+                f.path for f in gone if all(c.folder != folder.key for c in watched_files.later_copies(db, f))
+            )
+            for path, doubt in deletion_guard.doubts(
+                {folder.path}, lost, had, self.lister.empty, drive
+            ).items():
                 if not doubt.is_empty:
                     causes.setdefault(path, f"{doubt.lost:,} of its {doubt.had:,} files have gone.")
                 elif path == folder.path:
@@ -212,9 +220,9 @@ def _after(move: Move) -> File:
     """A file is opened again unless it is certain to give the same items."""
     source, file = move.source, move.arrival.file
     is_done = source.state in (State.STORED, State.SKIPPED)
-    is_same = is_done and placing.suffix_of(source.path) == placing.suffix_of(file.path)
+    is_same = is_done and locations.suffix_of(source.path) == locations.suffix_of(file.path)
     is_same &= not any(secret_files.name_counts(each.path) for each in (source, file)) or (
-        placing.name_of(source.path) == placing.name_of(file.path)
+        locations.name_of(source.path) == locations.name_of(file.path)
     )
     is_proven = source.version.is_like(file.version) or _is_hashed_at_once(source)
     return file._replace(

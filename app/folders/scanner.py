@@ -7,16 +7,16 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from app.folders.access import Access
+from app.folders.deletion_guard import FEW_FILES, Held, first_among
 from app.folders.events import Events, is_local
 from app.folders.excludes import is_clutter
 from app.folders.gitignore import GitFiles
-from app.folders.holding import FEW_FILES, Held, first_among
-from app.folders.listing import Lister, wanted_under
+from app.folders.lister import Lister, wanted_under
+from app.folders.quiet_period import Settling
 from app.folders.scan import Scan
-from app.folders.settling import Settling
 from app.media.in_place import Unavailable
 from index import folders
-from index.files import File, Version
+from index.watched_files import File, Version
 
 _NOT_ALLOWED = "It does not lie under --watch or --allow-local-files."
 

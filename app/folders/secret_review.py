@@ -6,10 +6,10 @@ from functools import cached_property
 from app.folders.access import Access
 from app.media import secret_files
 from index import edits, sources
-from index.files import File, Secrets
-from index.reading import items_by_id
 from index.records import Collection, Item
+from index.snapshot import items_by_id
 from index.storage.database import Connection
+from index.watched_files import File, Secrets
 
 _Place = tuple[str, ...]  # Of a member, as in `Origin.inside`. The whole file's is empty.
 

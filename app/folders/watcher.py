@@ -6,20 +6,20 @@ import time
 from collections.abc import Callable, Generator, Sequence
 from contextlib import closing, suppress
 
-from app.embed.embedder import Abandoned, Embedder
-from app.folders import recording, settling
+from app.embed.interface import Abandoned, Embedder
+from app.folders import apply_scan, quiet_period
 from app.folders.access import Access
 from app.folders.events import Events
-from app.folders.opening import Opener
+from app.folders.file_opener import Opener
 from app.folders.requests import Requests
 from app.folders.scanner import Scanner, is_filled
 from app.inference.model import space_of
 from app.media.in_place import Unavailable
 from app.service import Service
-from index import files
+from index import watched_files
 from index.errors import CrossfindError, Stale
-from index.files import File, State
 from index.folders import Folder
+from index.watched_files import File, State
 
 log = logging.getLogger(__name__)
 
@@ -134,7 +134,7 @@ class Watcher:
         opener = Opener(self._access, embedder, self._access.collection(space_of(embedder.info)))
         if (request.is_awaited or self.cause) and self._has(State.UNREADABLE):
             with self._access.change(grows=False) as change:
-                files.reopen(change.db, self.folder.key, State.UNREADABLE)
+                watched_files.reopen(change.db, self.folder.key, State.UNREADABLE)
         outcome = self.scanner.scan(request.paths, opener.sha256_of, confirmed=request.confirms_removals)
         self._fault, self._is_busy = None, outcome.is_busy
         if outcome.revisit:
@@ -144,7 +144,7 @@ class Watcher:
         self.requests.finish()
         self._opening = self._opening or opener.slices(self._check_folder)
         now, has_stored = time.monotonic(), self._access.changes != changes
-        wait = (_BUSY_SECONDS if outcome.is_busy else settling.SECONDS) if outcome.revisit else 0
+        wait = (_BUSY_SECONDS if outcome.is_busy else quiet_period.SECONDS) if outcome.revisit else 0
         self._next_scan = now + max(wait, 0 if has_stored else 2 * (now - started))
         if root in request.paths:
             if not has_stored:
@@ -155,7 +155,7 @@ class Watcher:
 
     def _has(self, state: State) -> bool:
         with self._access.read() as db:
-            return bool(files.in_state(db, self.folder.key, state, 1))
+            return bool(watched_files.in_state(db, self.folder.key, state, 1))
 
     def _check_folder(self) -> None:
         """After a file could not be read: raises if that is so for the whole folder."""
@@ -173,4 +173,4 @@ class Watcher:
         is_early = time.monotonic() - since < _LONGEST_WAIT_FOR_OTHERS
         if any(is_early or not other.scanner.covered_at for other in behind):
             return True
-        return recording.hurry_copies(self._access, gone, working.keys())
+        return apply_scan.hurry_copies(self._access, gone, working.keys())

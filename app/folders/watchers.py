@@ -7,22 +7,22 @@ from contextlib import contextmanager, suppress
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from app.folders import recording
+from app.folders import apply_scan
+from app.folders.deletion_guard import Held
 from app.folders.excludes import Excludes
-from app.folders.holding import Held
 from app.folders.scanner import is_filled
-from app.folders.spelling import is_respelling
+from app.folders.true_names import is_respelling
 from app.folders.watcher import Watcher
 from app.inference.model import space_of
 from app.media.in_place import Allowed, Impatient, is_within
 from app.service import Service
 from app.settings import ServerSettings
-from index import catalog, files, folders, removal
+from index import catalog, folders, removal, watched_files
 from index.change import Change
 from index.errors import Conflict, DiskFull, InvalidInput, NotAllowed, SetupError, shown
-from index.files import File, State, id_of
 from index.folders import Folder
 from index.keys import Key
+from index.watched_files import File, State, id_of
 
 _PROBLEMS_SHOWN = 20
 _FILES_SAMPLED = 32
@@ -163,10 +163,10 @@ class Watchers:
             ):
                 for other in same:
                     removal.remove_watched(
-                        change, other.collection, list(files.in_folder(change.db, other.key))
+                        change, other.collection, list(watched_files.in_folder(change.db, other.key))
                     )
                     folders.remove(change.db, other)
-                recording.move_folder(change, staging, folder, moved)
+                apply_scan.move_folder(change, staging, folder, moved)
         return moved
 
     def _follow_move(self, name: str, path: str, flagged: Container[str]) -> None:
@@ -176,7 +176,7 @@ class Watchers:
             return
         for folder in (each for each in known if each.path not in flagged):
             with self._store.database.read() as db:
-                sample = files.sample(db, folder.key, _FILES_SAMPLED)
+                sample = watched_files.sample(db, folder.key, _FILES_SAMPLED)
             with suppress(OSError):  # A mount that hangs has not moved.
                 if Impatient()(_has_moved, folder.path, path, sample):
                     self._move(folder, path)
@@ -218,13 +218,15 @@ class Watchers:
         is_scanning = watcher is None or watcher.is_scanning
         cause, held = (watcher.cause, watcher.scanner.held) if watcher else (None, Held())
         with self._store.database.read() as db:
-            counts, collection = files.counts(db, folder.key), catalog.find(db, folder.collection)
+            counts, collection = watched_files.counts(db, folder.key), catalog.find(db, folder.collection)
             refused = [
-                f for f in files.in_state(db, folder.key, State.UNREADABLE, _PROBLEMS_SHOWN) if f.error
+                f
+                for f in watched_files.in_state(db, folder.key, State.UNREADABLE, _PROBLEMS_SHOWN)
+                if f.error
             ]
-            failed = files.failed_after_opening(db, collection.key, folder.key) if collection else 0
+            failed = watched_files.failed_after_opening(db, collection.key, folder.key) if collection else 0
             include = self._service.include_secrets
-            is_scanning |= bool(files.to_review(db, folder.key, 1, include_secrets=include))
+            is_scanning |= bool(watched_files.to_review(db, folder.key, 1, include_secrets=include))
         problems = [*held.causes.items(), *((file.path, file.error or "") for file in refused)]
         return Report(
             folder,
@@ -288,7 +290,7 @@ class Watchers:
                 return outer
             raise Conflict(f"{name!r} already watches {id_of(outer.path)}, which includes that.", "path")
         folder = folders.create(change.db, name, path)
-        recording.adopt(change, folder)
+        apply_scan.adopt(change, folder)
         for inner in (each for each in known if is_within(each.path, path)):
             if inner.exclude:
                 raise Conflict(

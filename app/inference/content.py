@@ -8,8 +8,8 @@ from typing import Literal
 
 from PIL import Image
 
-from app.embed.embedder import Embedder, Fitter, ModelInfo
 from app.embed.inputs import SAMPLE_RATE, TOKEN_PIXELS, Picture, Segment, Sound, Video
+from app.embed.interface import Embedder, Fitter, ModelInfo
 from app.limits import Limits
 from app.media import attachments, kinds
 from app.media.formats import detection

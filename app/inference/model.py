@@ -14,8 +14,8 @@ import numpy as np
 from PIL import Image
 
 from app.embed.download_progress import under_way
-from app.embed.embedder import Embedder, ModelInfo
 from app.embed.inputs import Input, Picture, Segment, Sound
+from app.embed.interface import Embedder, ModelInfo
 from app.embed.scheduler import Priority, Scheduler
 from index.errors import CrossfindError, NotReady
 from index.records import Space

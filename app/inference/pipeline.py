@@ -7,7 +7,7 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Generic, TypeVar
 
-from app.embed.embedder import Prepared
+from app.embed.interface import Prepared
 from app.embed.scheduler import Priority, Result, Scheduler
 from app.threads import Pool
 

@@ -8,8 +8,8 @@ import heapq
 from collections.abc import Sequence
 
 from app.embed import cl100k
-from app.embed.embedder import Embedder, IdReader
 from app.embed.gemma import spec
+from app.embed.interface import Embedder, IdReader
 from app.settings import Vocabulary
 from index.errors import InvalidInput
 

@@ -26,11 +26,11 @@ from app.spool import Spool
 from app.threads import DECODING, WRITES
 from index import catalog, jobs, reuse, sources
 from index.errors import Conflict, InvalidInput, Stale, located, shown
+from index.item_writer import ItemWriter, Outcome, has_same_corrections
 from index.jobs import Failure, Job, Member
-from index.reading import item_keys, items_by_id, read_items
 from index.records import Annotations, Collection, Corrections, Item, Part, Settings, own_metadata
+from index.snapshot import item_keys, items_by_id, read_items
 from index.storage.database import Connection
-from index.writing import ItemWriter, Outcome, has_same_corrections
 
 _BATCH = 1000
 _ATTEMPTS = 8

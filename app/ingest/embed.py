@@ -5,8 +5,8 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.embed.embedder import Prepared
 from app.embed.inputs import Input, Picture, Segment, Sound
+from app.embed.interface import Prepared
 from app.embed.scheduler import Priority, Scheduler
 from app.inference import content
 from app.inference.pipeline import Task, embedded

@@ -9,7 +9,7 @@ from dataclasses import replace
 from msgspec import structs
 
 from app.ingest.submitted import Submitted, check_segments, new_item
-from app.ingest.unpacking import Unpacked, Unpacker, is_skipped
+from app.ingest.unpacker import Unpacked, Unpacker, is_skipped
 from app.limits import Limits
 from app.media import formats, secret_files, text
 from app.media.formats.archives import Bomb

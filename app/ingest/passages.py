@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.embed.embedder import Embedder
-from app.ingest import splitting
+from app.embed.interface import Embedder
+from app.ingest import splitter
 from index.errors import InvalidInput
 from index.records import Part, Settings, Span
 
@@ -32,12 +32,12 @@ class Passages:
         info, token_starts = self.embedder.info, self.embedder.preparer.token_starts
         whole = min(self.settings.chunk_tokens or PART_TOKENS, info.max_tokens)
         prompt = info.document_prompt(title)
-        if not splitting.fits(prompt, whole * 3 // 4 - _SPARE_TOKENS, token_starts):
+        if not splitter.fits(prompt, whole * 3 // 4 - _SPARE_TOKENS, token_starts):
             raise InvalidInput(
                 f"The title leaves too little of a part's {whole} tokens for the text.", "title"
             )
-        if splitting.fits(prompt + text, whole - MARK_TOKENS, token_starts):
+        if splitter.fits(prompt + text, whole - MARK_TOKENS, token_starts):
             return iter([(0, len(text))])
         room = whole - len(token_starts(prompt)) - _SPARE_TOKENS
         size = room if self.settings.chunk_tokens else min(room, _PASSAGE_TOKENS)
-        return splitting.passages(text, size, token_starts) if text.strip() else iter([(0, 0)])
+        return splitter.passages(text, size, token_starts) if text.strip() else iter([(0, 0)])

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from app.inference.model import ModelHost, space_of
 from app.ingest.pace import Pace
 from app.mounts import Mounts
-from index import annotations, catalog, jobs, queue, reindexing
+from index import annotations, catalog, jobs, queue, shadow_collection
 from index.annotations import Task
 from index.errors import CrossfindError
 from index.jobs import Job
@@ -124,7 +124,9 @@ class Progress:
             if collection and collection.space != (space := space_of(info)):
                 successor = catalog.successor(db, collection.name)
                 remedy = (
-                    "cancel the reindex" if reindexing.is_successor(collection) else "reindex the collection"
+                    "cancel the reindex"
+                    if shadow_collection.is_successor(collection)
+                    else "reindex the collection"
                 )
                 cause = f"This work needs {collection.space}, but the server has {space}. Start it with that model, or {remedy}."
                 found[key] = None if successor and successor.space == space else cause
@@ -155,7 +157,7 @@ class Outlook:
         for each in queues:
             if each.collection not in names and (collection := catalog.by_key(db, each.collection)):
                 names[each.collection] = catalog.public_name(collection)
-                successors |= {each.collection} if reindexing.is_successor(collection) else set()
+                successors |= {each.collection} if shadow_collection.is_successor(collection) else set()
             if obstacles.get(subject(each), "") is not None:
                 cause = self._causes[each] = obstacles.get(subject(each)) or progress.passing_cause(each)
                 if cause and each.collection in successors and each.folder:

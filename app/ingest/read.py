@@ -9,10 +9,10 @@ from pathlib import Path
 
 from msgspec import structs
 
-from app.embed.embedder import Abandoned, Embedder
-from app.ingest import splitting
+from app.embed.interface import Abandoned, Embedder
+from app.ingest import splitter
+from app.ingest.apply_annotations import worded
 from app.ingest.passages import MARK_TOKENS, PART_TOKENS, Passages
-from app.ingest.wording import worded
 from app.limits import Limits
 from app.media import formats
 from app.media.reader import Section
@@ -142,7 +142,7 @@ class ItemReader:
             tokens = inputs.expected_tokens(self.settings, item, part)
             room -= info.nearest_image_budget(tokens) if part.modality == "image" else tokens
         text = info.document_prompt(item.title) + item.text if item.text else ""
-        return room >= 0 and splitting.fits(text, room, self.embedder.preparer.token_starts)
+        return room >= 0 and splitter.fits(text, room, self.embedder.preparer.token_starts)
 
     @staticmethod
     def _mixed(item: Item, parts: Sequence[Part]) -> Part:

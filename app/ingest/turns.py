@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from app.embed.embedder import Embedder
+from app.embed.interface import Embedder
 from app.ingest.pace import RELATIVE_COSTS
 from index import catalog, queue
 from index.queue import Queue, QueuedPart

@@ -14,11 +14,11 @@ from app.spool import Spool
 from app.staging import Staging
 from index import catalog, edits, row_keys, sources
 from index.edits import Edit, FileEdits
-from index.files import File, id_of
-from index.reading import items_by_id
+from index.item_writer import ItemWriter, Written, same_metadata
 from index.records import Item, is_default_id, own_metadata
+from index.snapshot import items_by_id
 from index.storage.database import Connection
-from index.writing import ItemWriter, Written, same_metadata
+from index.watched_files import File, id_of
 
 _ROWS_AT_ONCE = 1000
 

@@ -13,7 +13,7 @@ from app.annotate.recogniser import Recogniser
 from app.embed.scheduler import Priority, Scheduler
 from app.inference.model import probe, space_of
 from app.ingest import faults
-from app.ingest.annotating import Annotator
+from app.ingest.annotator import Annotator
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
 from app.ingest.progress import Progress, subject
@@ -24,12 +24,12 @@ from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.service import Service
 from app.threads import BACKGROUND, WRITES
 from app.validation import check_metadata
-from index import catalog, jobs, queue, reindexing, removal, reuse
+from index import catalog, jobs, queue, removal, reuse, shadow_collection
 from index.errors import CrossfindError, InvalidInput
 from index.jobs import Job
 from index.queue import FolderQueue, Queue, QueuedPart
-from index.reading import read_items
 from index.records import Item, Metadata, Part, Stage
+from index.snapshot import read_items
 from index.tries import SECONDS_BETWEEN_ASKING, Attempt
 from index.vectors import Floats
 
@@ -117,7 +117,9 @@ class Worker:
             possible = [q for q in queues if subject(q) not in obstacles and not progress.seconds_to_wait(q)]
             turns = self._turns.take(db, possible, running, self._tries.suspects("part"))
             due = [
-                job for job in reindexes if reindexing.is_due(db, job) and not progress.seconds_to_wait(job)
+                job
+                for job in reindexes
+                if shadow_collection.is_due(db, job) and not progress.seconds_to_wait(job)
             ]
         if not running and not turns:
             self._decoders.close()
@@ -125,7 +127,7 @@ class Worker:
 
     def _advance_reindex(self, job: Job) -> None:
         with self._store.change() as change:
-            reindexing.advance(change, job, self._space)
+            shadow_collection.advance(change, job, self._space)
 
     async def _take(self, turn: Turn) -> None:
         try:
@@ -176,7 +178,7 @@ class Worker:
                     locate = cache(self._locate)
                     if item := self._read_item(turn, stub, locate):
                         read.append((stub, item))
-                        if reindexing.is_successor(turn.collection) and item.origin.is_file:
+                        if shadow_collection.is_successor(turn.collection) and item.origin.is_file:
                             facts[stub.item] = self._facts(item, locate)
                 except Exception as error:
                     errors.append((stub, error))
@@ -208,9 +210,9 @@ class Worker:
             if queue.job_of(db, stub.key) is None:
                 return None
             item = read_items(db, [stub.item])[stub.item]
-            if not reindexing.is_successor(collection):
+            if not shadow_collection.is_successor(collection):
                 alike = reuse.same_content(db, collection.space, collection.settings, item)
-            elif unchanged := reindexing.without_content(db, collection, stub.item, item):
+            elif unchanged := shadow_collection.without_content(db, collection, stub.item, item):
                 return unchanged
             # A server that lacks the vision tower for a while must not read the scans of an earlier job as text.
             text_only = embedder.info.text_only and jobs.is_text_only(db, turn.queue.job)
@@ -270,7 +272,7 @@ class Worker:
         """Marks the items that are to blame. Raises a fault of the machine."""
         failed: list[tuple[QueuedPart, str]] = []
         if any(
-            faults.may_be_the_devices(error) and not isinstance(error, reindexing.NoContent)
+            faults.may_be_the_devices(error) and not isinstance(error, shadow_collection.NoContent)
             for _, error in errors
         ):
             await asyncio.wrap_future(probe(self._scheduler, turn.queue.modality, Priority.BULK))
@@ -278,7 +280,7 @@ class Worker:
             moved = await WRITES.run(self._put_off, turn, missing)
             errors = [(part, error) for part, error in errors if part not in moved]
         for part, error in errors:
-            if isinstance(error, reindexing.NoContent):
+            if isinstance(error, shadow_collection.NoContent):
                 await WRITES.run(removal.cancel, self._store, error.job_id, "failed", error.message)
                 return
             if message := faults.judge(attempt, part.key, error):
@@ -288,7 +290,7 @@ class Worker:
 
     def _put_off(self, turn: Turn, missing: Sequence[tuple[QueuedPart, Unavailable]]) -> set[QueuedPart]:
         """Moves the work on watched files that cannot be read out of the way of the rest. Returns what it moved."""
-        moved, is_reindex = set(), reindexing.is_successor(turn.collection)
+        moved, is_reindex = set(), shadow_collection.is_successor(turn.collection)
         is_aside = FolderQueue.of(turn.queue.job) is FolderQueue.MISSING
         may_carry_over = is_reindex and not (is_aside and turn.queue.stage is Stage.EMBED)
         with self._store.change(announce=False) as change:
@@ -298,7 +300,7 @@ class Worker:
                     folder
                     and may_carry_over
                     and isinstance(error, FileChanged)
-                    and reindexing.carry_over(change, turn.collection, part.item, folder)
+                    and shadow_collection.carry_over(change, turn.collection, part.item, folder)
                 ):
                     moved.add(part)
                 elif folder and not is_aside:
@@ -311,8 +313,8 @@ class Worker:
             for part, message in failed:
                 if queue.job_of(change.db, part.key) is None:
                     continue
-                if reindexing.is_successor(turn.collection):
-                    reindexing.keep_served_parts(change, turn.collection, part.item, message)
+                if shadow_collection.is_successor(turn.collection):
+                    shadow_collection.keep_served_parts(change, turn.collection, part.item, message)
                 else:
                     change.fail(turn.collection, part.item, message)
 

@@ -11,12 +11,12 @@ import psutil
 
 from app.api import inputs
 from app.api.schemas import InputObject
-from app.embed import loading
+from app.embed import loader
 from app.embed.options import ModelOptions
 from app.embed.scheduler import Scheduler
 from app.inference import token_ids
 from app.inference.content import Content
-from app.inference.embedding import Recipe, embed
+from app.inference.embed_inputs import Recipe, embed
 from app.inference.model import ModelHost
 from app.limits import Limits
 from app.localai.last_load import LastLoad, LoadRequest
@@ -191,7 +191,7 @@ class Backend:
     async def _scheduler(self, options: ModelOptions) -> Scheduler:
         if not self._host or self._host[0] != options or _has_failed(self._host[1]):
             await self._close()
-            self._host = options, ModelHost(partial(loading.load_embedder, options))
+            self._host = options, ModelHost(partial(loader.load_embedder, options))
         return await asyncio.wrap_future(self._host[1].loaded)
 
     async def _close(self) -> None:

@@ -5,12 +5,12 @@ from dataclasses import dataclass
 from app.limits import Limits
 from app.service import Service
 from app.validation import check_metadata
-from index import browsing, catalog, files, queue, removal
-from index.browsing import Order, Selection
+from index import catalog, item_selection, queue, removal, watched_files
 from index.change import Change
 from index.filters import metadata
-from index.reading import read_items
+from index.item_selection import Order, Selection
 from index.records import Collection, Item, Metadata
+from index.snapshot import read_items
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ def page(service: Service, name: str, wanted: PageRequest) -> Page:
         else:
             matching = wanted.selection.keys(view)
         if wanted.selection.ids is None:
-            keys, cursor = browsing.page(view, matching, wanted.order, wanted.cursor, wanted.limit)
+            keys, cursor = item_selection.page(view, matching, wanted.order, wanted.cursor, wanted.limit)
         else:
             keys, cursor = matching.tolist(), None
         items = read_items(view.db, keys, text=wanted.with_text)
@@ -68,5 +68,5 @@ def delete(service: Service, name: str, selection: Selection) -> int:
 def retry(service: Service, name: str) -> int:
     """Queues the failed items again, and counts them."""
     with service.store.change() as change:
-        files.reopen_failed(change.db, name)
+        watched_files.reopen_failed(change.db, name)
         return queue.retry(change.db, catalog.get(change.db, name).key)

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 
 from app import spans
-from index.reading import View, read_items, read_parts
 from index.records import Item, Part
 from index.search.selection import repeats
 from index.search.surroundings import overlap
+from index.snapshot import View, read_items, read_parts
 
 
 @dataclass(frozen=True)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 from app.embed.reference import Case
 from app.embed.scheduler import Scheduler
 from app.inference.content import FIELDS, Attachment, arranged
-from app.inference.embedding import Recipe, embed
+from app.inference.embed_inputs import Recipe, embed
 from app.limits import Limits
 from index.errors import DeviceFault, InvalidInput
 

@@ -12,13 +12,13 @@ import numpy as np
 from PIL import Image
 from tokenizers import Tokenizer
 
-from app.embed.embedder import Lane
 from app.embed.gemma import patches, spec
 from app.embed.gemma.checkpoint import open_checkpoint
 from app.embed.gemma.cpu_graphs import WRITERS
 from app.embed.gemma.cpu_towers import CpuText, CpuVision, GraphSource, cpu_parts
 from app.embed.gemma.fused import FusedGraph, PackedGraph
 from app.embed.gemma.precision import Arithmetic
+from app.embed.interface import Lane
 from app.embed.options import ModelOptions
 
 HERE = Path(__file__).parent

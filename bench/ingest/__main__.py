@@ -8,10 +8,10 @@ import argparse
 import sys
 
 from bench import hardware
-from bench.ingest import memory, waiting
+from bench.ingest import memory, waits
 from bench.table import markdown
 
-TRIALS = {trial.__name__: trial for trial in (*memory.TRIALS, *waiting.TRIALS)}
+TRIALS = {trial.__name__: trial for trial in (*memory.TRIALS, *waits.TRIALS)}
 
 
 def main() -> None:

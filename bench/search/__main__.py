@@ -15,7 +15,7 @@ from typing import Any
 from bench import hardware
 from bench.search import data
 from bench.search.data import BUCKETS, Dataset
-from bench.search.racing import Result, cell, race
+from bench.search.race_stores import Result, cell, race
 from bench.search.scale import at_scale
 from bench.search.stores import Chroma, Crossfind, Hnswlib, Lance, Store
 from bench.table import markdown, megabytes, milliseconds, timed

@@ -12,7 +12,7 @@ from typing import Any
 
 from bench.search import data
 from bench.search.data import Dataset
-from bench.search.racing import cell, race
+from bench.search.race_stores import cell, race
 from bench.search.stores import BATCH, Crossfind
 from bench.server import Client
 from bench.table import markdown, megabytes, milliseconds, timed

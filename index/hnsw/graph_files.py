@@ -14,8 +14,8 @@ import numpy as np
 from index.hnsw.graph import Graph
 from index.hnsw.shard import Shard, fingerprints
 from index.part_writer import next_key
-from index.reading import View, read_vectors
 from index.records import Collection
+from index.snapshot import View, read_vectors
 from index.storage import durable
 
 

@@ -7,18 +7,18 @@ import numpy as np
 
 from index.hnsw.graphs import Graphs
 from index.hnsw.nearest import nearest
-from index.keywords import scoring
-from index.keywords.scoring import Scores
-from index.reading import View
+from index.keywords import bm25_scores
+from index.keywords.bm25_scores import Scores
 from index.records import MODALITIES
 from index.scope import Scope
 from index.search import relevance
+from index.search.cosine_scale import Meaning
 from index.search.exact import Exact
-from index.search.meaning import Meaning
+from index.search.modes import Ranking
 from index.search.query import Candidate, Query
-from index.search.ranking import Ranking
 from index.search.selection import repeats
-from index.search.wording import Wording
+from index.search.term_coverage import Wording
+from index.snapshot import View
 from index.vectors import Floats, Ints, unit
 
 _TEXT = MODALITIES.index("text")
@@ -152,9 +152,9 @@ def _by_words(group: _Group) -> Scores:
     )
 
 
-def _wordiest(scope: Scope, terms: list[scoring.Term], depth: int) -> Ints:
+def _wordiest(scope: Scope, terms: list[bm25_scores.Term], depth: int) -> Ints:
     found = np.zeros(0, np.int64)
-    for keys, _ in scoring.ranked(terms, depth):
+    for keys, _ in bm25_scores.ranked(terms, depth):
         if len(found := np.concatenate([found, scope.among(scope.view.parts.rows_of_parts(keys))])) >= depth:
             break
     return found[:depth]

@@ -9,7 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from index.keywords import fts, metadata_words, words
-from index.reading import View
+from index.snapshot import View
 from index.storage.database import LISTED, listed
 from index.vectors import Ints
 

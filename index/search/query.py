@@ -7,8 +7,8 @@ from typing import Literal, NamedTuple
 from index.filters import conditions
 from index.filters.facets import Facet
 from index.hnsw.nearest import Plan
-from index.reading import View
 from index.records import Item, Modality, Part
+from index.snapshot import View
 from index.vectors import Floats
 
 Mode = Literal["vector", "keyword", "hybrid", "auto"]

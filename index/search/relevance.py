@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from index.keywords.scoring import Scores
+from index.keywords.bm25_scores import Scores
 from index.keywords.words import UNSPACED_RUN
 from index.records import Modality
 from index.search.query import Candidate

@@ -7,9 +7,9 @@ from itertools import filterfalse, islice
 import msgspec
 
 from index.annotations import position
-from index.reading import read_items
 from index.records import MODALITIES, Part, Span
 from index.search.query import Candidate, Hit, Query
+from index.snapshot import read_items
 
 # A window beside a better one widens the hit only if it matches about as well, in cosine or in share of BM25.
 _AS_SIMILAR, _AS_WORDY = 0.015, 0.8

@@ -10,10 +10,10 @@ import msgspec
 
 from index.keywords import words
 from index.keywords.highlights import Highlighter
-from index.reading import View
 from index.records import Span
 from index.search.headings import Outline, has_headings
 from index.search.query import Hit, Query
+from index.snapshot import View
 from index.storage.database import scalar
 
 _HIGHLIGHTED_CHARACTERS = 2000  # Of a query. Only a vector search has no limit of its own.

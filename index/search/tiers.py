@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterator, Sequence
 
 from index.hnsw.nearest import Plan
 from index.scope import Scope
+from index.search.modes import Ranking
 from index.search.query import Candidate, Query
-from index.search.ranking import Ranking
 
 Rank = Callable[[Sequence[Scope], int], Ranking]  # The best of each scope, to that depth.
 

@@ -14,7 +14,7 @@ from typing import IO
 
 import msgspec
 
-from index import catalog, files, folders, keys
+from index import catalog, folders, keys, watched_files
 from index.errors import Conflict, SetupError, shown
 from index.storage import durable
 from index.storage.database import Connection, Database, needing_space, scalar
@@ -45,7 +45,7 @@ def backup_blocks(store: Store, *, check: bool = False) -> Generator[bytes, None
             with store.database.read() as db, closing(sqlite3.connect(snapshot)) as copy, needing_space():
                 counts = {collection.name: collection.item_count for collection in catalog.every(db)}
                 media = [store.originals.path(sha256) for sha256 in sorted(wanted_hashes(db))]
-                watched = [files.id_of(folder.path) for folder in folders.every(db)]
+                watched = [watched_files.id_of(folder.path) for folder in folders.every(db)]
                 _check_present(db, media)
                 db.backup(copy)
             if check:

@@ -5,7 +5,7 @@ import pytest
 import soundfile
 from PIL import Image, ImageOps
 
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from tests.servers import SAMPLES, ThreadServer, encoded, eventually
 

@@ -3,7 +3,7 @@ import sys
 import pytest
 
 from app.cli.grpc import grpc
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from index.errors import SetupError
 

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from app.embed.gemma import spec
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from app.embed.reference import load_cases
 from index.errors import SetupError

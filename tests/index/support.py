@@ -7,8 +7,8 @@ import numpy as np
 from index import catalog
 from index.filters import conditions
 from index.records import Item, Medium, Part, Space
+from index.search.index_search import search
 from index.search.query import Query
-from index.search.searching import search
 from index.vectors import unit
 
 SPACE = Space("test/model", "0123456789abcdef", "query: ", "text: ", (128, 256, 512, 768))

@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from index import scope
-from index.reading import View
 from index.records import Part
+from index.snapshot import View
 from tests.index.support import clustered, find, item, put, remove
 
 COUNT = 4000

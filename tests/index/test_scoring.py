@@ -5,7 +5,7 @@ import sqlite3
 import numpy as np
 import pytest
 
-from index.keywords import fts, scoring, words
+from index.keywords import bm25_scores, fts, words
 from tests.index.support import NAME, ids, item, put, remove
 
 COMMON = ["walrus", "swims", "swimming", "ice", "generalization", "北京大学", "INV-204", "crème", "भाषा"]
@@ -33,7 +33,7 @@ def assert_scores_agree(view, query):
     phrases, name = words.ranking_phrases(query), fts.table(view.collection.key)
     sql = f"SELECT rowid, -bm25({name}) FROM {name} WHERE {name} MATCH ?"
     wanted = dict(view.db.execute(sql, (" OR ".join(phrases),)))
-    pages = scoring.ranked(view.scorer.terms(view.db, view.collection, phrases), 5)
+    pages = bm25_scores.ranked(view.scorer.terms(view.db, view.collection, phrases), 5)
     found = [pair for keys, scores in pages for pair in zip(keys.tolist(), scores.tolist(), strict=True)]
     assert dict(found) == pytest.approx(wanted, rel=1e-9), query
     assert found == sorted(dict(found).items(), key=lambda pair: (-pair[1], pair[0]))
@@ -41,7 +41,7 @@ def assert_scores_agree(view, query):
 
 @pytest.mark.parametrize("remembered", [0, 20_000, 1 << 20])
 def test_scores_agree_with_fts5_through_changes(store, monkeypatch, remembered):
-    monkeypatch.setattr(scoring, "_REMEMBERED_BYTES", remembered)
+    monkeypatch.setattr(bm25_scores, "_REMEMBERED_BYTES", remembered)
     rng = np.random.default_rng(0)
     for turn in range(12):
         name = (NAME, "other")[turn % 2]

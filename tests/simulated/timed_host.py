@@ -11,14 +11,14 @@ import numpy as np
 from PIL import Image
 
 from app.embed.card import bundle
-from app.embed.card.packing import PASS_SECONDS
+from app.embed.card.text_batches import PASS_SECONDS
 from app.embed.card.towers import CardAudio, CardText, CardVision, TextGraph
 from app.embed.devices.runner import Feed
-from app.embed.embedder import Lane
 from app.embed.gemma import patches, spec
 from app.embed.gemma.checkpoint import TokenTable
 from app.embed.gemma.embedder import Choice, GemmaEmbedder, Parts
 from app.embed.inputs import Input, Picture, Sound
+from app.embed.interface import Lane
 from index.vectors import Floats, unit
 
 VISION_SECONDS, AUDIO_SECONDS = 1.34, 0.062

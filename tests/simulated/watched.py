@@ -3,8 +3,8 @@
 from collections import deque
 
 from app.embed.devices.card_access import Turns
-from app.embed.embedder import Lane
-from app.embed.loading import load_embedder
+from app.embed.interface import Lane
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 
 

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 import httpx
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from tests.servers import Client, ThreadServer
 from tests.trust import plain_model as plain
 from tests.trust.doomed_server import DoomedServer, open_work
@@ -128,7 +128,7 @@ def _crash(folder, writers, kills, chance, writes=True):
             assert aim not in _STATES or _STATES[aim] in states
             counts.update(f"kills that left: {state}" for state in states)
             counts["kills that left: any of those"] += bool(states)
-            assert list(repairing.check(folder, repair=False)) == []
+            assert list(folder_check.check(folder, repair=False)) == []
             server = DoomedServer(folder)
             _compare(server, writers, reindexers, chance, everything=number == len(kills))
     finally:

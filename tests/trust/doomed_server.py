@@ -3,7 +3,7 @@
 import sys
 from functools import partial
 
-from index import jobs, queue, reindexing
+from index import jobs, queue, shadow_collection
 from tests.servers import Client, ThreadServer
 from tests.trust.forking import die, fork
 
@@ -102,7 +102,7 @@ class _Doom:
             switch(change, *arguments)
             has_returned = True
 
-        reindexing._switch = partial(watched, reindexing._switch)
+        shadow_collection._switch = partial(watched, shadow_collection._switch)
 
     def after_switch(self):
         """Between its commit and the clearing away of the old graphs."""
@@ -111,4 +111,4 @@ class _Doom:
             switch(*arguments)
             self._store.on_change = die
 
-        reindexing._switch = partial(watched, reindexing._switch)
+        shadow_collection._switch = partial(watched, shadow_collection._switch)

@@ -6,7 +6,7 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from urllib.parse import quote
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from index.storage import backups
 from tests.app.folders.watching import becomes, folder, notes, rested, write
 from tests.documents import zipped
@@ -88,7 +88,7 @@ class Library:
             print(step.__name__, step())
             self.check()
         self.server.stop()
-        assert list(repairing.check(self.data, repair=False)) == []
+        assert list(folder_check.check(self.data, repair=False)) == []
 
     def check(self):
         others = {str(self.root / name): (None, None, text) for name, text in self.others.items()}

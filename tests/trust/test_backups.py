@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from index.errors import SetupError
 from index.storage import backups
 from tests.servers import eventually, run
@@ -114,11 +114,11 @@ def test_check_finds_damage_and_repair_mends_it(backup, start_server, tmp_path, 
         db.executescript(sql)
     if not sql:
         next(folder.glob("graphs/*.hnsw")).write_bytes(b"torn")
-    found = list(repairing.check(folder, repair=False))
+    found = list(folder_check.check(folder, repair=False))
     assert DAMAGE[sql] in found[0].problem
-    assert list(repairing.check(folder, repair=False)) == found
-    assert not any(finding.remains for finding in repairing.check(folder, repair=True))
-    assert list(repairing.check(folder, repair=False)) == []
+    assert list(folder_check.check(folder, repair=False)) == found
+    assert not any(finding.remains for finding in folder_check.check(folder, repair=True))
+    assert list(folder_check.check(folder, repair=False)) == []
     server = start_server()
     eventually(lambda: len(server.items("c", status="ready")) == len(ITEMS))
     assert held(server) == WHOLE

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from tests.servers import encoded, eventually
 from tests.trust import plain_model as plain
 from tests.trust.small_disk import small_disk
@@ -44,7 +44,7 @@ def restarted_on_a_full_disk(server, disk, start_server):
 
 def assert_sound(server):
     server.stop()
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
 
 
 def test_a_full_disk_is_a_problem_in_health(server, disk):

@@ -9,7 +9,7 @@ from contextlib import closing, suppress
 import numpy as np
 import pytest
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from index import format_1
 from index.store import Store
 from tests.trust.counting import CountingEmbedder
@@ -65,7 +65,7 @@ def assert_each_opens_whole(old, folders_by_state, unbroken, start_server):
         old.assert_finishes_whole(server)
         assert old.made_again(server.embedder) == 0
         server.stop()
-        assert list(repairing.check(last, repair=False)) == []
+        assert list(folder_check.check(last, repair=False)) == []
 
 
 def test_a_kill_at_any_statement_of_the_migration_loses_nothing(old, start_server):

@@ -6,9 +6,9 @@ from contextlib import closing
 
 import pytest
 
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from index.records import TimedText
 from index.storage import backups
 from tests.fakes import FakeRecogniser
@@ -30,7 +30,7 @@ def assert_whole(server, exports):
 
 
 def test_a_released_folder_opens_whole(released, start_server, tmp_path):
-    assert list(repairing.check(tmp_path / "data", repair=False)) == []
+    assert list(folder_check.check(tmp_path / "data", repair=False)) == []
     server = start_server(load=lambda: load_embedder(ModelOptions(device="cpu")))
     assert_whole(server, released)
     assert server.search("notes", "a tabby kitten")[0]["id"] == "cat"

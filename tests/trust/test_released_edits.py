@@ -9,7 +9,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from index.storage import backups
 from tests.app.folders.watching import becomes, embedded, folder, rested
 from tests.hurried_crossfind import hurry_watchers
@@ -69,7 +69,7 @@ def test_uploaded_files_keep_their_edits(version, count, source, tmp_path, start
     assert edits(server, "named") == before
     assert "tags" in server.items("named")["gear.csv#3"]["metadata"]
     server.stop()
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
 
 
 @pytest.mark.parametrize("source", ["data", "backup"])

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from tests.servers import ThreadServer, eventually
 from tests.trust import plain_model as plain
 from tests.trust import queue_model as expected
@@ -48,7 +48,7 @@ class Collection:
     def start_again(self, *arguments, **options):
         self.server.stop()
         self.assert_nothing_stored_was_embedded()
-        assert list(repairing.check(self.data, repair=False)) == []
+        assert list(folder_check.check(self.data, repair=False)) == []
         self.start(*arguments, **options)
 
     def other_model(self):
@@ -375,7 +375,7 @@ def walk(data, disk, seed, rounds):
         collection.release()
     finally:
         collection.server.stop()
-    assert list(repairing.check(data, repair=False)) == []
+    assert list(folder_check.check(data, repair=False)) == []
     return +collection.happened
 
 

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from index.storage import backups
 from index.store import Store
 from tests.trust.counting import CountingEmbedder
@@ -20,7 +20,7 @@ def old(tmp_path):
 
 
 def problems(folder):
-    return list(repairing.check(folder, repair=False))
+    return list(folder_check.check(folder, repair=False))
 
 
 @pytest.mark.parametrize("source", ["folder", "backup"])

@@ -12,9 +12,9 @@ from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.errors import Forbidden, UnsupportedType
 from app.api.request import ApiRequest
-from app.embed.embedder import ModelInfo
+from app.embed.interface import ModelInfo
 from app.inference.content import Attachment, Content
-from app.inference.embedding import Recipe, embed
+from app.inference.embed_inputs import Recipe, embed
 from app.media.kinds import size_of
 from app.service import Service
 from app.settings import ServerSettings

@@ -8,12 +8,12 @@ import msgspec
 from litestar import post
 from msgspec import Struct
 
-from app.api import selecting
+from app.api import shared_fields
 from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import Count
-from app.retrieval.searching import find
+from app.retrieval.run_search import find
 from app.service import Service
 from index.catalog import check_name
 from index.errors import InvalidInput, NotFound, located, nearest, shown
@@ -133,8 +133,8 @@ async def retrieval(
     caller.check(name, "knowledge_id")
     limits, setting = service.limits, data.retrieval_setting or RetrievalSetting()
     query = Query(
-        limit=selecting.limit(setting.top_k, 10, limits),
-        filter=selecting.condition(_filter(data.metadata_condition or Conditions()), limits),
+        limit=shared_fields.limit(setting.top_k, 10, limits),
+        filter=shared_fields.condition(_filter(data.metadata_condition or Conditions()), limits),
         modalities=["text"],
         min_similarity=setting.score_threshold or None,
     )

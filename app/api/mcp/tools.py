@@ -5,22 +5,22 @@ import logging
 from functools import partial
 from typing import Any
 
-from app.api import parsing, presenting, queries
+from app.api import json_body, presenters, queries
 from app.api.access import Caller
 from app.api.links import Links
-from app.api.mcp import citing, definitions, reading
+from app.api.mcp import citations, definitions, read_tool
 from app.api.mcp.definitions import REPLY_CHARACTERS, TOOLS, AddNote, ListCollections, Read, Search
 from app.api.schemas import SearchRequest
 from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.progress import Progress
 from app.ingest.submitted import Submitted
-from app.retrieval.searching import find
+from app.retrieval.run_search import find
 from app.service import Service
 from app.threads import DECODING, READS, THUMBNAILS
 from index import catalog
 from index.errors import Busy, CrossfindError, InvalidInput, NotFound, NotReady, shown
-from index.reading import item_keys
+from index.snapshot import item_keys
 
 log = logging.getLogger(__name__)
 
@@ -42,7 +42,7 @@ class Tools:
     async def call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
         """A failure is a result too, so that the model can act on it."""
         try:
-            wanted = parsing.convert(definitions.as_declared(name, arguments), TOOLS[name])
+            wanted = json_body.convert(definitions.as_declared(name, arguments), TOOLS[name])
             content = await getattr(self, f"_{name}")(wanted)
         except CrossfindError as error:
             content = error.message + " Wait a few seconds, and call again." * isinstance(
@@ -86,7 +86,7 @@ class Tools:
         cited, room = [], _ROOM_FOR_HITS
         for number, hit in enumerate(page.hits, offset + 1):
             share = min(1400, _ROOM_FOR_HITS // len(page.hits))
-            text = citing.cited(number, presenting.hit(self._links, hit), self._origin, share)
+            text = citations.cited(number, presenters.hit(self._links, hit), self._origin, share)
             if (room := room - len(text) - 2) < 0:
                 break
             cited.append(text)
@@ -120,7 +120,9 @@ class Tools:
             raise InvalidInput(
                 f"Several collections have that id. Name one: {', '.join(found[:_NAMES_SHOWN])}."
             )
-        return await THUMBNAILS.run(reading.read, self._service, self._links, self._origin, found[0], wanted)
+        return await THUMBNAILS.run(
+            read_tool.read, self._service, self._links, self._origin, found[0], wanted
+        )
 
     async def _list_collections(self, wanted: ListCollections) -> str:
         def listed() -> str:
@@ -128,7 +130,7 @@ class Tools:
             with store.database.read() as db:
                 outlook, offset = self._progress.at(db), wanted.offset or 0
                 for each in self._caller.reached(db)[offset:]:
-                    info = presenting.collection(store, outlook, store.view_in(db, each))
+                    info = presenters.collection(store, outlook, store.view_in(db, each))
                     parts = ", ".join(f"{count:,} {modality}" for modality, count in info.modalities.items())
                     line = f"{info.name}: {info.count:,} items" + f" (parts: {parts})" * bool(parts)
                     line += ", still being indexed" * outlook.is_busy(info.name)
@@ -155,4 +157,4 @@ class Tools:
             is_short = len(note.text) <= REPLY_CHARACTERS  # A longer one could outlast the host's patience.
             added = await add(self._service, name, await DECODING.run(accepting), wait=is_short)
         arguments = json.dumps({"collection": name, "id": added.ids[0]})
-        return f"Saved.\nlink: {citing.link(self._origin, name, added.ids[0], 0)}\nread: {arguments}"
+        return f"Saved.\nlink: {citations.link(self._origin, name, added.ids[0], 0)}\nread: {arguments}"

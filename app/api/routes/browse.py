@@ -5,16 +5,16 @@ from typing import Annotated, Any
 from litestar import post
 from msgspec import Meta, Struct
 
-from app.api import presenting, selecting
+from app.api import presenters, shared_fields
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import OptionalBody
 from app.api.schemas import Count, Filter, ItemInfo, PartNumber, Strict
 from app.service import Service
 from app.threads import TRANSFERS
-from index import listing
-from index.reading import View, read_items, read_parts
+from index import file_list
 from index.records import Item
+from index.snapshot import View, read_items, read_parts
 
 _DEFAULT_PAGE, _SHOWN_CHARACTERS = 100, 400
 
@@ -23,7 +23,7 @@ class BrowseRequest(Strict):
     folder: str | None = None
     name: Annotated[str, Meta(max_length=1024)] | None = None
     filter: Filter = None
-    order: listing.Order | None = None
+    order: file_list.Order | None = None
     offset: PartNumber | None = None
     limit: Count | None = None
 
@@ -41,14 +41,14 @@ class BrowseReply(Struct):
     total: int
 
 
-def _file(view: View, links: Links, found: listing.ListedFile, item: Item) -> BrowsedFile:
+def _file(view: View, links: Links, found: file_list.ListedFile, item: Item) -> BrowsedFile:
     first = read_parts(view.db, view.collection.key, found.key, 0, 0, vectors=False)
     item.text = (first[0].text or "")[:_SHOWN_CHARACTERS] or None if first else None
     selection: dict[str, Any] = {"ids": [item.id]}
     if found.rows is not None:
         selection = {"files": [item.source_id]}
         selection |= {"filter": {"_file.member": "#".join(item.origin.inside)}} if item.origin.inside else {}
-    return BrowsedFile(presenting.item(links, item), found.rows, selection, item.origin.in_place)
+    return BrowsedFile(presenters.item(links, item), found.rows, selection, item.origin.in_place)
 
 
 @post("/collections/{name:str}/browse", status_code=200)
@@ -61,9 +61,9 @@ async def browse(
     """List a folder's folders and files. A table is one file, and `selection` gets or deletes all of it."""
 
     def read() -> BrowseReply:
-        limit = selecting.limit(data.limit, _DEFAULT_PAGE, service.limits)
+        limit = shared_fields.limit(data.limit, _DEFAULT_PAGE, service.limits)
         with service.store.view(collection) as view:
-            keys = view.matching_items(selecting.condition(data.filter, service.limits))
+            keys = view.matching_items(shared_fields.condition(data.filter, service.limits))
             wanted = (
                 data.folder or "",
                 (data.name or "").strip(),
@@ -71,7 +71,7 @@ async def browse(
                 data.offset or 0,
                 limit,
             )
-            found = listing.listing(view, keys, *wanted)
+            found = file_list.listing(view, keys, *wanted)
             items = read_items(view.db, [each.key for each in found.files], text=False)
             return BrowseReply(
                 found.folders,

@@ -6,7 +6,7 @@ import msgspec
 from litestar import delete, get, post, put
 from litestar.response import Stream
 
-from app.api import presenting
+from app.api import presenters
 from app.api.access import NARROWS, Caller, may_write
 from app.api.dependencies import Injected
 from app.api.keyring import Keyring
@@ -18,8 +18,8 @@ from app.inference.model import space_of
 from app.ingest.progress import Progress
 from app.service import Service
 from app.threads import READS, WRITES
-from app.upkeep.exporting import export_lines
-from index import catalog, reindexing
+from app.upkeep.exporter import export_lines
+from index import catalog, shadow_collection
 from index.store import Store
 
 _NDJSON = "application/x-ndjson"
@@ -31,7 +31,7 @@ def _described(store: Store, progress: Progress, which: str | Caller) -> list[Co
         collections = [catalog.get(db, which)] if isinstance(which, str) else which.reached(db)
         outlook = progress.at(db)
         return [
-            presenting.collection(store, outlook, store.view_in(db, collection)) for collection in collections
+            presenters.collection(store, outlook, store.view_in(db, collection)) for collection in collections
         ]
 
 
@@ -111,7 +111,9 @@ async def reindex(
 
     def start() -> str:
         with service.store.change() as change:
-            return reindexing.start(change, collection, space_of(info), changes, text_only=info.text_only).id
+            return shadow_collection.start(
+                change, collection, space_of(info), changes, text_only=info.text_only
+            ).id
 
     return JobStarted(await WRITES.run(start))
 

@@ -13,12 +13,12 @@ from app.api.compat import eg2
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import EmbeddingsReply, EmbeddingsRequest
-from app.embed.embedder import ModelInfo
 from app.embed.gemma import spec
 from app.embed.inputs import Truncation
+from app.embed.interface import ModelInfo
 from app.inference import token_ids
 from app.inference.content import Content
-from app.inference.embedding import Recipe, embed
+from app.inference.embed_inputs import Recipe, embed
 from app.service import Service
 from app.settings import ServerSettings, Vocabulary
 from app.threads import TRANSFERS

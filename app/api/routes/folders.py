@@ -18,7 +18,7 @@ from app.api.schemas import (
 from app.folders.watchers import Report, Watchers
 from app.service import Service
 from app.threads import FOLDERS, READS
-from index.files import id_of
+from index.watched_files import id_of
 
 _FOLDERS = "/collections/{name:str}/folders"
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 from litestar import delete, get, patch, post
 from litestar.params import JSONBody
 
-from app.api import presenting, selecting
+from app.api import presenters, shared_fields
 from app.api.access import may_write
 from app.api.dependencies import Injected
 from app.api.links import Links
@@ -20,15 +20,15 @@ from app.api.schemas import (
     PatchRequest,
     RetryReply,
 )
-from app.ingest import patching
-from app.ingest.revising import Correction
+from app.ingest import item_patch
+from app.ingest.corrections import Correction
 from app.limits import Limits
 from app.retrieval import items
 from app.service import Service
 from app.threads import TRANSFERS, WRITES
 from index import removal
-from index.browsing import Selection
 from index.errors import InvalidInput, NotFound, shown
+from index.item_selection import Selection
 
 _DEFAULT_PAGE = 100
 _ITEM = "/collections/{name:str}/items/{id:str}"
@@ -39,7 +39,7 @@ def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
         if listed and len(listed) > limits.items:
             raise InvalidInput(f"There are {len(listed)} ids, {limits.over('items')}.", field)
     ids, files = (None if each is None else list(map(str, each)) for each in (data.ids, data.files))
-    return Selection(ids, selecting.condition(data.filter, limits), files=files)
+    return Selection(ids, shared_fields.condition(data.filter, limits), files=files)
 
 
 def _versions(header: str | None) -> list[str] | None:
@@ -66,12 +66,12 @@ async def get_items(
             replace(_selection(data, service.limits), status=data.status, name=data.name),
             data.order or "oldest",
             None if data.cursor is None else int(data.cursor),
-            selecting.limit(data.limit, _DEFAULT_PAGE, service.limits),
+            shared_fields.limit(data.limit, _DEFAULT_PAGE, service.limits),
             parts,
             with_text=data.include_text is not False,
         )
         page = items.page(service, collection, wanted)
-        shown_items = [presenting.item(links, item, parts[0] if parts else 0) for item in page.items]
+        shown_items = [presenters.item(links, item, parts[0] if parts else 0) for item in page.items]
         return GetReply(shown_items, page.total, None if page.next_cursor is None else str(page.next_cursor))
 
     return await TRANSFERS.run(read)
@@ -95,7 +95,7 @@ async def get_item(
     collection: Injected[str], item_id: Injected[str], service: Injected[Service], links: Injected[Links]
 ) -> ItemInfo:
     """Get one item."""
-    return presenting.item(links, await TRANSFERS.run(items.one, service, collection, item_id))
+    return presenters.item(links, await TRANSFERS.run(items.one, service, collection, item_id))
 
 
 @patch(_ITEM, guards=[may_write])
@@ -115,8 +115,8 @@ async def patch_item(
     if data.metadata is None and correction == Correction():
         raise InvalidInput("Give metadata, title, text or segments.", "metadata")
     versions = _versions(request.headers.get("if-match"))
-    return presenting.item(
-        links, await patching.patch(service, collection, item_id, data.metadata, correction, versions)
+    return presenters.item(
+        links, await item_patch.patch(service, collection, item_id, data.metadata, correction, versions)
     )
 
 

@@ -3,7 +3,7 @@
 from litestar import delete, get
 from litestar.params import FromPath, FromQuery
 
-from app.api import presenting
+from app.api import presenters
 from app.api.access import NARROWS, Caller, may_write
 from app.api.dependencies import Injected
 from app.api.schemas import JobInfo, JobList
@@ -20,7 +20,7 @@ def _described(
         outlook = progress.at(db)
         wanted = jobs.every(db) if job_id is None else [jobs.get(db, job_id, caller.reaches)]
         shown = (job for job in wanted if caller.reaches(job.collection))
-        return [presenting.job(db, outlook, job, with_ids=with_ids) for job in shown]
+        return [presenters.job(db, outlook, job, with_ids=with_ids) for job in shown]
 
 
 @get("/jobs", opt=NARROWS)

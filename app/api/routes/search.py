@@ -10,7 +10,7 @@ import msgspec
 from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 
-from app.api import inputs, parsing, presenting, queries, selecting
+from app.api import inputs, json_body, presenters, queries, shared_fields
 from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.links import Links
@@ -19,8 +19,8 @@ from app.api.schemas import Like, SampleReply, SampleRequest, SearchReply, Searc
 from app.inference.content import Content
 from app.inference.model import space_of
 from app.ingest.example import example
-from app.retrieval import sampling
-from app.retrieval.searching import Liked, find
+from app.retrieval import samples
+from app.retrieval.run_search import Liked, find
 from app.service import Service
 from app.settings import ServerSettings
 from app.threads import TRANSFERS
@@ -93,7 +93,7 @@ async def search_by_url(
         if name not in ("q", "limit"):
             fields[name] = value if name in _WORDS else _json_or_text(value)
     return await _search(
-        request, [collection], parsing.convert(fields, SearchRequest), service, settings, links
+        request, [collection], json_body.convert(fields, SearchRequest), service, settings, links
     )
 
 
@@ -129,10 +129,10 @@ async def sample(
     """A random sample of a collection's parts, with their vectors."""
 
     def draw() -> SampleReply:
-        limit = selecting.limit(data.limit, _DEFAULT_SAMPLE, service.limits)
-        condition = selecting.condition(data.filter, service.limits)
-        hits = sampling.sample(service, collection, limit, condition, selecting.modalities(data.modality))
-        return SampleReply([presenting.hit(links, hit, with_vector=True) for hit in hits])
+        limit = shared_fields.limit(data.limit, _DEFAULT_SAMPLE, service.limits)
+        condition = shared_fields.condition(data.filter, service.limits)
+        hits = samples.sample(service, collection, limit, condition, shared_fields.modalities(data.modality))
+        return SampleReply([presenters.hit(links, hit, with_vector=True) for hit in hits])
 
     return await TRANSFERS.run(draw)
 

@@ -9,10 +9,10 @@ from app.embed.card import bundle as files
 from app.embed.card.bundle import Bundle
 from app.embed.card.towers import CardAudio, CardText, CardVision, TextGraph
 from app.embed.devices.axcl import Card, CardRunner
-from app.embed.embedder import Embedder
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import TokenTable
 from app.embed.gemma.embedder import Choice, GemmaEmbedder, Parts
+from app.embed.interface import Embedder
 from index.errors import SetupError
 
 _WORKERS = 2  # One batch is prepared while the other has the card.

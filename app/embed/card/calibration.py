@@ -12,15 +12,15 @@ import numpy as np
 import onnx
 
 from app.embed.card import bundle
-from app.embed.card.packing import plan_passes
+from app.embed.card.text_batches import plan_passes
 from app.embed.card.towers import CardAudio, CardText, CardVision, TextGraph
 from app.embed.devices.cpu import OnnxRunner
 from app.embed.devices.runner import Feed
-from app.embed.embedder import Lane
 from app.embed.gemma import patches
 from app.embed.gemma.checkpoint import TokenTable
 from app.embed.gemma.embedder import Choice, GemmaEmbedder, Parts
 from app.embed.inputs import Input, Picture, Truncation
+from app.embed.interface import Lane
 from index.vectors import Floats
 
 _FOLDER = "calibration"

@@ -15,8 +15,8 @@ from tokenizers import Tokenizer
 
 from app import memory
 from app.child_process import BROKEN, Channel
-from app.embed.card.spawning import Parent
-from app.embed.embedder import Abandoned, Embedder, Lane, ModelInfo, Prepared
+from app.embed.card.card_process import Parent
+from app.embed.interface import Abandoned, Embedder, Lane, ModelInfo, Prepared
 from app.threads import yield_to_queries
 from index.errors import CrossfindError, DeviceFault
 

@@ -21,11 +21,11 @@ from PIL import Image
 from app.embed.card.bundle import Bundle
 from app.embed.devices.axcl import WHEEL, quietly
 from app.embed.devices.card_access import CardAbsent, Ownership, Turns
-from app.embed.embedder import Lane, ModelInfo, Prepared
 from app.embed.gemma import mel, spec
 from app.embed.gemma.embedder import GemmaEmbedder, Parts
 from app.embed.gemma.sequence import Layout, Sequencer, TokenSequence
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Sound, Video
+from app.embed.interface import Lane, ModelInfo, Prepared
 from index.errors import DeviceFault, InvalidInput, SetupError
 from index.vectors import Floats
 

@@ -13,10 +13,10 @@ from typing import Any
 import numpy as np
 
 from app.child_process import BROKEN
+from app.embed.card.card_process import Child
 from app.embed.card.child import URGENT, Description, serve
-from app.embed.card.spawning import Child
 from app.embed.devices.axcl import with_hex_codes
-from app.embed.embedder import Abandoned, Embedder, Lane, Prepared, Preparer
+from app.embed.interface import Abandoned, Embedder, Lane, Prepared, Preparer
 from index.errors import CrossfindError, DeviceFault, SetupError
 from index.vectors import Floats
 

@@ -12,7 +12,7 @@ from typing import Any
 
 import psutil
 
-from app.embed.card.spawning import Child, Parent
+from app.embed.card.card_process import Child, Parent
 from app.embed.devices import axcl
 from app.embed.devices.card_access import DEVICE_NODES, CardTaken
 from index.errors import CrossfindError

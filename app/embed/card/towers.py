@@ -8,12 +8,12 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.embed.card.packing import plan_passes
+from app.embed.card.text_batches import plan_passes
 from app.embed.devices.card_access import Turns
 from app.embed.devices.runner import Feed, Runner
-from app.embed.embedder import Lane
 from app.embed.gemma import mel, patches, spec
 from app.embed.gemma.checkpoint import TokenTable
+from app.embed.interface import Lane
 from index.vectors import Floats
 
 

@@ -13,7 +13,7 @@ from ray import serve
 from ray.exceptions import RayError
 
 from app.embed.cluster.replica import CARD, Load, Replica
-from app.embed.embedder import Lane, Prepared
+from app.embed.interface import Lane, Prepared
 from app.embed.options import ModelOptions
 from index.errors import CrossfindError, DeviceFault, InvalidInput, SetupError
 from index.vectors import Floats

@@ -8,7 +8,7 @@ from typing import Any
 import numpy as np
 
 from app.embed.devices.card_access import CardTaken
-from app.embed.embedder import Embedder, Prepared
+from app.embed.interface import Embedder, Prepared
 from app.embed.options import ModelOptions
 from app.embed.scheduler import Priority, Scheduler
 from index.errors import CrossfindError, SetupError

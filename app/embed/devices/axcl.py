@@ -16,7 +16,7 @@ import numpy as np
 
 from app.embed.devices.card_access import CardAbsent, Ownership, Turns
 from app.embed.devices.runner import Feed
-from app.embed.embedder import Lane
+from app.embed.interface import Lane
 from index.errors import DeviceFault, SetupError
 
 log = logging.getLogger(__name__)

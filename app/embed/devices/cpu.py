@@ -10,7 +10,7 @@ import onnxruntime
 
 from app import memory
 from app.embed.devices.runner import Feed
-from app.embed.embedder import Lane
+from app.embed.interface import Lane
 from app.threads import yield_to_queries
 
 

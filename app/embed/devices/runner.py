@@ -5,7 +5,7 @@ from typing import Any, Protocol
 
 from numpy.typing import NDArray
 
-from app.embed.embedder import Lane
+from app.embed.interface import Lane
 
 Feed = Mapping[str, NDArray[Any]]
 

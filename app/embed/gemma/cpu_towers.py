@@ -12,13 +12,13 @@ from typing import Any, Protocol
 import numpy as np
 
 from app.embed.devices.runner import Runner
-from app.embed.embedder import Lane
 from app.embed.gemma import mel, patches, precision, rope, spec
 from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.embedder import Choice, Parts
 from app.embed.gemma.graph_cache import cached_graph
 from app.embed.gemma.tokenizer_cache import compact_tokenizer
 from app.embed.inputs import IMAGE_BUDGETS
+from app.embed.interface import Lane
 from app.embed.kernels.library import Kernels
 from app.embed.kernels.runner import KernelRunner
 from app.embed.options import ModelOptions

@@ -7,11 +7,11 @@ from typing import Any, Generic, Protocol, TypeVar
 
 import numpy as np
 
-from app.embed.embedder import Lane, ModelInfo, Prepared
 from app.embed.gemma import mel, patches, spec
 from app.embed.gemma.checkpoint import TokenTable
 from app.embed.gemma.sequence import Sequencer, TokenSequence
 from app.embed.inputs import IMAGE_BUDGETS
+from app.embed.interface import Lane, ModelInfo, Prepared
 from index.vectors import Floats
 
 Features_contra = TypeVar("Features_contra", contravariant=True)

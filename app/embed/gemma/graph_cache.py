@@ -10,7 +10,7 @@ from filelock import FileLock
 
 from app.embed.gemma.checkpoint import Checkpoint
 from app.embed.gemma.precision import Arithmetic
-from app.embed.kernels import building
+from app.embed.kernels import compiler
 from index.errors import SetupError
 from index.resources import bundled
 from index.storage import durable
@@ -42,7 +42,7 @@ def _definitions_digest() -> str:
     """Changes with the code that writes graphs, so that an upgrade never runs a stale one."""
     sources = [Path(__file__).parent / f"{module}.py" for module in _DEFINITIONS]
     sources += sorted((bundled("app", "assets") / "balances").glob("*.npy"))
-    return hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + building.digest().encode()).hexdigest()[
+    return hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + compiler.digest().encode()).hexdigest()[
         :12
     ]
 

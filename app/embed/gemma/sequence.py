@@ -11,10 +11,10 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from app.embed.embedder import ModelInfo, Prepared
 from app.embed.gemma import mel, patches, spec
 from app.embed.gemma.tokenizer import open_tokenizer
 from app.embed.inputs import SAMPLE_RATE, TOKEN_PIXELS, Input, Picture, Segment, Sound, Truncation, Video
+from app.embed.interface import ModelInfo, Prepared
 from index.errors import InvalidInput, TooLong, shown
 from index.vectors import Floats, Ints
 

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from app.embed.kernels.building import INSTRUCTION_SETS, LIBRARIES, digest
+from app.embed.kernels.compiler import INSTRUCTION_SETS, LIBRARIES, digest
 from index.vectors import Floats
 
 log = logging.getLogger(__name__)

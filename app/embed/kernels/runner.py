@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 
 from app.embed.devices.runner import Feed
-from app.embed.embedder import Lane
+from app.embed.interface import Lane
 from app.embed.kernels.library import Kernels
 
 

@@ -95,7 +95,7 @@ def _document(path: Path) -> Iterator[Any]:
 
 @contextmanager
 def _page(path: Path, number: int, is_thinned: bool) -> Iterator[Any]:
-    from app.media.formats.pdf_thinning import thinned
+    from app.media.formats.pdf_shapes import thinned
 
     with _document(path) as document, ExitStack() as stack:
         page = stack.enter_context(thinned(document, number))[0] if is_thinned else document[number - 1]

@@ -79,7 +79,7 @@ def test_identical_files_follow_their_names(server, tmp_path):
     ],
 )
 def test_renumbered_files_keep_their_metadata_and_vectors(server, tmp_path, monkeypatch, numbers):
-    monkeypatch.setattr("app.cli.uploading._BATCH_FILES", 1)
+    monkeypatch.setattr("app.cli.uploader._BATCH_FILES", 1)
     home = write_notes(tmp_path / "home", *numbered(len(numbers)))
     embedded = add_tagged(server, home)
     move(home, tmp_path / "aside")

@@ -53,7 +53,7 @@ def test_all_is_uploaded_before_any_is_embedded_and_goes_on_after_ctrl_c(server,
 def test_one_job_is_polled_at_a_time_and_forgotten_jobs_still_give_their_failures(
     server, tmp_path, monkeypatch, requests
 ):
-    monkeypatch.setattr("app.cli.uploading._BATCH_FILES", 1)
+    monkeypatch.setattr("app.cli.uploader._BATCH_FILES", 1)
     home = write_notes(tmp_path / "home", *numbered(3), "was good.jpg")
     add(server, home / "was good.jpg")
     write_cut_picture(home / "cut.jpg")
@@ -70,7 +70,7 @@ def test_one_job_is_polled_at_a_time_and_forgotten_jobs_still_give_their_failure
             monkeypatch.setattr("index.jobs._FINISHED_KEPT", 0)
             server.ok("POST", "/collections/d/add?wait=false", {"items": [{"text": "other"}]})
 
-    monkeypatch.setattr("app.cli.waiting.sleep", between_polls)
+    monkeypatch.setattr("app.cli.job_watch.sleep", between_polls)
     report = add(server, home)
     assert [path.rpartition("/")[2][-10:] for path in polls[1]] == ["?ids=false", "c"]
     assert "c" not in {job["collection"] for job in jobs(server)}
@@ -115,7 +115,7 @@ def test_rows_that_a_table_lost_go_even_if_the_run_is_interrupted(
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr("app.cli.waiting.wait", interrupt)
+        patch.setattr("app.cli.job_watch.wait", interrupt)
         assert "The server goes on" in invoke(server, "add", "c", table, *own_ids).stderr
     assert count(server) == 1
     assert add(server, table, *own_ids) == {"unchanged": 1}
@@ -148,7 +148,7 @@ def test_an_original_that_was_not_kept_is_uploaded_once_originals_are(server):
 
 
 def test_paused_work_is_explained_and_not_waited_for(start_server, monkeypatch):
-    monkeypatch.setattr("app.cli.waiting._PASSING_PAUSE_SECONDS", 0.2)
+    monkeypatch.setattr("app.cli.job_watch._PASSING_PAUSE_SECONDS", 0.2)
     server, picture = start_server(), SAMPLES / "cat.jpg"
     server.embedder.gate.clear()
     assert add(server, picture, "--no-wait") == {"added": 1, "pending": 1}

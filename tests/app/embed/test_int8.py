@@ -5,7 +5,6 @@ import onnxruntime
 import psutil
 import pytest
 
-from app.embed.embedder import Lane
 from app.embed.gemma import precision, spec
 from app.embed.gemma.balances import Balances
 from app.embed.gemma.checkpoint import open_checkpoint
@@ -13,8 +12,9 @@ from app.embed.gemma.cpu_graphs import WRITERS
 from app.embed.gemma.fused import FusedGraph
 from app.embed.gemma.graph import Graph
 from app.embed.inputs import Input
+from app.embed.interface import Lane
 from app.embed.kernels import library
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from app.embed.reference import load_cases
 from index.errors import SetupError

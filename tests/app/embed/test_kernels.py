@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from app.embed.devices.cpu import OnnxRunner
-from app.embed.embedder import Abandoned, Lane
 from app.embed.gemma import mel, transformer
 from app.embed.gemma.balances import Balance, neutral
 from app.embed.gemma.cpu_towers import attention_tiles
 from app.embed.gemma.fused import PackedGraph
 from app.embed.gemma.graph import Halving, Heads
 from app.embed.gemma.kernel_graph import KernelGraph
-from app.embed.kernels import building, library
+from app.embed.interface import Abandoned, Lane
+from app.embed.kernels import compiler, library
 from app.embed.kernels.runner import KernelRunner
 
 WINDOW = 512
@@ -62,8 +62,8 @@ def pair(request, tmp_path):
 
 
 def test_this_install_has_compiled_every_instruction_set():
-    known = building.INSTRUCTION_SETS.get(library.platform.machine())
-    compiled = {path.stem for path in (building.LIBRARIES / building.digest()).glob("*.so")}
+    known = compiler.INSTRUCTION_SETS.get(library.platform.machine())
+    compiled = {path.stem for path in (compiler.LIBRARIES / compiler.digest()).glob("*.so")}
     assert compiled == ({"cpu", *known} if known else set())
 
 

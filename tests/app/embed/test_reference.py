@@ -11,13 +11,13 @@ import pytest
 import soundfile
 from PIL import Image
 
-from app.embed.embedder import Lane
 from app.embed.gemma import cpu_graphs, sequence, spec
 from app.embed.gemma.checkpoint import Checkpoint, find_files
 from app.embed.gemma.graph_cache import cached_graph
 from app.embed.gemma.precision import Arithmetic
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Sound
-from app.embed.loading import load_embedder
+from app.embed.interface import Lane
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from app.embed.reference import load_cases
 from index.vectors import unit

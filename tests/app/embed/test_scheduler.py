@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from app.embed.embedder import Prepared
+from app.embed.interface import Prepared
 from app.embed.scheduler import Priority, Scheduler
 from index.errors import DeviceFault, InvalidInput
 from tests.fakes import FakeEmbedder

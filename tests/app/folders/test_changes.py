@@ -6,7 +6,7 @@ import time
 
 import pytest
 
-from app.folders import events, settling, watcher
+from app.folders import events, quiet_period, watcher
 from tests import files
 from tests.app.cli.commands import move, tag, tags
 from tests.app.folders.watching import (
@@ -172,7 +172,7 @@ def test_an_editors_save_is_an_edit(watch, root, keeps_backup):
 
 def test_a_file_is_read_once_it_has_settled(watch, root, monkeypatch):
     server = watch()
-    monkeypatch.setattr(settling, "SECONDS", 2.0)
+    monkeypatch.setattr(quiet_period, "SECONDS", 2.0)
     with (root / "slow.txt").open("w") as file:
         for _ in range(25):
             print("walrus", file=file, flush=True)
@@ -205,9 +205,9 @@ def test_a_rotated_log_that_is_still_written_holds_up_no_other_change(
     server = watch()
     tag(server, root / "2.txt", "mine")
     # A pause in this thread's writing would let the log settle.
-    is_written, has_settled = True, settling.Settling.has_settled
+    is_written, has_settled = True, quiet_period.Settling.has_settled
     monkeypatch.setattr(
-        settling.Settling,
+        quiet_period.Settling,
         "has_settled",
         lambda self, file: has_settled(self, file) and not (is_written and file.path.endswith("/app.txt")),
     )
@@ -235,9 +235,9 @@ def test_a_chain_of_moves_waits_for_its_unsettled_file_while_others_go_on(watch,
     server = watch()
     for name in notes(2):
         tag(server, root / name, name)
-    is_unsettled, has_settled = True, settling.Settling.has_settled
+    is_unsettled, has_settled = True, quiet_period.Settling.has_settled
     monkeypatch.setattr(
-        settling.Settling,
+        quiet_period.Settling,
         "has_settled",
         lambda self, file: has_settled(self, file) and not (is_unsettled and file.path.endswith("/last.txt")),
     )
@@ -287,7 +287,7 @@ def test_a_rescan_opens_no_file(watch, root, monkeypatch):
 def test_a_new_file_does_not_wait_behind_the_library(start_server, root):
     # Long enough to fill many turns, as those under way do come first.
     write(root, {name: f"{text} " * 40 for name, text in notes(600).items()})
-    time.sleep(settling.SECONDS)  # Or some of the library would be new files too.
+    time.sleep(quiet_period.SECONDS)  # Or some of the library would be new files too.
     server = start_server(watch=(("c", root),))
     server.embedder.gate.clear()
     eventually(lambda: folder(server)["status"] == "ready")

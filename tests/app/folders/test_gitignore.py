@@ -8,7 +8,7 @@ from urllib.parse import quote
 
 import pytest
 
-from app.cli.walking import walk
+from app.cli.file_walk import walk
 from tests.app.cli.commands import add, tag, tags
 from tests.app.folders.watching import becomes, folder, items, rested, texts, write
 

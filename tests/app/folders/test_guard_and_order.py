@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from app.folders.holding import count_by_folder, doubts
+from app.folders.deletion_guard import count_by_folder, doubts
 from app.folders.moves import in_safe_order
 
 

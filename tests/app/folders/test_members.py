@@ -5,7 +5,7 @@ import pytest
 from app import member_cache
 from app.ingest.read import ItemReader
 from app.media import formats
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from tests import documents, files
 from tests.app.cli.commands import tag, tags
 from tests.app.folders.watching import becomes, embedded, folder, found, items, rested, scan, write
@@ -37,7 +37,7 @@ def test_members_are_read_in_place_and_follow_their_archive(watch, root, pack, m
     assert server.get(photo["thumbnail_url"]).status_code == 200
     assert list(server.store.originals.files()) == []
     server.stop()
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
 
 
 def test_a_mailbox_that_grows_embeds_only_its_new_message(watch, root):
@@ -120,7 +120,7 @@ def test_what_a_grown_file_leaves_alone_is_not_read_again_but_has_the_new_facts(
     fresh[tagged]["metadata"]["tag"] = "mine"
     assert {p: item["metadata"] for p, item in after.items()} == {p: i["metadata"] for p, i in fresh.items()}
     server.stop()
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
 
 
 def test_a_member_of_the_same_bytes_is_not_examined_again(watch, root, monkeypatch):
@@ -129,7 +129,7 @@ def test_a_member_of_the_same_bytes_is_not_examined_again(watch, root, monkeypat
     server = watch()
     tag(server, root / "a.zip#0.txt", "mine")
     examined, file_facts = [], formats.file_facts
-    monkeypatch.setattr("app.folders.opening._SLICE_SECONDS", 600)
+    monkeypatch.setattr("app.folders.file_opener._SLICE_SECONDS", 600)
     monkeypatch.setattr(formats, "file_facts", lambda *given: examined.append(given[1]) or file_facts(*given))
     write(root, {"a.zip": documents.zipped(same | {"changed.txt": b"otters"})})
     becomes(lambda: found(server, root, "otters"), {"a.zip#changed.txt"})

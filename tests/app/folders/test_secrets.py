@@ -8,9 +8,9 @@ from urllib.parse import quote
 
 import pytest
 
-from app.cli import uploading
+from app.cli import uploader
 from app.media import in_place
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from tests import documents, files
 from tests.app.cli.commands import add, invoke, tag, tags
 from tests.app.folders.watching import becomes, embedded, found, items, rested, scan, write
@@ -60,7 +60,7 @@ def assert_has_names_only(server, root):
         assert content != MAIL
         for secret in (PASSWORD[:10], KEY_LINE[:6], "bank.example"):
             assert secret.encode() not in content, (path, secret)
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
 
 
 def test_a_watched_folder_gives_only_the_names_of_its_secrets(watch, root):
@@ -151,9 +151,9 @@ def test_the_edits_of_a_withheld_table_are_kept_until_they_are_forgotten(watch, 
 
 def test_add_uploads_only_the_names_of_a_folders_secrets(server, root, monkeypatch):
     write(root, FOLDER)
-    sent, real_read = set(), uploading._FileOpenedOnRead.read
+    sent, real_read = set(), uploader._FileOpenedOnRead.read
     monkeypatch.setattr(
-        uploading._FileOpenedOnRead, "read", lambda self, size: sent.add(self._path) or real_read(self, size)
+        uploader._FileOpenedOnRead, "read", lambda self, size: sent.add(self._path) or real_read(self, size)
     )
     for count in ("added", "unchanged"):
         report = add(server, root)

@@ -6,7 +6,7 @@ import os
 import pytest
 from PIL import Image
 
-from app.folders import settling
+from app.folders import quiet_period
 from tests import files
 from tests.app.folders.watching import becomes, folder, found, items, rested, scan, texts, write
 from tests.servers import Client
@@ -42,7 +42,7 @@ def test_a_changed_file_is_never_shown_as_the_old_hit(watch, root, monkeypatch):
     old = items(server, root)["a.jpg"]
     assert server.get(old["thumbnail_url"]).status_code == 200
     with monkeypatch.context() as unnoticed:
-        unnoticed.setattr(settling, "SECONDS", 3600)
+        unnoticed.setattr(quiet_period, "SECONDS", 3600)
         write(root, {"a.jpg": OTHER})
         for url in ("media_url", "thumbnail_url"):
             assert "changed" in server.refused(404, "GET", old[url])["message"]
@@ -92,7 +92,7 @@ def test_a_link_swapped_in_after_the_scan_is_not_served(watch, root, tmp_path, m
     write(root, {"sub/a.jpg": PHOTO})
     server = watch()
     item = items(server, root)["sub/a.jpg"]
-    monkeypatch.setattr(settling, "SECONDS", 3600)
+    monkeypatch.setattr(quiet_period, "SECONDS", 3600)
     # The very same file, so that only its place can give it away.
     (root / swapped).symlink_to((root / swapped).rename(tmp_path / "moved-out"))
     for url in ("media_url", "thumbnail_url"):

@@ -5,8 +5,8 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.folders import settling
-from index.files import File, Version
+from app.folders import quiet_period
+from index.watched_files import File, Version
 
 SKEWS = [0, -2.5, -3600, -1e9, 2.5, 3600]
 
@@ -16,10 +16,10 @@ class Share:
 
     def __init__(self, monkeypatch, skew):
         self.now, self._skew, self._files = time.time(), skew, {}
-        self._settling = settling.Settling()
-        monkeypatch.setattr(settling, "SECONDS", 2.0)
+        self._settling = quiet_period.Settling()
+        monkeypatch.setattr(quiet_period, "SECONDS", 2.0)
         monkeypatch.setattr(
-            settling, "time", SimpleNamespace(time=lambda: self.now, monotonic=lambda: self.now)
+            quiet_period, "time", SimpleNamespace(time=lambda: self.now, monotonic=lambda: self.now)
         )
 
     def write(self, path, *, age=0, mount=0):

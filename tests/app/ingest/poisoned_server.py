@@ -1,6 +1,6 @@
 """A server process with the fake model that some inputs kill, as the system does when memory runs out."""
 
-from app.ingest.annotating import Annotator
+from app.ingest.annotator import Annotator
 from app.ingest.read import ItemReader
 from tests.app.folders.watching import rested
 from tests.fakes import FakeEmbedder

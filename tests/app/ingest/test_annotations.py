@@ -2,7 +2,7 @@
 
 import pytest
 
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from index.errors import InvalidInput, SetupError
 from index.records import TimedText
 from tests import files
@@ -88,7 +88,7 @@ def test_copies_reindexes_and_exports_recognise_nothing_again(server):
     assert (unversioned(server.items("d")), len(server.recogniser.calls)) == (unversioned(before), calls)
     assert {name for name, *_ in hits(server, "Oban")} == {"talk", "copy"}
     server.stop()
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
 
 
 def test_the_settings_turn_it_off_and_on(server):
@@ -185,7 +185,7 @@ def test_the_users_words_win_and_survive_a_reindex(server):
     assert hits(added(server, copy=PHOTO), "screws") == [("photo", None, "user")]
     assert server.add("c", {"id": "note", "text": "Old note", "metadata": {"n": 1}})["updated"] == 1
     server.stop()
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
 
 
 def test_a_correction_made_during_a_reindex_holds(server):

@@ -6,7 +6,7 @@ from urllib.parse import quote
 
 import pytest
 
-from app.folders import settling
+from app.folders import quiet_period
 from tests import files
 from tests.app.folders.watching import becomes, folder, found, items, notes, rested, write
 from tests.fakes import FakeEmbedder
@@ -51,7 +51,7 @@ def test_a_file_that_keeps_growing_holds_nothing_up(start_server, root, monkeypa
     before = states(server, root)
     server.stop()
     with monkeypatch.context() as patch:
-        patch.setattr(settling, "SECONDS", 3600)  # As if it were written to all the time.
+        patch.setattr(quiet_period, "SECONDS", 3600)  # As if it were written to all the time.
         write(root, {"pump.log": "walrus\nheron\n"})
         server = watch(start_server, root, model)
         job = server.finished(reindex(server, chunk_tokens=64))

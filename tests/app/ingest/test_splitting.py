@@ -4,7 +4,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from app.ingest.splitting import passages
+from app.ingest.splitter import passages
 from tests.fakes import FakeEmbedder
 
 token_starts = FakeEmbedder().token_starts

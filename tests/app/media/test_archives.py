@@ -5,7 +5,7 @@ import tarfile
 import pytest
 
 from app.limits import Limits
-from app.upkeep import repairing
+from app.upkeep import folder_check
 from tests import documents, files
 from tests.app.media.stored import first_hit, refusal, unversioned
 from tests.documents import tarred, zipped
@@ -168,7 +168,7 @@ def test_an_entry_that_cannot_be_read_keeps_its_bytes(server, start_server, tmp_
     (tmp_path / "backup.tar").write_bytes(server.get("/backup").content)
     server.stop()
     assert run("restore", tmp_path / "backup.tar", "--data", tmp_path / "backup").returncode == 0
-    assert list(repairing.check(server.data, repair=False)) == []
+    assert list(folder_check.check(server.data, repair=False)) == []
     imported = start_server(data=tmp_path / "other")
     imported.ok(
         "POST", "/collections/c/add", content=export, headers={"Content-Type": "application/x-ndjson"}

@@ -10,7 +10,7 @@ from litestar.response import Stream
 
 from app.api import uploads
 from app.api.access import NARROWS, Caller, may_write
-from app.api.compat.vector_stores import paging
+from app.api.compat.vector_stores import pagination
 from app.api.compat.vector_stores.schemas import Deleted, FileObject, Listed, check_options
 from app.api.dependencies import Injected
 from app.api.errors import Forbidden
@@ -83,7 +83,7 @@ async def upload_file(
 @get("/v1/files", opt=NARROWS)
 async def list_files(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
     """List the files. It takes purpose, limit, order and after."""
-    asked = paging.asked(request, paging.FilePaging)
+    asked = pagination.asked(request, pagination.FilePaging)
 
     def listed() -> Listed:
         with service.store.database.read() as db:
@@ -91,7 +91,7 @@ async def list_files(request: ApiRequest, service: Injected[Service], caller: In
                 each.id: each for each in files.every(db, caller.key) if asked.purpose in (None, each.purpose)
             }
         times = {name: file.created for name, file in found.items()}
-        return paging.page(request, asked, times, lambda name: _shown(found[name]))
+        return pagination.page(request, asked, times, lambda name: _shown(found[name]))
 
     return await TRANSFERS.run(listed)
 

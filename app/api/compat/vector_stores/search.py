@@ -18,7 +18,7 @@ from app.api.compat.vector_stores.stores import STORE
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import SearchRequest
-from app.retrieval.searching import find
+from app.retrieval.run_search import find
 from app.service import Service
 from app.threads import READS
 from index.errors import InvalidInput, located, shown

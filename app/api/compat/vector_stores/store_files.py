@@ -7,7 +7,7 @@ from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 
 from app.api.access import Caller, may_write
-from app.api.compat.vector_stores import attaching, paging
+from app.api.compat.vector_stores import attach_files, pagination
 from app.api.compat.vector_stores.schemas import (
     BatchObject,
     ContentPage,
@@ -50,13 +50,13 @@ def _read(service: Service, name: str, file_id: str) -> StoreFileObject:
 
 
 def _listed(request: ApiRequest, service: Service, name: str, batch: str | None) -> Listed:
-    asked = paging.asked(request, paging.StoreFilePaging)
+    asked = pagination.asked(request, pagination.StoreFilePaging)
     with service.store.database.read() as db:
         collection = catalog.get(db, name)
         own = store_files.every(db, collection, batch and stores.batch(db, name, batch).id)
     found = {file.id: file for file in own if asked.filter in (None, file.status)}
     times = {file.id: file.created for file in found.values()}
-    return paging.page(request, asked, times, lambda file_id: _shown(name, found[file_id]))
+    return pagination.page(request, asked, times, lambda file_id: _shown(name, found[file_id]))
 
 
 def _read_batch(service: Service, name: str, batch_id: str) -> BatchObject:
@@ -76,7 +76,9 @@ async def attach_file(
     caller: Injected[Caller],
 ) -> StoreFileObject:
     """Put an uploaded file into a store. Its attributes become its items' metadata."""
-    await attaching.attach(service, collection, await attaching.attachments(service, caller, [data]), None)
+    await attach_files.attach(
+        service, collection, await attach_files.attachments(service, caller, [data]), None
+    )
     return await TRANSFERS.run(_read, service, collection, data.file_id)
 
 
@@ -104,7 +106,7 @@ async def change_store_file(
     service: Injected[Service],
 ) -> StoreFileObject:
     """Replace a file's attributes."""
-    attributes = attaching.check_attributes(data.attributes)
+    attributes = attach_files.check_attributes(data.attributes)
 
     def write() -> None:
         with service.store.change() as change:
@@ -162,7 +164,9 @@ async def create_batch(
         )
     wanted = data.files or [NewStoreFile(file_id, data.attributes) for file_id in data.file_ids or ()]
     batch = stores.Batch(f"vsfb_{secrets.token_hex(12)}", collection, time.time(), is_cancelled=False)
-    await attaching.attach(service, collection, await attaching.attachments(service, caller, wanted), batch)
+    await attach_files.attach(
+        service, collection, await attach_files.attachments(service, caller, wanted), batch
+    )
     return await TRANSFERS.run(_read_batch, service, collection, batch.id)
 
 

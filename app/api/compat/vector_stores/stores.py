@@ -10,7 +10,7 @@ from litestar import delete, get, post
 from msgspec import UnsetType
 
 from app.api.access import NARROWS, Caller, may_write
-from app.api.compat.vector_stores import attaching, paging
+from app.api.compat.vector_stores import attach_files, pagination
 from app.api.compat.vector_stores.schemas import (
     Deleted,
     FileCounts,
@@ -76,7 +76,7 @@ async def create_store(
 ) -> StoreObject:
     """Make a collection. A scoped key can make only those that it names."""
     check_options(data.expires_after, data.chunking_strategy)
-    attached = await attaching.attachments(service, caller, list(map(NewStoreFile, data.file_ids or ())))
+    attached = await attach_files.attachments(service, caller, list(map(NewStoreFile, data.file_ids or ())))
     space = space_of((await service.model.ready()).embedder.info)
 
     def create() -> str:
@@ -88,20 +88,20 @@ async def create_store(
 
     name = await WRITES.run(create)
     if attached:
-        await attaching.attach(service, name, attached, None)
+        await attach_files.attach(service, name, attached, None)
     return await TRANSFERS.run(_read, service, name)
 
 
 @get("/v1/vector_stores", opt=NARROWS)
 async def list_stores(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
     """List the collections as stores. It takes limit, order, after and before."""
-    asked = paging.asked(request, paging.Paging)
+    asked = pagination.asked(request, pagination.Paging)
 
     def listed() -> Listed:
         with service.store.database.read() as db:
             names = (each.name for each in caller.reached(db))
             times = {name: stores.description(db, name).created for name in names}
-            return paging.page(request, asked, times, lambda name: _shown(db, name))
+            return pagination.page(request, asked, times, lambda name: _shown(db, name))
 
     return await TRANSFERS.run(listed)
 

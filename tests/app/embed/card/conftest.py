@@ -5,7 +5,7 @@ from contextlib import ExitStack, closing
 import huggingface_hub
 import pytest
 
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from tests.simulated import bundles
 from tests.simulated.card import simulated_card

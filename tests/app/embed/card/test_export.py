@@ -14,9 +14,9 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli.doctor import doctor
-from app.embed.embedder import Lane
 from app.embed.inputs import Input, Truncation
-from app.embed.loading import load_embedder
+from app.embed.interface import Lane
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from app.embed.reference import load_cases
 from index.vectors import unit

@@ -14,8 +14,8 @@ from PIL import Image
 
 from app.embed.card.bundle import find_bundle
 from app.embed.card.host_script import HostScriptEmbedder
-from app.embed.embedder import Lane
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Sound, Video
+from app.embed.interface import Lane
 from app.embed.scheduler import Priority
 from index.errors import DeviceFault, InvalidInput, SetupError, TooLong
 from tests.servers import SAMPLES, encoded, eventually, run

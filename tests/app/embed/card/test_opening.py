@@ -6,11 +6,11 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.embed.card import opening
+from app.embed.card import card_loader
 from app.embed.cluster.replica import Replica
 from app.embed.gemma import spec
 from app.embed.hub_cache import model_folder
-from app.embed.loading import load_embedder
+from app.embed.loader import load_embedder
 from app.embed.options import ModelOptions
 from index.errors import SetupError
 from tests.servers import ROOT
@@ -56,7 +56,7 @@ def test_the_server_downloads_the_weights_that_the_cards_process_lacks(
     monkeypatch.setenv("HF_HUB_CACHE", str(cache))
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setattr(
-        opening, "find_files", lambda *_, download: (cache / weights.name).symlink_to(weights)
+        card_loader, "find_files", lambda *_, download: (cache / weights.name).symlink_to(weights)
     )
     assert load(published, card_process=True).status()["towers"]["vision"]["device"] == "cpu"
 

@@ -12,10 +12,10 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from app.embed.card.packing import PASS_SECONDS, plan_passes
+from app.embed.card.text_batches import PASS_SECONDS, plan_passes
 from app.embed.card.towers import CardText, TextGraph
-from app.embed.embedder import Abandoned, Lane
 from app.embed.inputs import Input, Picture
+from app.embed.interface import Abandoned, Lane
 from app.embed.scheduler import Priority, Scheduler
 from tests.servers import eventually
 from tests.simulated import bundles

@@ -9,8 +9,8 @@ from concurrent.futures import ThreadPoolExecutor
 import psutil
 import pytest
 
-from app.embed.embedder import Lane
 from app.embed.inputs import Input
+from app.embed.interface import Lane
 from index.errors import DeviceFault
 from tests.servers import ROOT, eventually
 
@@ -61,7 +61,7 @@ def test_a_process_is_replaced_when_it_is_ended_or_hangs(card, published, no_wei
         stuck = pool.submit(embedder.embed, batch, Lane())
         eventually(lambda: len(card.events("run")) == 2)
         with monkeypatch.context() as patch:
-            patch.setattr("app.embed.card.spawning._HANG_SECONDS", 0.1)
+            patch.setattr("app.embed.card.card_process._HANG_SECONDS", 0.1)
             with pytest.raises(DeviceFault):
                 stuck.result(60)
     card.set()
@@ -71,7 +71,7 @@ def test_a_process_is_replaced_when_it_is_ended_or_hangs(card, published, no_wei
 
 def test_the_process_frees_the_card_when_its_parent_is_killed(card, published, no_weights):
     script = (
-        "import os, sys; from app.embed.loading import *;"
+        "import os, sys; from app.embed.loader import *;"
         "load_embedder(ModelOptions(assets=Path(sys.argv[1]), text_only=True, card_process=True));"
         "os.kill(os.getpid(), 9)"
     )

@@ -14,10 +14,10 @@ import pytest
 from PIL import Image
 
 from app.embed.devices.card_access import CardAbsent, Turns
-from app.embed.embedder import Lane
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import open_checkpoint
 from app.embed.inputs import SAMPLE_RATE, Input, Picture, Sound
+from app.embed.interface import Lane
 from index.errors import SetupError, TooLong
 from index.vectors import unit
 from tests.servers import ROOT, SAMPLES, encoded, eventually, run

@@ -1,0 +1,163 @@
+"""Stored records as the wire shows them."""
+
+from typing import Any, TypeVar
+
+from msgspec import UNSET, UnsetType
+
+from app.api import schemas
+from app.api.links import Links
+from app.ingest.progress import Outlook
+from app.media import formats
+from index import annotations, jobs, queue
+from index.records import BOX, MODALITIES, Item, Medium, Part, box_of, is_telling
+from index.search.query import Hit
+from index.snapshot import View
+from index.storage.database import Connection
+from index.store import Store
+
+T = TypeVar("T")
+
+
+def _media_url(links: Links, item: Item, medium: Medium) -> str | None:
+    return links.url(f"/media/{medium.sha256}", type=medium.type) if item.origin.is_served else None
+
+
+def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any] | None) -> str | None:
+    if not item.origin.is_served or not formats.has_pictures(medium.type):
+        return None
+    position = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
+    position |= {"box": ",".join(map(str, box))} if (box := box_of(span)) else {}
+    return links.url(f"/media/{medium.sha256}/thumbnail", **position)
+
+
+def _main_medium(item: Item) -> Medium | None:
+    return next((medium for medium in item.origin.media if medium.modality == item.modality), None)
+
+
+def _span(item: Item, part: Part) -> dict[str, Any] | None:
+    """With where the item itself lies in its file."""
+    own = {} if item.part_count == 1 and not is_telling(part) else part.span or {}
+    about, span = item.about, {name: value for name, value in own.items() if name not in BOX}
+    if isinstance(about.get("sheet"), str) and isinstance(item.row_number, int):
+        return {"sheet": about["sheet"], "row": item.row_number} | span
+    if item.origin.inside and isinstance(about.get("message"), int):
+        return {"message": about["message"]} | span
+    return span or None
+
+
+def _part_fields(links: Links, item: Item, number: int, part: Part) -> dict[str, Any]:
+    fields: dict[str, Any] = {"part": number, "modality": part.modality, "text": part.text}
+    fields |= {
+        "span": _span(item, part),
+        "text_source": part.text_source,
+        "box": list(box_of(part.span)) or UNSET,
+    }
+    medium = (
+        _main_medium(item)
+        if not item.part_count
+        else None
+        if part.medium is None
+        else item.origin.media[part.medium]
+    )
+    if medium:
+        fields["media_type"], fields["media_url"] = medium.type, _media_url(links, item, medium)
+        fields["thumbnail_url"] = _thumbnail_url(links, item, medium, part.span)
+    return fields
+
+
+def _or_unset(value: T | None) -> T | UnsetType:
+    return UNSET if value is None else value
+
+
+def hit(links: Links, found: Hit, *, with_vector: bool = False) -> schemas.SearchHit:
+    item = found.item
+    return schemas.SearchHit(
+        id=item.id,
+        collection=found.collection,
+        score=found.score,
+        similarity=found.similarity,
+        title=item.title,
+        metadata=item.metadata,
+        relevance=_or_unset(found.candidate.relevance),
+        rerank_score=_or_unset(found.rerank_score),
+        heading=_or_unset(found.heading),
+        highlights=_or_unset(found.highlights),
+        copies=[schemas.Copy(*copy) for copy in found.copies] or UNSET,
+        vector=found.part.vector.tolist() if with_vector and found.part.vector is not None else UNSET,
+        **_part_fields(links, item, found.number, found.part),
+    )
+
+
+def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
+    media, main = stored.origin.media, _main_medium(stored)
+    parts = [
+        schemas.PartInfo(**_part_fields(links, stored, *p)) for p in enumerate(stored.parts or (), first_part)
+    ]
+    return schemas.ItemInfo(
+        stored.id,
+        stored.title,
+        stored.annotations.edits.pages.get(1, stored.text) if stored.modality == "image" else stored.text,
+        stored.metadata,
+        stored.modality,
+        stored.part_count,
+        [schemas.MediumInfo(m.type, m.size, m.sha256, _media_url(links, stored, m)) for m in media],
+        _media_url(links, stored, main) if main else None,
+        _thumbnail_url(links, stored, main, None) if main else None,
+        stored.status,
+        stored.error,
+        stored.version,
+        stored.source_id,
+        stored.annotation_error or UNSET,
+        list(annotations.transcript(stored)) or UNSET,
+        UNSET if stored.parts is None else parts,
+    )
+
+
+def collection(store: Store, outlook: Outlook, view: View) -> schemas.CollectionInfo:
+    stored, settings = view.collection, view.collection.settings
+    stubs, pending = queue.stub_counts(view.db, stored.key), outlook.with_annotation(view.db, stored)
+    counts = {
+        modality: int((view.parts.modalities == code).sum()) - stubs[modality]
+        for code, modality in enumerate(MODALITIES)
+    }
+    return schemas.CollectionInfo(
+        stored.name,
+        stored.item_count,
+        sum(counts.values()),
+        {modality: count for modality, count in counts.items() if count},
+        stored.space.model,
+        stored.space.revision,
+        sorted(stored.graph_dimensions),
+        settings.image_tokens,
+        settings.chunk_tokens,
+        settings.keep_originals,
+        settings.ocr,
+        settings.transcribe,
+        settings.language,
+        [schemas.IndexInfo(g.dimensions, g.count, g.bytes, g.status) for g in store.graphs.status(view)],
+        schemas.PendingWork(pending.read, pending.embed, pending.annotate, pending.eta_s, pending.paused),
+        len(queue.unfinished_items(view.db, stored.key, failed=True)),
+    )
+
+
+def failures(failed: list[jobs.Failure]) -> list[schemas.FailedItem]:
+    return [schemas.FailedItem(failure.index, failure.id, failure.message) for failure in failed]
+
+
+def job(db: Connection, outlook: Outlook, stored: jobs.Job, *, with_ids: bool) -> schemas.JobInfo:
+    pending = outlook.of_job(stored)
+    status = ("running" if outlook.has_started(stored) else "queued") if stored.is_open else stored.status
+    return schemas.JobInfo(
+        stored.id,
+        stored.kind,
+        stored.collection,
+        status,
+        stored.created_at,
+        stored.done,
+        stored.done + max(1, pending.expected_parts) if stored.is_open else stored.total,
+        stored.error,
+        failures(jobs.failures(db, stored)),
+        pending.eta_s,
+        pending.paused,
+        jobs.stored_ids(db, stored) if with_ids else UNSET,
+    )
