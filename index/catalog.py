@@ -28,7 +28,7 @@ def check_name(name: str) -> str:
     return name
 
 
-def successor_name(name: str) -> str:
+def shadow_name(name: str) -> str:
     """The hidden collection in which a reindex keeps the new parts of this one's items."""
     return _HIDDEN + name
 
@@ -76,8 +76,8 @@ def by_generation(db: Connection, generation: str) -> Collection | None:
     return _collection(row) if row else None
 
 
-def successor(db: Connection, name: str) -> Collection | None:
-    return find(db, successor_name(name))
+def shadow(db: Connection, name: str) -> Collection | None:
+    return find(db, shadow_name(name))
 
 
 def get(db: Connection, name: str) -> Collection:

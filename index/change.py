@@ -37,9 +37,9 @@ class Change:
 
     def items(self, collection: Collection) -> ItemWriter:
         if collection.key not in self._item_writers:
-            successor = catalog.successor(self.db, collection.name)
-            job = jobs.reindex_of(self.db, collection.name) if successor else None
-            reindex = (self.parts(successor), job.key if job else 0) if successor else None
+            shadow = catalog.shadow(self.db, collection.name)
+            job = jobs.reindex_of(self.db, collection.name) if shadow else None
+            reindex = (self.parts(shadow), job.key if job else 0) if shadow else None
             writer = ItemWriter(self.parts(collection), reindex, self.effects, self._has_bytes)
             self._item_writers[collection.key] = writer
         return self._item_writers[collection.key]
@@ -63,9 +63,9 @@ class Change:
         return collection
 
     def drop(self, collection: Collection) -> None:
-        """With its successor, if it has one."""
-        if successor := catalog.successor(self.db, collection.name):
-            self.drop(successor)
+        """With its shadow collection, if it has one."""
+        if shadow := catalog.shadow(self.db, collection.name):
+            self.drop(shadow)
         self.effects.released_in_place.update(hashes_in_place(self.db, "collection = ?", collection.key))
         self.effects.released_originals.update(catalog.remove(self.db, collection))
         self.part_writers.pop(collection.key, None)
@@ -78,11 +78,11 @@ class Change:
         self.effects.touched_jobs.add(job.key)
         return job
 
-    def store_parts(self, collection: Collection, stub: queue.QueuedPart, item: Item) -> None:
-        """Puts an item's parts in the stead of its stub, if that is still there."""
-        if (job := queue.job_of(self.db, stub.key)) is not None:
-            queue.store_text(self.db, stub.item, item)
-            self.parts(self._current(collection.key)).replace({stub.item: item}, job)
+    def store_parts(self, collection: Collection, placeholder: queue.QueuedPart, item: Item) -> None:
+        """Puts an item's parts in place of its placeholder, if that is still there."""
+        if (job := queue.job_of(self.db, placeholder.key)) is not None:
+            queue.store_text(self.db, placeholder.item, item)
+            self.parts(self._current(collection.key)).replace({placeholder.item: item}, job)
 
     def store_facts(self, name: str, key: int, facts: Metadata) -> None:
         """Adds to an item's `_file` what it lacks of them."""

@@ -21,8 +21,8 @@ def finish_upgrade(change: Change) -> None:
     for collection in catalog.every(db, hidden=True):
         _hash_inputs(db, collection)
     for job in jobs.open_jobs(db, "reindex"):
-        if successor := catalog.successor(db, job.collection):
-            _adopt_parts(change, job, successor)
+        if shadow := catalog.shadow(db, job.collection):
+            _adopt_parts(change, job, shadow)
     for job in jobs.open_jobs(db, "add"):
         _store_items(change, job)
         change.effects.touched_jobs.add(job.key)
@@ -42,18 +42,18 @@ def _hash_inputs(db: Connection, collection: Collection) -> None:
         )
 
 
-def _adopt_parts(change: Change, job: Job, successor: Collection) -> None:
+def _adopt_parts(change: Change, job: Job, shadow: Collection) -> None:
     """A reindex had copied the items. Their new parts go to the items themselves, and the copies go."""
     db = change.db
     pairs = db.execute(
         "SELECT served.key, copy.key FROM items AS copy JOIN items AS served USING (id, digest)"
         " WHERE copy.collection = ? AND served.collection = ?",
-        (successor.key, catalog.get(db, job.collection).key),
+        (shadow.key, catalog.get(db, job.collection).key),
     )
     db.executemany("UPDATE parts SET item = ? WHERE item = ?", pairs.fetchall())
-    copies = [key for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (successor.key,))]
-    change.items(successor).remove(copies)
-    shadow_collection.queue_missing(change, job, successor)
+    copies = [key for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (shadow.key,))]
+    change.items(shadow).remove(copies)
+    shadow_collection.queue_missing(change, job, shadow)
 
 
 def _store_items(change: Change, job: Job) -> None:

@@ -66,7 +66,7 @@ def _described(space: Space, settings: Settings, item: Item, part: Part) -> tupl
 
 
 def expected_tokens(settings: Settings, item: Item, part: Part) -> int:
-    """A guess that needs no tokenizer, for sizing turns and telling the time left."""
+    """A guess that needs no tokenizer, for sizing batches and telling the time left."""
     if part.modality == "text":
         return _PROMPT_TOKENS + (len(item.title or "") + len(part.text or "")) // CHARACTERS_PER_TOKEN
     if part.modality != "audio":

@@ -96,7 +96,7 @@ def _counts(store: Store, collection: Collection) -> Iterator[Problem]:
 
 
 def _each_item(db: Connection, collection: Collection) -> Iterator[tuple[int, Item]]:
-    """A successor has the items of the collection that it follows."""
+    """A shadow collection has the items of the collection that it follows."""
     owner = catalog.get(db, catalog.public_name(collection))
     for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (owner.key,)):
         yield key, read_items(db, [key], text=False, parts_in=collection)[key]

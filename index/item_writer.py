@@ -20,14 +20,14 @@ from index.snapshot import items_by_id, read_items
 from index.storage.database import LISTED, insert, listed
 from index.storage.originals import hashes_in_place
 
-Outcome = Literal["added", "updated", "unchanged"]
+WriteOutcome = Literal["added", "updated", "unchanged"]
 
 _INSERT_FIELD = "INSERT OR IGNORE INTO fields"
 
 
 class Written(NamedTuple):
     key: int
-    outcome: Outcome
+    outcome: WriteOutcome
 
 
 def same_metadata(one: Metadata, other: Metadata) -> bool:
@@ -57,10 +57,10 @@ class ItemWriter:
         effects: Effects,
         has_bytes: Callable[[str], bool],
     ) -> None:
-        """`reindex` is the writer of the collection's successor, and the job that fills it."""
+        """`reindex` is the writer of the shadow collection, and the job that fills it."""
         self.view = parts.view
         self.db = parts.db
-        self.outcomes: Counter[Outcome] = Counter()
+        self.outcomes: Counter[WriteOutcome] = Counter()
         self._parts = parts
         self._reindex = reindex
         self._effects = effects
@@ -137,7 +137,7 @@ class ItemWriter:
         self._effects.touched_items.append(key)
 
     def _writers(self) -> list[PartWriter]:
-        """Of the collection and its successor, which are about to lose some words."""
+        """Of the collection and its shadow collection, which are about to lose some words."""
         writers = [self._parts, *(self._reindex or ())[:1]]
         keys = [(writer.view.collection.key,) for writer in writers]
         self.db.executemany("UPDATE collections SET needs_scrub = 1 WHERE key = ?", keys)
@@ -173,7 +173,7 @@ class ItemWriter:
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", these)
         self._count(-len(keys))
 
-    def _refresh(self, key: int, before: Item, item: Item, job: int) -> Outcome:
+    def _refresh(self, key: int, before: Item, item: Item, job: int) -> WriteOutcome:
         """The same content again, which brings back an original that was lost or not kept, and mends a failure."""
         is_same = same_metadata(before.metadata, item.metadata)
         if not is_same:
@@ -239,8 +239,8 @@ class ItemWriter:
                 annotations.write(self.db, key, item.annotations)
         self._parts.add(items, job)
         if self._reindex:
-            successor, reindex_job = self._reindex
-            successor.add({key: replace(item, parts=None) for key, item in items.items()}, reindex_job)
+            shadow, reindex_job = self._reindex
+            shadow.add({key: replace(item, parts=None) for key, item in items.items()}, reindex_job)
         self._count(len(items))
         return items
 

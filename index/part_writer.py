@@ -53,7 +53,7 @@ class PartWriter:
         self._changed = array("q")
 
     def add(self, items: Mapping[int, Item], job: int) -> None:
-        """Stores the parts of items, by key, and queues what they lack. An unread item gets a stub."""
+        """Stores the parts of items, by key, and queues what they lack. An unread item gets a placeholder."""
         self._insert(
             ((key, item, *numbered) for key, item in items.items() for numbered in _numbered(item)), job
         )

@@ -144,7 +144,7 @@ def unfinished_items(db: Connection, collection: int, *, failed: bool) -> Ints:
     return integers(scalar(db, sql, collection))
 
 
-def stub_counts(db: Connection, collection: int) -> Counter[Modality]:
+def placeholder_counts(db: Connection, collection: int) -> Counter[Modality]:
     sql = f"""SELECT modality, sum(parts) FROM (
         SELECT modality, parts FROM queues WHERE collection = ?1 AND abs(stage) != {Stage.EMBED:d} UNION ALL
         SELECT modality, 1 FROM parts INDEXED BY finished_stubs WHERE collection = ?1 AND number < 0 AND stage = 0

@@ -161,9 +161,11 @@ class Stage(IntEnum):
     """What a part waits for. A part that failed stores its stage negated."""
 
     DONE = 0
-    READ = 1  # It is a stub, which stands for the parts of an item that is still unread.
+    READ = 1  # It is a placeholder, which stands for the parts of an item that is still unread.
     EMBED = 2
-    OPEN = 3  # It is the stub of a watched file that is known by its name so far. Its watcher does this.
+    OPEN = (
+        3  # It is the placeholder of a watched file that is known by its name so far. Its watcher does this.
+    )
 
 
 @dataclass

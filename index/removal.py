@@ -120,10 +120,10 @@ def cancel(store: Store, job_id: str, status: jobs.Status = "cancelled", error: 
         jobs.finish(change.db, job, status, error)
         if job.is_open and job.kind == "add":
             return _Removal(job.collection, jobs.unfinished_new_items(change.db, job))
-        if job.is_open and (successor := catalog.successor(change.db, job.collection)):
-            keys = change.parts(successor).view.matching_items(None).tolist()
-            discard = partial(shadow_collection.discard_successor, name=job.collection)
-            return _Removal(successor.name, keys, discard, action="remove parts")
+        if job.is_open and (shadow := catalog.shadow(change.db, job.collection)):
+            keys = change.parts(shadow).view.matching_items(None).tolist()
+            discard = partial(shadow_collection.discard_shadow, name=job.collection)
+            return _Removal(shadow.name, keys, discard, action="remove parts")
         return _Removal(job.collection, [])
 
     _run(store, plan)

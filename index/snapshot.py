@@ -35,7 +35,7 @@ PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input, tex
 PART_TABLES = "parts JOIN items ON items.key = parts.item LEFT JOIN vectors ON vectors.key = parts.vector"
 
 _OWN_PARTS = "item = items.key AND collection = coalesce(?2, items.collection)"
-# A stub has the number -1, so an unread item counts no parts.
+# A placeholder has the number -1, so an unread item counts no parts.
 _PART_COUNT = f"(SELECT coalesce(max(number) + 1, 0) FROM parts INDEXED BY parts_by_item WHERE {_OWN_PARTS})"
 _LOWEST_STAGE = (
     f"(SELECT min(stage) FROM parts INDEXED BY unfinished_parts_by_item WHERE {_OWN_PARTS} AND stage != 0)"

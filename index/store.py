@@ -178,7 +178,7 @@ class Store:
             found = catalog.find(change.db, name)
             collection = found if found and found.item_count else change.ensure(name, space)
             changed = {}
-            for each in filter(None, (collection, catalog.successor(change.db, name))):
+            for each in filter(None, (collection, catalog.shadow(change.db, name))):
                 changed[each] = settings = each.settings.changed(changes).within(each.space)
                 if collection.item_count and not settings.embeds_like(each.settings):
                     raise Conflict(
@@ -272,10 +272,10 @@ class Store:
             self.graphs.files.remove_others(catalog.every(db, hidden=True))
 
     def _clear_leftovers(self) -> None:
-        """Originals that no item has, and the successor of a reindex whose cancel was cut short."""
+        """Originals that no item has, and the shadow collection of a reindex whose cancel was cut short."""
         with self.database.read() as db:
             collections, wanted = catalog.every(db, hidden=True), wanted_hashes(db)
-            reindexed = {catalog.successor_name(job.collection) for job in jobs.open_jobs(db, "reindex")}
+            reindexed = {catalog.shadow_name(job.collection) for job in jobs.open_jobs(db, "reindex")}
         for path in self.originals.files():
             if path.name not in wanted:
                 path.unlink()

@@ -115,9 +115,12 @@ def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
 
 def collection(store: Store, outlook: Outlook, view: View) -> schemas.CollectionInfo:
     stored, settings = view.collection, view.collection.settings
-    stubs, pending = queue.stub_counts(view.db, stored.key), outlook.with_annotation(view.db, stored)
+    placeholders, pending = (
+        queue.placeholder_counts(view.db, stored.key),
+        outlook.with_annotation(view.db, stored),
+    )
     counts = {
-        modality: int((view.parts.modalities == code).sum()) - stubs[modality]
+        modality: int((view.parts.modalities == code).sum()) - placeholders[modality]
         for code, modality in enumerate(MODALITIES)
     }
     return schemas.CollectionInfo(

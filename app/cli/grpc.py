@@ -55,8 +55,10 @@ def grpc(
         )
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # It would say our failures a second time.
     with needing_extra("grpc", "The gRPC backend"):
-        from app.localai.access import Access
+        from app.localai.access import CallerRules
         from app.localai.backend import Backend
         from app.localai.server import serve
 
-    asyncio.run(serve(addr, Access(token, networks), Backend(model_options(given), addr, token_vocabulary)))
+    asyncio.run(
+        serve(addr, CallerRules(token, networks), Backend(model_options(given), addr, token_vocabulary))
+    )

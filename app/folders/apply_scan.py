@@ -3,7 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Sequence
 
 from app.folders import locations
-from app.folders.access import Access
+from app.folders.context import FolderContext
 from app.folders.moves import Move
 from app.ingest.versions import as_sent
 from app.spool import Spool
@@ -47,11 +47,11 @@ def adopt(change: Change, folder: Folder) -> None:
     watched_files.update(change.db, found)
 
 
-def store_unopened(access: Access, unopened: Sequence[File]) -> None:
+def store_unopened(context: FolderContext, unopened: Sequence[File]) -> None:
     """Each is found by its name from now on, unless it has items already."""
-    with access.change() as change:
-        db, writer = change.db, access.writer(change)
-        stored = watched_files.put(db, access.folder.collection, unopened)
+    with context.change() as change:
+        db, writer = change.db, context.writer(change)
+        stored = watched_files.put(db, context.folder.collection, unopened)
         new = {id_of(file.path): file for file in stored if not sources.has_items(db, file.key or 0)}
         for file_id, (key, note) in items_by_id(db, writer.view.collection.key, list(new)).items():
             # The file will replace the item that was added under its path, and takes that item's title and tags.
@@ -61,16 +61,16 @@ def store_unopened(access: Access, unopened: Sequence[File]) -> None:
         by_job: dict[int, list[Item]] = {}
         for file in new.values():
             by_job.setdefault(job_of(file), []).append(
-                locations.name_only(access.folder, file, unopened=True)
+                locations.name_only(context.folder, file, unopened=True)
             )
         for job, items in by_job.items():
             writer.put(items, job)
 
 
-def store_moves(access: Access, moves: Sequence[tuple[Move, File]]) -> None:
+def store_moves(context: FolderContext, moves: Sequence[tuple[Move, File]]) -> None:
     """Each with its file as it is now."""
-    with access.service.staging() as staging, access.change() as change:
-        _move(change, staging, access.folder, [(move.source, file) for move, file in moves])
+    with context.service.staging() as staging, context.change() as change:
+        _move(change, staging, context.folder, [(move.source, file) for move, file in moves])
 
 
 def move_folder(change: Change, staging: Staging, before: Folder, after: Folder) -> None:
@@ -115,7 +115,7 @@ def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tupl
     writer.put(batch, job, unread_replaces=True)
 
 
-def hurry_copies(access: Access, gone: Iterable[File], folder_keys: Container[int]) -> bool:
+def hurry_copies(context: FolderContext, gone: Iterable[File], folder_keys: Container[int]) -> bool:
     """Puts first the unopened files, in these folders, that may be later copies. Returns whether there are any."""
     earliest: dict[int, int] = {}
     for file in (file for file in gone if file.sha256):
@@ -127,14 +127,14 @@ def hurry_copies(access: Access, gone: Iterable[File], folder_keys: Container[in
                 file for file in watched_files.unopened_since(db, size, listed) if file.folder in folder_keys
             )
 
-    with access.read() as db:
+    with context.read() as db:
         ranks = {file.rank for file in copies(db)}
     if any(rank >= RECENT for rank in ranks):
-        with access.change(grows=False) as change:
+        with context.change(grows=False) as change:
             watched_files.update(change.db, [ranked(file, URGENT) for file in copies(change.db)])
     return bool(ranks)
 
 
-def store_removals(access: Access, gone: Sequence[File]) -> None:
-    with access.change(grows=False) as change:
-        removal.remove_watched(change, access.folder.collection, gone)
+def store_removals(context: FolderContext, gone: Sequence[File]) -> None:
+    with context.change(grows=False) as change:
+        removal.remove_watched(change, context.folder.collection, gone)

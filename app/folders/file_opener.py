@@ -10,7 +10,7 @@ from itertools import groupby, islice, takewhile
 
 from app.embed.interface import Abandoned, Embedder
 from app.folders import apply_scan, locations
-from app.folders.access import Access
+from app.folders.context import FolderContext
 from app.folders.secret_review import SecretReview
 from app.ingest import versions
 from app.ingest.accept import RequestItem, items_of
@@ -54,8 +54,8 @@ class _Opened:
 
 
 class Opener:
-    def __init__(self, access: Access, embedder: Embedder, collection: Collection) -> None:
-        self._access, self._service = access, access.service
+    def __init__(self, context: FolderContext, embedder: Embedder, collection: Collection) -> None:
+        self._context, self._service = context, context.service
         self._embedder, self._collection = embedder, collection
         self._include_secrets = self._service.include_secrets
 
@@ -72,8 +72,8 @@ class Opener:
         """Pauses between slices, and inside a large file. `check_folder` raises if the whole folder has gone."""
         tries = self._service.store.tries
         while True:
-            with self._access.read() as db:
-                folder = self._access.folder.key
+            with self._context.read() as db:
+                folder = self._context.folder.key
                 # A secret that can be searched matters more than a new file that cannot.
                 unopened = watched_files.to_review(
                     db, folder, _FILES_AT_ONCE, include_secrets=self._include_secrets
@@ -85,7 +85,7 @@ class Opener:
                 list(takewhile(lambda file: file.key not in tries.suspects("open"), unopened)) or unopened[:1]
             )
             if not (attempt := tries.begin("open", (file.key or 0 for file in unopened))):
-                self._access.stopping.wait(SECONDS_BETWEEN_ASKING)
+                self._context.stopping.wait(SECONDS_BETWEEN_ASKING)
                 yield
                 continue
             is_done = False
@@ -120,12 +120,12 @@ class Opener:
 
     def _open(self, file: File, staging: Staging, *, is_hopeless: bool) -> Generator[None, None, _Opened]:
         path, name = self._path_of(file), locations.name_of(file.path)
-        with self._access.read() as db:
+        with self._context.read() as db:
             former = sources.first_item(db, file.key or 0)
         if former is None and file.state is State.UNOPENED:  # The user has deleted it.
             return _Opened(file._replace(state=State.SKIPPED, sha256=None))
         is_new = file.sha256 is None
-        review = SecretReview(self._access, self._collection, file) if file.state is State.STORED else None
+        review = SecretReview(self._context, self._collection, file) if file.state is State.STORED else None
         unless_withheld = Secrets.UNKNOWN if self._include_secrets else Secrets.NONE
         if former is None or (review and not review.concerns(former)):
             return _Opened(file._replace(secrets=unless_withheld), review=review)
@@ -183,13 +183,13 @@ class Opener:
         file = file._replace(state=State.FAILED if cause else State.SKIPPED, sha256=None, error=cause)
         items = Spool[RequestItem](staging)
         version = self._version(file, is_new=False)
-        named = [locations.name_only(self._access.folder, file, unopened=bool(cause))]
+        named = [locations.name_only(self._context.folder, file, unopened=bool(cause))]
         items.append([RequestItem(0, item) for item in version.edited(named, staging)])
         return _Opened(file, items, None, version)
 
     def _stored_members(self, file: File, version: NewVersion, unchanged: UnchangedItems) -> _IsStored | None:
         """A test for the members of an archive that need no reading. It adds their items to `unchanged`."""
-        with self._access.read() as db:
+        with self._context.read() as db:
             own = edits.load(db, file.key or 0)
         # An edit stays in force only if its items pass through the new version.
         edited = {edit.member[:1] for edit in own.edits}
@@ -203,7 +203,7 @@ class Opener:
             if time.monotonic() > deadline:  # A member that is read lets the watcher look for changes.
                 deadline = time.monotonic() + _SLICE_SECONDS
                 return False
-            with self._access.read() as db:
+            with self._context.read() as db:
                 stored = items_of_member(db, self._collection.key, id_of(file.path), name)
             first = next(
                 (i for i in stored.values() if i.origin.inside == (name,) and i.origin.is_file), None
@@ -213,7 +213,7 @@ class Opener:
             is_same = first.origin.media[0].sha256 == sha256 and first.about | about == first.about
             return is_same and unchanged.take_together(
                 {
-                    key: (item, locations.placed(item, self._access.folder, file))
+                    key: (item, locations.placed(item, self._context.folder, file))
                     for key, item in stored.items()
                 }
             )
@@ -231,14 +231,14 @@ class Opener:
             # A member's bytes last only until the next member is asked for.
             while batch := list(islice(some, _ITEMS_AT_ONCE if are_rows else 1)):
                 ids = [item.id for item in batch if are_rows or item.origin.inside]
-                with self._access.read() as db:
+                with self._context.read() as db:
                     stored = items_by_id(db, self._collection.key, ids)
                 for item in batch:
-                    found, folder = stored.get(item.id), self._access.folder
+                    found, folder = stored.get(item.id), self._context.folder
                     yield item, bool(found and unchanged.take(*found, locations.placed(item, folder, file)))
 
     def _version(self, file: File, *, is_new: bool) -> NewVersion:
-        with self._access.read() as db:
+        with self._context.read() as db:
             return NewVersion.of_watched(db, self._collection.name, file, is_new=is_new)
 
     def _secret_or_type(self, path: InPlaceFile, name: str) -> tuple[str | None, str]:
@@ -294,10 +294,10 @@ class Opener:
             collection.settings,
             self._service.limits,
             lambda sha256: path if sha256 == file.sha256 else staging.locate(sha256),
-            self._access.stopping,
+            self._context.stopping,
             self._embedder.info.text_only,
         )
-        with self._access.read() as db:
+        with self._context.read() as db:
             alike = reuse.same_content(db, collection.space, collection.settings, item)
         # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
         is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
@@ -308,10 +308,10 @@ class Opener:
             if not (item.origin.inside and item.origin.media):
                 raise
             read = as_refused(item, error.message)
-        return locations.placed(read, self._access.folder, file)
+        return locations.placed(read, self._context.folder, file)
 
     def _store(self, opened: list[_Opened]) -> None:
-        with self._access.change() as change:
+        with self._context.change() as change:
             collection = self._collection
             if (
                 change.ensure_like(collection.name, collection.space, collection.settings).key
@@ -339,7 +339,7 @@ class Opener:
                     self._fail_if_unopened(change, each.file.path, each.file.error)
 
     def _store_items(self, change: Change, opened: list[_Opened]) -> None:
-        writer = self._access.writer(change)
+        writer = self._context.writer(change)
         for each in opened:
             each.unchanged.store(change, self._collection.key)
             if each.version and each.review:
@@ -366,16 +366,16 @@ class Opener:
 
     def _fail_if_unopened(self, change: Change, path: str, error: str) -> None:
         """Or it would count as work that is left."""
-        view = self._access.writer(change).view
+        view = self._context.writer(change).view
         for key, item in items_by_id(change.db, view.collection.key, [id_of(path)]).values():
             if item.origin.unopened:
                 change.fail(view.collection, key, error)
 
     def _refresh(self, change: Change, file: File) -> None:
         """The bytes are those that its item was made from."""
-        writer = self._access.writer(change)
+        writer = self._context.writer(change)
         for key in sources.item_keys(change.db, file.key or 0):
-            item = locations.placed(writer.view.whole_item(key), self._access.folder, file)
+            item = locations.placed(writer.view.whole_item(key), self._context.folder, file)
             writer.put(
                 [replace(item, parts=item.parts or None)], apply_scan.job_of(file), unread_replaces=True
             )

@@ -9,7 +9,7 @@ from itertools import chain
 from typing import TypeVar
 
 from app.folders import apply_scan, deletion_guard, locations, moves
-from app.folders.access import Access
+from app.folders.context import FolderContext
 from app.folders.deletion_guard import Held, first_among
 from app.folders.lister import Lister, Listing, Wanted, joined
 from app.folders.moves import Arrival, Move
@@ -34,7 +34,7 @@ def _batches(values: Sequence[T], size: int) -> Iterator[Sequence[T]]:
 class Scan:
     """Call `compare`, `store_arrivals` and, if the gone files have stayed so, `store_removals`."""
 
-    access: Access
+    context: FolderContext
     lister: Lister
     settling: Settling
     sha256_of: Callable[[File], str | None]  # None if it cannot be read.
@@ -48,8 +48,8 @@ class Scan:
 
     def compare(self, wanted: Wanted) -> None:
         """New files are stored on the way, unless they may have moved here."""
-        folder = self.access.folder.key
-        with self.access.read() as db:
+        folder = self.context.folder.key
+        with self.context.read() as db:
             had_files = watched_files.has_any(db, folder)
         self._recent_left = _MOST_RECENT * had_files
         self.settling.begin()
@@ -64,7 +64,7 @@ class Scan:
                 self._store_unopened(new)
                 new = []
         self._store_unopened(new)
-        with self.access.read() as db:
+        with self.context.read() as db:
             for directory in {
                 d for path in self.lister.covered for d in watched_files.directories_under(db, folder, path)
             }:
@@ -92,8 +92,8 @@ class Scan:
                 self.waiting.append(arrival)
 
     def _differences(self, listing: Listing) -> Iterator[Arrival]:
-        folder = self.access.folder.key
-        with self.access.read() as db:
+        folder = self.context.folder.key
+        with self.context.read() as db:
             known = watched_files.versions_in(db, folder, listing.path, listing.names)
             keys = {}  # Of the stored files that differ, by name.
             for name, status in listing.files.items():
@@ -114,7 +114,7 @@ class Scan:
                 yield Arrival(file, before)
 
     def _has_twin(self, file: File) -> bool:
-        with self.access.read() as db:
+        with self.context.read() as db:
             return watched_files.has_twin(db, file.folder, file.version)
 
     def _urgency(self) -> int:
@@ -126,11 +126,11 @@ class Scan:
             ranked = [
                 apply_scan.ranked(file, self._urgency() if urgency is None else urgency) for file in batch
             ]
-            apply_scan.store_unopened(self.access, ranked)
+            apply_scan.store_unopened(self.context, ranked)
 
     def store_arrivals(self) -> None:
         """A move whose file has not settled is left for a later scan, with whatever has taken its old path."""
-        root, everything = self.access.folder.path, self._arrivals + self.waiting
+        root, everything = self.context.folder.path, self._arrivals + self.waiting
         readable = [file for file in self.gone if not first_among(file.path, root, self.lister.unreadable)]
         found = moves.candidates(everything, readable)
         later = moves.postponed(found, {arrival.file.path for arrival in self.waiting})
@@ -167,14 +167,14 @@ class Scan:
                 (by_target[path], apply_scan.ranked(_after(by_target[path]), urgency)) for path in group
             ]
             if len(batch) >= _MOVES_AT_ONCE:
-                apply_scan.store_moves(self.access, batch)
+                apply_scan.store_moves(self.context, batch)
                 batch = []
         if batch:
-            apply_scan.store_moves(self.access, batch)
+            apply_scan.store_moves(self.context, batch)
 
     def store_removals(self, *, is_same_mount: bool, confirmed: bool) -> Held:
         """What is excluded goes at once, as the user has asked for that."""
-        root, lister, held = self.access.folder.path, self.lister, Held(self.lister.unreadable)
+        root, lister, held = self.context.folder.path, self.lister, Held(self.lister.unreadable)
         if not confirmed:
             missing = [file for file in self.gone if not first_among(file.path, root, lister.excluded)]
             readable = [file for file in missing if not first_among(file.path, root, lister.unreadable)]
@@ -182,13 +182,13 @@ class Scan:
             held.keys = {file.key for file in missing if first_among(file.path, root, held.causes)}
             self.gone = [file for file in self.gone if file.key not in held.keys]
         for batch in _batches(self.gone, _FILES_AT_ONCE):
-            apply_scan.store_removals(self.access, batch)
+            apply_scan.store_removals(self.context, batch)
         return held
 
     def _doubts(self, gone: list[File], drive: deletion_guard.Drive) -> dict[str, str]:
         """By folder, why the loss of its files is not believed."""
-        folder, causes = self.access.folder, {}
-        with self.access.read() as db:
+        folder, causes = self.context.folder, {}
+        with self.context.read() as db:
             had = partial(watched_files.count_under, db, folder.key)
             for mount, count in Counter(file.path[: file.mount] for file in gone if file.mount).items():
                 if count == had(mount):

@@ -6,7 +6,7 @@ import time
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
-from app.folders.access import Access
+from app.folders.context import FolderContext
 from app.folders.deletion_guard import FEW_FILES, Held, first_among
 from app.folders.events import Events, is_local
 from app.folders.excludes import is_clutter
@@ -21,7 +21,7 @@ from index.watched_files import File, Version
 _NOT_ALLOWED = "It does not lie under --watch or --allow-local-files."
 
 
-class Outcome(NamedTuple):
+class ScanResult(NamedTuple):
     revisit: list[str]  # The paths that must be scanned again.
     is_done: bool  # False while removals wait.
     is_busy: bool  # Whether the next scan is likely to store something.
@@ -37,7 +37,7 @@ def is_filled(path: str) -> bool:
 
 class Scanner:
     def __init__(
-        self, access: Access, events: Events, may_have_moved: Callable[[Sequence[File], float], bool]
+        self, context: FolderContext, events: Events, may_have_moved: Callable[[Sequence[File], float], bool]
     ) -> None:
         """`may_have_moved` gets files that have gone, and since when."""
         self.held = Held()
@@ -45,8 +45,8 @@ class Scanner:
         self.has_all_events = False
         self.covered_at = 0.0  # When the last scan began that could miss no change.
         self.settled_at = 0.0  # The same, once all that it found has been stored.
-        self._access, self._events, self._may_have_moved = access, events, may_have_moved
-        self._folder, self._mounts = access.folder, access.service.mounts
+        self._context, self._events, self._may_have_moved = context, events, may_have_moved
+        self._folder, self._mounts = context.folder, context.service.mounts
         self._mount = self._mounts.by_folder[self._folder.key]
         self._identity = self._folder.identity
         self._settling = Settling()
@@ -71,7 +71,9 @@ class Scanner:
             {path: call(is_filled, path) for path in self.held.causes},
         )
 
-    def scan(self, paths: set[str], sha256_of: Callable[[File], str | None], *, confirmed: bool) -> Outcome:
+    def scan(
+        self, paths: set[str], sha256_of: Callable[[File], str | None], *, confirmed: bool
+    ) -> ScanResult:
         root, started = self._folder.path, time.monotonic()
         wanted = wanted_under(root, paths)
         real_path, identity = before = self._mount.patiently(self._root)
@@ -84,7 +86,7 @@ class Scanner:
             self._git_files,
             self._events.add,
         )
-        scan = Scan(self._access, lister, self._settling, sha256_of)
+        scan = Scan(self._context, lister, self._settling, sha256_of)
         scan.compare(wanted)
         if self._mount.patiently(self._root) != before:
             raise Unavailable(errno.ESTALE, "Its drive changed during a scan.")
@@ -101,15 +103,15 @@ class Scanner:
         has_stayed = self._settling.stay_gone(fresh)
         revisit = [*scan.moving, *(arrival.file.path for arrival in scan.waiting)]
         if fresh and (not has_stayed or self._may_have_moved(fresh, self._settling.gone_since)):
-            return Outcome(
+            return ScanResult(
                 [*revisit, *([root] if confirmed else (file.path for file in scan.gone))], False, True
             )
         if not is_whole and (identity != self._identity or self._needs_whole_scan(scan, covered)):
-            return Outcome([root], False, True)
+            return ScanResult([root], False, True)
         held = scan.store_removals(is_same_mount=identity == self._identity, confirmed=confirmed)
         if is_whole:
             self._conclude(held, identity, is_empty=root in lister.empty)
-        return Outcome(revisit, True, bool(scan.moving) or self._settling.is_brief)
+        return ScanResult(revisit, True, bool(scan.moving) or self._settling.is_brief)
 
     def _needs_whole_scan(self, scan: Scan, covered: set[str]) -> bool:
         """Whether something may have to be held, or let go."""
@@ -126,6 +128,6 @@ class Scanner:
         self.held, cause = held, held.causes.get(self._folder.path)
         self._mount.absence = cause if is_empty or identity != self._identity else None
         if not cause and identity != self._identity:
-            with self._access.change(grows=False) as change:
+            with self._context.change(grows=False) as change:
                 folders.set_identity(change.db, self._folder, identity)
             self._identity = identity

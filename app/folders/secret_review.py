@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
-from app.folders.access import Access
+from app.folders.context import FolderContext
 from app.media import secret_files
 from index import edits, sources
 from index.records import Collection, Item
@@ -22,8 +22,8 @@ def _lies_in(item: Item, places: set[_Place]) -> bool:
 class SecretReview:
     """Only the secrets' items change. So nothing else is embedded again, and what the user deleted stays deleted."""
 
-    def __init__(self, access: Access, collection: Collection, file: File) -> None:
-        self._access, self._collection, self._file = access, collection, file
+    def __init__(self, context: FolderContext, collection: Collection, file: File) -> None:
+        self._context, self._collection, self._file = context, collection, file
         self._changed: set[_Place] = set()
 
     def concerns(self, first: Item) -> bool:
@@ -33,7 +33,7 @@ class SecretReview:
 
     def changes(self, item: Item) -> bool:
         """Whether this item, of those that the file gives now, is to be stored."""
-        with self._access.read() as db:
+        with self._context.read() as db:
             _, stored = items_by_id(db, self._collection.key, [item.id]).get(item.id, (0, None))
         if item.origin.withheld:
             self._changed.add(item.origin.inside)
@@ -50,7 +50,7 @@ class SecretReview:
     def _withheld_so_far(self) -> set[_Place]:
         if self._file.secrets is not Secrets.WITHHELD:
             return set()
-        with self._access.read() as db:
+        with self._context.read() as db:
             return {item.origin.inside for _, item in self._stored(db) if item.origin.withheld}
 
     def _stored(self, db: Connection) -> Iterator[tuple[int, Item]]:

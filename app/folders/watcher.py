@@ -8,7 +8,7 @@ from contextlib import closing, suppress
 
 from app.embed.interface import Abandoned, Embedder
 from app.folders import apply_scan, quiet_period
-from app.folders.access import Access
+from app.folders.context import FolderContext
 from app.folders.events import Events
 from app.folders.file_opener import Opener
 from app.folders.requests import Requests
@@ -37,10 +37,10 @@ class Watcher:
         self.folder = folder
         self._service, self._everyone = service, everyone
         self._mount = service.mounts.by_folder[folder.key]
-        self._access = Access(service, folder)
+        self._context = FolderContext(service, folder)
         self._events = Events(folder.path)
         self.requests = Requests(folder.path, self._events.wake)
-        self.scanner = Scanner(self._access, self._events, self._may_have_moved)
+        self.scanner = Scanner(self._context, self._events, self._may_have_moved)
         self._fault: str | None = None  # Of the server, unlike the mount's.
         self._is_busy = False
         self._opening: Generator[None, None, None] | None = None
@@ -61,18 +61,18 @@ class Watcher:
         threading.Thread(target=self._run, name="watch", daemon=True).start()
 
     def stop(self) -> None:
-        self._access.shut()
+        self._context.shut()
         self._events.wake()
 
     def _run(self) -> None:
         with closing(self._events):
-            while not self._access.stopping.is_set():
+            while not self._context.stopping.is_set():
                 if paths := self._events.wait(self._guarded_step()):
                     if not self.requests.waiting:
                         self._next_scan = max(self._next_scan, time.monotonic() + _BURST_SECONDS)
                     self.requests.add(paths)
                     if not self._opening:
-                        self._access.stopping.wait(_BURST_SECONDS)
+                        self._context.stopping.wait(_BURST_SECONDS)
             self._opening = None
 
     def _guarded_step(self) -> float:
@@ -127,13 +127,13 @@ class Watcher:
         return max(0, wake - time.monotonic())
 
     def _scan(self, embedder: Embedder) -> None:
-        started, cpu_started, changes = time.monotonic(), time.thread_time(), self._access.changes
+        started, cpu_started, changes = time.monotonic(), time.thread_time(), self._context.changes
         if paths := self._events.wait(0):
             self.requests.add(paths)
         request, root = self.requests.take(), self.folder.path
-        opener = Opener(self._access, embedder, self._access.collection(space_of(embedder.info)))
+        opener = Opener(self._context, embedder, self._context.collection(space_of(embedder.info)))
         if (request.is_awaited or self.cause) and self._has(State.UNREADABLE):
-            with self._access.change(grows=False) as change:
+            with self._context.change(grows=False) as change:
                 watched_files.reopen(change.db, self.folder.key, State.UNREADABLE)
         outcome = self.scanner.scan(request.paths, opener.sha256_of, confirmed=request.confirms_removals)
         self._fault, self._is_busy = None, outcome.is_busy
@@ -143,7 +143,7 @@ class Watcher:
             )
         self.requests.finish()
         self._opening = self._opening or opener.slices(self._check_folder)
-        now, has_stored = time.monotonic(), self._access.changes != changes
+        now, has_stored = time.monotonic(), self._context.changes != changes
         wait = (_BUSY_SECONDS if outcome.is_busy else quiet_period.SECONDS) if outcome.revisit else 0
         self._next_scan = now + max(wait, 0 if has_stored else 2 * (now - started))
         if root in request.paths:
@@ -154,7 +154,7 @@ class Watcher:
             self._next_whole_scan = now + max(shortest, self._rest)
 
     def _has(self, state: State) -> bool:
-        with self._access.read() as db:
+        with self._context.read() as db:
             return bool(watched_files.in_state(db, self.folder.key, state, 1))
 
     def _check_folder(self) -> None:
@@ -173,4 +173,4 @@ class Watcher:
         is_early = time.monotonic() - since < _LONGEST_WAIT_FOR_OTHERS
         if any(is_early or not other.scanner.covered_at for other in behind):
             return True
-        return apply_scan.hurry_copies(self._access, gone, working.keys())
+        return apply_scan.hurry_copies(self._context, gone, working.keys())

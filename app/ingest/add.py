@@ -26,7 +26,7 @@ from app.spool import Spool
 from app.threads import DECODING, WRITES
 from index import catalog, jobs, reuse, sources
 from index.errors import Conflict, InvalidInput, Stale, located, shown
-from index.item_writer import ItemWriter, Outcome, has_same_corrections
+from index.item_writer import ItemWriter, WriteOutcome, has_same_corrections
 from index.jobs import Failure, Job, Member
 from index.records import Annotations, Collection, Corrections, Item, Part, Settings, own_metadata
 from index.snapshot import item_keys, items_by_id, read_items
@@ -40,7 +40,7 @@ _QUICKLY_READ = 16_384  # Characters.
 @dataclass(frozen=True)
 class Added:
     ids: list[str]
-    outcomes: Counter[Outcome]
+    outcomes: Counter[WriteOutcome]
     failed: list[Failure] = field(default_factory=list)
     job: Job | None = None
 
@@ -300,7 +300,7 @@ class _Attempt:
                 yield sound
 
     def _commit(self) -> Added:
-        outcomes, job = Counter[Outcome](), None
+        outcomes, job = Counter[WriteOutcome](), None
         indexes = Counter(index for batch in self._sound_batches() for index, _ in batch)
         with self._service.store.change(self._accepted.staging.files) as change:
             if not self._creates:

@@ -20,7 +20,7 @@ from index.records import Item, Part, Settings
 from index.vectors import Floats
 
 
-class Outcome(NamedTuple):
+class EmbeddedInput(NamedTuple):
     input: bytes
     result: Floats | BaseException
     device_seconds: float  # 0 for a vector that was known.
@@ -34,12 +34,13 @@ class PartEmbedder:
     decoders: Decoders
     pool: Pool
 
-    async def embed(self, parts: Iterable[tuple[Item, Part]]) -> AsyncGenerator[list[Outcome], None]:
+    async def embed(self, parts: Iterable[tuple[Item, Part]]) -> AsyncGenerator[list[EmbeddedInput], None]:
         """Yields outcomes as they come, in order, one for each different input. `parts` is read in a thread."""
         async with aclosing(embedded(self.scheduler, self._tasks(parts), Priority.BULK, self.pool)) as runs:
             async for run in runs:
                 yield [
-                    Outcome(t.tag, t.result.exception() or t.result.result(), t.result.seconds) for t in run
+                    EmbeddedInput(t.tag, t.result.exception() or t.result.result(), t.result.seconds)
+                    for t in run
                 ]
 
     def _tasks(self, parts: Iterable[tuple[Item, Part]]) -> Generator[Task[bytes], None, None]:

@@ -122,14 +122,14 @@ class Progress:
         for key, work in {subject(each): each for each in queues}.items():
             collection = catalog.by_key(db, work.collection)
             if collection and collection.space != (space := space_of(info)):
-                successor = catalog.successor(db, collection.name)
+                shadow = catalog.shadow(db, collection.name)
                 remedy = (
                     "cancel the reindex"
-                    if shadow_collection.is_successor(collection)
+                    if shadow_collection.is_shadow(collection)
                     else "reindex the collection"
                 )
                 cause = f"This work needs {collection.space}, but the server has {space}. Start it with that model, or {remedy}."
-                found[key] = None if successor and successor.space == space else cause
+                found[key] = None if shadow and shadow.space == space else cause
             elif _needs_file(work) and (absence := self._mounts.cause(work.folder)):
                 found[key] = absence
             elif work.stage is Stage.EMBED:
@@ -153,14 +153,14 @@ class Outlook:
         self._causes: dict[Queue, str | None] = {}
         self._awaited: dict[str, str] = {}  # By collection: which file its reindex waits for.
         queues = queue.queues(db)
-        obstacles, names, successors = progress.obstacles(db, queues), {}, set[int]()
+        obstacles, names, shadows = progress.obstacles(db, queues), {}, set[int]()
         for each in queues:
             if each.collection not in names and (collection := catalog.by_key(db, each.collection)):
                 names[each.collection] = catalog.public_name(collection)
-                successors |= {each.collection} if shadow_collection.is_successor(collection) else set()
+                shadows |= {each.collection} if shadow_collection.is_shadow(collection) else set()
             if obstacles.get(subject(each), "") is not None:
                 cause = self._causes[each] = obstacles.get(subject(each)) or progress.passing_cause(each)
-                if cause and each.collection in successors and each.folder:
+                if cause and each.collection in shadows and each.folder:
                     self._causes[each] = self._awaited[names[each.collection]] = _awaited_file(
                         db, each, cause
                     )

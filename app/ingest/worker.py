@@ -14,11 +14,11 @@ from app.embed.scheduler import Priority, Scheduler
 from app.inference.model import probe, space_of
 from app.ingest import faults
 from app.ingest.annotator import Annotator
+from app.ingest.batches import Batch, BatchPicker
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
-from app.ingest.turns import Turn, Turns
 from app.media import formats
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.service import Service
@@ -36,7 +36,7 @@ from index.vectors import Floats
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 3.0
-_READING_SECONDS = 0.25  # After which a turn stores what it has read.
+_READING_SECONDS = 0.25  # After which a batch stores what it has read.
 _LARGEST_LOADED = 1 << 20
 
 _Errors = list[tuple[QueuedPart, BaseException]]
@@ -55,9 +55,9 @@ class Worker:
         self._scheduler = scheduler
         self._space = space_of(scheduler.embedder.info)
         self._progress = progress
-        self._turns = Turns(scheduler.embedder)
+        self._picker = BatchPicker(scheduler.embedder)
         self._decoders = Decoders(service.locate, service.limits)
-        self._running: dict[Turn, asyncio.Task[None]] = {}
+        self._running: dict[Batch, asyncio.Task[None]] = {}
         self._tries = service.store.tries
         self._wanted = asyncio.Event()
         self._stop = threading.Event()
@@ -88,13 +88,13 @@ class Worker:
     async def _start_work(self) -> float | None:
         """Returns the seconds until the next pause ends."""
         # Listed before the snapshot is taken, so that no finished work can seem to be waiting still.
-        work, turns, reindexes = await BACKGROUND.run(self._look, list(self._running))
+        work, batches, reindexes = await BACKGROUND.run(self._look, list(self._running))
         self._progress.forget_all_but(work)
-        for turn in turns:
-            if turn.queue.stage is Stage.EMBED and all(t.queue.stage is Stage.READ for t in self._running):
+        for batch in batches:
+            if batch.queue.stage is Stage.EMBED and all(t.queue.stage is Stage.READ for t in self._running):
                 self._progress.pace.resume()
-            self._progress.started_jobs.add(turn.queue.job)
-            self._running[turn] = asyncio.create_task(self._take(turn))
+            self._progress.started_jobs.add(batch.queue.job)
+            self._running[batch] = asyncio.create_task(self._take(batch))
         for job in reindexes:
             try:
                 await WRITES.run(self._advance_reindex, job)
@@ -108,54 +108,54 @@ class Worker:
             rests.append(_SECONDS_BETWEEN_LOOKS)
         return min(rests, default=None)
 
-    def _look(self, running: list[Turn]) -> tuple[list[Queue | Job], list[Turn], list[Job]]:
-        """All the work that is left, the turns to start, and the reindexes that can begin or switch."""
+    def _look(self, running: list[Batch]) -> tuple[list[Queue | Job], list[Batch], list[Job]]:
+        """All the work that is left, the batches to start, and the reindexes that can begin or switch."""
         progress = self._progress
         with self._store.database.read() as db:
             queues, reindexes = queue.queues(db), jobs.open_jobs(db, "reindex")
             obstacles = progress.obstacles(db, queues)
             possible = [q for q in queues if subject(q) not in obstacles and not progress.seconds_to_wait(q)]
-            turns = self._turns.take(db, possible, running, self._tries.suspects("part"))
+            batches = self._picker.take(db, possible, running, self._tries.suspects("part"))
             due = [
                 job
                 for job in reindexes
                 if shadow_collection.is_due(db, job) and not progress.seconds_to_wait(job)
             ]
-        if not running and not turns:
+        if not running and not batches:
             self._decoders.close()
-        return [*queues, *reindexes], turns, due
+        return [*queues, *reindexes], batches, due
 
     def _advance_reindex(self, job: Job) -> None:
         with self._store.change() as change:
             shadow_collection.advance(change, job, self._space)
 
-    async def _take(self, turn: Turn) -> None:
+    async def _take(self, batch: Batch) -> None:
         try:
-            keys = [part.key for part in turn.parts]
+            keys = [part.key for part in batch.parts]
             while not (attempt := await WRITES.run(self._tries.begin, "part", keys)):  # noqa: ASYNC110 - Threads end attempts too.
                 await asyncio.sleep(SECONDS_BETWEEN_ASKING)
             is_done = False
             try:
-                await self._settle(turn, attempt, await self._work_on(turn, attempt))
+                await self._settle(batch, attempt, await self._work_on(batch, attempt))
                 is_done = True
             finally:
                 await WRITES.run(partial(self._tries.end, attempt, is_done=is_done))
-            self._progress.resume(turn.queue)
+            self._progress.resume(batch.queue)
             if attempt.to_retry:
                 await asyncio.sleep(faults.SECONDS_BETWEEN_TRIES)
         except Exception as error:
-            self._pause(turn.queue, error)
+            self._pause(batch.queue, error)
         finally:
-            del self._running[turn]
+            del self._running[batch]
             self._wanted.set()
 
-    async def _work_on(self, turn: Turn, attempt: Attempt) -> _Errors:
+    async def _work_on(self, batch: Batch, attempt: Attempt) -> _Errors:
         if attempt.is_hopeless:
-            return await BACKGROUND.run(self._give_up, turn)
-        return await (self._read(turn) if turn.queue.stage is Stage.READ else self._embed(turn))
+            return await BACKGROUND.run(self._give_up, batch)
+        return await (self._read(batch) if batch.queue.stage is Stage.READ else self._embed(batch))
 
-    def _give_up(self, turn: Turn) -> _Errors:
-        (part,), doing = turn.parts, "reading" if turn.queue.stage is Stage.READ else "embedding"
+    def _give_up(self, batch: Batch) -> _Errors:
+        (part,), doing = batch.parts, "reading" if batch.queue.stage is Stage.READ else "embedding"
         with self._store.database.read() as db:
             items = read_items(db, [part.item], text=False).values()
         return [(part, faults.killed_the_server(faults.name_of(item), doing)) for item in items]
@@ -166,31 +166,33 @@ class Worker:
             log.warning("Work is paused: %s", cause, exc_info=None if is_expected else error)
         self._progress.pause(work, cause)
 
-    async def _read(self, turn: Turn) -> _Errors:
+    async def _read(self, batch: Batch) -> _Errors:
         read: list[tuple[QueuedPart, Item]] = []
         facts: dict[int, Metadata] = {}
         errors: _Errors = []
 
         def read_some() -> None:
             deadline = time.monotonic() + _READING_SECONDS
-            for stub in turn.parts:
+            for placeholder in batch.parts:
                 try:
                     locate = cache(self._locate)
-                    if item := self._read_item(turn, stub, locate):
-                        read.append((stub, item))
-                        if shadow_collection.is_successor(turn.collection) and item.origin.is_file:
-                            facts[stub.item] = self._facts(item, locate)
+                    if item := self._read_item(batch, placeholder, locate):
+                        read.append((placeholder, item))
+                        if shadow_collection.is_shadow(batch.collection) and item.origin.is_file:
+                            facts[placeholder.item] = self._facts(item, locate)
                 except Exception as error:
-                    errors.append((stub, error))
+                    errors.append((placeholder, error))
                 if time.monotonic() > deadline:
                     break
 
         def commit() -> None:
             with self._store.change() as change:
-                for stub, item in read:
-                    change.store_parts(turn.collection, stub, item)
-                    if stub.item in facts:
-                        change.store_facts(catalog.public_name(turn.collection), stub.item, facts[stub.item])
+                for placeholder, item in read:
+                    change.store_parts(batch.collection, placeholder, item)
+                    if placeholder.item in facts:
+                        change.store_facts(
+                            catalog.public_name(batch.collection), placeholder.item, facts[placeholder.item]
+                        )
 
         await BACKGROUND.run(read_some)
         if read:
@@ -203,19 +205,19 @@ class Worker:
             path.load()
         return path
 
-    def _read_item(self, turn: Turn, stub: QueuedPart, locate: Callable[[str], Path]) -> Item | None:
+    def _read_item(self, batch: Batch, placeholder: QueuedPart, locate: Callable[[str], Path]) -> Item | None:
         """None if it has gone."""
-        collection, embedder, alike = turn.collection, self._scheduler.embedder, None
+        collection, embedder, alike = batch.collection, self._scheduler.embedder, None
         with self._store.database.read() as db:
-            if queue.job_of(db, stub.key) is None:
+            if queue.job_of(db, placeholder.key) is None:
                 return None
-            item = read_items(db, [stub.item])[stub.item]
-            if not shadow_collection.is_successor(collection):
+            item = read_items(db, [placeholder.item])[placeholder.item]
+            if not shadow_collection.is_shadow(collection):
                 alike = reuse.same_content(db, collection.space, collection.settings, item)
-            elif unchanged := shadow_collection.without_content(db, collection, stub.item, item):
+            elif unchanged := shadow_collection.without_content(db, collection, placeholder.item, item):
                 return unchanged
             # A server that lacks the vision tower for a while must not read the scans of an earlier job as text.
-            text_only = embedder.info.text_only and jobs.is_text_only(db, turn.queue.job)
+            text_only = embedder.info.text_only and jobs.is_text_only(db, batch.queue.job)
         limits = self._service.limits
         reader = ItemReader(
             embedder, collection.space, collection.settings, limits, locate, self._stop, text_only
@@ -232,52 +234,52 @@ class Worker:
             return about
         return {}
 
-    async def _embed(self, turn: Turn) -> _Errors:
-        by_input = {part.input: part for part in reversed(turn.parts)}
+    async def _embed(self, batch: Batch) -> _Errors:
+        by_input = {part.input: part for part in reversed(batch.parts)}
         embedder = PartEmbedder(
-            self._service, self._scheduler, turn.collection.settings, self._decoders, BACKGROUND
+            self._service, self._scheduler, batch.collection.settings, self._decoders, BACKGROUND
         )
         errors: _Errors = []
-        async with aclosing(embedder.embed(self._parts_of(turn))) as runs:
+        async with aclosing(embedder.embed(self._parts_of(batch))) as runs:
             async for run in runs:
                 errors += [(by_input[o.input], o.result) for o in run if isinstance(o.result, BaseException)]
                 if vectors := {o.input: o.result for o in run if not isinstance(o.result, BaseException)}:
                     await WRITES.run(self._store_vectors, vectors)
                     tokens = sum(by_input[o.input].tokens for o in run if o.device_seconds)
                     self._progress.pace.record(
-                        turn.queue.modality, tokens, sum(o.device_seconds for o in run)
+                        batch.queue.modality, tokens, sum(o.device_seconds for o in run)
                     )
         return errors
 
-    def _parts_of(self, turn: Turn) -> Iterator[tuple[Item, Part]]:
+    def _parts_of(self, batch: Batch) -> Iterator[tuple[Item, Part]]:
         """Each is looked up only when the model is nearly ready for it, as it may have gone since."""
         items: dict[int, Item] = {}
-        for queued in turn.parts:
+        for queued in batch.parts:
             with self._store.database.read() as db:
                 if queue.job_of(db, queued.key) is None:
                     continue
                 if queued.item not in items:
                     # A passage has its own text, and its item's may be huge.
-                    with_text = turn.queue.modality != "text"
-                    items |= read_items(db, [queued.item], text=with_text, parts_in=turn.collection)
+                    with_text = batch.queue.modality != "text"
+                    items |= read_items(db, [queued.item], text=with_text, parts_in=batch.collection)
                 part = queue.read_part(db, queued.key)
             yield items[queued.item], part
 
     def _store_vectors(self, vectors: dict[bytes, Floats]) -> None:
-        # The end of its turn is soon enough to look for more work.
+        # The end of its batch is soon enough to look for more work.
         with self._store.change(announce=False) as change:
             change.store_vectors(vectors)
 
-    async def _settle(self, turn: Turn, attempt: Attempt, errors: _Errors) -> None:
+    async def _settle(self, batch: Batch, attempt: Attempt, errors: _Errors) -> None:
         """Marks the items that are to blame. Raises a fault of the machine."""
         failed: list[tuple[QueuedPart, str]] = []
         if any(
             faults.may_be_the_devices(error) and not isinstance(error, shadow_collection.NoContent)
             for _, error in errors
         ):
-            await asyncio.wrap_future(probe(self._scheduler, turn.queue.modality, Priority.BULK))
+            await asyncio.wrap_future(probe(self._scheduler, batch.queue.modality, Priority.BULK))
         if missing := [(part, error) for part, error in errors if isinstance(error, Unavailable)]:
-            moved = await WRITES.run(self._put_off, turn, missing)
+            moved = await WRITES.run(self._put_off, batch, missing)
             errors = [(part, error) for part, error in errors if part not in moved]
         for part, error in errors:
             if isinstance(error, shadow_collection.NoContent):
@@ -286,37 +288,37 @@ class Worker:
             if message := faults.judge(attempt, part.key, error):
                 failed.append((part, message))
         if failed:
-            await WRITES.run(self._fail, turn, failed)
+            await WRITES.run(self._fail, batch, failed)
 
-    def _put_off(self, turn: Turn, missing: Sequence[tuple[QueuedPart, Unavailable]]) -> set[QueuedPart]:
+    def _put_off(self, batch: Batch, missing: Sequence[tuple[QueuedPart, Unavailable]]) -> set[QueuedPart]:
         """Moves the work on watched files that cannot be read out of the way of the rest. Returns what it moved."""
-        moved, is_reindex = set(), shadow_collection.is_successor(turn.collection)
-        is_aside = FolderQueue.of(turn.queue.job) is FolderQueue.MISSING
-        may_carry_over = is_reindex and not (is_aside and turn.queue.stage is Stage.EMBED)
+        moved, is_reindex = set(), shadow_collection.is_shadow(batch.collection)
+        is_aside = FolderQueue.of(batch.queue.job) is FolderQueue.MISSING
+        may_carry_over = is_reindex and not (is_aside and batch.queue.stage is Stage.EMBED)
         with self._store.change(announce=False) as change:
             for part, error in missing:
-                folder = queue.source_of(change.db, part.item)[1] if is_reindex else turn.queue.folder
+                folder = queue.source_of(change.db, part.item)[1] if is_reindex else batch.queue.folder
                 if queue.job_of(change.db, part.key) is None or (
                     folder
                     and may_carry_over
                     and isinstance(error, FileChanged)
-                    and shadow_collection.carry_over(change, turn.collection, part.item, folder)
+                    and shadow_collection.carry_over(change, batch.collection, part.item, folder)
                 ):
                     moved.add(part)
                 elif folder and not is_aside:
-                    queue.requeue(change.db, turn.collection.key, part.item, FolderQueue.MISSING.job(folder))
+                    queue.requeue(change.db, batch.collection.key, part.item, FolderQueue.MISSING.job(folder))
                     moved.add(part)
         return moved
 
-    def _fail(self, turn: Turn, failed: list[tuple[QueuedPart, str]]) -> None:
+    def _fail(self, batch: Batch, failed: list[tuple[QueuedPart, str]]) -> None:
         with self._store.change() as change:
             for part, message in failed:
                 if queue.job_of(change.db, part.key) is None:
                     continue
-                if shadow_collection.is_successor(turn.collection):
-                    shadow_collection.keep_served_parts(change, turn.collection, part.item, message)
+                if shadow_collection.is_shadow(batch.collection):
+                    shadow_collection.keep_served_parts(change, batch.collection, part.item, message)
                 else:
-                    change.fail(turn.collection, part.item, message)
+                    change.fail(batch.collection, part.item, message)
 
 
 async def work(service: Service, progress: Progress, recogniser: Recogniser) -> None:

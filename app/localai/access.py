@@ -9,7 +9,7 @@ from urllib.parse import unquote
 log = logging.getLogger(__name__)
 
 
-class Access:
+class CallerRules:
     def __init__(self, token: str | None, networks: Sequence[IPv4Network | IPv6Network]) -> None:
         self._token = token
         self._networks = networks

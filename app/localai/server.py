@@ -13,7 +13,7 @@ import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from grpc_tools import protoc
 
-from app.localai.access import Access
+from app.localai.access import CallerRules
 from app.localai.backend import Backend, Fields
 from index import errors
 from index.resources import bundled
@@ -39,7 +39,7 @@ def _service() -> Any:
     return pool.FindServiceByName("backend.Backend")
 
 
-def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], access: Access) -> Any:
+def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], access: CallerRules) -> Any:
     request_type, reply_type = map(message_factory.GetMessageClass, (method.input_type, method.output_type))
 
     async def answer(request: Any, context: Any) -> Any:
@@ -55,7 +55,7 @@ def _handler(method: Any, call: Callable[[Any], Awaitable[Fields]], access: Acce
     return grpc.unary_unary_rpc_method_handler(answer, request_type.FromString, reply_type.SerializeToString)
 
 
-async def serve(address: str, access: Access, backend: Backend) -> None:
+async def serve(address: str, access: CallerRules, backend: Backend) -> None:
     service = _service()
     handlers = {
         method.name: _handler(

@@ -17,7 +17,7 @@ from app.validation import check_id, check_metadata
 from index import catalog, edits, format_2, inputs, sources
 from index.errors import Conflict, InvalidInput, TooLarge, located, shown
 from index.filters import metadata
-from index.item_writer import ItemWriter, Outcome
+from index.item_writer import ItemWriter, WriteOutcome
 from index.records import BOX, Annotations, Item, Metadata, Part, box_of
 from index.storage.originals import SHA256
 from index.vectors import from_bytes
@@ -32,7 +32,7 @@ _MAPPED_BYTES = 8 << 20
 
 def import_file(
     service: Service, name: str, path: Path, staging: Staging
-) -> tuple[list[str], Counter[Outcome]]:
+) -> tuple[list[str], Counter[WriteOutcome]]:
     """All or nothing. The file is read twice: to check it, and to store it."""
     if not path.stat().st_size:
         raise InvalidInput("The import is empty. Send the output of GET /collections/{name}/export.")

@@ -12,7 +12,7 @@ from index.records import Collection
 from index.storage.database import Connection
 
 Status = Literal["in_progress", "completed", "failed", "cancelled"]
-Outcome = Literal["cancelled", "unsupported_file", "invalid_file"]  # Of a file that has no items.
+FileOutcome = Literal["cancelled", "unsupported_file", "invalid_file"]  # Of a file that has no items.
 
 _ITEMS = (
     "items WHERE source = (SELECT key FROM sources WHERE sources.collection = :name AND sources.id = {0})"
@@ -41,7 +41,7 @@ class StoreFile(NamedTuple):
     size: int
     attributes: dict[str, Any]
     created: float
-    outcome: Outcome | None = None
+    outcome: FileOutcome | None = None
     error: str | None = None
     status: Status = "in_progress"  # Only in a read.
 

@@ -14,7 +14,7 @@ from google.protobuf.unknown_fields import UnknownFieldSet
 from app.embed.gemma import spec
 from app.embed.gemma.checkpoint import find_files
 from app.embed.reference import load_cases
-from app.localai.access import Access
+from app.localai.access import CallerRules
 from tests.servers import ROOT, crossfind, free_port, run
 
 # Other packages bring `grpc` alone.
@@ -150,7 +150,7 @@ def test_localai_sends_no_token_and_is_let_in_by_its_address(tmp_path, capfd):
 
 
 def test_without_a_token_only_the_listed_addresses_are_let_in():
-    access = Access(None, [ip_network("::1"), ip_network("127.0.0.2")])
+    access = CallerRules(None, [ip_network("::1"), ip_network("127.0.0.2")])
     assert access.refusal("ipv6:%5B::1%5D:5000", "") is None
     assert access.refusal("ipv4:127.0.0.2:5000", "") is None
     for sent in ("", "Bearer None", "Bearer "):

@@ -18,7 +18,7 @@ from index import catalog
 from index.errors import InvalidInput, Unsupported, shown
 from index.vector_stores import files, store_files, stores
 from index.vector_stores.files import File
-from index.vector_stores.store_files import Outcome, StoreFile
+from index.vector_stores.store_files import FileOutcome, StoreFile
 
 Attachment = tuple[File, dict[str, Any]]  # With its attributes.
 
@@ -61,7 +61,7 @@ def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Subm
     )
 
 
-def _outcome(service: Service, file: File) -> Outcome:
+def _outcome(service: Service, file: File) -> FileOutcome:
     """Of a file that was refused."""
     try:
         formats.supported_type(service.store.originals.path(file.sha256), file.filename)

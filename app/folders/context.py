@@ -1,4 +1,4 @@
-"""A watcher's way into the store, which is shut when the watcher stops."""
+"""A watcher's folder, and its access to the store. The access is closed when the watcher stops."""
 
 import threading
 from collections.abc import Iterator
@@ -14,7 +14,7 @@ from index.records import Collection, Space
 from index.storage.database import Connection
 
 
-class Access:
+class FolderContext:
     """A thread that hangs on a mount cannot be joined. So nothing inside these blocks may touch a watched file."""
 
     def __init__(self, service: Service, folder: Folder) -> None:

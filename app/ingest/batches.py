@@ -11,48 +11,48 @@ from index.queue import Queue, QueuedPart
 from index.records import Collection, Modality, Stage
 from index.storage.database import Connection
 
-# Turns that run at once. There are several, so that one heavy file holds up nothing else.
+# Batches that run at once. There are several, so that one heavy file holds up nothing else.
 _AT_ONCE = {Stage.READ: 3, Stage.EMBED: 2}
 _ITEMS_READ_IN_A_TURN = 64
 _CHEAP_FIRST: tuple[Modality, ...] = ("text", "image", "video", "audio")
-_RECORDINGS = ("video", "audio")  # They are decoded from their start, so one turn must follow another.
+_RECORDINGS = ("video", "audio")  # They are decoded from their start, so one batch must follow another.
 
 
 @dataclass(frozen=True, eq=False)
-class Turn:
+class Batch:
     queue: Queue
     collection: Collection
     parts: list[QueuedPart]
     is_second_try: bool
 
 
-class Turns:
-    """Every other turn goes to the job with the least left. The rest go round the collections, cheap work first."""
+class BatchPicker:
+    """Every other batch goes to the job with the least left. The rest go round the collections, cheap work first."""
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        self._now = dict.fromkeys(_AT_ONCE, 1)  # Counts the turns.
-        self._collections_served: dict[tuple[Stage, int], int] = {}  # When each last had a turn.
+        self._now = dict.fromkeys(_AT_ONCE, 1)  # Counts the batches.
+        self._collections_served: dict[tuple[Stage, int], int] = {}  # When each last had a batch.
         self._jobs_served: dict[tuple[Stage, int], int] = {}
 
     def take(
-        self, db: Connection, queues: Sequence[Queue], running: list[Turn], suspects: Container[int]
-    ) -> list[Turn]:
-        """The turns to start beside those `running`. A part among `suspects` has failed before, and goes alone."""
+        self, db: Connection, queues: Sequence[Queue], running: list[Batch], suspects: Container[int]
+    ) -> list[Batch]:
+        """The batches to start beside those `running`. A part among `suspects` has failed before, and goes alone."""
         jobs = {each.job for each in queues}
         self._jobs_served = {key: when for key, when in self._jobs_served.items() if key[1] in jobs}
-        taken: list[Turn] = []
+        taken: list[Batch] = []
         for stage, most in _AT_ONCE.items():
-            while len(others := [turn for turn in running + taken if turn.queue.stage is stage]) < most:
-                turns = (self._turn(db, each, others, suspects) for each in self._in_order(queues, stage))
-                if (turn := next(filter(None, turns), None)) is None:
+            while len(others := [batch for batch in running + taken if batch.queue.stage is stage]) < most:
+                batches = (self._batch(db, each, others, suspects) for each in self._in_order(queues, stage))
+                if (batch := next(filter(None, batches), None)) is None:
                     break
-                taken.append(turn)
+                taken.append(batch)
                 now = self._now[stage]
                 self._now[stage] = now + 1
                 if not now % 2:
-                    self._collections_served[stage, turn.queue.collection] = now
-                self._jobs_served[stage, turn.queue.job] = now
+                    self._collections_served[stage, batch.queue.collection] = now
+                self._jobs_served[stage, batch.queue.job] = now
         return taken
 
     def _in_order(self, queues: Sequence[Queue], stage: Stage) -> Iterator[Queue]:
@@ -64,7 +64,7 @@ class Turns:
             return left[each.collection, each.job], -each.job, _CHEAP_FIRST.index(each.modality)
 
         def in_rotation(each: Queue) -> tuple[int, ...]:
-            # A recording that loses its turn for long must be decoded from its start again.
+            # A recording that gets no batch for long must be decoded from its start again.
             job_served = 0 if each.modality in _RECORDINGS else self._jobs_served.get((stage, each.job), 0)
             collection_served = self._collections_served.get((stage, each.collection), 0)
             return collection_served, _CHEAP_FIRST.index(each.modality), job_served, -each.job
@@ -72,13 +72,13 @@ class Turns:
         order = least_left if self._now[stage] % 2 else in_rotation
         return iter(sorted((each for each in queues if each.stage is stage), key=order))
 
-    def _turn(
-        self, db: Connection, wanted: Queue, others: list[Turn], suspects: Container[int]
-    ) -> Turn | None:
+    def _batch(
+        self, db: Connection, wanted: Queue, others: list[Batch], suspects: Container[int]
+    ) -> Batch | None:
         if any(_excludes(other, wanted) for other in others):
             return None
         # Equal inputs are embedded once, and that vector goes to all of their parts.
-        under_way = {part.input or part.key for turn in others for part in turn.parts}
+        under_way = {part.input or part.key for batch in others for part in batch.parts}
         parts: list[QueuedPart] = []
         for part in queue.waiting(db, wanted):
             if (part.input or part.key) in under_way:
@@ -89,7 +89,7 @@ class Turns:
             if part.key in suspects or self._is_full(wanted, parts):
                 break
         collection = catalog.by_key(db, wanted.collection)
-        return Turn(wanted, collection, parts, parts[0].key in suspects) if parts and collection else None
+        return Batch(wanted, collection, parts, parts[0].key in suspects) if parts and collection else None
 
     def _is_full(self, wanted: Queue, parts: list[QueuedPart]) -> bool:
         workers = self._embedder.bulk_workers
@@ -100,8 +100,8 @@ class Turns:
         return len(parts) >= (2 * workers if wanted.modality in _RECORDINGS else workers)
 
 
-def _excludes(running: Turn, wanted: Queue) -> bool:
-    """Whether a turn of the same stage has to end before `wanted` gets one."""
+def _excludes(running: Batch, wanted: Queue) -> bool:
+    """Whether a batch of the same stage has to end before `wanted` gets one."""
     other = running.queue
     if (other.collection, other.modality) != (wanted.collection, wanted.modality):
         return False
