@@ -15,7 +15,7 @@ EXTRAS := .venv-extras
 PEERS := .venv-peers
 BIN := $(VENV)/bin
 PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 python3.14 python)
-COMPILED := hatch_build.py index/hnsw/inner_product.cpp app/embed/kernels/compiler.py $(wildcard app/embed/kernels/c/*)
+COMPILED := hatch_build.py index/hnsw/inner_product.cpp app/models/embedder/kernels/compiler.py $(wildcard app/models/embedder/kernels/c/*)
 INSTALL := -m pip install --disable-pip-version-check
 
 .PHONY: run test test-extras test-versions test-image test-arm lint bench reference

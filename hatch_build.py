@@ -92,7 +92,7 @@ class CompilerHook(BuildHookInterface):
     def initialize(self, version: str, build_data: dict[str, Any]) -> None:
         root = Path(self.root)
         self._scratch = tempfile.TemporaryDirectory()
-        kernels = runpy.run_path(str(root / "app/embed/kernels/compiler.py"))
+        kernels = runpy.run_path(str(root / "app/models/embedder/kernels/compiler.py"))
         if version == "editable":
             # Each extra installs the clone again, perhaps while tests run in it, so what is current is kept.
             self._refresh_hnswlib(root)

@@ -14,11 +14,11 @@ from pathlib import Path
 import numpy as np
 import smoke
 
-from app.embed import reference
-from app.embed.loader import load_embedder
-from app.embed.options import ModelOptions
-from app.embed.scheduler import Scheduler
-from app.upkeep import verification
+from app.maintenance import verification
+from app.models.embedder import reference
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
+from app.models.embedder.scheduler import Scheduler
 from index.hnsw import hnswlib
 
 MIN_COSINES = {"int8": verification.MIN_COSINE, "float32": reference.MIN_COSINE}

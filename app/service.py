@@ -5,14 +5,14 @@ from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 
-from app.inference.model import ModelHost
-from app.limits import Limits
 from app.media.in_place import Unavailable
-from app.member_cache import MemberCache
-from app.mounts import Mounts
-from app.rerank.reranker import Reranker
-from app.staging import Staging
-from index import reuse, watched_files
+from app.media.member_cache import MemberCache
+from app.media.mounts import Mounts
+from app.models.inference.model import ModelHost
+from app.models.reranker.reranker import Reranker
+from app.runtime.limits import Limits
+from app.runtime.staging import Staging
+from index.records import reuse, watched_files
 from index.store import Store
 
 _COPIES_TRIED = 16

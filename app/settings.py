@@ -3,15 +3,12 @@
 import ipaddress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal
 
-from app.credentials import check_key
-from app.embed.options import ModelOptions
-from app.limits import Limits
-from app.rerank.options import RERANK_MODEL
+from app.models.embedder.options import ModelOptions, Vocabulary
+from app.models.reranker.options import RERANK_MODEL
+from app.runtime.credentials import check_key
+from app.runtime.limits import Limits
 from index.errors import SetupError
-
-Vocabulary = Literal["cl100k_base", "model"]  # Whose token ids a client sends.
 
 
 def is_loopback(host: str) -> bool:

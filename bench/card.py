@@ -25,7 +25,7 @@ from pathlib import Path
 import soundfile
 from tokenizers import Tokenizer
 
-from app.embed.card import bundle
+from app.models.embedder.card import bundle
 from bench import hardware
 from bench.card_bundle import SIMULATED, simulated_bundle
 from bench.server import Client, free_port, running, serving

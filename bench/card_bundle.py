@@ -12,9 +12,9 @@ import msgspec
 import numpy as np
 from huggingface_hub import hf_hub_download
 
-from app.embed.card import bundle, export
-from app.embed.card.text_batches import PASS_SECONDS
-from app.embed.gemma import mel, patches, spec, vision
+from app.models.embedder.card import bundle, export
+from app.models.embedder.card.text_batches import PASS_SECONDS
+from app.models.embedder.gemma import mel, patches, spec, vision
 from tests.simulated.timed_host import AUDIO_SECONDS, VISION_SECONDS
 
 ROOT = Path(__file__).parents[1]

@@ -25,8 +25,8 @@ import soundfile
 from huggingface_hub import hf_hub_download
 from PIL import Image
 
-from app.embed.card import bundle
-from app.embed.gemma import spec
+from app.models.embedder.card import bundle
+from app.models.embedder.gemma import spec
 from bench.server import HOST, free_port, running
 from bench.table import markdown
 

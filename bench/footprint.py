@@ -14,8 +14,8 @@ from statistics import median
 
 import numpy as np
 
-from app.embed.kernels import compiler, library
-from app.threads import cores
+from app.models.embedder.kernels import compiler, library
+from app.runtime.threads import cores
 from bench import hardware
 from bench.server import Client, serving
 from bench.table import markdown, megabytes, timed

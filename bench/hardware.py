@@ -6,7 +6,7 @@ from pathlib import Path
 
 import psutil
 
-from app.threads import cores
+from app.runtime.threads import cores
 
 
 def describe() -> str:

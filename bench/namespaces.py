@@ -21,7 +21,7 @@ from typing import Any
 import numpy as np
 import psutil
 
-from app.embed import loader
+from app.models.embedder import loader
 from bench.table import markdown
 from tests.fakes import FakeEmbedder
 from tests.servers import ROOT, Client, ProcessServer, ThreadServer, eventually
@@ -210,7 +210,7 @@ def run_trials(worker: str, folder: Path, front_cpus: int, outage: int) -> None:
 
 def serve() -> None:
     from app.cli.main import main as crossfind
-    from app.embed.cluster.front import ClusterEmbedder
+    from app.models.embedder.cluster.front import ClusterEmbedder
     from bench import namespaces  # The replicas cannot import a class of __main__.
 
     loader.load_embedder = lambda options: ClusterEmbedder(namespaces.SlowEmbedder, options)

@@ -2,14 +2,15 @@
 
 from collections.abc import Callable, Mapping
 
-from index import catalog, jobs, queue, sources
 from index.errors import Stale
-from index.item_writer import ItemWriter
 from index.keywords.bm25_scores import Scorer
-from index.part_table import PartTables
-from index.part_writer import Effects, PartWriter
-from index.records import Collection, Item, Metadata, Settings, Space
-from index.snapshot import View, read_items
+from index.queue import jobs, work_queue
+from index.ranking.part_table import PartTables
+from index.records import catalog, sources
+from index.records.item_writer import ItemWriter
+from index.records.part_writer import Effects, PartWriter
+from index.records.snapshot import View, read_items
+from index.records.types import Collection, Item, Metadata, Settings, Space
 from index.storage.database import LISTED, Connection, listed
 from index.storage.originals import hashes_in_place
 from index.vectors import Floats
@@ -78,10 +79,10 @@ class Change:
         self.effects.touched_jobs.add(job.key)
         return job
 
-    def store_parts(self, collection: Collection, placeholder: queue.QueuedPart, item: Item) -> None:
+    def store_parts(self, collection: Collection, placeholder: work_queue.QueuedPart, item: Item) -> None:
         """Puts an item's parts in place of its placeholder, if that is still there."""
-        if (job := queue.job_of(self.db, placeholder.key)) is not None:
-            queue.store_text(self.db, placeholder.item, item)
+        if (job := work_queue.job_of(self.db, placeholder.key)) is not None:
+            work_queue.store_text(self.db, placeholder.item, item)
             self.parts(self._current(collection.key)).replace({placeholder.item: item}, job)
 
     def store_facts(self, name: str, key: int, facts: Metadata) -> None:
@@ -94,12 +95,12 @@ class Change:
     def store_vectors(self, vectors: Mapping[bytes, Floats]) -> None:
         """By input. Each goes to every part that waits for it, in any collection."""
         for input_hash, vector in vectors.items():
-            for collection, part, item, job in queue.awaiting_vector(self.db, input_hash):
+            for collection, part, item, job in work_queue.awaiting_vector(self.db, input_hash):
                 writer = self.part_writers.get(collection) or self.parts(self._current(collection))
                 writer.set_vector(part, item, job, vector)
 
     def fail(self, collection: Collection, item: int, message: str) -> None:
-        queue.fail(self.db, collection.key, item, message)
+        work_queue.fail(self.db, collection.key, item, message)
         self.effects.touched_items.append(item)
 
     def finish(self) -> None:

@@ -13,7 +13,6 @@ from pathlib import Path
 import msgspec
 from filelock import FileLock, Timeout
 
-from index import annotations, catalog, format_1, format_2, jobs, reuse, sources
 from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
@@ -21,15 +20,17 @@ from index.filters.recent_matches import RecentMatches
 from index.hnsw.graphs import Graphs
 from index.keywords import fts, keyword_rebuild, metadata_words
 from index.keywords.bm25_scores import Scorer
-from index.part_table import PartTables
-from index.records import Collection, Space
-from index.snapshot import View
-from index.storage import durable
+from index.queue import jobs
+from index.queue.tries import Tries
+from index.ranking.part_table import PartTables
+from index.records import annotations, catalog, reuse, sources
+from index.records.snapshot import View
+from index.records.types import Collection, Space
+from index.storage import durable, format_1, format_2
 from index.storage.database import Connection, Database, check_file_system, scalar
 from index.storage.originals import Originals, Staged, wanted_hashes
 from index.storage.reserve import Reserve
 from index.storage.thumbnails import Thumbnails
-from index.tries import Tries
 
 log = logging.getLogger(__name__)
 

@@ -1,5 +1,5 @@
 -- Format 2: a part is stored before its vector, and the parts that lack something are the queue.
--- What needs more than SQL is left in format_1_work, for index/format_1.py.
+-- What needs more than SQL is left in format_1_work, for index/storage/format_1.py.
 
 CREATE TABLE format_1_work AS
     SELECT job, position, request_index, collection, id, expected_parts, metadata, draft AS content

@@ -1,5 +1,5 @@
 -- A file is a record that owns its items, and the user's edits are stored beside it.
--- What needs more than SQL is left in format_2_patches, for index/format_2.py.
+-- What needs more than SQL is left in format_2_patches, for index/storage/format_2.py.
 
 CREATE TABLE sources (
     key INTEGER PRIMARY KEY AUTOINCREMENT,
@@ -24,7 +24,7 @@ CREATE TABLE sources (
     sent TEXT,
     UNIQUE (folder, directory, name)
 );
--- A name that is not UTF-8 gets its true id in index/format_2.py.
+-- A name that is not UTF-8 gets its true id in index/storage/format_2.py.
 INSERT INTO sources
     SELECT files.key, collection, CAST(directory || '/' || name AS TEXT), folder, directory, name, size, modified, changed,
         inode, mount, listed, state, rank, sha256, error, secrets, NULL, NULL

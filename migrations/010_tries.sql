@@ -2,7 +2,7 @@
 
 CREATE TABLE tries (
     work TEXT NOT NULL,
-    key INTEGER NOT NULL,  -- Of a part, an item or a source, as index/tries.py says for each kind of work.
+    key INTEGER NOT NULL,  -- Of a part, an item or a source, as index/queue/tries.py says for each kind of work.
     count INTEGER NOT NULL,
     PRIMARY KEY (work, key)
 ) WITHOUT ROWID;

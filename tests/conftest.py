@@ -3,8 +3,8 @@ import signal
 
 import pytest
 
-from app.embed.loader import load_embedder
-from app.embed.options import ModelOptions
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
 from tests.servers import ProcessServer, ThreadServer
 
 

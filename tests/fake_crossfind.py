@@ -1,8 +1,8 @@
 """The real command line with the fake model: `python -m tests.fake_crossfind serve ...`."""
 
-from app.annotate import recogniser
 from app.cli.main import main
-from app.embed import loader
+from app.models import recogniser
+from app.models.embedder import loader
 from tests.fakes import FakeEmbedder, FakeRecogniser
 
 

@@ -8,9 +8,9 @@ from functools import lru_cache
 
 import numpy as np
 
-from app.embed.gemma import spec
-from app.embed.inputs import IMAGE_BUDGETS, SAMPLE_RATE, Picture, Sound, Video
-from app.embed.interface import ModelInfo, Prepared
+from app.models.embedder.gemma import spec
+from app.models.embedder.inputs import IMAGE_BUDGETS, SAMPLE_RATE, Picture, Sound, Video
+from app.models.embedder.interface import ModelInfo, Prepared
 from index.errors import TooLong
 
 _TOKEN = re.compile(r"\w{1,8}|[^\w\s]")

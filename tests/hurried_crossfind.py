@@ -1,6 +1,6 @@
 """As `tests.fake_crossfind`, with watchers that wait a tenth as long."""
 
-from app.folders import quiet_period, watcher
+from app.sync import quiet_period, watcher
 from tests import fake_crossfind
 
 

@@ -14,7 +14,7 @@ from pathlib import Path
 import httpx
 
 from app.api import server
-from app.inference.model import ModelHost
+from app.models.inference.model import ModelHost
 from app.settings import ServerSettings
 from index.store import Store
 from tests.fakes import FakeEmbedder, FakeRecogniser

@@ -19,7 +19,7 @@ def test_onnx_runtime_keeps_no_telemetry(tmp_path):
     command = [
         sys.executable,
         "-c",
-        "import app.embed.devices.cpu, onnxruntime; onnxruntime.SessionOptions()",
+        "import app.models.embedder.devices.cpu, onnxruntime; onnxruntime.SessionOptions()",
     ]
     subprocess.run(command, cwd=ROOT, env=variables | {"HOME": str(tmp_path)}, check=True)
     assert list(tmp_path.rglob("*onnxruntime*")) == []

@@ -4,11 +4,11 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.api.errors import Forbidden
-from app.threads import READS
-from index import catalog
+from app.runtime.threads import READS
 from index.errors import shown
-from index.keys import Key
-from index.records import Collection
+from index.records import catalog
+from index.records.keys import Key
+from index.records.types import Collection
 from index.storage.database import Connection
 from index.store import Store
 

@@ -17,9 +17,9 @@ import numpy as np
 from app.api import json_body
 from app.api.compat import eg2
 from app.api.schemas import InputObject, Message, NewItem
-from app.inference.content import FIELDS, Attachment, Content, Field, arranged
 from app.media.formats import detection
-from app.media.kinds import Blob
+from app.models.inference.content import FIELDS, Attachment, Content, Field, arranged
+from app.runtime.blobs import Blob
 from index.errors import InvalidInput, located, shown
 from index.vectors import Floats
 

@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 
 from app.api import schemas
 from app.api.compat import eg2
-from app.limits import Limits
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge, nearest, shown
 
 T = TypeVar("T")

@@ -7,11 +7,11 @@ from datetime import UTC, datetime
 
 from app.api.access import Caller
 from app.api.errors import Unauthorized
-from app.credentials import new_key
+from app.runtime.credentials import new_key
 from app.settings import ServerSettings
-from index import keys
 from index.errors import Conflict, NotFound
-from index.keys import Key
+from index.records import keys
+from index.records.keys import Key
 from index.store import Store
 
 _OWNER = Caller(may_write=True)

@@ -8,10 +8,11 @@ from prometheus_client.core import CounterMetricFamily, GaugeMetricFamily
 from prometheus_client.registry import Collector
 
 from app.api.problems import KINDS, Problems
-from app.embed.scheduler import Priority
 from app.ingest.progress import Progress
+from app.models.embedder.scheduler import Priority
 from app.service import Service
-from index import catalog, folders, jobs, queue, watched_files
+from index.queue import jobs, work_queue
+from index.records import catalog, folders, watched_files
 
 _SECONDS = (0.002, 0.01, 0.025, 0.1, 0.25, 1, 2.5, 10, 60, 300)
 
@@ -83,7 +84,7 @@ class Metrics(Collector):
         with self._service.store.database.read() as db:
             outlook, collections = self._progress.at(db), catalog.every(db)
             pending = [outlook.with_annotation(db, each) for each in collections]
-            failed = sum(len(queue.unfinished_items(db, each.key, failed=True)) for each in collections)
+            failed = sum(len(work_queue.unfinished_items(db, each.key, failed=True)) for each in collections)
             failed += sum(
                 watched_files.counts(db, each.key)[watched_files.State.UNREADABLE]
                 for each in folders.every(db)

@@ -8,10 +8,11 @@ from app.api import schemas
 from app.api.links import Links
 from app.ingest.progress import Outlook
 from app.media import formats
-from index import annotations, jobs, queue
-from index.records import BOX, MODALITIES, Item, Medium, Part, box_of, is_telling
-from index.search.query import Hit
-from index.snapshot import View
+from index.queue import jobs, work_queue
+from index.ranking.query import Hit
+from index.records import annotations
+from index.records.snapshot import View
+from index.records.types import BOX, MODALITIES, Item, Medium, Part, box_of, is_telling
 from index.storage.database import Connection
 from index.store import Store
 
@@ -116,7 +117,7 @@ def item(links: Links, stored: Item, first_part: int = 0) -> schemas.ItemInfo:
 def collection(store: Store, outlook: Outlook, view: View) -> schemas.CollectionInfo:
     stored, settings = view.collection, view.collection.settings
     placeholders, pending = (
-        queue.placeholder_counts(view.db, stored.key),
+        work_queue.placeholder_counts(view.db, stored.key),
         outlook.with_annotation(view.db, stored),
     )
     counts = {
@@ -139,7 +140,7 @@ def collection(store: Store, outlook: Outlook, view: View) -> schemas.Collection
         settings.language,
         [schemas.IndexInfo(g.dimensions, g.count, g.bytes, g.status) for g in store.graphs.status(view)],
         schemas.PendingWork(pending.read, pending.embed, pending.annotate, pending.eta_s, pending.paused),
-        len(queue.unfinished_items(view.db, stored.key, failed=True)),
+        len(work_queue.unfinished_items(view.db, stored.key, failed=True)),
     )
 
 

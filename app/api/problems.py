@@ -7,12 +7,12 @@ from typing import Literal, get_args
 from msgspec import Struct
 
 from app.api.access import Caller
-from app.folders.watchers import Watchers
 from app.ingest.progress import Progress
-from app.upkeep.nightly_backup import NightlyBackup
-from index import catalog
+from app.maintenance.nightly_backup import NightlyBackup
+from app.sync.watchers import Watchers
+from index.records import catalog
+from index.records.watched_files import id_of
 from index.store import Store
-from index.watched_files import id_of
 
 Kind = Literal["folder_unavailable", "files_missing", "queue_paused", "disk_full", "backup_failed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)

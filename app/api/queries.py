@@ -7,13 +7,13 @@ from msgspec import UNSET
 from app.api import inputs, presenters, shared_fields
 from app.api.links import Links
 from app.api.schemas import FacetValue, SearchHit, SearchReply, SearchRequest
-from app.inference.content import Content
-from app.limits import Limits
-from app.retrieval.run_search import Found
+from app.models.inference.content import Content
+from app.runtime.limits import Limits
+from app.search.run_search import Found
 from index.errors import InvalidInput, nearest, shown
 from index.keywords.words import check_query, split_exclusions
-from index.search.query import Hit, Query, Sort
-from index.search.relevance import DEFAULT_FLOOR
+from index.ranking.query import Hit, Query, Sort
+from index.ranking.relevance import DEFAULT_FLOOR
 
 _DEFAULT_LIMIT = 10
 _LONGEST_KEYWORD_QUERY = 1 << 16

@@ -9,8 +9,8 @@ from litestar.params import JSONBody
 
 from app.api import json_body
 from app.api.errors import HungUp, Stalled
-from app.limits import Limits
-from app.threads import TRANSFERS
+from app.runtime.limits import Limits
+from app.runtime.threads import TRANSFERS
 from index.errors import Busy, TooLarge
 
 T = TypeVar("T")

@@ -15,7 +15,6 @@ from litestar import Litestar
 from litestar.datastructures import State
 from litestar.exceptions import MissingDependencyException
 
-from app.annotate.recogniser import Recogniser
 from app.api import dependencies, errors
 from app.api.access import authorise
 from app.api.compat import clawgallery, dify, rerank
@@ -43,16 +42,17 @@ from app.api.routes import (
     search,
 )
 from app.api.routes import service as service_routes
-from app.folders.watchers import Watchers
-from app.inference.model import ModelHost
 from app.ingest.demo import load_demo
 from app.ingest.progress import Progress
 from app.ingest.worker import work
-from app.rerank.reranker import Reranker
+from app.maintenance.nightly_backup import NightlyBackup
+from app.models.inference.model import ModelHost
+from app.models.recogniser import Recogniser
+from app.models.reranker.reranker import Reranker
+from app.runtime.threads import FOLDERS
 from app.service import Service
 from app.settings import ServerSettings
-from app.threads import FOLDERS
-from app.upkeep.nightly_backup import NightlyBackup
+from app.sync.watchers import Watchers
 from index.errors import SetupError
 from index.store import Store
 

@@ -2,11 +2,11 @@
 
 from typing import Any
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, located
 from index.filters import conditions
 from index.filters.metadata import check_nesting
-from index.records import Modality
+from index.records.types import Modality
 
 
 def limit(asked: int | None, default: int, limits: Limits) -> int:

@@ -6,7 +6,7 @@ from typing import Any
 
 from litestar.response import Stream
 
-from app.threads import TRANSFERS, Pool
+from app.runtime.threads import TRANSFERS, Pool
 
 _BLOCK = 1 << 18
 

@@ -9,11 +9,11 @@ from multipart import MultipartError, MultipartSegment, PushMultipartParser
 
 from app.api.openapi import BINARY
 from app.api.request import ApiRequest
-from app.limits import Limits
+from app.maintenance.importer import longest_line
+from app.runtime.limits import Limits
+from app.runtime.staging import StagedFile, Staging, Upload
+from app.runtime.threads import TRANSFERS
 from app.service import Service
-from app.staging import StagedFile, Staging, Upload
-from app.threads import TRANSFERS
-from app.upkeep.importer import longest_line
 from index.errors import InvalidInput, TooLarge, nearest, shown
 from index.storage.database import needing_space
 

@@ -14,7 +14,7 @@ from app.cli.options import exclude_flag, option
 from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
 from app.cli.update_run import Update
 from index.errors import CrossfindError
-from index.watched_files import id_of
+from index.records.watched_files import id_of
 
 _EXPORT_START = b'{"crossfind_export":'
 _FOLDERS_SHOWN = 5

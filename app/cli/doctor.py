@@ -10,21 +10,21 @@ from typing import TYPE_CHECKING, Any
 import click
 
 from app.cli.options import json_flag, model_flags, model_options
-from app.embed.options import ModelOptions
+from app.models.embedder.options import ModelOptions
 from index.errors import SetupError
 
 if TYPE_CHECKING:
-    from app.embed.scheduler import Scheduler
-    from app.upkeep.verification import Finding
+    from app.maintenance.verification import Finding
+    from app.models.embedder.scheduler import Scheduler
 
 _SUMMARY = ("driver", "card", "bundle")
 
 
 def _surroundings(options: ModelOptions, *, with_tensors: bool) -> dict[str, Any]:
-    from app.embed.card import survey
-    from app.embed.card.bundle import find_bundle
-    from app.embed.card.default_bundle import unnamed_assets
-    from app.embed.loader import card_index
+    from app.models.embedder.card import survey
+    from app.models.embedder.card.bundle import find_bundle
+    from app.models.embedder.card.default_bundle import unnamed_assets
+    from app.models.embedder.loader import card_index
 
     bundle, graphs = "none given (--assets)", []
     contents: dict[str, Any] | None = None
@@ -69,7 +69,7 @@ def _line(finding: "Finding") -> str:
 
 def _warm_up(scheduler: "Scheduler") -> None:
     """So that no time reported holds a tower's loading."""
-    from app.inference.model import probe
+    from app.models.inference.model import probe
 
     for modality in ("text", "image", "audio"):
         if modality in scheduler.embedder.info.modalities:
@@ -80,11 +80,11 @@ def _warm_up(scheduler: "Scheduler") -> None:
 
 def _check(options: ModelOptions, full: bool, report: dict[str, Any], say: Callable[[str], None]) -> None:
     """Adds to the report as it goes, so that a failure keeps what came before it."""
-    from app.embed.gemma import spec
-    from app.embed.loader import load_embedder
-    from app.embed.reference import load_cases
-    from app.embed.scheduler import Scheduler
-    from app.upkeep import verification
+    from app.maintenance import verification
+    from app.models.embedder.gemma import spec
+    from app.models.embedder.loader import load_embedder
+    from app.models.embedder.reference import load_cases
+    from app.models.embedder.scheduler import Scheduler
 
     findings = []
     with closing(Scheduler(load_embedder(options))) as scheduler:

@@ -18,9 +18,9 @@ from app.cli.options import FOLDER, checkpoint_flags, model_options, option
 @checkpoint_flags
 def export_axcl(folder: Path, calibrate: Path | None, **given: Any) -> None:
     """Write graphs, tables and calibration data for the card's compiler."""
-    from app.embed.card.export import export_bundle
-    from app.embed.gemma.checkpoint import open_checkpoint
-    from app.upkeep.calibration_inputs import calibration_inputs
+    from app.maintenance.calibration_inputs import calibration_inputs
+    from app.models.embedder.card.export import export_bundle
+    from app.models.embedder.gemma.checkpoint import open_checkpoint
 
     options = model_options(given)
     checkpoint = open_checkpoint(options.model)

@@ -5,10 +5,10 @@ from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 
-from app.folders.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clutter
-from app.folders.gitignore import GitFiles
+from app.sync.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clutter
+from app.sync.gitignore import GitFiles
 from index.errors import InvalidInput
-from index.watched_files import id_of
+from index.records.watched_files import id_of
 
 
 @dataclass

@@ -8,9 +8,10 @@ from typing import Any, get_args
 import click
 
 from app.cli.options import model_flags, model_options, option, secret_option
-from app.credentials import keep_secret
-from app.extras import needing_extra
-from app.settings import Vocabulary, is_loopback
+from app.models.embedder.options import Vocabulary
+from app.runtime.credentials import keep_secret
+from app.runtime.extras import needing_extra
+from app.settings import is_loopback
 from index.errors import SetupError
 
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from app.cli.remote import Remote, route
-from index.watched_files import id_of
+from index.records.watched_files import id_of
 
 _VALUES_IN_A_FILTER = 500
 _PAGES_OF_A_LONG_TABLE = 2

@@ -5,9 +5,9 @@ from urllib.parse import quote
 
 import click
 
-from app import credentials
 from app.cli.options import data_flag
 from app.cli.remote import Remote, print_json, printable, remote_flags
+from app.runtime import credentials
 from index.errors import SetupError
 
 

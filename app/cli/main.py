@@ -20,7 +20,7 @@ from app.cli.service import service
 from app.cli.status import retry, status
 from app.cli.upkeep import backup, check, restore
 from app.cli.watch import forget, move, scan, unwatch, watch
-from app.credentials import RedactingFormatter, redacted
+from app.runtime.credentials import RedactingFormatter, redacted
 from index.errors import CrossfindError
 
 

@@ -31,10 +31,10 @@ def _report(role: str, model: str, folder: Path) -> None:
 )
 def download(without: tuple[str, ...], **given: Any) -> None:
     """Download all that a server with these flags will need, for a machine that will be offline."""
-    from app.annotate.whisper_files import WHISPER
-    from app.embed.download_progress import follow
-    from app.embed.loader import download_embedder
-    from app.rerank.cross_encoder import CROSS_ENCODER
+    from app.models.embedder.download_progress import follow
+    from app.models.embedder.loader import download_embedder
+    from app.models.reranker.cross_encoder import CROSS_ENCODER
+    from app.models.speech.whisper_files import WHISPER
 
     options, failures = model_options(given), []
     try:

@@ -6,7 +6,7 @@ from pathlib import Path
 
 from app.cli.comparison import LocalFile
 from app.cli.inventory import StoredFile
-from app.folders.true_names import folded, is_respelling
+from app.sync.true_names import folded, is_respelling
 
 # What a file may share with its old path, best first. These choose among files with the same bytes.
 _LIKENESSES: tuple[Callable[[list[str]], list[str]], ...] = (

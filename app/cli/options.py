@@ -10,8 +10,8 @@ from typing import Any, TypeVar
 import click
 from platformdirs import user_data_path
 
-from app.credentials import keep_secret
-from app.embed.options import ModelOptions
+from app.models.embedder.options import ModelOptions
+from app.runtime.credentials import keep_secret
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 

@@ -8,11 +8,11 @@ from typing import Any, BinaryIO
 
 import click
 
-from app import credentials
 from app.cli.options import default_data, json_flag, option, secret_option, together
+from app.runtime import credentials
 from app.settings import is_loopback
-from index.catalog import check_name
 from index.errors import CrossfindError, SetupError
+from index.records.catalog import check_name
 
 _URL = "http://127.0.0.1:8010"
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")

@@ -6,8 +6,8 @@ from pathlib import PurePath
 from app.cli.file_walk import Walk
 from app.cli.inventory import Inventory, StoredFile
 from app.cli.remote import counted
-from app.folders.deletion_guard import count_by_folder, doubts
-from index.watched_files import id_of
+from app.sync.deletion_guard import count_by_folder, doubts
+from index.records.watched_files import id_of
 
 
 def mass_removals(found: Walk, stored_ids: Iterable[str], lost_ids: Collection[str]) -> list[str]:

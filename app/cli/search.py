@@ -10,12 +10,12 @@ from typing import Any
 
 import click
 
-from app import spans
 from app.cli.options import option
 from app.cli.remote import Remote, print_json, printable, remote_flags, route
 from app.media import formats
+from app.runtime import spans
 from index.errors import InvalidInput
-from index.records import MODALITIES
+from index.records.types import MODALITIES
 
 _SHOWN_CHARACTERS = 300
 

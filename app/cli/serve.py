@@ -14,8 +14,6 @@ from typing import Any
 import click
 import psutil
 
-from app import credentials
-from app.annotate.options import SPEECH_MODEL
 from app.cli.options import (
     FILE,
     FOLDER,
@@ -27,11 +25,13 @@ from app.cli.options import (
     size,
     together,
 )
-from app.limits import Limits, flag
-from app.rerank.options import RERANK_MODEL
+from app.models.recogniser_options import SPEECH_MODEL
+from app.models.reranker.options import RERANK_MODEL
+from app.runtime import credentials
+from app.runtime.limits import Limits, flag
 from app.settings import ServerSettings, is_loopback
-from index.catalog import check_name
 from index.errors import SetupError
+from index.records.catalog import check_name
 
 log = logging.getLogger(__name__)
 
@@ -186,10 +186,10 @@ def serve(**given: Any) -> None:
     _allow_many_connections()
 
     gc.disable()  # Imports make many objects and little garbage, so looking for it only slows the start.
-    from app.annotate.recogniser import open_recogniser
     from app.api import server
-    from app.embed.loader import load_embedder
-    from app.inference.model import ModelHost
+    from app.models.embedder.loader import load_embedder
+    from app.models.inference.model import ModelHost
+    from app.models.recogniser import open_recogniser
 
     gc.freeze()
     gc.enable()

@@ -10,8 +10,8 @@ from app.cli.inventory import Inventory, StoredFile, in_groups
 from app.cli.remote import Remote, route
 from app.cli.removals import Removal, mass_removals
 from app.cli.uploader import Uploader, set_errors
-from app.folders.moves import in_safe_order
-from index.watched_files import id_of
+from app.sync.moves import in_safe_order
+from index.records.watched_files import id_of
 
 _STORED_EARLIER = (
     "It is a secret, and was not uploaded again. Its earlier upload stays until you delete that."

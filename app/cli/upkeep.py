@@ -66,7 +66,7 @@ def restore(file: Path, data: Path, force: bool) -> None:
 @json_flag
 def check(data: Path, repair: bool, as_json: bool) -> None:
     """Verify the database, media and graphs of a data folder that no server is using."""
-    from app.upkeep import folder_check
+    from app.maintenance import folder_check
 
     findings = []
     for finding in folder_check.check(data.expanduser(), repair=repair):

@@ -10,7 +10,7 @@ from app.cli.add import once_loaded
 from app.cli.options import exclude_flag
 from app.cli.remote import Remote, counted, print_json, printable, remote_flags, route
 from index.errors import NotFound
-from index.watched_files import id_of
+from index.records.watched_files import id_of
 
 _directory = click.argument("directory", metavar="DIR", type=click.Path(path_type=Path, readable=False))
 

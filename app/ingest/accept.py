@@ -9,18 +9,18 @@ from typing import NamedTuple
 
 import msgspec
 
-from app.inference.content import arranged
 from app.ingest.file_items import file_items
 from app.ingest.submitted import Submitted, check_segments, new_item
-from app.limits import Limits
 from app.media import formats
-from app.spool import Spool
-from app.staging import StagedFile, Staging
-from index.edits import Edit
+from app.models.inference.content import arranged
+from app.runtime.limits import Limits
+from app.runtime.spool import Spool
+from app.runtime.staging import StagedFile, Staging
 from index.errors import InvalidInput, TooLarge, located, naming, shown
-from index.inputs import CHARACTERS_PER_TOKEN, USUAL_TOKENS, Content
-from index.jobs import Failure
-from index.records import Item, Medium, Origin, Part
+from index.queue.jobs import Failure
+from index.records.edits import Edit
+from index.records.inputs import CHARACTERS_PER_TOKEN, USUAL_TOKENS, Content
+from index.records.types import Item, Medium, Origin, Part
 from index.vectors import to_bytes
 
 _BATCH = 1000

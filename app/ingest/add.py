@@ -12,8 +12,6 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from app.embed.scheduler import Scheduler
-from app.inference.model import space_of
 from app.ingest import versions
 from app.ingest.accept import Accepted, RequestItem, SentFile
 from app.ingest.decoders import Decoders
@@ -21,15 +19,18 @@ from app.ingest.embed import PartEmbedder
 from app.ingest.file_items import as_refused
 from app.ingest.read import ItemReader
 from app.ingest.versions import NewVersion
+from app.models.embedder.scheduler import Scheduler
+from app.models.inference.model import space_of
+from app.runtime.spool import Spool
+from app.runtime.threads import DECODING, WRITES
 from app.service import Service
-from app.spool import Spool
-from app.threads import DECODING, WRITES
-from index import catalog, jobs, reuse, sources
 from index.errors import Conflict, InvalidInput, Stale, located, shown
-from index.item_writer import ItemWriter, WriteOutcome, has_same_corrections
-from index.jobs import Failure, Job, Member
-from index.records import Annotations, Collection, Corrections, Item, Part, Settings, own_metadata
-from index.snapshot import item_keys, items_by_id, read_items
+from index.queue import jobs
+from index.queue.jobs import Failure, Job, Member
+from index.records import catalog, reuse, sources
+from index.records.item_writer import ItemWriter, WriteOutcome, has_same_corrections
+from index.records.snapshot import item_keys, items_by_id, read_items
+from index.records.types import Annotations, Collection, Corrections, Item, Part, Settings, own_metadata
 from index.storage.database import Connection
 
 _BATCH = 1000

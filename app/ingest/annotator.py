@@ -11,23 +11,23 @@ from pathlib import Path
 from msgspec import structs
 from PIL import Image
 
-from app.annotate.recogniser import Recogniser
-from app.embed.interface import Embedder
-from app.inference.model import space_of
 from app.ingest import faults
 from app.ingest.corrections import revise
 from app.ingest.progress import AnnotationWork, Progress
 from app.media import formats, thumbnails
 from app.media.in_place import Unavailable
 from app.media.pixels import fitted_size
+from app.models.embedder.interface import Embedder
+from app.models.inference.model import space_of
+from app.models.recogniser import Recogniser
 from app.service import Service
-from index import annotations, catalog, reuse, subtitles
-from index.annotations import Task
 from index.errors import InvalidInput
-from index.records import Annotations, Collection, Item, Part, TimedText, box_of
-from index.snapshot import read_items, read_parts
+from index.queue.tries import SECONDS_BETWEEN_ASKING, Attempt, Work
+from index.records import annotations, catalog, reuse, subtitles
+from index.records.annotations import Task
+from index.records.snapshot import read_items, read_parts
+from index.records.types import Annotations, Collection, Item, Part, TimedText, box_of
 from index.storage import originals
-from index.tries import SECONDS_BETWEEN_ASKING, Attempt, Work
 
 log = logging.getLogger(__name__)
 

@@ -7,8 +7,8 @@ from dataclasses import replace
 
 from app.ingest.passages import Passages
 from app.media.reader import time_span
-from index import annotations
-from index.records import Item, Part, TextSource, TimedText, box_of
+from index.records import annotations
+from index.records.types import Item, Part, TextSource, TimedText, box_of
 
 _PASSAGE_SECONDS, _PAUSE_SECONDS = 30, 5
 _FEWEST_CHARACTERS = 12  # Less, such as a sign in a street, has no meaning of its own to be found by.

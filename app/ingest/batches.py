@@ -4,11 +4,12 @@ from collections import Counter
 from collections.abc import Container, Iterator, Sequence
 from dataclasses import dataclass
 
-from app.embed.interface import Embedder
 from app.ingest.pace import RELATIVE_COSTS
-from index import catalog, queue
-from index.queue import Queue, QueuedPart
-from index.records import Collection, Modality, Stage
+from app.models.embedder.interface import Embedder
+from index.queue import work_queue
+from index.queue.work_queue import Queue, QueuedPart
+from index.records import catalog
+from index.records.types import Collection, Modality, Stage
 from index.storage.database import Connection
 
 # Batches that run at once. There are several, so that one heavy file holds up nothing else.
@@ -80,7 +81,7 @@ class BatchPicker:
         # Equal inputs are embedded once, and that vector goes to all of their parts.
         under_way = {part.input or part.key for batch in others for part in batch.parts}
         parts: list[QueuedPart] = []
-        for part in queue.waiting(db, wanted):
+        for part in work_queue.waiting(db, wanted):
             if (part.input or part.key) in under_way:
                 continue
             if parts and part.key in suspects:

@@ -7,16 +7,16 @@ from pathlib import Path
 
 from msgspec import structs
 
-from app.embed.interface import Embedder
 from app.ingest.read import ItemReader
 from app.ingest.submitted import check_segments
-from app.limits import Limits
 from app.media.reader import WINDOW_SECONDS
+from app.models.embedder.interface import Embedder
+from app.runtime.limits import Limits
 from index.change import Change
 from index.errors import Conflict, InvalidInput
-from index.inputs import Content
-from index.records import Annotations, Collection, Item, Origin, Part, TimedText
-from index.snapshot import read_parts
+from index.records.inputs import Content
+from index.records.snapshot import read_parts
+from index.records.types import Annotations, Collection, Item, Origin, Part, TimedText
 from index.vectors import to_bytes
 
 

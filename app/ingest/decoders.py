@@ -5,10 +5,10 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
-from app.limits import Limits
 from app.media import formats
 from app.media.reader import Decoder
-from index.records import Medium
+from app.runtime.limits import Limits
+from index.records.types import Medium
 
 _MOST_OPEN = 4  # Each may have a process.
 

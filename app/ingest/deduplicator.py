@@ -3,10 +3,10 @@
 from dataclasses import dataclass, field, replace
 
 from app.ingest.submitted import Submitted
+from app.runtime.staging import StagedFile
 from app.service import Service
-from app.staging import StagedFile
-from index import sources
-from index.records import Item
+from index.records import sources
+from index.records.types import Item
 
 
 @dataclass

@@ -6,14 +6,14 @@ import logging
 from functools import partial
 from typing import Any
 
-from app.inference.content import FIELDS, Attachment
 from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.submitted import Submitted
+from app.models.inference.content import FIELDS, Attachment
+from app.runtime.threads import DECODING, READS
 from app.service import Service
-from app.threads import DECODING, READS
-from index import jobs
 from index.errors import CrossfindError
+from index.queue import jobs
 from index.resources import bundled
 
 log = logging.getLogger(__name__)

@@ -5,18 +5,18 @@ from contextlib import aclosing
 from dataclasses import dataclass
 from typing import NamedTuple
 
-from app.embed.inputs import Input, Picture, Segment, Sound
-from app.embed.interface import Prepared
-from app.embed.scheduler import Priority, Scheduler
-from app.inference import content
-from app.inference.pipeline import Task, embedded
 from app.ingest.decoders import Decoders
 from app.ingest.read import medium_param
+from app.models.embedder.inputs import Input, Picture, Segment, Sound
+from app.models.embedder.interface import Prepared
+from app.models.embedder.scheduler import Priority, Scheduler
+from app.models.inference import content
+from app.models.inference.pipeline import Task, embedded
+from app.runtime.threads import Pool
 from app.service import Service
-from app.threads import Pool
-from index import inputs, reuse
 from index.errors import located, naming
-from index.records import Item, Part, Settings
+from index.records import inputs, reuse
+from index.records.types import Item, Part, Settings
 from index.vectors import Floats
 
 

@@ -8,18 +8,18 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.inference.model import space_of
 from app.ingest.accept import items_of
 from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
 from app.ingest.read import ItemReader
 from app.ingest.submitted import Submitted
 from app.media.isolation import serve_queries
-from app.media.kinds import Blob
+from app.models.inference.model import space_of
+from app.runtime.blobs import Blob
+from app.runtime.threads import Pool
 from app.service import Service
-from app.threads import Pool
 from index.errors import InvalidInput
-from index.records import Item, Part, Settings
+from index.records.types import Item, Part, Settings
 from index.vectors import Floats, unit
 
 _MOST_PARTS, _MOST_ITEMS = 6, 100  # Someone is waiting for it.

@@ -1,7 +1,7 @@
 """The one rule for failures of background work.
 
 A fault of the machine pauses the work and costs no try. A fault of the input fails its item at once.
-Anything else, which includes the death of the process, is tried a few times. index/tries.py counts those tries.
+Anything else, which includes the death of the process, is tried a few times. index/queue/tries.py counts those tries.
 """
 
 import errno
@@ -10,8 +10,8 @@ import logging
 from app.media.in_place import Unavailable
 from app.media.isolation import Stopped
 from index.errors import CrossfindError, DiskFull, InvalidInput, SetupError
-from index.records import Item
-from index.tries import MOST_TRIES, Attempt
+from index.queue.tries import MOST_TRIES, Attempt
+from index.records.types import Item
 
 log = logging.getLogger(__name__)
 

@@ -10,14 +10,14 @@ from msgspec import structs
 
 from app.ingest.submitted import Submitted, check_segments, new_item
 from app.ingest.unpacker import Unpacked, Unpacker, is_skipped
-from app.limits import Limits
 from app.media import formats, secret_files, text
 from app.media.formats.archives import Bomb
-from app.staging import StagedFile, Staging
-from app.validation import check_metadata
+from app.runtime.limits import Limits
+from app.runtime.staging import StagedFile, Staging
+from app.runtime.validation import check_metadata
 from index.errors import InvalidInput, Unsupported, located, naming
-from index.inputs import Content
-from index.records import Annotations, Corrections, Item, Medium, Metadata, Origin, about_of
+from index.records.inputs import Content
+from index.records.types import Annotations, Corrections, Item, Medium, Metadata, Origin, about_of
 
 _UNKNOWN_TYPE = "application/octet-stream"
 

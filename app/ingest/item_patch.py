@@ -4,15 +4,15 @@ import asyncio
 import time
 from collections.abc import Container
 
-from app.inference.model import space_of
 from app.ingest.corrections import Correction, correct
-from app.retrieval import items
+from app.models.inference.model import space_of
+from app.runtime.threads import TRANSFERS, WRITES
+from app.search import items
 from app.service import Service
-from app.threads import TRANSFERS, WRITES
-from index import catalog, edits
 from index.errors import Changed, NotFound
-from index.records import Corrections, Item, Metadata
-from index.snapshot import read_items
+from index.records import catalog, edits
+from index.records.snapshot import read_items
+from index.records.types import Corrections, Item, Metadata
 
 _PATIENCE_SECONDS = 3
 

@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from index.records import Modality
+from index.records.types import Modality
 
 # Of one token on a CPU. They stand in for a modality until it has been measured.
 RELATIVE_COSTS: dict[Modality, int] = {"text": 1, "image": 12, "video": 12, "audio": 3}

@@ -3,10 +3,10 @@
 from collections.abc import Iterator
 from dataclasses import dataclass
 
-from app.embed.interface import Embedder
 from app.ingest import splitter
+from app.models.embedder.interface import Embedder
 from index.errors import InvalidInput
-from index.records import Part, Settings, Span
+from index.records.types import Part, Settings, Span
 
 # What the card takes at once. Every device splits alike, so that a data folder works on any of them.
 PART_TOKENS = 1024

@@ -7,15 +7,16 @@ from contextlib import closing
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from app.inference.model import ModelHost, space_of
 from app.ingest.pace import Pace
-from app.mounts import Mounts
-from index import annotations, catalog, jobs, queue, shadow_collection
-from index.annotations import Task
+from app.media.mounts import Mounts
+from app.models.inference.model import ModelHost, space_of
 from index.errors import CrossfindError
-from index.jobs import Job
-from index.queue import Queue
-from index.records import Collection, Stage
+from index.queue import jobs, shadow_collection, work_queue
+from index.queue.jobs import Job
+from index.queue.work_queue import Queue
+from index.records import annotations, catalog
+from index.records.annotations import Task
+from index.records.types import Collection, Stage
 from index.storage.database import Connection
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 30.0
@@ -61,8 +62,8 @@ def _needs_file(work: Queue) -> bool:
 
 def _awaited_file(db: Connection, work: Queue, cause: str) -> str:
     """For a reindex's queue of the watched files that it could not read."""
-    with closing(queue.waiting(db, work)) as parts:
-        path, _ = queue.source_of(db, next(parts).item)
+    with closing(work_queue.waiting(db, work)) as parts:
+        path, _ = work_queue.source_of(db, next(parts).item)
     others = " and other files" if work.parts > 1 and work.stage is Stage.READ else ""
     return (
         f"The reindex waits for {path}{others}. {cause} "
@@ -152,7 +153,7 @@ class Outlook:
         self._by_job: dict[int, list[Queue]] = defaultdict(list)
         self._causes: dict[Queue, str | None] = {}
         self._awaited: dict[str, str] = {}  # By collection: which file its reindex waits for.
-        queues = queue.queues(db)
+        queues = work_queue.queues(db)
         obstacles, names, shadows = progress.obstacles(db, queues), {}, set[int]()
         for each in queues:
             if each.collection not in names and (collection := catalog.by_key(db, each.collection)):

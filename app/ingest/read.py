@@ -9,16 +9,16 @@ from pathlib import Path
 
 from msgspec import structs
 
-from app.embed.interface import Abandoned, Embedder
 from app.ingest import splitter
 from app.ingest.apply_annotations import worded
 from app.ingest.passages import MARK_TOKENS, PART_TOKENS, Passages
-from app.limits import Limits
 from app.media import formats
 from app.media.reader import Section
-from index import inputs
+from app.models.embedder.interface import Abandoned, Embedder
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, located, naming
-from index.records import Item, Medium, Part, Settings, Space, TimedText, box_of, is_telling
+from index.records import inputs
+from index.records.types import Item, Medium, Part, Settings, Space, TimedText, box_of, is_telling
 
 _MOST_MIXED_MEDIA = 16
 _LONGEST_OWN_TITLE = 200

@@ -7,14 +7,14 @@ from dataclasses import dataclass, field
 
 import msgspec
 
-from app.inference.content import Attachment
-from app.limits import Limits
-from app.media.kinds import Blob
-from app.staging import StagedFile
-from app.validation import check_id, check_metadata
+from app.models.inference.content import Attachment
+from app.runtime.blobs import Blob
+from app.runtime.limits import Limits
+from app.runtime.staging import StagedFile
+from app.runtime.validation import check_id, check_metadata
 from index.errors import InvalidInput
-from index.inputs import Content
-from index.records import Item, Medium, Metadata, TimedText
+from index.records.inputs import Content
+from index.records.types import Item, Medium, Metadata, TimedText
 from index.vectors import Floats
 
 

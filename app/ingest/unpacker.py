@@ -4,13 +4,13 @@ from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
-from app.limits import Limits
 from app.media import formats, secret_files
 from app.media.formats.archives import Bomb, check_unpacked
 from app.media.reader import Facts, Member
-from app.staging import StagedFile, Staging
+from app.runtime.limits import Limits
+from app.runtime.staging import StagedFile, Staging
 from index.errors import InvalidInput, TooLarge, Unsupported
-from index.records import Metadata
+from index.records.types import Metadata
 
 _MOST_TOO_DEEP = 16  # More is no accident.
 _HANDED_DOWN = ("sender", "subject", "date", "message")  # From a message to its attachments.

@@ -10,15 +10,15 @@ from typing import NamedTuple, Self
 from msgspec import structs
 
 from app.ingest.accept import RequestItem, SentFile
-from app.spool import Spool
-from app.staging import Staging
-from index import catalog, edits, row_keys, sources
-from index.edits import Edit, FileEdits
-from index.item_writer import ItemWriter, Written, same_metadata
-from index.records import Item, is_default_id, own_metadata
-from index.snapshot import items_by_id
+from app.runtime.spool import Spool
+from app.runtime.staging import Staging
+from index.records import catalog, edits, row_keys, sources
+from index.records.edits import Edit, FileEdits
+from index.records.item_writer import ItemWriter, Written, same_metadata
+from index.records.snapshot import items_by_id
+from index.records.types import Item, is_default_id, own_metadata
+from index.records.watched_files import File, id_of
 from index.storage.database import Connection
-from index.watched_files import File, id_of
 
 _ROWS_AT_ONCE = 1000
 

@@ -9,9 +9,6 @@ from contextlib import aclosing, suppress
 from functools import cache, partial
 from pathlib import Path
 
-from app.annotate.recogniser import Recogniser
-from app.embed.scheduler import Priority, Scheduler
-from app.inference.model import probe, space_of
 from app.ingest import faults
 from app.ingest.annotator import Annotator
 from app.ingest.batches import Batch, BatchPicker
@@ -21,16 +18,20 @@ from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.media import formats
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable
+from app.models.embedder.scheduler import Priority, Scheduler
+from app.models.inference.model import probe, space_of
+from app.models.recogniser import Recogniser
+from app.runtime.threads import BACKGROUND, WRITES
+from app.runtime.validation import check_metadata
 from app.service import Service
-from app.threads import BACKGROUND, WRITES
-from app.validation import check_metadata
-from index import catalog, jobs, queue, removal, reuse, shadow_collection
 from index.errors import CrossfindError, InvalidInput
-from index.jobs import Job
-from index.queue import FolderQueue, Queue, QueuedPart
-from index.records import Item, Metadata, Part, Stage
-from index.snapshot import read_items
-from index.tries import SECONDS_BETWEEN_ASKING, Attempt
+from index.queue import jobs, shadow_collection, work_queue
+from index.queue.jobs import Job
+from index.queue.tries import SECONDS_BETWEEN_ASKING, Attempt
+from index.queue.work_queue import FolderQueue, Queue, QueuedPart
+from index.records import catalog, removal, reuse
+from index.records.snapshot import read_items
+from index.records.types import Item, Metadata, Part, Stage
 from index.vectors import Floats
 
 log = logging.getLogger(__name__)
@@ -112,7 +113,7 @@ class Worker:
         """All the work that is left, the batches to start, and the reindexes that can begin or switch."""
         progress = self._progress
         with self._store.database.read() as db:
-            queues, reindexes = queue.queues(db), jobs.open_jobs(db, "reindex")
+            queues, reindexes = work_queue.queues(db), jobs.open_jobs(db, "reindex")
             obstacles = progress.obstacles(db, queues)
             possible = [q for q in queues if subject(q) not in obstacles and not progress.seconds_to_wait(q)]
             batches = self._picker.take(db, possible, running, self._tries.suspects("part"))
@@ -209,7 +210,7 @@ class Worker:
         """None if it has gone."""
         collection, embedder, alike = batch.collection, self._scheduler.embedder, None
         with self._store.database.read() as db:
-            if queue.job_of(db, placeholder.key) is None:
+            if work_queue.job_of(db, placeholder.key) is None:
                 return None
             item = read_items(db, [placeholder.item])[placeholder.item]
             if not shadow_collection.is_shadow(collection):
@@ -256,13 +257,13 @@ class Worker:
         items: dict[int, Item] = {}
         for queued in batch.parts:
             with self._store.database.read() as db:
-                if queue.job_of(db, queued.key) is None:
+                if work_queue.job_of(db, queued.key) is None:
                     continue
                 if queued.item not in items:
                     # A passage has its own text, and its item's may be huge.
                     with_text = batch.queue.modality != "text"
                     items |= read_items(db, [queued.item], text=with_text, parts_in=batch.collection)
-                part = queue.read_part(db, queued.key)
+                part = work_queue.read_part(db, queued.key)
             yield items[queued.item], part
 
     def _store_vectors(self, vectors: dict[bytes, Floats]) -> None:
@@ -297,8 +298,8 @@ class Worker:
         may_carry_over = is_reindex and not (is_aside and batch.queue.stage is Stage.EMBED)
         with self._store.change(announce=False) as change:
             for part, error in missing:
-                folder = queue.source_of(change.db, part.item)[1] if is_reindex else batch.queue.folder
-                if queue.job_of(change.db, part.key) is None or (
+                folder = work_queue.source_of(change.db, part.item)[1] if is_reindex else batch.queue.folder
+                if work_queue.job_of(change.db, part.key) is None or (
                     folder
                     and may_carry_over
                     and isinstance(error, FileChanged)
@@ -306,14 +307,16 @@ class Worker:
                 ):
                     moved.add(part)
                 elif folder and not is_aside:
-                    queue.requeue(change.db, batch.collection.key, part.item, FolderQueue.MISSING.job(folder))
+                    work_queue.requeue(
+                        change.db, batch.collection.key, part.item, FolderQueue.MISSING.job(folder)
+                    )
                     moved.add(part)
         return moved
 
     def _fail(self, batch: Batch, failed: list[tuple[QueuedPart, str]]) -> None:
         with self._store.change() as change:
             for part, message in failed:
-                if queue.job_of(change.db, part.key) is None:
+                if work_queue.job_of(change.db, part.key) is None:
                     continue
                 if shadow_collection.is_shadow(batch.collection):
                     shadow_collection.keep_served_parts(change, batch.collection, part.item, message)

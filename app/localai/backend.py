@@ -11,17 +11,16 @@ import psutil
 
 from app.api import inputs
 from app.api.schemas import InputObject
-from app.embed import loader
-from app.embed.options import ModelOptions
-from app.embed.scheduler import Scheduler
-from app.inference import token_ids
-from app.inference.content import Content
-from app.inference.embed_inputs import Recipe, embed
-from app.inference.model import ModelHost
-from app.limits import Limits
 from app.localai.last_load import LastLoad, LoadRequest
-from app.settings import Vocabulary
-from app.threads import TRANSFERS
+from app.models.embedder import loader
+from app.models.embedder.options import ModelOptions, Vocabulary
+from app.models.embedder.scheduler import Scheduler
+from app.models.inference import token_ids
+from app.models.inference.content import Content
+from app.models.inference.embed_inputs import Recipe, embed
+from app.models.inference.model import ModelHost
+from app.runtime.limits import Limits
+from app.runtime.threads import TRANSFERS
 from index.errors import Conflict, CrossfindError, InvalidInput, NotFound, shown
 from index.vectors import unit
 

@@ -7,11 +7,11 @@ from contextlib import closing
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.limits import Limits
 from app.media.formats.isolated import CPU_SECONDS, MEMORY_BYTES, blaming_the_file
 from app.media.isolation import ChildPool
-from app.media.kinds import Blob
 from app.media.reader import SAMPLE_RATE
+from app.runtime.blobs import Blob
+from app.runtime.limits import Limits
 
 if TYPE_CHECKING:
     from PIL import Image

@@ -14,8 +14,8 @@ from typing import Any, Literal, NamedTuple
 
 import psutil
 
-from app import memory
-from app.child_process import Channel
+from app.runtime import memory
+from app.runtime.child_process import Channel
 
 OUT_OF_MEMORY, OUT_OF_TIME = 71, 72  # Exit statuses.
 _WATCH_SECONDS = 0.004

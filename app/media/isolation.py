@@ -9,8 +9,8 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext, suppress
 from typing import TypeVar
 
-from app import child_process
 from app.media import child
+from app.runtime import child_process
 
 T = TypeVar("T")
 

@@ -6,15 +6,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any, BinaryIO
 
-Blob = bytes | Path
-
-
-def opened(blob: Blob) -> BinaryIO:
-    return io.BytesIO(blob) if isinstance(blob, bytes) else blob.open("rb")
-
-
-def size_of(blob: Blob) -> int:
-    return len(blob) if isinstance(blob, bytes) else blob.stat().st_size
+from app.runtime.blobs import Blob
 
 
 class WatchedFile(io.RawIOBase):

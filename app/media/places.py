@@ -10,7 +10,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from app import memory
+from app.runtime import memory
 
 _KM_A_DEGREE = 111.2
 _FARTHEST_KM = 100

@@ -7,13 +7,13 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Protocol, TypeVar
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 if TYPE_CHECKING:
     from PIL import Image
 
-    from index.records import Metadata, Modality, Span, TimedText
+    from index.records.types import Metadata, Modality, Span, TimedText
     from index.vectors import Floats
 
 T = TypeVar("T")

@@ -17,7 +17,7 @@ from itertools import islice
 from typing import Any, Literal
 
 from app.media.formats import detection, known
-from app.media.kinds import Blob, opened, size_of
+from app.runtime.blobs import Blob, opened, size_of
 
 SecretKind = Literal["private_key", "env_file", "credentials", "passwords"]
 

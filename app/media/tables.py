@@ -12,9 +12,9 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
-from app.limits import Limits
 from app.media.reader import Row
 from app.media.text import TextFile
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge, nearest, shown
 
 Record = dict[str, Any]  # A row's cells by column.

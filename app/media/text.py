@@ -6,8 +6,8 @@ import unicodedata
 from collections.abc import Iterator
 from typing import BinaryIO
 
-from app.limits import Limits
-from app.media.kinds import Blob, opened, size_of
+from app.runtime.blobs import Blob, opened, size_of
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge, Unsupported
 
 # chardet also knows mainframes' code pages and many of DOS's, and would take short Western texts for them.

@@ -6,10 +6,10 @@ from pathlib import Path
 
 from PIL import Image
 
-from app.limits import Limits
 from app.media import formats
 from app.media.formats.detection import by_signature
 from app.media.pixels import fitted_size
+from app.runtime.limits import Limits
 
 SMALL, LARGE = 200_000, 2_000_000  # Pixels.
 

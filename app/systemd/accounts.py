@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
-from app.embed.devices.card_access import DEVICE_NODES
+from app.models.embedder.devices.card_access import DEVICE_NODES
 from index.errors import SetupError
 
 OWN_USER = "crossfind"

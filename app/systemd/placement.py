@@ -16,8 +16,8 @@ from app.systemd import accounts
 from app.systemd.accounts import OWN_USER, Account
 from app.systemd.manager import Manager
 from app.systemd.unit import Record
-from index import folders
 from index.errors import SetupError
+from index.records import folders
 from index.store import DATABASE_NAME
 
 

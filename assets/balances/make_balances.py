@@ -1,4 +1,4 @@
-"""Remakes text.npy and vision.npy, which app/embed/gemma/balances.py reads. Run it after changing a tower.
+"""Remakes text.npy and vision.npy, which app/models/embedder/gemma/balances.py reads. Run it after changing a tower.
 
 The float32 towers run on the demo's notes and photos. No reference input is among them.
 """
@@ -12,14 +12,14 @@ import numpy as np
 from PIL import Image
 from tokenizers import Tokenizer
 
-from app.embed.gemma import patches, spec
-from app.embed.gemma.checkpoint import open_checkpoint
-from app.embed.gemma.cpu_graphs import WRITERS
-from app.embed.gemma.cpu_towers import CpuText, CpuVision, GraphSource, cpu_parts
-from app.embed.gemma.fused import FusedGraph, PackedGraph
-from app.embed.gemma.precision import Arithmetic
-from app.embed.interface import Lane
-from app.embed.options import ModelOptions
+from app.models.embedder.gemma import patches, spec
+from app.models.embedder.gemma.checkpoint import open_checkpoint
+from app.models.embedder.gemma.cpu_graphs import WRITERS
+from app.models.embedder.gemma.cpu_towers import CpuText, CpuVision, GraphSource, cpu_parts
+from app.models.embedder.gemma.fused import FusedGraph, PackedGraph
+from app.models.embedder.gemma.precision import Arithmetic
+from app.models.embedder.interface import Lane
+from app.models.embedder.options import ModelOptions
 
 HERE = Path(__file__).parent
 SAMPLES = HERE.parent / "samples"

@@ -16,8 +16,8 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
-from app.embed.gemma import spec
-from app.embed.gemma.checkpoint import Checkpoint
+from app.models.embedder.gemma import spec
+from app.models.embedder.gemma.checkpoint import Checkpoint
 from bench import hardware
 from bench.embedding import contenders, llama_cpp, report
 from bench.embedding.rounds import Launcher, measure

@@ -11,8 +11,8 @@ from typing import Any
 
 from PIL import Image
 
-from app.embed.gemma import patches, spec
-from app.threads import cores
+from app.models.embedder.gemma import patches, spec
+from app.runtime.threads import cores
 from bench.embedding.contenders import Contender, OverHttp, Turn
 from bench.embedding.workloads import Input, Workload
 from bench.server import HOST, free_port, running

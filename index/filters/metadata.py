@@ -10,7 +10,7 @@ from functools import lru_cache
 from typing import Any
 
 from index.errors import InvalidInput
-from index.records import Metadata
+from index.records.types import Metadata
 
 Value = int | float | bytes
 

@@ -10,7 +10,7 @@ import numpy as np
 
 from index.filters import conditions
 from index.filters.conditions import Filter
-from index.records import Collection
+from index.records.types import Collection
 from index.storage.database import Connection, scalar
 from index.vectors import Ints
 

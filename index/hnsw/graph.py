@@ -11,7 +11,7 @@ import time
 import numpy as np
 
 from index.hnsw.shard import Shard
-from index.part_table import PartTable
+from index.ranking.part_table import PartTable
 from index.vectors import Floats, Ints
 
 # hnswlib holds the GIL while it saves or loads an index, so this bounds how long every request may stall.

@@ -13,9 +13,9 @@ import numpy as np
 
 from index.hnsw.graph import Graph
 from index.hnsw.shard import Shard, fingerprints
-from index.part_writer import next_key
-from index.records import Collection
-from index.snapshot import View, read_vectors
+from index.records.part_writer import next_key
+from index.records.snapshot import View, read_vectors
+from index.records.types import Collection
 from index.storage import durable
 
 

@@ -16,8 +16,8 @@ from index.background import BackgroundTask
 from index.hnsw.graph import SHARD_SIZE, Graph, memory_needed
 from index.hnsw.graph_files import GraphFiles, Untrusted
 from index.hnsw.shard import Shard
-from index.records import Collection
-from index.snapshot import View, read_vectors
+from index.records.snapshot import View, read_vectors
+from index.records.types import Collection
 
 log = logging.getLogger(__name__)
 

@@ -8,8 +8,8 @@ import numpy as np
 
 from index.hnsw.graph import Graph
 from index.hnsw.graphs import ALWAYS_SCANNED, SMALL_LAG, Graphs, lag
-from index.scope import Scope
-from index.snapshot import View
+from index.ranking.scope import Scope
+from index.records.snapshot import View
 from index.vectors import Floats, Ints, unit
 
 Plan = Literal["funnel", "graph", "scan", "keyword"]

@@ -10,7 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.keywords import forms, fts
-from index.records import Collection
+from index.records.types import Collection
 from index.storage.database import Connection
 from index.vectors import Ints
 

@@ -8,7 +8,7 @@ from functools import cache
 from typing import Any
 
 from index.keywords import vocabulary
-from index.records import Collection
+from index.records.types import Collection
 from index.storage.database import Connection
 
 # Snowball's name for each language, with its code and words that betray it. They are folded.

@@ -6,8 +6,8 @@ from functools import lru_cache
 import msgspec
 
 from index.keywords import fts, metadata_words
-from index.records import Metadata
-from index.snapshot import PART_TEXT, read_items
+from index.records.snapshot import PART_TEXT, read_items
+from index.records.types import Metadata
 from index.storage.database import Connection, scalar
 
 

@@ -7,7 +7,7 @@ from typing import Any
 
 from index.keywords.fts import TOKENIZER
 from index.keywords.words import analysed, other_spellings
-from index.records import Metadata, about_of
+from index.records.types import Metadata, about_of
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Ints
 

@@ -14,8 +14,8 @@ from typing import IO
 
 import msgspec
 
-from index import catalog, folders, keys, watched_files
 from index.errors import Conflict, SetupError, shown
+from index.records import catalog, folders, keys, watched_files
 from index.storage import durable
 from index.storage.database import Connection, Database, needing_space, scalar
 from index.storage.originals import Originals, holders, wanted_hashes

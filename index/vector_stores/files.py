@@ -2,10 +2,10 @@
 
 from typing import NamedTuple
 
-from index.catalog import as_json
 from index.change import Change
 from index.errors import NotFound, shown
-from index.keys import Key
+from index.records.catalog import as_json
+from index.records.keys import Key
 from index.storage.database import Connection
 
 # A scoped key sees its own uploads, and those in its collections.

@@ -5,10 +5,10 @@ from typing import Any, Literal, NamedTuple
 
 import msgspec
 
-from index.catalog import as_json
 from index.change import Change
 from index.errors import NotFound, shown
-from index.records import Collection
+from index.records.catalog import as_json
+from index.records.types import Collection
 from index.storage.database import Connection
 
 Status = Literal["in_progress", "completed", "failed", "cancelled"]

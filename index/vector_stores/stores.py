@@ -4,8 +4,8 @@ from typing import NamedTuple
 
 import msgspec
 
-from index.catalog import as_json
 from index.errors import NotFound, shown
+from index.records.catalog import as_json
 from index.storage.database import Connection
 
 

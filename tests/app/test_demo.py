@@ -5,8 +5,8 @@ import pytest
 import soundfile
 from PIL import Image, ImageOps
 
-from app.embed.loader import load_embedder
-from app.embed.options import ModelOptions
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
 from tests.servers import SAMPLES, ThreadServer, encoded, eventually
 
 LISTED = json.loads((SAMPLES / "samples.json").read_text(encoding="utf-8"))

@@ -3,14 +3,22 @@ import sys
 import pytest
 
 from app.cli.grpc import grpc
-from app.embed.loader import load_embedder
-from app.embed.options import ModelOptions
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
 from index.errors import SetupError
 
 USES = {
     "grpc": ("grpc", "app.localai.server", lambda: grpc.main([], standalone_mode=False)),
-    "ray": ("ray", "app.embed.cluster.front", lambda: load_embedder(ModelOptions(ray_address="local"))),
-    "transformers": ("torch", "app.embed.transformers", lambda: load_embedder(ModelOptions(device="cuda"))),
+    "ray": (
+        "ray",
+        "app.models.embedder.cluster.front",
+        lambda: load_embedder(ModelOptions(ray_address="local")),
+    ),
+    "transformers": (
+        "torch",
+        "app.models.embedder.transformers",
+        lambda: load_embedder(ModelOptions(device="cuda")),
+    ),
 }
 
 

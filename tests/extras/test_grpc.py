@@ -11,10 +11,10 @@ import pytest
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from app.embed.gemma import spec
-from app.embed.gemma.checkpoint import find_files
-from app.embed.reference import load_cases
 from app.localai.access import CallerRules
+from app.models.embedder.gemma import spec
+from app.models.embedder.gemma.checkpoint import find_files
+from app.models.embedder.reference import load_cases
 from tests.servers import ROOT, crossfind, free_port, run
 
 # Other packages bring `grpc` alone.

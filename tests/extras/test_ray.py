@@ -2,7 +2,7 @@ import httpx
 import psutil
 import pytest
 
-from app.embed.reference import load_cases
+from app.models.embedder.reference import load_cases
 from tests.servers import eventually
 
 pytest.importorskip("ray.serve", reason="Needs the extra `ray`")

@@ -3,10 +3,10 @@ import json
 import numpy as np
 import pytest
 
-from app.embed.gemma import spec
-from app.embed.loader import load_embedder
-from app.embed.options import ModelOptions
-from app.embed.reference import load_cases
+from app.models.embedder.gemma import spec
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
+from app.models.embedder.reference import load_cases
 from index.errors import SetupError
 from index.vectors import unit
 from tests.servers import SAMPLES, ThreadServer, encoded

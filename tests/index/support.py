@@ -4,11 +4,11 @@ import hashlib
 
 import numpy as np
 
-from index import catalog
 from index.filters import conditions
-from index.records import Item, Medium, Part, Space
-from index.search.index_search import search
-from index.search.query import Query
+from index.ranking.index_search import search
+from index.ranking.query import Query
+from index.records import catalog
+from index.records.types import Item, Medium, Part, Space
 from index.vectors import unit
 
 SPACE = Space("test/model", "0123456789abcdef", "query: ", "text: ", (128, 256, 512, 768))

@@ -3,9 +3,9 @@
 import numpy as np
 import pytest
 
-from index import scope
-from index.records import Part
-from index.snapshot import View
+from index.ranking import scope
+from index.records.snapshot import View
+from index.records.types import Part
 from tests.index.support import clustered, find, item, put, remove
 
 COUNT = 4000

@@ -9,8 +9,8 @@ import pytest
 
 from index.hnsw.graph import memory_needed
 from index.hnsw.graph_files import Untrusted
-from index.search.index_search import search
-from index.search.query import Query
+from index.ranking.index_search import search
+from index.ranking.query import Query
 from index.store import DATABASE_NAME, Store
 from tests.index.support import (
     NAME,

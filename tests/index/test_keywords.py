@@ -4,7 +4,7 @@ from hypothesis import strategies as st
 
 from index.errors import InvalidInput
 from index.keywords.words import MAX_MARKS, MAX_PHRASE_WORDS, MAX_QUERY_TERMS
-from index.records import Origin
+from index.records.types import Origin
 from tests.index.support import at, find, ids, item, put
 
 TEXTS = {

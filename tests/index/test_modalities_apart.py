@@ -4,8 +4,8 @@ import numpy as np
 import pytest
 
 from index.hnsw import nearest
-from index.records import Part
-from index.scope import Scope
+from index.ranking.scope import Scope
+from index.records.types import Part
 from index.vectors import unit
 from tests.index.support import NAME, clustered, graph_of, item, put
 

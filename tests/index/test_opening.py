@@ -5,7 +5,7 @@ from contextlib import closing
 import pytest
 
 from index.errors import SetupError
-from index.records import Origin
+from index.records.types import Origin
 from index.storage import database
 from index.store import DATABASE_NAME, Store
 from tests.index.support import NAME, item, put, stage

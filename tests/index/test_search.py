@@ -2,7 +2,7 @@
 
 import pytest
 
-from index.records import Item, Part
+from index.records.types import Item, Part
 from tests.index.support import NAME, at, find, ids, item, put
 
 QUERY = at(1)

@@ -3,10 +3,10 @@ from contextlib import closing
 import pytest
 from msgspec import structs
 
-from index import removal
 from index.errors import Conflict, NotFound, Stale
 from index.filters import metadata
-from index.records import Origin
+from index.records import removal
+from index.records.types import Origin
 from index.store import Store
 from tests.index.support import NAME, SPACE, at, clustered, ids, item, numbered, put, remove, stage, stored
 

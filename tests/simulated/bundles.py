@@ -5,10 +5,10 @@ import shutil
 
 import numpy as np
 
-from app.embed.card.static import StaticGraph
-from app.embed.gemma import spec
-from app.embed.gemma.checkpoint import find_files
-from app.embed.gemma.onnx_writer import ints
+from app.models.embedder.card.static import StaticGraph
+from app.models.embedder.gemma import spec
+from app.models.embedder.gemma.checkpoint import find_files
+from app.models.embedder.gemma.onnx_writer import ints
 
 _RANDOM = np.random.default_rng(0)
 PROJECTION = _RANDOM.standard_normal((512, 768)).astype(np.float32)

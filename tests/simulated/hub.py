@@ -3,12 +3,12 @@
 import threading
 from http.server import BaseHTTPRequestHandler, ThreadingHTTPServer
 
-from app.annotate.whisper_files import WHISPER
-from app.embed.download_progress import follow
-from app.embed.gemma import spec
-from app.embed.gemma.checkpoint import find_files
-from app.embed.hub_cache import model_folder
-from app.rerank.cross_encoder import CROSS_ENCODER
+from app.models.embedder.download_progress import follow
+from app.models.embedder.gemma import spec
+from app.models.embedder.gemma.checkpoint import find_files
+from app.models.embedder.hub_cache import model_folder
+from app.models.reranker.cross_encoder import CROSS_ENCODER
+from app.models.speech.whisper_files import WHISPER
 
 SPEECH, RERANKER = "openai/whisper-tiny", "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMALL_MODELS = ("--speech-model", SPEECH, "--rerank-model", RERANKER)

@@ -10,15 +10,15 @@ from pathlib import Path
 import numpy as np
 from PIL import Image
 
-from app.embed.card import bundle
-from app.embed.card.text_batches import PASS_SECONDS
-from app.embed.card.towers import CardAudio, CardText, CardVision, TextGraph
-from app.embed.devices.runner import Feed
-from app.embed.gemma import patches, spec
-from app.embed.gemma.checkpoint import TokenTable
-from app.embed.gemma.embedder import Choice, GemmaEmbedder, Parts
-from app.embed.inputs import Input, Picture, Sound
-from app.embed.interface import Lane
+from app.models.embedder.card import bundle
+from app.models.embedder.card.text_batches import PASS_SECONDS
+from app.models.embedder.card.towers import CardAudio, CardText, CardVision, TextGraph
+from app.models.embedder.devices.runner import Feed
+from app.models.embedder.gemma import patches, spec
+from app.models.embedder.gemma.checkpoint import TokenTable
+from app.models.embedder.gemma.embedder import Choice, GemmaEmbedder, Parts
+from app.models.embedder.inputs import Input, Picture, Sound
+from app.models.embedder.interface import Lane
 from index.vectors import Floats, unit
 
 VISION_SECONDS, AUDIO_SECONDS = 1.34, 0.062

@@ -2,10 +2,10 @@
 
 from collections import deque
 
-from app.embed.devices.card_access import Turns
-from app.embed.interface import Lane
-from app.embed.loader import load_embedder
-from app.embed.options import ModelOptions
+from app.models.embedder.devices.card_access import Turns
+from app.models.embedder.interface import Lane
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
 
 
 def load_watched(assets):

@@ -5,7 +5,7 @@ import math
 import time
 from dataclasses import replace
 
-from app.embed.inputs import Picture, Sound, Video
+from app.models.embedder.inputs import Picture, Sound, Video
 from index.vectors import unit
 from tests.fakes import FakeEmbedder
 

@@ -11,7 +11,7 @@ from contextlib import closing, suppress
 
 import httpx
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from tests.servers import Client, ThreadServer
 from tests.trust import plain_model as plain
 from tests.trust.doomed_server import DoomedServer, open_work

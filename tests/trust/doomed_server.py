@@ -3,14 +3,14 @@
 import sys
 from functools import partial
 
-from index import jobs, queue, shadow_collection
+from index.queue import jobs, shadow_collection, work_queue
 from tests.servers import Client, ThreadServer
 from tests.trust.forking import die, fork
 
 
 def open_work(db):
     """The states that the open jobs are in, of those that a kill is meant to catch."""
-    waiting, states = {each.job for each in queue.queues(db)}, set()
+    waiting, states = {each.job for each in work_queue.queues(db)}, set()
     for job in jobs.open_jobs(db):
         if job.done and job.key in waiting:
             states.add("an add job half done" if job.kind == "add" else "a reindex half done")

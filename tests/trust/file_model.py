@@ -6,9 +6,9 @@ from dataclasses import dataclass, field, replace
 from itertools import count
 from urllib.parse import quote
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from index.storage import backups
-from tests.app.folders.watching import becomes, folder, notes, rested, write
+from tests.app.sync.watching import becomes, folder, notes, rested, write
 from tests.documents import zipped
 from tests.servers import ProcessServer
 

@@ -10,7 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from PIL import Image
 
-from app.embed.inputs import Input, Picture
+from app.models.embedder.inputs import Input, Picture
 from index.errors import InvalidInput
 from index.vectors import unit
 from tests.files import photo, saved

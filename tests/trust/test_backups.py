@@ -8,7 +8,7 @@ from contextlib import closing
 
 import pytest
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from index.errors import SetupError
 from index.storage import backups
 from tests.servers import eventually, run

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from tests.servers import encoded, eventually
 from tests.trust import plain_model as plain
 from tests.trust.small_disk import small_disk

@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from tests import files
 from tests.servers import ProcessServer, encoded
 

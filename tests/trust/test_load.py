@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from index.store import Store
 from tests.index import support
 from tests.servers import eventually

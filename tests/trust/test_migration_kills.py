@@ -9,8 +9,8 @@ from contextlib import closing, suppress
 import numpy as np
 import pytest
 
-from app.upkeep import folder_check
-from index import format_1
+from app.maintenance import folder_check
+from index.storage import format_1
 from index.store import Store
 from tests.trust.counting import CountingEmbedder
 from tests.trust.doomed_migration import open_store

@@ -5,7 +5,7 @@ from datetime import datetime, timedelta
 
 import pytest
 
-from app.upkeep.nightly_backup import NightlyBackup
+from app.maintenance.nightly_backup import NightlyBackup
 from index.storage import backups
 from index.store import Store
 from tests.files import photo, saved

@@ -6,10 +6,10 @@ from contextlib import closing
 
 import pytest
 
-from app.embed.loader import load_embedder
-from app.embed.options import ModelOptions
-from app.upkeep import folder_check
-from index.records import TimedText
+from app.maintenance import folder_check
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
+from index.records.types import TimedText
 from index.storage import backups
 from tests.fakes import FakeRecogniser
 from tests.trust.counting import CountingEmbedder

@@ -9,9 +9,9 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from index.storage import backups
-from tests.app.folders.watching import becomes, embedded, folder, rested
+from tests.app.sync.watching import becomes, embedded, folder, rested
 from tests.hurried_crossfind import hurry_watchers
 from tests.trust.test_migration_kills import contents_once_opened, opened_and_killed
 from tests.trust.unfinished import assert_same_export, unpack

@@ -7,7 +7,7 @@ from itertools import count
 import numpy as np
 import pytest
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from tests.servers import ThreadServer, eventually
 from tests.trust import plain_model as plain
 from tests.trust import queue_model as expected

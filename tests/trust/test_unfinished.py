@@ -5,7 +5,7 @@ from contextlib import closing
 
 import pytest
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from index.storage import backups
 from index.store import Store
 from tests.trust.counting import CountingEmbedder

@@ -1,7 +1,7 @@
 import pytest
 from playwright.sync_api import expect
 
-from index import jobs
+from index.queue import jobs
 from tests.secret_samples import CHROME, ENV, PASSWORD
 from tests.servers import SAMPLES, eventually
 from tests.web.steps import choose, confirm, hand_over

@@ -9,7 +9,7 @@ import httpx
 import pytest
 from playwright.sync_api import expect
 
-from app.embed.gemma import spec
+from app.models.embedder.gemma import spec
 from tests.servers import ROOT, SAMPLES, Client, crossfind, eventually, free_port
 from tests.simulated.hub import RERANKER, SMALL_MODELS, SPEECH, Hub
 

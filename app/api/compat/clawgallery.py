@@ -12,13 +12,13 @@ from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.errors import Forbidden, UnsupportedType
 from app.api.request import ApiRequest
-from app.embed.interface import ModelInfo
-from app.inference.content import Attachment, Content
-from app.inference.embed_inputs import Recipe, embed
-from app.media.kinds import size_of
+from app.models.embedder.interface import ModelInfo
+from app.models.inference.content import Attachment, Content
+from app.models.inference.embed_inputs import Recipe, embed
+from app.runtime.blobs import size_of
+from app.runtime.threads import TRANSFERS
 from app.service import Service
 from app.settings import ServerSettings
-from app.threads import TRANSFERS
 from index.errors import InvalidInput, TooLarge, located
 from index.vectors import unit
 

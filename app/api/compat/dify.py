@@ -13,11 +13,11 @@ from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import Count
-from app.retrieval.run_search import find
+from app.search.run_search import find
 from app.service import Service
-from index.catalog import check_name
 from index.errors import InvalidInput, NotFound, located, nearest, shown
-from index.search.query import Query
+from index.ranking.query import Query
+from index.records.catalog import check_name
 
 _TEXTUAL = {"contains": "$contains", "start with": "$starts_with", "end with": "$ends_with"}
 _ORDERED = {">": "$gt", "<": "$lt", "≥": "$gte", ">=": "$gte", "≤": "$lte", "<=": "$lte"}

@@ -11,10 +11,10 @@ from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import Count, Usage
-from app.retrieval.rerank_hits import probability
+from app.runtime.threads import RERANKING
+from app.search.rerank_hits import probability
 from app.service import Service
 from app.settings import ServerSettings
-from app.threads import RERANKING
 from index.errors import InvalidInput, TooLarge, shown
 
 _MOST_CHARACTERS = 2_000_000

@@ -4,9 +4,9 @@ import json
 from typing import Any
 from urllib.parse import urlencode
 
-from app import spans
 from app.api.schemas import SearchHit
-from index.records import about_of
+from app.runtime import spans
+from index.records.types import about_of
 
 _NAME_CHARACTERS, _FACT_CHARACTERS = 120, 200
 _FACTS = ("taken_at", "date", "sender", "author", "place", "tags", "skipped")

@@ -4,16 +4,16 @@ import base64
 import json
 from typing import Any
 
-from app import spans
 from app.api import presenters
 from app.api.links import Links
 from app.api.mcp import citations
 from app.api.mcp.definitions import Read
-from app.retrieval import media, whole_text
-from app.retrieval.whole_text import WholeText
+from app.runtime import spans
+from app.search import media, whole_text
+from app.search.whole_text import WholeText
 from app.service import Service
 from index.errors import CrossfindError, InvalidInput
-from index.records import Part, box_of
+from index.records.types import Part, box_of
 
 _TEXT_CHARACTERS, _LEAD_IN = 8000, 1500
 _PIXELS = 1_000_000  # Hosts scale a larger picture down.

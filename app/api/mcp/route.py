@@ -10,8 +10,8 @@ from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest
 from app.ingest.progress import Progress
+from app.runtime.threads import TRANSFERS
 from app.service import Service
-from app.threads import TRANSFERS
 
 
 @post("/mcp", include_in_schema=False, opt=NARROWS, request_max_body_size=4 << 20)

@@ -15,12 +15,12 @@ from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.progress import Progress
 from app.ingest.submitted import Submitted
-from app.retrieval.run_search import find
+from app.runtime.threads import DECODING, READS, THUMBNAILS
+from app.search.run_search import find
 from app.service import Service
-from app.threads import DECODING, READS, THUMBNAILS
-from index import catalog
 from index.errors import Busy, CrossfindError, InvalidInput, NotFound, NotReady, shown
-from index.snapshot import item_keys
+from index.records import catalog
+from index.records.snapshot import item_keys
 
 log = logging.getLogger(__name__)
 

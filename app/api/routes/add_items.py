@@ -10,7 +10,6 @@ from litestar import Response, post
 from litestar.openapi import ResponseSpec
 from litestar.params import FromQuery
 
-from app import memory
 from app.api import inputs, json_body, presenters, uploads
 from app.api.access import Caller, may_write
 from app.api.dependencies import Injected, only_declared_query, switches_in_any_case
@@ -21,13 +20,14 @@ from app.ingest.accept import Accepted, Submission
 from app.ingest.add import Added, add
 from app.ingest.deduplicator import Deduplicator
 from app.ingest.submitted import Submitted
-from app.limits import Limits
+from app.maintenance.importer import import_file
 from app.media.secret_files import secret_in
+from app.runtime import memory
+from app.runtime.limits import Limits
+from app.runtime.staging import StagedFile, Staging
+from app.runtime.threads import DECODING, TRANSFERS
 from app.service import Service
 from app.settings import ServerSettings
-from app.staging import StagedFile, Staging
-from app.threads import DECODING, TRANSFERS
-from app.upkeep.importer import import_file
 from index.errors import InvalidInput, located, shown
 
 _BODIES = Reads(AddRequest, {"multipart/form-data": uploads.FORM_SCHEMA, "application/x-ndjson": BINARY})

@@ -10,11 +10,11 @@ from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import OptionalBody
 from app.api.schemas import Count, Filter, ItemInfo, PartNumber, Strict
+from app.runtime.threads import TRANSFERS
 from app.service import Service
-from app.threads import TRANSFERS
-from index import file_list
-from index.records import Item
-from index.snapshot import View, read_items, read_parts
+from index.records import file_list
+from index.records.snapshot import View, read_items, read_parts
+from index.records.types import Item
 
 _DEFAULT_PAGE, _SHOWN_CHARACTERS = 100, 400
 

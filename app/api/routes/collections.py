@@ -13,13 +13,14 @@ from app.api.keyring import Keyring
 from app.api.request import OptionalBody
 from app.api.schemas import CollectionInfo, CollectionList, CollectionSettings, DeleteReply, JobStarted
 from app.api.streams import streamed
-from app.folders.watchers import Watchers
-from app.inference.model import space_of
 from app.ingest.progress import Progress
+from app.maintenance.exporter import export_lines
+from app.models.inference.model import space_of
+from app.runtime.threads import READS, WRITES
 from app.service import Service
-from app.threads import READS, WRITES
-from app.upkeep.exporter import export_lines
-from index import catalog, shadow_collection
+from app.sync.watchers import Watchers
+from index.queue import shadow_collection
+from index.records import catalog
 from index.store import Store
 
 _NDJSON = "application/x-ndjson"

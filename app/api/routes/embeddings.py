@@ -13,15 +13,16 @@ from app.api.compat import eg2
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import EmbeddingsReply, EmbeddingsRequest
-from app.embed.gemma import spec
-from app.embed.inputs import Truncation
-from app.embed.interface import ModelInfo
-from app.inference import token_ids
-from app.inference.content import Content
-from app.inference.embed_inputs import Recipe, embed
+from app.models.embedder.gemma import spec
+from app.models.embedder.inputs import Truncation
+from app.models.embedder.interface import ModelInfo
+from app.models.embedder.options import Vocabulary
+from app.models.inference import token_ids
+from app.models.inference.content import Content
+from app.models.inference.embed_inputs import Recipe, embed
+from app.runtime.threads import TRANSFERS
 from app.service import Service
-from app.settings import ServerSettings, Vocabulary
-from app.threads import TRANSFERS
+from app.settings import ServerSettings
 from index.errors import InvalidInput, located
 from index.vectors import Floats, unit
 

@@ -15,10 +15,10 @@ from app.api.schemas import (
     NewFolder,
     ScanRequest,
 )
-from app.folders.watchers import Report, Watchers
+from app.runtime.threads import FOLDERS, READS
 from app.service import Service
-from app.threads import FOLDERS, READS
-from index.watched_files import id_of
+from app.sync.watchers import Report, Watchers
+from index.records.watched_files import id_of
 
 _FOLDERS = "/collections/{name:str}/folders"
 

@@ -22,13 +22,13 @@ from app.api.schemas import (
 )
 from app.ingest import item_patch
 from app.ingest.corrections import Correction
-from app.limits import Limits
-from app.retrieval import items
+from app.runtime.limits import Limits
+from app.runtime.threads import TRANSFERS, WRITES
+from app.search import items
 from app.service import Service
-from app.threads import TRANSFERS, WRITES
-from index import removal
 from index.errors import InvalidInput, NotFound, shown
-from index.item_selection import Selection
+from index.records import removal
+from index.records.item_selection import Selection
 
 _DEFAULT_PAGE = 100
 _ITEM = "/collections/{name:str}/items/{id:str}"

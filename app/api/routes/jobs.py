@@ -8,9 +8,10 @@ from app.api.access import NARROWS, Caller, may_write
 from app.api.dependencies import Injected
 from app.api.schemas import JobInfo, JobList
 from app.ingest.progress import Progress
+from app.runtime.threads import TRANSFERS, WRITES
 from app.service import Service
-from app.threads import TRANSFERS, WRITES
-from index import jobs, removal
+from index.queue import jobs
+from index.records import removal
 
 
 def _described(

@@ -10,10 +10,10 @@ from app.api.access import only_owner
 from app.api.dependencies import Injected
 from app.api.keyring import Keyring
 from app.api.schemas import DeleteReply, Strict
-from app.threads import WRITES
-from index.catalog import check_name
+from app.runtime.threads import WRITES
 from index.errors import InvalidInput
-from index.keys import Key
+from index.records.catalog import check_name
+from index.records.keys import Key
 
 
 class NewKey(Strict):

@@ -16,9 +16,9 @@ from app.api.links import Links
 from app.api.request import ApiRequest
 from app.api.streams import streamed
 from app.media import formats, thumbnails
-from app.retrieval import media
+from app.runtime.threads import MEDIA, THUMBNAILS
+from app.search import media
 from app.service import Service
-from app.threads import MEDIA, THUMBNAILS
 
 # Whatever a user uploaded, it must never run as this origin.
 UNTRUSTED_HEADERS = {

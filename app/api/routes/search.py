@@ -16,16 +16,16 @@ from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import Like, SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
-from app.inference.content import Content
-from app.inference.model import space_of
 from app.ingest.example import example
-from app.retrieval import samples
-from app.retrieval.run_search import Liked, find
+from app.models.inference.content import Content
+from app.models.inference.model import space_of
+from app.runtime.threads import TRANSFERS
+from app.search import samples
+from app.search.run_search import Liked, find
 from app.service import Service
 from app.settings import ServerSettings
-from app.threads import TRANSFERS
-from index.catalog import check_name
 from index.errors import located
+from index.records.catalog import check_name
 
 _DEFAULT_SAMPLE = 100
 _WORDS = ("query", "like", "mode", "modality")

@@ -20,9 +20,9 @@ from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.schemas import Access
 from app.api.streams import streamed
-from app.folders.watchers import Watchers
+from app.runtime.threads import HEALTH, TRANSFERS
 from app.service import Service
-from app.threads import HEALTH, TRANSFERS
+from app.sync.watchers import Watchers
 from index.errors import NotFound
 from index.resources import bundled
 from index.storage.backups import backup_blocks

@@ -6,12 +6,12 @@ from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from app.limits import Limits
 from app.media import child, text
 from app.media.formats import containers, detection, isolated, known
 from app.media.isolation import ChildPool
-from app.media.kinds import size_of
 from app.media.reader import Decoder, Facts, Member, Reader, Section, Table
+from app.runtime.blobs import size_of
+from app.runtime.limits import Limits
 
 if TYPE_CHECKING:
     from index.vectors import Floats

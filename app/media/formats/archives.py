@@ -4,10 +4,10 @@ from collections.abc import Callable, Iterator
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from app.limits import Limits
 from app.media.formats.packages import reading
 from app.media.kinds import raise_read_fault
 from app.media.reader import Facts, Reader
+from app.runtime.limits import Limits
 from index.errors import TooLarge
 
 BLOCK = 1 << 20

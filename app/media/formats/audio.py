@@ -11,12 +11,11 @@ from typing import BinaryIO
 import numpy as np
 import soundfile
 
-from app.limits import Limits
 from app.media.child import note_progress
 from app.media.cursor import Cursor
 from app.media.formats import containers
 from app.media.formats.detection import expect
-from app.media.kinds import Blob, size_of, watched
+from app.media.kinds import watched
 from app.media.reader import (
     SAMPLE_RATE,
     WINDOW_SECONDS,
@@ -29,8 +28,10 @@ from app.media.reader import (
     time_span,
 )
 from app.media.samples import Mixer, resampled, windows
+from app.runtime.blobs import Blob, size_of
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
-from index.records import Span
+from index.records.types import Span
 from index.vectors import Floats
 
 _BLOCK_VALUES = 1 << 18

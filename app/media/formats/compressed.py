@@ -9,12 +9,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from app.limits import Limits
 from app.media.formats import known, tar
 from app.media.formats.archives import ArchiveReader, blocks
 from app.media.formats.packages import reading
-from app.media.kinds import size_of, watched
+from app.media.kinds import watched
 from app.media.reader import Member
+from app.runtime.blobs import size_of
+from app.runtime.limits import Limits
 
 _OPENERS: dict[bytes, Any] = {b"\x1f": gzip.open, b"B": bz2.open, b"\xfd": lzma.open}
 

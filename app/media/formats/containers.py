@@ -7,11 +7,12 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any
 
-from app.limits import Limits
 from app.media import tags
 from app.media.child import note_progress
 from app.media.formats.detection import by_signature
-from app.media.kinds import Blob, watched
+from app.media.kinds import watched
+from app.runtime.blobs import Blob
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 
 if TYPE_CHECKING:

@@ -9,7 +9,6 @@ from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 from typing import Literal
 
-from app.limits import Limits
 from app.media.cells import Column, converters, is_remark
 from app.media.formats.plain import PlainReader
 from app.media.reader import Table
@@ -22,6 +21,7 @@ from app.media.tables import (
     header_index,
     too_many_rows,
 )
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"

@@ -9,7 +9,8 @@ from typing import BinaryIO
 
 from app.media.formats import known, packages
 from app.media.formats.known import FORMATS, Format
-from app.media.kinds import Blob, opened, size_of, watched
+from app.media.kinds import watched
+from app.runtime.blobs import Blob, opened, size_of
 from index.errors import InvalidInput, Unsupported
 
 _HEAD = 2048

@@ -7,9 +7,9 @@ import zipfile
 from contextlib import suppress
 from typing import Any
 
-from app.limits import Limits
 from app.media import text
 from app.media.formats import html, office, packages
+from app.runtime.limits import Limits
 
 _ASIDES = re.compile(r"word/(comments|header|footer)\d*\.xml")
 # The Symbol font, from its code 0x20 and from its code 0xA1.

@@ -7,10 +7,10 @@ from typing import Any
 
 import anydoc
 
-from app.limits import Limits
 from app.media.formats import office, packages, properties
 from app.media.formats.plain import numbered
 from app.media.reader import Section
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 

@@ -5,13 +5,13 @@ from collections.abc import Iterator
 from dataclasses import replace
 from pathlib import Path
 
-from app.limits import Limits
 from app.media import tags
 from app.media.child import allow_memory
 from app.media.formats.plain import PlainReader, spaced, tidied
-from app.media.kinds import opened
 from app.media.reader import Facts, Section
 from app.media.text import decoded, read_text
+from app.runtime.blobs import opened
+from app.runtime.limits import Limits
 
 _HEAD_BYTES = 1 << 15
 _UNSEEN = {"head", "script", "style", "template", "noscript", "svg", "iframe", "rt", "rp"}

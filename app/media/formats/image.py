@@ -10,16 +10,17 @@ from typing import Any, BinaryIO
 
 from PIL import Image, TiffImagePlugin
 
-from app.limits import Limits
 from app.media.child import allow_memory
 from app.media.formats import known, tiff
 from app.media.formats.detection import expect
 from app.media.formats.photo_tags import date_and_facts
-from app.media.kinds import Blob, raise_read_fault, watched
+from app.media.kinds import raise_read_fault, watched
 from app.media.pixels import WORKING_PIXELS, upright
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
+from app.runtime.blobs import Blob
+from app.runtime.limits import Limits
 from index.errors import CrossfindError, InvalidInput, TooLarge
-from index.records import Span
+from index.records.types import Span
 
 Image.MAX_IMAGE_PIXELS = None  # Ours is checked from the header, with a better message.
 _MOST_BYTES_A_PIXEL = 16

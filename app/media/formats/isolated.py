@@ -8,17 +8,17 @@ from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, TypeVar
 
-from app.limits import Limits
 from app.media import child
 from app.media.formats.known import by_type
 from app.media.isolation import ChildPool, Lease, Stopped
 from app.media.reader import Decoder, Facts, Member, Reader, Row, Section, Table
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 if TYPE_CHECKING:
     from PIL import Image
 
-    from index.records import Span
+    from index.records.types import Span
     from index.vectors import Floats
 
 T = TypeVar("T")

@@ -7,11 +7,11 @@ from typing import Any
 
 import msgspec
 
-from app.limits import Limits
 from app.media import text
 from app.media.formats.markdown import without_data
 from app.media.formats.plain import PlainReader
 from app.media.reader import Section
+from app.runtime.limits import Limits
 
 _LARGEST = 16 << 20  # Characters. Parsed, they take ten times as many bytes.
 _LONGEST_PATH = 100

@@ -6,11 +6,11 @@ from typing import Any
 
 import msgspec
 
-from app.limits import Limits
 from app.media.formats.json import decoded
 from app.media.formats.plain import PlainReader
 from app.media.reader import Table
 from app.media.tables import Lines, Record, StreamedTable, too_many_rows
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 

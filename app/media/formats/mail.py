@@ -12,15 +12,15 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from app.limits import Limits
 from app.media import tags, text
 from app.media.child import allow_memory
 from app.media.formats import html
 from app.media.formats.archives import BLOCK
 from app.media.formats.packages import reading
 from app.media.formats.plain import spaced
-from app.media.kinds import opened, size_of
 from app.media.reader import Facts, Member, Reader, Section
+from app.runtime.blobs import opened, size_of
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")

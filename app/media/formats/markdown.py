@@ -10,13 +10,13 @@ from typing import Any
 
 import msgspec
 
-from app.limits import Limits
 from app.media import tags, text
 from app.media.formats.plain import PlainReader
-from app.media.kinds import opened
 from app.media.reader import Facts, Section
+from app.runtime.blobs import opened
+from app.runtime.limits import Limits
 from index.filters import metadata
-from index.records import Metadata
+from index.records.types import Metadata
 
 _FRONT_MATTER = re.compile(r"\s*(---|\+\+\+)[ \t]*\n(.*?)\n(?:\1|\.\.\.)[ \t]*(\n|$)", re.DOTALL)
 _HEAD_BYTES, _DEEPEST = 8192, 8

@@ -8,11 +8,11 @@ from itertools import count
 from pathlib import Path
 from typing import BinaryIO
 
-from app.limits import Limits
 from app.media.formats.archives import BLOCK, ArchiveReader
 from app.media.formats.known import MAILBOX_LINE
-from app.media.kinds import opened
 from app.media.reader import Member
+from app.runtime.blobs import opened
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _START = re.compile(rb"(?:%s)(?=[\w-]+:)" % MAILBOX_LINE)

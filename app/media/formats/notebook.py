@@ -6,12 +6,12 @@ from typing import Any
 
 import msgspec
 
-from app.limits import Limits
 from app.media import text
 from app.media.formats.json import decoded
 from app.media.formats.markdown import without_data
 from app.media.formats.plain import PlainReader, numbered
 from app.media.reader import Section
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _Text = str | list[str]

@@ -3,8 +3,8 @@
 import zipfile
 from typing import Any
 
-from app.limits import Limits
 from app.media.formats import office, packages
+from app.runtime.limits import Limits
 
 _SPACE = "urn:oasis:names:tc:opendocument:xmlns"
 # A title, as anydoc puts those first.

@@ -9,12 +9,13 @@ from typing import Any
 
 import anydoc
 
-from app.limits import Limits
 from app.media.child import allow_memory
 from app.media.formats import packages, properties
 from app.media.formats.plain import numbered, tidied
-from app.media.kinds import size_of, watched
+from app.media.kinds import watched
 from app.media.reader import Facts, Reader, Section
+from app.runtime.blobs import size_of
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 
 _BYTES_A_PART = 8192  # Only for estimates.

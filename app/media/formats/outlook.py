@@ -12,11 +12,11 @@ from typing import Any
 import anydoc
 import compressed_rtf
 
-from app.limits import Limits
 from app.media import text
 from app.media.formats import office
 from app.media.formats.mail import POLICY, MailReader, content_of
 from app.media.formats.packages import open_ole, reading
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _SUBJECT, _BODY, _HTML, _RTF, _CLASS = "0037", "1000", "1013", "1009", "001A"

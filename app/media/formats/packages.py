@@ -8,7 +8,7 @@ from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from index.errors import CrossfindError, InvalidInput, TooLarge
 
 _WORDLESS = re.compile(

@@ -8,13 +8,13 @@ from typing import TypeVar
 
 from PIL import Image
 
-from app.limits import Limits
 from app.media import tags
 from app.media.formats import pdf_child
 from app.media.isolation import ChildPool, OutOfMemory, Stopped
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
-from index.records import BOX, Span, box_of
+from index.records.types import BOX, Span, box_of
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)

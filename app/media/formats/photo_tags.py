@@ -9,7 +9,7 @@ from PIL import ExifTags, Image, IptcImagePlugin
 
 from app.media import tags, text
 from app.media.formats.packages import parsed
-from index.records import Metadata
+from index.records.types import Metadata
 
 _Found = dict[str, list[str]]
 

@@ -5,9 +5,9 @@ import re
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 
-from app.limits import Limits
 from app.media.reader import Facts, Reader, Section
 from app.media.text import normalised, read_text
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 

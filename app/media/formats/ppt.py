@@ -5,12 +5,13 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import NamedTuple
 
-from app.limits import Limits
 from app.media.child import allow_memory
 from app.media.formats import office, packages
 from app.media.formats.plain import numbered
-from app.media.kinds import size_of, watched
+from app.media.kinds import watched
 from app.media.reader import Section
+from app.runtime.blobs import size_of
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _NOTES_ATOM, _SLIDE_PERSIST, _SLIDE_LIST, _WIDE_TEXT, _NARROW_TEXT = 1009, 1011, 4080, 4000, 4008

@@ -3,8 +3,8 @@
 import zipfile
 from typing import Any
 
-from app.limits import Limits
 from app.media.formats import office, packages
+from app.runtime.limits import Limits
 
 _PRESENTATION = "ppt/presentation.xml"
 _SEPARATOR = """<p:sp xmlns:p="{p}" xmlns:a="{a}"><p:nvSpPr><p:cNvPr id="0" name=""/><p:cNvSpPr/><p:nvPr/>

@@ -8,7 +8,7 @@ from typing import BinaryIO
 from app.media import tags, text
 from app.media.formats import packages
 from app.media.kinds import watched
-from index.records import Metadata
+from index.records.types import Metadata
 
 _PROPERTIES = re.compile(r"docProps/core\.xml|meta\.xml|.*\.opf")
 _LARGEST = 4 << 20

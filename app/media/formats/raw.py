@@ -8,15 +8,15 @@ from pathlib import Path
 import rawpy
 from PIL import ExifTags, Image
 
-from app.limits import Limits
 from app.media.child import allow_memory
 from app.media.formats.packages import reading
 from app.media.formats.photo_tags import date_and_facts
-from app.media.kinds import Blob, opened, size_of
 from app.media.pixels import WORKING_PIXELS, upright
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
+from app.runtime.blobs import Blob, opened, size_of
+from app.runtime.limits import Limits
 from index.errors import TooLarge
-from index.records import Span
+from index.records.types import Span
 
 _ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # EXIF's, by LibRaw's.
 _SMALLEST_SIDE = 320  # Below it, the preview is a thumbnail for the camera's own lists.

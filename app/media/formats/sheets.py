@@ -8,13 +8,14 @@ from typing import Any
 
 from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from app.limits import Limits
 from app.media import text
 from app.media.child import allow_memory, note_progress
 from app.media.formats import packages, properties
-from app.media.kinds import size_of, watched
+from app.media.kinds import watched
 from app.media.reader import Facts, Reader, Row, Table
 from app.media.tables import Record, StreamedTable, column_names, find_column, header_index, too_many_rows
+from app.runtime.blobs import size_of
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, naming, shown
 
 _SAMPLE_ROWS = 200

@@ -5,12 +5,12 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
-from app.limits import Limits
 from app.media import text
 from app.media.formats.plain import PlainReader
 from app.media.reader import Section, time_span
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
-from index.records import TimedText
+from index.records.types import TimedText
 
 _PASSAGE_SECONDS = 20
 

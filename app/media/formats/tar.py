@@ -6,12 +6,13 @@ from functools import partial
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from app.limits import Limits
 from app.media.child import note_progress
 from app.media.formats.archives import BLOCK, ArchiveReader, blocks, check_unpacked
 from app.media.formats.packages import reading
-from app.media.kinds import size_of, watched
+from app.media.kinds import watched
 from app.media.reader import Member
+from app.runtime.blobs import size_of
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _MOST_HEADER_BYTES = 2 * BLOCK  # Of one member, with its extended headers.

@@ -8,15 +8,15 @@ from typing import Any
 import numpy as np
 from PIL import Image
 
-from app.limits import Limits
 from app.media.child import allow_memory, note_progress
 from app.media.cursor import Cursor
 from app.media.formats import audio, containers
-from app.media.kinds import Blob
 from app.media.pixels import fitted_size
 from app.media.reader import WINDOW_STEP_SECONDS, Decoder, Facts, Reader, Section, time_span
+from app.runtime.blobs import Blob
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
-from index.records import Span
+from index.records.types import Span
 
 _FRAME_PIXELS = 1920 * 1088
 _MOST_EVEN_FRAMES = 32

@@ -8,11 +8,11 @@ from functools import partial
 from pathlib import Path
 from typing import BinaryIO
 
-from app.limits import Limits
 from app.media.formats.archives import ArchiveReader, blocks
 from app.media.formats.packages import open_zip
 from app.media.kinds import watched
 from app.media.reader import Member
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _ENCRYPTED, _UTF8 = 0x1, 0x800  # Flags.

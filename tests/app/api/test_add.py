@@ -3,8 +3,8 @@ import re
 import numpy as np
 import pytest
 
-from app.embed.inputs import Picture, Sound
-from app.limits import Limits
+from app.models.embedder.inputs import Picture, Sound
+from app.runtime.limits import Limits
 from tests.fakes import FakeEmbedder
 from tests.servers import SAMPLES, encoded
 

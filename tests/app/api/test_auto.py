@@ -4,7 +4,7 @@ import random
 
 import pytest
 
-from index.records import TimedText
+from index.records.types import TimedText
 from tests.files import photo, recording, saved, tones
 from tests.servers import encoded
 

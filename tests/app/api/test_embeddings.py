@@ -6,9 +6,9 @@ import threading
 import numpy as np
 import pytest
 
-from app.embed.gemma.spec import MODEL, PROMPTS
-from app.embed.inputs import Truncation
-from app.limits import Limits
+from app.models.embedder.gemma.spec import MODEL, PROMPTS
+from app.models.embedder.inputs import Truncation
+from app.runtime.limits import Limits
 from tests.fakes import FakeEmbedder
 from tests.servers import ROOT, SAMPLES, ThreadServer, encoded, eventually
 
@@ -292,7 +292,7 @@ def test_health_while_loading(start_server):
 
 
 def test_nan_is_never_returned_and_health_recovers(start_server, monkeypatch):
-    monkeypatch.setattr("app.inference.model._PROBE_SECONDS", 0.05)
+    monkeypatch.setattr("app.models.inference.model._PROBE_SECONDS", 0.05)
     server = start_server()
     vectors(server, "remembered")
     server.embedder.failure = np.nan

@@ -5,7 +5,7 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.threads import READS
+from app.runtime.threads import READS
 from index.hnsw import graph_files
 from tests.index.support import clustered
 from tests.servers import encoded, eventually

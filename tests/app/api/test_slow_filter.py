@@ -1,7 +1,7 @@
 import threading
 from concurrent.futures import ThreadPoolExecutor
 
-from index.snapshot import View
+from index.records.snapshot import View
 
 
 def test_a_slow_filter_holds_up_no_other_search(server, monkeypatch):

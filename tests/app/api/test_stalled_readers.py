@@ -8,7 +8,7 @@ from contextlib import ExitStack, closing
 import numpy as np
 import pytest
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from tests import files
 from tests.servers import eventually
 

@@ -5,9 +5,9 @@ import openai
 import pytest
 from langchain_openai import OpenAIEmbeddings
 
-from app.embed import cl100k
-from app.embed.gemma import spec
-from app.inference import token_ids
+from app.models.embedder import cl100k
+from app.models.embedder.gemma import spec
+from app.models.inference import token_ids
 from index.errors import InvalidInput
 from tests.app.api.test_clients import offline  # noqa: F401
 from tests.servers import ROOT

@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from app.api import encodings
-from app.embed.inputs import Picture, Sound, Video
+from app.models.embedder.inputs import Picture, Sound, Video
 from tests import files
 from tests.servers import encoded
 

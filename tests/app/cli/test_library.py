@@ -4,7 +4,7 @@ import shutil
 
 import pytest
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from tests import files
 from tests.servers import SAMPLES, free_port, run
 

@@ -11,9 +11,9 @@ from contextlib import suppress
 import pytest
 from PIL import Image, ImageDraw
 
-from app.embed import download_progress
-from app.embed.download_progress import Download, follow, under_way
-from app.embed.hub_secrets import cause_of
+from app.models.embedder import download_progress
+from app.models.embedder.download_progress import Download, follow, under_way
+from app.models.embedder.hub_secrets import cause_of
 from tests.files import saved
 from tests.servers import ROOT, SAMPLES, crossfind, run
 from tests.simulated import bundles

@@ -2,7 +2,7 @@ import shutil
 
 import pytest
 
-from app.limits import Limits
+from app.runtime.limits import Limits
 from tests.app.cli.commands import add, count, invoke, move, numbered, tag, tags, write_notes
 from tests.servers import run
 

@@ -8,7 +8,7 @@ import pytest
 from click.testing import CliRunner
 
 from app.cli.main import crossfind
-from app.credentials import RedactingFormatter, keep_secret
+from app.runtime.credentials import RedactingFormatter, keep_secret
 from crossfind_client import Client, Unreachable
 from tests.files import text_pdf
 from tests.servers import free_port, run

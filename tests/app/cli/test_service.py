@@ -19,8 +19,8 @@ from huggingface_hub import constants
 
 from app.cli.main import crossfind
 from app.cli.serve import serve
-from app.credentials import stored_key
-from app.embed.options import ModelOptions
+from app.models.embedder.options import ModelOptions
+from app.runtime.credentials import stored_key
 from app.systemd import accounts, manager, placement
 from index.errors import SetupError
 from tests.servers import Client, eventually, free_port

@@ -5,7 +5,7 @@ import signal
 import pytest
 
 from app.cli.remote import Remote
-from app.limits import Limits
+from app.runtime.limits import Limits
 from tests.app.cli.commands import add, adding, count, invoke, numbered, write_notes
 from tests.fakes import FakeEmbedder
 from tests.servers import SAMPLES, eventually
@@ -67,7 +67,7 @@ def test_one_job_is_polled_at_a_time_and_forgotten_jobs_still_give_their_failure
         if len(polls) == 2:
             server.embedder.gate.set()
             eventually(lambda: all(job["status"] == "done" for job in jobs(server)))
-            monkeypatch.setattr("index.jobs._FINISHED_KEPT", 0)
+            monkeypatch.setattr("index.queue.jobs._FINISHED_KEPT", 0)
             server.ok("POST", "/collections/d/add?wait=false", {"items": [{"text": "other"}]})
 
     monkeypatch.setattr("app.cli.job_watch.sleep", between_polls)

@@ -2,7 +2,7 @@
 
 from app.ingest.annotator import Annotator
 from app.ingest.read import ItemReader
-from tests.app.folders.watching import rested
+from tests.app.sync.watching import rested
 from tests.fakes import FakeEmbedder
 from tests.hurried_crossfind import hurry_watchers
 from tests.servers import ThreadServer

@@ -2,9 +2,9 @@
 
 import pytest
 
-from app.upkeep import folder_check
+from app.maintenance import folder_check
 from index.errors import InvalidInput, SetupError
-from index.records import TimedText
+from index.records.types import TimedText
 from tests import files
 from tests.app.media.stored import unversioned
 from tests.servers import encoded, eventually

@@ -7,7 +7,7 @@ from urllib.parse import quote
 
 import pytest
 
-from index.records import TimedText
+from index.records.types import TimedText
 from tests import files
 from tests.documents import zipped
 from tests.servers import eventually

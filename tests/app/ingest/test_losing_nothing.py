@@ -4,7 +4,7 @@ import json
 import numpy as np
 import pytest
 
-from app.embed.inputs import Picture
+from app.models.embedder.inputs import Picture
 from index.errors import DeviceFault
 from tests import files
 from tests.fakes import FakeEmbedder
@@ -278,7 +278,7 @@ def test_a_patched_row_keeps_its_metadata_wherever_it_goes(server):
 
 
 def test_a_table_with_a_bad_row_stores_none_of_its_rows(server, monkeypatch):
-    monkeypatch.setattr("app.spool._HELD_IN_MEMORY", 1000)
+    monkeypatch.setattr("app.runtime.spool._HELD_IN_MEMORY", 1000)
     rows = "".join(f"row {n},x\n" for n in range(2500))
     tables = {"bad.csv": f"text,n\n{rows}last,{'x' * 70_000}\n", "good.csv": f"text,n\n{rows}"}
     reply = server.add(

@@ -6,9 +6,9 @@ from urllib.parse import quote
 
 import pytest
 
-from app.folders import quiet_period
+from app.sync import quiet_period
 from tests import files
-from tests.app.folders.watching import becomes, folder, found, items, notes, rested, write
+from tests.app.sync.watching import becomes, folder, found, items, notes, rested, write
 from tests.fakes import FakeEmbedder
 from tests.hurried_crossfind import hurry_watchers
 from tests.servers import eventually

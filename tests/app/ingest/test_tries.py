@@ -8,8 +8,8 @@ from app.ingest import progress
 from app.ingest.worker import Worker
 from index.errors import DeviceFault, DiskFull
 from tests import files
-from tests.app.folders.watching import items, notes, write
 from tests.app.ingest.poisoned_server import survives
+from tests.app.sync.watching import items, notes, write
 from tests.fakes import FakeEmbedder
 from tests.servers import encoded, eventually
 

@@ -4,8 +4,8 @@ import tarfile
 
 import pytest
 
-from app.limits import Limits
-from app.upkeep import folder_check
+from app.maintenance import folder_check
+from app.runtime.limits import Limits
 from tests import documents, files
 from tests.app.media.stored import first_hit, refusal, unversioned
 from tests.documents import tarred, zipped

@@ -21,12 +21,12 @@ import pytest
 import soundfile
 from PIL import Image
 
-from app.embed.inputs import Input, Picture, Video
-from app.inference import content
-from app.limits import Limits
 from app.media import attachments, formats, pixels
 from app.media.formats import image, isolated, video
 from app.media.isolation import ChildPool
+from app.models.embedder.inputs import Input, Picture, Video
+from app.models.inference import content
+from app.runtime.limits import Limits
 from tests import documents, files
 from tests.app.media.stored import refusal
 from tests.app.media.trapped_crossfind import MARK

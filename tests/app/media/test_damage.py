@@ -9,11 +9,11 @@ import pytest
 
 from app.ingest.accept import items_of
 from app.ingest.submitted import Submitted
-from app.limits import Limits
 from app.media import formats
 from app.media.formats import isolated, ppt
 from app.media.isolation import ChildPool
-from app.staging import Staging
+from app.runtime.limits import Limits
+from app.runtime.staging import Staging
 from index.errors import InvalidInput
 from tests import documents, files
 from tests.app.media import test_mail, test_ordinary_media, test_ordinary_text

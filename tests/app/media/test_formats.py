@@ -8,11 +8,11 @@ from pathlib import Path
 import numpy as np
 import pytest
 
-from app.embed import inputs
-from app.limits import Limits
 from app.media import formats, reader
 from app.media.formats import audio, known, video
 from app.media.reader import Facts
+from app.models.embedder import inputs
+from app.runtime.limits import Limits
 from tests import files
 
 LIMITS = Limits()

@@ -6,9 +6,9 @@ import numpy as np
 import pytest
 from PIL import ExifTags, Image, ImageOps, TiffImagePlugin
 
-from app.limits import Limits
 from app.media import formats, pixels
 from app.media.formats import image
+from app.runtime.limits import Limits
 from tests.files import photo, saved, scanned_tiff
 
 
@@ -67,7 +67,7 @@ def test_strips_give_the_pixels_of_the_whole_picture(monkeypatch, kind, orientat
 PEAK = """
 import re, sys
 from pathlib import Path
-from app.limits import Limits
+from app.runtime.limits import Limits
 from app.media.formats import image
 def peak(): return int(re.search(r"VmHWM:\\s+(\\d+)", Path("/proc/self/status").read_text())[1]) << 10
 before = peak()

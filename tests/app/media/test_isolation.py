@@ -9,10 +9,10 @@ from pathlib import Path
 import psutil
 import pytest
 
-from app.limits import Limits
 from app.media import formats
 from app.media.formats import pdf
 from app.media.isolation import ChildPool, OutOfMemory, Stopped
+from app.runtime.limits import Limits
 from index.errors import InvalidInput
 from tests import files
 

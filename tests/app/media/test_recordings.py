@@ -5,10 +5,10 @@ import numpy as np
 import pytest
 import soundfile
 
-from app.limits import Limits
 from app.media import formats
 from app.media.formats import audio
 from app.media.samples import windows
+from app.runtime.limits import Limits
 from tests.files import clip, photo, recording, tones
 from tests.servers import encoded
 

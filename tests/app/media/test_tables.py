@@ -2,8 +2,8 @@ import tracemalloc
 
 import pytest
 
-from app.limits import Limits
 from app.media import formats
+from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 
 LINES = {

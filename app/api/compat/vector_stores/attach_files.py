@@ -11,11 +11,11 @@ from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.submitted import Submitted
 from app.media import formats
+from app.runtime.staging import StagedFile
+from app.runtime.threads import DECODING, TRANSFERS, WRITES
 from app.service import Service
-from app.staging import StagedFile
-from app.threads import DECODING, TRANSFERS, WRITES
-from index import catalog
 from index.errors import InvalidInput, Unsupported, shown
+from index.records import catalog
 from index.vector_stores import files, store_files, stores
 from index.vector_stores.files import File
 from index.vector_stores.store_files import FileOutcome, StoreFile

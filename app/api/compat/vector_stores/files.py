@@ -18,10 +18,10 @@ from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
 from app.api.routes.media import UNTRUSTED_HEADERS, file_blocks
 from app.api.streams import streamed
+from app.runtime.threads import TRANSFERS, WRITES
 from app.service import Service
-from app.threads import TRANSFERS, WRITES
-from index import catalog
 from index.errors import InvalidInput, shown
+from index.records import catalog
 from index.vector_stores import files, store_files
 from index.vector_stores.files import File
 

@@ -18,12 +18,12 @@ from app.api.compat.vector_stores.stores import STORE
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import SearchRequest
-from app.retrieval.run_search import find
+from app.runtime.threads import READS
+from app.search.run_search import find
 from app.service import Service
-from app.threads import READS
 from index.errors import InvalidInput, located, shown
 from index.filters.metadata import check_nesting
-from index.search.query import Hit
+from index.ranking.query import Hit
 from index.storage.database import Connection
 from index.vector_stores import store_files
 

@@ -24,11 +24,11 @@ from app.api.compat.vector_stores.schemas import (
 from app.api.compat.vector_stores.stores import STORE, counted
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
-from app.retrieval import items, whole_text
+from app.runtime.threads import TRANSFERS, WRITES
+from app.search import items, whole_text
 from app.service import Service
-from app.threads import TRANSFERS, WRITES
-from index import catalog
 from index.errors import InvalidInput
+from index.records import catalog
 from index.vector_stores import store_files, stores
 from index.vector_stores.store_files import StoreFile
 

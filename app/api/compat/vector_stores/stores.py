@@ -25,12 +25,13 @@ from app.api.dependencies import Injected
 from app.api.keyring import Keyring
 from app.api.request import ApiRequest, OptionalBody
 from app.api.routes.collections import drop
-from app.folders.watchers import Watchers
-from app.inference.model import space_of
+from app.models.inference.model import space_of
+from app.runtime.threads import TRANSFERS, WRITES
 from app.service import Service
-from app.threads import TRANSFERS, WRITES
-from index import catalog, queue
+from app.sync.watchers import Watchers
 from index.errors import Conflict
+from index.queue import work_queue
+from index.records import catalog
 from index.storage.database import Connection
 from index.vector_stores import store_files, stores
 from index.vector_stores.store_files import StoreFile
@@ -48,7 +49,7 @@ def counted(files: Sequence[StoreFile]) -> FileCounts:
 def _shown(db: Connection, name: str) -> StoreObject:
     collection, own = catalog.get(db, name), stores.description(db, name)
     counts = counted(files := store_files.every(db, collection))
-    is_busy = counts.in_progress or any(each.collection == collection.key for each in queue.queues(db))
+    is_busy = counts.in_progress or any(each.collection == collection.key for each in work_queue.queues(db))
     size = sum(file.size for file in files if not file.outcome)
     status = "in_progress" if is_busy else "completed"
     return StoreObject(name, own.name, own.description, own.metadata, status, counts, size, int(own.created))

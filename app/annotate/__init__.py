@@ -1,1 +1,0 @@
-"""Pixels and samples in, words out."""

@@ -1,0 +1,1 @@
+"""The embedder, OCR, speech recognition and the reranker."""

@@ -1,0 +1,94 @@
+"""One replica: an embedder behind a scheduler of its own, so that queries go first here too."""
+
+import asyncio
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from app.models.embedder.devices.card_access import CardTaken
+from app.models.embedder.interface import Embedder, Prepared
+from app.models.embedder.options import ModelOptions
+from app.models.embedder.scheduler import Priority, Scheduler
+from index.errors import CrossfindError, SetupError
+from index.vectors import Floats
+
+CARD = "AXCL"  # The custom resource.
+Load = Callable[[ModelOptions], Embedder]
+
+
+def _alike_on_every_card(options: ModelOptions) -> ModelOptions:
+    """The front node prepares inputs in one way for all replicas, and a bundle's script can use only card 0.
+
+    So either all go through the script, or none does.
+    """
+    import ray
+
+    # Dead nodes count too, so that a replacement chooses as the replicas before it did.
+    if any(node["Resources"].get(CARD, 0) > 1 for node in ray.nodes()):
+        return replace(options, bundle_script="never")
+    if options.bundle_script == "auto":
+        return replace(options, bundle_script="never" if options.text_only else "always")
+    return options
+
+
+def _on_a_free_card(load: Load, options: ModelOptions) -> Embedder:
+    """Ray's resource only counts cards. Their locks say which one is free."""
+    options = _alike_on_every_card(options)
+    index = 0
+    while True:
+        try:
+            return load(replace(options, device=f"axcl:{index}"))
+        except CardTaken:
+            index += 1
+
+
+class Replica:
+    """Returns its errors, as Ray would bury a raised one in tracebacks, and retry a start that cannot work."""
+
+    def __init__(self, load: Load, options: ModelOptions, own_cache: bool) -> None:
+        options = replace(options, cache=ModelOptions().cache) if own_cache else options
+        self._failure: CrossfindError | None = None
+        self._has_told = False
+        try:
+            self._scheduler = Scheduler(
+                _on_a_free_card(load, options) if options.device == "axcl" else load(options)
+            )
+        except CrossfindError as error:
+            self._failure = error
+
+    def check_health(self) -> None:
+        """Serve replaces a replica that raises here. One that failed to start first gets to say why."""
+        if self._failure and self._has_told:
+            raise self._failure
+
+    def describe(self) -> tuple[Any, ...] | CrossfindError:
+        if self._failure:
+            return self._told()
+        embedder = self._scheduler.embedder
+        return (
+            embedder.info,
+            embedder.preparer,
+            embedder.status(),
+            embedder.bulk_workers,
+            embedder.batch_tokens,
+        )
+
+    async def embed(self, batch: list[Prepared], urgent: bool) -> Floats | CrossfindError:
+        if self._failure:
+            return self._told()
+        results = self._scheduler.submit(batch, Priority.QUERY if urgent else Priority.BULK)
+        try:
+            return np.stack(await asyncio.gather(*map(asyncio.wrap_future, results)))
+        except CrossfindError as error:
+            return error
+
+    def _told(self) -> CrossfindError:
+        assert self._failure
+        self._has_told = True
+        return SetupError(f"A replica could not start. {self._failure.message}")
+
+    def __del__(self) -> None:
+        if not self._failure:
+            self._scheduler.close()

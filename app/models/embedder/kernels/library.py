@@ -1,0 +1,75 @@
+"""Finds the compiled kernels that this CPU runs, and calls them."""
+
+import ctypes
+import logging
+import platform
+from collections.abc import Sequence
+from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
+from functools import cache
+from typing import Any
+
+import numpy as np
+from numpy.typing import NDArray
+
+from app.models.embedder.kernels.compiler import INSTRUCTION_SETS, LIBRARIES, digest
+from index.vectors import Floats
+
+log = logging.getLogger(__name__)
+
+
+@cache
+def available() -> tuple[str, ...]:
+    """The instruction sets that are compiled and that this CPU has, the quickest first."""
+    known = INSTRUCTION_SETS.get(platform.machine(), {})
+    folder = LIBRARIES / digest()
+    try:
+        cpu = ctypes.CDLL(str(folder / "cpu.so"))
+    except OSError:
+        if known:
+            log.warning(
+                "The CPU's kernels are not compiled, so embedding is slower. Install crossfind again, with a C compiler."
+            )
+        return ()
+    return tuple(name for name in known if (folder / f"{name}.so").exists() and getattr(cpu, f"has_{name}")())
+
+
+class Kernels:
+    """Every call releases the GIL."""
+
+    def __init__(self, name: str) -> None:
+        self.name = name
+        self._c = ctypes.CDLL(str(LIBRARIES / digest() / f"{name}.so"))
+        for function, result, arguments in (
+            (self._c.crossfind_op_code, c_int64, [c_char_p]),
+            (self._c.crossfind_matrix_bytes, c_int64, [c_int64] * 2),
+            (self._c.crossfind_pack, None, [c_void_p] * 2 + [c_int64] * 3),
+            (self._c.crossfind_run, c_bool, [c_void_p] * 3 + [c_int64] * 2 + [c_void_p]),
+        ):
+            function.restype, function.argtypes = result, arguments
+
+    def op_code(self, name: str) -> int:
+        code: int = self._c.crossfind_op_code(name.encode())
+        if code < 0:
+            raise ValueError(f"The kernels have no operation {name!r}.")
+        return code
+
+    def pack(self, weight: Floats, terms: int) -> NDArray[Any]:
+        """`weight` is [outputs, inputs], each a multiple of 256."""
+        weight = np.ascontiguousarray(weight, np.float32)
+        packed = np.empty(terms * self._c.crossfind_matrix_bytes(*weight.shape), np.uint8)
+        self._c.crossfind_pack(packed.ctypes.data, weight.ctypes.data, *weight.shape, terms)
+        return packed
+
+    def run(
+        self,
+        program: NDArray[np.int64],
+        given: Sequence[Floats],
+        bounds: NDArray[np.int64],
+        threads: int,
+        abandoned: c_int,
+    ) -> None:
+        """Setting `abandoned` ends the call early, with the output unfinished."""
+        addresses = np.array([array.ctypes.data for array in given], np.uintp)
+        pointers = program.ctypes.data, addresses.ctypes.data, bounds.ctypes.data
+        if not self._c.crossfind_run(*pointers, len(bounds) - 1, threads, ctypes.byref(abandoned)):
+            raise MemoryError

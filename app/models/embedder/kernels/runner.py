@@ -1,0 +1,59 @@
+"""Runs a program on the kernels."""
+
+import threading
+from collections.abc import Callable
+from ctypes import c_int
+from pathlib import Path
+
+import numpy as np
+
+from app.models.embedder.devices.runner import Feed
+from app.models.embedder.interface import Lane
+from app.models.embedder.kernels.library import Kernels
+
+
+class _Program:
+    def __init__(self, path: Path) -> None:
+        with np.load(path) as file:
+            self._tables = dict(file)
+        # Mapped, so every thread and process shares one copy, which the system can drop when memory is short.
+        self._weights = np.memmap(path.with_suffix(".weights"), mode="r")
+        pointed_at = [self._tables["ops"], self._tables["passes"], self._tables["stages"], self._weights]
+        counts = [len(self._tables["stages"]), *self._tables["sizes"]]
+        self.structure = np.array([*(array.ctypes.data for array in pointed_at), *counts], np.int64)
+        *self.inputs, self.output = self._tables["names"].tolist()
+        *self.input_shapes, self.output_shape = self._tables["shapes"].tolist()
+
+
+class KernelRunner:
+    """Builds and maps its program on first use. Calls may overlap.
+
+    A feed has the program's inputs, and `bounds`: the row at which each sequence starts, and the end of the last.
+    """
+
+    def __init__(self, program: Callable[[], Path], kernels: Kernels, threads: int) -> None:
+        self._path = program
+        self._kernels = kernels
+        self._threads = threads
+        self._loading = threading.Lock()
+        self._program: _Program | None = None
+
+    @property
+    def loaded(self) -> bool:
+        return self._program is not None
+
+    def run(self, feed: Feed, lane: Lane) -> Feed:
+        with self._loading:
+            program = self._program = self._program or _Program(self._path())
+        bounds = np.ascontiguousarray(feed["bounds"], np.int64)
+        inputs = [np.ascontiguousarray(feed[name], np.float32) for name in program.inputs]
+        for name, array, (width, _) in zip(program.inputs, inputs, program.input_shapes, strict=True):
+            if array.size < bounds[-1] * width:  # The kernels would read past its end.
+                raise ValueError(f"{name} is too short for {bounds[-1]} rows.")
+        width, pooling = program.output_shape
+        output = np.empty((1, bounds[-1] // pooling, width), np.float32)
+        abandoned = c_int(False)
+        lane.check(interrupt=lambda: setattr(abandoned, "value", True))
+        self._kernels.run(program.structure, [*inputs, output], bounds, self._threads, abandoned)
+        lane.check()
+        return {program.output: output}

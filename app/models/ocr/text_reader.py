@@ -1,0 +1,126 @@
+"""Finds and reads the lines of text in a picture, with RapidOCR's models."""
+
+from pathlib import Path
+from typing import Any
+
+import cv2
+import numpy as np
+import rapidocr
+from PIL import Image
+from rapidocr.ch_ppocr_rec import TextRecInput
+from rapidocr.utils.process_img import get_rotate_crop_image
+
+from app.media.pixels import fitted_size
+from app.models.embedder.side_models import open_session
+from app.models.ocr import layout
+
+_DETECTION_PIXELS = 1_500_000
+_THUMBNAIL_PIXELS, _STRIP_HEIGHT = 120_000, 96
+_FAINTEST_STROKE, _LEAST_STROKES = 15, 0.02  # In levels of grey; as a share of the pixels.
+_LINE_ASPECT = 1.5
+_SHORTEST_SIDE, _SMALL_SIDE = 64, 500
+_NEAR_SIZE = 960, 320
+_LEAST_SCORE = 0.6  # Of a line that is kept.
+_SURE_SCORE, _SURE_CHARACTERS = 0.9, 3  # With no such line, what was found is texture.
+_SAMPLED_LINES = 4
+
+
+class Ocr:
+    def __init__(self, threads: int) -> None:
+        folder = Path(rapidocr.__file__).parent / "models"
+        detector, recogniser = (folder / f"PP-OCRv6_{kind}_small.onnx" for kind in ("det", "rec"))
+        engine: Any = rapidocr.RapidOCR(
+            params={
+                "Global.log_level": "critical",
+                "EngineConfig.onnxruntime.intra_op_num_threads": 1,
+                "Det.model_path": str(detector),  # With a path, it never tries a download.
+                "Rec.model_path": str(recogniser),
+                "Det.limit_type": "max",  # The pictures come at the size wanted.
+                "Det.limit_side_len": 1 << 16,
+                "Rec.rec_batch_num": 1,  # A batch is padded to its longest line.
+            }
+        )
+        self._detector, self._recogniser = engine._load_det_model(), engine._load_rec_model()
+        self._detector.session.session = open_session(detector, threads)
+        self._recogniser.session.session = open_session(recogniser, threads)
+
+    def sees_text(self, glance: Image.Image) -> bool:
+        """Large letters show in a thumbnail of it. Small ones show, if anywhere, where it looks most like print."""
+        small = glance.resize(fitted_size(glance.size, _THUMBNAIL_PIXELS), Image.Resampling.BICUBIC)
+        strip = _most_like_print(glance, small.width, _STRIP_HEIGHT)
+        canvas = Image.new("RGB", (small.width, small.height + (strip.height if strip else 0)))
+        canvas.paste(small)
+        if strip:
+            canvas.paste(strip, (0, small.height))
+        sides = np.linalg.norm(np.diff(self._boxes(canvas)[:, :3], axis=1), axis=2)
+        return bool((sides.max(axis=1) > _LINE_ASPECT * sides.min(axis=1)).any())
+
+    def text(self, picture: Image.Image) -> str:
+        if max(picture.size) < _SMALL_SIDE:
+            picture = picture.resize((2 * picture.width, 2 * picture.height), Image.Resampling.BICUBIC)
+        boxes = self._boxes(picture)
+        # The detector weighs the whole picture, and overlooks one small line on a large empty one.
+        if not len(boxes) and (near := _most_like_print(picture, *_NEAR_SIZE)):
+            boxes = self._boxes(picture := near)
+        if not len(boxes):
+            return ""
+        pixels = _as_bgr(picture)
+        is_sideways = layout.is_sideways(boxes)
+        crops = [get_rotate_crop_image(pixels, box.copy()) for box in boxes]
+        longest = sorted(range(len(crops)), key=lambda n: -crops[n].shape[1] / crops[n].shape[0])[
+            :_SAMPLED_LINES
+        ]
+        read = {n: self._line(crops[n]) for n in longest}
+        is_upside_down = False
+        if (score := np.mean([score for _, score in read.values()])) < _SURE_SCORE:
+            turned = {n: self._line(np.rot90(crops[n], 2)) for n in longest}
+            if is_upside_down := bool(np.mean([score for _, score in turned.values()]) > score + 0.1):
+                read = turned
+        lines = [
+            read.get(n) or self._line(np.rot90(crop, 2 * is_upside_down)) for n, crop in enumerate(crops)
+        ]
+        if not any(score >= _SURE_SCORE and _is_wordy(text) for text, score in lines):
+            return ""
+        kept = [n for n, (text, score) in enumerate(lines) if text and score >= _LEAST_SCORE]
+        quarter_turns = is_sideways + 2 * is_upside_down
+        return layout.in_reading_order(boxes[kept], [lines[n][0] for n in kept], quarter_turns)
+
+    def _boxes(self, picture: Image.Image) -> Any:
+        """[lines, corners, x and y]"""
+        size = fitted_size(picture.size, _DETECTION_PIXELS)
+        canvas = Image.new("RGB", (max(size[0], _SHORTEST_SIDE), max(size[1], _SHORTEST_SIDE)), "white")
+        canvas.paste(picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=2))
+        found = self._detector(_as_bgr(canvas)).boxes
+        scale = np.array(picture.size) / size
+        return np.empty((0, 4, 2)) if found is None else (found * scale).astype(np.float32)
+
+    def _line(self, crop: Any) -> tuple[str, float]:
+        found = self._recogniser(TextRecInput(np.ascontiguousarray(crop)))
+        return found.txts[0].strip(), float(found.scores[0])
+
+
+def _most_like_print(picture: Image.Image, width: int, height: int) -> Image.Image | None:
+    """The region with the most thin strokes on an even ground, dark or light."""
+    grey, kernel = np.asarray(picture.convert("L")), np.ones((5, 5), np.uint8)
+    strokes = np.zeros(grey.shape, np.float32)
+    for operation in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN):
+        ground = cv2.morphologyEx(grey, operation, kernel)
+        depth = cv2.absdiff(ground, grey)
+        strokes += (depth > _FAINTEST_STROKE) & (
+            cv2.morphologyEx(ground, cv2.MORPH_GRADIENT, kernel) < depth // 3
+        )
+    _, most, _, (x, y) = cv2.minMaxLoc(cv2.blur(strokes, (_STRIP_HEIGHT, _STRIP_HEIGHT // 2)))
+    left = max(0, min(x - width // 2, picture.width - width))
+    top = max(0, min(y - height // 2, picture.height - height))
+    return picture.crop((left, top, left + width, top + height)) if most > _LEAST_STROKES else None
+
+
+def _as_bgr(picture: Image.Image) -> Any:
+    return np.ascontiguousarray(np.asarray(picture)[:, :, ::-1])
+
+
+def _is_wordy(text: str) -> bool:
+    """A Chinese character counts for more than a letter."""
+    return (
+        sum(1 + (character > "\u3000") / 2 for character in text if character.isalnum()) >= _SURE_CHARACTERS
+    )

@@ -1,0 +1,71 @@
+"""Runs the models that recognise words. Each has a process of its own, which ends when it is idle."""
+
+from collections.abc import Callable, Generator
+from contextlib import closing
+from functools import partial
+from pathlib import Path
+from typing import Protocol
+
+from PIL import Image
+
+from app.media.isolation import ChildPool
+from app.models import recogniser_child
+from app.models.embedder.download_progress import NotDownloaded, follow
+from app.models.embedder.options import ModelOptions
+from app.runtime.limits import Limits
+from index.records.types import TimedText
+
+Transcription = Generator[tuple[float, list[TimedText]], None, None]  # How far it is, and the new phrases.
+
+_GLANCE_PIXELS, _READING_PIXELS = 400_000, 6_000_000
+_LONGEST_GLANCED_ASPECT = 3  # A long screenshot would shrink to nothing.
+_IDLE_SECONDS = 30
+
+
+class Recogniser(Protocol):
+    """Raises SetupError while a model cannot be had."""
+
+    def read(self, picture: Callable[[int], Image.Image], *, is_page: bool) -> str:
+        """`picture` gives it in at most that many pixels."""
+
+    def transcribe(
+        self, path: Path, limits: Limits, from_s: float, language: str | None
+    ) -> Transcription: ...
+
+    def close(self) -> None: ...
+
+
+class LocalRecogniser:
+    def __init__(self, speech_model: str, options: ModelOptions) -> None:
+        self._speech_model, self._options = speech_model, options
+        self._ocr = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS)
+        self._speech = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS, downloads=True)
+
+    def read(self, picture: Callable[[int], Image.Image], *, is_page: bool) -> str:
+        threads = self._options.threads
+        if not is_page:
+            glance = picture(_GLANCE_PIXELS)
+            is_long = max(glance.size) > _LONGEST_GLANCED_ASPECT * min(glance.size)
+            if not is_long and not self._ocr.run(recogniser_child.sees_text, threads, glance):
+                return ""
+        return self._ocr.run(recogniser_child.text, threads, picture(_READING_PIXELS))
+
+    def transcribe(self, path: Path, limits: Limits, from_s: float, language: str | None) -> Transcription:
+        model = self._speech_model, self._options.cache, self._options.threads
+        hear = partial(self._speech.stream, recogniser_child.transcription, model, path.absolute(), limits)
+        try:
+            with closing(hear(from_s, language)) as transcription:
+                for heard_s, phrases in transcription:
+                    yield heard_s, phrases
+                    from_s = heard_s
+        except NotDownloaded:  # The first sound that may be speech has been met.
+            follow(self._speech.stream(recogniser_child.download, self._speech_model))
+            yield from hear(from_s, language)
+
+    def close(self) -> None:
+        self._ocr.close()
+        self._speech.close()
+
+
+def open_recogniser(speech_model: str, options: ModelOptions) -> Recogniser:
+    return LocalRecogniser(speech_model, options)

@@ -1,0 +1,1 @@
+"""Limits, threads, child processes and temporary files."""

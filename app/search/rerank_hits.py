@@ -1,0 +1,38 @@
+"""Reorders the first hits that have words, by what a cross-encoder makes of each beside the query."""
+
+import numpy as np
+
+from app.models.reranker.reranker import Reranker
+from index.ranking.query import Hit, Query
+
+_MOST_TEXTS = 20
+_SHARE, _SHARE_IN_AUTO = 0.5, 0.2  # The cross-encoder's, of the new order. With more, auto ranks worse.
+
+
+def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
+    """They trade places and scores among themselves. Pictures, sounds and exact matches keep theirs."""
+    places = [
+        place
+        for place, hit in enumerate(hits)
+        if hit.part.text and hit.part.modality == "text" and not hit.candidate.signals.get("exact")
+    ][:_MOST_TEXTS]
+    if not places:
+        return hits
+    texts = ["\n".join(filter(None, (hits[place].item.title, hits[place].part.text))) for place in places]
+    logits = np.array([logit for logit, _ in reranker.scores(query.text, texts)])
+    standing = [(hits[place].score, hits[place].candidate.relevance) for place in places]
+    first = np.array([hits[place].score - hits[place].candidate.signals.get("weak", 0) for place in places])
+    share = _SHARE_IN_AUTO if query.mode == "auto" else _SHARE
+    blended = (1 - share) * first / (first.std() or 1) + share * logits / (logits.std() or 1)
+    result = list(hits)
+    for place, (score, relevance), old in zip(
+        places, standing, np.argsort(-blended, kind="stable"), strict=True
+    ):
+        result[place] = hit = hits[places[old]]
+        hit.candidate.rescore("rerank", score)
+        hit.candidate.relevance, hit.rerank_score = relevance, probability(logits[old])
+    return result
+
+
+def probability(logit: float) -> float:
+    return float((1 + np.tanh(logit / 2)) / 2)

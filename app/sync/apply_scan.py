@@ -1,0 +1,140 @@
+"""Stores what a scan has found: new names, changes, moves and removals. It opens no file."""
+
+from collections.abc import Container, Iterable, Iterator, Sequence
+
+from app.ingest.versions import as_sent
+from app.runtime.spool import Spool
+from app.runtime.staging import Staging
+from app.sync import locations
+from app.sync.context import FolderContext
+from app.sync.moves import Move
+from index.change import Change
+from index.queue.work_queue import FolderQueue
+from index.records import catalog, edits, folders, removal, sources, watched_files
+from index.records.edits import FileEdits
+from index.records.folders import Folder
+from index.records.snapshot import items_by_id
+from index.records.types import Item, Modality
+from index.records.watched_files import File, State, Version, id_of
+from index.storage.database import Connection
+
+# The ranks of unopened files: possible copies of a file that is about to go, recent changes, and the rest.
+URGENT, RECENT, BACKLOG = 0, 10, 20
+_CHEAP_FIRST: tuple[Modality, ...] = ("text", "image", "audio", "video")
+_ITEMS_AT_ONCE = 256
+
+
+def ranked(file: File, urgency: int) -> File:
+    return file._replace(rank=urgency + _CHEAP_FIRST.index(locations.likely_modality(file.path)))
+
+
+def job_of(file: File) -> int:
+    return (FolderQueue.BACKLOG if file.rank >= BACKLOG else FolderQueue.RECENT).job(file.folder)
+
+
+def adopt(change: Change, folder: Folder) -> None:
+    """Lists what `crossfind add` has stored of a new folder, so that the first scan finds it changed or gone."""
+    found = []
+    for source in sources.uploads_under(change.db, folder.collection, id_of(folder.path)):
+        # An escape may stand for a byte or for itself. Such a file is adopted when a scan meets it.
+        if "\\" not in source.id and "\0" not in source.id:
+            item = sources.first_item(change.db, source.key)
+            media = item.origin.media if item and not item.origin.inside else ()
+            size, sha256 = next(((medium.size, medium.sha256) for medium in media), (0, None))
+            found.append(
+                File(source.key, folder.key, source.id, Version(size, 0, 0, 0), 0, 0, State.STORED, 0, sha256)
+            )
+    watched_files.update(change.db, found)
+
+
+def store_unopened(context: FolderContext, unopened: Sequence[File]) -> None:
+    """Each is found by its name from now on, unless it has items already."""
+    with context.change() as change:
+        db, writer = change.db, context.writer(change)
+        stored = watched_files.put(db, context.folder.collection, unopened)
+        new = {id_of(file.path): file for file in stored if not sources.has_items(db, file.key or 0)}
+        for file_id, (key, note) in items_by_id(db, writer.view.collection.key, list(new)).items():
+            # The file will replace the item that was added under its path, and takes that item's title and tags.
+            source = new.pop(file_id).key or 0
+            edits.store(db, source, edits.load(db, source).over(FileEdits(as_sent(note))))
+            writer.set_source(key, note, source)
+        by_job: dict[int, list[Item]] = {}
+        for file in new.values():
+            by_job.setdefault(job_of(file), []).append(
+                locations.name_only(context.folder, file, unopened=True)
+            )
+        for job, items in by_job.items():
+            writer.put(items, job)
+
+
+def store_moves(context: FolderContext, moves: Sequence[tuple[Move, File]]) -> None:
+    """Each with its file as it is now."""
+    with context.service.staging() as staging, context.change() as change:
+        _move(change, staging, context.folder, [(move.source, file) for move, file in moves])
+
+
+def move_folder(change: Change, staging: Staging, before: Folder, after: Folder) -> None:
+    def moved(file: File) -> File:
+        path = after.path.rstrip("/") + file.path[len(before.path.rstrip("/")) :]
+        return file._replace(path=path, mount=file.mount and file.mount + len(path) - len(file.path))
+
+    folders.update(change.db, after)
+    if pairs := [(file, moved(file)) for file in watched_files.in_folder(change.db, before.key)]:
+        _move(change, staging, after, pairs)
+
+
+def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tuple[File, File]]) -> None:
+    """Each file as it was and as it is. Its items keep their parts, vectors and edits."""
+    db, writer = change.db, change.items(catalog.get(change.db, folder.collection))
+    moving = {file.key for _, file in pairs}
+    moved, leaving, arrived = Spool[Item](staging), list[int](), list[File]()
+    replaced: list[int] = []
+    for before, file in pairs:
+        assert file.key
+        keys = sources.item_keys(db, file.key)
+        for first in range(0, len(keys), _ITEMS_AT_ONCE):
+            items = map(writer.view.whole_item, keys[first : first + _ITEMS_AT_ONCE])
+            moved.append([locations.placed(item, folder, file, id_of(before.path)) for item in items])
+        leaving += keys
+        # Moving a file over another is how editors save, so the edits at that path stay, under the file's own.
+        if (other := sources.find(db, folder.collection, id_of(file.path))) and other.key not in moving:
+            leaving += sources.item_keys(db, other.key)
+            replaced.append(other.key)
+            if (theirs := edits.load(db, other.key)) != FileEdits():
+                edits.store(db, file.key, edits.load(db, file.key).over(theirs))
+                file = file._replace(state=State.UNOPENED)
+        arrived.append(file)
+    writer.remove(leaving, replaced=True)
+    sources.remove(db, replaced)
+    watched_files.update(db, arrived)
+    job, batch = job_of(pairs[0][1]), list[Item]()
+    for items_of_file in moved:
+        if len(batch := batch + items_of_file) >= _ITEMS_AT_ONCE:
+            writer.put(batch, job, unread_replaces=True)
+            batch = []
+    writer.put(batch, job, unread_replaces=True)
+
+
+def hurry_copies(context: FolderContext, gone: Iterable[File], folder_keys: Container[int]) -> bool:
+    """Puts first the unopened files, in these folders, that may be later copies. Returns whether there are any."""
+    earliest: dict[int, int] = {}
+    for file in (file for file in gone if file.sha256):
+        earliest[file.version.size] = min(file.listed, earliest.get(file.version.size, file.listed))
+
+    def copies(db: Connection) -> Iterator[File]:
+        for size, listed in earliest.items():
+            yield from (
+                file for file in watched_files.unopened_since(db, size, listed) if file.folder in folder_keys
+            )
+
+    with context.read() as db:
+        ranks = {file.rank for file in copies(db)}
+    if any(rank >= RECENT for rank in ranks):
+        with context.change(grows=False) as change:
+            watched_files.update(change.db, [ranked(file, URGENT) for file in copies(change.db)])
+    return bool(ranks)
+
+
+def store_removals(context: FolderContext, gone: Sequence[File]) -> None:
+    with context.change(grows=False) as change:
+        removal.remove_watched(change, context.folder.collection, gone)

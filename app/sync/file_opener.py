@@ -1,0 +1,410 @@
+"""Opens the files that scans have found, and makes their items, as an add with no copy of the bytes."""
+
+import hashlib
+import logging
+import time
+from collections.abc import Callable, Generator, Iterator
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import groupby, islice, takewhile
+
+from app.ingest import versions
+from app.ingest.accept import RequestItem, items_of
+from app.ingest.faults import is_shortage, killed_the_server
+from app.ingest.file_items import as_refused
+from app.ingest.read import ItemReader
+from app.ingest.submitted import Submitted
+from app.ingest.unpacker import has_members, is_skipped
+from app.ingest.versions import NewVersion
+from app.media import formats, secret_files
+from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
+from app.models.embedder.interface import Abandoned, Embedder
+from app.runtime.spool import Spool
+from app.runtime.staging import StagedFile, Staging
+from app.sync import apply_scan, locations
+from app.sync.context import FolderContext
+from app.sync.secret_review import SecretReview
+from index.change import Change
+from index.errors import CrossfindError, InvalidInput, Stale
+from index.queue.tries import SECONDS_BETWEEN_ASKING
+from index.records import edits, reuse, sources, watched_files
+from index.records.file_facts import UnchangedItems, items_of_member
+from index.records.snapshot import items_by_id
+from index.records.types import Collection, Item, Metadata
+from index.records.watched_files import File, Secrets, State, id_of
+
+log = logging.getLogger(__name__)
+
+_SLICE_SECONDS = 0.5  # After which what has been opened is stored, and the watcher looks for changes.
+_FILES_AT_ONCE = 256
+_ITEMS_AT_ONCE = 1000
+_BLOCK = 1 << 20  # A file of one block is read just once.
+_MOST_PARTS_READ_AT_ONCE = 50
+
+_IsStored = Callable[[str, str, Metadata], bool]  # As in `Unpacker`.
+
+
+@dataclass
+class _Opened:
+    file: File  # With its new state.
+    items: Spool[RequestItem] | None = None  # Without them, those that are stored stay.
+    review: SecretReview | None = None  # If the file has not changed, but the rule on secrets has.
+    version: NewVersion | None = None  # Goes with `items`.
+    unchanged: UnchangedItems = field(default_factory=UnchangedItems)  # Those that `items` leaves out.
+
+
+class Opener:
+    def __init__(self, context: FolderContext, embedder: Embedder, collection: Collection) -> None:
+        self._context, self._service = context, context.service
+        self._embedder, self._collection = embedder, collection
+        self._include_secrets = self._service.include_secrets
+
+    def _path_of(self, file: File) -> InPlaceFile:
+        mounts = self._service.mounts
+        return in_place(file.path, file.version, mounts.allowed, mounts.by_folder[file.folder].patiently)
+
+    def sha256_of(self, file: File) -> str | None:
+        with suppress(Unavailable), self._path_of(file).open() as content:
+            return hashlib.file_digest(content, "sha256").hexdigest()
+        return None
+
+    def slices(self, check_folder: Callable[[], object]) -> Generator[None, None, None]:
+        """Pauses between slices, and inside a large file. `check_folder` raises if the whole folder has gone."""
+        tries = self._service.store.tries
+        while True:
+            with self._context.read() as db:
+                folder = self._context.folder.key
+                # A secret that can be searched matters more than a new file that cannot.
+                unopened = watched_files.to_review(
+                    db, folder, _FILES_AT_ONCE, include_secrets=self._include_secrets
+                ) or watched_files.in_state(db, folder, State.UNOPENED, _FILES_AT_ONCE)
+            if not unopened:
+                return
+            # A file that was being opened when the server died goes alone.
+            unopened = (
+                list(takewhile(lambda file: file.key not in tries.suspects("open"), unopened)) or unopened[:1]
+            )
+            if not (attempt := tries.begin("open", (file.key or 0 for file in unopened))):
+                self._context.stopping.wait(SECONDS_BETWEEN_ASKING)
+                yield
+                continue
+            is_done = False
+            try:
+                opened = yield from self._slice(unopened, check_folder, is_hopeless=attempt.is_hopeless)
+                is_done = True
+            finally:
+                tries.end(attempt, is_done=is_done)
+            for each in opened:
+                if each.file.state is State.UNREADABLE and not each.file.error:
+                    self._service.mounts.on_changed_file(each.file)
+            yield
+
+    def _slice(
+        self, unopened: list[File], check_folder: Callable[[], object], *, is_hopeless: bool
+    ) -> Generator[None, None, list[_Opened]]:
+        """Opens and stores the first few of them."""
+        with self._service.staging() as staging:
+            opened, deadline = list[_Opened](), time.monotonic() + _SLICE_SECONDS
+            for file in unopened:
+                # A large file goes alone, so that none waits for it.
+                is_large = file.state is State.UNOPENED and file.version.size > 32 * _BLOCK
+                if opened and (time.monotonic() > deadline or is_large):
+                    break
+                try:
+                    opened.append((yield from self._open(file, staging, is_hopeless=is_hopeless)))
+                except Unavailable as error:
+                    check_folder()
+                    opened.append(_unreadable(file, error))
+            self._store(opened)
+        return opened
+
+    def _open(self, file: File, staging: Staging, *, is_hopeless: bool) -> Generator[None, None, _Opened]:
+        path, name = self._path_of(file), locations.name_of(file.path)
+        with self._context.read() as db:
+            former = sources.first_item(db, file.key or 0)
+        if former is None and file.state is State.UNOPENED:  # The user has deleted it.
+            return _Opened(file._replace(state=State.SKIPPED, sha256=None))
+        is_new = file.sha256 is None
+        review = SecretReview(self._context, self._collection, file) if file.state is State.STORED else None
+        unless_withheld = Secrets.UNKNOWN if self._include_secrets else Secrets.NONE
+        if former is None or (review and not review.concerns(former)):
+            return _Opened(file._replace(secrets=unless_withheld), review=review)
+        items = Spool[RequestItem](staging)
+        try:
+            if is_hopeless:
+                raise killed_the_server(name, "reading")
+            if file.version.size <= _BLOCK:
+                with path.open() as content:
+                    path.content = content.read()
+            secret, media_type = self._secret_or_type(path, name)
+            is_plain = not (secret or former.origin.withheld or has_members(media_type))
+            if review and is_plain:
+                return _Opened(file._replace(secrets=unless_withheld), review=review)
+            if not review:
+                file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
+            version = self._version(file, is_new=is_new)
+            if not (review or secret or version.has_waiting_edits) and _has_same_items(
+                former, file, media_type
+            ):
+                # The members of an unchanged archive are left to a review, if they need one.
+                return _Opened(file._replace(secrets=unless_withheld) if is_plain else file)
+            unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
+            is_stored = None if review or is_first else self._stored_members(file, version, unchanged)
+            file = file._replace(secrets=unless_withheld)
+            batch, deadline = [], time.monotonic() + _SLICE_SECONDS
+            unread = version.edited(
+                self._unread_items(file, path, former, staging, secret, is_stored), staging
+            )
+            for item, is_same in self._compared(unread, file, None if review or is_first else unchanged):
+                file = file._replace(secrets=Secrets.WITHHELD) if item.origin.withheld else file
+                if not is_same and (not review or review.changes(item)):
+                    batch.append(RequestItem(0, self._read(item, file, path, former, staging)))
+                if len(batch) == _ITEMS_AT_ONCE:
+                    items.append(batch)
+                    batch = []
+                if item.origin.inside and time.monotonic() > deadline:
+                    yield
+                    deadline = time.monotonic() + _SLICE_SECONDS
+            items.append(batch)
+            return _Opened(file, items, review, version, unchanged)
+        except (Abandoned, OSError):
+            raise
+        except InvalidInput as error:
+            cause = (
+                None
+                if is_skipped(error, name, file.version.size)
+                else error.message.removeprefix(f"{name}: ")
+            )
+        except CrossfindError:
+            raise
+        except Exception:
+            log.exception("A watched file could not be read")
+            cause = "An internal error stopped it; see the server's log."
+        file = file._replace(state=State.FAILED if cause else State.SKIPPED, sha256=None, error=cause)
+        items = Spool[RequestItem](staging)
+        version = self._version(file, is_new=False)
+        named = [locations.name_only(self._context.folder, file, unopened=bool(cause))]
+        items.append([RequestItem(0, item) for item in version.edited(named, staging)])
+        return _Opened(file, items, None, version)
+
+    def _stored_members(self, file: File, version: NewVersion, unchanged: UnchangedItems) -> _IsStored | None:
+        """A test for the members of an archive that need no reading. It adds their items to `unchanged`."""
+        with self._context.read() as db:
+            own = edits.load(db, file.key or 0)
+        # An edit stays in force only if its items pass through the new version.
+        edited = {edit.member[:1] for edit in own.edits}
+        is_unjudged = file.secrets is Secrets.UNKNOWN and not self._include_secrets
+        if is_unjudged or version.former or () in edited or not own.sent.is_empty:
+            return None
+        deadline = time.monotonic() + _SLICE_SECONDS
+
+        def is_stored(name: str, sha256: str, about: Metadata) -> bool:
+            nonlocal deadline
+            if time.monotonic() > deadline:  # A member that is read lets the watcher look for changes.
+                deadline = time.monotonic() + _SLICE_SECONDS
+                return False
+            with self._context.read() as db:
+                stored = items_of_member(db, self._collection.key, id_of(file.path), name)
+            first = next(
+                (i for i in stored.values() if i.origin.inside == (name,) and i.origin.is_file), None
+            )
+            if not first or (name,) in edited or any(item.origin.withheld for item in stored.values()):
+                return False
+            is_same = first.origin.media[0].sha256 == sha256 and first.about | about == first.about
+            return is_same and unchanged.take_together(
+                {
+                    key: (item, locations.placed(item, self._context.folder, file))
+                    for key, item in stored.items()
+                }
+            )
+
+        return is_stored
+
+    def _compared(
+        self, items: Iterator[Item], file: File, unchanged: UnchangedItems | None
+    ) -> Iterator[tuple[Item, bool]]:
+        """Each with whether it is a row or a member that is stored already, and so has been added to `unchanged`."""
+        if unchanged is None:
+            yield from ((item, False) for item in items)
+            return
+        for are_rows, some in groupby(items, lambda item: item.row_number is not None):
+            # A member's bytes last only until the next member is asked for.
+            while batch := list(islice(some, _ITEMS_AT_ONCE if are_rows else 1)):
+                ids = [item.id for item in batch if are_rows or item.origin.inside]
+                with self._context.read() as db:
+                    stored = items_by_id(db, self._collection.key, ids)
+                for item in batch:
+                    found, folder = stored.get(item.id), self._context.folder
+                    yield item, bool(found and unchanged.take(*found, locations.placed(item, folder, file)))
+
+    def _version(self, file: File, *, is_new: bool) -> NewVersion:
+        with self._context.read() as db:
+            return NewVersion.of_watched(db, self._collection.name, file, is_new=is_new)
+
+    def _secret_or_type(self, path: InPlaceFile, name: str) -> tuple[str | None, str]:
+        """A large file's type comes first, so that a picture or a recording is not read again for secrets."""
+        media_type = formats.supported_type(path, name) if path.content is None else ""
+        is_judged = not self._include_secrets and secret_files.can_be_secret(media_type)
+        if secret := secret_files.secret_in(path, name) if is_judged else None:
+            return secret, ""
+        return None, media_type or formats.supported_type(path, name)
+
+    def _hashed(self, path: InPlaceFile) -> Generator[None, None, str]:
+        digest, deadline = hashlib.sha256(), time.monotonic() + _SLICE_SECONDS
+        with path.open() as content:
+            while block := content.read(_BLOCK):
+                digest.update(block)
+                if time.monotonic() > deadline:
+                    yield
+                    deadline = time.monotonic() + _SLICE_SECONDS
+        return digest.hexdigest()
+
+    def _unread_items(
+        self,
+        file: File,
+        path: InPlaceFile,
+        former: Item,
+        staging: Staging,
+        secret: str | None,
+        is_stored: _IsStored | None,
+    ) -> Iterator[Item]:
+        about = former.about
+        # A table that `crossfind add` has stored keeps its choice of columns.
+        columns = {
+            name: about[name] for name in ("text_field", "id_field") if isinstance(about.get(name), str)
+        }
+        submitted = Submitted(
+            id_of(file.path),
+            metadata={"_file": columns},
+            file=StagedFile(path, file.sha256 or "", file.version.size),
+            filename=locations.name_of(file.path),
+            text_field=columns.get("text_field"),
+            id_field=columns.get("id_field"),
+            withheld=secret,
+            include_secrets=self._include_secrets,
+            is_stored=is_stored,
+        )
+        return items_of(submitted, staging, self._service.limits, keeps_members=False)
+
+    def _read(self, item: Item, file: File, path: InPlaceFile, former: Item, staging: Staging) -> Item:
+        collection = self._collection
+        reader = ItemReader(
+            self._embedder,
+            collection.space,
+            collection.settings,
+            self._service.limits,
+            lambda sha256: path if sha256 == file.sha256 else staging.locate(sha256),
+            self._context.stopping,
+            self._embedder.info.text_only,
+        )
+        with self._context.read() as db:
+            alike = reuse.same_content(db, collection.space, collection.settings, item)
+        # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
+        is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
+        is_long = item.origin.is_file and (item.modality in ("audio", "video") or is_new_and_long)
+        try:
+            read = reader.read(item, alike) if (alike or not is_long) and not item.origin.name_only else item
+        except InvalidInput as error:
+            if not (item.origin.inside and item.origin.media):
+                raise
+            read = as_refused(item, error.message)
+        return locations.placed(read, self._context.folder, file)
+
+    def _store(self, opened: list[_Opened]) -> None:
+        with self._context.change() as change:
+            collection = self._collection
+            if (
+                change.ensure_like(collection.name, collection.space, collection.settings).key
+                != collection.key
+            ):
+                raise Stale
+            # A scan may have found a file changed, moved or gone while it was being read.
+            current = {
+                file.key: file
+                for file in watched_files.by_keys(change.db, (each.file.key or 0 for each in opened))
+            }
+            opened = [
+                each
+                for each in opened
+                if (now := current.get(each.file.key))
+                and (now.path, now.listed) == (each.file.path, each.file.listed)
+            ]
+            opened = list(_still_current(change, opened))
+            watched_files.update(change.db, [each.file for each in opened])
+            self._store_items(change, [each for each in opened if each.items is not None])
+            for each in opened:
+                if each.items is None and each.file.state is State.STORED and not each.review:
+                    self._refresh(change, each.file)
+                elif each.items is None and each.file.error:
+                    self._fail_if_unopened(change, each.file.path, each.file.error)
+
+    def _store_items(self, change: Change, opened: list[_Opened]) -> None:
+        writer = self._context.writer(change)
+        for each in opened:
+            each.unchanged.store(change, self._collection.key)
+            if each.version and each.review:
+                each.version.replaces = each.review.replaced_keys(change.db)
+
+        def batches() -> Iterator[tuple[list[RequestItem], int]]:
+            """Each is of one job, and has an id once, though two tables may share one."""
+            for job in {apply_scan.job_of(each.file) for each in opened}:
+                gathered: dict[str, RequestItem] = {}
+                for index, each in enumerate(opened):
+                    for batch in each.items or () if apply_scan.job_of(each.file) == job else ():
+                        gathered |= {item.id: RequestItem(index, item) for _, item in batch}
+                        if len(gathered) >= _ITEMS_AT_ONCE:
+                            yield list(gathered.values()), job
+                            gathered = {}
+                yield list(gathered.values()), job
+
+        new = {index: each.version for index, each in enumerate(opened) if each.version}
+        spared = {key for each in opened for key in each.unchanged}
+        for batch, written in versions.commit(writer, new, batches(), unread_replaces=True, spared=spared):
+            for index, item in batch:
+                if error := opened[index].file.error:
+                    change.fail(writer.view.collection, written[item.id].key, error)
+
+    def _fail_if_unopened(self, change: Change, path: str, error: str) -> None:
+        """Or it would count as work that is left."""
+        view = self._context.writer(change).view
+        for key, item in items_by_id(change.db, view.collection.key, [id_of(path)]).values():
+            if item.origin.unopened:
+                change.fail(view.collection, key, error)
+
+    def _refresh(self, change: Change, file: File) -> None:
+        """The bytes are those that its item was made from."""
+        writer = self._context.writer(change)
+        for key in sources.item_keys(change.db, file.key or 0):
+            item = locations.placed(writer.view.whole_item(key), self._context.folder, file)
+            writer.put(
+                [replace(item, parts=item.parts or None)], apply_scan.job_of(file), unread_replaces=True
+            )
+
+
+def _still_current(change: Change, opened: list[_Opened]) -> Iterator[_Opened]:
+    """The others stay unopened: the user has edited one meanwhile, or two copies want one missing file's edits."""
+    continued: set[int | None] = set()
+    for each in opened:
+        if not each.version:
+            yield each
+        elif each.version.is_current(change.db) and (each.version.former or 0) not in continued:
+            continued.add(each.version.former)
+            yield each
+
+
+def _has_same_items(former: Item, file: File, media_type: str) -> bool:
+    """A text's type, and so its parts, depend on its name too."""
+    if former.origin.archive:
+        return former.origin.archive == file.sha256
+    if not former.origin.is_file or former.id != id_of(file.path):
+        return False
+    medium = former.origin.media[0]
+    return medium.sha256 == file.sha256 and (medium.modality != "text" or medium.type == media_type)
+
+
+def _unreadable(file: File, error: Unavailable) -> _Opened:
+    if is_shortage(error):
+        raise error
+    if isinstance(error, FileChanged):  # With no time, it is sure to differ at the next scan.
+        return _Opened(file._replace(state=State.UNREADABLE, version=file.version._replace(changed=0)))
+    return _Opened(file._replace(state=State.UNREADABLE, error=error.strerror))

@@ -1,0 +1,71 @@
+"""Waits until files are no longer being written, or being deleted."""
+
+import math
+import time
+from collections.abc import Iterable
+from typing import NamedTuple
+
+from index.records.watched_files import File, Version
+
+SECONDS = 2.0  # Also the step of FAT's clock, within which a second write would not show.
+_LONGEST_WAIT_FOR_QUIET = 30.0
+
+
+class _Sighting(NamedTuple):
+    """Times are by `time.monotonic`."""
+
+    version: Version
+    since: float  # When this version was first seen.
+    first_seen: float  # When any version was.
+    has_settled: bool
+
+
+class Settling:
+    """A file's times come from its file server's clock, which may be behind ours or ahead of it by any amount.
+
+    So a file has settled once we have seen it unchanged for long enough. To spare a scan of old files that wait, a file
+    has also settled if it is that much older than another on its mount: that clock has reached the later time.
+    """
+
+    def __init__(self) -> None:
+        self._seen: dict[str, _Sighting] = {}  # By path, in this scan.
+        self._before: dict[str, _Sighting] = {}  # In the last one.
+        self._clocks: dict[str, float] = {}  # By mount: the least that its clock showed when this scan began.
+        self._began = 0.0
+        self._gone: set[int | None] = set()
+        self.gone_since = self._quiet_since = 0.0
+
+    def begin(self) -> None:
+        """Each scan looks at every path that the last one left waiting."""
+        self._before, self._seen, self._clocks, self._began = self._seen, {}, {}, time.monotonic()
+
+    def has_settled(self, file: File) -> bool:
+        """A file may be asked about again at the end of a scan, when more is known of its mount's clock."""
+        now, changed, mount = time.monotonic(), file.version.changed / 1e9, file.path[: file.mount]
+        clock = self._clocks[mount] = max(self._clocks.get(mount, -math.inf), changed - (now - self._began))
+        before = self._before.get(file.path)
+        # Our own clock must agree, since some mounts let a program set a file's times in the future.
+        if not before and min(clock, time.time()) - changed >= SECONDS:
+            self._seen.pop(file.path, None)
+            return True
+        last = self._seen.get(file.path, before)
+        since = last.since if last and last.version == file.version else now
+        has_settled = self._began - since >= SECONDS
+        self._seen[file.path] = _Sighting(file.version, since, last.first_seen if last else now, has_settled)
+        return has_settled
+
+    @property
+    def is_brief(self) -> bool:
+        """Whether some file will probably settle soon, unlike a log that is written all day."""
+        recent = time.monotonic() - 3 * SECONDS
+        return any(each.first_seen > recent and not each.has_settled for each in self._seen.values())
+
+    def stay_gone(self, gone: Iterable[File]) -> bool:
+        """False while files are still going, so that a mass removal is judged as a whole."""
+        now, keys = time.monotonic(), {file.key for file in gone}
+        if keys.isdisjoint(self._gone):
+            self.gone_since = now
+        if not keys <= self._gone:
+            self._quiet_since = now
+        self._gone = keys
+        return now - self._quiet_since >= SECONDS or now - self.gone_since >= _LONGEST_WAIT_FOR_QUIET

@@ -1,0 +1,58 @@
+"""Brings the items of an unchanged file in line with the rule on secrets, after that rule has changed."""
+
+from collections.abc import Iterator
+from functools import cached_property
+
+from app.media import secret_files
+from app.sync.context import FolderContext
+from index.records import edits, sources
+from index.records.snapshot import items_by_id
+from index.records.types import Collection, Item
+from index.records.watched_files import File, Secrets
+from index.storage.database import Connection
+
+_Place = tuple[str, ...]  # Of a member, as in `Origin.inside`. The whole file's is empty.
+
+
+def _lies_in(item: Item, places: set[_Place]) -> bool:
+    inside = item.origin.inside
+    return any(inside[:depth] in places for depth in range(len(inside) + 1))
+
+
+class SecretReview:
+    """Only the secrets' items change. So nothing else is embedded again, and what the user deleted stays deleted."""
+
+    def __init__(self, context: FolderContext, collection: Collection, file: File) -> None:
+        self._context, self._collection, self._file = context, collection, file
+        self._changed: set[_Place] = set()
+
+    def concerns(self, first: Item) -> bool:
+        """Whether the file must be opened, judging by one of its items."""
+        media_type = first.origin.media[0].type if first.origin.media else str(first.about.get("type"))
+        return bool(first.origin.inside or first.origin.withheld) or secret_files.can_be_secret(media_type)
+
+    def changes(self, item: Item) -> bool:
+        """Whether this item, of those that the file gives now, is to be stored."""
+        with self._context.read() as db:
+            _, stored = items_by_id(db, self._collection.key, [item.id]).get(item.id, (0, None))
+        if item.origin.withheld:
+            self._changed.add(item.origin.inside)
+            return True
+        is_other = stored is not None and stored.origin.has_secret != item.origin.has_secret
+        return is_other or _lies_in(item, self._withheld_so_far)
+
+    def replaced_keys(self, db: Connection) -> list[int]:
+        """Of the stored items that are to go, unless they are stored again."""
+        places = self._changed | self._withheld_so_far
+        return [key for key, item in self._stored(db) if _lies_in(item, places)] if places else []
+
+    @cached_property
+    def _withheld_so_far(self) -> set[_Place]:
+        if self._file.secrets is not Secrets.WITHHELD:
+            return set()
+        with self._context.read() as db:
+            return {item.origin.inside for _, item in self._stored(db) if item.origin.withheld}
+
+    def _stored(self, db: Connection) -> Iterator[tuple[int, Item]]:
+        keys = sources.item_keys(db, self._file.key or 0)
+        return zip(keys, edits.items_of(db, keys, text=False), strict=True)

@@ -1,0 +1,1 @@
+"""The work that is left, and the jobs that report on it."""

@@ -1,0 +1,191 @@
+"""The best ranking that there is: meaning and words together, on one scale for all modalities."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+
+from index.hnsw.graphs import Graphs
+from index.hnsw.nearest import nearest
+from index.keywords import bm25_scores
+from index.keywords.bm25_scores import Scores
+from index.ranking import relevance
+from index.ranking.cosine_scale import Meaning
+from index.ranking.exact import Exact
+from index.ranking.modes import Ranking
+from index.ranking.query import Candidate, Query
+from index.ranking.scope import Scope
+from index.ranking.selection import repeats
+from index.ranking.term_coverage import Wording
+from index.records.snapshot import View
+from index.records.types import MODALITIES
+from index.vectors import Floats, Ints, unit
+
+_TEXT = MODALITIES.index("text")
+# All are in cosine.
+_WORDS, _MOST_WORDS = 0.09, 0.11  # For a part that has each of the query's words once, and at most.
+# The model knows little of names. So a part that has all the words makes up this share of what it lacks of a good score.
+_MADE_UP, _GOOD = 0.75, 0.06
+_RARITY, _MOST_RARITY = 0.0133, 0.07  # For each unit of a modality's rarity, and in all.
+_WORDLESS = 0.025  # For a picture: what a text gets for the words that it has by chance.
+_UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
+    -0.06,
+    0.07,
+)  # Until a part has a vector, its words stand for its meaning.
+_FEEDBACK, _FEEDBACK_HITS, _FEEDBACK_FALL = 0.5, 5, 0.03
+_STEP = 2.0  # More than any two scores differ by otherwise.
+
+
+@dataclass
+class _Group:
+    """The candidates of one modality in one collection."""
+
+    view: View
+    modality: int
+    rows: Ints  # Ascending, so those with no vector are first.
+    vectors: Floats
+    meaning: Scores
+    words: Scores
+    shares: Scores
+
+    @property
+    def embedded(self) -> slice:
+        return slice(len(self.rows) - len(self.vectors), None)
+
+
+class Auto:
+    def __init__(self, views: Sequence[View], graphs: Graphs | None, query: Query) -> None:
+        assert query.vector is not None
+        self._graphs, self._query = graphs, query
+        self._meaning = Meaning(views, query.vector, query)
+        self._wording, self._exact = Wording(views, query.text), Exact(views, query.text)
+        # The first ranking sets these, so that later ones agree with it.
+        self._feedback: tuple[Floats, float] | None = None
+        self._best_margin: float | None = None
+
+    def rank(self, scopes: Sequence[Scope], depth: int) -> Ranking:
+        ranking = Ranking()
+        groups = [group for scope in scopes for group in self._groups(scope, depth, ranking)]
+        texts = [group for group in groups if group.modality == _TEXT]
+        for group in texts:
+            _lend_words(group, [other for other in groups if other.view is group.view and other is not group])
+        if self._feedback is None and self._query.is_of_words and any(len(group.vectors) for group in texts):
+            self._feedback = _feedback(texts)
+        evidence = list(map(self._evidence, groups))
+        margins = [
+            relevance.margins(each, self._query.text, self._meaning.is_calibrated) for each in evidence
+        ]
+        if self._best_margin is None:
+            self._best_margin = max((float(each.max()) for each in margins), default=0)
+        for group, own, margin in zip(groups, evidence, margins, strict=True):
+            relevances = relevance.of(own, margin, self._best_margin, self._exact.is_required)
+            ranking.candidates += self._candidates(group, own, relevances)
+        relevance.make_falling(ranking.sorted().candidates)
+        return ranking
+
+    def _groups(self, scope: Scope, depth: int, ranking: Ranking) -> list[_Group]:
+        view, own_graph = scope.view, self._query.dimensions is not None
+        found = [
+            scope.among(rows)[: 10 * depth] for rows in (self._exact.named[view], self._exact.rows[view])
+        ]
+        found.append(_wordiest(scope, self._wording.terms(view), depth))
+        for narrow in scope.by_modality():
+            assert narrow.modality is not None
+            direction = unit(self._meaning.direction(narrow.modality))
+            near = nearest(narrow, self._graphs, direction, depth, own_graph=own_graph, steers=True)
+            found.append(near.rows)
+            ranking.plans.append(near.plan)
+        rows = np.unique(np.concatenate(found))
+        modalities = view.parts.modalities[rows]
+        return [self._group(view, code, rows[modalities == code]) for code in np.unique(modalities).tolist()]
+
+    def _group(self, view: View, modality: int, rows: Ints) -> _Group:
+        width = len(self._meaning.vector)
+        blocks = [unit(block, width) for block in view.vector_blocks(rows[rows >= view.parts.first_embedded])]
+        vectors = np.concatenate([np.zeros((0, width), np.float32), *blocks])
+        words, shares = self._wording.at(view, rows)
+        group = _Group(
+            view, modality, rows, vectors, _UNEMBEDDED + _UNEMBEDDED_PER_SHARE * shares, words, shares
+        )
+        if len(vectors):
+            group.meaning[group.embedded] = self._meaning.scores(modality, vectors)
+        return group
+
+    def _evidence(self, group: _Group) -> relevance.Evidence:
+        is_exact = np.isin(
+            group.rows, np.concatenate([self._exact.rows[group.view], self._exact.named[group.view]])
+        )
+        modality = MODALITIES[group.modality]
+        return relevance.Evidence(group.meaning, group.shares, is_exact, modality, self._wording.unknown)
+
+    def _candidates(self, group: _Group, evidence: relevance.Evidence, relevances: Scores) -> list[Candidate]:
+        view, rows, embedded = group.view, group.rows, group.embedded
+        cosines: list[float | None] = [None] * len(rows)
+        cosines[embedded] = np.einsum("ij,j->i", group.vectors, self._meaning.vector).clip(-1, 1).tolist()
+        feedback = np.zeros(len(rows))
+        if self._feedback and group.modality == _TEXT:
+            centre, shift = self._feedback
+            feedback[embedded] = _FEEDBACK * np.einsum("ij,j->i", group.vectors, centre) - shift
+        evening = min(_RARITY * self._meaning.rarity(group.modality), _MOST_RARITY)
+        evening += _WORDLESS * (evidence.is_picture and self._query.is_of_words)
+        signals = {
+            "meaning": group.meaning,
+            "words": _by_words(group),
+            "feedback": feedback,
+            "modality": np.full(len(rows), evening),
+            "exact": _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
+            "weak": -_STEP * (relevances < relevance.DEFAULT_FLOOR),
+        }
+        columns = zip(*(values.tolist() for values in signals.values()), strict=True)
+        return [
+            Candidate(view, row, sum(values), cosine, dict(zip(signals, values, strict=True)), own)
+            for row, cosine, values, own in zip(
+                rows.tolist(), cosines, columns, relevances.tolist(), strict=True
+            )
+        ]
+
+
+def _by_words(group: _Group) -> Scores:
+    scores = np.minimum(_WORDS * group.words, _MOST_WORDS)
+    return scores + _MADE_UP * np.maximum(_GOOD - group.meaning - scores, 0) * (
+        group.shares > relevance.WHOLE
+    )
+
+
+def _wordiest(scope: Scope, terms: list[bm25_scores.Term], depth: int) -> Ints:
+    found = np.zeros(0, np.int64)
+    for keys, _ in bm25_scores.ranked(terms, depth):
+        if len(found := np.concatenate([found, scope.among(scope.view.parts.rows_of_parts(keys))])) >= depth:
+            break
+    return found[:depth]
+
+
+def _lend_words(texts: _Group, media: list[_Group]) -> None:
+    """Keywords find a scan or a recording, and meaning finds the repeat of its words. They are one hit."""
+    view = texts.view
+    for group in media:
+        items, own_items = view.parts.items[group.rows], view.parts.items[texts.rows]
+        origins = np.flatnonzero((group.words > 0) & np.isin(items, own_items))
+        if not len(origins):
+            continue
+        others = np.flatnonzero(np.isin(own_items, items[origins]))
+        other_parts = view.parts_at(texts.rows[others].tolist(), vectors=False)
+        for origin, (_, part) in zip(
+            origins, view.parts_at(group.rows[origins].tolist(), vectors=False), strict=True
+        ):
+            for other in np.flatnonzero(own_items[others] == items[origin]):
+                if (
+                    repeats(part, other_parts[other][1])
+                    and group.words[origin] > texts.words[at := others[other]]
+                ):
+                    texts.words[at], texts.shares[at] = group.words[origin], group.shares[origin]
+
+
+def _feedback(texts: list[_Group]) -> tuple[Floats, float]:
+    """The centre of the first hits, whose neighbours gain; and what keeps the best score where it was."""
+    scores = np.concatenate([(group.meaning + _by_words(group))[group.embedded] for group in texts])
+    vectors = np.concatenate([group.vectors for group in texts])
+    best = np.argsort(-scores, kind="stable")[:_FEEDBACK_HITS]
+    weights = np.exp((scores[best] - scores.max()) / _FEEDBACK_FALL)
+    centre = np.einsum("i,ij->j", weights / weights.sum(), vectors[best]).astype(np.float32)
+    return centre, float((scores + _FEEDBACK * np.einsum("ij,j->i", vectors, centre)).max() - scores.max())

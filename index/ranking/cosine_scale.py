@@ -1,0 +1,66 @@
+"""Puts the cosines of all modalities on one scale, where 0 is about what a fair match has."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+
+from index.hnsw.nearest import similarities
+from index.ranking.query import Query
+from index.records.snapshot import View
+from index.records.types import MODALITIES
+from index.vectors import Floats, unit
+
+_SAMPLE = 256  # Vectors of one modality, over all the collections searched.
+_GOLDEN = 0.6180339887  # Its multiples are even, and in step with no period of the data.
+_USUAL_SPREAD = 0.03  # Of unrelated cosines.
+_FEW = 50  # Parts. Among fewer, their number makes little difference.
+_ENOUGH_TO_JUDGE, _BORROWED = 20, 5  # Vectors.
+
+
+class Meaning:
+    """With a calibration, the scale is the model's own. Without one, a sample of the collections sets it."""
+
+    def __init__(self, views: Sequence[View], vector: Floats, query: Query) -> None:
+        self.vector = unit(vector, query.dimensions)
+        is_full_width = all(len(self.vector) == view.collection.space.width for view in views)
+        self._calibration = query.calibration if query.is_of_words and is_full_width else None
+        self.is_calibrated, self._is_of_words = self._calibration is not None, query.is_of_words
+        codes = range(len(MODALITIES))
+        # Vectors of each modality, filter or no filter.
+        self._counts = [sum(len(view.parts.embedded_rows[code]) for view in views) for code in codes]
+        self._samples = [] if self._calibration else [self._sample(views, code) for code in codes]
+
+    def direction(self, modality: int) -> Floats:
+        """What that modality's vectors are multiplied by. It is not of unit length."""
+        if not self._calibration:
+            return self.vector
+        return (
+            self.vector - np.float32(self._calibration.levels[modality].centring) * self._calibration.typical
+        )
+
+    def scores(self, modality: int, vectors: Floats) -> Floats:
+        products: Floats = np.einsum("ij,j->i", vectors, self.direction(modality))
+        if self._calibration:
+            return products - np.float32(self._calibration.levels[modality].fair)
+        own, pooled = self._samples[modality], np.concatenate(self._samples)
+        # An example's likes are of its own kind, so only words have each modality judged by itself.
+        trust = len(own) / (len(own) + _BORROWED) if self._is_of_words else 0
+        mean = trust * own.mean() + (1 - trust) * pooled.mean()
+        spread = max(1e-3, trust * own.std() + (1 - trust) * pooled.std())
+        fair = 1 + self._is_of_words - 5 * max(0, 1 - len(pooled) / _ENOUGH_TO_JUDGE)  # In spreads.
+        return np.asarray(_USUAL_SPREAD * ((products - mean) / spread - fair), np.float32)
+
+    def rarity(self, modality: int) -> float:
+        """The log of how many times the commonest modality outnumbers it. The more parts, the nearer the best by chance."""
+        own = self._counts[modality]
+        return math.log((max(self._counts) + _FEW) / (own + _FEW)) if own and self._is_of_words else 0
+
+    def _sample(self, views: Sequence[View], modality: int) -> Floats:
+        cosines = [np.zeros(0, np.float32)]
+        for view in views:
+            rows = view.parts.embedded_rows[modality]
+            if (wanted := math.ceil(_SAMPLE * len(rows) / max(self._counts[modality], 1))) < len(rows):
+                rows = rows[np.unique((np.arange(wanted) * _GOLDEN % 1 * len(rows)).astype(np.int64))]
+            cosines.append(similarities(view, rows, self.vector))
+        return np.concatenate(cosines)

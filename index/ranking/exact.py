@@ -1,0 +1,93 @@
+"""Finds the parts that have a query's code, name, file name or quoted phrase to the letter."""
+
+import re
+import unicodedata
+from collections.abc import Sequence
+from itertools import repeat
+from pathlib import PurePosixPath
+
+import numpy as np
+
+from index.keywords import fts, metadata_words, words
+from index.records.snapshot import View
+from index.storage.database import LISTED, listed
+from index.vectors import Ints
+
+_NONE: Ints = np.zeros(0, np.int64)
+_RARE = 5  # Items. A phrase in more is a topic, not a name.
+_LONGEST_LOOKUP = 5  # Words. In a longer query a name is only one of the things asked about.
+_LONGEST_NAME, _MOST_LIKELY = 255, 16
+_MOST_NAMED = 2000  # Items whose names are compared with the query.
+_FILE_NAME = re.compile(r"\S*\w\.[A-Za-z][A-Za-z0-9]{1,4}")
+_SERIAL = re.compile(r"(?:\d\D*){3}|_")  # Unlike mp3 or covid19, it has no meaning to be found by.
+_ORDINARY_NUMBER = re.compile(r"\d+(?:s|st|nd|rd|th)|\d{1,3}(?:[.,]\d+)+", re.IGNORECASE)
+
+
+class Exact:
+    def __init__(self, views: Sequence[View], text: str) -> None:
+        required, likely = _phrases(text)
+        self.is_required = bool(required)  # Whether a part that lacks it is beside the point.
+        self.rows = {view: _rows(view, " AND ".join(required)) if required else _NONE for view in views}
+        # One word may be any word. In a title or in metadata it names the item.
+        lone = terms if len(terms := words.terms(text)) == len(text.split()) == 1 and "*" not in text else []
+        for phrase, column in [] if required else [*zip(likely, repeat("")), *zip(lone, repeat("title : "))]:
+            found = {view: _rows(view, phrase, column) for view in views}
+            if sum(len(np.unique(view.parts.items[rows])) for view, rows in found.items()) <= _RARE:
+                self.rows = {view: np.union1d(self.rows[view], rows) for view, rows in found.items()}
+        self.named = {view: _named(view, text) for view in views}  # The parts of items that are called that.
+
+
+def _phrases(text: str) -> tuple[list[str], list[str]]:
+    """Those that the user surely wants to the letter, and those that count if they are rare."""
+    tokens = text.split()
+    codes = [
+        code for code in words.codes(text) if _SERIAL.search(code) and not _ORDINARY_NUMBER.fullmatch(code)
+    ]
+    names = [
+        token for token in tokens if len(token) <= _LONGEST_NAME and _FILE_NAME.fullmatch(token.strip(",;?"))
+    ]
+    if "*" in text:
+        codes = names = []
+    required = words.quoted(text) or (codes if len(tokens) == len(codes) == 1 else [])
+    likely = [*codes, *names]
+    if 0 < len(tokens) <= _LONGEST_LOOKUP and "*" not in text:
+        initials = "".join("N" if token[0].isupper() and len(token) > 1 else "-" for token in tokens)
+        runs = re.finditer("NN+|(?<=.)N", initials)  # Any first word may have a capital.
+        likely += [" ".join(tokens[run.start() : run.end()]) for run in runs]
+        likely += [text] * (len(tokens) <= 3 and len(words.terms(text)) > 1)
+    surely, maybe = (
+        [p for p in dict.fromkeys(map(words.phrase, each)) if p != '""'] for each in (required, likely)
+    )
+    return surely, maybe[:_MOST_LIKELY]
+
+
+def _rows(view: View, expression: str, column: str = "") -> Ints:
+    rows = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, column + expression))
+    (items,) = metadata_words.containing(view.db, view.collection.key, [expression])
+    return np.union1d(rows[rows >= 0], view.parts.rows_of_items(items))
+
+
+def _folded(name: str) -> str:
+    return unicodedata.normalize("NFKC", name).casefold().strip(' "')
+
+
+def _named(view: View, text: str) -> Ints:
+    """By its file's name, with or without the suffix, by a title of several words, or by an id that is a code."""
+    if (phrase := words.phrase(text)) == '""' or len(text) > _LONGEST_NAME:
+        return _NONE
+    wanted = _folded(text)
+    titled = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, f"title : {phrase}"))
+    items = np.unique(view.parts.items[titled[titled >= 0]])[:_MOST_NAMED]
+    sql = f"SELECT key, title, json_extract(origin, '$.filename') FROM items WHERE key IN {LISTED}"
+    named = [
+        key
+        for key, title, filename in view.db.execute(sql, (listed(items),))
+        if wanted in _names(title or "", PurePosixPath(filename or ""))
+    ]
+    if _SERIAL.search(text) or _FILE_NAME.fullmatch(text):
+        named += view.keys([text]).values()
+    return view.parts.rows_of_items(np.array(named, np.int64))
+
+
+def _names(title: str, file: PurePosixPath) -> list[str]:
+    return [_folded(name) for name in (file.name, file.stem, title * (" " in title))]

@@ -1,0 +1,164 @@
+"""A search over one or more collections: what may match, how it is ranked, and which hits make the page."""
+
+from collections.abc import Callable, Iterator, Sequence
+from itertools import chain, islice, takewhile
+
+import numpy as np
+
+from index.filters import facets
+from index.hnsw.graphs import Graphs
+from index.keywords import fts, metadata_words
+from index.ranking import modes
+from index.ranking.auto import Auto
+from index.ranking.query import Candidate, Hit, Page, Query, Sort
+from index.ranking.scope import Matches, Scope
+from index.ranking.selection import Selection
+from index.ranking.tiers import Rank, Tiers, following
+from index.records.snapshot import View
+from index.records.types import MODALITIES
+from index.vectors import Ints, Mask, unit
+
+RERANKED = 30  # The first hits, which a reranker may reorder.
+_FUSION_DEPTH = 100
+_MOST_MATCHES = 1000  # Of a search by meaning, to sort or to count. Every part matches it a little.
+
+
+def search(
+    views: Sequence[View],
+    graphs: Graphs,
+    query: Query,
+    rerank: Callable[[list[Hit]], list[Hit]] | None = None,
+) -> Page:
+    scopes = [scope for view in views for scope in scopes_of(view, query)]
+    rank = _ranker(views, None if query.exact else graphs, query)
+    least = max(query.limit, RERANKED if rerank else 0)
+    tiers = Tiers(scopes, rank, query, least if query.mode == "vector" else _FUSION_DEPTH)
+    end = query.offset + query.limit
+    page = Page([], "scan")
+    is_floored = query.mode == "keyword" or query.min_similarity is not None or query.min_relevance > 0
+    matches: list[Candidate] = []
+    if query.sort or (query.facets and is_floored and query.mode != "keyword"):
+        matches = _matches(tiers, scopes, query, page)
+    if query.sort:
+        selection = Selection(query)
+        selection.extend(_sorted(matches, query.sort), end, keeps_copies=query.mode != "auto")
+        page.hits = selection.hits
+    else:
+        page.hits = _best(tiers, query, max(end, least), page)
+    if rerank and query.offset < RERANKED:
+        page.hits[:RERANKED] = rerank(page.hits[:RERANKED])
+    page.left_out &= len(page.hits) <= end
+    page.hits, page.plan = page.hits[query.offset : end], tiers.plan
+    if query.facets:
+        items = {
+            view: _matching_items(view, scopes, query, matches if is_floored else None) for view in views
+        }
+        for field in query.facets:
+            counts = (facets.count(view.db, view.collection.key, field, keys) for view, keys in items.items())
+            page.facets[field] = facets.commonest(counts)
+    return page
+
+
+def scopes_of(view: View, query: Query) -> Iterator[Scope]:
+    parts = view.parts
+    others = [] if query.liked is None else [parts.items != query.liked]
+    others += [~_having(view, query.excluded)] if query.excluded else []
+    matches = None if query.filter is None else Matches(view, query.filter)
+    codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}
+    # With a cap, each modality is ranked on its own: one may be far behind the others.
+    for group in [{code} for code in sorted(codes)] if query.per_modality else [codes]:
+        masks = others + ([np.isin(parts.modalities, list(group))] if len(group) < len(MODALITIES) else [])
+        within = np.logical_and.reduce(masks) if masks else None
+        scope = Scope(view, within, matches, min(group) if query.per_modality else None)
+        if not scope.is_empty:
+            yield scope
+
+
+def _having(view: View, phrases: Sequence[str]) -> Mask:
+    """All the parts of the items that have any of the phrases."""
+    either, parts = " OR ".join(phrases), view.parts
+    rows = parts.rows_of_parts(fts.containing(view.db, view.collection.key, either))
+    (described,) = metadata_words.containing(view.db, view.collection.key, [either])
+    return np.isin(parts.items, np.concatenate([parts.items[rows[rows >= 0]], described]))
+
+
+def _ranker(views: Sequence[View], graphs: Graphs | None, query: Query) -> Rank:
+    if query.mode == "auto":
+        return Auto(views, graphs, query).rank
+    if query.mode == "keyword" or query.vector is None:
+        return lambda some, depth: modes.by_keyword(some, query.text, depth)
+    vector, own_graph = unit(query.vector, query.dimensions), query.dimensions is not None
+    if query.mode == "hybrid":
+        return lambda some, depth: modes.by_both(some, graphs, vector, query.text, depth, own_graph)
+    return lambda some, depth: modes.by_vector(some, graphs, vector, depth, own_graph)
+
+
+def _is_strong(candidate: Candidate, query: Query) -> bool:
+    return candidate.relevance is None or candidate.relevance >= query.min_relevance
+
+
+def _best(tiers: Tiers, query: Query, wanted: int, page: Page) -> list[Hit]:
+    selection, is_auto = Selection(query), query.mode == "auto"
+    wanted += is_auto  # One more, to see whether it is weak.
+    for run in tiers.runs(selection.is_full):
+        strong = list(takewhile(lambda candidate: _is_strong(candidate, query), run))
+        selection.extend(strong, wanted, keeps_copies=not is_auto)
+        if len(selection.hits) == wanted:
+            return selection.hits
+        if len(strong) < len(run):
+            page.left_out = True
+            return selection.hits
+    if not query.min_relevance:  # Copies are the weakest hits of all.
+        last = selection.hits[-1].candidate if selection.hits else None
+        selection.extend(
+            [last := following(last, copy) for copy in selection.copies], wanted, keeps_copies=True
+        )
+    page.left_out = bool(query.min_relevance and selection.copies)
+    return selection.hits
+
+
+def _matches(tiers: Tiers, scopes: Sequence[Scope], query: Query, page: Page) -> list[Candidate]:
+    if query.mode == "keyword":
+        return modes.by_keyword(scopes, query.text, sum(len(s.view.parts) for s in scopes) + 1).candidates
+    best = list(islice(chain.from_iterable(_until_weak(tiers, query, page)), _MOST_MATCHES + 1))
+    page.truncated = len(best) > _MOST_MATCHES
+    return best[:_MOST_MATCHES]
+
+
+def _until_weak(tiers: Tiers, query: Query, page: Page) -> Iterator[list[Candidate]]:
+    for run in tiers.runs(growth=_MOST_MATCHES // _FUSION_DEPTH + 1):
+        yield (strong := list(takewhile(lambda candidate: _is_strong(candidate, query), run)))
+        if len(strong) < len(run):
+            page.left_out = bool(query.sort)
+            return
+
+
+def _sorted(matches: list[Candidate], sort: Sort) -> list[Candidate]:
+    """Equal values keep their rank, and the items that have none come last."""
+    keys: dict[int, facets.SortKey] = {}
+    for view in {match.view for match in matches}:
+        items = _items_of(view, matches)
+        keys |= facets.sort_keys(view.db, view.collection.key, sort.field, items, largest=sort.is_descending)
+    valued = [match for match in matches if match.item in keys]
+    valued.sort(key=lambda match: keys[match.item], reverse=sort.is_descending)
+    return valued + [match for match in matches if match.item not in keys]
+
+
+def _items_of(view: View, matches: list[Candidate]) -> Ints:
+    return np.unique(view.parts.items[[match.row for match in matches if match.view is view]])
+
+
+def _matching_items(
+    view: View, scopes: Sequence[Scope], query: Query, matches: list[Candidate] | None
+) -> Ints | None:
+    """None for all."""
+    if matches is not None and query.mode != "keyword":
+        return _items_of(view, matches)
+    own = [scope for scope in scopes if scope.view is view]
+    if query.mode == "keyword":
+        found = [scope.among(modes.keyword_rows(view, query.text)) for scope in own]
+    elif any(scope.mask is None for scope in own):
+        return None
+    else:
+        found = [np.flatnonzero(scope.mask) for scope in own if scope.mask is not None]
+    return np.unique(view.parts.items[np.concatenate([np.zeros(0, np.int64), *found])])

@@ -1,0 +1,112 @@
+"""What a search asks for, and what it gives."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass, field
+from typing import Literal, NamedTuple
+
+from index.filters import conditions
+from index.filters.facets import Facet
+from index.hnsw.nearest import Plan
+from index.records.snapshot import View
+from index.records.types import Item, Modality, Part
+from index.vectors import Floats
+
+Mode = Literal["vector", "keyword", "hybrid", "auto"]
+Signals = dict[str, float]  # They add up to a score.
+
+
+class Sort(NamedTuple):
+    field: str
+    is_descending: bool
+
+
+class Level(NamedTuple):
+    """How one modality's vectors are scored for a query in words."""
+
+    centring: float  # The share of the typical query that is taken from the query first.
+    fair: float  # The score of a fair match.
+
+
+class Calibration(NamedTuple):
+    """What is known of one model."""
+
+    typical: Floats  # The mean vector of queries.
+    levels: tuple[Level, ...]  # In the order of the modalities.
+
+
+@dataclass(frozen=True)
+class Query:
+    vector: Floats | None = None
+    text: str = ""
+    mode: Mode = "vector"
+    limit: int = 10
+    offset: int = 0
+    filter: conditions.Filter | None = None
+    modalities: Sequence[Modality] | None = None
+    dimensions: int | None = None
+    exact: bool = False
+    min_similarity: float | None = None
+    min_relevance: float = 0
+    per_item: int | None = None
+    per_modality: int | None = None
+    liked: int | None = None  # The key of the item whose likes are wanted, which is left out itself.
+    excluded: Sequence[str] = ()  # Phrases. An item that has one is left out.
+    is_of_words: bool = True  # Whether the vector is that of a query in words.
+    calibration: Calibration | None = None
+    rerank: bool = False
+    sort: Sort | None = None
+    facets: Sequence[str] = ()
+    context: int = 0
+    with_vectors: bool = True  # Whether the hits' parts bring theirs.
+
+
+@dataclass(slots=True)
+class Candidate:
+    view: View
+    row: int
+    score: float
+    similarity: float | None = None
+    signals: Signals = field(default_factory=dict)
+    relevance: float | None = None
+
+    @property
+    def item(self) -> int:
+        return int(self.view.parts.items[self.row])
+
+    def rescore(self, signal: str, score: float) -> None:
+        self.signals[signal] = self.signals.get(signal, 0) + score - self.score
+        self.score = score
+
+
+@dataclass
+class Hit:
+    candidate: Candidate
+    item: Item  # Without its text.
+    number: int
+    part: Part
+    copies: list[tuple[str, str]] = field(default_factory=list)  # Each one's collection and id.
+    rerank_score: float | None = None
+    heading: list[str] | None = None
+    highlights: list[tuple[int, int]] | None = None
+    context: str | None = None
+
+    @property
+    def collection(self) -> str:
+        return self.candidate.view.collection.name
+
+    @property
+    def score(self) -> float:
+        return self.candidate.score
+
+    @property
+    def similarity(self) -> float | None:
+        return self.candidate.similarity
+
+
+@dataclass
+class Page:
+    hits: list[Hit]
+    plan: Plan
+    left_out: bool = False  # Whether the hits end here only because the rest are too weak.
+    facets: dict[str, list[Facet]] = field(default_factory=dict)
+    truncated: bool = False  # Whether only the best of the matches were sorted or counted.

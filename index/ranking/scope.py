@@ -1,0 +1,119 @@
+"""The parts of one collection that a search may return."""
+
+from dataclasses import dataclass, field
+
+import numpy as np
+
+from index.filters import conditions
+from index.records.snapshot import View
+from index.vectors import Ints, Mask
+
+_LOOKUP_COST = 6  # Of testing one item, in matches listed.
+_USUAL_SHORTLIST = 100
+_LEAST_SAMPLED = 10_000  # Parts. The matches among fewer are soon listed.
+_MOST_CONDITIONS = 16
+_SPREAD = np.sort(np.arange(128) * 0.6180339887 % 1)  # Even, and in step with no period of the data.
+
+
+@dataclass
+class Matches:
+    """A filter's, in one collection."""
+
+    view: View
+    condition: conditions.Filter
+    _mask: Mask | None = field(default=None, init=False)
+
+    @property
+    def mask(self) -> Mask:
+        # Not a cached_property: on Python 3.11 all instances share its lock, so a slow filter would stall every search.
+        if self._mask is None:
+            self._mask = self.view.matching(self.condition)
+        return self._mask
+
+    def at(self, rows: Ints) -> Mask:
+        view = self.view
+        items = view.parts.items[rows]
+        return conditions.matches(view.db, view.collection.key, self.condition, items, are_few=True)
+
+
+class Scope:
+    """Listing a filter's matches is slow where they are many. Then only a search's candidates are tested."""
+
+    def __init__(
+        self, view: View, within: Mask | None, matches: Matches | None, modality: int | None = None
+    ) -> None:
+        """`within` is what the search allows besides its filter. `modality` is set if it has only that one."""
+        self.view, self.modality = view, modality
+        self._within = within
+        self._matches = matches
+        self._mask: Mask | None = None
+        self._share = self._broad_share(matches) if matches else None  # None once the matches are listed.
+
+    @property
+    def mask(self) -> Mask | None:
+        """None for all parts."""
+        self._share = None
+        if self._matches is None:
+            return self._within
+        if self._mask is None:
+            self._mask = self._matches.mask if self._within is None else self._matches.mask & self._within
+        return self._mask
+
+    @property
+    def is_empty(self) -> bool:
+        return not len(self.view.parts) or (
+            self._share is None and self.mask is not None and not self.mask.any()
+        )
+
+    def by_modality(self) -> list["Scope"]:
+        modalities = self.view.parts.modalities
+        present = np.flatnonzero(
+            np.bincount(modalities if self._within is None else modalities[self._within])
+        )
+        if len(present) == 1:
+            return [Scope(self.view, self._within, self._matches, int(present[0]))]
+        within = True if self._within is None else self._within
+        scopes = (
+            Scope(self.view, within & (modalities == code), self._matches, code) for code in present.tolist()
+        )
+        return [scope for scope in scopes if not scope.is_empty]
+
+    def vector_count(self) -> int:
+        """An estimate, where the filter is broad."""
+        parts, mask = self.view.parts, self.mask if self._share is None else self._within
+        first = parts.first_embedded
+        count = len(parts) - first if mask is None else np.count_nonzero(mask[first:])
+        return int(count * (self._share or 1))
+
+    def rows_with_vectors(self) -> Ints:
+        parts = self.view.parts
+        first = parts.first_embedded
+        return (
+            np.arange(first, len(parts)) if self.mask is None else first + np.flatnonzero(self.mask[first:])
+        )
+
+    def allows(self, rows: Ints, *, are_few: bool = False) -> Mask:
+        """A row of -1 is never allowed. Those that `are_few` never make a broad filter list its matches."""
+        allowed, mask = rows >= 0, self._within
+        if (
+            self._matches
+            and self._share
+            and (are_few or _LOOKUP_COST * len(rows) < self._share * len(self.view.parts))
+        ):
+            allowed &= self._matches.at(rows)
+        else:
+            mask = self.mask
+        return allowed if mask is None else allowed & mask[rows]
+
+    def among(self, rows: Ints, *, are_few: bool = False) -> Ints:
+        return rows[self.allows(rows, are_few=are_few)] if len(rows) else rows
+
+    def _broad_share(self, matches: Matches) -> float | None:
+        """The share of a sample that matches, if testing a shortlist's candidates would cost less than listing."""
+        rows = None if self._within is None else np.flatnonzero(self._within)
+        count = len(self.view.parts if rows is None else rows)
+        if count < _LEAST_SAMPLED or conditions.count(matches.condition) > _MOST_CONDITIONS:
+            return None
+        sample = (_SPREAD * count).astype(np.int64)
+        share = np.count_nonzero(matches.at(sample if rows is None else rows[sample])) / len(sample)
+        return share if share and _LOOKUP_COST * _USUAL_SHORTLIST / share < share * count else None

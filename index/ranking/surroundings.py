@@ -1,0 +1,106 @@
+"""Gives hits what lies in and around them: their highlights, their headings and their neighbouring passages."""
+
+import threading
+from collections import OrderedDict
+from collections.abc import Sequence
+from functools import cache
+from itertools import pairwise
+
+import msgspec
+
+from index.keywords import words
+from index.keywords.highlights import Highlighter
+from index.ranking.headings import Outline, has_headings
+from index.ranking.query import Hit, Query
+from index.records.snapshot import View
+from index.records.types import Span
+from index.storage.database import scalar
+
+_HIGHLIGHTED_CHARACTERS = 2000  # Of a query. Only a vector search has no limit of its own.
+_OUTLINES_KEPT = 64
+_SHORTEST_OVERLAP = 8  # Characters. Less may be chance.
+
+_outlines: OrderedDict[tuple[object, ...], Outline] = OrderedDict()
+_lock = threading.Lock()
+
+
+def highlight(hits: Sequence[Hit], query: Query) -> None:
+    worded = [hit for hit in hits if hit.part.text]
+    phrases = words.terms(query.text[:_HIGHLIGHTED_CHARACTERS])
+    for view in {hit.candidate.view for hit in worded}:
+        own = [hit for hit in worded if hit.candidate.view is view]
+        found: list[list[tuple[int, int]]] = [[] for _ in own]
+        if phrases:
+            # A search by words has just looked these up.
+            single = [phrase for phrase in phrases if " " not in phrase and query.mode != "vector"]
+            terms = view.scorer.terms(view.db, view.collection, single, corrects=query.mode == "auto")
+            forms = (token for term in terms for token in term.tokens)
+            found = Highlighter(view.scorer.stemmer, phrases, forms).ranges(
+                [hit.part.text or "" for hit in own]
+            )
+        for hit, ranges in zip(own, found, strict=True):
+            hit.highlights = ranges
+
+
+def surround(hits: Sequence[Hit], query: Query) -> None:
+    text_of = cache(_item_text)
+    for hit in hits:
+        view, key, span = hit.candidate.view, hit.candidate.item, hit.part.span or {}
+        if hit.part.modality == "text":
+            hit.heading = []
+            if hit.part.text and not hit.part.is_repeat and has_headings(hit.item):
+                if hit.item.part_count == 1:
+                    hit.heading = Outline(hit.part.text).path_at(0)
+                elif "start" in span:
+                    hit.heading = _outline(view, key).path_at(int(span["start"]))
+        if query.context and hit.part.text:
+            passages = _neighbourhood(view, hit, query.context)
+            if len(passages) > 1 and all("start" in own for own, _ in passages):
+                hit.context = text_of(view, key)[int(passages[0][0]["start"]) : int(passages[-1][0]["end"])]
+            else:
+                hit.context = _joined([text for _, text in passages])
+
+
+def _item_text(view: View, key: int) -> str:
+    return str(scalar(view.db, "SELECT text FROM items WHERE key = ?", key) or "")
+
+
+def _outline(view: View, key: int) -> Outline:
+    # A part's words never change, so an edit shows in the keys of the parts.
+    sql = "SELECT max(key), count(*) FROM parts WHERE item = ? AND collection = ?"
+    name = view.collection.generation, key, *view.db.execute(sql, (key, view.collection.key)).fetchone()
+    with _lock:
+        outline = _outlines.pop(name, None)
+    outline = outline or Outline(_item_text(view, key))
+    with _lock:
+        _outlines[name] = outline
+        if len(_outlines) > _OUTLINES_KEPT:
+            _outlines.popitem(last=False)
+    return outline
+
+
+def _neighbourhood(view: View, hit: Hit, reach: int) -> list[tuple[Span, str]]:
+    """Its own passage among its neighbours, in order."""
+
+    def side(comparison: str, order: str) -> list[tuple[Span, str]]:
+        sql = f"""SELECT span, text FROM parts WHERE item = ? AND collection = ? AND number {comparison} ?
+            AND number >= 0 AND is_repeat = ? AND text != '' ORDER BY number {order} LIMIT ?"""
+        parameters = hit.candidate.item, view.collection.key, hit.number, hit.part.is_repeat, reach
+        return [(msgspec.json.decode(span or "{}"), text) for span, text in view.db.execute(sql, parameters)]
+
+    return [*reversed(side("<", "DESC")), (hit.part.span or {}, hit.part.text or ""), *side(">", "ASC")]
+
+
+def overlap(before: str, text: str) -> int:
+    """The characters at the start of `text` that `before` ends with. Pages and windows have no place in one text to tell."""
+    at = before.find(opening := text[:_SHORTEST_OVERLAP], max(0, len(before) - len(text)))
+    while at >= 0 and not text.startswith(before[at:]):
+        at = before.find(opening, at + 1)
+    return 0 if at < 0 or len(opening) < _SHORTEST_OVERLAP else len(before) - at
+
+
+def _joined(texts: list[str]) -> str:
+    shared = (overlap(*pair) for pair in pairwise(texts))
+    return texts[0] + "".join(
+        text[n:] if n else f"\n\n{text}" for text, n in zip(texts[1:], shared, strict=True)
+    )

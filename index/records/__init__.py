@@ -1,0 +1,1 @@
+"""Collections, files, items and parts: their types, and the SQL that reads and writes them."""

@@ -1,0 +1,96 @@
+"""Finds the rows and members that a file's new version leaves as they are, and updates them in bulk.
+
+Each item repeats its whole file's size, time and hash, so even one appended row changes the metadata of them all.
+"""
+
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+
+from msgspec import structs
+
+from index.change import Change
+from index.filters import metadata
+from index.records.item_writer import has_same_corrections, same_metadata
+from index.records.snapshot import read_items
+from index.records.types import Item
+from index.storage.database import LISTED, Connection, listed
+
+# They are in no heading and no keyword, so only filters need to know.
+_FACTS = ("size", "modified_at", "sha256", "rows")
+
+_Changes = tuple[tuple[str, int | str, int | str], ...]  # Each fact's name, old value and new value.
+
+
+def _changes(stored: Item, item: Item) -> _Changes | None:
+    """None if the two differ in more."""
+    before, after = stored.about, item.about
+    facts = {name: after[name] for name in _FACTS if name in before and name in after}
+    if not (
+        (stored.digest, stored.source) == (item.digest, item.source)
+        and stored.status != "failed"  # A new version tries it again.
+        and structs.replace(stored.origin, archive=item.origin.archive) == item.origin
+        and has_same_corrections(stored, item)
+        and same_metadata(stored.metadata | {"_file": before | facts}, item.metadata)
+    ):
+        return None
+    changes = tuple((name, before[name], new) for name, new in facts.items() if before[name] != new)
+    # A client may have sent `_file` with values of any kind.
+    is_plain = all(type(old) is type(new) and type(new) in (int, str) for _, old, new in changes)
+    return changes if is_plain else None
+
+
+def items_of_member(db: Connection, collection: int, file_id: str, name: str) -> dict[int, Item]:
+    """By key, without their text: a member's own item, and those of whatever lies in it."""
+    sql = "SELECT key FROM items WHERE collection = ?1 AND id >= ?2 AND id < ?2 || '$'"  # "$" follows "#".
+    keys = [key for (key,) in db.execute(sql, (collection, f"{file_id}#{name}"))]
+    found = read_items(db, keys, text=False).items()
+    return {key: item for key, item in found if item.origin.inside[:1] == (name,)}
+
+
+class UnchangedItems:
+    def __init__(self) -> None:
+        # By what changes in their `_file`, and by their new `Origin.archive`.
+        self._keys: dict[tuple[_Changes, str | None], list[int]] = defaultdict(list)
+
+    def __iter__(self) -> Iterator[int]:
+        return (key for keys in self._keys.values() for key in keys)
+
+    def take(self, key: int, stored: Item, item: Item) -> bool:
+        """Whether the stored item differs from this unread one only in the facts of the whole file."""
+        return self.take_together({key: (stored, item)})
+
+    def take_together(self, pairs: Mapping[int, tuple[Item, Item]]) -> bool:
+        """As `take`, for all of them or for none."""
+        found = {key: each for key, pair in pairs.items() if (each := _changes(*pair)) is not None}
+        if len(found) < len(pairs):
+            return False
+        for key, changes in found.items():
+            self._keys[changes, pairs[key][1].origin.archive].append(key)
+        return True
+
+    def store(self, change: Change, collection: int) -> None:
+        """Any that have been deleted meanwhile stay so."""
+        db = change.db
+        for (changes, archive), keys in self._keys.items():
+            these = listed(keys)
+            if archive:
+                sql = f"UPDATE items SET origin = json_set(origin, '$.archive', ?) WHERE key IN {LISTED}"
+                db.execute(sql, (archive, these))
+            if not changes:
+                continue
+            change.effects.erased = True
+            paths = ", ".join(f"'$._file.{name}', ?" for name, _, _ in changes)
+            db.execute(
+                f"UPDATE items SET metadata = json_set(metadata, {paths}), revision = revision + 1 WHERE key IN {LISTED}",
+                (*(new for _, _, new in changes), these),
+            )
+            before = metadata.rows({"_file": {name: old for name, old, _ in changes}})
+            after = metadata.rows({"_file": {name: new for name, _, new in changes}})
+            db.executemany(
+                f"DELETE FROM fields WHERE (collection, path, kind, value, in_array) = (?, ?, ?, ?, ?) AND item IN {LISTED}",
+                [(collection, *row, these) for row in before - after],
+            )
+            db.executemany(
+                f"INSERT OR IGNORE INTO fields SELECT ?, ?, ?, ?, ?, key FROM items WHERE key IN {LISTED}",
+                [(collection, *row, these) for row in after - before],
+            )

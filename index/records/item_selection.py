@@ -1,0 +1,95 @@
+"""Chooses and orders a collection's items, for listing and for deletion."""
+
+import unicodedata
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Literal
+
+import numpy as np
+
+from index.filters.conditions import Filter
+from index.queue import work_queue
+from index.records import sources
+from index.records.snapshot import View
+from index.records.types import ItemStatus, is_default_id
+from index.vectors import Ints
+
+Order = Literal["oldest", "newest", "name"]
+
+
+@dataclass(frozen=True)
+class Selection:
+    """The items that meet all of what is set."""
+
+    ids: Sequence[str] | None = None
+    filter: Filter | None = None
+    status: ItemStatus | None = None
+    name: str | None = None  # Part of the title, file name or id, in any case.
+    files: Sequence[str] | None = None  # The ids of sources.
+
+    def keys(self, view: View) -> Ints:
+        """In the order of `ids`, or else ascending."""
+        keys = self._named_keys(view)
+        if keys is None:
+            keys = view.matching_items(self.filter)
+        elif self.filter is not None:
+            keys = keys[np.isin(keys, view.matching_items(self.filter))]
+        if self.status:
+            failed = np.isin(keys, work_queue.unfinished_items(view.db, view.collection.key, failed=True))
+            pending = np.isin(keys, work_queue.unfinished_items(view.db, view.collection.key, failed=False))
+            keys = keys[
+                {"failed": failed, "pending": pending & ~failed, "ready": ~pending & ~failed}[self.status]
+            ]
+        if self.name:
+            wanted = folded(self.name)
+            keys = keys[
+                np.isin(keys, [key for key, names in _names(view) if any(wanted in n for n in names)])
+            ]
+        return keys
+
+    def _named_keys(self, view: View) -> Ints | None:
+        keys: Ints | None = None
+        if self.files is not None:
+            owners = filter(
+                None, (sources.find(view.db, view.collection.name, each) for each in {*self.files})
+            )
+            keys = np.sort(
+                np.array([key for each in owners for key in sources.item_keys(view.db, each.key)], np.int64)
+            )
+        if self.ids is None:
+            return keys
+        found = view.keys(self.ids)
+        named = np.array(
+            [found[item_id] for item_id in dict.fromkeys(self.ids) if item_id in found], np.int64
+        )
+        return named if keys is None else named[np.isin(named, keys)]
+
+
+def page(
+    view: View, keys: Ints, order: Order, cursor: int | None, limit: int
+) -> tuple[list[int], int | None]:
+    """Some of the ascending `keys`, and the cursor of the next page if there is one."""
+    if order == "name":
+        names = dict(_names(view))
+        ordered, start = np.array(sorted(keys.tolist(), key=names.__getitem__), np.int64), cursor or 0
+    elif order == "newest":
+        ordered, start = keys[::-1], len(keys) - int(np.searchsorted(keys, cursor)) if cursor else 0
+    else:
+        ordered, start = keys, int(np.searchsorted(keys, cursor or 0, "right"))
+    chosen: list[int] = ordered[start : start + limit].tolist()
+    if start + limit >= len(keys):
+        return chosen, None
+    return chosen, start + limit if order == "name" else chosen[-1]
+
+
+def folded(text: str) -> str:
+    """Decomposed, so that an accented letter sorts beside its plain one."""
+    return unicodedata.normalize("NFD", text.casefold())
+
+
+def _names(view: View) -> Iterator[tuple[int, list[str]]]:
+    """Each item's key, and what a person might call it, the likeliest first."""
+    sql = "SELECT key, title, json_extract(origin, '$.filename'), id FROM items WHERE collection = ?"
+    for key, title, filename, item_id in view.db.execute(sql, (view.collection.key,)):
+        names = title, filename, None if is_default_id(item_id) else item_id
+        yield key, [folded(name) for name in names if name]

@@ -1,0 +1,270 @@
+"""Changes one collection's items, inside a transaction."""
+
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
+from typing import Any, Literal, NamedTuple
+
+import msgspec
+from msgspec import structs
+
+from index.errors import Stale
+from index.filters import metadata
+from index.keywords import metadata_words
+from index.queue import jobs, work_queue
+from index.records import annotations, edits, sources, subtitles
+from index.records.annotations import Task
+from index.records.catalog import as_json
+from index.records.part_writer import Effects, PartWriter, next_key
+from index.records.snapshot import items_by_id, read_items
+from index.records.types import Annotations, Corrections, Item, Metadata
+from index.storage.database import LISTED, insert, listed
+from index.storage.originals import hashes_in_place
+
+WriteOutcome = Literal["added", "updated", "unchanged"]
+
+_INSERT_FIELD = "INSERT OR IGNORE INTO fields"
+
+
+class Written(NamedTuple):
+    key: int
+    outcome: WriteOutcome
+
+
+def same_metadata(one: Metadata, other: Metadata) -> bool:
+    """Stricter than ==, for which true is 1."""
+    return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
+
+
+def has_same_corrections(stored: Item, item: Item) -> bool:
+    """Only a file's item is written with its corrections. Any other keeps those that are stored."""
+    return not item.origin.filename or stored.annotations.edits == item.annotations.edits
+
+
+def _same_content(stored: Item, item: Item) -> bool:
+    held_as = {"kept": item.origin.kept, "archive": item.origin.archive}
+    if stored.digest != item.digest or structs.replace(stored.origin, **held_as) != item.origin:
+        return False
+    # A watched file that gains corrections is revised in the background, which keeps its vectors and its transcript.
+    is_revisable = item.origin.in_place and item.origin.is_file and stored.annotations.edits == Corrections()
+    return is_revisable or has_same_corrections(stored, item)
+
+
+class ItemWriter:
+    def __init__(
+        self,
+        parts: PartWriter,
+        reindex: tuple[PartWriter, int] | None,
+        effects: Effects,
+        has_bytes: Callable[[str], bool],
+    ) -> None:
+        """`reindex` is the writer of the shadow collection, and the job that fills it."""
+        self.view = parts.view
+        self.db = parts.db
+        self.outcomes: Counter[WriteOutcome] = Counter()
+        self._parts = parts
+        self._reindex = reindex
+        self._effects = effects
+        self._has_bytes = has_bytes
+        self._collection = parts.view.collection.key
+
+    def put(
+        self, items: Sequence[Item], job: int | None = None, *, unread_replaces: bool = False
+    ) -> dict[str, Written]:
+        """Adds or replaces, and queues under `job` what the items lack. An id may appear once in a call.
+
+        Unless `unread_replaces`, an unread item replaces no other content. With no `job`, it must be stored and ready already.
+        """
+        stored = items_by_id(self.db, self._collection, [item.id for item in items])
+        written, new = {}, []
+        for item in items:
+            key, before = stored.get(item.id, (0, None))
+            if item.expected_version not in (None, before.version if before else ""):
+                raise Stale
+            is_same = before is not None and _same_content(before, item)
+            if item.parts is None and not (
+                item.origin.name_only and (item.origin.inside or item.origin.withheld)
+            ):
+                is_ready = before is not None and is_same and before.status == "ready"
+                if (before and not is_same and not unread_replaces) or (job is None and not is_ready):
+                    raise Stale
+            if before and is_same:
+                written[item.id] = Written(key, self._refresh(key, before, item, job or 0))
+            else:
+                new.append(item)
+        self.remove([stored[item.id][0] for item in new if item.id in stored], replaced=True)
+        for key, item in self._insert(new, job or 0).items():
+            written[item.id] = Written(key, "updated" if item.id in stored else "added")
+        self.outcomes.update(outcome for _, outcome in written.values())
+        return written
+
+    def set_metadata(self, key: int, values: Metadata) -> None:
+        self._effects.erased = True
+        before = read_items(self.db, [key], text=False)[key]
+        if (after := replace(before, metadata=values)).heading != before.heading:
+            for writer in self._writers():
+                writer.rename(key, after)
+        sql = "UPDATE items SET metadata = ?, revision = revision + 1 WHERE key = ?"
+        self.db.execute(sql, (as_json(values), key))
+        self.db.execute("DELETE FROM fields WHERE item = ?", (key,))
+        insert(self.db, _INSERT_FIELD, self._field_rows(key, values))
+        if metadata_words.of(before.id, values) != metadata_words.of(before.id, before.metadata):
+            self._writers()
+            metadata_words.remove(self.db, self._collection, [key])
+            metadata_words.add(self.db, self._collection, [(key, before.id, values)])
+
+    def set_source(self, key: int, stored: Item, source: int | None) -> None:
+        self.db.execute("UPDATE items SET source = ? WHERE key = ?", (source, key))
+        self._effects.touched_sources.update(filter(None, [stored.source]))
+
+    def revise(self, key: int, item: Item, *, is_new_content: bool = False) -> None:
+        """Stores other words for an item. With no parts, it keeps those that it has unless its content is new."""
+        before, collection = read_items(self.db, [key])[key], self.view.collection
+        annotations.write(self.db, key, item.annotations)
+        if item.parts or is_new_content or not before.part_count:
+            if item.text != before.text:  # A part may have no text but its item's.
+                self._parts.remove([key], replaced=True)
+            sql = "UPDATE items SET digest = ?, title = ?, text = ?, origin = ? WHERE key = ?"
+            self.db.execute(sql, (item.digest, item.title, item.text, as_json(item.origin), key))
+            self._parts.revise(key, item, is_renamed=item.heading != before.heading)
+        if item.parts:
+            annotations.queue(self.db, collection, key, item)
+        if self._reindex:
+            self._reindex[0].replace({key: replace(item, parts=None)}, self._reindex[1])
+        if is_new_content or item.annotations.edits != before.annotations.edits:
+            self.db.execute("UPDATE items SET revision = revision + 1 WHERE key = ?", (key,))
+            self._effects.erased = True
+            self._writers()
+        self._effects.touched_items.append(key)
+
+    def _writers(self) -> list[PartWriter]:
+        """Of the collection and its shadow collection, which are about to lose some words."""
+        writers = [self._parts, *(self._reindex or ())[:1]]
+        keys = [(writer.view.collection.key,) for writer in writers]
+        self.db.executemany("UPDATE collections SET needs_scrub = 1 WHERE key = ?", keys)
+        return writers
+
+    def delete(self, keys: Sequence[int]) -> None:
+        """For items that the user deletes, whose edits go too."""
+        owners = sources.of_items(self.db, keys)
+        edits.erase(self.db, keys)
+        self.remove(keys)
+        sources.erase_edits_if_empty(self.db, owners)
+
+    def remove(self, keys: Sequence[int], *, replaced: bool = False) -> None:
+        """Their work goes with them, and they leave the jobs that wait for them."""
+        # The item count must not follow keys that are repeated, or already gone.
+        present = f"SELECT key FROM items WHERE key IN {LISTED} AND +collection = ?"
+        keys = [key for (key,) in self.db.execute(present, (listed(keys), self._collection))] if keys else []
+        if not keys:
+            return
+        self._effects.erased = True
+        self._effects.touched_sources.update(sources.of_items(self.db, keys))
+        these = (listed(keys),)
+        held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", these)
+        self._effects.released_originals.update(sha256 for (sha256,) in held)
+        self._effects.released_in_place.update(hashes_in_place(self.db, f"key IN {LISTED}", *these))
+        subtitles.follow_removal(self.db, self._collection, keys)
+        annotations.remove(self.db, keys)
+        metadata_words.remove(self.db, self._collection, keys)
+        for writer in self._writers():
+            writer.remove(keys, replaced=replaced)
+        self._effects.touched_jobs |= jobs.leave(self.db, keys)
+        for table, column in (("fields", "item"), ("originals", "item"), ("items", "key")):
+            self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", these)
+        self._count(-len(keys))
+
+    def _refresh(self, key: int, before: Item, item: Item, job: int) -> WriteOutcome:
+        """The same content again, which brings back an original that was lost or not kept, and mends a failure."""
+        is_same = same_metadata(before.metadata, item.metadata)
+        if not is_same:
+            self.set_metadata(key, item.metadata)
+        if before.source != item.source:
+            self.set_source(key, before, item.source)
+        if not has_same_corrections(before, item):
+            annotations.write(
+                self.db, key, structs.replace(annotations.read(self.db, key), edits=item.annotations.edits)
+            )
+            annotations.queue_revision(self.db, self._collection, key)
+        if (item.origin.kept and not before.origin.kept) or item.origin.archive != before.origin.archive:
+            self.db.execute("UPDATE items SET origin = ? WHERE key = ?", (as_json(item.origin), key))
+        self._hold_originals({key: item}, is_needed=before.origin.kept or before.status != "ready")
+        if (
+            before.status != "ready"
+            and item.parts
+            and annotations.read(self.db, key) in (Annotations(), item.annotations)
+        ):
+            work_queue.store_text(self.db, key, item)
+            self._parts.replace({key: item}, job)
+        else:
+            if before.origin.refusal:  # It would only fail again.
+                self._effects.touched_items.append(key)
+                return "unchanged" if is_same else "updated"
+            self._effects.parts_done[job] += work_queue.take_over(self.db, self._collection, key, job)
+            self._effects.touched_items.append(key)
+        return "unchanged" if is_same else "updated"
+
+    def _insert(self, new: Sequence[Item], job: int) -> dict[int, Item]:
+        if not new:
+            return {}
+        items = dict(enumerate(new, next_key(self.db, "items")))
+        insert(
+            self.db,
+            "INSERT INTO items",
+            (
+                (
+                    key,
+                    self._collection,
+                    item.id,
+                    item.source,
+                    0,
+                    item.digest,
+                    item.title,
+                    as_json(item.metadata),
+                    as_json(item.origin),
+                    item.origin.refusal,
+                    item.text,
+                )
+                for key, item in items.items()
+            ),
+        )
+        insert(
+            self.db,
+            _INSERT_FIELD,
+            (row for key, item in items.items() for row in self._field_rows(key, item.metadata)),
+        )
+        metadata_words.add(self.db, self._collection, ((k, i.id, i.metadata) for k, i in items.items()))
+        self._hold_originals(items, is_needed=self._reindex is not None)
+        for key, item in items.items():
+            if item.annotations != Annotations():
+                annotations.write(self.db, key, item.annotations)
+        self._parts.add(items, job)
+        if self._reindex:
+            shadow, reindex_job = self._reindex
+            shadow.add({key: replace(item, parts=None) for key, item in items.items()}, reindex_job)
+        self._count(len(items))
+        return items
+
+    def _hold_originals(self, items: Mapping[int, Item], *, is_needed: bool) -> None:
+        """One that is not to be kept is still held until its item needs it no more."""
+        rows = [
+            (medium.sha256, key)
+            for key, item in items.items()
+            for medium in item.origin.media
+            if item.origin.kept or ((is_needed or self._has_work(item)) and self._has_bytes(medium.sha256))
+        ]
+        self.db.executemany("INSERT OR IGNORE INTO originals VALUES (?, ?)", rows)
+        self._effects.wanted_originals.update(sha256 for sha256, _ in rows)
+
+    def _has_work(self, item: Item) -> bool:
+        settings = self.view.collection.settings
+        return not item.is_embedded or any(
+            annotations.lacking(item, settings, task) for task in (Task.OCR, Task.SPEECH)
+        )
+
+    def _field_rows(self, key: int, values: Metadata) -> list[tuple[Any, ...]]:
+        return [(self._collection, *row, key) for row in metadata.rows(values)]
+
+    def _count(self, added: int) -> None:
+        sql = "UPDATE collections SET item_count = item_count + ? WHERE key = ?"
+        self.db.execute(sql, (added, self._collection))

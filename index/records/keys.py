@@ -1,0 +1,55 @@
+"""The table of scoped keys. It holds their digests, never the keys."""
+
+from dataclasses import dataclass
+
+import msgspec
+
+from index.records.catalog import as_json
+from index.storage.database import Connection
+
+
+@dataclass(frozen=True)
+class Key:
+    id: str
+    name: str
+    digest: bytes
+    collections: tuple[str, ...]
+    may_write: bool
+    created_at: str
+    is_suspended: bool = False
+
+
+def every(db: Connection) -> list[Key]:
+    """Oldest first."""
+    sql = "SELECT id, name, digest, collections, may_write, created_at, is_suspended FROM keys ORDER BY rowid"
+    return [
+        Key(
+            key_id, name, digest, tuple(msgspec.json.decode(names)), bool(writes), created_at, bool(suspended)
+        )
+        for key_id, name, digest, names, writes, created_at, suspended in db.execute(sql)
+    ]
+
+
+def add(db: Connection, key: Key) -> None:
+    row = key.id, key.name, key.digest, as_json(key.collections), key.may_write, key.created_at
+    db.execute("INSERT INTO keys VALUES (?, ?, ?, ?, ?, ?, 0)", row)
+
+
+def suspend_all(db: Connection) -> int:
+    return db.execute("UPDATE keys SET is_suspended = 1").rowcount
+
+
+def enable(db: Connection, key_id: str) -> None:
+    db.execute("UPDATE keys SET is_suspended = 0 WHERE id = ?", (key_id,))
+
+
+def forget_collection(db: Connection, name: str, deleted_by: Key | None) -> None:
+    """So that they do not open a later collection of that name. The key that deleted it may make it again."""
+    for key in every(db):
+        if name in key.collections and not (deleted_by and key.id == deleted_by.id):
+            others = [each for each in key.collections if each != name]
+            db.execute("UPDATE keys SET collections = ? WHERE id = ?", (as_json(others), key.id))
+
+
+def remove(db: Connection, key_id: str) -> None:
+    db.execute("DELETE FROM keys WHERE id = ?", (key_id,))

@@ -1,0 +1,99 @@
+"""Finds work that has been done before, in any collection."""
+
+from index.records import annotations, catalog, watched_files
+from index.records.inputs import Content
+from index.records.snapshot import read_items, read_parts
+from index.records.types import Annotations, Corrections, Item, Origin, Settings, Space
+from index.storage.database import Connection, scalar
+from index.vectors import Floats, from_bytes
+
+_COPIES_TRIED = 8
+_LONG_TEXT = 256  # As in the index long_texts.
+
+
+def stored_vector(db: Connection, input_hash: bytes, width: int) -> Floats | None:
+    """A damaged one counts as none, so that damage never spreads."""
+    sql = """SELECT vectors.vector FROM parts INDEXED BY parts_by_input JOIN vectors ON vectors.key = parts.vector
+        WHERE input = ? AND parts.vector > 0 LIMIT 1"""
+    return from_bytes(scalar(db, sql, input_hash), width)
+
+
+def job_vector(db: Connection, input_hash: bytes, width: int) -> Floats | None:
+    """One that an unfinished job of format 1 holds."""
+    return from_bytes(scalar(db, "SELECT vector FROM job_vectors WHERE input = ?", input_hash), width)
+
+
+def has_original(db: Connection, item: Item) -> bool:
+    """Whether some stored item has the bytes of one of its media."""
+    return any(scalar(db, "SELECT 1 FROM originals WHERE sha256 = ?", m.sha256) for m in item.origin.media)
+
+
+def has_item(db: Connection, sha256: str) -> bool:
+    """Whether some item still stands for these bytes, and may give them out."""
+    found = read_items(db, _holders(db, sha256), text=False).values()
+    origins = (item.origin for item in found if not item.origin.has_secret)
+    return any(medium.sha256 == sha256 for origin in origins for medium in origin.media)
+
+
+def _holders(db: Connection, sha256: str) -> list[int]:
+    """Some items that were made from these bytes, stored or in a watched folder."""
+    sql = f"SELECT item FROM originals WHERE sha256 = ? LIMIT {_COPIES_TRIED}"
+    keys = [key for (key,) in db.execute(sql, (sha256,))]
+    sql = """SELECT items.key FROM folders JOIN collections ON name = folders.collection
+        JOIN items ON items.collection = collections.key WHERE folders.key = ? AND items.id = ?"""
+    for file in watched_files.with_hash(db, sha256, _COPIES_TRIED):
+        keys += [key for (key,) in db.execute(sql, (file.folder, watched_files.id_of(file.path)))]
+    return keys + _watched_members(db, sha256)
+
+
+def _watched_members(db: Connection, sha256: str) -> list[int]:
+    sql = f"""SELECT key FROM items INDEXED BY watched_members WHERE json_extract(origin, '$.media[0].sha256') = ?
+        AND instr(origin, '"archive":') ORDER BY key DESC LIMIT {_COPIES_TRIED}"""
+    return [key for (key,) in db.execute(sql, (sha256,))]
+
+
+def archives_with(db: Connection, sha256: str) -> list[Origin]:
+    """The origins that tell where these bytes lie inside watched files."""
+    return [item.origin for item in read_items(db, _watched_members(db, sha256), text=False).values()]
+
+
+def annotations_of_copies(db: Connection, sha256: str) -> list[Annotations]:
+    keys = [
+        key
+        for key, item in read_items(db, _holders(db, sha256), text=False).items()
+        if len(item.origin.media) == 1
+    ]
+    return [annotations.read(db, key) for key in keys]
+
+
+def same_content(db: Connection, space: Space, settings: Settings, item: Item) -> Item | None:
+    """A stored item that was read from what this unread one has, with its parts but not their vectors."""
+    text = None if item.origin.is_file else item.text
+    if len(item.origin.media) + bool(text) > 1 or (text is not None and len(text) <= _LONG_TEXT):
+        return None
+    if item.origin.media:
+        keys = _holders(db, item.origin.media[0].sha256)
+    else:
+        sql = f"SELECT key FROM items WHERE digest = ? AND length(text) > {_LONG_TEXT} LIMIT {_COPIES_TRIED}"
+        keys = [key for (key,) in db.execute(sql, (item.digest,))]
+    for key, other in read_items(db, keys, text=False).items() if keys else ():
+        # The digest tells what the client sent, and so a title from the client from the document's own.
+        origin = Origin(item.origin.media, other.origin.filename, other.origin.segments)
+        if not other.part_count or Content(item.title, text, origin).digest() != other.digest:
+            continue
+        collection = catalog.by_key(db, scalar(db, "SELECT collection FROM items WHERE key = ?", key))
+        if (
+            collection
+            and collection.space == space
+            and collection.settings.chunk_tokens == settings.chunk_tokens
+        ):
+            other = read_items(db, [key])[key]
+            found = other.annotations
+            is_unwanted = (any(found.pictures.values()) and not settings.ocr) or (
+                found.speech and not settings.transcribe
+            )
+            if is_unwanted or found.edits != Corrections():
+                continue
+            other.parts = read_parts(db, collection.key, key, vectors=False)
+            return other
+    return None

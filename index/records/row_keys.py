@@ -1,0 +1,140 @@
+"""Finds a table's row again in the table's next version.
+
+A row is known by its id, else by a column that is unique in both versions, else by its content, and never by its position.
+"""
+
+import hashlib
+import re
+from array import array
+from collections import defaultdict
+from collections.abc import Collection, Iterable, Mapping, Sequence
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from index.records.types import Item, is_default_id
+
+TEXT = ""  # Stands for the column that holds a row's text. No real column has an empty name.
+
+_ID_COLUMN = re.compile(r"(?i)(.*[ _-])?(id|uuid|guid|sku|isbn|key)")
+_MOST_COLUMNS = 16
+
+
+class RowKey(msgspec.Struct, frozen=True, omit_defaults=True):
+    """It holds only hashes of cells, as it outlives a file whose text must be erased."""
+
+    number: int
+    content: str
+    text: str  # What a correction of the row's text belongs to.
+    sheet: str | None = None
+    id: str | None = None  # If the row's id came from a column.
+    cells: dict[str, str] = {}  # In the columns that were unique.
+
+
+def place(row: Item) -> str:
+    """What follows the `#` in the id of a row that has no id column."""
+    sheet = row.about.get("sheet")
+    return str(row.row_number) if sheet is None else f"{sheet}!{row.row_number}"
+
+
+def has_whole_row_text(row: Item) -> bool:
+    """Whether its text only lists its cells, as it does in a table with no text column."""
+    return (row.text or "").partition(": ")[0] in row.metadata
+
+
+def _written(value: Any) -> str:
+    """A column's type depends on all its cells, so the same cell may be 7, 7.0 or "7"."""
+    value = int(value) if isinstance(value, float) and value.is_integer() else value
+    return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
+
+
+def _hash(value: object) -> str:
+    return hashlib.blake2b(msgspec.json.encode(value, order="sorted"), digest_size=6).hexdigest()
+
+
+def _cells(row: Item, added: Collection[str], is_whole: bool | None = None) -> dict[str, str]:
+    """In the file's order. `added` names the metadata that did not come from the file."""
+    values = row.metadata.items()
+    cells = [(name, _written(value)) for name, value in values if name != "_file" and name not in added]
+    if not (has_whole_row_text(row) if is_whole is None else is_whole):
+        cells.insert(len(cells) if row.text_column is None else row.text_column, (TEXT, row.text or ""))
+    return dict(cells)
+
+
+def unique_columns(rows: Iterable[Item], added: Collection[str]) -> list[str]:
+    """Those whose every cell differs, the likeliest to name a row first. One that only counts the rows is a position."""
+    hashes: dict[str, array[int]] = {}
+    counters: dict[str, int] = {}  # Each one's first value.
+    for position, row in enumerate(rows):
+        cells = _cells(row, added)
+        if not position:
+            names = sorted(cells, key=lambda name: not _ID_COLUMN.fullmatch(name))[:_MOST_COLUMNS]
+            hashes = {name: array("q") for name in names}
+            counters = {
+                n: int(cells[n]) for n in names if cells[n] in ("0", "1") and not _ID_COLUMN.fullmatch(n)
+            }
+        for name, column in hashes.items():
+            column.append(hash(cells.get(name)))
+        counters = {
+            name: first for name, first in counters.items() if cells.get(name) == str(first + position)
+        }
+    return [
+        name
+        for name, column in hashes.items()
+        if name not in counters and len(np.unique(column)) == len(column)
+    ]
+
+
+def key_of(row: Item, columns: Iterable[str], added: Collection[str], is_whole: bool | None = None) -> RowKey:
+    """For a row as its file has it. `is_whole` overrides `has_whole_row_text`, for one whose text was corrected."""
+    cells, sheet = _cells(row, added, is_whole), row.about.get("sheet")
+    content, has_id = _hash(cells), not (is_default_id(row.id) or row.id.endswith(f"#{place(row)}"))
+    return RowKey(
+        row.row_number or 0,
+        content,
+        _hash(cells[TEXT]) if TEXT in cells else content,
+        None if sheet is None else str(sheet),
+        row.id if has_id else None,
+        {name: _hash(cells[name]) for name in columns if name in cells},
+    )
+
+
+def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[str]) -> dict[int, RowKey]:
+    """The new key of each row that is still among `rows`, which are those of one sheet and are read twice."""
+    columns = unique_columns(rows, added)
+
+    def names(key: RowKey, column: str | None) -> list[tuple[str, str]]:
+        """The ways to know a row, the surest first."""
+        by_cell = [(f"column {column}", key.cells[column])] if column in key.cells else []
+        return [*([("id", key.id)] if key.id is not None else []), ("content", key.content), *by_cell]
+
+    chosen = {
+        number: next((name for name in columns if name in key.cells), None) for number, key in keys.items()
+    }
+    wanted = {name for number, key in keys.items() for name in names(key, chosen[number])}
+    candidates: dict[tuple[str, str], list[RowKey]] = defaultdict(list)
+    for row in rows:
+        new = key_of(row, columns, added)
+        for name in wanted.intersection(name for column in {*chosen.values()} for name in names(new, column)):
+            candidates[name].append(new)
+        # A migrated key may take the metadata that came with the upload for cells.
+        if added and (name := ("content", key_of(row, (), ()).content)) in wanted:
+            candidates[name].append(new)
+    found: dict[int, RowKey] = {}
+    taken: set[int] = set()
+    for way in ("id", "content", "column"):
+        for number, key in keys.items():
+            for name in (
+                name for name in names(key, chosen[number]) if name[0].startswith(way) and number not in found
+            ):
+                if nearest := _nearest(key, candidates.get(name, ()), taken, by_id=way == "id"):
+                    found[number] = nearest
+                    taken.add(nearest.number)
+    return found
+
+
+def _nearest(key: RowKey, candidates: Sequence[RowKey], taken: set[int], *, by_id: bool) -> RowKey | None:
+    """Rows with equal content cannot be told apart, so the one that has moved least is taken."""
+    free = (new for new in candidates if new.number not in taken and (by_id or None in (key.id, new.id)))
+    return min(free, key=lambda new: abs(new.number - key.number), default=None)

@@ -1,0 +1,192 @@
+"""Reads one collection, as one snapshot of the database has it."""
+
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import msgspec
+import numpy as np
+
+from index.errors import NotFound, shown
+from index.filters import conditions
+from index.keywords.bm25_scores import Scorer
+from index.ranking.part_table import PartTable
+from index.records.types import (
+    MODALITIES,
+    Annotations,
+    Collection,
+    Corrections,
+    Item,
+    ItemStatus,
+    Origin,
+    Part,
+    Stage,
+)
+from index.storage.database import LISTED, Connection, listed
+from index.vectors import Floats, Ints, Mask
+
+_IDS_PER_QUERY = 500
+_SCAN_BLOCK = 128  # Vectors. A larger block leaves the CPU's cache.
+
+# A text part that is its item's whole text does not store it again.
+PART_TEXT = f"""CASE WHEN modality = 0 AND parts.text IS NULL AND abs(stage) != {Stage.READ:d}
+    THEN items.text ELSE parts.text END"""
+PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input, text_source, is_repeat"
+PART_TABLES = "parts JOIN items ON items.key = parts.item LEFT JOIN vectors ON vectors.key = parts.vector"
+
+_OWN_PARTS = "item = items.key AND collection = coalesce(?2, items.collection)"
+# A placeholder has the number -1, so an unread item counts no parts.
+_PART_COUNT = f"(SELECT coalesce(max(number) + 1, 0) FROM parts INDEXED BY parts_by_item WHERE {_OWN_PARTS})"
+_LOWEST_STAGE = (
+    f"(SELECT min(stage) FROM parts INDEXED BY unfinished_parts_by_item WHERE {_OWN_PARTS} AND stage != 0)"
+)
+_ANNOTATIONS = """(SELECT words FROM annotations WHERE item = items.key),
+    (SELECT max(unannotated.error) FROM unannotated WHERE item = items.key)"""
+_OWNER = "source, (SELECT id FROM sources WHERE key = source), key || '.' || revision"
+_NO_ANNOTATIONS, _OF_A_NOTE = Annotations(), Origin()
+
+
+def read_vectors(db: Connection, keys: Ints) -> Floats:
+    """The full-width vectors with these keys, in that order."""
+    rows = db.execute(
+        "SELECT vector FROM json_each(?) AS wanted CROSS JOIN vectors ON vectors.key = wanted.value",
+        (listed(keys),),
+    )
+    blobs = [blob for (blob,) in rows]
+    if len(blobs) != len(keys):
+        raise LookupError("The database lacks the vectors of some parts. Run `crossfind check`.")
+    return np.frombuffer(b"".join(blobs), "<f4").reshape(len(keys), -1)
+
+
+def item_keys(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, int]:
+    found: dict[str, int] = {}
+    for start in range(0, len(ids), _IDS_PER_QUERY):
+        some = ids[start : start + _IDS_PER_QUERY]
+        sql = f"SELECT id, key FROM items WHERE collection = ? AND id IN ({','.join('?' * len(some))})"
+        found.update(db.execute(sql, (collection, *some)))
+    return found
+
+
+def read_items(
+    db: Connection, keys: Sequence[int], *, text: bool = True, parts_in: Collection | None = None
+) -> dict[int, Item]:
+    """`parts_in` is the collection whose parts give the count and status, if not the items' own."""
+    rows = db.execute(
+        f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, origin, {_PART_COUNT},"
+        f" {_LOWEST_STAGE}, error, {_OWNER}, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
+        (listed(keys), parts_in and parts_in.key),
+    )
+    return {key: _item(*columns) for key, *columns in rows}
+
+
+def items_by_id(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, tuple[int, Item]]:
+    """Each with its key. It has no text, and of its annotations only the user's corrections."""
+    keys = list(item_keys(db, collection, ids).values())
+    items = read_items(db, keys, text=False) if keys else {}
+    for key, words in corrections_of(
+        db, [key for key, item in items.items() if item.origin != _OF_A_NOTE]
+    ).items():
+        items[key].annotations = Annotations(edits=words)
+    return {item.id: (key, item) for key, item in items.items()}
+
+
+def corrections_of(db: Connection, items: Sequence[int]) -> dict[int, Corrections]:
+    sql = f"""SELECT item, json_extract(words, '$.edits') FROM annotations
+        WHERE item IN {LISTED} AND instr(words, '"edits":')"""
+    rows = db.execute(sql, (listed(items),)) if items else ()
+    return {key: msgspec.json.decode(words, type=Corrections) for key, words in rows if words}
+
+
+def _item(*columns: Any) -> Item:
+    item_id, digest, title, text, metadata, origin, part_count, stage, error, *rest = columns
+    source, source_id, version, words, unannotated = rest
+    status: ItemStatus = "ready" if stage is None else "failed" if stage < 0 else "pending"
+    return Item(
+        item_id,
+        digest,
+        title,
+        text,
+        msgspec.json.decode(metadata),
+        msgspec.json.decode(origin, type=Origin),
+        part_count=part_count,
+        status=status,
+        error=error if status == "failed" else None,
+        annotations=msgspec.json.decode(words, type=Annotations) if words else _NO_ANNOTATIONS,
+        annotation_error=unannotated,
+        source=source,
+        source_id=source_id,
+        version=version,
+    )
+
+
+def as_part(*columns: Any) -> Part:
+    """From PART_COLUMNS."""
+    modality, vector, text, span, medium, input_hash, text_source, is_repeat = columns
+    return Part(
+        MODALITIES[modality],
+        None if vector is None else np.frombuffer(vector, "<f4"),
+        text,
+        span and msgspec.json.decode(span),
+        medium,
+        input_hash,
+        text_source,
+        bool(is_repeat),
+    )
+
+
+def _part_columns(vectors: bool) -> str:
+    return PART_COLUMNS if vectors else PART_COLUMNS.replace("vectors.vector", "NULL")
+
+
+def read_parts(
+    db: Connection, collection: int, item: int, first: int = 0, last: int = 2**62, *, vectors: bool = True
+) -> list[Part]:
+    wanted = "item = ? AND parts.collection = ? AND number BETWEEN ? AND ?"
+    sql = f"SELECT {_part_columns(vectors)} FROM {PART_TABLES} WHERE {wanted} ORDER BY number"
+    return [as_part(*row) for row in db.execute(sql, (item, collection, first, last))]
+
+
+@dataclass(frozen=True, eq=False)
+class View:
+    db: Connection
+    collection: Collection
+    parts: PartTable
+    scorer: Scorer
+
+    def keys(self, ids: Sequence[str]) -> dict[str, int]:
+        return item_keys(self.db, self.collection.key, ids)
+
+    def key(self, item_id: str, param: str = "id") -> int:
+        if found := self.keys([item_id]):
+            return found[item_id]
+        raise NotFound(f"{self.collection.name!r} has no item {shown(item_id)}.", param)
+
+    def matching(self, condition: conditions.Filter) -> Mask:
+        return conditions.matches(self.db, self.collection.key, condition, self.parts.items)
+
+    def matching_items(self, condition: conditions.Filter | None) -> Ints:
+        """Keys, ascending."""
+        items = self.parts.items if condition is None else self.parts.items[self.matching(condition)]
+        items = np.sort(items, kind="stable")  # Quick, as they are nearly in order.
+        return items[np.diff(items, prepend=0) > 0]
+
+    def parts_of(self, item: int, first: int = 0, last: int = 2**62) -> list[Part]:
+        return read_parts(self.db, self.collection.key, item, first, last)
+
+    def parts_at(self, rows: Sequence[int], *, vectors: bool) -> list[tuple[int, Part]]:
+        """(number, part) for each row of the part table."""
+        keys = self.parts.keys[list(rows)].tolist()
+        sql = f"SELECT parts.key, max(number, 0), {_part_columns(vectors)} FROM {PART_TABLES} WHERE parts.key IN {LISTED}"
+        found = {
+            key: (number, as_part(*rest)) for key, number, *rest in self.db.execute(sql, (listed(keys),))
+        }
+        return [found[key] for key in keys]
+
+    def vector_blocks(self, rows: Ints) -> Iterator[Floats]:
+        for start in range(0, len(rows), _SCAN_BLOCK):
+            yield read_vectors(self.db, self.parts.vectors[rows[start : start + _SCAN_BLOCK]])
+
+    def whole_item(self, key: int) -> Item:
+        item = read_items(self.db, [key])[key]
+        item.parts = self.parts_of(key)
+        return item

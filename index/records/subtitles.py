@@ -1,0 +1,100 @@
+"""Pairs a recording with the subtitle file beside it: talk.mp4 with talk.srt, or with talk.en.vtt."""
+
+import re
+from collections.abc import Iterator, Sequence
+
+from index.filters.metadata import Kind, path_key
+from index.records import annotations
+from index.records.snapshot import read_items
+from index.records.types import Item, TimedText
+from index.storage.database import LISTED, Connection, listed
+
+_TYPES = ("application/x-subrip", "text/vtt")
+_ENDING = re.compile(
+    r"(?i)(\.([a-z]{2,3}\d?([-_]\w{2,8})?|forced|default|webm|flac|opus|m4[av]|m2ts)){0,3}\.\w+"
+)
+_MOST_NAMESAKES = 100
+
+
+def follow(db: Connection, collection: int, key: int, item: Item) -> None:
+    """For an item that has been read. It may be either of the two."""
+    if _is_subtitles(item):
+        _queue_recordings(db, collection, item)
+    elif _is_recording(item) and (item.annotations.subtitles or any(_beside(db, collection, item))):
+        annotations.queue_revision(db, collection, key)
+
+
+def follow_removal(db: Connection, collection: int, keys: Sequence[int]) -> None:
+    sql = f"""SELECT item FROM annotations WHERE item IN {LISTED} AND words LIKE '{{"cues":%'"""
+    if leaving := [key for (key,) in db.execute(sql, (listed(keys),))]:
+        for item in read_items(db, leaving, text=False).values():
+            _queue_recordings(db, collection, item)
+
+
+def of(db: Connection, collection: int, recording: Item, language: str | None) -> tuple[TimedText, ...]:
+    """Among several, those in the collection's language, or else those with the plainest name."""
+
+    def rank(pair: tuple[int, Item]) -> tuple[bool, int, str]:
+        name = _place(pair[1]).lower()
+        return f".{(language or '?').lower()[:2]}" not in name[len(_stem(recording)) :], len(name), name
+
+    found = sorted(_beside(db, collection, recording), key=rank) if _is_recording(recording) else []
+    return next(filter(None, (annotations.read(db, key).cues for key, _ in found)), ())
+
+
+def _is_subtitles(item: Item) -> bool:
+    return item.origin.is_file and item.origin.media[0].type in _TYPES
+
+
+def _is_recording(item: Item) -> bool:
+    return item.origin.is_file and item.modality in ("audio", "video")
+
+
+def _fact(item: Item, name: str) -> str:
+    return value if isinstance(value := item.about.get(name), str) else ""
+
+
+def _place(item: Item) -> str:
+    """Where it lies, as far as its client has said. Uploads that have only a name lie beside each other."""
+    name, file_id = _fact(item, "name"), item.id
+    if member := _fact(item, "member"):
+        return f"{item.source}#{member}"
+    in_folder = _fact(item, "folder") and f"{_fact(item, 'folder')}/{name}"
+    return _fact(item, "path") or in_folder or (file_id if file_id.endswith(f"/{name}") else name)
+
+
+def _stem(item: Item) -> str:
+    return _place(item).rpartition(".")[0]
+
+
+def _belong(recording: Item, subtitles: Item) -> bool:
+    stem, place = _stem(recording), _place(subtitles)
+    return bool(stem and place.startswith(stem) and _ENDING.fullmatch(place, len(stem)))
+
+
+def _namesakes(db: Connection, collection: int, item: Item, suffixes: int) -> dict[int, Item]:
+    """Those whose name is this one's without that many suffixes, and then a dot."""
+    field = next((name for name in ("member", "path") if _fact(item, name)), "name")
+    folder, slash, name = _fact(item, field).rpartition("/")
+    start = (folder + slash + name.rsplit(".", suffixes)[0]).encode()
+    sql = (
+        "SELECT item FROM fields WHERE (collection, path, kind) = (?, ?, ?) AND value BETWEEN ? AND ? LIMIT ?"
+    )
+    bounds = start + b".", start + b"/", _MOST_NAMESAKES
+    keys = [
+        key
+        for (key,) in db.execute(sql, (collection, path_key(f"_file.{field}"), Kind.STRING.value, *bounds))
+    ]
+    return read_items(db, keys, text=False) if len(keys) > 1 else {}
+
+
+def _beside(db: Connection, collection: int, recording: Item) -> Iterator[tuple[int, Item]]:
+    others = _namesakes(db, collection, recording, 1).items()
+    return ((key, other) for key, other in others if _is_subtitles(other) and _belong(recording, other))
+
+
+def _queue_recordings(db: Connection, collection: int, subtitles: Item) -> None:
+    for suffixes in range(1, min(4, _fact(subtitles, "name").count(".")) + 1):
+        for key, other in _namesakes(db, collection, subtitles, suffixes).items():
+            if _is_recording(other) and _belong(other, subtitles):
+                annotations.queue_revision(db, collection, key)

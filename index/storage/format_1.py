@@ -1,0 +1,95 @@
+"""What SQL alone cannot do of the upgrade from format 1. It is one transaction, after all the migrations."""
+
+import msgspec
+import numpy as np
+
+from index.change import Change
+from index.queue import jobs, shadow_collection
+from index.queue.jobs import Failure, Job, Member
+from index.records import catalog, inputs
+from index.records.inputs import Content
+from index.records.snapshot import items_by_id, read_items, read_parts
+from index.records.types import Collection, Item, Part
+from index.storage.database import Connection, scalar
+
+
+def has_work(db: Connection) -> bool:
+    return bool(scalar(db, "SELECT 1 FROM sqlite_master WHERE name = 'format_1_work'"))
+
+
+def finish_upgrade(change: Change) -> None:
+    db = change.db
+    for collection in catalog.every(db, hidden=True):
+        _hash_inputs(db, collection)
+    for job in jobs.open_jobs(db, "reindex"):
+        if shadow := catalog.shadow(db, job.collection):
+            _adopt_parts(change, job, shadow)
+    for job in jobs.open_jobs(db, "add"):
+        _store_items(change, job)
+        change.effects.touched_jobs.add(job.key)
+    change.effects.wanted_originals.clear()  # One that is missing fails its item, not the upgrade.
+    db.execute("DROP TABLE format_1_work")
+
+
+def _hash_inputs(db: Connection, collection: Collection) -> None:
+    sql = "SELECT key FROM items WHERE collection = ? AND json_extract(origin, '$.given_vector') IS NULL"
+    for (key,) in db.execute(sql, (collection.key,)).fetchall():
+        item = read_items(db, [key])[key]
+        item.parts = read_parts(db, collection.key, key, vectors=False)
+        inputs.hash_inputs(collection.space, collection.settings, item)
+        db.executemany(
+            "UPDATE parts SET input = ? WHERE item = ? AND collection = ? AND number = ?",
+            [(part.input, key, collection.key, number) for number, part in enumerate(item.parts)],
+        )
+
+
+def _adopt_parts(change: Change, job: Job, shadow: Collection) -> None:
+    """A reindex had copied the items. Their new parts go to the items themselves, and the copies go."""
+    db = change.db
+    pairs = db.execute(
+        "SELECT served.key, copy.key FROM items AS copy JOIN items AS served USING (id, digest)"
+        " WHERE copy.collection = ? AND served.collection = ?",
+        (shadow.key, catalog.get(db, job.collection).key),
+    )
+    db.executemany("UPDATE parts SET item = ? WHERE item = ?", pairs.fetchall())
+    copies = [key for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (shadow.key,))]
+    change.items(shadow).remove(copies)
+    shadow_collection.queue_missing(change, job, shadow)
+
+
+def _store_items(change: Change, job: Job) -> None:
+    """A job held its items itself until they were embedded."""
+    db, collection = change.db, catalog.find(change.db, job.collection)
+    if collection is None:
+        return
+    writer = change.items(collection)
+    sql = "SELECT position, request_index, id, expected_parts, metadata, content FROM format_1_work WHERE job = ?"
+    for position, index, item_id, expected_parts, metadata, packed in db.execute(sql, (job.key,)):
+        content = msgspec.msgpack.decode(packed, type=Content)
+        origin = content.origin
+        if origin.media:
+            origin = msgspec.structs.replace(origin, kept=collection.settings.keep_originals)
+        item = Item(
+            item_id, content.digest(), content.title, content.text, msgspec.json.decode(metadata), origin
+        )
+        item.part_count = expected_parts
+        if content.vector is not None:
+            if len(content.vector) != 4 * collection.space.width:
+                message = f"The vector does not have the full width, {collection.space.width}."
+                jobs.add_failures(db, job, [Failure(index, item_id, message)])
+                continue
+            item.parts = [Part("text", np.frombuffer(content.vector, "<f4"), content.text)]
+        key, before = items_by_id(db, collection.key, [item_id]).get(item_id, (0, None))
+        if before and before.digest != item.digest:
+            _set_vectors_aside(db, job, key)
+        written = writer.put([item], job.key, unread_replaces=True)[item_id]
+        jobs.add_members(db, job, [Member(position, index, item_id, written.key, is_new=before is None)])
+
+
+def _set_vectors_aside(db: Connection, job: Job, item: int) -> None:
+    """Its replacement cannot be read without the model, and may have the same inputs."""
+    db.execute(
+        "INSERT OR IGNORE INTO job_vectors SELECT ?, input, vectors.vector"
+        " FROM parts JOIN vectors ON vectors.key = parts.vector WHERE item = ? AND input IS NOT NULL",
+        (job.key, item),
+    )

@@ -1,0 +1,134 @@
+"""The real OCR and speech models, in their own processes."""
+
+from contextlib import closing
+
+import numpy as np
+import psutil
+import pytest
+import soundfile
+from PIL import Image, ImageDraw, ImageFont
+
+from app.media.pixels import fitted_size
+from app.models import recogniser as module
+from app.models.embedder.options import ModelOptions
+from app.models.recogniser import LocalRecogniser
+from app.models.recogniser_options import SPEECH_MODEL
+from app.runtime.limits import Limits
+from index.errors import SetupError
+from tests import files
+from tests.servers import SAMPLES, eventually
+
+LINES = ["Ironmonger and Sons", "Brass hinges 14.20", "Receipt no. R-88213", "Thank you for your custom"]
+
+
+@pytest.fixture(scope="module")
+def recogniser():
+    with closing(LocalRecogniser(SPEECH_MODEL, ModelOptions())) as local:
+        yield local
+
+
+def printed(lines, size=(900, 500), points=26, step=(0, 44), into=None, at=(60, 60)):
+    picture = into or Image.new("RGB", size, "white")
+    for number, line in enumerate(lines):
+        place = at[0] + number * step[0], at[1] + number * step[1]
+        ImageDraw.Draw(picture).text(place, line, "black", ImageFont.load_default(points))
+    return picture
+
+
+def read(recogniser, picture):
+    return recogniser.read(lambda pixels: picture.resize(fitted_size(picture.size, pixels)), is_page=False)
+
+
+@pytest.mark.parametrize("degrees", [0, 4, 90, 180, 270])
+def test_print_is_read_in_order_however_it_lies(recogniser, degrees):
+    picture = printed(LINES).rotate(degrees, Image.Resampling.BICUBIC, expand=True, fillcolor="white")
+    assert read(recogniser, picture) == "\n".join(LINES)
+
+
+def test_columns_are_read_one_after_the_other(recogniser):
+    left, right = (
+        [f"The {side} column has its line number {n}" for n in range(1, 6)] for side in ("left", "right")
+    )
+    page = printed(right, into=printed(left, (1200, 400)), at=(640, 60))
+    assert read(recogniser, page).split("\n") == left + right
+
+
+def test_one_small_line_on_a_screen_is_found(recogniser):
+    assert (
+        read(recogniser, printed(["Error 4471: printer offline"], (1920, 1080), 15, at=(700, 800)))
+        == "Error 4471: printer offline"
+    )
+
+
+@pytest.mark.parametrize("name", ["cat.jpg", "brick-wall.jpg", "galaxies.jpg", "coffee.jpg"])
+def test_a_photo_with_no_text_gets_no_words(recogniser, name):
+    assert read(recogniser, Image.open(SAMPLES / name).convert("RGB")) == ""
+
+
+def sample(name):
+    samples, rate = soundfile.read(SAMPLES / name, dtype="float32")
+    return np.interp(np.arange(0, len(samples), rate / 16_000), np.arange(len(samples)), samples).astype(
+        np.float32
+    )
+
+
+def transcript(recogniser, folder, samples):
+    (folder / "a.wav").write_bytes(files.recording(samples))
+    return [
+        phrase
+        for _, phrases in recogniser.transcribe(folder / "a.wav", Limits(), 0, None)
+        for phrase in phrases
+    ]
+
+
+def test_speech_is_timed_across_silence_and_the_edge_of_a_window(recogniser, tmp_path):
+    train, dentist, sound = sample("train.flac"), sample("dentist.flac"), np.zeros(80 * 16_000, np.float32)
+    for start_s, samples in ((1, dentist), (28, train), (70, dentist)):
+        sound[start_s * 16_000 :][: len(samples)] = samples
+    phrases = transcript(recogniser, tmp_path, sound)
+    for word, starts in (("dentist", [1, 70]), ("Edinburgh", [28])):
+        assert [p.start_s for p in phrases if word in p.text] == pytest.approx(starts, abs=1.5), phrases
+
+
+def melody():
+    notes = np.random.default_rng(0).choice([262, 294, 330, 392, 440, 523], 24)
+    return (files.tones(*notes, seconds=0.4) + files.tones(*notes * 2, seconds=0.4) / 3) * np.tile(
+        np.geomspace(1, 0.03, 6400), 24
+    )
+
+
+def test_music_gets_no_words(recogniser, tmp_path):
+    assert transcript(recogniser, tmp_path, melody()) == []
+
+
+def test_without_its_model_speech_says_why_and_silence_needs_none(tmp_path, monkeypatch):
+    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
+    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
+    hiss = np.random.default_rng(0).normal(0, 0.1, 160_000)
+    with closing(LocalRecogniser(SPEECH_MODEL, ModelOptions())) as offline:
+        for steady in (np.zeros(160_000), hiss, files.tones(440, seconds=10)):
+            assert transcript(offline, tmp_path, steady) == []
+        with pytest.raises(SetupError, match=f"until {SPEECH_MODEL} can be downloaded"):
+            transcript(offline, tmp_path, sample("train.flac"))
+
+
+def test_a_model_loads_on_first_use_gives_way_and_unloads_when_idle(monkeypatch):
+    monkeypatch.setattr(module, "_IDLE_SECONDS", 1)
+    before = set(psutil.Process().children())
+    with closing(LocalRecogniser(SPEECH_MODEL, ModelOptions())) as local:
+        assert set(psutil.Process().children()) <= before
+        read(local, files.photo())
+        (child,) = set(psutil.Process().children()) - before
+        assert child.nice() == 19
+        eventually(lambda: not child.is_running())
+
+
+def test_a_server_finds_a_receipt_and_a_voice_memo(start_server):
+    server = start_server(recogniser=LocalRecogniser(SPEECH_MODEL, ModelOptions()))
+    server.upload(
+        "c", "scan.pdf", files.saved(files.photo(), "PDF", save_all=True, append_images=[printed(LINES)])
+    )
+    server.upload("c", "memo.flac", (SAMPLES / "train.flac").read_bytes())
+    server.idle("c")
+    (receipt,), (memo,) = (server.search("c", words, mode="keyword") for words in ("R-88213", "Edinburgh"))
+    assert (receipt["span"], receipt["text_source"], memo["text_source"]) == ({"page": 2}, "ocr", "speech")
