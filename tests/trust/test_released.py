@@ -16,7 +16,7 @@ from tests.trust.counting import CountingEmbedder
 from tests.trust.unfinished import assert_same_export, unpack
 
 
-@pytest.fixture(params=["format-1", "format-2"])
+@pytest.fixture(params=["format-1", "format-2", "format-3"])
 def released(request, tmp_path):
     unpack(request.param, tmp_path)
     return json.loads((tmp_path / "exports.json").read_text())
