@@ -28,9 +28,18 @@ from index.errors import Conflict, InvalidInput, Stale, located, shown
 from index.queue import jobs
 from index.queue.jobs import Failure, Job, Member
 from index.records import catalog, reuse, sources
-from index.records.item_writer import ItemWriter, WriteOutcome, has_same_corrections
+from index.records.item_writer import ItemWriter, WriteOutcome
 from index.records.snapshot import item_keys, items_by_id, read_items
-from index.records.types import Annotations, Collection, Corrections, Item, Part, Settings, own_metadata
+from index.records.types import (
+    Annotations,
+    Collection,
+    Corrections,
+    Item,
+    Part,
+    Settings,
+    has_same_corrections,
+    own_metadata,
+)
 from index.storage.database import Connection
 
 _BATCH = 1000

@@ -14,9 +14,9 @@ from app.runtime.spool import Spool
 from app.runtime.staging import Staging
 from index.records import catalog, edits, row_keys, sources
 from index.records.edits import Edit, FileEdits
-from index.records.item_writer import ItemWriter, Written, same_metadata
+from index.records.item_writer import ItemWriter, Written
 from index.records.snapshot import items_by_id
-from index.records.types import Item, is_default_id, own_metadata
+from index.records.types import Item, is_default_id, own_metadata, same_metadata
 from index.records.watched_files import File, id_of
 from index.storage.database import Connection
 

@@ -1,14 +1,12 @@
-"""Opens the files that scans have found, and makes their items, as an add with no copy of the bytes."""
+"""Opens the files that scans have found, and makes their items. Unlike an upload, it keeps no copy of the bytes."""
 
 import hashlib
 import logging
 import time
 from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
 from itertools import groupby, islice, takewhile
 
-from app.ingest import versions
 from app.ingest.accept import RequestItem, items_of
 from app.ingest.faults import is_shortage, killed_the_server
 from app.ingest.file_items import as_refused
@@ -21,11 +19,11 @@ from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
 from app.models.embedder.interface import Abandoned, Embedder
 from app.runtime.spool import Spool
 from app.runtime.staging import StagedFile, Staging
-from app.sync import apply_scan, locations
+from app.sync import locations
 from app.sync.context import FolderContext
+from app.sync.opened_files import OpenedFile, store_opened
 from app.sync.secret_review import SecretReview
-from index.change import Change
-from index.errors import CrossfindError, InvalidInput, Stale
+from index.errors import CrossfindError, InvalidInput
 from index.queue.tries import SECONDS_BETWEEN_ASKING
 from index.records import edits, reuse, sources, watched_files
 from index.records.file_facts import UnchangedItems, items_of_member
@@ -42,15 +40,6 @@ _BLOCK = 1 << 20  # A file of one block is read just once.
 _MOST_PARTS_READ_AT_ONCE = 50
 
 _IsStored = Callable[[str, str, Metadata], bool]  # As in `Unpacker`.
-
-
-@dataclass
-class _Opened:
-    file: File  # With its new state.
-    items: Spool[RequestItem] | None = None  # Without them, those that are stored stay.
-    review: SecretReview | None = None  # If the file has not changed, but the rule on secrets has.
-    version: NewVersion | None = None  # Goes with `items`.
-    unchanged: UnchangedItems = field(default_factory=UnchangedItems)  # Those that `items` leaves out.
 
 
 class Opener:
@@ -101,10 +90,10 @@ class Opener:
 
     def _slice(
         self, unopened: list[File], check_folder: Callable[[], object], *, is_hopeless: bool
-    ) -> Generator[None, None, list[_Opened]]:
+    ) -> Generator[None, None, list[OpenedFile]]:
         """Opens and stores the first few of them."""
         with self._service.staging() as staging:
-            opened, deadline = list[_Opened](), time.monotonic() + _SLICE_SECONDS
+            opened, deadline = list[OpenedFile](), time.monotonic() + _SLICE_SECONDS
             for file in unopened:
                 # A large file goes alone, so that none waits for it.
                 is_large = file.state is State.UNOPENED and file.version.size > 32 * _BLOCK
@@ -115,20 +104,20 @@ class Opener:
                 except Unavailable as error:
                     check_folder()
                     opened.append(_unreadable(file, error))
-            self._store(opened)
+            store_opened(self._context, self._collection, opened)
         return opened
 
-    def _open(self, file: File, staging: Staging, *, is_hopeless: bool) -> Generator[None, None, _Opened]:
+    def _open(self, file: File, staging: Staging, *, is_hopeless: bool) -> Generator[None, None, OpenedFile]:
         path, name = self._path_of(file), locations.name_of(file.path)
         with self._context.read() as db:
             former = sources.first_item(db, file.key or 0)
         if former is None and file.state is State.UNOPENED:  # The user has deleted it.
-            return _Opened(file._replace(state=State.SKIPPED, sha256=None))
+            return OpenedFile(file._replace(state=State.SKIPPED, sha256=None))
         is_new = file.sha256 is None
         review = SecretReview(self._context, self._collection, file) if file.state is State.STORED else None
         unless_withheld = Secrets.UNKNOWN if self._include_secrets else Secrets.NONE
         if former is None or (review and not review.concerns(former)):
-            return _Opened(file._replace(secrets=unless_withheld), review=review)
+            return OpenedFile(file._replace(secrets=unless_withheld), review=review)
         items = Spool[RequestItem](staging)
         try:
             if is_hopeless:
@@ -139,7 +128,7 @@ class Opener:
             secret, media_type = self._secret_or_type(path, name)
             is_plain = not (secret or former.origin.withheld or has_members(media_type))
             if review and is_plain:
-                return _Opened(file._replace(secrets=unless_withheld), review=review)
+                return OpenedFile(file._replace(secrets=unless_withheld), review=review)
             if not review:
                 file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
             version = self._version(file, is_new=is_new)
@@ -147,7 +136,7 @@ class Opener:
                 former, file, media_type
             ):
                 # The members of an unchanged archive are left to a review, if they need one.
-                return _Opened(file._replace(secrets=unless_withheld) if is_plain else file)
+                return OpenedFile(file._replace(secrets=unless_withheld) if is_plain else file)
             unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
             is_stored = None if review or is_first else self._stored_members(file, version, unchanged)
             file = file._replace(secrets=unless_withheld)
@@ -166,7 +155,7 @@ class Opener:
                     yield
                     deadline = time.monotonic() + _SLICE_SECONDS
             items.append(batch)
-            return _Opened(file, items, review, version, unchanged)
+            return OpenedFile(file, items, review, version, unchanged)
         except (Abandoned, OSError):
             raise
         except InvalidInput as error:
@@ -185,7 +174,7 @@ class Opener:
         version = self._version(file, is_new=False)
         named = [locations.name_only(self._context.folder, file, unopened=bool(cause))]
         items.append([RequestItem(0, item) for item in version.edited(named, staging)])
-        return _Opened(file, items, None, version)
+        return OpenedFile(file, items, None, version)
 
     def _stored_members(self, file: File, version: NewVersion, unchanged: UnchangedItems) -> _IsStored | None:
         """A test for the members of an archive that need no reading. It adds their items to `unchanged`."""
@@ -310,87 +299,6 @@ class Opener:
             read = as_refused(item, error.message)
         return locations.placed(read, self._context.folder, file)
 
-    def _store(self, opened: list[_Opened]) -> None:
-        with self._context.change() as change:
-            collection = self._collection
-            if (
-                change.ensure_like(collection.name, collection.space, collection.settings).key
-                != collection.key
-            ):
-                raise Stale
-            # A scan may have found a file changed, moved or gone while it was being read.
-            current = {
-                file.key: file
-                for file in watched_files.by_keys(change.db, (each.file.key or 0 for each in opened))
-            }
-            opened = [
-                each
-                for each in opened
-                if (now := current.get(each.file.key))
-                and (now.path, now.listed) == (each.file.path, each.file.listed)
-            ]
-            opened = list(_still_current(change, opened))
-            watched_files.update(change.db, [each.file for each in opened])
-            self._store_items(change, [each for each in opened if each.items is not None])
-            for each in opened:
-                if each.items is None and each.file.state is State.STORED and not each.review:
-                    self._refresh(change, each.file)
-                elif each.items is None and each.file.error:
-                    self._fail_if_unopened(change, each.file.path, each.file.error)
-
-    def _store_items(self, change: Change, opened: list[_Opened]) -> None:
-        writer = self._context.writer(change)
-        for each in opened:
-            each.unchanged.store(change, self._collection.key)
-            if each.version and each.review:
-                each.version.replaces = each.review.replaced_keys(change.db)
-
-        def batches() -> Iterator[tuple[list[RequestItem], int]]:
-            """Each is of one job, and has an id once, though two tables may share one."""
-            for job in {apply_scan.job_of(each.file) for each in opened}:
-                gathered: dict[str, RequestItem] = {}
-                for index, each in enumerate(opened):
-                    for batch in each.items or () if apply_scan.job_of(each.file) == job else ():
-                        gathered |= {item.id: RequestItem(index, item) for _, item in batch}
-                        if len(gathered) >= _ITEMS_AT_ONCE:
-                            yield list(gathered.values()), job
-                            gathered = {}
-                yield list(gathered.values()), job
-
-        new = {index: each.version for index, each in enumerate(opened) if each.version}
-        spared = {key for each in opened for key in each.unchanged}
-        for batch, written in versions.commit(writer, new, batches(), unread_replaces=True, spared=spared):
-            for index, item in batch:
-                if error := opened[index].file.error:
-                    change.fail(writer.view.collection, written[item.id].key, error)
-
-    def _fail_if_unopened(self, change: Change, path: str, error: str) -> None:
-        """Or it would count as work that is left."""
-        view = self._context.writer(change).view
-        for key, item in items_by_id(change.db, view.collection.key, [id_of(path)]).values():
-            if item.origin.unopened:
-                change.fail(view.collection, key, error)
-
-    def _refresh(self, change: Change, file: File) -> None:
-        """The bytes are those that its item was made from."""
-        writer = self._context.writer(change)
-        for key in sources.item_keys(change.db, file.key or 0):
-            item = locations.placed(writer.view.whole_item(key), self._context.folder, file)
-            writer.put(
-                [replace(item, parts=item.parts or None)], apply_scan.job_of(file), unread_replaces=True
-            )
-
-
-def _still_current(change: Change, opened: list[_Opened]) -> Iterator[_Opened]:
-    """The others stay unopened: the user has edited one meanwhile, or two copies want one missing file's edits."""
-    continued: set[int | None] = set()
-    for each in opened:
-        if not each.version:
-            yield each
-        elif each.version.is_current(change.db) and (each.version.former or 0) not in continued:
-            continued.add(each.version.former)
-            yield each
-
 
 def _has_same_items(former: Item, file: File, media_type: str) -> bool:
     """A text's type, and so its parts, depend on its name too."""
@@ -402,9 +310,9 @@ def _has_same_items(former: Item, file: File, media_type: str) -> bool:
     return medium.sha256 == file.sha256 and (medium.modality != "text" or medium.type == media_type)
 
 
-def _unreadable(file: File, error: Unavailable) -> _Opened:
+def _unreadable(file: File, error: Unavailable) -> OpenedFile:
     if is_shortage(error):
         raise error
     if isinstance(error, FileChanged):  # With no time, it is sure to differ at the next scan.
-        return _Opened(file._replace(state=State.UNREADABLE, version=file.version._replace(changed=0)))
-    return _Opened(file._replace(state=State.UNREADABLE, error=error.strerror))
+        return OpenedFile(file._replace(state=State.UNREADABLE, version=file.version._replace(changed=0)))
+    return OpenedFile(file._replace(state=State.UNREADABLE, error=error.strerror))

@@ -8,11 +8,10 @@ from collections.abc import Iterator, Mapping
 
 from msgspec import structs
 
-from index.change import Change
 from index.filters import metadata
-from index.records.item_writer import has_same_corrections, same_metadata
+from index.records.part_writer import Effects
 from index.records.snapshot import read_items
-from index.records.types import Item
+from index.records.types import Item, has_same_corrections, same_metadata
 from index.storage.database import LISTED, Connection, listed
 
 # They are in no heading and no keyword, so only filters need to know.
@@ -68,9 +67,8 @@ class UnchangedItems:
             self._keys[changes, pairs[key][1].origin.archive].append(key)
         return True
 
-    def store(self, change: Change, collection: int) -> None:
-        """Any that have been deleted meanwhile stay so."""
-        db = change.db
+    def store(self, db: Connection, effects: Effects, collection: int) -> None:
+        """An item that has been deleted meanwhile stays deleted."""
         for (changes, archive), keys in self._keys.items():
             these = listed(keys)
             if archive:
@@ -78,7 +76,7 @@ class UnchangedItems:
                 db.execute(sql, (archive, these))
             if not changes:
                 continue
-            change.effects.erased = True
+            effects.erased = True
             paths = ", ".join(f"'$._file.{name}', ?" for name, _, _ in changes)
             db.execute(
                 f"UPDATE items SET metadata = json_set(metadata, {paths}), revision = revision + 1 WHERE key IN {LISTED}",

@@ -5,7 +5,6 @@ from collections.abc import Callable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Literal, NamedTuple
 
-import msgspec
 from msgspec import structs
 
 from index.errors import Stale
@@ -15,9 +14,10 @@ from index.queue import jobs, work_queue
 from index.records import annotations, edits, sources, subtitles
 from index.records.annotations import Task
 from index.records.catalog import as_json
+from index.records.file_facts import UnchangedItems
 from index.records.part_writer import Effects, PartWriter, next_key
 from index.records.snapshot import items_by_id, read_items
-from index.records.types import Annotations, Corrections, Item, Metadata
+from index.records.types import Annotations, Corrections, Item, Metadata, has_same_corrections, same_metadata
 from index.storage.database import LISTED, insert, listed
 from index.storage.originals import hashes_in_place
 
@@ -29,16 +29,6 @@ _INSERT_FIELD = "INSERT OR IGNORE INTO fields"
 class Written(NamedTuple):
     key: int
     outcome: WriteOutcome
-
-
-def same_metadata(one: Metadata, other: Metadata) -> bool:
-    """Stricter than ==, for which true is 1."""
-    return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
-
-
-def has_same_corrections(stored: Item, item: Item) -> bool:
-    """Only a file's item is written with its corrections. Any other keeps those that are stored."""
-    return not item.origin.filename or stored.annotations.edits == item.annotations.edits
 
 
 def _same_content(stored: Item, item: Item) -> bool:
@@ -76,7 +66,7 @@ class ItemWriter:
         Unless `unread_replaces`, an unread item replaces no other content. With no `job`, it must be stored and ready already.
         """
         stored = items_by_id(self.db, self._collection, [item.id for item in items])
-        written, new = {}, []
+        written, new, unchanged = {}, [], UnchangedItems()
         for item in items:
             key, before = stored.get(item.id, (0, None))
             if item.expected_version not in (None, before.version if before else ""):
@@ -89,9 +79,10 @@ class ItemWriter:
                 if (before and not is_same and not unread_replaces) or (job is None and not is_ready):
                     raise Stale
             if before and is_same:
-                written[item.id] = Written(key, self._refresh(key, before, item, job or 0))
+                written[item.id] = Written(key, self._refresh(key, before, item, job or 0, unchanged))
             else:
                 new.append(item)
+        unchanged.store(self.db, self._effects, self._collection)
         self.remove([stored[item.id][0] for item in new if item.id in stored], replaced=True)
         for key, item in self._insert(new, job or 0).items():
             written[item.id] = Written(key, "updated" if item.id in stored else "added")
@@ -174,10 +165,12 @@ class ItemWriter:
             self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", these)
         self._count(-len(keys))
 
-    def _refresh(self, key: int, before: Item, item: Item, job: int) -> WriteOutcome:
+    def _refresh(
+        self, key: int, before: Item, item: Item, job: int, unchanged: UnchangedItems
+    ) -> WriteOutcome:
         """The same content again, which brings back an original that was lost or not kept, and mends a failure."""
         is_same = same_metadata(before.metadata, item.metadata)
-        if not is_same:
+        if not is_same and not unchanged.take(key, before, item):
             self.set_metadata(key, item.metadata)
         if before.source != item.source:
             self.set_source(key, before, item.source)

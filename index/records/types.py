@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, get_args
 
+import msgspec
 from msgspec import Struct, structs
 
 from index.vectors import Floats
@@ -255,3 +256,13 @@ def own_metadata(item: Item) -> Metadata:
 def is_default_id(item_id: str) -> bool:
     """Whether it looks like a hash, as the id of something that was added with none does."""
     return bool(_DEFAULT_ID.fullmatch(item_id))
+
+
+def same_metadata(one: Metadata, other: Metadata) -> bool:
+    """Stricter than ==, for which true is 1."""
+    return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
+
+
+def has_same_corrections(stored: Item, item: Item) -> bool:
+    """Only a file's item is written with its corrections. Any other keeps those that are stored."""
+    return not item.origin.filename or stored.annotations.edits == item.annotations.edits

@@ -300,3 +300,12 @@ def test_an_edit_made_while_a_new_version_is_being_embedded_is_kept(server):
         server.embedder.gate.set()
         replacing.result()
     assert shown(server) == {"a": (None, "kept", "otter")}
+
+
+def test_rows_that_stay_are_found_by_their_table_s_new_length(server):
+    send(server, "t.csv", "text\nOars\nRope\n", id="t")
+    edit(server, "t#2")
+    reply = send(server, "t.csv", "text\nOars\nRope\nSail\n", id="t")
+    assert (reply["added"], reply["updated"]) == (1, 2)
+    assert [len(server.items("c", filter={"_file.rows": rows})) for rows in (2, 3)] == [0, 3]
+    assert list(server.items("c", filter={"tag": "kept", "_file.rows": 3})) == ["t#2"]
