@@ -11,6 +11,7 @@ from itertools import islice
 import msgspec
 from msgspec import Struct, structs
 
+from index.errors import InvalidInput
 from index.filters import metadata
 from index.records import row_keys, sources
 from index.records.catalog import as_json
@@ -127,6 +128,10 @@ def record(
 ) -> None:
     """Adds a change to the item's `current` edit. `item` is as it was before, and `words` are all its corrections."""
     assert item.source
+    if _place_of(replace(item, metadata=metadata.merged(item.metadata, values))) != _place_of(item):
+        raise InvalidInput(
+            "A row's _file.row and _file.sheet come from its table, and cannot be changed.", "metadata"
+        )
     content, words = _content_of(item, edit.row), structs.replace(words, title=None)
     corrections = {content: words} if content and words != Corrections() else {}
     row = _row(item.source, Edit(edit.member, edit.row, title, values, corrections).over(edit))
@@ -172,7 +177,11 @@ def _content_of(item: Item, row: RowKey | None) -> str | None:
 
 def applied(item: Item, edit: Edit) -> Item:
     """An unread item, as the user has edited it."""
-    item = replace(item, metadata=metadata.merged(item.metadata, edit.metadata))
+    edited = replace(item, metadata=metadata.merged(item.metadata, edit.metadata))
+    # An edit of `_file` may come from before the file was a table, and must not move a row.
+    if _place_of(edited) != _place_of(item):
+        edited.metadata["_file"] = item.about
+    item = edited
     words = edit.corrections.get(_content_of(item, edit.row) or "", Corrections())
     title = item.title if edit.title is None else edit.title or None
     if item.origin.is_file:

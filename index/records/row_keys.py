@@ -6,8 +6,9 @@ A row is known by its id, else by a column that is unique in both versions, else
 import hashlib
 import re
 from array import array
+from bisect import bisect_left
 from collections import defaultdict
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Mapping
 from typing import Any
 
 import msgspec
@@ -114,9 +115,10 @@ def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[st
     }
     wanted = {name for number, key in keys.items() for name in names(key, chosen[number])}
     candidates: dict[tuple[str, str], list[RowKey]] = defaultdict(list)
+    used_columns = set(chosen.values())
     for row in rows:
         new = key_of(row, columns, added)
-        for name in wanted.intersection(name for column in {*chosen.values()} for name in names(new, column)):
+        for name in wanted.intersection(name for column in used_columns for name in names(new, column)):
             candidates[name].append(new)
         # A migrated key may take the metadata that came with the upload for cells.
         if added and (name := ("content", key_of(row, (), ()).content)) in wanted:
@@ -128,13 +130,23 @@ def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[st
             for name in (
                 name for name in names(key, chosen[number]) if name[0].startswith(way) and number not in found
             ):
-                if nearest := _nearest(key, candidates.get(name, ()), taken, by_id=way == "id"):
+                if nearest := _nearest(key, candidates.get(name, []), taken, by_id=way == "id"):
                     found[number] = nearest
                     taken.add(nearest.number)
     return found
 
 
-def _nearest(key: RowKey, candidates: Sequence[RowKey], taken: set[int], *, by_id: bool) -> RowKey | None:
-    """Rows with equal content cannot be told apart, so the one that has moved least is taken."""
-    free = (new for new in candidates if new.number not in taken and (by_id or None in (key.id, new.id)))
-    return min(free, key=lambda new: abs(new.number - key.number), default=None)
+def _nearest(key: RowKey, candidates: list[RowKey], taken: set[int], *, by_id: bool) -> RowKey | None:
+    """Rows with equal content cannot be told apart, so the one that has moved least is taken.
+
+    `candidates` are in the table's order. Those that are tried are removed, so that many equal rows cost little.
+    """
+    while candidates:
+        after = bisect_left(candidates, key.number, key=lambda new: new.number)
+        beside = range(max(0, after - 1), min(len(candidates), after + 1))
+        nearest = min(beside, key=lambda at: abs(candidates[at].number - key.number))
+        if not (by_id or None in (key.id, candidates[nearest].id)):
+            return None
+        if (new := candidates.pop(nearest)).number not in taken:
+            return new
+    return None

@@ -237,7 +237,8 @@ class Item:
     @property
     def row_number(self) -> int | None:
         """Set if it is a row of a table."""
-        return None if self.origin.media else self.about.get("row")
+        number = None if self.origin.media or self.origin.name_only else self.about.get("row")
+        return number if type(number) is int else None  # Any client may have written `_file`.
 
     @property
     def is_embedded(self) -> bool:

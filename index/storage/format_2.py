@@ -54,7 +54,7 @@ def _hash_in(item: Item) -> str | None:
 
 
 def _is_row(item: Item) -> bool:
-    return type(item.row_number) is int and not item.origin.given_vector
+    return item.row_number is not None and not item.origin.given_vector
 
 
 def _named_source(item: Item) -> str | None:

@@ -309,3 +309,25 @@ def test_rows_that_stay_are_found_by_their_table_s_new_length(server):
     assert (reply["added"], reply["updated"]) == (1, 2)
     assert [len(server.items("c", filter={"_file.rows": rows})) for rows in (2, 3)] == [0, 3]
     assert list(server.items("c", filter={"tag": "kept", "_file.rows": 3})) == ["t#2"]
+
+
+@pytest.mark.parametrize("about", [{"row": 7}, {"row": "x"}, {"sheet": {"a": 1}}, None, 5], ids=str)
+def test_no_edit_moves_a_row(server, about):
+    send(server, "a.txt", "walrus", id="t")
+    edit(server, "t", metadata={"_file": about})
+    send(server, "t.csv", "text\nOars\nRope\n", id="t")
+    assert [item["metadata"]["_file"]["row"] for item in server.items("c").values()] == [1, 2]
+    error = server.refused(400, "PATCH", route("t#2"), {"metadata": {"_file": about, "tag": "lost"}})
+    assert "come from its table" in error["message"]
+    edit(server, "t#2", title="Mine")
+    send(server, "t.csv", "text\nRope\n", id="t")
+    assert shown(server) == {"t#1": ("Mine", None, "Rope")}
+
+
+def test_equal_rows_keep_their_own_edits(server):
+    send(server, "t.csv", "text\n" + "Rope\n" * 40, id="t")
+    for number in range(1, 40, 3):
+        edit(server, f"t#{number}", metadata={"tag": number})
+    send(server, "t.csv", "text\n" + "Rope\n" * 41, id="t")
+    tags = {item_id: tag for item_id, (_, tag, _) in shown(server).items() if tag}
+    assert tags == {f"t#{number}": number for number in range(1, 40, 3)}
