@@ -12,7 +12,7 @@ from index.records.types import Collection
 from index.storage.database import Connection
 from index.store import Store
 
-# A route's `opt`. A scoped key reaches only the routes that have one of these, or a collection in their path.
+# Values for a route's `opt`. A scoped key may call only routes that have one of these, or a collection in their path.
 NO_COLLECTIONS = {"scoped": "It touches no collection."}
 NARROWS = {"scoped": "It keeps to the caller's collections."}
 
@@ -20,7 +20,7 @@ NARROWS = {"scoped": "It keeps to the caller's collections."}
 @dataclass(frozen=True)
 class Caller:
     may_write: bool
-    key: Key | None = None  # Set for a scoped one.
+    key: Key | None = None  # Set only if the caller used a scoped key.
 
     @property
     def is_owner(self) -> bool:
@@ -30,7 +30,7 @@ class Caller:
         return self.key is None or collection in self.key.collections
 
     def check(self, collection: str, param: str = "name") -> str:
-        """It refuses alike whether the collection exists or not."""
+        """Returns the name if the caller may use that collection. The refusal does not reveal whether the collection exists."""
         if self.key and not self.reaches(collection):
             own = ", ".join(self.key.collections) or "no collection any more"
             raise Forbidden(f"This key is not for {shown(collection)}. It is for: {own}.", param, "key_scope")
@@ -49,7 +49,7 @@ class Caller:
         return [each for each in catalog.every(db) if self.reaches(each.name)]
 
     async def collections(self, store: Store) -> list[str] | None:
-        """The names of those that it reaches and that exist. None for all."""
+        """Returns the names of the existing collections that a scoped key may use, or None if the caller may use all."""
 
         def existing() -> list[str]:
             with store.database.read() as db:
@@ -64,7 +64,7 @@ def caller_of(request: Any) -> Caller:
 
 
 async def authorise(request: Any, handler: Any) -> None:
-    """The guard of the whole app. A route that says nothing of scope is closed to scoped keys."""
+    """Guards every route. A scoped key is refused unless the path names one of its collections or the route's `opt` allows it."""
     caller = caller_of(request)
     if "name" in request.path_params and caller.key:
         caller.check(request.path_params["name"])

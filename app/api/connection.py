@@ -10,8 +10,8 @@ from typing import Any
 import httptools
 
 _LONGEST_HEAD = 1 << 18
-_LOOKS = 4  # At a waiting reply, within one stall limit.
-_BYTES_ACKED = slice(120, 128)  # In Linux's struct tcp_info.
+_LOOKS = 4  # How often a blocked reply's progress is checked within `stall_seconds`.
+_BYTES_ACKED = slice(120, 128)  # The position of tcpi_bytes_acked in Linux's struct tcp_info.
 
 
 class Connection(asyncio.Protocol):
@@ -46,7 +46,8 @@ class Connection(asyncio.Protocol):
             self._head_bytes += len(data)
             self._expect_headers()
         if self._parser:
-            with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):  # uvicorn answers these.
+            # uvicorn replies to these errors itself.
+            with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
                 self._parser.feed_data(data)
         self._protocol.data_received(data)
 
@@ -71,7 +72,7 @@ class Connection(asyncio.Protocol):
     def connection_lost(self, exc: Exception | None) -> None:
         self._stop_watching()
         self._stop_expecting()
-        self._parser = None  # It refers back to this object.
+        self._parser = None  # Breaks the reference cycle between the parser and this object.
         self._protocol.connection_lost(exc)
 
     def _expect_headers(self) -> None:
@@ -83,9 +84,10 @@ class Connection(asyncio.Protocol):
             self._deadline = None
 
     def _progress(self) -> tuple[int, bytes]:
-        """Changes when the client takes something.
+        """Returns a value that changes whenever the client reads part of the reply.
 
-        The system buffers megabytes, so a slow reader may take minutes to make room for more of our own buffer.
+        It includes TCP's count of acknowledged bytes, because the kernel buffers megabytes: with a slow reader, our own
+        write buffer may not shrink for minutes.
         """
         acknowledged = b""
         if sys.platform == "linux":
@@ -102,7 +104,7 @@ class Connection(asyncio.Protocol):
                 self.stall_seconds / _LOOKS, self._watch_reader, progress, idle_looks
             )
             return
-        with suppress(OSError):  # A reset, so that the system too lets go of what it holds.
+        with suppress(OSError):  # Closes with a TCP reset, so that the kernel discards its buffered data too.
             self._socket.setsockopt(socket.SOL_SOCKET, socket.SO_LINGER, struct.pack("ii", 1, 0))
         self._transport.abort()
 

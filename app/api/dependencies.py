@@ -25,7 +25,7 @@ async def _collection(name: FromPath[str], links: Injected[Links]) -> str:
 
 
 async def _item_id(id: FromPath[str]) -> str:
-    """Undoes the gate's encoding."""
+    """Decodes the item id, which the gate has hex-encoded to get it through the router unchanged."""
     try:
         return unquote(bytes.fromhex(id.removeprefix(ITEM_ID_MARK)))
     except ValueError:
@@ -37,10 +37,10 @@ def _constant(value: object) -> Provide:
 
 
 def providers(settings: ServerSettings, links: Links, **constants: object) -> dict[str, Provide]:
-    """From a route's path come the valid `collection` name and the `item_id`. `settings` and `links` are the `caller`'s.
+    """Returns the dependencies. `collection` and `item_id` come from the path; `settings` and `links` depend on the caller.
 
-    Litestar starts a task for each dependency that could run beside another, which costs more than any of ours does.
-    So those of a search form a chain: `service`, `settings`, `links` and `collection` each ask for the one before.
+    Litestar starts a task for each dependency that could run in parallel, and a task costs more than any of our dependencies.
+    So a search's dependencies form a chain: `settings` asks for `service`, `links` for `settings`, and `collection` for `links`.
     """
     without_paths = replace(settings, local_files=None)
 
@@ -66,7 +66,7 @@ def providers(settings: ServerSettings, links: Links, **constants: object) -> di
 
 
 def query_parameters(handler: Any) -> dict[str, Any]:
-    """Litestar's definition of each that the handler declares, by its name in the URL."""
+    """Returns Litestar's definition of each query parameter that the handler declares, keyed by its name in the URL."""
     return {
         field.kwarg_definition.name or name: field
         for name, field in handler.parsed_fn_signature.parameters.items()
@@ -75,7 +75,7 @@ def query_parameters(handler: Any) -> dict[str, Any]:
 
 
 async def only_declared_query(request: Any, handler: Any) -> None:
-    """The guard of a route that takes no other query parameters than its own."""
+    """A route guard that refuses any query parameter that the handler does not declare."""
     declared = query_parameters(handler)
     query = request.scope["query_string"]
     for name, _ in parse_qsl(query.decode("latin-1"), keep_blank_values=True):
@@ -87,4 +87,5 @@ async def only_declared_query(request: Any, handler: Any) -> None:
 
 
 async def switches_in_any_case(request: Any, _: object) -> None:
-    request.scope["query_string"] = request.scope["query_string"].lower()  # Before Litestar parses it.
+    # Guards run before Litestar parses the query.
+    request.scope["query_string"] = request.scope["query_string"].lower()

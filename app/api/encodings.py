@@ -19,9 +19,9 @@ _BYTE_ORDERS = {"native": "=", "big": ">", "little": "<"}
 
 
 def _packed(vectors: Floats, dtype: str, endianness: str) -> NDArray[Any]:
-    """A plain cast with no scaling, as vLLM's is."""
+    """Casts the vectors to `dtype` in the given byte order. Like vLLM, it does not scale the values."""
     if dtype in _BEYOND_NUMPY:
-        import ml_dtypes  # Takes a second.
+        import ml_dtypes  # Imported here because the import takes a second.
 
         cast = vectors.astype(getattr(ml_dtypes, _BEYOND_NUMPY[dtype]))
     else:
@@ -66,6 +66,6 @@ def reply(
         "data": ranges,
         "usage": msgspec.to_builtins(usage),
     }
-    # As ASCII, since the model's name is the client's own text.
+    # json.dumps escapes non-ASCII characters. The header needs that, because the client chooses the model's name.
     headers = {"metadata": json.dumps(metadata, separators=(",", ":"))} if form == "bytes" else {}
     return Response(rows.tobytes(), media_type="application/octet-stream", headers=headers)

@@ -66,13 +66,13 @@ _HEADERS = {401: {"WWW-Authenticate": "Bearer"}, 429: {"Retry-After": "1"}, 503:
 
 def envelope(status: int, message: str, param: str | None, code: str) -> dict[str, Any]:
     kind = "server_error" if status >= 500 else _TYPES.get(status, "invalid_request_error")
-    # A lone surrogate from a client must not make its own error unprintable.
+    # A message may quote a lone surrogate from the client, which would make the error reply impossible to encode.
     message, param = (text and text.encode(errors="replace").decode() for text in (message, param))  # type: ignore[assignment]
     return {"error": {"message": message, "type": kind, "param": param, "code": code}}
 
 
 def _in_dialect(path: str, status: int, body: dict[str, Any]) -> tuple[int, dict[str, Any]]:
-    """Two routes stand in for other servers, whose clients read errors of another shape."""
+    """Reshapes errors for /embed (ClawGallery) and /retrieval (Dify), whose clients expect other error formats."""
     message, param = body["error"]["message"], body["error"]["param"]
     if path.rstrip("/") == "/embed":
         return status, {"error": f"{param}: {message}" if param else message}
@@ -84,9 +84,10 @@ def _in_dialect(path: str, status: int, body: dict[str, Any]) -> tuple[int, dict
 
 
 def describe(error: Exception, path: str = "") -> tuple[int, dict[str, Any], dict[str, str]]:
-    """Status, body and headers."""
+    """Returns the status, body and headers of the reply to an error."""
     headers: dict[str, str] = {}
-    if isinstance(error, ValidationException) and isinstance(error.extra, list):  # A typed parameter.
+    # A path or query parameter has the wrong type.
+    if isinstance(error, ValidationException) and isinstance(error.extra, list):
         name, problem = error.extra[0]["key"], error.extra[0]["message"]
         error = errors.InvalidInput(f"{name}: {problem[:200]}.", name)
     if isinstance(error, CrossfindError):

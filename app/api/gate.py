@@ -1,4 +1,4 @@
-"""Stands in front of every request, known route or not: who may call, from where, and how many at once."""
+"""Checks every request before routing: the caller's key, the host and origin, and the number of requests in progress."""
 
 import logging
 import re
@@ -23,7 +23,7 @@ log = logging.getLogger("crossfind.requests")
 
 _OPEN = re.compile(r"/(health|schema|favicon\.ico|static/[^/]+|media/[^/]+(/thumbnail)?)?/?")
 _ITEM = re.compile(rb"(/collections/[^/]+/items/)(.*)", re.DOTALL)
-ITEM_ID_MARK = "x"  # Leads the encoded id, so that the empty id is a segment of the path too.
+ITEM_ID_MARK = "x"  # Prefixes the encoded id, so that even an empty id makes a path segment.
 _ANYONE = Caller(may_write=False)
 _REQUEST_ID = re.compile(r"[\w.-]{1,64}", re.ASCII)
 _METHODS = ("GET", "HEAD", "POST", "PUT", "PATCH", "DELETE", "OPTIONS")
@@ -82,7 +82,11 @@ class Gate:
             self._record(scope, status, time.perf_counter() - started, request_id)
 
     def _check_host(self, headers: dict[str, str]) -> None:
-        """A foreign name that resolves to this machine would let a web page in as its own origin."""
+        """On a server without a key, refuses a Host header that is not local.
+
+        Otherwise a web page could call the server as its own origin, through a name that resolves to this machine (DNS
+        rebinding).
+        """
         if self._keyring.is_locked or self._settings.allow_remote or "host" not in headers:
             return
         if _is_local(headers["host"]):
@@ -125,12 +129,15 @@ class Gate:
             raise Busy(
                 f"The requests in progress are {self._settings.limits.over('waiting')}. Try again shortly."
             )
-        # An id may hold slashes and dots, which the router would tidy away. As hex it passes whole.
+        # An item id may contain slashes and dots, which the router would normalise. Hex encoding keeps the id intact.
         if item := _ITEM.fullmatch(scope["raw_path"]):
             scope["path"] = unquote(item[1]) + ITEM_ID_MARK + item[2].hex()
 
     def _record(self, scope: Any, status: int, seconds: float, request_id: str) -> None:
-        """By route, never by path: ids, names and queries are users' content."""
+        """Counts and logs the request by its route template.
+
+        The path is never used, as ids, names and queries are users' content.
+        """
         method = scope["method"] if scope["method"] in _METHODS else "OTHER"
         route = scope.get("path_template") or ("/" if scope["path"] == "/" else "other")
         self._metrics.count_request(method, route, status, seconds)

@@ -1,4 +1,4 @@
-"""Wire inputs to content: input objects, chat-style parts, token ids, media and vectors."""
+"""Converts a request's inputs to content for the model: input objects, chat-style parts, token ids, media and vectors."""
 
 import base64
 import binascii
@@ -34,7 +34,7 @@ _PART_FIELDS: dict[str, Field] = {
 
 
 def from_base64(text: str) -> bytes:
-    """Line breaks, the URL-safe alphabet and missing padding are all in common use."""
+    """Decodes base64. Accepts line breaks, the URL-safe alphabet and missing padding, which are all in common use."""
     with suppress(ValueError):
         return msgspec.convert(text, bytes)  # Four times as quick as the standard library.
     bare = text.encode().translate(_URL_SAFE, b" \t\r\n").rstrip(b"=")
@@ -45,7 +45,7 @@ def local_file(value: str, local_files: Path | None) -> Path | None:
     if local_files and len(value) <= _LONGEST_PATH:
         name = unquote(value.removeprefix("file://")) if value.startswith("file://") else value
         with suppress(OSError, ValueError, RuntimeError):
-            # Under no particular folder, a relative path is the working directory's.
+            # If the allowed folder is the root, a relative path starts from the working directory.
             path = (Path(name) if local_files == local_files.parent else local_files / name).resolve()
             if path.is_relative_to(local_files) and path.is_file() and os.access(path, os.R_OK):
                 return path
@@ -68,7 +68,7 @@ def blob(value: str, local_files: Path | None) -> Blob:
     try:
         return from_base64(value)
     except binascii.Error:
-        # The same words whether or not the file exists, so that they give nothing away.
+        # The message is the same whether or not the file exists, so that it does not reveal which files exist.
         paths = (
             "a readable file under the allowed folder" if local_files else "(with --allow-local-files) a path"
         )
@@ -113,7 +113,11 @@ def object_content(wire_input: InputObject, local_files: Path | None) -> Content
 
 
 def _embeddings_object(value: dict[str, Any], local_files: Path | None) -> Content:
-    """As eg2_server.py reads it. The prompt applies if `text` holds anything, be it a placeholder alone."""
+    """Converts an input object as eg2_server.py does.
+
+    The result has a text segment, and so gets the prompt, whenever `text` is not empty, even if it is only a media
+    placeholder.
+    """
     wire_input = json_body.convert(eg2.input_fields(value), InputObject)
     if wire_input.content is not None:
         return object_content(wire_input, local_files)
@@ -132,14 +136,14 @@ def _chat_parts(content: list[dict[str, Any] | str] | str, param: str, local_fil
 
 
 def _in_reading_order(parts: Content) -> Content:
-    """Media stand where their parts do, unless the text has placeholders for them."""
+    """Moves the media to their placeholders, such as <|image|>, if the text has any. Otherwise the parts keep their order."""
     text = "".join(part for part in parts if isinstance(part, str))
     media = [part for part in parts if isinstance(part, Attachment)]
     return arranged(text, media) if media and any(f"<|{field}|>" in text for field in FIELDS) else parts
 
 
 def _conversation(conversation: list[Any], local_files: Path | None) -> Content:
-    """As the model's chat template joins it: the system's messages first, and no mark of any role."""
+    """Joins the messages as the model's chat template does: system messages first, and no role markers."""
     messages = [(number, json_body.convert(message, Message)) for number, message in enumerate(conversation)]
     messages.sort(key=lambda numbered: numbered[1].role != "system")
     return _in_reading_order(
@@ -152,7 +156,7 @@ def _is_conversation(value: Any) -> bool:
 
 
 def _is_message(value: Any) -> bool:
-    """An input object may have a `role` among the client's own keys."""
+    """Whether the value is a chat message. `role` alone does not decide that, as a client may add that key to an input object."""
     if not isinstance(value, dict) or "role" not in value:
         return False
     return "content" in value or value.keys().isdisjoint(("text", *FIELDS))
@@ -180,7 +184,7 @@ def is_ids(value: Any) -> bool:
 
 
 def listed_inputs(inputs: Any, messages: list[Any] | None) -> dict[str, Any]:
-    """Each input of an embeddings request, by its `param`."""
+    """Returns the inputs of an embeddings request, keyed by the `param` that an error would name, such as `input[2]`."""
     if (inputs is None) == (messages is None):
         raise InvalidInput(
             "The field 'input' is required: a string, an object or a list. Or give 'messages', but not both.",

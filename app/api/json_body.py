@@ -32,7 +32,7 @@ _OTHERS_NAMES = {
     "offset": "cursor",
 }
 _LONE_SURROGATE = re.compile("[\ud800-\udfff]")
-# A parsed value takes some 40 bytes and a container 200, however few it took in the body.
+# A parsed value takes some 40 bytes of memory and a container 200, however few bytes they took in the body.
 _MOST_VALUES, _MOST_CONTAINERS = 12_000_000, 1_000_000
 _BLOCK = 1 << 20
 
@@ -43,7 +43,7 @@ def decode(body: bytes | bytearray, limits: Limits) -> Any:
         try:
             return msgspec.json.decode(body)
         except ValueError:
-            # The standard parser also takes byte-order marks, UTF-16 and halves of emoji, and says more.
+            # The standard parser also accepts byte-order marks, UTF-16 and lone surrogates, and gives better error messages.
             value = json.loads(body, parse_constant=_not_finite, parse_float=_finite)
             return json.loads(_LONE_SURROGATE.sub("\ufffd", json.dumps(value, ensure_ascii=False)))
     except RecursionError:
@@ -76,7 +76,7 @@ def convert(value: Any, kind: type[T]) -> T:
 
 
 def _fields_at(kind: type[Any], path: str) -> list[str]:
-    """Of the struct that lies there."""
+    """Returns the field names of the struct that is nested at `path` within `kind`."""
 
     def struct_in(info: Any) -> Any:
         inner = [*getattr(info, "types", ()), *filter(None, [getattr(info, "item_type", None)])]

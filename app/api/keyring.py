@@ -1,4 +1,4 @@
-"""The keys that open the server: the two of its flags, and the scoped ones that it stores."""
+"""The server's API keys: the two from --api-key and --read-key, and the scoped keys in the database."""
 
 import hashlib
 import secrets
@@ -19,19 +19,20 @@ _MOST_KEYS = 1000
 
 
 def _digest(token: str) -> bytes:
-    """Tokens are looked up by this, so the time taken gives away nothing of them."""
+    """Hashes a token. Tokens are looked up by hash, so that the lookup's timing reveals nothing about them."""
     return hashlib.sha256(token.encode()).digest()
 
 
 class Keyring:
-    """`create`, `enable`, `revoke` and `reload` are for the writer's thread."""
+    """Identifies callers by their keys. Call `create`, `enable`, `revoke` and `reload` only on the writer's thread."""
 
     def __init__(self, store: Store, settings: ServerSettings) -> None:
         self._store = store
         flags = ((settings.api_key, _OWNER), (settings.read_key, Caller(may_write=False)))
         self._unscoped = {_digest(token): caller for token, caller in flags if token}
         self.is_locked = bool(self._unscoped)
-        self._revoked: set[str] = set()  # Not even a disk too full to delete a key may keep it working.
+        # Kept in memory too, so that a revoked key stops working even if the disk is too full to delete it.
+        self._revoked: set[str] = set()
         self.reload()
 
     def reload(self) -> None:
@@ -61,7 +62,7 @@ class Keyring:
         return key is not None and not key.is_suspended and key_id not in self._revoked
 
     def create(self, name: str, collections: Sequence[str], may_write: bool) -> tuple[Key, str]:
-        """With its token, which is not kept."""
+        """Stores a new scoped key, and returns it with its token. Only the token's hash is stored."""
         if not self.is_locked:
             raise Conflict(
                 "This server lets anyone in, so a key would limit nothing. Start it with --api-key."
@@ -94,5 +95,5 @@ class Keyring:
     def _get(self, key_id: str) -> Key:
         if key := self._keys.get(key_id):
             return key
-        # The id is not quoted, as people paste the key itself by mistake.
+        # The message leaves out the id, because people paste the secret key in its place by mistake.
         raise NotFound("There is no key with that id. `crossfind keys` or GET /keys lists the ids.", "id")

@@ -11,26 +11,26 @@ from urllib.parse import urlencode
 from app.api.errors import Forbidden
 
 _HOUR = 3600
-_LIFETIME_HOURS = 12  # Outlasts the longest recording.
+_LIFETIME_HOURS = 12  # Longer than the longest recording, so that a link does not expire during playback.
 
 
 class Links:
     def __init__(self, secret: bytes, has_key: Callable[[str], bool], *keys: str | None) -> None:
-        """`has_key` says by its id whether a scoped key still stands."""
+        """`has_key` takes a scoped key's id, and returns whether that key is still valid."""
         self._has_key = has_key
         self._holder: dict[str, str] = {}
-        # Changing a key ends the links that were handed out under it.
+        # The API keys are part of the signing secret, so changing a key invalidates the links that were signed before.
         self._secret = hmac.digest(secret, repr(keys).encode(), hashlib.sha256)
         self._cached_url = lru_cache(maxsize=1024)(self._url)
 
     def of_key(self, key_id: str) -> "Links":
-        """They end when that scoped key does."""
+        """Returns a copy whose links stop working when that scoped key is revoked or suspended."""
         links = copy.copy(self)
         links._holder = {"key": key_id}
         return links
 
     def url(self, path: str, **parameters: object) -> str:
-        """The same for an hour at a time, so that browsers can cache."""
+        """Returns a signed URL. The URL stays the same for an hour at a time, so that browsers can cache the reply."""
         expires = (int(time.time()) // _HOUR + _LIFETIME_HOURS + 1) * _HOUR
         return self._cached_url(path, **parameters, **self._holder, expires=expires)
 

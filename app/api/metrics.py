@@ -1,4 +1,4 @@
-"""Prometheus metrics. No label holds anything that a client chose, so their number is bounded."""
+"""Prometheus metrics. No label holds a value that a client chose, so the number of time series is bounded."""
 
 import shutil
 from collections.abc import Iterator

@@ -24,14 +24,17 @@ _PATH_PATTERNS = {"name": {"pattern": f"^{NAME_PATTERN}$"}}
 
 @dataclass(frozen=True, eq=False)
 class Reads:
-    """Annotates the `request` of a handler that reads its own body: JSON's struct, and other types' schemas."""
+    """Annotates the `request` of a handler that reads its own body.
+
+    `json` is the struct of a JSON body, and `others` has the schema for each other media type.
+    """
 
     json: type[msgspec.Struct] | None
     others: dict[str, dict[str, Any]]
 
 
 def _struct_in(annotation: Any) -> type[msgspec.Struct] | None:
-    """The first, as in `Response[AddReply | JobStarted]`."""
+    """Returns the first struct in a type annotation, such as AddReply in `Response[AddReply | JobStarted]`."""
     if isinstance(annotation, type) and issubclass(annotation, msgspec.Struct):
         return annotation
     return next(filter(None, map(_struct_in, get_args(annotation))), None)
@@ -39,7 +42,7 @@ def _struct_in(annotation: Any) -> type[msgspec.Struct] | None:
 
 class _Operations:
     def __init__(self) -> None:
-        # These two are named only inside fields of any type.
+        # These two structs occur only in fields typed as Any, so the handlers' signatures do not reveal them.
         self.structs: set[type[msgspec.Struct]] = {schemas.NewItem, schemas.InputObject}
 
     def describe(self, path: str, handler: Any) -> dict[str, Any]:
@@ -98,7 +101,7 @@ def _parameters(path: str, handler: Any) -> list[dict[str, Any]]:
         schema = {"type": "string", **_PATH_PATTERNS.get(name, {})}
         parameters.append({"name": name, "in": "path", "required": True, "schema": schema})
     for name, field in query_parameters(handler).items():
-        # A URL has no null: the parameter is left out.
+        # A URL cannot hold a null, so an optional parameter's schema leaves None out.
         schema = msgspec.json.schema(get_args(field.annotation)[0] if field.is_optional else field.annotation)
         default = {"default": field.default} if field.default else {}
         parameters.append({"name": name, "in": "query", "schema": schema | default})

@@ -1,4 +1,4 @@
-"""Stored records as the wire shows them."""
+"""Converts stored records to the API's reply structs."""
 
 from typing import Any, TypeVar
 
@@ -36,7 +36,7 @@ def _main_medium(item: Item) -> Medium | None:
 
 
 def _span(item: Item, part: Part) -> dict[str, Any] | None:
-    """With where the item itself lies in its file."""
+    """Returns the part's span, together with the item's own position in its file: a sheet and row, or a message number."""
     own = {} if item.part_count == 1 and not is_telling(part) else part.span or {}
     about, span = item.about, {name: value for name, value in own.items() if name not in BOX}
     if isinstance(about.get("sheet"), str) and isinstance(item.row_number, int):

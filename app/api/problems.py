@@ -1,4 +1,4 @@
-"""What the server's owner has to see to, for /health, the metrics and `crossfind status`."""
+"""The problems that the server's owner has to fix, for /health, the metrics and `crossfind status`."""
 
 import shutil
 from collections.abc import Iterator
@@ -17,7 +17,7 @@ from index.store import Store
 Kind = Literal["folder_unavailable", "files_missing", "queue_paused", "disk_full", "backup_failed"]
 KINDS: tuple[Kind, ...] = get_args(Kind)
 
-# For a caller who may not know of the collection or the path.
+# Messages for a caller who is not allowed to learn the collection's name or the path.
 _WITHOUT_DETAILS: dict[Kind, str] = {
     "folder_unavailable": "A watched folder is unavailable.",
     "files_missing": "Many files of a watched folder are missing.",
@@ -36,7 +36,7 @@ class Problem(Struct, omit_defaults=True):
 
 
 class Problems:
-    """Its calls block, but never on a watched folder or on the backups' folder."""
+    """Lists the current problems. Its methods block, but never wait for a watched folder or for the backup folder."""
 
     def __init__(
         self, store: Store, watchers: Watchers, progress: Progress, backup: NightlyBackup | None
@@ -65,7 +65,7 @@ class Problems:
         return problems
 
     def shown_to(self, caller: Caller | None) -> list[Problem]:
-        """None is a caller with no valid key, who learns only what kinds of problem there are."""
+        """Returns the problems that the caller may see. None is a caller with no valid key, who learns only their kinds."""
         shown: list[Problem] = []
         for problem in self.every():
             if not caller or (caller.key and not problem.collection):

@@ -1,4 +1,4 @@
-"""A search request as a query, and what was found as its reply."""
+"""Converts a search request to a query, and the search's results to a reply."""
 
 from typing import Any
 
@@ -26,7 +26,7 @@ def _words(content: Content | None) -> str:
 def _check_source(data: SearchRequest, content: Content | None, has_media: bool) -> None:
     mode, words = data.mode or "vector", _words(content)
     sources = [name for name in ("query", "vector", "like", "file") if getattr(data, name) is not None]
-    # A search by meaning and words may bring the vector of its own words.
+    # In hybrid and auto mode, a text query may come with a vector or a file, which then supplies the query vector.
     is_paired = (
         mode in ("hybrid", "auto") and sources in (["query", "vector"], ["query", "file"]) and not has_media
     )
@@ -81,13 +81,13 @@ def _wants_vectors(data: SearchRequest) -> bool:
 
 
 def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple[Query, Content | None]:
-    """With the content to embed."""
+    """Validates a search request. Returns the query, and the content to embed for it."""
     has_media = any(not isinstance(segment, str) for segment in content or ())
     mode, excluded = data.mode or "vector", list[str]()
     _check_source(data, content, has_media)
     _check_options(data)
     if mode != "vector":
-        check_query(_words(content))  # Before the model is troubled.
+        check_query(_words(content))  # Refuses a bad query before any time is spent on embedding it.
     if mode == "auto" and content:
         content, excluded = _without_exclusions(content, has_media)
     floor = DEFAULT_FLOOR if data.min_relevance is None else data.min_relevance

@@ -16,16 +16,16 @@ from index.errors import Busy, TooLarge
 T = TypeVar("T")
 
 _INLINE_BYTES = 1 << 15
-_LARGE_BODIES = 4  # The bodies held at one time may add up to this many of the largest.
+_LARGE_BODIES = 4  # The bodies in memory at one time may add up to this many times the limit on one body.
 
 MAY_BE_EMPTY = "may be empty"
 OptionalBody = Annotated[JSONBody[T], MAY_BE_EMPTY]  # An empty body is read as {}.
 
 
 class ApiRequest(Request[Any, Any, Any]):
-    """Litestar fills a handler's `data` from `body` and then `json`, whatever the Content-Type says.
+    """Litestar fills a handler's `data` by calling `body` and then `json`. Both ignore the Content-Type header.
 
-    That suits `curl -d`, which calls JSON a form.
+    That suits `curl -d`, which labels JSON as a form.
     """
 
     _unparsed: bytes | None = None
@@ -42,23 +42,25 @@ class ApiRequest(Request[Any, Any, Any]):
             if MAY_BE_EMPTY in self.route_handler.parsed_fn_signature.parameters["data"].metadata:
                 content = content if content.strip() else b"{}"
             elif not content:
-                json_body.decode(content, self.limits)  # Refuses it as any other broken JSON.
+                json_body.decode(content, self.limits)  # Raises the same error as for any other invalid JSON.
             self._unparsed = content
         return self._unparsed
 
     async def json(self) -> Any:
-        """The body as the type of the handler's `data`. Litestar's own errors would not locate a fault."""
+        """Parses the body into the type of the handler's `data`. Litestar's own errors would not say which field is wrong."""
         content, self._unparsed = await self.body(), b""
         return await self._parse(
             content, self.route_handler.parsed_fn_signature.parameters["data"].annotation
         )
 
     async def read(self, kind: type[T]) -> T:
-        """For a route that takes other bodies than JSON too, and so has no `data`."""
+        """Parses a JSON body into `kind`, for a route that has no `data` parameter because it accepts other body types too."""
         return await self._parse(await self.receive_body(), kind)
 
     async def run_on_body(self, function: Callable[[], T]) -> T:
-        """For work that grows with the body. It goes to a thread, unless waking one would take longer."""
+        """Runs work whose cost grows with the body: in a thread for a large body, and inline where waking a thread would cost
+        more.
+        """
         return await TRANSFERS.run(function) if self._is_large else function()
 
     async def chunks(self) -> AsyncIterator[bytes]:

@@ -63,13 +63,13 @@ _BACKLOG = 2048
 
 
 class _WithoutPydantic(MetaPathFinder):
-    """While the app is built, has Litestar find its pydantic plugin missing, as it does where pydantic is absent.
+    """Makes Litestar's pydantic plugin look missing while the app is built, as it does when pydantic is not installed.
 
     Litestar otherwise loads pydantic, which costs every start 10 MB. Only the MCP SDK needs it.
     """
 
     def __enter__(self) -> None:
-        # A new list, as the model's thread may be going through the old one.
+        # Assigns a new list, because the thread that loads the model may be iterating over the old list.
         sys.meta_path = [self, *sys.meta_path]
 
     def __exit__(self, *_: object) -> None:
@@ -204,9 +204,11 @@ def serve(settings: ServerSettings, start_model: Callable[[], ModelHost], recogn
         server = configure(settings, create_app(settings, store, model, recogniser))
         stop = partial(setattr, server, "should_exit", True)
         model.loaded.add_done_callback(lambda loaded: stop() if loaded.exception() else None)
-        # uvicorn raises the signal again once it has drained, which must not cut the clean-up short.
+        # uvicorn raises the signal again after its requests have finished. These handlers keep that from aborting the
+        # clean-up.
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if signal.getsignal(number) != signal.SIG_IGN:  # As under nohup.
+            # A signal that is ignored, as under nohup, stays ignored.
+            if signal.getsignal(number) != signal.SIG_IGN:
                 signal.signal(number, lambda *_: stop())
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         scheme = "https" if settings.tls_cert else "http"

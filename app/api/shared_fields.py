@@ -19,7 +19,8 @@ def condition(wire_filter: dict[str, Any] | None, limits: Limits) -> conditions.
     if not wire_filter:
         return None
     with located("filter"):
-        conditions.check_size(wire_filter)  # First, as it does not read long lists.
+        # The size is checked first, because that check does not walk through long lists.
+        conditions.check_size(wire_filter)
         check_nesting(wire_filter, limits.nesting)
         return conditions.parse(wire_filter)
 

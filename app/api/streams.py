@@ -12,7 +12,7 @@ _BLOCK = 1 << 18
 
 
 class _Blocks:
-    """A generator that one thread may close while another, whose caller has gone, still advances it."""
+    """Wraps a generator in a lock, because one thread may close it while another still reads it for a cancelled request."""
 
     def __init__(self, generator: Generator[bytes, None, None]) -> None:
         self._generator = generator
@@ -33,13 +33,17 @@ class _Blocks:
 
 
 class _ClosingStream(Stream):
-    """Litestar leaves an unfinished iterator to the garbage collector, and ours hold snapshots and files."""
+    """A stream that always closes its generator, which may hold a database snapshot or a file.
+
+    Litestar would leave an unfinished generator to the garbage collector.
+    """
 
     blocks: _Blocks
     pool: Pool
 
     def to_asgi_response(self, *arguments: Any, **options: Any) -> Any:
-        options["media_type"] = self.media_type  # The route's is only the general one, for the schema.
+        # The route's media type is only a general one, for the OpenAPI schema.
+        options["media_type"] = self.media_type
         respond = super().to_asgi_response(*arguments, **options)
 
         async def respond_and_close(scope: Any, receive: Any, send: Any) -> None:
@@ -58,7 +62,10 @@ async def streamed(
     status: int = 200,
     pool: Pool = TRANSFERS,
 ) -> Stream:
-    """The first block is made before the status goes out, so that an early fault is an ordinary error."""
+    """Returns a streaming reply.
+
+    The first block is read before the status is sent, so an early failure gets a normal error reply.
+    """
     blocks = _Blocks(generator)
     first = await pool.run(blocks.read)
 

@@ -35,7 +35,7 @@ class Form:
 
 
 async def _blocks(request: ApiRequest) -> AsyncIterator[bytes]:
-    """Larger than the socket's chunks, as each takes a trip to a thread."""
+    """Yields the body in blocks larger than the socket's chunks, because handing each block to a thread has a cost."""
     held = bytearray()
     async for chunk in request.chunks():
         held += chunk

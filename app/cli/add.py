@@ -22,7 +22,7 @@ _GOES_ON = "The server goes on with what is uploaded: see `crossfind status`. Ru
 
 
 def once_loaded(remote: Remote, method: str, path: str, body: object = None) -> Any:
-    """A call that waits for a model that is loading."""
+    """Calls the server, and tries again every second while the server's model is loading."""
     waited = False
     while True:
         try:
@@ -78,7 +78,7 @@ def _problems(report: Report) -> list[str]:
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
 @option("--sync", is_flag=True, help="Also remove the files that have gone from these folders.")
-# It has no variable, which once set would confirm every later run.
+# This flag has no environment variable, because a variable that stayed set would confirm every later run.
 @click.option(
     "--confirm-removals", is_flag=True, help="With --sync: even if a folder is empty or mostly gone."
 )
@@ -128,7 +128,7 @@ def add(
         if sync:
             update.sync(confirmed=confirm_removals, will_wait=not no_wait)
         if not no_wait:
-            if report.not_removed and update.has_work_left:  # The wait may be days.
+            if report.not_removed and update.has_work_left:  # Says so before waiting, which may take days.
                 click.echo(_why_not_removed(report), err=True)
             update.wait()
         update.count()

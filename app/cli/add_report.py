@@ -8,14 +8,14 @@ from app.cli.remote import printable
 
 @dataclass
 class Report:
-    """Counts are of files."""
+    """The outcome of `crossfind add`. Its counts are of files, not of items."""
 
     added: int = 0
     updated: int = 0
     unchanged: int = 0
     removed: int = 0
     hidden: int = 0
-    pending: int = 0  # Among the added, updated and unchanged.
+    pending: int = 0  # These files are also counted as added, updated or unchanged.
     failed: list[dict[str, str]] = field(default_factory=list)
     withheld: list[dict[str, str]] = field(default_factory=list)  # Files and members that are secrets.
     not_removed: list[str] = field(default_factory=list)  # Why --sync removed nothing.
@@ -35,11 +35,11 @@ class Report:
 
 
 def bar(title: str, total: int, ending: str) -> Any:
-    """Shown only on a terminal."""
+    """Returns a progress bar, which is shown only on a terminal."""
     from tqdm import tqdm
 
     layout = title + " {percentage:3.0f}% |{bar}| " + ending
-    # Files differ too much for the latest rate to predict anything, so tqdm's time left is from the mean.
+    # Files differ too much for the latest rate to predict anything, so smoothing=0 estimates the time left from the mean rate.
     return tqdm(
         total=total,
         bar_format=layout,

@@ -34,7 +34,7 @@ def collections(url: str, api_key: str | None, as_json: bool) -> None:
 
 
 def _write_export(remote: Remote, name: str, file: BinaryIO) -> tuple[int, list[str]]:
-    """Returns its size, and the ids of the items whose media files are missing."""
+    """Writes the export to `file`. Returns its size, and the ids of the items whose media files are missing."""
     size, header = 0, bytearray()
     for block in remote.blocks(route(name, "export")):
         size += file.write(block)

@@ -23,8 +23,8 @@ class LocalFile:
     keep_metadata_from: str | None = None
     moved_from: str | None = None
     errors: tuple[str, ...] = ()
-    withheld: str | None = None  # The kind of secret that it is, if only its name is to be sent.
-    include_secrets: bool = False  # Whether the server is to read the secrets among its members.
+    withheld: str | None = None  # The kind of secret that the file is, if only its name is to be sent.
+    include_secrets: bool = False  # Whether the server is to read members of the file that are secrets.
 
     @property
     def is_table(self) -> bool:

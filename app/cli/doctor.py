@@ -68,7 +68,7 @@ def _line(finding: "Finding") -> str:
 
 
 def _warm_up(scheduler: "Scheduler") -> None:
-    """So that no time reported holds a tower's loading."""
+    """Loads each tower, so that the reported times do not include loading."""
     from app.models.inference.model import probe
 
     for modality in ("text", "image", "audio"):
@@ -79,7 +79,7 @@ def _warm_up(scheduler: "Scheduler") -> None:
 
 
 def _check(options: ModelOptions, full: bool, report: dict[str, Any], say: Callable[[str], None]) -> None:
-    """Adds to the report as it goes, so that a failure keeps what came before it."""
+    """Compares the model's vectors with the reference. Fills in `report` step by step, so a failure keeps the earlier results."""
     from app.maintenance import verification
     from app.models.embedder.gemma import spec
     from app.models.embedder.loader import load_embedder

@@ -13,16 +13,20 @@ from index.records.watched_files import id_of
 
 @dataclass
 class Walk:
-    files: dict[str, str] = field(default_factory=dict)  # Paths by id. A Path takes several times the memory.
-    folders: list[Path] = field(default_factory=list)  # Those that were named.
-    named_files: set[str] = field(default_factory=set)  # Their ids.
+    # Paths by id, as strings, because a Path takes several times the memory.
+    files: dict[str, str] = field(default_factory=dict)
+    folders: list[Path] = field(default_factory=list)  # The folders that the user named.
+    named_files: set[str] = field(default_factory=set)  # The ids of the files that the user named.
     empty: set[str] = field(default_factory=set)  # The ids of folders with no visible file at any depth.
-    hidden: list[Path] = field(default_factory=list)  # Or excluded.
+    hidden: list[Path] = field(default_factory=list)  # Hidden or excluded paths.
     unreadable: dict[Path, str] = field(default_factory=dict)
     git_files: GitFiles = field(default_factory=GitFiles)
 
     def gone(self, file_ids: Iterable[str]) -> list[str]:
-        """What was not looked at may well be there."""
+        """Returns the ids of the files that no longer exist.
+
+        Files at or under a hidden or unreadable path were not looked for, so they do not count as gone.
+        """
         unseen = {id_of(path) for path in (*self.hidden, *self.unreadable)}
         absent = (file_id for file_id in file_ids if file_id not in self.files)
         return [name for name in absent if unseen.isdisjoint(map(str, (name, *Path(name).parents)))]
@@ -37,7 +41,7 @@ class Walk:
                 return True
             if not path.is_dir():
                 self.unreadable[path] = "It is a broken link, or no ordinary file."
-            elif (real := path.resolve()) not in above:  # A link may lead back up.
+            elif (real := path.resolve()) not in above:  # A symbolic link may lead back to a parent folder.
                 if above:
                     excludes = excludes.inside(str(path))
                     excludes = replace(excludes, git=self.git_files.with_own(excludes.git, str(real)))

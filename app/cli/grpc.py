@@ -54,7 +54,7 @@ def grpc(
             f"--addr {addr} lets other machines in. Give LocalAI's address with --allow-from, "
             "set --api-key if it runs in distributed mode, or give --allow-remote to let anyone in."
         )
-    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # It would say our failures a second time.
+    os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC would log our errors a second time.
     with needing_extra("grpc", "The gRPC backend"):
         from app.localai.access import CallerRules
         from app.localai.backend import Backend

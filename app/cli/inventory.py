@@ -1,4 +1,4 @@
-"""What a collection holds of local files. `crossfind add` marks its items with `_file.path` for this."""
+"""Finds out which local files a collection holds. `crossfind add` marks its items with `_file.path` for this purpose."""
 
 from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass, field
@@ -24,9 +24,10 @@ class Version(NamedTuple):
 
 @dataclass(slots=True)
 class StoredFile:
-    """A summary of one file's items, which is as small for a table of any length."""
+    """A summary of one file's items. Its size does not grow with a table's number of rows."""
 
-    # An earlier release could leave a table with rows of two versions.
+    # For each stored version, how many of its rows are missing. An earlier release could leave a table with rows of two
+    # versions.
     absent_rows: dict[Version, int] = field(default_factory=dict)
     size: int | None = None  # None for a table.
     moved_from: str | None = None
@@ -35,9 +36,10 @@ class StoredFile:
     members: int = 0
     pending: int = 0
     failed: int = 0
-    errors: tuple[str, ...] = ()  # Of the first failed items.
-    withheld: tuple[str, ...] = ()  # The ids of its items that are secrets, and have a name only.
-    reasons: tuple[str, ...] = ()  # For each of them.
+    errors: tuple[str, ...] = ()  # The errors of the first few failed items.
+    # The ids of the file's items that are secrets, and are stored by name only.
+    withheld: tuple[str, ...] = ()
+    reasons: tuple[str, ...] = ()  # Why each item in `withheld` was withheld.
 
     @property
     def hashes(self) -> set[str | None]:
@@ -69,7 +71,7 @@ class StoredFile:
 
 
 def _string(facts: dict[str, Any], name: str) -> str | None:
-    """Any client may have written `_file`."""
+    """Returns a field of `_file` if it is a string. Any client may have written `_file`, so its types cannot be trusted."""
     return value if isinstance(value := facts.get(name), str) else None
 
 
@@ -87,14 +89,14 @@ def _error(item: dict[str, Any]) -> str:
 
 
 def in_groups(values: Iterable[str]) -> Iterator[list[str]]:
-    """Each is short enough for one `$in`."""
+    """Splits the values into groups that are each short enough for one `$in` filter."""
     left = iter(values)
     while group := list(islice(left, _VALUES_IN_A_FILTER)):
         yield group
 
 
 class Inventory:
-    """Files are by id. A collection that does not exist has none."""
+    """Looks up a collection's files, and returns them keyed by file id. A collection that does not exist has no files."""
 
     def __init__(self, remote: Remote, name: str, page_size: int) -> None:
         self._remote = remote
@@ -107,13 +109,14 @@ class Inventory:
 
     def under(self, folder: Path) -> dict[str, StoredFile]:
         prefix = id_of(folder).rstrip("/")
-        return self._files([{"_file.path": {"$gt": f"{prefix}/", "$lt": f"{prefix}0"}}])  # "0" follows "/".
+        # "0" is the character after "/".
+        return self._files([{"_file.path": {"$gt": f"{prefix}/", "$lt": f"{prefix}0"}}])
 
     def any_pending(self, file_ids: list[str]) -> bool:
         return bool(self._page({}, files=file_ids, limit=1, status="pending")["items"])
 
     def delete_files(self, file_ids: list[str]) -> int:
-        """Returns the number of items."""
+        """Deletes the files, and returns the number of items deleted."""
         path = route(self._name, "delete")
         return sum(
             self._remote.call("POST", path, {"files": group})["deleted"] for group in in_groups(file_ids)
@@ -137,7 +140,7 @@ class Inventory:
         return files
 
     def _long_table(self, file_id: str) -> StoredFile:
-        """The server counts its rows, which takes fewer requests than listing them."""
+        """Summarises a long table from the server's row counts, which takes fewer requests than listing the rows."""
         table, first = StoredFile(), self._page({}, files=[file_id], limit=1)
         facts = first["items"][0]["metadata"].get("_file") or {}
         table.items, table.moved_from = first["total"], _string(facts, "moved_from")
@@ -150,7 +153,10 @@ class Inventory:
     def _items(
         self, condition: dict[str, Any], skipped_files: Sequence[str] = ()
     ) -> Iterator[dict[str, Any]]:
-        """The caller may add to `skipped_files` between pages."""
+        """Yields the items that match the condition.
+
+        The caller may add to `skipped_files`, to leave those files out of later pages.
+        """
         cursor = None
         while True:
             skipping = {"$not": {"_file.path": {"$in": skipped_files[-_VALUES_IN_A_FILTER:]}}}

@@ -19,7 +19,7 @@ def _unfinished(
 ) -> Iterator[dict[str, Any] | None]:
     """Yields while work is left: an open job, or None for files that an earlier run uploaded.
 
-    One unfinished thing is reason enough to wait, so a poll costs the same however many there are.
+    Only the first unfinished job or group of files is polled, so a poll costs the same however many there are.
     """
     for job_id in list(uploader.open_jobs):
         while job := uploader.check_job(job_id):
@@ -32,7 +32,7 @@ def _unfinished(
 def wait(
     remote: Remote, name: str, uploader: Uploader, inventory: Inventory, pending_ids: Iterable[str]
 ) -> str | None:
-    """Returns the cause if the work is paused."""
+    """Shows progress until the work is finished. Returns None, or the cause if the work stays paused."""
     interval, last_left = _SHORTEST_POLL_SECONDS, 0
     polled_at = moving_at = monotonic()
     with bar("Embedding", 1, "{desc}") as progress:
@@ -49,7 +49,8 @@ def wait(
             progress.total, last_left = max(1, progress.n + finished + left), left
             progress.set_description_str(work_left(pending), refresh=False)
             progress.update(finished)
-            # However slow a poll is, polling takes a small share of the server's time.
+            # Sleeping for ten times as long as the poll took, up to a limit, keeps polling to a small share of the server's
+            # time.
             sleep(max(interval, min(10 * (now - polled_at), _PASSING_PAUSE_SECONDS)))
             interval, polled_at = min(1.3 * interval, _LONGEST_POLL_SECONDS), monotonic()
     return None

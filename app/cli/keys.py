@@ -18,7 +18,7 @@ def keys(context: click.Context, /, **flags: object) -> None:
     """Show the main key, or use it to manage the keys that open only some collections."""
     if context.invoked_subcommand is None:
         context.invoke(list_keys, **flags)
-    else:  # Flags may stand before the command too.
+    else:  # Flags may also come before the subcommand.
         context.default_map = {context.invoked_subcommand: flags}
 
 

@@ -40,12 +40,12 @@ for command in (service, models, keys, mcp, backup, restore, check, doctor, expo
 
 
 def main() -> None:
-    """A failure is one line, with the cause and the remedy."""
+    """Runs the command line. A failure is printed as one line, with the cause and the remedy."""
     handler = logging.StreamHandler()
     handler.setFormatter(RedactingFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(handlers=[handler])
     logging.getLogger("app").setLevel(logging.INFO)
-    # Exiting in order unloads the card, and removes unfinished files.
+    # These signals cause a normal exit, which unloads the card and removes unfinished files.
     for number in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(number) == signal.SIG_DFL:
             signal.signal(number, lambda number, _: sys.exit(128 + number))

@@ -30,7 +30,8 @@ def mcp(url: str, api_key: str | None) -> None:
     async def list_tools() -> list[dict[str, Any]]:
         try:
             return list((await forward("tools/list", {}))["tools"])
-        except CrossfindError as error:  # A host asks only once, and may have started before the server.
+        # An MCP host lists the tools only once, and may have started before the server.
+        except CrossfindError as error:
             click.echo(f"crossfind: {error.message}", err=True)
             return definitions.described(may_write=False)
 

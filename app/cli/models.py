@@ -18,7 +18,7 @@ def models() -> None:
 
 
 def _report(role: str, model: str, folder: Path) -> None:
-    # The cache keeps each file once, and links to it.
+    # The cache stores each file once and links to it, so links are resolved to count each file once.
     files = {path.resolve() for path in folder.rglob("*") if path.is_file()}
     megabytes = sum(path.stat().st_size for path in files) / 1e6
     click.echo(f"{role:11}{model}, {megabytes:,.0f} MB, in {folder}")

@@ -1,4 +1,4 @@
-"""Tells which stored file each upload continues, and which upload would overwrite that file."""
+"""Works out which stored file each upload was moved from, and which other upload would overwrite that stored file."""
 
 from collections import defaultdict
 from collections.abc import Callable, Iterable
@@ -8,7 +8,8 @@ from app.cli.comparison import LocalFile
 from app.cli.inventory import StoredFile
 from app.sync.true_names import folded, is_respelling
 
-# What a file may share with its old path, best first. These choose among files with the same bytes.
+# Ways to choose among old paths with the same bytes, best first: the same last three, two or one path components, then the
+# same folder, then any path.
 _LIKENESSES: tuple[Callable[[list[str]], list[str]], ...] = (
     lambda names: names[-3:],
     lambda names: names[-2:],
@@ -19,7 +20,7 @@ _LIKENESSES: tuple[Callable[[list[str]], list[str]], ...] = (
 
 
 def has_gone(file_id: str) -> bool:
-    """For a file outside the folders that were walked."""
+    """Whether the file is known not to exist. This is for files outside the folders that were walked."""
     try:
         Path(file_id).lstat()
     except (OSError, ValueError) as error:
@@ -28,7 +29,10 @@ def has_gone(file_id: str) -> bool:
 
 
 def respellings(named: list[str], old_ids: Iterable[str]) -> dict[str, str]:
-    """The other spellings of the named paths with which any of these ids begin, each with its named path."""
+    """Finds where old ids begin with another spelling of a named path, such as `photos` for `Photos`.
+
+    Returns a map from each such spelling to the named path.
+    """
     by_folded, depths = {folded(path): path for path in named}, {path.count("/") for path in named}
     starts = {"/".join(old_id.split("/")[: depth + 1]) for old_id in old_ids for depth in depths}
     alike = {start: by_folded.get(folded(start), start) for start in starts.difference(named)}
@@ -40,7 +44,7 @@ def _replaced(uploads: Iterable[LocalFile], stored: dict[str, StoredFile]) -> li
 
 
 def _pair(files: list[LocalFile], old_ids: list[str], stored: dict[str, StoredFile]) -> None:
-    """Sets `moved_from` to an old id with the same bytes. Each is used once."""
+    """Sets each file's `moved_from` to an old id with the same bytes, if there is one. Each old id is used at most once."""
     left = dict.fromkeys(sorted(old_ids, reverse=True))
     for likeness in _LIKENESSES:
         alike = defaultdict(list)
@@ -61,7 +65,7 @@ def trace_moves(
     """Sets each upload's `moved_from` and `keep_metadata_from`."""
     replaced = _replaced(uploads, stored)
     changed = replaced + [file for file in uploads if file.id not in stored]
-    # Without --sync a moved file's old item stays, but the new one has the later metadata.
+    # Without --sync, a moved file's old item stays. Its newer item has the later metadata, so newer items are paired first.
     outdated = {file.moved_from for file in stored.values()}
     _pair(changed, [old_id for old_id in gone if old_id not in outdated], stored)
     _pair(changed, [old_id for old_id in gone if old_id in outdated], stored)
@@ -69,7 +73,8 @@ def trace_moves(
     # When files are renumbered or swapped, an old path is still there, with another stored file's bytes.
     leaving = {sha256 for old_id in (*gone, *(f.id for f in replaced)) for sha256 in stored[old_id].hashes}
     _pair(changed, [file.id for file in replaced if file.sha256 in leaving], stored)
-    # New bytes at an old path are an edit, and its old bytes elsewhere a copy, unless they pushed a file on.
+    # New bytes at an old path normally count as an edit, and the old bytes at another path as a copy. The exception is when
+    # the old bytes have replaced another stored file whose bytes are still present: that is a chain of moves.
     present = {file.sha256 for file in local.values()}
     pushed_on = [file for file in replaced if stored[file.id].hashes & present]
     _pair(pushed_on, [file.id for file in replaced if file.sha256 not in leaving], stored)
@@ -82,7 +87,7 @@ def trace_moves(
 
 
 def overwritten_by(uploads: list[LocalFile], stored: dict[str, StoredFile]) -> dict[LocalFile, LocalFile]:
-    """For each upload, the one that replaces the stored file whose vectors and edits it needs."""
+    """Maps each upload to the upload that would overwrite the stored file whose vectors and edits the first upload needs."""
     replaced = {file.id: file for file in _replaced(uploads, stored)}
     holders = {sha256: file for file in replaced.values() for sha256 in stored[file.id].hashes}
     found: dict[LocalFile, LocalFile] = {}

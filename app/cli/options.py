@@ -1,4 +1,4 @@
-"""Flags that several commands share. Each is also a variable: --api-key is CROSSFIND_API_KEY."""
+"""Flags that several commands share. Each is also an environment variable: --api-key is CROSSFIND_API_KEY."""
 
 import os
 import re
@@ -25,7 +25,7 @@ def option(flag: str, *names: str, **settings: Any) -> Callable[[Command], Comma
 
 
 def secret_option(flag: str, **settings: Any) -> Callable[[Command], Command]:
-    """Its value is kept out of help, errors and logs, and child processes do not inherit its variable."""
+    """An option whose value is kept out of help, errors and logs. Child processes do not inherit its environment variable."""
 
     def hide(_: click.Context, parameter: click.Parameter, value: str | None) -> str | None:
         keep_secret(value or "")
@@ -45,7 +45,7 @@ def together(*decorators: Callable[[Any], Any]) -> Callable[[Command], Command]:
 
 
 def size(value: object) -> int:
-    """Bytes, or a number with K, M, G or T, in powers of 1,024."""
+    """Parses a size in bytes: a plain number, or a number with K, M, G or T, in powers of 1,024."""
     given = re.fullmatch(r"(\d+(?:\.\d+)?) ?(?:([KMGT])i?)?B?", str(value).strip(), re.IGNORECASE)
     if not given:
         raise ValueError(f"{value!r} is not a size, such as 512M or 2G")

@@ -18,7 +18,7 @@ _URL = "http://127.0.0.1:8010"
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
 server_flags = together(
-    # A URL may hold a password, so the default that help shows is never one that was given.
+    # A URL may hold a password, so --help shows the built-in default and never a URL that the user gave.
     option("--url", default=_URL, show_default=False, help=f"The server.  [default: {_URL}]"),
     secret_option("--api-key", help="Its key.  [default: the key that a server on this machine has stored]"),
 )
@@ -32,7 +32,7 @@ class Refused(CrossfindError):
 
 
 def printable(text: str) -> str:
-    """One line. Stored text must not steer the terminal."""
+    """Puts the text on one line and replaces control characters, so that stored text cannot control the terminal."""
     return _CONTROLS.sub("\ufffd", " ".join(text.split()))
 
 

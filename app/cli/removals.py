@@ -11,7 +11,7 @@ from index.records.watched_files import id_of
 
 
 def mass_removals(found: Walk, stored_ids: Iterable[str], lost_ids: Collection[str]) -> list[str]:
-    """Describes each outermost folder that has lost too much to be believed."""
+    """Describes each outermost folder that has lost so many files that its drive may be unmounted."""
     had, named = count_by_folder(stored_ids if lost_ids else ()), set(map(id_of, found.folders))
     return [
         f"{folder} is empty, but had {counted(doubt.had, 'file')}."
@@ -22,7 +22,10 @@ def mass_removals(found: Walk, stored_ids: Iterable[str], lost_ids: Collection[s
 
 
 class Removal:
-    """Made once the uploads are stored, so that the moved files have found their vectors."""
+    """Removes the stored files that have gone.
+
+    Create it after the uploads are stored, so that moved files have already reused their old vectors.
+    """
 
     def __init__(
         self,
@@ -36,7 +39,8 @@ class Removal:
         self._gone = gone
         self._moved = (moved_ids & gone.keys()) | self._successors(gone).keys()
         self.lost = [file_id for file_id in gone if file_id not in self._moved]
-        # A file that could not be hashed may be one of these, moved.
+        # A local file that could not be hashed may be a moved file. So a missing file with the same name or size is not
+        # removed.
         names, sizes = {PurePath(file_id).name for file_id in unhashed}, set(unhashed.values()) - {None}
         self._left = [
             file_id
@@ -45,7 +49,11 @@ class Removal:
         ]
 
     def remove(self, *, while_pending: bool) -> int:
-        """Returns the number of files. A moved file's old item stays until the new one is ready, or pending."""
+        """Removes the files that can go, and returns their number.
+
+        A moved file's old item stays until the new item is ready or, with `while_pending`, until the new item is at least
+        stored.
+        """
         successors = self._successors(file_id for file_id in self._gone if file_id in self._moved)
 
         def may_go(file_id: str) -> bool:
@@ -57,12 +65,12 @@ class Removal:
         self._left = [file_id for file_id in self._left if not may_go(file_id)]
         whole = [file_id for file_id in going if self._gone[file_id].size is not None]
         self._inventory.delete_files(whole)
-        # With --id-field, a moved table has taken over its old rows.
+        # With --id-field, a moved table has taken over its old rows. So a table is counted only if some rows were deleted.
         tables = (file_id for file_id in going if self._gone[file_id].size is None)
         return len(whole) + sum(bool(self._inventory.delete_files([file_id])) for file_id in tables)
 
     def _successors(self, old_ids: Iterable[str]) -> dict[str, StoredFile]:
-        """By old id, the wholly stored file that it has become, through any number of moves."""
+        """Maps each old id to the completely stored file that it has become, through any number of moves."""
         moved = self._inventory.having("moved_from", old_ids)
         successors: dict[str, StoredFile] = {}
         for new in (file for file_id, file in moved.items() if file_id not in self._gone):

@@ -21,7 +21,7 @@ _SHOWN_CHARACTERS = 300
 
 
 def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
-    """A word that names a picture, a recording or a video stands for it."""
+    """Builds the query from the arguments. An argument that is the path of a picture, recording or video is sent as that file."""
     query: dict[str, Any] = {}
     text = []
     for word in words:

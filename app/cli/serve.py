@@ -68,12 +68,12 @@ def _watched(given: str) -> tuple[str, Path]:
         name, directory = "library", given
     if not directory:
         raise SetupError(f"--watch {given!r} names no folder.")
-    # A link keeps the name that the user knows it by.
+    # abspath does not resolve symbolic links, so a link keeps the name that the user knows it by.
     return check_name(name), Path(os.path.abspath(Path(directory).expanduser()))  # noqa: PTH100
 
 
 def _own_key(data: Path) -> str:
-    """The key of a server that is on the network and was given none. It is never logged."""
+    """Reads or creates the stored key, for a server that is on the network and was given no key. The key is never logged."""
     from index.store import claim
 
     lock = claim(data)
@@ -90,7 +90,10 @@ def _own_key(data: Path) -> str:
 
 
 def server_settings(given: dict[str, Any], own_key: Callable[[Path], str]) -> ServerSettings:
-    """`own_key` gives the key of a server on the network that was given none, from its data folder."""
+    """Builds the settings from the flags.
+
+    `own_key` takes the data folder, and returns the key for a server that is on the network and was given no key.
+    """
     memory, data = given["index_memory"], given["data"].expanduser().absolute()
     if given["api_key"] is None and not given["allow_remote"] and not is_loopback(given["host"]):
         given["api_key"] = own_key(data)
@@ -116,7 +119,7 @@ def server_settings(given: dict[str, Any], own_key: Callable[[Path], str]) -> Se
 
 
 def _allow_many_connections() -> None:
-    """The usual 1,024 descriptors are fewer than the requests that may wait."""
+    """Raises the limit on open files, because the usual 1,024 is fewer than the number of requests that may wait."""
     import resource
 
     soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
@@ -135,7 +138,7 @@ def _allow_many_connections() -> None:
 @option("--rerank-model", default=RERANK_MODEL, help="The cross-encoder that reranks: a hub id or a folder.")
 @option(
     "--watch",
-    type=click.Path(readable=False),  # As a variable, it is split at colons.
+    type=click.Path(readable=False),  # A Path type makes click split the variable at colons.
     multiple=True,
     metavar="[NAME=]DIR",
     help="Index DIR in place into the collection NAME, by default `library`. Repeatable, and remembered.",
@@ -185,7 +188,7 @@ def serve(**given: Any) -> None:
     settings = server_settings(given, _own_key)
     _allow_many_connections()
 
-    gc.disable()  # Imports make many objects and little garbage, so looking for it only slows the start.
+    gc.disable()  # Imports make many objects and little garbage, so collecting would only slow the start.
     from app.api import server
     from app.models.embedder.loader import load_embedder
     from app.models.inference.model import ModelHost

@@ -25,7 +25,7 @@ _FLAGS = [flag for flag in serve.params if isinstance(flag, click.Option) and fl
 _SECRET_NAME = re.compile(r"(^|_)(key|token|password|secret)$")
 _LOGIN_IN_ADDRESS = re.compile(r"^\w+://.*@")
 _MODELS = ("model", "speech_model", "rerank_model")
-# The shell's variables that the server heeds. The first kind may hold a secret.
+# Environment variables that the server reads, and that are passed on to the service. The private ones may hold a secret.
 _PRIVATE_VARIABLES = re.compile(r"HF_TOKEN|HF_ENDPOINT|(?i:(https?|all)_proxy)")
 _OTHER_VARIABLES = re.compile(
     r"HF_HUB_(OFFLINE|DISABLE_XET|\w+_TIMEOUT)|(?i:no_proxy)|SSL_CERT_(FILE|DIR)|CROSSFIND_LOCK_FOLDER"
@@ -37,7 +37,7 @@ class _Plan:
     settings: ServerSettings
     placement: "Placement"
     unit: "Unit"
-    secrets: dict[str, str]  # By variable.
+    secrets: dict[str, str]  # Keyed by environment variable.
     notes: list[str]
 
 
@@ -55,7 +55,7 @@ def _chosen(context: click.Context, stored: Mapping[str, str]) -> dict[str, Any]
         elif text := stored.get(str(flag.envvar)):
             value = flag.type.split_envvar_value(text) if flag.multiple else text
             chosen[name] = flag.type_cast_value(context, value)
-    for name, value in chosen.items():  # The service has another working folder.
+    for name, value in chosen.items():  # Makes paths absolute, as the service has another working folder.
         if isinstance(value, Path):
             chosen[name] = _absolute(value)
     return chosen
@@ -68,7 +68,7 @@ def _is_secret(flag: click.Option, value: object) -> bool:
 
 
 def _is_written(flag: click.Option) -> bool:
-    """Any folder that a flag names is the server's to write in, except a card's bundle."""
+    """Whether the flag names a folder that the server writes in. That is every folder flag except --assets, the card's bundle."""
     return isinstance(flag.type, click.Path) and not flag.type.file_okay and flag.name != "assets"
 
 
@@ -91,7 +91,7 @@ def _plan(context: click.Context, manager: "Manager", user: str | None, before: 
 
     stored = variables_in(read(manager.environment_file))
     chosen = _chosen(context, stored)
-    # This refuses now what the server would refuse at its start.
+    # Building the settings refuses, at install time, any flags that the server would refuse at its start.
     # The key is a stand-in: the server makes the real one, as its own user.
     settings = server_settings(context.params | chosen, lambda _: new_key())
     chosen |= {
@@ -115,7 +115,7 @@ def _plan(context: click.Context, manager: "Manager", user: str | None, before: 
     writable = [path for flag, path in paths.items() if _is_written(flag)]
     if lock_folder := variables.get("CROSSFIND_LOCK_FOLDER"):
         writable.append(_absolute(lock_folder))
-    # In systemd, the environment file outranks the unit.
+    # In systemd, the environment file's variables override the unit's.
     wishes = placement.Wishes(user, data, cache, os.environ | stored, readable, writable)
     placed = placement.place(manager, wishes, before)
     account, remembered = placed.account, placement.remembered_folders(placed.data)
@@ -177,7 +177,7 @@ def _plan(context: click.Context, manager: "Manager", user: str | None, before: 
 def _make_folders(manager: "Manager", plan: _Plan) -> None:
     account = plan.placement.account if plan.placement.account.exists else manager.add_own_user()
     own = [*plan.placement.folders, *filter(None, [plan.unit.temporary_folder])]
-    # The backups' folder may be on a drive that is not mounted, and must not be made in its place.
+    # The backup folder may be on a drive that is not mounted. If its parent is missing, it is not created on the wrong disk.
     for folder in (*own, *(path for path in plan.unit.writable if path.parent.is_dir())):
         if not folder.is_dir():
             account.make_folder(folder)

@@ -42,7 +42,7 @@ def _failures(remote: Remote, name: str, most: int | None) -> list[dict[str, str
 
 
 def _withheld(remote: Remote, name: str, most: int | None) -> dict[str, Any]:
-    """The secrets that are found by name only: how many there are, and some or all of them."""
+    """Returns the number of secrets that are stored by name only, and lists up to `most` of them."""
     secrets: list[dict[str, str]] = []
     request = {"filter": {"_file.withheld": {"$exists": True}}, "include_text": False}
     while page := remote.find("POST", route(name, "get"), request):
@@ -125,7 +125,7 @@ def status(every: bool, check: bool, url: str, api_key: str | None, as_json: boo
     if not collections:
         click.echo("There are no collections. `crossfind add NAME PATH` makes one.")
     for problem in problems:
-        if "collection" not in problem:  # The others are shown above.
+        if "collection" not in problem:  # A collection's problems were printed with the collection.
             click.echo(f"Problem: {printable(problem['message'])}")
 
 

@@ -28,7 +28,7 @@ class Update:
         self._found, self._report = found, report
         self._inventory = Inventory(remote, name, limits["results"])
         self._uploader = Uploader(remote, name, lambda: self._bar.update())
-        self._stored: dict[str, StoredFile] = {}  # Before this run.
+        self._stored: dict[str, StoredFile] = {}  # The files that were stored before this run.
         for folder in found.folders:
             self._stored |= self._inventory.under(folder)
         self._in_folders = list(self._stored)
@@ -36,9 +36,9 @@ class Update:
         prefixes = tuple(f"{str(folder).rstrip('/')}/" for folder in found.folders)
         named_files = (file_id for file_id, path in found.files.items() if not path.startswith(prefixes))
         self._stored |= self._inventory.having("path", named_files)
-        self._respelled: dict[str, str] = {}  # Stored ids, each as the named path spells it.
+        self._respelled: dict[str, str] = {}  # Maps a stored id to its spelling under the named path.
         self._uploads: list[LocalFile] = []
-        self._pending: list[LocalFile] = []  # Those that an earlier run uploaded.
+        self._pending: list[LocalFile] = []  # Files that an earlier run uploaded, and that are still pending.
         self._unhashed: dict[str, int | None] = {}
         self._removal: Removal | None = None
 
@@ -69,7 +69,8 @@ class Update:
                 self._pending.append(file)
             elif not self._report_secrets(file, stored):
                 self._report.unchanged += 1
-        # A file may have come from anywhere, as when the folder that is named was itself renamed.
+        # A file may have moved from outside the named folders, as when a named folder was itself renamed. So its hash is
+        # looked up in the whole collection.
         known = {sha256 for file_id in self._gone for sha256 in self._stored[file_id].hashes}
         changed = (file for file in self._uploads if not file.has_bytes_of(self._stored.get(file.id)))
         hashes = {file.sha256 for file in changed} - known
@@ -81,7 +82,9 @@ class Update:
         moves.trace_moves(self._uploads, local, elsewhere | self._stored, gone)
 
     def _include_respelled(self, old_ids: list[str]) -> None:
-        """What was stored under another spelling of a named path, such as `photos` for `Photos`, has left that spelling."""
+        """Counts files that were stored under another spelling of a named path, such as `photos` for `Photos`, as gone from
+        there.
+        """
         named = [*map(id_of, self._found.folders), *self._found.named_files]
         for old, new in moves.respellings(named, old_ids).items():
             stored = self._inventory.under(Path(old)) | self._inventory.having("path", [old])
@@ -115,7 +118,7 @@ class Update:
             self._report.removed += self._removal.remove(while_pending=False)
 
     def count(self) -> None:
-        """Fills in the report from the items, which outlast their jobs."""
+        """Fills in the report from the stored items rather than from the jobs, because the server forgets finished jobs."""
         for files, uploaded in ((self._uploads, True), (self._pending, False)):
             by_id = {file.id: file for file in files}
             for group in in_groups(by_id):
@@ -142,7 +145,10 @@ class Update:
             self._report.added += 1
 
     def _report_secrets(self, file: LocalFile, stored: StoredFile) -> bool:
-        """Returns whether the file itself is one, and so is in no other count."""
+        """Adds the file's withheld secrets to the report.
+
+        Returns whether the file itself is withheld, and so is in no other count.
+        """
         listed = zip(stored.withheld, stored.reasons, strict=True)
         self._report.withheld += [{"path": item_id, "message": reason} for item_id, reason in listed]
         return bool(file.withheld)

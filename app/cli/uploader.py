@@ -13,14 +13,14 @@ from app.cli.remote import Refused, Remote, route
 from index.errors import CrossfindError
 
 _BATCH_FILES, _BATCH_BYTES = 128, 128 << 20
-# A multipart header cannot carry these unchanged. The id keeps the true name.
+# A multipart header cannot carry these characters unchanged, so they are replaced in the filename. The id keeps the true name.
 _UNSAFE = re.compile(r'["\\\x00-\x1f]|%(?=22|0[AD])', re.IGNORECASE)
 
 Group = list[LocalFile]  # Files that must go in one request.
 
 
 class _FileOpenedOnRead:
-    """A request may have more files than a process can hold open."""
+    """A file that is open only while it is read, because a request may have more files than a process can hold open."""
 
     def __init__(self, path: str) -> None:
         self._path = path
@@ -57,7 +57,11 @@ def _item(file: LocalFile) -> dict[str, Any]:
 
 
 def _batches(groups: Iterable[Group], most_files: int) -> Iterator[list[Group]]:
-    """A table that names its own ids goes alone, as one request cannot have an id twice."""
+    """Packs groups into requests.
+
+    A table with an `id_field` is sent alone, as its row ids might repeat another file's, and one request cannot have an id
+    twice.
+    """
     batch: list[Group] = []
     count = size = 0
     for group in groups:
@@ -78,7 +82,7 @@ def _batches(groups: Iterable[Group], most_files: int) -> Iterator[list[Group]]:
 
 
 def set_errors(file: LocalFile, messages: Iterable[str], count: int) -> None:
-    """`count` is of all its failures, which for a table may be more than are worth listing."""
+    """Sets the file's errors to the first few messages. `count` is the total number of failures, which for a table may be large."""
     file.errors = tuple(message.removeprefix(f"{_filename(file)}: ") for message in messages)[:ERRORS_KEPT]
     if count > len(file.errors):
         file.errors += (f"{count - len(file.errors):,} more of its rows failed.",)
@@ -97,8 +101,8 @@ class Uploader:
             self._send(batch)
 
     def check_job(self, job_id: str) -> dict[str, Any] | None:
-        """Notes its failures in the files' `errors`. Returns the job if it is still open."""
-        # The server forgets old finished jobs. Their items tell the outcome.
+        """Copies the job's failures into its files' `errors`. Returns the job if it is still open, and otherwise None."""
+        # The server forgets old finished jobs. The outcome of such a job is read from its items later.
         job: dict[str, Any] | None = self._remote.find("GET", f"/jobs/{job_id}?ids=false")
         messages: dict[int, list[str]] = {}
         for failure in job["failed"] if job else ():

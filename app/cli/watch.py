@@ -61,7 +61,7 @@ def watch(
 @click.command()
 @click.argument("name")
 @_directory
-# It has no variable, which once set would confirm every later run.
+# This flag has no environment variable, because a variable that stayed set would confirm every later run.
 @click.option("--confirm-removals", is_flag=True, help="Also remove the missing files that are being held.")
 @remote_flags
 def scan(

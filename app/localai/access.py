@@ -1,4 +1,4 @@
-"""Who may call. LocalAI sends its token only in distributed mode, so it can also be known by its address."""
+"""Decides who may call. LocalAI sends its token only in distributed mode, so a caller can also be allowed by its address."""
 
 import hmac
 import logging
@@ -16,7 +16,10 @@ class CallerRules:
         self._has_warned = False
 
     def refusal(self, peer: str, authorization: str) -> str | None:
-        """`peer` is as gRPC gives it: `ipv4:127.0.0.1:5000`, or `ipv6:%5B::1%5D:5000`."""
+        """Returns why the call is refused, or None if it is allowed.
+
+        `peer` is as gRPC gives it: `ipv4:127.0.0.1:5000`, or `ipv6:%5B::1%5D:5000`.
+        """
         if not self._token and not self._networks:
             return None
         if self._token and hmac.compare_digest(authorization.encode(), f"Bearer {self._token}".encode()):

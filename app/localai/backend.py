@@ -53,7 +53,7 @@ class _Loaded:
 
 
 def _has_failed(host: ModelHost) -> bool:
-    """One that is still loading, for a caller who gave up, serves the next caller."""
+    """Whether loading ended in failure. A model that is still loading for a caller who gave up is kept for the next caller."""
     return host.loaded.done() and not host.scheduler
 
 
@@ -125,12 +125,12 @@ class Backend:
         return {"success": True}
 
     async def stop(self) -> None:
-        """Unlike Free, it leaves the model to be loaded by the next process."""
+        """Closes the model. Unlike `free`, it keeps the saved load request, so that the next process loads the model again."""
         async with self._changing:
             await self._close()
 
     async def _load(self, request: LoadRequest) -> str:
-        """Says what was loaded, or why nothing was."""
+        """Loads the model, and returns a message that says what was loaded, or why nothing was."""
         named = {
             key.strip(): value.strip() for key, _, value in (each.partition(":") for each in request.options)
         }
@@ -151,7 +151,7 @@ class Backend:
         except CrossfindError as error:
             message = error.message
         self._failed = not self._loaded
-        if named and self._loaded:  # LocalAI adds options of its own, so these cannot be refused.
+        if named and self._loaded:  # LocalAI adds options of its own, so unknown options cannot be refused.
             message += f" These options were ignored: {shown(list(named))}."
             log.warning(message)
         return message
@@ -171,7 +171,7 @@ class Backend:
         return self._loaded
 
     def _options(self, request: LoadRequest, named: dict[str, str]) -> ModelOptions:
-        """Takes its own keys out of `named`."""
+        """Builds the model's options from the request, and removes the option that it uses (`device`) from `named`."""
         usual = self._defaults
         # LocalAI makes ModelFile from its own folder and the name, whether or not anything is there.
         file = Path(request.model_file)

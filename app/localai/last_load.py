@@ -22,7 +22,10 @@ class LoadRequest(msgspec.Struct, frozen=True):
 
 
 class LastLoad:
-    """One file for each address, as two backends on a machine hold different options."""
+    """Saves the latest load request.
+
+    Each listening address has its own file, as two backends on a machine may differ in options.
+    """
 
     def __init__(self, cache: Path, address: str) -> None:
         self._path = cache / "localai" / f"{quote(address, safe='')}.json"

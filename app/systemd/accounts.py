@@ -28,15 +28,19 @@ class Account:
     exists: bool = True
 
     def may(self, action: Literal["read", "write", "enter"], path: Path) -> bool:
-        """Asks the system as this user, so that groups, ACLs and a NAS's own rules count."""
-        if action == "write" and self.uid == 0:  # In the sandbox, root has no power over others' files.
+        """Tests access by running a command as this user, so that groups, ACLs and a NAS's own rules count."""
+        # In the sandbox, root cannot override the permissions of other users' files.
+        if action == "write" and self.uid == 0:
             status = path.stat()
             return status.st_uid == 0 or bool(status.st_mode & stat.S_IWOTH)
         test = f'test {_TESTS[action]} "$1" && {{ test ! -d "$1" || test -x "$1"; }}'
         return self._succeeds("/bin/sh", "-c", test, "sh", path)
 
     def make_folder(self, path: Path) -> None:
-        """As this user where that is allowed, so that the folders above it are the user's too."""
+        """Creates the folder as this user if that is allowed, so that new parent folders belong to the user too.
+
+        Otherwise creates the folder as the caller, and gives it to the user.
+        """
         if self._succeeds("mkdir", "-p", "-m", "700", "--", path):
             return
         before = os.umask(0o022)  # The user must be able to pass through the folders above.
@@ -55,7 +59,7 @@ class Account:
                 user=self.uid if is_other else None,
                 group=self.gid if is_other else None,
                 extra_groups=groups if is_other else None,
-                env={"PATH": os.defpath},  # Ours may hold keys.
+                env={"PATH": os.defpath},  # Our own environment may hold keys.
                 cwd="/",
                 capture_output=True,
                 timeout=_MOUNT_SECONDS,

@@ -43,7 +43,7 @@ def read(path: Path) -> str:
 
 
 def write(path: Path, text: str, mode: int) -> None:
-    """All or nothing. Others cannot read the file before it has its mode."""
+    """Writes the file atomically. Other users cannot read the file before it has its mode."""
     path.parent.mkdir(parents=True, exist_ok=True)
     descriptor, name = tempfile.mkstemp(dir=path.parent, prefix=f".{path.name}.")
     try:
@@ -58,7 +58,7 @@ def write(path: Path, text: str, mode: int) -> None:
 
 
 class Manager:
-    """Root's is the system's."""
+    """Controls the system's systemd when the caller is root, and otherwise the caller's own systemd."""
 
     def __init__(self) -> None:
         self.caller = accounts.current()
@@ -86,7 +86,10 @@ class Manager:
             )
 
     def allows_sandbox(self) -> bool:
-        """Some systems forbid user namespaces. A user's unit that asked for one would not start."""
+        """Whether the unit can have a sandbox.
+
+        A user's unit needs a user namespace for that, and would not start on a system that forbids them.
+        """
         return self.is_system or _succeeds("unshare", "--user", "--map-root-user", "--mount", "true")
 
     def add_own_user(self) -> accounts.Account:
@@ -100,7 +103,10 @@ class Manager:
         self._systemctl("restart", _UNIT)
 
     def wait_until_listening(self) -> bool:
-        """systemd calls the service started once its program is executed. False if it is still starting."""
+        """Waits until the server listens, and returns False if it is still starting at the deadline.
+
+        systemd's own state does not tell, as it counts the service as started once its program is executed.
+        """
         pid = int(self._systemctl("show", "--property=MainPID", "--value", _UNIT))
         deadline = time.monotonic() + _START_SECONDS
         with suppress(psutil.NoSuchProcess):
@@ -117,7 +123,10 @@ class Manager:
         )
 
     def linger(self) -> bool:
-        """Has the user's systemd start at boot, and outlast the last logout. False if that is not allowed."""
+        """Enables lingering, so that the user's systemd starts at boot and outlasts the last logout.
+
+        Returns False if not allowed.
+        """
         name = self.caller.name
         return (ROOT / "var/lib/systemd/linger" / name).exists() or _succeeds(
             "loginctl", "--no-ask-password", "enable-linger", name

@@ -23,7 +23,7 @@ from index.store import DATABASE_NAME
 
 @dataclass(frozen=True)
 class Wishes:
-    """What the command was told. Paths are absolute."""
+    """The user, folders and variables that the install command was given. Paths are absolute."""
 
     user: str | None
     data: Path | None
@@ -48,14 +48,15 @@ class Placement:
 
 def program() -> list[str]:
     """The command that runs this installation."""
-    # uvx and `pipx run` keep their environments in a cache. An environment's own tag only spares backups.
+    # uvx and `pipx run` keep their environments in a cache. Only parent folders are checked, because an environment's own
+    # CACHEDIR.TAG merely keeps it out of backups.
     if any((folder / "CACHEDIR.TAG").exists() for folder in Path(sys.prefix).parents):
         raise SetupError(
             f"This copy of crossfind is in a cache, {sys.prefix}, which may be cleared at any time. "
             "Install it with `pipx install` or `uv tool install` first."
         )
     script = Path(sysconfig.get_path("scripts"), "crossfind")
-    # The first line of a script cannot name every Python's path.
+    # A script's shebang line cannot hold a Python path with these characters.
     if script.is_file() and not set(str(script)) & set("\"'\\$`\n"):
         return [str(script)]
     return [sys.executable, "-P", "-m", "app"]
@@ -66,11 +67,11 @@ def installation() -> list[Path]:
 
 
 def remembered_folders(data: Path) -> list[Path]:
-    """Changes nothing in the data folder, which a server may be using."""
+    """Returns the watched folders that the database lists. Changes nothing in the data folder, which a server may be using."""
     database = data / DATABASE_NAME
     if not database.is_file():
         return []
-    # Without `immutable`, even a reader would make the log's files.
+    # Without `immutable`, even a read-only connection would create SQLite's write-ahead log files.
     mode = "mode=ro" if Path(f"{database}-wal").exists() else "immutable=1"
     try:
         with closing(sqlite3.connect(f"{database.as_uri()}?{mode}", uri=True)) as db:
@@ -82,7 +83,7 @@ def remembered_folders(data: Path) -> list[Path]:
 
 
 def place(manager: Manager, wishes: Wishes, before: Record | None) -> Placement:
-    """The first of the likely users who can reach all that the server needs."""
+    """Returns the placement for the first candidate user who can access everything that the server needs."""
     obstacles = []
     for account in dict.fromkeys(_likely_users(manager, wishes, before)):
         placement = _placement(manager, account, wishes, before)
@@ -103,7 +104,7 @@ def _likely_users(manager: Manager, wishes: Wishes, before: Record | None) -> It
         yield accounts.named(name)
         return
     person = accounts.named(os.environ.get("SUDO_USER") or "root")
-    # A library that exists stays with its owner. Any other user would start an empty one.
+    # If a database exists, its owner runs the service. Any other user would start with an empty library.
     for data in [wishes.data] if wishes.data else [manager.own_data, _usual_folders(manager, person)[0]]:
         if (data / DATABASE_NAME).exists() and (owner := accounts.owner_of(data / DATABASE_NAME)):
             yield owner
@@ -121,7 +122,7 @@ def _likely_users(manager: Manager, wishes: Wishes, before: Record | None) -> It
 
 
 def _usual_folders(manager: Manager, account: Account) -> tuple[Path, Path]:
-    """Where `crossfind serve` keeps this user's data, and the user's folder of caches."""
+    """Returns the data folder that `crossfind serve` uses by default for this user, and the user's cache folder."""
     if account == manager.caller:
         return user_data_path("crossfind"), user_cache_path()
     if account.name == OWN_USER:

@@ -62,7 +62,7 @@ class Record(msgspec.Struct, frozen=True):
     cache: str
     hub_home: str
     hub_cache: str
-    flags: tuple[str, ...]  # Their names.
+    flags: tuple[str, ...]  # The names of the flags, without their values.
 
 
 @dataclass(frozen=True)
@@ -71,7 +71,7 @@ class Unit:
     is_system: bool
     command: Sequence[str]
     variables: Mapping[str, str]
-    environment_file: str  # As systemd takes it, so with no quotes.
+    environment_file: str  # Written into the unit as it is, without quotes.
     writable: Sequence[Path]
     readable: Sequence[Path]
     port: int
@@ -81,7 +81,10 @@ class Unit:
 
     @property
     def temporary_folder(self) -> Path | None:
-        """PrivateTmp would hide a folder under /tmp. Then /tmp stays visible but read-only, and this takes its place."""
+        """Returns a folder to use as TMPDIR if the service needs a path under /tmp or /var/tmp, and otherwise None.
+
+        PrivateTmp would hide that path, so it is left off, and /tmp is then visible but read-only.
+        """
         paths = [
             Path(form(path)) for path in (*self.writable, *self.readable) for form in (str, os.path.realpath)
         ]
@@ -128,19 +131,19 @@ class Unit:
             lines.append("PrivateTmp=yes")
         if not self.is_system:  # A user's manager can make a sandbox only inside a user namespace.
             return [*lines, "PrivateUsers=yes", "CapabilityBoundingSet="]
-        # Without the first, root could not read other users' folders.
+        # Without CAP_DAC_READ_SEARCH, root could not read other users' folders.
         powers = ["CAP_DAC_READ_SEARCH"] * (self.record.user == "root")
         powers += ["CAP_NET_BIND_SERVICE"] * (0 < self.port < 1024)
         lines += ["ProtectProc=invisible", f"CapabilityBoundingSet={' '.join(powers)}"]
         if powers:
             lines.append(f"AmbientCapabilities={' '.join(powers)}")
-        if self.is_own_user:  # For a person, it would remove what their other programs use.
+        if self.is_own_user:  # For a person's account, RemoveIPC would remove what their other programs use.
             lines.append("RemoveIPC=yes")
         return lines
 
 
 def record_in(text: str) -> Record | None:
-    """None for a unit that was written by hand."""
+    """Returns the record in a unit's text, or None for a unit that was written by hand."""
     for line in text.split("\n"):
         if line.startswith(_RECORD):
             try:
@@ -157,12 +160,12 @@ def _quoted(text: str) -> str:
 
 
 def _word(text: str) -> str:
-    """For the settings that take C's escapes."""
+    """Quotes a word for the systemd settings that accept C-style escapes."""
     return _NOT_IN_A_PATH.sub(lambda found: f"\\x{os.fsencode(found[0]).hex()}", _quoted(text))
 
 
 def _path(text: str) -> str:
-    """For the settings that list paths, which have no escape for a line break."""
+    """Quotes a path for the systemd settings that list paths. They have no escapes for control characters, so those are refused."""
     if _NOT_IN_A_PATH.search(text):
         raise SetupError(
             f"systemd cannot let a service write to {text.removeprefix('-')!r}, as it takes no control "
@@ -178,7 +181,7 @@ def _command_line(command: Sequence[str]) -> str:
 
 
 def variables_in(text: str) -> dict[str, str]:
-    """Those of an environment file, each on a line of its own."""
+    """Parses the variables of an environment file. Each must be on a line of its own."""
     found = {}
     for name, value in re.findall(r"^[ \t]*(\w+)[ \t]*=[ \t]*(.*?)[ \t\r]*$", text, re.MULTILINE):
         if re.fullmatch("'.*'", value):
@@ -191,7 +194,7 @@ def variables_in(text: str) -> dict[str, str]:
 
 
 def with_variables(text: str, variables: Mapping[str, str]) -> str:
-    """The environment file with these set. Its other lines stay as they are."""
+    """Returns the environment file's text with these variables set. Its other lines stay as they are."""
     lines = [line for line in text.split("\n") if line and line.partition("=")[0].strip() not in variables]
     for name, value in variables.items():
         if _NOT_IN_A_PATH.search(value):

@@ -1,4 +1,4 @@
-"""ClawGallery's embedding server, with the limits of its own."""
+"""The protocol of ClawGallery's embedding server, with the same request limits as that server."""
 
 from pathlib import Path
 from typing import Annotated, Any, Literal

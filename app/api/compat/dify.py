@@ -68,7 +68,7 @@ class RetrievalReply(Struct):
 
 
 def _literal(value: Any) -> Any:
-    """Dify sends numbers as strings too."""
+    """Returns the number or boolean that a string spells, or else the value unchanged. Dify may send numbers as strings."""
     with suppress(ValueError, TypeError):
         return msgspec.json.decode(value, type=int | float | bool)
     return value
@@ -96,7 +96,7 @@ def _test(operator: str, value: Any) -> dict[str, Any]:
         return {_TEXTUAL[operator]: value}
     bound = _literal(value)
     if operator in _DATED and not isinstance(bound, str):
-        with suppress(ValueError, OverflowError, OSError, TypeError):  # Seconds since 1970.
+        with suppress(ValueError, OverflowError, OSError, TypeError):  # A number may be seconds since 1970.
             moment = datetime.fromtimestamp(bound, UTC).isoformat()
             return {"$or": [{_DATED[operator]: bound}, {_DATED[operator]: moment}]}
     return {(_ORDERED | _DATED)[operator]: bound}
@@ -123,7 +123,7 @@ async def retrieval(
 ) -> RetrievalReply:
     """Search a collection's passages for Dify."""
     if data == RetrievalRequest():
-        return RetrievalReply([])  # How Dify tries the address and the key.
+        return RetrievalReply([])  # Dify sends an empty request to test the address and the key.
     if data.knowledge_id is None or not (data.query or "").strip():
         raise InvalidInput("Give a knowledge_id, which is a collection's name, and a query.")
     try:

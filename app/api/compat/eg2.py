@@ -1,4 +1,4 @@
-"""What the card bundle's eg2_server.py takes at /v1/embeddings, rewritten to fit the schema."""
+"""Converts the requests that the card bundle's eg2_server.py accepts at /v1/embeddings, so that they fit our schema."""
 
 import base64
 import re
@@ -20,7 +20,7 @@ _FORMATS = ("base64", "bytes", "bytes_only")
 
 
 def _one_slip_from(word: str) -> set[str]:
-    """With one character added, left out, replaced, or swapped with the next."""
+    """Returns every spelling of the word with one character added, left out, replaced, or swapped with the next."""
     slips = set()
     for cut in range(len(word) + 1):
         head, tail = word[:cut], word[cut:]
@@ -31,7 +31,7 @@ def _one_slip_from(word: str) -> set[str]:
 
 
 _MEANT = {slip: field for field in _MEDIA for slip in _one_slip_from(field) - {"audit", "radio"}}
-# Too many real words are one slip from "text".
+# The misspellings of "text" are listed by hand, because too many real words differ from it by one character.
 _MEANT |= dict.fromkeys(("text", "texts", "txt", "txet", "tetx", "etxt"), "text") | {"img": "image"}
 
 
@@ -52,7 +52,10 @@ def _slips_of_request_fields() -> dict[str, str]:
 
 
 def _check_near_misses(request: dict[str, Any]) -> None:
-    """Clients send fields of their own, which are ignored. Ignoring a misspelt one would give another vector."""
+    """Refuses an unknown field that looks like a misspelling of a known field.
+
+    Other unknown fields are ignored, because clients send their own. Ignoring a misspelt field would give a different vector.
+    """
     unknown = (name for name in request if name not in EmbeddingsRequest.__struct_fields__)
     for number, name in enumerate(name for name in unknown if request[name] is not None):
         bare = re.sub("[-_ ]", "", name[:40].lower())
@@ -64,12 +67,12 @@ def _check_near_misses(request: dict[str, Any]) -> None:
 
 
 def request_fields(request: dict[str, Any]) -> dict[str, Any]:
-    """Any empty value means the default, a size may be spelled as text, and other formats mean floats."""
+    """Normalises a request: an empty value means the default, `dimensions` may be a string, and an unknown format means floats."""
     _check_near_misses(request)
     fields: dict[str, Any] = request | {
         name: request.get(name) or None for name in ("dimensions", "input_type", "prompt_name")
     }
-    with suppress(TypeError, ValueError):  # The schema then names the fault.
+    with suppress(TypeError, ValueError):  # Schema validation then reports the bad value.
         fields["dimensions"] = int(fields["dimensions"])
     if fields["input_type"]:
         fields["prompt_name"] = None
@@ -81,7 +84,10 @@ def request_fields(request: dict[str, Any]) -> dict[str, Any]:
 
 
 def input_fields(wire_input: dict[str, Any]) -> dict[str, Any]:
-    """Without empty media and the client's own keys, unless leaving a key out would lose the input."""
+    """Returns the input object without empty media fields and unknown keys, but refuses a key that looks misspelt.
+
+    An object with no known key is returned unchanged, so that validation refuses it.
+    """
     for name in wire_input:
         if name not in _INPUT_FIELDS and (meant := _MEANT.get(name.lower())):
             raise InvalidInput(f"Unknown field {shown(name)}. Did you mean {meant!r}?", name)
@@ -92,7 +98,10 @@ def input_fields(wire_input: dict[str, Any]) -> dict[str, Any]:
 
 
 def loose_base64(value: str, field: str) -> bytes | None:
-    """Skips stray characters and any data URL's header. That counts only if it gives such a medium."""
+    """Decodes base64 leniently, skipping stray characters and any data URL's header.
+
+    Returns None unless the result is the kind of medium that `field` names.
+    """
     with suppress(ValueError, InvalidInput):
         content = base64.b64decode(value.partition(",")[2] if value.startswith("data:") else value)
         detection.expect(content, field)

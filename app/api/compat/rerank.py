@@ -18,7 +18,8 @@ from app.settings import ServerSettings
 from index.errors import InvalidInput, TooLarge, shown
 
 _MOST_CHARACTERS = 2_000_000
-_AT_ONCE = 8  # Documents. Between two such turns, others are served and a client may leave.
+# Documents per batch. Between batches, other requests are served and a disconnected client's work is cancelled.
+_AT_ONCE = 8
 
 
 class RerankRequest(Struct):

@@ -13,7 +13,7 @@ _FACTS = ("taken_at", "date", "sender", "author", "place", "tags", "skipped")
 
 
 def shortened(text: str, most: int) -> str:
-    """On one line, so that stored text cannot pass for a line of the reply's own."""
+    """Shortens the text and puts it on one line, so that stored text cannot imitate one of the reply's own lines."""
     line = " ".join(text.split())
     return line if len(line) <= most else line[: most - 1] + "…"
 
@@ -25,7 +25,10 @@ def name_of(item_id: str, title: str | None, metadata: dict[str, Any]) -> str:
 
 
 def link(origin: str, collection: str, item_id: str, part: int) -> str:
-    """To the page, which asks for a key. It lasts, and opens nothing to whoever sees the conversation."""
+    """Returns a link to the item in the web page.
+
+    The link never expires. The page asks for a key, so the link gives no access to others who see the conversation.
+    """
     return f"{origin}/?{urlencode({'in': collection, 'item': item_id, 'part': part})}"
 
 
@@ -37,7 +40,7 @@ def facts(metadata: dict[str, Any]) -> str:
 
 
 def _excerpt(text: str, highlights: list[tuple[int, int]], most: int) -> str:
-    """Where the query's words lie thickest."""
+    """Returns up to `most` characters from where the text has the most matches of the query's words."""
     starts = [start for start, _ in highlights[:200]]
     thickest = max(
         starts, key=lambda at: sum(at <= other < at + most * 3 // 4 for other in starts), default=0

@@ -1,4 +1,4 @@
-"""The tools, as a model is told of them."""
+"""The tools' names, descriptions and argument schemas, as a language model sees them."""
 
 from contextlib import suppress
 from functools import cache
@@ -91,7 +91,10 @@ TOOLS: dict[str, type[Struct]] = {
 
 
 def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
-    """Several hosts take only plain types. Leaving an argument out does what a null would."""
+    """Reduces a schema to its first non-null type, as several MCP hosts accept only plain types.
+
+    Omitting an argument has the same effect as null.
+    """
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
     rest = {name: value for name, value in schema.items() if name not in ("anyOf", "default")}
     plain = rest | (options[0] if options else {})
@@ -125,7 +128,10 @@ def described(*, may_write: bool) -> list[dict[str, Any]]:
 
 
 def as_declared(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
-    """Models often quote a number or an object, leave a number unquoted, or send "" for an argument left out."""
+    """Converts a tool's arguments to their declared types.
+
+    Models often quote a number or an object, send a number where a string is wanted, or send "" for an omitted argument.
+    """
     schema = _schema(tool)
     return {
         name: _as_type(value, schema["properties"][name], name in schema["required"])
@@ -136,7 +142,7 @@ def as_declared(tool: str, arguments: dict[str, Any]) -> dict[str, Any]:
 
 
 def _as_type(value: Any, schema: dict[str, Any], is_required: bool) -> Any:
-    """A value that cannot be converted stays as it is, and is then refused by name."""
+    """Converts one argument. A value that cannot be converted is returned unchanged, and validation then refuses it by name."""
     kind = schema["type"]
     is_free_text = kind == "string" and not schema.keys() & {"enum", "pattern"}
     if isinstance(value, str) and not is_required:

@@ -1,4 +1,4 @@
-"""The tools on the official SDK, for both transports."""
+"""Serves the tools through the official MCP SDK, over HTTP or stdio."""
 
 import asyncio
 from collections.abc import Awaitable, Callable
@@ -42,7 +42,7 @@ def server(list_tools: ListTools, call_tool: CallTool) -> Server[Any]:
 
 
 async def answer(tools: Server[Any], scope: Any, content: bytes) -> tuple[int, dict[str, str], bytes]:
-    """One HTTP request. Nothing outlives it, so a key's rights are checked anew each time."""
+    """Answers one HTTP request with a status, headers and a body. No session is kept, so each request's key is checked anew."""
     sent: list[Any] = []
     # After the body, the SDK waits here for a disconnect. The route cancels this call if the client leaves.
     incoming = asyncio.Queue[Json]()

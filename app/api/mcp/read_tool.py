@@ -16,7 +16,7 @@ from index.errors import CrossfindError, InvalidInput
 from index.records.types import Part, box_of
 
 _TEXT_CHARACTERS, _LEAD_IN = 8000, 1500
-_PIXELS = 1_000_000  # Hosts scale a larger picture down.
+_PIXELS = 1_000_000  # MCP hosts would scale a larger picture down anyway.
 
 
 def read(service: Service, links: Links, origin: str, name: str, wanted: Read) -> list[dict[str, Any]]:
@@ -55,7 +55,7 @@ def read(service: Service, links: Links, origin: str, name: str, wanted: Read) -
 
 
 def _after_space(text: str, at: int) -> int:
-    """So that no word is cut in two."""
+    """Moves a position to just after the next whitespace within 100 characters, so that no word is cut in two. 0 stays 0."""
     return at and next((n + 1 for n in range(at, min(at + 100, len(text))) if text[n].isspace()), at)
 
 

@@ -23,7 +23,8 @@ async def mcp(
     progress: Injected[Progress],
 ) -> Response[Any]:
     content = await request.receive_body()
-    await TRANSFERS.run(import_module, "app.api.mcp.protocol")  # The first time, it takes a second.
+    # The first import takes a second, so it runs in a thread.
+    await TRANSFERS.run(import_module, "app.api.mcp.protocol")
     from app.api.mcp import protocol
     from app.api.mcp.tools import Tools
 

@@ -40,7 +40,7 @@ class Tools:
         return definitions.described(may_write=self._caller.may_write)
 
     async def call(self, name: str, arguments: dict[str, Any]) -> dict[str, Any]:
-        """A failure is a result too, so that the model can act on it."""
+        """Runs a tool. A failure is returned as a result with `isError`, so that the model can act on the message."""
         try:
             wanted = json_body.convert(definitions.as_declared(name, arguments), TOOLS[name])
             content = await getattr(self, f"_{name}")(wanted)
@@ -154,7 +154,8 @@ class Tools:
             accepting = partial(
                 Accepted, [(None, lambda: submitted)], staging, self._service.limits, skip=False
             )
-            is_short = len(note.text) <= REPLY_CHARACTERS  # A longer one could outlast the host's patience.
+            # Waiting for a longer note to be embedded could exceed the MCP host's timeout.
+            is_short = len(note.text) <= REPLY_CHARACTERS
             added = await add(self._service, name, await DECODING.run(accepting), wait=is_short)
         arguments = json.dumps({"collection": name, "id": added.ids[0]})
         return f"Saved.\nlink: {citations.link(self._origin, name, added.ids[0], 0)}\nread: {arguments}"

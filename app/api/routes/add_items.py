@@ -104,7 +104,7 @@ def _uploaded_items(form: uploads.Form, limits: Limits) -> AddRequest:
 async def _read_items(
     request: ApiRequest, settings: ServerSettings, staging: Staging, include_secrets: bool
 ) -> tuple[list[Submission], str | None]:
-    """The items, and the body's `on_error`."""
+    """Returns the submitted items, and the body's `on_error`."""
     files: list[StagedFile | None]
     if request.content_type[0] == "multipart/form-data":
         form = await uploads.read_form(request, staging)
@@ -165,10 +165,11 @@ async def add_items(
             accepted = await DECODING.run(
                 partial(Accepted, submissions, staging, service.limits, skip=skip or not wait)
             )
-            del submissions  # They hold the body, and the rest may take long.
+            # The submissions keep the request body in memory, and adding may take a long time.
+            del submissions
             adding = add(service, collection, accepted, wait=wait, creates=create)
             added = await (request.unless_hung_up(adding) if wait else adding)
-    if len(added.ids) > service.limits.items:  # A long table or import.
+    if len(added.ids) > service.limits.items:  # A long table or an import, which leaves much freed memory.
         await TRANSFERS.run(memory.trim)
     duplicates = deduplicator.duplicates if deduplicate else msgspec.UNSET
     if added.job:

@@ -27,7 +27,7 @@ _NDJSON = "application/x-ndjson"
 
 
 def _described(store: Store, progress: Progress, which: str | Caller) -> list[CollectionInfo]:
-    """One by its name, or all that a caller reaches."""
+    """Describes one collection if `which` is a name, or all the collections that `which` may use if it is a caller."""
     with store.database.read() as db:
         collections = [catalog.get(db, which)] if isinstance(which, str) else which.reached(db)
         outlook = progress.at(db)
@@ -80,11 +80,11 @@ async def configure_collection(
 
 
 async def drop(name: str, caller: Caller, watchers: Watchers, keyring: Keyring) -> int:
-    """Returns the number of its items."""
+    """Deletes the collection, and returns the number of items that it had."""
 
     def write() -> int:
         count = watchers.drop(name, caller.key)
-        keyring.reload()  # Scoped keys have lost the name.
+        keyring.reload()  # Dropping the collection has removed its name from scoped keys.
         return count
 
     return await WRITES.run(write)

@@ -39,7 +39,7 @@ def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int, *, has_te
     except InvalidInput:
         if has_text:
             raise
-        task, prompt = None, ""  # No prompt would apply.
+        task, prompt = None, ""  # The inputs have no text, so the unknown task does not matter.
     info.check_dimensions(data.dimensions)
     info.check_image_budget(data.image_tokens)
     truncation = None
@@ -54,9 +54,9 @@ def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int, *, has_te
 
 
 def _expects_openai(request: ApiRequest, data: EmbeddingsRequest) -> bool:
-    """Whether it names one of OpenAI's models, or comes from LangChain under any model's name.
+    """Whether the request names one of OpenAI's models, or comes from LangChain under any model's name.
 
-    LangChain sends no name of its own. It calls OpenAI's SDK with no timeout, which the SDK would otherwise announce.
+    LangChain does not identify itself. It is recognised by calling OpenAI's SDK with no timeout, so the timeout header is absent.
     """
     headers = request.headers
     is_langchain = (
@@ -99,7 +99,7 @@ async def embeddings(
 
     def read_inputs() -> dict[str, Content]:
         if any(map(inputs.is_ids, listed.values())):
-            vocabulary()  # Before the loop, so that its error is not put down to one input.
+            vocabulary()  # Called before the loop, so that its error is not attributed to one input.
         contents = {}
         for param, value in listed.items():
             with located(param):

@@ -43,7 +43,7 @@ def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
 
 
 def _versions(header: str | None) -> list[str] | None:
-    """Those that an If-Match header lists, quoted or not. None if any will do."""
+    """Returns the versions that an If-Match header lists, quoted or not. Returns None if any version is acceptable."""
     if header is None or header.strip() == "*":
         return None
     return [tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")]

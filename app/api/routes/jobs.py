@@ -56,7 +56,8 @@ async def cancel_job(
     ids: FromQuery[bool] = True,
 ) -> JobInfo:
     """Cancel a job. Its new items that are unfinished go; the others stay."""
-    await TRANSFERS.run(_described, service, progress, caller, id, False)  # Refuses another key's.
+    # Refuses a job in a collection that the caller may not use.
+    await TRANSFERS.run(_described, service, progress, caller, id, False)
     await WRITES.run(removal.cancel, service.store, id)
     return (await TRANSFERS.run(_described, service, progress, caller, id, ids))[0]
 

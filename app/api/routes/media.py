@@ -20,7 +20,7 @@ from app.runtime.threads import MEDIA, THUMBNAILS
 from app.search import media
 from app.service import Service
 
-# Whatever a user uploaded, it must never run as this origin.
+# These headers stop an uploaded file from running scripts with this server's origin.
 UNTRUSTED_HEADERS = {
     "content-security-policy": "sandbox; default-src 'none'; img-src 'self'; media-src 'self'",
     "cache-control": "private, max-age=3600",
@@ -35,7 +35,7 @@ async def _signed_hash(request: ApiRequest, sha256: FromPath[str], links: Inject
     return sha256
 
 
-# The signature stands in for the key.
+# These routes need a valid signature instead of an API key.
 _signed_route = partial(
     route, http_method=["GET", "HEAD"], dependencies={"signed": Provide(_signed_hash)}, security=[{}]
 )
@@ -49,7 +49,7 @@ def file_blocks(path: Path, start: int, end: int) -> Generator[bytes, None, None
 
 
 def _range(header: str, size: int) -> tuple[int, int] | None:
-    """(start, end). A header that is malformed, or asks for several ranges, gets the whole file."""
+    """Returns the (start, end) of a Range header. None means the whole file: the header is malformed, or has several ranges."""
     asked = _RANGE.fullmatch(header)
     if not asked or not any(asked.groups()) or (all(asked.groups()) and int(asked[1]) > int(asked[2])):
         return None

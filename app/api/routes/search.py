@@ -98,7 +98,7 @@ async def search_by_url(
 
 
 def _json_or_text(value: str) -> Any:
-    with suppress(ValueError, RecursionError):  # Then it stays a string, and is refused as one.
+    with suppress(ValueError, RecursionError):  # Invalid JSON stays a string, which validation then refuses.
         return msgspec.json.decode(value)
     return value
 

@@ -1,4 +1,4 @@
-"""The client for asyncio. It mirrors client.py, and a test holds their signatures together."""
+"""The client for asyncio. It mirrors client.py, and a test checks that their signatures match."""
 
 import asyncio
 import time
@@ -38,7 +38,7 @@ class AsyncClient:
 
     @asynccontextmanager
     async def stream(self, method: str, path: str, **arguments: Any) -> AsyncIterator[httpx.Response]:
-        """A reply that has succeeded, and is still to be read."""
+        """Yields a successful reply whose body is still unread. Retries when a busy server asks for that."""
         for retries_left in range(self._retries, -1, -1):
             with transport.reaching(self._http.base_url):
                 async with self._http.stream(method, path, **arguments) as reply:
@@ -86,7 +86,7 @@ class AsyncClient:
         on_progress: Callable[[Job], object] | None = None,
         timeout: float | None = None,  # noqa: ASYNC109 - As the blocking one has.
     ) -> Job:
-        """Raises JobFailed unless all went well. After a TimeoutError the job goes on."""
+        """Waits for the job to end. Raises JobFailed unless it finished with no failures. After a TimeoutError the job goes on."""
         started = time.monotonic()
         while True:
             job = await self._send(calls.job(job, with_ids=False))
@@ -102,7 +102,7 @@ class AsyncClient:
         return await self._send(calls.job(job))
 
     async def jobs(self) -> list[Job]:
-        """Without their ids."""
+        """Lists the jobs, without the ids of their items."""
         return await self._send(calls.jobs())
 
     async def cancel(self, job: Job | str) -> Job:
@@ -114,11 +114,11 @@ class AsyncClient:
         query: calls.Query = None,
         **options: Unpack[SearchOptions],
     ) -> Hits:
-        """With None, all collections."""
+        """Searches one collection or several. If `collections` is None, searches all collections."""
         return await self._send(calls.search(collections, query, options))
 
     async def get(self, collection: str, ids: Sequence[str]) -> list[Item]:
-        """Those that exist, in that order."""
+        """Returns the items with these ids, in the order given. Ids that do not exist are left out."""
         return (await self._send(calls.page(collection, ids=ids)))[0]
 
     async def items(self, collection: str, filter: Json | None = None) -> AsyncIterator[Item]:
@@ -160,9 +160,9 @@ class AsyncClient:
         return await self._send(calls.collection(name))
 
     async def configure(self, name: str, **settings: Any) -> Collection:
-        """Makes it, or changes the settings given."""
+        """Creates the collection, or changes the settings given."""
         return await self._send(calls.collection(name, settings))
 
     async def drop(self, name: str) -> int:
-        """Returns the number of its items."""
+        """Deletes the collection, and returns the number of items that it had."""
         return await self._send(calls.drop(name))

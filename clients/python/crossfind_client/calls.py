@@ -1,4 +1,4 @@
-"""Each call as a request and the reading of its reply, for both clients."""
+"""Describes each API call as a request and a function that parses its reply. Both clients use these."""
 
 import base64
 import json
@@ -32,11 +32,11 @@ class Call(Generic[T]):
     method: str
     path: str
     read: Callable[[Any], T]
-    arguments: Json = field(default_factory=dict)  # httpx's.
+    arguments: Json = field(default_factory=dict)  # Keyword arguments for httpx.
 
 
 def _segment(text: str) -> str:
-    return quote(text, safe="").replace(".", "%2E")  # Dots alone would be tidied out of the path.
+    return quote(text, safe="").replace(".", "%2E")  # URL normalisation would remove "." and "..".
 
 
 def _at(collection: str, action: str = "") -> str:
@@ -69,7 +69,7 @@ def add(collection: str, items: Iterable[NewItem], skip_errors: bool) -> Call[Ad
 
 
 class _Counted:
-    """A file that tells how much of it has been read."""
+    """Wraps a file, and reports to `on_progress` how much of it has been read."""
 
     def __init__(self, file: Any, on_progress: Callable[[int, int], object]) -> None:
         self._file, self._on_progress, self._size = file, on_progress, os.fstat(file.fileno()).st_size

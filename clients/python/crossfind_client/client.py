@@ -37,7 +37,7 @@ class Client:
 
     @contextmanager
     def stream(self, method: str, path: str, **arguments: Any) -> Iterator[httpx.Response]:
-        """A reply that has succeeded, and is still to be read."""
+        """Yields a successful reply whose body is still unread. Retries when a busy server asks for that."""
         for retries_left in range(self._retries, -1, -1):
             with (
                 transport.reaching(self._http.base_url),
@@ -85,7 +85,7 @@ class Client:
         on_progress: Callable[[Job], object] | None = None,
         timeout: float | None = None,
     ) -> Job:
-        """Raises JobFailed unless all went well. After a TimeoutError the job goes on."""
+        """Waits for the job to end. Raises JobFailed unless it finished with no failures. After a TimeoutError the job goes on."""
         started = time.monotonic()
         while True:
             job = self._send(calls.job(job, with_ids=False))
@@ -101,7 +101,7 @@ class Client:
         return self._send(calls.job(job))
 
     def jobs(self) -> list[Job]:
-        """Without their ids."""
+        """Lists the jobs, without the ids of their items."""
         return self._send(calls.jobs())
 
     def cancel(self, job: Job | str) -> Job:
@@ -113,11 +113,11 @@ class Client:
         query: calls.Query = None,
         **options: Unpack[SearchOptions],
     ) -> Hits:
-        """With None, all collections."""
+        """Searches one collection or several. If `collections` is None, searches all collections."""
         return self._send(calls.search(collections, query, options))
 
     def get(self, collection: str, ids: Sequence[str]) -> list[Item]:
-        """Those that exist, in that order."""
+        """Returns the items with these ids, in the order given. Ids that do not exist are left out."""
         return self._send(calls.page(collection, ids=ids))[0]
 
     def items(self, collection: str, filter: Json | None = None) -> Iterator[Item]:
@@ -158,9 +158,9 @@ class Client:
         return self._send(calls.collection(name))
 
     def configure(self, name: str, **settings: Any) -> Collection:
-        """Makes it, or changes the settings given."""
+        """Creates the collection, or changes the settings given."""
         return self._send(calls.collection(name, settings))
 
     def drop(self, name: str) -> int:
-        """Returns the number of its items."""
+        """Deletes the collection, and returns the number of items that it had."""
         return self._send(calls.drop(name))

@@ -12,7 +12,7 @@ class CrossfindError(Exception):
 
 
 class Unreachable(CrossfindError):
-    """No whole answer came. Its cause is httpx's error."""
+    """No complete reply arrived. `__cause__` is httpx's error."""
 
 
 class JobFailed(CrossfindError):
@@ -64,7 +64,7 @@ _BY_STATUS: dict[int, type[ApiError]] = {
 
 
 def refusal(reply: httpx.Response) -> ApiError:
-    """Of a reply that has been read. Its `code` is None if what answered is not crossfind."""
+    """Returns the error for a failed reply whose body has been read. The error's `code` is None if the server is not crossfind."""
     try:
         error = json.loads(reply.content)["error"]
         return _BY_STATUS.get(reply.status_code, ApiError)(

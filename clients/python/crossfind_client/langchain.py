@@ -27,7 +27,10 @@ def _document(hit: Hit) -> Document:
 
 
 class CrossfindVectorStore(VectorStore):
-    """The server splits and embeds. A search finds passages, and passes its further arguments on to the server."""
+    """A vector store whose server splits and embeds the texts.
+
+    Searches return passages, and pass extra keyword arguments on to the server.
+    """
 
     def __init__(
         self,
@@ -73,7 +76,7 @@ class CrossfindVectorStore(VectorStore):
         return ids
 
     def delete(self, ids: list[str] | None = None, **kwargs: Any) -> bool:
-        """By `ids` or by a `filter`. With neither it refuses, rather than delete all."""
+        """Deletes by `ids` or by a `filter`. With neither, it raises an error rather than deleting everything."""
         with suppress(NotFound):
             self.client.delete(self.collection, ids=ids, **kwargs)
         return True

@@ -33,7 +33,7 @@ def _node(hit: Hit) -> NodeWithScore:
 
 
 class CrossfindRetriever(BaseRetriever):
-    """Finds passages in one collection, in several, or with None in all. `options` are a search's."""
+    """Finds passages in one collection, in several, or in all if `collections` is None. `options` are passed to each search."""
 
     def __init__(
         self,

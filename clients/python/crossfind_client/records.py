@@ -52,7 +52,7 @@ class SearchOptions(TypedDict, total=False):
 
 
 def parsed(kind: type[T], value: Json) -> T:
-    """A newer server's further fields are passed over."""
+    """Builds the dataclass from a reply. Ignores unknown fields, which a newer server may send."""
     return kind(**{each.name: value[each.name] for each in fields(kind) if each.name in value})  # type: ignore[arg-type]
 
 

@@ -23,7 +23,8 @@ def settings(url: str | None, key: str | None, timeout: float | None) -> dict[st
     with suppress(ValueError):
         is_loopback = ipaddress.ip_address(address.host).is_loopback
     key = key or os.environ.get("CROSSFIND_API_KEY")
-    if key and not (key.isascii() and key.isprintable() and key == key.strip()):  # httpx would quote it.
+    # httpx's own error message would reveal the key.
+    if key and not (key.isascii() and key.isprintable() and key == key.strip()):
         raise ValueError("The key must be printable ASCII, with no space or line break at either end.")
     return {
         "base_url": address,
@@ -31,7 +32,7 @@ def settings(url: str | None, key: str | None, timeout: float | None) -> dict[st
         "timeout": httpx.Timeout(timeout, connect=10),
         # Loading the system's certificates is slow.
         "verify": httpx.create_ssl_context() if address.scheme == "https" else False,
-        "trust_env": not is_loopback,  # A proxy has another loopback.
+        "trust_env": not is_loopback,  # A proxy would reach its own loopback address, not this machine's.
     }
 
 
@@ -45,7 +46,10 @@ def reaching(url: httpx.URL) -> Iterator[None]:
 
 
 def pause(reply: httpx.Response) -> float | None:
-    """The seconds after which to try again, if that may help. A refused request has stored nothing."""
+    """Returns the seconds to wait before a retry, or None if a retry would not help.
+
+    A retry is safe, because a refused request has stored nothing.
+    """
     seconds = reply.headers.get("retry-after", "")
     return (
         min(int(seconds), _LONGEST_PAUSE) if reply.status_code in (429, 503) and seconds.isdecimal() else None

@@ -20,11 +20,11 @@ from index.vector_stores import files, store_files, stores
 from index.vector_stores.files import File
 from index.vector_stores.store_files import FileOutcome, StoreFile
 
-Attachment = tuple[File, dict[str, Any]]  # With its attributes.
+Attachment = tuple[File, dict[str, Any]]  # A file and its attributes.
 
 
 def check_attributes(attributes: dict[str, Any] | None) -> dict[str, Any]:
-    """They become metadata, where these names mean something else."""
+    """Refuses attribute names that start with `$` or belong to `_file`. Attributes become metadata, where those are reserved."""
     for name in attributes or ():
         if name.startswith("$") or name.partition(".")[0] == "_file":
             raise InvalidInput(f"An attribute cannot be called {shown(name)}.", "attributes")
@@ -51,7 +51,8 @@ def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Subm
     staged = StagedFile(service.store.originals.path(file.sha256), file.sha256, file.size)
     if not staged.path.exists():
         raise InvalidInput("The file has been deleted.")
-    formats.supported_type(staged.path, file.filename)  # Or a program would be stored, and fail as a text.
+    # Without this check, an executable would be stored, and would then fail when read as text.
+    formats.supported_type(staged.path, file.filename)
     return Submitted(
         file.id,
         metadata=attributes,
@@ -62,7 +63,7 @@ def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Subm
 
 
 def _outcome(service: Service, file: File) -> FileOutcome:
-    """Of a file that was refused."""
+    """Returns OpenAI's error code for a file that could not be added."""
     try:
         formats.supported_type(service.store.originals.path(file.sha256), file.filename)
     except (InvalidInput, OSError) as error:
@@ -73,7 +74,7 @@ def _outcome(service: Service, file: File) -> FileOutcome:
 async def attach(
     service: Service, name: str, attached: Sequence[Attachment], batch: stores.Batch | None
 ) -> None:
-    """A file that cannot be read has failed, and costs no other."""
+    """Adds the files to the store as one job. An unreadable file is recorded as failed, and the other files are still added."""
     submissions = [(file.id, partial(_submitted, service, file, attributes)) for file, attributes in attached]
     with service.store.originals.pinned(), service.staging() as staging:
         accepted = await DECODING.run(partial(Accepted, submissions, staging, service.limits, skip=True))

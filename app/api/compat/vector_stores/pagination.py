@@ -1,4 +1,4 @@
-"""Lists in pages, whose cursors are ids."""
+"""Splits lists into pages. A cursor is the id of an entry."""
 
 import threading
 from collections import OrderedDict
@@ -17,7 +17,8 @@ from index.errors import InvalidInput, shown
 from index.vector_stores.store_files import Status
 
 _CURSORS_KEPT = 4096
-# Clients delete what they list, and then ask for what comes after it. So the ends of recent pages are remembered.
+# Clients delete the entries that they list, and then use a deleted id as the cursor. So the creation times of the first and
+# last entries of recent pages are remembered.
 _cursors: OrderedDict[Hashable, float] = OrderedDict()
 _lock = threading.Lock()
 
@@ -51,7 +52,7 @@ def asked(request: ApiRequest, kind: type[P]) -> P:
 def page(
     request: ApiRequest, paging: Paging, times: Mapping[str, float], show: Callable[[str], msgspec.Struct]
 ) -> Listed:
-    """`times` says by id when each was made."""
+    """Returns the requested page. `times` maps each entry's id to its creation time."""
     key = caller_of(request).key
     listing = id(request.app), key and key.id, request.url.path
 

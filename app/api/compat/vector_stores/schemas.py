@@ -1,4 +1,4 @@
-"""The wire format. What is not supported has a field too, so that it can be refused with the reason."""
+"""The request and reply schemas. Unsupported options have fields too, so that they can be refused with a reason."""
 
 from typing import Annotated, Any, Literal
 

@@ -54,7 +54,7 @@ def _shown(db: Connection, hit: Hit) -> StoreHit:
     item, file_id = hit.item, hit.item.id.partition("#")[0]
     if (
         attributes := store_files.attributes(db, hit.collection, file_id)
-    ) is None:  # It was added another way.
+    ) is None:  # The item was not added through this API.
         file_id = item.id
         attributes = {
             name: value for name, value in item.metadata.items() if isinstance(value, str | int | float)

@@ -61,7 +61,7 @@ def _read(service: Service, name: str) -> StoreObject:
 
 
 def _new_id(db: Connection, caller: Caller, name: str) -> str:
-    """The name itself where it can be, as that is what the page and the commands show."""
+    """Chooses a new store's id. The id is the store's name where possible, because the web page and the commands show the id."""
     if caller.key:
         if catalog.find(db, caller.check(name)):
             raise Conflict(f"There is a store {name!r} already. Its name is its id.", "name")
