@@ -11,7 +11,10 @@ _RETRY_SECONDS = 10.0
 
 class BackgroundTask:
     def __init__(self, name: str, work: Callable[[], float], period: float | None = None) -> None:
-        """`work` returns the seconds to rest before it may run again. With a `period`, it also runs unasked."""
+        """`work` returns the seconds to wait before it may run again.
+
+        With a `period`, it also runs periodically without a poke.
+        """
         self._period = period
         self.stopping = threading.Event()
         self._work = work

@@ -1,4 +1,4 @@
-"""One transaction: its writers, and what follows from their work."""
+"""One write transaction: its item and part writers, and the bookkeeping that is done before it commits."""
 
 from collections.abc import Callable, Mapping
 
@@ -23,14 +23,14 @@ class Change:
         self.db = db
         self.effects = Effects()
         self.part_writers: dict[int, PartWriter] = {}
-        self.dropped: list[Collection] = []  # Their graphs and part tables are to go.
+        self.dropped: list[Collection] = []  # Their graphs and part tables are discarded after the commit.
         self._item_writers: dict[int, ItemWriter] = {}
         self._tables = tables
         self._scorer = scorer
         self._has_bytes = has_bytes
 
     def parts(self, collection: Collection) -> PartWriter:
-        """One for each collection, as each makes the next part table."""
+        """Returns the collection's part writer. There is only one per collection, because it builds the next part table."""
         if collection.key not in self.part_writers:
             view = View(self.db, collection, self._tables.get(self.db, collection), self._scorer)
             self.part_writers[collection.key] = PartWriter(view, self.effects)
@@ -46,7 +46,7 @@ class Change:
         return self._item_writers[collection.key]
 
     def ensure(self, name: str, space: Space, settings: Settings | None = None) -> Collection:
-        """The collection, made if need be. An empty one takes on a new space."""
+        """Returns the collection, creating it if necessary. An empty collection in another space is recreated in this space."""
         collection = catalog.find(self.db, name)
         if collection is None:
             return catalog.create(self.db, name, space, settings or Settings())
@@ -57,14 +57,14 @@ class Change:
         return catalog.create(self.db, name, space, collection.settings.within(space))
 
     def ensure_like(self, name: str, space: Space, settings: Settings) -> Collection:
-        """For items that were read by `settings`, which the collection must still have."""
+        """As `ensure`, for items that were read with `settings`. Raises Stale if the collection embeds with other settings."""
         collection = self.ensure(name, space)
         if not collection.settings.embeds_like(settings):
             raise Stale
         return collection
 
     def drop(self, collection: Collection) -> None:
-        """With its shadow collection, if it has one."""
+        """Removes the collection, and its shadow collection if it has one."""
         if shadow := catalog.shadow(self.db, collection.name):
             self.drop(shadow)
         self.effects.released_in_place.update(hashes_in_place(self.db, "collection = ?", collection.key))
@@ -80,20 +80,20 @@ class Change:
         return job
 
     def store_parts(self, collection: Collection, placeholder: work_queue.QueuedPart, item: Item) -> None:
-        """Puts an item's parts in place of its placeholder, if that is still there."""
+        """Replaces an item's placeholder with its parts, if the placeholder is still pending."""
         if (job := work_queue.job_of(self.db, placeholder.key)) is not None:
             work_queue.store_text(self.db, placeholder.item, item)
             self.parts(self._current(collection.key)).replace({placeholder.item: item}, job)
 
     def store_facts(self, name: str, key: int, facts: Metadata) -> None:
-        """Adds to an item's `_file` what it lacks of them."""
+        """Adds `facts` to an item's `_file` metadata, without overwriting the fields that it already has."""
         for item in read_items(self.db, [key], text=False).values():
             if facts.keys() - item.about.keys():
                 values = item.metadata | {"_file": facts | item.about}
                 self.items(catalog.get(self.db, name)).set_metadata(key, values)
 
     def store_vectors(self, vectors: Mapping[bytes, Floats]) -> None:
-        """By input. Each goes to every part that waits for it, in any collection."""
+        """Stores vectors, keyed by input hash. Each goes to every part that waits for it, in any collection."""
         for input_hash, vector in vectors.items():
             for collection, part, item, job in work_queue.awaiting_vector(self.db, input_hash):
                 writer = self.part_writers.get(collection) or self.parts(self._current(collection))
@@ -115,12 +115,12 @@ class Change:
         if effects.touched_jobs:
             jobs.finish_if_done(self.db, effects.touched_jobs)
         for writer in self.part_writers.values():
-            # Published early: a reader that sees the commit must find its table.
+            # Publish the part table before the commit, so that a reader that sees the commit finds the matching table.
             if (table := writer.finish()) is not None:
                 self._tables.put(writer.view.collection, writer.view.collection.version + 1, table)
 
     def _current(self, key: int) -> Collection:
-        """Work may have been taken from the queue many versions ago."""
+        """Reads the collection again, because the caller's copy may date from when the work was taken from the queue."""
         collection = catalog.by_key(self.db, key)
         assert collection, "Parts leave with their collection"
         return collection

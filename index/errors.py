@@ -28,7 +28,7 @@ class TooLarge(InvalidInput):
 
 
 class Unsupported(InvalidInput):
-    """A file in no format that is read."""
+    """A file in a format that crossfind cannot read."""
 
 
 class NotAllowed(CrossfindError):
@@ -72,11 +72,14 @@ class SetupError(CrossfindError):
 
 
 class Stale(Exception):
-    """What a write was prepared against has changed since. Prepare it again."""
+    """The data that a write was prepared from has changed since. The caller should prepare the write again."""
 
 
 class located:
-    """Put `where` in front of the `param` of any error raised inside. A class, as each item of an add enters several."""
+    """Prefixes `where` to the `param` of any error raised inside.
+
+    It is a class and not a generator for speed, because an add enters several of these for each item.
+    """
 
     def __init__(self, where: str) -> None:
         self._where = where

@@ -1,4 +1,4 @@
-"""The data folder. SQLite holds the truth; this keeps the originals, part tables and graphs in step with it."""
+"""The data folder. SQLite is the source of truth, and `Store` keeps the originals, part tables and graphs in step with it."""
 
 import logging
 import secrets
@@ -35,12 +35,12 @@ from index.storage.thumbnails import Thumbnails
 log = logging.getLogger(__name__)
 
 DATABASE_NAME = "crossfind.db"
-_SCRUB_PERIOD = 24 * 3600  # So that kept edits expire on an idle server too.
-_SCRUB_REST = 20  # Times as long as the last scrub took.
+_SCRUB_PERIOD = 24 * 3600  # Scrub periodically, so that kept edits also expire on an idle server.
+_SCRUB_REST = 20  # The pause after a scrub, as a multiple of the time that the scrub took.
 
 
 def claim(folder: Path) -> FileLock:
-    """One process at a time holds a data folder. The system frees the lock if it dies."""
+    """Locks the data folder, so that only one process uses it. The system frees the lock if the process dies."""
     try:
         durable.make_folder(folder)
         check_file_system(folder)
@@ -62,11 +62,10 @@ class Store:
         *,
         upkeep: bool = True,
     ) -> None:
-        """Without `upkeep` nothing is cleared away, as the database may be in no state to say what is wanted."""
+        """With `upkeep=False` nothing is cleaned up, because a damaged database cannot tell which files are still needed."""
         self.folder = folder
-        self.on_change: Callable[[], object] = lambda: (
-            None
-        )  # Called after each commit, in the writer's thread.
+        # Called after each commit, in the writer's thread.
+        self.on_change: Callable[[], object] = lambda: None
         self._upkeep = False
         self._lock = claim(folder)
         self._reserve = Reserve(folder / "reserve")
@@ -77,7 +76,8 @@ class Store:
         except BaseException:
             self._lock.release()
             raise
-        self.staging = folder / "staging"  # On the same disk as the originals, so that keeping is a rename.
+        # On the same disk as the originals, so that storing a staged file only takes a rename.
+        self.staging = folder / "staging"
         self._tables = PartTables()
         self._scorer = Scorer()
         self.recent_matches = RecentMatches()
@@ -85,7 +85,8 @@ class Store:
         self._scrubber = BackgroundTask("Scrubbing", self.scrub, _SCRUB_PERIOD)
         try:
             if upkeep:
-                self._clear_unfinished_files()  # Before any change, which may set graphs saving.
+                # This must precede any change, because a change may start saving a graph.
+                self._clear_unfinished_files()
             else:
                 self._scrubber.stop()
             self._finish_upgrade()
@@ -128,7 +129,10 @@ class Store:
     def change(
         self, staged: Staged | None = None, *, grows: bool = True, announce: bool = True
     ) -> Iterator[Change]:
-        """All of it is on disk when the block ends, or none of it. One that `grows` must leave the reserve alone."""
+        """Opens a write transaction, which is wholly on disk when the block ends, or else rolled back.
+
+        With `grows`, the commit is refused if it would need the reserved disk space.
+        """
         staged = staged or {}
 
         def has_bytes(sha256: str) -> bool:
@@ -151,7 +155,7 @@ class Store:
                     self._release(change.effects.wanted_originals)
                 if isinstance(error, DiskFull):
                     with suppress(DiskFull):
-                        self.database.empty_log()  # What was rolled back still fills it.
+                        self.database.empty_log()  # The rolled-back pages still take up space in the log.
                 raise
             self._release(change.effects.released_originals)
             self.release_thumbnails(change.effects.released_originals | change.effects.released_in_place)
@@ -161,7 +165,7 @@ class Store:
 
     @contextmanager
     def using_reserve(self) -> Iterator[None]:
-        """Frees the reserve for the changes made inside, and keeps all others out."""
+        """Frees the reserved disk space for the changes made inside the block, and locks out all other writers."""
         with self.database.write_lock:
             self._reserve.release()
             try:
@@ -174,7 +178,7 @@ class Store:
                 self._reserve.fill(self.database.size())
 
     def configure(self, name: str, space: Space, changes: dict[str, object]) -> None:
-        """The changes hold for a reindex under way, too."""
+        """Changes a collection's settings, and those of its shadow collection if a reindex is under way."""
         with self.change() as change:
             found = catalog.find(change.db, name)
             collection = found if found and found.item_count else change.ensure(name, space)
@@ -196,13 +200,16 @@ class Store:
             self.graphs.follow(each.generation)
 
     def release_thumbnails(self, hashes: set[str] | None) -> None:
-        """Of these files, or with None of all, if no item has them."""
+        """Removes the thumbnails of those of these files that no item uses. With None, it checks every file."""
         if hashes is None or hashes:
             with self.database.read() as db:
                 self.thumbnails.release(hashes, partial(reuse.has_item, db))
 
     def scrub(self) -> float:
-        """Takes what was deleted out of the keyword index, the jobs and the log, and gives its space back."""
+        """Erases deleted data from the keyword index, the jobs and the write-ahead log, and frees its disk space.
+
+        Returns the seconds to wait before the next scrub.
+        """
         started = time.monotonic()
         try:
             with self.database.write() as db:
@@ -220,14 +227,14 @@ class Store:
 
     def _open_database(self) -> Database:
         path = self.folder / DATABASE_NAME
-        # Beside a new database, they would be cleared away as leftovers.
+        # With a new, empty database, the media files would be deleted as leftovers.
         if not (path.exists() and path.stat().st_size) and any(self.originals.files()):
             raise SetupError(
                 f"{self.folder} has media but no database. Restore a backup, or move the media away."
             )
         with suppress(DiskFull):
             return Database(path)
-        self._reserve.release()  # Even opening takes some room.
+        self._reserve.release()  # Even opening the database needs some disk space.
         return Database(path)
 
     def _finish_upgrade(self) -> None:
@@ -273,7 +280,7 @@ class Store:
             self.graphs.files.remove_others(catalog.every(db, hidden=True))
 
     def _clear_leftovers(self) -> None:
-        """Originals that no item has, and the shadow collection of a reindex whose cancel was cut short."""
+        """Removes originals that nothing refers to, and shadow collections left by an interrupted cancel of a reindex."""
         with self.database.read() as db:
             collections, wanted = catalog.every(db, hidden=True), wanted_hashes(db)
             reindexed = {catalog.shadow_name(job.collection) for job in jobs.open_jobs(db, "reindex")}

@@ -9,7 +9,7 @@ Mask = NDArray[np.bool_]
 
 
 def from_bytes(stored: object, width: int) -> Floats | None:
-    """None unless it is a unit vector of that width."""
+    """Decodes a stored vector. Returns None unless it is a unit vector of that width."""
     if not isinstance(stored, bytes) or len(stored) != 4 * width:
         return None
     vector = np.frombuffer(stored, "<f4")

@@ -1,4 +1,4 @@
-"""Words that belong to an item but are not in its content, and the work of finding them."""
+"""Stores an item's annotations (words from OCR, speech, subtitles or corrections), and queues the work of finding them."""
 
 from collections.abc import Sequence
 from enum import IntEnum
@@ -14,7 +14,7 @@ _WAITING = "unannotated INDEXED BY waiting_annotations WHERE error IS NULL AND c
 
 
 class Task(IntEnum):
-    REVISE = 0  # Take in subtitles or edits that came from another item. It needs no model.
+    REVISE = 0  # Apply subtitles or edits that came from another item. This needs no model.
     OCR = MODALITIES.index("image")
     SPEECH = MODALITIES.index("audio")
 
@@ -25,12 +25,12 @@ class Waiting(NamedTuple):
 
 
 def position(part: Part) -> str:
-    """Names a picture among its item's, however the item is split."""
+    """Returns a key that identifies a picture within its item, and that does not depend on how the item is split."""
     return ":".join(map(str, (part.medium, int((part.span or {}).get("page", 1)), *box_of(part.span))))
 
 
 def transcript(item: Item) -> Sequence[TimedText]:
-    """The user's own words win."""
+    """Returns the item's transcript. The order of preference is corrections, the client's segments, subtitles, then speech."""
     found = item.annotations
     if found.edits.segments is not None:
         return found.edits.segments
@@ -43,7 +43,7 @@ def is_transcribed_by_user(item: Item) -> bool:
 
 
 def lacking(item: Item, settings: Settings, task: Task) -> list[Part]:
-    """The parts that a model has yet to look at. An item that came with a text has that for its words."""
+    """Returns the parts that still need OCR or speech recognition. An item that came with its own text needs neither."""
     found = item.annotations
     if not item.origin.media or item.has_own_text:
         return []
@@ -77,7 +77,7 @@ def remove(db: Connection, items: Sequence[int]) -> None:
 
 
 def queue(db: Connection, collection: Collection, key: int, item: Item) -> None:
-    """Brings what an item that has been read waits for up to date."""
+    """Updates the OCR and speech queue for an item that has been read, according to what the item still lacks."""
     for task in (Task.OCR, Task.SPEECH):
         if count := len(lacking(item, collection.settings, task)):
             sql = "INSERT INTO unannotated VALUES (?, ?, ?, ?, NULL) ON CONFLICT DO UPDATE SET parts = ?4, error = NULL"
@@ -93,7 +93,10 @@ def queue_revision(db: Connection, collection: int, item: int) -> None:
 
 
 def follow_settings(db: Connection, collection: int, before: Settings, after: Settings) -> list[int]:
-    """Returns the items that wait no more. Of those that are queued, some will prove to lack nothing."""
+    """Queues or unqueues work when OCR or transcription is switched on or off. Returns the items that were unqueued.
+
+    Switching on queues every item of that modality, so some of them will turn out to need nothing.
+    """
     released: list[int] = []
     for task, was_on, is_on in (
         (Task.OCR, before.ocr, after.ocr),
@@ -110,7 +113,7 @@ def follow_settings(db: Connection, collection: int, before: Settings, after: Se
 
 
 def next_waiting(db: Connection, collection: int, task: Task, before: int = 2**62) -> Waiting | None:
-    """The newest first, so that a new receipt does not wait behind the library."""
+    """Returns the newest item that waits for the task, so that a new file does not wait behind the whole library."""
     sql = f"SELECT item, parts FROM {_WAITING} AND task = ? AND item < ? ORDER BY item DESC LIMIT 1"
     row = db.execute(sql, (collection, task.value, before)).fetchone()
     return Waiting(*row) if row else None

@@ -14,7 +14,7 @@ from index.records.types import Collection, Settings, Space
 from index.storage.database import Connection
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
-_HIDDEN = "."  # No user's name starts so.
+_HIDDEN = "."  # The prefix of hidden collections. A user's collection name cannot start with it.
 _SELECT = "SELECT key, name, generation, space, settings, item_count, vector_count, version FROM collections"
 
 
@@ -29,7 +29,7 @@ def check_name(name: str) -> str:
 
 
 def shadow_name(name: str) -> str:
-    """The hidden collection in which a reindex keeps the new parts of this one's items."""
+    """Returns the name of the hidden collection in which a reindex builds the new parts for collection `name`."""
     return _HIDDEN + name
 
 
@@ -113,7 +113,7 @@ def remove_parts(db: Connection, collection: Collection) -> None:
 
 
 def remove(db: Connection, collection: Collection) -> list[str]:
-    """Returns the hashes of the originals that it held."""
+    """Removes the collection with its items and parts. Returns the hashes of the originals that its items referred to."""
     key = (collection.key,)
     its_items = "item IN (SELECT key FROM items WHERE collection = ?)"
     hashes = [sha256 for (sha256,) in db.execute(f"SELECT sha256 FROM originals WHERE {its_items}", key)]

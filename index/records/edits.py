@@ -1,6 +1,6 @@
 """The user's titles, tags and corrections of a file. They are the only data that cannot be made again.
 
-Items show them, but items are made anew from each version of a file. So the edits themselves belong to the source.
+Items display the edits, but items are recreated from each version of a file. So the edits are stored on the source.
 """
 
 import time
@@ -29,11 +29,12 @@ class Edit(Struct, frozen=True, omit_defaults=True):
 
     member: tuple[str, ...] = ()  # As in `Origin.inside`.
     row: RowKey | None = None
-    title: str | None = None  # "" takes a title away.
-    metadata: Metadata = {}  # A merge patch, so a null takes a field away.
-    corrections: dict[str, Corrections] = {}  # By the hash of the content that each corrected.
-    waiting_since: float | None = None  # Set while no item shows it.
-    # A migrated row's fields that may be the user's or its table's. The table's next version tells, by its columns.
+    title: str | None = None  # "" removes the title.
+    metadata: Metadata = {}  # A JSON merge patch, so a null removes a field.
+    corrections: dict[str, Corrections] = {}  # Keyed by the hash of the content that was corrected.
+    waiting_since: float | None = None  # Set while the edit applies to no stored item.
+    # Fields of a migrated row that may have come from the user or from the table. The columns of the table's next version
+    # decide which.
     unsure: Metadata = {}
 
     @property
@@ -66,7 +67,10 @@ class FileEdits(Struct, frozen=True, omit_defaults=True):
     edits: tuple[Edit, ...] = ()
 
     def over(self, earlier: "FileEdits") -> "FileEdits":
-        """For a file that continues two. The earlier one's edits wait until the file is read again."""
+        """Merges these edits over another source's, for a file that is the successor of both sources.
+
+        The earlier source's edits are marked as waiting until the file is read again.
+        """
         merged = {edit.member: edit.waiting() for edit in earlier.edits if not edit.row}
         for edit in (edit for edit in self.edits if not edit.row):
             merged[edit.member] = edit.over(merged[edit.member]).waiting() if edit.member in merged else edit
@@ -108,7 +112,10 @@ def _row(source: int, edit: Edit) -> tuple[object, ...]:
 
 
 def _shown_by(db: Connection, item: Item) -> tuple[int, Edit] | None:
-    """With its rowid. A row's edit that waits is that of another row, which once stood at this place."""
+    """Returns the rowid and the edit that apply to the item, or None.
+
+    For a table's row, a waiting edit is ignored, because it belongs to another row that was once at this position.
+    """
     sql = "SELECT rowid, edit FROM edits WHERE source = ? AND place = ? AND (+waiting_since IS NULL OR ?)"
     row = db.execute(sql, (item.source, _place_of(item), item.row_number is None)).fetchone()
     return (row[0], msgspec.json.decode(row[1], type=Edit)) if row else None
@@ -119,14 +126,17 @@ def of_item(db: Connection, item: Item) -> Edit | None:
 
 
 def current(db: Connection, item: Item) -> Edit | None:
-    """For an item with its text, before the user changes it. None for a note, which is its own record."""
+    """Returns the item's stored edit, or a blank one. `item` must include its text, and not be changed yet.
+
+    Returns None for a note, which has no source and is edited directly.
+    """
     return None if item.source is None else of_item(db, item) or _blank(db, item.source, item)
 
 
 def record(
     db: Connection, item: Item, edit: Edit, title: str | None, values: Metadata, words: Corrections
 ) -> None:
-    """Adds a change to the item's `current` edit. `item` is as it was before, and `words` are all its corrections."""
+    """Adds a change to the item's `current` edit. `item` is the item before the change, and `words` are all its corrections."""
     assert item.source
     if _place_of(replace(item, metadata=metadata.merged(item.metadata, values))) != _place_of(item):
         raise InvalidInput(
@@ -142,7 +152,7 @@ def record(
 
 
 def _blank(db: Connection, source: int, item: Item) -> Edit:
-    """The start of an item's first edit."""
+    """Returns an empty edit that identifies the item, as the basis for its first edit."""
     if item.row_number is None:
         return Edit(item.origin.inside)
     sql = "SELECT edit FROM edits WHERE source = ? AND place = ?"
@@ -151,7 +161,7 @@ def _blank(db: Connection, source: int, item: Item) -> Edit:
         scalar(db, sql, source, Edit().place),
     ]
     added = {name for edit in filter(None, shared) for name in msgspec.json.decode(edit, type=Edit).metadata}
-    # Any edited row of the sheet tells which columns are unique. Only the first needs all rows read.
+    # Any edited row of the sheet records which columns are unique, so only the sheet's first edit has to read all rows.
     sheet = _place_of(item).rpartition(",")[0]
     sql = "SELECT edit FROM edits WHERE source = ? AND place BETWEEN ?2 || ',0' AND ?2 || ',:' AND +waiting_since IS NULL"
     if (sibling := scalar(db, sql, source, sheet)) and (key := msgspec.json.decode(sibling, type=Edit).row):
@@ -165,7 +175,7 @@ def _blank(db: Connection, source: int, item: Item) -> Edit:
 
 
 def items_of(db: Connection, keys: Sequence[int], *, text: bool = True) -> Iterator[Item]:
-    """In that order, a batch at a time."""
+    """Yields the items in the order of `keys`, reading them in batches."""
     left = iter(keys)
     while some := list(islice(left, _ITEMS_AT_ONCE)):
         yield from map(read_items(db, some, text=text).__getitem__, some)
@@ -176,9 +186,9 @@ def _content_of(item: Item, row: RowKey | None) -> str | None:
 
 
 def applied(item: Item, edit: Edit) -> Item:
-    """An unread item, as the user has edited it."""
+    """Returns the unread item with the user's edit applied."""
     edited = replace(item, metadata=metadata.merged(item.metadata, edit.metadata))
-    # An edit of `_file` may come from before the file was a table, and must not move a row.
+    # An edit of `_file` may date from before the file was a table. It must not change a row's sheet or number.
     if _place_of(edited) != _place_of(item):
         edited.metadata["_file"] = item.about
     item = edited
@@ -193,7 +203,7 @@ def applied(item: Item, edit: Edit) -> Item:
 
 
 def erase(db: Connection, items: Sequence[int]) -> None:
-    """The edits of items that the user is about to delete."""
+    """Erases the edits of items that the user is about to delete."""
     sql = f"SELECT key FROM items WHERE key IN {LISTED} AND EXISTS (SELECT 1 FROM edits WHERE source = items.source)"
     edited = [key for (key,) in db.execute(sql, (listed(items),))]
     for item in items_of(db, edited, text=False):

@@ -14,19 +14,19 @@ from index.records.snapshot import read_items
 from index.records.types import Item, has_same_corrections, same_metadata
 from index.storage.database import LISTED, Connection, listed
 
-# They are in no heading and no keyword, so only filters need to know.
+# The `_file` fields that describe the whole file. No heading or keyword uses them, so only the filter index is affected.
 _FACTS = ("size", "modified_at", "sha256", "rows")
 
 _Changes = tuple[tuple[str, int | str, int | str], ...]  # Each fact's name, old value and new value.
 
 
 def _changes(stored: Item, item: Item) -> _Changes | None:
-    """None if the two differ in more."""
+    """Returns the whole-file facts that differ between the two items, or None if anything else differs too."""
     before, after = stored.about, item.about
     facts = {name: after[name] for name in _FACTS if name in before and name in after}
     if not (
         (stored.digest, stored.source) == (item.digest, item.source)
-        and stored.status != "failed"  # A new version tries it again.
+        and stored.status != "failed"  # A new version of the file retries a failed item.
         and structs.replace(stored.origin, archive=item.origin.archive) == item.origin
         and has_same_corrections(stored, item)
         and same_metadata(stored.metadata | {"_file": before | facts}, item.metadata)
@@ -39,7 +39,7 @@ def _changes(stored: Item, item: Item) -> _Changes | None:
 
 
 def items_of_member(db: Connection, collection: int, file_id: str, name: str) -> dict[int, Item]:
-    """By key, without their text: a member's own item, and those of whatever lies in it."""
+    """Returns a member's own item and the items nested inside the member, by key and without their text."""
     sql = "SELECT key FROM items WHERE collection = ?1 AND id >= ?2 AND id < ?2 || '$'"  # "$" follows "#".
     keys = [key for (key,) in db.execute(sql, (collection, f"{file_id}#{name}"))]
     found = read_items(db, keys, text=False).items()
@@ -48,18 +48,21 @@ def items_of_member(db: Connection, collection: int, file_id: str, name: str) ->
 
 class UnchangedItems:
     def __init__(self) -> None:
-        # By what changes in their `_file`, and by their new `Origin.archive`.
+        # Item keys, grouped by the changes to their `_file` and by their new `Origin.archive`.
         self._keys: dict[tuple[_Changes, str | None], list[int]] = defaultdict(list)
 
     def __iter__(self) -> Iterator[int]:
         return (key for keys in self._keys.values() for key in keys)
 
     def take(self, key: int, stored: Item, item: Item) -> bool:
-        """Whether the stored item differs from this unread one only in the facts of the whole file."""
+        """Records the item for a bulk update if it differs from the stored item only in whole-file facts.
+
+        Returns whether it did.
+        """
         return self.take_together({key: (stored, item)})
 
     def take_together(self, pairs: Mapping[int, tuple[Item, Item]]) -> bool:
-        """As `take`, for all of them or for none."""
+        """As `take`, but records either all of the items or none of them."""
         found = {key: each for key, pair in pairs.items() if (each := _changes(*pair)) is not None}
         if len(found) < len(pairs):
             return False
@@ -68,7 +71,7 @@ class UnchangedItems:
         return True
 
     def store(self, db: Connection, effects: Effects, collection: int) -> None:
-        """An item that has been deleted meanwhile stays deleted."""
+        """Writes the recorded changes. An item that has been deleted in the meantime stays deleted."""
         for (changes, archive), keys in self._keys.items():
             these = listed(keys)
             if archive:

@@ -29,7 +29,7 @@ _DIGITS = re.compile(r"[0-9]+")
 
 
 class ListedFile(NamedTuple):
-    key: int  # Of its item, or of a table's first row.
+    key: int  # The key of the file's item, or of a table's first row.
     rows: int | None
 
 
@@ -41,7 +41,10 @@ class Listing:
 
 
 def listing(view: View, keys: Ints, folder: str, name: str, order: Order, offset: int, limit: int) -> Listing:
-    """Of the items with these ascending keys. With a `name`, the files that have it in their own, here or below."""
+    """Lists the subfolders of `folder` and a page of its files, among the items with these ascending `keys`.
+
+    With a `name`, it lists instead the files in or below `folder` whose names contain each word of `name`.
+    """
     by_folder = _by_folder(view)
     below = {path: own for path, own in by_folder.items() if _is_below(path, folder)}
     if name:
@@ -71,7 +74,7 @@ def _is_below(path: str, folder: str) -> bool:
 
 
 def _children(folder: str, below: list[str]) -> list[str]:
-    """A folder that holds only one other is passed over, as are the /mnt/nas of /mnt/nas/photos."""
+    """Returns the subfolders to show. A folder that holds only one subfolder is skipped, like /mnt/nas in /mnt/nas/photos."""
     depth = len(folder.rstrip("/").split("/")) if folder else 0
     branches: dict[tuple[str, ...], list[list[str]]] = defaultdict(list)
     for names in (path.split("/") for path in below):
@@ -104,7 +107,7 @@ def _by_folder(view: View) -> dict[str, Ints]:
 
 
 def _named(view: View, keys: Ints, name: str) -> Ints:
-    """Those that have each of its words, in any case."""
+    """Returns the keys of the items whose shown name or file name contains every word of `name`, ignoring case."""
     wanted = folded(name).split()
     sql = (
         f"SELECT key, {_SHOWN_NAME} || ' ' || coalesce({_FACT('name')}, '') FROM items WHERE key IN {LISTED}"
@@ -114,14 +117,14 @@ def _named(view: View, keys: Ints, name: str) -> Ints:
 
 
 def _table_rows(view: View, rows: Ints) -> dict[int, int | None]:
-    """The number of each table's rows, by its first. A note that only has a row's metadata is no table."""
+    """Returns each table's row count, keyed by its first row. A note that only has a row's metadata gets None."""
     sql = f"""SELECT min(key), CASE WHEN source THEN count(*) END FROM items WHERE key IN {LISTED}
         GROUP BY coalesce(source, -key), json_extract(origin, '$.inside')"""
     return dict(view.db.execute(sql, (listed(rows),)))
 
 
 def _natural(name: Any) -> str:
-    """So that scan 9 comes before scan 10."""
+    """Returns a natural sort key, so that "scan 9" comes before "scan 10"."""
     return _DIGITS.sub(lambda digits: digits[0].zfill(12), folded(str(name)))
 
 

@@ -17,11 +17,12 @@ from index.storage.database import Connection
 class Folder:
     key: int
     id: str
-    collection: str  # Its name. The collection itself is made once the model has loaded.
-    path: str  # Absolute, with the links that the user named.
+    collection: str  # The collection's name. The collection itself is created once the model has loaded.
+    path: str  # Absolute. Symbolic links in the path that the user gave are not resolved.
     exclude: tuple[str, ...]
-    allows: str | None  # If --watch named it, the real path that may therefore be read.
-    identity: str | None  # Its device and inode when it was last seen whole.
+    # For a folder named by --watch: the resolved path, which the server may therefore read.
+    allows: str | None
+    identity: str | None  # The folder's device and inode when it was last seen intact.
 
 
 def _folder(row: Sequence[Any]) -> Folder:
@@ -67,11 +68,11 @@ def set_identity(db: Connection, folder: Folder, identity: str) -> None:
 
 
 def absorb(db: Connection, outer: Folder, inner: Folder) -> None:
-    """The inner folder's files become the outer one's."""
+    """Moves the inner folder's files to the outer folder, and removes the inner folder's record."""
     db.execute("UPDATE sources SET folder = ? WHERE folder = ?", (outer.key, inner.key))
     remove(db, inner)
 
 
 def remove(db: Connection, folder: Folder) -> None:
-    """Its files must have left it."""
+    """Removes the folder's record. The caller must first have moved or removed its files."""
     db.execute("DELETE FROM folders WHERE key = ?", (folder.key,))

@@ -1,4 +1,4 @@
-"""What the model gets for a part, told from the stored records alone, and the hashes that spare it work."""
+"""Describes and hashes the model's input for each part, from the stored records alone, so that vectors can be reused."""
 
 import hashlib
 
@@ -20,7 +20,7 @@ _PROMPT_TOKENS = 10
 
 
 class Content(msgspec.Struct, frozen=True, omit_defaults=True):
-    """An item as its client sent it. Default ids follow its digest, so its fields are part of the format."""
+    """An item as its client sent it. Default ids come from its digest, so its fields are part of the stored format."""
 
     title: str | None = None
     text: str | None = None
@@ -38,14 +38,14 @@ def is_mixed(item: Item) -> bool:
 
 
 def image_budget(settings: Settings, item: Item, part: Part) -> int:
-    """The tokens wanted for a picture. A device may have to spend more or fewer."""
+    """Returns the number of tokens wanted for a picture. A device may have to use more or fewer."""
     in_document = part.medium is not None and item.origin.media[part.medium].modality == "text"
     is_page = (in_document or "page" in (part.span or ())) and not box_of(part.span)
     return settings.image_tokens or (PAGE_TOKENS if is_page else PICTURE_TOKENS)
 
 
 def hash_inputs(space: Space, settings: Settings, item: Item) -> None:
-    """Sets each part's `input`. Equal hashes mean equal vectors, and no file is opened to tell."""
+    """Sets each part's `input` hash, without opening any file. Parts with equal hashes have equal vectors."""
     item.part_count = len(item.parts or ())
     for part in item.parts or ():
         described = (space.model, space.revision, space.width, *_described(space, settings, item, part))
@@ -66,7 +66,7 @@ def _described(space: Space, settings: Settings, item: Item, part: Part) -> tupl
 
 
 def expected_tokens(settings: Settings, item: Item, part: Part) -> int:
-    """A guess that needs no tokenizer, for sizing batches and telling the time left."""
+    """Estimates a part's tokens without a tokenizer, for sizing batches and estimating the time left."""
     if part.modality == "text":
         return _PROMPT_TOKENS + (len(item.title or "") + len(part.text or "")) // CHARACTERS_PER_TOKEN
     if part.modality != "audio":

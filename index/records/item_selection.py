@@ -19,7 +19,7 @@ Order = Literal["oldest", "newest", "name"]
 
 @dataclass(frozen=True)
 class Selection:
-    """The items that meet all of what is set."""
+    """Selects the items that meet every criterion that is set."""
 
     ids: Sequence[str] | None = None
     filter: Filter | None = None
@@ -28,7 +28,7 @@ class Selection:
     files: Sequence[str] | None = None  # The ids of sources.
 
     def keys(self, view: View) -> Ints:
-        """In the order of `ids`, or else ascending."""
+        """Returns the keys of the selected items, in the order of `ids` if given, and otherwise ascending."""
         keys = self._named_keys(view)
         if keys is None:
             keys = view.matching_items(self.filter)
@@ -68,7 +68,7 @@ class Selection:
 def page(
     view: View, keys: Ints, order: Order, cursor: int | None, limit: int
 ) -> tuple[list[int], int | None]:
-    """Some of the ascending `keys`, and the cursor of the next page if there is one."""
+    """Returns one page of the ascending `keys` in the given order, and the cursor of the next page if there is one."""
     if order == "name":
         names = dict(_names(view))
         ordered, start = np.array(sorted(keys.tolist(), key=names.__getitem__), np.int64), cursor or 0
@@ -83,12 +83,12 @@ def page(
 
 
 def folded(text: str) -> str:
-    """Decomposed, so that an accented letter sorts beside its plain one."""
+    """Case-folds and decomposes the text, so that an accented letter sorts beside the plain letter."""
     return unicodedata.normalize("NFD", text.casefold())
 
 
 def _names(view: View) -> Iterator[tuple[int, list[str]]]:
-    """Each item's key, and what a person might call it, the likeliest first."""
+    """Yields each item's key with its folded names: the title, the file name, and the id unless it is a default one."""
     sql = "SELECT key, title, json_extract(origin, '$.filename'), id FROM items WHERE collection = ?"
     for key, title, filename, item_id in view.db.execute(sql, (view.collection.key,)):
         names = title, filename, None if is_default_id(item_id) else item_id

@@ -61,9 +61,10 @@ class ItemWriter:
     def put(
         self, items: Sequence[Item], job: int | None = None, *, unread_replaces: bool = False
     ) -> dict[str, Written]:
-        """Adds or replaces, and queues under `job` what the items lack. An id may appear once in a call.
+        """Adds or replaces items, and queues their remaining work under `job`. An id may appear only once in a call.
 
-        Unless `unread_replaces`, an unread item replaces no other content. With no `job`, it must be stored and ready already.
+        Raises Stale if an unread item would replace different content, unless `unread_replaces` is set. With no `job`, it
+        also raises Stale unless each unread item is already stored and ready.
         """
         stored = items_by_id(self.db, self._collection, [item.id for item in items])
         written, new, unchanged = {}, [], UnchangedItems()
@@ -109,11 +110,14 @@ class ItemWriter:
         self._effects.touched_sources.update(filter(None, [stored.source]))
 
     def revise(self, key: int, item: Item, *, is_new_content: bool = False) -> None:
-        """Stores other words for an item. With no parts, it keeps those that it has unless its content is new."""
+        """Stores an item's new title, text and annotations.
+
+        If `item` has no parts, the stored parts are kept, unless `is_new_content` is set.
+        """
         before, collection = read_items(self.db, [key])[key], self.view.collection
         annotations.write(self.db, key, item.annotations)
         if item.parts or is_new_content or not before.part_count:
-            if item.text != before.text:  # A part may have no text but its item's.
+            if item.text != before.text:  # A part may use its item's text instead of storing a copy.
                 self._parts.remove([key], replaced=True)
             sql = "UPDATE items SET digest = ?, title = ?, text = ?, origin = ? WHERE key = ?"
             self.db.execute(sql, (item.digest, item.title, item.text, as_json(item.origin), key))
@@ -129,22 +133,22 @@ class ItemWriter:
         self._effects.touched_items.append(key)
 
     def _writers(self) -> list[PartWriter]:
-        """Of the collection and its shadow collection, which are about to lose some words."""
+        """Returns the part writers of the collection and of its shadow collection, and marks both as needing a scrub."""
         writers = [self._parts, *(self._reindex or ())[:1]]
         keys = [(writer.view.collection.key,) for writer in writers]
         self.db.executemany("UPDATE collections SET needs_scrub = 1 WHERE key = ?", keys)
         return writers
 
     def delete(self, keys: Sequence[int]) -> None:
-        """For items that the user deletes, whose edits go too."""
+        """Removes items that the user has deleted, and erases their edits too."""
         owners = sources.of_items(self.db, keys)
         edits.erase(self.db, keys)
         self.remove(keys)
         sources.erase_edits_if_empty(self.db, owners)
 
     def remove(self, keys: Sequence[int], *, replaced: bool = False) -> None:
-        """Their work goes with them, and they leave the jobs that wait for them."""
-        # The item count must not follow keys that are repeated, or already gone.
+        """Removes the items and their pending work, and takes them out of the jobs that wait for them."""
+        # Drop keys that are repeated or already gone, which would make the item count wrong.
         present = f"SELECT key FROM items WHERE key IN {LISTED} AND +collection = ?"
         keys = [key for (key,) in self.db.execute(present, (listed(keys), self._collection))] if keys else []
         if not keys:
@@ -168,7 +172,10 @@ class ItemWriter:
     def _refresh(
         self, key: int, before: Item, item: Item, job: int, unchanged: UnchangedItems
     ) -> WriteOutcome:
-        """The same content again, which brings back an original that was lost or not kept, and mends a failure."""
+        """Updates an item that is added again with the same content.
+
+        This restores an original that was lost or not kept, and retries the item if it had failed.
+        """
         is_same = same_metadata(before.metadata, item.metadata)
         if not is_same and not unchanged.take(key, before, item):
             self.set_metadata(key, item.metadata)
@@ -190,7 +197,7 @@ class ItemWriter:
             work_queue.store_text(self.db, key, item)
             self._parts.replace({key: item}, job)
         else:
-            if before.origin.refusal:  # It would only fail again.
+            if before.origin.refusal:  # A retry would only fail again.
                 self._effects.touched_items.append(key)
                 return "unchanged" if is_same else "updated"
             self._effects.parts_done[job] += work_queue.take_over(self.db, self._collection, key, job)
@@ -239,7 +246,10 @@ class ItemWriter:
         return items
 
     def _hold_originals(self, items: Mapping[int, Item], *, is_needed: bool) -> None:
-        """One that is not to be kept is still held until its item needs it no more."""
+        """Records the items' references to their originals.
+
+        An original that is not to be kept permanently is still held until its item's processing no longer needs it.
+        """
         rows = [
             (medium.sha256, key)
             for key, item in items.items()

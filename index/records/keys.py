@@ -44,7 +44,10 @@ def enable(db: Connection, key_id: str) -> None:
 
 
 def forget_collection(db: Connection, name: str, deleted_by: Key | None) -> None:
-    """So that they do not open a later collection of that name. The key that deleted it may make it again."""
+    """Removes a deleted collection's name from the keys, so that they give no access to a later collection of that name.
+
+    The key that deleted the collection keeps the name, so that it may create the collection again.
+    """
     for key in every(db):
         if name in key.collections and not (deleted_by and key.id == deleted_by.id):
             others = [each for each in key.collections if each != name]

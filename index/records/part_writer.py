@@ -22,20 +22,22 @@ from index.vectors import Floats, from_bytes, to_bytes
 class Effects:
     """What a transaction's writers leave to be done at its end."""
 
-    touched_items: "array[int]" = field(default_factory=lambda: array("q"))  # They may have finished.
-    touched_jobs: set[int] = field(default_factory=set)  # They may have nothing left to wait for.
-    touched_sources: set[int] = field(default_factory=set)  # They may have no item left.
+    touched_items: "array[int]" = field(default_factory=lambda: array("q"))  # Items that may have finished.
+    touched_jobs: set[int] = field(default_factory=set)  # Jobs that may have nothing left to wait for.
+    touched_sources: set[int] = field(default_factory=set)  # Sources that may have no item left.
     parts_done: Counter[int] = field(default_factory=Counter)  # By job.
-    # By input. They stay until the end, so that content that moves between ids finds them.
+    # The keys of replaced vectors, by input hash. They are deleted only at the end of the transaction, so that content that
+    # moves to another id can reuse them.
     replaced_vectors: dict[bytes, int] = field(default_factory=dict)
     wanted_originals: set[str] = field(default_factory=set)
     released_originals: set[str] = field(default_factory=set)
-    released_in_place: set[str] = field(default_factory=set)  # The hashes of watched files that items had.
-    erased: bool = False  # Whether something is gone that must leave the files too.
+    # The hashes of the watched files whose items were removed.
+    released_in_place: set[str] = field(default_factory=set)
+    erased: bool = False  # Whether data was removed that a scrub must also erase from the files on disk.
 
 
 def next_key(db: Connection, table: str) -> int:
-    """Parts and vectors share the counter of `parts`."""
+    """Returns the table's next unused key. Parts and vectors share the counter of `parts`."""
     return int(scalar(db, "SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0) + 1
 
 
@@ -53,7 +55,7 @@ class PartWriter:
         self._changed = array("q")
 
     def add(self, items: Mapping[int, Item], job: int) -> None:
-        """Stores the parts of items, by key, and queues what they lack. An unread item gets a placeholder."""
+        """Stores the parts of `items`, and queues those without vectors. An unread item gets a placeholder."""
         self._insert(
             ((key, item, *numbered) for key, item in items.items() for numbered in _numbered(item)), job
         )
@@ -69,7 +71,7 @@ class PartWriter:
         self.add(items, job)
 
     def revise(self, key: int, item: Item, *, is_renamed: bool) -> None:
-        """As `replace`, but a part that has the same input keeps its vector's place in the graphs, and its job."""
+        """As `replace`, but a part whose input is unchanged keeps its job and its vector's key, so the graphs need no update."""
         sql = f"""SELECT number, parts.key, input, {PART_TEXT}, span, text_source, job
             FROM parts INDEXED BY parts_by_item JOIN items ON items.key = item WHERE item = ? AND parts.collection = ?"""
         stored = {number: rest for number, *rest in self.db.execute(sql, (key, self._collection.key))}
@@ -91,7 +93,7 @@ class PartWriter:
         self._effects.touched_items.append(key)
 
     def rename(self, key: int, item: Item) -> None:
-        """For an item whose heading has changed."""
+        """Indexes the keywords of an item's parts again, after the item's heading has changed."""
         sql = f"""SELECT parts.key, CASE WHEN NOT is_repeat THEN coalesce({PART_TEXT}, '') END
             FROM parts INDEXED BY parts_by_item JOIN items ON items.key = item
             WHERE item = ? AND parts.collection = ? ORDER BY number"""
@@ -104,7 +106,7 @@ class PartWriter:
         )
 
     def _insert(self, new: Iterable[tuple[int, Item, int, Part]], job: int) -> None:
-        """Each with its item's key, the item, and its number."""
+        """Inserts parts, each given as (item key, item, part number, part)."""
         parts: list[tuple[Any, ...]] = []
         vectors, searchable, heading = [], [], (0, "")
         key = next_key(self.db, "parts")
@@ -144,7 +146,10 @@ class PartWriter:
         self._changed.extend(keys)
 
     def _reword(self, item: Item, parts: Sequence[tuple[int, str | None]]) -> None:
-        """Each gets a new key, as the words under a key never change. A repeat has None for its text."""
+        """Indexes the parts' keywords again under new part keys, because caches rely on a key's words never changing.
+
+        `parts` has each part's key and text. The text is None for a derived passage (`is_repeat`), which has no keywords.
+        """
         if not parts:
             return
         old, first = [key for key, _ in parts], next_key(self.db, "parts")
@@ -167,7 +172,7 @@ class PartWriter:
         self.added_vectors += 1
 
     def finish(self) -> PartTable | None:
-        """Returns the next version's table, if the parts changed."""
+        """Returns the part table for the collection's next version, or None if no part changed."""
         if not self._changed:
             return None
         table = self.view.parts.refreshed(self.db, np.array(self._changed, np.int64))

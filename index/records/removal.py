@@ -1,4 +1,4 @@
-"""Delete, drop, unwatch and cancel. They work on a full disk too, as they are how room is made."""
+"""Delete, drop, unwatch and cancel. They work even on a full disk, because they are how the user frees space."""
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
@@ -24,7 +24,8 @@ _ITEMS_AT_ONCE = 256
 class _Removal:
     name: str  # Of the collection.
     keys: list[int]
-    whole: Callable[[Change], None] | None = None  # Removes all of them more quickly, and what held them.
+    # Removes all the items at once, which is quicker, along with their collection or folder.
+    whole: Callable[[Change], None] | None = None
     action: Literal["delete", "remove", "remove parts"] = "delete"  # Only a delete erases the items' edits.
 
     def remove(self, change: Change, keys: list[int]) -> None:
@@ -38,7 +39,7 @@ class _Removal:
 
 
 def delete(store: Store, name: str, selection: Selection) -> int:
-    """A message takes its attachments with it."""
+    """Deletes the selected items, with the attachments of any message among them. Returns the number of deleted items."""
 
     def plan(change: Change) -> _Removal:
         keys = selection.keys(change.parts(catalog.get(change.db, name)).view).tolist()
@@ -55,7 +56,10 @@ def forget(store: Store, name: str) -> int:
 
 
 def remove_watched(change: Change, name: str, gone: Sequence[File]) -> None:
-    """Their items leave search. Their edits go to a later copy if there is one, and otherwise wait for them."""
+    """Removes the items of watched files that have gone.
+
+    A file's edits move to a later copy of the file if there is one. Otherwise they are kept in case the file comes back.
+    """
     db, leaving, handed_on = change.db, {file.key or 0 for file in gone}, []
     if collection := catalog.find(db, name):
         change.items(collection).remove([key for source in leaving for key in sources.item_keys(db, source)])
@@ -66,16 +70,15 @@ def remove_watched(change: Change, name: str, gone: Sequence[File]) -> None:
             heir = max(copies, key=lambda copy: sources.shared_ending(copy.path, file.path))
             assert heir.key
             edits.store(db, heir.key, edits.load(db, heir.key).over(own))
-            watched_files.update(
-                db, [heir._replace(state=State.UNOPENED, rank=0)]
-            )  # Its watcher then shows them.
+            # Marking the copy as unopened makes its watcher open it again and apply the edits.
+            watched_files.update(db, [heir._replace(state=State.UNOPENED, rank=0)])
             handed_on.append(file.key)
     sources.remove(db, handed_on)
     sources.mark_missing(db, list(leaving))
 
 
 def drop(store: Store, name: str, deleted_by: Key | None = None) -> int:
-    """Returns the number of its items."""
+    """Removes a collection with its sources, jobs and watched folders. Returns the number of items that it had."""
 
     def plan(change: Change) -> _Removal:
         collection = catalog.get(change.db, name)
@@ -98,7 +101,7 @@ def drop(store: Store, name: str, deleted_by: Key | None = None) -> int:
 
 
 def unwatch(store: Store, folder: Folder) -> int:
-    """Returns the number of its items."""
+    """Stops watching a folder and removes its items. Returns the number of those items."""
 
     def plan(change: Change) -> _Removal:
         gone = list(watched_files.in_folder(change.db, folder.key))
@@ -114,7 +117,7 @@ def unwatch(store: Store, folder: Folder) -> int:
 
 
 def cancel(store: Store, job_id: str, status: jobs.Status = "cancelled", error: str | None = None) -> None:
-    """An add loses its new items and its new files that are unfinished; a reindex, its new parts."""
+    """Ends a job. An add's unfinished new items and files are removed, and a reindex's new parts are discarded."""
 
     def plan(change: Change) -> _Removal:
         job = jobs.get(change.db, job_id)
@@ -142,7 +145,7 @@ def _run(store: Store, plan: Callable[[Change], _Removal]) -> int:
     with store.using_reserve():
         with store.change(grows=False) as change:
             removal = plan(change)
-        # An item too large for the reserve gets its turn once the others have made room.
+        # An item too large to remove within the reserve is tried again after the others have freed some space.
         too_large = _remove_in_batches(store, removal, removal.keys)
         if _remove_in_batches(store, removal, too_large):
             raise DiskFull(
@@ -155,7 +158,10 @@ def _run(store: Store, plan: Callable[[Change], _Removal]) -> int:
 
 
 def _remove_in_batches(store: Store, removal: _Removal, keys: list[int]) -> list[int]:
-    """A transaction for each batch, as large as there is room for. Returns the keys that found none."""
+    """Removes items in batches as large as the free space allows, one transaction each.
+
+    Returns the keys of the items that there was no room to remove, even one at a time.
+    """
     too_large, done, size = [], 0, _ITEMS_AT_ONCE
     while batch := keys[done : done + size]:
         try:

@@ -12,14 +12,14 @@ _LONG_TEXT = 256  # As in the index long_texts.
 
 
 def stored_vector(db: Connection, input_hash: bytes, width: int) -> Floats | None:
-    """A damaged one counts as none, so that damage never spreads."""
+    """Returns a stored vector of this input, or None. A damaged vector is ignored, so that damage is never copied."""
     sql = """SELECT vectors.vector FROM parts INDEXED BY parts_by_input JOIN vectors ON vectors.key = parts.vector
         WHERE input = ? AND parts.vector > 0 LIMIT 1"""
     return from_bytes(scalar(db, sql, input_hash), width)
 
 
 def job_vector(db: Connection, input_hash: bytes, width: int) -> Floats | None:
-    """One that an unfinished job of format 1 holds."""
+    """Returns the vector of this input that an unfinished job from format 1 holds, or None."""
     return from_bytes(scalar(db, "SELECT vector FROM job_vectors WHERE input = ?", input_hash), width)
 
 
@@ -29,7 +29,7 @@ def has_original(db: Connection, item: Item) -> bool:
 
 
 def has_item(db: Connection, sha256: str) -> bool:
-    """Whether some item still stands for these bytes, and may give them out."""
+    """Whether some item was made from these bytes and is allowed to serve them."""
     found = read_items(db, _holders(db, sha256), text=False).values()
     origins = (item.origin for item in found if not item.origin.has_secret)
     return any(medium.sha256 == sha256 for origin in origins for medium in origin.media)
@@ -53,7 +53,7 @@ def _watched_members(db: Connection, sha256: str) -> list[int]:
 
 
 def archives_with(db: Connection, sha256: str) -> list[Origin]:
-    """The origins that tell where these bytes lie inside watched files."""
+    """Returns the origins of archive members with these bytes, which say where in a watched file the bytes are."""
     return [item.origin for item in read_items(db, _watched_members(db, sha256), text=False).values()]
 
 
@@ -67,7 +67,7 @@ def annotations_of_copies(db: Connection, sha256: str) -> list[Annotations]:
 
 
 def same_content(db: Connection, space: Space, settings: Settings, item: Item) -> Item | None:
-    """A stored item that was read from what this unread one has, with its parts but not their vectors."""
+    """Finds a stored item that was read from the same content as this unread item. It has its parts, but not their vectors."""
     text = None if item.origin.is_file else item.text
     if len(item.origin.media) + bool(text) > 1 or (text is not None and len(text) <= _LONG_TEXT):
         return None
@@ -77,7 +77,7 @@ def same_content(db: Connection, space: Space, settings: Settings, item: Item) -
         sql = f"SELECT key FROM items WHERE digest = ? AND length(text) > {_LONG_TEXT} LIMIT {_COPIES_TRIED}"
         keys = [key for (key,) in db.execute(sql, (item.digest,))]
     for key, other in read_items(db, keys, text=False).items() if keys else ():
-        # The digest tells what the client sent, and so a title from the client from the document's own.
+        # The digest covers what the client sent, so it distinguishes a client's title from a title read from the document.
         origin = Origin(item.origin.media, other.origin.filename, other.origin.segments)
         if not other.part_count or Content(item.title, text, origin).digest() != other.digest:
             continue

@@ -23,14 +23,14 @@ _MOST_COLUMNS = 16
 
 
 class RowKey(msgspec.Struct, frozen=True, omit_defaults=True):
-    """It holds only hashes of cells, as it outlives a file whose text must be erased."""
+    """Identifies a row. It holds only hashes of cells, because it outlives the file, whose text must then be erased."""
 
     number: int
     content: str
-    text: str  # What a correction of the row's text belongs to.
+    text: str  # The hash of the row's text. Corrections of that text are stored under it.
     sheet: str | None = None
     id: str | None = None  # If the row's id came from a column.
-    cells: dict[str, str] = {}  # In the columns that were unique.
+    cells: dict[str, str] = {}  # The hashes of the row's cells in the columns that were unique.
 
 
 def place(row: Item) -> str:
@@ -45,7 +45,7 @@ def has_whole_row_text(row: Item) -> bool:
 
 
 def _written(value: Any) -> str:
-    """A column's type depends on all its cells, so the same cell may be 7, 7.0 or "7"."""
+    """Returns a cell's canonical text. A column's type depends on all its cells, so the same cell may be 7, 7.0 or "7"."""
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
 
@@ -55,7 +55,7 @@ def _hash(value: object) -> str:
 
 
 def _cells(row: Item, added: Collection[str], is_whole: bool | None = None) -> dict[str, str]:
-    """In the file's order. `added` names the metadata that did not come from the file."""
+    """Returns the row's cells in the file's order. `added` names the metadata fields that did not come from the file."""
     values = row.metadata.items()
     cells = [(name, _written(value)) for name, value in values if name != "_file" and name not in added]
     if not (has_whole_row_text(row) if is_whole is None else is_whole):
@@ -64,9 +64,12 @@ def _cells(row: Item, added: Collection[str], is_whole: bool | None = None) -> d
 
 
 def unique_columns(rows: Iterable[Item], added: Collection[str]) -> list[str]:
-    """Those whose every cell differs, the likeliest to name a row first. One that only counts the rows is a position."""
+    """Returns the columns whose cells are all different, with id-like names first.
+
+    A column that only numbers the rows is left out, because it gives a row's position and not its identity.
+    """
     hashes: dict[str, array[int]] = {}
-    counters: dict[str, int] = {}  # Each one's first value.
+    counters: dict[str, int] = {}  # The first value of each column that may only number the rows.
     for position, row in enumerate(rows):
         cells = _cells(row, added)
         if not position:
@@ -88,7 +91,7 @@ def unique_columns(rows: Iterable[Item], added: Collection[str]) -> list[str]:
 
 
 def key_of(row: Item, columns: Iterable[str], added: Collection[str], is_whole: bool | None = None) -> RowKey:
-    """For a row as its file has it. `is_whole` overrides `has_whole_row_text`, for one whose text was corrected."""
+    """Returns the key of a row as it is in its file. `is_whole` overrides `has_whole_row_text`, for a corrected row."""
     cells, sheet = _cells(row, added, is_whole), row.about.get("sheet")
     content, has_id = _hash(cells), not (is_default_id(row.id) or row.id.endswith(f"#{place(row)}"))
     return RowKey(
@@ -102,11 +105,11 @@ def key_of(row: Item, columns: Iterable[str], added: Collection[str], is_whole: 
 
 
 def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[str]) -> dict[int, RowKey]:
-    """The new key of each row that is still among `rows`, which are those of one sheet and are read twice."""
+    """Returns the new key of each row in `keys` that is still among `rows`. `rows` is one sheet, and is iterated twice."""
     columns = unique_columns(rows, added)
 
     def names(key: RowKey, column: str | None) -> list[tuple[str, str]]:
-        """The ways to know a row, the surest first."""
+        """Returns the ways to identify a row, the most reliable first."""
         by_cell = [(f"column {column}", key.cells[column])] if column in key.cells else []
         return [*([("id", key.id)] if key.id is not None else []), ("content", key.content), *by_cell]
 
@@ -120,7 +123,7 @@ def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[st
         new = key_of(row, columns, added)
         for name in wanted.intersection(name for column in used_columns for name in names(new, column)):
             candidates[name].append(new)
-        # A migrated key may take the metadata that came with the upload for cells.
+        # A migrated key's content hash may include the upload's metadata, as if those fields were cells.
         if added and (name := ("content", key_of(row, (), ()).content)) in wanted:
             candidates[name].append(new)
     found: dict[int, RowKey] = {}

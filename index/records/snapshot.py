@@ -1,4 +1,4 @@
-"""Reads one collection, as one snapshot of the database has it."""
+"""Reads one collection from a single snapshot of the database."""
 
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
@@ -26,7 +26,7 @@ from index.storage.database import LISTED, Connection, listed
 from index.vectors import Floats, Ints, Mask
 
 _IDS_PER_QUERY = 500
-_SCAN_BLOCK = 128  # Vectors. A larger block leaves the CPU's cache.
+_SCAN_BLOCK = 128  # Vectors read at a time. A larger block does not fit in the CPU's cache.
 
 # A text part that is its item's whole text does not store it again.
 PART_TEXT = f"""CASE WHEN modality = 0 AND parts.text IS NULL AND abs(stage) != {Stage.READ:d}
@@ -70,7 +70,7 @@ def item_keys(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, 
 def read_items(
     db: Connection, keys: Sequence[int], *, text: bool = True, parts_in: Collection | None = None
 ) -> dict[int, Item]:
-    """`parts_in` is the collection whose parts give the count and status, if not the items' own."""
+    """Reads items by key. `parts_in` is the collection whose parts give the count and status, if not the items' own."""
     rows = db.execute(
         f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, origin, {_PART_COUNT},"
         f" {_LOWEST_STAGE}, error, {_OWNER}, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
@@ -80,7 +80,7 @@ def read_items(
 
 
 def items_by_id(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, tuple[int, Item]]:
-    """Each with its key. It has no text, and of its annotations only the user's corrections."""
+    """Returns (key, item) by id. The items have no text, and no annotations except the user's corrections."""
     keys = list(item_keys(db, collection, ids).values())
     items = read_items(db, keys, text=False) if keys else {}
     for key, words in corrections_of(
@@ -120,7 +120,7 @@ def _item(*columns: Any) -> Item:
 
 
 def as_part(*columns: Any) -> Part:
-    """From PART_COLUMNS."""
+    """Builds a part from the values of PART_COLUMNS."""
     modality, vector, text, span, medium, input_hash, text_source, is_repeat = columns
     return Part(
         MODALITIES[modality],
@@ -165,7 +165,7 @@ class View:
         return conditions.matches(self.db, self.collection.key, condition, self.parts.items)
 
     def matching_items(self, condition: conditions.Filter | None) -> Ints:
-        """Keys, ascending."""
+        """Returns the keys of the items that match the filter, in ascending order."""
         items = self.parts.items if condition is None else self.parts.items[self.matching(condition)]
         items = np.sort(items, kind="stable")  # Quick, as they are nearly in order.
         return items[np.diff(items, prepend=0) > 0]

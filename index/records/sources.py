@@ -15,7 +15,7 @@ from index.records.snapshot import read_items
 from index.records.types import Item
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 
-KEPT_SECONDS = 90 * 24 * 3600  # How long edits wait for their file, or for their row.
+KEPT_SECONDS = 90 * 24 * 3600  # How long edits are kept for a missing file or row.
 
 _SELECT = "SELECT key, id, sha256, folder IS NOT NULL, missing_since FROM sources"
 _UPLOAD = "+folder IS NULL AND missing_since IS NULL"
@@ -54,7 +54,7 @@ def every(db: Connection, collection: str) -> list[Source]:
 
 
 def uploads_under(db: Connection, collection: str, folder_id: str) -> list[Source]:
-    """Those whose ids are paths in this folder, as `crossfind add` gives them."""
+    """Returns the uploads whose ids are paths inside this folder, which is how `crossfind add` names them."""
     under = f"collection = ?1 AND id > ?2 || '/' AND id < ?2 || '0' AND {_UPLOAD}"  # "0" follows "/".
     return _select(db, under, collection, folder_id.rstrip("/"))
 
@@ -67,7 +67,10 @@ def upload_with(db: Connection, collection: str, sha256: str) -> Source | None:
 
 
 def missing_with(db: Connection, collection: str, sha256: str, path: str) -> Source | None:
-    """The missing file of these bytes that a new one at `path` continues. Of several, the one whose path ends most alike."""
+    """Returns the missing source with these bytes that a new file at `path` should take over, or None.
+
+    If there are several, it picks the one whose path shares the longest ending with `path`.
+    """
     condition = "sha256 = ? AND +collection = ? AND +missing_since IS NOT NULL LIMIT ?"
     found = _select(db, condition, bytes.fromhex(sha256), collection, _MOST_COPIES)
     return max(found, key=lambda source: shared_ending(source.id, path), default=None)
@@ -80,7 +83,7 @@ def shared_ending(one: str, other: str) -> int:
 
 
 def put_upload(db: Connection, collection: str, source_id: str, sha256: str | None) -> int:
-    """Returns its key. A watched file of that id keeps the hash of what is in its folder."""
+    """Creates or updates an upload's source, and returns its key. A watched file with that id keeps its own hash."""
     digest = sha256 and bytes.fromhex(sha256)
     if source := find(db, collection, source_id):
         sql = "UPDATE sources SET sha256 = ?, missing_since = NULL WHERE key = ? AND folder IS NULL"
@@ -91,7 +94,7 @@ def put_upload(db: Connection, collection: str, source_id: str, sha256: str | No
 
 
 def item_keys(db: Connection, source: int) -> list[int]:
-    """Its own item, or its rows and members, oldest first."""
+    """Returns the keys of the source's items (the file's own item, or its rows and members), oldest first."""
     return list(integers(scalar(db, "SELECT group_concat(key) FROM items WHERE source = ?", source)).tolist())
 
 
@@ -100,7 +103,7 @@ def has_items(db: Connection, source: int) -> bool:
 
 
 def first_item(db: Connection, source: int) -> Item | None:
-    """Its own item if it has one, without its text."""
+    """Returns the file's own item if there is one, or else any of its items, without the text."""
     sql = """SELECT coalesce((SELECT items.key FROM sources JOIN collections ON collections.name = sources.collection
         JOIN items ON (items.collection, items.id) = (collections.key, sources.id) WHERE sources.key = ?1 AND +source = ?1),
         (SELECT key FROM items WHERE source = ?1 LIMIT 1))"""
@@ -114,7 +117,7 @@ def of_items(db: Connection, items: Iterable[int]) -> list[int]:
 
 
 def with_attachments(db: Connection, items: Sequence[int]) -> list[int]:
-    """These items, and the members that lie inside any of them."""
+    """Returns these items' keys, plus the keys of the members nested inside any of them."""
     inside = "coalesce(json_extract(origin, '$.inside'), '[]')"
     holders: dict[int, set[tuple[str, ...]]] = defaultdict(set)
     sql = f"""SELECT source, {inside} FROM items
@@ -133,9 +136,10 @@ def with_attachments(db: Connection, items: Sequence[int]) -> list[int]:
 
 
 def mark_missing(db: Connection, keys: Sequence[int]) -> None:
-    """For watched files whose items have gone. One with no edits is forgotten.
+    """Marks watched files as missing, after their items have been removed. A source with no edits is deleted instead.
 
-    It stays beside a missing twin that has some, so that each finds its own edits, or none, when both come back.
+    The exception is a source with the same bytes as a missing source that has edits. It is kept, so that neither file gets
+    the other's edits when both come back.
     """
     these, now = listed(keys), time.time()
     db.execute(
@@ -155,7 +159,7 @@ def mark_missing(db: Connection, keys: Sequence[int]) -> None:
 
 
 def remove(db: Connection, keys: Iterable[int]) -> None:
-    """With their edits. Their items must have gone."""
+    """Removes the sources and their edits. The caller must first have removed their items."""
     _remove(db, f"key IN {LISTED}", listed(keys))
 
 
@@ -168,14 +172,17 @@ def remove_collection(db: Connection, collection: str) -> None:
 
 
 def erase_edits_if_empty(db: Connection, keys: Iterable[int]) -> None:
-    """A watched file whose items the user has deleted keeps its record, which is what leaves it out."""
+    """Erases the edits of those of the sources that have no items left.
+
+    A watched file keeps its source record, which stops the watcher from adding the deleted items again.
+    """
     empty, these = f"key IN {LISTED} AND NOT {_HAS_ITEMS}", (listed(keys),)
     db.execute(f"DELETE FROM edits WHERE source IN (SELECT key FROM sources WHERE {empty})", these)
     db.execute(f"UPDATE sources SET sent = NULL WHERE {empty}", these)
 
 
 def forget(db: Connection, collection: str | None = None, *, before: float | None = None) -> int:
-    """Erases the edits that wait for a file or a row that went before that time. Returns the number of such files."""
+    """Erases the edits of files and rows that went missing before that time. Returns the number of files affected."""
     values = collection, time.time() if before is None else before
     in_collection = "collection = coalesce(?1, collection)"
     missing = f"missing_since <= ?2 AND {in_collection}"

@@ -17,7 +17,7 @@ _MOST_NAMESAKES = 100
 
 
 def follow(db: Connection, collection: int, key: int, item: Item) -> None:
-    """For an item that has been read. It may be either of the two."""
+    """Queues a revision of the recordings that a newly read item affects. The item may be a recording or a subtitle file."""
     if _is_subtitles(item):
         _queue_recordings(db, collection, item)
     elif _is_recording(item) and (item.annotations.subtitles or any(_beside(db, collection, item))):
@@ -32,7 +32,7 @@ def follow_removal(db: Connection, collection: int, keys: Sequence[int]) -> None
 
 
 def of(db: Connection, collection: int, recording: Item, language: str | None) -> tuple[TimedText, ...]:
-    """Among several, those in the collection's language, or else those with the plainest name."""
+    """Returns the cues of a recording's subtitle file. It prefers the collection's language, and then the shortest name."""
 
     def rank(pair: tuple[int, Item]) -> tuple[bool, int, str]:
         name = _place(pair[1]).lower()
@@ -55,7 +55,7 @@ def _fact(item: Item, name: str) -> str:
 
 
 def _place(item: Item) -> str:
-    """Where it lies, as far as its client has said. Uploads that have only a name lie beside each other."""
+    """Returns the item's path, as far as its client gave one. Uploads that have only a name count as being in one folder."""
     name, file_id = _fact(item, "name"), item.id
     if member := _fact(item, "member"):
         return f"{item.source}#{member}"
@@ -73,7 +73,7 @@ def _belong(recording: Item, subtitles: Item) -> bool:
 
 
 def _namesakes(db: Connection, collection: int, item: Item, suffixes: int) -> dict[int, Item]:
-    """Those whose name is this one's without that many suffixes, and then a dot."""
+    """Returns the items whose names start with this item's name, less that many suffixes, followed by a dot."""
     field = next((name for name in ("member", "path") if _fact(item, name)), "name")
     folder, slash, name = _fact(item, field).rpartition("/")
     start = (folder + slash + name.rsplit(".", suffixes)[0]).encode()

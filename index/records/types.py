@@ -16,7 +16,7 @@ ItemStatus = Literal["pending", "ready", "failed"]
 TextSource = Literal["ocr", "speech", "user"]
 Metadata = dict[str, Any]
 Span = dict[str, int | float]
-BOX = ("left", "top", "right", "bottom")  # In a figure's span, as shares of its page.
+BOX = ("left", "top", "right", "bottom")  # The fields of a figure's span, as fractions of its page.
 
 _DEFAULT_ID = re.compile("[0-9a-f]{64}")
 _FUNNEL_DIMENSIONS = 256
@@ -46,7 +46,7 @@ class Space(Struct, frozen=True):
 
     @property
     def funnel(self) -> int:
-        """The width of the graph that makes shortlists."""
+        """The dimensions of the graph from which a search takes its shortlist."""
         return next((size for size in self.dimensions if size >= _FUNNEL_DIMENSIONS), self.width)
 
     def __str__(self) -> str:
@@ -78,7 +78,7 @@ class Settings(Struct, frozen=True):
 class Collection:
     key: int
     name: str
-    generation: str  # Random, so that no other collection's graph file can pass for this one's.
+    generation: str  # Random, so that another collection's graph file is never mistaken for this one's.
     space: Space
     settings: Settings
     item_count: int
@@ -109,22 +109,23 @@ class TimedText(Struct, frozen=True, forbid_unknown_fields=True):
 
 
 class Corrections(Struct, frozen=True, omit_defaults=True):
-    """The user's own words. None leaves those that were found."""
+    """The user's corrections. A field that is None leaves the extracted words unchanged."""
 
     title: str | None = None
-    text: str | None = None  # Of a document that has no pages.
-    pages: dict[int, str] = {}  # A picture is its own page 1.
+    text: str | None = None  # The text of a document that has no pages.
+    pages: dict[int, str] = {}  # By page number. A picture counts as page 1.
     segments: tuple[TimedText, ...] | None = None
 
 
 class Annotations(Struct, frozen=True, omit_defaults=True):
     """Words that reading an item's content again would not give."""
 
-    cues: tuple[TimedText, ...] = ()  # Of a subtitle file, for its recording. First, so that SQL can tell.
-    subtitles: tuple[TimedText, ...] = ()  # Of a recording, from the file beside it.
+    # A subtitle file's cues, for its recording. This field must be first, because SQL matches the start of the JSON.
+    cues: tuple[TimedText, ...] = ()
+    subtitles: tuple[TimedText, ...] = ()  # A recording's subtitles, from the file beside it.
     pictures: dict[str, str] = {}  # What OCR has read at each position, or "".
     speech: tuple[TimedText, ...] = ()
-    heard_s: float = 0  # How far the transcript has come, until `is_heard`.
+    heard_s: float = 0  # The seconds transcribed so far, until `is_heard` is set.
     is_heard: bool = False
     edits: Corrections = Corrections()
 
@@ -137,16 +138,20 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     segments: tuple[TimedText, ...] = ()
     given_vector: bool = False
     kept: bool = True  # Whether the media's bytes stay stored once the item is embedded.
-    # The rest is no part of a digest.
-    inside: tuple[str, ...] = ()  # Of a member: its name, after those of the members that it lies in.
+    # The fields below are not part of the digest.
+    # A member's path: the names of the members that enclose it, then its own name.
+    inside: tuple[str, ...] = ()
     refusal: str | None = None  # Why a member cannot be read.
     archive: str | None = None  # The SHA-256 of the watched file that a member lies in.
-    folders: str | None = None  # The names of those that a watched file lies in, from the watched one down.
+    # The names of the folders that contain a watched file, from the watched folder down.
+    folders: str | None = None
     in_place: bool = False  # Whether its bytes are read from its folder.
     name_only: bool = False
-    unopened: Modality | None = None  # While it waits to be opened, what its name suggests.
-    withheld: str | None = None  # The kind of secret for which it is found by its name only.
-    has_secret: bool = False  # Of a message: whether its bytes include a withheld attachment.
+    # For a file that is not opened yet: the modality that its name suggests.
+    unopened: Modality | None = None
+    # The kind of secret that it holds, because of which only its name is indexed.
+    withheld: str | None = None
+    has_secret: bool = False  # For a message: whether its bytes include a withheld attachment.
 
     @property
     def is_served(self) -> bool:
@@ -154,7 +159,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
     @property
     def is_file(self) -> bool:
-        """Whether it is a file that is read. A member that cannot be read has its bytes only to give them back."""
+        """Whether it is a file whose content is read. An unreadable member is not, as its bytes are kept only to be served."""
         return not self.name_only and any(medium.field == "file" for medium in self.media)
 
 
@@ -162,7 +167,7 @@ class Stage(IntEnum):
     """What a part waits for. A part that failed stores its stage negated."""
 
     DONE = 0
-    READ = 1  # It is a placeholder, which stands for the parts of an item that is still unread.
+    READ = 1  # The part is a placeholder for the parts of an item that is still unread.
     EMBED = 2
     OPEN = (
         3  # It is the placeholder of a watched file that is known by its name so far. Its watcher does this.
@@ -175,10 +180,11 @@ class Part:
     vector: Floats | None = None
     text: str | None = None
     span: Span | None = None
-    medium: int | None = None  # Its number among the origin's media.
-    input: bytes | None = None  # The hash of what the model gets. A client's own vector has none.
-    text_source: TextSource | None = None  # Of words that are not the content's own.
-    is_repeat: bool = False  # Whether it is only here to give another part's words a vector.
+    medium: int | None = None  # An index into the origin's media.
+    input: bytes | None = None  # The hash of the model's input. None if the client sent the vector.
+    text_source: TextSource | None = None  # Where the text came from, if not from the content itself.
+    # Whether it is a derived passage, which exists only to embed another part's words.
+    is_repeat: bool = False
 
 
 def is_telling(part: Part) -> bool:
@@ -189,23 +195,24 @@ def is_telling(part: Part) -> bool:
 @dataclass
 class Item:
     id: str
-    digest: str  # Of the content and title: equal digests need no new parts.
+    digest: str  # A hash of the content and title. While it is unchanged, the item needs no new parts.
     title: str | None = None
     text: str | None = None
     metadata: Metadata = field(default_factory=dict)
     origin: Origin = field(default_factory=Origin)
-    parts: list[Part] | None = None  # None in a write: unread. None in a read: not asked for.
+    parts: list[Part] | None = None  # None means unread in a write, and not requested in a read.
     part_count: int = 0  # In a write of an unread item, a guess.
     status: ItemStatus = "ready"
     error: str | None = None
-    annotations: Annotations = field(default_factory=Annotations)  # In a read, only with its text.
+    # A read loads them only if it also loads the text.
+    annotations: Annotations = field(default_factory=Annotations)
     annotation_error: str | None = None
     source: int | None = None  # The key of the file that owns it. A note has none.
     source_id: str | None = None  # Only in a read, as is `version`.
     version: str = ""  # Changes with its content, its metadata and the user's corrections.
-    # Only in a write: the version that it must find under its id, or "" for no item.
+    # Only in a write: the version that the stored item with this id must have, or "" if there must be no such item.
     expected_version: str | None = None
-    text_column: int | None = None  # Only for a new row: how many cells stand before its text.
+    text_column: int | None = None  # Only for a new row: the number of cells before its text column.
 
     @property
     def about(self) -> Metadata:
@@ -221,7 +228,7 @@ class Item:
 
     @property
     def heading(self) -> str:
-        """What keywords find every one of its parts by."""
+        """The item's names and searchable file facts, which keyword search indexes with every one of its parts."""
         names = [self.title, self.origin.filename, self.origin.folders]
         for fact in filter(None, map(self.about.get, _SEARCHED_FACTS)) if self.about else ():
             names += fact.values() if isinstance(fact, dict) else fact if isinstance(fact, list) else [fact]
@@ -236,7 +243,7 @@ class Item:
 
     @property
     def row_number(self) -> int | None:
-        """Set if it is a row of a table."""
+        """The row's number if the item is a row of a table, and otherwise None."""
         number = None if self.origin.media or self.origin.name_only else self.about.get("row")
         return number if type(number) is int else None  # Any client may have written `_file`.
 
@@ -246,7 +253,7 @@ class Item:
 
 
 def about_of(metadata: Metadata) -> Metadata:
-    """Any client may have written `_file`."""
+    """Returns the `_file` object, or {} if there is none. A client may have set `_file` to a value of any type."""
     return about if isinstance(about := metadata.get("_file"), dict) else {}
 
 
@@ -255,15 +262,15 @@ def own_metadata(item: Item) -> Metadata:
 
 
 def is_default_id(item_id: str) -> bool:
-    """Whether it looks like a hash, as the id of something that was added with none does."""
+    """Whether the id looks like a SHA-256 hash, as do the ids generated for items that are added without one."""
     return bool(_DEFAULT_ID.fullmatch(item_id))
 
 
 def same_metadata(one: Metadata, other: Metadata) -> bool:
-    """Stricter than ==, for which true is 1."""
+    """Compares metadata as JSON, because Python's == treats True and 1 as equal."""
     return msgspec.json.encode(one, order="sorted") == msgspec.json.encode(other, order="sorted")
 
 
 def has_same_corrections(stored: Item, item: Item) -> bool:
-    """Only a file's item is written with its corrections. Any other keeps those that are stored."""
+    """Whether writing `item` would leave the stored corrections unchanged. Only a file's item brings its own corrections."""
     return not item.origin.filename or stored.annotations.edits == item.annotations.edits

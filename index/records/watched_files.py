@@ -19,7 +19,7 @@ _UNDER = "folder = ?1 AND (directory = ?2 OR (directory >= ?3 AND directory < ?4
 
 
 class Version(NamedTuple):
-    """Times are in nanoseconds. `changed` moves with every write, even one that puts `modified` back."""
+    """Times are in nanoseconds. `changed` is the ctime, which changes with every write, even if `modified` is reset."""
 
     size: int
     modified: int
@@ -27,7 +27,7 @@ class Version(NamedTuple):
     inode: int
 
     def is_like(self, other: "Version") -> bool:
-        """Some file systems give new inodes at each mount."""
+        """Compares the versions without their inodes, because some file systems assign new inodes at each mount."""
         return self[:3] == other[:3]
 
 
@@ -37,11 +37,11 @@ def version_of(status: os.stat_result) -> Version:
 
 
 class State(IntEnum):
-    UNOPENED = 0  # This version has not been read. Its items are a name, or an earlier version's.
+    UNOPENED = 0  # This version has not been read. The items hold only its name, or an earlier version.
     STORED = 1
-    SKIPPED = 2  # It is in no format that is read, and is found by its name.
+    SKIPPED = 2  # Its format is not supported, so only its name is indexed.
     FAILED = 3  # Its item has the error.
-    UNREADABLE = 4  # The system refused it, so what was stored of it stays.
+    UNREADABLE = 4  # The system refused to read it, so its stored items are kept.
 
 
 class Secrets(IntEnum):
@@ -58,16 +58,16 @@ class File(NamedTuple):
     path: str
     version: Version
     mount: int = 0  # If it lies on a mount inside its folder, the length of that mount's path.
-    listed: int = 0  # When the scan began that found this version.
+    listed: int = 0  # The start time of the scan that found this version.
     state: State = State.UNOPENED
-    rank: int = 0  # Unopened files are taken by this, and then the newest first.
+    rank: int = 0  # Unopened files are opened in order of rank, and then newest first.
     sha256: str | None = None  # Of the bytes that its items were made from.
     error: str | None = None
-    secrets: Secrets = Secrets.UNKNOWN  # Of the same bytes.
+    secrets: Secrets = Secrets.UNKNOWN  # What is known of the secrets in those same bytes.
 
 
 def id_of(path: os.PathLike[str] | str) -> str:
-    """A file's item has this id. A name that is not UTF-8 keeps its bytes, as escapes."""
+    """Returns the id of a watched file's item. Bytes that are not valid UTF-8 become backslash escapes."""
     return os.fsencode(path).decode(errors="backslashreplace")
 
 
@@ -99,7 +99,7 @@ def _bounds(folder: int, path: str) -> tuple[int, bytes, bytes, bytes]:
 
 
 def put(db: Connection, collection: str, files: Iterable[File]) -> list[File]:
-    """Returns them with their keys. A new one takes over the source of its id, which was uploaded or has been missing."""
+    """Stores the files, and returns them with their keys. A new file takes over an uploaded or missing source with its id."""
     stored, new = [], []
     key = int(scalar(db, "SELECT seq FROM sqlite_sequence WHERE name = 'sources'") or 0)
     sql = "SELECT key FROM sources WHERE (collection, id) = (?, ?) AND (+folder IS NULL OR (+directory, +name) = (?, ?))"
@@ -118,7 +118,7 @@ def put(db: Connection, collection: str, files: Iterable[File]) -> list[File]:
 
 
 def update(db: Connection, files: Sequence[File]) -> None:
-    """They may take each other's paths."""
+    """Updates the files' records. Their names are cleared first, so that files can swap paths."""
     keys = (listed(file.key or 0 for file in files),)
     db.execute(f"UPDATE sources SET name = NULL WHERE key IN {LISTED}", keys)
     sql = f"UPDATE sources SET ({_COLUMNS}, id, missing_since) = ({'?, ' * len(_COLUMNS.split())}?, NULL) WHERE key = ?1"
@@ -132,8 +132,8 @@ def by_keys(db: Connection, keys: Iterable[int]) -> list[File]:
 def versions_in(
     db: Connection, folder: int, directory: str, names: Iterable[str] | None
 ) -> dict[str, tuple[int, int, int, int]]:
-    """By name: the size, both times, and the key. It is all that a rescan needs of most files."""
-    # One row, as Python pays for each. No name has a slash.
+    """Returns (size, modified, changed, key) by file name, which is all that a rescan needs for most files."""
+    # Fetch a single row, because each row is slow in Python. A slash can separate the names, since no name contains one.
     sql = """SELECT CAST(group_concat(name, '/') AS BLOB), json_group_array(json_array(size, modified, changed, key))
         FROM sources WHERE folder = ? AND directory = ?"""
     where = folder, _directory(directory)
@@ -150,7 +150,7 @@ def versions_in(
 
 
 def directories_under(db: Connection, folder: int, path: str) -> list[str]:
-    """Those that have files, this one included."""
+    """Returns the directories at or below `path` that have stored files."""
     rows = db.execute(f"SELECT DISTINCT directory FROM sources WHERE {_UNDER}", _bounds(folder, path))
     return [os.fsdecode(directory) or "/" for (directory,) in rows]
 
@@ -173,7 +173,7 @@ def in_state(db: Connection, folder: int, state: State, limit: int) -> list[File
 
 
 def to_review(db: Connection, folder: int, limit: int, *, include_secrets: bool) -> list[File]:
-    """The files that were stored under the other setting, and whose items may differ under this one."""
+    """Returns the files that were stored under the opposite `include_secrets` setting, and whose items may need to change."""
     secrets = Secrets.WITHHELD if include_secrets else Secrets.UNKNOWN
     sql = f"""SELECT {_COLUMNS} FROM sources INDEXED BY sources_by_secrets
         WHERE secrets != {Secrets.NONE:d} AND (folder, secrets, state) = (?, ?, {State.STORED:d}) LIMIT ?"""
@@ -186,7 +186,7 @@ def counts(db: Connection, folder: int) -> Counter[State]:
 
 
 def failed_after_opening(db: Connection, collection: int, folder: int) -> int:
-    """The folder's files that have an item that could not be read or embedded."""
+    """Counts the folder's files that have an item that could not be read or embedded."""
     sql = f"""SELECT count(DISTINCT source) FROM parts INDEXED BY unfinished_parts
         JOIN items ON items.key = item JOIN sources ON sources.key = source
         WHERE parts.collection = ? AND stage != 0 AND stage BETWEEN {-Stage.EMBED:d} AND {-Stage.READ:d} AND +folder = ?"""
@@ -194,7 +194,7 @@ def failed_after_opening(db: Connection, collection: int, folder: int) -> int:
 
 
 def later_copies(db: Connection, file: File) -> list[File]:
-    """Where a file that has gone may have moved to, if it did not keep its inode."""
+    """Returns copies of the file that a later scan found. A file that has gone may have moved to one, and lost its inode."""
     copies = with_hash(db, file.sha256, _COPIES_TRIED) if file.sha256 else []
     return [c for c in copies if c.listed > file.listed and c.state is State.STORED and c.key != file.key]
 
@@ -204,13 +204,13 @@ def has_any(db: Connection, folder: int) -> bool:
 
 
 def has_twin(db: Connection, folder: int, version: Version) -> bool:
-    """Whether one of the folder's files was this very file, under whatever name."""
+    """Whether the folder has a stored file with the same size, modification time and inode, under any name."""
     sql = "SELECT 1 FROM sources INDEXED BY sources_by_size WHERE (size, modified, inode, folder) = (?, ?, ?, ?)"
     return bool(scalar(db, sql, version.size, version.modified, version.inode, folder))
 
 
 def with_hash(db: Connection, sha256: str, limit: int) -> list[File]:
-    """The latest first."""
+    """Returns the watched files with this hash, the most recently added first."""
     return list(
         _select(
             db, "sha256 = ? AND +folder IS NOT NULL ORDER BY key DESC LIMIT ?", bytes.fromhex(sha256), limit
@@ -219,7 +219,7 @@ def with_hash(db: Connection, sha256: str, limit: int) -> list[File]:
 
 
 def unopened_since(db: Connection, size: int, listed_at: int) -> list[File]:
-    """Those of this size that a later scan found, in any folder."""
+    """Returns the unopened files of this size, in any folder, that were found by a scan later than `listed_at`."""
     return list(_select(db, "size = ? AND +state = ? AND listed > ?", size, State.UNOPENED.value, listed_at))
 
 

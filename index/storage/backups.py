@@ -1,4 +1,4 @@
-"""A backup is a tar file: the database, the media that it names, and last a manifest. Graphs are rebuilt."""
+"""A backup is a tar file of the database, the media that it refers to, and finally a manifest. Graphs are rebuilt instead."""
 
 import hashlib
 import re
@@ -25,7 +25,7 @@ FORMAT_VERSION = 3
 _MANIFEST = "manifest.json"
 _MEDIUM = re.compile(r"media/(?P<start>[0-9a-f]{2})/(?P<sha256>(?P=start)[0-9a-f]{62})")
 _BLOCK = 1 << 20
-# The database leaves first and arrives last, so that no server starts on half of the old and half of the new.
+# A restore moves the old database out first and the new one in last, so that no server starts on a mix of old and new data.
 _STORED = (DATABASE_NAME, f"{DATABASE_NAME}-wal", f"{DATABASE_NAME}-shm", "graphs", "media", "thumbnails")
 
 
@@ -34,11 +34,14 @@ class Manifest(msgspec.Struct):
     database_sha256: str
     media: int
     collections: dict[str, int]  # Items in each.
-    folders: list[str] = []  # The watched ones. Their files are not in the backup.
+    folders: list[str] = []  # The watched folders. Their files are not in the backup.
 
 
 def backup_blocks(store: Store, *, check: bool = False) -> Generator[bytes, None, None]:
-    """One snapshot, while writes go on. With `check`, a damaged database is refused, as a restore would refuse it."""
+    """Yields the bytes of a backup, taken from one snapshot while writes continue.
+
+    With `check`, a damaged database is refused, because a restore would refuse it.
+    """
     snapshot = store.staging / secrets.token_hex(8)
     try:
         with store.originals.pinned():
@@ -85,7 +88,7 @@ def _file_entry(name: str, path: Path) -> Iterator[bytes]:
 
 
 def _entry(name: str, size: int, blocks: Iterator[bytes]) -> Iterator[bytes]:
-    """tarfile itself can only push a whole file at a time."""
+    """Yields one tar entry in blocks. tarfile cannot do that, as it only writes a whole file in one call."""
     header = tarfile.TarInfo(name)
     header.size, header.mode, header.mtime = size, 0o600, int(time.time())
     yield header.tobuf()
@@ -94,7 +97,10 @@ def _entry(name: str, size: int, blocks: Iterator[bytes]) -> Iterator[bytes]:
 
 
 def verify(backup: Path, into: Path | None = None) -> Manifest:
-    """Checks every byte and, with `into`, unpacks. Only entries of the three known forms are ever written."""
+    """Checks every byte of a backup, and unpacks it if `into` is given.
+
+    Any entry other than the database, a media file or the manifest is refused, and is never written.
+    """
     manifest, database, media = None, None, set()
     try:
         with tarfile.open(backup, "r|*") as archive:
@@ -147,7 +153,10 @@ def _copy(content: IO[bytes], target: Path | None) -> str:
 
 
 def restore(backup: Path, folder: Path, *, force: bool) -> tuple[Manifest, Path | None, int]:
-    """Also returns where the folder's earlier data now lie, if it had any, and the number of suspended keys."""
+    """Restores a backup.
+
+    Returns the manifest, the folder that any earlier data was moved to, and the number of suspended keys.
+    """
     lock, unpacked = claim(folder), folder / "staging" / "restore"
     try:
         present = [folder / name for name in _STORED if (folder / name).exists()]

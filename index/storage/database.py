@@ -22,7 +22,7 @@ from index.vectors import Ints
 
 Connection = sqlite3.Connection
 
-# A key taken from an array would be bound as a blob, and silently match nothing.
+# Without this, a NumPy integer would be bound as a blob, and silently match nothing.
 sqlite3.register_adapter(np.int64, int)
 
 # Binds any number of integers as one parameter, which `listed` makes.
@@ -31,7 +31,8 @@ LISTED = "(SELECT value FROM json_each(?))"
 _ROWS_AT_ONCE = 50
 _PAGES_AT_ONCE = 4096
 _WAL_KEPT_BYTES = 16 << 20
-_LOG_BYTES_PER_MOVE = 32 << 10  # A page, and those that point to it, with room to spare.
+# Log space to move one page and update the pages that point to it, with a margin.
+_LOG_BYTES_PER_MOVE = 32 << 10
 _CANNOT_GROW = {"SQLITE_FULL", "SQLITE_IOERR_WRITE", "SQLITE_IOERR_SHMSIZE"}
 _NETWORK_FILE_SYSTEMS = {
     *("nfs", "nfs4", "cifs", "smb3", "smbfs", "afpfs", "afs", "webdav", "davfs"),
@@ -55,11 +56,14 @@ def scalar(db: Connection, sql: str, *parameters: object) -> Any:
 
 
 def insert(db: Connection, statement: str, rows: Iterable[Sequence[object]]) -> None:
-    """`statement` ends before VALUES. Many rows go in one, as SQLite journals the pages of each statement apart."""
+    """Inserts rows with `statement`, which ends before VALUES.
+
+    Each statement takes many rows, because SQLite journals the changed pages separately for each statement.
+    """
     remaining = iter(rows)
     while some := list(islice(remaining, _ROWS_AT_ONCE)):
         row = f"({','.join('?' * len(some[0]))})"
-        if len(some) < _ROWS_AT_ONCE:  # A statement of each length would crowd the cache.
+        if len(some) < _ROWS_AT_ONCE:  # A statement for each length would fill the statement cache.
             db.executemany(f"{statement} VALUES {row}", some)
         else:
             db.execute(f"{statement} VALUES {','.join([row] * len(some))}", list(chain.from_iterable(some)))
@@ -163,13 +167,12 @@ class Database:
         except IndexError:
             db = self._connect()
             db.execute("PRAGMA query_only = ON")
-            db.execute(
-                "PRAGMA cache_size = -8192"
-            )  # So that vectors do not push out the pages that lead to them.
+            # A larger cache, so that vectors do not evict the B-tree pages that lead to them.
+            db.execute("PRAGMA cache_size = -8192")
         db.execute("BEGIN")
         try:
             yield db
-            db.commit()  # Keeps its temporary tables.
+            db.commit()  # A rollback would discard the connection's temporary tables.
         finally:
             db.rollback()
             self._readers.append(db)
@@ -197,12 +200,12 @@ class Database:
                 self._writer.execute("PRAGMA synchronous = FULL")
 
     def size(self) -> int:
-        """Bytes, with what is only in the log or in the open transaction so far."""
+        """Returns the database's size in bytes, including pages that are still only in the log or in the open transaction."""
         with self.write_lock:
             return int(scalar(self._writer, "PRAGMA page_count") * scalar(self._writer, "PRAGMA page_size"))
 
     def empty_log(self) -> bool:
-        """False if a long read stood in the way."""
+        """Checkpoints and truncates the write-ahead log. Returns False if a long read prevented that."""
         with self.write_lock, needing_space():
             self._writer.execute("PRAGMA busy_timeout = 100")
             try:
@@ -211,7 +214,7 @@ class Database:
                 self._writer.execute("PRAGMA busy_timeout = 5000")
 
     def shrink(self) -> bool:
-        """Gives free pages back, and empties the log. False if a long read stood in the way."""
+        """Returns free pages to the file system, and empties the log. The result is False if a long read prevented that."""
         while True:
             with self.write_lock, needing_space():
                 free = scalar(self._writer, "PRAGMA freelist_count")
@@ -222,7 +225,7 @@ class Database:
                 is_empty = self.empty_log()
             if pages == free or not is_empty:
                 return is_empty
-            time.sleep(0.001)  # So that a writer that waits gets the lock.
+            time.sleep(0.001)  # Lets a waiting writer take the lock.
 
     def close(self) -> None:
         with self.write_lock:
