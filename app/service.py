@@ -1,4 +1,4 @@
-"""What every use case needs."""
+"""The `Service` object, which holds the store, the models and the limits for requests and background work."""
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -31,7 +31,10 @@ class Service:
         return Staging(self.store.staging, self.limits)
 
     def locate(self, sha256: str, staging: Staging | None = None) -> Path:
-        """Where these bytes are, or would be if they were stored. Raises Unavailable for a watched file."""
+        """Returns the path of the bytes with this hash, or the path that they would have if they were stored.
+
+        Raises Unavailable if they are in a watched file that cannot be reached.
+        """
         staged = staging.files.get(sha256) if staging else None
         if staged and staged.exists():
             return staged

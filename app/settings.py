@@ -28,7 +28,7 @@ class ServerSettings:
     allow_remote: bool = False
     cors_origins: tuple[str, ...] = ()
     local_files: Path | None = None  # Media may be paths under this folder.
-    watch: tuple[tuple[str, Path], ...] = ()  # Collections' names, and absolute paths.
+    watch: tuple[tuple[str, Path], ...] = ()  # Pairs of a collection's name and an absolute path.
     include_secrets: bool = False
     thumbnail_bytes: int = 256 << 20
     tls_cert: Path | None = None

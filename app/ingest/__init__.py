@@ -1,1 +1,1 @@
-"""Takes items in: accept, read, embed."""
+"""Turns files and notes into stored items: validates them, reads them into parts, and embeds the parts."""

@@ -1,4 +1,4 @@
-"""Turns what a client sent into unread items, and refuses what is wrong without reading any file through."""
+"""Turns what a client sent into unread items, and refuses invalid input without reading any file's whole content."""
 
 import hashlib
 from array import array
@@ -26,13 +26,13 @@ from index.vectors import to_bytes
 _BATCH = 1000
 
 
-# An item's id, if it is known, and a function that parses the item, so that its faults can be skipped too.
-# That gives None for one that is not to be added after all.
+# An item's id, if it is known, and a function that parses the item. Parsing is deferred so that an item with a parsing error
+# can be skipped too. The function returns None for an item that is not to be added after all.
 Submission = tuple[str | None, Callable[[], Submitted | None]]
 
 
 class RequestItem(NamedTuple):
-    request_index: int  # The rows of a table share their file's.
+    request_index: int  # All the rows of a table have the index of their file.
     item: Item
 
 
@@ -49,7 +49,7 @@ class SentFile(NamedTuple):
 
 
 class Accepted:
-    """A request's items."""
+    """The validated, unread items of one request. With `skip`, invalid items go to `failed` instead of raising."""
 
     def __init__(
         self, submissions: Sequence[Submission], staging: Staging, limits: Limits, *, skip: bool
@@ -58,10 +58,11 @@ class Accepted:
         self.skip = skip
         self.ids: list[str] = []  # In the request's order, with repeats.
         self.failed: list[Failure] = []
-        self.indexes = array("i")  # In the request, of each of `ids`.
-        self.files: dict[int, SentFile] = {}  # By index, as are the next two.
-        self.former_ids: dict[int, str] = {}  # Whose metadata a note is to keep.
-        self.named: set[int] = set()  # Those whose items' ids the client chose.
+        self.indexes = array("i")  # The request index of each entry in `ids`.
+        self.files: dict[int, SentFile] = {}  # Keyed by request index.
+        # By request index: the id of the item whose metadata a note is to keep.
+        self.former_ids: dict[int, str] = {}
+        self.named: set[int] = set()  # The request indexes for which the client chose the items' ids.
         self._items = Spool[RequestItem](staging)
         accepted = (
             each
@@ -73,7 +74,7 @@ class Accepted:
         self._repeats = self._find_repeats()
 
     def __iter__(self) -> Iterator[list[RequestItem]]:
-        """In batches, with each id once."""
+        """Yields the valid items in batches, with each id only once."""
         failed, position = {failure.index for failure in self.failed}, 0
         for batch in self._items:
             sound = [each for each in batch if each.request_index not in failed]
@@ -109,7 +110,10 @@ class Accepted:
             self.former_ids[index] = submitted.keep_metadata_from
 
     def _find_repeats(self) -> set[int]:
-        """An id that a client gave twice is a fault. Equal items with no id are simply one item."""
+        """Returns the positions in `ids` that repeat an earlier id.
+
+        Equal items sent with no id count as one item. Raises if the client itself chose the repeated id.
+        """
         first: dict[str, int] = {}
         repeats = set()
         for position, (item_id, index) in enumerate(zip(self.ids, self.indexes, strict=True)):
@@ -131,7 +135,11 @@ def _staged(submitted: Submitted, staging: Staging) -> Submitted:
 
 
 def _sent_file(submitted: Submitted, first: Item) -> SentFile:
-    """A file that was sent with no id gets that of its own item or, if it has none, a hash of all that was sent."""
+    """Describes an uploaded file.
+
+    A file sent with no id takes its item's id. A table or an archive has no item of its own, so its id is a hash of all that
+    was sent.
+    """
     sha256 = (
         submitted.file.sha256 if isinstance(submitted.file, StagedFile) and not submitted.withheld else None
     )
@@ -164,7 +172,7 @@ def _sent_file(submitted: Submitted, first: Item) -> SentFile:
 def items_of(
     submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool = True
 ) -> Iterator[Item]:
-    """One, or one for each row of a table and each member of an archive."""
+    """Yields the unread items of a submission: a single item, or one for each row of a table and member of an archive."""
     _check_combination(submitted)
     if submitted.file is not None:
         with naming(submitted.filename):

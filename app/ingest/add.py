@@ -56,10 +56,10 @@ class Added:
 
 
 async def add(service: Service, name: str, accepted: Accepted, *, wait: bool, creates: bool = True) -> Added:
-    """Unless it `creates` one, the collection must be there when the items are stored."""
+    """Adds the accepted items to the collection `name`. Unless `creates` is set, the collection must exist at the commit."""
     scheduler = await service.model.ready()
     for attempt in range(_ATTEMPTS):
-        # If others keep changing these items, rely on nothing that is stored.
+        # After two stale attempts, read every item again, since other requests keep changing the stored items.
         attempt_to_add = _Attempt(
             service, scheduler, name, accepted, wait=wait, read_all=attempt > 1, creates=creates
         )
@@ -97,11 +97,13 @@ class _Attempt:
         self._has_replacements = False
         self._failed = list(accepted.failed)
         self._failed_ids: set[str] = set()
-        self._member_faults: dict[str, str] = {}  # By id. Such a member is stored, as one that has failed.
+        # Error messages by item id. A faulty member is still stored, as a failed item.
+        self._member_faults: dict[str, str] = {}
         self._items = Spool[RequestItem](accepted.staging)
-        self._versions: dict[int, NewVersion] = {}  # By request index, as is the next.
-        self._refused_files: set[int] = set()
-        self._other_ids: dict[tuple[int, str], str] = {}  # For the default ids that other content has.
+        self._versions: dict[int, NewVersion] = {}  # Keyed by request index.
+        self._refused_files: set[int] = set()  # Request indexes.
+        # By request index and default id: the id used instead, because other content is stored under the default id.
+        self._other_ids: dict[tuple[int, str], str] = {}
         self._replaced_files: list[int] = []  # The keys of files' items that notes replace.
 
     async def run(self) -> Added:
@@ -158,7 +160,10 @@ class _Attempt:
             yield from (RequestItem(index, item) for item in version.edited(items, self._accepted.staging))
 
     def _under_free_id(self, db: Connection, file: SentFile) -> SentFile:
-        """An add with no id never overwrites other content, though that may have been stored under this file's default id."""
+        """Returns the file under an id that is unused or holds the same bytes.
+
+        An add with no id never overwrites other content, even content that was stored under this file's default id.
+        """
         collection = catalog.find(db, self._name)
         while collection:
             if source := sources.find(db, self._name, file.id):
@@ -172,7 +177,7 @@ class _Attempt:
     def _placed(
         self, db: Connection, collection: Collection, batch: list[RequestItem]
     ) -> Iterator[tuple[RequestItem, Item | None]]:
-        """Each item under the id that it may have, with the stored item that it then replaces."""
+        """Yields each item under the id that it will be stored with, and the stored item that it replaces, if any."""
         stored = items_by_id(db, collection.key, [item.id for _, item in batch])
         for index, item in batch:
             sent_id, version = item.id, self._versions.get(index)
@@ -187,7 +192,7 @@ class _Attempt:
                     self._refuse_file(index, before)
                     continue
                 item = version.taken_over(db, before, item)
-            elif not version and before and not is_named:  # The same note again changes nothing.
+            elif not version and before and not is_named:  # Adding the same note again changes nothing.
                 item = replace(item, title=before.title, digest=before.digest, metadata=before.metadata)
                 item.origin = before.origin
             elif not version and before and before.source:
@@ -201,7 +206,7 @@ class _Attempt:
 
     @staticmethod
     def _is_same(db: Connection, version: NewVersion | None, key: int, stored: Item, item: Item) -> bool:
-        """Whether the stored item is this one, edited or not, which was sent before with no id."""
+        """Whether `stored` came from an earlier add of the same item with no id, even if it has been edited since."""
         if version:
             is_unchanged = stored.digest == item.digest
             return version.owns(stored) or (
@@ -226,7 +231,7 @@ class _Attempt:
             self._failed.append(Failure(index, self._accepted.files[index].id, error.message))
 
     def _read(self, reader: ItemReader, item: Item, before: Item | None) -> Item:
-        """The item, read if it has to be by now."""
+        """Returns the item, read into parts if that must happen before the commit, and otherwise unread."""
         if item.origin.name_only:
             return self._refused(item, item.origin.refusal) if item.origin.media else item
         if item.parts:
@@ -246,12 +251,12 @@ class _Attempt:
         for medium in item.origin.media:
             with located(medium.field):
                 self._info.check_modality(medium.modality)
-        # An item gives way only to one that has proved readable, and has taken the vectors that they share.
+        # A replacement is read before the commit, to prove that it is readable and to reuse the old item's vectors.
         replaces = before is not None and not is_stored
         self._has_replacements |= replaces
         with self._service.store.database.read() as db:
             alike = reuse.same_content(db, self._space, self._settings, item)
-            # Perhaps of an item that is about to be deleted.
+            # A copy is read at once, because the item whose vectors it reuses may be about to be deleted.
             is_copy = alike is not None or reuse.has_original(db, item)
         is_quick = not item.origin.media and (len(item.text or "") <= _QUICKLY_READ or self._has_replacements)
         if self._wait or self._read_all or replaces or is_copy or is_quick:
@@ -338,12 +343,13 @@ class _Attempt:
         if not all(version.is_current(db) for version in files.values()):
             raise Stale
         attachments = sources.with_attachments(db, self._replaced_files)[len(self._replaced_files) :]
-        # What could not be read replaces nothing.
+        # A stored item stays if its replacement could not be read.
         spared = set(item_keys(db, writer.view.collection.key, list(self._failed_ids)).values())
         batches = ((batch, job.key if job else None) for batch in self._sound_batches())
         for batch, written in versions.commit(writer, files, batches, spared=spared):
             if job:
-                # A cancel removes only what replaced nothing. A file's new version is finished instead.
+                # Cancelling the job removes only the items that replaced nothing. A new version of a stored file is finished
+                # instead.
                 is_new = [
                     written[item.id].outcome == "added" and (index not in files or files[index].is_first)
                     for index, item in batch
@@ -362,7 +368,10 @@ def _next_id(item_id: str) -> str:
 
 
 def _with_edits_of(former: Item, item: Item) -> Item:
-    """For `keep_metadata_from` on an item that is no file. A correction stays only with the media that it corrected."""
+    """Returns a non-file item with the metadata and corrections of `former`, for `keep_metadata_from`.
+
+    Corrections other than the title are kept only if the media are the same.
+    """
     item = replace(item, metadata=own_metadata(former) | item.metadata)
     if not item.origin.media or item.has_own_text:
         return item

@@ -1,4 +1,4 @@
-"""Has the words in pictures and recordings recognised, once a collection has no other work."""
+"""Runs OCR and speech recognition on a collection's pictures and recordings, once it has nothing to read or embed."""
 
 import logging
 import threading
@@ -31,9 +31,10 @@ from index.storage import originals
 
 log = logging.getLogger(__name__)
 
-_Finding = Callable[[Annotations], Annotations]  # Adds what a model has found.
+# A function that adds one result of a model to an item's annotations.
+_Finding = Callable[[Annotations], Annotations]
 
-_SECONDS_BETWEEN_COMMITS = 10  # Or 20 times as long as the last took.
+_SECONDS_BETWEEN_COMMITS = 10  # Or 20 times as long as the last commit took, if that is longer.
 _SECONDS_BETWEEN_LOOKS = 2
 _SHORTEST_REST = 0.05
 _WORK: dict[Task, Work] = {Task.OCR: "ocr", Task.SPEECH: "speech", Task.REVISE: "revise"}
@@ -46,7 +47,7 @@ _OUT_OF_REACH = "Some watched files cannot be read just now, and so are not anno
 
 
 class Annotator:
-    """A thread for each task, so that a long recording holds up no picture."""
+    """Runs a thread for each task, so that transcribing a long recording does not delay the OCR of pictures."""
 
     def __init__(
         self, service: Service, embedder: Embedder, recogniser: Recogniser, progress: Progress
@@ -73,7 +74,8 @@ class Annotator:
             thread.join()
 
     def _run(self, task: Task) -> None:
-        passed: dict[int, int] = {}  # By collection: the item whose file was last out of reach.
+        # By collection: the item that was last skipped because its file was unavailable.
+        passed: dict[int, int] = {}
         while not self._stop.is_set():
             self._wanted[task].clear()
             try:
@@ -87,7 +89,7 @@ class Annotator:
             self._wanted[task].wait(_SECONDS_BETWEEN_LOOKS if waiting else None)
 
     def _look(self, task: Task) -> tuple[bool, list[Collection]]:
-        """Whether any collection waits, and those that can be served now."""
+        """Returns whether any collection has items waiting for `task`, and which of them are neither busy nor paused."""
         with self._store.database.read() as db:
             waiting = [each for each in catalog.every(db) if annotations.next_waiting(db, each.key, task)]
             outlook = self._progress.at(db) if waiting and task is not Task.REVISE else None
@@ -99,7 +101,7 @@ class Annotator:
         ]
 
     def _take(self, collection: Collection, task: Task, passed: dict[int, int]) -> bool:
-        """Does one item, and returns whether it is worth going on."""
+        """Annotates the collection's next waiting item. Returns False if there was no item left to try."""
         work = AnnotationWork(collection.key, task)
         with self._store.database.read() as db:
             is_passing = collection.key in passed
@@ -165,20 +167,24 @@ class Annotator:
                         some, findings = findings, []
                         if not self._commit(collection, key, task, some, is_last=False):
                             return
-                        # A new attempt goes on from here. So a suspect that has made progress is cleared.
+                        # End the attempt early if the item has used a try before, so that its progress resets its count, or
+                        # if another item's last try is waiting to run alone. A new attempt resumes from this commit.
                         if attempt.used[key] or self._tries.is_way_wanted:
                             return
                         due = time.monotonic() + max(_SECONDS_BETWEEN_COMMITS, 20 * (time.monotonic() - now))
             some, findings = findings, []
             self._commit(collection, key, task, some, is_last=True)
         finally:
-            if findings:  # What came before a fault or a stop is not lost.
+            if findings:  # Keep the results that were found before an error or a shutdown.
                 self._commit(collection, key, task, findings, is_last=False)
 
     def _commit(
         self, collection: Collection, key: int, task: Task, findings: list[_Finding], *, is_last: bool
     ) -> bool:
-        """Returns whether the item still waits: it may have gone, or the setting may be off."""
+        """Stores the findings, and returns whether the item still waits for `task`.
+
+        Nothing is stored if the item has been deleted, or the setting has been turned off.
+        """
         with self._store.change() as change:
             if not annotations.is_waiting(change.db, key, task):
                 return False
@@ -223,7 +229,7 @@ class Annotator:
             yield lambda found: structs.replace(found, heard_s=0, is_heard=True)
 
     def _read(self, item: Item, part: Part) -> str:
-        """With the few words that a scanned page had as text."""
+        """Runs OCR on a picture or a page. The result includes any lines of the page's own text that OCR did not find."""
         medium = item.origin.media[part.medium or 0]
         picture = partial(self._picture, self._service.locate(medium.sha256), medium.type, part)
         is_page = not box_of(part.span) and (medium.modality == "text" or "page" in (part.span or ()))

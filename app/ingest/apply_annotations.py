@@ -1,4 +1,4 @@
-"""Gives an item's parts the words of its annotations: recognised ones, subtitles, and the user's own."""
+"""Applies an item's annotations to its parts: text from OCR and speech recognition, subtitles, and the user's corrections."""
 
 import math
 from bisect import bisect_left, bisect_right
@@ -11,13 +11,13 @@ from index.records import annotations
 from index.records.types import Item, Part, TextSource, TimedText, box_of
 
 _PASSAGE_SECONDS, _PAUSE_SECONDS = 30, 5
-_FEWEST_CHARACTERS = 12  # Less, such as a sign in a street, has no meaning of its own to be found by.
+_FEWEST_CHARACTERS = 12  # Shorter text, such as a street sign, means too little to be embedded as a passage.
 
 
 def worded(item: Item, parts: Sequence[Part], passages: Passages) -> list[Part]:
-    """Doing it again changes nothing.
+    """Returns the parts with the annotations' text applied. Calling it again on the result changes nothing.
 
-    A picture's or a recording's vector knows little of its words, so they are repeated as passages, at the end.
+    The vector of a picture or a recording captures little of its words, so the words are also appended as extra passages.
     """
     own = list(_with_edited_text(item, [part for part in parts if not part.is_repeat], passages))
     repeats = [
@@ -66,7 +66,10 @@ def _word_picture(item: Item, part: Part, passages: Passages) -> Iterator[Part]:
 
 
 def _word_recording(item: Item, parts: list[Part], passages: Passages) -> Iterator[Part]:
-    """A segment goes to the first window that holds all of it, or else to each that it overlaps."""
+    """Sets the transcript as the text of the recording's windows, and yields extra passages made from it.
+
+    A segment goes to the first window that contains all of it, or else to each window that it overlaps.
+    """
     timed = [part for part in parts if part.modality in ("audio", "video")]
     if not (windows := [part for part in timed if part.modality == "audio"] or timed):
         return
@@ -84,7 +87,7 @@ def _word_recording(item: Item, parts: list[Part], passages: Passages) -> Iterat
         part.text = " ".join(texts) or None
         part.text_source = source if part.text else None
     if item.origin.segments and item.annotations.edits.segments is None:
-        return  # A transcript that comes with an add embeds nothing.
+        return  # A transcript that the client sent with the add gets no extra passages.
     for run in _runs(transcript):
         span = time_span(run[0].start_s, max(segment.end_s for segment in run))
         if len(text := " ".join(segment.text.strip() for segment in run)) >= _FEWEST_CHARACTERS:

@@ -1,4 +1,4 @@
-"""Chooses whose work is done next."""
+"""Chooses the next batches of parts for the worker to read or embed."""
 
 from collections import Counter
 from collections.abc import Container, Iterator, Sequence
@@ -12,11 +12,12 @@ from index.records import catalog
 from index.records.types import Collection, Modality, Stage
 from index.storage.database import Connection
 
-# Batches that run at once. There are several, so that one heavy file holds up nothing else.
+# How many batches of each stage run at once. With several, one slow file does not block all other work.
 _AT_ONCE = {Stage.READ: 3, Stage.EMBED: 2}
 _ITEMS_READ_IN_A_TURN = 64
 _CHEAP_FIRST: tuple[Modality, ...] = ("text", "image", "video", "audio")
-_RECORDINGS = ("video", "audio")  # They are decoded from their start, so one batch must follow another.
+# These are decoded from their start, so a job's batches must run one after another.
+_RECORDINGS = ("video", "audio")
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,18 +29,22 @@ class Batch:
 
 
 class BatchPicker:
-    """Every other batch goes to the job with the least left. The rest go round the collections, cheap work first."""
+    """Gives every second batch to the job with the least work left.
+
+    The other batches go to each collection in turn, with the cheapest modality first.
+    """
 
     def __init__(self, embedder: Embedder) -> None:
         self._embedder = embedder
-        self._now = dict.fromkeys(_AT_ONCE, 1)  # Counts the batches.
-        self._collections_served: dict[tuple[Stage, int], int] = {}  # When each last had a batch.
+        self._now = dict.fromkeys(_AT_ONCE, 1)  # A batch counter for each stage.
+        # The counter's value at each collection's last turn.
+        self._collections_served: dict[tuple[Stage, int], int] = {}
         self._jobs_served: dict[tuple[Stage, int], int] = {}
 
     def take(
         self, db: Connection, queues: Sequence[Queue], running: list[Batch], suspects: Container[int]
     ) -> list[Batch]:
-        """The batches to start beside those `running`. A part among `suspects` has failed before, and goes alone."""
+        """Returns the batches to start beside the `running` ones. A part in `suspects` has failed before, so it runs alone."""
         jobs = {each.job for each in queues}
         self._jobs_served = {key: when for key, when in self._jobs_served.items() if key[1] in jobs}
         taken: list[Batch] = []
@@ -65,7 +70,8 @@ class BatchPicker:
             return left[each.collection, each.job], -each.job, _CHEAP_FIRST.index(each.modality)
 
         def in_rotation(each: Queue) -> tuple[int, ...]:
-            # A recording that gets no batch for long must be decoded from its start again.
+            # Jobs do not take turns for recordings: a recording that waits long for a batch must be decoded from its start
+            # again.
             job_served = 0 if each.modality in _RECORDINGS else self._jobs_served.get((stage, each.job), 0)
             collection_served = self._collections_served.get((stage, each.collection), 0)
             return collection_served, _CHEAP_FIRST.index(each.modality), job_served, -each.job
@@ -102,7 +108,7 @@ class BatchPicker:
 
 
 def _excludes(running: Batch, wanted: Queue) -> bool:
-    """Whether a batch of the same stage has to end before `wanted` gets one."""
+    """Whether the `running` batch, of the same stage, must end before the queue `wanted` gets a batch."""
     other = running.queue
     if (other.collection, other.modality) != (wanted.collection, wanted.modality):
         return False

@@ -1,4 +1,4 @@
-"""Stores new words for an item that is already there: recognised ones, or the user's own."""
+"""Updates a stored item with new text: the results of OCR or speech recognition, or the user's corrections."""
 
 import threading
 from collections.abc import Sequence
@@ -37,7 +37,10 @@ def _reader(embedder: Embedder, limits: Limits, collection: Collection) -> ItemR
 def revise(
     change: Change, embedder: Embedder, limits: Limits, collection: Collection, key: int, item: Item
 ) -> None:
-    """`item` is the stored one, with other annotations. If it is unread, they are used when it is read."""
+    """Stores the changed annotations of the stored `item`, and updates its parts to match.
+
+    If the item is unread, the annotations are applied when it is read.
+    """
     title, parts = item.annotations.edits.title, read_parts(change.db, collection.key, key, vectors=False)
     is_retitled = title is not None and (title or None) != item.title
     item = replace(item, title=title or None) if is_retitled else item
@@ -48,7 +51,10 @@ def revise(
 
 
 def _keep_media_inputs(stored: list[Part], revised: list[Part]) -> None:
-    """Words change no picture's or sound's vector. It may be of earlier settings, with no original to make another from."""
+    """Copies the input hashes of the stored picture and sound parts to the revised parts, so that they keep their vectors.
+
+    Text does not affect those vectors. They may date from earlier settings, with no original kept to compute new ones from.
+    """
     pairs = zip(
         *([(n, p) for n, p in enumerate(own) if p.modality != "text"] for own in (stored, revised)),
         strict=True,
@@ -113,7 +119,7 @@ def _page(change: Change, collection: Collection, key: int, wanted: int | None) 
 def _replace(
     change: Change, reader: ItemReader, collection: Collection, key: int, item: Item, new: Correction
 ) -> None:
-    """An item whose text came from its client simply becomes another, as if it had been added so."""
+    """Corrects an item whose text came from the client by replacing its content, as if it had been added with the new text."""
     if new.page is not None:
         raise InvalidInput("The item has no pages.", "page")
     if item.origin.media and not item.origin.kept:

@@ -10,7 +10,7 @@ from app.media.reader import Decoder
 from app.runtime.limits import Limits
 from index.records.types import Medium
 
-_MOST_OPEN = 4  # Each may have a process.
+_MOST_OPEN = 4  # Each open decoder may hold a child process.
 
 
 class Decoders:
@@ -22,7 +22,7 @@ class Decoders:
 
     @contextmanager
     def opened(self, medium: Medium, *, keep: bool) -> Iterator[Decoder]:
-        """For this thread alone. With `keep`, it stays open for the next part."""
+        """Lends a decoder of `medium` to the calling thread alone. With `keep`, it stays open afterwards for the next part."""
         with self._lock:
             found = next((pair for pair in reversed(self._idle) if pair[0] == medium), None)
             if found:

@@ -1,4 +1,4 @@
-"""For uploads that a person makes, with no ids: the same file is stored once, whatever its name."""
+"""Skips duplicates among files that a person uploads with no ids, so that a file is stored once, whatever its name."""
 
 from dataclasses import dataclass, field, replace
 
@@ -13,15 +13,16 @@ from index.records.types import Item
 class Deduplicator:
     service: Service
     collection: str
-    duplicates: list[int] = field(default_factory=list)  # Their indexes in the request.
+    duplicates: list[int] = field(default_factory=list)  # The request indexes of the skipped files.
     _seen: set[str] = field(default_factory=set)
 
     def settled(self, index: int, submitted: Submitted) -> Submitted | None:
-        """None if it is there already."""
+        """Returns the submission to add, or None if the file is a duplicate. A stored copy that has failed is replaced."""
         if submitted.id is not None or not isinstance(file := submitted.file, StagedFile):
             return submitted
         stored = self._stored(file.sha256)
-        if submitted.withheld and not stored:  # So that each name is found.
+        # Copies of a withheld file are all added, so that each can be found by its name.
+        if submitted.withheld and not stored:
             return submitted
         if stored and stored.status == "failed" and not submitted.withheld:
             return replace(submitted, id=stored.source_id, keep_metadata_from=stored.source_id)
@@ -32,7 +33,9 @@ class Deduplicator:
         return submitted
 
     def _stored(self, sha256: str) -> Item | None:
-        """An item of the uploaded file that has these bytes, unless its original was not kept."""
+        """Returns an item of the uploaded file that has this hash. Returns None if there is none, or its original was not
+        kept.
+        """
         with self.service.store.database.read() as db:
             source = sources.upload_with(db, self.collection, sha256)
             item = sources.first_item(db, source.key) if source else None

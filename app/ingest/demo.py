@@ -35,7 +35,7 @@ def _count_when_ended(service: Service, job_id: str) -> int | None:
 
 
 async def load_demo(service: Service) -> None:
-    """As a job, so that the notes are found by their words at once, and each sample as soon as it is embedded."""
+    """Adds the samples as a job, so that keyword search finds the notes at once, and each sample appears once it is embedded."""
     samples = json.loads(
         await DECODING.run((bundled("app", "assets") / "samples" / "samples.json").read_bytes)
     )

@@ -1,4 +1,4 @@
-"""Gets parts their vectors: from the store where it has them, and otherwise from the model."""
+"""Finds the vectors of parts: from the store if it has them, and otherwise from the model."""
 
 from collections.abc import AsyncGenerator, Generator, Iterable
 from contextlib import aclosing
@@ -23,7 +23,7 @@ from index.vectors import Floats
 class EmbeddedInput(NamedTuple):
     input: bytes
     result: Floats | BaseException
-    device_seconds: float  # 0 for a vector that was known.
+    device_seconds: float  # 0 if a stored vector was reused.
 
 
 @dataclass(frozen=True)
@@ -35,7 +35,9 @@ class PartEmbedder:
     pool: Pool
 
     async def embed(self, parts: Iterable[tuple[Item, Part]]) -> AsyncGenerator[list[EmbeddedInput], None]:
-        """Yields outcomes as they come, in order, one for each different input. `parts` is read in a thread."""
+        """Yields lists of results in order as they become ready, one result per distinct input. `parts` is iterated in a
+        thread.
+        """
         async with aclosing(embedded(self.scheduler, self._tasks(parts), Priority.BULK, self.pool)) as runs:
             async for run in runs:
                 yield [
@@ -56,7 +58,7 @@ class PartEmbedder:
                 if vector is None:
                     with naming(item.origin.filename):
                         prepared = self._prepare(item, part)
-                    # A job of format 1 knew its vectors by this key.
+                    # Jobs in storage format 1 stored their vectors under this key.
                     vector = self._known(prepared.key + self.scheduler.embedder.info.revision.encode())
                 if vector is None:
                     task.prepared = prepared

@@ -1,4 +1,4 @@
-"""The vector of a file that is a query: it is read as if it were added, and nothing is stored."""
+"""Computes the vector of a file that is used as a query. The file is read as if it were added, but nothing is stored."""
 
 import threading
 from contextlib import aclosing, closing
@@ -22,14 +22,14 @@ from index.errors import InvalidInput
 from index.records.types import Item, Part, Settings
 from index.vectors import Floats, unit
 
-_MOST_PARTS, _MOST_ITEMS = 6, 100  # Someone is waiting for it.
-# Apart from uploads, and from picture queries, which a long file would hold up.
+_MOST_PARTS, _MOST_ITEMS = 6, 100  # Kept small, because a client is waiting for the search.
+# A pool of its own, so that it neither waits behind uploads nor delays picture queries with a long file.
 _DECODING = Pool("decode-example", 2, serve_queries)
 
 
 class Example(NamedTuple):
     vector: Floats
-    is_sampled: bool  # Whether only some of its parts count.
+    is_sampled: bool  # Whether the vector was made from only some of the file's parts.
 
 
 async def example(service: Service, file: Blob, filename: str) -> Example:

@@ -34,14 +34,14 @@ def is_the_machines(error: BaseException) -> bool:
 
 
 def may_be_the_devices(error: BaseException) -> bool:
-    """Whether only a blank input through the same model can tell who is to blame."""
+    """Whether the error could come from either the device or the input. Embedding a blank input then tells which."""
     return isinstance(error, CrossfindError) and not (
         isinstance(error, InvalidInput) or is_the_machines(error)
     )
 
 
 def cause_of(error: Exception) -> str:
-    """Of a pause."""
+    """Returns the message that tells the user why this error has paused the work."""
     if isinstance(error, DiskFull):
         return "The disk is full. The work goes on once there is room."
     if isinstance(error, Unavailable):
@@ -63,7 +63,7 @@ def killed_the_server(name: str, doing: str) -> InvalidInput:
 
 
 def judge(attempt: Attempt, key: int, error: BaseException) -> str | None:
-    """The message to fail the item with, or None to try it again. Raises a fault of the machine."""
+    """Returns the message to fail the item with, or None to try it again. Re-raises a fault of the machine."""
     if is_the_machines(error):
         raise error
     if isinstance(error, FileNotFoundError):

@@ -57,9 +57,12 @@ def file_items(
 
 
 def as_refused(item: Item, cause: str | None, *, keeps: bool = False) -> Item:
-    """A member that is found by its name alone. With a cause, it has failed. If it `keeps` them, its bytes stay stored."""
+    """Returns a member's item reduced to its name, with no content.
+
+    With a `cause`, the item counts as failed. With `keeps`, its bytes stay stored, unless they include a secret.
+    """
     media = item.origin.media if keeps and not item.origin.has_secret else ()
-    # With no type, nothing tries to decode them again.
+    # With an unknown type, nothing tries to decode the bytes again.
     media = tuple(structs.replace(medium, type=_UNKNOWN_TYPE) for medium in media)
     origin = Origin(media, item.origin.filename, inside=item.origin.inside, name_only=True, refusal=cause)
     title = Corrections(item.annotations.edits.title)
@@ -69,7 +72,7 @@ def as_refused(item: Item, cause: str | None, *, keeps: bool = False) -> Item:
 
 
 def _withheld(submitted: Submitted, kind: str, inside: tuple[str, ...], limits: Limits) -> Item:
-    """It has nothing of the file's content, and no way to its bytes."""
+    """Returns the name-only item of a secret file. It holds none of the file's content, and no reference to its bytes."""
     name = _as_typed(submitted.filename)
     about = about_of(submitted.metadata) | {"name": name, "type": _type_by_name(name)}
     about |= {"withheld": kind, "skipped": secret_files.reason(kind)}
@@ -98,7 +101,8 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits, *, keeps: 
             raise member.fault
         assert member.staged and member.facts
         if member.facts.type == "text/plain":
-            text.TextFile(member.staged.path, limits)  # Whatever has no signature is taken for one.
+            # Raises unless this really is text, since any file with no known signature is given that type.
+            text.TextFile(member.staged.path, limits)
         for item in _items(submitted, member, limits):
             yield replace(item, origin=structs.replace(item.origin, inside=member.inside))
     except Bomb:
@@ -121,7 +125,7 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits, *, keeps: 
 
 
 def _as_typed(name: str | None) -> str:
-    """macOS stores an accented letter as two characters."""
+    """Normalises a name to NFC, as a user would type it. macOS stores an accented letter as two characters."""
     return unicodedata.normalize("NFC", name or "")
 
 
@@ -130,7 +134,7 @@ def _items(submitted: Submitted, file: Unpacked, limits: Limits) -> Iterator[Ite
     facts, staged = file.facts, file.staged
     about = about_of(submitted.metadata) | {"name": submitted.filename, "type": facts.type}
     about |= {"taken_at": facts.taken_at} if facts.taken_at else {}
-    # A message's own sender counts for more than that of the one that it came in.
+    # A member's own facts, such as a message's sender, override those of the message that contains it.
     more = facts.about if file.inside else {name: v for name, v in facts.about.items() if name not in about}
     more = more | {"name": _as_typed(submitted.filename)}
     if formats.family(facts.type) != "table":
@@ -157,7 +161,10 @@ def _items(submitted: Submitted, file: Unpacked, limits: Limits) -> Iterator[Ite
 
 
 def _with_facts(item: Item, facts: Metadata, limits: Limits) -> Item:
-    """They are no part of its default id, and give way to the client's own metadata."""
+    """Adds `facts` to the item's `_file` metadata, unless the result would exceed the metadata limits.
+
+    They are added after the item is made, so that they do not affect its default id.
+    """
     with suppress(InvalidInput):
         item.metadata = check_metadata(item.metadata | {"_file": item.about | facts}, limits)
     return item

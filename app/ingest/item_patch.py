@@ -25,9 +25,10 @@ async def patch(
     correction: Correction,
     versions: Container[str] | None,
 ) -> Item:
-    """With `versions`, the item must have one of them.
+    """Applies new metadata and a correction to an item, and returns it. If `versions` is given, its version must be among
+    them.
 
-    It waits a little for new words to be embedded, so that the next search usually finds them.
+    Waits briefly for new text to be embedded, so that the next search usually finds it.
     """
     embedder = None if correction == Correction() else (await service.model.ready()).embedder
 

@@ -5,15 +5,15 @@ from dataclasses import dataclass
 
 from index.records.types import Modality
 
-# Of one token on a CPU. They stand in for a modality until it has been measured.
+# The relative cost of one token on a CPU. It is used to estimate a modality's speed until that has been measured.
 RELATIVE_COSTS: dict[Modality, int] = {"text": 1, "image": 12, "video": 12, "audio": 3}
 
-_WARM_UP = 8  # The first measurements hold the loading of a tower, and are forgotten sooner.
+_WARM_UP = 8  # The first measurements include the time to load a tower, so this many of them decay faster.
 
 
 @dataclass
 class _Ratio:
-    """Of two sums, in which older terms fade."""
+    """The ratio of two running sums, in which older terms decay exponentially."""
 
     numerator: float = 0
     denominator: float = 0
@@ -31,7 +31,11 @@ class _Ratio:
 
 
 class Pace:
-    """The device's time tells the modalities apart. The clock adds decoding, storing and other clients' work."""
+    """Estimates the seconds that a token of each modality takes.
+
+    Device time is measured for each modality. It is scaled by the ratio of wall-clock time to device time, which accounts for
+    decoding, storing and other clients' work.
+    """
 
     def __init__(self) -> None:
         self._device_seconds_a_token: dict[Modality, _Ratio] = {}
@@ -39,7 +43,7 @@ class Pace:
         self._since = time.monotonic()
 
     def resume(self) -> None:
-        """The time since the last vector was spent idle."""
+        """Restarts the clock after an idle period, so that the idle time is not counted as work."""
         self._since = time.monotonic()
 
     def record(self, modality: Modality, tokens: int, device_seconds: float) -> None:
@@ -51,7 +55,7 @@ class Pace:
             self._device_seconds_a_token |= {modality: ratio}
 
     def seconds_a_token(self) -> dict[Modality, float]:
-        """Empty until something has been measured."""
+        """Returns the wall-clock seconds per token of each modality, or an empty dict until something has been measured."""
         known = dict(self._device_seconds_a_token)
         if not known:
             return {}

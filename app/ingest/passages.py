@@ -8,9 +8,9 @@ from app.models.embedder.interface import Embedder
 from index.errors import InvalidInput
 from index.records.types import Part, Settings, Span
 
-# What the card takes at once. Every device splits alike, so that a data folder works on any of them.
+# The most tokens that the card takes at once. All devices use this size, so that a data folder works on any of them.
 PART_TOKENS = 1024
-MARK_TOKENS = 2  # Around the input, and around each medium.
+MARK_TOKENS = 2  # The marker tokens around the whole input, and around each medium.
 _PASSAGE_TOKENS = 512
 _SPARE_TOKENS = 6  # The two end marks, and room for a passage to tokenise differently on its own.
 
@@ -21,7 +21,11 @@ class Passages:
     settings: Settings
 
     def of(self, title: str | None, text: str, span: Span | None = None) -> Iterator[Part]:
-        """A page or a time is the span of all its passages. Any other span gains their characters."""
+        """Yields the passages of `text` as parts.
+
+        If `span` is a page or a time range, all the passages share it. Otherwise each passage's character offsets are added
+        to it.
+        """
         span = span or {}
         is_shared, offset = "page" in span or "start_s" in span, int(span.get("start", 0))
         for start, end in self._bounds(title, text):

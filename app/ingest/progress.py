@@ -28,7 +28,7 @@ class Pending:
     read: int = 0  # Items.
     embed: int = 0  # Parts.
     annotate: int = 0  # Parts.
-    expected_parts: int = 0  # Those to embed, with a guess for the unread items.
+    expected_parts: int = 0  # The parts left to embed, plus an estimate for the unread items.
     eta_s: float | None = 0
     paused: str | None = None
 
@@ -49,19 +49,22 @@ _Work = Queue | Job | AnnotationWork
 
 
 def subject(of: _Work) -> Hashable:
-    """What a fault of the machine pauses: a kind of work in a collection or folder, or the ending of a reindex."""
+    """Returns the key under which this work is paused.
+
+    A fault of the machine pauses one kind of work in a collection or a folder, or the final step of a reindex.
+    """
     if isinstance(of, AnnotationWork):
         return of
     return of.id if isinstance(of, Job) else (of.collection, of.stage, of.modality, min(of.job, 0))
 
 
 def _needs_file(work: Queue) -> bool:
-    """A passage that has been read has its own text."""
+    """Whether the work needs the item's file. Embedding a passage does not, since its text is stored."""
     return work.stage is not Stage.EMBED or work.modality != "text"
 
 
 def _awaited_file(db: Connection, work: Queue, cause: str) -> str:
-    """For a reindex's queue of the watched files that it could not read."""
+    """Returns the message that names the unreadable watched file for which a reindex is waiting."""
     with closing(work_queue.waiting(db, work)) as parts:
         path, _ = work_queue.source_of(db, next(parts).item)
     others = " and other files" if work.parts > 1 and work.stage is Stage.READ else ""
@@ -72,7 +75,10 @@ def _awaited_file(db: Connection, work: Queue, cause: str) -> str:
 
 
 class Progress:
-    """The worker and the annotator write it, each for its own work. Any thread may read it."""
+    """The pauses and measured speeds of background work.
+
+    The worker and the annotator each write the entries for their own work. Any thread may read them.
+    """
 
     def __init__(self, model: ModelHost, mounts: Mounts) -> None:
         self.pace = Pace()
@@ -80,10 +86,11 @@ class Progress:
         self._model = model
         self._mounts = mounts
         self._pauses: dict[Hashable, _Pause] = {}
-        self._annotated: dict[Task, tuple[float, float]] = {}  # Recent parts, and their seconds.
+        # Decaying sums of the parts annotated and the seconds taken.
+        self._annotated: dict[Task, tuple[float, float]] = {}
 
     def pause(self, work: _Work, cause: str) -> None:
-        """For longer each time. The cause stands until the work has succeeded."""
+        """Pauses the work, twice as long each time up to a limit. The cause is reported until the work has succeeded."""
         before = self._pauses.get(subject(work))
         seconds = min(2 * before.seconds, _LONGEST_PAUSE_SECONDS) if before else _FIRST_PAUSE_SECONDS
         self._pauses[subject(work)] = _Pause(cause, seconds, time.monotonic() + seconds)
@@ -96,7 +103,7 @@ class Progress:
         self._annotated[task] = _RECENT * former_parts + parts, _RECENT * former_seconds + seconds
 
     def annotation_seconds(self, task: Task, parts: int) -> float | None:
-        """None until there is a pace."""
+        """Estimates the seconds needed to annotate this many parts. Returns None until the speed has been measured."""
         done, seconds = self._annotated.get(task, (0, 0))
         return parts * seconds / done if done else None
 
@@ -115,7 +122,10 @@ class Progress:
         return pause.cause if pause else None
 
     def obstacles(self, db: Connection, queues: Sequence[Queue]) -> dict[Hashable, str | None]:
-        """Why this server cannot do some of the work at all, by subject. None where a reindex will do it instead."""
+        """Returns the reasons why this server cannot do some of the queues at all, keyed by `subject`.
+
+        The reason is None where a reindex will do the work instead.
+        """
         found: dict[Hashable, str | None] = {}
         if (scheduler := self._model.scheduler) is None:
             return found
@@ -145,7 +155,7 @@ class Progress:
 
 
 class Outlook:
-    """The progress as one snapshot has it. Its cost does not depend on the number of items."""
+    """The pending work and its estimated times in one database snapshot. Its cost does not depend on the number of items."""
 
     def __init__(self, progress: Progress, db: Connection) -> None:
         self._progress = progress
@@ -177,7 +187,10 @@ class Outlook:
         return self._pending(own, self._collection_seconds, cause)
 
     def with_annotation(self, db: Connection, collection: Collection) -> Pending:
-        """Annotation comes last, so its time is added. Counting it takes longer the more there is."""
+        """Returns the collection's pending work, including annotation.
+
+        Annotation runs last, so its time is added to the estimate. Counting it takes longer the more of it is waiting.
+        """
         pending, waiting = self.of_collection(collection.name), annotations.parts_waiting(db, collection.key)
         causes = (self._progress.passing_cause(AnnotationWork(collection.key, task)) for task in waiting)
         paused = pending.paused or next(filter(None, causes), None)
@@ -187,7 +200,7 @@ class Outlook:
         return replace(pending, annotate=sum(waiting.values()), eta_s=eta_s, paused=paused)
 
     def pause_causes(self, db: Connection, collection: Collection) -> list[str]:
-        """Why any of its work is paused. Unlike `with_annotation`, it counts nothing."""
+        """Returns the reasons why any of the collection's work is paused. Unlike `with_annotation`, it counts no parts."""
         others: list[_Work] = [
             AnnotationWork(collection.key, task)
             for task in Task
@@ -198,11 +211,11 @@ class Outlook:
         return list(dict.fromkeys(filter(None, causes + list(map(self._progress.passing_cause, others)))))
 
     def is_busy(self, name: str) -> bool:
-        """Whether it has something to read or embed that is not paused."""
+        """Whether the collection has something to read or embed that is not paused."""
         return any(not self._causes[each] for each in self._by_name.get(name, ()))
 
     def of_job(self, job: Job) -> Pending:
-        """A job counts as paused once it can do nothing more."""
+        """Returns the job's pending work. The job counts as paused only when all of its queues are paused."""
         if not job.is_open:
             return Pending()
         own = self._by_job.get(job.key, [])
@@ -219,14 +232,14 @@ class Outlook:
         return bool(job.done) or job.key in self._progress.started_jobs
 
     def _seconds(self, queues: Sequence[Queue]) -> float | None:
-        """Of the work that is not paused, were it alone on the machine."""
+        """Estimates the seconds that the unpaused queues would take with no other work running. None if no speed is known yet."""
         if queues and not self._seconds_a_token:
             return None
         return sum(q.tokens * self._seconds_a_token[q.modality] for q in queues if not self._causes[q])
 
     def _pending(self, own: Sequence[Queue], rivals_seconds: Sequence[float], cause: str | None) -> Pending:
         seconds = None if any(self._causes[each] for each in own) else self._seconds(own)
-        # As they take turns, each rival gets as much time meanwhile, or all that it needs.
+        # Jobs and collections take turns, so each of the others runs for as long as this work does, or until it finishes.
         eta_s = None if seconds is None else round(sum(min(seconds, rival) for rival in rivals_seconds), 1)
         embed = sum(each.parts for each in own if each.stage is Stage.EMBED)
         read = sum(each.parts for each in own) - embed

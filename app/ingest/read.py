@@ -39,22 +39,23 @@ class ItemReader:
     limits: Limits
     locate: Callable[[str], Path]
     stop: threading.Event  # Once it is set, reading raises Abandoned.
-    text_only: bool  # Whether a pictorial page that has words is read as those.
+    # Whether a page that would be embedded as a picture is read as its text instead, if it has any.
+    text_only: bool
 
     @property
     def _passages(self) -> Passages:
         return Passages(self.embedder, self.settings)
 
     def read(self, item: Item, alike: Item | None = None, *, verify: bool = False) -> Item:
-        """The item with its parts and, from a file, its title and text.
+        """Returns the item with its parts and, for a file, its title and text.
 
-        `alike` has been read from the same content, and spares reading it again. `verify` also decodes
-        the pictures, in which damage otherwise shows only when they are embedded.
+        `alike` is a stored item with the same content, whose parts are reused instead of reading the file again. `verify`
+        also decodes the pictures, in which damage otherwise shows only when they are embedded.
         """
         if item.origin.refusal:
             raise InvalidInput(item.origin.refusal)
         edits = item.annotations.edits
-        # Only its vectors prove it sound.
+        # With `verify`, `alike` is reused only if it is fully embedded, since only that proves that its content decodes.
         if alike and (alike.status == "ready" or not verify) and edits.title is None:
             found = structs.replace(alike.annotations, edits=edits, subtitles=item.annotations.subtitles)
             item = replace(item, title=alike.title, text=alike.text, annotations=found)
@@ -75,12 +76,12 @@ class ItemReader:
         return self.revised(item, parts)
 
     def revised(self, item: Item, parts: Sequence[Part], *, is_retitled: bool = False) -> Item:
-        """The item with these parts of its own, as its annotations now have them. No file is opened."""
+        """Returns the item with `parts` as its parts, after applying its current annotations to them. No file is opened."""
         own = [replace(part, vector=None) for part in parts if not part.is_repeat]
-        if is_retitled:  # The title takes room in each passage.
+        if is_retitled:  # The title counts towards each passage's token budget.
             own = [new for part in own for new in self._split_again(item, part)]
         item.parts = worded(item, own, self._passages)
-        # The span of a lone part says nothing, unless it picks a page to show among blank ones.
+        # An item's only part usually needs no span. One exception is a span that picks the page to show among blank pages.
         first, *others = (part for part in item.parts if not part.is_repeat)
         if not others and not is_telling(first) and (first.modality != "image" or first.span == {"page": 1}):
             first.span = first.span if len(item.parts) > 1 else None
@@ -130,7 +131,10 @@ class ItemReader:
             yield Part(section.modality, None, section.text, section.span)
 
     def _fits_one_input(self, item: Item, parts: Sequence[Part]) -> bool:
-        """Text with pictures and short sounds makes one vector, if each medium is a single part and all fit."""
+        """Whether the item's text, pictures and short sounds are embedded together as one vector.
+
+        They are if each medium is a single part, and all fit in one input.
+        """
         media, info = item.origin.media, self.embedder.info
         of_media = [part for part in parts if part.medium is not None]
         if not media or not 1 < len(media) + bool(item.text) <= _MOST_MIXED_MEDIA:
@@ -160,7 +164,7 @@ class _Document:
         self._length = 0
 
     def append(self, text: str, cues: Sequence[TimedText]) -> int:
-        """Returns where it starts."""
+        """Adds a section, and returns its offset in the item's text."""
         start, self._length = self._length, self._length + len(text) + 2
         self.texts.append(text)
         self.cues += cues

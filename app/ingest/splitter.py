@@ -23,20 +23,22 @@ _BOUNDARIES = [
 _ANY_CHARACTER = re.compile(".", re.DOTALL)
 _SHORTEST_SECTION, _SHORTEST_AT_ANCHOR, _SHORTEST_PASSAGE = 0.1, 0.25, 0.5  # Shares of the budget.
 _OVERLAP = 0.125
-_REACH = 4  # Characters for each token of the budget: an anchor outranks every boundary this near.
-_LONGEST_GAP = 4  # Reaches. Past it, weaker boundaries become anchors.
+# An anchor has the highest hash of all boundaries within its reach: this many characters per token of the budget.
+_REACH = 4
+# In multiples of the reach. In a longer gap between anchors, weaker kinds of boundary become anchors.
+_LONGEST_GAP = 4
 _RANKED_CHARACTERS = 64
 
 
 def fits(text: str, tokens: int, token_starts: TokenStarts) -> bool:
-    # No tokenizer makes two tokens of a byte.
+    # A shortcut that avoids tokenising: no tokenizer makes two tokens of one byte.
     if len(text) <= tokens and 2 * len(text.encode()) <= tokens:
         return True
     return len(_window(text, 0, tokens, token_starts)) <= tokens
 
 
 def passages(text: str, tokens: int, token_starts: TokenStarts) -> Iterator[tuple[int, int]]:
-    """(start, end) in characters. Everything but white space lies in at least one passage."""
+    """Yields each passage's (start, end) in characters. Everything but white space lies in at least one passage."""
     length = len(text.rstrip())
     anchors, anchor = _anchors(text, 0, length, _REACH * tokens, [*_BOUNDARIES, _ANY_CHARACTER]), 0
     overlap = int(tokens * _OVERLAP)
@@ -51,12 +53,13 @@ def passages(text: str, tokens: int, token_starts: TokenStarts) -> Iterator[tupl
         to_anchor = bisect_left(starts, anchor) if anchor < length else len(starts)
         limit = anchor if to_anchor <= tokens else max(starts[tokens], start + 1)
         if heading := _HEADING.search(text, starts[int(tokens * _SHORTEST_SECTION)] + 1, limit):
-            end = following = heading.start()  # A new section needs nothing of the last.
+            # A passage that starts a new section needs no overlap with the one before.
+            end = following = heading.start()
         else:
             if to_anchor <= tokens:
                 end = anchor
             else:
-                # The last two passages before an anchor share what is left, so that neither is a scrap.
+                # The last two passages before an anchor share the remaining text, so that neither is very short.
                 most = min(tokens, max(to_anchor * 2 // 3, to_anchor - tokens + 2 * overlap))
                 limit = max(starts[most], start + 1)
                 end = _boundary(text, starts[int(most * _SHORTEST_PASSAGE)], limit, max) or limit
@@ -70,7 +73,7 @@ def passages(text: str, tokens: int, token_starts: TokenStarts) -> Iterator[tupl
 
 
 def _anchors(text: str, first: int, last: int, reach: int, patterns: list[re.Pattern[str]]) -> Iterator[int]:
-    """Ascending, and at least `reach` from each other and from both ends."""
+    """Yields the anchors between `first` and `last` in order, at least `reach` from each other and from both ends."""
     before = first
     for anchor in (*_local_maxima(text, first, last, reach, patterns[0]), last):
         if anchor - before > _LONGEST_GAP * reach and patterns[1:]:
@@ -81,7 +84,7 @@ def _anchors(text: str, first: int, last: int, reach: int, patterns: list[re.Pat
 
 
 def _local_maxima(text: str, first: int, last: int, reach: int, pattern: re.Pattern[str]) -> Iterator[int]:
-    """The boundaries whose hash, of the text that follows, is higher than all others' within `reach`."""
+    """Yields each boundary that ranks above all others within `reach`. Its rank is a hash of the text that follows it."""
     recent: deque[tuple[int, int]] = deque()  # (position, hash), with hashes descending.
     leader = None
     for match in pattern.finditer(text, first + reach, last - reach):
@@ -102,7 +105,7 @@ def _local_maxima(text: str, first: int, last: int, reach: int, pattern: re.Patt
 
 
 def _window(text: str, start: int, tokens: int, token_starts: TokenStarts) -> list[int]:
-    """Where the tokens from `start` on begin: all of them, or well over `tokens`."""
+    """Returns the offsets of the tokens from `start` on: of more than `tokens` + 8 of them, or of all if the text ends first."""
     size = 6 * tokens + 6
     while True:
         starts = token_starts(text[start : start + size])

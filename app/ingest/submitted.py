@@ -37,7 +37,8 @@ class Submitted:
     keep_metadata: bool = True  # Whether a file keeps the edits that are stored under its id.
     withheld: str | None = None  # The kind of secret that the file is, if it is not to be read.
     include_secrets: bool = False  # Whether the secrets among its members are read.
-    is_stored: Callable[[str, str, Metadata], bool] | None = None  # As in `Unpacker`.
+    # Tests whether an archive's member is stored already; see `Unpacker`.
+    is_stored: Callable[[str, str, Metadata], bool] | None = None
 
 
 def new_item(

@@ -12,22 +12,26 @@ from app.runtime.staging import StagedFile, Staging
 from index.errors import InvalidInput, TooLarge, Unsupported
 from index.records.types import Metadata
 
-_MOST_TOO_DEEP = 16  # More is no accident.
-_HANDED_DOWN = ("sender", "subject", "date", "message")  # From a message to its attachments.
+# A file with more members than this beyond the depth limit is treated as an archive bomb.
+_MOST_TOO_DEEP = 16
+# The facts that attachments inherit from their message.
+_HANDED_DOWN = ("sender", "subject", "date", "message")
 
 
 @dataclass(frozen=True)
 class Unpacked:
-    """A file, or why it cannot be read."""
+    """An outermost file or one of its members, with either its staged bytes or the reason why it cannot be read."""
 
-    inside: tuple[str, ...]  # Its name, after those of the members that it lies in.
+    # The names of the members that contain it, outermost first, and then its own name.
+    inside: tuple[str, ...]
     about: Metadata = field(default_factory=dict)
     staged: StagedFile | None = None
     facts: Facts | None = None
     fault: InvalidInput | None = None
     withheld: str | None = None  # The kind of secret that it is.
     has_secret: bool = False  # Whether its bytes include a withheld member.
-    archive: "Unpacked | None" = None  # Of a member that cannot be unpacked: the file that has its bytes.
+    # For a member that cannot be unpacked: the archive that holds its bytes.
+    archive: "Unpacked | None" = None
 
     @property
     def name(self) -> str:
@@ -39,7 +43,10 @@ def has_members(media_type: str) -> bool:
 
 
 class Unpacker:
-    """For one outermost file, whose limits hold for all that is in it. Unless `keeps`, a member lasts until the next."""
+    """Unpacks one outermost file. The limits apply to the total of everything inside that file.
+
+    Unless `keeps` is set, a member's bytes are deleted when the next member is asked for.
+    """
 
     def __init__(
         self,
@@ -51,14 +58,14 @@ class Unpacker:
         include_secrets: bool,
         is_stored: Callable[[str, str, Metadata], bool] | None = None,
     ) -> None:
-        """`is_stored` gets each outermost member's name, hash and facts. True leaves that member out."""
+        """`is_stored` is called with each top-level member's name, hash and facts. If it returns True, the member is skipped."""
         self._is_stored, self.has_left_out = is_stored, False
         self._staging, self._limits, self._size, self._keeps = staging, limits, size, keeps
         self._include_secrets = include_secrets
         self._bytes = self._count = self._too_deep = self._withheld = 0
 
     def files(self, outer: Unpacked, filename: str) -> Iterator[Unpacked]:
-        """The file itself, and then its members. An archive is not given itself, unless it is a faulty member."""
+        """Yields the file itself, and then its members. An archive is not yielded itself, unless it is a faulty member."""
         return self._files(outer, filename, self._staging if self._keeps else None)
 
     def _files(self, file: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:
@@ -71,13 +78,16 @@ class Unpacker:
             yield file
 
     def _message(self, message: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:
-        """Its attachments are unpacked first, as they decide whether its own bytes may be served."""
+        """Yields a message, and then its attachments.
+
+        The attachments are unpacked first, because the message's own bytes may not be served if one of them is a secret.
+        """
         with ExitStack() as stack:
             staging, attachments = kept_in or stack.enter_context(self._staging.inner()), list[Unpacked]()
             try:
                 attachments.extend(self._members(message, filename, staging))
             except InvalidInput as error:
-                # A member whose attachments cannot be told fails when it is read.
+                # If a nested message's attachments cannot be listed, the error is reported later, when that message is read.
                 if isinstance(error, Bomb) or not message.inside:
                     raise
             yield replace(message, has_secret=any(each.withheld for each in attachments))
@@ -100,7 +110,8 @@ class Unpacker:
                     stuck.append(file)
                 else:
                     yield file
-        # They come last, as only now is it known whether the archive may be stored for them.
+        # Members that could not be unpacked come last. The archive is stored in their place only if it holds no secret, which
+        # is known only at the end.
         archive = replace(outer, has_secret=self._withheld > withheld_before)
         yield from (replace(file, archive=archive) for file in stuck)
 
@@ -145,6 +156,6 @@ class Unpacker:
 
 
 def is_skipped(fault: InvalidInput, name: str, size: int | None) -> bool:
-    """Whether a file is merely of a kind that is not read, and its name promised no other."""
+    """Whether a file counts as skipped rather than failed: its kind is unsupported, and its suffix suggests no supported kind."""
     is_promising = size != 0 and name.lower().endswith(formats.PROMISING_SUFFIXES)
     return isinstance(fault, Unsupported) and not is_promising

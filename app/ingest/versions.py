@@ -24,17 +24,17 @@ _ROWS_AT_ONCE = 1000
 
 
 class _Inheritance(NamedTuple):
-    """What is stored that a version starts from."""
+    """The stored sources and edits that a new version starts from."""
 
     source: int | None  # The key of the file's own record, if it has one.
     own: FileEdits
     inherited: FileEdits
-    former: int | None = None  # The key of another file that this one continues.
+    former: int | None = None  # The key of another source whose edits this file takes over.
 
 
 @dataclass(frozen=True)
 class _Sheet:
-    """The rows of one sheet, as often as they are asked for."""
+    """The rows of one sheet. They can be iterated more than once."""
 
     rows: Spool[Item]
     name: object
@@ -56,15 +56,16 @@ class NewVersion:
         self._edits = list(inherited.edits)
         if upload:
             self._take_sent(upload)
-        self._shown: set[int] = set()  # The numbers of the edits that this version's items show.
+        self._shown: set[int] = set()  # The indexes in `_edits` of the edits applied to this version's items.
         self._edited_ids: set[str] = set()
         self._by_member = {edit.member: n for n, edit in enumerate(self._edits) if not edit.row}
         self._by_table: dict[tuple[str, ...], list[int]] = defaultdict(list)
         for number, edit in enumerate(self._edits):
             self._by_table[edit.member] += [number] * bool(edit.row)
         self._has_own_item = False
-        self.replaces: list[int] | None = None  # If set, the only stored items that may go.
-        self.is_first = self._found.source is None  # Whether it replaces nothing.
+        # If set, the keys of the only stored items that this version may remove.
+        self.replaces: list[int] | None = None
+        self.is_first = self._found.source is None  # Whether no earlier version of the file is stored.
 
     @classmethod
     def of_upload(cls, db: Connection, collection: str, upload: SentFile) -> Self:
@@ -72,14 +73,14 @@ class NewVersion:
 
     @classmethod
     def of_watched(cls, db: Connection, collection: str, file: File, *, is_new: bool) -> Self:
-        """A file that `is_new` at its path takes the edits of a missing file of the same bytes."""
+        """Starts a version of a watched file. If it `is_new` at its path, it takes the edits of a missing file with its bytes."""
         return cls(
             db, partial(_inheritance_of_watched, collection=collection, file=file, is_new=is_new), None
         )
 
     @property
     def former(self) -> int | None:
-        """The key of another source whose edits it takes."""
+        """The key of another source whose edits this version takes over."""
         return self._found.former
 
     @property
@@ -91,7 +92,10 @@ class NewVersion:
         return self._look_up(db) == self._found
 
     def _take_sent(self, upload: SentFile) -> None:
-        """A value that the client sends anew counts for more than an earlier edit. One that it only repeats does not."""
+        """Merges the title and metadata sent with the upload into the stored edits.
+
+        A value that differs from what was sent last time overrides the user's edit. A value that is only repeated does not.
+        """
         before, sent = self._sent, upload.sent
         self._defaults = before if upload.keep_metadata_from is not None else Edit()
         title = self._defaults.title if sent.title is None else sent.title
@@ -112,7 +116,11 @@ class NewVersion:
                 )
 
     def edited(self, items: Iterable[Item], staging: Staging) -> Iterator[Item]:
-        """A member is yielded before the next is asked for, as a watched archive keeps only one unpacked."""
+        """Yields the items with the user's edits applied.
+
+        Each member is yielded before the next is asked for, because a watched archive keeps only one member unpacked at a
+        time.
+        """
         if not self._edits and self._defaults.is_empty:
             yield from items
             return
@@ -126,7 +134,8 @@ class NewVersion:
                 )
 
     def _edited_rows(self, member: tuple[str, ...], rows: Iterator[Item], staging: Staging) -> Iterator[Item]:
-        spool, sheets = Spool[Item](staging), defaultdict[object, set[str]](set)  # With their columns.
+        # `sheets` has each sheet's column names.
+        spool, sheets = Spool[Item](staging), defaultdict[object, set[str]](set)
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
             spool.append(batch)
             for row in batch:
@@ -134,7 +143,7 @@ class NewVersion:
         keys = {number: key for number in self._by_table[member] if (key := self._edits[number].row)}
         added, by_place = self._upload.sent.metadata if self._upload else {}, {}
         for sheet, columns in sheets.items():
-            # The rows of a sheet that has gone may be in one that was renamed.
+            # Edits whose sheet no longer exists are tried on every sheet, since that sheet may have been renamed.
             own = {
                 number: key for number, key in keys.items() if key.sheet == sheet or key.sheet not in sheets
             }
@@ -162,7 +171,7 @@ class NewVersion:
         return item if edit.is_empty else edits.applied(item, edit)
 
     def _drop_corrections(self, member: tuple[str, ...]) -> None:
-        """The corrected text of a secret is still that secret."""
+        """Drops the corrections of a withheld member and of all inside it, since corrected text would still reveal the secret."""
         for number, edit in enumerate(self._edits):
             if edit.member[: len(member)] == member:
                 self._edits[number] = structs.replace(edit, corrections={})
@@ -171,21 +180,23 @@ class NewVersion:
         return stored.source is not None and stored.source == self._found.source
 
     def may_take(self, db: Connection, stored: Item, item: Item) -> bool:
-        """Whether `item` may replace a stored item of its id that is another file's."""
+        """Whether `item` may replace `stored`, which has the same id but does not belong to this file."""
         if stored.source is None or stored.source == self._found.former:
             return True
         other = sources.get(db, stored.source)
-        if other.sha256 is None and not other.is_watched:  # An earlier release did not say which file it was.
+        # An earlier release stored this source without its hash.
+        if other.sha256 is None and not other.is_watched:
             return True
         assert self._upload
         if not self._upload.has_id_column:
             return self._upload.is_named
-        # With no id for either table, rows sent under one file name are that table's, added or changed.
+        # If neither table was given an id, rows sent under the same file name count as additions or changes to the stored
+        # table.
         is_same_name = all(stored.about.get(fact) == item.about.get(fact) for fact in ("name", "folder"))
         return not self._upload.is_named and is_default_id(other.id) and is_same_name
 
     def taken_over(self, db: Connection, stored: Item, item: Item) -> Item:
-        """`item`, with the edit of the other file's item that it replaces."""
+        """Returns `item` with the edit of `stored` applied. `stored` is another file's item, which `item` replaces."""
         edit = None if stored.source is None or item.id in self._edited_ids else edits.of_item(db, stored)
         if edit is None or (edit.row is None) != (item.row_number is None):
             return item
@@ -229,7 +240,8 @@ def _inheritance_of_upload(db: Connection, collection: str, upload: SentFile) ->
 def _inheritance_of_watched(db: Connection, collection: str, file: File, is_new: bool) -> _Inheritance:
     assert file.key
     own = edits.load(db, file.key)
-    is_returning = any(edit.waiting_since for edit in own.edits)  # At its own path, which counts for more.
+    # Edits that wait at the file's own path take priority over those of a missing file with the same bytes.
+    is_returning = any(edit.waiting_since for edit in own.edits)
     sha256 = file.sha256 if is_new and not is_returning else None
     if sha256 and (missing := sources.missing_with(db, collection, sha256, id_of(file.path))):
         return _Inheritance(file.key, own, own.over(edits.load(db, missing.key)), missing.key)
@@ -237,7 +249,7 @@ def _inheritance_of_watched(db: Connection, collection: str, file: File, is_new:
 
 
 def as_sent(item: Item) -> Edit:
-    """The title and metadata of an item that is no file of its own, for a file that takes its place."""
+    """Returns an item's title and metadata as an edit, for a file that replaces the item to inherit."""
     title = item.annotations.edits.title
     return Edit(
         title=item.title if title is None and not item.origin.is_file else title, metadata=own_metadata(item)
@@ -252,9 +264,10 @@ def commit(
     unread_replaces: bool = False,
     spared: Container[int] = (),
 ) -> Iterator[tuple[list[RequestItem], dict[str, Written]]]:
-    """Stores each batch under its job, and yields it. Run to its end, it removes what the files have lost.
+    """Stores each batch under its job, and yields it. After the last batch, removes the items that the files no longer have.
 
-    `versions` are by request index; an item with none is a note. `spared` are stored items that are to stay all the same.
+    `versions` is keyed by request index; an item with no version is a note. `spared` has the keys of stored items that must
+    stay even though no batch contains them.
     """
     keys = {
         index: version.store(writer.db, writer.view.collection.name) for index, version in versions.items()

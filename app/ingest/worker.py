@@ -37,14 +37,17 @@ from index.vectors import Floats
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LOOKS = 3.0
-_READING_SECONDS = 0.25  # After which a batch stores what it has read.
+_READING_SECONDS = 0.25  # After this long, a batch stops reading and stores what it has read.
 _LARGEST_LOADED = 1 << 20
 
 _Errors = list[tuple[QueuedPart, BaseException]]
 
 
 class Worker:
-    """It deletes no item, whatever goes wrong: a fault of the machine pauses work, and one of the input marks its item."""
+    """Reads and embeds in the background.
+
+    It never deletes an item: a fault of the machine pauses the work, and a fault of the input marks the item as failed.
+    """
 
     def __init__(
         self, service: Service, scheduler: Scheduler, progress: Progress, on_look: Callable[[], None]
@@ -87,8 +90,11 @@ class Worker:
             self._decoders.close()
 
     async def _start_work(self) -> float | None:
-        """Returns the seconds until the next pause ends."""
-        # Listed before the snapshot is taken, so that no finished work can seem to be waiting still.
+        """Starts the batches and reindex steps that can run. Returns the seconds until paused work is due again, if there is
+        any.
+        """
+        # The running batches are listed before the snapshot is taken, so that a batch that finishes in between is not started
+        # again.
         work, batches, reindexes = await BACKGROUND.run(self._look, list(self._running))
         self._progress.forget_all_but(work)
         for batch in batches:
@@ -101,10 +107,10 @@ class Worker:
                 await WRITES.run(self._advance_reindex, job)
             except Exception as error:
                 self._pause(job, error)
-        # A pause that has just ended was still in force when its work was looked at.
+        # Also wake for a pause that has just ended, since its work was still paused when the batches were chosen.
         paused = [each for each in work if self._progress.passing_cause(each)]
         rests = [max(0.5, self._progress.seconds_to_wait(each)) for each in paused]
-        # Nothing announces that a mount answers again.
+        # No event signals that a mount is available again, so poll for it.
         if any(isinstance(each, Queue) and self._service.mounts.cause(each.folder) for each in work):
             rests.append(_SECONDS_BETWEEN_LOOKS)
         return min(rests, default=None)
@@ -207,7 +213,7 @@ class Worker:
         return path
 
     def _read_item(self, batch: Batch, placeholder: QueuedPart, locate: Callable[[str], Path]) -> Item | None:
-        """None if it has gone."""
+        """Reads the placeholder's item into parts. Returns None if the placeholder no longer exists."""
         collection, embedder, alike = batch.collection, self._scheduler.embedder, None
         with self._store.database.read() as db:
             if work_queue.job_of(db, placeholder.key) is None:
@@ -217,7 +223,7 @@ class Worker:
                 alike = reuse.same_content(db, collection.space, collection.settings, item)
             elif unchanged := shadow_collection.without_content(db, collection, placeholder.item, item):
                 return unchanged
-            # A server that lacks the vision tower for a while must not read the scans of an earlier job as text.
+            # A server that temporarily lacks the vision tower must not read an earlier job's scanned pages as text only.
             text_only = embedder.info.text_only and jobs.is_text_only(db, batch.queue.job)
         limits = self._service.limits
         reader = ItemReader(
@@ -226,7 +232,7 @@ class Worker:
         return reader.read(item, alike)
 
     def _facts(self, item: Item, locate: Callable[[str], Path]) -> Metadata:
-        """An earlier release may have stored the file without them."""
+        """Reads a file's facts again during a reindex, since an earlier release may have stored the file without them."""
         with suppress(InvalidInput, OSError):
             path = locate(item.origin.media[0].sha256)
             found = formats.file_facts(path, item.origin.filename or "", self._service.limits)
@@ -253,26 +259,29 @@ class Worker:
         return errors
 
     def _parts_of(self, batch: Batch) -> Iterator[tuple[Item, Part]]:
-        """Each is looked up only when the model is nearly ready for it, as it may have gone since."""
+        """Yields the batch's parts with their items.
+
+        Each part is looked up only when the model is nearly ready for it, because it may have been deleted in the meantime.
+        """
         items: dict[int, Item] = {}
         for queued in batch.parts:
             with self._store.database.read() as db:
                 if work_queue.job_of(db, queued.key) is None:
                     continue
                 if queued.item not in items:
-                    # A passage has its own text, and its item's may be huge.
+                    # For text, skip loading the item's text, which may be huge. Each passage has its own.
                     with_text = batch.queue.modality != "text"
                     items |= read_items(db, [queued.item], text=with_text, parts_in=batch.collection)
                 part = work_queue.read_part(db, queued.key)
             yield items[queued.item], part
 
     def _store_vectors(self, vectors: dict[bytes, Floats]) -> None:
-        # The end of its batch is soon enough to look for more work.
+        # Do not wake the worker: it looks for more work when the batch ends.
         with self._store.change(announce=False) as change:
             change.store_vectors(vectors)
 
     async def _settle(self, batch: Batch, attempt: Attempt, errors: _Errors) -> None:
-        """Marks the items that are to blame. Raises a fault of the machine."""
+        """Marks items as failed, or for another try, according to their errors. Re-raises a fault of the machine."""
         failed: list[tuple[QueuedPart, str]] = []
         if any(
             faults.may_be_the_devices(error) and not isinstance(error, shadow_collection.NoContent)
@@ -292,7 +301,7 @@ class Worker:
             await WRITES.run(self._fail, batch, failed)
 
     def _put_off(self, batch: Batch, missing: Sequence[tuple[QueuedPart, Unavailable]]) -> set[QueuedPart]:
-        """Moves the work on watched files that cannot be read out of the way of the rest. Returns what it moved."""
+        """Sets aside the parts of watched files that cannot be read, so that they block no other work. Returns those parts."""
         moved, is_reindex = set(), shadow_collection.is_shadow(batch.collection)
         is_aside = FolderQueue.of(batch.queue.job) is FolderQueue.MISSING
         may_carry_over = is_reindex and not (is_aside and batch.queue.stage is Stage.EMBED)

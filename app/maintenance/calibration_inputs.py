@@ -18,7 +18,8 @@ log = logging.getLogger(__name__)
 _MOST_OF_A_KIND = 32
 _SOUND_SAMPLES = 11 * SAMPLE_RATE
 _PIXELS = 2_000_000
-_BUDGETS = (280, 140, 280, 70)  # Half go to each vision graph, and some leave the small one half padded.
+# Half the pictures go to each vision graph, and some fill only half of the small graph's input.
+_BUDGETS = (280, 140, 280, 70)
 
 
 def _segment(path: Path, budget: int, limits: Limits) -> Segment:
@@ -47,7 +48,7 @@ def _from_folder(folder: Path) -> dict[type, list[Segment]]:
 
 
 def calibration_inputs(folder: Path | None, prompts: Mapping[str, str]) -> Iterator[Input]:
-    """Up to 32 texts, pictures and sounds. A kind that the folder lacks comes from the samples."""
+    """Yields up to 32 each of texts, pictures and sounds. A kind that the folder lacks comes from the samples."""
     samples = bundled("app", "assets") / "samples"
     own = _from_folder(samples)
     own[str] = [
@@ -66,4 +67,4 @@ def calibration_inputs(folder: Path | None, prompts: Mapping[str, str]) -> Itera
             )
         for segment in segments or own[kind]:
             yield Input((segment,), prompts[next(tasks)])
-    yield Input(("a cat",), prompts["query"])  # Nearly all padding.
+    yield Input(("a cat",), prompts["query"])  # An input that is nearly all padding.

@@ -8,7 +8,8 @@ from index.records.edits import FileEdits
 from index.records.types import Annotations, Modality, Origin, Settings, Space, Span, TextSource
 
 FORMAT_VERSION = 3
-BASE64_BLOCK = 3 << 18  # Whole base64 groups, whether it counts bytes or characters.
+# A multiple of both 3 and 4, so a block is whole base64 groups when encoding or decoding.
+BASE64_BLOCK = 3 << 18
 
 
 class ExportedFile(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -25,7 +26,7 @@ class Header(msgspec.Struct, omit_defaults=True):
     space: Space
     settings: Settings
     missing: list[str] = []  # The ids of the items that lack a media file.
-    folders: list[str] = []  # The watched ones. Their files' bytes are not in the export.
+    folders: list[str] = []  # The watched folders. Their files' bytes are not in the export.
     files: list[ExportedFile] = []
 
 
@@ -44,10 +45,10 @@ class ExportedItem(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     digest: str
     metadata: dict[str, Any]
     origin: Origin = msgspec.field(name="source")
-    parts: list[ExportedPart]  # None at all while it is unread.
+    parts: list[ExportedPart]  # Empty while the item is unread.
     title: str | None = None
     text: str | None = None
-    file: str | None = None  # The id of the header's file that owns it.
+    file: str | None = None  # The id of the item's source, among the header's `files`.
     patch: dict[str, Any] | None = None  # Only in format 2: what the user changed in a table's row.
     missing: list[str] = []  # The hashes of the media files that the data folder had lost.
     annotations: Annotations | None = None

@@ -21,7 +21,7 @@ from index.vectors import to_bytes
 
 
 def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
-    """One snapshot, in blocks. A media file that is missing is named, and costs nothing else."""
+    """Yields the export of one snapshot, in blocks. A missing media file is listed as missing, and the export continues."""
     stored = service.store.originals.path
     with service.store.originals.pinned(), service.store.view(name) as view:
         collection = view.collection

@@ -1,4 +1,4 @@
-"""Takes an export back in. What had no vector yet is queued; nothing else is embedded."""
+"""Imports an export. Parts that had no vector yet are queued for the worker; nothing else is embedded."""
 
 import base64
 import binascii
@@ -34,11 +34,12 @@ _MAPPED_BYTES = 8 << 20
 def import_file(
     service: Service, name: str, path: Path, staging: Staging
 ) -> tuple[list[str], Counter[WriteOutcome]]:
-    """All or nothing. The file is read twice: to check it, and to store it."""
+    """Imports the whole export or, on any error, none of it. The file is read twice: first to check it, then to store it."""
     if not path.stat().st_size:
         raise InvalidInput("The import is empty. Send the output of GET /collections/{name}/export.")
     with path.open("rb") as file:
-        # Unmapped when the last slice of it goes, which an exception in flight may hold.
+        # Not closed explicitly, since an exception in flight may hold a slice of the map. It is unmapped when the last slice
+        # is freed.
         content = mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
     header = _header(next(_lines(content, service), b""))
     ids: dict[str, None] = {}
@@ -92,7 +93,8 @@ def _store(
         if file.id in owners:
             keys[file.id] = sources.put_upload(db, name, file.id, file.sha256)
             edits.store(db, keys[file.id], file.edits)
-        elif not stored or stored.missing_since:  # Only its edits are left. A file that is here has its own.
+        # The export has only this file's edits. If the file is present in the collection, it keeps its own edits.
+        elif not stored or stored.missing_since:
             edits.store(db, key := sources.put_upload(db, name, file.id, file.sha256), file.edits)
             keys[file.id] = key
     sources.mark_missing(db, [key for file_id, key in keys.items() if file_id not in owners])
@@ -112,7 +114,7 @@ def _store(
 
 
 def longest_line(service: Service) -> int:
-    """The largest file that can be added, as base64, with room for its parts."""
+    """Returns the longest line allowed in an import: the largest file that can be added, as base64, with room for its parts."""
     return service.limits.file_bytes * 3 // 2
 
 
@@ -126,7 +128,8 @@ def _lines(content: mmap.mmap, service: Service) -> Iterator[memoryview]:
         if end - start > 1:
             yield memoryview(content)[start:end]
         start = end + 1
-        if start - released > _MAPPED_BYTES:  # Pages once read would count as this process's memory.
+        # Release the pages already read, which would otherwise count as this process's memory.
+        if start - released > _MAPPED_BYTES:
             content.madvise(mmap.MADV_DONTNEED)
             released = start
 
@@ -156,7 +159,7 @@ def _header(line: bytes | memoryview) -> Header:
 def _items(
     content: mmap.mmap, header: Header, service: Service, staging: Staging | None
 ) -> Iterator[tuple[Item, Metadata | None]]:
-    """Each with its patch from format 2. With `staging`, the media are unpacked too."""
+    """Yields each item with its row patch, which only format 2 has. With `staging`, the media are unpacked too."""
     for number, text in enumerate(islice(_lines(content, service), 1, None)):
         with located(f"items[{number}]"):
             try:
@@ -172,8 +175,8 @@ def _items(
                 check_id(line.id, service.limits)
                 check_metadata(line.metadata, service.limits)
                 check_metadata(line.patch or {}, service.limits)
-            # Without its file it is like an item whose original was not kept, and adding the file mends it.
-            # So is one from a watched folder, until that is watched here.
+            # An item whose media file is missing is imported as if its original was not kept, and adding the file repairs it.
+            # The same goes for an item from a watched folder, until that folder is watched on this server.
             kept = line.origin.kept and not line.missing
             origin = msgspec.structs.replace(
                 line.origin, kept=kept, in_place=False, unopened=None, archive=None

@@ -20,7 +20,8 @@ _LOOK_SECONDS = 60  # The clock may jump, as on a Raspberry Pi at each start, so
 _RETRY = timedelta(minutes=15)
 _LONGEST_RUN = timedelta(hours=20)
 _TIME = "%Y-%m-%d-%H%M%S"
-_LAST_FOLDER = "backup-dir"  # In the data folder: the path that last took a backup.
+# A file in the data folder, which holds the path of the folder that was last backed up to.
+_LAST_FOLDER = "backup-dir"
 
 
 class _Stopped(Exception):
@@ -28,11 +29,12 @@ class _Stopped(Exception):
 
 
 class NightlyBackup:
-    """Only its own thread touches the folder, which may be on a mount that hangs."""
+    """Runs the nightly backup. Only its own thread touches the backup folder, which may be on a mount that hangs."""
 
     def __init__(self, store: Store, folder: Path, keep: int) -> None:
         self._store, self._folder, self._keep = store, folder, keep
-        # Names the data, so that another server, or this one on an empty data folder, deletes none of these backups.
+        # Identifies this data folder in the backups' names, so that they are never deleted by another server, or by this
+        # server when it runs on an empty data folder.
         self._owner = hashlib.sha256(store.signing_secret).hexdigest()[:8]
         self.newest: datetime | None = None
         self._failure: str | None = None
@@ -60,7 +62,9 @@ class NightlyBackup:
         self._thread.join(10)
 
     def run_if_due(self, now: datetime) -> None:
-        """A night that the machine was off is made up for at once."""
+        """Writes a backup if there is none since the last scheduled hour, so a night that the machine was off is made up at
+        once.
+        """
         night = now.replace(hour=_HOUR, minute=0, second=0, microsecond=0)
         night -= timedelta(days=night > now)
         if (self.newest and night <= self.newest <= now) or self._failed_at <= now < self._failed_at + _RETRY:
@@ -89,7 +93,11 @@ class NightlyBackup:
             self.run_if_due(datetime.now())
 
     def _make_folder(self) -> None:
-        """Only at first. Later, a missing folder means an absent drive, and the backup would fill the disk beneath."""
+        """Creates the backup folder, unless it has been used before.
+
+        If a used folder is missing, its drive is probably not mounted, and the backup would fill the disk under the mount
+        point.
+        """
         with suppress(FileNotFoundError):
             was_used = (self._store.folder / _LAST_FOLDER).read_bytes() == os.fsencode(self._folder)
             if was_used and not self._folder.is_dir():
@@ -107,7 +115,7 @@ class NightlyBackup:
     def _write(self, now: datetime) -> None:
         unfinished = (
             self._folder / f".crossfind-backup-{self._owner}.unfinished"
-        )  # A kill leaves only this one.
+        )  # A fixed name, so that killed runs leave at most one such file.
         try:
             unfinished.touch(0o600)
             blocks = backups.backup_blocks(self._store, check=True)

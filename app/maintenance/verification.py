@@ -34,7 +34,7 @@ def modality_of(case: Case) -> str:
 
 
 def is_quick(case: Case) -> bool:
-    """Also small enough for the card, so that it is the card that is checked."""
+    """Whether the case is quick to embed. Such a case also fits on the card, so that the card itself is checked."""
     return case.tokens <= 1024 and (case.image_tokens or 0) <= 280
 
 

@@ -19,7 +19,11 @@ BROKEN = (EOFError, OSError, ValueError, pickle.UnpicklingError)
 
 
 class Channel:
-    """Any thread may send, and one at a time may receive. It breaks however the other process ends."""
+    """One end of a connection to another process.
+
+    Any thread may send, and one thread at a time may receive. Calls raise one of `BROKEN` once the other process ends in any
+    way.
+    """
 
     def __init__(self, descriptor: int) -> None:
         self._socket = socket.socket(fileno=descriptor)
@@ -28,7 +32,7 @@ class Channel:
         self._sending = threading.Lock()
 
     def set_timeout(self, seconds: float) -> None:
-        """A call that has waited this long raises TimeoutError, and the channel is of no more use."""
+        """After this, a call that waits longer than `seconds` raises TimeoutError, and the channel cannot be used again."""
         self._socket.settimeout(seconds)
 
     def send(self, message: object) -> None:
@@ -40,7 +44,7 @@ class Channel:
         return pickle.load(self._reader)
 
     def cut(self) -> None:
-        """Wakes whoever waits on either side, even if the other process is stuck in the kernel."""
+        """Shuts the socket down, which wakes any call waiting at either end, even if the other process is stuck in the kernel."""
         with suppress(OSError):
             self._socket.shutdown(socket.SHUT_RDWR)
 
@@ -54,7 +58,10 @@ class Channel:
 def start(
     main: Callable[..., None], channels: int = 1, environment: Mapping[str, str] | None = None
 ) -> tuple["subprocess.Popen[bytes]", list[Channel]]:
-    """The process calls `main` with its ends of the channels. What it prints goes to standard error."""
+    """Starts a process that calls `main` with its ends of the channels. Returns the process and the parent's ends.
+
+    What the process prints goes to standard error.
+    """
     pairs = [socket.socketpair() for _ in range(channels)]
     ours, theirs = [Channel(one.detach()) for one, _ in pairs], [other.fileno() for _, other in pairs]
     code = (
@@ -68,7 +75,7 @@ def start(
             stdout=_STANDARD_ERROR,
             pass_fds=theirs,
             env=environment,
-            start_new_session=True,  # Ctrl-C is for the parent, which finishes its calls.
+            start_new_session=True,  # Only the parent gets Ctrl-C, so that it can finish its calls.
         )
     finally:
         for _, other in pairs:

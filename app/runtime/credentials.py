@@ -1,4 +1,4 @@
-"""The main key that a server makes for itself, and keeping keys out of all that is printed."""
+"""Creates and stores the server's main key, and redacts keys from everything that is printed."""
 
 import logging
 import re
@@ -54,7 +54,7 @@ def redacted(text: str) -> str:
 
 
 class RedactingFormatter(logging.Formatter):
-    """Libraries log too, and their messages and tracebacks may quote a header or a URL."""
+    """Redacts secrets from every log record, since libraries' messages and tracebacks may quote a header or a URL."""
 
     def format(self, record: logging.LogRecord) -> str:
         return redacted(super().format(record))

@@ -1,4 +1,4 @@
-"""Heavy things are extras, imported when they are first wanted."""
+"""Explains how to install a missing extra. Large dependencies are optional extras, imported on first use."""
 
 import sys
 from collections.abc import Iterator

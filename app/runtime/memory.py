@@ -5,6 +5,6 @@ from contextlib import suppress
 
 
 def trim() -> None:
-    """glibc keeps what small objects leave behind, which after a large load is hundreds of megabytes."""
-    with suppress(AttributeError, OSError):  # Another C library.
+    """Asks glibc to release freed memory. It otherwise keeps that of small objects: hundreds of megabytes after a large load."""
+    with suppress(AttributeError, OSError):  # Other C libraries have no malloc_trim.
         ctypes.CDLL(None).malloc_trim(0)

@@ -1,4 +1,4 @@
-"""A span, as the API shows it, in words."""
+"""Describes a span from the API in words, such as "page 3"."""
 
 from typing import Any
 

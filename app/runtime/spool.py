@@ -10,11 +10,11 @@ from index.storage.database import needing_space
 
 T = TypeVar("T")
 
-_HELD_IN_MEMORY = 10_000  # As many items as a request may list. Only a table's rows are more.
+_HELD_IN_MEMORY = 10_000  # As many items as a request may list by default. Only a table's rows exceed that.
 
 
 class Spool(Generic[T]):
-    """Filled and read in batches. Its file goes with the staging folder."""
+    """A list that is filled and read in batches. Its file is deleted with the staging folder."""
 
     def __init__(self, staging: Staging) -> None:
         self._staging = staging

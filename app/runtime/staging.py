@@ -41,17 +41,17 @@ class Staging:
         self.files.clear()
 
     def inner(self) -> "Staging":
-        """For files that are to go sooner."""
+        """Returns a separate staging area, for files that are to be discarded before this one's files."""
         inner = Staging(self._folder.parent, self._limits)
         self._inner = [*(each for each in self._inner if each.files), inner]
         return inner
 
     def locate(self, sha256: str) -> Path:
-        """Among its own files, or those of its inner ones."""
+        """Returns the path of the file with this hash, in this staging area or one made by `inner`."""
         return next(each.files[sha256] for each in (*reversed(self._inner), self) if sha256 in each.files)
 
     def new_path(self) -> Path:
-        """Never a name that a client chose."""
+        """Returns a new random path in the staging folder. A name that a client chose is never used."""
         with needing_space():
             self._folder.mkdir(exist_ok=True)
         return self._folder / secrets.token_hex(8)
@@ -61,7 +61,7 @@ class Staging:
             raise TooLarge(f"The file has {size:,} bytes or more, {self._limits.over('file_bytes')}.")
 
     def add(self, blob: Blob) -> StagedFile:
-        """A local file is copied too: what is stored must be what was hashed."""
+        """Copies a blob into the staging folder. A local file is copied too, so that it cannot change after it is hashed."""
         self.check_size(size_of(blob))
         with opened(blob) as source:
             return self.add_blocks(iter(lambda: source.read(_BLOCK), b""))
@@ -74,7 +74,7 @@ class Staging:
 
 
 class Upload:
-    """One file, as it arrives."""
+    """Writes one file into the staging folder block by block, hashing it and checking its size on the way."""
 
     def __init__(self, staging: Staging) -> None:
         self._staging = staging

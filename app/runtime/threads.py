@@ -33,9 +33,10 @@ class Pool:
     async def run(
         self, function: Callable[..., T], *arguments: object, on_cancel: Callable[[], None] | None = None
     ) -> T:
-        """Cancelling waits for a call that has begun, so that the caller may then remove its files.
+        """Runs `function` in the pool, and returns its result.
 
-        `on_cancel` may tell that call to hurry.
+        On cancellation, it waits for a call that has begun, so that the caller may then remove the call's files. `on_cancel`
+        may tell that call to stop early.
         """
         call = self._executor.submit(function, *arguments)
         try:

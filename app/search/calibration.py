@@ -10,8 +10,8 @@ from index.ranking.query import Calibration, Level
 from index.records.types import Space
 from index.resources import bundled
 
-# Short and vague texts lie near every query. Taking some of the typical query away evens that out.
-# Pictures have no such favourites, and rank better without it.
+# Short and vague texts lie near every query. Subtracting part of the typical query vector (centring) evens that out. Pictures
+# show no such bias, and rank better without centring.
 _LEVELS = {
     "text": Level(centring=0.5, fair=0.415),
     "image": Level(centring=0, fair=0.68),

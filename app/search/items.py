@@ -32,7 +32,7 @@ class Page:
 
 
 def page(service: Service, name: str, wanted: PageRequest) -> Page:
-    """Items asked for by id come all at once, in that order."""
+    """Returns one page of a collection's items. Items asked for by id come all on one page, in the order asked for."""
     with service.store.view(name) as view:
         if (where := wanted.selection.filter) and wanted.selection == Selection(filter=where):
             matching = service.store.recent_matches.of(view.db, view.collection, view.parts.items, where)

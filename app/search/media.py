@@ -24,7 +24,7 @@ def explained() -> Iterator[None]:
 
 
 def original(service: Service, sha256: str) -> tuple[Path, int]:
-    """With its size."""
+    """Returns the path and size of the original file that has this hash."""
     with explained():
         with service.store.database.read() as db:
             if not reuse.has_item(db, sha256):
@@ -34,7 +34,7 @@ def original(service: Service, sha256: str) -> tuple[Path, int]:
 
 
 def thumbnail(service: Service, sha256: str, pixels: int, page: int, seconds: float, box: str) -> bytes:
-    """One that is cached is shown even while its folder is unavailable."""
+    """Returns a thumbnail, from the cache if possible. A cached one is served even while its folder is unavailable."""
     cache, variant = service.store.thumbnails, f"{pixels}-{page}-{seconds}{box}"
     try:
         path, _ = original(service, sha256)

@@ -1,4 +1,4 @@
-"""Reorders the first hits that have words, by what a cross-encoder makes of each beside the query."""
+"""Reorders the top text hits, using a cross-encoder's score for each passage against the query."""
 
 import numpy as np
 
@@ -6,11 +6,15 @@ from app.models.reranker.reranker import Reranker
 from index.ranking.query import Hit, Query
 
 _MOST_TEXTS = 20
-_SHARE, _SHARE_IN_AUTO = 0.5, 0.2  # The cross-encoder's, of the new order. With more, auto ranks worse.
+# The cross-encoder's weight in the blended score. With a higher weight, `auto` ranks worse.
+_SHARE, _SHARE_IN_AUTO = 0.5, 0.2
 
 
 def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
-    """They trade places and scores among themselves. Pictures, sounds and exact matches keep theirs."""
+    """Returns the hits with the top text hits reordered. Those swap positions and scores among themselves.
+
+    Pictures, sounds and exact matches keep their positions and scores.
+    """
     places = [
         place
         for place, hit in enumerate(hits)

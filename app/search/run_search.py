@@ -1,4 +1,4 @@
-"""Searches collections for a query, a vector, or the likes of an item."""
+"""Searches collections by a query, by a vector, or by similarity to a stored item."""
 
 import asyncio
 import time
@@ -34,13 +34,13 @@ _TURNS = WeakValueDictionary[object, asyncio.Semaphore]()
 class Liked:
     id: str
     part: int | None = None
-    collection: str | None = None  # One of those searched.
+    collection: str | None = None  # Must be one of the collections searched.
 
 
 @dataclass(frozen=True)
 class Found:
     page: Page
-    vector: Floats | None  # What was searched for.
+    vector: Floats | None  # The query vector that was used.
     embed_ms: float
     search_ms: float
 
@@ -53,9 +53,9 @@ async def find(
     like: Liked | None,
     space: Space | None = None,
 ) -> Found:
-    """With no `names`, all collections. The vector comes from `query`, `content` or `like`.
+    """Searches the collections in `names`, or all of them if it is None. The vector comes from `query`, `content` or `like`.
 
-    `space` is that of the query's vector, if the server has made it.
+    `space` is the embedding space of the query's vector, if the server computed that vector.
     """
     started = time.perf_counter()
     if content is not None and query.vector is None and query.mode != "keyword":
@@ -63,7 +63,7 @@ async def find(
         info = scheduler.embedder.info
         space = space_of(info)
         collections = await READS.run(_look, service, names, space, query)
-        # As for stored pictures, so that a picture finds its own copy exactly.
+        # Use the same token budget as for stored pictures, so that a picture matches its stored copy exactly.
         budgets = [collection.settings.image_tokens or PICTURE_TOKENS for collection in collections]
         budget = info.nearest_image_budget(max(budgets, default=PICTURE_TOKENS))
         recipe = Recipe(info.prompt("query"), budget, is_query=True)
@@ -71,7 +71,8 @@ async def find(
         query = replace(query, vector=vectors[0])
     embedded = time.perf_counter()
     if query.rerank:
-        await RERANKING.run(service.reranker.scores, query.text, [])  # Loads it, before a snapshot is held.
+        # Load the reranker before a snapshot is held.
+        await RERANKING.run(service.reranker.scores, query.text, [])
         page, vector = await RERANKING.run(_search, service, names, query, space, like)
     else:
         async with _turns(service, names, query):
@@ -80,7 +81,10 @@ async def find(
 
 
 def _turns(service: Service, names: Sequence[str] | None, query: Query) -> asyncio.Semaphore:
-    """Searches that may all be waiting for one graph to load leave a thread for the others."""
+    """Returns the semaphore for searches of the same collections.
+
+    They may all be waiting for one graph to load, so the semaphore leaves one thread free for other requests.
+    """
     alike = service.store, tuple(names or ()), query.mode == "keyword"
     return _TURNS.setdefault(alike, asyncio.Semaphore(READS.workers - 1))
 
@@ -117,7 +121,7 @@ def _collections(
 
 
 def _look(service: Service, names: Sequence[str] | None, space: Space, query: Query) -> list[Collection]:
-    """Finds the request's faults before the model is troubled."""
+    """Validates the request against the collections before the query is embedded, and returns those that have items."""
     with service.store.database.read() as db:
         return _collections(db, names, space, query)
 

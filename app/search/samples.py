@@ -1,4 +1,4 @@
-"""A spread of a collection's parts, to draw a map from."""
+"""Samples a collection's parts, for drawing a map of the collection."""
 
 from collections.abc import Sequence
 
@@ -15,7 +15,7 @@ from index.records.types import Modality
 def sample(
     service: Service, name: str, limit: int, condition: Filter | None, modalities: Sequence[Modality] | None
 ) -> list[Hit]:
-    """Drawn at random, but the same while the collection is."""
+    """Returns a random sample of parts. The seed is fixed, so the sample stays the same until the collection changes."""
     with service.store.view(name) as view:
         scope = next(scopes_of(view, Query(filter=condition, modalities=modalities)), None)
         if scope is None:

@@ -1,4 +1,4 @@
-"""All of an item's words as one text, to read through. These calls block."""
+"""Joins all of an item's words into one readable text. These calls block."""
 
 from dataclasses import dataclass
 
@@ -13,8 +13,8 @@ from index.records.types import Item, Part
 class WholeText:
     item: Item
     parts: list[Part]
-    text: str  # With a mark such as [page 3] wherever the place changes.
-    starts: list[int]  # Of each part in it.
+    text: str  # Has a marker such as [page 3] wherever the page, slide or time range changes.
+    starts: list[int]  # The offset of each part in `text`.
 
 
 def of(view: View, key: int) -> WholeText:

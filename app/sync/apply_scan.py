@@ -18,7 +18,8 @@ from index.records.types import Item, Modality
 from index.records.watched_files import File, State, Version, id_of
 from index.storage.database import Connection
 
-# The ranks of unopened files: possible copies of a file that is about to go, recent changes, and the rest.
+# Base ranks of unopened files, lowest opened first: possible copies of a file that is about to be removed, recent changes,
+# and all other files.
 URGENT, RECENT, BACKLOG = 0, 10, 20
 _CHEAP_FIRST: tuple[Modality, ...] = ("text", "image", "audio", "video")
 _ITEMS_AT_ONCE = 256
@@ -33,10 +34,14 @@ def job_of(file: File) -> int:
 
 
 def adopt(change: Change, folder: Folder) -> None:
-    """Lists what `crossfind add` has stored of a new folder, so that the first scan finds it changed or gone."""
+    """Registers the files that `crossfind add` has already stored from a newly watched folder as its watched files.
+
+    The first scan then finds each of them changed or gone.
+    """
     found = []
     for source in sources.uploads_under(change.db, folder.collection, id_of(folder.path)):
-        # An escape may stand for a byte or for itself. Such a file is adopted when a scan meets it.
+        # A backslash in an id may be literal or escape a byte, so the path is unknown. Such a file is adopted when a scan
+        # finds it.
         if "\\" not in source.id and "\0" not in source.id:
             item = sources.first_item(change.db, source.key)
             media = item.origin.media if item and not item.origin.inside else ()
@@ -48,7 +53,7 @@ def adopt(change: Change, folder: Folder) -> None:
 
 
 def store_unopened(context: FolderContext, unopened: Sequence[File]) -> None:
-    """Each is found by its name from now on, unless it has items already."""
+    """Records files as waiting to be opened. Each file with no items gets a placeholder, so that its name can be found."""
     with context.change() as change:
         db, writer = change.db, context.writer(change)
         stored = watched_files.put(db, context.folder.collection, unopened)
@@ -68,7 +73,7 @@ def store_unopened(context: FolderContext, unopened: Sequence[File]) -> None:
 
 
 def store_moves(context: FolderContext, moves: Sequence[tuple[Move, File]]) -> None:
-    """Each with its file as it is now."""
+    """Stores moves in one transaction. Each move is paired with the file's new record."""
     with context.service.staging() as staging, context.change() as change:
         _move(change, staging, context.folder, [(move.source, file) for move, file in moves])
 
@@ -84,7 +89,7 @@ def move_folder(change: Change, staging: Staging, before: Folder, after: Folder)
 
 
 def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tuple[File, File]]) -> None:
-    """Each file as it was and as it is. Its items keep their parts, vectors and edits."""
+    """Moves files, given as pairs of their old and new records. Their items keep their parts, vectors and edits."""
     db, writer = change.db, change.items(catalog.get(change.db, folder.collection))
     moving = {file.key for _, file in pairs}
     moved, leaving, arrived = Spool[Item](staging), list[int](), list[File]()
@@ -96,7 +101,8 @@ def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tupl
             items = map(writer.view.whole_item, keys[first : first + _ITEMS_AT_ONCE])
             moved.append([locations.placed(item, folder, file, id_of(before.path)) for item in items])
         leaving += keys
-        # Moving a file over another is how editors save, so the edits at that path stay, under the file's own.
+        # Editors save by moving a file over another, so the edits at the target path are kept. The moved file's own edits
+        # take priority.
         if (other := sources.find(db, folder.collection, id_of(file.path))) and other.key not in moving:
             leaving += sources.item_keys(db, other.key)
             replaced.append(other.key)
@@ -116,7 +122,9 @@ def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tupl
 
 
 def hurry_copies(context: FolderContext, gone: Iterable[File], folder_keys: Container[int]) -> bool:
-    """Puts first the unopened files, in these folders, that may be later copies. Returns whether there are any."""
+    """Makes urgent the unopened files in `folder_keys` that may be later copies of the `gone` files. Returns whether any
+    exist.
+    """
     earliest: dict[int, int] = {}
     for file in (file for file in gone if file.sha256):
         earliest[file.version.size] = min(file.listed, earliest.get(file.version.size, file.listed))

@@ -15,7 +15,11 @@ from index.storage.database import Connection
 
 
 class FolderContext:
-    """A thread that hangs on a mount cannot be joined. So nothing inside these blocks may touch a watched file."""
+    """Gives a watcher's thread access to the store.
+
+    A thread that hangs on a mount cannot be joined, so `shut` waits only for the `read` and `change` blocks to end. Code
+    inside those blocks must therefore never touch a watched file.
+    """
 
     def __init__(self, service: Service, folder: Folder) -> None:
         self.service = service
@@ -25,7 +29,7 @@ class FolderContext:
         self._in_use = threading.RLock()
 
     def shut(self) -> None:
-        """Once it returns, the watcher uses the store no more."""
+        """Closes the watcher's access to the store, after waiting for any block that is using it."""
         self.stopping.set()
         with self._in_use:
             pass
@@ -50,7 +54,7 @@ class FolderContext:
             yield change
 
     def collection(self, space: Space) -> Collection:
-        """Made if need be. One of another model is refused."""
+        """Returns the folder's collection, creating it if need be. Raises if the collection was built with another model."""
         with self._using():
             found = self.service.store.find(self.folder.collection)
             if found and found.space == space:

@@ -5,7 +5,7 @@ from collections.abc import Callable, Container, Iterable, Iterator
 from dataclasses import dataclass, field
 from typing import Literal, NamedTuple
 
-# Whether a folder is on the drive on which it was last seen whole. Only a watcher knows.
+# Whether a folder is on the same drive as at its last complete scan. It is "unknown" except for a watched folder.
 Drive = Literal["same", "unknown", "other"]
 
 FEW_FILES = 2
@@ -15,8 +15,9 @@ _MANY_FILES = 100
 
 @dataclass
 class Held:
-    causes: dict[str, str] = field(default_factory=dict)  # By the folder, or the file, that is in doubt.
-    keys: set[int | None] = field(default_factory=set)  # Of the files.
+    # Why removals are held back, by folder or file path.
+    causes: dict[str, str] = field(default_factory=dict)
+    keys: set[int | None] = field(default_factory=set)  # The keys of the files whose removal is held back.
 
 
 class Doubt(NamedTuple):
@@ -28,7 +29,7 @@ class Doubt(NamedTuple):
 
 
 def above(path: str, root: str) -> Iterator[str]:
-    """The path, and each folder over it up to the root."""
+    """Yields the path, and then each of its parent folders up to `root`."""
     while len(path) > len(root):
         yield path
         path = path.rpartition("/")[0]
@@ -50,10 +51,11 @@ def count_by_folder(paths: Iterable[str]) -> Counter[str]:
 def doubts(
     roots: Container[str], lost: Iterable[str], had: Callable[[str], int], empty: Container[str], drive: Drive
 ) -> dict[str, Doubt]:
-    """The outermost folders, at or under `roots`, whose loss is too large to be believed until the user confirms it.
+    """Returns the outermost folders, at or under `roots`, that have lost so many files that the user must confirm the
+    removal.
 
-    `lost` are the files that have gone and not moved. `had` counts a folder's stored files, and `empty` are the folders
-    that are there with no file in them.
+    `lost` has the files that have gone and not moved. `had` counts a folder's stored files. `empty` has the folders that
+    exist but contain no file.
     """
     found: dict[str, Doubt] = {}
     for folder, count in sorted(count_by_folder(lost).items()):
@@ -68,8 +70,8 @@ def doubts(
 
 
 def _believed(drive: Drive, *, is_root: bool, is_empty: bool) -> float:
-    """How many files a folder may lose, even if they were all that it had."""
-    if drive == "same":  # Clearing out a subfolder is then everyday tidying.
+    """Returns how many files a folder may lose without confirmation, even if they were all that it had."""
+    if drive == "same":  # On the same drive, clearing out a subfolder is ordinary tidying.
         return FEW_FILES if is_root else _EVERYDAY_FILES if is_empty else float("inf")
     if is_root:
         return 0 if is_empty or drive == "other" else FEW_FILES

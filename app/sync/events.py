@@ -12,24 +12,25 @@ from app.sync.excludes import IGNORE_FILE, is_clutter
 from app.sync.gitignore import GIT, GITIGNORE
 from app.sync.lister import joined
 
-# Every change to these goes through this machine's kernel.
+# File systems on which every change goes through this machine's kernel, so that inotify reports it.
 _LOCAL = {"ext2", "ext3", "ext4", "xfs", "btrfs", "zfs", "f2fs", "bcachefs", "vfat", "exfat", "ntfs3"}
 _LOCAL |= {"fuseblk", "tmpfs", "overlay"}
 
 
 def is_local(real_path: str) -> bool:
-    """Whether it and every mount inside it send events."""
+    """Whether the path's file system, and every mount under the path, reports all changes through inotify."""
     kinds = {mount.mountpoint: mount.fstype for mount in psutil.disk_partitions(all=True)}
     own = max((point for point in kinds if is_within(real_path, point)), key=len, default=None)
     return all(kind in _LOCAL for point, kind in kinds.items() if point == own or is_within(point, real_path))
 
 
 class Events:
-    """One thread uses it. Any thread may `wake` that one."""
+    """Waits for changes in a folder. Only one thread may use it, except that any thread may call `wake`."""
 
     def __init__(self, root: str) -> None:
         self._root = root
-        self._directories: dict[int, set[str]] = {}  # By watch. Links can give a directory several paths.
+        # Paths by watch descriptor. Links can give a directory several paths.
+        self._directories: dict[int, set[str]] = {}
         self._watches: dict[str, int] = {}
         self._alarm, self._bell = socket.socketpair()
         self._bell.setblocking(False)
@@ -67,7 +68,7 @@ class Events:
             self._bell.send(b"\0")
 
     def wait(self, seconds: float) -> set[str]:
-        """Returns early, with the paths, if there are events."""
+        """Waits up to `seconds` for events, and returns the paths that may have changed."""
         ready = [key.fileobj for key, _ in self._selector.select(seconds)]
         if self._alarm in ready:
             self._alarm.recv(4096)

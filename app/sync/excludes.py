@@ -18,7 +18,7 @@ _CLUTTER = {
     *("@eadir", "#recycle", "#snapshot", "@recycle", "@recently-snapshot"),  # Synology and QNAP
     *("lost+found", "node_modules", "__pycache__"),
 }
-_MOST_STARS = 6  # Matching takes time that is exponential in them.
+_MOST_STARS = 6  # The time to match a pattern is exponential in its number of stars.
 
 
 def is_clutter(name: str) -> bool:
@@ -45,12 +45,13 @@ def _spec(patterns: Iterable[str]) -> GitIgnoreSpec:
 
 @dataclass(frozen=True)
 class Excludes:
-    """Each set of patterns is relative to its own folder. As in git, an inner one overrules an outer.
+    """The exclude patterns in force in one directory.
 
-    They all overrule git's. Those are for the names in one directory, and `inside` gives them for the next.
+    Each set of patterns is relative to its own folder. As in git, an inner set overrules an outer one. All the sets overrule
+    git's rules, which apply to the names in one directory; `inside` derives the rules for a subdirectory.
     """
 
-    # Each with the length of its folder's path, innermost first.
+    # Each set of patterns with the length of its folder's path, innermost first.
     specs: tuple[tuple[int, GitIgnoreSpec], ...] = ()
     git: GitRules = field(default_factory=GitRules)
 
@@ -63,7 +64,9 @@ class Excludes:
         return replace(self, specs=((len(folder.rstrip("/")) + 1, spec), *self.specs)) if len(spec) else self
 
     def with_file(self, folder: str, content: bytes) -> "Excludes":
-        """`content` is the start of the folder's ignore file, and longer than the limit if the file is."""
+        """Adds the patterns of the folder's ignore file. `content` may be cut short, but must exceed the limit if the file
+        does.
+        """
         if len(content) > LARGEST_IGNORE_FILE:
             raise InvalidInput(f"Its {IGNORE_FILE} has over {LARGEST_IGNORE_FILE:,} bytes.")
         try:
@@ -84,7 +87,7 @@ class Excludes:
         return is_ignored and not (is_folder and self._may_bring_back_inside(path))
 
     def inside(self, folder: str) -> "Excludes":
-        """For a folder that is entered, before its own ignore files are read."""
+        """Returns the excludes for a subfolder that is being entered, before its own ignore files are added."""
         name = folder.rpartition("/")[2]
         is_ignored = self.git.ignores(name, is_folder=True) and self._own_verdict(folder, True) is None
         return replace(self, git=self.git.inside(name, is_ignored=is_ignored))

@@ -33,13 +33,14 @@ from index.records.watched_files import File, Secrets, State, id_of
 
 log = logging.getLogger(__name__)
 
-_SLICE_SECONDS = 0.5  # After which what has been opened is stored, and the watcher looks for changes.
+_SLICE_SECONDS = 0.5  # After this long, the opened files are stored, and the watcher looks for changes.
 _FILES_AT_ONCE = 256
 _ITEMS_AT_ONCE = 1000
-_BLOCK = 1 << 20  # A file of one block is read just once.
+_BLOCK = 1 << 20  # A file no larger than one block is kept in memory, so that it is read only once.
 _MOST_PARTS_READ_AT_ONCE = 50
 
-_IsStored = Callable[[str, str, Metadata], bool]  # As in `Unpacker`.
+# Tests whether an archive's member is stored already; see `Unpacker`.
+_IsStored = Callable[[str, str, Metadata], bool]
 
 
 class Opener:
@@ -58,18 +59,22 @@ class Opener:
         return None
 
     def slices(self, check_folder: Callable[[], object]) -> Generator[None, None, None]:
-        """Pauses between slices, and inside a large file. `check_folder` raises if the whole folder has gone."""
+        """Opens and stores the waiting files a slice at a time.
+
+        Yields between slices and within a large file, so that the watcher can scan. `check_folder` raises if the whole folder
+        has gone.
+        """
         tries = self._service.store.tries
         while True:
             with self._context.read() as db:
                 folder = self._context.folder.key
-                # A secret that can be searched matters more than a new file that cannot.
+                # Reviews for secrets come first: hiding a searchable secret is more urgent than indexing a new file.
                 unopened = watched_files.to_review(
                     db, folder, _FILES_AT_ONCE, include_secrets=self._include_secrets
                 ) or watched_files.in_state(db, folder, State.UNOPENED, _FILES_AT_ONCE)
             if not unopened:
                 return
-            # A file that was being opened when the server died goes alone.
+            # A file that was being opened when the server died is opened in a slice of its own.
             unopened = (
                 list(takewhile(lambda file: file.key not in tries.suspects("open"), unopened)) or unopened[:1]
             )
@@ -91,11 +96,11 @@ class Opener:
     def _slice(
         self, unopened: list[File], check_folder: Callable[[], object], *, is_hopeless: bool
     ) -> Generator[None, None, list[OpenedFile]]:
-        """Opens and stores the first few of them."""
+        """Opens and stores as many of the `unopened` files as fit in one slice of time, and returns them."""
         with self._service.staging() as staging:
             opened, deadline = list[OpenedFile](), time.monotonic() + _SLICE_SECONDS
             for file in unopened:
-                # A large file goes alone, so that none waits for it.
+                # A large file starts a new slice, so that the files already opened are stored without waiting for it.
                 is_large = file.state is State.UNOPENED and file.version.size > 32 * _BLOCK
                 if opened and (time.monotonic() > deadline or is_large):
                     break
@@ -111,7 +116,7 @@ class Opener:
         path, name = self._path_of(file), locations.name_of(file.path)
         with self._context.read() as db:
             former = sources.first_item(db, file.key or 0)
-        if former is None and file.state is State.UNOPENED:  # The user has deleted it.
+        if former is None and file.state is State.UNOPENED:  # The user has deleted the file's item.
             return OpenedFile(file._replace(state=State.SKIPPED, sha256=None))
         is_new = file.sha256 is None
         review = SecretReview(self._context, self._collection, file) if file.state is State.STORED else None
@@ -135,7 +140,7 @@ class Opener:
             if not (review or secret or version.has_waiting_edits) and _has_same_items(
                 former, file, media_type
             ):
-                # The members of an unchanged archive are left to a review, if they need one.
+                # An unchanged archive keeps its `secrets` state, so that its members are still reviewed if they need it.
                 return OpenedFile(file._replace(secrets=unless_withheld) if is_plain else file)
             unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
             is_stored = None if review or is_first else self._stored_members(file, version, unchanged)
@@ -177,10 +182,13 @@ class Opener:
         return OpenedFile(file, items, None, version)
 
     def _stored_members(self, file: File, version: NewVersion, unchanged: UnchangedItems) -> _IsStored | None:
-        """A test for the members of an archive that need no reading. It adds their items to `unchanged`."""
+        """Returns a test of whether an archive's member is stored unchanged, or None if every member must be read.
+
+        The test adds the items of each unchanged member to `unchanged`.
+        """
         with self._context.read() as db:
             own = edits.load(db, file.key or 0)
-        # An edit stays in force only if its items pass through the new version.
+        # Edited members are always read, since an edit stays in force only if its items pass through `NewVersion.edited`.
         edited = {edit.member[:1] for edit in own.edits}
         is_unjudged = file.secrets is Secrets.UNKNOWN and not self._include_secrets
         if is_unjudged or version.former or () in edited or not own.sent.is_empty:
@@ -189,7 +197,8 @@ class Opener:
 
         def is_stored(name: str, sha256: str, about: Metadata) -> bool:
             nonlocal deadline
-            if time.monotonic() > deadline:  # A member that is read lets the watcher look for changes.
+            # Read a member now and then, because the opener yields to the watcher only after a member that is read.
+            if time.monotonic() > deadline:
                 deadline = time.monotonic() + _SLICE_SECONDS
                 return False
             with self._context.read() as db:
@@ -212,12 +221,12 @@ class Opener:
     def _compared(
         self, items: Iterator[Item], file: File, unchanged: UnchangedItems | None
     ) -> Iterator[tuple[Item, bool]]:
-        """Each with whether it is a row or a member that is stored already, and so has been added to `unchanged`."""
+        """Yields each item, and whether it is a row or a member that is stored unchanged. Those are added to `unchanged`."""
         if unchanged is None:
             yield from ((item, False) for item in items)
             return
         for are_rows, some in groupby(items, lambda item: item.row_number is not None):
-            # A member's bytes last only until the next member is asked for.
+            # Members are compared one at a time, because a member's bytes are deleted when the next member is asked for.
             while batch := list(islice(some, _ITEMS_AT_ONCE if are_rows else 1)):
                 ids = [item.id for item in batch if are_rows or item.origin.inside]
                 with self._context.read() as db:
@@ -231,7 +240,10 @@ class Opener:
             return NewVersion.of_watched(db, self._collection.name, file, is_new=is_new)
 
     def _secret_or_type(self, path: InPlaceFile, name: str) -> tuple[str | None, str]:
-        """A large file's type comes first, so that a picture or a recording is not read again for secrets."""
+        """Returns the kind of secret that the file is, or else None and its media type.
+
+        A large file's type is detected first, so that a picture or a recording is not read again to look for secrets.
+        """
         media_type = formats.supported_type(path, name) if path.content is None else ""
         is_judged = not self._include_secrets and secret_files.can_be_secret(media_type)
         if secret := secret_files.secret_in(path, name) if is_judged else None:
@@ -288,7 +300,8 @@ class Opener:
         )
         with self._context.read() as db:
             alike = reuse.same_content(db, collection.space, collection.settings, item)
-        # An edited document is read now, to take over its passages' vectors. What takes long is the worker's.
+        # A changed document is read here, so that its unchanged passages keep their vectors. Recordings and long new files
+        # are left for the worker to read.
         is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
         is_long = item.origin.is_file and (item.modality in ("audio", "video") or is_new_and_long)
         try:
@@ -301,7 +314,7 @@ class Opener:
 
 
 def _has_same_items(former: Item, file: File, media_type: str) -> bool:
-    """A text's type, and so its parts, depend on its name too."""
+    """Whether the file would give the same items as are stored. A text file's type must match too, as it depends on the name."""
     if former.origin.archive:
         return former.origin.archive == file.sha256
     if not former.origin.is_file or former.id != id_of(file.path):
@@ -313,6 +326,7 @@ def _has_same_items(former: Item, file: File, media_type: str) -> bool:
 def _unreadable(file: File, error: Unavailable) -> OpenedFile:
     if is_shortage(error):
         raise error
-    if isinstance(error, FileChanged):  # With no time, it is sure to differ at the next scan.
+    # With its change time zeroed, the next scan is sure to see the file as changed.
+    if isinstance(error, FileChanged):
         return OpenedFile(file._replace(state=State.UNREADABLE, version=file.version._replace(changed=0)))
     return OpenedFile(file._replace(state=State.UNREADABLE, error=error.strerror))

@@ -16,7 +16,7 @@ from index.records.watched_files import Version, version_of
 
 GIT, GITIGNORE = ".git", ".gitignore"
 _LARGEST_FILE = 1 << 20
-_ANY_NAME = "\x01"  # Only a pattern for every name matches it.
+_ANY_NAME = "\x01"  # A name that only a match-all pattern, such as `*`, matches.
 _CLASS = re.compile(rb"\[[!^]?+\]?+(?>(?:\[:\w+:\]|\\.|[^\]\\])*)\]", re.DOTALL)
 _TOKEN = re.compile(rb"\\.|\*+|%b|\[.*|." % _CLASS.pattern, re.DOTALL)
 _CLASS_MEMBER = re.compile(rb"\[:(\w+):\]|(\\.|.)(?:-(\\.|.))?", re.DOTALL)
@@ -54,13 +54,16 @@ def _single(token: bytes) -> bytes:
     """The expression for a token that matches one byte."""
     if _CLASS.fullmatch(token):
         return _character_class(token[1:-1])
-    if token.startswith(b"[") or token == b"\\":  # It is never closed, or escapes nothing.
+    if token.startswith(b"[") or token == b"\\":  # An unclosed bracket, or a backslash at the end.
         return _NOTHING
     return rb"[^/]" if token == b"?" else re.escape(token[-1:])
 
 
 def _with_gaps(pieces: list[bytes], gap: bytes) -> bytes:
-    """A piece between two gaps takes its first match and keeps it. That loses no match, and bounds the time."""
+    """Joins regular expressions with the wildcard `gap` between them.
+
+    Each middle piece is an atomic group that keeps its first match. That loses no match, and bounds the backtracking.
+    """
     if len(pieces) == 1:
         return pieces[0]
     return pieces[0] + b"".join(rb"(?>%b?%b)" % (gap, piece) for piece in pieces[1:-1]) + gap + pieces[-1]
@@ -77,7 +80,7 @@ def _name_expression(tokens: list[bytes]) -> bytes:
 
 
 def _path_expression(tokens: list[bytes]) -> bytes:
-    """It matches a path in which every name is followed by a slash."""
+    """Returns the regular expression for an anchored pattern. It expects a path in which every name is followed by a slash."""
     names: list[list[bytes]] = [[]]
     for token in tokens:
         if token in (b"/", rb"\/"):
@@ -96,7 +99,7 @@ def _path_expression(tokens: list[bytes]) -> bytes:
 @dataclass(frozen=True)
 class _Rule:
     ignores: bool
-    is_anchored: bool  # Whether it is for the whole path, and not just for the last name.
+    is_anchored: bool  # Whether the rule matches the whole path, rather than only the last name.
     only_folders: bool
     expression: bytes
 
@@ -117,12 +120,12 @@ def _rule(line: bytes) -> _Rule | None:
 
 
 class _Patterns:
-    """Those of one file."""
+    """The compiled patterns of one ignore file."""
 
     def __init__(self, content: bytes) -> None:
         lines = (line.removesuffix(b"\r") for line in content.removeprefix(b"\xef\xbb\xbf").split(b"\n"))
         rules = [rule for line in lines if len(line) < 4096 and (rule := _rule(line))]
-        # The last rule that matches decides. Neighbours with one verdict share their expressions.
+        # The last rule that matches decides. Consecutive rules with the same verdict are merged into shared expressions.
         self._runs: dict[bool, list[tuple[bool, re.Pattern[bytes], re.Pattern[bytes]]]] = {}
         for is_folder in (False, True):
             usable = [rule for rule in reversed(rules) if is_folder or not rule.only_folders]
@@ -133,7 +136,7 @@ class _Patterns:
             ]
 
     def verdict(self, above: bytes, name: bytes, is_folder: bool) -> bool | None:
-        """Both end in a slash, unless `above` is empty."""
+        """Returns whether the name is ignored, or None if no rule matches. `name` and a non-empty `above` must end in a slash."""
         for ignores, names, paths in self._runs[is_folder]:
             if names.fullmatch(name) or paths.fullmatch(above + name):
                 return ignores
@@ -148,12 +151,12 @@ def _any_of(rules: list[_Rule], *, is_anchored: bool) -> re.Pattern[bytes]:
 
 @dataclass(frozen=True)
 class GitRules:
-    """Those that hold for the names in one directory."""
+    """The git ignore rules that apply to the names in one directory."""
 
     is_in_repository: bool = False
-    # Each with the way from its own folder to this directory, innermost first.
+    # Each ignore file's patterns, with the relative path from its folder to this directory, innermost first.
     levels: tuple[tuple[bytes, _Patterns], ...] = ()
-    is_ignored: bool = False  # The directory itself, and so all that is in it.
+    is_ignored: bool = False  # Whether the directory itself is ignored, and so everything in it.
 
     def ignores(self, name: str, *, is_folder: bool) -> bool:
         if self.is_ignored or not self.levels:
@@ -172,14 +175,16 @@ class GitRules:
 
 
 class GitFiles:
-    """Reads git's files, and opens none again until it changes. One that cannot be read is empty, as it is to git."""
+    """Reads git's ignore files, and caches each until it changes. As in git, an unreadable file counts as empty."""
 
     def __init__(self) -> None:
         self._contents: dict[str, tuple[Version, bytes]] = {}
         self._patterns: dict[str, tuple[bytes, _Patterns]] = {}
 
     def rules_of_named(self, real_path: str) -> GitRules:
-        """For a folder that the user has named. If git ignores all of it, it counts as outside that repository."""
+        """Returns the rules for a folder that the user has named. If git ignores all of it, it counts as outside that
+        repository.
+        """
         folder = PurePosixPath(real_path)
         rules = GitRules()
         for inner in reversed([folder, *folder.parents][:-1]):
@@ -191,7 +196,7 @@ class GitFiles:
         return GitRules() if is_unwanted else rules
 
     def with_own(self, rules: GitRules, directory: str) -> GitRules:
-        """Adds the directory's own files to the rules from above it."""
+        """Adds the directory's own ignore files to the rules inherited from its parents."""
         if rules.is_ignored:
             return rules
         if git_folder := self._git_folder(directory):
@@ -199,7 +204,9 @@ class GitFiles:
         return self._with_file(rules, f"{directory}/{GITIGNORE}") if rules.is_in_repository else rules
 
     def _git_folder(self, directory: str) -> str | None:
-        """In a submodule or a linked work tree, `.git` is a file that says where the folder is."""
+        """Returns the directory's git folder, if any. In a submodule or a linked work tree, `.git` is a file that points to
+        it.
+        """
         path = f"{directory.rstrip('/')}/{GIT}"
         if os.path.isdir(path):  # noqa: PTH112
             return path
@@ -224,7 +231,7 @@ class GitFiles:
             if not (known := self._contents.get(path)) or known[0] != version_of(status):
                 with os.fdopen(os.open(path, os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK), "rb") as file:
                     content = file.read(_LARGEST_FILE)
-                # The start of a line that is cut off would be another pattern.
+                # Drop a line that the size limit cut off, since its start would be a different pattern.
                 content = content.rpartition(b"\n")[0] if len(content) == _LARGEST_FILE else content
                 known = self._contents[path] = version_of(status), content
             return known[1]

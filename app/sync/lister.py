@@ -1,4 +1,4 @@
-"""Lists a watched folder, or some paths in it. It opens no file but the ignore files, and follows no link out."""
+"""Lists a watched folder, or some paths in it. It opens only ignore files, and follows no link out of the allowed folders."""
 
 import errno
 import os
@@ -15,10 +15,11 @@ from index.errors import InvalidInput
 from index.records.folders import Folder
 from index.records.watched_files import Version, version_of
 
-_NAMES_AT_ONCE = 256  # A slow mount must not pass for one that hangs.
+# Names examined in each call to the mount, so that a slow mount is not mistaken for one that hangs.
+_NAMES_AT_ONCE = 256
 _GONE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP)
 
-# The names to look at in a directory, each with those inside it. None is all of them.
+# A tree of the names to look at: each name in a directory maps to the names wanted inside it. None means all names.
 Wanted = dict[str, "Wanted"] | None
 
 
@@ -35,13 +36,14 @@ class _Directory:
 
 @dataclass
 class Listing:
-    """What one directory has, of the names that were wanted."""
+    """The files found in one directory, among the names that were wanted."""
 
     path: str
     names: list[str] | None
     mount: int
     files: dict[str, os.stat_result] = field(default_factory=dict)
-    unfollowed: set[str] = field(default_factory=set)  # Pipes, devices, and links that loop or lead out.
+    # Pipes, devices, and links that loop or leave the allowed folders.
+    unfollowed: set[str] = field(default_factory=set)
 
 
 def wanted_under(root: str, paths: Iterable[str]) -> Wanted:
@@ -63,7 +65,7 @@ def joined(directory: str, name: str) -> str:
 
 
 class Lister:
-    """One pass. Its attributes are complete once it has been iterated."""
+    """Makes one pass over a folder. Its attributes are complete once `listings` has been iterated to its end."""
 
     def __init__(
         self,
@@ -75,14 +77,17 @@ class Lister:
         git_files: GitFiles,
         on_directory: Callable[[str, str], None],
     ) -> None:
-        """`ignore_files` remembers them between passes. `on_directory` gets a path and its real path, before it is listed."""
+        """`ignore_files` caches ignore files between passes.
+
+        `on_directory` is called with a directory's path and real path, before the directory is listed.
+        """
         self._folder, self._root, self._allowed = folder, real_path, allowed
         self._call = mount.patiently
         self._ignore_files, self._git_files = ignore_files, git_files
         self._on_directory = on_directory
         self.covered: list[str] = []  # The paths under which everything was looked at.
         self.excluded: set[str] = set()
-        self.unreadable: dict[str, str] = {}  # Each path's cause.
+        self.unreadable: dict[str, str] = {}  # By path: why it could not be read.
         self.empty: set[str] = set()  # Directories with nothing but clutter.
 
     def listings(self, wanted: Wanted) -> Iterator[Listing]:
@@ -168,7 +173,8 @@ class Lister:
             target = None
             try:
                 status = os.lstat(name, dir_fd=descriptor)
-                if stat.S_ISREG(status.st_mode) and not has_patterns:  # Nearly all of a rescan.
+                # The fast path, which nearly every name in a rescan takes.
+                if stat.S_ISREG(status.st_mode) and not has_patterns:
                     listing.files[name] = status
                     continue
                 if stat.S_ISLNK(status.st_mode):
@@ -196,11 +202,11 @@ class Lister:
         return inner
 
     def _followed(self, directory: _Directory, name: str) -> tuple[os.stat_result, str] | None:
-        """What a link leads to, and its real path, if it is to be followed."""
+        """Returns the status and real path of a link's target, or None if the link is not to be followed."""
         target = os.path.realpath(joined(directory.real_path, name))
         if target not in self._allowed or not os.path.exists(target):  # noqa: PTH110
             return None
         status = os.lstat(target)
-        # This folder's own directories are listed anyway, and one link beyond another could loop.
+        # The watched folder's own directories are listed anyway, and a link inside a linked directory could form a loop.
         is_redundant = directory.is_linked or is_within(target, self._root) or is_within(self._root, target)
         return None if stat.S_ISDIR(status.st_mode) and is_redundant else (status, target)

@@ -1,4 +1,4 @@
-"""Gives items their file's place: its id, its name and folders as keywords, and `_file`."""
+"""Sets the fields of an item that depend on its file's path: its id, its name and folder keywords, and `_file`."""
 
 import mimetypes
 import unicodedata
@@ -19,7 +19,7 @@ _MOST_EXPECTED_PARTS = 100  # A large file with a strange name is probably not t
 
 
 def _as_typed(path: str) -> str:
-    """macOS stores an accented letter as two characters."""
+    """Normalises a path to NFC, as a user would type it. macOS stores an accented letter as two characters."""
     return unicodedata.normalize("NFC", id_of(path))
 
 
@@ -47,7 +47,7 @@ def _folder_names(root: str, directory: str) -> str:
     return _as_typed(str(PurePosixPath(directory or "/").relative_to(PurePosixPath(root).parent)))
 
 
-@lru_cache(maxsize=1)  # Each row of a table asks for them.
+@lru_cache(maxsize=1)  # Cached, since every row of a table needs the same facts.
 def _facts(file: File) -> Metadata:
     modified = datetime.fromtimestamp(file.version.modified // 10**9, UTC)
     return {
@@ -60,13 +60,13 @@ def _facts(file: File) -> Metadata:
 
 
 def renamed(item_id: str, former_id: str, file_id: str) -> str:
-    """A row that has an id of its own keeps it."""
+    """Returns an item's id after its file's id changes from `former_id` to `file_id`. A row with its own id keeps it."""
     is_its = item_id == former_id or item_id.startswith(f"{former_id}#")
     return file_id + item_id[len(former_id) :] if is_its else item_id
 
 
 def placed(item: Item, folder: Folder, file: File, former_id: str | None = None) -> Item:
-    """The same content, as that of this file. `former_id` is that of the file that it had."""
+    """Returns the item with the same content, located at `file`. For a move, `former_id` is the file's previous id."""
     names = _folder_names(folder.path, file.path.rpartition("/")[0])
     origin = structs.replace(item.origin, folders=names, in_place=True, kept=False)
     facts = dict(_facts(file))

@@ -13,7 +13,7 @@ class Arrival(NamedTuple):
     """A file that is new at its path, or has changed."""
 
     file: File
-    stored: File | None  # What was at that path.
+    stored: File | None  # The record stored for that path, if any.
 
     @property
     def displaces(self) -> bool:
@@ -26,15 +26,18 @@ class Move(NamedTuple):
 
 
 def _fingerprint(file: File) -> tuple[int, int, int]:
-    """What a rename leaves as it was."""
+    """Returns the attributes that a rename does not change."""
     return file.version.inode, file.version.size, file.version.modified
 
 
 def candidates(arrivals: list[Arrival], gone: Iterable[File]) -> list[Move]:
-    """Each source is used once, although hard links share their inode."""
+    """Pairs arrivals with the gone or displaced files that have the same inode, size and modification time.
+
+    Each source is used only once, although hard links share an inode.
+    """
     sources: dict[tuple[int, int, int], list[File]] = {}
     displaced = [each.stored for each in arrivals if each.stored and each.displaces]
-    # A rotated log has two records until the new log at its old path settles. The later record is the true one.
+    # A rotated log has two records until the new log at its old path settles. The later record is the correct one.
     for file in (*sorted(displaced, key=lambda file: file.listed), *gone):
         sources.setdefault(_fingerprint(file), []).append(file)
     return [
@@ -45,7 +48,7 @@ def candidates(arrivals: list[Arrival], gone: Iterable[File]) -> list[Move]:
 
 
 def postponed(moves: list[Move], unsettled: Container[str]) -> list[Move]:
-    """The moves to a path that has not settled, and the others of their chains, which are judged together."""
+    """Returns the moves that must wait: those to a path that has not settled, and all the moves chained to them."""
     by_source = {move.source.path: move for move in moves}
     by_target = {move.arrival.file.path: move for move in moves}
     found: dict[str, Move] = {}
@@ -59,7 +62,10 @@ def postponed(moves: list[Move], unsettled: Container[str]) -> list[Move]:
 
 
 def without_backups(moves: list[Move], arrivals: Iterable[Arrival]) -> tuple[list[Move], list[Arrival]]:
-    """An editor may rename a file and write a new one in its stead. That is an edit, and the renamed file a copy."""
+    """Separates real moves from editors' backups, and returns both.
+
+    An editor may rename a file and write a new one at the old path. That counts as an edit, and the renamed file as a copy.
+    """
     targets = {move.arrival.file.path for move in moves}
     rewritten = {arrival.file.path for arrival in arrivals} - targets
 
@@ -72,9 +78,9 @@ def without_backups(moves: list[Move], arrivals: Iterable[Arrival]) -> tuple[lis
 
 
 def in_safe_order(files: Iterable[T], overwritten_by: Mapping[T, T]) -> Iterator[list[T]]:
-    """Puts each file before the one that `overwritten_by` gives for it, which takes its old path.
+    """Orders moved files so that each comes before `overwritten_by[file]`, the file that takes its old path.
 
-    Files that changed names in a ring have no such order. They come as one group, to be stored together.
+    Files that swapped names in a cycle have no such order. They are yielded as one group, to be stored together.
     """
     left = dict(overwritten_by)
     awaited = Counter(left.values())

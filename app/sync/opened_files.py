@@ -24,10 +24,11 @@ _ITEMS_AT_ONCE = 1000
 @dataclass
 class OpenedFile:
     file: File  # With its new state.
-    items: Spool[RequestItem] | None = None  # Without them, those that are stored stay.
-    review: SecretReview | None = None  # If the file has not changed, but the rule on secrets has.
-    version: NewVersion | None = None  # Goes with `items`.
-    unchanged: UnchangedItems = field(default_factory=UnchangedItems)  # Those that `items` leaves out.
+    items: Spool[RequestItem] | None = None  # None leaves the file's stored items in place.
+    review: SecretReview | None = None  # Set if the file has not changed, but the rule on secrets has.
+    version: NewVersion | None = None  # Set whenever `items` is.
+    # The stored items that have not changed, and so are left out of `items`.
+    unchanged: UnchangedItems = field(default_factory=UnchangedItems)
 
 
 def store_opened(context: FolderContext, collection: Collection, opened: list[OpenedFile]) -> None:
@@ -63,7 +64,7 @@ def _store_items(context: FolderContext, change: Change, opened: list[OpenedFile
             each.version.replaces = each.review.replaced_keys(change.db)
 
     def batches() -> Iterator[tuple[list[RequestItem], int]]:
-        """Each is of one job, and has an id once, though two tables may share one."""
+        """Yields batches with their job. No batch repeats an id, even though rows of two tables may share one."""
         for job in {apply_scan.job_of(each.file) for each in opened}:
             gathered: dict[str, RequestItem] = {}
             for index, each in enumerate(opened):
@@ -83,7 +84,7 @@ def _store_items(context: FolderContext, change: Change, opened: list[OpenedFile
 
 
 def _fail_if_unopened(context: FolderContext, change: Change, path: str, error: str) -> None:
-    """Otherwise the file would count as work that is left."""
+    """Marks the file's placeholder as failed, so that it no longer counts as pending work."""
     view = context.writer(change).view
     for key, item in items_by_id(change.db, view.collection.key, [id_of(path)]).values():
         if item.origin.unopened:
@@ -91,7 +92,7 @@ def _fail_if_unopened(context: FolderContext, change: Change, path: str, error: 
 
 
 def _refresh(context: FolderContext, change: Change, file: File) -> None:
-    """For a file whose bytes have not changed. Only its path, size and time are stored anew."""
+    """Updates the path, size and time on the items of a file whose bytes have not changed."""
     writer = context.writer(change)
     for key in sources.item_keys(change.db, file.key or 0):
         item = locations.placed(writer.view.whole_item(key), context.folder, file)
@@ -99,7 +100,10 @@ def _refresh(context: FolderContext, change: Change, file: File) -> None:
 
 
 def _still_current(change: Change, opened: list[OpenedFile]) -> Iterator[OpenedFile]:
-    """A file is left to be opened again if the user has edited it meanwhile, or if another copy takes the same missing file's edits."""
+    """Yields the opened files that can still be stored. The others are left to be opened again.
+
+    A file is left out if the user has edited it meanwhile, or if another copy takes the same missing file's edits.
+    """
     continued: set[int | None] = set()
     for each in opened:
         if not each.version:

@@ -7,40 +7,43 @@ from typing import NamedTuple
 
 from index.records.watched_files import File, Version
 
-SECONDS = 2.0  # Also the step of FAT's clock, within which a second write would not show.
+# Also the resolution of FAT's timestamps: a second write within this time might not change them.
+SECONDS = 2.0
 _LONGEST_WAIT_FOR_QUIET = 30.0
 
 
 class _Sighting(NamedTuple):
-    """Times are by `time.monotonic`."""
+    """What a scan saw of one file. Times are from `time.monotonic`."""
 
     version: Version
     since: float  # When this version was first seen.
-    first_seen: float  # When any version was.
+    first_seen: float  # When any version was first seen.
     has_settled: bool
 
 
 class Settling:
-    """A file's times come from its file server's clock, which may be behind ours or ahead of it by any amount.
+    """Decides whether a file has settled, which means that it is no longer being written.
 
-    So a file has settled once we have seen it unchanged for long enough. To spare a scan of old files that wait, a file
-    has also settled if it is that much older than another on its mount: that clock has reached the later time.
+    A file's times come from its file server's clock, which may be behind or ahead of ours by any amount. So a file has
+    settled once we have seen it unchanged for `SECONDS`. To spare old files that wait, a file has also settled if it is
+    `SECONDS` older than another file on its mount, since the server's clock must have reached the later time.
     """
 
     def __init__(self) -> None:
         self._seen: dict[str, _Sighting] = {}  # By path, in this scan.
-        self._before: dict[str, _Sighting] = {}  # In the last one.
-        self._clocks: dict[str, float] = {}  # By mount: the least that its clock showed when this scan began.
+        self._before: dict[str, _Sighting] = {}  # By path, in the previous scan.
+        # By mount: a lower bound on its clock's time when this scan began.
+        self._clocks: dict[str, float] = {}
         self._began = 0.0
         self._gone: set[int | None] = set()
         self.gone_since = self._quiet_since = 0.0
 
     def begin(self) -> None:
-        """Each scan looks at every path that the last one left waiting."""
+        """Starts a new scan. Only the previous scan's sightings are kept, since each scan revisits every path left waiting."""
         self._before, self._seen, self._clocks, self._began = self._seen, {}, {}, time.monotonic()
 
     def has_settled(self, file: File) -> bool:
-        """A file may be asked about again at the end of a scan, when more is known of its mount's clock."""
+        """Whether the file has settled. It may be called again at the end of a scan, when more is known of the mount's clock."""
         now, changed, mount = time.monotonic(), file.version.changed / 1e9, file.path[: file.mount]
         clock = self._clocks[mount] = max(self._clocks.get(mount, -math.inf), changed - (now - self._began))
         before = self._before.get(file.path)
@@ -61,7 +64,10 @@ class Settling:
         return any(each.first_seen > recent and not each.has_settled for each in self._seen.values())
 
     def stay_gone(self, gone: Iterable[File]) -> bool:
-        """False while files are still going, so that a mass removal is judged as a whole."""
+        """Whether the `gone` files may be removed yet.
+
+        False while more files keep disappearing, up to a time limit, so that a mass removal is judged as a whole.
+        """
         now, keys = time.monotonic(), {file.key for file in gone}
         if keys.isdisjoint(self._gone):
             self.gone_since = now

@@ -4,13 +4,14 @@ import threading
 from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 
-_MOST_PATHS = 5000  # Beyond them, a whole scan is as quick.
+_MOST_PATHS = 5000  # With more paths than this, a scan of the whole folder is as quick.
 
 
 @dataclass
 class Request:
     paths: set[str] = field(default_factory=set)
-    is_awaited: bool = False  # By a user, to whom the folder is `scanning` until it is done.
+    # Whether a user waits for it. The folder's status is then `scanning` until it is done.
+    is_awaited: bool = False
     confirms_removals: bool = False
 
 

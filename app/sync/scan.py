@@ -23,7 +23,7 @@ T = TypeVar("T")
 _FILES_AT_ONCE = 1000
 _MOVES_AT_ONCE = 256
 _LARGEST_HASHED_AT_ONCE = 1 << 20
-_MOST_RECENT = 200  # Of the files that one scan finds, so many go ahead of the backlog.
+_MOST_RECENT = 200  # At most this many of the files that one scan finds are opened ahead of the backlog.
 
 
 def _batches(values: Sequence[T], size: int) -> Iterator[Sequence[T]]:
@@ -32,22 +32,22 @@ def _batches(values: Sequence[T], size: int) -> Iterator[Sequence[T]]:
 
 @dataclass
 class Scan:
-    """Call `compare`, `store_arrivals` and, if the gone files have stayed so, `store_removals`."""
+    """Call `compare`, then `store_arrivals` and, if the missing files have stayed missing, `store_removals`."""
 
     context: FolderContext
     lister: Lister
     settling: Settling
-    sha256_of: Callable[[File], str | None]  # None if it cannot be read.
+    sha256_of: Callable[[File], str | None]  # Returns None if the file cannot be read.
     gone: list[File] = field(default_factory=list)
     unfollowed: set[str] = field(default_factory=set)
-    waiting: list[Arrival] = field(default_factory=list)  # For a later scan.
+    waiting: list[Arrival] = field(default_factory=list)  # Arrivals that are left for a later scan.
     moving: set[str] = field(default_factory=set)  # Both paths of each move that is left for a later scan.
     _arrivals: list[Arrival] = field(default_factory=list)
     _started: int = field(default_factory=time.time_ns)
     _recent_left: int = 0
 
     def compare(self, wanted: Wanted) -> None:
-        """New files are stored on the way, unless they may have moved here."""
+        """Compares the folder with the stored files. New files are stored during the listing, unless they may be moves."""
         folder = self.context.folder.key
         with self.context.read() as db:
             had_files = watched_files.has_any(db, folder)
@@ -74,7 +74,10 @@ class Scan:
         self.gone = list({file.key: file for file in self.gone}.values())
 
     def _settled_arrivals(self, wanted: Wanted, seen: set[str]) -> Iterator[Arrival]:
-        """The others go to `waiting`. `seen` gets the directories that were listed whole."""
+        """Yields the new and changed files that have settled, and adds the others to `waiting`.
+
+        The directories that were listed in full are added to `seen`.
+        """
         doubtful: list[Arrival] = []
         for listing in self.lister.listings(wanted):
             if listing.names is None:
@@ -85,7 +88,8 @@ class Scan:
                     yield arrival
                 else:
                     doubtful.append(arrival)
-        for arrival in doubtful:  # A file that was listed later may have shown them to be old.
+        # Check again, since a newer file that was listed later may prove that these have settled.
+        for arrival in doubtful:
             if self.settling.has_settled(arrival.file):
                 yield arrival
             else:
@@ -129,7 +133,10 @@ class Scan:
             apply_scan.store_unopened(self.context, ranked)
 
     def store_arrivals(self) -> None:
-        """A move whose file has not settled is left for a later scan, with whatever has taken its old path."""
+        """Stores the moves and the changed files.
+
+        A move whose file has not settled is left for a later scan, together with any file that has taken its old path.
+        """
         root, everything = self.context.folder.path, self._arrivals + self.waiting
         readable = [file for file in self.gone if not first_among(file.path, root, self.lister.unreadable)]
         found = moves.candidates(everything, readable)
@@ -145,13 +152,16 @@ class Scan:
         sources = {move.source.key for move in found}
         self.gone = [file for file in self.gone if file.key not in sources]
         done = {arrival.file.path for arrival in chain(backups, (move.arrival for move in found))}
-        # A backup is opened first, so that it takes the vectors of the version that it has.
+        # An editor's backup is opened first, so that it reuses the old version's vectors before that version is replaced.
         self._store_unopened([arrival.file for arrival in backups], apply_scan.URGENT)
         left = (arrival.file for arrival in arrivals if arrival.file.path not in done)
         self._store_unopened([f._replace(key=None, sha256=None) if f.key in sources else f for f in left])
 
     def _is_true(self, move: Move) -> bool:
-        """A new file may have got a deleted one's inode, and been given its size and time."""
+        """Whether a candidate move is real. A small file's hash is compared if its version differs.
+
+        A new file may have reused a deleted file's inode, and been given the same size and time.
+        """
         source, file = move.source, move.arrival.file
         if source.version.is_like(file.version) or not _is_hashed_at_once(source):
             return True
@@ -173,7 +183,10 @@ class Scan:
             apply_scan.store_moves(self.context, batch)
 
     def store_removals(self, *, is_same_mount: bool, confirmed: bool) -> Held:
-        """What is excluded goes at once, as the user has asked for that."""
+        """Removes the missing files, and returns those that the deletion guard holds back.
+
+        Excluded files are never held back, since the user asked for their removal.
+        """
         root, lister, held = self.context.folder.path, self.lister, Held(self.lister.unreadable)
         if not confirmed:
             missing = [file for file in self.gone if not first_among(file.path, root, lister.excluded)]
@@ -186,7 +199,7 @@ class Scan:
         return held
 
     def _doubts(self, gone: list[File], drive: deletion_guard.Drive) -> dict[str, str]:
-        """By folder, why the loss of its files is not believed."""
+        """Returns, by folder, the reason why the removal of its missing files is held back."""
         folder, causes = self.context.folder, {}
         with self.context.read() as db:
             had = partial(watched_files.count_under, db, folder.key)
@@ -217,7 +230,7 @@ def _is_hashed_at_once(source: File) -> bool:
 
 
 def _after(move: Move) -> File:
-    """A file is opened again unless it is certain to give the same items."""
+    """Returns a moved file's new record. It is marked as unopened unless the file is certain to give the same items."""
     source, file = move.source, move.arrival.file
     is_done = source.state in (State.STORED, State.SKIPPED)
     is_same = is_done and locations.suffix_of(source.path) == locations.suffix_of(file.path)

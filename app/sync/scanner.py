@@ -1,4 +1,4 @@
-"""Scans one folder again and again, and decides when what has gone may be removed."""
+"""Runs the successive scans of one folder, and decides when its missing files may be removed."""
 
 import errno
 import os
@@ -39,12 +39,12 @@ class Scanner:
     def __init__(
         self, context: FolderContext, events: Events, may_have_moved: Callable[[Sequence[File], float], bool]
     ) -> None:
-        """`may_have_moved` gets files that have gone, and since when."""
+        """`may_have_moved` is called with the missing files, and the time since which they have been missing."""
         self.held = Held()
         self.unfollowed: set[str] = set()
         self.has_all_events = False
-        self.covered_at = 0.0  # When the last scan began that could miss no change.
-        self.settled_at = 0.0  # The same, once all that it found has been stored.
+        self.covered_at = 0.0  # The start time of the last scan that could not have missed a change.
+        self.settled_at = 0.0  # Set to `covered_at` once all that the scan found has been stored.
         self._context, self._events, self._may_have_moved = context, events, may_have_moved
         self._folder, self._mounts = context.folder, context.service.mounts
         self._mount = self._mounts.by_folder[self._folder.key]
@@ -54,7 +54,7 @@ class Scanner:
         self._git_files = GitFiles()
 
     def _root(self) -> tuple[str, str]:
-        """The folder's real path, and its identity."""
+        """Returns the folder's real path, and its identity: its device and inode numbers."""
         real_path = os.path.realpath(self._folder.path, strict=True)
         if real_path not in self._mounts.allowed:
             raise Unavailable(errno.EACCES, _NOT_ALLOWED)
@@ -62,7 +62,10 @@ class Scanner:
         return real_path, f"{status.st_dev}:{status.st_ino}"
 
     def glance(self) -> object:
-        """It differs once a drive is mounted or unmounted, or git's rules change outside. Those send no event."""
+        """Returns a value that changes when a drive is mounted or unmounted, or git's rules change outside the folder.
+
+        The watcher polls it, because those changes send no event.
+        """
         call = self._mount.patiently
         root = call(self._root)
         return (
@@ -114,7 +117,7 @@ class Scanner:
         return ScanResult(revisit, True, bool(scan.moving) or self._settling.is_brief)
 
     def _needs_whole_scan(self, scan: Scan, covered: set[str]) -> bool:
-        """Whether something may have to be held, or let go."""
+        """Whether removals may have to be held back or released, which only a scan of the whole folder can decide."""
         root, causes = self._folder.path, self.held.causes
         return bool(
             scan.lister.unreadable

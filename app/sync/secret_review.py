@@ -11,7 +11,7 @@ from index.records.types import Collection, Item
 from index.records.watched_files import File, Secrets
 from index.storage.database import Connection
 
-_Place = tuple[str, ...]  # Of a member, as in `Origin.inside`. The whole file's is empty.
+_Place = tuple[str, ...]  # A member's path, as in `Origin.inside`. It is empty for the whole file.
 
 
 def _lies_in(item: Item, places: set[_Place]) -> bool:
@@ -20,7 +20,10 @@ def _lies_in(item: Item, places: set[_Place]) -> bool:
 
 
 class SecretReview:
-    """Only the secrets' items change. So nothing else is embedded again, and what the user deleted stays deleted."""
+    """Picks out the items that the rule on secrets affects.
+
+    Only those items change, so nothing else is embedded again, and items that the user deleted stay deleted.
+    """
 
     def __init__(self, context: FolderContext, collection: Collection, file: File) -> None:
         self._context, self._collection, self._file = context, collection, file
@@ -32,7 +35,7 @@ class SecretReview:
         return bool(first.origin.inside or first.origin.withheld) or secret_files.can_be_secret(media_type)
 
     def changes(self, item: Item) -> bool:
-        """Whether this item, of those that the file gives now, is to be stored."""
+        """Whether this item, newly made from the file, must be stored."""
         with self._context.read() as db:
             _, stored = items_by_id(db, self._collection.key, [item.id]).get(item.id, (0, None))
         if item.origin.withheld:
@@ -42,7 +45,7 @@ class SecretReview:
         return is_other or _lies_in(item, self._withheld_so_far)
 
     def replaced_keys(self, db: Connection) -> list[int]:
-        """Of the stored items that are to go, unless they are stored again."""
+        """Returns the keys of the stored items that are to be removed, unless they are stored again."""
         places = self._changed | self._withheld_so_far
         return [key for key, item in self._stored(db) if _lies_in(item, places)] if places else []
 

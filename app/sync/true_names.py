@@ -13,7 +13,7 @@ from app.media.in_place import Caller
 
 
 def folded(name: str) -> str:
-    """Equal for the names that such a file system may take for one."""
+    """Returns a key that is equal for names that differ only in case or in Unicode normalisation."""
     return unicodedata.normalize("NFD", unicodedata.normalize("NFD", name).upper().casefold())
 
 
@@ -33,7 +33,7 @@ def is_respelling(path: str, other: str) -> bool:
 
 
 def true_names(directory: int, names: Iterable[str], call: Caller) -> dict[str, list[str]]:
-    """For each name that is found in the open directory but is not listed there, the names that it may stand for."""
+    """Maps each name that can be opened in `directory` but is not in its listing to the listed names that it may stand for."""
     # Listing a large directory for every change would be slow, and on most file systems there is no need.
     doubtful = {name for name in names if call(_may_be_misspelled, directory, name)}
     listed = call(os.listdir, directory) if doubtful else []
@@ -46,7 +46,11 @@ def true_names(directory: int, names: Iterable[str], call: Caller) -> dict[str, 
 
 
 def _may_be_misspelled(directory: int, name: str) -> bool:
-    """Beyond ASCII, file systems differ in which letters they take for one, so no other spelling is a fair test."""
+    """Whether the file system may be finding this name under another spelling.
+
+    An ASCII name is tested by swapping its case. Any other name that exists counts as doubtful, since file systems differ in
+    which non-ASCII letters they treat as equal.
+    """
     if not name.isascii():
         return _exists(directory, name)
     return name.swapcase() != name and _exists(directory, name.swapcase())

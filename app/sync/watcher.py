@@ -24,9 +24,10 @@ from index.records.watched_files import File, State
 log = logging.getLogger(__name__)
 
 _GLANCE_SECONDS = 3.0
-_BURST_SECONDS = 0.1  # Events that follow each other so soon go into one scan.
+_BURST_SECONDS = 0.1  # Events within this time of each other go into one scan.
 _BUSY_SECONDS = 0.5
-# Between whole scans.
+# The rest between scans of the whole folder: its minimum in seconds, and its multiples of the last scan's CPU and elapsed
+# time.
 _SHORTEST_REST, _REST_WITH_EVENTS = 10.0, 600.0
 _REST_PER_CPU_SECOND, _REST_PER_SECOND = 250, 20
 _LONGEST_WAIT_FOR_OTHERS = 20.0
@@ -41,7 +42,8 @@ class Watcher:
         self._events = Events(folder.path)
         self.requests = Requests(folder.path, self._events.wake)
         self.scanner = Scanner(self._context, self._events, self._may_have_moved)
-        self._fault: str | None = None  # Of the server, unlike the mount's.
+        # An error in the server itself. A mount's errors are kept in `_mount`.
+        self._fault: str | None = None
         self._is_busy = False
         self._opening: Generator[None, None, None] | None = None
         self._glanced: object = None
@@ -50,7 +52,7 @@ class Watcher:
 
     @property
     def cause(self) -> str | None:
-        """Why it is unavailable."""
+        """Why the folder is unavailable, or None."""
         return self._mount.cause or self._fault
 
     @property
@@ -101,7 +103,7 @@ class Watcher:
         return 0
 
     def _step(self) -> float:
-        """Returns the seconds until the next, unless something happens."""
+        """Scans if a scan is due, and opens a slice of files. Returns the seconds to wait for events before the next step."""
         if (scheduler := self._service.model.scheduler) is None:
             return _BURST_SECONDS
         if time.monotonic() >= self._next_glance and not (self.cause and self.requests.waiting):
@@ -158,12 +160,12 @@ class Watcher:
             return bool(watched_files.in_state(db, self.folder.key, state, 1))
 
     def _check_folder(self) -> None:
-        """After a file could not be read: raises if that is so for the whole folder."""
+        """Called after a file could not be read. Raises Stale if the whole folder is empty or unreadable."""
         if not self._mount.patiently(is_filled, self.folder.path):
             raise Stale
 
     def _may_have_moved(self, gone: Sequence[File], since: float) -> bool:
-        """Whether these files may yet turn up as copies, here or in another folder, which would want their vectors."""
+        """Whether the `gone` files may still turn up as copies in any watched folder. The copies would reuse their vectors."""
         working = {each.folder.key: each for each in self._everyone() if not each.cause}
         behind = [each for each in working.values() if each is not self and each.scanner.settled_at < since]
         if self._others_asked_at < since:

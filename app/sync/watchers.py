@@ -64,7 +64,7 @@ def _has_moved(old: str, new: str, sample: Sequence[File]) -> bool:
 
 
 class Watchers:
-    """Its calls block."""
+    """Starts, stops and reports on the watchers of all the folders. Its methods block."""
 
     def __init__(self, service: Service, settings: ServerSettings) -> None:
         self._service, self._store = service, service.store
@@ -75,7 +75,7 @@ class Watchers:
         allowed = [str(settings.local_files)] if settings.local_files else []
         service.mounts.allowed = Allowed((), os.path.realpath(settings.data))
         service.mounts.on_changed_file = self._look_at
-        # The outer ones first, as they include those inside them.
+        # Outer folders come first, as they include the folders inside them.
         for name, path in sorted(settings.watch, key=lambda watched: len(str(watched[1]))):
             self._follow_move(name, str(path), [str(each) for _, each in settings.watch])
             allowed += self._take_flag(name, str(path))
@@ -83,11 +83,14 @@ class Watchers:
         service.mounts.allowed = replace(service.mounts.allowed, folders=tuple(dict.fromkeys(allowed)))
 
     def make_collections(self) -> None:
-        """For the folders that were stored before the model had loaded. A watcher would do it a moment too late."""
+        """Creates the collections of the folders that were stored before the model had loaded.
+
+        The health check calls this before it reports "ok", since a watcher might create its collection a moment later.
+        """
         if self._has_collections or not self._service.model.scheduler:
             return
         if any(not self._store.find(folder.collection) for folder in self._stored()):
-            # Each watcher meets a full disk too, and reports it.
+            # A full disk is ignored here, because each watcher hits the same error and reports it.
             with suppress(DiskFull), self._store.change() as change:
                 for folder in folders.every(change.db):
                     self._make_collection(change, folder.collection)
@@ -107,7 +110,7 @@ class Watchers:
 
     @contextmanager
     def stopped(self, some: Sequence[Folder]) -> Iterator[None]:
-        """These folders' watchers rest during the block. Then each folder that is stored has one."""
+        """Stops these folders' watchers during the block. Afterwards, starts a watcher for each stored folder that lacks one."""
         with self._lock:
             for watcher in filter(None, [self._running.pop(folder.key, None) for folder in some]):
                 watcher.stop()
@@ -122,7 +125,9 @@ class Watchers:
                     watcher.start()
 
     def watch(self, name: str, path: str, exclude: Sequence[str] | None) -> Folder:
-        """A folder that is watched already takes the new `exclude`, if there is one."""
+        """Starts watching a folder, and returns it. If it is watched already, `exclude` replaces its patterns, unless it is
+        None.
+        """
         path = _normalised(path)
         Excludes().with_patterns(path, exclude or ())
         if not any(folder.path == path for folder in self._stored(name)):
@@ -138,7 +143,10 @@ class Watchers:
         return folder
 
     def move(self, name: str, folder_id: str, path: str) -> Folder:
-        """If the new path is watched already, the two folders become one, and each file has the edits of both."""
+        """Changes a watched folder's path.
+
+        If the new path is watched already, the two folders are merged, and each file has the edits of both.
+        """
         path, folder = _normalised(path), self.get(name, folder_id)
         if path == folder.path:
             return folder
@@ -154,7 +162,7 @@ class Watchers:
                     raise Conflict(
                         f"{folder.collection!r} watches {id_of(other.path)}, which overlaps that.", "path"
                     )
-            # What the old path allowed is not handed to whatever takes that path next.
+            # Drop the permission to read the old path, so that it does not pass to whatever is put there next.
             moved = replace(folder, path=path, allows=next((each.allows for each in same), None))
             with (
                 self.stopped([folder, *same]),
@@ -170,25 +178,29 @@ class Watchers:
         return moved
 
     def _follow_move(self, name: str, path: str, flagged: Container[str]) -> None:
-        """Takes a new folder for a watched one that has gone, if it has most of that one's files or is it, respelled."""
+        """Moves an existing watched folder to `path` if it seems to have moved there.
+
+        It has if `path` is another spelling of its path, or if the old folder is empty or gone and `path` has most of its
+        files.
+        """
         known = self._stored(name)
         if any(is_within(path, each.path) or is_within(each.path, path) for each in known):
             return
         for folder in (each for each in known if each.path not in flagged):
             with self._store.database.read() as db:
                 sample = watched_files.sample(db, folder.key, _FILES_SAMPLED)
-            with suppress(OSError):  # A mount that hangs has not moved.
+            with suppress(OSError):  # A folder whose mount hangs is not treated as moved.
                 if Impatient()(_has_moved, folder.path, path, sample):
                     self._move(folder, path)
                     return
 
     def unwatch(self, name: str, folder_id: str) -> int:
-        """Returns the number of its items."""
+        """Stops watching a folder and removes its items. Returns the number of those items."""
         with self._lock, self.stopped([folder := self.get(name, folder_id)]):
             return removal.unwatch(self._store, folder)
 
     def drop(self, name: str, deleted_by: Key | None) -> int:
-        """A collection, with its folders."""
+        """Deletes a collection, and stops watching its folders."""
         with self._lock, self.stopped(self._stored(name)):
             return removal.drop(self._store, name, deleted_by)
 
@@ -207,14 +219,14 @@ class Watchers:
         return list(map(self.report, stored))
 
     def states(self) -> list[tuple[Folder, str | None, int]]:
-        """Each folder, why it is unavailable, and the number of its held files. It reads no disk."""
+        """Returns each folder, why it is unavailable, and how many of its removals are held back. It reads no disk."""
         return [
             (each.folder, each.cause, len(each.scanner.held.keys)) for each in list(self._running.values())
         ]
 
     def report(self, folder: Folder) -> Report:
         watcher = self._running.get(folder.key)
-        # Asked before the counts, as a scan ends by leaving unopened files.
+        # Read this before the counts: a scan that ends in between leaves unopened files, which the counts then include.
         is_scanning = watcher is None or watcher.is_scanning
         cause, held = (watcher.cause, watcher.scanner.held) if watcher else (None, Held())
         with self._store.database.read() as db:
@@ -249,7 +261,7 @@ class Watchers:
             watcher.requests.add([file.path])
 
     def _check_allowed(self, path: str) -> None:
-        """What lies outside is refused alike, whether it is there or not."""
+        """Raises unless the server may read this folder. A forbidden path gets the same error whether or not it exists."""
         call = Impatient()
         try:
             if call(os.path.realpath, path) not in self._service.mounts.allowed:
@@ -263,7 +275,7 @@ class Watchers:
             raise InvalidInput(_cannot_watch(path, error), "path") from error
 
     def _take_flag(self, name: str, path: str) -> list[str]:
-        """Stores a folder of --watch. Returns its real path, if it is there."""
+        """Stores a folder given by --watch. Returns a list with its real path, or an empty list if the folder is unavailable."""
         known = self._stored(name)
         try:
             real_path = Impatient()(_real_folder, path)
@@ -283,7 +295,10 @@ class Watchers:
 
     @staticmethod
     def _ensure(change: Change, name: str, path: str) -> Folder:
-        """A new folder takes over those inside it, as a file has one id."""
+        """Returns the watched folder at `path`, creating it if need be.
+
+        A new folder absorbs the watched folders inside it, since a file has only one id in a collection.
+        """
         known = folders.every(change.db, name)
         for outer in (each for each in known if is_within(path, each.path)):
             if outer.path == path:
