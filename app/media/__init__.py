@@ -1,1 +1,1 @@
-"""Bytes to pixels, samples, frames and pages."""
+"""Decodes the bytes of files into text, pixels, sound samples, frames and pages."""

@@ -1,4 +1,4 @@
-"""Decodes the pictures, sounds and videos of one input, in child processes. What comes back is bounded."""
+"""Decodes the pictures, sounds and videos of one input, in child processes. The size of each result is limited."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 
     Fit = Callable[[Image.Image], Image.Image]  # It runs in the child, so it must pickle.
 
-# Someone waits for each of these calls, and starting a child can take longer than decoding.
+# One child is kept alive, because a request waits for each call, and starting a child can take longer than decoding.
 _children = ChildPool(children=8, memory_bytes=MEMORY_BYTES, cpu_seconds=CPU_SECONDS, keeps_one=True)
 
 
@@ -29,7 +29,7 @@ class Overlong(Exception):
 
     def __init__(self, length: float) -> None:
         super().__init__(length)
-        self.length = length  # At least so many seconds of sound, or frames of video.
+        self.length = length  # A lower bound, in seconds of sound or frames of video.
 
 
 def picture(blob: Blob, limits: Limits, pixels: int, fit: Fit | None) -> Image.Image:

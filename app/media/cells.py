@@ -1,4 +1,4 @@
-"""Gives the columns of a CSV file their types. A column is typed only if all of it agrees."""
+"""Infers the types of a CSV file's columns. A column gets a type only if all of its cells fit that type."""
 
 import re
 from calendar import month_abbr, month_name
@@ -35,7 +35,7 @@ _GROUPING = "'\u2019 \u00a0\u202f"
 
 
 def _number_pattern(point: str, grouping: str) -> re.Pattern[str]:
-    # A leading zero or plus marks a code or a phone number, and so does a length that floats cannot hold.
+    # A leading zero or plus marks a code or a phone number, and so do more digits than a float can hold. None of these match.
     whole = rf"(0|[1-9]\d{{0,14}}|[1-9]\d{{0,2}}([{grouping}{_GROUPING}]\d{{3}}){{1,4}})"
     return re.compile(rf"[-\u2212]?({whole}([{point}]\d+)?|[{point}]\d+)((?<=\d)[eE][-+]\d\d?)?", re.ASCII)
 
@@ -67,19 +67,21 @@ class Column:
     def __init__(self, name: str) -> None:
         self.name = name
         self.has_values = False
-        self.points = set(_NUMBERS)  # The decimal marks under which it is numbers.
+        self.points = set(_NUMBERS)  # The decimal marks with which every cell so far parses as a number.
         self._is_boolean = True
-        self._currencies: set[str] = set()  # Amounts in two are no numbers to compare.
+        # A column that mixes currencies stays text, as its amounts cannot be compared.
+        self._currencies: set[str] = set()
         self._date_forms = list(_DATE_FORMS)
         self._differing_forms: set[tuple[str, str]] = set()
-        self._first_with: dict[str, tuple[int, str]] = {}  # By mark: a line number, and its cell.
+        # For each decimal mark, the line number and text of the first cell that contains it.
+        self._first_with: dict[str, tuple[int, str]] = {}
 
     @property
     def may_be_typed(self) -> bool:
         return bool(self.points or self._is_boolean or self._date_forms)
 
     def add(self, lines: Sequence[int], cells: Sequence[str], remarks: Sequence[int]) -> None:
-        """The words in the rows at `remarks` have no say."""
+        """Rules out the types that these cells do not fit. Words in the rows at `remarks` (units or totals) are ignored."""
         if words := {at for at in remarks if _is_word(cells[at])}:
             cells = ["" if at in words else cell for at, cell in enumerate(cells)]
         values = [cell for cell in set(cells) if cell and cell.lower() not in _MISSING]
@@ -101,7 +103,7 @@ class Column:
         self._differing_forms |= {(a, b) for a, b in combinations(readings, 2) if readings[a] != readings[b]}
 
     def converter(self, usual_point: str | None, delimiter: str) -> Converter | None:
-        """None for a column of text. Dates count only if they can be read in just one way."""
+        """Returns the converter for the column's cells, or None for text. A column of ambiguous dates stays text."""
         convert: Converter
         if self._is_boolean:
             convert = _boolean
@@ -129,7 +131,7 @@ class Column:
 
 
 def converters(columns: Sequence[Column], delimiter: str) -> dict[str, Converter]:
-    """By name, for the columns that have a type."""
+    """Returns a converter for each column that has a type, by column name."""
     columns = [column for column in columns if column.has_values]
     # 1.234 may be a decimal or a thousand. Other columns often show which mark the file uses.
     shown_points = {min(column.points) for column in columns if len(column.points) == 1}
@@ -160,7 +162,7 @@ def _boolean(cell: str) -> bool:
 
 
 def _amount(cell: str) -> str:
-    """Accountants put a debit in brackets."""
+    """Removes the currency sign, and turns brackets, which accountants put around a debit, into a minus sign."""
     bare = _CURRENCY.sub("", re.sub(rf"\s?({_CURRENCY.pattern})\s?", r"\1", cell), 1)
     return f"-{bare[1:-1]}" if bare[:1] + bare[-1:] == "()" else bare
 
@@ -171,14 +173,14 @@ def _money(to_bare: dict[int, int | None], cell: str) -> int | float:
 
 def _number(to_bare: dict[int, int | None], cell: str) -> int | float:
     bare = cell.translate(to_bare)
-    if bare[-1:].isalpha():  # float() takes "inf".
+    if bare[-1:].isalpha():  # float() would accept "inf".
         raise ValueError(cell)
     return int(bare) if bare.lstrip("-").isdigit() else float(bare)
 
 
 @lru_cache(1 << 15)
 def _iso_date(form: str, cell: str) -> str:
-    """strptime is slow, so it sees only the unusual spellings."""
+    """Converts a date to ISO 8601. strptime is slow, so it is used only when the regular expressions do not match."""
     if clock := _CLOCK.search(cell):
         hour, minute, second = (int(number or 0) for number in clock.groups()[:3])
         hour = hour % 12 + 12 * (clock[4].lower() == "p") if clock[4] else hour

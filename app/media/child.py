@@ -1,4 +1,4 @@
-"""The main loop of a process that `isolation` starts. It answers pickled calls, and polices itself."""
+"""The main loop of a process that `isolation` starts. It answers pickled calls, and enforces its own limits."""
 
 import math
 import os
@@ -25,11 +25,12 @@ _TRIM_SECONDS = 5
 class Reply(NamedTuple):
     kind: Literal["result", "error", "yielded", "progress"]
     value: Any = None
-    has_grown: bool = False  # Native libraries keep what they once used, so such a child is replaced.
+    # The child uses over half of its memory limit. Native libraries do not give memory back, so the child is replaced.
+    has_grown: bool = False
 
 
 class _Call:
-    """The one under way. Outside a child there is none, and nothing looks at these."""
+    """The state of the call in progress. Outside a child process, setting these values has no effect."""
 
     extra_bytes = 0
     progressed_at = 0.0  # In CPU seconds.
@@ -39,12 +40,12 @@ class _Call:
 
 
 def allow_memory(extra_bytes: int) -> None:
-    """Raises the bound for an input that is known to be ordinary, until this call or the `stay` ends."""
+    """Raises the memory limit for an input that is known to be ordinary, until this call or the `stay` ends."""
     _Call.extra_bytes = extra_bytes
 
 
 def stay(is_needed: bool) -> None:
-    """Whether to wait for the next call however long it takes, as something has been left open for it."""
+    """Sets whether this child waits for its next call with no idle timeout, because it holds something open for that call."""
     _Call.is_needed = is_needed
 
 
@@ -63,7 +64,7 @@ def main(parent: Channel) -> None:
     memory_bytes, cpu_seconds, idle_seconds, _Call.is_query = parent.receive()
     with suppress(OSError):  # If the machine runs out of memory, Linux ends this process and not the server.
         Path("/proc/self/oom_score_adj").write_text("1000")
-    # A service manager signals all; the parent finishes its calls.
+    # A service manager sends SIGTERM to every process. The child ignores it, so that the parent can finish its calls.
     signal.signal(signal.SIGTERM, signal.SIG_IGN)
     send = _Call.send = parent.send
     requests: queue.SimpleQueue[bytes] = queue.SimpleQueue()
@@ -119,7 +120,10 @@ def _receive(parent: Channel, requests: "queue.SimpleQueue[bytes]") -> None:
 
 
 def _watch(process: Any, memory_bytes: float, cpu_seconds: float, done: threading.Event) -> None:
-    """Under an rlimit, PDFium would leave out the picture that it cannot allocate, and report success."""
+    """Ends the process if the call exceeds its memory or CPU time.
+
+    An rlimit would not do: PDFium would leave out a picture that it cannot allocate, and report success.
+    """
     while not done.wait(_WATCH_SECONDS):
         if process.memory_info().rss > memory_bytes + _Call.extra_bytes:
             os._exit(OUT_OF_MEMORY)

@@ -7,7 +7,7 @@ T = TypeVar("T")
 
 
 class Cursor(Generic[T]):
-    """`start` begins a stream of (seconds, value) in ascending order. Going back begins it again."""
+    """Looks up values by time. `start` opens a stream of (seconds, value) in ascending order, which is reopened to go back."""
 
     def __init__(self, start: Callable[[], Generator[tuple[float, T], None, None]]) -> None:
         self._start = start

@@ -1,4 +1,4 @@
-"""Opens the files of watched folders: only inside the allowed folders, only unchanged, and never for long."""
+"""Opens the files of watched folders: only inside the allowed folders, only if unchanged, and with a timeout."""
 
 import errno
 import io
@@ -28,11 +28,11 @@ _NOT_THERE = (errno.ENOENT, errno.ENOTDIR, errno.ELOOP, errno.ENXIO)
 
 
 class Unavailable(OSError):
-    """A watched file cannot be read for now. It is an OSError, which no reader takes for damage."""
+    """A watched file cannot be read for now. This is an OSError, so that no reader reports it as a damaged file."""
 
 
 class FileChanged(Unavailable):
-    """Its bytes may no longer be those that its items were made from."""
+    """A watched file has changed or gone, so its bytes may not be those that its items were made from."""
 
 
 def file_changed() -> FileChanged:
@@ -48,7 +48,7 @@ class Allowed:
     """The folders that may be read, as real paths."""
 
     folders: tuple[str, ...]
-    data: str  # The server's own, which may lie inside one of them.
+    data: str  # The server's data folder. It is excluded even if it lies inside an allowed folder.
 
     def __contains__(self, real_path: str) -> bool:
         return any(is_within(real_path, each) for each in self.folders) and not is_within(
@@ -57,14 +57,14 @@ class Allowed:
 
 
 def open_without_links(real_path: str, flags: int = 0) -> int:
-    """For reading, one name at a time, so that a link that is swapped in anywhere on the way is an error."""
+    """Opens a file for reading, one path component at a time, so that a symlink swapped in anywhere on the path is an error."""
     *above, name = real_path.split("/")[1:]
     descriptor = os.open("/", _PASSING_THROUGH)
     try:
         for directory in above:
             outer, descriptor = descriptor, os.open(directory, _PASSING_THROUGH, dir_fd=descriptor)
             os.close(outer)
-        # Opening a pipe would wait for a writer.
+        # Without O_NONBLOCK, opening a named pipe would wait for a writer.
         flags |= os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK | os.O_NOCTTY
         return os.open(name or ".", flags, dir_fd=descriptor)
     finally:
@@ -76,7 +76,7 @@ class Caller(Protocol):
 
 
 class Impatient:
-    """Makes calls that may hang, each in a thread that can be left behind. While one hangs, the rest fail at once."""
+    """Runs calls that may hang, each in a thread that is abandoned on timeout. While one hangs, new calls fail at once."""
 
     def __init__(self) -> None:
         self._overdue: set[Future[Any]] = set()
@@ -104,7 +104,7 @@ class Impatient:
 
 
 class _Descriptor:
-    """Closed when its last user lets go, so that a read that hangs never meets another file under its number."""
+    """A file descriptor that is closed when its last reference goes, so that its number is not reused under a hung read."""
 
     def __init__(self, number: int) -> None:
         self.number = number
@@ -162,7 +162,10 @@ class _Reading(io.RawIOBase):
         return position
 
     def fileno(self) -> int:
-        """libtiff would map the file, and die if its owner then cut it short. Only a huge one is worth that."""
+        """Returns the descriptor only for a huge file, so that smaller files are copied into memory and not mapped.
+
+        libtiff crashes if a file that it has mapped is cut short.
+        """
         if self._version.size <= _LARGEST_COPIED:
             raise io.UnsupportedOperation
         return self._held[0].number
@@ -188,7 +191,7 @@ class InPlaceFile(PosixPath):
     version: Version
     allowed: Allowed
     call: Caller
-    content: bytes | None  # Where it is known, the file is not opened again.
+    content: bytes | None  # Set by `load`. The file is then not opened again.
 
     def open(self, *_: Any, **__: Any) -> Any:
         if self.content is not None:
@@ -196,7 +199,10 @@ class InPlaceFile(PosixPath):
         return io.BufferedReader(_Reading(str(self), self.version, self.allowed, self.call), _BUFFER)
 
     def load(self) -> None:
-        """Reads all of it in one call. Readers open a file several times, and each call to a mount may take a thread."""
+        """Reads the whole file into memory in one call.
+
+        Readers open a file several times, and each call to a mount may take a thread.
+        """
 
         def read() -> bytes:
             with io.BufferedReader(_Reading(str(self), self.version, self.allowed, operator.call)) as file:
@@ -215,7 +221,7 @@ class InPlaceFile(PosixPath):
         return self
 
     def __reduce__(self) -> Any:
-        """A reader's child process makes the same checks."""
+        """Pickles the version and the allowed folders too, so that a reader's child process makes the same checks."""
         return in_place, (str(self), self.version, self.allowed)
 
 

@@ -1,4 +1,4 @@
-"""Runs native code in child processes, so that a file that swells, crashes or hangs harms only itself."""
+"""Runs native code in child processes, so that a file that exhausts memory, crashes or hangs does not harm the server."""
 
 import math
 import os
@@ -19,7 +19,8 @@ _MOST_IDLE = 4
 _NEEDED_VARIABLES = re.compile(
     r"PATH|HOME|LANG|LANGUAGE|TZ|TMPDIR|(PYTHON|LC_|LD_|DYLD_|MALLOC_|OMP_|OPENBLAS_|FONTCONFIG_|XDG_|QEMU_).*"
 )
-_OWN_VARIABLES = re.compile(r"(CROSSFIND|LOCALAI)_.*")  # The server's keys are among them.
+# These are withheld from children, since the server's API keys are among them.
+_OWN_VARIABLES = re.compile(r"(CROSSFIND|LOCALAI)_.*")
 
 
 class _Thread(threading.local):
@@ -65,7 +66,8 @@ class ChildPool:
     ) -> None:
         self._limits = memory_bytes, cpu_seconds
         self._idle_seconds, self._keeps_one, self._downloads = idle_seconds, keeps_one, downloads
-        # For a hang that uses no CPU. A busy machine must not reach it.
+        # A wall-clock timeout, for a hang that uses no CPU. It is long, so that a machine that is only busy does not reach
+        # it.
         self._wait_seconds = 10 * cpu_seconds
         self._turns = threading.Semaphore(children)
         self._idle: dict[bool, list[_Child]] = {False: [], True: []}  # By whether they serve queries.
@@ -75,19 +77,19 @@ class ChildPool:
         self._is_closed = False
 
     def run(self, function: Callable[..., T], *arguments: object) -> T:
-        """The child imports the function's module, which should be light. Its exceptions are raised here."""
+        """Calls `function` in a child, and raises its exceptions here. The child imports its module, which should be light."""
         with nullcontext() if _thread.serves_queries else self._turns, closing(Lease(self)) as lease:
             return lease.run(function, *arguments)
 
     def stream(self, function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
-        """For a generator. The limits of time hold for each of its values."""
+        """Runs a generator function in a child, and yields its values. The time limits start again with each value."""
         with closing(Lease(self)) as lease:
             yield from (
                 reply.value for reply in lease.replies(function, arguments) if reply.kind == "yielded"
             )
 
     def close(self) -> None:
-        """Calls that are under way fail at once."""
+        """Kills all children, so that calls in progress fail at once."""
         self._is_closed = True
         for each in self._started:
             each.kill()
@@ -122,7 +124,7 @@ class ChildPool:
 
 
 class Lease:
-    """One child for several calls, which may leave something open in it. They must not count on that."""
+    """Reserves one child for several calls. A call may leave something open for the next, but the child may be replaced."""
 
     def __init__(self, pool: ChildPool) -> None:
         self._pool = pool
@@ -137,7 +139,8 @@ class Lease:
 
     def replies(self, function: Callable[..., object], arguments: object) -> Iterator[child.Reply]:
         request, reply = pickle.dumps((function, arguments)), None
-        # A used child may have just gone idle, or hold memory from other files. Only a new one is proof.
+        # If a reused child fails, the call is tried again in a new child. The reused one may have just exited for being idle,
+        # or may hold memory from other files, so its failure does not show that this file is at fault.
         process, self._child = self._child or self._pool._take_idle(self._for_queries), None
         with suppress(Crashed, OutOfMemory):
             reply = process.ask(request) if process else None
@@ -168,12 +171,12 @@ class Lease:
 class _Child:
     def __init__(self, arguments: tuple[object, ...], environment: dict[str, str]) -> None:
         self._process, (self._channel,) = child_process.start(child.main, environment=environment)
-        with suppress(*child_process.BROKEN):  # `wait_until_ready` says why.
+        with suppress(*child_process.BROKEN):  # `wait_until_ready` reports the failure.
             self._channel.send(arguments)
         threading.Thread(target=self._process.wait, name="reap-child", daemon=True).start()
 
     def wait_until_ready(self, wait_seconds: float) -> None:
-        """After this, no reply may take longer than `wait_seconds`."""
+        """Waits for the child to start, and then limits the wait for each reply to `wait_seconds`."""
         try:
             self._channel.receive()
         except child_process.BROKEN as error:  # No file is to blame.
@@ -185,7 +188,7 @@ class _Child:
         return self._process.returncode is None
 
     def ask(self, request: bytes | None) -> child.Reply:
-        """With no request, the next reply to the last one."""
+        """Sends a request and returns the first reply. With None, returns the next reply to the previous request."""
         try:
             if request:
                 self._channel.send(request)

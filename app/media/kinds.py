@@ -10,7 +10,7 @@ from app.runtime.blobs import Blob
 
 
 class WatchedFile(io.RawIOBase):
-    """Remembers a failed read. Decoding libraries take one for the end of the file, or for damage."""
+    """A file that remembers a failed read, which decoding libraries would take for the end of the file or for damage."""
 
     def __init__(self, path: Path) -> None:
         self._file = path.open("rb", buffering=0)
@@ -47,7 +47,7 @@ class WatchedFile(io.RawIOBase):
 
 @contextmanager
 def watched(blob: Blob) -> Iterator[BinaryIO]:
-    """The open file, for a decoding library. A failed read is raised at the end, over any other error."""
+    """Opens a blob for a decoding library. If a read failed, that error is raised on exit, in place of any other error."""
     if isinstance(blob, bytes):
         yield io.BytesIO(blob)
         return
@@ -60,6 +60,6 @@ def watched(blob: Blob) -> Iterator[BinaryIO]:
 
 
 def raise_read_fault(file: BinaryIO) -> None:
-    """For a `watched` file, when its end is too late."""
+    """Raises a `watched` file's read error at once, for callers that cannot wait until the `with` block ends."""
     if isinstance(raw := getattr(file, "raw", None), WatchedFile):
         raw.raise_fault()

@@ -22,7 +22,7 @@ _MOST_AHEAD_BYTES = 512 << 20
 
 
 class _InUse(PosixPath):
-    """Its file stays for as long as anything has this object."""
+    """The path of an unpacked member. The file is not deleted while anything refers to this object."""
 
     def __reduce__(self) -> Any:
         return Path, (str(self),)
@@ -38,7 +38,10 @@ class MemberCache:
         self._timer: threading.Timer | None = None
 
     def reach(self, archive: Path, sha256: str, inside: Sequence[str]) -> Path:
-        """`sha256` is the archive's."""
+        """Returns the path of a member, unpacked if need be.
+
+        `inside` names one member for each level of nesting, and `sha256` is the outer archive's hash.
+        """
         with self._lock:
             lock = self._locks.setdefault(sha256, threading.RLock())
         with lock:
@@ -50,10 +53,14 @@ class MemberCache:
             return path
 
     def _unpack(self, archive: Path, place: str, filename: str, wanted: str) -> None:
-        """It goes on for as long again as it took to get there, or a tar file would be read once for each member."""
+        """Unpacks the wanted member, and then unpacks later members for as long as it took to reach the wanted one.
+
+        Otherwise a tar file would be read from its start once for each member.
+        """
         started, deadline, ahead = time.monotonic(), None, 0
         media_type = formats.supported_type(archive, filename)
-        # A lone compressed file is named after its archive, which may have been renamed since.
+        # A lone compressed file is named after its archive, which may have been renamed. So the archive's name is derived
+        # from the wanted name.
         for member in formats.members(archive, media_type, f"{wanted}.gz", self._limits, first=wanted):
             if deadline is None and member.name == wanted:
                 deadline = 2 * time.monotonic() - started
@@ -95,7 +102,7 @@ class MemberCache:
 
     def _expire(self) -> None:
         with self._lock:
-            # Where the disk is short of room, only what is in use stays.
+            # If disk space is short, only the files in use are kept.
             has_room = self._folder.exists() and shutil.disk_usage(self._folder).free > 4 * _MOST_AHEAD_BYTES
             oldest = time.monotonic() - _KEPT_SECONDS * has_room
             for name in [n for n, used in self._used_at.items() if used < oldest and n not in self._in_use]:

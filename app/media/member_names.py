@@ -14,7 +14,7 @@ _LONGEST_BYTES = 300
 
 
 def well_named(members: Iterator[Member]) -> Iterator[Member]:
-    """Without what systems leave behind. A name that comes again is numbered."""
+    """Yields members with cleaned, unique names, and skips clutter such as .DS_Store. A repeated name is numbered."""
     uses: Counter[str] = Counter()
     for member in members:
         folders = as_line(member.name).replace("\\", "/").split("/")

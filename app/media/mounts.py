@@ -1,4 +1,4 @@
-"""What may be read of the watched folders, and which of them can be reached just now."""
+"""Tracks which watched folders may be read, and which of them can be reached at the moment."""
 
 import errno
 import time
@@ -31,13 +31,16 @@ class Mount:
 
     @property
     def cause(self) -> str | None:
-        """Why it is unavailable."""
+        """Why the folder is unavailable, or None if it is available."""
         since = self._waiting_since
         is_hung = self.impatiently.is_hung or (since and time.monotonic() - since > PATIENCE_SECONDS)
         return NO_ANSWER if is_hung else self.absence
 
     def patiently(self, function: Callable[..., T], /, *arguments: Any) -> T:
-        """For the folder's watcher alone, whose thread may hang."""
+        """Calls `function` with no timeout, and records how long it is taking.
+
+        Only for the folder's watcher, whose thread may hang.
+        """
         self._waiting_since = time.monotonic()
         try:
             return function(*arguments)

@@ -16,7 +16,7 @@ from PIL import ExifTags, Image, ImageCms
 
 from app.media import child
 
-# Far more than any image budget uses, so that shrinking to it first does not show in the vector.
+# Far more pixels than any image budget uses, so that first shrinking a picture to this size does not affect its vector.
 WORKING_PIXELS = 24_000_000
 _STRIP_PIXELS = 500_000
 
@@ -37,13 +37,13 @@ _Size = tuple[int, int]
 
 def fitted_size(size: _Size, pixels: int) -> _Size:
     scale = min(1, math.sqrt(pixels / (size[0] * size[1])))
-    # Where one side cannot shrink below a pixel, the other alone must keep to the bound.
+    # A side cannot shrink below one pixel, so for a very thin picture the other side is capped at `pixels`.
     width, height = (min(pixels, max(1, round(side * scale))) for side in size)
     return width, height
 
 
 def upright(image: Image.Image, pixels: int) -> Image.Image:
-    """Shrunk to at most `pixels`. It closes `image`, to free its memory early."""
+    """Returns the picture upright, in RGB and shrunk to at most `pixels`. It closes `image`, to free its memory early."""
     image.draft(None, fitted_size(image.size, pixels))
     with _one_giant_at_a_time() if image.width * image.height > WORKING_PIXELS else nullcontext():
         orientation = _load(image)
@@ -57,7 +57,8 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
                 and not image.has_transparency_data
                 and _turned(image.size, orientation) == size
             ):
-                image.info = {}  # Tags can be far larger than the pixels, and would go to the server with them.
+                # Tags can be far larger than the pixels, and would be pickled and sent to the server process with them.
+                image.info = {}
                 return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image.copy()
             narrowed, height = _narrowed(image, orientation, size)
         return _shortened(narrowed, height, size)
@@ -65,7 +66,7 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
 
 @contextmanager
 def _one_giant_at_a_time() -> Iterator[None]:
-    """Among the readers' processes too, which is why the lock is on a file that they all have.
+    """Lets only one huge picture be decoded at a time, across processes, by locking a source file that they all have.
 
     Queries lock another file, so that they do not wait for bulk work.
     """
@@ -78,7 +79,7 @@ def _load(image: Image.Image) -> int:
     """Decodes the picture as it is stored, and returns its orientation."""
     if image.format != "TIFF":
         image.load()
-    # Pillow would turn a TIFF as it loads, with a second copy.
+    # The orientation is removed before a TIFF loads, since Pillow would rotate it while loading, which takes a second copy.
     orientation = image.getexif().pop(ExifTags.Base.Orientation, 1)
     image.load()
     image._size = image.im.size
@@ -90,7 +91,7 @@ def _turned(size: _Size, orientation: int) -> _Size:
 
 
 def _strips(image: Image.Image, orientation: int = 1, multiple: int = 1) -> Iterator[Image.Image]:
-    """Upright and from the top. Each but the last has a `multiple` of rows."""
+    """Yields the upright picture in strips, from the top. The height of each but the last is a multiple of `multiple`."""
     width, height = _turned(image.size, orientation)
     rows = multiple * max(1, _STRIP_PIXELS // (width * multiple))
     for top in range(0, height, rows):
@@ -102,7 +103,10 @@ def _strips(image: Image.Image, orientation: int = 1, multiple: int = 1) -> Iter
 
 
 def _narrowed(image: Image.Image, orientation: int, size: _Size) -> tuple[NDArray[np.uint8], float]:
-    """The first half of Pillow's bicubic resize with a reducing gap of 2, and the exact height that it leaves."""
+    """Does the horizontal pass of Pillow's bicubic resize with a reducing gap of 2.
+
+    Returns the pixels, and their exact height, which may be fractional.
+    """
     width, height = _turned(image.size, orientation)
     across, down = int(width / size[0] / 2) or 1, int(height / size[1] / 2) or 1
     narrowed, top = np.empty((math.ceil(height / down), size[0], 3), np.uint8), 0
@@ -130,12 +134,13 @@ def _shortened(narrowed: NDArray[np.uint8], height: float, size: _Size) -> Image
 
 
 def _converter(image: Image.Image) -> Callable[[Image.Image], Image.Image]:
-    """What turns any strip of this picture into RGB."""
+    """Returns a function that converts any strip of this picture to RGB."""
     if image.mode[0] in "IF":
         white = 65535 if ";16" in image.mode else _white(image)
         return lambda strip: _grey(strip, white).convert("RGB")
     if image.mode in ("CMYK", "LAB"):
-        with suppress(KeyError, OSError, ImageCms.PyCMSError):  # With no usable profile, the plain formula.
+        # With no usable colour profile, Pillow's plain conversion is used.
+        with suppress(KeyError, OSError, ImageCms.PyCMSError):
             profile = (
                 ImageCms.createProfile("LAB")
                 if image.mode == "LAB"

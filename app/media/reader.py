@@ -28,9 +28,10 @@ class Facts:
 
     type: str
     taken_at: str | None
-    modality: Modality  # Of the parts expected.
+    modality: Modality  # The modality of the expected parts.
     expected_parts: int  # A guess, at least 1.
-    about: Metadata = field(default_factory=dict)  # More for `_file`, as `tags.cleaned` gives it.
+    # Further fields for the item's `_file` metadata, from `tags.cleaned`.
+    about: Metadata = field(default_factory=dict)
 
 
 @dataclass(frozen=True)
@@ -40,13 +41,13 @@ class Section:
     modality: Modality
     text: str | None = None
     span: Span | None = None
-    title: str | None = None  # A document's own.
-    segments: tuple[TimedText, ...] = ()  # Of subtitles.
+    title: str | None = None  # The title that the document itself declares.
+    segments: tuple[TimedText, ...] = ()  # The timed cues, for subtitles.
 
 
 @dataclass(frozen=True)
 class Row:
-    number: int  # From 1: in a sheet, the number beside it, and otherwise among the rows of data.
+    number: int  # Counted from 1: a sheet's own row number, or otherwise the position among the rows of data.
     id: str | None
     text: str
     values: dict[str, Any]
@@ -58,9 +59,10 @@ class Row:
 class Member:
     """A file inside an archive, a mailbox or a message."""
 
-    name: str  # With its folders there. Two may have the same.
-    blocks: Callable[[], Iterator[bytes]]  # Its bytes, until the next member is asked for.
-    about: Metadata = field(default_factory=dict)  # For `_file`.
+    name: str  # Its path inside the archive. Two members may have the same name.
+    # Yields the member's bytes. It is valid only until the next member is asked for.
+    blocks: Callable[[], Iterator[bytes]]
+    about: Metadata = field(default_factory=dict)  # Fields for the item's `_file` metadata.
 
 
 class Table(Protocol):
@@ -72,22 +74,28 @@ class Table(Protocol):
 
 
 class Decoder(Protocol):
-    """One open file, for one thread at a time. Spans may come in any order; ascending takes linear time."""
+    """Decodes one open file, for one thread at a time.
+
+    Spans may come in any order; in ascending order the total time is linear.
+    """
 
     def picture(self, span: Span | None) -> Image.Image:
-        """With no span, the first page or frame."""
+        """Returns the picture at `span`, or with no span, the first page or frame."""
 
     def from_picture(self, span: Span | None, function: Callable[[Image.Image], T]) -> T:
-        """Calls `function` where the picture is decoded, so that only its result comes back. It must pickle."""
+        """Calls `function` on the picture in the decoding process, so that only the result is sent back.
+
+        `function` must pickle.
+        """
 
     def sound(self, span: Span | None) -> Floats:
-        """With no span, the first window."""
+        """Returns the samples at `span`, or with no span, the first window."""
 
     def close(self) -> None: ...
 
 
 class EmptyDecoder:
-    """A format's decoder overrides what the format has."""
+    """A decoder with no pictures and no sound. A format's decoder overrides the methods that the format supports."""
 
     def picture(self, span: Span | None) -> Image.Image:
         raise InvalidInput("The file has no pictures.")
@@ -103,7 +111,10 @@ class EmptyDecoder:
 
 
 class Reader:
-    """A format's file subclasses this, overrides what the format has, and names an instance READER."""
+    """The base of all readers.
+
+    A format's module subclasses it, overrides what the format supports, and names an instance READER.
+    """
 
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
         raise NotImplementedError
@@ -115,7 +126,7 @@ class Reader:
         return EmptyDecoder()
 
     def preview(self, path: Path, limits: Limits, pixels: int, page: int, seconds: float) -> Image.Image:
-        """One page or frame, quickly. It need be no larger than `pixels`."""
+        """Decodes one page or frame quickly. The picture need not be larger than `pixels`."""
         raise InvalidInput("The file has no pictures.")
 
     def table(
@@ -124,11 +135,11 @@ class Reader:
         raise InvalidInput("The file is no table.")
 
     def sizes(self, path: Path, limits: Limits) -> Iterator[int]:
-        """What the members declare, as far as that is quicker to learn than to unpack them."""
+        """Yields the members' declared sizes, in formats where reading them is quicker than unpacking the members."""
         return iter(())
 
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
-        """A lone file that was compressed is named after `filename`."""
+        """Yields the files inside this one. A lone compressed file is named after `filename`."""
         return iter(())
 
 

@@ -10,7 +10,7 @@ from index.vectors import Floats
 
 
 class Mixer:
-    """Two channels that have been opposites so far are subtracted: one is wired the wrong way round."""
+    """Mixes to mono. If two channels have been opposites so far, they are subtracted, as one is wired the wrong way round."""
 
     def __init__(self) -> None:
         self._together = self._apart = 0.0
@@ -26,7 +26,10 @@ class Mixer:
 
 
 def windows(blocks: Iterable[Floats], size: int, step: int) -> Iterator[tuple[int, Floats]]:
-    """(first sample, samples). The last window is shorter, but longer than the overlap."""
+    """Yields overlapping windows as (index of first sample, samples).
+
+    The last may be shorter, but is longer than the overlap.
+    """
     held, start = np.empty(0, np.float32), 0
     for block in blocks:
         held = np.concatenate([held, block])
@@ -37,7 +40,7 @@ def windows(blocks: Iterable[Floats], size: int, step: int) -> Iterator[tuple[in
 
 
 def resampled(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[Floats]:
-    """The same samples as resampling the whole at once."""
+    """Resamples block by block, and gives the same samples as resampling the whole recording at once."""
     if source_rate == rate:
         yield from blocks
         return

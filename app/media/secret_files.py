@@ -127,7 +127,7 @@ _LOGIN_LINE = re.compile(
 
 
 def reason(kind: str) -> str:
-    """For the user."""
+    """Returns the message that tells the user why the file was not read."""
     description = _DESCRIPTIONS.get(kind, "holds secrets")
     return f"It {description}, so it is found by its name only. --include-secrets reads it."
 
@@ -139,14 +139,19 @@ def can_be_secret(media_type: str) -> bool:
 
 
 def name_counts(name: str) -> bool:
-    """Whether the same bytes may be judged otherwise under an ordinary name with the same suffix."""
+    """Whether the name affects the verdict: the same bytes might be judged differently under an ordinary name with this
+    suffix.
+    """
     name = _plain_name(name)
     patterns = (_KEY_NAME, _ENV_NAME, _CREDENTIAL_NAME, _TOKEN_NAME)
     return any(pattern.fullmatch(name) for pattern in patterns) or bool(_TEMPLATE_NAME.search(name))
 
 
 def secret_in(file: Blob, name: str) -> SecretKind | None:
-    """Judges the file's start. Archives and messages are no secrets themselves: their members are judged."""
+    """Returns the kind of secret that the file's start holds, or None.
+
+    The members of archives and messages are judged separately.
+    """
     with opened(file) as content:
         head = content.read(_HEAD_BYTES)
     if head.startswith(b"PK\x03\x04"):
@@ -175,7 +180,10 @@ def _folded(field: str) -> str:
 
 
 def _is_zipped_export(file: Blob) -> bool:
-    """By the names in the end of its directory. A ZIP library would load all of that, however large it is."""
+    """Whether a ZIP is a password manager's export, judged by the names in the last part of its directory.
+
+    A ZIP library would load the whole directory, however large it is.
+    """
     with opened(file) as content:
         content.seek(max(0, size_of(file) - _HEAD_BYTES))
         before, _, ending = content.read().rpartition(b"PK\x05\x06")
@@ -186,14 +194,14 @@ def _is_zipped_export(file: Blob) -> bool:
 
 
 def _decompressed_head(file: Blob, decompressor: Callable[..., Any]) -> bytes:
-    """Empty if the file is damaged, which its reader then reports."""
+    """Returns the start of the decompressed file. It is empty if the file is damaged, which the file's reader then reports."""
     with opened(file) as content:
         try:
             return bytes(decompressor(content).read(_HEAD_BYTES))
         except (EOFError, zlib.error, lzma.LZMAError):
             return b""
         except OSError as error:
-            if error.errno:  # The system's, unlike a decompressor's complaint.
+            if error.errno:  # Only a system error has an errno. A decompressor's error has none.
                 raise
             return b""
 
@@ -203,7 +211,7 @@ def _kind_of(head: bytes, name: str) -> SecretKind | None:
         return "private_key"
     if len(_CONTROL_BYTES.findall(head, 0, 1024)) > 32 and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
         return None
-    # All that is looked for is ASCII, which this keeps in UTF-16, UTF-32 and every code page.
+    # Every pattern is ASCII, and dropping the zero bytes keeps ASCII readable in UTF-16, UTF-32 and every code page.
     text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")
     text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
     if kind := None if _CODE_NAME.fullmatch(name) else _kind_of_data(text, name):
@@ -239,7 +247,10 @@ def _kind_of_data(text: str, name: str) -> SecretKind | None:
 
 
 def _has_private_key(text: str) -> bool:
-    """A file that begins with a key's marker is a key. Further in, only a whole key counts."""
+    """Whether the text holds a private key.
+
+    At the start of the file a key's marker is enough; further in, the key must be whole.
+    """
     preamble = _PEM_PREAMBLE.match(text)
     if _OTHER_KEY_START.match(text, preamble.end() if preamble else 0):
         return True
@@ -263,12 +274,12 @@ def _has_private_key(text: str) -> bool:
 
 
 def _is_whole_key(body: str) -> bool:
-    """The lines may be indented, quoted, or joined by escapes, as in YAML, source code and JSON."""
+    """Whether a PEM body is a whole key. Its lines may be indented, quoted or joined by escapes, as in YAML, code and JSON."""
     body = _PEM_HEADER.sub("", re.sub(r"\\+[nr]", "\n", body).replace("\\/", "/"))
     letters = "".join(line.strip(" \t\"'`,+>#\\") for line in body.split("\n")).replace(" ", "")
     if len(letters) < 60 or not re.fullmatch(r"[A-Za-z0-9+/=]+", letters) or len(set(letters)) < 16:
         return False
-    # Manuals cut their examples short. An RSA key's first bytes say that it is several lines long.
+    # Manuals cut their example keys short. If the first bytes mark a long key, such as RSA, several lines are required.
     is_cut = base64.b64decode(letters[:4].replace("=", "A"))[:2] == b"\x30\x82" or letters.startswith(
         "b3Blbn"
     )
@@ -276,7 +287,7 @@ def _is_whole_key(body: str) -> bool:
 
 
 def _value(written: str) -> str:
-    """Without its quotes, or the comment after it."""
+    """Returns a setting's value without its quotes or the comment after it."""
     quoted = re.match(r"""(["'])(.*?)\1""", written)
     return quoted[2] if quoted else re.split(r"(?:^|\s)#", written, maxsplit=1)[0].strip().rstrip(",")
 
@@ -286,14 +297,14 @@ def _is_real(value: str) -> bool:
 
 
 def _is_secret(setting: str, value: str, is_template: bool = False) -> bool:
-    """A template's values are examples, unless they look made by a machine."""
+    """Whether a setting holds a real secret. In a template, values count as examples unless they look randomly generated."""
     if address := _URL_PASSWORD.search(value[:2000]):
         value = address[1] or address[2]
     elif not _SECRET_SETTING.search(setting):
         is_key = re.search(r"(?i)(?<!public)(?<!pub)_key$", setting)
         return bool(is_key and _RANDOM_VALUE.fullmatch(value[:200])) and _is_real(value)
     elif re.match(r"(~|\.{0,2})/[\w.-]+(/[\w.-]+)*$|\w+://|[\w.]+[(\[].*[)\]]$", value[:200]):
-        return False  # It says where the secret is.
+        return False  # A path, URL or expression only says where the secret is.
     elif not setting.isupper() and re.fullmatch(r"[^\W\da-z][^\W\dA-Z]*( [^\W\d]+)*[.:!?]?", value[:200]):
         return False  # A label, in a program's translations.
     return _is_real(value) and (not is_template or bool(_RANDOM_VALUE.fullmatch(value[:200])))
@@ -305,7 +316,7 @@ def _has_values(lines: list[str]) -> bool:
 
 
 def _kind_of_assignments(lines: list[str], is_template: bool) -> SecretKind | None:
-    """An .env file, or an INI file such as those of AWS, rclone, WireGuard and npm."""
+    """Recognises secrets in an .env file, or in an INI file such as those of AWS, rclone, WireGuard and npm."""
     settings = [line for line in lines if not (line[0] == "[" and line[-1] == "]")]
     assigned = [(found[1], _value(found[2])) for found in map(_ASSIGNMENT.fullmatch, settings) if found]
     is_shaped = 5 * len(assigned) >= 4 * len(settings) and not any(line.startswith("```") for line in lines)
@@ -318,7 +329,7 @@ def _kind_of_assignments(lines: list[str], is_template: bool) -> SecretKind | No
 
 
 def _is_login_list(lines: list[str]) -> bool:
-    """A .netrc, a .pgpass, and the like."""
+    """Whether the lines are a list of logins, such as a .netrc or a .pgpass."""
     if all(_LOGIN_LINE.fullmatch(line[:1000]) for line in lines):
         return True
     words = [word for word in " ".join(lines).partition(" macdef ")[0].split() if word != "default"][:6]
@@ -328,7 +339,7 @@ def _is_login_list(lines: list[str]) -> bool:
 
 
 def _is_credential_yaml(text: str, lines: list[str]) -> bool:
-    """A kubeconfig, a Kubernetes Secret, or a tool's saved login."""
+    """Whether the text is a kubeconfig, a Kubernetes Secret, or a tool's saved login."""
     if "```" in text or not re.fullmatch(r"---|[\w.-]+:( \S+)?", lines[0]):
         return False
     settings = [(name, _value(value)) for name, value in _SETTING.findall(text[: _LARGEST_TOKEN_FILE * 4])]
@@ -336,14 +347,14 @@ def _is_credential_yaml(text: str, lines: list[str]) -> bool:
     if {"clusters", "users"} <= names and names & {"server", "contexts", "current-context"}:
         return True
     if ("kind", "Secret") in settings and "apiVersion" in names and names & {"data", "stringData"}:
-        return "{{" not in text  # Or it is a Helm template.
+        return "{{" not in text  # With "{{" it is only a Helm template.
     return not names & {"openapi", "swagger"} and any(
         _folded(name) in _TOKEN_FIELDS and _is_secret(name, value, True) for name, value in settings
     )
 
 
 def _is_list_of_passwords(lines: list[str]) -> bool:
-    """Some programs export `Password: ...` under each login. A note has fewer, among more words."""
+    """Whether the lines are an export with `Password: ...` under each login. A note has fewer such lines, among more text."""
     count = sum(bool(re.match(r"(?i)password: *\S+$", line)) for line in lines)
     users = sum(bool(re.match(r"(?i)(user ?name|login): ", line)) for line in lines)
     return min(count, users) >= 3 and 12 * count >= len(lines)
@@ -375,7 +386,7 @@ def _is_password_table(text: str) -> bool:
 
 
 def _kind_of_json(text: str, name: str, is_template: bool) -> SecretKind | None:
-    """By its fields, as only the start of the file may be at hand."""
+    """Judges JSON by the fields that a pattern finds. It is not parsed, as only the start of the file may have been read."""
     fields = _JSON_FIELD.findall(text)
     folded = {field: _folded(field) for field in {field for field, _ in fields}}
     names = set(folded.values())
@@ -407,7 +418,7 @@ def _kind_of_xml(text: str, root: str) -> SecretKind | None:
         return "passwords"
     if root == "rsakeyvalue" and "<D>" in text:
         return "private_key"
-    if root in ("html", "svg", "resources"):  # The last has an Android program's labels.
+    if root in ("html", "svg", "resources"):  # `resources` holds an Android program's labels.
         return None
     values = re.findall(r"(?i)<(?:password|pass|keyMaterial)(?: [^<>]{0,80})?>([^<]{1,200})<", text)
     return "credentials" if any(_is_secret("password", value.strip()) for value in values) else None

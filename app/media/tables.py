@@ -24,7 +24,7 @@ class Records(Protocol):
     """The rows of one format, already found to be well formed."""
 
     count: int
-    columns: list[str]  # Those that some row has.
+    columns: list[str]  # The columns that have a value in at least one row.
 
     def __iter__(self) -> Iterator[tuple[int, Record]]:
         """(line number, the row as it is written)."""
@@ -33,11 +33,11 @@ class Records(Protocol):
         """(line number, one column's cell or None)."""
 
     def typed(self, record: Record) -> Record:
-        """A new record."""
+        """Returns a new record, with each cell converted to its column's type."""
 
 
 class Lines:
-    """A table's lines, as often as they are asked for. A fence around a table pasted from a chat is left out."""
+    """A table's lines, which can be iterated many times. A Markdown fence around a table pasted from a chat is left out."""
 
     def __init__(self, path: Path, limits: Limits) -> None:
         self._text = TextFile(path, limits)
@@ -96,7 +96,10 @@ class StreamedTable:
         return ((line, _text(cell).strip()) for line, cell in self._records.cells(column))
 
     def _check_ids(self, column: str) -> None:
-        """It holds only hashes, and reads the file again if two are equal or an id is missing."""
+        """Raises if an id is missing or repeated.
+
+        Only hashes are held, and the file is read again to find the lines at fault.
+        """
         hashes = np.sort(array("q", (hash(row_id) for _, row_id in self._ids(column))))
         repeated = set(hashes[1:][hashes[1:] == hashes[:-1]].tolist())
         if not repeated and hash("") not in hashes:
@@ -112,7 +115,7 @@ class StreamedTable:
 
 
 def header_index(rows: list[list[str]], named: list[str]) -> int:
-    """Titles and notes above the header fill fewer cells than it does."""
+    """Returns the index of the header row. Titles and notes above the header are told by their having fewer filled cells."""
     top = [[cell for cell in cells if cell] for cells in rows]
     usual = Counter(map(len, top)).most_common()
     width = max(size for size, count in usual if count == usual[0][1])
@@ -133,7 +136,7 @@ def _has_number(cells: list[str]) -> bool:
 
 
 def column_names(header: list[str]) -> list[str]:
-    """A blank one is named by its place, and one that comes again is numbered."""
+    """Returns unique column names. A blank name becomes `column_N`, and a repeated name is numbered."""
     names: dict[str, None] = {}
     uses: Counter[str] = Counter()
     written = set(header)

@@ -1,4 +1,4 @@
-"""What files say about themselves, made fit for `_file`."""
+"""Cleans the metadata that files carry, such as titles and tags, for an item's `_file`."""
 
 import re
 import unicodedata
@@ -25,7 +25,7 @@ def _shortened(text: str, longest: int) -> str:
 
 
 def cleaned(**facts: str | Iterable[str] | None) -> dict[str, Any]:
-    """Without the empty ones. A text that is too long ends in an ellipsis, and so does a list."""
+    """Returns the facts that are not empty. A text or a list that is too long is cut, and ends in an ellipsis."""
     found: dict[str, Any] = {}
     for name, value in facts.items():
         if isinstance(value, str):
@@ -41,13 +41,13 @@ def split_tags(text: str | None) -> list[str]:
 
 
 def position(latitude: float, longitude: float) -> dict[str, Any]:
-    """A receiver with no fix writes zeros."""
+    """Returns `lat` and `lon`, or {} if they are out of range or both zero, as a GPS receiver with no fix writes them."""
     is_real = abs(latitude) <= 90 and abs(longitude) <= 180 and (latitude or longitude)
     return {"lat": round(latitude, 6), "lon": round(longitude, 6)} if is_real else {}
 
 
 def moment(text: str | None) -> str | None:
-    """A date that begins with its year, as ISO 8601."""
+    """Converts a date that begins with its year to ISO 8601. Returns None for any other text."""
     if found := _MOMENT.match(text or ""):
         with suppress(ValueError):
             year, month, day, hour, minute, second = (int(number or 0) for number in found.groups()[:6])

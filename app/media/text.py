@@ -10,14 +10,16 @@ from app.runtime.blobs import Blob, opened, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge, Unsupported
 
-# chardet also knows mainframes' code pages and many of DOS's, and would take short Western texts for them.
+# The encodings that may be detected. chardet also knows mainframes' code pages and many of DOS's, and would mistake short
+# Western texts for those.
 _ENCODINGS = re.findall(
     r"\S+",
     """ascii utf-8 utf-8-sig utf-16 utf-16-be utf-16-le utf-32 utf-32-be utf-32-le big5hkscs cp932 cp949
     euc_jis_2004 gb18030 iso2022_jp_2 cp874 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258
     koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 iso8859-15 mac-roman cp850""",
 )
-# A crash leaves zeros in a log, a terminal its colours, and DOS a mark at the end. Four zeros keep UTF-16 in step.
+# Bytes to ignore when detecting the encoding: the zeros that a crash leaves in a log, a terminal's colours, and DOS's end
+# mark. Zeros are removed four at a time, to keep UTF-16 aligned.
 _DEBRIS = re.compile(rb"(?:\0\0\0\0)+|\x1b\[[0-9;?]*[A-Za-z]|\x1b(?![$(])|\x1a\Z")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 _CONTROLS = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f]")
@@ -26,7 +28,7 @@ _BLOCK = 1 << 18
 
 
 class TextFile:
-    """Finds every fault at once."""
+    """A text file in a detected encoding. The constructor reads the whole file, so that any fault is raised there."""
 
     def __init__(self, blob: Blob, limits: Limits) -> None:
         self._blob = blob
@@ -44,7 +46,7 @@ class TextFile:
             raise Unsupported("The file is empty.")
 
     def blocks(self) -> Iterator[str]:
-        """Whole lines, with Unix line ends, and with no byte-order mark or NUL."""
+        """Yields blocks of whole lines, with Unix line ends, and with no byte-order mark or NUL."""
         with opened(self._blob) as file, io.TextIOWrapper(file, self._encoding) as text:
             try:
                 while block := text.read(_BLOCK) + text.readline():
@@ -58,7 +60,7 @@ class TextFile:
 
 
 def check_start(blob: Blob) -> None:
-    """Refuses what its first bytes show to be no text, as `TextFile` would."""
+    """Raises if the file's first bytes show that it is not text, as `TextFile` would."""
     with opened(blob) as file:
         if b"\0" in (head := file.read(_BLOCK)):
             _encoding(head)
@@ -69,18 +71,18 @@ def read_text(blob: Blob, limits: Limits) -> str:
 
 
 def normalised(text: str) -> str:
-    """With Unix line ends and composed letters, and without NULs and a terminal's colours."""
+    """Returns the text with Unix line ends and composed letters, and without NULs or a terminal's colour codes."""
     text = re.sub("\0+", " ", text.lstrip("\ufeff").rstrip("\0")) if "\0" in text else text.lstrip("\ufeff")
     return unicodedata.normalize("NFC", _COLOURS.sub("", text.replace("\r\n", "\n").replace("\r", "\n")))
 
 
 def decoded(content: bytes) -> str:
-    """For a text inside another file, which must not cost that file."""
+    """Decodes a text inside another file. Bad bytes are replaced, so that they do not make the whole file fail."""
     return content.decode(_detected(content) or "utf-8", "replace") if content else ""
 
 
 def _telling_block(file: BinaryIO) -> bytes:
-    """ASCII says nothing about the rest."""
+    """Returns the first block that is not all ASCII, or else the first block. ASCII says nothing about the file's encoding."""
     blocks = iter(lambda: file.read(_BLOCK), b"")
     first = next(blocks, b"")
     return next((block for block in blocks if not block.isascii()), first) if first.isascii() else first

@@ -21,13 +21,13 @@ def preview(path: Path, limits: Limits, pixels: int, page: int = 1, seconds: flo
 def thumbnail(
     path: Path, limits: Limits, pixels: int, page: int = 1, seconds: float = 0, box: Sequence[float] = ()
 ) -> bytes:
-    """`box` is a figure's left, top, right and bottom, as shares of its page."""
+    """Returns a JPEG of a picture, page or frame. `box` is a figure's left, top, right and bottom, as fractions of its page."""
     picture = preview(path, limits, LARGE if box else pixels, page, seconds)
     if box:
         left, top, right, bottom = (share * side for share, side in zip(box, 2 * picture.size, strict=True))
         picture = picture.crop((int(left), int(top), int(right) + 1, int(bottom) + 1))
     picture.thumbnail(fitted_size(picture.size, pixels))
-    picture.thumbnail((8192, 8192))  # JPEG has a longest side.
+    picture.thumbnail((8192, 8192))  # JPEG limits the length of a side.
     encoded = io.BytesIO()
     picture.save(encoded, "JPEG", quality=85)
     return encoded.getvalue()

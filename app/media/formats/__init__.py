@@ -19,14 +19,15 @@ if TYPE_CHECKING:
 _MEDIA = ("image", "audio", "video")
 TABLE_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family == "table" for suffix in row.suffixes)
 MEDIA_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family in _MEDIA for suffix in row.suffixes)
-# A file with one of these is expected to be readable, so it fails where another would be skipped.
+# A file with one of these suffixes is expected to be readable. If it is not, it is reported as failed rather than skipped.
 PROMISING_SUFFIXES = tuple(suffix for row in known.FORMATS if not row.is_text for suffix in row.suffixes)
-# These inherit speech recognition's lowest priority, so on a busy machine a long wait is no sign of a hang.
+# These children inherit speech recognition's lowest priority. Their time limit is long, since on a busy machine a long wait
+# is no sign of a hang.
 _listeners = ChildPool(children=1, memory_bytes=isolated.MEMORY_BYTES, cpu_seconds=1800)
 
 
 def supported_type(path: Path, filename: str) -> str:
-    """Refuses a file in no format that is read, without reading it through."""
+    """Returns the file's media type, without reading the whole file. Raises if the format is not supported."""
     found = _by_content(path, filename)
     if found is known.TEXT:
         text.check_start(path)
@@ -34,7 +35,7 @@ def supported_type(path: Path, filename: str) -> str:
 
 
 def file_facts(path: Path, filename: str, limits: Limits) -> Facts:
-    """Of an uploaded file. Refuses what its header shows to be bad, or over a limit."""
+    """Returns the facts in an uploaded file's header. Raises if the header shows that the file is bad or over a limit."""
     found = _by_tracks(path, _by_content(path, filename))
     facts = reader(found.type).facts(path, found.type, limits)
     if "lat" not in facts.about:
@@ -46,14 +47,14 @@ def file_facts(path: Path, filename: str, limits: Limits) -> Facts:
 
 
 def medium_facts(path: Path, field: str, limits: Limits) -> Facts:
-    """Of a file that came as an `image`, `audio` or `video`."""
+    """Returns the facts of a file that was sent in the field `image`, `audio` or `video`."""
     found = detection.expect(path, field)
     media_type = found.sound_type if field == "audio" and found.sound_type else found.type
     return reader(media_type).facts(path, media_type, limits)
 
 
 def medium_field(path: Path) -> str | None:
-    """Whether a file is an `image`, `audio` or `video`."""
+    """Returns "image", "audio" or "video", according to the file's content, or None for any other file."""
     family = _by_tracks(path, detection.by_signature(path)).family
     return family if family in _MEDIA else None
 
@@ -78,7 +79,10 @@ def samples(path: Path, rate: int, limits: Limits) -> Generator["Floats", None, 
 
 
 def table(path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None) -> Table:
-    """Raises every fault of the file. With no `text_field`, the text is the column named text, or the whole row."""
+    """Opens a table, and raises here if any part of the file is faulty.
+
+    With no `text_field`, a row's text is the column named "text", or else the whole row.
+    """
     return reader(media_type).table(path, media_type, limits, text_field, id_field)
 
 
@@ -89,7 +93,7 @@ def member_sizes(path: Path, media_type: str, limits: Limits) -> Iterator[int]:
 def members(
     path: Path, media_type: str, filename: str, limits: Limits, first: str | None = None
 ) -> Iterator[Member]:
-    """Each under a name of its own, which is the same each time. Those before the name `first` are left out."""
+    """Yields an archive's members, each under a unique and stable name. Members before the one named `first` are skipped."""
     listing = partial(_members, path.absolute(), media_type, filename, limits, first)
     if not known.by_type(media_type).is_native:
         return listing()
@@ -105,7 +109,7 @@ def has_pictures(media_type: str) -> bool:
 
 
 def is_inert(media_type: str) -> bool:
-    """Whether it is safe to serve under its own type."""
+    """Whether a file of this type is safe to serve under its own media type, because a browser runs nothing in it."""
     return media_type in known.BY_TYPE and not known.BY_TYPE[media_type].is_text
 
 
@@ -128,7 +132,7 @@ def _samples(path: Path, rate: int, limits: Limits) -> Iterator["Floats"]:
 
 
 def _by_content(path: Path, filename: str) -> known.Format:
-    """A package's directory is read in a child, as a crafted one can take any amount of memory."""
+    """Detects the format. A ZIP or OLE directory is read in a child process, as a crafted one can take any amount of memory."""
     if (signed := detection.by_signature(path)) in (known.ZIP, known.OLE):
         return known.by_type(isolated.run(detection.by_content, path.absolute(), filename).type)
     return detection.by_content(path, filename, signed)

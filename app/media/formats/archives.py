@@ -11,22 +11,26 @@ from app.runtime.limits import Limits
 from index.errors import TooLarge
 
 BLOCK = 1 << 20
-_ANY_RATIO_BYTES = 64 << 20  # Less than this is cheap, however well it is packed.
+# The limit on the compression ratio does not apply up to this unpacked size, which is cheap to handle.
+_ANY_RATIO_BYTES = 64 << 20
 
 
 class Bomb(TooLarge):
-    """It refuses the outermost file, where any other fault costs one member."""
+    """An archive unpacks to too many bytes. This fails the outermost file, whereas any other fault fails only one member."""
 
 
 class ArchiveReader(Reader):
-    """An archive is no item itself: its members are."""
+    """The base of the readers of archives. An archive does not become an item; its members do."""
 
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
         return Facts(media_type, None, "text", 1)
 
 
 def blocks(archive: BinaryIO, open_member: Callable[[], Any]) -> Iterator[bytes]:
-    """A fault of the disk under the `watched` archive is not taken for damage."""
+    """Yields a member's bytes.
+
+    If reading the `watched` archive failed, the disk's error is raised, and not a report of damage.
+    """
     try:
         with reading("packed file"):
             member = open_member()

@@ -1,4 +1,4 @@
-"""Recordings as a stream of mono samples at one rate. Memory does not grow with their length."""
+"""Decodes recordings into a stream of mono samples at one rate. Memory use does not grow with a recording's length."""
 
 import math
 import re
@@ -36,13 +36,14 @@ from index.vectors import Floats
 
 _BLOCK_VALUES = 1 << 18
 _RATES = range(1000, 768_001)
-# libsndfile guesses the length of an MP3 without an index, and stops at its guess.
+# MP3 is left to FFmpeg, because libsndfile guesses the length of an MP3 without an index, and stops at its guess.
 _FOR_SOUNDFILE = ("wav", "aiff", "flac", "ogg")
-_DATED = ("mov", "matroska", "avi")  # The containers that cameras write.
+_DATED = ("mov", "matroska", "avi")  # Cameras write these containers, so their creation date is used.
 _UNSURE_OF_LENGTH = ("ogg", "asf", "amr", *containers.STREAMS)
 _GAP_SECONDS = 0.25
 _SHORT_CHUNK = re.compile(r"^\s*(?:data|SSND) : (\d+) \(should be (\d+)\)", re.MULTILINE)
-_UNKNOWN_SIZE = 0x7FFF0000  # Programs that write to a pipe put in about the largest size that they can.
+# A declared size from here up means unknown: programs that write to a pipe declare about the largest size that they can.
+_UNKNOWN_SIZE = 0x7FFF0000
 
 
 class AudioReader(Reader):
@@ -54,7 +55,8 @@ class AudioReader(Reader):
                 tracks.taken_at if expect(path, "audio").demuxer in _DATED else None,
                 tracks.about,
             )
-        if expect(path, "audio").demuxer == "asf":  # Only the whole file declares a length.
+        # ASF declares a length only for the whole file, and not for its sound track.
+        if expect(path, "audio").demuxer == "asf":
             containers.check_whole(path)
         seconds = declared_seconds(path) or 0
         containers.check_length(seconds, limits)
@@ -72,7 +74,7 @@ class AudioReader(Reader):
 
 
 class AudioDecoder(EmptyDecoder):
-    """It never seeks, since a codec gives slightly other samples after a seek."""
+    """Decodes windows of sound. It never seeks, since a codec gives slightly different samples after a seek."""
 
     def __init__(self, path: Path, limits: Limits) -> None:
         self._windows = Cursor(lambda: _timed_windows(path, limits))
@@ -126,15 +128,15 @@ def _soundfile(blob: Blob, file: BinaryIO) -> soundfile.SoundFile | None:
     try:
         reader = soundfile.SoundFile(file)
     except soundfile.SoundFileError:
-        return None  # A codec that it lacks, perhaps. FFmpeg has the last word.
-    if not 0 < reader.frames < 2**40:  # Written to a pipe, with no length.
+        return None  # libsndfile may lack the codec, so FFmpeg gets to try.
+    if not 0 < reader.frames < 2**40:  # The file declares no length, as when it was written to a pipe.
         reader.close()
         return None
     return reader
 
 
 def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], None, None]:
-    """(sample rate, samples)."""
+    """Yields (sample rate, mono samples), from libsndfile if it can read the file, and otherwise from FFmpeg."""
     kind = expect(blob, "audio")
     with watched(blob) as file:
         if kind.demuxer == "ogg":
@@ -168,13 +170,13 @@ def _last_ogg_page(file: BinaryIO, size: int) -> bytes:
 
 
 def _is_chained(file: BinaryIO, size: int) -> bool:
-    """Whether it ends in another stream than it began with. libsndfile would stop after the first."""
+    """Whether an Ogg file ends in another stream than it began with. libsndfile would stop after the first stream."""
     file.seek(0)
     return file.read(18)[14:] != _last_ogg_page(file, size)[14:18]
 
 
 def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
-    """Ogg declares no length, but each page does."""
+    """Raises if the last page is cut off. An Ogg file does not declare its length, but each page does."""
     page = _last_ogg_page(file, size)
     if len(page) < 27 or len(page) < 27 + page[26] + sum(page[27 : 27 + page[26]]):
         raise InvalidInput("The Ogg file is cut off in the middle of a page.")
@@ -188,7 +190,7 @@ def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
             raise InvalidInput("The file has no sound track.")
         stream = source.streams.audio[0]
         declared = containers.declared_seconds(source, stream)
-        # Without an index, the length of these is a guess from the first frame's bit rate.
+        # These lengths are unreliable. Without an index, FFmpeg guesses the length from the first frame's bit rate.
         name = source.format.name
         if (name in ("mp3", "aac", "wav") and not stream.start_time) or name in _UNSURE_OF_LENGTH:
             declared = None
@@ -207,7 +209,8 @@ def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
                     or not to_floats
                 ):
                     to_floats = av.AudioResampler("fltp", frame.layout, frame.sample_rate)
-                # A track may start late, or pause. A stream's later jumps are cuts, not silence.
+                # A track may start late or pause, and the gap is filled with silence. In a broadcast stream, a jump after the
+                # start is a cut, and is not filled.
                 gap = (frame.time or 0) - origin - seconds
                 if (
                     gap > _GAP_SECONDS
@@ -219,7 +222,7 @@ def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
                 seconds += frame.samples / frame.sample_rate
                 for converted in to_floats.resample(frame):
                     yield frame.sample_rate, mixer.mono(converted.to_ndarray())
-        # Tags that stray into an MP3's stream do not decode, and hold no sound.
+        # Bad packets are tolerated in broadcast streams, and in an MP3, where they can be stray tags that hold no sound.
         if skipped and name not in ("mp3", *containers.STREAMS):
             raise InvalidInput(f"The sound is damaged or cut off at {skipped[0]:.1f} s.") from skipped[1]
         containers.check_complete(seconds, declared)

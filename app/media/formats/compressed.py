@@ -1,4 +1,4 @@
-"""One file that gzip, bzip2 or xz has compressed. A tar archive gives its members at once."""
+"""One file that gzip, bzip2 or xz has compressed. If that file is a tar archive, its members are yielded directly."""
 
 import bz2
 import gzip

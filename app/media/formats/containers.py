@@ -18,7 +18,7 @@ from index.errors import InvalidInput, TooLarge
 if TYPE_CHECKING:
     from av.container import InputContainer
 
-# Made for broadcast: they declare no length, and may begin in mid-frame or jump in time.
+# Broadcast containers. They declare no length, and may begin in mid-frame or jump in time.
 STREAMS = ("mpegts", "mpeg")
 _APPLE = "com.apple.quicktime."
 _POSITION = re.compile(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)(?!\d)")
@@ -51,7 +51,7 @@ def container(blob: Blob) -> Iterator["InputContainer"]:
 
 
 def video_stream(source: "InputContainer") -> Any:
-    """Cover art is a video stream too, to FFmpeg."""
+    """Returns the first real video stream, or None. FFmpeg also lists cover art as a video stream."""
     import av
 
     return next(
@@ -62,7 +62,7 @@ def video_stream(source: "InputContainer") -> Any:
 def declared_seconds(source: "InputContainer", stream: Any = None) -> float | None:
     if stream is not None and stream.duration:
         return float(stream.duration * stream.time_base)
-    # The container's length is its longest stream's, and so says nothing sure about one of several.
+    # The container's length is that of its longest stream, so it is not used for one stream among several.
     return source.duration / 1e6 if source.duration and (stream is None or len(source.streams) == 1) else None
 
 
@@ -78,7 +78,7 @@ def tracks(blob: Blob) -> Tracks:
 
 
 def _about(source: "InputContainer") -> dict[str, Any]:
-    """Ogg keeps its tags on the stream."""
+    """Returns the container's tags as metadata. Ogg keeps its tags on the audio stream."""
     holders: list[Any] = [*source.streams.audio[: source.format.name == "ogg"], source]
     found = {
         name.lower().removeprefix(_APPLE): value.encode(errors="surrogateescape").decode(errors="replace")
@@ -98,7 +98,7 @@ def _about(source: "InputContainer") -> dict[str, Any]:
 
 
 def check_whole(blob: Blob) -> None:
-    """Players stop quietly where a file was cut off. This reads its packets, and decodes none."""
+    """Raises if the file is cut off, which FFmpeg would not report. It reads the packets without decoding them."""
     with container(blob) as source:
         if source.format.name in STREAMS:
             return
@@ -111,7 +111,7 @@ def check_whole(blob: Blob) -> None:
 
 
 def check_complete(seconds: float, declared: float | None) -> None:
-    # Headers round, and encoders pad.
+    # Some shortfall is allowed, because headers round the length and encoders add padding.
     if declared and seconds < declared - max(0.25, min(2.0, 0.05 * declared)):
         raise InvalidInput(f"The file is cut off: it declares {declared:.1f} s and holds {seconds:.1f} s.")
 

@@ -45,13 +45,14 @@ class CsvReader(PlainReader):
 
 
 class _CsvRecords:
-    """It reads the file through once for its faults, and for the types of its columns."""
+    """The rows of a CSV file. The constructor reads the whole file, to find its faults and the types of its columns."""
 
     def __init__(
         self, lines: Lines, usual: str, limits: Limits, text_field: str | None, id_field: str | None
     ) -> None:
         self._lines = lines
-        self._hint = re.match(r'"?sep=(.)"?\n', next(iter(lines)))  # Excel's.
+        # Excel's first line that names the delimiter.
+        self._hint = re.match(r'"?sep=(.)"?\n', next(iter(lines)))
         self._delimiter = self._hint[1] if self._hint else _delimiter(_sample(lines), usual)
         self._has_backslashes = False
         self._has_backslashes = _escapes_with_backslashes(self._content, self._delimiter)
@@ -95,12 +96,17 @@ class _CsvRecords:
 
     def _data(self) -> Iterator[_Cells]:
         rows = islice(self._all_cells(), self._header_index + 1, None)
-        return (row for row in rows if row[1] != self._header)  # Pasted tables repeat it.
+        # Tables that were pasted together repeat the header.
+        return (row for row in rows if row[1] != self._header)
 
     def _survey(self, columns: dict[int, Column]) -> tuple[int, list[str]]:
-        """The number of rows, and the columns that have a cell. A stray quote is reported first, as the cause."""
+        """Returns the number of rows and the columns that have a value, and gives the cells to `columns` to infer their
+        types.
+
+        A stray quote is reported in preference to a row of the wrong width, which it may have caused.
+        """
         width, count, ragged, last = len(self._names), 0, None, None
-        first_lines: dict[int, int] = {}  # By column.
+        first_lines: dict[int, int] = {}  # For each column, the first line where it has a value.
         rows = self._data()
         while batch := list(islice(rows, 1 + _BATCH_CELLS // max(1, width))):
             lines, cells_by_row = zip(*batch, strict=True)
@@ -126,7 +132,7 @@ class _CsvRecords:
 
     def _is_cut_off(self, last: _Cells) -> bool:
         is_short = len(last[1]) < sum(map(bool, self._header))
-        # A repeated header may follow the last row of data.
+        # The short row must be the file's very last, since a repeated header may follow the last row of data.
         return is_short and not self._lines.ends_with_newline and last == max(self._all_cells())
 
 
@@ -152,12 +158,15 @@ def _parses(lines: Iterable[str], delimiter: str) -> bool:
 
 
 def _quoting(lines: Iterable[str], delimiter: str) -> _Quoting:
-    """Spreadsheets quote the cells of a TSV as in CSV; most programs write a quote as it is."""
+    """Chooses the quoting mode. Spreadsheets quote a TSV's cells as in CSV, but most programs write quote marks literally."""
     return csv.QUOTE_NONE if delimiter == "\t" and not _parses(lines, delimiter) else csv.QUOTE_MINIMAL
 
 
 def _escapes_with_backslashes(lines: Callable[[], Iterable[str]], delimiter: str) -> bool:
-    """As databases do. A path that ends in a backslash looks the same, but parses as it is."""
+    """Whether quotes are escaped with backslashes, as in database exports.
+
+    A quoted path that ends in a backslash looks the same, so the file must also fail to parse without the escapes.
+    """
     if not any('\\"' in line for line in lines()) or _parses(lines(), delimiter):
         return False
     return _parses(map(_with_doubled_quotes, lines()), delimiter)
@@ -177,7 +186,7 @@ def _sample(lines: Lines) -> str:
 
 
 def _delimiter(sample: str, usual: str) -> str:
-    """The one that cuts most rows into the same number of cells, more than one."""
+    """Returns the delimiter that splits the most rows into the same number of cells (at least two), or else `usual`."""
 
     def evenness(delimiter: str) -> tuple[float, bool, int]:
         rows = _cells(io.StringIO(sample), delimiter, _quoting(io.StringIO(sample), delimiter), strict=False)
@@ -187,7 +196,7 @@ def _delimiter(sample: str, usual: str) -> str:
         return (count / len(widths) if width > 1 else 0), delimiter != ",", width
 
     best, (first, _, rest) = max(_DELIMITERS, key=evenness), sample.lstrip().partition("\n")
-    # One column of prose: a name with no delimiter, over rows that have it only as punctuation.
+    # The file is one column of prose if its header lacks the delimiter, and its rows use the delimiter only as punctuation.
     if best not in first and (
         first.strip('" ').lower() == "text" or rest.count(best) == rest.count(f"{best} ")
     ):

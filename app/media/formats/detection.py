@@ -29,7 +29,10 @@ _MP3_KILOBITS = {
 
 
 def by_signature(blob: Blob) -> Format:
-    """Whatever has no signature is taken for text. A video container may hold only sound."""
+    """Detects the format from the first bytes, and assumes text if no signature matches.
+
+    A video container may hold only sound.
+    """
     with opened(blob) as file:
         if not (head := file.read(_HEAD)):
             raise Unsupported("The file is empty.")
@@ -44,7 +47,7 @@ def by_signature(blob: Blob) -> Format:
 
 
 def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Format:
-    """Looks further than the signature: inside a package, at the start of a text, and last at the name."""
+    """Refines the signature's format by the names inside a ZIP or OLE file, or by a text's start and then its suffix."""
     found = signed or by_signature(blob)
     if found is known.ZIP or found is known.OLE:
         with watched(blob) as file:
@@ -62,7 +65,7 @@ def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Forma
 
 
 def expect(blob: Blob, field: str) -> Format:
-    """The format of a blob that came as an `image`, `audio` or `video`."""
+    """Returns the format of a blob that was sent as an `image`, `audio` or `video`. Raises if it is of another kind."""
     found = by_signature(blob)
     if found.family == field or (field == "audio" and found.sound_type):
         return found
@@ -83,7 +86,7 @@ def _has_member(row: Format, names: Iterable[str]) -> bool:
 
 
 def _is_raw(file: BinaryIO, head: bytes) -> bool:
-    """Most cameras write a TIFF whose first picture is a thumbnail, with the sensor's values below it."""
+    """Whether a TIFF is a camera RAW file. Most cameras write a thumbnail first, with the sensor's values in a subdirectory."""
     order = "<" if head.startswith(b"II") else ">"
     with suppress(struct.error):
         file.seek(struct.unpack_from(order + "I", head, 4)[0])
@@ -94,14 +97,14 @@ def _is_raw(file: BinaryIO, head: bytes) -> bool:
 
 
 def _after_id3(file: BinaryIO, head: bytes) -> Format:
-    """Taggers put one in front of other formats too."""
+    """Returns the format of what follows an ID3 tag. Taggers put ID3 tags before FLAC and AAC too, not only before MP3."""
     file.seek(10 + sum((byte & 127) << 7 * place for place, byte in enumerate(reversed(head[6:10]))))
     found = _signed(file.read(64))
     return found if found.demuxer in ("flac", "aac") else known.MP3
 
 
 def _is_late_pdf(file: BinaryIO, head: bytes, size: int) -> bool:
-    """A text may quote a PDF's first line, but does not end as one."""
+    """Whether the file is a PDF with other bytes before its header. A text may quote the header, so the end is checked too."""
     if not re.search(rb"%PDF-\d", head[:1024]):
         return False
     file.seek(max(0, size - 1024))
@@ -109,7 +112,7 @@ def _is_late_pdf(file: BinaryIO, head: bytes, size: int) -> bool:
 
 
 def _is_late_mp3(file: BinaryIO) -> bool:
-    """Whether four frames follow each other near the start."""
+    """Whether the file is an MP3 with other bytes before its sound: four frames in a row must be found near the start."""
     file.seek(0)
     start = file.read(_LEAD_IN).lstrip(b"\0") + file.read(8192)
     for first in _MP3_FRAME.finditer(start, 0, 4096):

@@ -40,7 +40,7 @@ class DocxReader(office.OfficeReader):
         return trees
 
     def _chunk_text(self, content: bytes, limits: Limits) -> str:
-        """Another document, which Word merges in when it opens the file."""
+        """Returns the text of an altChunk: an embedded document that Word merges in when it opens the file."""
         if content.startswith((b"PK", b"{\\rtf")):
             return office.text_of(self.converted(io.BytesIO(content), limits).blocks)
         for part in email.message_from_bytes(content).walk():
@@ -71,7 +71,7 @@ def _value(element: Any, name: str = "val") -> str | None:
 
 
 def _plain(tree: Any) -> Any:
-    """As a reader sees it: with its symbols and choices, and without hidden text or readings."""
+    """Rewrites the XML to what a reader sees: symbols and drop-down choices become text, and hidden and ruby text is removed."""
     for vanish in tree.findall(".//{*}r/{*}rPr/{*}vanish"):
         if _value(vanish) not in ("0", "false", "off"):
             for hidden in vanish.getparent().getparent().iterfind("{*}t"):

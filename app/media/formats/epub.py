@@ -16,7 +16,8 @@ from index.errors import InvalidInput
 
 class EpubReader(office.OfficeReader):
     def changed(self, zipped: zipfile.ZipFile, limits: Limits) -> dict[str, Any]:
-        if "META-INF/encryption.xml" in zipped.namelist():  # Free books have one too, for their fonts.
+        # Books without DRM may have this file too, for their fonts.
+        if "META-INF/encryption.xml" in zipped.namelist():
             sealed = packages.parsed(zipped.read("META-INF/encryption.xml")).iter("{*}CipherReference")
             if any("htm" in each.get("URI", "").rpartition(".")[2] for each in sealed):
                 raise InvalidInput("The book is encrypted, with DRM.")
@@ -27,7 +28,7 @@ class EpubReader(office.OfficeReader):
         chapters: list[list[anydoc.Block]] = []
         for block in document.blocks:
             chapters += [[]] if _begins_chapter(block) else []
-            if chapters:  # Only the title stands before the first.
+            if chapters:  # Only the book's title comes before the first chapter.
                 chapters[-1].append(block)
         chapters = chapters or [document.blocks]
         chapters[-1] += office.footnotes(document)

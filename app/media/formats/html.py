@@ -52,7 +52,7 @@ def _parsed(markup: str) -> "_HtmlText":
 
 
 class _HtmlText:
-    """A parser target. It builds no tree, so depth costs nothing."""
+    """An lxml parser target that collects a page's text. It builds no tree, so deep nesting costs nothing."""
 
     def __init__(self) -> None:
         self.text = ""

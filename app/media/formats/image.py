@@ -22,7 +22,7 @@ from app.runtime.limits import Limits
 from index.errors import CrossfindError, InvalidInput, TooLarge
 from index.records.types import Span
 
-Image.MAX_IMAGE_PIXELS = None  # Ours is checked from the header, with a better message.
+Image.MAX_IMAGE_PIXELS = None  # `_header` checks crossfind's own limit instead, with a better message.
 _MOST_BYTES_A_PIXEL = 16
 _JPEG_END = b"\xff\xd9"
 
@@ -46,7 +46,7 @@ class ImageReader(Reader):
 
 
 class _ImageDecoder(EmptyDecoder):
-    """Between calls it holds no pixels, only where a TIFF's pages are."""
+    """Decodes a picture or a page. Between calls it keeps no pixels, only the offsets of a TIFF's pages."""
 
     def __init__(self, blob: Blob, limits: Limits, pixels: int) -> None:
         self._blob, self._limits, self._pixels = blob, limits, pixels
@@ -110,7 +110,7 @@ def _header(file: Any, name: str, limits: Limits, subject: str = "The image") ->
 
 
 def _page_count(path: Path, limits: Limits) -> int:
-    """A TIFF may be a scan of many pages. Other formats' frames are animation, or previews."""
+    """Returns a TIFF's number of pages, and 1 for other formats, whose further frames are animation or previews."""
     with _file(path) as (file, name):
         image = _header(file, name, limits)
         if not isinstance(image, TiffImagePlugin.TiffImageFile):
@@ -121,12 +121,17 @@ def _page_count(path: Path, limits: Limits) -> int:
 
 
 def _with_end_marker(file: BinaryIO, name: str, limits: Limits) -> Image.Image | None:
-    """A JPEG that lacks only that. Its picture is whole if nothing that is put after it shows."""
+    """Opens a JPEG that lacks only its end marker.
+
+    Returns None if picture data is missing too. The picture is complete if two different paddings after the file's end decode
+    to the same pixels.
+    """
     file.seek(0)
     content, glances = file.read(), []
     for padding in (b"\0", b"\x5a"):
         glance = _header(io.BytesIO(content + padding * 256 + _JPEG_END), name, limits)
-        if not glance.info.get("progressive"):  # Its later scans hold only detail.
+        # A progressive JPEG is compared at full size, because its later scans hold only fine detail.
+        if not glance.info.get("progressive"):
             glance.draft(None, (1, 1))
         glances.append(zlib.crc32(glance.tobytes()))
     return _header(io.BytesIO(content + _JPEG_END), name, limits) if glances[0] == glances[1] else None

@@ -1,4 +1,4 @@
-"""A reader that runs in child processes, where a crash or a hang in native code costs only its own file."""
+"""Runs a reader in child processes, so that a crash or a hang in native code fails only the file being read."""
 
 from __future__ import annotations
 
@@ -26,7 +26,7 @@ T = TypeVar("T")
 MEMORY_BYTES, CPU_SECONDS = 768 << 20, 120
 _ROWS_AT_ONCE = 500
 _children = ChildPool(children=8, memory_bytes=MEMORY_BYTES, cpu_seconds=CPU_SECONDS)
-_held: list[Decoder] = []  # In a child, the one that its lease has opened.
+_held: list[Decoder] = []  # In a child process, the decoder that is open for the current lease.
 
 
 @contextmanager
@@ -77,7 +77,7 @@ class IsolatedReader(Reader):
 
 
 def members(listing: Callable[[], Iterator[Member]], packed: int, limits: Limits) -> Iterator[Member]:
-    """`listing` runs in a child, which unpacks only as far ahead as the pipe holds."""
+    """Yields the members from `listing`, which runs in a child. The child unpacks only as far ahead as the pipe can buffer."""
     from app.media.formats.archives import check_unpacked
 
     with closing(_stream(_members_and_blocks, listing)) as values:
@@ -85,13 +85,14 @@ def members(listing: Callable[[], Iterator[Member]], packed: int, limits: Limits
         for name, about in values:
             content = _Content(values)
             yield Member(name, content.blocks, about)
-            for block in content.rest():  # The caller counts only the bytes that it reads.
+            # Bytes that the caller skipped are counted here, since the caller counts only the bytes that it reads.
+            for block in content.rest():
                 passed += len(block)
                 check_unpacked(passed, packed, limits)
 
 
 class _Content:
-    """One member's share of the values of `_members_and_blocks`."""
+    """Reads one member's blocks from the stream that `_members_and_blocks` yields."""
 
     def __init__(self, values: Iterator[Any]) -> None:
         self._values = values
@@ -105,7 +106,8 @@ class _Content:
             raise self._own_fault
 
     def rest(self) -> Iterator[bytes]:
-        if self._archive_fault:  # The caller took it for this member's fault, but later members are lost too.
+        # The error is raised again: the caller blamed this member for it, but all later members are lost too.
+        if self._archive_fault:
             raise self._archive_fault
         while not self._is_finished:
             try:
@@ -149,7 +151,7 @@ class _IsolatedDecoder:
 
 
 class _IsolatedTable:
-    """The child that has counted the rows goes on to give them."""
+    """A table that is read in a child. The first iteration reuses the child that counted the rows."""
 
     def __init__(self, *arguments: object) -> None:
         self._arguments = arguments
@@ -178,7 +180,10 @@ def _members_and_blocks(listing: Callable[[], Iterator[Member]]) -> Iterator[Any
 
 
 def _sizes(media_type: str, path: Path, limits: Limits) -> list[int]:
-    """Past the limit, one more is enough to refuse the archive."""
+    """Returns the members' declared sizes.
+
+    It stops at one more member than the limit, which is enough to refuse the archive.
+    """
     return list(islice(by_type(media_type).reader.sizes(path, limits), limits.archive_members + 1))
 
 

@@ -1,4 +1,4 @@
-"""JSON, as a line for each value, so that escapes and brackets are not taken for words."""
+"""Turns JSON into one line of text for each value, so that escapes and brackets are not indexed as words."""
 
 import re
 from collections.abc import Iterator
@@ -13,14 +13,14 @@ from app.media.formats.plain import PlainReader
 from app.media.reader import Section
 from app.runtime.limits import Limits
 
-_LARGEST = 16 << 20  # Characters. Parsed, they take ten times as many bytes.
+_LARGEST = 16 << 20  # In characters. Parsed JSON takes about ten bytes of memory for each character.
 _LONGEST_PATH = 100
 _NOT_A_NUMBER = re.compile(r'("[^"\\]*(?:\\.[^"\\]*)*"?)|-?Infinity|NaN')
 
 
 class JsonReader(PlainReader):
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        """Settings with comments, and whatever else does not parse, are read as they are written."""
+        """Yields the flattened JSON. A file that does not parse, such as settings with comments, is read as plain text."""
         written = text.read_text(path, limits)
         try:
             flat = "\n".join(_lines("", decoded(written, Any))).strip() if len(written) <= _LARGEST else ""
@@ -30,7 +30,7 @@ class JsonReader(PlainReader):
 
 
 def decoded(written: str, kind: Any) -> Any:
-    """Python and pandas write NaN for a missing number."""
+    """Decodes JSON, and reads NaN and Infinity as null. Python and pandas write NaN for a missing number."""
     try:
         return msgspec.json.decode(written, type=kind)
     except msgspec.DecodeError:

@@ -19,13 +19,15 @@ class Format:
     # A pattern for a name inside a ZIP or OLE file, or for what a ZIP's `mimetype` says.
     member: str | None = None
     opening: bytes | None = None  # A pattern for the start of a text, in any encoding.
-    # They decide among texts alone, since bytes do not say CSV. Elsewhere they tell what a name promises.
+    # Suffixes choose only among text formats, as the bytes do not show that a text is CSV. For other formats, they say which
+    # file names are expected to be readable.
     suffixes: tuple[str, ...] = ()
-    demuxer: str | None = None  # Named, so that FFmpeg never guesses a format that follows links.
-    sound_type: str | None = None  # Of a video container that is read for its sound alone.
-    is_text: bool = False  # A browser might run something in it.
-    is_native: bool = True  # Its reader can crash or swell, and so runs in a child process.
-    refusal: str | None = None  # For a format that is recognised, but not read.
+    # FFmpeg's name for the container. It is given explicitly, so that FFmpeg never guesses a format that follows links.
+    demuxer: str | None = None
+    sound_type: str | None = None  # For a video container, the media type to use when only its sound is read.
+    is_text: bool = False  # A browser might run scripts in a text file.
+    is_native: bool = True  # The reader can crash or use too much memory, so it runs in a child process.
+    refusal: str | None = None  # The error message, for a format that is recognised but not read.
 
     @property
     def reader(self) -> Reader:
@@ -80,7 +82,8 @@ _MAIL_OPENING = (
     rb"(?i)([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)*?"
     rb"(received:\s+(from|by) \S+[.:]|return-path: <|delivered-to: \S+@|mime-version: 1|message-id:\s+<)"
 )
-# Five of 188 bytes, or of a camcorder's 192, and a zero that no text has. A recording may begin inside one.
+# Matches five MPEG transport packets of 188 bytes (192 from a camcorder), and a zero byte, which rules out text. A recording
+# may begin in the middle of a packet.
 _TRANSPORT_PACKETS = (
     rb"(?=.*\0).{0,191}?((G[\0-\x5f].[\x10-\x3f].{184}){5}|(G[\0-\x5f].[\x10-\x3f].{188}){5})"
 )
@@ -93,7 +96,7 @@ OLE = _refused("It is a damaged Office file, or one of a kind that is not read."
 _RAW_START = rb"II\*\0....CR\x02|II(RO|RS|U\0)...\0|MMOR\0|FUJIFILMCCD-RAW|....ftypcrx "
 RAW = _row("image/x-raw", "image", "raw", _RAW_START, "cr2 cr3 nef arw dng orf rw2 raf")
 MP3 = _audio("mpeg", rb"ID3[\x02-\x04]|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]", "mp3", "mp3")
-# It starts child processes of its own.
+# Not marked as native, because the PDF reader starts child processes of its own.
 PDF = _row("application/pdf", "pages", "pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", "pdf", is_native=False)
 
 # The first row that matches wins.

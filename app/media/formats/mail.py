@@ -25,7 +25,7 @@ from index.errors import InvalidInput, TooLarge
 
 _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "application/x-pkcs7-signature")
 _SEALED = ("multipart/encrypted", "application/pkcs7-mime", "application/x-pkcs7-mime")
-# Mail programs name the first, and write the second.
+# Mail programs often declare the charset on the left, but write the wider charset on the right.
 _WIDER = {
     "ascii": "utf-8",
     "iso8859-1": "cp1252",
@@ -36,7 +36,10 @@ _WIDER = {
 
 
 class _Policy(policy.Compat32):
-    """The newer policies are many times slower, and raise on headers that real mail has."""
+    """The old parsing policy, with raw 8-bit headers decoded.
+
+    The newer policies are many times slower, and raise on headers that real mail has.
+    """
 
     def header_fetch_parse(self, name: str, value: str) -> str:
         is_raw = re.search("[\udc80-\udcff]", value)
@@ -145,7 +148,7 @@ def _texts(part: Message) -> list[str]:
     if part.get_content_type() == "multipart/alternative":
         versions = [_texts(child) for child in _children(part)]
         longest = max((sum(map(len, version)) for version in versions), default=0)
-        # The plain one may say no more than that there is another.
+        # Very short versions are skipped, since the plain-text version may only say that there is an HTML version.
         return next((version for version in versions if 3 * sum(map(len, version)) >= longest), [])
     if not _is_body(part):
         return [each for child in _children(part) for each in _texts(child)]

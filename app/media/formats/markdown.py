@@ -32,7 +32,7 @@ class MarkdownReader(PlainReader):
 
 
 def without_data(markdown: str) -> str:
-    """A picture that is written into the text leaves only its description."""
+    """Removes the base64 data of inline pictures, and keeps their descriptions."""
     return _DATA_URL.sub(r"\1…", markdown)
 
 
@@ -59,7 +59,7 @@ def _about(path: Path) -> Metadata:
 
 
 def _front_matter(head: str) -> Metadata:
-    """What does not parse is still part of the text."""
+    """Parses YAML or TOML front matter. Returns {} if that fails, and the lines are still indexed as part of the text."""
     import yaml
 
     if found := _FRONT_MATTER.match(head):
@@ -75,7 +75,10 @@ def _front_matter(head: str) -> Metadata:
 
 
 def _is_modest_yaml(source: str) -> bool:
-    """An alias could stand for gigabytes, and the parser's time grows with the square of the depth."""
+    """Whether the YAML has no aliases and is shallow.
+
+    An alias could expand to gigabytes, and the parser's time grows with the square of the depth.
+    """
     import yaml
 
     depth = 0

@@ -18,13 +18,14 @@ from index.errors import InvalidInput
 _START = re.compile(rb"(?:%s)(?=[\w-]+:)" % MAILBOX_LINE)
 _NEXT = re.compile(rb"\n(?:%s)(?=[\w-]+:)" % MAILBOX_LINE)
 _MESSAGE_ID = re.compile(rb"(?im)^message-id:\s*(\S+)")
-_DELETED = re.compile(rb"(?m)^X-Mozilla-Status: [0-9a-f]{3}[89a-f]")  # Thunderbird's, until it compacts.
+# Thunderbird flags a deleted message, and keeps it until the mailbox is compacted.
+_DELETED = re.compile(rb"(?m)^X-Mozilla-Status: [0-9a-f]{3}[89a-f]")
 _OVERLAP = 512
 
 
 class MailboxReader(ArchiveReader):
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
-        """Named by their Message-ID, so that deleting one renames no other."""
+        """Yields the messages. Each is named by a hash of its Message-ID, so that deleting one does not rename the others."""
         numbers = count(1)
         with opened(path) as file:
             for start, end in _bounds(file):
@@ -38,7 +39,10 @@ class MailboxReader(ArchiveReader):
 
 
 def _bounds(file: BinaryIO) -> Iterator[tuple[int, int]]:
-    """Of each message. Python's `mailbox` needs a path, and cuts at any line that starts with the word."""
+    """Yields each message's start and end offsets.
+
+    Python's `mailbox` needs a path, and splits at any line that starts with "From ".
+    """
     head = file.read(_OVERLAP)
     if not (first := _START.match(head, len(head) - len(head.lstrip(b"\xef\xbb\xbf\r\n")))):
         raise InvalidInput('The mailbox does not begin with a "From " line.')
@@ -50,7 +54,8 @@ def _bounds(file: BinaryIO) -> Iterator[tuple[int, int]]:
             yield start, position + line.start()
             start = position + line.end()
         if len(block) < BLOCK:
-            # A message that has another after it ends before the last newline. So must this one, to stay the same then.
+            # The final newline is left out, as for the other messages, so that this message's bytes stay the same when
+            # another message is appended.
             yield start, max(start, position + len(block.removesuffix(b"\n")))
             return
         position = max(start, position + BLOCK - _OVERLAP)

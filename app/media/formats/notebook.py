@@ -30,7 +30,7 @@ class _Output(msgspec.Struct):
 
 class _Cell(msgspec.Struct):
     source: _Text = ""
-    input: _Text = ""  # Before version 4, as are worksheets.
+    input: _Text = ""  # Replaces `source` in notebooks before version 4, which also have worksheets.
     outputs: list[_Output] = []
 
 

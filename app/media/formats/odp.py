@@ -7,7 +7,7 @@ from app.media.formats import office, packages
 from app.runtime.limits import Limits
 
 _SPACE = "urn:oasis:names:tc:opendocument:xmlns"
-# A title, as anydoc puts those first.
+# The separator is marked as a title, because anydoc puts a slide's titles first.
 _SEPARATOR = f"""<d:frame xmlns:d="{_SPACE}:drawing:1.0" xmlns:t="{_SPACE}:text:1.0"
 xmlns:p="{_SPACE}:presentation:1.0" p:class="title"><d:text-box><t:p>{office.SEPARATOR}</t:p></d:text-box></d:frame>"""
 

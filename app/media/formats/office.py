@@ -18,7 +18,7 @@ from app.runtime.blobs import size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 
-_BYTES_A_PART = 8192  # Only for estimates.
+_BYTES_A_PART = 8192  # Only for estimating the number of parts.
 _ROMAN = ((1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l"), (40, "xl"))
 _ROMAN_UNITS = ((10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i"))
 SEPARATOR = "\ufdd0"  # No text has this character. It marks where a slide begins.
@@ -34,7 +34,7 @@ class OfficeReader(Reader):
         yield tidied(text_of([*document.blocks, *footnotes(document)]))
 
     def changed(self, zipped: zipfile.ZipFile, limits: Limits) -> dict[str, Any]:
-        """The members, as XML trees, that anydoc is to get in another form."""
+        """Returns rewritten XML trees, by member name, which replace those ZIP members before anydoc reads the file."""
         return {}
 
     def document(self, path: Path, limits: Limits) -> anydoc.Document:
@@ -60,7 +60,7 @@ class OfficeReader(Reader):
 
 
 class SlideReader(OfficeReader):
-    """anydoc does not tell where a slide ends, so each is first given a paragraph with a separator."""
+    """Reads slides. anydoc does not report where a slide ends, so a separator paragraph is first inserted in each slide."""
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         text = text_of(self.document(path, limits).blocks)

@@ -34,7 +34,7 @@ class OutlookReader(MailReader):
 
 
 class _Storage:
-    """A message, recipient or attachment. Its numbers lie in one stream, after a header of `skipped` bytes."""
+    """A message, recipient or attachment. Its numeric properties are in one stream, after a header of `skipped` bytes."""
 
     def __init__(
         self, ole: Any, directory: Any, path: list[str], skipped: int, encoding: str | None = None
@@ -53,7 +53,7 @@ class _Storage:
         return self.stream(f"__substg1.0_{tag}0102")
 
     def text(self, *tags: str) -> str:
-        """The first of these that it has."""
+        """Returns the first of these text properties that is not empty."""
         return next(filter(None, (self._text(tag).rstrip("\0") for tag in tags)), "")
 
     def storages(self, prefix: str, skipped: int) -> list["_Storage"]:
@@ -84,7 +84,7 @@ def _part(media_type: str, content: bytes | list[Message], filename: str | None 
 
 
 def _person(name: str, address: str) -> str:
-    """Inside Exchange, an address is a path in its directory."""
+    """Formats a name and address, or only the name if the address is not ordinary, such as an Exchange directory path."""
     return utils.formataddr((name, address)) if "@" in address and address.isascii() else name
 
 

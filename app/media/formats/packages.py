@@ -18,15 +18,19 @@ _WORDLESS = re.compile(
 
 @contextmanager
 def reading(kind: str) -> Iterator[None]:
-    """For a library that raises all sorts on bad bytes. Use it inside `watched`, which raises the disk's faults."""
+    """Turns any error that a library raises on bad bytes into InvalidInput.
+
+    Use it inside `watched`, which raises disk errors.
+    """
     try:
         yield
     except (CrossfindError, MemoryError, GeneratorExit, KeyboardInterrupt, SystemExit):
         raise
-    except BaseException as error:  # A panic in Rust is no Exception.
+    except BaseException as error:  # A panic in Rust is not a subclass of Exception.
         if "password" in str(error).lower() or "encrypted" in str(error).lower():
             raise InvalidInput(f"The {kind} is encrypted. Save a copy with no password.") from error
-        if "Cannot detect file format" in str(error):  # All that calamine says.
+        # calamine gives this one message for all of these causes.
+        if "Cannot detect file format" in str(error):
             raise InvalidInput(f"The {kind} is damaged, cut off or encrypted.") from error
         cause = str(error)[:200].strip(". ") or type(error).__name__
         raise InvalidInput(f"The {kind} is damaged or cut off: {cause}.") from error
@@ -47,7 +51,7 @@ def open_ole(file: BinaryIO) -> Any:
 
 
 def zip_names(file: BinaryIO) -> list[str]:
-    """With the type that it declares, if any."""
+    """Returns the names of a ZIP's members, followed by the content of its `mimetype` member if it has one."""
     with open_zip(file) as zipped:
         names = zipped.namelist()
         with suppress(Exception), zipped.open("mimetype") as declared:
@@ -72,7 +76,10 @@ def parsed(content: bytes) -> Any:
 
 
 def repacked(zipped: zipfile.ZipFile, changed: Mapping[str, Any]) -> bytes:
-    """With these XML trees in the stead of its own. Pictures and the like are left empty, as only words are read."""
+    """Returns a copy of the ZIP with the `changed` members replaced.
+
+    Pictures and the like are emptied, as only text is read.
+    """
     from lxml import etree
 
     file = io.BytesIO()

@@ -91,7 +91,10 @@ def _picture(path: Path, number: int, pixels: int, box: pdf_child.Box = pdf_chil
 def _first_that_fits(
     function: Callable[..., T], path: Path, number: int, wanted: int, least: int
 ) -> tuple[T, int]:
-    """Tries the page as it is, then thinned, then with the `least` option. Also returns the option used."""
+    """Tries the full page, then the page with fewer shapes, then also the option `least`, until one fits in memory.
+
+    Returns the result and the option that was used.
+    """
     for is_thinned, option in ((False, wanted), (True, wanted), (True, least)):
         try:
             result = _children.run(function, path.absolute(), number, is_thinned, option)

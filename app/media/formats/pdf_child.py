@@ -11,16 +11,19 @@ from app.media.kinds import WatchedFile
 from index.errors import InvalidInput
 
 PAGE_PIXELS, GLANCE_PIXELS = 1_500_000, 100_000
-Box = tuple[float, ...]  # Left, top, right and bottom, as shares of a page.
+Box = tuple[float, ...]  # Left, top, right and bottom, as fractions of a page.
 WHOLE: Box = (0, 0, 1, 1)
 
-_LITTLE_TEXT = 200  # Characters. A scan may carry a header or a stamp as text.
-_DRAWING = 20  # Paths. Fewer are rules and frames.
-# A3 at 600 dpi. PDFium holds a lossless scan twice, and a progressive JPEG at up to 6 bytes a pixel.
+# In characters. A page with less text may be a scan that has only a header or a stamp as text.
+_LITTLE_TEXT = 200
+_DRAWING = 20  # In paths. Fewer paths are only ruled lines and frames, and not a drawing.
+# The largest ordinary scan is A3 at 600 dpi. PDFium holds a lossless scan twice, and a progressive JPEG at up to 6 bytes a
+# pixel.
 _SCAN_PIXELS, _SCAN_BYTES_PER_PIXEL, _SCAN_OBJECTS = 75_000_000, 4, 20_000
 _OPEN_DOCUMENTS = 8
 
-# Opening takes time in proportion to the pages, so it is not done for each. Keyed by path and version.
+# Open documents, by path and version. Opening takes time in proportion to the number of pages, so it is not repeated for each
+# page.
 _documents: dict[tuple[Path, int, int, int], tuple[Any, WatchedFile]] = {}
 
 
@@ -52,13 +55,13 @@ def survey(path: Path, number: int, is_thinned: bool, may_render: bool) -> Surve
         text = text_of(page)
         if not may_render or not _is_pictorial(page, text):
             return Survey(text, False, [tuple(each) for each in figures(page)] if may_render and text else [])
-        # A faint mark can vanish at the small size.
+        # A faint mark can vanish at the small size, so a page that looks blank is checked at full size too.
         is_blank = all(_is_blank(*_rendered(page, pixels)) for pixels in (GLANCE_PIXELS, PAGE_PIXELS))
         return Survey(text, not is_blank, [])
 
 
 def render(path: Path, number: int, is_thinned: bool, pixels: int, box: Box) -> tuple[tuple[int, int], bytes]:
-    """Its size, and its RGB bytes."""
+    """Renders the part of a page inside `box`, and returns the picture's size and RGB bytes."""
     with _page(path, number, is_thinned) as page:
         return _rendered(page, pixels, box)
 
@@ -124,7 +127,7 @@ def _is_blank(size: tuple[int, int], rgb: bytes) -> bool:
 
 
 def _scanned_pixels(page: Any) -> int:
-    """Of a page that is an ordinary scan, or else 0."""
+    """Returns the total pixels of the page's images, or 0 if it has more pixels or objects than an ordinary scan."""
     from pypdfium2 import raw
 
     pixels = 0

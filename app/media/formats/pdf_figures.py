@@ -13,17 +13,19 @@ from pypdfium2 import PdfMatrix, raw
 Box = tuple[float, float, float, float]
 
 _MOST_OBJECTS, _MOST_GROUPS, _MOST_FIGURES = 20_000, 200, 12
-_GAP = 6  # Points. Nearer shapes belong together.
-_SMALLEST_SIDE, _SMALLEST_SHARE = 48, 0.015  # Less is an icon.
-_WHOLE_PAGE = 0.8  # More is a background, or the scan that the text was read from.
-_SHAPES = 8  # Fewer are rules and frames.
-_POINTS_A_CHARACTER = 250  # Square ones. Denser text makes it a table or a box of prose.
+_GAP = 6  # In points. Shapes that are closer than this belong to one figure.
+_SMALLEST_SIDE, _SMALLEST_SHARE = 48, 0.015  # Anything smaller is an icon.
+# Anything that covers more of the page is a background, or the scan that the text was read from.
+_WHOLE_PAGE = 0.8
+_SHAPES = 8  # Fewer shapes are only ruled lines and frames.
+# In square points. A region with denser text is a table or a box of prose, and not a figure.
+_POINTS_A_CHARACTER = 250
 _GRID = 1000
 
 
 class Figure(NamedTuple):
-    box: Box  # Left, top, right and bottom, as shares of the page as it is shown.
-    fingerprint: int  # The same for a letterhead on each page.
+    box: Box  # Left, top, right and bottom, as fractions of the page as it is shown.
+    fingerprint: int  # Equal for a figure that repeats on several pages, such as a letterhead.
 
 
 @dataclass
@@ -61,7 +63,8 @@ def figures(page: Any) -> list[Figure]:
 
 
 def _objects(page: Any, page_area: float) -> Iterator[_Group]:
-    matrices = [PdfMatrix()]  # By level: from a form's space to the page's.
+    # For each nesting level, the transform from that form's coordinates to the page's.
+    matrices = [PdfMatrix()]
     for item in islice(page.get_objects(), _MOST_OBJECTS):
         del matrices[item.level + 1 :]
         if item.type == raw.FPDF_PAGEOBJ_FORM:
@@ -72,7 +75,8 @@ def _objects(page: Any, page_area: float) -> Iterator[_Group]:
                 continue
             if item.type == raw.FPDF_PAGEOBJ_IMAGE:
                 yield _Group(box, 1, 0, zlib.crc32(item.get_data(decode_simple=False)))
-            elif min(box[2] - box[0], box[3] - box[1]) > 2.5:  # Rules would join all that they pass.
+            elif min(box[2] - box[0], box[3] - box[1]) > 2.5:
+                # Thin lines are skipped, as they would join everything that they touch into one figure.
                 yield _Group(box, 0, 1, hash(tuple(map(round, box))))
 
 

@@ -13,7 +13,8 @@ from collections.abc import Iterator
 import pypdfium2
 
 _MOST_SHAPES = 200_000
-_SHAPES_PER_SYMBOL = 10  # A form that is drawn again and again, as in a scatter plot, costs this much more.
+# Each use of a form that is drawn many times, as in a scatter plot, costs as much as this many shapes.
+_SHAPES_PER_SYMBOL = 10
 _SYMBOL_USES = 1000  # A form that is used less often may be a picture, or hold text.
 _BLOCK = 1 << 20
 _STREAM = re.compile(rb"\d 0 obj\r\n(<<(?:(?!endobj).)*?>>)stream\r\n", re.DOTALL)
@@ -25,7 +26,10 @@ _SHAPE = re.compile(
 
 
 def thinned(document: pypdfium2.PdfDocument, number: int) -> pypdfium2.PdfDocument:
-    """A document of that page alone. PDFium copies a page without parsing it, and writes it in a regular form."""
+    """Returns a document of that page alone, with shapes dropped if it has too many.
+
+    PDFium copies a page without parsing it, and saves it in a regular form that the patterns above can match.
+    """
     file = io.BytesIO()
     with pypdfium2.PdfDocument.new() as copy:
         copy.import_pages(document, [number - 1])
@@ -53,7 +57,7 @@ def _drawing_streams(content: memoryview) -> Iterator[memoryview]:
 
 
 def _blocks(stream: memoryview) -> Iterator[bytes]:
-    """Unpacked, and cut after a painted path where there is one."""
+    """Yields the decompressed stream in blocks, each cut after a painted path where there is one."""
     unpacker, held = zlib.decompressobj(), b""
     for start in range(0, len(stream), _BLOCK):
         packed = bytes(stream[start : start + _BLOCK])
@@ -72,7 +76,7 @@ def _blocks(stream: memoryview) -> Iterator[bytes]:
 
 
 def _thin(stream: memoryview, one_in: int, symbols: set[bytes]) -> None:
-    """In place and padded, so that the file's offsets hold."""
+    """Keeps one shape in every `one_in`. The stream is rewritten in place and padded, so that the file's offsets stay valid."""
     seen: Counter[bytes | None] = Counter()
 
     def kept(shape: re.Match[bytes]) -> bytes:

@@ -9,7 +9,7 @@ from typing import Any
 
 from pypdfium2 import raw
 
-# TeX draws these apart from their letters.
+# TeX draws accents as separate characters. This maps each to its combining form.
 _ACCENTS = dict(
     zip(
         "`´ˆ^˜~¯˘˙¨˚˝ˇ¸˛",
@@ -34,7 +34,10 @@ def text_of(page: Any) -> str:
 
 
 def _rejoined(text: str) -> str:
-    """A hyphen stays if the page spells the word with one elsewhere, or if a capital or digit follows."""
+    """Rejoins words that were hyphenated at a line's end.
+
+    The hyphen stays if the page spells the word with one elsewhere, or if a capital or digit follows.
+    """
     if "\ufffe" not in text and "\x02" not in text:
         return text
     compounds = set(re.findall(r"\b(?=(\w+-\w+))", text.lower()))
@@ -48,7 +51,10 @@ def _rejoined(text: str) -> str:
 
 
 def _by_position(text_page: Any) -> str:
-    """With each accent on the letter that it is drawn over, and lam before the alef that shares its glyph."""
+    """Returns the page's text, corrected by the positions of its characters.
+
+    Each accent is put on the letter that it is drawn over, and an Arabic lam is put before the alef that shares its glyph.
+    """
     codes = (raw.FPDFText_GetUnicode(text_page, i) for i in range(text_page.count_chars()))
     characters = [chr(code) if code < 0x110000 else "" for code in codes]
     for i, character in enumerate(characters):
@@ -70,7 +76,7 @@ def _place_accent(text_page: Any, characters: list[str], at: int) -> None:
         if box[0] <= (left + right) / 2 <= box[2] and is_near:
             characters[i] = characters[i].replace("\u0131", "i") + _ACCENTS[characters[at]]
             characters[at] = ""
-            # The step back to the letter looks like a gap to PDFium.
+            # PDFium takes the step back to the letter for a gap, and generates white space, which is removed here.
             for between in range(min(i, at) + 1, max(i, at)):
                 if raw.FPDFText_IsGenerated(text_page, between):
                     characters[between] = ""
@@ -78,7 +84,7 @@ def _place_accent(text_page: Any, characters: list[str], at: int) -> None:
 
 
 def _typed_on(page: Any) -> Iterator[str]:
-    """What is filled into its form, and its notes."""
+    """Yields the values of the page's form fields, and the text of its notes."""
     form = page.formenv.raw if page.formenv else None
     for index in range(raw.FPDFPage_GetAnnotCount(page)):
         note = raw.FPDFPage_GetAnnot(page, index)

@@ -1,4 +1,4 @@
-"""A picture's date, position, caption and tags: from XMP, IPTC and EXIF, which count in that order."""
+"""A picture's date, position, caption and tags, from XMP, IPTC and EXIF, in that order of precedence."""
 
 import re
 from collections import defaultdict
@@ -32,7 +32,10 @@ _CAMERAS_CAPTION = re.compile(r"(?i)([\w ]*digital camera\w*|sony dsc|default|dc
 
 
 def date_and_facts(image: Image.Image, exif: Image.Exif | None = None) -> tuple[str | None, Metadata]:
-    """`exif` is for a preview that has none of its own. Cameras write all sorts, and the picture still counts."""
+    """Returns when a picture was taken, and its metadata.
+
+    `exif` is for a RAW file's preview that has none of its own. Malformed tags are ignored, as cameras write many.
+    """
     found: _Found = defaultdict(list)
     about: Metadata = {}
     with suppress(Exception):
@@ -41,7 +44,7 @@ def date_and_facts(image: Image.Image, exif: Image.Exif | None = None) -> tuple[
         _read_iptc(IptcImagePlugin.getiptcinfo(image) or {}, found)  # type: ignore[arg-type]
     with suppress(Exception):
         about = tags.position(_xmp_degrees(found["lat"][0]), _xmp_degrees(found["lon"][0]))
-    # For a PNG, looking further would decode the picture.
+    # Pillow would decode a whole PNG to look for EXIF that is not in its header.
     if exif or image.format != "PNG" or "exif" in image.info:
         with suppress(Exception):
             exif = exif or image.getexif()
@@ -94,7 +97,7 @@ def _read_exif(exif: Image.Exif, found: _Found) -> None:
 
 
 def _bytes(value: bytes | str) -> bytes:
-    """Pillow reads EXIF's texts as Latin-1, whatever they are."""
+    """Returns a value's original bytes. Pillow decodes EXIF texts as Latin-1, whatever their encoding."""
     return value if isinstance(value, bytes) else value.encode("latin-1", "replace")
 
 
@@ -105,7 +108,7 @@ def _degrees(parts: Any, side: str) -> float:
 
 
 def _xmp_degrees(written: str) -> float:
-    """As in 38,42.5N."""
+    """Parses an XMP coordinate, such as 38,42.5N, into degrees."""
     side = written[-1].upper() if written[-1].isalpha() else "N"
     return _degrees(written.rstrip("NSEWnsew").split(","), side)
 

@@ -12,7 +12,7 @@ from index.errors import InvalidInput
 
 
 class PlainReader(Reader):
-    bytes_per_part = 2048  # Only for estimates.
+    bytes_per_part = 2048  # Only for estimating the number of parts.
 
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
         return Facts(media_type, None, "text", max(1, math.ceil(path.stat().st_size / self.bytes_per_part)))
@@ -22,14 +22,14 @@ class PlainReader(Reader):
 
 
 def tidied(text: str, title: str | None = None) -> Section:
-    """Text that was taken out of markup, without its spare white space."""
+    """Makes a section from text that was taken out of markup, without its spare white space."""
     if not (text := spaced(text)) and not title:
         raise InvalidInput("The document has no text.")
     return Section("text", text, title=title)
 
 
 def numbered(unit: str, texts: Iterable[str], title: str | None = None) -> Iterator[Section]:
-    """Slides, chapters or cells. The empty ones are counted, and left out."""
+    """Yields a numbered section for each slide, chapter or cell. Empty ones use up a number, but are left out."""
     sections = [Section("text", spaced(text), {unit: number}, title) for number, text in enumerate(texts, 1)]
     if not any(section.text for section in sections):
         raise InvalidInput("The document has no text.")

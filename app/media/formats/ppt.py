@@ -15,7 +15,7 @@ from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _NOTES_ATOM, _SLIDE_PERSIST, _SLIDE_LIST, _WIDE_TEXT, _NARROW_TEXT = 1009, 1011, 4080, 4000, 4008
-_NOTES = 2  # The instance of their list. That of the slides is 0.
+_NOTES = 2  # The record instance of the list of notes. The list of slides has instance 0.
 _ENCRYPTED = 0xF3D1C4DF
 
 
@@ -62,7 +62,7 @@ def slide_texts(content: bytes, last_edit: int) -> list[str]:
 
 
 def _directory(stream: memoryview, edit: int) -> tuple[dict[int, int], int]:
-    """Where each object's latest version lies, and which is the document. Each save may add to the file."""
+    """Returns the offset of each object's latest version, and the document object's id. Each save may append to the file."""
     offsets: dict[int, int] = {}
     (document,) = struct.unpack_from("<I", _record(stream, edit).content, 16)
     while True:

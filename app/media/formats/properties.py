@@ -15,7 +15,7 @@ _LARGEST = 4 << 20
 
 
 def of(path: Path) -> Metadata:
-    """A file that has lost them is still read."""
+    """Returns the file's properties, or {} if they are missing or damaged, so that the file can still be read."""
     with watched(path) as file, suppress(Exception):
         start = file.read(2)
         file.seek(0)
@@ -63,7 +63,7 @@ def _of_rtf(file: BinaryIO) -> Metadata:
     def written(word: bytes) -> str:
         groups = re.findall(
             rb"\{\\%s ([^{}]*)\}" % word, head
-        )  # The last is in Unicode, where there are two.
+        )  # If there are two groups, the last is the Unicode version.
         source = b"{\\rtf1\\ansi%s %s\\par}" % (page[0] if page else b"", groups[-1] if groups else b"")
         return "".join(
             i.text or "" for b in anydoc.to_document(source, "rtf").blocks for i in b.content or ()

@@ -1,4 +1,4 @@
-"""A camera's RAW file, by the preview that the camera put in it."""
+"""Reads a camera's RAW file through the preview that the camera embedded in it."""
 
 import io
 from collections.abc import Iterator
@@ -18,7 +18,7 @@ from app.runtime.limits import Limits
 from index.errors import TooLarge
 from index.records.types import Span
 
-_ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # EXIF's, by LibRaw's.
+_ORIENTATIONS = {3: 3, 5: 8, 6: 6}  # Maps LibRaw's `flip` to the EXIF orientation.
 _SMALLEST_SIDE = 320  # Below it, the preview is a thumbnail for the camera's own lists.
 
 
@@ -52,7 +52,7 @@ class _RawDecoder(EmptyDecoder):
 
 
 def decode(blob: Blob, limits: Limits, pixels: int) -> Image.Image:
-    """Without a preview, the sensor's values are developed at half size."""
+    """Decodes the embedded preview. If there is no usable preview, the sensor's values are developed at half size."""
     content = _content(blob)
     with reading("RAW file"), rawpy.imread(io.BytesIO(content)) as raw:
         sizes, preview = raw.sizes, _preview(raw)
@@ -84,7 +84,7 @@ def _preview(raw: rawpy.RawPy) -> Image.Image | None:
 
 
 def _canon_exif(content: bytes) -> Image.Exif | None:
-    """A CR3 has each of EXIF's directories as a small TIFF, in a box of its own."""
+    """Collects a Canon CR3 file's EXIF. Each EXIF directory is stored as a small TIFF, in a box of its own."""
     directories = {}
     for box in (b"CMT1", b"CMT2", b"CMT4"):
         directories[box] = Image.Exif()

@@ -19,7 +19,8 @@ from app.runtime.limits import Limits
 from index.errors import InvalidInput, naming, shown
 
 _SAMPLE_ROWS = 200
-_MEMORY_A_BYTE = 60  # calamine holds a whole sheet, at 32 bytes a cell.
+# Memory allowed for each byte of the file. calamine holds a whole sheet, at 32 bytes a cell.
+_MEMORY_A_BYTE = 60
 
 
 class SheetReader(Reader):
@@ -47,7 +48,7 @@ class SheetReader(Reader):
 
 
 class _Sheet:
-    """The rows below its header, as records. Titles and notes above it are text alone, as is a sheet with no header."""
+    """A sheet's rows below the header, as records. Rows above the header, or all rows if there is no header, are plain text."""
 
     def __init__(self, sheet: CalamineSheet, named: list[str]) -> None:
         self.name, self._sheet = sheet.name, sheet
@@ -71,7 +72,7 @@ class _Sheet:
         return dict(record)
 
     def _rows(self) -> Iterator[tuple[int, list[Any]]]:
-        """Those that have a cell, with the numbers that the sheet shows."""
+        """Yields the rows that are not empty, with the row numbers that the sheet shows."""
         for line, cells in enumerate(self._sheet.iter_rows() if self._sheet.start else (), 1):
             note_progress()
             if cells.count("") < len(cells) and (values := list(map(_value, cells))).count("") < len(cells):
@@ -82,7 +83,7 @@ def _value(cell: Any) -> Any:
     if isinstance(cell, str):
         return text.normalised(cell).strip()
     if isinstance(cell, float):
-        # As it is shown: 0.1 + 0.2 is stored with a 4 in its seventeenth place.
+        # Rounded to 15 digits, as a spreadsheet shows it: 0.1 + 0.2 is stored as 0.30000000000000004.
         rounded = float(f"{cell:.15g}")
         return (
             ""
@@ -97,7 +98,10 @@ def _value(cell: Any) -> Any:
 
 
 def _is_header(cells: list[Any], below: list[Any], named: list[str]) -> bool:
-    """Names, and perhaps years. A list in one column has none, unless it is asked for."""
+    """Whether a row is a header, which holds only names and perhaps years.
+
+    A sheet of one column has a header only if its first cell is "text" or a column name that the caller asked for.
+    """
     filled = [cell for cell in cells if cell != ""]
     if len(filled) == 1 and len(below) - below.count("") == 1:
         return any(find_column([str(filled[0])], name) for name in (*named, "text"))

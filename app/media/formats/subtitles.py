@@ -39,7 +39,8 @@ def _cues(written: str) -> list[TimedText]:
     import pysubs2
 
     is_vtt = written.lstrip().startswith("WEBVTT")
-    if is_vtt:  # pysubs2 would take comments, styles and the next cue's name for words.
+    # Only the cues are kept, since pysubs2 would read comments, styles and the next cue's name as spoken words.
+    if is_vtt:
         blocks = (re.search(r"(?ms)^[\d:. \t]{1,40}-->.*", block) for block in re.split(r"\n\n+", written))
         written = "\n\n".join(cue[0] for cue in blocks if cue)
     try:
@@ -52,7 +53,7 @@ def _cues(written: str) -> list[TimedText]:
             r"</?[\w:.][^<>]{0,200}>", "", re.sub(r"<v[^ <>]* ([^<>]{1,100})>", r"\1: ", event.plaintext)
         )
         lines = [line for line in map(str.strip, html.unescape(spoken).split("\n")) if line]
-        # Captions that roll show each line twice.
+        # Rolling captions repeat the previous cue's last line, so that line is dropped.
         new = lines[1:] if len(lines) > 1 and lines[:1] == before[-1:] else lines
         if new and not (lines == before[-1:] and event.duration < 50):
             cues.append(TimedText(event.start / 1000, max(event.start, event.end) / 1000, " ".join(new)))

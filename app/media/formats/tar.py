@@ -26,16 +26,20 @@ class TarReader(ArchiveReader):
 
 
 class _Guarded:
-    """tarfile would read a header of any size into memory, and take a cut or damage for the end."""
+    """Wraps the file that tarfile reads, to limit the size of headers and to remember the last read.
+
+    tarfile would read a header of any size into memory, and would take a cut or damage for the end of the archive.
+    """
 
     def __init__(self, file: BinaryIO) -> None:
         self._file, self.tell, self.seekable = file, file.tell, file.seekable
         self.last_read = b""
-        # Newer Pythons read a long header in pieces, so the pieces are added up. None inside a member.
+        # The bytes read of the current header, or None while a member is read. Newer Pythons read a long header in pieces, so
+        # the pieces are added up.
         self.header_bytes: int | None = 0
 
     def seek(self, position: int) -> int:
-        """In steps, as passing over a large compressed member takes minutes."""
+        """Seeks in steps and reports progress, since skipping a large compressed member takes minutes."""
         for step in range(self._file.tell() + _LONGEST_SEEK, position, _LONGEST_SEEK):
             if self._file.seek(step) < step:
                 break
@@ -52,7 +56,7 @@ class _Guarded:
 
 
 def members_of(content: BinaryIO, on_disk: BinaryIO, packed: int, limits: Limits) -> Iterator[Member]:
-    """`content` is only ever read forwards, as it may be decompressed on the way."""
+    """Yields a tar archive's members. `content` is only read forwards, as it may be a stream that is being decompressed."""
     guarded: Any = _Guarded(content)
     with reading("tar archive"), tarfile.TarFile(fileobj=guarded, errors="replace") as archive:
         for header in archive:

@@ -1,4 +1,4 @@
-"""Reaches any page of a TIFF at once. Pillow and libtiff would each walk through all the pages for it."""
+"""Gives direct access to any page of a TIFF. Pillow and libtiff would each walk through all the pages to reach one."""
 
 import io
 import mmap
@@ -12,7 +12,7 @@ _BLOCK = 1 << 20
 
 
 class Directories:
-    """Where each page's tags stand."""
+    """The offsets of each page's directory of tags."""
 
     def __init__(self, file: BinaryIO) -> None:
         file.seek(0)
@@ -21,7 +21,8 @@ class Directories:
         self._start = start[: 8 if is_big else 4]
         self._pointer = struct.Struct(order + ("Q" if is_big else "I"))
         count, tag_bytes = struct.Struct(order + ("Q" if is_big else "H")), 20 if is_big else 12
-        ends: dict[int, int] = {}  # By a directory's offset: that of its pointer to the next.
+        # Maps a directory's offset to the offset of its pointer to the next directory.
+        ends: dict[int, int] = {}
         end = len(self._start)
         with suppress(struct.error, OSError, OverflowError, ValueError):  # Pillow reports the damage.
             while (offset := _number(file, end, self._pointer)) and offset not in ends:
@@ -40,7 +41,7 @@ class Directories:
 
 
 class PageView:
-    """The file, with a header that names one page as the first."""
+    """A view of the file whose header is changed to point to one page as the first."""
 
     def __init__(self, file: BinaryIO, header: bytes, next_pointer: slice) -> None:
         self._file, self._header = file, header
@@ -48,7 +49,7 @@ class PageView:
         self._next_pointer = next_pointer
 
     def getvalue(self) -> mmap.mmap:
-        """Pillow hands this to libtiff. It is a private mapping, in which the page is also the last."""
+        """Returns a copy-on-write mapping of the file, in which the page is also the last. Pillow hands it to libtiff."""
         try:
             mapping = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY)
         except io.UnsupportedOperation:
@@ -69,7 +70,7 @@ class PageView:
 
 
 def read_through(file: BinaryIO, tags: Any) -> None:
-    """libtiff maps the file, where a failing disk is a fatal signal. Reading first makes it an OSError."""
+    """Reads a page's data once, so that a failing disk raises OSError. In libtiff's mapping it would be a fatal signal."""
     names = ExifTags.Base
     offsets = tags.get(names.StripOffsets) or tags.get(names.TileOffsets) or ()
     sizes = tags.get(names.StripByteCounts) or tags.get(names.TileByteCounts) or ()

@@ -20,13 +20,14 @@ from index.records.types import Span
 
 _FRAME_PIXELS = 1920 * 1088
 _MOST_EVEN_FRAMES = 32
-_BYTES_A_PIXEL = 64  # A decoder holds many frames.
+_BYTES_A_PIXEL = 64  # The memory allowed for each pixel of a frame. A decoder holds many frames.
 _LONGEST_GROUP_SECONDS = 12  # Between key frames.
 
-# Scenes are judged once a second, on a 32 x 32 copy.
-_CUT = 28  # A mean difference, of 255, that is a new picture at once.
-_CHANGED_CELL, _CHANGED_SHARE = 12, 0.02  # Less than this is a near-duplicate.
-_DRIFT_SECONDS = 4  # A picture that changes gradually is taken again after this long.
+# Changes of scene are detected once a second, on a 32 x 32 copy of the frame.
+_CUT = 28  # A mean difference above this, out of 255, starts a new scene at once.
+# A frame is a near-duplicate unless more than this share of its cells differ by more than this value.
+_CHANGED_CELL, _CHANGED_SHARE = 12, 0.02
+_DRIFT_SECONDS = 4  # A picture that changes gradually starts a new scene after this long.
 
 
 class VideoReader(Reader):
@@ -52,7 +53,7 @@ class VideoReader(Reader):
 
 
 class _VideoDecoder(audio.AudioDecoder):
-    """It never seeks, since a file with a poor index gives another frame after a seek."""
+    """Decodes frames and sound. It never seeks, since a file with a poor index gives a different frame after a seek."""
 
     def __init__(self, path: Path, limits: Limits) -> None:
         super().__init__(path, limits)
@@ -119,7 +120,7 @@ def _frames(source: Any, stream: Any, limits: Limits) -> Iterator[tuple[float, f
 
 
 def _timed_frames(path: Path, limits: Limits) -> Generator[tuple[float, tuple[Any, Any]], None, None]:
-    """The frames that can begin a scene, each with its stream, under the time that its span would have."""
+    """Yields (start time, (frame, stream)) for each frame that could begin a scene. Times are rounded as in a span."""
     with containers.container(path) as source:
         stream = _stream(source, limits)
         for time, end, frame in _frames(source, stream, limits):
@@ -128,7 +129,10 @@ def _timed_frames(path: Path, limits: Limits) -> Generator[tuple[float, tuple[An
 
 
 def _scenes(path: Path, limits: Limits) -> Iterator[Section]:
-    """Sampled frames without near-duplicates. Each lasts until the next."""
+    """Yields a section for each scene.
+
+    A scene begins at a sampled frame that is no near-duplicate, and lasts until the next.
+    """
     containers.check_whole(path)
     with containers.container(path) as source:
         start, length, first = 0.0, 0.0, None
@@ -156,7 +160,7 @@ def _differs(small: Any, before: Any, seconds_since: float) -> bool:
 
 
 def even_stamps(blob: Blob, limits: Limits) -> list[int]:
-    """As the model's reference samples a clip: one frame a second, thinned evenly to 32."""
+    """Returns timestamps as the model's reference code samples a clip: one frame a second, thinned evenly to at most 32."""
     containers.check_whole(blob)
     with containers.container(blob) as source:
         stream = _stream(source, limits)
@@ -179,7 +183,7 @@ def frames_at(blob: Blob, limits: Limits, stamps: Iterable[int]) -> Iterator[Ima
 
 
 def _seek(source: Any, stream: Any, stamp: int) -> Image.Image:
-    # With no index, a seek lands on any frame, and only a key frame can be decoded.
+    # A broadcast stream has no index, so a seek lands on any frame. Seeking earlier makes sure of a key frame to decode from.
     lead = int(_LONGEST_GROUP_SECONDS / stream.time_base) if source.format.name in containers.STREAMS else 0
     source.seek(max(0, stamp - lead), stream=stream)
     frame = None

@@ -35,7 +35,7 @@ def _files(zipped: zipfile.ZipFile) -> Iterator[zipfile.ZipInfo]:
 
 
 def _name(member: zipfile.ZipInfo) -> str:
-    """macOS and Linux write UTF-8 without saying so."""
+    """Returns the member's name, as UTF-8 if it decodes so. macOS and Linux write UTF-8 names without setting the flag."""
     if not member.flag_bits & _UTF8:
         with suppress(UnicodeError):
             return member.filename.encode("cp437").decode()
