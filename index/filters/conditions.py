@@ -27,7 +27,8 @@ class _Condition:
     path: str
     sql: str = "1"
     parameters: tuple[Value, ...] = ()
-    is_rare: bool = False  # Then listing its matches is always the quicker way.
+    # Whether matches are rare, so that listing them is always quicker than testing items.
+    is_rare: bool = False
 
 
 @dataclass(frozen=True)
@@ -46,7 +47,7 @@ def parse(where: dict[str, Any]) -> Filter:
 
 
 def check_size(where: dict[str, Any]) -> None:
-    """Counts without parsing, so that a refusal is quick. Other faults are left for `parse` to find."""
+    """Refuses a filter that is too large. It only counts, so that a refusal is quick, and leaves other faults to `parse`."""
     conditions = values = 0
     waiting: list[Any] = [where]
     while waiting:
@@ -71,23 +72,22 @@ def check_size(where: dict[str, Any]) -> None:
 
 
 def count(condition: Filter) -> int:
-    """The queries that `matches` makes for it."""
+    """Returns the number of SQL queries that `matches` runs for the filter."""
     return 1 if isinstance(condition, _Condition) else sum(map(count, condition.members))
 
 
 def matches(
     db: Connection, collection: int, condition: Filter, items: Ints, *, are_few: bool = False
 ) -> Mask:
-    """Which of `items`, given by key, the filter matches. If they `are_few`, each is looked up."""
+    """Returns which of the item keys match the filter. With `are_few`, it tests each item instead of listing all matches."""
     if isinstance(condition, _Condition):
         if not len(items):
             return np.zeros(0, bool)
         test = f"collection = ? AND path = ? AND {condition.sql}"
         sql = f"SELECT group_concat(item) FROM fields WHERE {test}"
         parameters: tuple[object, ...] = collection, path_key(condition.path), *condition.parameters
-        if (
-            are_few and not condition.is_rare
-        ):  # In a WHERE, a list of values would be looked up once for each item.
+        # The test goes in a FILTER, because in a WHERE a list of values would be looked up once for each item.
+        if are_few and not condition.is_rare:
             sql = f"""SELECT group_concat(item) FILTER (WHERE {test})
                 FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN fields INDEXED BY fields_by_item
                 ON item = wanted AND collection = ?1 AND path = ?2"""
@@ -95,7 +95,7 @@ def matches(
         found = integers(scalar(db, sql, *parameters))
         if not len(found):
             return np.zeros(len(items), bool)
-        # This is np.isin without its many passes. Keys past the last one found all read the final False.
+        # A quicker np.isin, using a lookup table. Keys above the largest match are clipped to the table's final False.
         table = np.zeros(found.max() + 2, bool)
         table[found] = True
         return np.asarray(table.take(items, mode="clip"), bool)

@@ -1,4 +1,4 @@
-"""The values that some items have in a metadata field: counted, or as keys to sort by."""
+"""Counts the values that items have in a metadata field, or turns those values into sort keys."""
 
 from collections import Counter
 from collections.abc import Iterable
@@ -9,9 +9,9 @@ from index.storage.database import LISTED, Connection, listed
 from index.vectors import Ints
 
 MAX_VALUES = 100
-YEAR = "$year"  # No field of its own, but the year of the first of these that an item has.
+YEAR = "$year"  # A virtual field: the year of the first field in `_DATES` that an item has.
 _DATES = ("_file.taken_at", "_file.date", "_file.modified_at")
-_FEW_ITEMS = 2000  # So few are looked up sooner than the field is read through.
+_FEW_ITEMS = 2000  # For this few items, looking each up is quicker than reading the whole field.
 Counts = Counter[tuple[int, Value]]  # By kind and value.
 SortKey = tuple[int, Value]
 
@@ -22,14 +22,14 @@ class Facet(NamedTuple):
 
 
 def _rows(items: Ints | None) -> str:
-    """Takes the collection, the path and, unless they are None, the items."""
+    """Returns the SQL that follows FROM. Its parameters are the collection, the path and, unless `items` is None, the items."""
     index = " INDEXED BY fields_by_item" if items is not None and len(items) <= _FEW_ITEMS else ""
     among = "" if items is None else f" AND {'' if index else '+'}item IN {LISTED}"
     return f"fields{index} WHERE collection = ? AND path = ?{among}"
 
 
 def count(db: Connection, collection: int, field: str, items: Ints | None) -> Counts:
-    """With None, of all items. A date counts as it was written."""
+    """Counts the items that have each value of the field. `items=None` means all items. Dates are counted by their text."""
     if field == YEAR:
         return _years(db, collection, items)
     sql = f"""SELECT kind, value, count(DISTINCT item) FROM {_rows(items)}
@@ -65,7 +65,7 @@ def _as_sent(kind: int, value: Value) -> bool | int | float | str:
 def sort_keys(
     db: Connection, collection: int, field: str, items: Ints, *, largest: bool
 ) -> dict[int, SortKey]:
-    """By item, for those that have a value. An array has its smallest or its `largest` member."""
+    """Returns a sort key for each item that has a value. An array sorts by its smallest member, or by its `largest`."""
     sql = f"""SELECT item, kind, value FROM {_rows(items)}
         AND +kind NOT IN ({Kind.CONTAINER:d}, {Kind.INSTANT_TEXT:d})"""
     keys: dict[int, SortKey] = {}

@@ -27,12 +27,12 @@ class Kind(IntEnum):
     STRING = 3
     INSTANT = 4
     INSTANT_TEXT = 5  # An instant as it was written, for substring matches.
-    HUGE = 6  # A number past SQLite's integers, where a float would make neighbours equal.
+    HUGE = 6  # A number too large for SQLite's integers. As floats, neighbouring numbers would be equal.
 
 
 @lru_cache(maxsize=256)
 def path_key(path: str) -> int:
-    """Hashed, so that a long name above many values takes no more room than a short one."""
+    """Hashes a field's path, so that a long path with many values takes no more space than a short one."""
     return int.from_bytes(hashlib.blake2b(path.encode(), digest_size=8).digest(), "little", signed=True)
 
 
@@ -54,7 +54,7 @@ def typed(value: bool | int | float | str) -> tuple[Kind, Value]:
 
 
 def as_huge(number: int | float) -> bytes:
-    """Its whole part, as bytes that sort like numbers. Floats of that size have no fraction."""
+    """Encodes the number's integer part as bytes that sort in numeric order. Floats of this size have no fraction."""
     return (int(number) + 2**1024).to_bytes(129, "big")
 
 
@@ -116,7 +116,7 @@ def merged(metadata: Metadata, patch: Metadata) -> Metadata:
 
 
 def composed(earlier: Metadata, later: Metadata) -> Metadata:
-    """One patch that does what these two do in turn."""
+    """Returns one merge patch that has the effect of applying `earlier` and then `later`."""
     result = dict(earlier)
     for name, value in later.items():
         before = result.get(name)

@@ -1,4 +1,4 @@
-"""Remembers which items the latest filters matched, so that a listing pays for its whole match only once.
+"""Caches which items the latest filters matched, so that paging through a listing evaluates its filter in full only once.
 
 The first page must count every match, for its `total`. A later page tests only the items that have been added since.
 """
@@ -16,11 +16,11 @@ from index.vectors import Ints
 
 _FILTERS_KEPT = 4
 _MOST_CONDITIONS = 64  # A larger filter is a list of values, which would take much memory to keep.
-_LOOKUP_COST = 6  # Of testing one item, in matches listed.
+_LOOKUP_COST = 6  # Testing one item costs about as much as listing this many matches.
 
 
 class _Matches(NamedTuple):
-    version: int  # Of the collection's parts, which change whenever an item comes or goes.
+    version: int  # The collection's version, which changes whenever an item is added or removed.
     metadata_version: int
     newest: int  # The key of the newest item that was tested. Keys are never used twice.
     keys: Ints
@@ -32,7 +32,7 @@ class RecentMatches:
         self._known: dict[tuple[str, Filter], _Matches] = {}  # By generation and filter, the latest last.
 
     def of(self, db: Connection, collection: Collection, items: Ints, condition: Filter) -> Ints:
-        """The ascending keys that match. `items` has the key of each of the collection's items, once or more."""
+        """Returns the ascending keys of the matching items. `items` has each of the collection's item keys at least once."""
         sql = "SELECT version FROM metadata_versions WHERE collection = ?"
         metadata_version, name = scalar(db, sql, collection.key) or 0, (collection.generation, condition)
         known = self._known.get(name)

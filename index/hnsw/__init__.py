@@ -1,1 +1,1 @@
-"""HNSW graphs, and the choice between walking one and scanning."""
+"""HNSW graphs, and the choice between searching a graph and scanning the vectors."""

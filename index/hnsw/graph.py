@@ -1,7 +1,7 @@
 """One HNSW graph: a cache of a collection's vectors, cut to one Matryoshka size.
 
-It grows in the order of the vectors' keys, and loses a vector only when a shard is rebuilt. Whoever searches it drops the vectors
-that have since been deleted, and scans those that it does not hold yet.
+Vectors are added in the order of their keys, and removed only when a shard is rebuilt. So the caller of a search must drop
+the vectors that have since been deleted, and scan those that the graph does not hold yet.
 """
 
 import math
@@ -17,7 +17,7 @@ from index.vectors import Floats, Ints
 # hnswlib holds the GIL while it saves or loads an index, so this bounds how long every request may stall.
 SHARD_SIZE = 1 << 17
 _BYTES_BESIDE_VECTOR = 260  # Links, locks, hnswlib's map of nodes, and our two arrays.
-_BYTES_OF_LOCKS = 65_536 * 40  # hnswlib makes these for any index, however small.
+_BYTES_OF_LOCKS = 65_536 * 40  # hnswlib allocates these locks for any index, however small.
 
 
 def memory_needed(vectors: int, dimensions: int) -> int:
@@ -26,11 +26,11 @@ def memory_needed(vectors: int, dimensions: int) -> int:
 
 
 class Graph:
-    """Only its last shard grows."""
+    """A sequence of shards. New vectors go only into the last shard."""
 
     def __init__(self, dimensions: int, version: int) -> None:
         self.dimensions = dimensions
-        self.version = version  # Of the newest snapshot it took parts from.
+        self.version = version  # The collection's version in the newest snapshot that supplied vectors.
         self.shards: tuple[Shard, ...] = ()
         self.last_key = 0
         self.saved_count = 0
@@ -42,7 +42,10 @@ class Graph:
 
     @property
     def is_badly_sharded(self) -> bool:
-        """Earlier releases saved a graph as one shard, whatever its size. Rebuilding single shards leaves them small."""
+        """Whether a shard is too large, or there are too many shards.
+
+        Earlier releases saved a graph as one shard, whatever its size. Rebuilding single shards leaves them small.
+        """
         has_too_many = len(self.shards) > math.ceil(len(self) / SHARD_SIZE) + 1
         return has_too_many or any(len(shard) > SHARD_SIZE for shard in self.shards)
 
@@ -50,7 +53,7 @@ class Graph:
         return np.concatenate([np.empty(0, np.int64), *(shard.keys for shard in self.shards)])
 
     def extend(self, keys: Ints, vectors: Floats, version: int) -> None:
-        """`keys` ascend from past `last_key`, and `vectors` are full width."""
+        """Adds vectors at full width. `keys` must be ascending, and greater than `last_key`."""
         self.version = max(version, self.version)
         while len(keys):
             has_room = self.shards and len(self.shards[-1]) < SHARD_SIZE
@@ -63,27 +66,31 @@ class Graph:
             keys, vectors = keys[room:], vectors[room:]
 
     def replace(self, shard: Shard, rebuilt: Shard, version: int) -> None:
-        """`rebuilt` has those of the shard's vectors that are alive in that version. The caller holds `changing`."""
+        """Replaces `shard` with `rebuilt`, which has those of its vectors that exist in `version`.
+
+        The caller holds `changing`.
+        """
         self.version = max(version, self.version)
         self.shards = tuple(filter(len, (rebuilt if each is shard else each for each in self.shards)))
 
     def lacking(self, parts: PartTable, version: int) -> Ints:
-        """The rows of the parts that it does not hold, in a part table of that version."""
+        """Returns the rows of the parts whose vectors the graph does not hold, in a part table of that version."""
         last_key = self.last_key  # Read first, as `extend` sets it last.
         if version >= self.version:
             return np.arange(parts.count_through(last_key), len(parts))
-        # An older snapshot may have parts that were deleted before the graph came to them.
+        # An older snapshot may have parts that were deleted before the graph could add them.
         return np.flatnonzero(~np.isin(parts.vectors, self.keys()) & (parts.vectors > 0))
 
     def walk(self, query: Floats, count: int) -> Ints | None:
-        """The keys of at least the `count` nearest vectors, nearest first. None if they are out of reach."""
+        """Returns the keys of at least the `count` nearest vectors, nearest first. None if the search cannot reach that many."""
         shards = self.shards
         size = sum(map(len, shards))
         if not shards:
             return None
         if len(shards) == 1:
             return only[0] if (only := shards[0].walk(query, count)) else None
-        # Each shard is asked for twice its share, and again for all if even its last would be among them.
+        # Each shard is asked for twice its proportional share. If even its farthest result is among the `count` nearest, it
+        # may have more, so it is asked again for the full `count`.
         asked = [min(count, math.ceil(2 * count * len(shard) / size)) for shard in shards]
         found = [shard.walk(query, some) for shard, some in zip(shards, asked, strict=True)]
         while True:

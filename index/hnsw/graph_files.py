@@ -1,6 +1,7 @@
-"""Saves and loads graphs. hnswlib trusts its file, so nothing reaches it unchecked.
+"""Saves and loads graphs. hnswlib does not validate its files, so each is checked before hnswlib reads it.
 
-Each shard is hnswlib's own file, named by its checksum. A `.graph` file names them all, and commits them.
+Each shard is a file in hnswlib's format, named by its checksum. A `.graph` file lists the shards, and writing it commits
+them.
 """
 
 import errno
@@ -20,7 +21,7 @@ from index.storage import durable
 
 
 class Untrusted(Exception):
-    """The file is torn, or is not this collection's."""
+    """The file is incomplete or damaged, or does not belong to this collection."""
 
 
 class _SavedShard(msgspec.Struct, kw_only=True):
@@ -30,7 +31,7 @@ class _SavedShard(msgspec.Struct, kw_only=True):
 
 
 class _Header(_SavedShard, kw_only=True):
-    """It is also the last shard."""
+    """The content of a `.graph` file. Its inherited fields describe the last shard."""
 
     generation: str
     dimensions: int
@@ -118,14 +119,18 @@ class GraphFiles:
         return header
 
     def has_deleted_vectors(self, view: View, dimensions: int) -> bool:
-        """Told without loading the graph. Files that cannot be told are removed. Only while nothing is being saved."""
+        """Whether the saved graph holds deleted vectors, judged from its header alone.
+
+        If the header cannot be read, the graph's files are removed. Call this only while no graph is being saved.
+        """
         try:
             header = self._header(view.collection, dimensions)
         except (OSError, Untrusted, msgspec.DecodeError):
             self.remove(view.collection, dimensions)
             return False
         shards = [*header.earlier, header]
-        self._remove_other_shards(view.collection, dimensions, shards)  # A crash in mid-save leaves them.
+        # A crash during a save leaves unlisted shard files behind.
+        self._remove_other_shards(view.collection, dimensions, shards)
         return any((view.parts.rows_of_vectors(np.frombuffer(each.keys, "<i8")) < 0).any() for each in shards)
 
     def stored(self) -> set[tuple[str, int]]:
@@ -134,7 +139,7 @@ class GraphFiles:
         return {(name[1], int(name[2])) for name in names if name}
 
     def load(self, view: View, dimensions: int) -> Graph | None:
-        """None where there is no file."""
+        """Loads and checks a saved graph. Returns None if there is no file."""
         collection = view.collection
         if not self._path(collection, dimensions, "graph").exists():
             return None
@@ -153,7 +158,8 @@ class GraphFiles:
 
     def _load_shard(self, collection: Collection, dimensions: int, saved: _SavedShard) -> Shard:
         path = self._shard_path(collection, dimensions, saved.checksum)
-        # This frees the GIL between two shards, and leaves the file in the system's cache for hnswlib.
+        # Computing the checksum also releases the GIL between two shards, and leaves the file in the system's cache for
+        # hnswlib.
         if _checksum(path) != saved.checksum:
             raise Untrusted("its checksum is wrong")
         shard = Shard(dimensions)
@@ -167,7 +173,7 @@ class GraphFiles:
             path.unlink(missing_ok=True)
 
     def remove_others(self, collections: list[Collection]) -> None:
-        """Clears what a crash left behind. Only while nothing is being saved."""
+        """Removes the files that a crash left behind. Call this only while no graph is being saved."""
         generations = {collection.generation for collection in collections}
         for path in self.folder.glob("*"):
             if path.name.partition("-")[0] not in generations or path.suffix == ".unfinished":
@@ -175,7 +181,10 @@ class GraphFiles:
 
 
 def _check_agreement(graph: Graph, view: View) -> None:
-    """A database put back from an older copy hands out keys that this graph has seen on other vectors."""
+    """Raises Untrusted if the graph does not match the database.
+
+    A database restored from an older copy reuses keys that the graph holds for other vectors.
+    """
     held = view.parts.vectors[view.parts.first_embedded : view.parts.count_through(graph.last_key)]
     keys, nodes = graph.keys(), np.concatenate([shard.nodes for shard in graph.shards])
     if graph.last_key >= next_key(view.db, "parts") or not np.isin(held, keys).all():

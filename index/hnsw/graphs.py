@@ -21,18 +21,19 @@ from index.records.types import Collection
 
 log = logging.getLogger(__name__)
 
-# A graph this far behind is still quick to catch up, or to search together with a scan of the rest.
+# A graph that lacks this many vectors is still quick to catch up, or to search along with a scan of the missing vectors.
 SMALL_LAG = 1024
-ALWAYS_SCANNED = 1024  # So few vectors are read sooner than a graph is walked.
+ALWAYS_SCANNED = 1024  # Scanning this few vectors is quicker than searching a graph.
 _EVERYTHING = 2**62
-_BATCH = 256  # Searches get a turn between batches.
+_BATCH = 256  # Vectors added at a time. Searches can run between batches.
 _DEAD_SHARE = 0.2
-_UNSAVED_SHARE = 0.2  # Of one shard, as a save writes only those that have changed.
+_UNSAVED_SHARE = 0.2  # A share of one shard, because a save writes only the shards that have changed.
 _LARGE = 10_000  # Vectors.
-_MOST_SMALL_GRAPHS = 8  # Each costs megabytes, and is of use only once its collection has grown.
-_IDLE_SECONDS = 600  # A graph used since is never pushed out by another, which would only push it back.
-# A vector says much of its content, so a deleted one must leave the graph's file. That means rebuilding its shard, so
-# deletions are gathered for longer the larger the graph is: five minutes for a thousand vectors, and at most twelve hours.
+_MOST_SMALL_GRAPHS = 8  # Each costs megabytes, and is useful only once its collection has grown.
+# A graph used within this time is not evicted for another, because the two would keep evicting each other.
+_IDLE_SECONDS = 600
+# A vector reveals much of its content, so a deleted vector must be erased from the graph's file. That means rebuilding its
+# shard, so a larger graph collects deletions for longer: five minutes for a thousand vectors, and at most twelve hours.
 _ERASURE_SECONDS_PER_VECTOR = 0.3
 _SOONEST_ERASURE, _LATEST_ERASURE = 60, 12 * 3600
 _LOOK_SECONDS = 30
@@ -73,16 +74,18 @@ class Graphs:
         self._loading = threading.Lock()
         self._is_loading_large = False
         self._tending = threading.Lock()
-        self._saving = threading.Lock()  # A graph and its rebuilt successor share their file names.
+        self._saving = threading.Lock()  # A graph and its rebuilt replacement use the same file names.
         self._held: OrderedDict[tuple[str, int], _Held] = OrderedDict()  # Least recently used first.
-        self._inspected: dict[
-            tuple[str, int], int
-        ] = {}  # The collection's version when an unloaded graph was clean.
+        # The collection's version when each unloaded graph was last found to hold no deleted vectors.
+        self._inspected: dict[tuple[str, int], int] = {}
         self._next_inspection = time.monotonic() + _LOOK_SECONDS if inspects else math.inf
         self._upkeep = BackgroundTask("Graph upkeep", self.tend, _LOOK_SECONDS)
 
     def get(self, view: View, dimensions: int) -> Graph | None:
-        """The graph, which may be behind; None if there is no room for it, or if a scan beats waiting for it."""
+        """Returns the graph, which may lack the newest vectors.
+
+        None if it does not fit, or if a scan is quicker than waiting.
+        """
         graph, is_large = self._touch(view.collection, dimensions), view.collection.vector_count > _LARGE
         if graph is None and self._is_worth_loading(view.collection, dimensions):
             if self._is_loading_large and not is_large:
@@ -100,7 +103,7 @@ class Graphs:
         return graph
 
     def follow(self, generation: str, added: int = 0) -> None:
-        """After a write: take the new vectors in now, unless that means building from far behind."""
+        """Adds new vectors to the graphs after a write. A graph that is far behind is left to the background upkeep."""
         with self._open_view(generation) as view:
             if view is None:
                 return
@@ -111,7 +114,8 @@ class Graphs:
             close_behind = [graph for graph in graphs if lag(graph, view) <= added + SMALL_LAG]
             last_key = _EVERYTHING
             if SMALL_LAG // 2 < added <= view.collection.vector_count - _LARGE:
-                # In a bulk load, upkeep takes this batch in while the next one is read and stored.
+                # In a bulk load, leave this batch to the background upkeep, which adds it while the next batch is read and
+                # stored.
                 last_key = int(view.parts.vectors[-added - 1])
                 close_behind = [g for g in graphs if lag(g, view) <= 2 * added + SMALL_LAG]
         for graph in close_behind:
@@ -125,7 +129,7 @@ class Graphs:
         return sizes
 
     def status(self, view: View) -> list[GraphStatus]:
-        """`count` is the vectors that a search through each graph would get from it."""
+        """Returns each graph's status, in which `count` is the number of vectors that a search could get from the graph."""
         collection = view.collection
         held = {
             size: each.graph
@@ -163,7 +167,8 @@ class Graphs:
     def close(self) -> None:
         self._upkeep.stop()
         for name, held in list(self._held.items()):
-            # The server may stay off for long, and a small graph is soon built again.
+            # Remove a small graph that holds deleted vectors: the server may stay off for a long time, and rebuilding is
+            # quick.
             if len(held.graph) <= _LARGE and self._deleted_count(held):
                 self.files.remove(held.collection, held.graph.dimensions)
             else:
@@ -194,15 +199,16 @@ class Graphs:
             self._save(name, held)
 
     def _deleted_count(self, held: _Held) -> int | None:
-        """Of the vectors that the graph holds. None if its collection has gone."""
+        """Counts the deleted vectors that the graph still holds. Returns None if its collection has gone."""
         with held.graph.changing, self._open_view(held.collection.generation) as view:
             return len(held.graph) - (view.collection.vector_count - lag(held.graph, view)) if view else None
 
     def _rebuild_shard(self, generation: str, graph: Graph, shard: Shard) -> bool:
-        """Without its deleted vectors, if it has any. False if that was cut short."""
+        """Rebuilds a shard without its deleted vectors, if it has any. Returns False if the rebuild was interrupted."""
         rebuilt, last_key = Shard(graph.dimensions), 0
         while not self._upkeep.stopping.is_set():
-            # The last shard may grow meanwhile, so the lock is held from finding nothing left until the swap.
+            # The last shard may grow during the rebuild, so the lock is held from the check for remaining vectors until the
+            # swap.
             with graph.changing, self._open_view(generation) as view:
                 if view is None:
                     return False
@@ -221,7 +227,10 @@ class Graphs:
         return False
 
     def _inspect_unloaded(self) -> None:
-        """Loads each saved graph that has deleted vectors, so that upkeep sees to it, or else removes its files."""
+        """Loads each saved graph that has deleted vectors, so that upkeep erases them.
+
+        If it cannot, it removes the graph's files.
+        """
         for name in self.files.stored() - set(self._held):
             with self._open_view(name[0]) as view:
                 if view is None or self._inspected.get(name) == view.collection.version:
@@ -236,13 +245,13 @@ class Graphs:
     def _save_rebuilt(self, name: tuple[str, int], held: _Held) -> None:
         try:
             self._save(name, held)
-        except OSError:  # Deleted vectors must not outlast a full disk.
+        except OSError:  # On a full disk, remove the old files, because they still hold deleted vectors.
             self.files.remove(held.collection, held.graph.dimensions)
             held.graph.saved_count = 0
             raise
 
     def _fits(self, collection: Collection, dimensions: int) -> bool:
-        """Another size never pushes out the collection's own funnel."""
+        """Whether the graph fits in the memory budget, along with the collection's funnel graph and the other graphs in use."""
         sizes = {collection.space.funnel, dimensions}
         own = {(collection.generation, size) for size in sizes}
         idle_since = time.monotonic() - _IDLE_SECONDS
@@ -273,7 +282,8 @@ class Graphs:
 
     def _load(self, view: View, dimensions: int) -> Graph:
         collection = view.collection
-        self._touch(collection, collection.space.funnel)  # So that it is the last to make room.
+        # Mark the collection's funnel graph as used, so that it is the last to be evicted.
+        self._touch(collection, collection.space.funnel)
         self._make_room(memory_needed(collection.vector_count, dimensions))
         try:
             graph = self.files.load(view, dimensions)
@@ -300,7 +310,10 @@ class Graphs:
                 self._held.pop(name, None)
 
     def _catch_up(self, generation: str, graph: Graph, last_key: int = _EVERYTHING) -> bool:
-        """A fresh snapshot for each batch, so that a long build does not pin the write-ahead log."""
+        """Adds the missing vectors to the graph. Returns False if it was interrupted.
+
+        Each batch uses a new snapshot, so that a long build does not block checkpoints of the write-ahead log.
+        """
         while not self._upkeep.stopping.is_set():
             if graph.last_key >= last_key:
                 return True

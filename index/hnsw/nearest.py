@@ -14,12 +14,13 @@ from index.vectors import Floats, Ints, unit
 
 Plan = Literal["funnel", "graph", "scan", "keyword"]
 
-_SHORTLIST = 100  # Holds the full-width top ten, on real vectors at 256 dimensions.
+_SHORTLIST = 100  # On real vectors at 256 dimensions, a shortlist this long holds the full-width top ten.
 _AT_SIZE = 100_000
 _QUICKLY_SCANNED = 4000
-_TURNS = (0.12, 0.12, 0.24)  # The cosine that one modality gains on the other at each.
+# For each shift of the query: the cosine that the wanted modality gains on the other modality.
+_TURNS = (0.12, 0.12, 0.24)
 _SAMPLE = 64
-_WALK_COST = 1.0  # Of one candidate from a graph, in scanned vectors.
+_WALK_COST = 1.0  # The cost of one candidate from a graph, in scanned vectors.
 
 
 @dataclass(frozen=True)
@@ -43,9 +44,10 @@ def similarities(view: View, rows: Ints, query: Floats) -> Floats:
 def nearest(
     scope: Scope, graphs: Graphs | None, query: Floats, count: int, *, own_graph: bool, steers: bool = False
 ) -> Nearest:
-    """`count` parts, whenever that many are allowed. With no `graphs`, the result is exact.
+    """Returns the `count` nearest parts, or all the allowed parts if there are fewer. With no `graphs`, the result is exact.
 
-    One that `steers` gives up a little recall, so as not to scan a large modality that lies far from the query.
+    With `steers`, the query may be shifted towards the scope's modality. That loses a little recall, but avoids scanning a
+    large modality whose vectors lie far from the query.
     """
     view, matches = scope.view, scope.vector_count()
     rows: Ints | None = None
@@ -72,21 +74,25 @@ def _choose_graph(view: View, graphs: Graphs, dimensions: int) -> Graph | None:
 
 
 def _shortlist_size(vectors: int, share: float) -> int:
-    """The more vectors compete, the more come close: ten times as many need about twice the shortlist."""
+    """Returns the shortlist's size. It grows with the graph: ten times as many vectors need about twice the shortlist."""
     return round(_SHORTLIST * math.pow(max(1, vectors / _AT_SIZE), 0.3) * max(0.8, math.pow(share, 0.1)))
 
 
 def _shortlist(
     scope: Scope, graph: Graph, query: Floats, matches: int, count: int, *, rescored: bool, steers: bool
 ) -> Ints | None:
-    """None where a scan is cheaper, or where too few of the graph's nearest are allowed."""
+    """Returns candidate rows from the graph.
+
+    None if a scan is cheaper, or if the scope allows too few of the graph's results.
+    """
     parts, version = scope.view.parts, scope.view.collection.version
     share = matches / max(len(graph), matches)
     wanted = max(_shortlist_size(len(graph), share), 4 * count) if rescored else count
     # Deleted and filtered parts take up room among the nearest, so ask for more in proportion.
     asked = math.ceil(wanted / share)
-    lacking = graph.lacking(parts, version)  # Before the walk: a graph loses no living vector.
-    # A modality with few parts lies apart, where a walk often misses it.
+    # Read this before the search, so that a vector added in between is not missed. A graph never loses a live vector.
+    lacking = graph.lacking(parts, version)
+    # A modality with few parts forms a separate cluster that an HNSW search often misses, so its parts are always scanned.
     islands = np.concatenate(
         [lacking[:0], *(rows for rows in parts.embedded_rows if len(rows) <= ALWAYS_SCANNED)]
     )
@@ -115,7 +121,10 @@ def _of_other_modalities(scope: Scope, rows: Ints) -> Ints:
 
 
 def _steered(scope: Scope, query: Floats, others: Ints, gain: float) -> Floats:
-    """Words lie nearer to all texts than to any picture, so a walk meets none. This moves the query across that gap."""
+    """Shifts the query vector towards the scope's modality, so that the HNSW search reaches that modality's vectors.
+
+    A text query is nearer to every text than to any picture, so an unshifted search would find no pictures.
+    """
     assert scope.modality is not None
     view = scope.view
     theirs = np.bincount(view.parts.modalities[others]).argmax()

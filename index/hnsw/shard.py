@@ -1,4 +1,4 @@
-"""One hnswlib index, over a run of a collection's vectors."""
+"""One hnswlib index, over a consecutive range of a collection's vectors."""
 
 import hashlib
 import threading
@@ -9,9 +9,10 @@ import index.hnsw.hnswlib as hnswlib  # Compiled by the install, from inner_prod
 from index.vectors import Floats, Ints, unit
 
 _LINKS = 16
-_BUILD_EFFORT = 128  # With less, a small group of unlike vectors is often out of reach.
-_LEAST_WALK = 180  # Nodes. A shorter walk misses some of the very nearest.
-_WALK_MARGIN = 80  # Nodes beyond those wanted, as a walk is least sure of its last.
+_BUILD_EFFORT = 128  # With less, a small cluster of outlying vectors is often unreachable.
+_LEAST_WALK = 180  # The lowest `ef`. A smaller search misses some of the very nearest vectors.
+# Added to `ef` beyond the wanted count, because a search's last results are the least reliable.
+_WALK_MARGIN = 80
 
 
 def fingerprints(vectors: Floats) -> Ints:
@@ -22,23 +23,24 @@ def fingerprints(vectors: Floats) -> Ints:
 
 
 class Shard:
-    """Nodes are named by their vector's fingerprint, so that equal vectors share one.
+    """An hnswlib index whose nodes are labelled with their vector's fingerprint, so that equal vectors share one node.
 
-    Many equal nodes would link only to each other, and cut other parts of the graph off.
+    Many equal nodes would link only to each other, and make other parts of the graph unreachable.
     """
 
     def __init__(self, dimensions: int) -> None:
         self.index = hnswlib.Index("ip", dimensions)
         self.nodes: Ints = np.empty(0, np.int64)  # Sorted.
         self.keys: Ints = np.empty(0, np.int64)  # The key of the vector that each of `nodes` stands for.
-        self.checksum: int | None = None  # Of its file, if it has not changed since that was written.
+        # The checksum of its file. None if it has changed since it was saved.
+        self.checksum: int | None = None
         self._walking = threading.Lock()  # hnswlib cannot add while it searches.
 
     def __len__(self) -> int:
         return len(self.keys)
 
     def extend(self, keys: Ints, vectors: Floats, most: int) -> None:
-        """`vectors` are full width. It will never hold more than `most`."""
+        """Adds vectors, which are at full width. `most` is the largest size that the shard will ever have."""
         nodes = fingerprints(vectors)
         distinct, first = np.unique(nodes, return_index=True)
         is_new = np.searchsorted(self.nodes, distinct, "left") == np.searchsorted(
@@ -67,7 +69,7 @@ class Shard:
                 found, distances = self.index.knn_query(
                     query, min(count, self.index.element_count), num_threads=1
                 )
-            except RuntimeError:  # Fewer than `count` are within reach.
+            except RuntimeError:  # The search reached fewer than `count` nodes.
                 return None
             nodes, keys, has_copies = self.nodes, self.keys, len(self) > self.index.element_count
         wanted = found[0].astype(np.int64)

@@ -1,4 +1,4 @@
-"""BM25 as FTS5 defines it, summed in NumPy. FTS5's own function takes microseconds for each part that has any word."""
+"""BM25 as FTS5 defines it, summed in NumPy. FTS5's own function is slower, taking microseconds for each matching part."""
 
 import math
 import threading
@@ -17,24 +17,24 @@ from index.vectors import Ints
 Scores = NDArray[np.float64]
 
 _K1, _B, _LEAST_IDF = 1.2, 0.75, 1e-6
-_OTHER_FORM = 0.6  # What another form of a word counts for, beside the word itself.
-_MOST_EXPANDED = 32  # Words of a query. One that is longer is a pasted text.
+_OTHER_FORM = 0.6  # The weight of another form of a word, relative to the word itself.
+_MOST_EXPANDED = 32  # Only this many words of a query are expanded. A longer query is pasted text.
 _REMEMBERED_BYTES = 32 << 20
 _BYTES_BESIDE_SCORES = 600
 
 
 class Term(NamedTuple):
-    """A word or phrase of a query, as one collection has it."""
+    """A word or phrase of a query, with its matches and scores in one collection."""
 
     phrase: str
-    tokens: frozenset[bytes]  # Those that count for it. A phrase has none.
-    keys: Ints  # Of the parts, ascending.
+    tokens: frozenset[bytes]  # The tokens that count as matches. Empty for a phrase.
+    keys: Ints  # The keys of the matching parts, ascending.
     scores: Scores
     is_corrected: bool = False
 
 
 def ranked(terms: Sequence[Term], first: int) -> Iterator[tuple[Ints, Scores]]:
-    """The parts that have any of the terms, best first, in pages that grow from about `first`."""
+    """Yields the keys and scores of the parts that have any term, best first, in growing pages that start at about `first`."""
     if not (found := [term for term in terms if len(term.keys)]):
         return
     lowest = min(term.keys[0] for term in found)
@@ -52,7 +52,7 @@ def ranked(terms: Sequence[Term], first: int) -> Iterator[tuple[Ints, Scores]]:
 
 
 def at(term: Term, keys: Ints) -> Scores:
-    """Its score in each of these parts."""
+    """Returns the term's score in each of these parts, or 0 where a part lacks the term."""
     if not len(term.keys):
         return np.zeros(len(keys))
     places = np.minimum(term.keys.searchsorted(keys), len(term.keys) - 1)
@@ -64,13 +64,14 @@ def idf(parts: int, holders: int) -> float:
 
 
 class Scorer:
-    """Remembers each part's length, which never changes, and the scores of recent words while their table is the same."""
+    """Scores query terms. It caches parts' lengths, which never change, and recent words' scores until their table changes."""
 
     def __init__(self) -> None:
         self.stemmer = fts.Stemmer()
         self._lock = threading.Lock()
         self._forms = forms.Forms()
-        # By the part's key, negated for a foreign part, and 0 until it has been read.
+        # Parts' lengths in tokens, by key. A length is negated if the part is not plainly English, and is 0 until it has been
+        # read.
         self._lengths = np.zeros(0, np.int32)
         self._recent: OrderedDict[tuple[object, ...], Term] = OrderedDict()
         self._bytes = 0
@@ -81,7 +82,7 @@ class Scorer:
     def terms(
         self, db: Connection, collection: Collection, phrases: Sequence[str], *, corrects: bool = False
     ) -> list[Term]:
-        """With `corrects`, a word that no part has is taken for a slip."""
+        """Returns the scored terms of the phrases. With `corrects`, a word that no part has is treated as a typo."""
         totals, terms = fts.totals(db, collection.key), []
         for number, (phrase, tokens) in enumerate(zip(phrases, self.stemmer.tokens(phrases), strict=True)):
             if not tokens or not totals.parts:
@@ -148,7 +149,8 @@ class Scorer:
 
     def _lengths_of(self, db: Connection, totals: fts.Totals, keys: Ints) -> NDArray[np.int32]:
         lengths = self._lengths
-        if len(lengths) <= totals.last_key:  # Starting over, as zeros take no memory until they are written.
+        # Allocate a new array instead of copying, because zeros take no memory until they are written.
+        if len(lengths) <= totals.last_key:
             lengths = self._lengths = np.zeros(2 * totals.last_key, np.int32)
         if len(unread := keys[lengths[keys] == 0]):
             lengths[unread] = fts.signed_lengths(db, totals.collection, unread)

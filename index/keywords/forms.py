@@ -1,4 +1,4 @@
-"""Finds the other forms of a query's word among those that a collection has."""
+"""Finds a query word's inflections, compounds, completions and spelling corrections in a collection's vocabulary."""
 
 import re
 import string
@@ -11,7 +11,7 @@ from index.keywords import vocabulary
 from index.records.types import Collection
 from index.storage.database import Connection
 
-# Snowball's name for each language, with its code and words that betray it. They are folded.
+# Snowball's name for each language, with its code and some common words that identify it, in lower case and without accents.
 _LATIN = {
     "german": ("de", "und der das ist nicht fur wird ein eine den mit sind"),
     "french": ("fr", "les des est une dans pour sur avec sont pas aux qui"),
@@ -56,12 +56,13 @@ def _stemmer(language: str) -> Any:
 class Forms:
     def __init__(self) -> None:
         self._lock = threading.Lock()  # A stemmer is for one thread at a time.
-        # By generation. A word that has gone since does no harm, as no part has it.
+        # Long non-English words and the last key read, by generation. A word deleted since is harmless, because it matches no
+        # part.
         self._long_words: OrderedDict[str, tuple[str, int]] = OrderedDict()
 
     @staticmethod
     def _languages(db: Connection, collection: Collection) -> list[str]:
-        """Those in Latin letters that it plainly has."""
+        """Returns the Latin-script languages that the collection's settings name, or whose common words it contains."""
         present = vocabulary.among(
             db, collection.key, " ".join(words for _, words in _LATIN.values()).split()
         )
@@ -73,12 +74,13 @@ class Forms:
         ]
 
     def foreign(self, db: Connection, collection: Collection, word: str, *, is_known: bool) -> list[str]:
-        """Its inflections in languages other than English, and the compounds that hold it."""
+        """Returns the word's inflections in languages other than English, and the compounds that contain it."""
         if not word.isalpha() or not _SHORTEST_STEM <= len(word) <= vocabulary.LONGEST_WORD:
             return []
         plain = [name for name, letters in _BY_SCRIPT.items() if re.match(letters, word)]
         plain = plain or self._languages(db, collection)
-        # Short notes betray no language. Guessing one is worth it only for a word that finds nothing else.
+        # Short notes have too few words to identify a language. So the likeliest languages are tried too, but only for a word
+        # that has no match of its own.
         languages = plain if is_known or not word.isascii() else [*plain, *_LIKELIEST]
         word = next(
             (word[len(a) :] for a in _ARTICLES if word.startswith(a) and len(word) > len(a) + 1), word
@@ -116,7 +118,7 @@ class Forms:
         while len(found) < _MOST_FORMS and (at := words.find(word, end)) >= 0:
             start, end = words.rfind("\n", 0, at) + 1, words.find("\n", at)
             before, after = at - start, end - at - len(word)
-            # A short word stands inside many by chance, so it must end the compound, as its head.
+            # A short word occurs inside many words by chance, so it counts only at the end of a compound, as its head.
             is_inside = (
                 len(word) >= _SHORTEST_IN_COMPOUND and before not in (1, 2) and after > _REST_OF_COMPOUND
             )
@@ -132,7 +134,7 @@ def completions(db: Connection, collection: int, start: str) -> list[str]:
 
 
 def corrections(db: Connection, collection: int, word: str) -> list[str]:
-    """The words that one slip of the finger turns into this one: a letter lost, added, changed or swapped."""
+    """Returns the collection's words that are one typo away: a letter dropped, added or changed, or two letters swapped."""
     if not word.isalpha() or not _SHORTEST_CORRECTED <= len(word) <= vocabulary.LONGEST_WORD:
         return []
     near = ord(max(word))

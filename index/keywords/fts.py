@@ -14,12 +14,13 @@ from index.storage.database import LISTED, Connection, integers, listed, scalar,
 from index.vectors import Ints
 
 TOKENIZER = """tokenize = "porter unicode61 remove_diacritics 0 categories 'L* N* M*'\""""
-# A part that is not plainly English has this token, so that its length tells. Queries are folded, and never have it.
+# A marker token for parts that are not plainly English, so that their stored column sizes reveal that. Queries are folded, so
+# they never contain it.
 _FOREIGN = "\u00aa"
 
 
 class Totals(NamedTuple):
-    """Keys only ascend and a part's words never change, so equal totals mean equal content."""
+    """A keyword table's totals. Keys only ascend and a part's words never change, so equal totals mean equal content."""
 
     collection: int
     parts: int
@@ -28,7 +29,7 @@ class Totals(NamedTuple):
 
 
 class Stemmer:
-    """Splits and stems as the tables do. SQLite offers that only through a table."""
+    """Tokenises and stems text as the keyword tables do. It uses a table in memory, because SQLite offers no other way."""
 
     def __init__(self) -> None:
         self._lock = threading.Lock()
@@ -37,7 +38,7 @@ class Stemmer:
         self._db.execute("CREATE VIRTUAL TABLE tokens USING fts5vocab(texts, instance)")
 
     def tokens(self, texts: Sequence[str]) -> list[list[bytes]]:
-        """As bytes, since stemming may cut a character in two."""
+        """Returns each text's tokens. They are bytes, because stemming may cut a UTF-8 character in two."""
         found: list[list[bytes]] = [[] for _ in texts]
         with self._lock:
             try:
@@ -93,7 +94,7 @@ def remove(db: Connection, collection: int, keys: Sequence[int]) -> None:
 
 
 def scrub(db: Connection, collection: int) -> None:
-    """FTS5 keeps the words of deleted rows until its segments merge."""
+    """Merges the table's segments, because FTS5 keeps the words of deleted rows until then."""
     db.execute(f"INSERT INTO {table(collection)} ({table(collection)}) VALUES ('optimize')")
 
 
@@ -117,7 +118,7 @@ def totals(db: Connection, collection: int) -> Totals:
 
 
 def signed_lengths(db: Connection, collection: int, keys: Ints) -> Ints:
-    """The tokens in each of these parts, negated for a foreign one."""
+    """Returns the number of tokens in each of these parts, negated for a part that is not plainly English."""
     sizes = (
         f"json_each(?) AS wanted CROSS JOIN {table(collection)}_docsize AS sizes ON sizes.id = wanted.value"
     )
@@ -129,7 +130,7 @@ def signed_lengths(db: Connection, collection: int, keys: Ints) -> Ints:
 
 
 def _varints(packed: bytes) -> Ints:
-    """SQLite's: seven bits a byte, highest first, with the top bit set in all but the last."""
+    """Decodes SQLite's varints: seven bits a byte, highest first, with the top bit set in all but the last byte."""
     codes = np.frombuffer(packed, np.uint8).astype(np.int64)
     ends = np.flatnonzero(codes < 128)
     sizes = np.diff(ends, prepend=-1)
@@ -138,7 +139,7 @@ def _varints(packed: bytes) -> Ints:
 
 
 def occurrences(db: Connection, collection: int, token: bytes) -> Ints:
-    """A part's key for each time that it has the token, ascending."""
+    """Returns the key of the part for each occurrence of the token, in ascending order."""
     name = table(collection)
     if not scalar(db, "SELECT 1 FROM sqlite_temp_master WHERE name = ?", f"{name}_tokens"):
         with temporary_writes(db):

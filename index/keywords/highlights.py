@@ -1,4 +1,4 @@
-"""Finds where a text has the words of a query, in any of the forms that count for them."""
+"""Finds the positions of a query's words in a text, including the other forms that keyword search matches."""
 
 import re
 import unicodedata
@@ -11,19 +11,19 @@ from index.keywords.fts import Stemmer
 Range = tuple[int, int]
 
 _ASCII_WORD = re.compile("[A-Za-z0-9]+")
-_OPENING = 3  # Letters that a word shares with its stem.
+_OPENING = 3  # The number of leading letters that a word is assumed to share with its stem.
 
 
 @cache
 def _any_word() -> re.Pattern[str]:
-    """A word with its marks, which Python's \\w leaves out."""
+    """Returns a pattern for a word including its combining marks, which Python's \\w leaves out."""
     marks = "".join(c for c in map(chr, range(0x300, 0x2000)) if unicodedata.category(c)[0] == "M")
     return re.compile(rf"(?:[^\W_]|[{marks}\u00ad])+")
 
 
 class Highlighter:
     def __init__(self, stemmer: Stemmer, phrases: Sequence[str], forms: Iterable[bytes] = ()) -> None:
-        """`phrases` are the query's, and `forms` any further tokens that count for them."""
+        """`phrases` are the query's phrases, and `forms` are any further tokens that count as matches for them."""
         self._stemmer = stemmer
         single = [phrase for phrase in phrases if " " not in phrase and not phrase.endswith("*")]
         self._tokens = {*forms, *(token for tokens in stemmer.tokens(single) for token in tokens)}
@@ -33,7 +33,7 @@ class Highlighter:
         self._openings = tuple({stem[: max(1, min(_OPENING, len(stem) - 1))] for stem in stems})
 
     def ranges(self, texts: Sequence[str]) -> list[list[Range]]:
-        """For each text, in characters, ascending and apart."""
+        """Returns each text's matching character ranges, in ascending order and without overlaps."""
         places = [list(_words(text)) for text in texts]
         matching = self._matching({word[0] for each in places for word in each})
         return [
@@ -47,7 +47,8 @@ class Highlighter:
             spellings = words.analysed(word) + ("" if word.islower() else words.other_spellings(word))
             if spellings.startswith(self._prefixes):
                 found.add(word)
-            elif any(each.startswith(self._openings) for each in spellings.split()):  # Stemming is slow.
+            # Stemming is slow, so only words that start like a query's stem are stemmed.
+            elif any(each.startswith(self._openings) for each in spellings.split()):
                 likely[word] = spellings
         stems = self._stemmer.tokens(list(likely.values()))
         return found | {

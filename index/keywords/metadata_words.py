@@ -36,7 +36,7 @@ def of(item_id: str, metadata: Metadata) -> str:
 
 
 def _exists(db: Connection, collection: int) -> bool:
-    """It is made for the first item that needs it."""
+    """Whether the collection's table exists. It is created only when an item first needs it."""
     return bool(scalar(db, "SELECT 1 FROM sqlite_master WHERE name = ?", _table(collection)))
 
 
@@ -45,7 +45,7 @@ def _rows(items: Iterable[tuple[int, str, Metadata]]) -> Iterator[tuple[int, str
 
 
 def add(db: Connection, collection: int, items: Iterable[tuple[int, str, Metadata]]) -> None:
-    """Each is its key, its id and its metadata."""
+    """Indexes items, each given as (key, id, metadata)."""
     rows, name = _rows(items), _table(collection)
     if first := next(rows, None):
         db.execute(

@@ -10,11 +10,11 @@ from index.storage.database import LISTED, Connection, scalar
 
 LONGEST_WORD = 48
 _WORD = re.compile(rf"(?<![^\W_])[^\W\d_]{{3,{LONGEST_WORD}}}(?![^\W_])")
-# Common in English, and rare in the languages that share its letters.
+# Common in English, and rare in other languages that use the Latin alphabet.
 _ENGLISH = frozenset(
     "the and with that this from are were have has not for which you your they their been its".split()  # noqa: SIM905
 )
-Uses = Counter[tuple[str, bool]]  # Parts, by a word and by whether they are foreign.
+Uses = Counter[tuple[str, bool]]  # Numbers of parts, by (word, whether the part is foreign).
 
 
 def table(collection: int) -> str:
@@ -29,7 +29,7 @@ def create_table(db: Connection, collection: int) -> None:
 
 
 def count(uses: Uses, title: str, body: str) -> bool:
-    """Adds a part's folded words, and returns whether it is foreign: not plainly in English."""
+    """Counts a part's folded words into `uses`. Returns whether the part is foreign, which means not plainly English."""
     words = {*_WORD.findall(title), *_WORD.findall(body)}
     is_foreign = len(_ENGLISH & words) <= len(words) // 100 or 2 * sum(map(str.isascii, words)) < len(words)
     uses.update(zip(words, [is_foreign] * len(words), strict=True))
@@ -54,20 +54,20 @@ def stored(db: Connection, collection: int) -> Uses:
 
 
 def starting_with(db: Connection, collection: int, start: str, most: int, *, only_foreign: bool) -> list[str]:
-    """The commonest first."""
+    """Returns up to `most` of the collection's words that begin with `start`, the commonest first."""
     sql = f"""SELECT word FROM {table(collection)} WHERE word BETWEEN ?1 AND ?1 || char(1114111)
         AND is_foreign >= ? GROUP BY word ORDER BY sum(parts) DESC LIMIT ?"""
     return [word for (word,) in db.execute(sql, (start, only_foreign, most))]
 
 
 def among(db: Connection, collection: int, words: Iterable[str]) -> dict[str, int]:
-    """Those that it has, each with the number of its parts."""
+    """Returns those of `words` that the collection has, each with the number of parts that contain it."""
     sql = f"SELECT word, sum(parts) FROM {table(collection)} WHERE word IN {LISTED} GROUP BY word"
     return dict(db.execute(sql, (msgspec.json.encode(list(words)).decode(),)))
 
 
 def long_foreign_words(db: Connection, collection: int, after: int, letters: int) -> tuple[str, int]:
-    """Those added after that key, each before a line end; and the last key."""
+    """Returns the long foreign words added after the key `after`, each followed by a newline, and the table's last key."""
     name = table(collection)
     sql = f"SELECT group_concat(word || char(10), '') FROM {name} WHERE key > ? AND is_foreign AND length(word) >= ?"
     return scalar(db, sql, after, letters) or "", scalar(db, f"SELECT max(key) FROM {name}") or 0

@@ -1,4 +1,4 @@
-"""Text as the keyword index holds it, and queries as it takes them."""
+"""Normalises text for the keyword index, and turns queries into FTS5 MATCH expressions."""
 
 import re
 import unicodedata
@@ -11,17 +11,18 @@ MAX_PREFIXES = 16
 MAX_MARKS = 1024  # Unicode's normalisation is quadratic in a run of combining marks.
 _CHARACTERS_REMEMBERED = 1 << 15
 
-# Scripts written without spaces: Thai, Lao, Burmese, Khmer, kana, Han; and Hangul, whose particles cling.
+# Scripts written without spaces: Thai, Lao, Burmese, Khmer, kana and Han. Hangul is included because its particles attach to
+# words.
 _UNSPACED = (
     "\u0e01-\u0eff\u1000-\u109f\u1780-\u17d3\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff\uac00-\ud7af"
     "\U00020000-\U0003134f"
 )
 UNSPACED_RUN = re.compile(f"[{_UNSPACED}]+")
-# Scanners put a space between all characters, and a line may end anywhere.
+# Scanned text may have a space between all characters, and a line may break inside a word.
 _HAN_OR_KANA = "[\u3005\u3041-\u30fa\u30fc-\u30ff\u3400-\u9fff]"
 _SPREAD = re.compile(f"{_HAN_OR_KANA}(?: {_HAN_OR_KANA}){{2,}}|{_HAN_OR_KANA}\n(?={_HAN_OR_KANA})")
-# Cyrillic's short i is a letter of its own. Arabic's hamza and tatweel are often not typed. The last line
-# has the marks that only choose how an emoji or a character is drawn.
+# The marks that folding removes. The breve of Cyrillic's short i stays, because that is a letter of its own. Arabic's hamza
+# and tatweel are often not typed. The last line has the marks that only choose how an emoji or a character is drawn.
 _ACCENTS = re.compile(
     "[\u0300-\u0305\u0307-\u036f\u05b0-\u05bd\u0640\u064b-\u0655\u0670\u00ad"
     "\u20e3\ufe00-\ufe0f\U000e0100-\U000e01ef]|(?<!\u0438)\u0306"
@@ -29,7 +30,7 @@ _ACCENTS = re.compile(
 _PLAIN_LETTERS = str.maketrans(
     {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\u0649": "\u064a", "\u0629": "\u0647"}
 )
-# Folding would make these part of the word before them. In a unit, such as m², they are.
+# Symbols that folding would join to the preceding word. A superscript in a short unit, such as m², does stay joined.
 _CLINGING = re.compile(r"[™℠№₨ℹⓂ¼-¾\u2150-\u215e]|(?:(?<=[^\W\d_]{3})|(?<=\d))[¹²³⁰⁴-⁹]+")
 _HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
 _CAMEL = re.compile(r"(?<![A-Za-z\d])[A-Za-z][A-Za-z\d]{4,47}(?![A-Za-z\d+/=])")
@@ -38,10 +39,11 @@ _SIGNED = re.compile(r"(?:\+\+|#)(?<=[A-Za-z]\+\+|.[A-Za-z]#)(?![\w+#])")
 _PREFIX = re.compile(r"(?<![^\s(])([^\s\"*]{2,100})\*(?![^\s)])")
 _CODE = re.compile(r"[^\W_]+(?:[-_./:#]+[^\W_]+)*")
 _QUOTED = re.compile(r'"([^"]+)"')
-# A number after a minus is a number, and one letter is a command's switch.
+# Matches -word and -"phrase". A minus before a digit is a negative number, and a minus before one letter is a command's
+# switch.
 _EXCLUDED = re.compile(rf'"[^"]+"|(?<!\S)-("[^"]+"|[{_UNSPACED}]\S*|[^\W\d_]\S+)')
 
-# They match most passages, which costs much and says nothing.
+# These words match most passages, so they are slow to score and do not help the ranking.
 _STOP_WORDS = frozenset(
     "a an and are as at be been by can do does for from has have how i in is it its of on or s that the "  # noqa: SIM905
     "there these this to was were what when where which who why will with".split()
@@ -75,7 +77,7 @@ def _folded(text: str) -> str:
 
 
 def _grams(run: re.Match[str]) -> str:
-    """Each character and each pair, in order, so that any part of the run is a phrase of it."""
+    """Splits a run of unspaced script into its characters and pairs, in order, so that any substring matches as a phrase."""
     text = run[0]
     return f" {' '.join(text[i : i + n] for i in range(len(text)) for n in (1, 2) if i + n <= len(text))} "
 
@@ -85,7 +87,10 @@ def analysed(text: str) -> str:
 
 
 def other_spellings(text: str) -> str:
-    """To go after a text, where they break no phrase: the words inside camelCase, and names such as C++."""
+    """Returns extra words to index: the words inside camelCase, and spelt-out names such as C++.
+
+    The caller appends them to the text, so that they do not interrupt any phrase.
+    """
     camels = filter(_HUMP.search, _CAMEL.findall(text)) if _HAS_HUMP.search(text) else ()
     words = [*(_HUMP.sub(" ", name) for name in camels), *_signed_names(text)]
     return f"\n{' '.join(words).lower()}" if words else ""
@@ -106,7 +111,7 @@ def _words(folded: str) -> list[str]:
 
 
 def phrase(text: str) -> str:
-    """Users' text reaches MATCH only through here: as bare words, inside quotes."""
+    """Turns text into a quoted FTS5 phrase of bare words. Users' text reaches MATCH only through this function."""
     return f'"{" ".join(_words(analysed(text)))}"'
 
 
@@ -141,7 +146,7 @@ def check_query(query: str) -> None:
 
 
 def split_exclusions(query: str) -> tuple[str, list[str]]:
-    """The query without each -word or -"phrase", and the MATCH expressions of those."""
+    """Returns the query without its -word and -"phrase" exclusions, and the MATCH expressions of those exclusions."""
     excluded = [each for each in _EXCLUDED.findall(query) if _words(_folded(each))]
     rest = _EXCLUDED.sub(lambda found: "" if found[1] else found[0], query) if excluded else query
     phrases = [phrase(each) + "*" * bool(_PREFIX.fullmatch(each)) for each in excluded]
@@ -151,7 +156,7 @@ def split_exclusions(query: str) -> tuple[str, list[str]]:
 
 
 def ranking_phrases(query: str) -> list[str]:
-    """The MATCH expressions whose scores add up to a passage's, for `query`."""
+    """Checks the query, and returns the MATCH expressions whose scores are summed to give a passage's score."""
     check_query(query)
     return terms(query)
 
@@ -170,7 +175,7 @@ def terms(query: str) -> list[str]:
 
 
 def literal_phrases(query: str) -> dict[str, bool]:
-    """Expressions for what the user may want found to the letter, each with whether that is certain."""
+    """Returns MATCH expressions for text that the user may want matched exactly, each with whether that is certain."""
     words = query.split()
     phrases = {phrase(code): len(words) == 1 for code in codes(query)}
     if len(words) <= 3:

@@ -1,4 +1,4 @@
-"""A job is a named set of items. It holds no content, so nothing that befalls it can cost any."""
+"""A job is a named set of items. It holds no content itself, so no content is lost if a job fails or is forgotten."""
 
 import secrets
 from collections.abc import Callable, Iterable, Mapping
@@ -32,8 +32,8 @@ class Job:
     collection: str
     status: Status
     created_at: str
-    done: int  # Parts.
-    total: int  # Set when it ends. Until then, its queues tell what is left.
+    done: int  # The number of finished parts.
+    total: int  # Set when the job ends. Until then, the job's queues show how much is left.
     error: str | None
 
     @property
@@ -43,7 +43,7 @@ class Job:
 
 @dataclass(frozen=True)
 class Failure:
-    index: int  # In the request; the rows of a table share their file's.
+    index: int  # The position in the request. A table's rows share their file's index.
     id: str | None
     message: str
 
@@ -53,7 +53,7 @@ class Member(NamedTuple):
     request_index: int
     id: str
     item: int
-    is_new: bool  # It replaced nothing, so a cancel may remove it.
+    is_new: bool  # Whether it replaced no stored item, so that a cancel may remove it.
 
 
 def create(db: Connection, kind: Kind, collection: str, settings: Settings | None, text_only: bool) -> Job:
@@ -79,7 +79,10 @@ def forget_collection(db: Connection, collection: str) -> None:
 
 
 def forget_deleted_items(db: Connection, collection: int) -> None:
-    """An id is often a file's name. An item that was refused was never stored, and so stays listed."""
+    """Erases the ids of deleted items from the collection's jobs, because an id is often a file's name.
+
+    An item that was refused was never stored, so it stays listed.
+    """
     db.execute(
         """DELETE FROM job_items WHERE (state = 'stored' OR item IS NOT NULL)
         AND job IN (SELECT key FROM jobs WHERE collection = (SELECT name FROM collections WHERE key = ?1))
@@ -93,7 +96,7 @@ def add_members(db: Connection, job: Job, members: Iterable[Member]) -> None:
 
 
 def add_failures(db: Connection, job: Job, failures: Iterable[Failure]) -> None:
-    # Members count up from 0, so these count down.
+    # Members' positions count up from 0, so failures' positions count down.
     lowest = scalar(db, "SELECT min(0, coalesce(min(position), 0)) FROM job_items WHERE job = ?", job.key)
     db.executemany(
         "INSERT INTO job_items VALUES (?, ?, ?, ?, NULL, 0, 'failed', ?)",
@@ -102,7 +105,7 @@ def add_failures(db: Connection, job: Job, failures: Iterable[Failure]) -> None:
 
 
 def get(db: Connection, job_id: str, is_shown: Callable[[str], bool] = lambda _: True) -> Job:
-    """`is_shown` takes its collection's name. A job that is not is as one that never was."""
+    """Returns the job. If `is_shown` is false for its collection's name, it raises NotFound as if the job did not exist."""
     row = db.execute(f"{_SELECT} WHERE id = ?", (job_id,)).fetchone()
     if row and is_shown((job := Job(*row)).collection):
         return job
@@ -147,7 +150,10 @@ def failures(db: Connection, job: Job) -> list[Failure]:
 
 
 def unfinished_new_items(db: Connection, job: Job) -> list[int]:
-    """Those that no other open job waits for, with the rest of their files, so that no file is left in part."""
+    """Returns the job's unfinished new items that no other open job waits for.
+
+    The job's other new items from the same files are included, so that a cancel leaves no partial file.
+    """
     sql = f"""SELECT item FROM job_items AS own INDEXED BY pending_job_items
         WHERE job = ? AND state = 'pending' AND is_new AND NOT EXISTS (
             SELECT 1 FROM {_BY_ITEM} JOIN jobs ON jobs.key = job

@@ -1,4 +1,4 @@
-"""A reindex gives each item new parts in a hidden shadow collection, whose parts then take over in one transaction."""
+"""A reindex builds each item's new parts in a hidden shadow collection. One transaction then swaps them for the old parts."""
 
 from dataclasses import replace
 
@@ -44,14 +44,14 @@ def start(change: Change, name: str, space: Space, changes: dict[str, object], *
 
 
 def is_due(db: Connection, job: Job) -> bool:
-    """Whether it has yet to begin, or has nothing left to do but to switch."""
+    """Whether the reindex can advance: it has not begun yet, or only the switch to the new parts is left."""
     if not (shadow := catalog.shadow(db, job.collection)):
         return True
     # Watched files that are still unopened are opened after the switch.
     left = [q for q in work_queue.queues(db) if q.collection == shadow.key and q.stage is not Stage.OPEN]
     if any(FolderQueue.of(each.job) is not FolderQueue.MISSING for each in left):
         return False
-    # A file that is out of reach holds up the switch only if it would lose passages by it, or vectors that still fit.
+    # An unreachable file delays the switch only if the switch would cost it passages, or vectors that are still valid.
     sql = f"""SELECT 1 FROM parts AS new INDEXED BY unfinished_parts JOIN parts AS old INDEXED BY parts_by_item
         ON old.item = new.item AND old.collection = ? AND old.number >= 0
         WHERE new.collection = ? AND new.stage != 0 AND new.stage IN ({Stage.READ:d}, {Stage.EMBED:d})
@@ -88,7 +88,7 @@ def is_shadow(collection: Collection) -> bool:
 
 
 def without_content(db: Connection, shadow: Collection, key: int, item: Item) -> Item | None:
-    """If an item cannot be read again, the item with the parts that it has."""
+    """For an item that cannot be read again, returns the item with its current parts. For any other item, returns None."""
     served, origin = catalog.get(db, catalog.public_name(shadow)), item.origin
     is_same_space = served.space == shadow.space
     if origin.given_vector:
@@ -103,20 +103,24 @@ def without_content(db: Connection, shadow: Collection, key: int, item: Item) ->
 
 
 def _with_served_parts(db: Connection, shadow: Collection, key: int) -> Item:
-    """An item with the parts that it has so far, and with their vectors if those fit the shadow collection."""
+    """Returns the item with its current parts, including their vectors if the shadow collection has the same space."""
     served = catalog.get(db, catalog.public_name(shadow))
     item = read_items(db, [key])[key]
     item.parts = read_parts(db, served.key, key, vectors=served.space == shadow.space) or None
     former = [part.input for part in item.parts or ()]
     inputs.hash_inputs(shadow.space, shadow.settings, item)
     for part, input_hash in zip(item.parts or (), former, strict=True):
-        if part.vector is not None:  # It is still the vector of the old settings.
+        # The vector was made with the old settings, so it keeps its old input hash.
+        if part.vector is not None:
             part.input = input_hash
     return item
 
 
 def keep_served_parts(change: Change, shadow: Collection, key: int, message: str) -> None:
-    """For an item that cannot be done anew. It is listed, and has failed only if it lacks vectors."""
+    """Copies the current parts of an item that could not be reindexed into the shadow collection.
+
+    The job lists the item as a failure, but the item itself is marked as failed only if it lacks vectors.
+    """
     shadow = catalog.get(change.db, shadow.name)
     item = _with_served_parts(change.db, shadow, key)
     change.parts(shadow).replace({key: item}, 0)
@@ -126,10 +130,10 @@ def keep_served_parts(change: Change, shadow: Collection, key: int, message: str
 
 
 def carry_over(change: Change, shadow: Collection, key: int, folder: int) -> bool:
-    """Gives the item of a watched file that has changed or gone the parts that it has so far. False if it has none.
+    """Copies an item's current parts into the shadow collection, when its watched file has changed or gone.
 
-    The reindex cannot wait for such a file: it may never stop changing, and under a new model its watcher rests until
-    the switch. Pictures and sounds that need new vectors get them if the file comes back.
+    Returns False if the item has no parts. The reindex cannot wait for such a file: it may never stop changing, and under a
+    new model its watcher pauses until the switch. Pictures and sounds that need new vectors get them if the file comes back.
     """
     shadow = catalog.get(change.db, shadow.name)
     item = _with_served_parts(change.db, shadow, key)
@@ -150,7 +154,7 @@ def discard_shadow(change: Change, name: str) -> None:
 
 
 def _switch(change: Change, job: Job, shadow: Collection) -> None:
-    """The items, with their metadata and originals, stay as they are."""
+    """Replaces the collection's parts with the shadow collection's. Items, metadata and originals are unchanged."""
     db, collection = change.db, catalog.get(change.db, job.collection)
     sql = "SELECT group_concat(DISTINCT item) FROM parts WHERE collection = ? AND stage != 0"
     change.effects.touched_items.extend(integers(scalar(db, sql, collection.key)).tolist())
@@ -164,8 +168,10 @@ def _switch(change: Change, job: Job, shadow: Collection) -> None:
     )
     db.execute("DELETE FROM collections WHERE key = ?", (shadow.key,))
     change.dropped.append(collection)
-    change.parts(replace(shadow, key=collection.key, name=collection.name))  # So that its graphs follow.
-    watched_files.reopen_failed(db, collection.name)  # Their placeholders are new, and wait to be opened.
+    # Registering a writer makes the store update the new generation's graphs after the commit.
+    change.parts(replace(shadow, key=collection.key, name=collection.name))
+    # Failed files have new placeholders, which wait for the files to be opened again.
+    watched_files.reopen_failed(db, collection.name)
     # Annotation is queued afresh, as there may be new pictures.
     off = Settings(ocr=False, transcribe=False)
     change.effects.touched_items.extend(

@@ -1,7 +1,7 @@
-"""Counts each try at background work before it begins, and takes the count back when it ends.
+"""Counts each try at background work before it begins, and undoes the count when it ends.
 
-So a count that is there at the start marks work that was under way when the process died. Such work is not batched
-again. For its last try all other work waits, so that no item fails for another's fault.
+So a count found at startup marks work that was under way when the process died. Such work is retried without batching. During
+its last try all other work waits, so that no item fails because another item crashed the process.
 """
 
 import threading
@@ -18,11 +18,11 @@ from index.storage.database import LISTED, Database, insert, listed
 Work = Literal["part", "ocr", "speech", "revise", "open"]
 
 MOST_TRIES = 3
-SECONDS_BETWEEN_ASKING = 0.1  # For an attempt that has to wait.
-_WANTED_SECONDS = 2  # A last try that has stopped asking holds up the others no longer than this.
-_HANG_SECONDS = 600  # An older attempt may hang on a mount, and nothing waits for it.
+SECONDS_BETWEEN_ASKING = 0.1  # How often a waiting attempt should call `begin` again.
+_WANTED_SECONDS = 2  # A waiting last try that stops calling `begin` blocks others this long at most.
+_HANG_SECONDS = 600  # An attempt older than this may be hung on a mount, so nothing waits for it.
 
-# The process may die after it has stored some work, and before it has taken the count back.
+# Clears the counts of finished work. The process may have died after storing the work but before undoing the count.
 _FORGET_FINISHED = """DELETE FROM tries WHERE NOT CASE work
     WHEN 'part' THEN EXISTS (SELECT 1 FROM parts WHERE parts.key = tries.key AND stage > 0)
     WHEN 'open' THEN EXISTS (SELECT 1 FROM sources WHERE sources.key = tries.key AND error IS NULL)
@@ -34,10 +34,10 @@ class Attempt:
     """One try at some parts, items or files together."""
 
     work: Work
-    used: dict[int, int]  # By key: the tries before this one.
+    used: dict[int, int]  # The number of earlier tries, by key.
     is_alone: bool  # Whether all other background work waits for it.
-    is_hopeless: bool  # Whether the process died in its last try. It must then fail without another.
-    to_retry: set[int] = field(default_factory=set)  # The keys for which this try is to count.
+    is_hopeless: bool  # Whether the process died in its last try, so that it must fail without another try.
+    to_retry: set[int] = field(default_factory=set)  # The keys for which this try counts as used up.
     began: float = field(default_factory=time.monotonic)
 
 
@@ -56,16 +56,19 @@ class Tries:
         self._is_closed = False
 
     def suspects(self, work: Work) -> Collection[int]:
-        """The keys that have used up a try. Each needs an attempt of its own."""
+        """Returns the keys that have used up a try. Each must be tried alone, not in a batch."""
         return self._used[work].keys()
 
     @property
     def is_way_wanted(self) -> bool:
-        """Whether a last try waits for the running attempts. A long one should end once it has stored its progress."""
+        """Whether a last try is waiting for the running attempts. If so, a long attempt should store its progress and end."""
         return time.monotonic() < self._way_wanted_until
 
     def begin(self, work: Work, keys: Iterable[int]) -> Attempt | None:
-        """None while it has to wait for other attempts; ask again soon."""
+        """Begins an attempt.
+
+        Returns None if it has to wait for other attempts, in which case the caller should try again soon.
+        """
         with self._lock:
             used = {key: self._used[work].get(key, 0) for key in keys}
             deaths = max((n for key, n in used.items() if (work, key) in self._interrupted), default=0)
@@ -84,7 +87,7 @@ class Tries:
             return attempt
 
     def end(self, attempt: Attempt, *, is_done: bool) -> None:
-        """Unless it `is_done`, it was stopped or paused, and so has neither used up a try nor cleared a suspect."""
+        """Ends an attempt. Without `is_done`, the work was stopped or paused, so its counts return to their earlier values."""
         with self._lock:
             if attempt not in self._running:
                 return
@@ -105,7 +108,7 @@ class Tries:
                     self._write(attempt.work, used)
 
     def close(self) -> None:
-        """A clean shutdown takes back the tries that are under way, even if their work is slow to stop."""
+        """Undoes the counts of running attempts, so that a clean shutdown uses up no try even if their work is slow to stop."""
         with self._lock:
             self._is_closed, running = True, list(self._running)
         for attempt in running:

@@ -1,4 +1,4 @@
-"""The work that is left, which is the parts that lack something."""
+"""The work queue, which consists of the parts that still have to be opened, read or embedded."""
 
 from collections import Counter
 from collections.abc import Generator
@@ -18,11 +18,11 @@ _OF_ITEM = "item = ? AND collection = ? AND stage != 0"
 
 
 class FolderQueue(IntEnum):
-    """A watched folder's work has no job, and goes under negative numbers in the job's stead."""
+    """A watched folder's queues. Its work has no job, so the `job` column holds a negative number for the folder and queue."""
 
     BACKLOG = 0
     RECENT = 1  # So that a new file does not wait behind the library.
-    MISSING = 2  # Parts whose file cannot be read just now, which must not hold up the rest.
+    MISSING = 2  # Parts whose file cannot be read at present, and which must not delay other work.
 
     def job(self, folder: int) -> int:
         return -(folder * len(FolderQueue) + self.value)
@@ -66,7 +66,7 @@ def queues(db: Connection) -> list[Queue]:
 
 
 def waiting(db: Connection, queue: Queue) -> Generator[QueuedPart, None, None]:
-    """In the order in which they were queued."""
+    """Yields the queue's parts in the order in which they were queued."""
     sql = f"SELECT key, item, input, tokens FROM {_IN_COLLECTION} AND (stage, job, modality) = (?, ?, ?) ORDER BY key"
     parameters = queue.collection, queue.stage.value, queue.job, MODALITIES.index(queue.modality)
     with closing(db.execute(sql, parameters)) as rows:
@@ -87,7 +87,7 @@ def read_part(db: Connection, key: int) -> Part:
 
 
 def job_of(db: Connection, part: int) -> int | None:
-    """None once the part waits no more: it is finished, has failed, or has gone with its item."""
+    """Returns a pending part's job, or None if the part has finished, has failed or was deleted with its item."""
     job: int | None = scalar(db, "SELECT job FROM parts WHERE key = ? AND stage > 0", part)
     return job
 
@@ -100,7 +100,7 @@ def awaiting_vector(db: Connection, input_hash: bytes) -> list[tuple[int, int, i
 
 
 def store_text(db: Connection, key: int, item: Item) -> None:
-    """A file's title and text are known only once it has been read."""
+    """Stores the title, text and annotations that were found by reading an item's file."""
     if item.origin.is_file:
         db.execute("UPDATE items SET title = ?, text = ? WHERE key = ?", (item.title, item.text, key))
     if item.origin.media:
@@ -114,7 +114,7 @@ def fail(db: Connection, collection: int, item: int, message: str) -> None:
 
 
 def take_over(db: Connection, collection: int, item: int, job: int) -> int:
-    """Puts what an item lacks under this job, failed or not. Returns the number of its finished parts."""
+    """Moves an item's unfinished parts to this job, retrying any that failed. Returns the number of its finished parts."""
     sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET stage = abs(stage), job = ? WHERE {_OF_ITEM}"
     db.execute(sql, (job, item, collection))
     db.execute("UPDATE unannotated SET error = NULL WHERE item = ?", (item,))

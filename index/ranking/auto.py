@@ -1,4 +1,4 @@
-"""The best ranking that there is: meaning and words together, on one scale for all modalities."""
+"""The `auto` search mode, which ranks by meaning and keywords together, on one scale for all modalities."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -22,18 +22,22 @@ from index.records.types import MODALITIES
 from index.vectors import Floats, Ints, unit
 
 _TEXT = MODALITIES.index("text")
-# All are in cosine.
-_WORDS, _MOST_WORDS = 0.09, 0.11  # For a part that has each of the query's words once, and at most.
-# The model knows little of names. So a part that has all the words makes up this share of what it lacks of a good score.
+# The scores below are in units of cosine similarity.
+# The bonus for a part that has each of the query's words once, and the largest bonus for words.
+_WORDS, _MOST_WORDS = 0.09, 0.11
+# The model knows little about names. So a part that contains every query word is boosted, by `_MADE_UP` of the gap between
+# its score and `_GOOD`.
 _MADE_UP, _GOOD = 0.75, 0.06
-_RARITY, _MOST_RARITY = 0.0133, 0.07  # For each unit of a modality's rarity, and in all.
-_WORDLESS = 0.025  # For a picture: what a text gets for the words that it has by chance.
+_RARITY, _MOST_RARITY = 0.0133, 0.07  # The bonus for each unit of a modality's rarity, and its cap.
+# A bonus for pictures, to offset what a text gains from query words that it contains by chance.
+_WORDLESS = 0.025
+# Until a part has a vector, its meaning score is estimated from the share of the query's words that it has.
 _UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
     -0.06,
     0.07,
-)  # Until a part has a vector, its words stand for its meaning.
+)
 _FEEDBACK, _FEEDBACK_HITS, _FEEDBACK_FALL = 0.5, 5, 0.03
-_STEP = 2.0  # More than any two scores differ by otherwise.
+_STEP = 2.0  # Larger than any difference that the other signals can make between two scores.
 
 
 @dataclass
@@ -42,7 +46,7 @@ class _Group:
 
     view: View
     modality: int
-    rows: Ints  # Ascending, so those with no vector are first.
+    rows: Ints  # Ascending, so the parts with no vector come first.
     vectors: Floats
     meaning: Scores
     words: Scores
@@ -59,7 +63,7 @@ class Auto:
         self._graphs, self._query = graphs, query
         self._meaning = Meaning(views, query.vector, query)
         self._wording, self._exact = Wording(views, query.text), Exact(views, query.text)
-        # The first ranking sets these, so that later ones agree with it.
+        # The first call of `rank` sets these, so that deeper calls give the same scores.
         self._feedback: tuple[Floats, float] | None = None
         self._best_margin: float | None = None
 
@@ -161,7 +165,10 @@ def _wordiest(scope: Scope, terms: list[bm25_scores.Term], depth: int) -> Ints:
 
 
 def _lend_words(texts: _Group, media: list[_Group]) -> None:
-    """Keywords find a scan or a recording, and meaning finds the repeat of its words. They are one hit."""
+    """Gives each derived passage the keyword score of the scan or recording whose words it repeats.
+
+    Keyword search finds the original part and vector search finds the derived passage, but they make one hit.
+    """
     view = texts.view
     for group in media:
         items, own_items = view.parts.items[group.rows], view.parts.items[texts.rows]
@@ -182,7 +189,10 @@ def _lend_words(texts: _Group, media: list[_Group]) -> None:
 
 
 def _feedback(texts: list[_Group]) -> tuple[Floats, float]:
-    """The centre of the first hits, whose neighbours gain; and what keeps the best score where it was."""
+    """Returns the centroid of the best hits, and an offset that keeps the best score unchanged.
+
+    Parts near the centroid are boosted, as pseudo-relevance feedback.
+    """
     scores = np.concatenate([(group.meaning + _by_words(group))[group.embedded] for group in texts])
     vectors = np.concatenate([group.vectors for group in texts])
     best = np.argsort(-scores, kind="stable")[:_FEEDBACK_HITS]

@@ -12,14 +12,15 @@ from index.records.types import MODALITIES
 from index.vectors import Floats, unit
 
 _SAMPLE = 256  # Vectors of one modality, over all the collections searched.
-_GOLDEN = 0.6180339887  # Its multiples are even, and in step with no period of the data.
-_USUAL_SPREAD = 0.03  # Of unrelated cosines.
-_FEW = 50  # Parts. Among fewer, their number makes little difference.
+# The golden ratio. Its multiples spread a sample evenly, and align with no period in the data.
+_GOLDEN = 0.6180339887
+_USUAL_SPREAD = 0.03  # The usual standard deviation of unrelated parts' cosines.
+_FEW = 50  # Added to part counts in `rarity`, because differences between smaller counts matter little.
 _ENOUGH_TO_JUDGE, _BORROWED = 20, 5  # Vectors.
 
 
 class Meaning:
-    """With a calibration, the scale is the model's own. Without one, a sample of the collections sets it."""
+    """Scores parts by meaning. The scale comes from the model's calibration, or else from a sample of the collections."""
 
     def __init__(self, views: Sequence[View], vector: Floats, query: Query) -> None:
         self.vector = unit(vector, query.dimensions)
@@ -27,12 +28,12 @@ class Meaning:
         self._calibration = query.calibration if query.is_of_words and is_full_width else None
         self.is_calibrated, self._is_of_words = self._calibration is not None, query.is_of_words
         codes = range(len(MODALITIES))
-        # Vectors of each modality, filter or no filter.
+        # The number of vectors of each modality, ignoring any filter.
         self._counts = [sum(len(view.parts.embedded_rows[code]) for view in views) for code in codes]
         self._samples = [] if self._calibration else [self._sample(views, code) for code in codes]
 
     def direction(self, modality: int) -> Floats:
-        """What that modality's vectors are multiplied by. It is not of unit length."""
+        """Returns the vector whose dot product scores that modality's vectors. It is not of unit length."""
         if not self._calibration:
             return self.vector
         return (
@@ -44,15 +45,20 @@ class Meaning:
         if self._calibration:
             return products - np.float32(self._calibration.levels[modality].fair)
         own, pooled = self._samples[modality], np.concatenate(self._samples)
-        # An example's likes are of its own kind, so only words have each modality judged by itself.
+        # Parts similar to an example are of the example's own modality, so only a text query standardises each modality
+        # separately.
         trust = len(own) / (len(own) + _BORROWED) if self._is_of_words else 0
         mean = trust * own.mean() + (1 - trust) * pooled.mean()
         spread = max(1e-3, trust * own.std() + (1 - trust) * pooled.std())
-        fair = 1 + self._is_of_words - 5 * max(0, 1 - len(pooled) / _ENOUGH_TO_JUDGE)  # In spreads.
+        # In standard deviations.
+        fair = 1 + self._is_of_words - 5 * max(0, 1 - len(pooled) / _ENOUGH_TO_JUDGE)
         return np.asarray(_USUAL_SPREAD * ((products - mean) / spread - fair), np.float32)
 
     def rarity(self, modality: int) -> float:
-        """The log of how many times the commonest modality outnumbers it. The more parts, the nearer the best by chance."""
+        """Returns the log of the factor by which the commonest modality outnumbers this one.
+
+        The more parts a modality has, the nearer its best part is by chance.
+        """
         own = self._counts[modality]
         return math.log((max(self._counts) + _FEW) / (own + _FEW)) if own and self._is_of_words else 0
 

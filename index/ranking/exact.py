@@ -1,4 +1,4 @@
-"""Finds the parts that have a query's code, name, file name or quoted phrase to the letter."""
+"""Finds the parts that contain a query's code, name, file name or quoted phrase exactly."""
 
 import re
 import unicodedata
@@ -14,31 +14,33 @@ from index.storage.database import LISTED, listed
 from index.vectors import Ints
 
 _NONE: Ints = np.zeros(0, np.int64)
-_RARE = 5  # Items. A phrase in more is a topic, not a name.
+_RARE = 5  # A phrase that occurs in more items than this is a topic, not a name.
 _LONGEST_LOOKUP = 5  # Words. In a longer query a name is only one of the things asked about.
 _LONGEST_NAME, _MOST_LIKELY = 255, 16
 _MOST_NAMED = 2000  # Items whose names are compared with the query.
 _FILE_NAME = re.compile(r"\S*\w\.[A-Za-z][A-Za-z0-9]{1,4}")
-_SERIAL = re.compile(r"(?:\d\D*){3}|_")  # Unlike mp3 or covid19, it has no meaning to be found by.
+# A code that looks like a serial number. Unlike mp3 or covid19, such a code cannot be found by its meaning.
+_SERIAL = re.compile(r"(?:\d\D*){3}|_")
 _ORDINARY_NUMBER = re.compile(r"\d+(?:s|st|nd|rd|th)|\d{1,3}(?:[.,]\d+)+", re.IGNORECASE)
 
 
 class Exact:
     def __init__(self, views: Sequence[View], text: str) -> None:
         required, likely = _phrases(text)
-        self.is_required = bool(required)  # Whether a part that lacks it is beside the point.
+        self.is_required = bool(required)  # Whether a part without the exact phrases is irrelevant.
         self.rows = {view: _rows(view, " AND ".join(required)) if required else _NONE for view in views}
-        # One word may be any word. In a title or in metadata it names the item.
+        # A one-word query may be an ordinary word, so it counts as a name only where it occurs in a title or in metadata.
         lone = terms if len(terms := words.terms(text)) == len(text.split()) == 1 and "*" not in text else []
         for phrase, column in [] if required else [*zip(likely, repeat("")), *zip(lone, repeat("title : "))]:
             found = {view: _rows(view, phrase, column) for view in views}
             if sum(len(np.unique(view.parts.items[rows])) for view, rows in found.items()) <= _RARE:
                 self.rows = {view: np.union1d(self.rows[view], rows) for view, rows in found.items()}
-        self.named = {view: _named(view, text) for view in views}  # The parts of items that are called that.
+        # The parts of the items whose name is the query.
+        self.named = {view: _named(view, text) for view in views}
 
 
 def _phrases(text: str) -> tuple[list[str], list[str]]:
-    """Those that the user surely wants to the letter, and those that count if they are rare."""
+    """Returns the phrases that must match exactly, and the phrases that count as exact matches only if they are rare."""
     tokens = text.split()
     codes = [
         code for code in words.codes(text) if _SERIAL.search(code) and not _ORDINARY_NUMBER.fullmatch(code)
@@ -52,7 +54,7 @@ def _phrases(text: str) -> tuple[list[str], list[str]]:
     likely = [*codes, *names]
     if 0 < len(tokens) <= _LONGEST_LOOKUP and "*" not in text:
         initials = "".join("N" if token[0].isupper() and len(token) > 1 else "-" for token in tokens)
-        runs = re.finditer("NN+|(?<=.)N", initials)  # Any first word may have a capital.
+        runs = re.finditer("NN+|(?<=.)N", initials)  # A capital on the first word alone does not mark a name.
         likely += [" ".join(tokens[run.start() : run.end()]) for run in runs]
         likely += [text] * (len(tokens) <= 3 and len(words.terms(text)) > 1)
     surely, maybe = (
@@ -72,7 +74,10 @@ def _folded(name: str) -> str:
 
 
 def _named(view: View, text: str) -> Ints:
-    """By its file's name, with or without the suffix, by a title of several words, or by an id that is a code."""
+    """Returns the part rows of the items that the query names.
+
+    The query may be a file name with or without its suffix, a title of several words, or an id that is a code or file name.
+    """
     if (phrase := words.phrase(text)) == '""' or len(text) > _LONGEST_NAME:
         return _NONE
     wanted = _folded(text)

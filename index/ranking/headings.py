@@ -1,4 +1,4 @@
-"""The headings that a place in a text lies under. Every format's reader writes them as Markdown does."""
+"""Finds the headings above a position in a text. Every format's reader writes headings in Markdown."""
 
 import re
 from bisect import bisect_right
@@ -22,7 +22,7 @@ _PROSE_SUFFIXES = ("", ".txt", ".text", ".rst", ".mdx", ".qmd", ".rmd")
 
 
 def has_headings(item: Item) -> bool:
-    """In a script or a settings file, # starts a comment."""
+    """Whether the item's text may have Markdown headings. In a script or a settings file, # starts a comment instead."""
     is_plain = any(medium.type == "text/plain" for medium in item.origin.media)
     return not is_plain or PurePosixPath(item.origin.filename or "").suffix.lower() in _PROSE_SUFFIXES
 
@@ -53,7 +53,7 @@ def _marked_lines(text: str, first: int) -> Iterator[re.Match[str]]:
 
 
 def _headings(text: str) -> Iterator[tuple[int, int, int, str]]:
-    """The start, end, level and title of each. The first starts at 0 if nothing comes before it."""
+    """Yields each heading's start, end, level and title. The first heading's start is 0 if no text comes before it."""
     first = front.end() if (front := _FRONT_MATTER.match(text)) else 0
     opening = space.end() if (space := _SPACE.match(text, first)) else first
     fence = ""

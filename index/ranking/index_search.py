@@ -20,7 +20,8 @@ from index.vectors import Ints, Mask, unit
 
 RERANKED = 30  # The first hits, which a reranker may reorder.
 _FUSION_DEPTH = 100
-_MOST_MATCHES = 1000  # Of a search by meaning, to sort or to count. Every part matches it a little.
+# The most matches of a search by meaning that are sorted or counted. It needs a limit because every part matches a little.
+_MOST_MATCHES = 1000
 
 
 def search(
@@ -65,7 +66,7 @@ def scopes_of(view: View, query: Query) -> Iterator[Scope]:
     others += [~_having(view, query.excluded)] if query.excluded else []
     matches = None if query.filter is None else Matches(view, query.filter)
     codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}
-    # With a cap, each modality is ranked on its own: one may be far behind the others.
+    # With a `per_modality` cap, each modality is ranked separately, because one may score far below the others.
     for group in [{code} for code in sorted(codes)] if query.per_modality else [codes]:
         masks = others + ([np.isin(parts.modalities, list(group))] if len(group) < len(MODALITIES) else [])
         within = np.logical_and.reduce(masks) if masks else None
@@ -75,7 +76,7 @@ def scopes_of(view: View, query: Query) -> Iterator[Scope]:
 
 
 def _having(view: View, phrases: Sequence[str]) -> Mask:
-    """All the parts of the items that have any of the phrases."""
+    """Returns a mask of all the parts of the items that contain any of the phrases."""
     either, parts = " OR ".join(phrases), view.parts
     rows = parts.rows_of_parts(fts.containing(view.db, view.collection.key, either))
     (described,) = metadata_words.containing(view.db, view.collection.key, [either])
@@ -99,7 +100,7 @@ def _is_strong(candidate: Candidate, query: Query) -> bool:
 
 def _best(tiers: Tiers, query: Query, wanted: int, page: Page) -> list[Hit]:
     selection, is_auto = Selection(query), query.mode == "auto"
-    wanted += is_auto  # One more, to see whether it is weak.
+    wanted += is_auto  # Fetch one extra hit, to learn whether the next hit is below `min_relevance`.
     for run in tiers.runs(selection.is_full):
         strong = list(takewhile(lambda candidate: _is_strong(candidate, query), run))
         selection.extend(strong, wanted, keeps_copies=not is_auto)
@@ -108,7 +109,7 @@ def _best(tiers: Tiers, query: Query, wanted: int, page: Page) -> list[Hit]:
         if len(strong) < len(run):
             page.left_out = True
             return selection.hits
-    if not query.min_relevance:  # Copies are the weakest hits of all.
+    if not query.min_relevance:  # Copies of earlier hits rank last, and only if there is no relevance floor.
         last = selection.hits[-1].candidate if selection.hits else None
         selection.extend(
             [last := following(last, copy) for copy in selection.copies], wanted, keeps_copies=True
@@ -134,7 +135,7 @@ def _until_weak(tiers: Tiers, query: Query, page: Page) -> Iterator[list[Candida
 
 
 def _sorted(matches: list[Candidate], sort: Sort) -> list[Candidate]:
-    """Equal values keep their rank, and the items that have none come last."""
+    """Sorts matches by a metadata field. Ties keep their ranking order, and items without the field come last."""
     keys: dict[int, facets.SortKey] = {}
     for view in {match.view for match in matches}:
         items = _items_of(view, matches)
@@ -151,7 +152,7 @@ def _items_of(view: View, matches: list[Candidate]) -> Ints:
 def _matching_items(
     view: View, scopes: Sequence[Scope], query: Query, matches: list[Candidate] | None
 ) -> Ints | None:
-    """None for all."""
+    """Returns the keys of the items that the facets should count, or None for all items."""
     if matches is not None and query.mode != "keyword":
         return _items_of(view, matches)
     own = [scope for scope in scopes if scope.view is view]

@@ -14,7 +14,7 @@ from index.ranking.scope import Scope
 from index.records.snapshot import View
 from index.vectors import Floats, Ints
 
-# Equal weights, and fusion by rank, lose to vectors alone on collections where keywords are weak.
+# Where keywords are weak, equal weights and rank fusion both do worse than vectors alone.
 _KEYWORD_WEIGHT = 0.2
 # A phrase in more parts than this is a topic, not a name.
 _RARE = 5
@@ -57,7 +57,7 @@ def by_keyword(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
 
 
 def keyword_rows(view: View, text: str) -> Ints:
-    """Of all the parts that have any of its words."""
+    """Returns the rows of all the parts that contain any word of `text`."""
     keys = np.concatenate([np.zeros(0, np.int64), *(term.keys for term in _terms(view, text))])
     return view.parts.rows_of_parts(np.unique(keys))
 
@@ -69,7 +69,7 @@ def _terms(view: View, text: str) -> list[bm25_scores.Term]:
 def by_both(
     scopes: Sequence[Scope], graphs: Graphs | None, query: Floats, text: str, depth: int, own_graph: bool
 ) -> Ranking:
-    """A weighted sum of standardised scores, over the candidates of either kind."""
+    """Ranks the vector and keyword candidates together, by a weighted sum of their standardised scores."""
     ranking = by_vector(scopes, graphs, query, depth, own_graph)
     bm25 = {(hit.view, hit.row): hit.score for hit in _bm25(scopes, text, depth).candidates}
     literal = literal_matches(scopes, text, depth)
@@ -85,11 +85,11 @@ def by_both(
         by_meaning = iter(
             _standardised([hit.score for hit in ranking.candidates if hit.similarity is not None])
         )
-        # A candidate past the keyword list's end scores at most what its last one does.
+        # A candidate that is not in the keyword list scores at most what the list's last entry does.
         floor = min(bm25.values()) if len(bm25) >= depth * len(scopes) else 0.0
         by_words = _standardised([bm25.get((hit.view, hit.row), floor) for hit in ranking.candidates])
         for hit, wording in zip(ranking.candidates, by_words, strict=True):
-            # Until a part has a vector, its words stand for its meaning too.
+            # Until a part has a vector, its keyword score is also used as its meaning score.
             meaning = wording if hit.similarity is None else next(by_meaning)
             hit.signals = {"meaning": (1 - _KEYWORD_WEIGHT) * meaning, "words": _KEYWORD_WEIGHT * wording}
             hit.score = sum(hit.signals.values())
@@ -118,7 +118,7 @@ def _bm25(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
 
 
 def literal_matches(scopes: Sequence[Scope], text: str, depth: int) -> set[tuple[View, int]]:
-    """Parts that hold a code, a name or a quoted phrase of the query, to the letter."""
+    """Returns the parts that contain a code, a name or a quoted phrase of the query exactly."""
     matches: set[tuple[View, int]] = set()
     for phrase, certain in words.literal_phrases(text).items():
         views = dict.fromkeys(scope.view for scope in scopes)

@@ -1,4 +1,4 @@
-"""A collection's parts as columns in memory. Graphs may hold deleted vectors; this says which are alive."""
+"""A collection's parts as columns in memory. Graphs may hold deleted vectors, and this table says which still exist."""
 
 import threading
 from dataclasses import dataclass
@@ -16,7 +16,7 @@ _VERSIONS_KEPT = 2
 
 @dataclass(frozen=True)
 class PartTable:
-    """A row for each part, ascending by the key of its vector. That is 0 for the parts that have none."""
+    """One row for each part, sorted by the key of its vector. A part with no vector has 0 for that key."""
 
     keys: Ints
     items: Ints
@@ -40,7 +40,7 @@ class PartTable:
 
     @cached_property
     def embedded_rows(self) -> list[Ints]:
-        """For each modality."""
+        """The rows that have a vector, for each modality."""
         first = self.first_embedded
         return [first + np.flatnonzero(self.modalities[first:] == code) for code in range(len(MODALITIES))]
 
@@ -48,14 +48,14 @@ class PartTable:
         return np.flatnonzero(np.isin(self.items, items)) if len(items) else items
 
     def rows_of_vectors(self, vectors: Ints) -> Ints:
-        """The row of each, or -1 if it is gone."""
+        """Returns the row of each vector key, or -1 if the vector has been deleted."""
         if not len(self):
             return np.full(len(vectors), -1)
         rows = np.minimum(self.vectors.searchsorted(vectors), len(self) - 1)
         return np.where(self.vectors[rows] == vectors, rows, -1)
 
     def rows_of_parts(self, keys: Ints) -> Ints:
-        """The row of each, or -1 if it is gone."""
+        """Returns the row of each part key, or -1 if the part has been deleted."""
         if not len(self):
             return np.full(len(keys), -1)
         order = self._key_order
@@ -63,14 +63,14 @@ class PartTable:
         return np.where(self.keys[rows] == keys, rows, -1)
 
     def refreshed(self, db: Connection, keys: Ints) -> "PartTable":
-        """With these parts as the database has them: new, changed or gone."""
+        """Returns a new table in which these parts are added, updated or removed to match the database."""
         fresh = _read(db, f"key IN {LISTED}", listed(keys))
         only_new = not len(self) or keys.min() > self.keys.max()
         kept = slice(None) if only_new else ~np.isin(self.keys, keys)
         split = fresh.first_embedded
         pairs = zip(self._columns(), fresh._columns(), strict=True)
         columns = [np.concatenate([new[:split], old[kept], new[split:]]) for old, new in pairs]
-        # A new vector has a higher key than any before it. Only a part with new words keeps an old one.
+        # New vectors have the highest keys, so sorting is needed only when a reworded part has kept its old vector.
         if len(self) and split < len(fresh) and fresh.vectors[split] <= self.vectors[-1]:
             order = np.argsort(columns[-1], kind="stable")
             columns = [column[order] for column in columns]

@@ -12,7 +12,7 @@ from index.records.types import Item, Modality, Part
 from index.vectors import Floats
 
 Mode = Literal["vector", "keyword", "hybrid", "auto"]
-Signals = dict[str, float]  # They add up to a score.
+Signals = dict[str, float]  # The components of a score, which add up to it.
 
 
 class Sort(NamedTuple):
@@ -21,14 +21,14 @@ class Sort(NamedTuple):
 
 
 class Level(NamedTuple):
-    """How one modality's vectors are scored for a query in words."""
+    """How one modality's vectors are scored for a text query."""
 
-    centring: float  # The share of the typical query that is taken from the query first.
+    centring: float  # The fraction of the typical query vector that is first subtracted from the query.
     fair: float  # The score of a fair match.
 
 
 class Calibration(NamedTuple):
-    """What is known of one model."""
+    """One model's constants for putting the cosines of all modalities on one scale."""
 
     typical: Floats  # The mean vector of queries.
     levels: tuple[Level, ...]  # In the order of the modalities.
@@ -49,15 +49,15 @@ class Query:
     min_relevance: float = 0
     per_item: int | None = None
     per_modality: int | None = None
-    liked: int | None = None  # The key of the item whose likes are wanted, which is left out itself.
+    liked: int | None = None  # In a search for similar items: the example item's key. That item is left out.
     excluded: Sequence[str] = ()  # Phrases. An item that has one is left out.
-    is_of_words: bool = True  # Whether the vector is that of a query in words.
+    is_of_words: bool = True  # Whether the vector was embedded from a text query.
     calibration: Calibration | None = None
     rerank: bool = False
     sort: Sort | None = None
     facets: Sequence[str] = ()
     context: int = 0
-    with_vectors: bool = True  # Whether the hits' parts bring theirs.
+    with_vectors: bool = True  # Whether the hits' parts include their vectors.
 
 
 @dataclass(slots=True)
@@ -84,7 +84,8 @@ class Hit:
     item: Item  # Without its text.
     number: int
     part: Part
-    copies: list[tuple[str, str]] = field(default_factory=list)  # Each one's collection and id.
+    # The collection and id of each copy of this hit.
+    copies: list[tuple[str, str]] = field(default_factory=list)
     rerank_score: float | None = None
     heading: list[str] | None = None
     highlights: list[tuple[int, int]] | None = None

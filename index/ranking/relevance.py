@@ -13,20 +13,22 @@ from index.records.types import Modality
 from index.vectors import Mask
 
 DEFAULT_FLOOR = 0.5
-WHOLE = 0.999  # A share of the words above this is all of them.
+WHOLE = 0.999  # A part with more than this share of the query's words has all of them.
 
-# All are in cosine, with the floor at 0.
+# These are in units of cosine similarity, where a margin of 0 gives a relevance of `DEFAULT_FLOOR`.
 _BROAD, _SHARE = 0.018, 0.08
-_ALL_WORDS, _EXACT, _LACKING = 0.005, 0.08, -0.02  # The least or the most that such a part has.
+# The least margin of a part with all the words, the least of an exact match, and the most of a part that lacks a required
+# phrase.
+_ALL_WORDS, _EXACT, _LACKING = 0.005, 0.08, -0.02
 _SOFTNESS = 0.022
 _BROAD_WORDS, _SPECIFIC_WORDS, _MOST_WORDS = 2, 6, 20
 
 
 class Evidence(NamedTuple):
-    """Of some parts of one modality."""
+    """The signals from which relevance is estimated, for some parts of one modality."""
 
     meaning: Scores
-    shares: Scores  # Of the query's words.
+    shares: Scores  # The share of the query's words that each part has.
     is_exact: Mask
     modality: Modality
     unknown: float  # The share of the query's words that no part has.
@@ -37,17 +39,20 @@ class Evidence(NamedTuple):
 
 
 def margins(evidence: Evidence, query: str, is_calibrated: bool) -> Scores:
-    """How far above the floor each part lies, taken as the answer."""
+    """Returns how far each part is above the relevance floor, when judged alone as the answer to the query."""
     if not is_calibrated:
         return _fit(evidence)
-    # A short query may have any number of answers. A long one has few, which lie nearer and have more of its words.
+    # A short query may have any number of answers. A long query has few, which have higher cosines and more of its words.
     length = min(max(_length(query), _BROAD_WORDS), _MOST_WORDS)
     specificity = min(1, (length - _BROAD_WORDS) / (_SPECIFIC_WORDS - _BROAD_WORDS))
     return (1 - specificity) * (_fit(evidence) + _BROAD) + specificity * _specific(evidence, length)
 
 
 def of(evidence: Evidence, own: Scores, best: float, needs_exact: bool) -> Scores:
-    """`own` are its margins. Once the `best` part of all has shown that there is an answer, others need only fit."""
+    """Returns each part's relevance from its margin in `own`. `best` is the highest margin of all the candidates.
+
+    Once the best part shows that the query has an answer, the other parts are judged by the more lenient `_fit`.
+    """
     margin = np.maximum(own, np.minimum(_fit(evidence), best))
     margin = np.where(evidence.shares > WHOLE, np.maximum(margin, _ALL_WORDS), margin)
     inexact = np.minimum(margin, _LACKING) if needs_exact else margin
@@ -60,8 +65,8 @@ def _fit(evidence: Evidence) -> Scores:
 
 
 def _specific(evidence: Evidence, length: float) -> Scores:
-    """A logistic regression's weights."""
-    # A picture has no words to share, and nor has a text with a query in another language.
+    """Returns the margins for a long, specific query. The weights come from a logistic regression."""
+    # Compensate parts that cannot share the query's words: pictures, and texts in another language than the query.
     foreignness = max(0, evidence.unknown - 0.4) / 0.6 * (evidence.modality == "text")
     wordless = 0.02 * evidence.is_picture + 0.043 * foreignness
     offset = wordless - 0.044 * math.log(length / _SPECIFIC_WORDS) - 0.005
@@ -69,12 +74,12 @@ def _specific(evidence: Evidence, length: float) -> Scores:
 
 
 def _length(query: str) -> float:
-    """In words, of which two unspaced characters make about one."""
+    """Returns the query's length in words. In a script without spaces, two characters count as one word."""
     return len(UNSPACED_RUN.sub(" ", query).split()) + sum(map(len, UNSPACED_RUN.findall(query))) / 2
 
 
 def make_falling(ranked: Sequence[Candidate]) -> None:
-    """A hit is at least as relevant as any that it beats, so that a floor only ever cuts the end of the list."""
+    """Raises each hit's relevance to the highest of those ranked below it, so that a floor only cuts off the end of the list."""
     best = 0.0
     for candidate in reversed(ranked):
         best = candidate.relevance = max(best, candidate.relevance or 0)

@@ -8,16 +8,17 @@ from index.filters import conditions
 from index.records.snapshot import View
 from index.vectors import Ints, Mask
 
-_LOOKUP_COST = 6  # Of testing one item, in matches listed.
+_LOOKUP_COST = 6  # Testing one item costs about as much as listing this many matches.
 _USUAL_SHORTLIST = 100
-_LEAST_SAMPLED = 10_000  # Parts. The matches among fewer are soon listed.
+_LEAST_SAMPLED = 10_000  # With fewer parts than this, listing all the matches is quick.
 _MOST_CONDITIONS = 16
-_SPREAD = np.sort(np.arange(128) * 0.6180339887 % 1)  # Even, and in step with no period of the data.
+# Sample positions from the golden ratio, which are evenly spread and align with no period in the data.
+_SPREAD = np.sort(np.arange(128) * 0.6180339887 % 1)
 
 
 @dataclass
 class Matches:
-    """A filter's, in one collection."""
+    """The parts of one collection that match a filter."""
 
     view: View
     condition: conditions.Filter
@@ -37,12 +38,12 @@ class Matches:
 
 
 class Scope:
-    """Listing a filter's matches is slow where they are many. Then only a search's candidates are tested."""
+    """The parts that a search may return. Listing a broad filter's matches is slow, so only candidates are tested against it."""
 
     def __init__(
         self, view: View, within: Mask | None, matches: Matches | None, modality: int | None = None
     ) -> None:
-        """`within` is what the search allows besides its filter. `modality` is set if it has only that one."""
+        """`within` masks the parts that the search allows, apart from its filter. `modality` is set if it allows only one."""
         self.view, self.modality = view, modality
         self._within = within
         self._matches = matches
@@ -51,7 +52,7 @@ class Scope:
 
     @property
     def mask(self) -> Mask | None:
-        """None for all parts."""
+        """The mask of the allowed parts, or None if all are allowed. Reading it lists the filter's matches."""
         self._share = None
         if self._matches is None:
             return self._within
@@ -79,7 +80,7 @@ class Scope:
         return [scope for scope in scopes if not scope.is_empty]
 
     def vector_count(self) -> int:
-        """An estimate, where the filter is broad."""
+        """Returns the number of allowed parts that have vectors. For a broad filter, it is an estimate."""
         parts, mask = self.view.parts, self.mask if self._share is None else self._within
         first = parts.first_embedded
         count = len(parts) - first if mask is None else np.count_nonzero(mask[first:])
@@ -93,7 +94,7 @@ class Scope:
         )
 
     def allows(self, rows: Ints, *, are_few: bool = False) -> Mask:
-        """A row of -1 is never allowed. Those that `are_few` never make a broad filter list its matches."""
+        """Returns which rows are allowed, which -1 never is. With `are_few`, a broad filter tests the rows and lists nothing."""
         allowed, mask = rows >= 0, self._within
         if (
             self._matches
@@ -109,7 +110,7 @@ class Scope:
         return rows[self.allows(rows, are_few=are_few)] if len(rows) else rows
 
     def _broad_share(self, matches: Matches) -> float | None:
-        """The share of a sample that matches, if testing a shortlist's candidates would cost less than listing."""
+        """Returns the share of a sample that matches, or None if listing the matches is cheaper than testing a shortlist."""
         rows = None if self._within is None else np.flatnonzero(self._within)
         count = len(self.view.parts if rows is None else rows)
         if count < _LEAST_SAMPLED or conditions.count(matches.condition) > _MOST_CONDITIONS:

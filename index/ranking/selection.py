@@ -1,4 +1,4 @@
-"""Turns candidates into hits: reads them, applies the caps, and merges those that are one and the same."""
+"""Turns candidates into hits: reads them, applies the caps, and merges duplicates and overlapping windows."""
 
 from collections import Counter
 from collections.abc import Hashable, Iterable
@@ -11,7 +11,8 @@ from index.records.annotations import position
 from index.records.snapshot import read_items
 from index.records.types import MODALITIES, Part, Span
 
-# A window beside a better one widens the hit only if it matches about as well, in cosine or in share of BM25.
+# A window next to a better hit widens that hit only if it scores about as well: within `_AS_SIMILAR` of its cosine, or at
+# least `_AS_WORDY` times its BM25 score.
 _AS_SIMILAR, _AS_WORDY = 0.015, 0.8
 _LONGER_THAN_A_NAME = 100  # Characters. Shorter texts, such as a shop's name in a statement, are often equal.
 _MOST_COPIES_NAMED = 20
@@ -20,7 +21,7 @@ _MOST_COPIES_NAMED = 20
 class Selection:
     def __init__(self, query: Query) -> None:
         self.hits: list[Hit] = []
-        self.copies: list[Candidate] = []  # Those that were passed over for a better copy.
+        self.copies: list[Candidate] = []  # Candidates that were skipped as copies of a better hit.
         self._query = query
         self._by_item: dict[int, list[Hit]] = {}
         self._by_modality: Counter[int] = Counter()
@@ -30,7 +31,7 @@ class Selection:
         return modality is not None and self._by_modality[modality] == self._query.per_modality
 
     def extend(self, candidates: Iterable[Candidate], wanted: int, *, keeps_copies: bool) -> None:
-        """Until there are `wanted` hits. Rows are not read at all for candidates that a cap rules out."""
+        """Adds hits until there are `wanted`. Candidates that a cap rules out are not read from the database."""
         waiting = filterfalse(self._is_capped, candidates)
         while page := list(islice(waiting, max(0, wanted - len(self.hits)))):
             for hit in read_hits(page, vectors=self._query.with_vectors):
@@ -62,7 +63,7 @@ class Selection:
 
 
 def _content(hit: Hit) -> Hashable:
-    """Equal for all the parts of two copies of a file, so that only one copy has hits."""
+    """Returns a key for detecting copies. It is equal for all parts of two copies of a file, so only one copy gets hits."""
     item, text = hit.item, hit.part.text or ""
     if item.origin.media:
         return tuple(medium.sha256 for medium in item.origin.media), item.has_own_text and item.digest
@@ -85,7 +86,7 @@ def read_hits(candidates: list[Candidate], *, vectors: bool = True) -> list[Hit]
 
 
 def repeats(one: Part, other: Part) -> bool:
-    """Whether one of them is a passage of the other's own words."""
+    """Whether one of the two parts is a derived passage that repeats the other part's words."""
     if (
         one.is_repeat == other.is_repeat
         or not (one.text_source and other.text_source)
@@ -99,7 +100,10 @@ def repeats(one: Part, other: Part) -> bool:
 
 
 def _merged_into(siblings: list[Hit], hit: Hit) -> bool:
-    """A window that touches a better hit of the same recording is part of that hit."""
+    """Whether the hit is absorbed by a better hit of the same item, whose span may be widened to cover it.
+
+    That happens if one repeats the other's words, or if they are touching windows of the same recording.
+    """
     span = hit.part.span
     if any(repeats(better.part, hit.part) for better in siblings):
         return True
@@ -122,7 +126,8 @@ def _merged_into(siblings: list[Hit], hit: Hit) -> bool:
                 "end_s": max(span["end_s"], held["end_s"]),
             }
             return True
-        # Frames are distinct scenes, so a weaker one beside a hit stands on its own; windows overlap.
+        # Sound windows overlap, so a weaker one is dropped. Video frames are distinct scenes, so a weaker one stays a
+        # separate hit.
         if hit.part.modality != "video":
             return True
     return False

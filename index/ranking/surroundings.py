@@ -1,4 +1,4 @@
-"""Gives hits what lies in and around them: their highlights, their headings and their neighbouring passages."""
+"""Adds highlights, headings and neighbouring passages to hits."""
 
 import threading
 from collections import OrderedDict
@@ -16,9 +16,10 @@ from index.records.snapshot import View
 from index.records.types import Span
 from index.storage.database import scalar
 
-_HIGHLIGHTED_CHARACTERS = 2000  # Of a query. Only a vector search has no limit of its own.
+# How much of a query is highlighted. Only a vector search has no limit of its own.
+_HIGHLIGHTED_CHARACTERS = 2000
 _OUTLINES_KEPT = 64
-_SHORTEST_OVERLAP = 8  # Characters. Less may be chance.
+_SHORTEST_OVERLAP = 8  # In characters. A shorter overlap may be a coincidence.
 
 _outlines: OrderedDict[tuple[object, ...], Outline] = OrderedDict()
 _lock = threading.Lock()
@@ -31,7 +32,7 @@ def highlight(hits: Sequence[Hit], query: Query) -> None:
         own = [hit for hit in worded if hit.candidate.view is view]
         found: list[list[tuple[int, int]]] = [[] for _ in own]
         if phrases:
-            # A search by words has just looked these up.
+            # Any search but a vector search has just looked these words up, so they are cached.
             single = [phrase for phrase in phrases if " " not in phrase and query.mode != "vector"]
             terms = view.scorer.terms(view.db, view.collection, single, corrects=query.mode == "auto")
             forms = (token for term in terms for token in term.tokens)
@@ -66,7 +67,7 @@ def _item_text(view: View, key: int) -> str:
 
 
 def _outline(view: View, key: int) -> Outline:
-    # A part's words never change, so an edit shows in the keys of the parts.
+    # An edited part gets a new key, so the highest key and the count of the parts change whenever the text does.
     sql = "SELECT max(key), count(*) FROM parts WHERE item = ? AND collection = ?"
     name = view.collection.generation, key, *view.db.execute(sql, (key, view.collection.key)).fetchone()
     with _lock:
@@ -80,7 +81,7 @@ def _outline(view: View, key: int) -> Outline:
 
 
 def _neighbourhood(view: View, hit: Hit, reach: int) -> list[tuple[Span, str]]:
-    """Its own passage among its neighbours, in order."""
+    """Returns the hit's passage with up to `reach` passages on each side, in order."""
 
     def side(comparison: str, order: str) -> list[tuple[Span, str]]:
         sql = f"""SELECT span, text FROM parts WHERE item = ? AND collection = ? AND number {comparison} ?
@@ -92,7 +93,10 @@ def _neighbourhood(view: View, hit: Hit, reach: int) -> list[tuple[Span, str]]:
 
 
 def overlap(before: str, text: str) -> int:
-    """The characters at the start of `text` that `before` ends with. Pages and windows have no place in one text to tell."""
+    """Returns the length of the overlap between the end of `before` and the start of `text`.
+
+    The texts must be compared, because pages and windows have no offsets into a common text.
+    """
     at = before.find(opening := text[:_SHORTEST_OVERLAP], max(0, len(before) - len(text)))
     while at >= 0 and not text.startswith(before[at:]):
         at = before.find(opening, at + 1)

@@ -10,21 +10,22 @@ from index.keywords.bm25_scores import Scores, Term
 from index.records.snapshot import View
 from index.vectors import Ints
 
-_FEWEST_PARTS = 50  # In fewer, every word would look common.
+# The least collection size used for rarity. With fewer parts, every word would look common.
+_FEWEST_PARTS = 50
 _MOST_DESCRIBED = 32  # Words of a query that are looked for in metadata.
-# A shorter word is often one slip away from quite another.
+# The correction of a word shorter than this gets less weight, because a short word is often one typo from an unrelated word.
 _SURELY_SLIPPED, _DOUBTFUL_SHARE = 7, 0.75
 
 
 class Weighted(NamedTuple):
     term: Term  # Its scores are BM25's, with the weight in place of the idf.
-    share: float  # Of the query, which a part that has the term covers.
+    share: float  # The share of the query that a part covers by having this term.
 
 
 class Wording:
-    """Words are weighted by their rarity in all the collections searched, and the weights add up to 1.
+    """Scores parts by the query's words. Each word is weighted by its rarity in all the collections searched.
 
-    So the words count for much where a part has the telling ones, and for little where no part has them.
+    The weights add up to 1. So a part with the rare words scores highly, and if no part has them, keywords count for little.
     """
 
     def __init__(self, views: Sequence[View], text: str) -> None:
@@ -38,9 +39,8 @@ class Wording:
         known = {
             p for own in found.values() for p, term in own.items() if len(term.keys) and not term.is_corrected
         }
-        self.unknown = (
-            1 - len(known) / len(phrases) if phrases and any(sizes.values()) else 0.0
-        )  # As a share.
+        # The share of the query's words that no part has.
+        self.unknown = 1 - len(known) / len(phrases) if phrases and any(sizes.values()) else 0.0
         self._weighted = {
             view: [_weighted(term, weights[phrase]) for phrase, term in own.items()]
             for view, own in found.items()
@@ -65,7 +65,7 @@ def _weighted(term: Term, weight: float) -> Weighted:
 
 
 def _terms(view: View, phrases: Sequence[str], size: int) -> dict[str, Term]:
-    """With 1 for a score where a part of the usual length has the term once."""
+    """Returns the terms by phrase, scaled so that a part of average length that has a term once scores 1."""
     terms = {
         term.phrase: term._replace(scores=term.scores / bm25_scores.idf(size, len(term.keys)))
         for term in view.scorer.terms(view.db, view.collection, phrases, corrects=True)
@@ -77,7 +77,7 @@ def _terms(view: View, phrases: Sequence[str], size: int) -> dict[str, Term]:
         if len(items):
             described = np.sort(view.parts.keys[view.parts.rows_of_items(items)], kind="stable")
             own = terms.get(phrase)
-            # A word that metadata has is no slip.
+            # A word that occurs in metadata is not a typo, so its correction is dropped.
             terms[phrase] = _joined(phrase, None if own is None or own.is_corrected else own, described)
     return terms
 

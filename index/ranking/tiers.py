@@ -1,4 +1,4 @@
-"""One long ranking, made as it is needed. Its order does not depend on how far it is read, so pages agree."""
+"""One long ranking, computed on demand. Its order does not depend on how far it is read, so pages are consistent."""
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
@@ -8,7 +8,7 @@ from index.ranking.modes import Ranking
 from index.ranking.query import Candidate, Query
 from index.ranking.scope import Scope
 
-Rank = Callable[[Sequence[Scope], int], Ranking]  # The best of each scope, to that depth.
+Rank = Callable[[Sequence[Scope], int], Ranking]  # Ranks the best parts of each scope, to the given depth.
 
 _GROWTH = 4
 
@@ -27,7 +27,7 @@ class Tiers:
     def runs(
         self, is_full: Callable[[int | None], bool] = lambda _: False, growth: int = _GROWTH
     ) -> Iterator[list[Candidate]]:
-        """Best first. After each run, `is_full` is asked whether a modality needs any more."""
+        """Yields runs of candidates, best first. After each run, it asks `is_full` whether a modality needs any more."""
         seen: set[tuple[int, int]] = set()
         last: Candidate | None = None
         depth, is_cut = self._first_depth, True
@@ -47,7 +47,10 @@ class Tiers:
     def _split(
         self, candidates: list[Candidate], depth: int
     ) -> Iterator[tuple[list[Candidate], int | None, bool]]:
-        """A run ends where a scope has given `depth`, as its next best may belong before what follows."""
+        """Splits candidates into runs, and yields (run, modality, whether that scope may have more).
+
+        A run ends when a scope has supplied `depth` candidates, because that scope's next best may outrank what follows.
+        """
         floor, is_by_modality = self._query.min_similarity, self._query.per_modality is not None
         counts: Counter[tuple[int, int | None]] = Counter()
         run: list[Candidate] = []
@@ -64,7 +67,7 @@ class Tiers:
 
 
 def following(last: Candidate | None, candidate: Candidate) -> Candidate:
-    """Holds its score down to that of the one before it."""
+    """Caps the candidate's score at that of the candidate before it, so that scores never rise down the list."""
     if last and candidate.score > last.score:
         candidate.rescore("position", last.score)
         candidate.relevance = last.relevance

@@ -139,8 +139,7 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     given_vector: bool = False
     kept: bool = True  # Whether the media's bytes stay stored once the item is embedded.
     # The fields below are not part of the digest.
-    # A member's path: the names of the members that enclose it, then its own name.
-    inside: tuple[str, ...] = ()
+    inside: tuple[str, ...] = ()  # The names of the members that enclose a member, then its own name.
     refusal: str | None = None  # Why a member cannot be read.
     archive: str | None = None  # The SHA-256 of the watched file that a member lies in.
     # The names of the folders that contain a watched file, from the watched folder down.
@@ -169,9 +168,8 @@ class Stage(IntEnum):
     DONE = 0
     READ = 1  # The part is a placeholder for the parts of an item that is still unread.
     EMBED = 2
-    OPEN = (
-        3  # It is the placeholder of a watched file that is known by its name so far. Its watcher does this.
-    )
+    # The part is the placeholder of a watched file that is known only by its name so far. The folder's watcher opens it.
+    OPEN = 3
 
 
 @dataclass

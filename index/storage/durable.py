@@ -39,7 +39,7 @@ def publish(finished: Path, target: Path) -> None:
 
 @contextmanager
 def replacing(target: Path) -> Iterator[Path]:
-    """A private file to fill, which becomes `target` only if the block ends well."""
+    """Yields a private temporary file to write, which replaces `target` only if the block raises no exception."""
     unfinished = target.with_name(f".crossfind-{secrets.token_hex(4)}.unfinished")
     try:
         unfinished.touch(0o600)

@@ -1,4 +1,4 @@
-"""What SQL alone cannot do of the upgrade from format 1. It is one transaction, after all the migrations."""
+"""The steps of the upgrade from format 1 that SQL alone cannot do. They run in one transaction, after all the migrations."""
 
 import msgspec
 import numpy as np
@@ -27,7 +27,7 @@ def finish_upgrade(change: Change) -> None:
     for job in jobs.open_jobs(db, "add"):
         _store_items(change, job)
         change.effects.touched_jobs.add(job.key)
-    change.effects.wanted_originals.clear()  # One that is missing fails its item, not the upgrade.
+    change.effects.wanted_originals.clear()  # A missing original should fail only its item, not the upgrade.
     db.execute("DROP TABLE format_1_work")
 
 
@@ -44,7 +44,7 @@ def _hash_inputs(db: Connection, collection: Collection) -> None:
 
 
 def _adopt_parts(change: Change, job: Job, shadow: Collection) -> None:
-    """A reindex had copied the items. Their new parts go to the items themselves, and the copies go."""
+    """Moves a format 1 reindex's new parts from its copies of the items to the items themselves, and removes the copies."""
     db = change.db
     pairs = db.execute(
         "SELECT served.key, copy.key FROM items AS copy JOIN items AS served USING (id, digest)"
@@ -58,7 +58,7 @@ def _adopt_parts(change: Change, job: Job, shadow: Collection) -> None:
 
 
 def _store_items(change: Change, job: Job) -> None:
-    """A job held its items itself until they were embedded."""
+    """Stores a format 1 job's pending items in their collection. In format 1, the job held them until they were embedded."""
     db, collection = change.db, catalog.find(change.db, job.collection)
     if collection is None:
         return
@@ -87,7 +87,10 @@ def _store_items(change: Change, job: Job) -> None:
 
 
 def _set_vectors_aside(db: Connection, job: Job, item: int) -> None:
-    """Its replacement cannot be read without the model, and may have the same inputs."""
+    """Saves an item's vectors in `job_vectors`, before the item is replaced.
+
+    The replacement may have the same inputs, but that is not known until it is read, which needs the model.
+    """
     db.execute(
         "INSERT OR IGNORE INTO job_vectors SELECT ?, input, vectors.vector"
         " FROM parts JOIN vectors ON vectors.key = parts.vector WHERE item = ? AND input IS NOT NULL",

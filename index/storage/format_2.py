@@ -1,6 +1,7 @@
-"""Gives the items of a format 1 or 2 database or export their sources, and takes the user's edits from them.
+"""Creates sources for the items of a format 1 or 2 database or export, and extracts the user's edits from the items.
 
-Those formats knew a file only by patterns in its items' ids and in `_file`. Where they leave a doubt, an item stays by itself.
+Those formats identified a file only by patterns in its items' ids and in `_file`. An item whose file is in doubt is not
+grouped with any other.
 """
 
 import hashlib
@@ -58,23 +59,22 @@ def _is_row(item: Item) -> bool:
 
 
 def _named_source(item: Item) -> str | None:
-    """The id that its file was sent with, or its path, where the item shows that."""
+    """Returns the id that the item's file was sent with, or the file's path. None if the item reveals neither."""
     origin, path = item.origin, item.about.get("path")
     if not origin.inside and (origin.is_file or origin.name_only):
         return item.id
     ending = "".join(f"#{name}" for name in origin.inside) + f"#{row_keys.place(item)}" * _is_row(item)
     if ending and item.id.endswith(ending):
         return item.id.removesuffix(ending)
-    if (
-        origin.folders is not None
-    ):  # It is watched, and the user has changed its `_file`, or it has an id column.
+    # The item is from a watched file, and either the user has changed its `_file` or its table has an id column.
+    if origin.folders is not None:
         return path if isinstance(path, str) else item.id.rpartition("#")[0] or None
     return None
 
 
 def _by_source(db: Connection, keys: Sequence[int], patches: Mapping[int, Metadata]) -> dict[str, list[int]]:
     found: dict[str, list[int]] = defaultdict(list)
-    # Rows and members whose ids do not name their file, by what they say of that file.
+    # Rows and members whose ids do not name their file, grouped by what their `_file` says about that file.
     groups: dict[str, list[tuple[int, int]]] = defaultdict(list)
     paths: dict[str, str] = {}
     messages: dict[str, list[str]] = defaultdict(list)
@@ -92,7 +92,7 @@ def _by_source(db: Connection, keys: Sequence[int], patches: Mapping[int, Metada
                 paths[group] = path
     for group, members in groups.items():
         uses = Counter(place for _, place in members)
-        # A note that was given a watched row's metadata names a file that has its items already.
+        # A note that was given a watched row's metadata names a file that already has its items, and must not join that file.
         is_clear = max(uses.values()) == 1 and (group in paths or msgspec.json.decode(group)[2] is None)
         if is_clear and paths.get(group) not in found:
             only_message = messages[group][0] if len(messages[group]) == 1 else None
@@ -111,7 +111,10 @@ def _new_id(group: str, first_item: int) -> str:
 
 
 def _edits_of(db: Connection, keys: Sequence[int], patches: Mapping[int, Metadata]) -> FileEdits:
-    """A file's own metadata may be the client's or the user's, so all of it is kept."""
+    """Derives a source's edits from its items.
+
+    A file's metadata may have come from the upload or from a later edit, so all of it is kept as an edit.
+    """
     found, sheets = list[Edit](), defaultdict(list)
     corrections = corrections_of(db, keys)
     for key, item in zip(keys, edits.items_of(db, keys, text=False), strict=True):
@@ -129,16 +132,17 @@ def _edits_of(db: Connection, keys: Sequence[int], patches: Mapping[int, Metadat
 
 
 def _sent_title(item: Item) -> str | None:
-    """None for a title that was read from the document."""
+    """Returns the title that the client sent, or None if the title was read from the document."""
     origin = item.origin
     sent = Content(item.title, origin=Origin(origin.media, origin.filename, origin.segments))
     return item.title if sent.digest() == item.digest else None
 
 
 def _edits_of_rows(db: Connection, keys: Sequence[int], patches: Mapping[int, Metadata]) -> Iterable[Edit]:
-    """In a table with no text column, a row whose text does not list its cells has been corrected.
+    """Derives the edits of one sheet's rows.
 
-    Format 1 kept no patches, so any field that only some rows have may be the user's.
+    In a table with no text column, a row whose text does not list its cells has been corrected. Format 1 kept no patches, so
+    any field that only some rows have may be the user's.
     """
     listing, uses, listed_names = 0, Counter[str](), set[str]()
     for row in edits.items_of(db, keys):

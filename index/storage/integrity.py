@@ -37,12 +37,12 @@ _QUEUES = "SELECT collection, stage, job, modality, count(*), sum(tokens) FROM p
 @dataclass(frozen=True)
 class Problem:
     message: str
-    mend: Callable[[], str] | None = None  # Says what it did.
-    remains: bool = False  # Even after `mend`.
+    mend: Callable[[], str] | None = None  # Repairs it, and returns a description of the repair.
+    remains: bool = False  # Whether the problem remains even after `mend`.
 
 
 def problems(store: Store) -> Iterator[Problem]:
-    """Each check looks afresh, so a problem may be mended before the next is asked for."""
+    """Yields the data folder's problems. Each check reads the current state, so the caller may mend problems as they come."""
     try:
         with store.database.read() as db:
             verdict = scalar(db, "PRAGMA integrity_check")
@@ -96,7 +96,7 @@ def _counts(store: Store, collection: Collection) -> Iterator[Problem]:
 
 
 def _each_item(db: Connection, collection: Collection) -> Iterator[tuple[int, Item]]:
-    """A shadow collection has the items of the collection that it follows."""
+    """Yields (key, item) for each item. For a shadow collection, these are the items of the collection being reindexed."""
     owner = catalog.get(db, catalog.public_name(collection))
     for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (owner.key,)):
         yield key, read_items(db, [key], text=False, parts_in=collection)[key]
@@ -110,7 +110,7 @@ def _stored_vectors(db: Connection, collection: Collection, key: int) -> list[tu
 
 
 def _queue_again(store: Store, name: str, key: int) -> str:
-    """The sound vectors stay, and the usual work fills in the rest."""
+    """Queues an item for the worker again. Its undamaged vectors are kept, and the worker computes the others."""
     with store.change() as change:
         db, collection = change.db, catalog.get(change.db, name)
         item = read_items(db, [key], parts_in=collection)[key]
@@ -158,7 +158,7 @@ def _keywords(store: Store, collection: Collection) -> Iterator[Problem]:
             keyword_rebuild.rebuild(db, collection.key)
         return "Rebuilt it."
 
-    with store.database.write() as db:  # FTS5 takes its check as an insert.
+    with store.database.write() as db:  # FTS5's integrity check is an INSERT, so it needs the writer.
         sound = keyword_rebuild.is_sound(db, collection.key)
     if not sound:
         yield Problem(f"The keyword index of {collection.name!r} is damaged.", rebuild)

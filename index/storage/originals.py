@@ -10,7 +10,7 @@ from index.errors import NotFound, Stale
 from index.storage import durable
 from index.storage.database import Connection, scalar
 
-Staged = Mapping[str, Path]  # Files that wait on the data folder's disk, by hash.
+Staged = Mapping[str, Path]  # Files staged on the data folder's disk, by hash.
 
 SHA256 = re.compile("[0-9a-f]{64}")
 _HOLDERS = ("originals", "openai_files")
@@ -28,7 +28,7 @@ def held_by(db: Connection, item: int) -> set[str]:
 
 
 def hashes_in_place(db: Connection, condition: str, parameter: object) -> set[str]:
-    """Of the watched files that these items were made from."""
+    """Returns the hashes of the watched files behind the items that match the SQL condition."""
     sql = f"""SELECT json_extract(origin, '$.media[0].sha256') FROM items
         WHERE {condition} AND instr(origin, '"in_place":true')"""
     return {sha256 for (sha256,) in db.execute(sql, (parameter,)) if sha256}
@@ -43,7 +43,7 @@ def holders(db: Connection, sha256: str) -> list[tuple[str, str]]:
 
 
 def in_collection(db: Connection, collection: int) -> Iterator[tuple[str, str]]:
-    """An item's id and an original's hash."""
+    """Yields (item id, original's hash) for each original in the collection."""
     sql = "SELECT id, sha256 FROM items JOIN originals ON item = key WHERE collection = ?"
     yield from db.execute(sql, (collection,))
 
@@ -58,7 +58,7 @@ class Originals:
 
     @contextmanager
     def pinned(self) -> Iterator[None]:
-        """No file is removed meanwhile, so a snapshot opened inside finds all of its own."""
+        """Defers the removal of files during the block, so that a snapshot opened inside finds every file that it refers to."""
         with self._lock:
             self._pins += 1
         try:
@@ -77,7 +77,7 @@ class Originals:
         return (path for path in self.folder.glob("??/*") if SHA256.fullmatch(path.name))
 
     def keep(self, hashes: Iterable[str], staged: Staged) -> None:
-        """Must come before the commit that refers to them."""
+        """Moves staged files into the media folder. This must happen before the commit that refers to them."""
         missing = [sha256 for sha256 in hashes if not self.path(sha256).exists()]
         # Checked before any is moved, so that the next attempt still finds its staged files.
         if not all(sha256 in staged and staged[sha256].exists() for sha256 in missing):
@@ -86,7 +86,10 @@ class Originals:
             durable.publish(staged[sha256], self.path(sha256))
 
     def release(self, db: Connection, hashes: Iterable[str]) -> None:
-        """Removes those that nothing refers to, now or at the first call after the last pin has gone."""
+        """Removes those of the files that nothing refers to.
+
+        While pinned, it defers that to the first call after the last unpin.
+        """
         with self._lock:
             self._released.update(hashes)
             if self._pins:

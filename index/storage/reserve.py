@@ -1,4 +1,4 @@
-"""A file that holds room on the disk, since deleting from SQLite takes some before it gives any back."""
+"""A file that reserves disk space, because deleting from SQLite needs some free space before it frees any."""
 
 import os
 import shutil
@@ -19,11 +19,14 @@ class Reserve:
         self._path.unlink(missing_ok=True)
 
     def fill(self, database_bytes: int) -> bool:
-        """As far as the disk allows. True if that is at least half. No deletion takes more than the database."""
+        """Grows the reserve as far as the disk allows. Returns whether it has at least half of the wanted size.
+
+        The wanted size follows the database's size, because no deletion needs more space than that.
+        """
         wanted = min(_MOST_BLOCKS, 2 + database_bytes // _BLOCK) * _BLOCK
         if self._size() < wanted:
             with suppress(OSError), self._path.open("ab", buffering=0) as file:
-                # Random, so that a file system that compresses still sets the room aside.
+                # Random bytes, so that a compressing file system still allocates the space.
                 while (missing := wanted - file.tell()) > 0 and file.write(os.urandom(min(_BLOCK, missing))):
                     pass
         return 2 * self._size() >= wanted
@@ -31,7 +34,8 @@ class Reserve:
     def check_growth(self, database_bytes: int, file_bytes: int) -> None:
         """Refuses a commit that would use the reserve, or that could never be moved from the log to the file."""
         growth = database_bytes - file_bytes
-        needed = growth + min(growth, _MOST_BLOCKS * _BLOCK)  # Some of it has yet to reach the log, too.
+        # Part of the growth has yet to be written to the log as well.
+        needed = growth + min(growth, _MOST_BLOCKS * _BLOCK)
         if not self.fill(database_bytes) or (
             growth > 0 and shutil.disk_usage(self._path.parent).free < needed
         ):

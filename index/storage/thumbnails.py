@@ -1,4 +1,7 @@
-"""Thumbnails on disk, within a budget. The least recently used go first, and all go with their file's last item."""
+"""Thumbnails on disk, within a size budget.
+
+The least recently used are evicted first. A file's thumbnails are also removed when its last item is.
+"""
 
 import secrets
 import threading
@@ -7,7 +10,7 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
-_BLOCK = 4096  # A small file takes a whole one.
+_BLOCK = 4096  # Even a small file occupies a whole disk block.
 
 
 class Thumbnails:
@@ -19,7 +22,7 @@ class Thumbnails:
 
     @cached_property
     def _sizes(self) -> dict[str, dict[str, int]]:
-        """By the hash of the file shown, the least recently used first, and then by name."""
+        """The thumbnails' sizes, by their original's hash (least recently used first) and then by file name."""
         sizes: dict[str, dict[str, int]] = {}
         found = [(path.stat(), path.name) for path in self._folder.glob("*")]
         for status, name in sorted(found, key=lambda pair: pair[0].st_mtime):
@@ -34,12 +37,12 @@ class Thumbnails:
             self._sizes[sha256] = self._sizes.pop(sha256)
         with suppress(OSError):
             picture = (self._folder / f"{sha256}-{variant}.jpg").read_bytes()
-            if picture.endswith(b"\xff\xd9"):  # A power cut may have cut it short.
+            if picture.endswith(b"\xff\xd9"):  # JPEG's end marker. A power cut may have truncated the file.
                 return picture
         return None
 
     def put(self, sha256: str, variant: str, picture: bytes) -> None:
-        """On a full disk it is simply not kept."""
+        """Stores a thumbnail. If the disk is full, the thumbnail is silently not stored."""
         name, size = f"{sha256}-{variant}.jpg", len(picture) + _BLOCK
         if size > self._budget:
             return
@@ -60,7 +63,7 @@ class Thumbnails:
             self._trim()
 
     def release(self, hashes: Iterable[str] | None, is_wanted: Callable[[str], bool]) -> None:
-        """Removes those that show a file that no item has. With None, it looks at all."""
+        """Removes the thumbnails of those of these files that no item uses. With None, it checks every file."""
         with self._lock:
             for sha256 in list(self._sizes) if hashes is None else self._sizes.keys() & hashes:
                 if not is_wanted(sha256):

@@ -1,4 +1,4 @@
-"""Files that were uploaded to be put into stores. Each holds an original."""
+"""Files uploaded through OpenAI's Files API, to be put into vector stores. Each keeps its bytes as an original."""
 
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from index.records.catalog import as_json
 from index.records.keys import Key
 from index.storage.database import Connection
 
-# A scoped key sees its own uploads, and those in its collections.
+# A scoped key sees its own uploads, and the files that are in its collections.
 _SEEN = """SELECT id, filename, purpose, size, sha256, uploader, created FROM openai_files
     WHERE (?1 IS NULL OR uploader = ?1 OR EXISTS (
         SELECT 1 FROM store_files WHERE file = id AND collection IN (SELECT value FROM json_each(?2))))"""

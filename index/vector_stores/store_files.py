@@ -1,4 +1,4 @@
-"""The files in a store. Their status is told from their items, so it is true however those were changed."""
+"""The files in a vector store. A file's status is derived from its items, so it is right however the items were changed."""
 
 from collections.abc import Sequence
 from typing import Any, Literal, NamedTuple
@@ -30,7 +30,7 @@ _STATUS = f"""CASE WHEN outcome = 'cancelled' THEN outcome WHEN outcome IS NOT N
 _ERROR = f"coalesce(store_files.error, (SELECT items.error FROM {_OWN} AND {_FAILED}))"
 _SELECT = f"""SELECT file, size, attributes, created, outcome, {_ERROR}, {_STATUS}
     FROM {{}} WHERE collection = :name"""
-# A file that failed or was cancelled in a batch stays so there, whatever a later attempt makes of it.
+# A file that failed or was cancelled in a batch keeps that status in the batch, even if a later attempt succeeds.
 _IN_BATCH = """(SELECT collection, file, size, attributes, created,
         coalesce(own.outcome, store_files.outcome) AS outcome, coalesce(own.error, store_files.error) AS error
     FROM store_batch_files AS own JOIN store_files USING (file) WHERE batch = :value) AS store_files"""
@@ -47,7 +47,7 @@ class StoreFile(NamedTuple):
 
 
 def _read(db: Connection, collection: Collection, sql: str, value: object) -> list[StoreFile]:
-    """A file whose items have been deleted is gone."""
+    """Runs a query for store files, leaving out those whose items have been deleted."""
     rows = db.execute(sql, {"key": collection.key, "name": collection.name, "value": value})
     return [
         StoreFile(file, size, msgspec.json.decode(own), *rest) for file, size, own, *rest in rows if rest[-1]
@@ -79,7 +79,7 @@ def put(db: Connection, collection: str, files: Sequence[StoreFile], batch: str 
 
 
 def items(db: Connection, collection: Collection, file_id: str) -> dict[int, str]:
-    """Their ids by their keys, in the file's order."""
+    """Returns the ids of the file's items by their keys, in the file's order."""
     sql = f"SELECT key, id FROM {_ITEMS.format(':file')} ORDER BY +key"
     return dict(db.execute(sql, {"name": collection.name, "file": file_id}))
 

@@ -1,4 +1,4 @@
-"""A collection as a store, and its batches. One that was not made as a store has no row, and is one all the same."""
+"""A collection's description as a vector store, and its batches. Every collection is a store, even with no row in `stores`."""
 
 from typing import NamedTuple
 
