@@ -47,8 +47,8 @@ class Highlighter:
             spellings = words.analysed(word) + ("" if word.islower() else words.other_spellings(word))
             if spellings.startswith(self._prefixes):
                 found.add(word)
-            # Stemming is slow, so only words that start like a query's stem are stemmed.
             elif any(each.startswith(self._openings) for each in spellings.split()):
+                # Stemming is slow, so only words that start like a query's stem are stemmed.
                 likely[word] = spellings
         stems = self._stemmer.tokens(list(likely.values()))
         return found | {
