@@ -15,18 +15,20 @@ from app.models.embedder.options import ModelOptions
 from app.runtime.limits import Limits
 from index.records.types import TimedText
 
-Transcription = Generator[tuple[float, list[TimedText]], None, None]  # How far it is, and the new phrases.
+# Yields the seconds of the recording that are done, and the new phrases.
+Transcription = Generator[tuple[float, list[TimedText]], None, None]
 
 _GLANCE_PIXELS, _READING_PIXELS = 400_000, 6_000_000
-_LONGEST_GLANCED_ASPECT = 3  # A long screenshot would shrink to nothing.
+# A longer picture skips the quick test for text, as a long screenshot would shrink to nothing.
+_LONGEST_GLANCED_ASPECT = 3
 _IDLE_SECONDS = 30
 
 
 class Recogniser(Protocol):
-    """Raises SetupError while a model cannot be had."""
+    """OCR and speech recognition. Raises SetupError while a model is unavailable."""
 
     def read(self, picture: Callable[[int], Image.Image], *, is_page: bool) -> str:
-        """`picture` gives it in at most that many pixels."""
+        """Returns the text in a picture. `picture(n)` must return the picture, shrunk to at most n pixels."""
 
     def transcribe(
         self, path: Path, limits: Limits, from_s: float, language: str | None
@@ -58,7 +60,7 @@ class LocalRecogniser:
                 for heard_s, phrases in transcription:
                     yield heard_s, phrases
                     from_s = heard_s
-        except NotDownloaded:  # The first sound that may be speech has been met.
+        except NotDownloaded:  # The model is downloaded when the first sound that may be speech is met.
             follow(self._speech.stream(recogniser_child.download, self._speech_model))
             yield from hear(from_s, language)
 

@@ -1,4 +1,4 @@
-"""What the recogniser's processes do. Each loads its model at the first call that needs it."""
+"""The functions that run in the recogniser's processes. Each process loads its model at the first call that needs it."""
 
 from __future__ import annotations
 
@@ -22,7 +22,7 @@ if TYPE_CHECKING:
 
 @cache
 def _give_way() -> None:
-    """To all other work. Where Linux shares the CPU out by session, the session needs that too."""
+    """Gives this process the lowest CPU priority. Where Linux shares the CPU out by session, the session's is lowered too."""
     os.nice(19)
     with suppress(OSError, AttributeError):
         os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))

@@ -1,1 +1,1 @@
-"""Inputs to vectors."""
+"""Turns texts, pictures, sounds and videos into vectors."""

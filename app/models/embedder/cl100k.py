@@ -18,7 +18,8 @@ _CONTROL_TOKENS = {
     "<|fim_suffix|>": 100260,
     "<|endofprompt|>": 100276,
 }
-# Part of the vocabulary's definition. tiktoken has it only in a function that downloads the vocabulary.
+# The pattern that splits words, which is part of the vocabulary's definition. tiktoken has it only inside a function that
+# downloads the vocabulary.
 _WORDS = (
     r"'(?i:[sdmt]|ll|ve|re)|[^\r\n\p{L}\p{N}]?+\p{L}++|\p{N}{1,3}+| ?[^\s\p{L}\p{N}]++[\r\n]*+"
     r"|\s++$|\s*[\r\n]|\s+(?!\S)|\s"

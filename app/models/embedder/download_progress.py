@@ -13,7 +13,7 @@ from index.errors import SetupError
 log = logging.getLogger(__name__)
 
 _SECONDS_BETWEEN_LINES = 15
-_FEWEST_BYTES_SHOWN = 10**6  # Less is a look at a model's config.json.
+_FEWEST_BYTES_SHOWN = 10**6  # A smaller download is only a model's config.json.
 
 
 @dataclass(frozen=True)

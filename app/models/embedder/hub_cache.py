@@ -8,7 +8,10 @@ from app.models.embedder.hub_secrets import check_endpoint
 
 
 def model_folder(model: str) -> Path:
-    """By the cache's documented layout. The hub's own look-up imports its HTTP client, which slows a start."""
+    """Returns a model's folder, by the cache's documented layout.
+
+    The hub's own look-up imports its HTTP client, which is slow.
+    """
     from huggingface_hub.constants import HF_HUB_CACHE
 
     return Path(HF_HUB_CACHE, f"models--{model.replace('/', '--')}")
@@ -18,7 +21,7 @@ def cached_file(model: str, name: str, revision: str | None) -> Path | None:
     check_endpoint()
     from huggingface_hub import try_to_load_from_cache
 
-    with suppress(ValueError):  # Not a hub id. The download says so.
+    with suppress(ValueError):  # `model` is not a valid hub id, which the download then reports.
         if isinstance(path := try_to_load_from_cache(model, name, revision=revision), str):
             return Path(path)
     return None
@@ -36,7 +39,7 @@ def cached_folder(model: str, names: Sequence[str], revision: str | None) -> Pat
 
 
 def stored_bytes(paths: Iterable[Path]) -> int:
-    """A download may rename a file meanwhile."""
+    """Adds up the files' sizes, and skips any file that a download renames meanwhile."""
     total = 0
     for path in paths:
         with suppress(FileNotFoundError):

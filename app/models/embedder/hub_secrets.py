@@ -30,13 +30,19 @@ def without_secrets(text: str) -> str:
 
 
 def cause_of(error: BaseException) -> str:
-    """One line that is safe to show. Raise the new error `from None`, or a traceback would show the rest."""
+    """Returns one line of the error, without secrets.
+
+    Raise the new error `from None`, or its traceback would show the original.
+    """
     line = without_secrets(str(error)).strip().partition("\n")[0]
     return line[:_LONGEST_CAUSE] or type(error).__name__
 
 
 def check_endpoint() -> None:
-    """Call it before importing the hub's client, which would fail with a traceback that quotes the password."""
+    """Raises if HF_ENDPOINT is malformed.
+
+    Call it before importing the hub's client, whose traceback would quote the password.
+    """
     try:
         _ = urlsplit(os.environ.get("HF_ENDPOINT", "")).port
     except ValueError:
@@ -49,9 +55,10 @@ def _censor(record: logging.LogRecord) -> bool:
 
 
 def censor_hub_log() -> None:
-    """The hub's client logs the whole address of each request that it repeats."""
+    """Hides secrets in the log of the hub's client, which logs the whole address of each request that it retries."""
     from huggingface_hub import logging as hub_logging
 
-    # A logger's filters skip its children's records. Its handlers see them, before the root's handlers do.
+    # The filter goes on the handlers, since a logger's own filters skip its children's records. These handlers run before the
+    # root's.
     for handler in hub_logging.get_logger().handlers:
         handler.addFilter(_censor)

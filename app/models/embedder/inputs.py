@@ -9,14 +9,14 @@ from index.vectors import Floats
 
 SAMPLE_RATE = 16_000
 IMAGE_BUDGETS = (70, 140, 280, 560, 1120)
-TOKEN_PIXELS = 48 * 48  # Of a picture that has been fitted.
+TOKEN_PIXELS = 48 * 48  # The pixels in one token of a resized picture.
 
 
 @dataclass(frozen=True)
 class Picture:
     pixels: Image.Image  # Upright RGB.
     budget: int | None = None  # The most tokens to spend on it; None is the model's default.
-    appended: bool = False  # It follows the text for want of a placeholder.
+    appended: bool = False  # It was put after the text, because the text has no placeholder for it.
     is_fitted: bool = False  # It has been through the preparer's `fit`, and is not resized again.
 
 

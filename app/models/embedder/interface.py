@@ -1,4 +1,4 @@
-"""The seam between the service and whatever turns inputs into vectors."""
+"""The interface between the service and whatever turns inputs into vectors."""
 
 import threading
 from collections.abc import Callable, Mapping, Sequence
@@ -85,12 +85,12 @@ class ModelInfo:
 
 @dataclass(frozen=True)
 class Prepared:
-    """An input after the host's share of the work, known to be within the limits."""
+    """An input that has been tokenised and preprocessed, and is known to be within the limits."""
 
     key: bytes  # Equal keys give equal vectors.
     tokens: int
     has_media: bool
-    payload: Any  # The embedder's own.
+    payload: Any  # Data that only the embedder interprets.
 
 
 class Abandoned(Exception):
@@ -102,7 +102,7 @@ class Lane:
 
     def __init__(self, *, urgent: bool = True, alone: bool = True) -> None:
         self.urgent = urgent
-        self.alone = alone  # Nothing else waits, so it may take every core.
+        self.alone = alone  # No other work is waiting, so the batch may use every core.
         self._abandoned = threading.Event()
         self._interrupt: Callable[[], None] | None = None
 
@@ -119,7 +119,7 @@ class Lane:
 
 
 class Preparer(Protocol):
-    """The host's share of the work. It can be pickled, so that a cluster's front node can do it."""
+    """Tokenises and preprocesses inputs. It can be pickled, so that a cluster's front node can do this work."""
 
     def token_ids(self, text: str) -> list[int]: ...
 
@@ -142,7 +142,7 @@ class Fitter(Protocol):
     """A preparer that lets pictures be resized where they are decoded, so that no large one is passed on."""
 
     def fit(self, budget: int | None, *, is_frame: bool) -> Callable[[Image.Image], Image.Image] | None:
-        """What `prepare` would do to a picture's size, as a function that can be pickled."""
+        """Returns a picklable function that resizes a picture as `prepare` would, or None if the runtime must resize it."""
 
 
 class Embedder(Protocol):

@@ -49,7 +49,8 @@ def download_embedder(options: ModelOptions) -> Path | None:
         return Path(options.model) if Path(options.model).is_dir() else model_folder(options.model)
     if assets := options.assets or unnamed_assets(options):
         find_bundle(assets)
-        # In any other case the CPU may have to take pictures, video, long inputs, or the place of the card.
+        # In any other case the weights are needed: the CPU may have to take pictures, video or long inputs, or replace the
+        # card.
         if options.text_only and re.fullmatch(_CARD, options.device):
             return None
     return open_checkpoint(options.model).folder
@@ -77,7 +78,8 @@ def load_embedder(options: ModelOptions) -> Embedder:
         try:
             embedder = _on_card(assets, options)
         except (SetupError, DeviceFault) as error:
-            # A bundle that nobody asked for must not stop the server.
+            # If the bundle was only found in the working folder, its failure falls back to the CPU and does not stop the
+            # server.
             if card or (options.assets and not isinstance(error, CardAbsent)):
                 raise
             reason = f"the card cannot be used. {error.message}"
@@ -119,12 +121,12 @@ def _through_transformers(options: ModelOptions) -> Embedder:
 
 
 def _on_ray(options: ModelOptions) -> Embedder:
-    # Ray reads these as it is imported.
+    # Ray reads these variables when it is imported.
     os.environ.setdefault("RAY_USAGE_STATS_ENABLED", "0")
     if options.ray_address == "local":
         os.environ.setdefault(
             "RAY_ENABLE_WINDOWS_OR_OSX_CLUSTER", "0"
-        )  # On any system, this keeps it on loopback.
+        )  # On any system, this keeps Ray on the loopback address.
     with needing_extra("ray", "--ray-address"):
         from app.models.embedder.cluster.front import ClusterEmbedder
     return ClusterEmbedder(load_embedder, options)

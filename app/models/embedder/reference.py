@@ -55,7 +55,7 @@ def _case(folder: Path, described: dict[str, Any], expected: dict[str, Any]) -> 
 
 
 def _tiled(sound: bytes, repeat: int) -> bytes:
-    """As a float WAV, which keeps every sample exactly."""
+    """Repeats a sound, and returns it as a float WAV, which keeps every sample exactly."""
     samples, rate = soundfile.read(io.BytesIO(sound), dtype="float32")
     file = io.BytesIO()
     soundfile.write(file, np.concatenate([samples] * repeat), rate, format="WAV", subtype="FLOAT")

@@ -21,7 +21,7 @@ def widened(stored: NDArray[np.generic]) -> Floats:
 
 
 class Tensors:
-    """Raises ValueError or KeyError for a damaged file."""
+    """The tensors of a safetensors file. Raises ValueError or KeyError if the file is damaged."""
 
     def __init__(self, path: Path) -> None:
         self.path, size = path, path.stat().st_size
@@ -48,7 +48,7 @@ class Tensors:
         return self._start + tensor["data_offsets"][0], _STORED_TYPES[tensor["dtype"]]
 
     def fingerprint(self) -> str:
-        """Samples every tensor: hashing the whole file would add seconds to each start."""
+        """Hashes the start of every tensor. Hashing the whole file would add seconds to each start."""
         digest = hashlib.sha256()
         with self.path.open("rb", buffering=0) as file:
             for name, tensor in sorted(self._header.items()):

@@ -24,8 +24,8 @@ _REMEMBERED = 4096
 
 class Priority(IntEnum):
     QUERY = 0
-    MEDIA_QUERY = 1  # What a query with media becomes. It takes seconds, so it has a lane of its own.
-    SHORT = 2  # Perhaps a query: clients of the embeddings API seldom say.
+    MEDIA_QUERY = 1  # A query with media. It takes seconds, so it has a lane of its own.
+    SHORT = 2  # A short text that may be a query: clients of the embeddings API seldom say.
     BULK = 3
 
 
@@ -72,7 +72,8 @@ class Scheduler:
         tasks = [_Task(prepared, Result()) for prepared in inputs]
         with self._lock:
             if priority is Priority.SHORT and not self._busy_with(Priority.QUERY, Priority.SHORT):
-                priority = Priority.QUERY  # One may use the query lane; a flood may not.
+                # One short text may use the query lane, but a flood of them may not.
+                priority = Priority.QUERY
             for task in tasks:
                 if (known := self._recent.get(task.input.key)) is not None:
                     task.result.set_result(known)
@@ -178,10 +179,11 @@ class Scheduler:
         except Abandoned:
             return []
         except CrossfindError as error:
-            if isinstance(error, InvalidInput) and len(batch) > 1:  # Only some input is to blame.
+            # One input may be to blame, so each is tried again alone.
+            if isinstance(error, InvalidInput) and len(batch) > 1:
                 alone = [outcome for task in batch for outcome in self._embed([task], lane)]
                 return alone if len(alone) == len(batch) else []
-            # A copy each, as every request adds its own location.
+            # Each input gets its own copy of the error, as every request adds its own location to it.
             return [type(error)(error.message, error.param, error.code) for _ in batch]
         except Exception as error:
             log.exception("The model failed")

@@ -1,4 +1,4 @@
-"""The models beside the embedder: finding their files, keeping their graphs between starts, and opening those."""
+"""The speech and rerank models: finding their files, caching their graphs between starts, and opening the graphs."""
 
 import hashlib
 import json
@@ -29,8 +29,8 @@ class SideModel:
     name: str  # As in its flag, --NAME-model.
     types: Sequence[str]  # The values of `model_type` that its graphs are written for.
     revisions: Mapping[str, str]  # By hub id. The first is the default.
-    definition: Path  # The source of its graphs.
-    consequence: str  # Of having no model.
+    definition: Path  # The source file that writes its graphs.
+    consequence: str  # What does not work without the model, for error messages.
     more_files: Sequence[str] = ()
 
     def folder(self, model: str) -> Path:
@@ -39,7 +39,7 @@ class SideModel:
         raise NotDownloaded(f"{self.consequence} until {model} has been downloaded.")
 
     def download(self, model: str) -> Steps:
-        """The network is used only for files that are not cached."""
+        """Downloads the model's files. The network is used only for files that are not cached."""
         if self._cached(model):
             return
         check_endpoint()
@@ -69,7 +69,7 @@ class SideModel:
         return weights, config
 
     def graphs(self, folder: Path, cache: Path, write: Callable[[Path, Tensors, Config], None]) -> Path:
-        """Their folder, which `write` fills the first time."""
+        """Returns the folder of the model's cached graphs, which `write` fills the first time."""
         weights, config = self.contents(folder)
         sources = b"".join(path.read_bytes() for path in (self.definition, *_WRITERS))
         home = cache / self.name / weights.fingerprint()[:16]
@@ -104,8 +104,8 @@ def open_session(graph: Path, threads: int) -> Any:
 
     options = onnxruntime.SessionOptions()
     options.intra_op_num_threads, options.log_severity_level = threads, 4
-    options.enable_cpu_mem_arena = False  # It would keep the memory of the largest input.
+    options.enable_cpu_mem_arena = False  # The arena would keep the memory of the largest input.
     options.add_session_config_entry("session.force_spinning_stop", "1")
-    # The text detector makes many, and they take a third of its time.
+    # The OCR text detector produces many denormal floats, which would take a third of its time.
     options.add_session_config_entry("session.set_denormal_as_zero", "1")
     return onnxruntime.InferenceSession(str(graph), options, providers=["CPUExecutionProvider"])

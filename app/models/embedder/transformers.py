@@ -50,10 +50,11 @@ def _load(options: ModelOptions) -> Any:
         "trust_remote_code": options.trust_remote_code,
         "model_kwargs": {"dtype": torch.float32},  # Some models overflow in float16.
     }
-    with suppress(Exception):  # A later start needs no network, and keeps the revision that its vectors have.
+    # The cached copy is tried first, so that a later start needs no network, and keeps the revision that made its vectors.
+    with suppress(Exception):
         return SentenceTransformer(options.model, local_files_only=True, **settings).eval()
     censor_hub_log()
-    disable_progress_bars("huggingface_hub")  # They would break into ours.
+    disable_progress_bars("huggingface_hub")  # They would garble crossfind's own progress bar.
     loaded: Future[Any] = Future()
 
     def download_and_load() -> None:
@@ -78,7 +79,7 @@ def _load(options: ModelOptions) -> Any:
 
 
 def _growth(model: str, loaded: Future[Any]) -> Steps:
-    """sentence-transformers reports no progress, so this watches the model's folder in the cache."""
+    """Yields a download's progress from the size of the model's cache folder, as sentence-transformers reports none."""
     blobs = model_folder(model) / "blobs"
     before = stored_bytes(blobs.glob("*"))
     while not wait([loaded], _SECONDS_BETWEEN_LOOKS).done:
@@ -88,7 +89,7 @@ def _growth(model: str, loaded: Future[Any]) -> Steps:
 
 
 def _identity(name: str) -> tuple[str, str]:
-    """A hub model is known by its commit, and a folder by samples of its files."""
+    """Returns a model's name and revision. The revision is a hub model's commit, or a hash of samples of a folder's weights."""
     if not Path(name).is_dir():
         found = (try_to_load_from_cache(name, file) for file in ("modules.json", "config.json"))
         return name, next((Path(path).parent.name for path in found if isinstance(path, str)), "unknown")
@@ -104,7 +105,8 @@ def _identity(name: str) -> tuple[str, str]:
 def _describe(model: Any, options: ModelOptions) -> ModelInfo:
     config = getattr(model.transformers_model, "config", None)
     modalities = ("text",) if options.text_only else tuple(filter(model.supports, _MODALITIES))
-    if getattr(config, "model_type", None) == spec.MODEL_TYPE:  # The same space as on the CPU and the card.
+    # EmbeddingGemma 2 keeps the identity that it has on the CPU and the card, as its vectors are in the same space.
+    if getattr(config, "model_type", None) == spec.MODEL_TYPE:
         known = open_checkpoint(options.model)
         return ModelInfo(
             known.name,
@@ -128,7 +130,7 @@ def _describe(model: Any, options: ModelOptions) -> ModelInfo:
 
 
 class TransformersEmbedder:
-    bulk_workers = 1  # One call takes every core.
+    bulk_workers = 1  # One call uses every core.
     batch_tokens = 1024
 
     def __init__(self, options: ModelOptions) -> None:
@@ -137,7 +139,8 @@ class TransformersEmbedder:
         self._model = _load(options)
         self.info = _describe(self._model, options)
         self._task = {"task": options.model_task} if options.model_task else {}
-        self._processing = threading.Lock()  # The model's tokenizer is set up anew in each call.
+        # Calls must not overlap, because each one sets up the model's tokenizer again.
+        self._processing = threading.Lock()
         tokenizer = getattr(self._model.tokenizer, "backend_tokenizer", self._model.tokenizer)
         if not isinstance(tokenizer, Tokenizer):
             raise SetupError(
@@ -153,7 +156,7 @@ class TransformersEmbedder:
         return self
 
     def __reduce__(self) -> tuple[Any, ...]:
-        """Its preprocessing is the model's own code, so another process opens the model for itself."""
+        """Pickles as its options. Preprocessing is the model's own code, so another process must load the model for itself."""
         return TransformersEmbedder, (replace(self._options, device="cpu"),)
 
     def token_ids(self, text: str) -> list[int]:
@@ -228,7 +231,7 @@ class TransformersEmbedder:
         keeps_start, enough = truncation.side == "right", _LONGEST_TOKEN * truncation.tokens
         text = text[:enough] if keeps_start else text[-enough:]
         starts = [*self.token_starts(text), len(text)]
-        # A cut word may tokenise differently, so the model's own count has the last word.
+        # A cut word may tokenise differently, so each cut is checked with the model's own token count.
         for kept in range(min(len(starts) - 1, truncation.tokens), 0, -1):
             cut = text[: starts[kept]] if keeps_start else text[starts[-kept - 1] :]
             if _count(self._features([cut], prompt)) <= truncation.tokens:
@@ -241,7 +244,7 @@ class TransformersEmbedder:
             self.info.check_modality(part["type"])
         settings: dict[str, dict[str, Any]] = {
             "video": {"do_sample_frames": False}
-        }  # They are sampled already.
+        }  # The frames are sampled already.
         for segment, part in zip(item.segments, parts, strict=True):
             if self.info.image_budgets and (budget := getattr(segment, "budget", None)):
                 settings.setdefault(part["type"], {})["max_soft_tokens"] = budget

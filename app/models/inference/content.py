@@ -23,24 +23,25 @@ Field = Literal["image", "audio", "video"]
 FIELDS: tuple[Field, ...] = ("image", "audio", "video")
 
 _PLACEHOLDER = re.compile(r"<\|(image|audio|video)\|>")
-_FEWEST_IMAGE_TOKENS = 35  # Half of the smallest budget, which an extreme aspect can leave unused.
+# Half of the smallest budget, since an extreme aspect ratio can leave the other half unused.
+_FEWEST_IMAGE_TOKENS = 35
 
 
 @dataclass(frozen=True)
 class Attachment:
     field: Field
     blob: Blob
-    param: str  # Where it stood in the input.
-    appended: bool = False  # It follows the text for want of a placeholder.
+    param: str  # Its location in the request, for errors.
+    appended: bool = False  # It was put after the text, because the text has no placeholder for it.
 
 
 Content = tuple[str | Attachment, ...]
 
 
 def arranged(text: str | None, media: Sequence[Attachment], *, partly: bool = False) -> Content:
-    """Placeholders in the text place the media. Without any, the media follow the text.
+    """Puts each medium at its placeholder in the text. If the text has no placeholders, the media follow the text.
 
-    With `partly`, that holds for each field by itself.
+    With `partly`, that rule applies to images, audio and video separately.
     """
     if not media:
         return (text or "",)
@@ -59,7 +60,7 @@ def arranged(text: str | None, media: Sequence[Attachment], *, partly: bool = Fa
 
 
 def check(content: Content, info: ModelInfo, limits: Limits) -> None:
-    """What can be told without decoding."""
+    """Raises for the faults that can be found without decoding the media."""
     media = [segment for segment in content if isinstance(segment, Attachment)]
     least = sum(3 if medium.field == "audio" else _FEWEST_IMAGE_TOKENS for medium in media)
     if least > (limit := min(info.max_tokens, limits.tokens)):
@@ -75,13 +76,13 @@ def check(content: Content, info: ModelInfo, limits: Limits) -> None:
 def fit_for(
     embedder: Embedder, budget: int | None, *, is_frame: bool = False
 ) -> Callable[[Image.Image], Image.Image] | None:
-    """What gives a picture the size that the model takes, unless the model's runtime must do that itself."""
+    """Returns the function that resizes a picture for the model, or None if the model's runtime must do that itself."""
     preparer = embedder.preparer
     return preparer.fit(budget, is_frame=is_frame) if isinstance(preparer, Fitter) else None
 
 
 def decoded(content: Content, embedder: Embedder, limits: Limits, budget: int | None) -> tuple[Segment, ...]:
-    """Stops as soon as the input is sure not to fit, so that its size bounds the memory."""
+    """Decodes the media. It raises as soon as the input is sure not to fit, so that the token limit also bounds the memory."""
     pictures = sum(isinstance(segment, Attachment) and segment.field == "image" for segment in content)
     pixels = min(WORKING_PIXELS, 4 * WORKING_PIXELS // max(1, pictures))
     limit = room = min(embedder.info.max_tokens, limits.tokens)

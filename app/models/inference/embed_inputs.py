@@ -19,9 +19,9 @@ from app.runtime.threads import DECODING, QUERY_DECODING, Pool
 from index.errors import TooLong, located
 from index.vectors import Floats
 
-_SHORT_CHARACTERS = 512  # Tokenised sooner than a thread could be woken.
+_SHORT_CHARACTERS = 512  # A text this short is tokenised in less time than it takes to wake a thread.
 _QUERY_CHARACTERS = 4096
-# A picture query holds up no text query, and waits for no bulk decoding.
+# Queries with media have their own pool, so that they neither delay text queries nor wait for bulk decoding.
 _MEDIA_QUERY_DECODING = Pool("decode-media-query", 2, serve_queries)
 
 
@@ -56,7 +56,7 @@ async def embed(
     ]
 
     def check_all() -> dict[str, Prepared]:
-        """Faults that are cheap to find are found before any work is spent."""
+        """Checks every input and prepares the texts, so that cheap faults are found before anything is embedded."""
         for param, segments in inputs.items():
             with located(param):
                 content.check(segments, embedder.info, limits)
@@ -81,7 +81,10 @@ async def embed(
 async def _embed_lone(
     scheduler: Scheduler, limits: Limits, segments: Content, recipe: Recipe
 ) -> tuple[Floats, int]:
-    """With nothing to decode ahead, it goes to a thread once at most."""
+    """Embeds a single input.
+
+    There is nothing to decode ahead, so it skips the pipeline and uses a worker thread at most once.
+    """
 
     def prepare() -> Prepared:
         content.check(segments, scheduler.embedder.info, limits)

@@ -33,7 +33,8 @@ def space_of(info: ModelInfo) -> Space:
 class ModelHost:
     def __init__(self, load: Callable[[], Embedder]) -> None:
         self.loaded: Future[Scheduler] = Future()
-        self.loaded.set_running_or_notify_cancel()  # A waiter that gives up must not cancel it.
+        # Marked as running, so that a waiter that gives up cannot cancel it.
+        self.loaded.set_running_or_notify_cancel()
         self._closing = threading.Event()
         threading.Thread(target=self._run, args=(load,), name="model", daemon=True).start()
 
@@ -69,7 +70,8 @@ class ModelHost:
     def close(self) -> None:
         if scheduler := self.scheduler:
             scheduler.close()
-        self._closing.set()  # Last, as the processes that the model's thread has started end with it.
+        # This comes last: it ends the model's thread, and the processes that the thread has started end with it.
+        self._closing.set()
 
     def _run(self, load: Callable[[], Embedder]) -> None:
         started, scheduler = time.monotonic(), None
@@ -91,14 +93,15 @@ class ModelHost:
             time.monotonic() - started,
         )
         self.loaded.set_result(scheduler)
-        # A faulty device gets no traffic from a client that heeds /health, so it is tried from here.
+        # A client that heeds /health sends nothing to a faulty device, so the device is probed from here to notice its
+        # recovery.
         while not self._closing.wait(_PROBE_SECONDS):
             if scheduler.fault or scheduler.embedder.status().get("fault"):
                 wait([probe(scheduler)], timeout=60)
 
 
 def probe(scheduler: Scheduler, modality: str = "text", priority: Priority = Priority.QUERY) -> Future[Any]:
-    """A real forward pass through that modality's tower, which no remembered result can stand in for."""
+    """Submits a tiny input to that modality's tower. Its key is unique, so that the result never comes from the cache."""
     segment: Segment = "ready"
     if modality == "audio":
         segment = Sound(np.zeros(1600, np.float32))

@@ -1,4 +1,4 @@
-"""Decodes ahead of the model, but only so far, and hands back vectors in order."""
+"""Decodes a limited number of inputs ahead of the model, and hands back their vectors in order."""
 
 import asyncio
 from collections import deque
@@ -18,7 +18,7 @@ _TASKS_AT_ONCE = 2048
 
 @dataclass(slots=True)
 class Task(Generic[Tag]):
-    """Something to embed or, with no `prepared`, a result that is known already and keeps its turn in the order."""
+    """An input to embed. With no `prepared`, the result is known already, and the task only holds its place in the order."""
 
     tag: Tag
     prepared: Prepared | None = None
@@ -42,7 +42,10 @@ def _take(tasks: Generator[Task[Tag], None, None], batch_tokens: int) -> list[Ta
 async def embedded(
     scheduler: Scheduler, tasks: Generator[Task[Tag], None, None], priority: Priority, pool: Pool
 ) -> AsyncGenerator[list[Task[Tag]], None]:
-    """Yields runs of finished tasks. `tasks` is advanced in `pool`. Closing this drops the rest."""
+    """Yields lists of finished tasks, in order.
+
+    `tasks` is advanced in `pool`. Closing the generator cancels the unfinished tasks.
+    """
     batch_tokens = scheduler.embedder.batch_tokens
     window = 4 * batch_tokens * (scheduler.embedder.bulk_workers + 1)
     ahead: deque[Task[Tag]] = deque()
@@ -59,7 +62,7 @@ async def embedded(
                     weight += _weight(task, batch_tokens)
                 ahead += taken
             else:
-                with suppress(Exception):  # Raised to whoever asks for the vector.
+                with suppress(Exception):  # The error is raised when the caller asks for the task's result.
                     await asyncio.wrap_future(ahead[0].result)
             finished = []
             while ahead and ahead[0].result.done():

@@ -1,7 +1,7 @@
-"""Token ids that a client sends in place of text.
+"""Decodes token ids that a client sends in place of text.
 
-Ids do not name their vocabulary. But a tokenizer gives one sequence for each text, and ids that are read in the wrong
-vocabulary are seldom such a sequence, unless they are very few.
+A request need not say which vocabulary its ids are from. But a tokenizer gives just one sequence for each text. Ids that are
+decoded and encoded again in the wrong vocabulary seldom come back the same, unless they are very few.
 """
 
 import heapq
@@ -27,7 +27,7 @@ def text_of(embedder: Embedder, vocabulary: Vocabulary, ids: list[int]) -> str:
 
 
 def vocabulary_of(embedder: Embedder, inputs: Sequence[list[int]], *, is_openai_client: bool) -> Vocabulary:
-    """For the inputs of one request that names no vocabulary. It refuses where it would have to guess.
+    """Works out the vocabulary of a request that names none. Raises if it would have to guess.
 
     `is_openai_client` says that the request shows signs of having been tokenised for OpenAI's own models.
     """

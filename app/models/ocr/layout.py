@@ -4,7 +4,7 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
-_COLUMN_LINES, _COLUMN_CHARACTERS = 4, 20  # Narrower columns are a table's, and are read across.
+_COLUMN_LINES, _COLUMN_CHARACTERS = 4, 20  # Narrower columns belong to a table, and are read row by row.
 
 
 class _Line(NamedTuple):
@@ -26,7 +26,7 @@ def is_sideways(boxes: Any) -> bool:
 
 
 def in_reading_order(boxes: Any, texts: list[str], quarter_turns: int) -> str:
-    """`quarter_turns`, against the clock, make the picture upright."""
+    """Joins the lines in reading order. `quarter_turns` is how many anticlockwise turns make the picture upright."""
     along = _sides(boxes)[quarter_turns % 2].sum(axis=0) * (-1 if quarter_turns > 1 else 1)
     along /= np.linalg.norm(along) or 1
     xs, ys = boxes @ along, boxes @ np.array([-along[1], along[0]])
@@ -36,7 +36,7 @@ def in_reading_order(boxes: Any, texts: list[str], quarter_turns: int) -> str:
 
 
 def _columns(lines: list[_Line]) -> list[list[_Line]]:
-    """A line that crosses the gutter, as a heading does, ends the columns above it."""
+    """Splits the lines into columns. A line that crosses the gutter, as a heading does, ends the columns above it."""
     long = [line for line in lines if len(line.text) >= _COLUMN_CHARACTERS]
     for gutter in sorted({line.left - line.height / 2 for line in long}):
         sides = (

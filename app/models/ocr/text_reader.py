@@ -16,12 +16,14 @@ from app.models.ocr import layout
 
 _DETECTION_PIXELS = 1_500_000
 _THUMBNAIL_PIXELS, _STRIP_HEIGHT = 120_000, 96
-_FAINTEST_STROKE, _LEAST_STROKES = 15, 0.02  # In levels of grey; as a share of the pixels.
+# A stroke's least contrast in levels of grey, and the least share of pixels that are strokes in a region of print.
+_FAINTEST_STROKE, _LEAST_STROKES = 15, 0.02
 _LINE_ASPECT = 1.5
 _SHORTEST_SIDE, _SMALL_SIDE = 64, 500
 _NEAR_SIZE = 960, 320
-_LEAST_SCORE = 0.6  # Of a line that is kept.
-_SURE_SCORE, _SURE_CHARACTERS = 0.9, 3  # With no such line, what was found is texture.
+_LEAST_SCORE = 0.6  # A line with a lower score is dropped.
+# Unless some line reaches both of these, what was found is taken for texture and not for text.
+_SURE_SCORE, _SURE_CHARACTERS = 0.9, 3
 _SAMPLED_LINES = 4
 
 
@@ -35,7 +37,8 @@ class Ocr:
                 "EngineConfig.onnxruntime.intra_op_num_threads": 1,
                 "Det.model_path": str(detector),  # With a path, it never tries a download.
                 "Rec.model_path": str(recogniser),
-                "Det.limit_type": "max",  # The pictures come at the size wanted.
+                # The pictures are already resized, so RapidOCR must not enlarge them.
+                "Det.limit_type": "max",
                 "Det.limit_side_len": 1 << 16,
                 "Rec.rec_batch_num": 1,  # A batch is padded to its longest line.
             }
@@ -45,7 +48,10 @@ class Ocr:
         self._recogniser.session.session = open_session(recogniser, threads)
 
     def sees_text(self, glance: Image.Image) -> bool:
-        """Large letters show in a thumbnail of it. Small ones show, if anywhere, where it looks most like print."""
+        """A quick test of whether a picture has text.
+
+        It looks for large letters in a thumbnail, and for small letters in the strip that looks most like print.
+        """
         small = glance.resize(fitted_size(glance.size, _THUMBNAIL_PIXELS), Image.Resampling.BICUBIC)
         strip = _most_like_print(glance, small.width, _STRIP_HEIGHT)
         canvas = Image.new("RGB", (small.width, small.height + (strip.height if strip else 0)))
@@ -59,7 +65,7 @@ class Ocr:
         if max(picture.size) < _SMALL_SIDE:
             picture = picture.resize((2 * picture.width, 2 * picture.height), Image.Resampling.BICUBIC)
         boxes = self._boxes(picture)
-        # The detector weighs the whole picture, and overlooks one small line on a large empty one.
+        # The detector overlooks one small line in a large empty picture, so it is tried again on the likeliest region.
         if not len(boxes) and (near := _most_like_print(picture, *_NEAR_SIZE)):
             boxes = self._boxes(picture := near)
         if not len(boxes):
@@ -86,7 +92,7 @@ class Ocr:
         return layout.in_reading_order(boxes[kept], [lines[n][0] for n in kept], quarter_turns)
 
     def _boxes(self, picture: Image.Image) -> Any:
-        """[lines, corners, x and y]"""
+        """Detects lines of text, and returns their boxes as [lines, corners, x and y]."""
         size = fitted_size(picture.size, _DETECTION_PIXELS)
         canvas = Image.new("RGB", (max(size[0], _SHORTEST_SIDE), max(size[1], _SHORTEST_SIDE)), "white")
         canvas.paste(picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=2))
@@ -100,7 +106,7 @@ class Ocr:
 
 
 def _most_like_print(picture: Image.Image, width: int, height: int) -> Image.Image | None:
-    """The region with the most thin strokes on an even ground, dark or light."""
+    """Returns the region with the most thin strokes on an even background, dark or light. None if there are too few strokes."""
     grey, kernel = np.asarray(picture.convert("L")), np.ones((5, 5), np.uint8)
     strokes = np.zeros(grey.shape, np.float32)
     for operation in (cv2.MORPH_CLOSE, cv2.MORPH_OPEN):
@@ -120,7 +126,7 @@ def _as_bgr(picture: Image.Image) -> Any:
 
 
 def _is_wordy(text: str) -> bool:
-    """A Chinese character counts for more than a letter."""
+    """Whether a line has enough letters or digits to be text. A Chinese character counts for more than a letter."""
     return (
         sum(1 + (character > "\u3000") / 2 for character in text if character.isalnum()) >= _SURE_CHARACTERS
     )

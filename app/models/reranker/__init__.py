@@ -1,1 +1,1 @@
-"""A query and a text in, how well the text answers it out."""
+"""Scores how well a text answers a query."""

@@ -13,7 +13,7 @@ from index.errors import TooLong
 
 _TOKENS, _QUERY_TOKENS, _OVERLAP = 512, 256, 48
 _LONGEST_QUERY = 1 << 16  # Characters. A longer one is refused without being tokenised.
-# For each type: its body's name, its head's two layers, and its first position.
+# For each model type: the prefix of its encoder's weights, its head's two layers, and the index of its first position.
 _LAYOUTS = {
     "bert": ("bert", ("bert.pooler.dense", "classifier"), 0),
     "xlm-roberta": ("roberta", ("classifier.dense", "classifier.out_proj"), 2),
@@ -43,12 +43,12 @@ class CrossEncoder:
         self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # In users' text they are plain text.
+        self._tokenizer.encode_special_tokens = True  # Special tokens in users' text are read as plain text.
         pair = self._tokenizer.encode("", "").ids
         self._start, self._between, self._end = pair[:1], pair[1:-1], pair[-1:]
 
     def scores(self, query: str, texts: Sequence[str]) -> list[tuple[float, int]]:
-        """Each text's logit, and the tokens that the model read for it. A long text scores what its best passage does."""
+        """Returns each text's logit, and the number of tokens read for it. A long text gets the score of its best passage."""
         if len(query) > _LONGEST_QUERY or len(asked := self._ids(query)) > _QUERY_TOKENS:
             raise TooLong(f"A query that is reranked may have {_QUERY_TOKENS} tokens. Shorten it.", "query")
         opening = self._start + asked + self._between

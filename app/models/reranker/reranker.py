@@ -43,7 +43,7 @@ class Reranker:
         self._turn = threading.Lock()  # Requests that come during the download wait for it.
 
     def scores(self, query: str, texts: Sequence[str]) -> list[tuple[float, int]]:
-        """Each text's logit and tokens. With no texts, it only loads the model and checks the query."""
+        """Returns each text's logit and token count. With no texts, it only loads the model and checks the query."""
         try:
             with self._turn:
                 with suppress(NotDownloaded):

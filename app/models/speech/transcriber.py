@@ -1,4 +1,4 @@
-"""Walks through a recording half a minute at a time, and keeps only what was really said."""
+"""Transcribes a recording 30 seconds at a time, and drops the phrases that the model has probably made up."""
 
 import re
 from collections import Counter
@@ -13,11 +13,13 @@ from index.vectors import Floats
 
 _WINDOW, _SHORTEST = SECONDS * RATE, RATE // 5
 _SPEECH_BAND = slice(5, 100)  # 200 Hz to 4 kHz.
-_QUIETEST_DB = -45  # Of the band's power, where a tone at full scale has 42.
-_LEAST_RISE_DB = 6  # Syllables stand out from what lies between them. A hum or a hiss does not.
-_NO_SPEECH, _DOUBTFUL = 0.5, 0.3  # The model's belief that nobody speaks.
+# Quieter sound is silence. This is the speech band's power, in which a tone at full scale has 42 dB.
+_QUIETEST_DB = -45
+_LEAST_RISE_DB = 6  # Syllables rise this far above the gaps between them. A hum or a hiss does not.
+_NO_SPEECH, _DOUBTFUL = 0.5, 0.3  # Thresholds on the model's probability that nobody speaks.
 _LEAST_LOG_PROBABILITY, _LEAST_IF_DOUBTFUL = -1.0, -0.5
-_DESCRIPTION = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫][^♪♫]*[♪♫]?")  # As in "(dog barking)".
+# Matches descriptions of sounds, such as "(dog barking)".
+_DESCRIPTION = re.compile(r"\[[^\]]*\]?|\([^)]*\)?|\*[^*]*\*|[♪♫][^♪♫]*[♪♫]?")
 _HINT_WEIGHT, _EARLIER_WEIGHT, _CLEAR_LEAD = 20, 5, 10
 _SHORTEST_STEP_SECONDS = 5
 
@@ -25,7 +27,7 @@ _SHORTEST_STEP_SECONDS = 5
 def transcribe(
     model: Callable[[], Whisper], blocks: Iterable[Floats], from_s: float, hint: str | None
 ) -> Iterator[tuple[float, list[TimedText]]]:
-    """How far it has come, and what it found on the way. Silence does not even load the model."""
+    """Yields the seconds done so far, and the new phrases. The model is not loaded for a recording that is only silence."""
     held, start, languages = np.empty(0, np.float32), 0, Counter[str]()
     resumed = round(from_s * RATE)
     for block in chain(blocks, [None]):
@@ -46,10 +48,11 @@ def transcribe(
 def _window(
     model: Callable[[], Whisper], samples: Floats, is_last: bool, hint: str | None, languages: Counter[str]
 ) -> tuple[int, list[tuple[float, float, str]]]:
-    """The samples that are dealt with, and the phrases in them."""
+    """Transcribes one window. Returns how many of its samples are done with, and the phrases in those samples."""
     if (onset := _onset(samples)) is None:
         return len(samples), []
-    if onset > 3 * RATE:  # The model would time the first words from the start.
+    # A long silence is skipped first, or the model would time the first words from the window's start.
+    if onset > 3 * RATE:
         return onset - RATE // 2, []
     if (hearing := model().hear(samples)).no_speech > _NO_SPEECH:
         return len(samples), []
@@ -64,7 +67,8 @@ def _window(
         and not is_last
         and phrases[-1].start_s >= _SHORTEST_STEP_SECONDS
     ):
-        used = round(phrases.pop().start_s * RATE)  # It is cut off, so the next window begins with it.
+        # The last phrase is cut off, so the next window begins with it.
+        used = round(phrases.pop().start_s * RATE)
     elif phrases and (end_s := phrases[-1].end_s):  # The model may have stopped at a pause.
         end = round(end_s * RATE)
         if _SHORTEST_STEP_SECONDS <= end_s < seconds - 2 * is_last or (
@@ -77,7 +81,7 @@ def _window(
 
 
 def _begins_anew(rest: Floats) -> bool:
-    """Whether a sound follows a pause. An onset at 0 is only the last word fading."""
+    """Whether a new sound follows a pause. An onset at 0 is only the last word fading."""
     return len(rest) > _SHORTEST and bool(_onset(rest))
 
 
@@ -90,7 +94,10 @@ def _onset(samples: Floats) -> int | None:
 
 
 def _likely_languages(hearing: Hearing, hint: str | None, earlier: Counter[str]) -> list[str]:
-    """The hint, and the language so far, settle only what is unclear. An accent can leave two to try."""
+    """Returns the likeliest language, or the best two if neither leads clearly, as with an accent.
+
+    The hint and the language so far add weight, which decides only the unclear cases.
+    """
     weights = {name: _EARLIER_WEIGHT for name, count in earlier.most_common(1) if count}
     weights[re.split("[-_]", hint or "")[0].lower()] = _HINT_WEIGHT
     odds = Counter({name: share * weights.get(name, 1) for name, share in hearing.languages.items()})

@@ -16,19 +16,19 @@ RATE, SECONDS = 16_000, 30
 _FRAME, _HOP = 400, 160
 _SECONDS_A_TICK = 0.02  # Each time token is one tick later than the last.
 _MOST_TOKENS = 224
-_LOOP = 24  # Tokens. A model that has lost its way repeats itself.
+_LOOP = 24  # This many repeated tokens mean that the model is stuck in a loop.
 
 
 class Phrase(NamedTuple):
     start_s: float
     end_s: float | None  # None if the sound ends in the middle of it.
     text: str
-    log_probability: float  # The mean of its tokens'.
+    log_probability: float  # The mean over its tokens.
 
 
 @dataclass
 class Hearing:
-    """The model's first impression of some sound."""
+    """The result of encoding a window of sound, before any words are decoded."""
 
     no_speech: float
     languages: dict[str, float]  # Probabilities.
@@ -36,7 +36,7 @@ class Hearing:
 
 
 def _mel_filters(bands: int) -> Floats:
-    """Slaney's scale: linear up to 1 kHz, and logarithmic above."""
+    """Returns mel filters on Slaney's scale, which is linear up to 1 kHz and logarithmic above."""
     step = np.log(6.4) / 27
     mels = np.linspace(0, 15 + np.log(RATE / 2 / 1000) / step, bands + 2)
     edges = np.where(mels < 15, mels * 200 / 3, 1000 * np.exp(step * (mels - 15)))[:, None]
@@ -47,7 +47,7 @@ def _mel_filters(bands: int) -> Floats:
 
 
 def power_spectra(samples: Floats) -> Floats:
-    """[frames, frequencies], one every 10 ms."""
+    """Returns a power spectrum for every 10 ms, as [frames, frequencies]."""
     frames = np.lib.stride_tricks.sliding_window_view(np.pad(samples, _FRAME // 2, "reflect"), _FRAME)
     window = np.hanning(_FRAME + 1)[:-1].astype(np.float32)
     return np.asarray(np.abs(np.fft.rfft(frames[:-1:_HOP] * window)) ** 2, np.float32)
@@ -74,7 +74,7 @@ class Whisper:
         self._filters = _mel_filters(bands)
 
     def hear(self, samples: Floats) -> Hearing:
-        """Of up to 30 s."""
+        """Encodes up to 30 s of sound, and estimates its language and whether anybody speaks."""
         power = power_spectra(np.pad(samples, (0, SECONDS * RATE - len(samples))))
         mel = np.log10(np.maximum(self._filters @ power.T, 1e-10))
         features = (np.maximum(mel, mel.max() - 8) + 4) / 4
@@ -87,7 +87,7 @@ class Whisper:
         return Hearing(no_speech, dict(zip(self._languages, shares, strict=True)), feed)
 
     def phrases(self, hearing: Hearing, language: str, seconds: float) -> list[Phrase]:
-        """Each lies between two time tokens."""
+        """Decodes the sound's phrases in one language. Each phrase lies between two time tokens."""
         feed = dict(hearing._feed)
         self._step(feed, self._languages[language])
         phrases: list[Phrase] = []
@@ -110,7 +110,7 @@ class Whisper:
                 if is_open:
                     phrases.append(self._phrase(start, tick, words, scores))
                 words, scores, is_open = [], [], not is_open
-        # A phrase that opens and has no words yet is one that the end of the sound cuts off.
+        # A phrase that is still open, even with no words yet, has been cut off by the end of the sound.
         return [*phrases, self._phrase(tick, None, words, scores)] if is_open else phrases
 
     def _phrase(self, start: int, end: int | None, words: list[int], scores: list[float]) -> Phrase:
@@ -124,13 +124,13 @@ class Whisper:
         ticks = logits[first_tick : max(first_tick, self._first_tick + last_tick) + 1]
         if not len(ticks):
             return int(self._end)
-        # Many times share the likelihood of "a time comes next".
+        # The probability that a time comes next is spread over many time tokens, so they are added up.
         any_tick = np.logaddexp.reduce(ticks) if has_words or not is_open else -np.inf
         other = int(logits[: self._end + 1].argmax()) if is_open else self._end
         return int(first_tick + ticks.argmax() if any_tick > logits[other] else other)
 
     def _step(self, feed: dict[str, Any], token: int) -> Floats:
-        """The next token's logits. It adds this one to the keys and values in `feed`."""
+        """Runs the decoder on `token`, adds its keys and values to `feed`, and returns the next token's logits."""
         names = [output.name for output in self._decoder.get_outputs()]
         place = {"token": np.array([[token]]), "position": np.array([[feed["past_k0"].shape[2]]])}
         logits, *kept = self._decoder.run(names, feed | place)

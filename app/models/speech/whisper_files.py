@@ -17,7 +17,7 @@ WHISPER = SideModel(
 
 
 def folders(model: str, cache: Path) -> tuple[Path, Path]:
-    """Of its files, and of its graphs."""
+    """Returns the folder of the model's files, and the folder of its graphs."""
     folder = WHISPER.folder(model)
     return folder, WHISPER.graphs(folder, cache, _write)
 

@@ -1,1 +1,1 @@
-"""EmbeddingGemma 2 on the card: bundles, their towers, and the export that makes ours."""
+"""EmbeddingGemma 2 on the card: bundles, their towers, and the export that makes crossfind's own bundle."""

@@ -15,8 +15,8 @@ from app.models.embedder.gemma.embedder import Choice, GemmaEmbedder, Parts
 from app.models.embedder.interface import Embedder
 from index.errors import SetupError
 
-_WORKERS = 2  # One batch is prepared while the other has the card.
-# Packing needs enough texts to choose from. Where texts go one to a pass, small batches lose nothing.
+_WORKERS = 2  # One batch is prepared while the other runs on the card.
+# Packing several texts into a pass needs a large batch to choose from. With one text to a pass, small batches are as fast.
 _PACKED_BATCH_TOKENS, _BATCH_TOKENS = 2048, 128
 
 
@@ -39,7 +39,10 @@ def card_embedder(parts: Parts) -> Embedder:
 
 
 def _text_graphs(card: Card, candidates: list[Path]) -> dict[int, TextGraph]:
-    """Known by their tensors, since the published bundle's file names are not a contract."""
+    """Loads the text graphs, by length.
+
+    They are recognised by their tensors, as the published bundle's file names may change.
+    """
     graphs: dict[int, TextGraph] = {}
     for path in candidates:
         runner = card.load(path)  # One at a time: the driver crashes when the card's memory runs out.
@@ -56,7 +59,7 @@ def _text_graphs(card: Card, candidates: list[Path]) -> dict[int, TextGraph]:
 
 
 def _text_shape(runner: CardRunner) -> tuple[int, int]:
-    """A text graph's length and slots. Any other graph has zeros."""
+    """Returns a text graph's length in tokens, and how many texts it takes in a pass. Returns (0, 0) for any other graph."""
     match runner.inputs:
         case {"members": ((1, slots, length), "float32")} if slots > 1:
             pass

@@ -1,4 +1,4 @@
-"""Finds what a card bundle holds: ours, which has a manifest, or the published one."""
+"""Finds the files of a card bundle: either crossfind's own, which has a manifest, or the published one."""
 
 from dataclasses import dataclass
 from pathlib import Path
@@ -21,7 +21,7 @@ class Manifest(msgspec.Struct):
     model: str
     revision: str
     prompts: dict[str, str]
-    text: list[str]  # Graph names, without their ending.
+    text: list[str]  # Graph names, without the file suffix.
     vision: list[str]  # Stages, in order.
     audio: str
     small_vision: list[str] = []  # The stages of the same tower, for fewer patches.

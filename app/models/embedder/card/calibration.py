@@ -1,4 +1,4 @@
-"""Records what each exported graph is fed for real inputs. The compiler sets its ranges from that."""
+"""Records each exported graph's input tensors for real samples. The compiler sets its quantisation ranges from them."""
 
 import io
 import shutil
@@ -28,7 +28,7 @@ _SHORT_TOKENS = 16
 
 
 class _Recorder:
-    """Runs an exported graph, and keeps an archive for each of its inputs, paired by file name."""
+    """Runs an exported graph, and saves each input tensor in a tar archive of its own. One run's entries share a file name."""
 
     def __init__(self, folder: Path, name: str, threads: int) -> None:
         self.name = name
@@ -37,7 +37,8 @@ class _Recorder:
         self._runner = OnnxRunner(lambda: folder / f"{name}.onnx", threads, background=False)
         self._count = 0
         inputs = onnx.load(folder / f"{name}.onnx").graph.input
-        # A graph's length is the second axis of its first input, and a text graph's slots that of `members`.
+        # The second axis of the first input is the graph's length. The second axis of `members` is a text graph's number of
+        # slots.
         self.sizes: dict[str, int] = {
             tensor.name: tensor.type.tensor_type.shape.dim[1].dim_value for tensor in inputs
         }
@@ -63,7 +64,7 @@ class _Recorder:
 def calibrate(
     folder: Path, manifest: bundle.Manifest, samples: Sequence[Input], threads: int
 ) -> dict[str, dict[str, str]]:
-    """Returns each graph's archives, by input."""
+    """Runs the samples through the graphs, and returns the paths of the recorded archives, by graph and then by input."""
     shutil.rmtree(folder / _FOLDER, ignore_errors=True)
     (folder / _FOLDER).mkdir()
     texts, (audio,), *visions = (
@@ -109,7 +110,9 @@ def calibrate(
 def _text_passes(
     graph: _Recorder, sequences: list[Floats], short: list[Floats], longest: Floats
 ) -> Iterator[list[Floats]]:
-    """Every sequence alone, then packed with the others; a pass full of short texts; and one with no padding."""
+    """Yields the passes to record: each sequence alone, the sequences packed together, many short texts, and one with no
+    padding.
+    """
     fitting = [sequence for sequence in sequences if len(sequence) <= graph.size]
     yield from ([sequence] for sequence in fitting)
     for packed in plan_passes(list(map(len, fitting)), {graph.size: graph.sizes["members"]}):

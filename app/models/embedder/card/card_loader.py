@@ -75,7 +75,10 @@ def _through_graphs(bundle: Bundle, index: int | None, options: ModelOptions) ->
 
 
 def _cpu(bundle: Bundle, options: ModelOptions, *, needed: bool) -> Parts | None:
-    """The same model on the CPU. Its weights are downloaded only if a tower has nowhere else to run."""
+    """Returns the bundle's model on the CPU, or None.
+
+    If it is `needed` and not in the cache, NotDownloaded asks for a download.
+    """
     folder = find_files(options.model, download=False)
     if folder is None and needed:
         raise NotDownloaded(

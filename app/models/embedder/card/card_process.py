@@ -36,7 +36,7 @@ class _Beat:
 
 @dataclass(frozen=True)
 class Parent:
-    """The child's side."""
+    """The child process's connection to its parent."""
 
     send: Callable[[object], None]
     messages: SimpleQueue[Any]
@@ -44,7 +44,7 @@ class Parent:
 
 
 class Child:
-    """Calls `function(Parent, *arguments)`. Its log and its errors come out of `receive`."""
+    """Calls `function(Parent, *arguments)` in a new process. `receive` logs that process's records and raises its errors."""
 
     def __init__(self, function: Callable[..., None], *arguments: object, channels: int = 0) -> None:
         self._process, (self._control, *self.channels) = start(main, 1 + channels)
@@ -52,7 +52,7 @@ class Child:
         self.send((function, arguments, logging.getLogger("app").getEffectiveLevel()))
 
     def send(self, message: object) -> None:
-        with suppress(*BROKEN):  # `receive` says why.
+        with suppress(*BROKEN):  # `receive` reports the failure.
             self._control.send(message)
 
     def receive(self, patience: float = float("inf")) -> Any:
@@ -78,7 +78,7 @@ class Child:
         raise DeviceFault("The card has stopped answering. Check axcl-smi and dmesg.")
 
     def ask_to_end(self) -> None:
-        """From any thread."""
+        """Cuts the channels, which makes the process exit. Any thread may call this."""
         for channel in (self._control, *self.channels):
             channel.cut()
 
@@ -145,7 +145,7 @@ def main(control: Channel, *channels: Channel) -> None:
         return
 
     def send(message: object) -> None:
-        with suppress(OSError):  # The parent has gone, and the listener ends this process.
+        with suppress(OSError):  # The parent has gone, and `_listen` ends this process.
             control.send(message)
 
     logging.getLogger().addHandler(_Forwarding(control))

@@ -44,7 +44,7 @@ def _read_tokenizer(file: Path) -> Tokenizer:
 
 
 def _pickled(preparer: object, tokenizer_file: Path) -> bytes:
-    """Names the tokenizer's file, which takes far less time and memory than its pickled vocabulary."""
+    """Pickles the preparer with its tokenizer replaced by a file name. The vocabulary would take far more time and memory."""
 
     class Pickler(pickle.Pickler):
         def reducer_override(self, value: object) -> Any:
@@ -67,7 +67,7 @@ class _Worker:
         threading.Thread(target=self._work, name="embed", daemon=True).start()
 
     def abandon(self, up_to: float) -> None:
-        """This may overtake the batch that it is about."""
+        """Abandons the batches numbered up to `up_to`. This call may arrive before such a batch does."""
         with self._lock:
             self._abandoned_up_to = max(up_to, self._abandoned_up_to)
             if self._number <= up_to:
@@ -86,7 +86,7 @@ class _Worker:
                 self._channel.send((self._embed(batch), self._embedder.status()))
 
     def _embed(self, batch: Sequence[Prepared]) -> bytes | Exception:
-        """The vectors go as plain float32, which is quicker to pickle than an array."""
+        """Returns the vectors as float32 bytes, which are quicker to pickle than an array, or returns the error."""
         try:
             return np.asarray(self._embedder.embed(batch, self._lane), np.float32).tobytes()
         except (Abandoned, CrossfindError) as error:

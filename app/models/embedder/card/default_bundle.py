@@ -1,4 +1,4 @@
-"""Which bundle the options mean, when they name none."""
+"""Chooses the default bundle when the options name none."""
 
 from contextlib import suppress
 from pathlib import Path
@@ -8,7 +8,7 @@ from app.models.embedder.options import ModelOptions
 
 
 def unnamed_assets(options: ModelOptions) -> Path | None:
-    """`assets` in the working folder, if it is a bundle's and the options leave room for a card."""
+    """Returns `assets` in the working folder, if it holds a bundle and the options allow a card."""
     wants_card = options.device == "auto" or options.device.startswith("axcl")
     if wants_card and not options.assets and not options.ray_address:
         with suppress(OSError):  # The working folder is gone, or is another user's.

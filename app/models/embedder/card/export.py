@@ -1,4 +1,4 @@
-"""Writes our own bundle: graphs of fixed shape, the host's tables, and all that Pulsar2 needs to compile them."""
+"""Writes crossfind's own card bundle: graphs of fixed shape, the host's tables, and all that Pulsar2 needs to compile them."""
 
 import json
 import logging
@@ -22,8 +22,9 @@ from index.resources import bundled
 log = logging.getLogger(__name__)
 
 TEXT_GRAPHS = {128: "text_128", 512: "text_512", 1024: "text_1024"}
-TOKENS_A_SLOT = 8  # Few texts are shorter, with their prompt and their marks.
-# Each stage's layers, by the budget in tokens. Half the patches allow twice the layers for the same wait.
+# A text graph has one slot for this many tokens. Few texts are shorter, with their prompt and their start and end tokens.
+TOKENS_A_SLOT = 8
+# The layers in each stage, by image budget in tokens. With half the patches, twice the layers keep a query waiting as long.
 VISION_STAGES = {
     140: {"vision_140_1": range(8), "vision_140_2": range(8, vision.LAYERS)},
     280: {f"vision_{first // 4 + 1}": range(first, first + 4) for first in range(0, vision.LAYERS, 4)},
@@ -41,7 +42,8 @@ def export_bundle(checkpoint: Checkpoint, folder: Path, samples: Sequence[Input]
             f"{folder} has compiled graphs, which would no longer match. Export to a new folder."
         )
     folder.mkdir(parents=True, exist_ok=True)
-    (folder / bundle.MANIFEST).unlink(missing_ok=True)  # It comes last, so that half an export is no bundle.
+    # The manifest is written last, so that an unfinished export is not taken for a bundle.
+    (folder / bundle.MANIFEST).unlink(missing_ok=True)
     for length, name in TEXT_GRAPHS.items():
         _write_text(_start(folder, name), checkpoint, length)
     for budget, stages in VISION_STAGES.items():
@@ -74,7 +76,10 @@ def _start(folder: Path, name: str) -> StaticGraph:
 
 
 def _write_text(g: StaticGraph, checkpoint: Checkpoint, length: int) -> None:
-    """Positions run on from one text to the next, as rotary attention depends only on their differences."""
+    """Writes a text graph that embeds several texts in one pass.
+
+    Positions run on from one text to the next, as rotary attention depends only on their differences.
+    """
     slots = length // TOKENS_A_SLOT
     rows, members = g.input("inputs_embeds", [1, length, spec.WIDTH]), g.members_input(slots, length)
     rotations = {name: g.constant(table) for name, table in rope.text_rotations(np.arange(length)).items()}

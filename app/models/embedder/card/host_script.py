@@ -33,7 +33,8 @@ log = logging.getLogger(__name__)
 
 _MAX_TOKENS, _MAX_FRAMES = 1024, 1120
 _MODALITIES = ("text", "image", "video", "audio")
-_TASKS = ("query", "document", "sts", "classification", "clustering", "code")  # Those that `Eg2` knows.
+# The task names that `Eg2` knows.
+_TASKS = ("query", "document", "sts", "classification", "clustering", "code")
 _PLACEHOLDERS = {Picture: "<|image|>", Sound: "<|audio|>"}
 
 
@@ -56,28 +57,30 @@ class _Call:
         return digest.digest()
 
     def known_good(self) -> "_Call":
-        """A call that a working card answers, through the same towers."""
+        """Returns a call that uses the same towers, and that a working card is sure to answer."""
         images = (Image.new("RGB", (480, 480), "grey"),) if self.images else ()
         audios = (np.asarray(np.sin(np.arange(SAMPLE_RATE) / 8) / 4, np.float32),) if self.audios else ()
         return _Call("ready", None, images, audios)
 
 
 class _ScriptSequencer(Sequencer):
-    """What the script can take becomes its arguments. The rest stays a sequence, for the CPU."""
+    """Prepares an input as the script's arguments if the script can take it, and otherwise as a token sequence for the CPU."""
 
     def fit(self, budget: int | None, *, is_frame: bool) -> Callable[[Image.Image], Image.Image] | None:
-        """The script resizes pictures itself. Frames never go to it."""
+        """Returns a resizer only for video frames, which never go to the script. The script resizes pictures itself."""
         return super().fit(budget, is_frame=True) if is_frame else None
 
     def prepare(self, item: Input) -> Prepared:
         layout = self.layout(item)
         frames = [mel.frame_count(len(s.samples)) for s in item.segments if isinstance(s, Sound)]
         if len(layout.ids) > _MAX_TOKENS or max(frames, default=0) > _MAX_FRAMES:
-            return super().prepare(item)  # The sequencer has let it through, so the CPU is there.
+            # `layout` accepts an input this long only if the CPU model is available.
+            return super().prepare(item)
         texts = [item.prefix, *(segment for segment in item.segments if isinstance(segment, str))]
         has_video = any(isinstance(segment, Video) for segment in item.segments)
         has_stray_placeholder = any(mark in "".join(texts) for mark in _PLACEHOLDERS.values())
-        if (has_video or has_stray_placeholder) and self._max_frames is None:  # The CPU is there.
+        # There is no frame limit only if the CPU model is available.
+        if (has_video or has_stray_placeholder) and self._max_frames is None:
             return super().prepare(item)
         if has_video or (has_stray_placeholder and layout.media):
             raise InvalidInput(
@@ -100,7 +103,7 @@ class _ScriptSequencer(Sequencer):
                 text += segment
             elif not isinstance(segment, Video) and not segment.appended and len(item.segments) > 1:
                 text += _PLACEHOLDERS[type(segment)]
-        # Any other prompt, such as a collection's, is spelled out, and so is the same as on the CPU.
+        # Any other prompt, such as a collection's, is put into the text, so that the input is the same as on the CPU.
         prompt = item.task if item.prefix and item.task in _TASKS else None
         return _Call(
             text if prompt else item.prefix + text,
@@ -126,7 +129,7 @@ class HostScriptEmbedder:
             max_tokens,
             (spec.IMAGE_BUDGET,),
         )
-        # A video's frames have a smaller budget than the script's one, so they can only go to the CPU.
+        # Video frames use a smaller budget than the only one that the script has, so they can only go to the CPU.
         measured = replace(self.info, image_budgets=(spec.FRAME_BUDGET, spec.IMAGE_BUDGET))
         self.preparer = _ScriptSequencer(bundle.tokenizer, measured, None if cpu else _MAX_FRAMES)
         self._turns = Turns()
@@ -188,7 +191,8 @@ class HostScriptEmbedder:
                     f"The card failed: {cause}. If it keeps failing, check axcl-smi and dmesg."
                 ) from None
             try:
-                return self._vector(call)  # The card works, and its fault may have been a passing one.
+                # The known-good call worked, so the input gets one more try in case the fault was temporary.
+                return self._vector(call)
             except Exception as error:
                 cause = f"{type(error).__name__}: {error}"[:300].rstrip(".")
                 raise InvalidInput(f"The bundle's own runtime cannot embed this input ({cause}).") from None
@@ -212,7 +216,7 @@ class HostScriptEmbedder:
         module_spec = importlib.util.spec_from_file_location("eg2_host", script)
         assert script and module_spec and module_spec.loader
         if str(script.parent) not in sys.path:
-            sys.path.append(str(script.parent))  # For the modules beside it.
+            sys.path.append(str(script.parent))  # So that the script can import the modules beside it.
         try:
             with quietly():
                 module = sys.modules["eg2_host"] = importlib.util.module_from_spec(module_spec)

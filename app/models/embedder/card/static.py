@@ -22,17 +22,20 @@ class StaticGraph(OnnxGraph):
         self._length = 0
 
     def valid_input(self, length: int) -> Tensor:
-        """Ones for tokens, and zeros for the padding after them. Attention heeds it."""
+        """Declares the input that has ones for tokens and zeros for the padding after them. Attention uses it as its mask."""
         self._length = length
         self._masks[None] = self.input("valid", [1, length])
         return self._masks[None]
 
     def members_input(self, slots: int, length: int) -> Tensor:
-        """A row for each text of a pass, with ones at its tokens. A token attends only to its own text."""
+        """Declares the input that has a row for each text of a pass, with ones at its tokens.
+
+        A token attends only to its own text.
+        """
         self._length = length
         members = self.input("members", [1, slots, length])
         blocks = self.op("MatMul", self.transpose(members, 0, 2, 1), members)
-        # Padding sees itself, or its row would divide by zero.
+        # Padding attends to itself, since the softmax of an empty row would divide by zero.
         self._masks[None] = self.op("Max", blocks, np.eye(length, dtype=np.float32))
         return members
 
@@ -41,7 +44,8 @@ class StaticGraph(OnnxGraph):
         return self.mul(self.op("Div", x, self.op("Sqrt", self.add(mean_square, NORM_EPSILON))), weight)
 
     def gelu(self, x: Tensor) -> Tensor:
-        # Past 8 the gate is shut or open. Unclipped, the cube would spend the whole 16-bit range on that.
+        # Beyond 8 in either direction the sigmoid is saturated. Without the clip, the cubic term would use up the 16-bit
+        # range.
         near = self.op("Clip", x, -8.0, 8.0)
         inner = self.mul(near, self.add(self.mul(self.mul(near, near), 0.044715), 1.0))
         return self.mul(x, self.op("Sigmoid", self.mul(inner, 2 * math.sqrt(2 / math.pi))))
@@ -77,16 +81,16 @@ class StaticGraph(OnnxGraph):
         return self.reshape(self.transpose(attended, 0, 2, 1, 3), 1, length, -1)
 
     def masked_softmax(self, scores: Tensor, allowed: Operand) -> Tensor:
-        """Adding a huge negative number would leave 16 bits no room for the real scores, so masks multiply.
+        """Masks by multiplying, since adding a huge negative number would leave 16 bits no precision for the real scores.
 
-        First a masked score becomes its row's lowest, so that it cannot crowd the others down to zero.
+        A masked score is first set to its row's lowest, so that it cannot push the other weights down to zero.
         """
         lowered = self.mul(self.op("Sub", scores, self.op("ReduceMin", scores, axes=[-1])), allowed)
         weights = self.mul(self.op("Softmax", lowered, axis=-1), allowed)
         return self.op("Div", weights, self.op("ReduceSum", weights, ints(-1)))
 
     def save(self, name: str, value: Tensor, shape: Shape) -> None:
-        """As one file, with every shape spelled out."""
+        """Writes the graph and its weights as one file, with the shape of every tensor recorded."""
         super().save(name, value, shape)
         model = onnx.shape_inference.infer_shapes(
             onnx.load(self._path, load_external_data=False), strict_mode=True
@@ -101,6 +105,6 @@ class StaticGraph(OnnxGraph):
         if window not in self._masks:
             distances = np.abs(np.subtract.outer(np.arange(self._length), np.arange(self._length)))
             band = self.mul(self._masks[None], (distances <= window).astype(np.float32))
-            # Padding far from any token sees itself, or its row would divide by zero.
+            # Padding that is far from any token attends to itself, since the softmax of an empty row would divide by zero.
             self._masks[window] = self.op("Max", band, np.eye(self._length, dtype=np.float32))
         return self._masks[window]

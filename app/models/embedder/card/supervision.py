@@ -1,4 +1,7 @@
-"""The card as an Embedder whose process is replaced when the card fails for good. Inputs are prepared here."""
+"""An Embedder that runs the card in a child process, and replaces that process if the card keeps failing.
+
+Inputs are prepared in the parent.
+"""
 
 import atexit
 import itertools
@@ -22,9 +25,11 @@ from index.vectors import Floats
 
 log = logging.getLogger(__name__)
 
-_FAULTS_IN_A_ROW = 2  # After the first, the child reloads its graphs, which is quicker than a new process.
+# The process is replaced after this many. After the first fault the child only reloads its graphs, which is quicker.
+_FAULTS_IN_A_ROW = 2
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 0.5, 60.0
-_RESTART_SECONDS = 600  # The first start has no limit, as it may build the CPU's graphs.
+# The time limit for a restart. The first start has none, as it may build the CPU's graphs.
+_RESTART_SECONDS = 600
 _ENDED = "The card's process has ended. Check axcl-smi and dmesg."
 
 
@@ -53,7 +58,7 @@ class _Process(Child):
             self._free[lane.urgent].put(index)
         if isinstance(outcome, Abandoned):
             lane.check()
-            raise DeviceFault(_ENDED)  # It was not abandoned here, so the child is exiting.
+            raise DeviceFault(_ENDED)  # The parent did not abandon the batch, so the child is exiting.
         if isinstance(outcome, DeviceFault):
             outcome = DeviceFault(with_hex_codes(outcome.message))
             self._faults += 1
@@ -67,7 +72,10 @@ class _Process(Child):
 
 
 class SupervisedEmbedder:
-    """While there is no process, every batch fails at once, so that callers pause and nothing piles up."""
+    """Embeds through the card's process.
+
+    While it is down, every batch fails at once, so that callers pause and no work piles up.
+    """
 
     def __init__(self, load: Callable[[], Embedder], tokenizer_file: Path) -> None:
         """`load` is pickled, and called in each new process."""
@@ -116,7 +124,8 @@ class SupervisedEmbedder:
             try:
                 if self._fault:
                     self._replace()
-                self._process.receive()  # A working process says no more, so this ends in an error.
+                # A working process sends no more messages, so this waits until the process fails, and then raises.
+                self._process.receive()
             except (CrossfindError, OSError) as error:
                 cause = self._process.fault or str(error)
                 self._fault = f"{cause} crossfind keeps trying to open the card again."

@@ -1,4 +1,4 @@
-"""What a hardware report needs to know of the machine, the driver and a bundle. No script is executed."""
+"""Collects facts about the machine, the driver and a bundle for a hardware report. No bundle script is executed."""
 
 import os
 import platform
@@ -19,7 +19,7 @@ from index.errors import CrossfindError
 
 _PACKAGES = ("crossfind", "axengine", "cffi", "ml-dtypes", "numpy", "onnxruntime", "pillow", "tokenizers")
 _CARD_PCI_DEVICE = "0x0650"
-_SMI_FOLDER = "/usr/bin/axcl"  # On the PATH only of a login shell.
+_SMI_FOLDER = "/usr/bin/axcl"  # Only a login shell has this folder on its PATH.
 _SMI_SECONDS = 10
 _MOST_FILES = 500
 
@@ -63,7 +63,7 @@ def pcie_cards() -> list[dict[str, str | None]]:
 
 
 def installation() -> dict[str, Any]:
-    """The driver's parts. `axcl-smi` prints its version, the firmware's, and the card's heat and memory."""
+    """Reports the driver's kernel modules and device nodes, and what `axcl-smi` prints: versions, temperature and memory."""
     modules = [line.split()[0] for line in (_read(Path("/proc/modules")) or "").splitlines()]
     return {
         "modules": [name for name in modules if name.startswith(("ax_", "axcl"))],
@@ -88,7 +88,10 @@ def _smi() -> str | None:
 
 
 def files(folder: Path) -> dict[str, Any]:
-    """Sizes by name, without hidden folders or an export's leavings."""
+    """Returns the sizes of a bundle's files by name.
+
+    Hidden folders, and the build folders that an export leaves, are skipped.
+    """
     sizes: dict[str, int | None] = {}
     for parent, folders, names in os.walk(folder):
         folders[:] = sorted(
@@ -102,7 +105,7 @@ def files(folder: Path) -> dict[str, Any]:
 
 
 def _findings(graphs: list[Path], index: int | None) -> Iterator[Any]:
-    """The providers, once their driver has started, and then each graph's tensors."""
+    """Yields axengine's execution providers once the driver has started, and then each graph's input and output tensors."""
     providers = ", ".join(axcl.import_axengine().get_available_providers())
     try:
         card = axcl.Card(index)
@@ -132,7 +135,7 @@ def _send_findings(parent: Parent, graphs: list[Path], index: int | None) -> Non
 
 
 def ask_driver(graphs: list[Path], index: int | None) -> tuple[str, list[dict[str, Any]]]:
-    """Its providers or why it has none, and each graph's tensors or why they cannot be read."""
+    """Asks the driver, in a child process, for its providers and each graph's tensors. An error message replaces what fails."""
     found: list[Any] = []
     with closing(Child(_send_findings, graphs, index)) as child:
         try:

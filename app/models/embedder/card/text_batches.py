@@ -6,12 +6,12 @@ from typing import NamedTuple
 
 import numpy as np
 
-# By a graph's length, as published for the AX650. A pass takes as long however few of its tokens are real.
+# The seconds for one pass, by the graph's length, as published for the AX650. Padding takes as long as real tokens.
 PASS_SECONDS = {128: 0.0154, 512: 0.0784, 1024: 0.2467}
 
 
 class Pass(NamedTuple):
-    length: int  # Of its graph.
+    length: int  # The length of the graph that runs this pass, in tokens.
     texts: list[int]  # Indexes into the batch.
 
 
@@ -21,9 +21,9 @@ def pass_seconds(length: int) -> float:
 
 
 def plan_passes(tokens: Sequence[int], slots: Mapping[int, int]) -> Iterator[Pass]:
-    """`slots` is the most texts that a pass takes, by its graph's length.
+    """Yields passes that cover all texts. `slots` is the most texts that a pass takes, by its graph's length.
 
-    The longest text that is left starts a pass, in the graph that then costs the least time for each real token.
+    The longest remaining text starts a pass, in the graph that then costs the least time for each real token.
     """
     left = sorted(range(len(tokens)), key=lambda text: -tokens[text])
 

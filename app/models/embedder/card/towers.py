@@ -32,7 +32,8 @@ class _Tower:
 
 class TextGraph(NamedTuple):
     runner: Runner
-    slots: int  # The most texts in a pass. A graph with one has the published bundle's tensors.
+    # The most texts in a pass. A graph with one slot takes `valid`, as in the published bundle, instead of `members`.
+    slots: int
 
 
 @dataclass(eq=False)
@@ -47,7 +48,7 @@ def _unfinished(texts: list[_Text]) -> list[_Text]:
 
 class CardText(_Tower):
     def __init__(self, device: str, graphs: Mapping[int, TextGraph], table: TokenTable) -> None:
-        """`graphs` are by length."""
+        """`graphs` is keyed by each graph's length in tokens."""
         super().__init__(device, max(graphs))
         self.slots = {length: graph.slots for length, graph in graphs.items()}
         self.packs = max(self.slots.values()) > 1
@@ -55,7 +56,7 @@ class CardText(_Tower):
         self._turns = Turns()
         self._lock = threading.Lock()
         self._waiting: dict[Lane, list[_Text]] = {}  # The batches that share passes.
-        # The compiler was calibrated on this row, not on zeros.
+        # Padding is the PAD token's row, because the compiler was calibrated with that and not with zeros.
         self._padding = table.rows(np.array([spec.PAD]))
 
     def feed(self, texts: Sequence[Floats], length: int) -> Feed:
@@ -69,9 +70,10 @@ class CardText(_Tower):
         return {"inputs_embeds": padded, "members": members}
 
     def run(self, features: Sequence[Floats], lane: Lane) -> Floats:
-        """Batches that are not urgent take turns, and each fills the room in its passes with the others' texts.
+        """Returns a vector for each text.
 
-        If a pass fails or is abandoned, those texts are left to their own batch.
+        Batches that are not urgent take turns, and each fills the spare room in its passes with the other batches' texts. If
+        a pass fails or is abandoned, those extra texts are left for their own batch to run.
         """
         own, shares = [_Text(rows) for rows in features], self.packs and not lane.urgent
         with self._lock:
@@ -108,7 +110,7 @@ class CardText(_Tower):
 
 
 class CardVision(_Tower):
-    """In stages, so that a query waits for a few layers and not for all."""
+    """The vision tower on the card. It runs in stages, so that a query waits for a few layers and not for the whole tower."""
 
     def __init__(self, device: str, graphs: Mapping[int, Sequence[Runner]], position_table: Floats) -> None:
         """`graphs` are lists of stages, by the number of patches that they take."""

@@ -22,7 +22,7 @@ log = logging.getLogger(__name__)
 
 _APPLICATION = "crossfind"
 _PATIENCE_SECONDS = 300  # For a batch, its retries included.
-_WAITING_AT_EACH = 2  # Batches beyond those that run, so that no replica idles between two.
+_WAITING_AT_EACH = 2  # Extra batches queued at each replica, so that it does not idle between two batches.
 
 
 def _connect(options: ModelOptions, on_cards: bool) -> None:
@@ -80,7 +80,7 @@ class ClusterEmbedder:
                 Replica,
                 num_replicas=self._replicas,
                 ray_actor_options=reserved,
-                max_ongoing_requests=1000,  # A query must never wait at the door.
+                max_ongoing_requests=1000,  # High, so that Ray never queues a query behind bulk batches.
                 logging_config={"enable_access_log": False},
             )
             serve.start(proxy_location="Disabled")
@@ -97,7 +97,10 @@ class ClusterEmbedder:
         log.info("Using %d replicas on Ray", self._replicas)
 
     def embed(self, batch: Sequence[Prepared], lane: Lane) -> Floats:
-        """A batch whose replica dies goes to another. Embedding changes nothing, so a repeat is harmless."""
+        """Embeds a batch on a replica, and retries on another if that one dies.
+
+        A repeat is harmless, as embedding changes nothing.
+        """
         deadline = time.monotonic() + _PATIENCE_SECONDS
         while (left := deadline - time.monotonic()) > 0:
             lane.check()
@@ -110,7 +113,8 @@ class ClusterEmbedder:
                 time.sleep(0.2)
                 continue
             finally:
-                lane.check()  # Whatever a cancelled call raised, it was only abandoned.
+                # If the batch was abandoned, this raises Abandoned in place of whatever the cancelled call raised.
+                lane.check()
             if isinstance(outcome, CrossfindError):
                 raise outcome if isinstance(outcome, InvalidInput) else DeviceFault(outcome.message)
             return outcome

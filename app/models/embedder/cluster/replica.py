@@ -14,18 +14,18 @@ from app.models.embedder.scheduler import Priority, Scheduler
 from index.errors import CrossfindError, SetupError
 from index.vectors import Floats
 
-CARD = "AXCL"  # The custom resource.
+CARD = "AXCL"  # The name of the custom Ray resource that counts cards.
 Load = Callable[[ModelOptions], Embedder]
 
 
 def _alike_on_every_card(options: ModelOptions) -> ModelOptions:
-    """The front node prepares inputs in one way for all replicas, and a bundle's script can use only card 0.
+    """Returns options under which either every replica uses the bundle's script, or none does.
 
-    So either all go through the script, or none does.
+    The front node prepares inputs in one way for all replicas, and a bundle's script can use only card 0.
     """
     import ray
 
-    # Dead nodes count too, so that a replacement chooses as the replicas before it did.
+    # Dead nodes count too, so that a replacement replica makes the same choice as the earlier replicas.
     if any(node["Resources"].get(CARD, 0) > 1 for node in ray.nodes()):
         return replace(options, bundle_script="never")
     if options.bundle_script == "auto":
@@ -34,7 +34,7 @@ def _alike_on_every_card(options: ModelOptions) -> ModelOptions:
 
 
 def _on_a_free_card(load: Load, options: ModelOptions) -> Embedder:
-    """Ray's resource only counts cards. Their locks say which one is free."""
+    """Loads the model on the first card that is not locked. Ray's resource counts cards, but does not say which is free."""
     options = _alike_on_every_card(options)
     index = 0
     while True:
@@ -45,7 +45,10 @@ def _on_a_free_card(load: Load, options: ModelOptions) -> Embedder:
 
 
 class Replica:
-    """Returns its errors, as Ray would bury a raised one in tracebacks, and retry a start that cannot work."""
+    """Embeds batches for the front node.
+
+    Errors are returned and not raised, as Ray would bury them in tracebacks, and would retry a start that cannot work.
+    """
 
     def __init__(self, load: Load, options: ModelOptions, own_cache: bool) -> None:
         options = replace(options, cache=ModelOptions().cache) if own_cache else options
@@ -59,7 +62,9 @@ class Replica:
             self._failure = error
 
     def check_health(self) -> None:
-        """Serve replaces a replica that raises here. One that failed to start first gets to say why."""
+        """Raises if the replica failed to start, so that Ray Serve replaces it, but only after the failure has been reported
+        once.
+        """
         if self._failure and self._has_told:
             raise self._failure
 

@@ -1,1 +1,1 @@
-"""What runs a graph."""
+"""The runners that execute a graph, on the CPU or on the card."""

@@ -21,22 +21,23 @@ from index.errors import DeviceFault, SetupError
 
 log = logging.getLogger(__name__)
 
-# The name on PyPI is not Axera's.
+# axengine is installed from this wheel, because the package of that name on PyPI is not Axera's.
 WHEEL = "https://github.com/AXERA-TECH/pyaxengine/releases/download/0.1.3.rc3/axengine-0.1.3-py3-none-any.whl"
 PCIE, ON_CHIP = "AXCLRTExecutionProvider", "AxEngineExecutionProvider"
 _HOST_DEVICE = Path("/dev/axcl_host")
 _DRIVER_MODULES = {PCIE: "axengine._axclrt", ON_CHIP: "axengine._axe"}
 _NO_CARD = ("Get AXCL device failed", "is out of range", "Set AXCL device failed")
-# What a session says before it reads its file. With the first, axengine trips over its own message.
+# Errors that a session raises before it reads its file, so they mean that the NPU is down. The first appears when axengine
+# fails while it builds its own error message.
 _NPU_DOWN = ("axclrtEngineVNpuKind", "axclrtGetCurrentContext failed", "Failed to get VNPU attribute")
 
 Signature = dict[str, tuple[tuple[int, ...], str]]  # Shape and dtype, by tensor name.
 
 
 def with_hex_codes(message: str) -> str:
-    """The driver's codes are negative 32-bit numbers, which its documents spell as 0x8.......
+    """Rewrites the driver's error codes in a message as 0x8......., which is how its documents spell them.
 
-    axengine prints some in decimal, and others as "0x-7fcffe7f".
+    The codes are negative 32-bit numbers. axengine prints some in decimal, and others as "0x-7fcffe7f".
     """
 
     def spelled(code: re.Match[str]) -> str:
@@ -48,7 +49,7 @@ def with_hex_codes(message: str) -> str:
 
 @contextmanager
 def quietly() -> Iterator[None]:
-    """axengine prints as it goes, and its half-made sessions complain as they are collected."""
+    """Sends what axengine prints to the debug log, and hides the errors that its half-made sessions raise when collected."""
     printed, hook = io.StringIO(), sys.unraisablehook
     sys.unraisablehook = lambda _: None
     try:
@@ -65,7 +66,7 @@ def _not_installed(error: ModuleNotFoundError) -> CardAbsent:
 
 
 def import_axengine() -> Any:
-    """The import looks for the driver's library by name, and does not load it."""
+    """Imports axengine, or raises CardAbsent. The import looks for the driver's library by name, and does not load it."""
     try:
         with quietly():
             return importlib.import_module("axengine")
@@ -79,7 +80,10 @@ def import_axengine() -> Any:
 
 
 def _start_driver(provider: str) -> None:
-    """axengine would do this as it opens its first graph, where a fault would look like one of the graph's file."""
+    """Starts the driver.
+
+    axengine would start it on opening its first graph, where a failure would look like a bad graph file.
+    """
     try:
         with quietly():
             importlib.import_module(_DRIVER_MODULES[provider])
@@ -107,14 +111,17 @@ def choose_provider(axengine: Any, index: int | None) -> str:
 
 
 def _bind_context(inner: Any) -> None:
-    """A card's context belongs to a thread. axengine binds it for a run, but not for an unload."""
+    """Binds a session's card context to this thread. axengine does that before a run, but not before an unload."""
     with suppress(AttributeError):  # The on-chip NPU has no contexts.
         library = sys.modules[type(inner).__module__].axclrt_lib
         library.axclrtSetCurrentContext(inner._thread_context[0])
 
 
 def _bind_context_at_exit() -> bool:
-    """axengine stops the NPU from the main thread, which has no context unless it is given this thread's."""
+    """Arranges for the main thread to get this thread's card context at exit, and returns whether it did.
+
+    axengine stops the NPU from the main thread, which would otherwise have no context.
+    """
     runtime = sys.modules.get("axengine._axclrt")
     if runtime is None or not getattr(runtime, "_is_axclrt_engine_initialized", False):
         return False
@@ -141,8 +148,8 @@ class Card:
         self._closed = False
         self._binds_at_exit = False
         self.name = "axcl" if self._index == 0 else f"axcl:{self._index}"
-        # The driver's start added axengine's exit handler, which frees graphs even in mid-call.
-        # The latest handler runs first, and ours waits for the call.
+        # Starting the driver registered axengine's exit handler, which frees graphs even during a call. This handler is
+        # registered later, so it runs first, and it waits for the call to end.
         atexit.register(self.close)
 
     def load(self, path: Path) -> "CardRunner":
@@ -159,11 +166,11 @@ class Card:
             self._unload(path)
 
     def call(self, path: Path, feed: Feed, lane: Lane) -> list[Any]:
-        """After a fault every graph is unloaded, and each is loaded again when it is next wanted."""
+        """Runs a graph on the card. After a fault every graph is unloaded, and each is loaded again when it is next needed."""
         with self._turns.take(urgent=lane.urgent):
             lane.check()
             try:
-                # With names, axengine refuses a subset and may permute the rest.
+                # No output names are given: with names, axengine refuses a subset and may reorder the outputs.
                 outputs: list[Any] = self._session(path).run(None, feed)
                 if all(np.isfinite(output).all() for output in outputs):
                     return outputs
@@ -189,7 +196,7 @@ class Card:
         if path not in self._sessions:
             with quietly():
                 try:
-                    # Only this form of the options is heeded, and only a str is taken for a path.
+                    # axengine ignores `provider_options` in any other form, and accepts a path only as a str.
                     self._sessions[path] = self._axengine.InferenceSession(
                         str(path), providers=[self._provider], provider_options=[{"device_id": self._index}]
                     )
@@ -215,7 +222,8 @@ class Card:
             with suppress(Exception):
                 inner = self._sessions.pop(path)._sess
                 _bind_context(inner)
-                unload, inner._unload = inner._unload, lambda: None  # Or it would be unloaded again at exit.
+                # The method is disabled, so that axengine does not unload the graph again at exit.
+                unload, inner._unload = inner._unload, lambda: None
                 unload()
 
 
@@ -225,11 +233,12 @@ class CardRunner:
         self.inputs = inputs
         self.outputs = outputs
         self._card = card
-        # To compare types takes far less time than to spell their names.
+        # Kept as dtypes, since comparing them is far quicker than getting their names on each run.
         self._taken = {name: (shape, np.dtype(dtype)) for name, (shape, dtype) in inputs.items()}
 
     def run(self, feed: Feed, lane: Lane) -> Feed:
-        # axengine checks only by `assert`, ignores unknown names, and scrambles Fortran order.
+        # The feed is checked and made contiguous here, because axengine checks only by `assert`, ignores unknown names, and
+        # scrambles arrays in Fortran order.
         if {name: (array.shape, array.dtype) for name, array in feed.items()} != self._taken:
             fed = {name: (array.shape, array.dtype.name) for name, array in feed.items()}
             raise DeviceFault(f"{self.path.name} takes {self.inputs}, not {fed}. Export the bundle again.")

@@ -1,4 +1,4 @@
-"""One process owns a card, and within it one call at a time has its turn."""
+"""Locks that let one process own a card, and one call at a time use it."""
 
 import fcntl
 import os
@@ -24,13 +24,13 @@ class CardTaken(SetupError):
 
 
 def _lock_folder() -> Path:
-    """The same for every user and service on the machine."""
+    """Returns the folder for the cards' lock files, which is the same for every user and service on the machine."""
     shared = Path(os.environ.get("CROSSFIND_LOCK_FOLDER", "/run/lock"))
     return shared if os.access(shared, os.W_OK) else Path(tempfile.gettempdir())
 
 
 class Ownership:
-    """The system frees the lock if the process dies."""
+    """An exclusive file lock on one card. The system releases it if the process dies."""
 
     def __init__(self, index: int) -> None:
         path = _lock_folder() / f"crossfind-axcl-{index}.lock"
@@ -44,7 +44,7 @@ class Ownership:
                 f"The card's lock {path} cannot be opened ({error.strerror}). "
                 "Remove it, if no other crossfind is running."
             ) from None
-        with suppress(PermissionError):  # It is another user's.
+        with suppress(PermissionError):  # The file belongs to another user.
             os.fchmod(self._descriptor, 0o644)  # A strict umask must not shut other users out.
         try:
             fcntl.flock(self._descriptor, fcntl.LOCK_EX | fcntl.LOCK_NB)
@@ -64,7 +64,7 @@ _turn_starts: dict[object, float] = {}
 
 
 def seconds_in_turn() -> float:
-    """How long the call that has the card has had it."""
+    """Returns how long the current call has held the card, or 0 if no call holds it."""
     now = time.monotonic()
     return now - min(_turn_starts.copy().values(), default=now)
 
@@ -88,7 +88,7 @@ class Turns:
                 )
             finally:
                 self._lines[urgent].remove(ticket)
-                self._changed.notify_all()  # If a signal ended the wait, the turn is the next caller's.
+                self._changed.notify_all()  # If a signal ended this wait, the next caller must be woken.
             self._taken = True
         try:
             _turn_starts[ticket] = time.monotonic()

@@ -42,7 +42,7 @@ class OnnxRunner:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = self._threads
         options.log_severity_level = 4
-        # Every call has another length, so a plan of buffers for each shape would only pile up.
+        # Input lengths vary with every call, so ONNX Runtime's memory plans, one for each shape, would only pile up.
         options.enable_mem_pattern = False
         options.add_session_config_entry("session.force_spinning_stop", "1")
         return onnxruntime.InferenceSession(str(self._graph()), options, providers=["CPUExecutionProvider"])

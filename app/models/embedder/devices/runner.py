@@ -1,4 +1,4 @@
-"""The seam between the model and whatever executes its graphs."""
+"""The interface between the model and whatever executes its graphs."""
 
 from collections.abc import Mapping
 from typing import Any, Protocol

@@ -19,7 +19,10 @@ _GONE = -1
 
 
 def _share_the_interpreter(step: int) -> None:
-    """Otherwise a query's thread waits 5 ms each time it needs the GIL, while a long text is read."""
+    """Releases the GIL every few steps.
+
+    Otherwise, during a long text, a query's thread would wait 5 ms each time it needs it.
+    """
     if step % _STEPS_A_TURN == _STEPS_A_TURN - 1:
         time.sleep(0)
 
@@ -34,7 +37,8 @@ class Bpe:
         self._ranks = memoryview(vocabulary.ranks).cast("I")
         self._results = memoryview(vocabulary.results).cast("I")
         self._bytes = {token: byte for byte, token in enumerate(vocabulary.byte_ids)}
-        # A word ends before each space that no token could join to it, so words merge apart.
+        # The text is split before each space that no token joins to the previous character, so each word can be merged
+        # separately.
         joined_space = f"(?<=[{re.escape(vocabulary.before_space)}]){SPACE}"
         self._word = re.compile(f".[^{SPACE}]*(?:{joined_space}[^{SPACE}]*)*", re.DOTALL)
         self._remembered = lru_cache(_REMEMBERED_WORDS)(self._merged)
@@ -49,7 +53,10 @@ class Bpe:
         return [first + start for first, (_, starts) in self._words(text) for start in starts]
 
     def text(self, ids: list[int]) -> str:
-        """Control tokens are left out. Bytes that are not UTF-8 each become a replacement character."""
+        """Decodes ids to text.
+
+        Control tokens are left out, and bytes that are not UTF-8 each become a replacement character.
+        """
         spellings, bounds, runs = self._vocabulary.spellings, self._spelling_bounds, []
         known = (each for each in ids if each < len(bounds) - 1 and each not in self._vocabulary.controls)
         for is_bytes, run in groupby(known, self._bytes.__contains__):
@@ -72,7 +79,7 @@ class Bpe:
             first += len(word)
 
     def _merged(self, word: str) -> _Tokens:
-        """Merges the neighbours of the lowest rank, and of equals the leftmost, until none can."""
+        """Tokenises a word by merging the neighbouring pair of lowest rank, leftmost first, until no pair can merge."""
         ids, starts = self._symbols(word)
         count = len(ids)
         before, after = list(range(-1, count)), list(range(1, count + 1))
@@ -93,7 +100,7 @@ class Bpe:
             _share_the_interpreter(step := step + 1)
             _, left, left_id, right_id, result = heappop(offers)
             if ids[left] != left_id or ids[right := after[left]] != right_id:
-                continue  # One of the two has merged with another since.
+                continue  # One token of this pair has already been merged with another.
             ids[left], ids[right] = result, _GONE
             after[left] = after[right]
             before[after[left]] = left
@@ -105,7 +112,9 @@ class Bpe:
         return tuple([ids[index] for index in kept]), tuple([starts[index] for index in kept])
 
     def _symbols(self, word: str) -> tuple[list[int], list[int]]:
-        """A token for each character, or for each byte of one that has none."""
+        """Returns the ids and offsets before merging: a token for each character, or for each byte of a character with no
+        token.
+        """
         characters, ids, starts = self._vocabulary.characters, [], []
         for start, character in enumerate(word):
             if (token := characters.get(character)) is not None:

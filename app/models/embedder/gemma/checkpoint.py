@@ -40,7 +40,10 @@ def find_files(model: str, *, download: bool, names: Sequence[str] = _FILES) -> 
 
 
 def is_gemma(model: str) -> bool:
-    """A folder that holds no model at all counts, so that the error lists what this one needs."""
+    """Whether `model` is EmbeddingGemma 2.
+
+    A folder with no model at all counts, so that the error lists the files that it lacks.
+    """
     if model == spec.MODEL:
         return True
     if Path(model).is_dir() and not any(Path(model).glob("*.json")):
@@ -60,7 +63,8 @@ class TokenTable:
 
     def rows(self, ids: Ints) -> Floats:
         rows = widened(self.stored[ids]) * np.float32(math.sqrt(spec.WIDTH))
-        # Each row maps its neighbours in too, and soon the whole table would count as ours. It stays cached.
+        # Reading a row also maps the pages around it, so the whole table would soon count as this process's memory. This
+        # releases the pages, which stay in the system's cache.
         cast(mmap.mmap, self.stored.base).madvise(mmap.MADV_DONTNEED)
         return rows
 

@@ -27,7 +27,7 @@ from index.vectors import Floats, Ints
 _WINDOW = 512
 _LOCAL_TILE, _GLOBAL_TILE = 128, 512
 
-# A token of sound depends on the 181 before it, so a long sound can run in blocks with the same result.
+# A token of sound depends only on the 181 before it, so a long sound can run in overlapping pieces with the same result.
 _AUDIO_LEAD_IN, _AUDIO_PIECE = 16 * mel.BLOCK, 96 * mel.BLOCK
 
 
@@ -41,7 +41,7 @@ def _tiles(bounds: Sequence[int], size: int, window: int) -> Ints:
 
 
 def attention_tiles(bounds: Sequence[int]) -> dict[str, Ints]:
-    """The portable text graph's inputs that say which tokens see which."""
+    """Returns the portable text graph's inputs that say which tokens attend to which."""
     return {
         "local_tiles": _tiles(bounds, _LOCAL_TILE, _WINDOW),
         "global_tiles": _tiles(bounds, _GLOBAL_TILE, spec.MAX_TOKENS),
@@ -72,7 +72,7 @@ class CpuText:
 
     def __init__(self, graph: GraphSource, threads: int) -> None:
         self._arithmetic = graph.arithmetic
-        # A batch that has the machine to itself takes every core. Otherwise each takes one, which wastes less.
+        # A batch that runs alone uses every core. Otherwise each batch uses one core, which is more efficient.
         self._shared = graph.runner(threads, background=False)
         self._single = graph.runner(1, background=True) if threads > 1 else self._shared
 
@@ -102,7 +102,7 @@ class _MediaTower:
         self._bulk_turn = threading.Lock()
 
     def _turn(self, lane: Lane) -> AbstractContextManager[object]:
-        """One bulk call already fills every core; a second would only add its memory."""
+        """Lets bulk calls run one at a time. One call already uses every core, so a second would only use more memory."""
         return nullcontext() if lane.urgent else self._bulk_turn
 
     def _soft_tokens(self, feed: dict[str, Any], rows: int, lane: Lane) -> Floats:

@@ -1,7 +1,7 @@
-"""Downloads files into the hub's cache, going on from where an earlier try stopped.
+"""Downloads files into the hub's cache, and resumes where an earlier try stopped.
 
-huggingface_hub writes each try to a file with a new random name. It never goes on from one, and a process
-that is killed leaves its own behind. So large files are fetched here, and the hub then links them in.
+huggingface_hub writes each try to a file with a new random name. It never resumes from such a file, and a killed process
+leaves it behind. So large files are fetched here, and huggingface_hub then links them into its cache.
 """
 
 import hashlib
@@ -29,7 +29,7 @@ from app.models.embedder.hub_secrets import censor_hub_log
 
 log = logging.getLogger(__name__)
 
-_TRIES = 5  # In a row that bring nothing new.
+_TRIES = 5  # The download fails after this many tries in a row that bring no new bytes.
 _SECONDS_BETWEEN_TRIES = 2
 _SECONDS_BETWEEN_LOOKS = 0.5
 
@@ -37,7 +37,7 @@ _SECONDS_BETWEEN_LOOKS = 0.5
 def download_files(model: str, role: str, names: Sequence[str], revision: str | None) -> Steps:
     """Fetches the files that the cache lacks."""
     censor_hub_log()
-    disable_progress_bars("huggingface_hub")  # They would break into ours.
+    disable_progress_bars("huggingface_hub")  # They would garble crossfind's own progress bar.
     # Without a pinned revision, the model may have changed since its other files were fetched.
     missing = [name for name in names if not (revision and cached_file(model, name, revision))]
     plans = [hub.hf_hub_download(model, name, revision=revision, dry_run=True) for name in missing]
@@ -67,11 +67,12 @@ def _download_blob(model: str, url: str) -> Generator[int, None, None]:
     lock_file = folder.parent / ".locks" / folder.name / f"{remote.etag}.lock"
     for path in (blob, lock_file):
         path.parent.mkdir(parents=True, exist_ok=True)
-    lock = FileLock(lock_file, mode=0o664)  # The hub's own lock, so no partial file here is being written.
+    # This is huggingface_hub's own lock, so while it is held no other process writes this blob's partial files.
+    lock = FileLock(lock_file, mode=0o664)
     yield from _acquire(lock, blob)
     try:
         partial = _keep_longest_partial(blob)
-        # A large file's tag is its SHA-256. Without one, a resumed file could not be verified.
+        # A large file's ETag is its SHA-256. Other files are not resumed, as they could not be verified.
         if len(remote.etag) == 64 and not blob.exists():
             yield from _complete(partial, url, remote.size, remote.etag)
             partial.replace(blob)
@@ -127,7 +128,7 @@ def _fill(partial: Path, url: str, size: int) -> Iterator[int]:
             if error.response.status_code < 500 and error.response.status_code not in (408, 429):
                 raise
             failure = error
-        except OSError:  # Of the disk. The HTTP client's errors are of other classes.
+        except OSError:  # A disk error. The HTTP client's errors are of other classes.
             raise
         except Exception as error:
             failure = error

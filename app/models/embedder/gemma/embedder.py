@@ -28,7 +28,7 @@ class Tower(Protocol[Features_contra]):
 
 
 class Choice(Generic[Features]):
-    """The devices that can run one tower, best first. An input goes to the first that it fits."""
+    """The devices that can run one tower, best first. An input goes to the first device that takes its length."""
 
     def __init__(self, *towers: Tower[Features]) -> None:
         self.towers = towers
@@ -93,7 +93,9 @@ class GemmaEmbedder:
         return vectors
 
     def rows(self, sequence: TokenSequence, lane: Lane) -> Floats:
-        """What the text tower reads: the tokens' rows, with soft tokens in the places of media."""
+        """Returns the text tower's input: the tokens' embeddings, with the vision or audio tower's output in the places of
+        media.
+        """
         rows = self._parts.table.rows(sequence.ids)
         for medium in sequence.media:
             run = slice(medium.start, medium.start + medium.count)

@@ -39,7 +39,7 @@ _DEFINITIONS = (
 
 @functools.cache
 def _definitions_digest() -> str:
-    """Changes with the code that writes graphs, so that an upgrade never runs a stale one."""
+    """Hashes the code that writes graphs, for the cache folder's name, so that an upgrade never runs a stale graph."""
     sources = [Path(__file__).parent / f"{module}.py" for module in _DEFINITIONS]
     sources += sorted((bundled("app", "assets") / "balances").glob("*.npy"))
     return hashlib.sha256(b"".join(map(Path.read_bytes, sources)) + compiler.digest().encode()).hexdigest()[

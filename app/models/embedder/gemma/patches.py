@@ -14,7 +14,8 @@ POOL = 3
 PATCHES_PER_TOKEN = POOL * POOL
 PATCH_VALUES = PATCH * PATCH * 3
 _TOKEN_SIDE = PATCH * POOL
-_ROPE_FREQUENCIES = frequencies(32, base=100)  # Half of a head turns with each axis.
+# Half of a head is rotated by the patch's column, and half by its row.
+_ROPE_FREQUENCIES = frequencies(32, base=100)
 
 Pixels = NDArray[np.uint8]  # [height, width, 3], with sides in whole tokens.
 
@@ -32,7 +33,7 @@ def token_grid(size: tuple[int, int], budget: int) -> tuple[int, int]:
 
 
 def resized(image: Image.Image, budget: int) -> Image.Image:
-    """A second resizing could choose another grid, so it must be done only once."""
+    """Resizes a picture to its grid of tokens. Call it only once for a picture, as a second call could choose another grid."""
     columns, rows = token_grid(image.size, budget)
     return image.resize((columns * _TOKEN_SIDE, rows * _TOKEN_SIDE), Image.Resampling.BICUBIC)
 

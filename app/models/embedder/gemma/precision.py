@@ -15,7 +15,7 @@ _SHARE_OF_MEMORY = 1 / 6
 
 class Arithmetic(NamedTuple):
     precision: str
-    kernels: str | None  # Their instruction set. Without one, ONNX Runtime runs the portable graph.
+    kernels: str | None  # The kernels' instruction set. With None, ONNX Runtime runs the portable graph.
 
 
 def chosen(options: ModelOptions, tower: str) -> Arithmetic:

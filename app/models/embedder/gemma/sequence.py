@@ -34,7 +34,7 @@ _LONGEST_TOKEN = 31
 
 @dataclass(frozen=True)
 class SoftTokens:
-    """A picture or a sound, and the run of the sequence that its tower fills."""
+    """A picture or a sound, and the positions in the sequence that its tower's output fills."""
 
     start: int
     count: int
@@ -70,7 +70,7 @@ class Sequencer:
         return self._tokenizer.starts(text)
 
     def control_token_surplus(self, text: str) -> int:
-        """How many more tokens `text` has here than where each control token in it is read as one."""
+        """Returns how many more tokens `text` has here than in a tokenizer that reads each control token as one token."""
         between = self._control_token.split(text)
         if len(between) == 1:
             return 0
@@ -163,7 +163,7 @@ class Sequencer:
 
 
 def _flattened(item: Input) -> Iterator[str | Picture | Sound]:
-    """Neighbouring texts are joined, as tokens can span them; a video is a row of pictures."""
+    """Yields the input's segments, with neighbouring texts joined, as tokens can span them, and each video as its frames."""
     segments: tuple[Segment, ...] = (item.prefix, *item.segments)
     for is_text, run in groupby(segments, key=lambda segment: isinstance(segment, str)):
         if is_text:

@@ -10,7 +10,7 @@ from index.errors import SetupError
 
 
 class LibraryTokenizer:
-    """For a file that asks for more than `Bpe` does, as that of a model with added words may."""
+    """Uses the tokenizers library, for a tokenizer file that needs features that `Bpe` lacks, such as added words."""
 
     def __init__(self, file: Path) -> None:
         from tokenizers import Tokenizer
@@ -18,12 +18,13 @@ class LibraryTokenizer:
         self._tokenizer = Tokenizer.from_file(str(file))
         self._tokenizer.no_truncation()
         self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # A user's "<eos>" is five characters.
+        # "<eos>" in a user's text is plain text, and not a control token.
+        self._tokenizer.encode_special_tokens = True
         self.controls = [token.content for token in self._tokenizer.get_added_tokens_decoder().values()]
 
     def __setstate__(self, state: dict[str, object]) -> None:
         vars(self).update(state)
-        self._tokenizer.encode_special_tokens = True  # Pickling drops it.
+        self._tokenizer.encode_special_tokens = True  # Pickling loses this setting.
         memory.trim()
 
     def ids(self, text: str) -> list[int]:

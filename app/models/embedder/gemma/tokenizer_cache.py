@@ -11,7 +11,10 @@ TABLES_SUFFIX = ".tables1"  # The number changes with the layout of `Vocabulary`
 
 
 def compact_tokenizer(cache: Path, original: Path) -> Path:
-    """The tokenizer's tables, or `original` where none can be kept. Whoever reads that reports its faults."""
+    """Returns the path of the tokenizer's cached tables, or `original` if they cannot be made or stored.
+
+    Faults in `original` are reported when it is opened.
+    """
     try:
         copy = cache / "tokenizers" / f"{durable.sha256_of(original)[:16]}{TABLES_SUFFIX}"
         if not _is_whole(copy):

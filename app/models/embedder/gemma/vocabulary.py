@@ -7,7 +7,7 @@ import numpy as np
 
 SPACE = "▁"
 
-# The steps around the merges that `Bpe` implements. The split finds nothing, as the spaces have been replaced.
+# The steps before and after the merges that `Bpe` implements. The split has no effect, as the spaces have been replaced.
 _STEPS = {
     "normalizer": {"type": "Replace", "pattern": {"String": " "}, "content": SPACE},
     "pre_tokenizer": {
@@ -34,7 +34,7 @@ class Vocabulary(msgspec.Struct):
     byte_ids: list[int]
     controls: dict[int, str]
     before_space: str  # The characters that a space follows inside some token.
-    spellings: bytes  # UTF-8, end to end.
+    spellings: bytes  # All tokens' UTF-8, concatenated.
     spelling_bounds: bytes
     merge_bounds: bytes  # Where the merges of each left token begin.
     rights: bytes
@@ -51,7 +51,7 @@ class _Model(msgspec.Struct, forbid_unknown_fields=True):
     dropout: None = None
     continuing_subword_prefix: None = None
     end_of_word_suffix: None = None
-    # No character is unknown where each byte has a token.
+    # These two are ignored: no character is unknown when every byte has a token.
     unk_token: str | None = None
     fuse_unk: bool = False
 
@@ -71,7 +71,7 @@ class _File(msgspec.Struct):
 
 
 def vocabulary_of(content: bytes) -> Vocabulary | None:
-    """None unless the file is sound, and asks for nothing but what `Bpe` does."""
+    """Returns the tables for a tokenizer.json, or None if the file is damaged or needs features that `Bpe` lacks."""
     try:
         file = msgspec.json.decode(content, type=_File)
         return _tables(file) if _is_plain(file) else None

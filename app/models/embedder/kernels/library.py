@@ -34,7 +34,7 @@ def available() -> tuple[str, ...]:
 
 
 class Kernels:
-    """Every call releases the GIL."""
+    """The compiled kernels for one instruction set. Every call releases the GIL."""
 
     def __init__(self, name: str) -> None:
         self.name = name
@@ -54,7 +54,7 @@ class Kernels:
         return code
 
     def pack(self, weight: Floats, terms: int) -> NDArray[Any]:
-        """`weight` is [outputs, inputs], each a multiple of 256."""
+        """Quantises and packs a weight matrix for the kernels. `weight` is [outputs, inputs], each a multiple of 256."""
         weight = np.ascontiguousarray(weight, np.float32)
         packed = np.empty(terms * self._c.crossfind_matrix_bytes(*weight.shape), np.uint8)
         self._c.crossfind_pack(packed.ctypes.data, weight.ctypes.data, *weight.shape, terms)
