@@ -16,7 +16,7 @@ class _Graph(OnnxWriter):
 
 
 def write_graph(path: Path, weights: Tensors, config: Config, body: str, head: tuple[str, str]) -> None:
-    """From the sum of the tokens' embeddings to one logit. `body` and `head` are the layers' names."""
+    """Writes the graph from the sum of the tokens' embeddings to one logit. `body` and `head` are the layers' names."""
     g = _Graph(path)
     int8 = Int8Linear(g)
 

@@ -37,7 +37,7 @@ class _Graph(OnnxWriter):
         return self.add(x, self.linear(wide, f"{layer}.fc2"))
 
     def self_attention(self, x: Tensor, layer: str, heads: int, past: list[Tensor]) -> list[Tensor]:
-        """The layer's input with what it attended to; and with a `past`, the keys and values so far."""
+        """Returns `x` plus its self-attention, followed, if there is a `past`, by the keys and values so far."""
         normed = self.norm(x, f"{layer}.self_attn_layer_norm")
         operands = [self.linear(normed, f"{layer}.self_attn.{kind}_proj") for kind in "qkv"]
         operands += ["", "", "", *past] if past else []
@@ -48,7 +48,7 @@ class _Graph(OnnxWriter):
 
 
 def write_encoder(path: Path, weights: Tensors, config: dict[str, Any]) -> None:
-    """From a spectrogram to the keys and values that each of the decoder's layers attends to."""
+    """Writes the graph from a spectrogram to the keys and values that each of the decoder's layers attends to."""
     g, heads = _Graph(path, weights), config["decoder_attention_heads"]
     x = g.input("mel", [1, config["num_mel_bins"], 3000])
     for stride in (1, 2):
@@ -68,7 +68,7 @@ def write_encoder(path: Path, weights: Tensors, config: dict[str, Any]) -> None:
 
 
 def write_decoder(path: Path, weights: Tensors, config: dict[str, Any]) -> None:
-    """From one token to the next one's logits."""
+    """Writes the graph from one token to the next token's logits."""
     g, heads = _Graph(path, weights), config["decoder_attention_heads"]
     table, size, outputs = g.weight("decoder.embed_tokens.weight"), config["d_model"] // heads, {}
     token = g.op("Cast", g.op("Gather", table.astype(np.float16), g.input("token", [1, 1], np.int64)), to=1)
@@ -80,7 +80,7 @@ def write_decoder(path: Path, weights: Tensors, config: dict[str, Any]) -> None:
         x, outputs[f"next_k{number}"], outputs[f"next_v{number}"] = g.self_attention(x, layer, heads, past)
         keys, values = (g.input(f"heard_{kind}{number}", [1, heads, 1500, size]) for kind in "kv")
         query = g.linear(g.norm(x, f"{layer}.encoder_attn_layer_norm"), f"{layer}.encoder_attn.q_proj")
-        # As keys times query, so that the keys are read as they lie.
+        # Computed as keys times query, so that the keys need not be transposed.
         scores = g.op("MatMul", keys, g.reshape(g.mul(query, size**-0.5), 1, heads, size, 1))
         attended = g.op("MatMul", g.op("Softmax", g.op("Reshape", scores, ints(1, heads, 1, -1))), values)
         x = g.add(x, g.linear(g.reshape(attended, 1, 1, -1), f"{layer}.encoder_attn.out_proj"))

@@ -19,7 +19,7 @@ _LOGIT_CAP = 50.0
 
 
 def encode(g: Graph, checkpoint: Checkpoint, mel: Tensor, valid: Tensor, allowed: Operand) -> Tensor:
-    """`mel` is [1, frames, BINS] in whole blocks, and `valid` is [1, frames / 2]."""
+    """Builds the audio tower. `mel` is [1, frames, BINS] in whole blocks, and `valid` is [1, frames / 2]."""
     x = _subsample(g, checkpoint, mel, valid)
     for number in range(_LAYERS):
         x = _Layer(g, checkpoint, f"audio_tower.layers.{number}")(x, allowed)
@@ -102,7 +102,7 @@ class _Layer:
         return self._clipped_linear(attended, "self_attn.post")
 
     def _distance_keys(self) -> Floats:
-        """[distance, heads, size]: the key that stands for each distance."""
+        """Returns the relative position keys, as [distance, heads, size]."""
         half = _WIDTH // 2
         angles = np.outer(np.arange(BLOCK), np.exp(-np.arange(half) * math.log(1e4) / (half - 1)))
         keys = (

@@ -1,6 +1,6 @@
-"""What to take from each channel of a linear layer's input, and to divide it by, before it is rounded.
+"""A mean to subtract from each channel of a linear layer's input, and a scale to divide it by, before quantisation.
 
-The weights and a bias undo both, so any values give the same layer. Good ones leave less to round.
+The weights and a bias undo both, so any values give the same layer. Good values reduce the rounding error.
 """
 
 from typing import NamedTuple
@@ -21,7 +21,7 @@ def neutral(width: int) -> Balance:
 
 
 class Balances:
-    """A tower's, in the order in which its linear layers first read each input."""
+    """A tower's balances, stored in the order in which its linear layers first read each input."""
 
     def __init__(self, tower: str) -> None:
         path = bundled("app", "assets") / "balances" / f"{tower}.npy"

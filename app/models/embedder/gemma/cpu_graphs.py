@@ -43,7 +43,8 @@ def write_graph(checkpoint: Checkpoint, tower: str, arithmetic: Arithmetic, path
     if arithmetic.kernels:
         g = KernelGraph(path, Kernels(arithmetic.kernels), Balances(tower))
     else:
-        from app.models.embedder.gemma.fused import FusedGraph, PackedGraph  # The kernels need no onnx.
+        # Imported here, so that the kernels do not need to import onnx.
+        from app.models.embedder.gemma.fused import FusedGraph, PackedGraph
 
         g = (PackedGraph if tower == "text" else FusedGraph)(path, arithmetic.precision)
     WRITERS[tower](g, checkpoint)

@@ -16,7 +16,7 @@ _MASKED = -1e9
 
 
 class FusedGraph(OnnxGraph):
-    """Every token attends to every other."""
+    """A graph for one sequence, in which every token attends to every other."""
 
     opsets = {"": 23, "com.microsoft": 1}  # noqa: RUF012
 
@@ -39,7 +39,7 @@ class FusedGraph(OnnxGraph):
         return self.op("RotaryEmbedding", x, cos, sin, num_heads=heads)
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, heads: Heads) -> Tensor:
-        # Without a mask this runs as flash attention, and never holds the square of scores.
+        # Without a mask this runs as flash attention, and never holds the full matrix of scores.
         return self.op(
             "MultiHeadAttention",
             queries,
@@ -68,7 +68,7 @@ class PackedGraph(FusedGraph):
         self._is_one_tile = self.op("Equal", self.op("Shape", self._local_tiles, end=1), ints(1))
 
     def attend(self, queries: Tensor, keys: Tensor, values: Tensor, heads: Heads) -> Tensor:
-        """A lone query is one tile, and the loop would cost it a tenth of its time."""
+        """Attends tile by tile. A single tile, such as a lone query, skips the loop, which would cost a tenth of its time."""
         outer, branches = self.nodes, {}
         for name, build in (("then_branch", self._attention), ("else_branch", self._tiled)):
             self.nodes = []

@@ -1,4 +1,4 @@
-"""The operations that the towers are defined in, once. A subclass spells them for one way of running."""
+"""The abstract operations that the towers are written in. Each subclass implements them for one way of running."""
 
 from abc import ABC, abstractmethod
 from collections.abc import Sequence
@@ -19,7 +19,7 @@ class Heads:
     queries: int
     keys: int
     size: int
-    window: int | None = None  # How far a token sees each way.
+    window: int | None = None  # How many tokens a token attends to on each side.
 
 
 class Halving(NamedTuple):
@@ -32,7 +32,8 @@ class Halving(NamedTuple):
 class Graph(ABC):
     """Activations are [1, tokens, width] unless a comment says otherwise."""
 
-    delicate = False  # Set through the layers that cannot bear one scale for a whole token.
+    # Set while building the layers that lose too much accuracy with one int8 scale for a whole token.
+    delicate = False
 
     @abstractmethod
     def input(self, name: str, shape: Shape) -> Tensor: ...
@@ -62,11 +63,14 @@ class Graph(ABC):
 
     @abstractmethod
     def linear(self, x: Tensor, weight: Floats, *, normed: bool = False) -> Tensor:
-        """`weight` is [outputs, inputs]. `normed` says that a norm follows, so a token's scale may be off."""
+        """`weight` is [outputs, inputs].
+
+        `normed` says that a norm follows, so each token's output need only be right up to a scale.
+        """
 
     @abstractmethod
     def precise_linear(self, x: Tensor, weight: Floats) -> Tensor:
-        """For the ends of a tower, where no other layer averages the rounding out."""
+        """A linear layer with less rounding error, for the ends of a tower, where no other layer averages the error out."""
 
     @abstractmethod
     def rms_norm(self, x: Tensor, weight: Floats) -> Tensor: ...
@@ -85,15 +89,15 @@ class Graph(ABC):
 
     @abstractmethod
     def pool(self, x: Tensor, count: int, width: int, scale: float) -> Tensor:
-        """The sum of each `count` tokens, times `scale`."""
+        """Sums each group of `count` neighbouring tokens, and multiplies by `scale`."""
 
     @abstractmethod
     def subsample(self, mel: Tensor, valid: Tensor, first: Halving, second: Halving) -> Tensor:
-        """A token from each four frames, as [bins, channels]. `valid` multiplies the first halving's rows."""
+        """Makes one token, as [bins, channels], from every four frames. `valid` multiplies the first halving's rows."""
 
     @abstractmethod
     def convolve_causally(self, x: Tensor, kernel: Floats) -> Tensor:
-        """Each channel alone, over a token and those before it. `kernel` is [width, 1, reach]."""
+        """A depthwise convolution over each token and the tokens before it. `kernel` is [width, 1, reach]."""
 
     @abstractmethod
     def attend_causally(

@@ -27,15 +27,16 @@ class Int8Linear:
     def __init__(self, g: OnnxWriter) -> None:
         self._g = g
         self._rotation = g.constant(_hadamard())
-        self._quantised: dict[Tensor, tuple[Tensor, Tensor]] = {}  # Layers that share an input share this.
+        # Layers that share an input share its quantised form.
+        self._quantised: dict[Tensor, tuple[Tensor, Tensor]] = {}
 
     def __call__(self, x: Tensor, weight: Floats, *, normed: bool) -> Tensor:
         if x not in self._quantised:
             self._quantised[x] = self._quantise(x, weight.shape[1])
         values, peaks = self._quantised[x]
         rotated = (weight.reshape(len(weight), -1, _ROTATION) @ _hadamard()).reshape(weight.shape)
-        # AVX2 without VNNI adds each two neighbouring products in 16 bits, and saturates. It cannot while
-        # the two weights add up to 128 or less, which costs less precision than halving their range would.
+        # AVX2 without VNNI adds each two neighbouring products in 16 bits, which can saturate. It cannot if the two weights
+        # add up to 128 or less, so they are scaled for that. This costs less precision than halving their range would.
         pairs = rotated[:, ::2] + rotated[:, 1::2]
         scales = np.maximum(np.abs(np.hstack([rotated, pairs])).max(axis=1), 1e-30) / _PEAK
         whole = np.rint(rotated / scales[:, None]).astype(np.int8).T
@@ -45,7 +46,7 @@ class Int8Linear:
         return product if normed else self._g.mul(product, peaks)
 
     def _quantise(self, x: Tensor, width: int) -> tuple[Tensor, Tensor]:
-        """Bytes, and each token's largest magnitude."""
+        """Returns the rotated activations as bytes, and each token's largest magnitude."""
         g = self._g
         rotated = g.reshape(g.op("MatMul", g.reshape(x, -1, _ROTATION), self._rotation), 1, -1, width)
         peaks = g.op("Max", g.op("ReduceMax", g.op("Abs", rotated), ints(-1)), 1e-20)

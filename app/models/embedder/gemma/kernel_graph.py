@@ -24,7 +24,7 @@ class KernelGraph(Graph):
         self._weights.write_bytes(bytes(_CACHE_LINE))  # An empty file cannot be mapped.
         self._values: dict[Tensor, Value] = {}
         self._ops: list[Op] = []
-        # Layers that share an input share its bytes, within one stage.
+        # Layers that share an input share its quantised form, within one stage.
         self._quantised: dict[tuple[Tensor, int], Tensor] = {}
 
     def input(self, name: str, shape: Shape) -> Tensor:
@@ -107,7 +107,7 @@ class KernelGraph(Graph):
         return self._op("attend_causally", *operands, arguments=[distances, size], reach=Reach.NEIGHBOURS)
 
     def _linear(self, x: Tensor, weight: Floats, balance: Balance, terms: int) -> Tensor:
-        """A second term holds what rounding lost of the first."""
+        """Adds a quantised linear layer. With `terms=2`, a second term holds the rounding error of the first."""
         means, scales = balance
         if (x, terms) not in self._quantised:
             quantised = self._quantised[x, terms] = self._op(
@@ -150,7 +150,7 @@ class KernelGraph(Graph):
         return result
 
     def _constant(self, constant: Floats | float, width: int) -> Value:
-        """A single number stands for a row of it."""
+        """Appends a constant to the weights file. A single number is repeated to fill a row."""
         array = (
             np.full(width, constant, np.float32) if np.size(constant) == 1 else np.ascontiguousarray(constant)
         )

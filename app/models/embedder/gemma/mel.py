@@ -33,7 +33,7 @@ def token_count(frames: int) -> int:
 
 @cache
 def _filters() -> tuple[Ints, NDArray[np.float64]]:
-    """Triangles, evenly spaced on the HTK mel scale: [BINS, few] frequencies, and the weight of each."""
+    """Returns triangular filters, evenly spaced on the HTK mel scale: each of the BINS filters' FFT bins, and their weights."""
     top = SAMPLE_RATE / 2
     corners = 700 * (np.geomspace(1, 1 + top / 700, BINS + 2) - 1)
     frequencies = np.linspace(0, top, _FFT // 2 + 1)

@@ -1,4 +1,4 @@
-"""The towers' operations in ONNX, as far as the CPU and the card spell them alike."""
+"""The ONNX implementation of the operations that are the same for the CPU and the card."""
 
 from abc import abstractmethod
 
@@ -14,7 +14,7 @@ from index.vectors import Floats
 class OnnxGraph(OnnxWriter, Graph):
     @abstractmethod
     def masked_softmax(self, scores: Tensor, allowed: Operand) -> Tensor:
-        """Along the last axis. `allowed` holds ones and zeros, with a one in every row."""
+        """A softmax along the last axis. `allowed` holds ones and zeros, with a one in every row."""
 
     def clip(self, x: Tensor, low: Floats, high: Floats) -> Tensor:
         return self.op("Clip", x, low, high)

@@ -9,7 +9,7 @@ MODEL_TYPE = "embedding_gemma2"
 MAX_TOKENS = 8192
 DIMENSIONS = (128, 256, 512, 768)
 VOCABULARY = 262_144
-WIDTH = 512  # Of the text tower, and so of every soft token.
+WIDTH = 512  # The width of the text tower, and so of every soft token.
 NORM_EPSILON = 1e-6
 
 PAD, EOS, BOS = 0, 1, 2

@@ -11,14 +11,15 @@ from app.models.embedder.gemma.spec import WIDTH
 from index.vectors import Floats
 
 _LAYERS = 24
-# Rounding in the first layers can tip a whole text over: with one scale a token, some fall to 0.992.
+# The portable int8 graph keeps the first layers in floats. With one scale for each token there, some texts' cosine with the
+# reference falls to 0.992.
 _DELICATE_LAYERS = 6
 _LOCAL = Heads(queries=4, keys=2, size=256, window=512)
 _GLOBAL = Heads(queries=4, keys=1, size=512)
 
 
 def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, rotations: Mapping[str, Tensor]) -> Tensor:
-    """`rotations` is as `rope.text_rotations` gives it. The result is normed, and awaits `project` and pooling."""
+    """Builds the text tower up to its final norm, before `project` and pooling. `rotations` is from `rope.text_rotations`."""
     input_projections = checkpoint["language_model.ple.per_layer_model_projection.weight"] * WIDTH**-0.5
     input_norm = checkpoint["language_model.ple.per_layer_projection_norm.weight"]
     x = rows
@@ -41,5 +42,5 @@ def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, rotations: Mapping[st
 
 
 def project(g: Graph, checkpoint: Checkpoint, x: Tensor) -> Tensor:
-    """Linear, so it may come before or after the mean over tokens."""
+    """Projects to the embedding's width. This is linear, so it may come before or after the mean over tokens."""
     return g.precise_linear(x, checkpoint["language_model.embedding_projection.weight"])

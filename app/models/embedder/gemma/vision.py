@@ -12,13 +12,16 @@ LAYERS = 16
 WIDTH = 768
 _HEADS = Heads(queries=12, keys=12, size=64)
 
-# The checkpoint rotates each half of a head by one axis. In this order a head is one ordinary rotation,
-# and attention does not mind the order as long as queries and keys share it.
+# The checkpoint rotates each half of a head by one axis. Reordering the channels like this turns that into one ordinary
+# rotation. Attention is unchanged, as long as queries and keys share the order.
 _ROTARY_ORDER = np.arange(_HEADS.size).reshape(2, 2, -1).transpose(1, 0, 2).ravel()
 
 
 def embed_patches(g: Graph, checkpoint: Checkpoint, patches: int | str) -> Tensor:
-    """The host looks the positions up, so that every input is a float, which the card can quantise."""
+    """Embeds the patches.
+
+    The host looks up their position embeddings, so that every input is a float, which the card can quantise.
+    """
     pixels = g.input("pixels", [1, patches, PATCH_VALUES])
     x = g.precise_linear(pixels, checkpoint["vision_tower.patch_embedder.input_proj.weight"])
     return g.add(x, g.input("positions", [1, patches, WIDTH]))
@@ -34,7 +37,7 @@ def encode(
 
 
 def soft_tokens(g: Graph, checkpoint: Checkpoint, x: Tensor) -> Tensor:
-    """The patches of one token are neighbours in `x`."""
+    """Pools each token's patches, which are neighbours in `x`, and projects them to the text tower's width."""
     pooled = g.pool(x, PATCHES_PER_TOKEN, WIDTH, WIDTH**0.5 / PATCHES_PER_TOKEN)
     normed = g.rms_norm(pooled, np.ones(WIDTH, np.float32))
     return g.precise_linear(normed, checkpoint["embed_vision.embedding_projection.weight"])

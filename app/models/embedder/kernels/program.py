@@ -1,8 +1,8 @@
 """Arranges a list of operations so that the kernels keep their data in the cache.
 
-A *stage* is a run of operations in which rows do not meet, so a block of rows can go through all of it alone.
-A *pass* is a run within a stage whose results have one width. With a linear layer in it, it is done a strip of
-columns at a time, and otherwise a few rows at a time. A value takes only as much memory as that needs.
+A *stage* is a run of operations that treat each row separately, so a block of rows can go through all of it alone. A *pass*
+is a run within a stage whose results have one width. A pass with a linear layer is done a strip of columns at a time, and any
+other a few rows at a time. A value gets only as much memory as that order of work needs.
 """
 
 from collections import defaultdict
@@ -29,7 +29,7 @@ class Scope(IntEnum):
     CONSTANT = 0
     GIVEN = 1  # The caller's memory.
     WHOLE = 2  # Every row, for a value that crosses stages.
-    BLOCK = 3  # A block's rows, for one that crosses passes.
+    BLOCK = 3  # A block's rows, for a value that crosses passes.
     STRIP = 4
 
 
@@ -45,8 +45,8 @@ class Reach(IntEnum):
 @dataclass(eq=False)
 class Value:
     width: int
-    pooling: int = 1  # How many of the call's rows make one of its own.
-    terms: int = 0  # Above zero, it is quantised.
+    pooling: int = 1  # How many input rows make one row of this value.
+    terms: int = 0  # The number of quantised terms, or 0 for floats.
     given: str | None = None  # Its name, for an input or the output.
     constant_at: int | None = None
 
@@ -71,7 +71,7 @@ class _Pass:
 
     @property
     def granule(self) -> int:
-        """The narrowest strip that it can be done in. Zero if it is done by rows."""
+        """The narrowest strip of columns that this pass can be done in. Zero if it is done by rows."""
         in_strips = self.ops[0].reach is Reach.ROW
         return max(_WIDEST_PANEL, *(op.granule for op in self.ops)) if in_strips else 0
 
@@ -96,7 +96,7 @@ def _stages(ops: Sequence[Op]) -> list[list[_Pass]]:
 
 
 class _Layout:
-    """Gives each value memory that no value alive beside it has. Sizes and offsets are in bytes a row."""
+    """Assigns memory to values, so that no two values in use at the same time overlap. Sizes and offsets are in bytes a row."""
 
     def __init__(self, stages: list[list[_Pass]]) -> None:
         self.given: list[Value] = []
@@ -177,7 +177,10 @@ def _ranges(runs: Sequence[Sequence[object]]) -> list[tuple[int, int]]:
 
 
 def write_program(path: Path, ops: Sequence[Op], kernels: Kernels) -> None:
-    """Each table is rows of one of c/program.h's structures. The last operation makes the output."""
+    """Writes the program as tables, each of which holds one of c/program.h's structures.
+
+    The last operation makes the output.
+    """
     stages = _stages(ops)
     passes = [run for stage in stages for run in stage]
     layout = _Layout(stages)
