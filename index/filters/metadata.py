@@ -116,7 +116,10 @@ def merged(metadata: Metadata, patch: Metadata) -> Metadata:
 
 
 def composed(earlier: Metadata, later: Metadata) -> Metadata:
-    """Returns one merge patch that has the effect of applying `earlier` and then `later`."""
+    """Returns one merge patch that has the effect of applying `earlier` and then `later`.
+
+    A merge patch cannot replace an object. So if `earlier` removes one and `later` sets it again, the two objects are merged.
+    """
     result = dict(earlier)
     for name, value in later.items():
         before = result.get(name)
