@@ -296,6 +296,7 @@ def completed(server, path, request, folder):
         "keys": {"name": "a", "collections": ["c"]},
         "{id}": {"text": request.get("text") or "a", "page": None, "segments": None},
         "folders": {"path": str(folder), "exclude": ["*.log"]},
+        "{folder}": {"path": str(folder)},
     }.get(action, {})
 
 

@@ -93,7 +93,8 @@ def test_a_kill_while_the_migration_commits_loses_nothing(old, start_server):
     unbroken, _, _ = opened_and_killed(old.data, "unbroken")
     log_bytes = (unbroken / "crossfind.db-wal").stat().st_size
     folders = {BEFORE: [], BETWEEN: []}
-    for size in np.linspace(40_000, log_bytes - 1, 10, dtype=int).tolist():
+    # The first transaction is a small share of the log, so the early sizes lie closer together.
+    for size in np.geomspace(40_000, log_bytes - 1, 16, dtype=int).tolist():
         data, seen, cause = opened_and_killed(old.data, f"killed at {size}", None, size)
         assert (cause, seen[-1][0]) == (signal.SIGXFSZ, "COMMIT")
         assert (data / "crossfind.db-wal").stat().st_size == size

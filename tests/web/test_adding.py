@@ -49,12 +49,13 @@ def test_a_secret_in_a_folder_is_withheld_and_one_chosen_by_itself_is_read(page,
     assert len(server.search("library", PASSWORD, mode="keyword")) == 1
 
 
-def test_a_file_is_stored_once_and_a_table_replaces_its_rows(page, server, adding):
+def test_a_file_is_stored_once_and_another_of_its_name_replaces_nothing(page, server, adding):
     choose(page, {"a.txt": b"tea", "rows.csv": b"text\nred\ngreen\nblue\n"})
     expect(adding).to_have_text("2 added")
     choose(page, {"copy of a.txt": b"tea", "a.txt": b"coffee", "rows.csv": b"text\npink\n"})
     expect(adding).to_have_text("1 there already, 4 added")
-    assert sorted(item["text"] for item in server.items("library").values()) == ["coffee", "pink", "tea"]
+    texts = sorted(item["text"] for item in server.items("library").values())
+    assert texts == ["blue", "coffee", "green", "pink", "red", "tea"]
 
 
 def test_files_reach_the_server_before_any_is_embedded_and_outlast_a_reload(page, server, adding):
