@@ -34,7 +34,10 @@ def _write_tree(root: Path, count: int) -> None:
         path = root / f"shelf{folder // 40}" / f"box{folder}" / f"note{number}.txt"
         path.parent.mkdir(parents=True, exist_ok=True)
         path.write_text(" ".join(chance.choices(words, k=20)))
-    time.sleep(3)  # So that they have settled.
+    # A file counts as settled without a wait only if another is clearly newer, as in any real folder.
+    time.sleep(3)
+    (root / "shelf0" / "box0" / "note0.txt").touch()
+    time.sleep(3)
 
 
 def _wait(condition: Callable[[], Any], pause: float) -> None:

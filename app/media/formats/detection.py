@@ -15,6 +15,8 @@ from index.errors import InvalidInput, Unsupported
 
 _HEAD = 2048
 _LEAD_IN = 1 << 16
+_SIGNATURES = [(re.compile(row.signature, re.DOTALL), row) for row in FORMATS if row.signature is not None]
+_OPENINGS = [(re.compile(row.opening, re.DOTALL), row) for row in FORMATS if row.opening is not None]
 _NAMES_BY_FIELD = {
     "image": "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF, HEIC or camera RAW",
     "audio": "WAV, FLAC, MP3, Ogg, Opus, M4A, WMA or WebM",
@@ -58,7 +60,7 @@ def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Forma
             head = file.read(_HEAD).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
         suffix = PurePosixPath(filename).suffix.lower()
         named = next((row for row in FORMATS if row.is_text and suffix in row.suffixes), found)
-        found = next((row for row in FORMATS if _matches(row.opening, head)), named)
+        found = _first_match(_OPENINGS, head) or named
     if found.refusal:
         raise Unsupported(found.refusal)
     return found
@@ -74,11 +76,11 @@ def expect(blob: Blob, field: str) -> Format:
 
 
 def _signed(head: bytes) -> Format:
-    return next((row for row in FORMATS if _matches(row.signature, head)), known.TEXT)
+    return _first_match(_SIGNATURES, head) or known.TEXT
 
 
-def _matches(pattern: bytes | None, head: bytes) -> bool:
-    return pattern is not None and re.match(pattern, head, re.DOTALL) is not None
+def _first_match(patterns: Iterable[tuple[re.Pattern[bytes], Format]], head: bytes) -> Format | None:
+    return next((row for pattern, row in patterns if pattern.match(head)), None)
 
 
 def _has_member(row: Format, names: Iterable[str]) -> bool:
