@@ -23,3 +23,9 @@ def test_onnx_runtime_keeps_no_telemetry(tmp_path):
     ]
     subprocess.run(command, cwd=ROOT, env=variables | {"HOME": str(tmp_path)}, check=True)
     assert list(tmp_path.rglob("*onnxruntime*")) == []
+
+
+def test_numpy_starts_no_threads_of_its_own():
+    variables = {name: value for name, value in os.environ.items() if not name.endswith("_NUM_THREADS")}
+    script = "import os, app, numpy; numpy.ones((512, 512)) @ numpy.ones((512, 512)); print(len(os.listdir('/proc/self/task')))"
+    assert subprocess.check_output([sys.executable, "-c", script], cwd=ROOT, env=variables) == b"1\n"
