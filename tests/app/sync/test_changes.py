@@ -274,9 +274,11 @@ def test_a_rescan_opens_no_file(watch, root, monkeypatch):
 
 
 def test_a_new_file_does_not_wait_behind_the_library(start_server, root):
-    # Long enough to fill many turns, as those under way do come first.
+    # Long enough to fill many batches, as those under way do come first.
     write(root, {name: f"{text} " * 40 for name, text in notes(600).items()})
-    time.sleep(quiet_period.SECONDS)  # Or some of the library would be new files too.
+    # A file counts as old only if another is clearly newer. Otherwise some of the library would be new files too.
+    time.sleep(2 * quiet_period.SECONDS)
+    write(root, {"a newer.txt": "otter"})
     server = start_server(watch=(("c", root),))
     server.embedder.gate.clear()
     eventually(lambda: folder(server)["status"] == "ready")
