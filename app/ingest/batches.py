@@ -14,7 +14,7 @@ from index.storage.database import Connection
 
 # How many batches of each stage run at once. With several, one slow file does not block all other work.
 _AT_ONCE = {Stage.READ: 3, Stage.EMBED: 2}
-_ITEMS_READ_IN_A_TURN = 64
+_ITEMS_READ_IN_A_BATCH = 64
 _CHEAP_FIRST: tuple[Modality, ...] = ("text", "image", "video", "audio")
 # These are decoded from their start, so a job's batches must run one after another.
 _RECORDINGS = ("video", "audio")
@@ -101,7 +101,7 @@ class BatchPicker:
     def _is_full(self, wanted: Queue, parts: list[QueuedPart]) -> bool:
         workers = self._embedder.bulk_workers
         if wanted.stage is Stage.READ:
-            return len(parts) >= _ITEMS_READ_IN_A_TURN
+            return len(parts) >= _ITEMS_READ_IN_A_BATCH
         if wanted.modality == "text":
             return sum(part.tokens for part in parts) >= 4 * workers * self._embedder.batch_tokens
         return len(parts) >= (2 * workers if wanted.modality in _RECORDINGS else workers)

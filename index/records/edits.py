@@ -89,6 +89,13 @@ def _place_of(item: Item) -> str:
     return _place(item.origin.inside, item.about.get("sheet") if is_row else None, item.row_number)
 
 
+def _would_move(item: Item, patch: Metadata) -> bool:
+    """Whether merging `patch` into the item's metadata would change its sheet or row number."""
+    if "_file" not in patch:
+        return False
+    return _place_of(replace(item, metadata=metadata.merged(item.metadata, patch))) != _place_of(item)
+
+
 def load(db: Connection, source: int) -> FileEdits:
     sent = scalar(db, "SELECT sent FROM sources WHERE key = ?", source)
     rows = db.execute("SELECT edit, waiting_since FROM edits WHERE source = ? ORDER BY rowid", (source,))
@@ -138,7 +145,7 @@ def record(
 ) -> None:
     """Adds a change to the item's `current` edit. `item` is the item before the change, and `words` are all its corrections."""
     assert item.source
-    if _place_of(replace(item, metadata=metadata.merged(item.metadata, values))) != _place_of(item):
+    if _would_move(item, values):
         raise InvalidInput(
             "A row's _file.row and _file.sheet come from its table, and cannot be changed.", "metadata"
         )
@@ -187,11 +194,9 @@ def _content_of(item: Item, row: RowKey | None) -> str | None:
 
 def applied(item: Item, edit: Edit) -> Item:
     """Returns the unread item with the user's edit applied."""
-    edited = replace(item, metadata=metadata.merged(item.metadata, edit.metadata))
     # An edit of `_file` may date from before the file was a table. It must not change a row's sheet or number.
-    if _place_of(edited) != _place_of(item):
-        edited.metadata["_file"] = item.about
-    item = edited
+    kept = {"_file": item.about} if _would_move(item, edit.metadata) else {}
+    item = replace(item, metadata=metadata.merged(item.metadata, edit.metadata) | kept)
     words = edit.corrections.get(_content_of(item, edit.row) or "", Corrections())
     title = item.title if edit.title is None else edit.title or None
     if item.origin.is_file:
