@@ -1,4 +1,4 @@
-"""The `Service` object, which holds the store, the models and the limits for requests and background work."""
+"""The `Service` object, which holds the store, the models, the thread pools and the limits for requests and background work."""
 
 from contextlib import nullcontext, suppress
 from dataclasses import dataclass, field
@@ -12,6 +12,7 @@ from app.models.inference.model import ModelHost
 from app.models.reranker.reranker import Reranker
 from app.runtime.limits import Limits
 from app.runtime.staging import Staging
+from app.runtime.threads import Pools
 from index.records import reuse, watched_files
 from index.store import Store
 
@@ -26,6 +27,10 @@ class Service:
     reranker: Reranker
     include_secrets: bool = False
     mounts: Mounts = field(default_factory=Mounts)
+    pools: Pools = field(default_factory=Pools)
+
+    def close(self) -> None:
+        self.pools.close()
 
     def staging(self) -> Staging:
         return Staging(self.store.staging, self.limits)

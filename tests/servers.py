@@ -104,7 +104,8 @@ class ThreadServer(Client):
         listener = server.listen(self.settings)
         scheme = "https" if self.settings.tls_cert else "http"
         super().__init__(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", self.settings.api_key)
-        gate = server.create_app(self.settings, self.store, self.model, self.recogniser)
+        self.service = server.create_service(self.settings, self.store, self.model)
+        gate = server.create_app(self.settings, self.service, self.recogniser)
         self.app, self._server = gate.app, server.configure(self.settings, gate)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
@@ -116,6 +117,7 @@ class ThreadServer(Client):
             self.close()
             self._server.should_exit = True
             self._thread.join()
+            self.service.close()
             self.model.close()
             self.store.close()
 

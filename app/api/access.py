@@ -4,13 +4,12 @@ from dataclasses import dataclass
 from typing import Any
 
 from app.api.errors import Forbidden
-from app.runtime.threads import READS
+from app.service import Service
 from index.errors import shown
 from index.records import catalog
 from index.records.keys import Key
 from index.records.types import Collection
 from index.storage.database import Connection
-from index.store import Store
 
 # Values for a route's `opt`. A scoped key may call only routes that have one of these, or a collection in their path.
 NO_COLLECTIONS = {"scoped": "It touches no collection."}
@@ -48,14 +47,14 @@ class Caller:
     def reached(self, db: Connection) -> list[Collection]:
         return [each for each in catalog.every(db) if self.reaches(each.name)]
 
-    async def collections(self, store: Store) -> list[str] | None:
+    async def collections(self, service: Service) -> list[str] | None:
         """Returns the names of the existing collections that a scoped key may use, or None if the caller may use all."""
 
         def existing() -> list[str]:
-            with store.database.read() as db:
+            with service.store.database.read() as db:
                 return [each.name for each in self.reached(db)]
 
-        return await READS.run(existing) if self.key else None
+        return await service.pools.reads.run(existing) if self.key else None
 
 
 def caller_of(request: Any) -> Caller:

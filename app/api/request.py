@@ -10,7 +10,7 @@ from litestar.params import JSONBody
 from app.api import json_body
 from app.api.errors import HungUp, Stalled
 from app.runtime.limits import Limits
-from app.runtime.threads import TRANSFERS
+from app.runtime.threads import Pools
 from index.errors import Busy, TooLarge
 
 T = TypeVar("T")
@@ -35,6 +35,11 @@ class ApiRequest(Request[Any, Any, Any]):
     def limits(self) -> Limits:
         limits: Limits = self.app.state.limits
         return limits
+
+    @property
+    def pools(self) -> Pools:
+        pools: Pools = self.app.state.pools
+        return pools
 
     async def body(self) -> bytes:
         if self._unparsed is None:
@@ -61,7 +66,7 @@ class ApiRequest(Request[Any, Any, Any]):
         """Runs work whose cost grows with the body: in a thread for a large body, and inline where waking a thread would cost
         more.
         """
-        return await TRANSFERS.run(function) if self._is_large else function()
+        return await self.pools.transfers.run(function) if self._is_large else function()
 
     async def chunks(self) -> AsyncIterator[bytes]:
         seconds = self.limits.stall_seconds

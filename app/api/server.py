@@ -49,7 +49,6 @@ from app.maintenance.nightly_backup import NightlyBackup
 from app.models.inference.model import ModelHost
 from app.models.recogniser import Recogniser
 from app.models.reranker.reranker import Reranker
-from app.runtime.threads import FOLDERS
 from app.service import Service
 from app.settings import ServerSettings
 from app.sync.watchers import Watchers
@@ -80,12 +79,16 @@ class _WithoutPydantic(MetaPathFinder):
             raise MissingDependencyException("pydantic")
 
 
-def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogniser: Recogniser) -> Gate:
+def create_service(settings: ServerSettings, store: Store, model: ModelHost) -> Service:
     reranker = Reranker(settings.rerank_model, settings.model)
-    service = Service(store, model, settings.limits, reranker, settings.include_secrets)
+    return Service(store, model, settings.limits, reranker, settings.include_secrets)
+
+
+def create_app(settings: ServerSettings, service: Service, recogniser: Recogniser) -> Gate:
+    store = service.store
     keyring = Keyring(store, settings)
     links = Links(store.signing_secret, keyring.works, settings.api_key, settings.read_key)
-    progress, watchers = Progress(model, service.mounts), Watchers(service, settings)
+    progress, watchers = Progress(service.model, service.mounts), Watchers(service, settings)
     backup = NightlyBackup(store, settings.backup_dir, settings.backup_keep) if settings.backup_dir else None
     problems = Problems(store, watchers, progress, backup)
     metrics = Metrics(service, progress, problems)
@@ -104,8 +107,8 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
             backup.start()
         yield
         if backup:
-            await FOLDERS.run(backup.close)
-        await FOLDERS.run(watchers.close)
+            await service.pools.folders.run(backup.close)
+        await service.pools.folders.run(watchers.close)
         service.reranker.close()
         for task in tasks:
             task.cancel()
@@ -145,7 +148,8 @@ def create_app(settings: ServerSettings, store: Store, model: ModelHost, recogni
             guards=[authorise],
             request_class=ApiRequest,
             request_max_body_size=None,  # ApiRequest applies the limits.
-            state=State({"limits": settings.limits, "held_bodies": {}}),  # Large bodies' sizes, by request.
+            # `held_bodies` has the size of each large body, by request.
+            state=State({"limits": settings.limits, "pools": service.pools, "held_bodies": {}}),
             exception_handlers={Exception: errors.respond},
             lifespan=[background_work],
             openapi_config=None,
@@ -201,7 +205,9 @@ def serve(settings: ServerSettings, start_model: Callable[[], ModelHost], recogn
         listener = cleanup.enter_context(listen(settings))
         model = start_model()
         cleanup.callback(model.close)
-        server = configure(settings, create_app(settings, store, model, recogniser))
+        service = create_service(settings, store, model)
+        cleanup.callback(service.close)
+        server = configure(settings, create_app(settings, service, recogniser))
         stop = partial(setattr, server, "should_exit", True)
         model.loaded.add_done_callback(lambda loaded: stop() if loaded.exception() else None)
         # uvicorn raises the signal again after its requests have finished. These handlers keep that from aborting the

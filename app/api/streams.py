@@ -6,7 +6,7 @@ from typing import Any
 
 from litestar.response import Stream
 
-from app.runtime.threads import TRANSFERS, Pool
+from app.runtime.threads import Pool
 
 _BLOCK = 1 << 18
 
@@ -56,11 +56,11 @@ class _ClosingStream(Stream):
 
 
 async def streamed(
+    pool: Pool,
     generator: Generator[bytes, None, None],
     media_type: str,
     headers: dict[str, str],
     status: int = 200,
-    pool: Pool = TRANSFERS,
 ) -> Stream:
     """Returns a streaming reply.
 

@@ -12,7 +12,6 @@ from app.api.request import ApiRequest
 from app.maintenance.importer import longest_line
 from app.runtime.limits import Limits
 from app.runtime.staging import StagedFile, Staging, Upload
-from app.runtime.threads import TRANSFERS
 from app.service import Service
 from index.errors import InvalidInput, TooLarge, nearest, shown
 from index.storage.database import needing_space
@@ -93,7 +92,7 @@ async def read_form(request: ApiRequest, staging: Staging, names: Collection[str
             boundary = request.content_type[1].get("boundary", "")
             reader = _FormReader(boundary, names, staging, request.limits, open_files)
             async for block in _blocks(request):
-                await TRANSFERS.run(reader.feed, block)
+                await request.pools.transfers.run(reader.feed, block)
             reader.parser.close()
     except MultipartError as error:
         raise InvalidInput(f"The multipart body is malformed or cut off: {error}.") from error
@@ -107,5 +106,5 @@ async def spool_lines(request: ApiRequest, service: Service, staging: Staging) -
             line_length = len(block) - block.rfind(b"\n") - 1 if b"\n" in block else line_length + len(block)
             if line_length > longest_line(service):
                 raise TooLarge(f"A line is {service.limits.over('file_bytes')}.")
-            await TRANSFERS.run(file.write, block)
+            await request.pools.transfers.run(file.write, block)
     return path

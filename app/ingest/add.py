@@ -22,7 +22,6 @@ from app.ingest.versions import NewVersion
 from app.models.embedder.scheduler import Scheduler
 from app.models.inference.model import space_of
 from app.runtime.spool import Spool
-from app.runtime.threads import DECODING, WRITES
 from app.service import Service
 from index.errors import Conflict, InvalidInput, Stale, located, shown
 from index.queue import jobs
@@ -108,11 +107,13 @@ class _Attempt:
 
     async def run(self) -> Added:
         batches = self._read_batches()
-        while (batch := await DECODING.run(next, batches, None, on_cancel=self._stop.set)) is not None:
+        while (
+            batch := await self._service.pools.decoding.run(next, batches, None, on_cancel=self._stop.set)
+        ) is not None:
             if self._wait:
                 batch = await self._embed(batch)
-            await DECODING.run(self._items.append, batch)
-        return await WRITES.run(self._commit)
+            await self._service.pools.decoding.run(self._items.append, batch)
+        return await self._service.pools.writes.run(self._commit)
 
     def _read_batches(self) -> Iterator[list[RequestItem]]:
         database = self._service.store.database
@@ -278,7 +279,9 @@ class _Attempt:
             if each.item.id not in self._failed_ids
         )
         with closing(Decoders(self._locate, self._service.limits)) as decoders:
-            embedder = PartEmbedder(self._service, self._scheduler, self._settings, decoders, DECODING)
+            embedder = PartEmbedder(
+                self._service, self._scheduler, self._settings, decoders, self._service.pools.decoding
+            )
             async with aclosing(embedder.embed(parts)) as runs:
                 async for run in runs:
                     for outcome in run:

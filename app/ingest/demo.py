@@ -10,7 +10,6 @@ from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.submitted import Submitted
 from app.models.inference.content import FIELDS, Attachment
-from app.runtime.threads import DECODING, READS
 from app.service import Service
 from index.errors import CrossfindError
 from index.queue import jobs
@@ -37,7 +36,7 @@ def _count_when_ended(service: Service, job_id: str) -> int | None:
 async def load_demo(service: Service) -> None:
     """Adds the samples as a job, so that keyword search finds the notes at once, and each sample appears once it is embedded."""
     samples = json.loads(
-        await DECODING.run((bundled("app", "assets") / "samples" / "samples.json").read_bytes)
+        await service.pools.decoding.run((bundled("app", "assets") / "samples" / "samples.json").read_bytes)
     )
     try:
         modalities = (await service.model.ready(patience=None)).embedder.info.modalities
@@ -47,10 +46,12 @@ async def load_demo(service: Service) -> None:
             if all(field in modalities for field in FIELDS if field in sample)
         ]
         with service.staging() as staging:
-            accepted = await DECODING.run(partial(Accepted, submissions, staging, service.limits, skip=False))
+            accepted = await service.pools.decoding.run(
+                partial(Accepted, submissions, staging, service.limits, skip=False)
+            )
             job = (await add(service, COLLECTION, accepted, wait=False)).job
         assert job
-        while (count := await READS.run(_count_when_ended, service, job.id)) is None:  # noqa: ASYNC110
+        while (count := await service.pools.reads.run(_count_when_ended, service, job.id)) is None:  # noqa: ASYNC110
             await asyncio.sleep(_POLL_SECONDS)
     except CrossfindError as error:
         if service.model.scheduler:

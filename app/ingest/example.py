@@ -13,18 +13,14 @@ from app.ingest.decoders import Decoders
 from app.ingest.embed import PartEmbedder
 from app.ingest.read import ItemReader
 from app.ingest.submitted import Submitted
-from app.media.isolation import serve_queries
 from app.models.inference.model import space_of
 from app.runtime.blobs import Blob
-from app.runtime.threads import Pool
 from app.service import Service
 from index.errors import InvalidInput
 from index.records.types import Item, Part, Settings
 from index.vectors import Floats, unit
 
 _MOST_PARTS, _MOST_ITEMS = 6, 100  # Kept small, because a client is waiting for the search.
-# A pool of its own, so that it neither waits behind uploads nor delays picture queries with a long file.
-_DECODING = Pool("decode-example", 2, serve_queries)
 
 
 class Example(NamedTuple):
@@ -34,7 +30,7 @@ class Example(NamedTuple):
 
 async def example(service: Service, file: Blob, filename: str) -> Example:
     scheduler, settings, stop = await service.model.ready(), Settings(), threading.Event()
-    info = scheduler.embedder.info
+    info, pool = scheduler.embedder.info, service.pools.example_decoding
     with service.staging() as staging:
         locate = partial(service.locate, staging=staging)
         reader = ItemReader(
@@ -46,12 +42,12 @@ async def example(service: Service, file: Blob, filename: str) -> Example:
             readable = islice((item for item in items if not item.origin.name_only), _MOST_ITEMS)
             return [(item, part) for item in map(reader.read, readable) for part in item.parts or ()]
 
-        if not (parts := await _DECODING.run(read, on_cancel=stop.set)):
+        if not (parts := await pool.run(read, on_cancel=stop.set)):
             raise InvalidInput("The file has nothing to search by.", "file")
         spread = np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))
         vectors = []
         with closing(Decoders(locate, service.limits)) as decoders:
-            embedder = PartEmbedder(service, scheduler, settings, decoders, _DECODING)
+            embedder = PartEmbedder(service, scheduler, settings, decoders, pool)
             async with aclosing(embedder.embed([parts[number] for number in spread])) as runs:
                 async for run in runs:
                     for outcome in run:

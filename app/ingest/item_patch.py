@@ -6,7 +6,6 @@ from collections.abc import Container
 
 from app.ingest.corrections import Correction, correct
 from app.models.inference.model import space_of
-from app.runtime.threads import TRANSFERS, WRITES
 from app.search import items
 from app.service import Service
 from index.errors import Changed, NotFound
@@ -52,12 +51,12 @@ async def patch(
                 edits.record(change.db, before, edit, correction.title, values or {}, words)
             return after
 
-    item = await WRITES.run(commit)
+    item = await service.pools.writes.run(commit)
     deadline = time.monotonic() + _PATIENCE_SECONDS
     while embedder and item.status == "pending" and time.monotonic() < deadline:
         await asyncio.sleep(0.03)
         try:
-            item = await TRANSFERS.run(items.one, service, name, item_id)
+            item = await service.pools.transfers.run(items.one, service, name, item_id)
         except NotFound:
             break
     return item

@@ -21,7 +21,6 @@ from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.models.embedder.scheduler import Priority, Scheduler
 from app.models.inference.model import probe, space_of
 from app.models.recogniser import Recogniser
-from app.runtime.threads import BACKGROUND, WRITES
 from app.runtime.validation import check_metadata
 from app.service import Service
 from index.errors import CrossfindError, InvalidInput
@@ -85,7 +84,7 @@ class Worker:
             self._stop.set()
             for task in (tasks := list(self._running.values())):
                 task.cancel()
-            await WRITES.run(self._tries.close)
+            await self._service.pools.writes.run(self._tries.close)
             await asyncio.gather(*tasks, return_exceptions=True)
             self._decoders.close()
 
@@ -95,7 +94,7 @@ class Worker:
         """
         # The running batches are listed before the snapshot is taken, so that a batch that finishes in between is not started
         # again.
-        work, batches, reindexes = await BACKGROUND.run(self._look, list(self._running))
+        work, batches, reindexes = await self._service.pools.background.run(self._look, list(self._running))
         self._progress.forget_all_but(work)
         for batch in batches:
             if batch.queue.stage is Stage.EMBED and all(t.queue.stage is Stage.READ for t in self._running):
@@ -104,7 +103,7 @@ class Worker:
             self._running[batch] = asyncio.create_task(self._take(batch))
         for job in reindexes:
             try:
-                await WRITES.run(self._advance_reindex, job)
+                await self._service.pools.writes.run(self._advance_reindex, job)
             except Exception as error:
                 self._pause(job, error)
         # Also wake for a pause that has just ended, since its work was still paused when the batches were chosen.
@@ -139,14 +138,14 @@ class Worker:
     async def _take(self, batch: Batch) -> None:
         try:
             keys = [part.key for part in batch.parts]
-            while not (attempt := await WRITES.run(self._tries.begin, "part", keys)):  # noqa: ASYNC110 - Threads end attempts too.
+            while not (attempt := await self._service.pools.writes.run(self._tries.begin, "part", keys)):  # noqa: ASYNC110 - Threads end attempts too.
                 await asyncio.sleep(SECONDS_BETWEEN_ASKING)
             is_done = False
             try:
                 await self._settle(batch, attempt, await self._work_on(batch, attempt))
                 is_done = True
             finally:
-                await WRITES.run(partial(self._tries.end, attempt, is_done=is_done))
+                await self._service.pools.writes.run(partial(self._tries.end, attempt, is_done=is_done))
             self._progress.resume(batch.queue)
             if attempt.to_retry:
                 await asyncio.sleep(faults.SECONDS_BETWEEN_TRIES)
@@ -158,7 +157,7 @@ class Worker:
 
     async def _work_on(self, batch: Batch, attempt: Attempt) -> _Errors:
         if attempt.is_hopeless:
-            return await BACKGROUND.run(self._give_up, batch)
+            return await self._service.pools.background.run(self._give_up, batch)
         return await (self._read(batch) if batch.queue.stage is Stage.READ else self._embed(batch))
 
     def _give_up(self, batch: Batch) -> _Errors:
@@ -201,9 +200,9 @@ class Worker:
                             catalog.public_name(batch.collection), placeholder.item, facts[placeholder.item]
                         )
 
-        await BACKGROUND.run(read_some)
+        await self._service.pools.background.run(read_some)
         if read:
-            await WRITES.run(commit)
+            await self._service.pools.writes.run(commit)
         return errors
 
     def _locate(self, sha256: str) -> Path:
@@ -244,14 +243,18 @@ class Worker:
     async def _embed(self, batch: Batch) -> _Errors:
         by_input = {part.input: part for part in reversed(batch.parts)}
         embedder = PartEmbedder(
-            self._service, self._scheduler, batch.collection.settings, self._decoders, BACKGROUND
+            self._service,
+            self._scheduler,
+            batch.collection.settings,
+            self._decoders,
+            self._service.pools.background,
         )
         errors: _Errors = []
         async with aclosing(embedder.embed(self._parts_of(batch))) as runs:
             async for run in runs:
                 errors += [(by_input[o.input], o.result) for o in run if isinstance(o.result, BaseException)]
                 if vectors := {o.input: o.result for o in run if not isinstance(o.result, BaseException)}:
-                    await WRITES.run(self._store_vectors, vectors)
+                    await self._service.pools.writes.run(self._store_vectors, vectors)
                     tokens = sum(by_input[o.input].tokens for o in run if o.device_seconds)
                     self._progress.pace.record(
                         batch.queue.modality, tokens, sum(o.device_seconds for o in run)
@@ -289,16 +292,18 @@ class Worker:
         ):
             await asyncio.wrap_future(probe(self._scheduler, batch.queue.modality, Priority.BULK))
         if missing := [(part, error) for part, error in errors if isinstance(error, Unavailable)]:
-            moved = await WRITES.run(self._put_off, batch, missing)
+            moved = await self._service.pools.writes.run(self._put_off, batch, missing)
             errors = [(part, error) for part, error in errors if part not in moved]
         for part, error in errors:
             if isinstance(error, shadow_collection.NoContent):
-                await WRITES.run(removal.cancel, self._store, error.job_id, "failed", error.message)
+                await self._service.pools.writes.run(
+                    removal.cancel, self._store, error.job_id, "failed", error.message
+                )
                 return
             if message := faults.judge(attempt, part.key, error):
                 failed.append((part, message))
         if failed:
-            await WRITES.run(self._fail, batch, failed)
+            await self._service.pools.writes.run(self._fail, batch, failed)
 
     def _put_off(self, batch: Batch, missing: Sequence[tuple[QueuedPart, Unavailable]]) -> set[QueuedPart]:
         """Sets aside the parts of watched files that cannot be read, so that they block no other work. Returns those parts."""
@@ -340,4 +345,4 @@ async def work(service: Service, progress: Progress, recogniser: Recogniser) -> 
     try:
         await Worker(service, scheduler, progress, annotator.wake).run()
     finally:
-        await BACKGROUND.run(annotator.close)
+        await service.pools.background.run(annotator.close)

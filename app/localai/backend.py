@@ -20,7 +20,7 @@ from app.models.inference.content import Content
 from app.models.inference.embed_inputs import Recipe, embed
 from app.models.inference.model import ModelHost
 from app.runtime.limits import Limits
-from app.runtime.threads import TRANSFERS
+from app.runtime.threads import Pools
 from index.errors import Conflict, CrossfindError, InvalidInput, NotFound, shown
 from index.vectors import unit
 
@@ -65,6 +65,7 @@ class Backend:
         self._host: tuple[ModelOptions, ModelHost] | None = None
         self._loaded: _Loaded | None = None
         self._failed = False
+        self._pools = Pools()
         self._changing = asyncio.Lock()
         self._embedding: set[asyncio.Future[Any]] = set()
 
@@ -84,8 +85,8 @@ class Backend:
         loaded = await self._ready(request)
 
         async def vector_of() -> Any:
-            content = await TRANSFERS.run(loaded.content_of, request)
-            return await embed(loaded.scheduler, Limits(), {"input": content}, loaded.recipe)
+            content = await self._pools.transfers.run(loaded.content_of, request)
+            return await embed(loaded.scheduler, self._pools, Limits(), {"input": content}, loaded.recipe)
 
         work = asyncio.create_task(vector_of())
         self._embedding.add(work)
@@ -102,7 +103,7 @@ class Backend:
 
     async def tokenize_string(self, request: Any) -> Fields:
         loaded = await self._ready(request)
-        ids = await TRANSFERS.run(loaded.scheduler.embedder.preparer.token_ids, request.Prompt)
+        ids = await self._pools.transfers.run(loaded.scheduler.embedder.preparer.token_ids, request.Prompt)
         return {"length": len(ids), "tokens": ids}
 
     async def status(self, _: Any) -> Fields:
@@ -128,6 +129,7 @@ class Backend:
         """Closes the model. Unlike `free`, it keeps the saved load request, so that the next process loads the model again."""
         async with self._changing:
             await self._close()
+        self._pools.close()
 
     async def _load(self, request: LoadRequest) -> str:
         """Loads the model, and returns a message that says what was loaded, or why nothing was."""
@@ -198,4 +200,4 @@ class Backend:
         await asyncio.gather(*self._embedding, return_exceptions=True)
         if self._host:
             (_, host), self._host = self._host, None
-            await TRANSFERS.run(host.close)
+            await self._pools.transfers.run(host.close)

@@ -1,6 +1,7 @@
 """Embeds the reference inputs as a request would, and compares the vectors with the reference's."""
 
 import time
+from contextlib import closing
 from dataclasses import dataclass, replace
 
 from app.models.embedder.reference import Case
@@ -8,6 +9,7 @@ from app.models.embedder.scheduler import Scheduler
 from app.models.inference.content import FIELDS, Attachment, arranged
 from app.models.inference.embed_inputs import Recipe, embed
 from app.runtime.limits import Limits
+from app.runtime.threads import Pools
 from index.errors import DeviceFault, InvalidInput
 
 MIN_COSINE = 0.999
@@ -46,7 +48,10 @@ async def verify(scheduler: Scheduler, case: Case) -> Finding:
     try:
         info.check_image_budget(case.image_tokens)
         recipe = Recipe(info.prompt(case.task), case.image_tokens, is_query=True)
-        vectors, tokens = await embed(scheduler, Limits(), {"input": arranged(case.text, media)}, recipe)
+        with closing(Pools()) as pools:
+            vectors, tokens = await embed(
+                scheduler, pools, Limits(), {"input": arranged(case.text, media)}, recipe
+            )
     except InvalidInput as refusal:
         return replace(finding, skipped=refusal.message)
     except DeviceFault as fault:

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from app.media import child
 from app.runtime import child_process
+from app.runtime.threads import this_thread
 
 T = TypeVar("T")
 
@@ -21,18 +22,6 @@ _NEEDED_VARIABLES = re.compile(
 )
 # These are withheld from children, since the server's API keys are among them.
 _OWN_VARIABLES = re.compile(r"(CROSSFIND|LOCALAI)_.*")
-
-
-class _Thread(threading.local):
-    serves_queries = False
-
-
-_thread = _Thread()
-
-
-def serve_queries() -> None:
-    """From now on, this thread's calls go to children that do no bulk work, and wait for no bulk call."""
-    _thread.serves_queries = True
 
 
 class Stopped(Exception):
@@ -78,7 +67,7 @@ class ChildPool:
 
     def run(self, function: Callable[..., T], *arguments: object) -> T:
         """Calls `function` in a child, and raises its exceptions here. The child imports its module, which should be light."""
-        with nullcontext() if _thread.serves_queries else self._turns, closing(Lease(self)) as lease:
+        with nullcontext() if this_thread.serves_queries else self._turns, closing(Lease(self)) as lease:
             return lease.run(function, *arguments)
 
     def stream(self, function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
@@ -130,7 +119,7 @@ class Lease:
         self._pool = pool
         self._child: _Child | None = None
         self._has_grown = False
-        self._for_queries = _thread.serves_queries
+        self._for_queries = this_thread.serves_queries
 
     def run(self, function: Callable[..., T], *arguments: object) -> T:
         *_, reply = self.replies(function, arguments)

@@ -25,6 +25,18 @@ def yield_to_queries() -> None:
             os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), _BULK_NICENESS)
 
 
+class _Thread(threading.local):
+    serves_queries = False
+
+
+this_thread = _Thread()
+
+
+def serve_queries() -> None:
+    """From now on, this thread's calls go to child processes that do no bulk work, and wait for no bulk call."""
+    this_thread.serves_queries = True
+
+
 class Pool:
     def __init__(self, name: str, workers: int, initializer: Callable[[], None] | None = None) -> None:
         self.workers = workers
@@ -49,16 +61,32 @@ class Pool:
                     await asyncio.wrap_future(call)
             raise
 
+    def close(self) -> None:
+        """Lets the threads end. It does not wait for them, because a call to a network mount can hang for ever."""
+        self._executor.shutdown(wait=False)
 
-# Separate pools, so that a queue of uploads never holds up a search.
-READS = Pool("read", 4)
-RERANKING = Pool("rerank", 1)
-WRITES = Pool("write", 1)
-QUERY_DECODING = Pool("decode-query", 2)
-DECODING = Pool("decode", 4)
-BACKGROUND = Pool("background", 6)  # A thread for each of the worker's batches, and one to choose them.
-TRANSFERS = Pool("transfer", 4)
-HEALTH = Pool("health", 1)
-FOLDERS = Pool("folder", 2)
-MEDIA = Pool("media", 4)  # A mount that hangs can hold these up for some seconds.
-THUMBNAILS = Pool("thumbnail", 2)
+
+class Pools:
+    """Separate pools, so that a queue of uploads never holds up a search. A pool starts its threads on first use."""
+
+    def __init__(self) -> None:
+        self.reads = Pool("read", 4)
+        self.reranking = Pool("rerank", 1)
+        self.writes = Pool("write", 1)
+        self.query_decoding = Pool("decode-query", 2)
+        # Queries with media neither delay text queries nor wait for bulk decoding.
+        self.media_query_decoding = Pool("decode-media-query", 2, serve_queries)
+        # A file that is used as a query neither waits behind uploads nor, if it is long, delays picture queries.
+        self.example_decoding = Pool("decode-example", 2, serve_queries)
+        self.decoding = Pool("decode", 4)
+        # A thread for each of the worker's batches, and one to choose them.
+        self.background = Pool("background", 6)
+        self.transfers = Pool("transfer", 4)
+        self.health = Pool("health", 1)
+        self.folders = Pool("folder", 2)
+        self.media = Pool("media", 4)  # A mount that hangs can hold these up for some seconds.
+        self.thumbnails = Pool("thumbnail", 2)
+
+    def close(self) -> None:
+        for pool in vars(self).values():
+            pool.close()

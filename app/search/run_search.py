@@ -12,7 +12,6 @@ import numpy as np
 from app.models.inference.content import Content
 from app.models.inference.embed_inputs import Recipe, embed
 from app.models.inference.model import space_of
-from app.runtime.threads import READS, RERANKING
 from app.search.calibration import calibration_of
 from app.search.rerank_hits import reranked
 from app.service import Service
@@ -62,21 +61,21 @@ async def find(
         scheduler = await service.model.ready()
         info = scheduler.embedder.info
         space = space_of(info)
-        collections = await READS.run(_look, service, names, space, query)
+        collections = await service.pools.reads.run(_look, service, names, space, query)
         # Use the same token budget as for stored pictures, so that a picture matches its stored copy exactly.
         budgets = [collection.settings.image_tokens or PICTURE_TOKENS for collection in collections]
         budget = info.nearest_image_budget(max(budgets, default=PICTURE_TOKENS))
         recipe = Recipe(info.prompt("query"), budget, is_query=True)
-        vectors, _ = await embed(scheduler, service.limits, {"query": content}, recipe)
+        vectors, _ = await embed(scheduler, service.pools, service.limits, {"query": content}, recipe)
         query = replace(query, vector=vectors[0])
     embedded = time.perf_counter()
     if query.rerank:
         # Load the reranker before a snapshot is held.
-        await RERANKING.run(service.reranker.scores, query.text, [])
-        page, vector = await RERANKING.run(_search, service, names, query, space, like)
+        await service.pools.reranking.run(service.reranker.scores, query.text, [])
+        page, vector = await service.pools.reranking.run(_search, service, names, query, space, like)
     else:
         async with _turns(service, names, query):
-            page, vector = await READS.run(_search, service, names, query, space, like)
+            page, vector = await service.pools.reads.run(_search, service, names, query, space, like)
     return Found(page, vector, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
 
 
@@ -86,7 +85,7 @@ def _turns(service: Service, names: Sequence[str] | None, query: Query) -> async
     They may all be waiting for one graph to load, so the semaphore leaves one thread free for other requests.
     """
     alike = service.store, tuple(names or ()), query.mode == "keyword"
-    return _TURNS.setdefault(alike, asyncio.Semaphore(READS.workers - 1))
+    return _TURNS.setdefault(alike, asyncio.Semaphore(service.pools.reads.workers - 1))
 
 
 def _collections(

@@ -16,7 +16,6 @@ from app.models.embedder.interface import ModelInfo
 from app.models.inference.content import Attachment, Content
 from app.models.inference.embed_inputs import Recipe, embed
 from app.runtime.blobs import size_of
-from app.runtime.threads import TRANSFERS
 from app.service import Service
 from app.settings import ServerSettings
 from index.errors import InvalidInput, TooLarge, located
@@ -104,9 +103,11 @@ async def embed_for_gallery(
         prompted, rows = {}, []
         for number, each in enumerate(data.inputs):
             with located(param := f"inputs[{number}]"):
-                prompted[param] = await TRANSFERS.run(_prompted, each, info, settings.local_files)
+                prompted[param] = await service.pools.transfers.run(
+                    _prompted, each, info, settings.local_files
+                )
         for param, (content, recipe) in prompted.items():
-            vectors, _ = await embed(scheduler, settings.limits, {param: content}, recipe)
+            vectors, _ = await embed(scheduler, service.pools, settings.limits, {param: content}, recipe)
             rows.append(unit(vectors[0], data.dimensions).tolist())
         return rows
 

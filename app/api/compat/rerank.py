@@ -11,7 +11,6 @@ from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import Count, Usage
-from app.runtime.threads import RERANKING
 from app.search.rerank_hits import probability
 from app.service import Service
 from app.settings import ServerSettings
@@ -83,7 +82,7 @@ async def rerank(
         return [
             score
             for start in range(0, len(texts), _AT_ONCE)
-            for score in await RERANKING.run(
+            for score in await service.pools.reranking.run(
                 service.reranker.scores, data.query, texts[start : start + _AT_ONCE]
             )
         ]

@@ -10,7 +10,6 @@ from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest
 from app.ingest.progress import Progress
-from app.runtime.threads import TRANSFERS
 from app.service import Service
 
 
@@ -24,7 +23,7 @@ async def mcp(
 ) -> Response[Any]:
     content = await request.receive_body()
     # The first import takes a second, so it runs in a thread.
-    await TRANSFERS.run(import_module, "app.api.mcp.protocol")
+    await service.pools.transfers.run(import_module, "app.api.mcp.protocol")
     from app.api.mcp import protocol
     from app.api.mcp.tools import Tools
 

@@ -15,7 +15,6 @@ from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.progress import Progress
 from app.ingest.submitted import Submitted
-from app.runtime.threads import DECODING, READS, THUMBNAILS
 from app.search.run_search import find
 from app.service import Service
 from index.errors import Busy, CrossfindError, InvalidInput, NotFound, NotReady, shown
@@ -60,7 +59,7 @@ class Tools:
             return [each.name for each in self._caller.reached(db)]
 
     async def _chosen(self, collection: str | None) -> list[str]:
-        names = await READS.run(self._names)
+        names = await self._service.pools.reads.run(self._names)
         if collection and collection not in names:
             known = ", ".join(names[:_NAMES_SHOWN]) or "none yet"
             raise NotFound(
@@ -81,7 +80,9 @@ class Tools:
             per_item=_PER_ITEM,
             min_relevance=0 if wanted.include_weak else None,
         )
-        query, content = await READS.run(queries.parse, request, (wanted.query,), self._service.limits)
+        query, content = await self._service.pools.reads.run(
+            queries.parse, request, (wanted.query,), self._service.limits
+        )
         page = (await find(self._service, names, query, content, None)).page
         cited, room = [], _ROOM_FOR_HITS
         for number, hit in enumerate(page.hits, offset + 1):
@@ -97,7 +98,7 @@ class Tools:
             advice.append(f'For more, search again with "offset": {offset + len(cited)}.')
         if page.left_out:
             advice.append('Weaker hits were left out. "include_weak": true gives them.')
-        if await READS.run(self._is_indexing, names):
+        if await self._service.pools.reads.run(self._is_indexing, names):
             advice.append("Some files are still being indexed, so more may be found later.")
         return "\n\n".join([*cited, " ".join(advice)]).rstrip()
 
@@ -112,7 +113,7 @@ class Tools:
             with self._service.store.database.read() as db:
                 return [name for name in names if item_keys(db, catalog.get(db, name).key, [str(wanted.id)])]
 
-        if not (found := await READS.run(holders)):
+        if not (found := await self._service.pools.reads.run(holders)):
             raise NotFound(
                 f"There is no item {shown(wanted.id)}. Use search, and pass a hit's `read` arguments."
             )
@@ -120,7 +121,7 @@ class Tools:
             raise InvalidInput(
                 f"Several collections have that id. Name one: {', '.join(found[:_NAMES_SHOWN])}."
             )
-        return await THUMBNAILS.run(
+        return await self._service.pools.thumbnails.run(
             read_tool.read, self._service, self._links, self._origin, found[0], wanted
         )
 
@@ -141,7 +142,7 @@ class Tools:
                     lines.append(line)
             return "\n".join(lines) or "There are no collections yet."
 
-        return await READS.run(listed)
+        return await self._service.pools.reads.run(listed)
 
     async def _add_note(self, note: AddNote) -> str:
         self._caller.check_write()
@@ -156,6 +157,8 @@ class Tools:
             )
             # Waiting for a longer note to be embedded could exceed the MCP host's timeout.
             is_short = len(note.text) <= REPLY_CHARACTERS
-            added = await add(self._service, name, await DECODING.run(accepting), wait=is_short)
+            added = await add(
+                self._service, name, await self._service.pools.decoding.run(accepting), wait=is_short
+            )
         arguments = json.dumps({"collection": name, "id": added.ids[0]})
         return f"Saved.\nlink: {citations.link(self._origin, name, added.ids[0], 0)}\nread: {arguments}"

@@ -25,7 +25,6 @@ from app.media.secret_files import secret_in
 from app.runtime import memory
 from app.runtime.limits import Limits
 from app.runtime.staging import StagedFile, Staging
-from app.runtime.threads import DECODING, TRANSFERS
 from app.service import Service
 from app.settings import ServerSettings
 from index.errors import InvalidInput, located, shown
@@ -108,7 +107,7 @@ async def _read_items(
     files: list[StagedFile | None]
     if request.content_type[0] == "multipart/form-data":
         form = await uploads.read_form(request, staging)
-        data = await TRANSFERS.run(_uploaded_items, form, settings.limits)
+        data = await request.pools.transfers.run(_uploaded_items, form, settings.limits)
         files = [file for _, file in form.files]
     else:
         data = await request.read(AddRequest)
@@ -152,7 +151,7 @@ async def add_items(
             if not create or deduplicate:
                 raise InvalidInput("An import takes neither create nor deduplicate.")
             lines = await uploads.spool_lines(request, service, staging)
-            added = Added(*await DECODING.run(import_file, service, collection, lines, staging))
+            added = Added(*await service.pools.decoding.run(import_file, service, collection, lines, staging))
         else:
             submissions, on_error_in_body = await _read_items(
                 request, settings, staging, include_secrets or service.include_secrets
@@ -162,7 +161,7 @@ async def add_items(
                     (i, partial(_settled, deduplicator, n, parse)) for n, (i, parse) in enumerate(submissions)
                 ]
             skip = (on_error_in_body or on_error) == "skip"
-            accepted = await DECODING.run(
+            accepted = await service.pools.decoding.run(
                 partial(Accepted, submissions, staging, service.limits, skip=skip or not wait)
             )
             # The submissions keep the request body in memory, and adding may take a long time.
@@ -170,7 +169,7 @@ async def add_items(
             adding = add(service, collection, accepted, wait=wait, creates=create)
             added = await (request.unless_hung_up(adding) if wait else adding)
     if len(added.ids) > service.limits.items:  # A long table or an import, which leaves much freed memory.
-        await TRANSFERS.run(memory.trim)
+        await service.pools.transfers.run(memory.trim)
     duplicates = deduplicator.duplicates if deduplicate else msgspec.UNSET
     if added.job:
         return Response(JobStarted(added.job.id, duplicates), status_code=202)

@@ -10,7 +10,6 @@ from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import OptionalBody
 from app.api.schemas import Count, Filter, ItemInfo, PartNumber, Strict
-from app.runtime.threads import TRANSFERS
 from app.service import Service
 from index.records import file_list
 from index.records.snapshot import View, read_items, read_parts
@@ -79,7 +78,7 @@ async def browse(
                 found.total,
             )
 
-    return await TRANSFERS.run(read)
+    return await service.pools.transfers.run(read)
 
 
 ROUTES = (browse,)

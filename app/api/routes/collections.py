@@ -16,7 +16,6 @@ from app.api.streams import streamed
 from app.ingest.progress import Progress
 from app.maintenance.exporter import export_lines
 from app.models.inference.model import space_of
-from app.runtime.threads import READS, WRITES
 from app.service import Service
 from app.sync.watchers import Watchers
 from index.queue import shadow_collection
@@ -54,7 +53,7 @@ async def list_collections(
     service: Injected[Service], progress: Injected[Progress], caller: Injected[Caller]
 ) -> CollectionList:
     """List the collections."""
-    return CollectionList(await READS.run(_described, service.store, progress, caller))
+    return CollectionList(await service.pools.reads.run(_described, service.store, progress, caller))
 
 
 @get("/collections/{name:str}")
@@ -62,7 +61,7 @@ async def describe_collection(
     collection: Injected[str], service: Injected[Service], progress: Injected[Progress]
 ) -> CollectionInfo:
     """Describe a collection and its indexes."""
-    return (await READS.run(_described, service.store, progress, collection))[0]
+    return (await service.pools.reads.run(_described, service.store, progress, collection))[0]
 
 
 @put("/collections/{name:str}", guards=[may_write])
@@ -75,11 +74,11 @@ async def configure_collection(
     """Create a collection, or change the settings that are given."""
     changes = await _changes(service, data)
     space = space_of((await service.model.ready()).embedder.info)
-    await WRITES.run(service.store.configure, collection, space, changes)
-    return (await READS.run(_described, service.store, progress, collection))[0]
+    await service.pools.writes.run(service.store.configure, collection, space, changes)
+    return (await service.pools.reads.run(_described, service.store, progress, collection))[0]
 
 
-async def drop(name: str, caller: Caller, watchers: Watchers, keyring: Keyring) -> int:
+async def drop(service: Service, name: str, caller: Caller, watchers: Watchers, keyring: Keyring) -> int:
     """Deletes the collection, and returns the number of items that it had."""
 
     def write() -> int:
@@ -87,7 +86,7 @@ async def drop(name: str, caller: Caller, watchers: Watchers, keyring: Keyring) 
         keyring.reload()  # Dropping the collection has removed its name from scoped keys.
         return count
 
-    return await WRITES.run(write)
+    return await service.pools.writes.run(write)
 
 
 @delete("/collections/{name:str}", status_code=200, guards=[may_write])
@@ -96,9 +95,10 @@ async def delete_collection(
     caller: Injected[Caller],
     watchers: Injected[Watchers],
     keyring: Injected[Keyring],
+    service: Injected[Service],
 ) -> DeleteReply:
     """Remove a collection with its stored files and jobs, stop watching its folders, and take it from other keys."""
-    return DeleteReply(await drop(collection, caller, watchers, keyring))
+    return DeleteReply(await drop(service, collection, caller, watchers, keyring))
 
 
 @post("/collections/{name:str}/reindex", status_code=202, guards=[may_write])
@@ -116,14 +116,14 @@ async def reindex(
                 change, collection, space_of(info), changes, text_only=info.text_only
             ).id
 
-    return JobStarted(await WRITES.run(start))
+    return JobStarted(await service.pools.writes.run(start))
 
 
 @get("/collections/{name:str}/export", media_type=_NDJSON)
 async def export(collection: Injected[str], service: Injected[Service]) -> Stream:
     """Export a collection with its vectors and media. `add` takes it back as application/x-ndjson."""
     headers = {"content-disposition": f'attachment; filename="{collection}.ndjson"'}
-    return await streamed(export_lines(service, collection), _NDJSON, headers)
+    return await streamed(service.pools.transfers, export_lines(service, collection), _NDJSON, headers)
 
 
 ROUTES = (list_collections, describe_collection, configure_collection, delete_collection, reindex, export)

@@ -20,7 +20,6 @@ from app.models.embedder.options import Vocabulary
 from app.models.inference import token_ids
 from app.models.inference.content import Content
 from app.models.inference.embed_inputs import Recipe, embed
-from app.runtime.threads import TRANSFERS
 from app.service import Service
 from app.settings import ServerSettings
 from index.errors import InvalidInput, located
@@ -107,11 +106,19 @@ async def embeddings(
         return contents
 
     plain = all(isinstance(value, str) for value in listed.values())
-    contents = read_inputs() if plain else await TRANSFERS.run(read_inputs)
+    contents = read_inputs() if plain else await service.pools.transfers.run(read_inputs)
     has_text = any(isinstance(segment, str) for content in contents.values() for segment in content)
     recipe = _recipe(data, info, min(info.max_tokens, limits.tokens), has_text=has_text)
-    result = data, info, *await request.unless_hung_up(embed(scheduler, limits, contents, recipe))
-    return _reply(*result) if len(contents) <= _INLINE_VECTORS else await TRANSFERS.run(_reply, *result)
+    result = (
+        data,
+        info,
+        *await request.unless_hung_up(embed(scheduler, service.pools, limits, contents, recipe)),
+    )
+    return (
+        _reply(*result)
+        if len(contents) <= _INLINE_VECTORS
+        else await service.pools.transfers.run(_reply, *result)
+    )
 
 
 @get(["/v1/models", "/models"], opt=NO_COLLECTIONS)

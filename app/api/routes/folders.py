@@ -15,7 +15,6 @@ from app.api.schemas import (
     NewFolder,
     ScanRequest,
 )
-from app.runtime.threads import FOLDERS, READS
 from app.service import Service
 from app.sync.watchers import Report, Watchers
 from index.records.watched_files import id_of
@@ -41,9 +40,11 @@ def _info(report: Report) -> FolderInfo:
 
 
 @get(_FOLDERS)
-async def list_folders(collection: Injected[str], watchers: Injected[Watchers]) -> FolderList:
+async def list_folders(
+    collection: Injected[str], watchers: Injected[Watchers], service: Injected[Service]
+) -> FolderList:
     """List a collection's watched folders."""
-    return FolderList(list(map(_info, await READS.run(watchers.reports, collection))))
+    return FolderList(list(map(_info, await service.pools.reads.run(watchers.reports, collection))))
 
 
 @post(_FOLDERS, status_code=200, guards=[only_owner])
@@ -55,8 +56,8 @@ async def watch_folder(
 ) -> FolderInfo:
     """Index a folder of the server's in place, and follow its changes. For a watched one, set `exclude`."""
     await service.model.ready()  # The collection records its model.
-    folder = await FOLDERS.run(watchers.watch, collection, data.path, data.exclude)
-    return _info(await READS.run(watchers.report, folder))
+    folder = await service.pools.folders.run(watchers.watch, collection, data.path, data.exclude)
+    return _info(await service.pools.reads.run(watchers.report, folder))
 
 
 @patch(_FOLDERS + "/{folder:str}", guards=[only_owner])
@@ -65,10 +66,11 @@ async def move_folder(
     folder: FromPath[str],
     data: JSONBody[MovedFolder],
     watchers: Injected[Watchers],
+    service: Injected[Service],
 ) -> FolderInfo:
     """Say that a watched folder is at another path now. Its files keep their edits and vectors."""
-    moved = await FOLDERS.run(watchers.move, collection, folder, data.path)
-    return _info(await READS.run(watchers.report, moved))
+    moved = await service.pools.folders.run(watchers.move, collection, folder, data.path)
+    return _info(await service.pools.reads.run(watchers.report, moved))
 
 
 @post(_FOLDERS + "/{folder:str}/scan", status_code=200, guards=[only_owner])
@@ -77,19 +79,20 @@ async def scan_folder(
     folder: FromPath[str],
     data: OptionalBody[ScanRequest],
     watchers: Injected[Watchers],
+    service: Injected[Service],
 ) -> FolderInfo:
     """Start a scan. The folder is `scanning` until it is done."""
-    stored = await READS.run(watchers.get, collection, folder)
+    stored = await service.pools.reads.run(watchers.get, collection, folder)
     watchers.scan(stored, confirm_removals=bool(data.confirm_removals))
-    return _info(await READS.run(watchers.report, stored))
+    return _info(await service.pools.reads.run(watchers.report, stored))
 
 
 @delete(_FOLDERS + "/{folder:str}", status_code=200, guards=[only_owner])
 async def unwatch_folder(
-    collection: Injected[str], folder: FromPath[str], watchers: Injected[Watchers]
+    collection: Injected[str], folder: FromPath[str], watchers: Injected[Watchers], service: Injected[Service]
 ) -> DeleteReply:
     """Stop watching, and remove the folder's items. Its files are not touched, and their edits are kept for 90 days."""
-    return DeleteReply(await FOLDERS.run(watchers.unwatch, collection, folder))
+    return DeleteReply(await service.pools.folders.run(watchers.unwatch, collection, folder))
 
 
 ROUTES = (list_folders, watch_folder, move_folder, scan_folder, unwatch_folder)

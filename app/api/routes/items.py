@@ -23,7 +23,6 @@ from app.api.schemas import (
 from app.ingest import item_patch
 from app.ingest.corrections import Correction
 from app.runtime.limits import Limits
-from app.runtime.threads import TRANSFERS, WRITES
 from app.search import items
 from app.service import Service
 from index.errors import InvalidInput, NotFound, shown
@@ -74,7 +73,7 @@ async def get_items(
         shown_items = [presenters.item(links, item, parts[0] if parts else 0) for item in page.items]
         return GetReply(shown_items, page.total, None if page.next_cursor is None else str(page.next_cursor))
 
-    return await TRANSFERS.run(read)
+    return await service.pools.transfers.run(read)
 
 
 @post("/collections/{name:str}/delete", status_code=200, guards=[may_write])
@@ -86,8 +85,8 @@ async def delete_items(
         raise InvalidInput(
             "Give ids, files, or a filter that is not empty. To delete all, DELETE the collection.", "filter"
         )
-    selection = await TRANSFERS.run(_selection, data, service.limits)
-    return DeleteReply(await WRITES.run(items.delete, service, collection, selection))
+    selection = await service.pools.transfers.run(_selection, data, service.limits)
+    return DeleteReply(await service.pools.writes.run(items.delete, service, collection, selection))
 
 
 @get(_ITEM)
@@ -95,7 +94,7 @@ async def get_item(
     collection: Injected[str], item_id: Injected[str], service: Injected[Service], links: Injected[Links]
 ) -> ItemInfo:
     """Get one item."""
-    return presenters.item(links, await TRANSFERS.run(items.one, service, collection, item_id))
+    return presenters.item(links, await service.pools.transfers.run(items.one, service, collection, item_id))
 
 
 @patch(_ITEM, guards=[may_write])
@@ -125,7 +124,7 @@ async def delete_item(
     collection: Injected[str], item_id: Injected[str], service: Injected[Service]
 ) -> DeleteReply:
     """Delete one item."""
-    if deleted := await WRITES.run(items.delete, service, collection, Selection([item_id])):
+    if deleted := await service.pools.writes.run(items.delete, service, collection, Selection([item_id])):
         return DeleteReply(deleted)
     raise NotFound(f"{collection!r} has no item {shown(item_id)}.", "id")
 
@@ -133,13 +132,13 @@ async def delete_item(
 @post("/collections/{name:str}/retry", status_code=200, guards=[may_write])
 async def retry(collection: Injected[str], service: Injected[Service]) -> RetryReply:
     """Queue the failed items again."""
-    return RetryReply(await WRITES.run(items.retry, service, collection))
+    return RetryReply(await service.pools.writes.run(items.retry, service, collection))
 
 
 @post("/collections/{name:str}/forget", status_code=200, guards=[may_write])
 async def forget(collection: Injected[str], service: Injected[Service]) -> ForgetReply:
     """Erase the titles, tags and corrections that are kept for missing files and rows."""
-    return ForgetReply(await WRITES.run(removal.forget, service.store, collection))
+    return ForgetReply(await service.pools.writes.run(removal.forget, service.store, collection))
 
 
 ROUTES = (get_items, delete_items, get_item, patch_item, delete_item, retry, forget)

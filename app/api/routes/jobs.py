@@ -8,7 +8,6 @@ from app.api.access import NARROWS, Caller, may_write
 from app.api.dependencies import Injected
 from app.api.schemas import JobInfo, JobList
 from app.ingest.progress import Progress
-from app.runtime.threads import TRANSFERS, WRITES
 from app.service import Service
 from index.queue import jobs
 from index.records import removal
@@ -32,7 +31,7 @@ async def list_jobs(
     ids: FromQuery[bool] = True,
 ) -> JobList:
     """List the jobs, newest first. ids=false leaves out their items' ids."""
-    return JobList(await TRANSFERS.run(_described, service, progress, caller, None, ids))
+    return JobList(await service.pools.transfers.run(_described, service, progress, caller, None, ids))
 
 
 @get("/jobs/{id:str}", opt=NARROWS)
@@ -44,7 +43,7 @@ async def get_job(
     ids: FromQuery[bool] = True,
 ) -> JobInfo:
     """A job's progress, in parts. With ids=false it costs the same at any size."""
-    return (await TRANSFERS.run(_described, service, progress, caller, id, ids))[0]
+    return (await service.pools.transfers.run(_described, service, progress, caller, id, ids))[0]
 
 
 @delete("/jobs/{id:str}", status_code=200, guards=[may_write], opt=NARROWS)
@@ -57,9 +56,9 @@ async def cancel_job(
 ) -> JobInfo:
     """Cancel a job. Its new items that are unfinished go; the others stay."""
     # Refuses a job in a collection that the caller may not use.
-    await TRANSFERS.run(_described, service, progress, caller, id, False)
-    await WRITES.run(removal.cancel, service.store, id)
-    return (await TRANSFERS.run(_described, service, progress, caller, id, ids))[0]
+    await service.pools.transfers.run(_described, service, progress, caller, id, False)
+    await service.pools.writes.run(removal.cancel, service.store, id)
+    return (await service.pools.transfers.run(_described, service, progress, caller, id, ids))[0]
 
 
 ROUTES = (list_jobs, get_job, cancel_job)

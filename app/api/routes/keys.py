@@ -10,7 +10,7 @@ from app.api.access import only_owner
 from app.api.dependencies import Injected
 from app.api.keyring import Keyring
 from app.api.schemas import DeleteReply, Strict
-from app.runtime.threads import WRITES
+from app.service import Service
 from index.errors import InvalidInput
 from index.records.catalog import check_name
 from index.records.keys import Key
@@ -43,14 +43,18 @@ def _info(key: Key, token: str | UnsetType = UNSET) -> KeyInfo:
 
 
 @post("/keys", status_code=200, guards=[only_owner], response_headers={"cache-control": "no-store"})
-async def create_key(data: JSONBody[NewKey], keyring: Injected[Keyring]) -> KeyInfo:
+async def create_key(
+    data: JSONBody[NewKey], keyring: Injected[Keyring], service: Injected[Service]
+) -> KeyInfo:
     """Make a key for some collections. Only this reply shows it."""
     for number, name in enumerate(data.collections):
         try:
             check_name(name)
         except InvalidInput as error:
             raise InvalidInput(error.message, f"collections[{number}]") from None
-    return _info(*await WRITES.run(keyring.create, data.name, data.collections, bool(data.write)))
+    return _info(
+        *await service.pools.writes.run(keyring.create, data.name, data.collections, bool(data.write))
+    )
 
 
 @get("/keys", guards=[only_owner])
@@ -60,15 +64,17 @@ async def list_keys(keyring: Injected[Keyring]) -> KeyList:
 
 
 @post("/keys/{id:str}/enable", status_code=200, guards=[only_owner])
-async def enable_key(id: FromPath[str], keyring: Injected[Keyring]) -> KeyInfo:
+async def enable_key(id: FromPath[str], keyring: Injected[Keyring], service: Injected[Service]) -> KeyInfo:
     """Let a key work again after a restore has suspended it."""
-    return _info(await WRITES.run(keyring.enable, id))
+    return _info(await service.pools.writes.run(keyring.enable, id))
 
 
 @delete("/keys/{id:str}", status_code=200, guards=[only_owner])
-async def revoke_key(id: FromPath[str], keyring: Injected[Keyring]) -> DeleteReply:
+async def revoke_key(
+    id: FromPath[str], keyring: Injected[Keyring], service: Injected[Service]
+) -> DeleteReply:
     """Revoke a key, and the media links that it was given."""
-    await WRITES.run(keyring.revoke, id)
+    await service.pools.writes.run(keyring.revoke, id)
     return DeleteReply(1)
 
 

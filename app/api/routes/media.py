@@ -16,7 +16,6 @@ from app.api.links import Links
 from app.api.request import ApiRequest
 from app.api.streams import streamed
 from app.media import formats, thumbnails
-from app.runtime.threads import MEDIA, THUMBNAILS
 from app.search import media
 from app.service import Service
 
@@ -66,7 +65,7 @@ async def original(
     stored_type: Annotated[str, QueryParameter(name="type")] = "",
 ) -> Response[Any]:
     """The file that a `media_url` names. Serves ranges."""
-    path, size = await MEDIA.run(media.original, service, signed)
+    path, size = await service.pools.media.run(media.original, service, signed)
     media_type = stored_type if formats.is_inert(stored_type) else "text/plain"
     headers = UNTRUSTED_HEADERS | {"accept-ranges": "bytes"}
     asked = _range(request.headers.get("range", ""), size)
@@ -83,7 +82,7 @@ async def original(
         headers["content-range"] = f"bytes {start}-{end - 1}/{size}"
     headers["content-length"] = str(end - start)
     blocks = file_blocks(path, start, start if request.method == "HEAD" else end)
-    return await streamed(blocks, media_type, headers, 206 if asked else 200, MEDIA)
+    return await streamed(service.pools.media, blocks, media_type, headers, 206 if asked else 200)
 
 
 @_signed_route("/media/{sha256:str}/thumbnail", media_type="image/jpeg")
@@ -97,7 +96,9 @@ async def thumbnail(
 ) -> Response[bytes]:
     """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
     pixels = thumbnails.LARGE if size == "large" else thumbnails.SMALL
-    picture = await THUMBNAILS.run(media.thumbnail, service, signed, pixels, int(page), start_s, box)
+    picture = await service.pools.thumbnails.run(
+        media.thumbnail, service, signed, pixels, int(page), start_s, box
+    )
     return Response(picture, media_type="image/jpeg", headers=UNTRUSTED_HEADERS)
 
 

@@ -19,7 +19,6 @@ from app.api.schemas import Like, SampleReply, SampleRequest, SearchReply, Searc
 from app.ingest.example import example
 from app.models.inference.content import Content
 from app.models.inference.model import space_of
-from app.runtime.threads import TRANSFERS
 from app.search import samples
 from app.search.run_search import Liked, find
 from app.service import Service
@@ -44,11 +43,13 @@ async def _search(
         content = (data.query,)
     elif data.query is not None:
         with located("query"):
-            content = await TRANSFERS.run(inputs.object_content, data.query, settings.local_files)
+            content = await service.pools.transfers.run(
+                inputs.object_content, data.query, settings.local_files
+            )
     query, content = await request.run_on_body(partial(queries.parse, data, content, settings.limits))
     if data.file is not None:
         with located("file"):
-            file = await TRANSFERS.run(inputs.blob, data.file, settings.local_files)
+            file = await service.pools.transfers.run(inputs.blob, data.file, settings.local_files)
         read = await request.unless_hung_up(example(service, file, data.filename or ""))
         space = space_of((await service.model.ready()).embedder.info)
         found = await find(service, names, replace(query, vector=read.vector), None, None, space)
@@ -114,9 +115,7 @@ async def search_widely(
 ) -> SearchReply:
     """Search the collections named, or all."""
     names = [caller.check(check_name(name), "collections") for name in data.collections or ()]
-    return await _search(
-        request, names or await caller.collections(service.store), data, service, settings, links
-    )
+    return await _search(request, names or await caller.collections(service), data, service, settings, links)
 
 
 @post("/collections/{name:str}/sample", status_code=200)
@@ -134,7 +133,7 @@ async def sample(
         hits = samples.sample(service, collection, limit, condition, shared_fields.modalities(data.modality))
         return SampleReply([presenters.hit(links, hit, with_vector=True) for hit in hits])
 
-    return await TRANSFERS.run(draw)
+    return await service.pools.transfers.run(draw)
 
 
 ROUTES = (search, search_by_url, search_widely, sample)

@@ -20,7 +20,6 @@ from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.schemas import Access
 from app.api.streams import streamed
-from app.runtime.threads import HEALTH, TRANSFERS
 from app.service import Service
 from app.sync.watchers import Watchers
 from index.errors import NotFound
@@ -66,13 +65,13 @@ async def health(
     caller = None
     with suppress(errors.Unauthorized):  # The route is open to all, but a key shows more.
         caller = keyring.identify(request.headers.get("authorization", ""))
-    found = await HEALTH.run(problems.shown_to, caller)
+    found = await service.pools.health.run(problems.shown_to, caller)
     model, limits = service.model, asdict(service.limits)
     if model.scheduler:
         limits["tokens"] = min(limits["tokens"], model.scheduler.embedder.info.max_tokens)
     report: dict[str, Any] = model.status() | {"version": _VERSION, "limits": limits, "problems": found}
     if report["status"] == "ok":
-        await HEALTH.run(watchers.make_collections)
+        await service.pools.health.run(watchers.make_collections)
         return Response(report)
     message, code = (
         (report["fault"], "device_fault") if model.scheduler else ("The model is loading.", "model_loading")
@@ -90,16 +89,16 @@ async def access(caller: Injected[Caller], keyring: Injected[Keyring]) -> Access
 
 
 @get("/metrics", media_type="text/plain")
-async def metrics_text(metrics: Injected[Metrics]) -> Response[bytes]:
+async def metrics_text(metrics: Injected[Metrics], service: Injected[Service]) -> Response[bytes]:
     """Prometheus metrics."""
-    return Response(await TRANSFERS.run(metrics.text), media_type="text/plain; version=0.0.4")
+    return Response(await service.pools.transfers.run(metrics.text), media_type="text/plain; version=0.0.4")
 
 
 @get("/backup", guards=[only_owner], media_type="application/x-tar")
 async def backup(service: Injected[Service]) -> Stream:
     """One consistent snapshot of all that is stored, for `crossfind restore`. Needs the main key."""
     headers = {"content-disposition": 'attachment; filename="crossfind-backup.tar"'}
-    return await streamed(backup_blocks(service.store), "application/x-tar", headers)
+    return await streamed(service.pools.transfers, backup_blocks(service.store), "application/x-tar", headers)
 
 
 @get("/schema/openapi.json", opt=NO_COLLECTIONS)

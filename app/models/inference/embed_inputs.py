@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from app.media.isolation import serve_queries
 from app.models.embedder.inputs import Input, Truncation
 from app.models.embedder.interface import Embedder, Prepared
 from app.models.embedder.scheduler import Priority, Scheduler
@@ -15,14 +14,12 @@ from app.models.inference import content
 from app.models.inference.content import Content
 from app.models.inference.pipeline import Task, embedded
 from app.runtime.limits import Limits
-from app.runtime.threads import DECODING, QUERY_DECODING, Pool
+from app.runtime.threads import Pools
 from index.errors import TooLong, located
 from index.vectors import Floats
 
 _SHORT_CHARACTERS = 512  # A text this short is tokenised in less time than it takes to wake a thread.
 _QUERY_CHARACTERS = 4096
-# Queries with media have their own pool, so that they neither delay text queries nor wait for bulk decoding.
-_MEDIA_QUERY_DECODING = Pool("decode-media-query", 2, serve_queries)
 
 
 @dataclass(frozen=True)
@@ -35,13 +32,13 @@ class Recipe:
 
 
 async def embed(
-    scheduler: Scheduler, limits: Limits, inputs: Mapping[str, Content], recipe: Recipe
+    scheduler: Scheduler, pools: Pools, limits: Limits, inputs: Mapping[str, Content], recipe: Recipe
 ) -> tuple[Floats, int]:
     """`inputs` are keyed by their `param` in the request. Returns unit vectors in order, and the token count."""
     if len(inputs) == 1:
         ((param, segments),) = inputs.items()
         with located(param):
-            return await _embed_lone(scheduler, limits, segments, recipe)
+            return await _embed_lone(scheduler, pools, limits, segments, recipe)
     embedder = scheduler.embedder
 
     def prepare(param: str) -> Prepared:
@@ -63,7 +60,7 @@ async def embed(
         return {param: prepare(param) for param in texts}
 
     urgent = recipe.is_query and len(texts) == len(inputs) and characters <= _QUERY_CHARACTERS
-    pool = QUERY_DECODING if urgent else DECODING
+    pool = pools.query_decoding if urgent else pools.decoding
     ready = await pool.run(check_all)
     tasks = (Task(param, ready.pop(param, None) or prepare(param)) for param in inputs)
     vectors, tokens = [], 0
@@ -79,7 +76,7 @@ async def embed(
 
 
 async def _embed_lone(
-    scheduler: Scheduler, limits: Limits, segments: Content, recipe: Recipe
+    scheduler: Scheduler, pools: Pools, limits: Limits, segments: Content, recipe: Recipe
 ) -> tuple[Floats, int]:
     """Embeds a single input.
 
@@ -95,10 +92,10 @@ async def _embed_lone(
     if not has_media and sum(map(len, texts)) <= _SHORT_CHARACTERS:
         prepared, priority = prepare(), Priority.QUERY if recipe.is_query else Priority.SHORT
     elif recipe.is_query:
-        pool = _MEDIA_QUERY_DECODING if has_media else QUERY_DECODING
+        pool = pools.media_query_decoding if has_media else pools.query_decoding
         prepared, priority = await pool.run(prepare), Priority.QUERY
     else:
-        prepared, priority = await DECODING.run(prepare), Priority.BULK
+        prepared, priority = await pools.decoding.run(prepare), Priority.BULK
     (result,) = scheduler.submit([prepared], priority)
     return (await asyncio.wrap_future(result))[None], prepared.tokens
 

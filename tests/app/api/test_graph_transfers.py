@@ -5,7 +5,6 @@ from concurrent.futures import ThreadPoolExecutor
 
 import pytest
 
-from app.runtime.threads import READS
 from index.hnsw import graph_files
 from tests.index.support import clustered
 from tests.servers import encoded, eventually
@@ -54,9 +53,10 @@ def between_shards(restarted, monkeypatch):
 def test_during_a_load(restarted, between_shards):
     hold, is_held, may_go_on = between_shards
     hold()
-    with ThreadPoolExecutor(2 * READS.workers) as pool:
+    searches = 2 * restarted.service.pools.reads.workers
+    with ThreadPoolExecutor(searches) as pool:
         try:
-            waiting = [pool.submit(best, restarted, "large") for _ in range(2 * READS.workers)]
+            waiting = [pool.submit(best, restarted, "large") for _ in range(searches)]
             eventually(is_held.is_set)
             for _ in range(5):
                 assert restarted.ok("GET", "/health", timeout=20)["status"] == "ok"

@@ -12,7 +12,6 @@ from app.ingest.add import add
 from app.ingest.submitted import Submitted
 from app.media import formats
 from app.runtime.staging import StagedFile
-from app.runtime.threads import DECODING, TRANSFERS, WRITES
 from app.service import Service
 from index.errors import InvalidInput, Unsupported, shown
 from index.records import catalog
@@ -44,7 +43,7 @@ async def attachments(service: Service, caller: Caller, wanted: Sequence[NewStor
             raise InvalidInput("A file is given twice.", "file_ids")
         return found
 
-    return await TRANSFERS.run(look)
+    return await service.pools.transfers.run(look)
 
 
 def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Submitted:
@@ -77,10 +76,14 @@ async def attach(
     """Adds the files to the store as one job. An unreadable file is recorded as failed, and the other files are still added."""
     submissions = [(file.id, partial(_submitted, service, file, attributes)) for file, attributes in attached]
     with service.store.originals.pinned(), service.staging() as staging:
-        accepted = await DECODING.run(partial(Accepted, submissions, staging, service.limits, skip=True))
+        accepted = await service.pools.decoding.run(
+            partial(Accepted, submissions, staging, service.limits, skip=True)
+        )
         added = await add(service, name, accepted, wait=False, creates=False)
     errors, now = {failure.index: failure.message for failure in added.failed}, time.time()
-    outcomes = {index: await DECODING.run(_outcome, service, attached[index][0]) for index in errors}
+    outcomes = {
+        index: await service.pools.decoding.run(_outcome, service, attached[index][0]) for index in errors
+    }
 
     def record() -> None:
         with service.store.change() as change:
@@ -93,4 +96,4 @@ async def attach(
             ]
             store_files.put(change.db, name, rows, batch.id if batch else None)
 
-    await WRITES.run(record)
+    await service.pools.writes.run(record)

@@ -18,7 +18,6 @@ from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
 from app.api.routes.media import UNTRUSTED_HEADERS, file_blocks
 from app.api.streams import streamed
-from app.runtime.threads import TRANSFERS, WRITES
 from app.service import Service
 from index.errors import InvalidInput, shown
 from index.records import catalog
@@ -76,7 +75,7 @@ async def upload_file(
             with service.store.change(staging.files) as change:
                 files.add(change, file)
 
-        await WRITES.run(keep)
+        await service.pools.writes.run(keep)
     return _shown(file)
 
 
@@ -93,22 +92,22 @@ async def list_files(request: ApiRequest, service: Injected[Service], caller: In
         times = {name: file.created for name, file in found.items()}
         return pagination.page(request, asked, times, lambda name: _shown(found[name]))
 
-    return await TRANSFERS.run(listed)
+    return await service.pools.transfers.run(listed)
 
 
 @get("/v1/files/{file:str}", opt=NARROWS)
 async def get_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> FileObject:
     """Describe a file."""
-    return _shown(await TRANSFERS.run(_get, service, caller, file))
+    return _shown(await service.pools.transfers.run(_get, service, caller, file))
 
 
 @get("/v1/files/{file:str}/content", opt=NARROWS, media_type="application/octet-stream")
 async def file_content(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Stream:
     """A file's bytes."""
-    found = await TRANSFERS.run(_get, service, caller, file)
+    found = await service.pools.transfers.run(_get, service, caller, file)
     blocks = file_blocks(service.store.originals.path(found.sha256), 0, found.size)
     headers = UNTRUSTED_HEADERS | {"content-length": str(found.size), "cache-control": "no-store"}
-    return await streamed(blocks, "application/octet-stream", headers)
+    return await streamed(service.pools.transfers, blocks, "application/octet-stream", headers)
 
 
 @delete("/v1/files/{file:str}", status_code=200, guards=[may_write], opt=NARROWS)
@@ -126,7 +125,7 @@ async def delete_file(file: FromPath[str], service: Injected[Service], caller: I
                 store_files.remove(change, catalog.get(change.db, name), file)
             files.remove(change, found)
 
-    await WRITES.run(remove)
+    await service.pools.writes.run(remove)
     return Deleted(file, "file")
 
 

@@ -18,7 +18,6 @@ from app.api.compat.vector_stores.stores import STORE
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import SearchRequest
-from app.runtime.threads import READS
 from app.search.run_search import find
 from app.service import Service
 from index.errors import InvalidInput, located, shown
@@ -89,7 +88,7 @@ async def search_store(
             min_relevance=options.score_threshold or 0,
             rerank=options.ranker not in (None, "none", "auto"),
         )
-        query, content = await READS.run(queries.parse, search, (text,), service.limits)
+        query, content = await service.pools.reads.run(queries.parse, search, (text,), service.limits)
         hits += (await request.unless_hung_up(find(service, [collection], query, content, None))).page.hits
     best: dict[tuple[str, int], Hit] = {}
     for hit in sorted(hits, key=lambda hit: -(hit.candidate.relevance or 0)):
@@ -99,7 +98,7 @@ async def search_store(
         with service.store.database.read() as db:
             return StoreHits(texts, [_shown(db, hit) for hit in list(best.values())[:limit]])
 
-    return await READS.run(present)
+    return await service.pools.reads.run(present)
 
 
 ROUTES = (search_store,)

@@ -24,7 +24,6 @@ from app.api.compat.vector_stores.schemas import (
 from app.api.compat.vector_stores.stores import STORE, counted
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
-from app.runtime.threads import TRANSFERS, WRITES
 from app.search import items, whole_text
 from app.service import Service
 from index.errors import InvalidInput
@@ -79,7 +78,7 @@ async def attach_file(
     await attach_files.attach(
         service, collection, await attach_files.attachments(service, caller, [data]), None
     )
-    return await TRANSFERS.run(_read, service, collection, data.file_id)
+    return await service.pools.transfers.run(_read, service, collection, data.file_id)
 
 
 @get(STORE + "/files")
@@ -87,7 +86,7 @@ async def list_store_files(
     request: ApiRequest, collection: Injected[str], service: Injected[Service]
 ) -> Listed:
     """List the files that were put into a store. It takes filter, limit, order, after and before."""
-    return await TRANSFERS.run(_listed, request, service, collection, None)
+    return await service.pools.transfers.run(_listed, request, service, collection, None)
 
 
 @get(_FILE, response_headers=_POLLED)
@@ -95,7 +94,7 @@ async def get_store_file(
     collection: Injected[str], file: FromPath[str], service: Injected[Service]
 ) -> StoreFileObject:
     """A file's status in a store."""
-    return await TRANSFERS.run(_read, service, collection, file)
+    return await service.pools.transfers.run(_read, service, collection, file)
 
 
 @post(_FILE, status_code=200, guards=[may_write])
@@ -119,8 +118,8 @@ async def change_store_file(
             error = before.error if before.outcome else None
             store_files.put(change.db, collection, [before._replace(attributes=attributes, error=error)])
 
-    await WRITES.run(write)
-    return await TRANSFERS.run(_read, service, collection, file)
+    await service.pools.writes.run(write)
+    return await service.pools.transfers.run(_read, service, collection, file)
 
 
 @delete(_FILE, status_code=200, guards=[may_write])
@@ -132,7 +131,7 @@ async def detach_file(collection: Injected[str], file: FromPath[str], service: I
             stored = catalog.get(change.db, collection)
             store_files.remove(change, stored, store_files.get(change.db, stored, file).id)
 
-    await WRITES.run(remove)
+    await service.pools.writes.run(remove)
     return Deleted(file, "vector_store.file.deleted")
 
 
@@ -149,7 +148,7 @@ async def store_file_text(
             )
             return ContentPage([TextContent(text) for key in keys if (text := whole_text.of(view, key).text)])
 
-    return await TRANSFERS.run(read)
+    return await service.pools.transfers.run(read)
 
 
 @post(STORE + "/file_batches", status_code=200, guards=[may_write])
@@ -167,7 +166,7 @@ async def create_batch(
     await attach_files.attach(
         service, collection, await attach_files.attachments(service, caller, wanted), batch
     )
-    return await TRANSFERS.run(_read_batch, service, collection, batch.id)
+    return await service.pools.transfers.run(_read_batch, service, collection, batch.id)
 
 
 @get(_BATCH, response_headers=_POLLED)
@@ -175,7 +174,7 @@ async def get_batch(
     collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> BatchObject:
     """A batch's progress."""
-    return await TRANSFERS.run(_read_batch, service, collection, batch)
+    return await service.pools.transfers.run(_read_batch, service, collection, batch)
 
 
 @get(_BATCH + "/files")
@@ -183,7 +182,7 @@ async def list_batch_files(
     request: ApiRequest, collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> Listed:
     """List a batch's files. It takes filter, limit, order, after and before."""
-    return await TRANSFERS.run(_listed, request, service, collection, batch)
+    return await service.pools.transfers.run(_listed, request, service, collection, batch)
 
 
 @post(_BATCH + "/cancel", status_code=200, guards=[may_write])
@@ -204,8 +203,8 @@ async def cancel_batch(
             store_files.put(change.db, collection, cancelled, batch)
             stores.put_batch(change.db, found._replace(is_cancelled=found.is_cancelled or bool(waiting)))
 
-    await WRITES.run(cancel)
-    return await TRANSFERS.run(_read_batch, service, collection, batch)
+    await service.pools.writes.run(cancel)
+    return await service.pools.transfers.run(_read_batch, service, collection, batch)
 
 
 ROUTES = (

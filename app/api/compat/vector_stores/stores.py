@@ -26,7 +26,6 @@ from app.api.keyring import Keyring
 from app.api.request import ApiRequest, OptionalBody
 from app.api.routes.collections import drop
 from app.models.inference.model import space_of
-from app.runtime.threads import TRANSFERS, WRITES
 from app.service import Service
 from app.sync.watchers import Watchers
 from index.errors import Conflict
@@ -87,10 +86,10 @@ async def create_store(
             stores.describe(change.db, name, own)
             return name
 
-    name = await WRITES.run(create)
+    name = await service.pools.writes.run(create)
     if attached:
         await attach_files.attach(service, name, attached, None)
-    return await TRANSFERS.run(_read, service, name)
+    return await service.pools.transfers.run(_read, service, name)
 
 
 @get("/v1/vector_stores", opt=NARROWS)
@@ -104,13 +103,13 @@ async def list_stores(request: ApiRequest, service: Injected[Service], caller: I
             times = {name: stores.description(db, name).created for name in names}
             return pagination.page(request, asked, times, lambda name: _shown(db, name))
 
-    return await TRANSFERS.run(listed)
+    return await service.pools.transfers.run(listed)
 
 
 @get(STORE)
 async def get_store(collection: Injected[str], service: Injected[Service]) -> StoreObject:
     """Describe a store."""
-    return await TRANSFERS.run(_read, service, collection)
+    return await service.pools.transfers.run(_read, service, collection)
 
 
 @post(STORE, status_code=200, guards=[may_write])
@@ -127,8 +126,8 @@ async def change_store(
             name = own.name if data.name is None else data.name
             stores.describe(change.db, collection, own._replace(name=name, metadata=metadata))
 
-    await WRITES.run(write)
-    return await TRANSFERS.run(_read, service, collection)
+    await service.pools.writes.run(write)
+    return await service.pools.transfers.run(_read, service, collection)
 
 
 @delete(STORE, status_code=200, guards=[may_write])
@@ -137,9 +136,10 @@ async def delete_store(
     caller: Injected[Caller],
     watchers: Injected[Watchers],
     keyring: Injected[Keyring],
+    service: Injected[Service],
 ) -> Deleted:
     """Remove the collection. Its files stay under /v1/files."""
-    await drop(collection, caller, watchers, keyring)
+    await drop(service, collection, caller, watchers, keyring)
     return Deleted(collection, "vector_store.deleted")
 
 
