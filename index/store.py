@@ -245,6 +245,7 @@ class Store:
                 return
             if count := sum(collection.item_count for collection in catalog.every(db)):
                 log.info("Upgrading the %d items in %s. This happens once.", count, self.folder)
+        format_1.convert_graphs(self.graphs.files.folder)
         with self.change(grows=False) as change:
             if has_stale_keywords:
                 keyword_rebuild.rebuild_stale(change.db)

@@ -41,13 +41,9 @@ class Graph:
         return sum(map(len, self.shards))
 
     @property
-    def is_badly_sharded(self) -> bool:
-        """Whether a shard is too large, or there are too many shards.
-
-        Earlier releases saved a graph as one shard, whatever its size. Rebuilding single shards leaves them small.
-        """
-        has_too_many = len(self.shards) > math.ceil(len(self) / SHARD_SIZE) + 1
-        return has_too_many or any(len(shard) > SHARD_SIZE for shard in self.shards)
+    def has_too_many_shards(self) -> bool:
+        """Rebuilding single shards leaves them small, so a graph can come to have more shards than its size needs."""
+        return len(self.shards) > math.ceil(len(self) / SHARD_SIZE) + 1
 
     def keys(self) -> Ints:
         return np.concatenate([np.empty(0, np.int64), *(shard.keys for shard in self.shards)])

@@ -24,20 +24,33 @@ class Untrusted(Exception):
     """The file is incomplete or damaged, or does not belong to this collection."""
 
 
-class _SavedShard(msgspec.Struct, kw_only=True):
+class _SavedShard(msgspec.Struct):
     checksum: int
     nodes: bytes
-    keys: bytes = msgspec.field(name="labels")
+    keys: bytes
 
 
-class _Header(_SavedShard, kw_only=True):
-    """The content of a `.graph` file. Its inherited fields describe the last shard."""
+class _Header(msgspec.Struct):
+    """The content of a `.graph` file."""
 
     generation: str
     dimensions: int
-    last_key: int = msgspec.field(name="last_label")
-    earlier: list[_SavedShard] = []
-    clean_at: float = 0
+    last_key: int
+    clean_at: float
+    shards: list[_SavedShard]
+
+
+def read_header(path: Path) -> memoryview:
+    content = memoryview(path.read_bytes())
+    if zlib.crc32(content[4:]).to_bytes(4, "little") != content[:4]:
+        raise Untrusted("its header is torn")
+    return content[4:]
+
+
+def write_header(path: Path, header: object) -> None:
+    content, unfinished = msgspec.msgpack.encode(header), path.with_suffix(".unfinished")
+    unfinished.write_bytes(zlib.crc32(content).to_bytes(4, "little") + content)
+    durable.publish(unfinished, path)
 
 
 def _checksum(path: Path) -> int:
@@ -72,21 +85,9 @@ class GraphFiles:
         durable.make_folder(self.folder)
         unfinished = self._path(collection, size, "unfinished")
         try:
-            *earlier, last = shards = [
-                self._save_shard(collection, each, unfinished) for each in graph.shards
-            ]
-            header = msgspec.msgpack.encode(
-                _Header(
-                    generation=collection.generation,
-                    dimensions=size,
-                    last_key=graph.last_key,
-                    earlier=earlier,
-                    clean_at=graph.clean_at,
-                    **msgspec.structs.asdict(last),
-                )
-            )
-            unfinished.write_bytes(zlib.crc32(header).to_bytes(4, "little") + header)
-            durable.publish(unfinished, self._path(collection, size, "graph"))
+            shards = [self._save_shard(collection, each, unfinished) for each in graph.shards]
+            header = _Header(collection.generation, size, graph.last_key, graph.clean_at, shards)
+            write_header(self._path(collection, size, "graph"), header)
         finally:
             unfinished.unlink(missing_ok=True)
         graph.saved_count = len(graph)
@@ -110,10 +111,8 @@ class GraphFiles:
         return _SavedShard(checksum=checksum, nodes=nodes, keys=keys)
 
     def _header(self, collection: Collection, dimensions: int) -> _Header:
-        content = memoryview(self._path(collection, dimensions, "graph").read_bytes())
-        if zlib.crc32(content[4:]).to_bytes(4, "little") != content[:4]:
-            raise Untrusted("its header is torn")
-        header = msgspec.msgpack.decode(content[4:], type=_Header)
+        content = read_header(self._path(collection, dimensions, "graph"))
+        header = msgspec.msgpack.decode(content, type=_Header)
         if (header.generation, header.dimensions) != (collection.generation, dimensions):
             raise Untrusted("it belongs to another collection or size")
         return header
@@ -124,11 +123,10 @@ class GraphFiles:
         If the header cannot be read, the graph's files are removed. Call this only while no graph is being saved.
         """
         try:
-            header = self._header(view.collection, dimensions)
+            shards = self._header(view.collection, dimensions).shards
         except (OSError, Untrusted, msgspec.DecodeError):
             self.remove(view.collection, dimensions)
             return False
-        shards = [*header.earlier, header]
         # A crash during a save leaves unlisted shard files behind.
         self._remove_other_shards(view.collection, dimensions, shards)
         return any((view.parts.rows_of_vectors(np.frombuffer(each.keys, "<i8")) < 0).any() for each in shards)
@@ -146,9 +144,7 @@ class GraphFiles:
         try:
             header = self._header(collection, dimensions)
             graph = Graph(dimensions, collection.version)
-            graph.shards = tuple(
-                self._load_shard(collection, dimensions, saved) for saved in (*header.earlier, header)
-            )
+            graph.shards = tuple(self._load_shard(collection, dimensions, saved) for saved in header.shards)
             graph.last_key, graph.saved_count = header.last_key, len(graph)
             graph.clean_at = header.clean_at
             _check_agreement(graph, view)

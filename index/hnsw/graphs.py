@@ -184,7 +184,7 @@ class Graphs:
         if not deleted:
             graph.clean_at = now
         patience = min(_LATEST_ERASURE, max(_SOONEST_ERASURE, _ERASURE_SECONDS_PER_VECTOR * len(graph)))
-        if deleted > _DEAD_SHARE * len(graph) or graph.is_badly_sharded:
+        if deleted > _DEAD_SHARE * len(graph) or graph.has_too_many_shards:
             fresh = Graph(graph.dimensions, held.collection.version)
             if self._catch_up(generation, fresh):
                 held.graph = fresh

@@ -1,9 +1,18 @@
-"""The steps of the upgrade from format 1 that SQL alone cannot do. They run in one transaction, after all the migrations."""
+"""The steps of the upgrade from format 1 that SQL alone cannot do.
+
+`finish_upgrade` runs in one transaction, after all the migrations. Format 2 kept format 1's graph files, so it needs
+`convert_graphs` too.
+"""
+
+from contextlib import suppress
+from pathlib import Path
 
 import msgspec
 import numpy as np
 
 from index.change import Change
+from index.hnsw import graph
+from index.hnsw.graph_files import Untrusted, read_header, write_header
 from index.queue import jobs, shadow_collection
 from index.queue.jobs import Failure, Job, Member
 from index.records import catalog, inputs
@@ -96,3 +105,26 @@ def _set_vectors_aside(db: Connection, job: Job, item: int) -> None:
         " FROM parts JOIN vectors ON vectors.key = parts.vector WHERE item = ? AND input IS NOT NULL",
         (job.key, item),
     )
+
+
+def convert_graphs(folder: Path) -> None:
+    """Rewrites each old `.graph` file with one list of shards. The old layout had the last shard among its own fields.
+
+    A graph that is not converted is rebuilt from the stored vectors when it is first used.
+    """
+    for path in folder.glob("*.graph"):
+        with suppress(OSError, Untrusted, msgspec.DecodeError):
+            old = msgspec.msgpack.decode(read_header(path))
+            if "shards" in old:  # An upgrade that was interrupted has converted it.
+                continue
+            shards = [
+                {"checksum": shard["checksum"], "nodes": shard["nodes"], "keys": shard["labels"]}
+                for shard in (*old.get("earlier", ()), old)
+            ]
+            # Format 1 saved a graph of any size as one shard.
+            if len(old["labels"]) // 8 > graph.SHARD_SIZE:
+                for file in folder.glob(f"{path.stem}.*"):
+                    file.unlink()
+                continue
+            header = {"generation": old["generation"], "dimensions": old["dimensions"], "shards": shards}
+            write_header(path, header | {"last_key": old["last_label"], "clean_at": old.get("clean_at", 0)})

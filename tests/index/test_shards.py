@@ -9,6 +9,8 @@ import pytest
 
 from index.hnsw import hnswlib
 from index.hnsw.graph import Graph
+from index.hnsw.graph_files import read_header, write_header
+from index.storage.format_1 import convert_graphs
 from index.store import Store
 from index.vectors import unit
 from tests.index.support import NAME, clustered, find, graph_of, ids, numbered, put, remove
@@ -120,12 +122,35 @@ def test_any_damaged_shard_is_noticed(folder, caplog, number):
     assert "Rebuilding" in caplog.text
 
 
-def test_a_graph_saved_in_one_piece_serves_and_is_then_split(tmp_path, monkeypatch, transfers):
+def in_old_layout(folder):
+    """Rewrites the header as formats 1 and 2 did: the last shard's fields are the header's own."""
+    (path,) = folder.glob("*.graph")
+    header = msgspec.msgpack.decode(read_header(path))
+    *earlier, last = [
+        {"checksum": shard["checksum"], "nodes": shard["nodes"], "labels": shard["keys"]}
+        for shard in header.pop("shards")
+    ]
+    last_label = header.pop("last_key")
+    write_header(path, header | last | {"earlier": earlier, "last_label": last_label})
+
+
+def test_an_old_graph_of_many_shards_is_converted(folder, transfers):
+    in_old_layout(folder / "graphs")
+    for _ in range(2):  # An upgrade may be interrupted, and run again.
+        convert_graphs(folder / "graphs")
+    with closing(Store(folder)) as store:
+        assert recall(store, np.arange(1800)) >= 0.99
+    assert transfers["load_index"] == [500, 500, 500, 300]
+
+
+def test_an_old_graph_in_one_large_piece_is_rebuilt(tmp_path, monkeypatch, transfers):
     with monkeypatch.context() as patch:
         patch.setattr("index.hnsw.graph.SHARD_SIZE", 10_000)
         with closing(Store(tmp_path)) as store:
             put(store, numbered(VECTORS))
+    in_old_layout(tmp_path / "graphs")
+    convert_graphs(tmp_path / "graphs")
     with closing(Store(tmp_path)) as store:
-        assert recall(store, np.arange(1800)) >= 0.99
         assert [len(shard) for shard in graph_of(store).shards] == [500, 500, 500, 300]
-    assert transfers["load_index"] == [1800]
+        assert recall(store, np.arange(1800)) >= 0.99
+    assert transfers["load_index"] == []
