@@ -1,77 +1,20 @@
-"""Tells files of secrets by their content and their name: private keys, .env files, credentials and exported passwords.
+"""Finds credentials and exported passwords in the text of settings, tables, JSON, YAML and XML."""
 
-It looks for files whose purpose is to hold secrets, and not for every secret in a file. So source code that names a
-key's markers, a template with no values, and a note that mentions a password are all ordinary files.
-"""
-
-import base64
-import bz2
 import csv
-import gzip
-import lzma
 import re
-import zlib
-from collections.abc import Callable
 from contextlib import suppress
-from itertools import islice
-from typing import Any, Literal
-
-from app.media.formats import detection, known
-from app.runtime.blobs import Blob, opened, size_of
+from typing import Literal
 
 SecretKind = Literal["private_key", "env_file", "credentials", "passwords"]
-
-_DESCRIPTIONS: dict[str, str] = {
-    "private_key": "holds a private key",
-    "env_file": "is an .env file",
-    "credentials": "holds credentials",
-    "passwords": "holds exported passwords",
-}
-_HEAD_BYTES = 1 << 18
 _MOST_TITLE_ROWS = 12
 _LARGEST_TOKEN_FILE = 1 << 14  # Characters. A longer JSON file with a token in it is probably data.
-
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
-_CONTROL_BYTES = re.compile(rb"[\x01-\x06\x0e-\x19]")
-_BINARY_SIGNATURES: tuple[tuple[re.Pattern[bytes], SecretKind], ...] = (
-    (re.compile(rb"\x03\xd9\xa2\x9a|PWS3.*[\x01-\x06]", re.DOTALL), "passwords"),  # KeePass, Password Safe
-    (re.compile(rb"\xfe\xed\xfe\xed|\xce\xce\xce\xce\0"), "private_key"),  # Java's key stores
-    # DER: PKCS #1, #8 and #12, and SEC 1. A certificate has no version number at this place.
-    (
-        re.compile(rb"\x30(\x82..|\x81.|[\x20-\x7f])\x02\x01[\0\x01\x03][\x02\x04\x30]", re.DOTALL),
-        "private_key",
-    ),
-)
-# The members of 1Password's and of Dashlane's exports, all of whose files are secret.
-_EXPORT_MEMBERS = ({b"export.attributes", b"export.data"}, {b"credentials.csv", b"securenotes.csv"})
-
-_KEY_NAME = re.compile(r"(id_(rsa|dsa|ecdsa|ed25519)(_sk)?|ssh_host_\w+_key|master\.key|.*\.(ppk|p12|pfx))")
-_ENV_NAME = re.compile(r"\.env(rc|[._-].*)?|.*\.env(\.[\w-]+)?|env\.(local|prod|production)")
-_CREDENTIAL_NAME = re.compile(
+ENV_NAME = re.compile(r"\.env(rc|[._-].*)?|.*\.env(\.[\w-]+)?|env\.(local|prod|production)")
+CREDENTIAL_NAME = re.compile(
     r"(.*[._-])?(secrets?|credentials?)([._-](\w+\.)?(ya?ml|json|toml|ini|cfg|conf|properties|tfvars))?"
     r"|[._]?(netrc|pgpass|htpasswd|s3cfg|vault-token)|kubeconfig"
 )
-_TOKEN_NAME = re.compile(r"(.*[._-])?(token|secret|password|api[_-]?key)(\.txt)?|.*\.key")
-_TEMPLATE_NAME = re.compile(r"(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)([._-]|$)")
-_CODE_NAME = re.compile(
-    r".*\.(py|pyi|[cm]?js|[jt]sx|ts|rb|go|rs|java|kt|swift|c|h|cc|cpp|cs|php|pl|lua|r|sql|ipynb)"
-)
-
-_PEM_LABEL = r"(?:[A-Z0-9]+ ){0,3}(?:PRIVATE KEY(?: BLOCK)?|Static key V1)"
-_PEM_START = re.compile(rf"---- ?BEGIN {_PEM_LABEL} ?----+")
-_PEM_END = re.compile(rf"-{{4,5}} ?END {_PEM_LABEL}")
-_PEM_HEADER = re.compile(r"(?m)^\s{0,20}[A-Z][\w-]{1,20}: .*$")
-# What tools write before a key: comments, OpenSSL's attributes, and other blocks such as certificates.
-_PEM_PREAMBLE = re.compile(
-    r"(?>(?:\s++|#[^\n]*+|(?:Bag Attributes|Key Attributes|localKeyID|friendlyName|subject=|issuer=)[^\n]*+"
-    r"|-----BEGIN [A-Z ]+-----[^-]*+-----END [A-Z ]+-----)*)"
-)
-_OTHER_KEY_START = re.compile(
-    r"PuTTY-User-Key-File-\d: |AGE-(SECRET-KEY|PLUGIN-[A-Z0-9-]+)-1\w{8}|SSH PRIVATE KEY FILE FORMAT"
-)
-_OTHER_WHOLE_KEY = re.compile(
-    r"AGE-SECRET-KEY-1(?!(.)\1{8})[0-9A-Z]{58}|Private-Lines: \d+\s+[A-Za-z0-9+/]{40}"
-)
+TOKEN_NAME = re.compile(r"(.*[._-])?(token|secret|password|api[_-]?key)(\.txt)?|.*\.key")
+TEMPLATE_NAME = re.compile(r"(^|[._-])(example|sample|template|tmpl|tpl|dist|defaults?|schema)([._-]|$)")
 
 _NO_VALUE = re.compile(r"|<.*>|\$\{.*\}|\{\{.*\}\}|\$[A-Z_]+")
 _PLACEHOLDER = re.compile(
@@ -126,101 +69,16 @@ _LOGIN_LINE = re.compile(
 )
 
 
-def reason(kind: str) -> str:
-    """Returns the message that tells the user why the file was not read."""
-    description = _DESCRIPTIONS.get(kind, "holds secrets")
-    return f"It {description}, so it is found by its name only. --include-secrets reads it."
-
-
-def can_be_secret(media_type: str) -> bool:
-    """Whether a file of this type can be a file of secrets, or have one inside."""
-    row = known.BY_TYPE.get(media_type)
-    return row is None or row.is_text or row.family in ("archive", "mail")
-
-
-def name_counts(name: str) -> bool:
-    """Whether the name affects the verdict: the same bytes might be judged differently under an ordinary name with this
-    suffix.
-    """
-    name = _plain_name(name)
-    patterns = (_KEY_NAME, _ENV_NAME, _CREDENTIAL_NAME, _TOKEN_NAME)
-    return any(pattern.fullmatch(name) for pattern in patterns) or bool(_TEMPLATE_NAME.search(name))
-
-
-def secret_in(file: Blob, name: str) -> SecretKind | None:
-    """Returns the kind of secret that the file's start holds, or None.
-
-    The members of archives and messages are judged separately.
-    """
-    with opened(file) as content:
-        head = content.read(_HEAD_BYTES)
-    if head.startswith(b"PK\x03\x04"):
-        return "passwords" if _is_zipped_export(file) else None
-    blob = file
-    if decompressor := _DECOMPRESSORS.get(head[:3]):
-        blob = head = _decompressed_head(file, decompressor)
-    if kind := next((kind for start, kind in _BINARY_SIGNATURES if start.match(head[:512])), None):
-        return kind
-    if not head.strip() or not (kind := _kind_of(head, _plain_name(name))):
-        return None
-    is_text = detection.by_signature(blob) is known.TEXT
-    return kind if is_text and detection.by_content(blob, name).family not in ("archive", "mail") else None
-
-
-def is_secret_field(name: str) -> bool:
+def _is_secret_field(name: str) -> bool:
     return bool(_SECRET_SETTING.search(name) or _PASSWORD_FIELD.fullmatch(_folded(name)))
-
-
-def _plain_name(name: str) -> str:
-    return re.sub(r"(\.(gz|bz2|xz|bak|old|orig|backup)|~)+$", "", name.rpartition("/")[2][-255:].lower())
 
 
 def _folded(field: str) -> str:
     return re.sub(r"[\W_]", "", field.lower())
 
 
-def _is_zipped_export(file: Blob) -> bool:
-    """Whether a ZIP is a password manager's export, judged by the names in the last part of its directory.
-
-    A ZIP library would load the whole directory, however large it is.
-    """
-    with opened(file) as content:
-        content.seek(max(0, size_of(file) - _HEAD_BYTES))
-        before, _, ending = content.read().rpartition(b"PK\x05\x06")
-    directory = before[-int.from_bytes(ending[8:12], "little") :]
-    entries = directory.lower().split(b"pk\x01\x02")
-    names = {entry[42 : 42 + int.from_bytes(entry[24:26], "little")] for entry in entries}
-    return any(members <= names for members in _EXPORT_MEMBERS)
-
-
-def _decompressed_head(file: Blob, decompressor: Callable[..., Any]) -> bytes:
-    """Returns the start of the decompressed file. It is empty if the file is damaged, which the file's reader then reports."""
-    with opened(file) as content:
-        try:
-            return bytes(decompressor(content).read(_HEAD_BYTES))
-        except (EOFError, zlib.error, lzma.LZMAError):
-            return b""
-        except OSError as error:
-            if error.errno:  # Only a system error has an errno. A decompressor's error has none.
-                raise
-            return b""
-
-
-def _kind_of(head: bytes, name: str) -> SecretKind | None:
-    if _KEY_NAME.fullmatch(name):
-        return "private_key"
-    if len(_CONTROL_BYTES.findall(head, 0, 1024)) > 32 and not head.startswith((b"\xff\xfe", b"\xfe\xff")):
-        return None
-    # Every pattern is ASCII, and dropping the zero bytes keeps ASCII readable in UTF-16, UTF-32 and every code page.
-    text = head.replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe").decode(errors="replace")
-    text = text.replace("\r\n", "\n").replace("\r", "\n").strip()
-    if kind := None if _CODE_NAME.fullmatch(name) else _kind_of_data(text, name):
-        return kind
-    return "private_key" if _has_private_key(text) else None
-
-
-def _kind_of_data(text: str, name: str) -> SecretKind | None:
-    is_template = bool(_TEMPLATE_NAME.search(name))
+def kind_of_data(text: str, name: str) -> SecretKind | None:
+    is_template = bool(TEMPLATE_NAME.search(name))
     if _JSON_START.match(text):
         return _kind_of_json(text, name, is_template)
     if root := _XML_ROOT.match(text):
@@ -230,7 +88,7 @@ def _kind_of_data(text: str, name: str) -> SecretKind | None:
     lines = [line for line in map(str.strip, text.split("\n", 2000)[:2000]) if line and line[0] not in "#;"]
     if not lines:
         return None
-    if _ENV_NAME.fullmatch(name) and not is_template and _has_values(lines):
+    if ENV_NAME.fullmatch(name) and not is_template and _has_values(lines):
         return "env_file"
     if kind := _kind_of_assignments(lines, is_template):
         return kind
@@ -238,52 +96,12 @@ def _kind_of_data(text: str, name: str) -> SecretKind | None:
         return None
     if _is_login_list(lines) or _is_credential_yaml(text, lines):
         return "credentials"
-    if _CREDENTIAL_NAME.fullmatch(name) and _has_values(lines):
+    if CREDENTIAL_NAME.fullmatch(name) and _has_values(lines):
         return "credentials"
     is_one_token = len(lines) == 1 and _RANDOM_VALUE.fullmatch(lines[0][:4096])
-    if is_one_token and (_TOKEN_NAME.fullmatch(name) or _CREDENTIAL_NAME.fullmatch(name)):
+    if is_one_token and (TOKEN_NAME.fullmatch(name) or CREDENTIAL_NAME.fullmatch(name)):
         return "credentials"
     return "passwords" if _is_list_of_passwords(lines) else None
-
-
-def _has_private_key(text: str) -> bool:
-    """Whether the text holds a private key.
-
-    At the start of the file a key's marker is enough; further in, the key must be whole.
-    """
-    preamble = _PEM_PREAMBLE.match(text)
-    if _OTHER_KEY_START.match(text, preamble.end() if preamble else 0):
-        return True
-    if ("AGE-SECRET" in text or "Private-Lines" in text) and _OTHER_WHOLE_KEY.search(text):
-        return True
-    for start in islice(_PEM_START.finditer(text), 200):
-        end = _PEM_END.search(text, start.end(), start.end() + (1 << 16))
-        body = text[start.end() : end.start() if end else start.end() + 4096]
-        is_first = _PEM_PREAMBLE.fullmatch(text, 0, len(text[: start.start()].rstrip("-")))
-        is_last = not end or _PEM_PREAMBLE.fullmatch(text[end.end() :].lstrip(" -"))
-        if (
-            is_first
-            and is_last
-            and "..." not in body
-            and re.search(r"\n[\w+/=]{8,}" if end else r"\n[\w+/=]{40,}", body)
-        ):
-            return True
-        if end and _is_whole_key(body):
-            return True
-    return False
-
-
-def _is_whole_key(body: str) -> bool:
-    """Whether a PEM body is a whole key. Its lines may be indented, quoted or joined by escapes, as in YAML, code and JSON."""
-    body = _PEM_HEADER.sub("", re.sub(r"\\+[nr]", "\n", body).replace("\\/", "/"))
-    letters = "".join(line.strip(" \t\"'`,+>#\\") for line in body.split("\n")).replace(" ", "")
-    if len(letters) < 60 or not re.fullmatch(r"[A-Za-z0-9+/=]+", letters) or len(set(letters)) < 16:
-        return False
-    # Manuals cut their example keys short. If the first bytes mark a long key, such as RSA, several lines are required.
-    is_cut = base64.b64decode(letters[:4].replace("=", "A"))[:2] == b"\x30\x82" or letters.startswith(
-        "b3Blbn"
-    )
-    return len(letters) >= (240 if is_cut else 60)
 
 
 def _value(written: str) -> str:
@@ -396,7 +214,7 @@ def _kind_of_json(text: str, name: str, is_template: bool) -> SecretKind | None:
         return "passwords"
     if "kty" in names and any(field in ("d", "k") and len(value) >= 20 for field, value in fields):
         return "private_key"
-    telling = {field for field in folded if is_secret_field(field) or folded[field] in _TOKEN_FIELDS}
+    telling = {field for field in folded if _is_secret_field(field) or folded[field] in _TOKEN_FIELDS}
     secrets = {
         folded[field]
         for field, value in fields
@@ -408,7 +226,7 @@ def _kind_of_json(text: str, name: str, is_template: bool) -> SecretKind | None:
     is_credential = (
         (secrets & _TOKEN_FIELDS and len(text) <= _LARGEST_TOKEN_FILE)
         or (secrets and ("auths" in names or {"clusters", "users"} <= names or {"appid", "tenant"} <= names))
-        or (secrets and _CREDENTIAL_NAME.fullmatch(name))
+        or (secrets and CREDENTIAL_NAME.fullmatch(name))
     )
     return "credentials" if is_credential else None
 
