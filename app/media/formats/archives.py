@@ -5,8 +5,8 @@ from pathlib import Path
 from typing import Any, BinaryIO
 
 from app.media.formats.packages import reading
-from app.media.kinds import raise_read_fault
 from app.media.reader import Facts, Reader
+from app.runtime.blobs import raise_read_fault
 from app.runtime.limits import Limits
 from index.errors import TooLarge
 
@@ -29,7 +29,7 @@ class ArchiveReader(Reader):
 def blocks(archive: BinaryIO, open_member: Callable[[], Any]) -> Iterator[bytes]:
     """Yields a member's bytes.
 
-    If reading the `watched` archive failed, the disk's error is raised, and not a report of damage.
+    If reading the `checked` archive failed, the disk's error is raised, and not a report of damage.
     """
     try:
         with reading("packed file"):

@@ -2,20 +2,19 @@
 
 import math
 import re
-from collections.abc import Generator, Iterator
+from collections.abc import Generator, Iterable, Iterator
 from contextlib import closing, suppress
 from itertools import groupby
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 import numpy as np
 import soundfile
 
 from app.media.child import note_progress
-from app.media.cursor import Cursor
 from app.media.formats import containers
+from app.media.formats.containers import Cursor
 from app.media.formats.detection import expect
-from app.media.kinds import watched
 from app.media.reader import (
     SAMPLE_RATE,
     WINDOW_SECONDS,
@@ -27,8 +26,7 @@ from app.media.reader import (
     Section,
     time_span,
 )
-from app.media.samples import Mixer, resampled, windows
-from app.runtime.blobs import Blob, size_of
+from app.runtime.blobs import Blob, checked, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
 from index.records.types import Span
@@ -97,7 +95,7 @@ def _timed_windows(path: Path, limits: Limits) -> Generator[tuple[float, Floats]
 
 
 def declared_seconds(blob: Blob) -> float | None:
-    with watched(blob) as file:
+    with checked(blob) as file:
         if reader := _soundfile(blob, file):
             with reader:
                 return float(reader.frames / reader.samplerate)
@@ -138,7 +136,7 @@ def _soundfile(blob: Blob, file: BinaryIO) -> soundfile.SoundFile | None:
 def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], None, None]:
     """Yields (sample rate, mono samples), from libsndfile if it can read the file, and otherwise from FFmpeg."""
     kind = expect(blob, "audio")
-    with watched(blob) as file:
+    with checked(blob) as file:
         if kind.demuxer == "ogg":
             _check_last_ogg_page(file, size_of(blob))
         reader = _soundfile(blob, file)
@@ -234,3 +232,59 @@ def _silence(seconds: float, rate: int) -> Iterator[tuple[int, Floats]]:
 
 
 READER = AudioReader()
+
+
+class Mixer:
+    """Mixes to mono. If two channels have been opposites so far, they are subtracted, as one is wired the wrong way round."""
+
+    def __init__(self) -> None:
+        self._together = self._apart = 0.0
+
+    def mono(self, channels: Any) -> Floats:
+        mean: Floats = np.asarray(channels.mean(axis=0), np.float32)
+        if len(channels) != 2:
+            return mean
+        difference: Floats = channels[0] - mean
+        self._together += float(np.square(mean).sum())
+        self._apart += float(np.square(difference).sum())
+        return difference if self._apart > 10 * self._together else mean
+
+
+def windows(blocks: Iterable[Floats], size: int, step: int) -> Iterator[tuple[int, Floats]]:
+    """Yields overlapping windows as (index of first sample, samples).
+
+    The last may be shorter, but is longer than the overlap.
+    """
+    held, start = np.empty(0, np.float32), 0
+    for block in blocks:
+        held = np.concatenate([held, block])
+        while len(held) > size:
+            yield start, held[:size]
+            held, start = held[step:], start + step
+    yield start, held
+
+
+def resampled(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator[Floats]:
+    """Resamples block by block, and gives the same samples as resampling the whole recording at once."""
+    if source_rate == rate:
+        yield from blocks
+        return
+    from scipy.signal import resample_poly
+
+    common = math.gcd(source_rate, rate)
+    up, down = rate // common, source_rate // common
+    # The filter's reach in input samples, in whole periods, so that every chunk starts on an output sample.
+    margin = down * math.ceil((10 * max(up, down) / up + 1) / down)
+    chunk = down * math.ceil(4 * source_rate / down)
+    waiting, count = [np.zeros(margin, np.float32)], margin
+    for block in blocks:
+        waiting.append(block)
+        count += len(block)
+        if count >= chunk + 2 * margin:
+            held = np.concatenate(waiting)
+            while len(held) >= chunk + 2 * margin:
+                converted = resample_poly(held[: chunk + 2 * margin], up, down)
+                yield converted[margin * up // down : (margin + chunk) * up // down]
+                held = held[chunk:]
+            waiting, count = [held], len(held)
+    yield resample_poly(np.concatenate(waiting), up, down)[margin * up // down :]

@@ -12,9 +12,8 @@ from typing import Any
 from app.media.formats import known, tar
 from app.media.formats.archives import ArchiveReader, blocks
 from app.media.formats.packages import reading
-from app.media.kinds import watched
 from app.media.reader import Member
-from app.runtime.blobs import size_of
+from app.runtime.blobs import checked, size_of
 from app.runtime.limits import Limits
 
 _OPENERS: dict[bytes, Any] = {b"\x1f": gzip.open, b"B": bz2.open, b"\xfd": lzma.open}
@@ -22,7 +21,7 @@ _OPENERS: dict[bytes, Any] = {b"\x1f": gzip.open, b"B": bz2.open, b"\xfd": lzma.
 
 class CompressedReader(ArchiveReader):
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
-        with watched(path) as file:
+        with checked(path) as file:
             opener = _OPENERS[file.read(1)]
             file.seek(0)
             with reading("compressed file"):

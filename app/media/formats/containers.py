@@ -1,17 +1,16 @@
-"""Opens sound and video containers through PyAV."""
+"""Opens sound and video containers through PyAV, and finds moments in their streams."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Generator, Iterator
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from datetime import datetime
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
 from app.media import tags
 from app.media.child import note_progress
 from app.media.formats.detection import by_signature
-from app.media.kinds import watched
-from app.runtime.blobs import Blob
+from app.runtime.blobs import Blob, checked
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 
@@ -22,6 +21,8 @@ if TYPE_CHECKING:
 STREAMS = ("mpegts", "mpeg")
 _APPLE = "com.apple.quicktime."
 _POSITION = re.compile(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)(?!\d)")
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -41,7 +42,7 @@ def container(blob: Blob) -> Iterator["InputContainer"]:
     # From version 19 on, PyAV has no such option, and always keeps a tag's invalid bytes as surrogates.
     is_strict = int(av.__version__.partition(".")[0]) < 19
     options: dict[str, Any] = {"metadata_errors": "surrogateescape"} if is_strict else {}
-    with watched(blob) as file:
+    with checked(blob) as file:
         try:
             with av.open(file, "r", format=found.demuxer, **options) as source:
                 yield source
@@ -119,3 +120,31 @@ def check_complete(seconds: float, declared: float | None) -> None:
 def check_length(seconds: float | None, limits: Limits) -> None:
     if seconds and seconds > limits.media_seconds:
         raise TooLarge(f"It lasts {seconds:,.0f} s or more, {limits.over('media_seconds')}.")
+
+
+class Cursor(Generic[T]):
+    """Looks up values by time. `start` opens a stream of (seconds, value) in ascending order, which is reopened to go back."""
+
+    def __init__(self, start: Callable[[], Generator[tuple[float, T], None, None]]) -> None:
+        self._start = start
+        self._stream: Generator[tuple[float, T], None, None] | None = None
+        self._current: tuple[float, T] | None = None
+        self._asked = 0.0
+
+    def at(self, seconds: float) -> T | None:
+        """The first value at or after a moment."""
+        if self._stream is None or self._current is None or seconds < self._asked:
+            self.close()
+            self._stream = self._start()
+        self._asked = seconds
+        while self._current is None or self._current[0] < seconds:
+            self._current = None  # A stream that fails or ends is begun again next time.
+            self._current = next(self._stream, None)
+            if self._current is None:
+                return None
+        return self._current[1]
+
+    def close(self) -> None:
+        stream, self._stream, self._current = self._stream, None, None
+        if stream:
+            stream.close()

@@ -9,8 +9,7 @@ from typing import BinaryIO
 
 from app.media.formats import known, packages
 from app.media.formats.known import FORMATS, Format
-from app.media.kinds import watched
-from app.runtime.blobs import Blob, opened, size_of
+from app.runtime.blobs import Blob, checked, opened, size_of
 from index.errors import InvalidInput, Unsupported
 
 _HEAD = 2048
@@ -52,7 +51,7 @@ def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Forma
     """Refines the signature's format by the names inside a ZIP or OLE file, or by a text's start and then its suffix."""
     found = signed or by_signature(blob)
     if found is known.ZIP or found is known.OLE:
-        with watched(blob) as file:
+        with checked(blob) as file:
             names = packages.zip_names(file) if found is known.ZIP else packages.ole_names(file)
         found = next((row for row in FORMATS if _has_member(row, names)), found)
     elif found is known.TEXT:

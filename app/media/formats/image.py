@@ -1,23 +1,24 @@
 """Still pictures, and the pages of a TIFF."""
 
 import io
+import mmap
 import re
+import struct
 import zlib
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from PIL import Image, TiffImagePlugin
+from PIL import ExifTags, Image, TiffImagePlugin
 
 from app.media.child import allow_memory
-from app.media.formats import known, tiff
+from app.media.formats import known
 from app.media.formats.detection import expect
 from app.media.formats.photo_tags import date_and_facts
-from app.media.kinds import raise_read_fault, watched
 from app.media.pixels import WORKING_PIXELS, upright
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
-from app.runtime.blobs import Blob
+from app.runtime.blobs import Blob, checked, raise_read_fault
 from app.runtime.limits import Limits
 from index.errors import CrossfindError, InvalidInput, TooLarge
 from index.records.types import Span
@@ -25,6 +26,8 @@ from index.records.types import Span
 Image.MAX_IMAGE_PIXELS = None  # `_header` checks crossfind's own limit instead, with a better message.
 _MOST_BYTES_A_PIXEL = 16
 _JPEG_END = b"\xff\xd9"
+
+_BLOCK = 1 << 20
 
 
 class ImageReader(Reader):
@@ -50,19 +53,19 @@ class _ImageDecoder(EmptyDecoder):
 
     def __init__(self, blob: Blob, limits: Limits, pixels: int) -> None:
         self._blob, self._limits, self._pixels = blob, limits, pixels
-        self._directories: tiff.Directories | None = None
+        self._directories: TiffDirectories | None = None
 
     def picture(self, span: Span | None) -> Image.Image:
         page = int(span["page"]) if span else 1
         with _file(self._blob) as (file, name):
             if name == "TIFF" and page != 1:
-                self._directories = self._directories or tiff.Directories(file)
+                self._directories = self._directories or TiffDirectories(file)
                 image = _header(self._directories.view(file, page), name, self._limits, f"Page {page}")
             else:
                 image = _header(file, name, self._limits)
                 image.seek(page - 1)
             if isinstance(image, TiffImagePlugin.TiffImageFile) and image.use_load_libtiff:
-                tiff.read_through(file, image.tag_v2)
+                _read_through(file, image.tag_v2)
                 raise_read_fault(file)
             allow_memory(_MOST_BYTES_A_PIXEL * image.width * image.height)
             try:
@@ -92,7 +95,7 @@ def _file(blob: Blob) -> Iterator[tuple[BinaryIO, str]]:
         import pi_heif
 
         pi_heif.register_heif_opener()
-    with watched(blob) as file:
+    with checked(blob) as file:
         try:
             yield file, name
         except (CrossfindError, MemoryError):
@@ -115,7 +118,7 @@ def _page_count(path: Path, limits: Limits) -> int:
         image = _header(file, name, limits)
         if not isinstance(image, TiffImagePlugin.TiffImageFile):
             return 1
-        if (count := len(tiff.Directories(file))) > limits.pdf_pages:
+        if (count := len(TiffDirectories(file))) > limits.pdf_pages:
             raise TooLarge(f"The TIFF has {count} pages, {limits.over('pdf_pages')}.")
         return image.n_frames  # Slower, but it checks each page's tags.
 
@@ -138,3 +141,83 @@ def _with_end_marker(file: BinaryIO, name: str, limits: Limits) -> Image.Image |
 
 
 READER = ImageReader()
+
+
+class TiffDirectories:
+    """The offsets of each page's directory of tags.
+
+    They give direct access to any page. Pillow and libtiff would each walk through all the pages to reach one.
+    """
+
+    def __init__(self, file: BinaryIO) -> None:
+        file.seek(0)
+        start = file.read(8)
+        order, is_big = "<" if start[:2] == b"II" else ">", b"+" in start[2:4]
+        self._start = start[: 8 if is_big else 4]
+        self._pointer = struct.Struct(order + ("Q" if is_big else "I"))
+        count, tag_bytes = struct.Struct(order + ("Q" if is_big else "H")), 20 if is_big else 12
+        # Maps a directory's offset to the offset of its pointer to the next directory.
+        ends: dict[int, int] = {}
+        end = len(self._start)
+        with suppress(struct.error, OSError, OverflowError, ValueError):  # Pillow reports the damage.
+            while (offset := _number(file, end, self._pointer)) and offset not in ends:
+                ends[offset] = 0
+                ends[offset] = end = offset + count.size + tag_bytes * _number(file, offset, count)
+        self._pages = list(ends.items())
+
+    def __len__(self) -> int:
+        return len(self._pages)
+
+    def view(self, file: BinaryIO, page: int) -> "TiffPageView":
+        if not 1 <= page <= len(self):
+            raise EOFError("attempt to seek outside sequence")
+        offset, end = self._pages[page - 1]
+        return TiffPageView(
+            file, self._start + self._pointer.pack(offset), slice(end, end + self._pointer.size)
+        )
+
+
+class TiffPageView:
+    """A view of the file whose header is changed to point to one page as the first."""
+
+    def __init__(self, file: BinaryIO, header: bytes, next_pointer: slice) -> None:
+        self._file, self._header = file, header
+        self.seek, self.tell, self.close = file.seek, file.tell, file.close
+        self._next_pointer = next_pointer
+
+    def getvalue(self) -> mmap.mmap:
+        """Returns a copy-on-write mapping of the file, in which the page is also the last. Pillow hands it to libtiff."""
+        try:
+            mapping = mmap.mmap(self._file.fileno(), 0, access=mmap.ACCESS_COPY)
+        except io.UnsupportedOperation:
+            self._file.seek(0)
+            content = self._file.read()
+            mapping = mmap.mmap(-1, len(content))
+            mapping.write(content)
+        except OSError as error:  # The file is not to blame.
+            raise MemoryError(f"A TIFF cannot be mapped: {error}") from error
+        mapping[self._next_pointer] = bytes(len(mapping[self._next_pointer]))
+        mapping[: len(self._header)] = self._header
+        return mapping
+
+    def read(self, size: int = -1) -> bytes:
+        header = self._header[self.tell() :]
+        data = self._file.read(size)
+        return header[: len(data)] + data[len(header) :] if header else data
+
+
+def _read_through(file: BinaryIO, tags: Any) -> None:
+    """Reads a page's data once, so that a failing disk raises OSError. In libtiff's mapping it would be a fatal signal."""
+    names = ExifTags.Base
+    offsets = tags.get(names.StripOffsets) or tags.get(names.TileOffsets) or ()
+    sizes = tags.get(names.StripByteCounts) or tags.get(names.TileByteCounts) or ()
+    position = 0
+    for offset, size in sorted(zip(offsets, sizes, strict=False)):
+        position = file.seek(max(position, offset))
+        while position < offset + size and (block := file.read(min(_BLOCK, offset + size - position))):
+            position += len(block)
+
+
+def _number(file: BinaryIO, offset: int, layout: struct.Struct) -> int:
+    file.seek(offset)
+    return int(layout.unpack(file.read(layout.size))[0])

@@ -12,9 +12,8 @@ import anydoc
 from app.media.child import allow_memory
 from app.media.formats import packages, properties
 from app.media.formats.plain import numbered, tidied
-from app.media.kinds import watched
 from app.media.reader import Facts, Reader, Section
-from app.runtime.blobs import size_of
+from app.runtime.blobs import checked, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 
@@ -39,7 +38,7 @@ class OfficeReader(Reader):
 
     def document(self, path: Path, limits: Limits) -> anydoc.Document:
         allow_memory(4 * size_of(path))
-        with watched(path) as file:
+        with checked(path) as file:
             return self.converted(file, limits)
 
     def converted(self, file: Any, limits: Limits) -> anydoc.Document:

@@ -20,7 +20,7 @@ _WORDLESS = re.compile(
 def reading(kind: str) -> Iterator[None]:
     """Turns any error that a library raises on bad bytes into InvalidInput.
 
-    Use it inside `watched`, which raises disk errors.
+    Use it inside `checked`, which raises disk errors.
     """
     try:
         yield

@@ -7,7 +7,7 @@ from pathlib import Path
 from typing import Any, NamedTuple
 
 from app.media.child import allow_memory
-from app.media.kinds import WatchedFile
+from app.runtime.blobs import _CheckedFile
 from index.errors import InvalidInput
 
 PAGE_PIXELS, GLANCE_PIXELS = 1_500_000, 100_000
@@ -24,7 +24,7 @@ _OPEN_DOCUMENTS = 8
 
 # Open documents, by path and version. Opening takes time in proportion to the number of pages, so it is not repeated for each
 # page.
-_documents: dict[tuple[Path, int, int, int], tuple[Any, WatchedFile]] = {}
+_documents: dict[tuple[Path, int, int, int], tuple[Any, _CheckedFile]] = {}
 
 
 class Survey(NamedTuple):
@@ -48,8 +48,7 @@ def properties(path: Path) -> dict[str, str]:
 
 
 def survey(path: Path, number: int, is_thinned: bool, may_render: bool) -> Survey:
-    from app.media.formats.pdf_figures import figures
-    from app.media.formats.pdf_text import text_of
+    from app.media.formats.pdf_page import figures, text_of
 
     with _page(path, number, is_thinned) as page:
         text = text_of(page)
@@ -72,7 +71,7 @@ def _document(path: Path) -> Iterator[Any]:
 
     status = path.stat()
     key = path, status.st_ino, status.st_size, status.st_ctime_ns
-    document, file = _documents.pop(key, None) or (None, WatchedFile(path))
+    document, file = _documents.pop(key, None) or (None, _CheckedFile(path))
     for old in list(_documents):
         if len(_documents) >= _OPEN_DOCUMENTS or not old[0].exists():
             for held in _documents.pop(old):

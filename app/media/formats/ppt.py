@@ -8,9 +8,8 @@ from typing import NamedTuple
 from app.media.child import allow_memory
 from app.media.formats import office, packages
 from app.media.formats.plain import numbered
-from app.media.kinds import watched
 from app.media.reader import Section
-from app.runtime.blobs import size_of
+from app.runtime.blobs import checked, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
@@ -29,7 +28,7 @@ class _Record(NamedTuple):
 class PptReader(office.OfficeReader):
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         allow_memory(3 * size_of(path))
-        with watched(path) as file, packages.reading("presentation"):
+        with checked(path) as file, packages.reading("presentation"):
             ole = packages.open_ole(file)
             token, last_edit = struct.unpack_from("<II", ole.openstream("Current User").read(), 12)
             if token == _ENCRYPTED:

@@ -7,7 +7,7 @@ from typing import BinaryIO
 
 from app.media import tags, text
 from app.media.formats import packages
-from app.media.kinds import watched
+from app.runtime.blobs import checked
 from index.records.types import Metadata
 
 _PROPERTIES = re.compile(r"docProps/core\.xml|meta\.xml|.*\.opf")
@@ -16,7 +16,7 @@ _LARGEST = 4 << 20
 
 def of(path: Path) -> Metadata:
     """Returns the file's properties, or {} if they are missing or damaged, so that the file can still be read."""
-    with watched(path) as file, suppress(Exception):
+    with checked(path) as file, suppress(Exception):
         start = file.read(2)
         file.seek(0)
         return {b"PK": _of_zip, b"\xd0\xcf": _of_ole}.get(start, _of_rtf)(file)

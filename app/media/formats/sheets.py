@@ -11,10 +11,9 @@ from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
 from app.media import text
 from app.media.child import allow_memory, note_progress
 from app.media.formats import packages, properties
-from app.media.kinds import watched
 from app.media.reader import Facts, Reader, Row, Table
 from app.media.tables import Record, StreamedTable, column_names, find_column, header_index, too_many_rows
-from app.runtime.blobs import size_of
+from app.runtime.blobs import checked, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, naming, shown
 
@@ -31,7 +30,7 @@ class SheetReader(Reader):
         self, path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None
     ) -> Table:
         allow_memory(_MEMORY_A_BYTE * size_of(path))
-        with watched(path) as file, packages.reading("spreadsheet"):
+        with checked(path) as file, packages.reading("spreadsheet"):
             book = CalamineWorkbook.from_filelike(file)
             names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
             named = [name for name in (text_field, id_field) if name]

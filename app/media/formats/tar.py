@@ -9,9 +9,8 @@ from typing import Any, BinaryIO
 from app.media.child import note_progress
 from app.media.formats.archives import BLOCK, ArchiveReader, blocks, check_unpacked
 from app.media.formats.packages import reading
-from app.media.kinds import watched
 from app.media.reader import Member
-from app.runtime.blobs import size_of
+from app.runtime.blobs import checked, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
@@ -21,7 +20,7 @@ _LONGEST_SEEK = 64 * BLOCK
 
 class TarReader(ArchiveReader):
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
-        with watched(path) as file:
+        with checked(path) as file:
             yield from members_of(file, file, size_of(path), limits)
 
 

@@ -9,8 +9,8 @@ import numpy as np
 from PIL import Image
 
 from app.media.child import allow_memory, note_progress
-from app.media.cursor import Cursor
 from app.media.formats import audio, containers
+from app.media.formats.containers import Cursor
 from app.media.pixels import fitted_size
 from app.media.reader import WINDOW_STEP_SECONDS, Decoder, Facts, Reader, Section, time_span
 from app.runtime.blobs import Blob

@@ -10,8 +10,8 @@ from typing import BinaryIO
 
 from app.media.formats.archives import ArchiveReader, blocks
 from app.media.formats.packages import open_zip
-from app.media.kinds import watched
 from app.media.reader import Member
+from app.runtime.blobs import checked
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
@@ -20,11 +20,11 @@ _ENCRYPTED, _UTF8 = 0x1, 0x800  # Flags.
 
 class ZipReader(ArchiveReader):
     def sizes(self, path: Path, limits: Limits) -> Iterator[int]:
-        with watched(path) as file, open_zip(file) as zipped:
+        with checked(path) as file, open_zip(file) as zipped:
             yield from (each.file_size for each in _files(zipped))
 
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
-        with watched(path) as file, open_zip(file) as zipped:
+        with checked(path) as file, open_zip(file) as zipped:
             for each in _files(zipped):
                 yield Member(_name(each), partial(_blocks, file, zipped, each))
 

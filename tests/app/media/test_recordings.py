@@ -7,7 +7,7 @@ import soundfile
 
 from app.media import formats
 from app.media.formats import audio
-from app.media.samples import windows
+from app.media.formats.audio import windows
 from app.runtime.limits import Limits
 from tests.files import clip, photo, recording, tones
 from tests.servers import encoded

@@ -1,13 +1,16 @@
-"""A PDF page's words, as a reader sees them. It runs in PDFium's process."""
+"""A PDF page's words as a reader sees them, and its pictures and drawings. It runs in PDFium's process."""
 
 import ctypes
 import re
 import unicodedata
+import zlib
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from typing import Any
+from dataclasses import dataclass
+from itertools import islice
+from typing import Any, NamedTuple
 
-from pypdfium2 import raw
+from pypdfium2 import PdfMatrix, raw
 
 # TeX draws accents as separate characters. This maps each to its combining form.
 _ACCENTS = dict(
@@ -22,6 +25,18 @@ _SUSPECT = re.compile(f"[{re.escape(''.join(_ACCENTS))}]|[{_ALEFS}]{_LAM}")
 _BROKEN_WORD = re.compile("(\\w{0,40})[\ufffe\x02](\\w{0,40})")  # PDFium's mark for a hyphen at a line's end.
 _SILENT = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
 _BUTTONS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
+
+Box = tuple[float, float, float, float]
+
+_MOST_OBJECTS, _MOST_GROUPS, _MOST_FIGURES = 20_000, 200, 12
+_GAP = 6  # In points. Shapes that are closer than this belong to one figure.
+_SMALLEST_SIDE, _SMALLEST_SHARE = 48, 0.015  # Anything smaller is an icon.
+# Anything that covers more of the page is a background, or the scan that the text was read from.
+_WHOLE_PAGE = 0.8
+_SHAPES = 8  # Fewer shapes are only ruled lines and frames.
+# In square points. A region with denser text is a table or a box of prose, and not a figure.
+_POINTS_A_CHARACTER = 250
+_GRID = 1000
 
 
 def text_of(page: Any) -> str:
@@ -107,3 +122,89 @@ def _string(getter: Callable[..., int], *arguments: Any) -> str:
     buffer = ctypes.create_string_buffer(size := max(2, getter(*arguments, None, 0)))
     getter(*arguments, ctypes.cast(buffer, ctypes.POINTER(raw.FPDF_WCHAR)), size)
     return buffer.raw[:-2].decode("utf-16-le", "ignore")
+
+
+class Figure(NamedTuple):
+    box: Box  # Left, top, right and bottom, as fractions of the page as it is shown.
+    fingerprint: int  # Equal for a figure that repeats on several pages, such as a letterhead.
+
+
+@dataclass
+class _Group:
+    box: Box  # Left, bottom, right and top, in points.
+    images: int
+    shapes: int
+    fingerprint: int
+
+
+def figures(page: Any) -> list[Figure]:
+    width, height = page.get_size()
+    groups: list[_Group] = []
+    for group in _objects(page, width * height):
+        while touched := [other for other in groups if _touch(group.box, other.box)]:
+            groups = [other for other in groups if not any(other is each for each in touched)]
+            group = _joined([group, *touched])
+        groups = [*groups[-_MOST_GROUPS:], group]
+    large = [
+        group
+        for group in groups
+        if _SMALLEST_SHARE < _area(group.box) / (width * height or 1) < _WHOLE_PAGE
+        and min(group.box[2] - group.box[0], group.box[3] - group.box[1]) >= _SMALLEST_SIDE
+    ]
+    found = [
+        group
+        for group in large
+        if group.images or (group.shapes >= _SHAPES and not _is_wordy(page, group.box))
+    ]
+    largest = sorted(found, key=lambda group: -_area(group.box))[:_MOST_FIGURES]
+    shown = (Figure(_as_shown(page, group.box), group.fingerprint) for group in largest)
+    return sorted(
+        (f for f in shown if f.box[0] < f.box[2] and f.box[1] < f.box[3]), key=lambda f: f.box[1::-1]
+    )
+
+
+def _objects(page: Any, page_area: float) -> Iterator[_Group]:
+    # For each nesting level, the transform from that form's coordinates to the page's.
+    matrices = [PdfMatrix()]
+    for item in islice(page.get_objects(), _MOST_OBJECTS):
+        del matrices[item.level + 1 :]
+        if item.type == raw.FPDF_PAGEOBJ_FORM:
+            matrices.append(item.get_matrix().multiply(matrices[-1]))
+        elif item.type in (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH):
+            box = matrices[-1].on_rect(*item.get_bounds())
+            if _area(box) > _WHOLE_PAGE * page_area:
+                continue
+            if item.type == raw.FPDF_PAGEOBJ_IMAGE:
+                yield _Group(box, 1, 0, zlib.crc32(item.get_data(decode_simple=False)))
+            elif min(box[2] - box[0], box[3] - box[1]) > 2.5:
+                # Thin lines are skipped, as they would join everything that they touch into one figure.
+                yield _Group(box, 0, 1, hash(tuple(map(round, box))))
+
+
+def _area(box: Box) -> float:
+    return (box[2] - box[0]) * (box[3] - box[1])
+
+
+def _touch(one: Box, other: Box) -> bool:
+    return max(one[0] - other[2], other[0] - one[2], one[1] - other[3], other[1] - one[3]) < _GAP
+
+
+def _joined(groups: list[_Group]) -> _Group:
+    lefts, bottoms, rights, tops = zip(*(group.box for group in groups), strict=True)
+    totals = (sum(getattr(group, name) for group in groups) for name in ("images", "shapes", "fingerprint"))
+    return _Group((min(lefts), min(bottoms), max(rights), max(tops)), *totals)
+
+
+def _is_wordy(page: Any, box: Box) -> bool:
+    with closing(page.get_textpage()) as text_page:
+        return len(text_page.get_text_bounded(*box)) * _POINTS_A_CHARACTER > _area(box)
+
+
+def _as_shown(page: Any, box: Box) -> Box:
+    xs, ys = [], []
+    for corner in (box[:2], box[2:]):
+        x, y = ctypes.c_int(), ctypes.c_int()
+        raw.FPDF_PageToDevice(page, 0, 0, _GRID, _GRID, 0, *corner, x, y)
+        xs.append(min(max(x.value / _GRID, 0), 1))
+        ys.append(min(max(y.value / _GRID, 0), 1))
+    return min(xs), min(ys), max(xs), max(ys)
