@@ -121,8 +121,8 @@ def add(
     for path, message in found.unreadable.items():
         report.fail(id_of(path), message)
 
-    update = Update(remote, name, limits, found, report)
-    update.compare(text_field, id_field, force=force, include_secrets=include_secrets)
+    update = Update(remote, name, limits, found, report, include_secrets=include_secrets)
+    update.compare(text_field, id_field, force=force)
     try:
         update.upload()
         if sync:

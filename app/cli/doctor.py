@@ -22,8 +22,7 @@ _SUMMARY = ("driver", "card", "bundle")
 
 def _surroundings(options: ModelOptions, *, with_tensors: bool) -> dict[str, Any]:
     from app.models.embedder.card import survey
-    from app.models.embedder.card.bundle import find_bundle
-    from app.models.embedder.card.default_bundle import unnamed_assets
+    from app.models.embedder.card.bundle import find_bundle, unnamed_assets
     from app.models.embedder.loader import card_index
 
     bundle, graphs = "none given (--assets)", []

@@ -22,15 +22,6 @@ class Walk:
     unreadable: dict[Path, str] = field(default_factory=dict)
     git_files: GitFiles = field(default_factory=GitFiles)
 
-    def gone(self, file_ids: Iterable[str]) -> list[str]:
-        """Returns the ids of the files that no longer exist.
-
-        Files at or under a hidden or unreadable path were not looked for, so they do not count as gone.
-        """
-        unseen = {id_of(path) for path in (*self.hidden, *self.unreadable)}
-        absent = (file_id for file_id in file_ids if file_id not in self.files)
-        return [name for name in absent if unseen.isdisjoint(map(str, (name, *Path(name).parents)))]
-
     def visit(self, path: Path, above: frozenset[Path], excludes: Excludes) -> bool:
         """Returns whether it found a file."""
         has_files = False

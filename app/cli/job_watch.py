@@ -5,8 +5,7 @@ from time import monotonic, sleep
 from typing import Any
 
 from app.cli.add_report import bar
-from app.cli.inventory import Inventory, in_groups
-from app.cli.remote import Remote, route
+from app.cli.remote import Remote, in_groups, route
 from app.cli.status import work_left
 from app.cli.uploader import Uploader
 
@@ -15,7 +14,7 @@ _PASSING_PAUSE_SECONDS = 8
 
 
 def _unfinished(
-    uploader: Uploader, inventory: Inventory, pending_ids: Iterable[str]
+    remote: Remote, name: str, uploader: Uploader, pending_ids: Iterable[str]
 ) -> Iterator[dict[str, Any] | None]:
     """Yields while work is left: an open job, or None for files that an earlier run uploaded.
 
@@ -25,18 +24,17 @@ def _unfinished(
         while job := uploader.check_job(job_id):
             yield job
     for group in in_groups(pending_ids):
-        while inventory.any_pending(group):
+        request = {"files": group, "status": "pending", "limit": 1, "include_text": False}
+        while remote.call("POST", route(name, "get"), request)["items"]:
             yield None
 
 
-def wait(
-    remote: Remote, name: str, uploader: Uploader, inventory: Inventory, pending_ids: Iterable[str]
-) -> str | None:
+def wait(remote: Remote, name: str, uploader: Uploader, pending_ids: Iterable[str]) -> str | None:
     """Shows progress until the work is finished. Returns None, or the cause if the work stays paused."""
     interval, last_left = _SHORTEST_POLL_SECONDS, 0
     polled_at = moving_at = monotonic()
     with bar("Embedding", 1, "{desc}") as progress:
-        for job in _unfinished(uploader, inventory, pending_ids):
+        for job in _unfinished(remote, name, uploader, pending_ids):
             pending = remote.call("GET", route(name))["pending"]
             left, now = pending["read"] + pending["embed"], monotonic()
             paused: str | None = (job or pending)["paused"]

@@ -34,7 +34,7 @@ def download(without: tuple[str, ...], **given: Any) -> None:
     from app.models.embedder.download_progress import follow
     from app.models.embedder.loader import download_embedder
     from app.models.reranker.cross_encoder import CROSS_ENCODER
-    from app.models.speech.whisper_files import WHISPER
+    from app.models.speech.whisper import WHISPER
 
     options, failures = model_options(given), []
     try:

@@ -2,9 +2,10 @@
 
 import json
 import re
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
-from typing import Any, BinaryIO
+from itertools import islice
+from typing import Any, BinaryIO, TypeVar
 
 import click
 
@@ -14,6 +15,9 @@ from app.settings import is_loopback
 from index.errors import CrossfindError, SetupError
 from index.records.catalog import check_name
 
+T = TypeVar("T")
+
+_VALUES_AT_ONCE = 500
 _URL = "http://127.0.0.1:8010"
 _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff]")
 
@@ -46,6 +50,13 @@ def counted(count: int, noun: str) -> str:
 
 def route(name: str, action: str = "") -> str:
     return f"/collections/{check_name(name)}/{action}".removesuffix("/")
+
+
+def in_groups(values: Iterable[T]) -> Iterator[list[T]]:
+    """Splits the values into groups that are each short enough for one request."""
+    left = iter(values)
+    while group := list(islice(left, _VALUES_AT_ONCE)):
+        yield group
 
 
 class Remote:

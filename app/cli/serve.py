@@ -25,8 +25,7 @@ from app.cli.options import (
     size,
     together,
 )
-from app.models.recogniser_options import SPEECH_MODEL
-from app.models.reranker.options import RERANK_MODEL
+from app.models.embedder.options import RERANK_MODEL, SPEECH_MODEL
 from app.runtime import credentials
 from app.runtime.limits import Limits, flag
 from app.settings import ServerSettings, is_loopback

@@ -84,7 +84,7 @@ def _arguments(chosen: Mapping[str, Any]) -> Iterator[str]:
 
 def _plan(context: click.Context, manager: "Manager", user: str | None, before: "Record | None") -> _Plan:
     from app.cli.serve import server_settings
-    from app.models.embedder.card.default_bundle import unnamed_assets
+    from app.models.embedder.card.bundle import unnamed_assets
     from app.systemd import accounts, placement
     from app.systemd.manager import read
     from app.systemd.unit import Record, Unit, variables_in

@@ -1,154 +1,152 @@
-"""One run of `crossfind add` over local files: compare, upload, remove, wait, and count."""
+"""One run of `crossfind add` over local files: hash, ask the server what differs, upload, remove, wait, and count."""
 
+from collections.abc import Iterator
 from pathlib import Path
 
-from app.cli import job_watch, moves
-from app.cli.add_report import Report, files_bar
-from app.cli.comparison import LocalFile, hash_files
-from app.cli.file_walk import Walk
-from app.cli.inventory import Inventory, StoredFile, in_groups
-from app.cli.remote import Remote, route
-from app.cli.removals import Removal, mass_removals
-from app.cli.uploader import Uploader, set_errors
-from app.sync.moves import in_safe_order
-from index.records.watched_files import id_of
+import msgspec
 
-_STORED_EARLIER = (
-    "It is a secret, and was not uploaded again. Its earlier upload stays until you delete that."
-)
+from app.cli import job_watch
+from app.cli.add_report import Report, files_bar
+from app.cli.file_walk import Walk
+from app.cli.remote import Remote, in_groups, route
+from app.cli.uploader import Uploader
+from app.media.formats import TABLE_SUFFIXES, supported_type
+from app.media.secret_files import secret_in
+from app.sync.comparison import Differences, LocalFile, LocalFiles
+from app.sync.true_names import has_gone, respellings
+from index.errors import InvalidInput
+from index.records.watched_files import id_of
+from index.storage.durable import sha256_of
+
+_NOT_KEPT = "The server did not keep this version, or it was deleted. Run this again."
+
+
+def _pages(local: LocalFiles) -> Iterator[bytes]:
+    for name, values in msgspec.structs.asdict(local).items():
+        for group in in_groups(values):
+            yield msgspec.json.encode({name: group}) + b"\n"
 
 
 class Update:
     """Call the public methods in their order here. `sync` and `wait` are optional."""
 
     def __init__(
-        self, remote: Remote, name: str, limits: dict[str, int], found: Walk, report: Report
+        self,
+        remote: Remote,
+        name: str,
+        limits: dict[str, int],
+        found: Walk,
+        report: Report,
+        *,
+        include_secrets: bool,
     ) -> None:
         self._remote, self._name, self._limits = remote, name, limits
-        self._found, self._report = found, report
-        self._inventory = Inventory(remote, name, limits["results"])
-        self._uploader = Uploader(remote, name, lambda: self._bar.update())
-        self._stored: dict[str, StoredFile] = {}  # The files that were stored before this run.
-        for folder in found.folders:
-            self._stored |= self._inventory.under(folder)
-        self._in_folders = list(self._stored)
-        self._gone = found.gone(self._in_folders)
-        prefixes = tuple(f"{str(folder).rstrip('/')}/" for folder in found.folders)
-        named_files = (file_id for file_id, path in found.files.items() if not path.startswith(prefixes))
-        self._stored |= self._inventory.having("path", named_files)
-        self._respelled: dict[str, str] = {}  # Maps a stored id to its spelling under the named path.
-        self._uploads: list[LocalFile] = []
-        self._pending: list[LocalFile] = []  # Files that an earlier run uploaded, and that are still pending.
-        self._unhashed: dict[str, int | None] = {}
-        self._removal: Removal | None = None
+        self._found, self._report, self._include_secrets = found, report, include_secrets
+        self._local, self._files = LocalFiles(), dict[str, LocalFile]()
+        self._uploader = Uploader(remote, name, self._files, found.files, lambda: self._bar.update())
+        # Comparing no files fails at once if the key is wrong, and not after hours of hashing.
+        self._first = self._latest = self._ask()
+        self._is_outdated = False  # Whether the stored files have changed since `_latest`.
+        self._to_remove: list[str] = []
 
     @property
     def has_work_left(self) -> bool:
-        return bool(self._uploader.open_jobs or self._pending)
+        return bool(self._uploader.open_jobs or self._first.pending)
 
-    def compare(
-        self, text_field: str | None, id_field: str | None, *, force: bool, include_secrets: bool
-    ) -> None:
-        largest, collection = self._limits["file_bytes"], self._remote.find("GET", route(self._name))
-        keeps_originals = bool(collection and collection["keep_originals"])
-        local, self._unhashed = hash_files(
-            self._found, text_field, id_field, largest, self._report, include_secrets=include_secrets
-        )
-        for file in local.values():
-            stored = self._stored.get(file.id)
-            if file.withheld and stored and file.id not in stored.withheld:
-                self._report.withheld.append({"path": file.id, "message": _STORED_EARLIER})
-                continue
-            if force or not stored or file.needs_upload(stored, keeps_originals):
-                # Sending the same archive again must not take away the members that it was stored with.
-                if stored and file.has_bytes_of(stored) and stored.members and not stored.withheld:
-                    file.include_secrets = True
-                self._uploads.append(file)
-                continue
-            if stored.pending:
-                self._pending.append(file)
-            elif not self._report_secrets(file, stored):
-                self._report.unchanged += 1
-        # A file may have moved from outside the named folders, as when a named folder was itself renamed. So its hash is
-        # looked up in the whole collection.
-        known = {sha256 for file_id in self._gone for sha256 in self._stored[file_id].hashes}
-        changed = (file for file in self._uploads if not file.has_bytes_of(self._stored.get(file.id)))
-        hashes = {file.sha256 for file in changed} - known
-        elsewhere = self._inventory.having("sha256", hashes) if collection else {}
-        self._include_respelled(
-            [*elsewhere, *filter(None, (file.moved_from for file in self._stored.values()))]
-        )
-        gone = self._gone + list(filter(moves.has_gone, elsewhere.keys() - self._stored.keys()))
-        moves.trace_moves(self._uploads, local, elsewhere | self._stored, gone)
+    def compare(self, text_field: str | None, id_field: str | None, *, force: bool) -> None:
+        found, local = self._found, self._local
+        with files_bar("Comparing", len(found.files)) as bar:
+            for file_id, path in found.files.items():
+                file = self._files[file_id] = self._hashed(file_id, Path(path))
+                if path.lower().endswith(TABLE_SUFFIXES):
+                    file.text_field, file.id_field = text_field, id_field
+                bar.update()
+        local.files, local.empty = list(self._files.values()), list(found.empty)
+        local.folders = list(map(id_of, found.folders))
+        local.unseen = list(map(id_of, (*found.hidden, *found.unreadable)))
+        reply = self._ask(force=force)
+        # Only this machine can tell what has become of the stored paths that were not walked.
+        local.respelled = list(respellings([*local.folders, *found.named_files], reply.elsewhere).items())
+        local.missing = list(filter(has_gone, reply.elsewhere)) if reply.uploads else []
+        self._first = self._latest = self._ask(force=force) if local.missing or local.respelled else reply
 
-    def _include_respelled(self, old_ids: list[str]) -> None:
-        """Counts files that were stored under another spelling of a named path, such as `photos` for `Photos`, as gone from
-        there.
-        """
-        named = [*map(id_of, self._found.folders), *self._found.named_files]
-        for old, new in moves.respellings(named, old_ids).items():
-            stored = self._inventory.under(Path(old)) | self._inventory.having("path", [old])
-            ids = {old_id: new + old_id[len(old) :] for old_id in stored if old_id not in self._stored}
-            looked_for = self._found.files.keys() | self._found.gone(ids.values())
-            self._gone += [old_id for old_id, new_id in ids.items() if new_id in looked_for]
-            self._stored |= stored
-            self._respelled |= ids
+    def _hashed(self, file_id: str, path: Path) -> LocalFile:
+        """Reports a file that is too large, unsupported or unreadable, and returns that file without a hash."""
+        file, largest = LocalFile(file_id), self._limits["file_bytes"]
+        try:
+            file.size = path.stat().st_size
+            if file.size > largest:
+                raise InvalidInput(
+                    f"It has {file.size:,} bytes, over the limit of {largest:,} (--max-file-bytes)."
+                )
+            if not (self._include_secrets or file_id in self._found.named_files):
+                file.withheld = secret_in(path, file_id)
+            if not file.withheld:
+                supported_type(path, file_id)
+            file.sha256 = sha256_of(path)
+        except OSError as error:
+            self._report.fail(file_id, f"{error.strerror}.")
+        except InvalidInput as error:
+            self._report.fail(file_id, error.message)
+        return file
+
+    def _ask(self, *, force: bool = False) -> Differences:
+        path = route(self._name, f"compare?force={force}&include_secrets={self._include_secrets}")
+        headers = {"Content-Type": "application/x-ndjson"}
+        reply = self._remote.call("POST", path, content=_pages(self._local), headers=headers)
+        return msgspec.convert(reply, Differences)
+
+    def _current(self) -> Differences:
+        if self._is_outdated:
+            self._latest, self._is_outdated = self._ask(), False
+        return self._latest
 
     def upload(self) -> None:
-        groups = in_safe_order(self._uploads, moves.overwritten_by(self._uploads, self._stored))
-        with files_bar("Uploading", len(self._uploads)) as self._bar:
-            self._uploader.send(groups, self._limits["items"])
+        with files_bar("Uploading", sum(map(len, self._first.uploads))) as self._bar:
+            self._uploader.send(self._first.uploads, self._limits["items"])
+        self._is_outdated = bool(self._first.uploads)
 
     def sync(self, *, confirmed: bool, will_wait: bool) -> None:
-        gone = {file_id: self._stored[file_id] for file_id in self._gone}
-        removal = Removal(self._inventory, gone, {file.moved_from for file in self._uploads}, self._unhashed)
-        if not confirmed:
-            had = {*self._in_folders, *self._respelled.values()}
-            lost = {self._respelled.get(file_id, file_id) for file_id in removal.lost}
-            self._report.not_removed = mass_removals(self._found, had, lost)
-        if not self._report.not_removed:
-            self._report.removed += removal.remove(while_pending=not will_wait)
-            self._removal = removal
+        """Removes the files that have gone. This comes after the uploads, which reuse the moved files' vectors and edits.
+
+        The first comparison counts, since a later one would weigh the losses against this run's uploads, and would list as
+        gone the files that another run has added since the walk.
+        """
+        self._report.not_removed = [] if confirmed else self._first.doubts
+        self._to_remove = [] if self._report.not_removed else list(self._first.gone)
+        self._remove({"now"} if will_wait else {"now", "when_ready"})
+
+    def _remove(self, allowed: set[str]) -> None:
+        gone = self._current().gone if self._to_remove else {}
+        going = [file_id for file_id in self._to_remove if gone.get(file_id) in allowed]
+        self._to_remove = [file_id for file_id in self._to_remove if gone.get(file_id) not in allowed]
+        for group in in_groups(going):
+            self._remote.call("POST", route(self._name, "delete"), {"files": group})
+        self._report.removed += len(going)
 
     def wait(self) -> None:
-        pending_ids = (file.id for file in self._pending)
-        paused = job_watch.wait(self._remote, self._name, self._uploader, self._inventory, pending_ids)
-        self._report.paused = paused
-        if self._removal:
-            self._report.removed += self._removal.remove(while_pending=False)
+        self._is_outdated |= self.has_work_left
+        self._report.paused = job_watch.wait(self._remote, self._name, self._uploader, self._first.pending)
+        self._remove({"now"})
 
     def count(self) -> None:
-        """Fills in the report from the stored items rather than from the jobs, because the server forgets finished jobs."""
-        for files, uploaded in ((self._uploads, True), (self._pending, False)):
-            by_id = {file.id: file for file in files}
-            for group in in_groups(by_id):
-                stored = self._inventory.having("path", group)
-                for file_id in group:
-                    self._count(by_id[file_id], stored.get(file_id, StoredFile()), uploaded)
-
-    def _count(self, file: LocalFile, stored: StoredFile, uploaded: bool) -> None:
-        if stored.failed and len(file.errors) < stored.failed:
-            set_errors(file, stored.errors, stored.failed)
-        if not (file.errors or stored.holds(file.version)):
-            file.errors = ("The server did not keep this version, or it was deleted. Run this again.",)
-        for message in file.errors:
-            self._report.fail(file.id, message)
-        if self._report_secrets(file, stored) or file.errors:
-            return
-        self._report.pending += bool(stored.pending)
-        before = self._stored.get(file.id)
-        if not uploaded:
-            self._report.unchanged += 1
-        elif before and before.failed < before.items:
-            self._report.updated += 1
-        else:
-            self._report.added += 1
-
-    def _report_secrets(self, file: LocalFile, stored: StoredFile) -> bool:
-        """Adds the file's withheld secrets to the report.
-
-        Returns whether the file itself is withheld, and so is in no other count.
-        """
-        listed = zip(stored.withheld, stored.reasons, strict=True)
-        self._report.withheld += [{"path": item_id, "message": reason} for item_id, reason in listed]
-        return bool(file.withheld)
+        """Fills in the report from the stored files rather than from the jobs, because the server forgets finished jobs."""
+        report, now, errors = self._report, self._current(), self._uploader.errors
+        report.withheld = [{"path": path, "message": reason} for path, reason in now.withheld.items()]
+        for file_id, (count, messages) in now.failed.items():
+            if len(errors.get(file_id, ())) < count:
+                self._uploader.set_errors(file_id, messages, count)
+        for upload in (each for group in now.uploads for each in group if each.stored != "same"):
+            errors.setdefault(upload.id, [_NOT_KEPT])
+        sent, pending = {each.id: each for group in self._first.uploads for each in group}, set(now.pending)
+        for file in self._files.values():
+            for message in errors.get(file.id, ()):
+                report.fail(file.id, message)
+            if file.sha256 and not file.withheld and file.id not in errors:
+                report.pending += file.id in pending
+                if file.id not in sent:
+                    report.unchanged += 1
+                elif sent[file.id].stored == "none":
+                    report.added += 1
+                else:
+                    report.updated += 1

@@ -2,21 +2,22 @@
 
 import json
 import re
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from app.cli.comparison import LocalFile
-from app.cli.inventory import ERRORS_KEPT
 from app.cli.remote import Refused, Remote, route
+from app.media.formats import TABLE_SUFFIXES
+from app.sync.comparison import LocalFile, Upload
 from index.errors import CrossfindError
+from index.records.stored_files import ERRORS_KEPT
 
 _BATCH_FILES, _BATCH_BYTES = 128, 128 << 20
 # A multipart header cannot carry these characters unchanged, so they are replaced in the filename. The id keeps the true name.
 _UNSAFE = re.compile(r'["\\\x00-\x1f]|%(?=22|0[AD])', re.IGNORECASE)
 
-Group = list[LocalFile]  # Files that must go in one request.
+Group = list[Upload]  # Files that must go in one request.
 
 
 class _FileOpenedOnRead:
@@ -37,26 +38,27 @@ class _FileOpenedOnRead:
             self._file.close()
 
 
-def _filename(file: LocalFile) -> str:
-    return _UNSAFE.sub("_", file.id.rpartition("/")[2]).strip()
+def _filename(file_id: str) -> str:
+    return _UNSAFE.sub("_", file_id.rpartition("/")[2]).strip()
 
 
-def _item(file: LocalFile) -> dict[str, Any]:
-    columns = {"text_field": file.text_field, "id_field": file.id_field} if file.is_table else {}
+def _item(upload: Upload, file: LocalFile) -> dict[str, Any]:
+    is_table = file.id.lower().endswith(TABLE_SUFFIXES)
+    columns = {"text_field": file.text_field, "id_field": file.id_field} if is_table else {}
     facts = {"path": file.id, "folder": file.id.rpartition("/")[0] or "/", "sha256": file.sha256, **columns}
-    facts |= {"moved_from": file.moved_from} if file.moved_from else {}
+    facts |= {"moved_from": upload.moved_from} if upload.moved_from else {}
     return {
         "id": file.id,
-        "filename": _filename(file),
+        "filename": _filename(file.id),
         "metadata": {"_file": facts},
-        "keep_metadata_from": file.keep_metadata_from,
-        "keep_metadata": file.keep_metadata_from is not None,
+        "keep_metadata_from": upload.keep_metadata_from,
+        "keep_metadata": upload.keep_metadata_from is not None,
+        "withheld": file.withheld,
         **columns,
-        **({"withheld": file.withheld} if file.withheld else {}),
     }
 
 
-def _batches(groups: Iterable[Group], most_files: int) -> Iterator[list[Group]]:
+def _batches(groups: Iterable[Group], files: dict[str, LocalFile], most_files: int) -> Iterator[list[Group]]:
     """Packs groups into requests.
 
     A table with an `id_field` is sent alone, as its row ids might repeat another file's, and one request cannot have an id
@@ -65,12 +67,12 @@ def _batches(groups: Iterable[Group], most_files: int) -> Iterator[list[Group]]:
     batch: list[Group] = []
     count = size = 0
     for group in groups:
-        group_size = sum(file.size for file in group)
+        group_size = sum(files[upload.id].size or 0 for upload in group)
         is_full = count + len(group) > most_files or size + group_size > _BATCH_BYTES
         if batch and (
             is_full
-            or group[0].id_field
-            or batch[0][0].id_field
+            or files[group[0].id].id_field
+            or files[batch[0][0].id].id_field
             or group[0].include_secrets != batch[0][0].include_secrets
         ):
             yield batch
@@ -81,34 +83,41 @@ def _batches(groups: Iterable[Group], most_files: int) -> Iterator[list[Group]]:
         yield batch
 
 
-def set_errors(file: LocalFile, messages: Iterable[str], count: int) -> None:
-    """Sets the file's errors to the first few messages. `count` is the total number of failures, which for a table may be large."""
-    file.errors = tuple(message.removeprefix(f"{_filename(file)}: ") for message in messages)[:ERRORS_KEPT]
-    if count > len(file.errors):
-        file.errors += (f"{count - len(file.errors):,} more of its rows failed.",)
-
-
 class Uploader:
-    def __init__(self, remote: Remote, name: str, on_sent: Callable[[], None]) -> None:
-        """`on_sent` is called for each file once the server has stored or refused it."""
-        self._remote = remote
-        self._name = name
+    def __init__(
+        self,
+        remote: Remote,
+        name: str,
+        files: dict[str, LocalFile],
+        paths: dict[str, str],
+        on_sent: Callable[[], None],
+    ) -> None:
+        """`files` and `paths` are keyed by id. `on_sent` is called for each file once the server has stored or refused it."""
+        self._remote, self._name, self._files, self._paths = remote, name, files, paths
         self._on_sent = on_sent
-        self.open_jobs: dict[str, list[LocalFile]] = {}
+        self.open_jobs: dict[str, list[Upload]] = {}
+        self.errors: dict[str, list[str]] = {}  # By file id.
+
+    def set_errors(self, file_id: str, messages: Sequence[str], count: int) -> None:
+        """Keeps the first few messages. `count` is the total number of failures, which for a table may be large."""
+        kept = [message.removeprefix(f"{_filename(file_id)}: ") for message in messages[:ERRORS_KEPT]]
+        self.errors[file_id] = kept + [f"{count - len(kept):,} more of its rows failed."] * (
+            count > len(kept)
+        )
 
     def send(self, groups: Iterable[Group], most_files: int) -> None:
-        for batch in _batches(groups, min(most_files, _BATCH_FILES)):
+        for batch in _batches(groups, self._files, min(most_files, _BATCH_FILES)):
             self._send(batch)
 
     def check_job(self, job_id: str) -> dict[str, Any] | None:
-        """Copies the job's failures into its files' `errors`. Returns the job if it is still open, and otherwise None."""
+        """Copies the job's failures into `errors`. Returns the job if it is still open, and otherwise None."""
         # The server forgets old finished jobs. The outcome of such a job is read from its items later.
         job: dict[str, Any] | None = self._remote.find("GET", f"/jobs/{job_id}?ids=false")
         messages: dict[int, list[str]] = {}
         for failure in job["failed"] if job else ():
             messages.setdefault(failure["index"], []).append(failure["message"])
         for index, its_messages in messages.items():
-            set_errors(self.open_jobs[job_id][index], its_messages, len(its_messages))
+            self.set_errors(self.open_jobs[job_id][index].id, its_messages, len(its_messages))
         if job and job["status"] in ("queued", "running"):
             return job
         if job and job["status"] != "done":
@@ -129,25 +138,20 @@ class Uploader:
                     self._send([group])
                 return
             for file in files:
-                file.errors = (error.message if isinstance(error, Refused) else f"{error.strerror}.",)
+                self.errors[file.id] = [error.message if isinstance(error, Refused) else f"{error.strerror}."]
         else:
             self.open_jobs[job_id] = files
             self.check_job(job_id)
         for _ in files:
             self._on_sent()
 
-    def _post(self, files: list[LocalFile]) -> str:
+    def _post(self, uploads: list[Upload]) -> str:
         with ExitStack() as stack:
-            fields = [
-                (
-                    "file",
-                    (
-                        _filename(file),
-                        b"" if file.withheld else stack.enter_context(closing(_FileOpenedOnRead(file.path))),
-                    ),
-                )
-                for file in files
-            ]
-            query = "wait=false" + "&include_secrets=true" * all(file.include_secrets for file in files)
-            path, items = route(self._name, f"add?{query}"), json.dumps(list(map(_item, files)))
+            fields = []
+            for file in (self._files[upload.id] for upload in uploads):
+                content = stack.enter_context(closing(_FileOpenedOnRead(self._paths[file.id])))
+                fields.append(("file", (_filename(file.id), b"" if file.withheld else content)))
+            query = "wait=false" + "&include_secrets=true" * all(each.include_secrets for each in uploads)
+            items = json.dumps([_item(upload, self._files[upload.id]) for upload in uploads])
+            path = route(self._name, f"add?{query}")
             return str(self._remote.call("POST", path, files=fields, data={"items": items})["job"])

@@ -1,12 +1,53 @@
-"""Tells which files have moved, by their inodes, and orders the moves so that none overwrites another."""
+"""Tells which files have moved, and orders the moves so that none overwrites another. These are pure functions.
 
-from collections import Counter
+The watcher knows a file by its inode, and `crossfind add` by its hash. Both use `pair` and `in_safe_order`.
+"""
+
+from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
 from typing import NamedTuple, TypeVar
 
 from index.records.watched_files import File
 
 T = TypeVar("T", bound=Hashable)
+
+
+# Ways to choose among old paths with the same content, best first, as slices of a path's names: the same last three, two or
+# one names, then the same folder, then any path.
+_LIKENESSES = (slice(-3, None), slice(-2, None), slice(-1, None), slice(-1), slice(0))
+
+
+class Departure(NamedTuple):
+    """A stored file that is no longer at its path."""
+
+    path: str
+    content: Hashable
+    rank: float = 0  # Among files with the same content, those of the lowest rank are paired first.
+
+
+def pair(arrived: Mapping[str, Hashable], departures: Iterable[Departure]) -> dict[str, str]:
+    """Maps arrived paths to old paths with the same content. `arrived` has each path's content. No old path is used twice."""
+    old_paths: dict[tuple[float, Hashable], list[str]] = defaultdict(list)
+    for path, content, rank in departures:
+        old_paths[rank, content].append(path)
+    new_paths: dict[Hashable, list[str]] = defaultdict(list)
+    for path, content in arrived.items() if old_paths else ():
+        new_paths[content].append(path)
+    origins: dict[str, str] = {}
+    for rank, content in sorted(old_paths, key=lambda group: group[0]):
+        left = old_paths[rank, content]
+        for likeness in _LIKENESSES:
+            if not (left and new_paths[content]):
+                break
+            alike = defaultdict(list)
+            for old in sorted(left, reverse=True):
+                alike[*old.split("/")[likeness]].append(old)
+            for new in new_paths[content]:
+                if choices := alike.get((*new.split("/")[likeness],)):
+                    origins[new] = choices.pop()
+            left = [old for choices in alike.values() for old in choices]
+            new_paths[content] = [new for new in new_paths[content] if new not in origins]
+    return origins
 
 
 class Arrival(NamedTuple):
@@ -30,21 +71,16 @@ def _fingerprint(file: File) -> tuple[int, int, int]:
     return file.version.inode, file.version.size, file.version.modified
 
 
-def candidates(arrivals: list[Arrival], gone: Iterable[File]) -> list[Move]:
-    """Pairs arrivals with the gone or displaced files that have the same inode, size and modification time.
-
-    Each source is used only once, although hard links share an inode.
-    """
-    sources: dict[tuple[int, int, int], list[File]] = {}
+def candidates(arrivals: list[Arrival], gone: list[File]) -> list[Move]:
+    """Pairs arrivals with the gone or displaced files that have the same inode, size and modification time."""
     displaced = [each.stored for each in arrivals if each.stored and each.displaces]
+    departures = [Departure(file.path, _fingerprint(file), float("-inf")) for file in gone]
     # A rotated log has two records until the new log at its old path settles. The later record is the correct one.
-    for file in (*sorted(displaced, key=lambda file: file.listed), *gone):
-        sources.setdefault(_fingerprint(file), []).append(file)
-    return [
-        Move(alike.pop(), arrival)
-        for arrival in arrivals
-        if (arrival.displaces or not arrival.stored) and (alike := sources.get(_fingerprint(arrival.file)))
-    ]
+    departures += [Departure(file.path, _fingerprint(file), -file.listed) for file in displaced]
+    fresh = {each.file.path: each for each in arrivals if each.displaces or not each.stored}
+    origins = pair({path: _fingerprint(each.file) for path, each in fresh.items()}, departures)
+    sources = {file.path: file for file in (*displaced, *gone)}
+    return [Move(sources[origins[path]], each) for path, each in fresh.items() if path in origins]
 
 
 def postponed(moves: list[Move], unsettled: Container[str]) -> list[Move]:

@@ -32,6 +32,26 @@ def is_respelling(path: str, other: str) -> bool:
         return False
 
 
+def respellings(named: list[str], old_ids: Iterable[str]) -> dict[str, str]:
+    """Finds where old ids begin with another spelling of a named path, such as `photos` for `Photos`.
+
+    Returns a map from each such spelling to the named path.
+    """
+    by_folded, depths = {folded(path): path for path in named}, {path.count("/") for path in named}
+    starts = {"/".join(old_id.split("/")[: depth + 1]) for old_id in old_ids for depth in depths}
+    alike = {start: by_folded.get(folded(start), start) for start in starts.difference(named)}
+    return {start: path for start, path in alike.items() if is_respelling(start, path)}
+
+
+def has_gone(file_id: str) -> bool:
+    """Whether the file is known not to exist. This is for files outside the folders that were walked."""
+    try:
+        Path(file_id).lstat()
+    except (OSError, ValueError) as error:
+        return isinstance(error, FileNotFoundError | NotADirectoryError)
+    return False
+
+
 def true_names(directory: int, names: Iterable[str], call: Caller) -> dict[str, list[str]]:
     """Maps each name that can be opened in `directory` but is not in its listing to the listed names that it may stand for."""
     # Listing a large directory for every change would be slow, and on most file systems there is no need.
