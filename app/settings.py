@@ -4,8 +4,7 @@ import ipaddress
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from app.models.embedder.options import ModelOptions, Vocabulary
-from app.models.reranker.options import RERANK_MODEL
+from app.models.embedder.options import RERANK_MODEL, ModelOptions, Vocabulary
 from app.runtime.credentials import check_key
 from app.runtime.limits import Limits
 from index.errors import SetupError

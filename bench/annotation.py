@@ -21,7 +21,7 @@ import psutil
 import soundfile
 from PIL import Image
 
-from app.models.recogniser_options import SPEECH_MODEL
+from app.models.embedder.options import SPEECH_MODEL
 from bench import hardware, pages
 from bench.server import Client, Server, serving
 from bench.table import markdown, megabytes, timed

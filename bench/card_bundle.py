@@ -13,7 +13,7 @@ import numpy as np
 from huggingface_hub import hf_hub_download
 
 from app.models.embedder.card import bundle, export
-from app.models.embedder.card.text_batches import PASS_SECONDS
+from app.models.embedder.card.towers import PASS_SECONDS
 from app.models.embedder.gemma import mel, patches, spec, vision
 from tests.simulated.timed_host import AUDIO_SECONDS, VISION_SECONDS
 

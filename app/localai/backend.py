@@ -17,8 +17,8 @@ from app.models.embedder.options import ModelOptions, Vocabulary
 from app.models.embedder.scheduler import Scheduler
 from app.models.inference import token_ids
 from app.models.inference.content import Content
-from app.models.inference.embed_inputs import Recipe, embed
 from app.models.inference.model import ModelHost
+from app.models.inference.pipeline import Recipe, embed
 from app.runtime.limits import Limits
 from app.runtime.threads import Pools
 from index.errors import Conflict, CrossfindError, InvalidInput, NotFound, shown

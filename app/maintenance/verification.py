@@ -7,7 +7,7 @@ from dataclasses import dataclass, replace
 from app.models.embedder.reference import Case
 from app.models.embedder.scheduler import Scheduler
 from app.models.inference.content import FIELDS, Attachment, arranged
-from app.models.inference.embed_inputs import Recipe, embed
+from app.models.inference.pipeline import Recipe, embed
 from app.runtime.limits import Limits
 from app.runtime.threads import Pools
 from index.errors import DeviceFault, InvalidInput

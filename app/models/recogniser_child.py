@@ -15,7 +15,7 @@ if TYPE_CHECKING:
     from PIL import Image
 
     from app.models.embedder.download_progress import Steps
-    from app.models.ocr.text_reader import Ocr
+    from app.models.ocr import Ocr
     from app.models.speech.whisper import Whisper
     from index.records.types import TimedText
 
@@ -33,17 +33,16 @@ def _give_way() -> None:
 @cache
 def _ocr(threads: int) -> Ocr:
     _give_way()
-    from app.models.ocr.text_reader import Ocr
+    from app.models.ocr import Ocr
 
     return Ocr(threads)
 
 
 @cache
 def _whisper(model: str, cache_folder: Path, threads: int) -> Whisper:
-    from app.models.speech import whisper_files
-    from app.models.speech.whisper import Whisper
+    from app.models.speech.whisper import Whisper, folders
 
-    return Whisper(*whisper_files.folders(model, cache_folder), threads)
+    return Whisper(*folders(model, cache_folder), threads)
 
 
 def sees_text(threads: int, glance: Image.Image) -> bool:
@@ -55,7 +54,7 @@ def text(threads: int, picture: Image.Image) -> str:
 
 
 def download(speech_model: str) -> Steps:
-    from app.models.speech.whisper_files import WHISPER
+    from app.models.speech.whisper import WHISPER
 
     return WHISPER.download(speech_model)
 

@@ -10,8 +10,8 @@ from weakref import WeakValueDictionary
 import numpy as np
 
 from app.models.inference.content import Content
-from app.models.inference.embed_inputs import Recipe, embed
 from app.models.inference.model import space_of
+from app.models.inference.pipeline import Recipe, embed
 from app.search.calibration import calibration_of
 from app.search.rerank_hits import reranked
 from app.service import Service

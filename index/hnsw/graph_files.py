@@ -12,8 +12,7 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
-from index.hnsw.graph import Graph
-from index.hnsw.shard import Shard, fingerprints
+from index.hnsw.graph import Graph, Shard, fingerprints
 from index.records.part_writer import next_key
 from index.records.snapshot import View, read_vectors
 from index.records.types import Collection

@@ -13,9 +13,8 @@ from pathlib import Path
 import numpy as np
 
 from index.background import BackgroundTask
-from index.hnsw.graph import SHARD_SIZE, Graph, memory_needed
+from index.hnsw.graph import SHARD_SIZE, Graph, Shard, memory_needed
 from index.hnsw.graph_files import GraphFiles, Untrusted
-from index.hnsw.shard import Shard
 from index.records.snapshot import View, read_vectors
 from index.records.types import Collection
 

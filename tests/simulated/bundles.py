@@ -5,7 +5,7 @@ import shutil
 
 import numpy as np
 
-from app.models.embedder.card.static import StaticGraph
+from app.models.embedder.card.export import StaticGraph
 from app.models.embedder.gemma import spec
 from app.models.embedder.gemma.checkpoint import find_files
 from app.models.embedder.gemma.onnx_writer import ints

@@ -11,8 +11,7 @@ import numpy as np
 from PIL import Image
 
 from app.models.embedder.card import bundle
-from app.models.embedder.card.text_batches import PASS_SECONDS
-from app.models.embedder.card.towers import CardAudio, CardText, CardVision, TextGraph
+from app.models.embedder.card.towers import PASS_SECONDS, CardAudio, CardText, CardVision, TextGraph
 from app.models.embedder.devices.runner import Feed
 from app.models.embedder.gemma import patches, spec
 from app.models.embedder.gemma.checkpoint import TokenTable

@@ -14,7 +14,7 @@ from app.api.errors import Forbidden, UnsupportedType
 from app.api.request import ApiRequest
 from app.models.embedder.interface import ModelInfo
 from app.models.inference.content import Attachment, Content
-from app.models.inference.embed_inputs import Recipe, embed
+from app.models.inference.pipeline import Recipe, embed
 from app.runtime.blobs import size_of
 from app.service import Service
 from app.settings import ServerSettings

@@ -19,7 +19,7 @@ from app.models.embedder.interface import ModelInfo
 from app.models.embedder.options import Vocabulary
 from app.models.inference import token_ids
 from app.models.inference.content import Content
-from app.models.inference.embed_inputs import Recipe, embed
+from app.models.inference.pipeline import Recipe, embed
 from app.service import Service
 from app.settings import ServerSettings
 from index.errors import InvalidInput, located

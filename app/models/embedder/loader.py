@@ -7,8 +7,7 @@ import shlex
 from dataclasses import replace
 from pathlib import Path
 
-from app.models.embedder.card.bundle import find_bundle
-from app.models.embedder.card.default_bundle import unnamed_assets
+from app.models.embedder.card.bundle import find_bundle, unnamed_assets
 from app.models.embedder.devices.card_access import CardAbsent
 from app.models.embedder.gemma.checkpoint import is_gemma, open_checkpoint
 from app.models.embedder.gemma.cpu_towers import cpu_parts

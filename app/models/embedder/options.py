@@ -1,4 +1,4 @@
-"""Which model to run, and where."""
+"""Which models to run, and where."""
 
 from dataclasses import dataclass, field
 from functools import partial
@@ -11,6 +11,19 @@ from app.models.embedder.gemma import spec
 from app.runtime.threads import cores
 
 Vocabulary = Literal["cl100k_base", "model"]  # Whose token ids a client sends.
+
+SPEECH_MODEL = "openai/whisper-small"
+SPEECH_REVISIONS = {
+    SPEECH_MODEL: "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+}
+
+RERANK_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
+RERANK_REVISIONS = {
+    RERANK_MODEL: "1427fd652930e4ba29e8149678df786c240d8825",
+    "cross-encoder/ms-marco-MiniLM-L6-v2": "233902d25c440f23af6f7d6e94d2946bac0bee0a",
+}
 
 
 @dataclass(frozen=True)

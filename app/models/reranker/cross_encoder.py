@@ -6,9 +6,9 @@ from pathlib import Path
 import numpy as np
 from tokenizers import Tokenizer
 
+from app.models.embedder.options import RERANK_REVISIONS
 from app.models.embedder.safetensors import Tensors, widened
 from app.models.embedder.side_models import Config, SideModel, open_session
-from app.models.reranker.options import RERANK_REVISIONS
 from index.errors import TooLong
 
 _TOKENS, _QUERY_TOKENS, _OVERLAP = 512, 256, 48

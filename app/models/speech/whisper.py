@@ -1,4 +1,4 @@
-"""Runs Whisper: a spectrogram in, and phrases with their times out, by greedy decoding."""
+"""Finds a Whisper model's files and runs it: a spectrogram in, and phrases with their times out, by greedy decoding."""
 
 import json
 from dataclasses import dataclass
@@ -8,7 +8,9 @@ from typing import Any, NamedTuple
 import numpy as np
 from tokenizers import Tokenizer
 
-from app.models.embedder.side_models import open_session
+from app.models.embedder.options import SPEECH_REVISIONS
+from app.models.embedder.safetensors import Tensors
+from app.models.embedder.side_models import Config, SideModel, open_session
 from index.vectors import Floats
 
 RATE, SECONDS = 16_000, 30
@@ -17,6 +19,15 @@ _FRAME, _HOP = 400, 160
 _SECONDS_A_TICK = 0.02  # Each time token is one tick later than the last.
 _MOST_TOKENS = 224
 _LOOP = 24  # This many repeated tokens mean that the model is stuck in a loop.
+
+WHISPER = SideModel(
+    "speech",
+    ["whisper"],
+    SPEECH_REVISIONS,
+    Path(__file__).with_name("whisper_graphs.py"),
+    "Speech is not transcribed",
+    ["generation_config.json"],
+)
 
 
 class Phrase(NamedTuple):
@@ -143,3 +154,16 @@ def _is_looping(words: list[int]) -> bool:
         len(words) >= _LOOP + period and words[-_LOOP:] == words[-_LOOP - period : -period]
         for period in range(1, _LOOP)
     )
+
+
+def folders(model: str, cache: Path) -> tuple[Path, Path]:
+    """Returns the folder of the model's files, and the folder of its graphs."""
+    folder = WHISPER.folder(model)
+    return folder, WHISPER.graphs(folder, cache, _write_graphs)
+
+
+def _write_graphs(graphs: Path, weights: Tensors, config: Config) -> None:
+    from app.models.speech.whisper_graphs import write_decoder, write_encoder
+
+    write_encoder(graphs / "encoder", weights, config)
+    write_decoder(graphs / "decoder", weights, config)

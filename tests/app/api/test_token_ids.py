@@ -5,7 +5,6 @@ import openai
 import pytest
 from langchain_openai import OpenAIEmbeddings
 
-from app.models.embedder import cl100k
 from app.models.embedder.gemma import spec
 from app.models.inference import token_ids
 from index.errors import InvalidInput
@@ -33,7 +32,7 @@ def test_no_text_is_ever_read_in_the_wrong_vocabulary(real_server):
             "bare": ("model", own),
             "framed": ("model", [spec.BOS, *own, spec.EOS]),
             "padded": ("model", [spec.BOS, *own, spec.EOS, 0]),
-            "openai": ("cl100k_base", cl100k._encoding().encode(text)),
+            "openai": ("cl100k_base", token_ids._cl100k().encode(text)),
         }
         for form, (vocabulary, ids) in forms.items():
             try:
@@ -78,5 +77,5 @@ def test_langchain_is_understood_however_short_its_text(real_server, options):
 
 
 def test_ids_of_endless_spaces_are_no_fault_of_the_server(server):
-    spaces = cl100k._encoding().encode(" " * 128)
+    spaces = token_ids._cl100k().encode(" " * 128)
     assert server.post("/v1/embeddings", json={"input": spaces * 16_000}).status_code in (200, 400)

@@ -1,11 +1,13 @@
 """Finds the files of a card bundle: either crossfind's own, which has a manifest, or the published one."""
 
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 
 import msgspec
 
 from app.models.embedder.gemma import spec
+from app.models.embedder.options import ModelOptions
 from index.errors import SetupError
 
 MANIFEST = "manifest.json"
@@ -96,3 +98,13 @@ def _manifest(path: Path) -> Manifest | None:
     if manifest.crossfind_bundle > FORMAT_VERSION:
         raise SetupError(f"{path} is from a newer crossfind. Upgrade crossfind, or export the bundle again.")
     return manifest
+
+
+def unnamed_assets(options: ModelOptions) -> Path | None:
+    """Returns `assets` in the working folder, if it holds a bundle and the options allow a card."""
+    wants_card = options.device == "auto" or options.device.startswith("axcl")
+    if wants_card and not options.assets and not options.ray_address:
+        with suppress(OSError):  # The working folder is gone, or is another user's.
+            assets = Path.cwd() / "assets"
+            return assets if (assets / TOKEN_TABLE).is_file() else None
+    return None

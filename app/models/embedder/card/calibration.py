@@ -12,8 +12,7 @@ import numpy as np
 import onnx
 
 from app.models.embedder.card import bundle
-from app.models.embedder.card.text_batches import plan_passes
-from app.models.embedder.card.towers import CardAudio, CardText, CardVision, TextGraph
+from app.models.embedder.card.towers import CardAudio, CardText, CardVision, TextGraph, plan_passes
 from app.models.embedder.devices.cpu import OnnxRunner
 from app.models.embedder.devices.runner import Feed
 from app.models.embedder.gemma import patches

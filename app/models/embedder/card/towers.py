@@ -1,20 +1,23 @@
 """The towers as graphs of fixed shape: the host pads an input, and marks what is valid."""
 
 import threading
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import nullcontext
 from dataclasses import dataclass
+from functools import cache
 from typing import Any, NamedTuple
 
 import numpy as np
 
-from app.models.embedder.card.text_batches import plan_passes
 from app.models.embedder.devices.card_access import Turns
 from app.models.embedder.devices.runner import Feed, Runner
 from app.models.embedder.gemma import mel, patches, spec
 from app.models.embedder.gemma.checkpoint import TokenTable
 from app.models.embedder.interface import Lane
 from index.vectors import Floats
+
+# The seconds for one pass, by the graph's length, as published for the AX650. Padding takes as long as real tokens.
+PASS_SECONDS = {128: 0.0154, 512: 0.0784, 1024: 0.2467}
 
 
 def _valid(count: int, size: int) -> Floats:
@@ -148,3 +151,40 @@ class CardAudio(_Tower):
 
     def status(self) -> dict[str, Any]:
         return {"max_seconds": self._frames / mel.FRAMES_PER_SECOND}
+
+
+class Pass(NamedTuple):
+    length: int  # The length of the graph that runs this pass, in tokens.
+    texts: list[int]  # Indexes into the batch.
+
+
+@cache
+def pass_seconds(length: int) -> float:
+    return float(np.interp(length, list(PASS_SECONDS), list(PASS_SECONDS.values())))
+
+
+def plan_passes(tokens: Sequence[int], slots: Mapping[int, int]) -> Iterator[Pass]:
+    """Yields passes that cover all texts. `slots` is the most texts that a pass takes, by its graph's length.
+
+    The longest remaining text starts a pass, in the graph that then costs the least time for each real token.
+    """
+    left = sorted(range(len(tokens)), key=lambda text: -tokens[text])
+
+    def filled(length: int) -> Pass:
+        texts: list[int] = []
+        room = length
+        for text in left:
+            if tokens[text] <= room and len(texts) < slots[length]:
+                texts.append(text)
+                room -= tokens[text]
+        return Pass(length, texts)
+
+    def seconds_a_token(candidate: Pass) -> float:
+        return pass_seconds(candidate.length) / sum(tokens[text] for text in candidate.texts)
+
+    while left:
+        fitting = (length for length in sorted(slots) if length >= tokens[left[0]])
+        best = min(map(filled, fitting), key=seconds_a_token)
+        yield best
+        taken = set(best.texts)
+        left = [text for text in left if text not in taken]

@@ -10,9 +10,8 @@ from PIL import Image, ImageDraw, ImageFont
 
 from app.media.pixels import fitted_size
 from app.models import recogniser as module
-from app.models.embedder.options import ModelOptions
+from app.models.embedder.options import SPEECH_MODEL, ModelOptions
 from app.models.recogniser import LocalRecogniser
-from app.models.recogniser_options import SPEECH_MODEL
 from app.runtime.limits import Limits
 from index.errors import SetupError
 from tests import files

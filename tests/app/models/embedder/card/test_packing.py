@@ -12,8 +12,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from PIL import Image
 
-from app.models.embedder.card.text_batches import PASS_SECONDS, plan_passes
-from app.models.embedder.card.towers import CardText, TextGraph
+from app.models.embedder.card.towers import PASS_SECONDS, CardText, TextGraph, plan_passes
 from app.models.embedder.inputs import Input, Picture
 from app.models.embedder.interface import Abandoned, Lane
 from app.models.embedder.scheduler import Priority, Scheduler

@@ -5,7 +5,7 @@ import onnx
 import pytest
 from onnx.reference import ReferenceEvaluator
 
-from app.models.embedder.card.static import StaticGraph
+from app.models.embedder.card.export import StaticGraph
 from app.models.embedder.gemma.graph import Heads
 
 LENGTH, SIZE = 32, 8

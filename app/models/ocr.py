@@ -1,7 +1,7 @@
-"""Finds and reads the lines of text in a picture, with RapidOCR's models."""
+"""Finds and reads the lines of text in a picture with RapidOCR's models, and puts the lines in reading order."""
 
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import cv2
 import numpy as np
@@ -12,7 +12,6 @@ from rapidocr.utils.process_img import get_rotate_crop_image
 
 from app.media.pixels import fitted_size
 from app.models.embedder.side_models import open_session
-from app.models.ocr import layout
 
 _DETECTION_PIXELS = 1_500_000
 _THUMBNAIL_PIXELS, _STRIP_HEIGHT = 120_000, 96
@@ -25,6 +24,8 @@ _LEAST_SCORE = 0.6  # A line with a lower score is dropped.
 # Unless some line reaches both of these, what was found is taken for texture and not for text.
 _SURE_SCORE, _SURE_CHARACTERS = 0.9, 3
 _SAMPLED_LINES = 4
+
+_COLUMN_LINES, _COLUMN_CHARACTERS = 4, 20  # Narrower columns belong to a table, and are read row by row.
 
 
 class Ocr:
@@ -71,7 +72,7 @@ class Ocr:
         if not len(boxes):
             return ""
         pixels = _as_bgr(picture)
-        is_sideways = layout.is_sideways(boxes)
+        is_sideways = _is_sideways(boxes)
         crops = [get_rotate_crop_image(pixels, box.copy()) for box in boxes]
         longest = sorted(range(len(crops)), key=lambda n: -crops[n].shape[1] / crops[n].shape[0])[
             :_SAMPLED_LINES
@@ -89,7 +90,7 @@ class Ocr:
             return ""
         kept = [n for n, (text, score) in enumerate(lines) if text and score >= _LEAST_SCORE]
         quarter_turns = is_sideways + 2 * is_upside_down
-        return layout.in_reading_order(boxes[kept], [lines[n][0] for n in kept], quarter_turns)
+        return in_reading_order(boxes[kept], [lines[n][0] for n in kept], quarter_turns)
 
     def _boxes(self, picture: Image.Image) -> Any:
         """Detects lines of text, and returns their boxes as [lines, corners, x and y]."""
@@ -130,3 +131,65 @@ def _is_wordy(text: str) -> bool:
     return (
         sum(1 + (character > "\u3000") / 2 for character in text if character.isalnum()) >= _SURE_CHARACTERS
     )
+
+
+class _Line(NamedTuple):
+    left: float
+    right: float
+    middle: float
+    height: float
+    text: str
+
+
+def _sides(boxes: Any) -> tuple[Any, Any]:
+    """Each box's top edge, and its left edge."""
+    return boxes[:, 1] - boxes[:, 0], boxes[:, 3] - boxes[:, 0]
+
+
+def _is_sideways(boxes: Any) -> bool:
+    across, down = (np.linalg.norm(side, axis=1).sum() for side in _sides(boxes))
+    return bool(down > 1.5 * across)
+
+
+def in_reading_order(boxes: Any, texts: list[str], quarter_turns: int) -> str:
+    """Joins the lines in reading order. `quarter_turns` is how many anticlockwise turns make the picture upright."""
+    along = _sides(boxes)[quarter_turns % 2].sum(axis=0) * (-1 if quarter_turns > 1 else 1)
+    along /= np.linalg.norm(along) or 1
+    xs, ys = boxes @ along, boxes @ np.array([-along[1], along[0]])
+    measures = zip(xs.min(axis=1), xs.max(axis=1), ys.mean(axis=1), np.ptp(ys, axis=1), texts, strict=True)
+    lines = sorted(map(_Line._make, measures), key=lambda line: line.middle)
+    return "\n".join(row for column in _columns(lines) for row in _rows(column))
+
+
+def _columns(lines: list[_Line]) -> list[list[_Line]]:
+    """Splits the lines into columns. A line that crosses the gutter, as a heading does, ends the columns above it."""
+    long = [line for line in lines if len(line.text) >= _COLUMN_CHARACTERS]
+    for gutter in sorted({line.left - line.height / 2 for line in long}):
+        sides = (
+            sum(line.right < gutter + line.height for line in long),
+            sum(line.left > gutter for line in long),
+        )
+        if min(sides) >= _COLUMN_LINES and sum(sides) >= 0.75 * len(long) and max(sides) < len(long):
+            break
+    else:
+        return [lines]
+    columns: list[list[_Line]] = []
+    left: list[_Line] = []
+    right: list[_Line] = []
+    for line in lines:
+        if line.left > gutter or line.right < gutter + line.height:
+            (right if line.left > gutter else left).append(line)
+        else:
+            columns += [left, *_columns(right), [line]]
+            left, right = [], []
+    return [*columns, left, *_columns(right)]
+
+
+def _rows(lines: list[_Line]) -> list[str]:
+    rows: list[list[_Line]] = []
+    for line in lines:
+        if rows and line.middle - rows[-1][0].middle < min(line.height, rows[-1][0].height) / 2:
+            rows[-1].append(line)
+        else:
+            rows.append([line])
+    return [" ".join(line.text for line in sorted(row)) for row in rows]

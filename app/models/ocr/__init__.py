@@ -1,1 +1,0 @@
-"""Reads the words in pictures."""
