@@ -1,22 +1,45 @@
-"""Converts a search request to a query, and the search's results to a reply."""
+"""Converts a search request to a query, and the results to a reply. Get and delete share its limit and filter."""
 
 from typing import Any
 
 from msgspec import UNSET
 
-from app.api import inputs, presenters, shared_fields
+from app.api import inputs, presenters
 from app.api.links import Links
 from app.api.schemas import FacetValue, SearchHit, SearchReply, SearchRequest
 from app.models.inference.content import Content
 from app.runtime.limits import Limits
 from app.search.run_search import Found
-from index.errors import InvalidInput, nearest, shown
+from index.errors import InvalidInput, located, nearest, shown
+from index.filters import conditions
+from index.filters.metadata import check_nesting
 from index.keywords.words import check_query, split_exclusions
 from index.ranking.query import Hit, Query, Sort
 from index.ranking.relevance import DEFAULT_FLOOR
+from index.records.types import Modality
 
 _DEFAULT_LIMIT = 10
 _LONGEST_KEYWORD_QUERY = 1 << 16
+
+
+def result_limit(asked: int | None, default: int, limits: Limits) -> int:
+    if asked is not None and asked > limits.results:
+        raise InvalidInput(f"limit is {asked}, {limits.over('results')}.", "limit")
+    return asked or min(default, limits.results)
+
+
+def parse_filter(wire_filter: dict[str, Any] | None, limits: Limits) -> conditions.Filter | None:
+    if not wire_filter:
+        return None
+    with located("filter"):
+        # The size is checked first, because that check does not walk through long lists.
+        conditions.check_size(wire_filter)
+        check_nesting(wire_filter, limits.nesting)
+        return conditions.parse(wire_filter)
+
+
+def modality_list(modality: Modality | list[Modality] | None) -> list[Modality] | None:
+    return [modality] if isinstance(modality, str) else modality
 
 
 def _words(content: Content | None) -> str:
@@ -95,10 +118,10 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple
         vector=None if data.vector is None else inputs.unit_vector(data.vector),
         text=_words(content),
         mode=mode,
-        limit=shared_fields.limit(data.limit, _DEFAULT_LIMIT, limits),
+        limit=result_limit(data.limit, _DEFAULT_LIMIT, limits),
         offset=data.offset or 0,
-        filter=shared_fields.condition(data.filter, limits),
-        modalities=shared_fields.modalities(data.modality),
+        filter=parse_filter(data.filter, limits),
+        modalities=modality_list(data.modality),
         dimensions=data.dimensions,
         exact=bool(data.exact),
         min_similarity=data.min_similarity,

@@ -56,9 +56,8 @@ def grpc(
         )
     os.environ.setdefault("GRPC_VERBOSITY", "NONE")  # gRPC would log our errors a second time.
     with needing_extra("grpc", "The gRPC backend"):
-        from app.localai.access import CallerRules
         from app.localai.backend import Backend
-        from app.localai.server import serve
+        from app.localai.server import CallerRules, serve
 
     asyncio.run(
         serve(addr, CallerRules(token, networks), Backend(model_options(given), addr, token_vocabulary))

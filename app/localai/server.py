@@ -1,24 +1,27 @@
 """Serves the backend over gRPC. The .proto is compiled at each start, so no generated code can go stale."""
 
 import asyncio
+import hmac
 import logging
 import re
 import signal
 import tempfile
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
+from ipaddress import IPv4Network, IPv6Network, ip_address
 from pathlib import Path
 from typing import Any
+from urllib.parse import unquote
 
 import grpc
 from google.protobuf import descriptor_pb2, descriptor_pool, message_factory
 from grpc_tools import protoc
 
-from app.localai.access import CallerRules
 from app.localai.backend import Backend, Fields
 from index import errors
 from index.resources import bundled
 
 log = logging.getLogger(__name__)
+
 
 _MESSAGE_BYTES = 50 << 20
 _DRAIN_SECONDS = 30
@@ -28,6 +31,37 @@ _STATUSES = {
     errors.Conflict: grpc.StatusCode.FAILED_PRECONDITION,
     errors.CrossfindError: grpc.StatusCode.UNAVAILABLE,
 }
+
+
+class CallerRules:
+    """Decides who may call. LocalAI sends its token only in distributed mode, so a caller can also be allowed by address."""
+
+    def __init__(self, token: str | None, networks: Sequence[IPv4Network | IPv6Network]) -> None:
+        self._token = token
+        self._networks = networks
+        self._has_warned = False
+
+    def refusal(self, peer: str, authorization: str) -> str | None:
+        """Returns why the call is refused, or None if it is allowed.
+
+        `peer` is as gRPC gives it: `ipv4:127.0.0.1:5000`, or `ipv6:%5B::1%5D:5000`.
+        """
+        if not self._token and not self._networks:
+            return None
+        if self._token and hmac.compare_digest(authorization.encode(), f"Bearer {self._token}".encode()):
+            return None
+        kind, _, rest = unquote(peer).partition(":")
+        host = rest.rpartition(":")[0].strip("[]")
+        if kind in ("ipv4", "ipv6") and any(ip_address(host) in network for network in self._networks):
+            return None
+        cause = "The token is missing or wrong." if self._token else "This address is not allowed."
+        if authorization and self._token:
+            return cause
+        remedy = f"LocalAI sends no token to an external backend. To let it in, give --allow-from {host}."
+        if not self._has_warned:  # LocalAI itself reports only that the backend is not ready.
+            self._has_warned = True
+            log.warning("A call was refused. %s %s", cause, remedy)
+        return f"{cause} {remedy}"
 
 
 def _service() -> Any:

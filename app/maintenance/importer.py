@@ -10,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from app.maintenance.export_format import BASE64_BLOCK, FORMAT_VERSION, ExportedItem, ExportedPart, Header
+from app.maintenance.exporter import BASE64_BLOCK, FORMAT_VERSION, ExportedItem, ExportedPart, Header
 from app.runtime.staging import Staging
 from app.runtime.validation import check_id, check_metadata
 from app.service import Service

@@ -1,17 +1,26 @@
 """Reads, changes and deletes stored items. These calls block."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
+import numpy as np
+
+from app.runtime import spans
 from app.runtime.limits import Limits
 from app.runtime.validation import check_metadata
 from app.service import Service
 from index.change import Change
 from index.filters import metadata
+from index.filters.conditions import Filter
 from index.queue import work_queue
+from index.ranking.index_search import scopes_of
+from index.ranking.query import Candidate, Hit, Query
+from index.ranking.selection import read_hits, repeats
+from index.ranking.surroundings import overlap
 from index.records import catalog, item_selection, removal, watched_files
 from index.records.item_selection import Order, Selection
-from index.records.snapshot import read_items
-from index.records.types import Collection, Item, Metadata
+from index.records.snapshot import View, read_items, read_parts
+from index.records.types import Collection, Item, Metadata, Modality, Part
 
 
 @dataclass(frozen=True)
@@ -71,3 +80,55 @@ def retry(service: Service, name: str) -> int:
     with service.store.change() as change:
         watched_files.reopen_failed(change.db, name)
         return work_queue.retry(change.db, catalog.get(change.db, name).key)
+
+
+@dataclass(frozen=True)
+class WholeText:
+    item: Item
+    parts: list[Part]
+    text: str  # Has a marker such as [page 3] wherever the page, slide or time range changes.
+    starts: list[int]  # The offset of each part in `text`.
+
+
+def whole_text(view: View, key: int) -> WholeText:
+    """Joins all of an item's words into one readable text."""
+    item, parts = (
+        read_items(view.db, [key])[key],
+        read_parts(view.db, view.collection.key, key, vectors=False),
+    )
+    return WholeText(item, parts, *_joined(item, parts))
+
+
+def _joined(item: Item, parts: list[Part]) -> tuple[str, list[int]]:
+    texts, starts, length = [], [], 0
+    place, last_text, last_end = "", "", 0
+    for part in parts:
+        starts.append(length)
+        if part.is_repeat:
+            origins = (n for n, other in enumerate(parts) if not other.is_repeat and repeats(other, part))
+            starts[-1] = starts[next(origins, 0)]
+        elif part.text:
+            span = part.span or {}
+            if "start" in span and item.text:
+                text, last_end = item.text[last_end : int(span["end"])], int(span["end"])
+            else:
+                shared = overlap(last_text, part.text)
+                text = part.text[shared:] if shared else f"\n\n{part.text}"
+            if place != (place := spans.described(span, characters=False)):
+                text = f"\n\n[{place}]\n{text.lstrip()}"
+            texts.append(text := text if length else text.lstrip())
+            length, last_text = length + len(text), part.text
+    return "".join(texts) or item.text or "", starts
+
+
+def sample(
+    service: Service, name: str, limit: int, condition: Filter | None, modalities: Sequence[Modality] | None
+) -> list[Hit]:
+    """Returns a random sample of parts, for a map. The seed is fixed, so the sample stays the same until the collection changes."""
+    with service.store.view(name) as view:
+        scope = next(scopes_of(view, Query(filter=condition, modalities=modalities)), None)
+        if scope is None:
+            return []
+        rows = scope.rows_with_vectors()
+        drawn = np.random.default_rng(0).choice(rows, min(limit, len(rows)), replace=False)
+        return read_hits([Candidate(view, row, 0) for row in np.sort(drawn).tolist()])

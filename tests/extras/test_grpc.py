@@ -11,7 +11,7 @@ import pytest
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from app.localai.access import CallerRules
+from app.localai.server import CallerRules
 from app.models.embedder.gemma import spec
 from app.models.embedder.gemma.checkpoint import find_files
 from app.models.embedder.reference import load_cases

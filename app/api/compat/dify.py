@@ -8,7 +8,7 @@ import msgspec
 from litestar import post
 from msgspec import Struct
 
-from app.api import shared_fields
+from app.api import queries
 from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
@@ -133,8 +133,8 @@ async def retrieval(
     caller.check(name, "knowledge_id")
     limits, setting = service.limits, data.retrieval_setting or RetrievalSetting()
     query = Query(
-        limit=shared_fields.limit(setting.top_k, 10, limits),
-        filter=shared_fields.condition(_filter(data.metadata_condition or Conditions()), limits),
+        limit=queries.result_limit(setting.top_k, 10, limits),
+        filter=queries.parse_filter(_filter(data.metadata_condition or Conditions()), limits),
         modalities=["text"],
         min_similarity=setting.score_threshold or None,
     )

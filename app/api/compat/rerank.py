@@ -11,7 +11,7 @@ from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import Count, Usage
-from app.search.rerank_hits import probability
+from app.search.run_search import probability
 from app.service import Service
 from app.settings import ServerSettings
 from index.errors import InvalidInput, TooLarge, shown

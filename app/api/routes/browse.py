@@ -5,7 +5,7 @@ from typing import Annotated, Any
 from litestar import post
 from msgspec import Meta, Struct
 
-from app.api import presenters, shared_fields
+from app.api import presenters, queries
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import OptionalBody
@@ -60,9 +60,9 @@ async def browse(
     """List a folder's folders and files. A table is one file, and `selection` gets or deletes all of it."""
 
     def read() -> BrowseReply:
-        limit = shared_fields.limit(data.limit, _DEFAULT_PAGE, service.limits)
+        limit = queries.result_limit(data.limit, _DEFAULT_PAGE, service.limits)
         with service.store.view(collection) as view:
-            keys = view.matching_items(shared_fields.condition(data.filter, service.limits))
+            keys = view.matching_items(queries.parse_filter(data.filter, service.limits))
             wanted = (
                 data.folder or "",
                 (data.name or "").strip(),

@@ -1,13 +1,18 @@
-"""The OpenAI embeddings API."""
+"""The OpenAI embeddings API. Vectors are sent as OpenAI's floats and base64, or as vLLM's bytes and narrower types."""
 
+import base64
+import json
+import secrets
 import time
 from functools import cache
 from typing import Any
 
+import msgspec
 from litestar import Response, get, post
 from litestar.params import JSONBody
+from numpy.typing import NDArray
 
-from app.api import encodings, inputs
+from app.api import inputs, schemas
 from app.api.access import NO_COLLECTIONS
 from app.api.compat import eg2
 from app.api.dependencies import Injected
@@ -25,8 +30,64 @@ from app.settings import ServerSettings
 from index.errors import InvalidInput, located
 from index.vectors import Floats, unit
 
+_BEYOND_NUMPY = {"bfloat16": "bfloat16", "fp8_e4m3": "float8_e4m3fn", "fp8_e5m2": "float8_e5m2"}
+_BYTE_ORDERS = {"native": "=", "big": ">", "little": "<"}
+
 _STARTED = int(time.time())
 _INLINE_VECTORS = 16
+
+
+def _packed(vectors: Floats, dtype: str, endianness: str) -> NDArray[Any]:
+    """Casts the vectors to `dtype` in the given byte order. Like vLLM, it does not scale the values."""
+    if dtype in _BEYOND_NUMPY:
+        import ml_dtypes  # Imported here because the import takes a second.
+
+        cast = vectors.astype(getattr(ml_dtypes, _BEYOND_NUMPY[dtype]))
+    else:
+        cast = vectors.astype(dtype)
+    return cast.view(f"u{cast.itemsize}").astype(f"{_BYTE_ORDERS[endianness]}u{cast.itemsize}")
+
+
+def _encoded_reply(
+    request: EmbeddingsRequest, model: str, vectors: Floats, tokens: int
+) -> Response[schemas.EmbeddingsReply | bytes]:
+    form, dtype, endianness = (
+        request.encoding_format or "float",
+        request.embed_dtype or "float32",
+        request.endianness or "native",
+    )
+    reply_id, created, usage = (
+        f"embd-{secrets.token_hex(16)}",
+        int(time.time()),
+        schemas.Usage(tokens, tokens),
+    )
+    rows = vectors if form == "float" else _packed(vectors, dtype, endianness)
+    if form in ("float", "base64"):
+        data = [
+            schemas.Embedding(
+                "embedding",
+                index,
+                row.tolist() if form == "float" else base64.b64encode(row.tobytes()).decode(),
+            )
+            for index, row in enumerate(rows)
+        ]
+        embeddings = schemas.EmbeddingsReply("list", model, data, usage, reply_id, created)
+        return Response(msgspec.json.encode(embeddings), media_type="application/json")
+    size, layout = rows[0].nbytes, {"embed_dtype": dtype, "endianness": endianness}
+    ranges = [
+        {"index": index, **layout, "start": index * size, "end": (index + 1) * size, "shape": [rows.shape[1]]}
+        for index in range(len(rows))
+    ]
+    metadata = {
+        "id": reply_id,
+        "created": created,
+        "model": model,
+        "data": ranges,
+        "usage": msgspec.to_builtins(usage),
+    }
+    # json.dumps escapes non-ASCII characters. The header needs that, because the client chooses the model's name.
+    headers = {"metadata": json.dumps(metadata, separators=(",", ":"))} if form == "bytes" else {}
+    return Response(rows.tobytes(), media_type="application/octet-stream", headers=headers)
 
 
 def _recipe(data: EmbeddingsRequest, info: ModelInfo, max_tokens: int, *, has_text: bool) -> Recipe:
@@ -68,7 +129,7 @@ def _reply(
     data: EmbeddingsRequest, info: ModelInfo, vectors: Floats, tokens: int
 ) -> Response[EmbeddingsReply | bytes]:
     rows = vectors if data.dimensions in (None, info.width) else unit(vectors, data.dimensions)
-    return encodings.reply(data, data.model or info.name, rows, tokens)
+    return _encoded_reply(data, data.model or info.name, rows, tokens)
 
 
 @post(["/v1/embeddings", "/embeddings"], status_code=200, opt=NO_COLLECTIONS)

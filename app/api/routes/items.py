@@ -5,7 +5,7 @@ from dataclasses import replace
 from litestar import delete, get, patch, post
 from litestar.params import JSONBody
 
-from app.api import presenters, shared_fields
+from app.api import presenters, queries
 from app.api.access import may_write
 from app.api.dependencies import Injected
 from app.api.links import Links
@@ -38,7 +38,7 @@ def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
         if listed and len(listed) > limits.items:
             raise InvalidInput(f"There are {len(listed)} ids, {limits.over('items')}.", field)
     ids, files = (None if each is None else list(map(str, each)) for each in (data.ids, data.files))
-    return Selection(ids, shared_fields.condition(data.filter, limits), files=files)
+    return Selection(ids, queries.parse_filter(data.filter, limits), files=files)
 
 
 def _versions(header: str | None) -> list[str] | None:
@@ -65,7 +65,7 @@ async def get_items(
             replace(_selection(data, service.limits), status=data.status, name=data.name),
             data.order or "oldest",
             None if data.cursor is None else int(data.cursor),
-            shared_fields.limit(data.limit, _DEFAULT_PAGE, service.limits),
+            queries.result_limit(data.limit, _DEFAULT_PAGE, service.limits),
             parts,
             with_text=data.include_text is not False,
         )

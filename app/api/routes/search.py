@@ -10,7 +10,7 @@ import msgspec
 from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 
-from app.api import inputs, json_body, presenters, queries, shared_fields
+from app.api import inputs, json_body, presenters, queries
 from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.links import Links
@@ -19,7 +19,7 @@ from app.api.schemas import Like, SampleReply, SampleRequest, SearchReply, Searc
 from app.ingest.example import example
 from app.models.inference.content import Content
 from app.models.inference.model import space_of
-from app.search import samples
+from app.search import items
 from app.search.run_search import Liked, find
 from app.service import Service
 from app.settings import ServerSettings
@@ -128,9 +128,9 @@ async def sample(
     """A random sample of a collection's parts, with their vectors."""
 
     def draw() -> SampleReply:
-        limit = shared_fields.limit(data.limit, _DEFAULT_SAMPLE, service.limits)
-        condition = shared_fields.condition(data.filter, service.limits)
-        hits = samples.sample(service, collection, limit, condition, shared_fields.modalities(data.modality))
+        limit = queries.result_limit(data.limit, _DEFAULT_SAMPLE, service.limits)
+        condition = queries.parse_filter(data.filter, service.limits)
+        hits = items.sample(service, collection, limit, condition, queries.modality_list(data.modality))
         return SampleReply([presenters.hit(links, hit, with_vector=True) for hit in hits])
 
     return await service.pools.transfers.run(draw)

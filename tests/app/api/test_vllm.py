@@ -6,7 +6,7 @@ import sys
 import numpy as np
 import pytest
 
-from app.api import encodings
+from app.api.routes import embeddings
 from app.models.embedder.inputs import Picture, Sound, Video
 from tests import files
 from tests.servers import encoded
@@ -24,13 +24,13 @@ EXPECTED = {
 @pytest.mark.parametrize("dtype", EXPECTED)
 def test_each_type_in_each_byte_order(dtype):
     values, big = np.array([[0.3, -0.02]], np.float32), list(map(bytes.fromhex, EXPECTED[dtype].split()))
-    assert encodings._packed(values, dtype, "big").tobytes() == b"".join(big)
-    assert encodings._packed(values, dtype, "little").tobytes() == b"".join(value[::-1] for value in big)
+    assert embeddings._packed(values, dtype, "big").tobytes() == b"".join(big)
+    assert embeddings._packed(values, dtype, "little").tobytes() == b"".join(value[::-1] for value in big)
 
 
 def test_the_usual_type_does_without_the_slow_import(monkeypatch):
     monkeypatch.setitem(sys.modules, "ml_dtypes", None)
-    assert encodings._packed(np.ones((1, 1), np.float32), "float32", "little").tobytes() == struct.pack(
+    assert embeddings._packed(np.ones((1, 1), np.float32), "float32", "little").tobytes() == struct.pack(
         "<f", 1
     )
 

@@ -15,9 +15,9 @@ from app.runtime.staging import StagedFile
 from app.service import Service
 from index.errors import InvalidInput, Unsupported, shown
 from index.records import catalog
-from index.vector_stores import files, store_files, stores
+from index.vector_stores import files, stores
 from index.vector_stores.files import File
-from index.vector_stores.store_files import FileOutcome, StoreFile
+from index.vector_stores.stores import FileOutcome, StoreFile
 
 Attachment = tuple[File, dict[str, Any]]  # A file and its attributes.
 
@@ -94,6 +94,6 @@ async def attach(
                 StoreFile(file.id, file.size, own, now + n / 1e6, outcomes.get(n), errors.get(n))
                 for n, (file, own) in enumerate(attached)
             ]
-            store_files.put(change.db, name, rows, batch.id if batch else None)
+            stores.put_files(change.db, name, rows, batch.id if batch else None)
 
     await service.pools.writes.run(record)

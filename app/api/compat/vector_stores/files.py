@@ -21,7 +21,7 @@ from app.api.streams import streamed
 from app.service import Service
 from index.errors import InvalidInput, shown
 from index.records import catalog
-from index.vector_stores import files, store_files
+from index.vector_stores import files, stores
 from index.vector_stores.files import File
 
 _PURPOSES = ("assistants", "user_data", "vision")
@@ -122,7 +122,7 @@ async def delete_file(file: FromPath[str], service: Injected[Service], caller: I
                     "Another key uploaded this file. You can take it out of your store.", "file_id"
                 )
             for name in filter(caller.reaches, files.stores_with(change.db, file)):
-                store_files.remove(change, catalog.get(change.db, name), file)
+                stores.remove_file(change, catalog.get(change.db, name), file)
             files.remove(change, found)
 
     await service.pools.writes.run(remove)

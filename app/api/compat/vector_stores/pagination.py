@@ -14,7 +14,7 @@ from app.api.compat.vector_stores.schemas import Listed
 from app.api.request import ApiRequest
 from app.api.schemas import Strict
 from index.errors import InvalidInput, shown
-from index.vector_stores.store_files import Status
+from index.vector_stores.stores import Status
 
 _CURSORS_KEPT = 4096
 # Clients delete the entries that they list, and then use a deleted id as the cursor. So the creation times of the first and

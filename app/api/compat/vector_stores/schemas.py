@@ -6,7 +6,7 @@ from msgspec import UNSET, Meta, Struct, UnsetType
 
 from app.api.schemas import Strict
 from index.errors import InvalidInput
-from index.vector_stores.store_files import Status
+from index.vector_stores.stores import Status
 
 _Name = Annotated[str, Meta(min_length=1, max_length=64)]
 _Text = Annotated[str, Meta(max_length=512)]

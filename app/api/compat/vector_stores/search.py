@@ -24,7 +24,7 @@ from index.errors import InvalidInput, located, shown
 from index.filters.metadata import check_nesting
 from index.ranking.query import Hit
 from index.storage.database import Connection
-from index.vector_stores import store_files
+from index.vector_stores import stores
 
 _COMPARISONS = ("eq", "ne", "gt", "gte", "lt", "lte", "in", "nin")
 _DEFAULT_RESULTS = 10
@@ -52,7 +52,7 @@ def _filter(node: Any) -> dict[str, Any]:
 def _shown(db: Connection, hit: Hit) -> StoreHit:
     item, file_id = hit.item, hit.item.id.partition("#")[0]
     if (
-        attributes := store_files.attributes(db, hit.collection, file_id)
+        attributes := stores.file_attributes(db, hit.collection, file_id)
     ) is None:  # The item was not added through this API.
         file_id = item.id
         attributes = {

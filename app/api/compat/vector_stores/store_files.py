@@ -24,12 +24,12 @@ from app.api.compat.vector_stores.schemas import (
 from app.api.compat.vector_stores.stores import STORE, counted
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
-from app.search import items, whole_text
+from app.search import items
 from app.service import Service
 from index.errors import InvalidInput
 from index.records import catalog
-from index.vector_stores import store_files, stores
-from index.vector_stores.store_files import StoreFile
+from index.vector_stores import stores
+from index.vector_stores.stores import StoreFile
 
 _FILE, _BATCH = STORE + "/files/{file:str}", STORE + "/file_batches/{batch:str}"
 _POLLED = {"openai-poll-after-ms": "250"}
@@ -45,14 +45,14 @@ def _shown(name: str, file: StoreFile) -> StoreFileObject:
 
 def _read(service: Service, name: str, file_id: str) -> StoreFileObject:
     with service.store.database.read() as db:
-        return _shown(name, store_files.get(db, catalog.get(db, name), file_id))
+        return _shown(name, stores.get_file(db, catalog.get(db, name), file_id))
 
 
 def _listed(request: ApiRequest, service: Service, name: str, batch: str | None) -> Listed:
     asked = pagination.asked(request, pagination.StoreFilePaging)
     with service.store.database.read() as db:
         collection = catalog.get(db, name)
-        own = store_files.every(db, collection, batch and stores.batch(db, name, batch).id)
+        own = stores.files_in(db, collection, batch and stores.batch(db, name, batch).id)
     found = {file.id: file for file in own if asked.filter in (None, file.status)}
     times = {file.id: file.created for file in found.values()}
     return pagination.page(request, asked, times, lambda file_id: _shown(name, found[file_id]))
@@ -61,7 +61,7 @@ def _listed(request: ApiRequest, service: Service, name: str, batch: str | None)
 def _read_batch(service: Service, name: str, batch_id: str) -> BatchObject:
     with service.store.database.read() as db:
         collection, batch = catalog.get(db, name), stores.batch(db, name, batch_id)
-        counts = counted(store_files.every(db, collection, batch_id))
+        counts = counted(stores.files_in(db, collection, batch_id))
     ended = "failed" if counts.total and counts.failed == counts.total else "completed"
     status = "cancelled" if batch.is_cancelled else "in_progress" if counts.in_progress else ended
     return BatchObject(batch.id, name, status, counts, int(batch.created))
@@ -110,13 +110,13 @@ async def change_store_file(
     def write() -> None:
         with service.store.change() as change:
             stored = catalog.get(change.db, collection)
-            before = store_files.get(change.db, stored, file)
-            for key in store_files.items(change.db, stored, file):
+            before = stores.get_file(change.db, stored, file)
+            for key in stores.items_of_file(change.db, stored, file):
                 items.patch_metadata(
                     change, stored, key, dict.fromkeys(before.attributes) | attributes, service.limits
                 )
             error = before.error if before.outcome else None
-            store_files.put(change.db, collection, [before._replace(attributes=attributes, error=error)])
+            stores.put_files(change.db, collection, [before._replace(attributes=attributes, error=error)])
 
     await service.pools.writes.run(write)
     return await service.pools.transfers.run(_read, service, collection, file)
@@ -129,7 +129,7 @@ async def detach_file(collection: Injected[str], file: FromPath[str], service: I
     def remove() -> None:
         with service.store.using_reserve(), service.store.change(grows=False) as change:
             stored = catalog.get(change.db, collection)
-            store_files.remove(change, stored, store_files.get(change.db, stored, file).id)
+            stores.remove_file(change, stored, stores.get_file(change.db, stored, file).id)
 
     await service.pools.writes.run(remove)
     return Deleted(file, "vector_store.file.deleted")
@@ -143,10 +143,12 @@ async def store_file_text(
 
     def read() -> ContentPage:
         with service.store.view(collection) as view:
-            keys = store_files.items(
-                view.db, view.collection, store_files.get(view.db, view.collection, file).id
+            keys = stores.items_of_file(
+                view.db, view.collection, stores.get_file(view.db, view.collection, file).id
             )
-            return ContentPage([TextContent(text) for key in keys if (text := whole_text.of(view, key).text)])
+            return ContentPage(
+                [TextContent(text) for key in keys if (text := items.whole_text(view, key).text)]
+            )
 
     return await service.pools.transfers.run(read)
 
@@ -195,12 +197,12 @@ async def cancel_batch(
         with service.store.using_reserve(), service.store.change(grows=False) as change:
             stored, found = catalog.get(change.db, collection), stores.batch(change.db, collection, batch)
             waiting = [
-                each for each in store_files.every(change.db, stored, batch) if each.status == "in_progress"
+                each for each in stores.files_in(change.db, stored, batch) if each.status == "in_progress"
             ]
             for each in waiting:
-                store_files.remove(change, stored, each.id)
+                stores.remove_file(change, stored, each.id)
             cancelled = [each._replace(outcome="cancelled", error=None) for each in waiting]
-            store_files.put(change.db, collection, cancelled, batch)
+            stores.put_files(change.db, collection, cancelled, batch)
             stores.put_batch(change.db, found._replace(is_cancelled=found.is_cancelled or bool(waiting)))
 
     await service.pools.writes.run(cancel)

@@ -32,8 +32,8 @@ from index.errors import Conflict
 from index.queue import work_queue
 from index.records import catalog
 from index.storage.database import Connection
-from index.vector_stores import store_files, stores
-from index.vector_stores.store_files import StoreFile
+from index.vector_stores import stores
+from index.vector_stores.stores import StoreFile
 
 STORE = "/v1/vector_stores/{name:str}"
 
@@ -47,7 +47,7 @@ def counted(files: Sequence[StoreFile]) -> FileCounts:
 
 def _shown(db: Connection, name: str) -> StoreObject:
     collection, own = catalog.get(db, name), stores.description(db, name)
-    counts = counted(files := store_files.every(db, collection))
+    counts = counted(files := stores.files_in(db, collection))
     is_busy = counts.in_progress or any(each.collection == collection.key for each in work_queue.queues(db))
     size = sum(file.size for file in files if not file.outcome)
     status = "in_progress" if is_busy else "completed"
