@@ -1,15 +1,22 @@
-"""Who is calling, and what they may reach. Every route of every protocol passes `authorise`."""
+"""Who is calling, by which API key, and what they may reach. Every route of every protocol passes `authorise`."""
 
+import hashlib
+import secrets
+from collections.abc import Sequence
 from dataclasses import dataclass
+from datetime import UTC, datetime
 from typing import Any
 
-from app.api.errors import Forbidden
+from app.api.errors import Forbidden, Unauthorized
+from app.runtime.credentials import new_key
 from app.service import Service
-from index.errors import shown
-from index.records import catalog
+from app.settings import ServerSettings
+from index.errors import Conflict, NotFound, shown
+from index.records import catalog, keys
 from index.records.keys import Key
 from index.records.types import Collection
 from index.storage.database import Connection
+from index.store import Store
 
 # Values for a route's `opt`. A scoped key may call only routes that have one of these, or a collection in their path.
 NO_COLLECTIONS = {"scoped": "It touches no collection."}
@@ -47,14 +54,14 @@ class Caller:
     def reached(self, db: Connection) -> list[Collection]:
         return [each for each in catalog.every(db) if self.reaches(each.name)]
 
-    async def collections(self, service: Service) -> list[str] | None:
-        """Returns the names of the existing collections that a scoped key may use, or None if the caller may use all."""
+    async def collection_names(self, service: Service) -> list[str]:
+        """Returns the names of the existing collections that the caller may use."""
 
         def existing() -> list[str]:
             with service.store.database.read() as db:
                 return [each.name for each in self.reached(db)]
 
-        return await service.pools.reads.run(existing) if self.key else None
+        return await service.pools.reads.run(existing)
 
 
 def caller_of(request: Any) -> Caller:
@@ -78,3 +85,91 @@ async def may_write(request: Any, _: object) -> None:
 
 async def only_owner(request: Any, _: object) -> None:
     caller_of(request).check_owner()
+
+
+_OWNER = Caller(may_write=True)
+_MOST_KEYS = 1000
+
+
+def _digest(token: str) -> bytes:
+    """Hashes a token. Tokens are looked up by hash, so that the lookup's timing reveals nothing about them."""
+    return hashlib.sha256(token.encode()).digest()
+
+
+class Keyring:
+    """Identifies callers by their keys: the two from --api-key and --read-key, and the scoped keys in the database.
+
+    Call `create`, `enable`, `revoke` and `reload` only on the writer's thread.
+    """
+
+    def __init__(self, store: Store, settings: ServerSettings) -> None:
+        self._store = store
+        flags = ((settings.api_key, _OWNER), (settings.read_key, Caller(may_write=False)))
+        self._unscoped = {_digest(token): caller for token, caller in flags if token}
+        self.is_locked = bool(self._unscoped)
+        # Kept in memory too, so that a revoked key stops working even if the disk is too full to delete it.
+        self._revoked: set[str] = set()
+        self.reload()
+
+    def reload(self) -> None:
+        with self._store.database.read() as db:
+            self._keys = {key.id: key for key in keys.every(db)}
+        scoped = (key for key in self._keys.values() if key.id not in self._revoked)
+        self._callers = self._unscoped | {key.digest: Caller(key.may_write, key) for key in scoped}
+
+    def identify(self, authorization: str) -> Caller:
+        scheme, _, token = authorization.partition(" ")
+        caller = self._callers.get(_digest(token.strip())) if scheme.lower() == "bearer" else None
+        if caller is None and self.is_locked:
+            raise Unauthorized("The API key is missing or wrong. Send it as `Authorization: Bearer KEY`.")
+        if caller and caller.key and caller.key.is_suspended:
+            raise Unauthorized(
+                "This key was suspended when the server was restored from a backup. "
+                f"The server's owner can enable it with `crossfind keys enable {caller.key.id}`.",
+                code="key_suspended",
+            )
+        return caller or _OWNER
+
+    def every(self) -> list[Key]:
+        return list(self._keys.values())
+
+    def works(self, key_id: str) -> bool:
+        key = self._keys.get(key_id)
+        return key is not None and not key.is_suspended and key_id not in self._revoked
+
+    def create(self, name: str, collections: Sequence[str], may_write: bool) -> tuple[Key, str]:
+        """Stores a new scoped key, and returns it with its token. Only the token's hash is stored."""
+        if not self.is_locked:
+            raise Conflict(
+                "This server lets anyone in, so a key would limit nothing. Start it with --api-key."
+            )
+        if len(self._keys) >= _MOST_KEYS:
+            raise Conflict(f"There are {_MOST_KEYS:,} keys, which is the limit. Revoke some.")
+        token, now = new_key(), datetime.now(UTC).isoformat(timespec="seconds")
+        key = Key(
+            secrets.token_hex(6), name, _digest(token), tuple(dict.fromkeys(collections)), may_write, now
+        )
+        with self._store.change() as change:
+            keys.add(change.db, key)
+        self.reload()
+        return key, token
+
+    def enable(self, key_id: str) -> Key:
+        with self._store.change(grows=False) as change:
+            keys.enable(change.db, self._get(key_id).id)
+        self.reload()
+        return self._get(key_id)
+
+    def revoke(self, key_id: str) -> None:
+        self._revoked.add(self._get(key_id).id)
+        try:
+            with self._store.using_reserve(), self._store.change(grows=False) as change:
+                keys.remove(change.db, key_id)
+        finally:
+            self.reload()
+
+    def _get(self, key_id: str) -> Key:
+        if key := self._keys.get(key_id):
+            return key
+        # The message leaves out the id, because people paste the secret key in its place by mistake.
+        raise NotFound("There is no key with that id. `crossfind keys` or GET /keys lists the ids.", "id")

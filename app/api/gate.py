@@ -12,9 +12,8 @@ from urllib.parse import unquote, urlsplit
 import msgspec
 
 from app.api import errors
-from app.api.access import Caller
+from app.api.access import Caller, Keyring
 from app.api.errors import Forbidden
-from app.api.keyring import Keyring
 from app.api.metrics import Metrics
 from app.settings import ServerSettings, is_loopback
 from index.errors import Busy, CrossfindError, shown

@@ -16,14 +16,12 @@ from litestar.datastructures import State
 from litestar.exceptions import MissingDependencyException
 
 from app.api import dependencies, errors
-from app.api.access import authorise
+from app.api.access import Keyring, authorise
 from app.api.compat import clawgallery, dify, rerank
 from app.api.compat.vector_stores import files as openai_files
-from app.api.compat.vector_stores import search as store_search
 from app.api.compat.vector_stores import store_files, stores
 from app.api.connection import Connection
 from app.api.gate import Gate
-from app.api.keyring import Keyring
 from app.api.links import Links
 from app.api.mcp import route as mcp_route
 from app.api.metrics import Metrics
@@ -132,7 +130,9 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
         keys,
         rerank,
         mcp_route,
-        *(openai_files, stores, store_files, store_search),
+        openai_files,
+        stores,
+        store_files,
     )
     with _WithoutPydantic():
         app = Litestar(

@@ -62,12 +62,8 @@ class Tools:
             return {"content": [{"type": "text", "text": content}] if isinstance(content, str) else content}
         return {"content": [{"type": "text", "text": content}], "isError": True}
 
-    def _names(self) -> list[str]:
-        with self._service.store.database.read() as db:
-            return [each.name for each in self._caller.reached(db)]
-
     async def _chosen(self, collection: str | None) -> list[str]:
-        names = await self._service.pools.reads.run(self._names)
+        names = await self._caller.collection_names(self._service)
         if collection and collection not in names:
             known = ", ".join(names[:_NAMES_SHOWN]) or "none yet"
             raise NotFound(

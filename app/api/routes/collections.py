@@ -7,9 +7,8 @@ from litestar import delete, get, post, put
 from litestar.response import Stream
 
 from app.api import presenters
-from app.api.access import NARROWS, Caller, may_write
+from app.api.access import NARROWS, Caller, Keyring, may_write
 from app.api.dependencies import Injected
-from app.api.keyring import Keyring
 from app.api.request import OptionalBody
 from app.api.schemas import CollectionInfo, CollectionList, CollectionSettings, DeleteReply, JobStarted
 from app.api.streams import streamed

@@ -6,9 +6,8 @@ from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, Struct, UnsetType
 
-from app.api.access import only_owner
+from app.api.access import Keyring, only_owner
 from app.api.dependencies import Injected
-from app.api.keyring import Keyring
 from app.api.schemas import DeleteReply, Strict
 from app.service import Service
 from index.errors import InvalidInput

@@ -115,7 +115,9 @@ async def search_widely(
 ) -> SearchReply:
     """Search the collections named, or all."""
     names = [caller.check(check_name(name), "collections") for name in data.collections or ()]
-    return await _search(request, names or await caller.collections(service), data, service, settings, links)
+    if caller.key and not names:
+        return await _search(request, await caller.collection_names(service), data, service, settings, links)
+    return await _search(request, names or None, data, service, settings, links)
 
 
 @post("/collections/{name:str}/sample", status_code=200)

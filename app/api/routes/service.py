@@ -12,9 +12,8 @@ from litestar.response import Stream
 from msgspec import UNSET
 
 from app.api import errors, openapi
-from app.api.access import NO_COLLECTIONS, Caller, only_owner
+from app.api.access import NO_COLLECTIONS, Caller, Keyring, only_owner
 from app.api.dependencies import Injected
-from app.api.keyring import Keyring
 from app.api.metrics import Metrics
 from app.api.problems import Problems
 from app.api.request import ApiRequest
