@@ -11,7 +11,6 @@ import pytest
 from google.protobuf.empty_pb2 import Empty
 from google.protobuf.unknown_fields import UnknownFieldSet
 
-from app.localai.server import CallerRules
 from app.models.embedder.gemma import spec
 from app.models.embedder.gemma.checkpoint import find_files
 from app.models.embedder.reference import load_cases
@@ -20,6 +19,8 @@ from tests.servers import ROOT, crossfind, free_port, run
 # Other packages bring `grpc` alone.
 pytest.importorskip("grpc_tools", reason="Needs the extra `grpc`")
 grpc = pytest.importorskip("grpc")
+
+from app.localai.server import CallerRules  # noqa: E402 - It needs the extra.
 
 MODEL, MODEL_FILE, OPTIONS, PROMPT, IDS, TEXT, IDENTITY = 1, 21, 62, 1, 35, 36, 54
 VOCABULARIES = ("cl100k_base", "model")
