@@ -9,8 +9,8 @@ from app.cli import job_watch
 from app.cli.add_report import Report, files_bar
 from app.cli.file_walk import Walk
 from app.cli.remote import Remote, in_groups, route
-from app.cli.uploader import Uploader
-from app.media.formats import TABLE_SUFFIXES, supported_type
+from app.cli.uploader import Uploader, is_table
+from app.media.formats import supported_type
 from app.media.secret_files import secret_in
 from app.sync.comparison import Differences, LocalFile, LocalFiles
 from app.sync.true_names import has_gone, respellings
@@ -42,8 +42,8 @@ class Update:
     ) -> None:
         self._remote, self._name, self._limits = remote, name, limits
         self._found, self._report, self._include_secrets = found, report, include_secrets
-        self._local, self._files = LocalFiles(), dict[str, LocalFile]()
-        self._uploader = Uploader(remote, name, self._files, found.files, lambda: self._bar.update())
+        self._local = LocalFiles()
+        self._uploader = Uploader(remote, name, found.files, lambda: self._bar.update())
         # Comparing no files fails at once if the key is wrong, and not after hours of hashing.
         self._first = self._latest = self._ask()
         self._is_outdated = False  # Whether the stored files have changed since `_latest`.
@@ -57,12 +57,11 @@ class Update:
         found, local = self._found, self._local
         with files_bar("Comparing", len(found.files)) as bar:
             for file_id, path in found.files.items():
-                file = self._files[file_id] = self._hashed(file_id, Path(path))
-                if path.lower().endswith(TABLE_SUFFIXES):
+                local.files.append(file := self._hashed(file_id, Path(path)))
+                if is_table(file_id):
                     file.text_field, file.id_field = text_field, id_field
                 bar.update()
-        local.files, local.empty = list(self._files.values()), list(found.empty)
-        local.folders = list(map(id_of, found.folders))
+        local.folders, local.empty = list(map(id_of, found.folders)), list(found.empty)
         local.unseen = list(map(id_of, (*found.hidden, *found.unreadable)))
         reply = self._ask(force=force)
         # Only this machine can tell what has become of the stored paths that were not walked.
@@ -139,7 +138,7 @@ class Update:
         for upload in (each for group in now.uploads for each in group if each.stored != "same"):
             errors.setdefault(upload.id, [_NOT_KEPT])
         sent, pending = {each.id: each for group in self._first.uploads for each in group}, set(now.pending)
-        for file in self._files.values():
+        for file in self._local.files:
             for message in errors.get(file.id, ()):
                 report.fail(file.id, message)
             if file.sha256 and not file.withheld and file.id not in errors:

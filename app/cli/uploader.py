@@ -9,7 +9,7 @@ from typing import Any, BinaryIO
 
 from app.cli.remote import Refused, Remote, route
 from app.media.formats import TABLE_SUFFIXES
-from app.sync.comparison import LocalFile, Upload
+from app.sync.comparison import Upload
 from index.errors import CrossfindError
 from index.records.stored_files import ERRORS_KEPT
 
@@ -42,23 +42,26 @@ def _filename(file_id: str) -> str:
     return _UNSAFE.sub("_", file_id.rpartition("/")[2]).strip()
 
 
-def _item(upload: Upload, file: LocalFile) -> dict[str, Any]:
-    is_table = file.id.lower().endswith(TABLE_SUFFIXES)
-    columns = {"text_field": file.text_field, "id_field": file.id_field} if is_table else {}
+def is_table(file_id: str) -> bool:
+    return file_id.lower().endswith(TABLE_SUFFIXES)
+
+
+def _item(file: Upload) -> dict[str, Any]:
+    columns = {"text_field": file.text_field, "id_field": file.id_field} if is_table(file.id) else {}
     facts = {"path": file.id, "folder": file.id.rpartition("/")[0] or "/", "sha256": file.sha256, **columns}
-    facts |= {"moved_from": upload.moved_from} if upload.moved_from else {}
+    facts |= {"moved_from": file.moved_from} if file.moved_from else {}
     return {
         "id": file.id,
         "filename": _filename(file.id),
         "metadata": {"_file": facts},
-        "keep_metadata_from": upload.keep_metadata_from,
-        "keep_metadata": upload.keep_metadata_from is not None,
-        "withheld": file.withheld,
+        "keep_metadata_from": file.keep_metadata_from,
+        "keep_metadata": file.keep_metadata_from is not None,
         **columns,
+        **({"withheld": file.withheld} if file.withheld else {}),
     }
 
 
-def _batches(groups: Iterable[Group], files: dict[str, LocalFile], most_files: int) -> Iterator[list[Group]]:
+def _batches(groups: Iterable[Group], most_files: int) -> Iterator[list[Group]]:
     """Packs groups into requests.
 
     A table with an `id_field` is sent alone, as its row ids might repeat another file's, and one request cannot have an id
@@ -67,12 +70,12 @@ def _batches(groups: Iterable[Group], files: dict[str, LocalFile], most_files: i
     batch: list[Group] = []
     count = size = 0
     for group in groups:
-        group_size = sum(files[upload.id].size or 0 for upload in group)
+        group_size = sum(file.size or 0 for file in group)
         is_full = count + len(group) > most_files or size + group_size > _BATCH_BYTES
         if batch and (
             is_full
-            or files[group[0].id].id_field
-            or files[batch[0][0].id].id_field
+            or group[0].id_field
+            or batch[0][0].id_field
             or group[0].include_secrets != batch[0][0].include_secrets
         ):
             yield batch
@@ -84,29 +87,20 @@ def _batches(groups: Iterable[Group], files: dict[str, LocalFile], most_files: i
 
 
 class Uploader:
-    def __init__(
-        self,
-        remote: Remote,
-        name: str,
-        files: dict[str, LocalFile],
-        paths: dict[str, str],
-        on_sent: Callable[[], None],
-    ) -> None:
-        """`files` and `paths` are keyed by id. `on_sent` is called for each file once the server has stored or refused it."""
-        self._remote, self._name, self._files, self._paths = remote, name, files, paths
-        self._on_sent = on_sent
+    def __init__(self, remote: Remote, name: str, paths: dict[str, str], on_sent: Callable[[], None]) -> None:
+        """`paths` is keyed by id. `on_sent` is called for each file once the server has stored or refused it."""
+        self._remote, self._name, self._paths, self._on_sent = remote, name, paths, on_sent
         self.open_jobs: dict[str, list[Upload]] = {}
         self.errors: dict[str, list[str]] = {}  # By file id.
 
     def set_errors(self, file_id: str, messages: Sequence[str], count: int) -> None:
         """Keeps the first few messages. `count` is the total number of failures, which for a table may be large."""
         kept = [message.removeprefix(f"{_filename(file_id)}: ") for message in messages[:ERRORS_KEPT]]
-        self.errors[file_id] = kept + [f"{count - len(kept):,} more of its rows failed."] * (
-            count > len(kept)
-        )
+        more = count - len(kept)
+        self.errors[file_id] = kept + [f"{more:,} more of its rows failed."] * (more > 0)
 
     def send(self, groups: Iterable[Group], most_files: int) -> None:
-        for batch in _batches(groups, self._files, min(most_files, _BATCH_FILES)):
+        for batch in _batches(groups, min(most_files, _BATCH_FILES)):
             self._send(batch)
 
     def check_job(self, job_id: str) -> dict[str, Any] | None:
@@ -145,13 +139,12 @@ class Uploader:
         for _ in files:
             self._on_sent()
 
-    def _post(self, uploads: list[Upload]) -> str:
+    def _post(self, files: list[Upload]) -> str:
         with ExitStack() as stack:
             fields = []
-            for file in (self._files[upload.id] for upload in uploads):
+            for file in files:
                 content = stack.enter_context(closing(_FileOpenedOnRead(self._paths[file.id])))
                 fields.append(("file", (_filename(file.id), b"" if file.withheld else content)))
-            query = "wait=false" + "&include_secrets=true" * all(each.include_secrets for each in uploads)
-            items = json.dumps([_item(upload, self._files[upload.id]) for upload in uploads])
-            path = route(self._name, f"add?{query}")
+            query = "wait=false" + "&include_secrets=true" * all(file.include_secrets for file in files)
+            path, items = route(self._name, f"add?{query}"), json.dumps(list(map(_item, files)))
             return str(self._remote.call("POST", path, files=fields, data={"items": items})["job"])

@@ -3,7 +3,7 @@
 from collections.abc import Iterable
 from typing import Annotated, Literal
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
 from app.sync import deletion_guard, moves
 from app.sync.deletion_guard import first_among
@@ -40,11 +40,10 @@ class LocalFiles(Struct, forbid_unknown_fields=True):
     respelled: list[tuple[AbsolutePath, AbsolutePath]] = []  # The old and new spellings of walked paths.
 
 
-class Upload(Struct, omit_defaults=True, gc=False):
+class Upload(LocalFile):
     """`stored` is the version of the file that the collection has. A version that failed entirely counts as none."""
 
-    id: str
-    stored: Literal["none", "other", "same"]
+    stored: Literal["none", "other", "same"] = "none"
     moved_from: str | None = None
     keep_metadata_from: str | None = None
     include_secrets: bool = False
@@ -95,7 +94,7 @@ def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secre
             reply.failed |= {file.id: (before.failed, before.errors)} if before.failed else {}
 
     # A file may have moved from outside the folders, as when a folder was itself renamed, or to a place outside them.
-    arrived = {u.id: files[u.id].sha256 for u in uploads if not _has_bytes(stored.get(u.id), files[u.id])}
+    arrived = {file.id: file.sha256 for file in uploads if not _has_bytes(stored.get(file.id), file)}
     elsewhere = index.uploads_with({*filter(None, [*arrived.values(), *(f.sha256 for f in gone.values())])})
     elsewhere |= index.with_ids({file.moved_from for file in stored.values() if file.moved_from})
     reply.elsewhere = [file_id for file_id in elsewhere if file_id not in stored]
@@ -103,7 +102,7 @@ def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secre
     stored |= elsewhere
 
     origins = _origins(arrived, stored, gone, missing, {file.sha256 for file in files.values()})
-    reply.uploads = _in_order(uploads, arrived, origins, stored)
+    reply.uploads = _in_order(uploads, origins, stored)
     successors = _successors(gone, stored)
     moved = {upload.moved_from for upload in uploads} | successors.keys()
     reply.gone = _removals(gone, moved, successors, [file for file in files.values() if not file.sha256])
@@ -129,7 +128,7 @@ def _needs_upload(file: LocalFile, stored: StoredFile, include_secrets: bool, ke
 
 
 def _upload(file: LocalFile, stored: StoredFile | None, include_secrets: bool) -> Upload:
-    upload = Upload(file.id, "none", include_secrets=include_secrets)
+    upload = Upload(**structs.asdict(file), include_secrets=include_secrets)
     if stored and stored.failed < stored.items:
         upload.stored = "same" if _holds(stored, file) else "other"
     if stored and _has_bytes(stored, file):
@@ -168,21 +167,18 @@ def _origins(
 
 
 def _in_order(
-    uploads: list[Upload],
-    arrived: dict[str, str | None],
-    origins: dict[str, str],
-    stored: dict[str, StoredFile],
+    uploads: list[Upload], origins: dict[str, str], stored: dict[str, StoredFile]
 ) -> list[list[Upload]]:
     """Says whose edits each upload keeps, and puts it before the upload that overwrites the edits or vectors that it needs."""
     by_id, moved_away = {upload.id: upload for upload in uploads}, set(origins.values())
-    holders = {stored[path].sha256: path for path in arrived if path in stored}
-    overwritten_by = {}
-    for path, sha256 in arrived.items():
-        by_id[path].moved_from = origins.get(path)
-        if (needed := origins.get(path) or holders.get(sha256)) in arrived:
-            overwritten_by[path] = needed
-    for path, upload in by_id.items():
-        upload.keep_metadata_from = origins.get(path) or (None if path in moved_away else path)
+    replaced = {file.id for file in uploads if file.id in stored and not _has_bytes(stored[file.id], file)}
+    holders, overwritten_by = {stored[path].sha256: path for path in sorted(replaced)}, {}
+    for file in uploads:
+        origin = origins.get(file.id)
+        file.moved_from = origin or file.moved_from
+        file.keep_metadata_from = origin or (None if file.id in moved_away else file.id)
+        if (needed := origin or holders.get(file.sha256)) in replaced:
+            overwritten_by[file.id] = needed
     return [[by_id[path] for path in group] for group in moves.in_safe_order(by_id, overwritten_by)]
 
 

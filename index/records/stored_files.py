@@ -72,7 +72,8 @@ class StoredFiles:
             owned = {source: keys for source, *_ in batch if (keys := sources.item_keys(self._db, source))}
             ends = read_items(self._db, [keys[n] for keys in owned.values() for n in (0, -1)], text=False)
             for source, file_id, digest, is_watched in batch:
-                if keys := owned.get(source):
+                if source in owned:
+                    keys = owned[source]
                     found[file_id] = self._summary(keys, ends[keys[0]], ends[keys[-1]], digest, is_watched)
         return found
 

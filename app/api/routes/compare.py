@@ -23,9 +23,14 @@ async def _read_pages(request: ApiRequest) -> LocalFiles:
     """Joins the lists of a body that has one `LocalFiles` on each line."""
     whole, limits, unread, size = LocalFiles(), request.limits, bytearray(), 0
 
+    def check(line: bytearray) -> bytearray:
+        if len(line) > limits.json_bytes:
+            raise TooLarge(f"A line is {limits.over('json_bytes')}.")
+        return line
+
     def take(lines: bytearray) -> None:
         for line in filter(bytearray.strip, lines.split(b"\n")):
-            page = json_body.convert(json_body.decode(line, limits), LocalFiles)
+            page = json_body.convert(json_body.decode(check(line), limits), LocalFiles)
             for name in page.__struct_fields__:
                 getattr(whole, name).extend(getattr(page, name))
 
@@ -37,8 +42,7 @@ async def _read_pages(request: ApiRequest) -> LocalFiles:
             await request.pools.transfers.run(take, unread + ended)
             unread.clear()
         unread += rest
-        if len(unread) > limits.json_bytes:
-            raise TooLarge(f"A line is {limits.over('json_bytes')}.")
+        check(unread)
     await request.pools.transfers.run(take, unread)
     return whole
 

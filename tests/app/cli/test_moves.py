@@ -4,6 +4,7 @@ import shutil
 import pytest
 
 from tests.app.cli.commands import add, move, numbered, tag, tags, write_notes
+from tests.secret_samples import ENV
 from tests.servers import SAMPLES
 
 
@@ -53,6 +54,15 @@ def test_a_file_moved_twice_without_sync_keeps_its_latest_metadata(server, tmp_p
     move(tmp_path / "b", tmp_path / "c")
     add(server, tmp_path / "c")
     assert tags(server, tmp_path)["c/note.txt"] == "later"
+
+
+def test_a_withheld_secret_keeps_its_metadata_when_its_folder_is_renamed(server, tmp_path):
+    (tmp_path / "a").mkdir()
+    (tmp_path / "a/prod.env").write_text(ENV)
+    add_tagged(server, tmp_path / "a")
+    move(tmp_path / "a", tmp_path / "b")
+    assert list(add(server, tmp_path / "b")) == ["withheld"]
+    assert tags(server, tmp_path)["b/prod.env"] == "prod.env"
 
 
 def test_identical_files_follow_their_names(server, tmp_path):

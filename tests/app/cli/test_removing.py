@@ -2,6 +2,7 @@ import shutil
 
 import pytest
 
+from app.cli.update_run import Update
 from app.runtime.limits import Limits
 from tests.app.cli.commands import add, count, invoke, move, numbered, tag, tags, write_notes
 from tests.servers import run
@@ -60,6 +61,31 @@ def test_only_a_mass_removal_needs_confirming(server, tmp_path, stored, deleted,
         shutil.rmtree(path) if path.is_dir() else path.unlink()
     assert add(server, home, "--sync").get("not_removed") == (cause and [cause.format(home)])
     assert count(server) == (len(stored) if cause else len(list(home.rglob("*.txt"))))
+
+
+def test_new_files_do_not_make_a_mass_removal_look_small(server, tmp_path):
+    home = write_notes(tmp_path / "home", *numbered(3))
+    add(server, home)
+    shutil.rmtree(home)
+    write_notes(home, *numbered(10, "new"))
+    assert add(server, home, "--sync")["not_removed"] == [f"3 of the 3 files in {home} have gone."]
+
+
+def test_a_file_that_another_run_adds_meanwhile_is_not_removed(server, tmp_path, monkeypatch):
+    home, upload = write_notes(tmp_path / "home", "gone.txt", "kept.txt"), Update.upload
+    add(server, home)
+    (home / "gone.txt").unlink()
+
+    def upload_after_another_run(update):
+        monkeypatch.setattr(Update, "upload", upload)
+        assert (
+            run("add", "c", write_notes(home, "late.txt") / "late.txt", "--url", server.url).returncode == 0
+        )
+        upload(update)
+
+    monkeypatch.setattr(Update, "upload", upload_after_another_run)
+    assert add(server, write_notes(home, "new.txt"), "--sync") == {"added": 1, "unchanged": 1, "removed": 1}
+    assert tags(server, home).keys() == {"kept.txt", "late.txt", "new.txt"}
 
 
 def test_files_that_moved_are_no_mass_removal_however_late_the_sync(server, tmp_path):

@@ -1,11 +1,11 @@
-"""The deletion guard and the ordering of moves, which the watcher and `add --sync` share."""
+"""The deletion guard and the pairing and ordering of moves, which the watcher and `add --sync` share."""
 
 import random
 
 import pytest
 
 from app.sync.deletion_guard import count_by_folder, doubts
-from app.sync.moves import in_safe_order
+from app.sync.moves import Departure, in_safe_order, pair
 
 
 @pytest.mark.parametrize(
@@ -37,6 +37,13 @@ def test_a_loss_is_believed_up_to_a_bound(drive, folder, is_empty, believed):
 def test_a_subfolder_that_was_deleted_from_the_same_drive_is_believed():
     lost = [f"/r/album/{number}" for number in range(500)]
     assert doubts({"/r"}, lost, {"/r": 1000, "/r/album": 500}.get, (), "same") == {}
+
+
+def test_equal_files_are_paired_by_rank_and_then_by_their_paths():
+    old = [Departure("/a/x", "same"), Departure("/b/y", "same"), Departure("/c/z", "same", rank=1)]
+    assert pair({"/d/y": "same", "/d/x": "same", "/a/w": "other"}, old) == {"/d/y": "/b/y", "/d/x": "/a/x"}
+    assert pair({"/c/z2": "same"}, old[1:]) == {"/c/z2": "/b/y"}
+    assert pair(dict.fromkeys(("/1", "/2", "/3"), "same"), old[1:]) == {"/1": "/b/y", "/2": "/c/z"}
 
 
 @pytest.mark.parametrize("seed", range(20))
