@@ -62,17 +62,14 @@ class Differences(Struct):
 
 
 def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secrets: bool) -> Differences:
-    files, unseen = {file.id: file for file in local.files}, set(local.unseen)
-    stored: dict[str, StoredFile] = {}
-    for folder in local.folders:
-        stored |= index.under(folder)
+    files, unseen, stored = {file.id: file for file in local.files}, set(local.unseen), index.loaded
     # Maps each stored id in the folders to that path's present spelling.
-    walked = {file_id: file_id for file_id in stored}
-    stored |= index.with_ids(files.keys() - stored.keys())
+    walked = {file_id: file_id for folder in local.folders for file_id in index.load_under(folder)}
+    index.load_ids(files.keys() - stored.keys())
     for old, new in local.respelled:
-        found = index.under(old) | index.with_ids([old])
-        walked |= {old_id: new + old_id[len(old) :] for old_id in found if old_id not in stored}
-        stored |= found
+        walked |= {
+            old_id: new + old_id[len(old) :] for old_id in index.load_under(old) + index.load_ids([old])
+        }
     # A watched file is removed only by its watcher, which keeps the file's edits.
     gone = {
         old_id: stored[old_id]
@@ -95,11 +92,10 @@ def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secre
 
     # A file may have moved from outside the folders, as when a folder was itself renamed, or to a place outside them.
     arrived = {file.id: file.sha256 for file in uploads if not _has_bytes(stored.get(file.id), file)}
-    elsewhere = index.uploads_with({*filter(None, [*arrived.values(), *(f.sha256 for f in gone.values())])})
-    elsewhere |= index.with_ids({file.moved_from for file in stored.values() if file.moved_from})
-    reply.elsewhere = [file_id for file_id in elsewhere if file_id not in stored]
+    old_ids = {file.moved_from for file in stored.values() if file.moved_from}
+    hashes = {*filter(None, [*arrived.values(), *(file.sha256 for file in gone.values())])}
+    reply.elsewhere = index.load_uploads_with(hashes) + index.load_ids(old_ids)
     missing = set(local.missing).intersection(reply.elsewhere)
-    stored |= elsewhere
 
     origins = _origins(arrived, stored, gone, missing, {file.sha256 for file in files.values()})
     reply.uploads = _in_order(uploads, origins, stored)

@@ -37,10 +37,11 @@ def _fact(item: Item, name: str) -> str | None:
 
 
 class StoredFiles:
-    """Each method returns files by id. A collection that does not exist has none."""
+    """Each method adds files to `loaded`, and returns the ids that are new there. A missing collection has no files."""
 
     def __init__(self, db: Connection, collection: str) -> None:
         self._db, self._collection, stored = db, collection, catalog.find(db, collection)
+        self.loaded: dict[str, StoredFile] = {}
         self.keeps_originals = bool(stored and stored.settings.keep_originals)
         self._pending, self._failed = (
             set(work_queue.unfinished_items(db, stored.key, failed=failed).tolist() if stored else ())
@@ -48,33 +49,35 @@ class StoredFiles:
         )
         self._pending -= self._failed
 
-    def under(self, folder: str) -> dict[str, StoredFile]:
+    def load_under(self, folder: str) -> list[str]:
         # "0" is the character after "/".
         return self._select("collection = ?1 AND id > ?2 || '/' AND id < ?2 || '0'", folder.rstrip("/"))
 
-    def with_ids(self, ids: Iterable[str]) -> dict[str, StoredFile]:
+    def load_ids(self, ids: Iterable[str]) -> list[str]:
         return self._select(f"collection = ? AND id IN {LISTED}", catalog.as_json(list(ids)))
 
-    def uploads_with(self, hashes: set[str]) -> dict[str, StoredFile]:
-        """Also returns the uploads whose sources have no hash, which are those of withheld secrets."""
+    def load_uploads_with(self, hashes: set[str]) -> list[str]:
+        """Also loads the uploads whose sources have no hash, which are those of withheld secrets."""
         paths = "id > '/' AND id < '0' AND +folder IS NULL"
-        found = self._select(f"collection = ? AND {paths} AND +sha256 IS NULL") if hashes else {}
+        found = self._select(f"collection = ? AND {paths} AND +sha256 IS NULL") if hashes else []
         left = map(bytes.fromhex, hashes)
         while some := list(islice(left, _AT_ONCE)):
             marks = ",".join("?" * len(some))
-            found |= self._select(f"+collection = ? AND {paths} AND sha256 IN ({marks})", *some)
+            found += self._select(f"+collection = ? AND {paths} AND sha256 IN ({marks})", *some)
         return found
 
-    def _select(self, condition: str, *values: object) -> dict[str, StoredFile]:
+    def _select(self, condition: str, *values: object) -> list[str]:
         sql = f"SELECT key, id, sha256, folder IS NOT NULL FROM sources WHERE {condition}"
-        rows, found = self._db.execute(sql, (self._collection, *values)), {}
-        while batch := rows.fetchmany(_AT_ONCE):
-            owned = {source: keys for source, *_ in batch if (keys := sources.item_keys(self._db, source))}
-            ends = read_items(self._db, [keys[n] for keys in owned.values() for n in (0, -1)], text=False)
-            for source, file_id, digest, is_watched in batch:
-                if source in owned:
-                    keys = owned[source]
-                    found[file_id] = self._summary(keys, ends[keys[0]], ends[keys[-1]], digest, is_watched)
+        rows = (
+            row for row in self._db.execute(sql, (self._collection, *values)) if row[1] not in self.loaded
+        )
+        found = []
+        while batch := list(islice(rows, _AT_ONCE)):
+            owned = [(keys, row) for row in batch if (keys := sources.item_keys(self._db, row[0]))]
+            ends = read_items(self._db, [keys[n] for keys, _ in owned for n in (0, -1)], text=False)
+            for keys, (_, file_id, digest, is_watched) in owned:
+                self.loaded[file_id] = self._summary(keys, ends[keys[0]], ends[keys[-1]], digest, is_watched)
+                found.append(file_id)
         return found
 
     def _summary(

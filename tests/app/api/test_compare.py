@@ -62,6 +62,15 @@ def test_a_bad_list_is_refused(server, request_body, param):
         assert server.refused(400, "POST", ROUTE, request_body, headers=headers)["param"] == param
 
 
+def test_a_table_that_an_earlier_release_half_replaced_is_uploaded_again(server, tmp_path):
+    (table := tmp_path / "t.csv").write_text("text\nbolt\nnut\n")
+    add(server, table)
+    with server.store.change() as change:
+        sql = "UPDATE items SET metadata = json_set(metadata, '$._file.sha256', ?) WHERE id = ?"
+        change.db.execute(sql, ("0" * 64, f"{table}#2"))
+    assert [add(server, table), add(server, table)] == [{"updated": 1}, {"unchanged": 1}]
+
+
 def test_a_watched_file_is_left_to_its_watcher(start_server, tmp_path):
     home = write_notes(tmp_path / "home", "a.txt")
     server = start_server(watch=(("c", home),))
