@@ -1,15 +1,18 @@
 """One write transaction: its item and part writers, and the bookkeeping that is done before it commits."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
+from itertools import groupby
+from operator import itemgetter
 
 from index.errors import Stale
 from index.keywords.bm25_scores import Scorer
 from index.queue import jobs, work_queue
+from index.queue.work_queue import Requester
 from index.ranking.part_table import PartTables
-from index.records import catalog, sources
+from index.records import catalog, hidden_versions, sources
 from index.records.item_writer import ItemWriter
 from index.records.part_writer import Effects, PartWriter
-from index.records.snapshot import View, read_items
+from index.records.snapshot import OF_PARTS, View, read_items
 from index.records.types import Collection, Item, Metadata, Settings, Space
 from index.storage.database import LISTED, Connection, listed
 from index.storage.originals import hashes_in_place
@@ -24,6 +27,7 @@ class Change:
         self.effects = Effects()
         self.part_writers: dict[int, PartWriter] = {}
         self.dropped: list[Collection] = []  # Their graphs and part tables are discarded after the commit.
+        self.leaves_discarded = False
         self._item_writers: dict[int, ItemWriter] = {}
         self._tables = tables
         self._scorer = scorer
@@ -38,9 +42,9 @@ class Change:
 
     def items(self, collection: Collection) -> ItemWriter:
         if collection.key not in self._item_writers:
-            shadow = catalog.shadow(self.db, collection.name)
+            shadow = None if collection.is_shadow else catalog.shadow(self.db, collection.name)
             job = jobs.reindex_of(self.db, collection.name) if shadow else None
-            reindex = (self.parts(shadow), job.key if job else 0) if shadow else None
+            reindex = (self.parts(shadow), Requester(job.key if job else 0)) if shadow else None
             writer = ItemWriter(self.parts(collection), reindex, self.effects, self._has_bytes)
             self._item_writers[collection.key] = writer
         return self._item_writers[collection.key]
@@ -65,7 +69,7 @@ class Change:
 
     def drop(self, collection: Collection) -> None:
         """Removes the collection, and its shadow collection if it has one."""
-        if shadow := catalog.shadow(self.db, collection.name):
+        if not collection.is_shadow and (shadow := catalog.shadow(self.db, collection.name)):
             self.drop(shadow)
         self.effects.released_in_place.update(hashes_in_place(self.db, "collection = ?", collection.key))
         self.effects.released_originals.update(catalog.remove(self.db, collection))
@@ -73,17 +77,22 @@ class Change:
         self.dropped.append(collection)
 
     def start_job(
-        self, kind: jobs.Kind, name: str, settings: Settings | None = None, *, text_only: bool = False
+        self,
+        kind: jobs.Kind,
+        name: str,
+        settings: Settings | None = None,
+        *,
+        text_only: bool = False,
+        key: int | None = None,
     ) -> jobs.Job:
-        job = jobs.create(self.db, kind, name, settings, text_only)
+        job = jobs.create(self.db, kind, name, settings, text_only, key)
         self.effects.touched_jobs.add(job.key)
         return job
 
-    def store_parts(self, collection: Collection, placeholder: work_queue.QueuedPart, item: Item) -> None:
+    def store_parts(self, collection: Collection, placeholder: work_queue.Work, item: Item) -> None:
         """Replaces an item's placeholder with its parts, if the placeholder is still pending."""
-        if (job := work_queue.job_of(self.db, placeholder.key)) is not None:
-            work_queue.store_text(self.db, placeholder.item, item)
-            self.parts(self._current(collection.key)).replace({placeholder.item: item}, job)
+        if (requester := work_queue.requester_of(self.db, placeholder.key)) is not None:
+            self.parts(self._current(collection.key)).store_read(placeholder.item, item, requester)
 
     def store_facts(self, name: str, key: int, facts: Metadata) -> None:
         """Adds `facts` to an item's `_file` metadata, without overwriting the fields that it already has."""
@@ -103,17 +112,29 @@ class Change:
         work_queue.fail(self.db, collection.key, item, message)
         self.effects.touched_items.append(item)
 
+    def erase(self, discarded: Sequence[tuple[int, int]]) -> None:
+        """Removes items of discarded versions, each given as its collection and its key."""
+        for collection, items in groupby(discarded, itemgetter(0)):
+            self.items(self._current(collection)).remove([key for _, key in items])
+        hidden_versions.forget_empty(self.db)
+
     def finish(self) -> None:
         effects = self.effects
-        self.db.executemany("DELETE FROM vectors WHERE key = ?", zip(effects.replaced_vectors.values()))
         jobs.count_done(self.db, effects.parts_done)
         if effects.touched_items:
             effects.touched_jobs |= jobs.settle(self.db, effects.touched_items)
             self._release_unkept_originals(listed(effects.touched_items))
-        if effects.touched_sources:
-            sources.remove_empty_uploads(self.db, effects.touched_sources)
         if effects.touched_jobs:
             jobs.finish_if_done(self.db, effects.touched_jobs)
+        if hidden_versions.any_discarded(self.db):
+            discarded = hidden_versions.discarded_items(self.db, hidden_versions.ITEMS_IN_A_STEP)
+            # A long version is left for the store to erase in steps.
+            self.leaves_discarded = len(discarded) == hidden_versions.ITEMS_IN_A_STEP
+            if not self.leaves_discarded:
+                self.erase(discarded)
+        self.db.executemany("DELETE FROM vectors WHERE key = ?", zip(effects.replaced_vectors.values()))
+        if effects.touched_sources:
+            sources.remove_empty_uploads(self.db, effects.touched_sources)
         for writer in self.part_writers.values():
             # Publish the part table before the commit, so that a reader that sees the commit finds the matching table.
             if (table := writer.finish()) is not None:
@@ -128,9 +149,7 @@ class Change:
     def _release_unkept_originals(self, items: str) -> None:
         needless = f"""originals WHERE item IN {LISTED}
             AND (SELECT json_extract(origin, '$.kept') = 0 FROM items WHERE key = originals.item)
-            AND NOT EXISTS (SELECT 1 FROM parts INDEXED BY unfinished_parts_by_item
-                WHERE parts.item = originals.item AND stage != 0)
-            AND NOT EXISTS (SELECT 1 FROM unannotated WHERE unannotated.item = originals.item AND error IS NULL)"""
+            AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.item = originals.item AND (error IS NULL OR {OF_PARTS}))"""
         if hashes := [sha256 for (sha256,) in self.db.execute(f"SELECT sha256 FROM {needless}", (items,))]:
             self.effects.released_originals.update(hashes)
             self.db.execute(f"DELETE FROM {needless}", (items,))

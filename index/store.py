@@ -20,10 +20,10 @@ from index.filters.recent_matches import RecentMatches
 from index.hnsw.graphs import Graphs
 from index.keywords import fts, keyword_rebuild, metadata_words
 from index.keywords.bm25_scores import Scorer
-from index.queue import jobs
+from index.queue import jobs, work_queue
 from index.queue.tries import Tries
 from index.ranking.part_table import PartTables
-from index.records import annotations, catalog, reuse, sources
+from index.records import catalog, hidden_versions, reuse, sources
 from index.records.snapshot import View
 from index.records.types import Collection, Space
 from index.storage import durable, format_1, format_2
@@ -36,6 +36,7 @@ log = logging.getLogger(__name__)
 
 DATABASE_NAME = "crossfind.db"
 _SCRUB_PERIOD = 24 * 3600  # Scrub periodically, so that kept edits also expire on an idle server.
+_SECONDS_BETWEEN_STEPS = 0.005  # Lets a waiting writer take the lock.
 _SCRUB_REST = 20  # The pause after a scrub, as a multiple of the time that the scrub took.
 
 
@@ -83,13 +84,17 @@ class Store:
         self.recent_matches = RecentMatches()
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation, inspects=upkeep)
         self._scrubber = BackgroundTask("Scrubbing", self.scrub, _SCRUB_PERIOD)
+        self._eraser = BackgroundTask("Erasing old versions", self._erase_step)
+        self._drafts: dict[object, set[int]] = {}  # The keys of the drafts in use, by their user.
         try:
             if upkeep:
                 # This must precede any change, because a change may start saving a graph.
                 self._clear_unfinished_files()
             else:
                 self._scrubber.stop()
+                self._eraser.stop()
             self._finish_upgrade()
+            self.saved_vectors = format_1.SavedVectors(self.database)
             if upkeep:
                 self._clear_leftovers()
                 self.signing_secret = self._secret("media_urls")
@@ -101,8 +106,13 @@ class Store:
             raise
         self._upkeep = upkeep
         self._scrubber.poke()
+        self._eraser.poke()
 
     def close(self) -> None:
+        self._eraser.stop()
+        with suppress(DiskFull):
+            while self._upkeep and self._erase_some():
+                pass
         self._scrubber.stop()
         self.graphs.close()
         with suppress(DiskFull):
@@ -177,6 +187,17 @@ class Store:
                     self.database.shrink()
                 self._reserve.fill(self.database.size())
 
+    @contextmanager
+    def drafting(self) -> Iterator[set[int]]:
+        """Yields a set for the keys of drafts. Those that have not been published when the block ends are erased."""
+        keys = self._drafts[user := object()] = set()
+        try:
+            yield keys
+        finally:
+            del self._drafts[user]
+            if keys:
+                self._eraser.poke()
+
     def configure(self, name: str, space: Space, changes: dict[str, object]) -> None:
         """Changes a collection's settings, and those of its shadow collection if a reindex is under way."""
         with self.change() as change:
@@ -191,7 +212,7 @@ class Store:
                         f"POST /collections/{name}/reindex."
                     )
                 catalog.set_settings(change.db, each, settings)
-            released = annotations.follow_settings(
+            released = work_queue.follow_settings(
                 change.db, collection.key, collection.settings, changed[collection]
             )
             change.effects.touched_items.extend(released)
@@ -224,6 +245,32 @@ class Store:
             if not self.database.shrink():
                 self._scrubber.poke()
         return max(1.0, _SCRUB_REST * (time.monotonic() - started))
+
+    def _erase_step(self) -> float:
+        if self._erase_some():
+            self._eraser.poke()
+        return _SECONDS_BETWEEN_STEPS
+
+    def _erase_some(self) -> bool:
+        """Erases some items of discarded versions and abandoned drafts. Returns False if there were none."""
+
+        def erase(limit: int) -> None:
+            with self.change(grows=False) as change:
+                hidden_versions.discard_drafts(change.db, self._drafts_in_use())
+                change.erase(hidden_versions.discarded_items(change.db, limit))
+
+        with self.database.read() as db:
+            if not hidden_versions.any_to_erase(db, self._drafts_in_use()):
+                return False
+        try:
+            erase(hidden_versions.ITEMS_IN_A_STEP)
+        except DiskFull:
+            with self.using_reserve():
+                erase(hidden_versions.ITEMS_IN_A_STEP // 10)
+        return True
+
+    def _drafts_in_use(self) -> set[int]:
+        return set[int]().union(*list(self._drafts.values()))
 
     def _open_database(self) -> Database:
         path = self.folder / DATABASE_NAME
@@ -260,6 +307,8 @@ class Store:
             self.graphs.discard(collection)
         for writer in change.part_writers.values():
             self.graphs.follow(writer.view.collection.generation, writer.added_vectors)
+        if change.leaves_discarded:
+            self._eraser.poke()
         if change.dropped or change.effects.released_originals or change.effects.erased:
             self._scrubber.poke()
 
@@ -278,19 +327,19 @@ class Store:
         shutil.rmtree(self.staging, ignore_errors=True)
         self.staging.mkdir(mode=0o700, exist_ok=True)
         with self.database.read() as db:
-            self.graphs.files.remove_others(catalog.every(db, hidden=True))
+            self.graphs.files.remove_others(catalog.every(db, shadows=True))
 
     def _clear_leftovers(self) -> None:
         """Removes originals that nothing refers to, and shadow collections left by an interrupted cancel of a reindex."""
         with self.database.read() as db:
-            collections, wanted = catalog.every(db, hidden=True), wanted_hashes(db)
-            reindexed = {catalog.shadow_name(job.collection) for job in jobs.open_jobs(db, "reindex")}
+            collections, wanted = catalog.every(db, shadows=True), wanted_hashes(db)
+            reindexed = {job.collection for job in jobs.open_jobs(db, "reindex")}
         for path in self.originals.files():
             if path.name not in wanted:
                 path.unlink()
         self.release_thumbnails(None)
         for collection in collections:
-            if collection.name not in (catalog.public_name(collection), *reindexed):
+            if collection.is_shadow and collection.name not in reindexed:
                 with suppress(DiskFull), self.change(grows=False) as change:
                     change.drop(collection)
         self._reserve.fill(self.database.size())

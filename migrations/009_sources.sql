@@ -48,25 +48,6 @@ CREATE INDEX waiting_edits ON edits (waiting_since) WHERE waiting_since IS NOT N
 
 CREATE TABLE format_2_patches AS SELECT key AS item, patch FROM items WHERE patch IS NOT NULL;
 
--- New columns would lie after `text`, so the table is made anew.
-ALTER TABLE items RENAME TO old_items;
-CREATE TABLE items (
-    key INTEGER PRIMARY KEY AUTOINCREMENT,
-    collection INTEGER NOT NULL,
-    id TEXT NOT NULL,
-    source INTEGER,
-    revision INTEGER NOT NULL,
-    digest TEXT NOT NULL,
-    title TEXT,
-    metadata TEXT NOT NULL,
-    origin TEXT NOT NULL,
-    error TEXT,
-    text TEXT,  -- Last, so that reading the other columns does not page through a long one.
-    UNIQUE (collection, id)
-);
-UPDATE sqlite_sequence SET name = 'items' WHERE name = 'old_items';
-INSERT INTO items SELECT key, collection, id, NULL, 0, digest, title, metadata, source, error, text FROM old_items;
-DROP TABLE old_items;
-CREATE INDEX items_by_source ON items (source) WHERE source IS NOT NULL;
-CREATE INDEX long_texts ON items (digest) WHERE length(text) > 256;
-CREATE INDEX watched_members ON items (json_extract(origin, '$.media[0].sha256')) WHERE instr(origin, '"archive":');
+ALTER TABLE items RENAME COLUMN source TO origin;
+ALTER TABLE items ADD COLUMN source INTEGER;
+ALTER TABLE items ADD COLUMN revision INTEGER NOT NULL DEFAULT 0;

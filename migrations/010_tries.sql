@@ -2,7 +2,7 @@
 
 CREATE TABLE tries (
     work TEXT NOT NULL,
-    key INTEGER NOT NULL,  -- Of a part, an item or a source, as index/queue/tries.py says for each kind of work.
+    key INTEGER NOT NULL,  -- In `queue` or in `sources`, as `work` says.
     count INTEGER NOT NULL,
     PRIMARY KEY (work, key)
 ) WITHOUT ROWID;
@@ -12,6 +12,3 @@ CREATE TABLE metadata_versions (
     collection INTEGER PRIMARY KEY,
     version INTEGER NOT NULL
 );
-CREATE TRIGGER metadata_changed AFTER UPDATE OF metadata ON items BEGIN
-    INSERT INTO metadata_versions VALUES (new.collection, 1) ON CONFLICT (collection) DO UPDATE SET version = version + 1;
-END;

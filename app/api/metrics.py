@@ -83,7 +83,7 @@ class Metrics(Collector):
     def _unfinished_work(self) -> Iterator[Metric]:
         with self._service.store.database.read() as db:
             outlook, collections = self._progress.at(db), catalog.every(db)
-            pending = [outlook.with_annotation(db, each) for each in collections]
+            pending = [outlook.with_annotation(each) for each in collections]
             failed = sum(len(work_queue.unfinished_items(db, each.key, failed=True)) for each in collections)
             failed += sum(
                 watched_files.counts(db, each.key)[watched_files.State.UNREADABLE]

@@ -118,10 +118,13 @@ def collection(store: Store, outlook: Outlook, view: View) -> schemas.Collection
     stored, settings = view.collection, view.collection.settings
     placeholders, pending = (
         work_queue.placeholder_counts(view.db, stored.key),
-        outlook.with_annotation(view.db, stored),
+        outlook.with_annotation(stored),
+    )
+    modalities = (
+        view.parts.modalities if view.parts.visible is None else view.parts.modalities[view.parts.visible]
     )
     counts = {
-        modality: int((view.parts.modalities == code).sum()) - placeholders[modality]
+        modality: int((modalities == code).sum()) - placeholders[modality]
         for code, modality in enumerate(MODALITIES)
     }
     return schemas.CollectionInfo(

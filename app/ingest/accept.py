@@ -3,25 +3,22 @@
 import hashlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from itertools import islice
 from typing import NamedTuple
 
 import msgspec
 
-from app.ingest.file_items import file_items
-from app.ingest.submitted import Submitted, check_segments, new_item
-from app.media import formats
-from app.models.inference.content import arranged
+from app.ingest.items import Submitted, items_of
 from app.runtime.limits import Limits
 from app.runtime.spool import Spool
 from app.runtime.staging import StagedFile, Staging
-from index.errors import InvalidInput, TooLarge, located, naming, shown
+from app.service import Service
+from index.errors import InvalidInput, located, naming, shown
 from index.queue.jobs import Failure
+from index.records import sources
 from index.records.edits import Edit
-from index.records.inputs import CHARACTERS_PER_TOKEN, USUAL_TOKENS, Content
-from index.records.types import Item, Medium, Origin, Part
-from index.vectors import to_bytes
+from index.records.types import Item
 
 _BATCH = 1000
 
@@ -169,44 +166,36 @@ def _sent_file(submitted: Submitted, first: Item) -> SentFile:
     )
 
 
-def items_of(
-    submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool = True
-) -> Iterator[Item]:
-    """Yields the unread items of a submission: a single item, or one for each row of a table and member of an archive."""
-    _check_combination(submitted)
-    if submitted.file is not None:
-        with naming(submitted.filename):
-            yield from file_items(submitted, staging, limits, keeps_members=keeps_members)
-        return
-    arranged(submitted.text, submitted.media)
-    media, expected_parts = [], len(submitted.text or "") // (CHARACTERS_PER_TOKEN * USUAL_TOKENS["text"])
-    for attachment in submitted.media:
-        with located(attachment.param):
-            staged = staging.add(attachment.blob)
-            facts = formats.medium_facts(staged.path, attachment.field, limits)
-        media.append(Medium(attachment.field, staged.sha256, facts.type, staged.size))
-        expected_parts += facts.expected_parts
-    check_segments(submitted.segments, media)
-    vector = submitted.vector
-    origin = Origin(tuple(media), segments=tuple(submitted.segments), given_vector=vector is not None)
-    content = Content(submitted.title, submitted.text, origin, None if vector is None else to_bytes(vector))
-    item = new_item(submitted.id, content, submitted.metadata, limits, expected_parts)
-    if vector is not None:
-        item.parts = [Part("text", vector, submitted.text)]
-    yield item
+@dataclass
+class Deduplicator:
+    """Skips duplicates among files that a person uploads with no ids, so that a file is stored once, whatever its name."""
 
+    service: Service
+    collection: str
+    duplicates: list[int] = field(default_factory=list)  # The request indexes of the skipped files.
+    _seen: set[str] = field(default_factory=set)
 
-def _check_combination(submitted: Submitted) -> None:
-    if submitted.file is not None:
-        if submitted.text is not None or submitted.media or submitted.vector is not None:
-            raise InvalidInput("A file is an item by itself: leave out text, media and vector.", "file")
-        if not submitted.filename:
-            raise InvalidInput("A file needs its filename.", "filename")
-        if len(submitted.filename.encode()) > 4096:
-            raise TooLarge("A filename may have 4,096 bytes.", "filename")
-    elif submitted.filename or submitted.text_field or submitted.id_field:
-        raise InvalidInput("filename, text_field and id_field go with a file.", "file")
-    elif submitted.vector is not None and submitted.media:
-        raise InvalidInput("A vector may come with text, but not with media.", "vector")
-    elif submitted.text is None and not submitted.media and submitted.vector is None:
-        raise InvalidInput("An item needs text, image, audio, video, file or vector.")
+    def settled(self, index: int, submitted: Submitted) -> Submitted | None:
+        """Returns the submission to add, or None if the file is a duplicate. A stored copy that has failed is replaced."""
+        if submitted.id is not None or not isinstance(file := submitted.file, StagedFile):
+            return submitted
+        stored = self._stored(file.sha256)
+        # Copies of a withheld file are all added, so that each can be found by its name.
+        if submitted.withheld and not stored:
+            return submitted
+        if stored and stored.status == "failed" and not submitted.withheld:
+            return replace(submitted, id=stored.source_id, keep_metadata_from=stored.source_id)
+        if stored or file.sha256 in self._seen:
+            self.duplicates.append(index)
+            return None
+        self._seen.add(file.sha256)
+        return submitted
+
+    def _stored(self, sha256: str) -> Item | None:
+        """Returns an item of the uploaded file that has this hash. Returns None if there is none, or its original was not
+        kept.
+        """
+        with self.service.store.database.read() as db:
+            source = sources.upload_with(db, self.collection, sha256)
+            item = sources.first_item(db, source.key) if source else None
+        return item if item and item.origin.kept else None

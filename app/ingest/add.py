@@ -1,10 +1,10 @@
-"""Stores a request's items in one transaction. A waiting add reads and embeds them first; a job leaves that to the worker."""
+"""Adds a request's items, so that they all appear together. A waiting add reads and embeds them first; a job leaves that to the worker."""
 
 import hashlib
 import threading
 from collections import Counter
 from collections.abc import Iterator
-from contextlib import aclosing, closing
+from contextlib import aclosing, closing, contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from functools import partial
 from itertools import chain, groupby, islice
@@ -12,21 +12,22 @@ from operator import itemgetter
 
 from msgspec import structs
 
-from app.ingest import versions
 from app.ingest.accept import Accepted, RequestItem, SentFile
-from app.ingest.decoders import Decoders
-from app.ingest.embed import PartEmbedder
-from app.ingest.file_items import as_refused
+from app.ingest.embed import Decoders, PartEmbedder
+from app.ingest.items import as_refused
+from app.ingest.pipeline import Commit, Preparer
 from app.ingest.read import ItemReader
 from app.ingest.versions import NewVersion
 from app.models.embedder.scheduler import Scheduler
 from app.models.inference.model import space_of
 from app.runtime.spool import Spool
 from app.service import Service
+from index.change import Change
 from index.errors import Conflict, InvalidInput, Stale, located, shown
 from index.queue import jobs
-from index.queue.jobs import Failure, Job, Member
-from index.records import catalog, reuse, sources
+from index.queue.jobs import Failure, Job
+from index.queue.work_queue import Requester
+from index.records import catalog, sources
 from index.records.item_writer import ItemWriter, WriteOutcome
 from index.records.snapshot import item_keys, items_by_id, read_items
 from index.records.types import (
@@ -57,15 +58,15 @@ class Added:
 async def add(service: Service, name: str, accepted: Accepted, *, wait: bool, creates: bool = True) -> Added:
     """Adds the accepted items to the collection `name`. Unless `creates` is set, the collection must exist at the commit."""
     scheduler = await service.model.ready()
-    for attempt in range(_ATTEMPTS):
-        # After two stale attempts, read every item again, since other requests keep changing the stored items.
-        attempt_to_add = _Attempt(
-            service, scheduler, name, accepted, wait=wait, read_all=attempt > 1, creates=creates
-        )
-        try:
-            return await attempt_to_add.run()
-        except Stale:
-            continue
+    # The drafts of a stale attempt stay until the end, because they hold the uploaded files that the next attempt needs.
+    with service.store.drafting() as draft_keys:
+        for attempt in range(_ATTEMPTS):
+            # After two stale attempts, read every item again, since other requests keep changing the stored items.
+            attempt_to_add = _Attempt(
+                service, scheduler, name, accepted, wait=wait, read_all=attempt > 1, creates=creates
+            )
+            with suppress(Stale):
+                return await attempt_to_add.run(draft_keys)
     raise Conflict(f"These items, or the settings of {name!r}, kept changing during this add. Send it again.")
 
 
@@ -104,16 +105,34 @@ class _Attempt:
         # By request index and default id: the id used instead, because other content is stored under the default id.
         self._other_ids: dict[tuple[int, str], str] = {}
         self._replaced_files: list[int] = []  # The keys of files' items that notes replace.
+        self._counts = Counter[int]()  # The number of sound items, by request index.
+        self._job_key = 0
 
-    async def run(self) -> Added:
-        batches = self._read_batches()
-        while (
-            batch := await self._service.pools.decoding.run(next, batches, None, on_cancel=self._stop.set)
-        ) is not None:
+    async def run(self, draft_keys: set[int]) -> Added:
+        batches, pools = self._read_batches(), self._service.pools
+        while (batch := await pools.decoding.run(next, batches, None, on_cancel=self._stop.set)) is not None:
             if self._wait:
                 batch = await self._embed(batch)
-            await self._service.pools.decoding.run(self._items.append, batch)
-        return await self._service.pools.writes.run(self._commit)
+                self._failed += [
+                    Failure(i, item.id, item.origin.refusal) for i, item in batch if item.origin.refusal
+                ]
+            await pools.decoding.run(self._items.append, batch)
+            self._counts.update(index for index, _ in batch)
+        for index in self._refused_files:
+            del self._counts[index]
+        commit = Commit(
+            self._versions, lambda _: None if self._wait else Requester(self._job_key), draft_keys
+        )
+        items = (each for each in chain.from_iterable(self._items) if each.request_index in self._counts)
+        steps = commit.steps(items, self._counts, self._step)
+
+        def write_next() -> Added | None:
+            return None if next(steps, False) else self._finish(commit)
+
+        # Each transaction is a call of its own, so that other requests' writes can come between two of them.
+        while (added := await pools.writes.run(write_next)) is None:
+            pass
+        return added
 
     def _read_batches(self) -> Iterator[list[RequestItem]]:
         database = self._service.store.database
@@ -129,6 +148,7 @@ class _Attempt:
             self._stop,
             self._info.text_only,
         )
+        preparer = Preparer(reader, database.read, keeps_refused=self._settings.keep_originals)
         edited = self._edited_items()
         while batch := list(islice(edited, _BATCH)):
             with database.read() as db:
@@ -138,7 +158,7 @@ class _Attempt:
             sound = []
             for (index, item), before in placed:
                 try:
-                    sound.append(RequestItem(index, self._read(reader, item, before)))
+                    sound.append(RequestItem(index, self._prepared(preparer, item, before)))
                 except InvalidInput as error:
                     if item.origin.inside and item.origin.media:
                         sound.append(RequestItem(index, self._refused(item, error.message)))
@@ -231,7 +251,7 @@ class _Attempt:
             self._refused_files.add(index)
             self._failed.append(Failure(index, self._accepted.files[index].id, error.message))
 
-    def _read(self, reader: ItemReader, item: Item, before: Item | None) -> Item:
+    def _prepared(self, preparer: Preparer, item: Item, before: Item | None) -> Item:
         """Returns the item, read into parts if that must happen before the commit, and otherwise unread."""
         if item.origin.name_only:
             return self._refused(item, item.origin.refusal) if item.origin.media else item
@@ -255,14 +275,9 @@ class _Attempt:
         # A replacement is read before the commit, to prove that it is readable and to reuse the old item's vectors.
         replaces = before is not None and not is_stored
         self._has_replacements |= replaces
-        with self._service.store.database.read() as db:
-            alike = reuse.same_content(db, self._space, self._settings, item)
-            # A copy is read at once, because the item whose vectors it reuses may be about to be deleted.
-            is_copy = alike is not None or reuse.has_original(db, item)
         is_quick = not item.origin.media and (len(item.text or "") <= _QUICKLY_READ or self._has_replacements)
-        if self._wait or self._read_all or replaces or is_copy or is_quick:
-            return reader.read(item, alike, verify=replaces and not self._wait)
-        return item
+        is_urgent = self._wait or self._read_all or replaces or is_quick
+        return preparer.prepare(item, is_urgent=is_urgent, verify=replaces and not self._wait)
 
     async def _embed(self, batch: list[RequestItem]) -> list[RequestItem]:
         wanting: dict[bytes | None, list[tuple[RequestItem, Part]]] = {}
@@ -312,58 +327,44 @@ class _Attempt:
             self._failed_ids.add(each.item.id)
             self._failed.append(Failure(each.request_index, each.item.id, error.message))
 
-    def _sound_batches(self) -> Iterator[list[RequestItem]]:
-        for batch in self._items:
-            if sound := [each for each in batch if each.request_index not in self._refused_files]:
-                yield sound
+    def _writer(self, change: Change) -> ItemWriter:
+        if not self._creates:
+            catalog.get(change.db, self._name)
+        return change.items(change.ensure_like(self._name, self._space, self._settings))
 
-    def _commit(self) -> Added:
-        outcomes, job = Counter[WriteOutcome](), None
-        indexes = Counter(index for batch in self._sound_batches() for index, _ in batch)
+    @contextmanager
+    def _step(self) -> Iterator[ItemWriter]:
         with self._service.store.change(self._accepted.staging.files) as change:
-            if not self._creates:
-                catalog.get(change.db, self._name)
+            if not (self._wait or self._job_key):
+                self._job_key = jobs.reserve_key(change.db)
+            yield self._writer(change)
+
+    def _finish(self, commit: Commit) -> Added:
+        job = None
+        with self._service.store.change(self._accepted.staging.files) as change:
+            db = change.db
             if not self._wait:
-                job = change.start_job("add", self._name, text_only=self._info.text_only)
-                jobs.add_failures(change.db, job, self._failed)
-            if indexes:
-                writer = change.items(change.ensure_like(self._name, self._space, self._settings))
-                self._store(
-                    writer, {i: version for i, version in self._versions.items() if i in indexes}, job
+                job = change.start_job(
+                    "add", self._name, text_only=self._info.text_only, key=self._job_key or None
                 )
-                outcomes = writer.outcomes
-        if self._wait:
-            refused = (each for batch in self._items for each in batch if each.item.origin.refusal)
-            self._failed += [Failure(index, item.id, item.origin.refusal or "") for index, item in refused]
+                self._job_key = job.key
+                jobs.add_failures(db, job, self._failed)
+            if self._counts:
+                writer = self._writer(change)
+                if not all(v.is_current(db) for index, v in self._versions.items() if index in self._counts):
+                    raise Stale
+                attachments = sources.with_attachments(db, self._replaced_files)[len(self._replaced_files) :]
+                # A stored item stays if its replacement could not be read.
+                spared = set(item_keys(db, writer.view.collection.key, list(self._failed_ids)).values())
+                commit.finish(writer, self._counts, spared)
+                writer.remove(attachments, replaced=True)
+            elif not self._creates:
+                catalog.get(db, self._name)
         sent = zip(self._accepted.indexes, self._accepted.ids, strict=True)
         ids = [self._other_ids.get(each, each[1]) for each in sent if each[0] not in self._refused_files]
         ids = [item_id for item_id in ids if item_id not in self._failed_ids]
-        outcomes["unchanged"] += len(ids) - indexes.total()
-        return Added(ids, outcomes, sorted(self._failed, key=lambda failure: failure.index), job)
-
-    def _store(self, writer: ItemWriter, files: dict[int, NewVersion], job: Job | None) -> None:
-        db, position = writer.db, 0
-        if not all(version.is_current(db) for version in files.values()):
-            raise Stale
-        attachments = sources.with_attachments(db, self._replaced_files)[len(self._replaced_files) :]
-        # A stored item stays if its replacement could not be read.
-        spared = set(item_keys(db, writer.view.collection.key, list(self._failed_ids)).values())
-        batches = ((batch, job.key if job else None) for batch in self._sound_batches())
-        for batch, written in versions.commit(writer, files, batches, spared=spared):
-            if job:
-                # Cancelling the job removes only the items that replaced nothing. A new version of a stored file is finished
-                # instead.
-                is_new = [
-                    written[item.id].outcome == "added" and (index not in files or files[index].is_first)
-                    for index, item in batch
-                ]
-                members = (
-                    Member(position + n, index, item.id, written[item.id].key, is_new[n])
-                    for n, (index, item) in enumerate(batch)
-                )
-                jobs.add_members(db, job, members)
-                position += len(batch)
-        writer.remove(attachments, replaced=True)
+        commit.outcomes["unchanged"] += len(ids) - self._counts.total()
+        return Added(ids, commit.outcomes, sorted(self._failed, key=lambda failure: failure.index), job)
 
 
 def _next_id(item_id: str) -> str:

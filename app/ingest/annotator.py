@@ -13,7 +13,7 @@ from PIL import Image
 
 from app.ingest import faults
 from app.ingest.corrections import revise
-from app.ingest.progress import AnnotationWork, Progress
+from app.ingest.progress import Progress
 from app.media import formats, thumbnails
 from app.media.in_place import Unavailable
 from app.media.pixels import fitted_size
@@ -22,11 +22,21 @@ from app.models.inference.model import space_of
 from app.models.recogniser import Recogniser
 from app.service import Service
 from index.errors import InvalidInput
-from index.queue.tries import SECONDS_BETWEEN_ASKING, Attempt, Work
+from index.queue import work_queue
+from index.queue.tries import SECONDS_BETWEEN_ASKING, Attempt
+from index.queue.work_queue import Queue, Work
 from index.records import annotations, catalog, reuse, subtitles
-from index.records.annotations import Task
 from index.records.snapshot import read_items, read_parts
-from index.records.types import Annotations, Collection, Item, Part, TimedText, box_of
+from index.records.types import (
+    ANNOTATION_STAGES,
+    Annotations,
+    Collection,
+    Item,
+    Part,
+    Stage,
+    TimedText,
+    box_of,
+)
 from index.storage import originals
 
 log = logging.getLogger(__name__)
@@ -37,17 +47,16 @@ _Finding = Callable[[Annotations], Annotations]
 _SECONDS_BETWEEN_COMMITS = 10  # Or 20 times as long as the last commit took, if that is longer.
 _SECONDS_BETWEEN_LOOKS = 2
 _SHORTEST_REST = 0.05
-_WORK: dict[Task, Work] = {Task.OCR: "ocr", Task.SPEECH: "speech", Task.REVISE: "revise"}
 _DOING = {
-    Task.OCR: "recognising the words in",
-    Task.SPEECH: "transcribing",
-    Task.REVISE: "updating the words of",
+    Stage.OCR: "recognising the words in",
+    Stage.SPEECH: "transcribing",
+    Stage.REVISE: "updating the words of",
 }
 _OUT_OF_REACH = "Some watched files cannot be read just now, and so are not annotated."
 
 
 class Annotator:
-    """Runs a thread for each task, so that transcribing a long recording does not delay the OCR of pictures."""
+    """Runs a thread for each stage, so that transcribing a long recording does not delay the OCR of pictures."""
 
     def __init__(
         self, service: Service, embedder: Embedder, recogniser: Recogniser, progress: Progress
@@ -55,9 +64,10 @@ class Annotator:
         self._service, self._store, self._tries = service, service.store, service.store.tries
         self._embedder, self._recogniser, self._progress = embedder, recogniser, progress
         self._stop = threading.Event()
-        self._wanted = {task: threading.Event() for task in Task}
+        self._wanted = {stage: threading.Event() for stage in ANNOTATION_STAGES}
         self._threads = [
-            threading.Thread(target=self._run, args=(task,), name="annotate", daemon=True) for task in Task
+            threading.Thread(target=self._run, args=(stage,), name="annotate", daemon=True)
+            for stage in ANNOTATION_STAGES
         ]
         for thread in self._threads:
             thread.start()
@@ -73,80 +83,76 @@ class Annotator:
         for thread in self._threads:
             thread.join()
 
-    def _run(self, task: Task) -> None:
-        # By collection: the item that was last skipped because its file was unavailable.
+    def _run(self, stage: Stage) -> None:
+        # By collection: the work that was last skipped because its file was unavailable.
         passed: dict[int, int] = {}
         while not self._stop.is_set():
-            self._wanted[task].clear()
+            self._wanted[stage].clear()
             try:
-                waiting, free = self._look(task)
-                if any([self._take(collection, task, passed) for collection in free]):  # noqa: C419 - Each has a turn.
+                waiting, free = self._look(stage)
+                if any([self._take(*each, passed) for each in free]):  # noqa: C419 - Each has a turn.
                     continue
             except Exception:
                 log.exception("The annotations that are left could not be looked up")
                 waiting = True
             self._stop.wait(_SHORTEST_REST)
-            self._wanted[task].wait(_SECONDS_BETWEEN_LOOKS if waiting else None)
+            self._wanted[stage].wait(_SECONDS_BETWEEN_LOOKS if waiting else None)
 
-    def _look(self, task: Task) -> tuple[bool, list[Collection]]:
-        """Returns whether any collection has items waiting for `task`, and which of them are neither busy nor paused."""
+    def _look(self, stage: Stage) -> tuple[bool, list[tuple[Collection, Queue]]]:
+        """Returns whether any collection has work in this stage, and which of them are neither busy nor paused."""
         with self._store.database.read() as db:
-            waiting = [each for each in catalog.every(db) if annotations.next_waiting(db, each.key, task)]
-            outlook = self._progress.at(db) if waiting and task is not Task.REVISE else None
+            waiting = [(catalog.by_key(db, each.collection), each) for each in work_queue.queues(db, [stage])]
+            outlook = self._progress.at(db) if waiting and stage is not Stage.REVISE else None
         return bool(waiting), [
-            each
-            for each in waiting
-            if not (outlook and outlook.is_busy(each.name))
-            and not self._progress.seconds_to_wait(AnnotationWork(each.key, task))
+            (collection, queue)
+            for collection, queue in waiting
+            if collection
+            and not (outlook and outlook.is_busy(collection.name))
+            and not self._progress.seconds_to_wait(queue)
         ]
 
-    def _take(self, collection: Collection, task: Task, passed: dict[int, int]) -> bool:
-        """Annotates the collection's next waiting item. Returns False if there was no item left to try."""
-        work = AnnotationWork(collection.key, task)
+    def _take(self, collection: Collection, queue: Queue, passed: dict[int, int]) -> bool:
+        """Annotates the queue's next item. Returns False if there was no item left to try."""
         with self._store.database.read() as db:
             is_passing = collection.key in passed
-            if not (
-                waiting := annotations.next_waiting(
-                    db, collection.key, task, passed.pop(collection.key, 2**62)
-                )
-            ):
+            if not (work := work_queue.newest(db, queue, passed.pop(collection.key, 2**62))):
                 if is_passing:
-                    self._progress.pause(work, _OUT_OF_REACH)
+                    self._progress.pause(queue, _OUT_OF_REACH)
                 return False
-            item = read_items(db, [waiting.item])[waiting.item]
-            item.parts = read_parts(db, collection.key, waiting.item, vectors=False)
+            item = read_items(db, [work.item])[work.item]
+            item.parts = read_parts(db, collection.key, work.item, vectors=False)
         try:
             catalog.check_space(collection, space_of(self._embedder.info))
             started = time.monotonic()
-            if self._try(collection, waiting.item, item, task):
-                self._progress.record_annotation(task, waiting.parts, time.monotonic() - started)
-                self._progress.resume(work)
+            if self._try(collection, work, item, queue.stage):
+                self._progress.record_annotation(queue.stage, work.parts, time.monotonic() - started)
+                self._progress.resume(queue)
         except Unavailable:
-            passed[collection.key] = waiting.item
+            passed[collection.key] = work.key
         except Exception as error:
-            if (cause := faults.cause_of(error)) != self._progress.passing_cause(work):
+            if (cause := faults.cause_of(error)) != self._progress.passing_cause(queue):
                 log.warning("Annotation is paused: %s", cause)
-            self._progress.pause(work, cause)
+            self._progress.pause(queue, cause)
         return True
 
-    def _try(self, collection: Collection, key: int, item: Item, task: Task) -> bool:
+    def _try(self, collection: Collection, work: Work, item: Item, stage: Stage) -> bool:
         """Returns whether the item was annotated. Raises a fault of the machine."""
-        if not (attempt := self._tries.begin(_WORK[task], [key])):
+        if not (attempt := self._tries.begin("queue", [work.key])):
             self._stop.wait(SECONDS_BETWEEN_ASKING)
             return False
         is_done = False
         try:
             if attempt.is_hopeless:
-                raise faults.killed_the_server(faults.name_of(item), _DOING[task])
-            self._annotate(collection, key, item, task, attempt)
+                raise faults.killed_the_server(faults.name_of(item), _DOING[stage])
+            self._annotate(collection, work, item, stage, attempt)
             is_done = not self._stop.is_set()
             return is_done
         except Exception as error:
             if self._stop.is_set():
                 return False
-            if message := faults.judge(attempt, key, error):
+            if message := faults.judge(attempt, work.key, error):
                 with self._store.change() as change:
-                    annotations.fail(change.db, key, task, message)
+                    work_queue.fail_annotation(change.db, work.key, message)
             is_done = True
             return False
         finally:
@@ -154,56 +160,58 @@ class Annotator:
             if attempt.to_retry:
                 self._stop.wait(faults.SECONDS_BETWEEN_TRIES)
 
-    def _annotate(self, collection: Collection, key: int, item: Item, task: Task, attempt: Attempt) -> None:
+    def _annotate(
+        self, collection: Collection, work: Work, item: Item, stage: Stage, attempt: Attempt
+    ) -> None:
         findings: list[_Finding] = []
         due = time.monotonic() + _SECONDS_BETWEEN_COMMITS
         try:
-            with closing(self._findings(collection, key, item, task)) as found:
+            with closing(self._findings(collection, work.item, item, stage)) as found:
                 for finding in found:
                     findings.append(finding)
                     if self._stop.is_set():
                         return
                     if (now := time.monotonic()) > due:
                         some, findings = findings, []
-                        if not self._commit(collection, key, task, some, is_last=False):
+                        if not self._commit(collection, work, stage, some, is_last=False):
                             return
                         # End the attempt early if the item has used a try before, so that its progress resets its count, or
                         # if another item's last try is waiting to run alone. A new attempt resumes from this commit.
-                        if attempt.used[key] or self._tries.is_way_wanted:
+                        if attempt.used[work.key] or self._tries.is_way_wanted:
                             return
                         due = time.monotonic() + max(_SECONDS_BETWEEN_COMMITS, 20 * (time.monotonic() - now))
             some, findings = findings, []
-            self._commit(collection, key, task, some, is_last=True)
+            self._commit(collection, work, stage, some, is_last=True)
         finally:
             if findings:  # Keep the results that were found before an error or a shutdown.
-                self._commit(collection, key, task, findings, is_last=False)
+                self._commit(collection, work, stage, findings, is_last=False)
 
     def _commit(
-        self, collection: Collection, key: int, task: Task, findings: list[_Finding], *, is_last: bool
+        self, collection: Collection, work: Work, stage: Stage, findings: list[_Finding], *, is_last: bool
     ) -> bool:
-        """Stores the findings, and returns whether the item still waits for `task`.
+        """Stores the findings, and returns whether the item still waits for `stage`.
 
         Nothing is stored if the item has been deleted, or the setting has been turned off.
         """
         with self._store.change() as change:
-            if not annotations.is_waiting(change.db, key, task):
+            if work_queue.requester_of(change.db, work.key) is None:
                 return False
             current = catalog.get(change.db, collection.name)
-            item = read_items(change.db, [key])[key]
+            item = read_items(change.db, [work.item])[work.item]
             for finding in findings:
                 item.annotations = finding(item.annotations)
-            if task is Task.REVISE:
+            if stage is Stage.REVISE:
                 cues = subtitles.of(change.db, current.key, item, current.settings.language)
                 item.annotations = structs.replace(item.annotations, subtitles=cues)
-            revise(change, self._embedder, self._service.limits, current, key, item)
-            if is_last and (task is Task.REVISE or not findings):
-                annotations.finish(change.db, key, task)
-            return annotations.is_waiting(change.db, key, task)
+            revise(change, self._embedder, self._service.limits, current, work.item, item)
+            if is_last and (stage is Stage.REVISE or not findings):
+                work_queue.remove(change.db, [work.key])
+            return work_queue.requester_of(change.db, work.key) is not None
 
     def _findings(
-        self, collection: Collection, key: int, item: Item, task: Task
+        self, collection: Collection, key: int, item: Item, stage: Stage
     ) -> Generator[_Finding, None, None]:
-        parts = [] if task is Task.REVISE else annotations.lacking(item, collection.settings, task)
+        parts = [] if stage is Stage.REVISE else annotations.lacking(item, collection.settings, stage)
         if not parts:
             return
         if item.error:
@@ -213,7 +221,7 @@ class Annotator:
             known = reuse.annotations_of_copies(db, medium.sha256) if len(item.origin.media) == 1 else []
             if not item.origin.is_served and not originals.held_by(db, key):
                 return
-        if task is Task.OCR:
+        if stage is Stage.OCR:
             for part in parts:
                 place = annotations.position(part)
                 text = next((copy.pictures[place] for copy in known if place in copy.pictures), None)

@@ -7,8 +7,8 @@ from pathlib import Path
 
 from msgspec import structs
 
+from app.ingest.items import check_segments
 from app.ingest.read import ItemReader
-from app.ingest.submitted import check_segments
 from app.media.reader import WINDOW_SECONDS
 from app.models.embedder.interface import Embedder
 from app.runtime.limits import Limits

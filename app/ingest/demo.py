@@ -8,7 +8,7 @@ from typing import Any
 
 from app.ingest.accept import Accepted
 from app.ingest.add import add
-from app.ingest.submitted import Submitted
+from app.ingest.items import Submitted
 from app.models.inference.content import FIELDS, Attachment
 from app.service import Service
 from index.errors import CrossfindError

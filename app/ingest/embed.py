@@ -1,23 +1,68 @@
 """Finds the vectors of parts: from the store if it has them, and otherwise from the model."""
 
-from collections.abc import AsyncGenerator, Generator, Iterable
-from contextlib import aclosing
+import threading
+from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
+from contextlib import aclosing, contextmanager
 from dataclasses import dataclass
+from pathlib import Path
 from typing import NamedTuple
 
-from app.ingest.decoders import Decoders
 from app.ingest.read import medium_param
+from app.media import formats
+from app.media.reader import Decoder
 from app.models.embedder.inputs import Input, Picture, Segment, Sound
 from app.models.embedder.interface import Prepared
 from app.models.embedder.scheduler import Priority, Scheduler
 from app.models.inference import content
 from app.models.inference.pipeline import Task, embedded
+from app.runtime.limits import Limits
 from app.runtime.threads import Pool
 from app.service import Service
 from index.errors import located, naming
 from index.records import inputs, reuse
-from index.records.types import Item, Part, Settings
+from index.records.types import Item, Medium, Part, Settings
 from index.vectors import Floats
+
+_MOST_OPEN = 4  # Each open decoder may hold a child process.
+
+
+class Decoders:
+    """Keeps files open between their parts, as a recording can only be decoded from its start."""
+
+    def __init__(self, locate: Callable[[str], Path], limits: Limits) -> None:
+        self.locate = locate
+        self._limits = limits
+        self._lock = threading.Lock()
+        self._idle: list[tuple[Medium, Decoder]] = []  # Least recently used first.
+
+    @contextmanager
+    def opened(self, medium: Medium, *, keep: bool) -> Iterator[Decoder]:
+        """Lends a decoder of `medium` to the calling thread alone. With `keep`, it stays open afterwards for the next part."""
+        with self._lock:
+            found = next((pair for pair in reversed(self._idle) if pair[0] == medium), None)
+            if found:
+                self._idle.remove(found)
+        decoder = (
+            found[1] if found else formats.decoder(self.locate(medium.sha256), medium.type, self._limits)
+        )
+        try:
+            yield decoder
+        except BaseException:
+            decoder.close()
+            raise
+        if keep:
+            with self._lock:
+                self._idle.append((medium, decoder))
+            self.close(leaving=_MOST_OPEN)
+        else:
+            decoder.close()
+
+    def close(self, leaving: int = 0) -> None:
+        with self._lock:
+            surplus = max(0, len(self._idle) - leaving)
+            closed, self._idle = self._idle[:surplus], self._idle[surplus:]
+        for _, decoder in closed:
+            decoder.close()
 
 
 class EmbeddedInput(NamedTuple):
@@ -47,6 +92,7 @@ class PartEmbedder:
 
     def _tasks(self, parts: Iterable[tuple[Item, Part]]) -> Generator[Task[bytes], None, None]:
         seen: set[bytes] = set()
+        store, info = self.service.store, self.scheduler.embedder.info
         for item, part in parts:
             assert part.input
             if part.input in seen:
@@ -54,12 +100,14 @@ class PartEmbedder:
             seen.add(part.input)
             task = Task(part.input)
             try:
-                vector = self._known(part.input)
+                with store.database.read() as db:
+                    vector = reuse.stored_vector(db, part.input, info.width)
                 if vector is None:
                     with naming(item.origin.filename):
                         prepared = self._prepare(item, part)
-                    # Jobs in storage format 1 stored their vectors under this key.
-                    vector = self._known(prepared.key + self.scheduler.embedder.info.revision.encode())
+                    vector = store.saved_vectors.find(
+                        [part.input, prepared.key + info.revision.encode()], info.width
+                    )
                 if vector is None:
                     task.prepared = prepared
                 else:
@@ -67,12 +115,6 @@ class PartEmbedder:
             except Exception as error:
                 task.result.set_exception(error)
             yield task
-
-    def _known(self, input_hash: bytes) -> Floats | None:
-        width = self.scheduler.embedder.info.width
-        with self.service.store.database.read() as db:
-            vector = reuse.stored_vector(db, input_hash, width)
-            return reuse.job_vector(db, input_hash, width) if vector is None else vector
 
     def _prepare(self, item: Item, part: Part) -> Prepared:
         embedder = self.scheduler.embedder

@@ -8,11 +8,9 @@ from typing import NamedTuple
 
 import numpy as np
 
-from app.ingest.accept import items_of
-from app.ingest.decoders import Decoders
-from app.ingest.embed import PartEmbedder
+from app.ingest.embed import Decoders, PartEmbedder
+from app.ingest.items import Submitted, items_of
 from app.ingest.read import ItemReader
-from app.ingest.submitted import Submitted
 from app.models.inference.model import space_of
 from app.runtime.blobs import Blob
 from app.service import Service

@@ -5,18 +5,16 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
-from typing import NamedTuple
 
 from app.ingest.pace import Pace
 from app.media.mounts import Mounts
 from app.models.inference.model import ModelHost, space_of
 from index.errors import CrossfindError
-from index.queue import jobs, shadow_collection, work_queue
+from index.queue import jobs, work_queue
 from index.queue.jobs import Job
 from index.queue.work_queue import Queue
-from index.records import annotations, catalog
-from index.records.annotations import Task
-from index.records.types import Collection, Stage
+from index.records import catalog
+from index.records.types import ANNOTATION_STAGES, Collection, Stage
 from index.storage.database import Connection
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 30.0
@@ -40,12 +38,7 @@ class _Pause:
     until: float
 
 
-class AnnotationWork(NamedTuple):
-    collection: int
-    task: Task
-
-
-_Work = Queue | Job | AnnotationWork
+_Work = Queue | Job
 
 
 def subject(of: _Work) -> Hashable:
@@ -53,9 +46,9 @@ def subject(of: _Work) -> Hashable:
 
     A fault of the machine pauses one kind of work in a collection or a folder, or the final step of a reindex.
     """
-    if isinstance(of, AnnotationWork):
-        return of
-    return of.id if isinstance(of, Job) else (of.collection, of.stage, of.modality, min(of.job, 0))
+    return (
+        of.id if isinstance(of, Job) else (of.collection, of.stage, of.modality, of.requester._replace(job=0))
+    )
 
 
 def _needs_file(work: Queue) -> bool:
@@ -87,7 +80,7 @@ class Progress:
         self._mounts = mounts
         self._pauses: dict[Hashable, _Pause] = {}
         # Decaying sums of the parts annotated and the seconds taken.
-        self._annotated: dict[Task, tuple[float, float]] = {}
+        self._annotated: dict[Stage, tuple[float, float]] = {}
 
     def pause(self, work: _Work, cause: str) -> None:
         """Pauses the work, twice as long each time up to a limit. The cause is reported until the work has succeeded."""
@@ -98,20 +91,19 @@ class Progress:
     def resume(self, work: _Work) -> None:
         self._pauses.pop(subject(work), None)
 
-    def record_annotation(self, task: Task, parts: int, seconds: float) -> None:
-        former_parts, former_seconds = self._annotated.get(task, (0, 0))
-        self._annotated[task] = _RECENT * former_parts + parts, _RECENT * former_seconds + seconds
+    def record_annotation(self, stage: Stage, parts: int, seconds: float) -> None:
+        former_parts, former_seconds = self._annotated.get(stage, (0, 0))
+        self._annotated[stage] = _RECENT * former_parts + parts, _RECENT * former_seconds + seconds
 
-    def annotation_seconds(self, task: Task, parts: int) -> float | None:
+    def annotation_seconds(self, stage: Stage, parts: int) -> float | None:
         """Estimates the seconds needed to annotate this many parts. Returns None until the speed has been measured."""
-        done, seconds = self._annotated.get(task, (0, 0))
+        done, seconds = self._annotated.get(stage, (0, 0))
         return parts * seconds / done if done else None
 
     def forget_all_but(self, work: Sequence[Queue | Job]) -> None:
         for gone in set(self._pauses) - set(map(subject, work)):
-            if not isinstance(gone, AnnotationWork):
-                del self._pauses[gone]
-        self.started_jobs &= {each.job for each in work if isinstance(each, Queue)}
+            self._pauses.pop(gone, None)
+        self.started_jobs &= {each.requester.job for each in work if isinstance(each, Queue)}
 
     def seconds_to_wait(self, work: _Work) -> float:
         pause = self._pauses.get(subject(work))
@@ -134,14 +126,10 @@ class Progress:
             collection = catalog.by_key(db, work.collection)
             if collection and collection.space != (space := space_of(info)):
                 shadow = catalog.shadow(db, collection.name)
-                remedy = (
-                    "cancel the reindex"
-                    if shadow_collection.is_shadow(collection)
-                    else "reindex the collection"
-                )
+                remedy = "cancel the reindex" if collection.is_shadow else "reindex the collection"
                 cause = f"This work needs {collection.space}, but the server has {space}. Start it with that model, or {remedy}."
                 found[key] = None if shadow and shadow.space == space else cause
-            elif _needs_file(work) and (absence := self._mounts.cause(work.folder)):
+            elif _needs_file(work) and (absence := self._mounts.cause(work.requester.folder)):
                 found[key] = absence
             elif work.stage is Stage.EMBED:
                 try:
@@ -163,20 +151,21 @@ class Outlook:
         self._by_job: dict[int, list[Queue]] = defaultdict(list)
         self._causes: dict[Queue, str | None] = {}
         self._awaited: dict[str, str] = {}  # By collection: which file its reindex waits for.
+        self._annotation = work_queue.queues(db, ANNOTATION_STAGES)
         queues = work_queue.queues(db)
         obstacles, names, shadows = progress.obstacles(db, queues), {}, set[int]()
         for each in queues:
             if each.collection not in names and (collection := catalog.by_key(db, each.collection)):
-                names[each.collection] = catalog.public_name(collection)
-                shadows |= {each.collection} if shadow_collection.is_shadow(collection) else set()
+                names[each.collection] = collection.name
+                shadows |= {each.collection} if collection.is_shadow else set()
             if obstacles.get(subject(each), "") is not None:
                 cause = self._causes[each] = obstacles.get(subject(each)) or progress.passing_cause(each)
-                if cause and each.collection in shadows and each.folder:
+                if cause and each.collection in shadows and each.requester.folder:
                     self._causes[each] = self._awaited[names[each.collection]] = _awaited_file(
                         db, each, cause
                     )
                 self._by_name[names[each.collection]].append(each)
-                self._by_job[each.job].append(each)
+                self._by_job[each.requester.job].append(each)
         self._seconds_a_token = progress.pace.seconds_a_token()
         self._collection_seconds = [self._seconds(own) or 0 for own in self._by_name.values()]
         self._job_seconds = [self._seconds(own) or 0 for own in self._by_job.values()]
@@ -186,26 +175,19 @@ class Outlook:
         cause = next(filter(None, map(self._causes.get, own)), None)
         return self._pending(own, self._collection_seconds, cause)
 
-    def with_annotation(self, db: Connection, collection: Collection) -> Pending:
-        """Returns the collection's pending work, including annotation.
-
-        Annotation runs last, so its time is added to the estimate. Counting it takes longer the more of it is waiting.
-        """
-        pending, waiting = self.of_collection(collection.name), annotations.parts_waiting(db, collection.key)
-        causes = (self._progress.passing_cause(AnnotationWork(collection.key, task)) for task in waiting)
-        paused = pending.paused or next(filter(None, causes), None)
-        seconds = [self._progress.annotation_seconds(*each) for each in waiting.items()]
+    def with_annotation(self, collection: Collection) -> Pending:
+        """Returns the collection's pending work, including annotation. Annotation runs last, so its time is added."""
+        pending = self.of_collection(collection.name)
+        waiting = [each for each in self._annotation if each.collection == collection.key]
+        paused = pending.paused or next(filter(None, map(self._progress.passing_cause, waiting)), None)
+        seconds = [self._progress.annotation_seconds(each.stage, each.parts) for each in waiting]
         is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.eta_s)
         eta_s = None if is_unknown else round((pending.eta_s or 0) + sum(filter(None, seconds)), 1)
-        return replace(pending, annotate=sum(waiting.values()), eta_s=eta_s, paused=paused)
+        return replace(pending, annotate=sum(each.parts for each in waiting), eta_s=eta_s, paused=paused)
 
     def pause_causes(self, db: Connection, collection: Collection) -> list[str]:
-        """Returns the reasons why any of the collection's work is paused. Unlike `with_annotation`, it counts no parts."""
-        others: list[_Work] = [
-            AnnotationWork(collection.key, task)
-            for task in Task
-            if annotations.next_waiting(db, collection.key, task)
-        ]
+        """Returns the reasons why any of the collection's work is paused."""
+        others: list[_Work] = [each for each in self._annotation if each.collection == collection.key]
         others += filter(None, [jobs.reindex_of(db, collection.name)])
         causes = [*map(self._causes.get, self._by_name.get(collection.name, ()))]
         return list(dict.fromkeys(filter(None, causes + list(map(self._progress.passing_cause, others)))))

@@ -1,7 +1,7 @@
 """A new version of a file, uploaded or watched: its items take the user's edits, and then replace the old items."""
 
 from collections import defaultdict
-from collections.abc import Callable, Container, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, islice
@@ -9,12 +9,12 @@ from typing import NamedTuple, Self
 
 from msgspec import structs
 
-from app.ingest.accept import RequestItem, SentFile
+from app.ingest.accept import SentFile
 from app.runtime.spool import Spool
 from app.runtime.staging import Staging
 from index.records import catalog, edits, row_keys, sources
 from index.records.edits import Edit, FileEdits
-from index.records.item_writer import ItemWriter, Written
+from index.records.hidden_versions import Undo
 from index.records.snapshot import items_by_id
 from index.records.types import Item, is_default_id, own_metadata, same_metadata
 from index.records.watched_files import File, id_of
@@ -44,7 +44,7 @@ class _Sheet:
 
 
 class NewVersion:
-    """Pass the file's items through `edited` before they are read, and then give the version to `commit`."""
+    """Pass the file's items through `edited` before they are read, and then give the version to a `Commit`."""
 
     def __init__(
         self, db: Connection, look_up: Callable[[Connection], _Inheritance], upload: SentFile | None
@@ -65,7 +65,9 @@ class NewVersion:
         self._has_own_item = False
         # If set, the keys of the only stored items that this version may remove.
         self.replaces: list[int] | None = None
-        self.is_first = self._found.source is None  # Whether no earlier version of the file is stored.
+        self.source = self._found.source  # The key of the file's record. A new file gets one in `store`.
+        # Whether it replaces an earlier version of the file, or any other stored item.
+        self.is_replacement = self.source is not None
 
     @classmethod
     def of_upload(cls, db: Connection, collection: str, upload: SentFile) -> Self:
@@ -197,6 +199,7 @@ class NewVersion:
 
     def taken_over(self, db: Connection, stored: Item, item: Item) -> Item:
         """Returns `item` with the edit of `stored` applied. `stored` is another file's item, which `item` replaces."""
+        self.is_replacement = True
         edit = None if stored.source is None or item.id in self._edited_ids else edits.of_item(db, stored)
         if edit is None or (edit.row is None) != (item.row_number is None):
             return item
@@ -206,6 +209,18 @@ class NewVersion:
             structs.replace(edit.given_columns(item.metadata), member=item.origin.inside, row=row)
         )
         return edits.applied(item, self._edits[-1])
+
+    def undo(self, db: Connection) -> Undo | None:
+        """Returns what a cancel needs to go back to the stored version, or None if there is none to go back to.
+
+        A moved file never goes back, because another upload may have taken its old place, and then only it holds its edits.
+        """
+        stored = sources.get(db, self._found.source) if self._found.source else None
+        is_same = stored is not None and self._upload is not None and stored.sha256 == self._upload.sha256
+        is_moved = self._found.former not in (None, self._found.source)
+        if not self.is_replacement or is_same or is_moved or not (self._upload and self._upload.sha256):
+            return None
+        return Undo(stored.sha256 if stored else None, self._found.own)
 
     def store(self, db: Connection, collection: str) -> int:
         """Writes the source and its edits, and returns the source's key."""
@@ -222,6 +237,7 @@ class NewVersion:
         )
         if (own := FileEdits(self._sent, tuple(now))) != found.own:
             edits.store(db, source, own)
+        self.source = source
         return source
 
 
@@ -254,33 +270,3 @@ def as_sent(item: Item) -> Edit:
     return Edit(
         title=item.title if title is None and not item.origin.is_file else title, metadata=own_metadata(item)
     )
-
-
-def commit(
-    writer: ItemWriter,
-    versions: Mapping[int, NewVersion],
-    batches: Iterable[tuple[list[RequestItem], int | None]],
-    *,
-    unread_replaces: bool = False,
-    spared: Container[int] = (),
-) -> Iterator[tuple[list[RequestItem], dict[str, Written]]]:
-    """Stores each batch under its job, and yields it. After the last batch, removes the items that the files no longer have.
-
-    `versions` is keyed by request index; an item with no version is a note. `spared` has the keys of stored items that must
-    stay even though no batch contains them.
-    """
-    keys = {
-        index: version.store(writer.db, writer.view.collection.name) for index, version in versions.items()
-    }
-    lost: set[int] = set()
-    for index, version in versions.items():
-        lost.update(
-            sources.item_keys(writer.db, keys[index]) if version.replaces is None else version.replaces
-        )
-    for batch, job in batches:
-        for index, item in batch:
-            item.source = keys.get(index)
-        written = writer.put([item for _, item in batch], job, unread_replaces=unread_replaces)
-        lost -= {key for key, _ in written.values()}
-        yield batch, written
-    writer.remove([key for key in lost if key not in spared], replaced=True)

@@ -12,8 +12,7 @@ from pathlib import Path
 from app.ingest import faults
 from app.ingest.annotator import Annotator
 from app.ingest.batches import Batch, BatchPicker
-from app.ingest.decoders import Decoders
-from app.ingest.embed import PartEmbedder
+from app.ingest.embed import Decoders, PartEmbedder
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.media import formats
@@ -27,10 +26,11 @@ from index.errors import CrossfindError, InvalidInput
 from index.queue import jobs, shadow_collection, work_queue
 from index.queue.jobs import Job
 from index.queue.tries import SECONDS_BETWEEN_ASKING, Attempt
-from index.queue.work_queue import FolderQueue, Queue, QueuedPart
-from index.records import catalog, removal, reuse
+from index.queue.work_queue import Lane, Queue, Requester, Work
+from index.records import catalog, hidden_versions, removal, reuse
 from index.records.snapshot import read_items
-from index.records.types import Item, Metadata, Part, Stage
+from index.records.types import ANNOTATION_STAGES, Item, Metadata, Part, Stage
+from index.storage.database import Connection
 from index.vectors import Floats
 
 log = logging.getLogger(__name__)
@@ -39,7 +39,7 @@ _SECONDS_BETWEEN_LOOKS = 3.0
 _READING_SECONDS = 0.25  # After this long, a batch stops reading and stores what it has read.
 _LARGEST_LOADED = 1 << 20
 
-_Errors = list[tuple[QueuedPart, BaseException]]
+_Errors = list[tuple[Work, BaseException]]
 
 
 class Worker:
@@ -54,7 +54,7 @@ class Worker:
         """`on_look` is called whenever the work that is left may have changed."""
         self._on_look = on_look
         self._service = service
-        self._store = service.store
+        self._store, self._pools = service.store, service.pools
         self._scheduler = scheduler
         self._space = space_of(scheduler.embedder.info)
         self._progress = progress
@@ -84,7 +84,7 @@ class Worker:
             self._stop.set()
             for task in (tasks := list(self._running.values())):
                 task.cancel()
-            await self._service.pools.writes.run(self._tries.close)
+            await self._pools.writes.run(self._tries.close)
             await asyncio.gather(*tasks, return_exceptions=True)
             self._decoders.close()
 
@@ -94,23 +94,25 @@ class Worker:
         """
         # The running batches are listed before the snapshot is taken, so that a batch that finishes in between is not started
         # again.
-        work, batches, reindexes = await self._service.pools.background.run(self._look, list(self._running))
+        work, batches, reindexes = await self._pools.background.run(self._look, list(self._running))
         self._progress.forget_all_but(work)
         for batch in batches:
             if batch.queue.stage is Stage.EMBED and all(t.queue.stage is Stage.READ for t in self._running):
                 self._progress.pace.resume()
-            self._progress.started_jobs.add(batch.queue.job)
+            self._progress.started_jobs.add(batch.queue.requester.job)
             self._running[batch] = asyncio.create_task(self._take(batch))
         for job in reindexes:
             try:
-                await self._service.pools.writes.run(self._advance_reindex, job)
+                await self._pools.writes.run(self._advance_reindex, job)
             except Exception as error:
                 self._pause(job, error)
         # Also wake for a pause that has just ended, since its work was still paused when the batches were chosen.
         paused = [each for each in work if self._progress.passing_cause(each)]
         rests = [max(0.5, self._progress.seconds_to_wait(each)) for each in paused]
         # No event signals that a mount is available again, so poll for it.
-        if any(isinstance(each, Queue) and self._service.mounts.cause(each.folder) for each in work):
+        if any(
+            isinstance(each, Queue) and self._service.mounts.cause(each.requester.folder) for each in work
+        ):
             rests.append(_SECONDS_BETWEEN_LOOKS)
         return min(rests, default=None)
 
@@ -119,9 +121,11 @@ class Worker:
         progress = self._progress
         with self._store.database.read() as db:
             queues, reindexes = work_queue.queues(db), jobs.open_jobs(db, "reindex")
+            annotation = work_queue.queues(db, ANNOTATION_STAGES)
             obstacles = progress.obstacles(db, queues)
             possible = [q for q in queues if subject(q) not in obstacles and not progress.seconds_to_wait(q)]
-            batches = self._picker.take(db, possible, running, self._tries.suspects("part"))
+            possible = _outside_drafts(db, possible)
+            batches = self._picker.take(db, possible, running, self._tries.suspects("queue"))
             due = [
                 job
                 for job in reindexes
@@ -129,7 +133,7 @@ class Worker:
             ]
         if not running and not batches:
             self._decoders.close()
-        return [*queues, *reindexes], batches, due
+        return [*queues, *annotation, *reindexes], batches, due
 
     def _advance_reindex(self, job: Job) -> None:
         with self._store.change() as change:
@@ -138,14 +142,14 @@ class Worker:
     async def _take(self, batch: Batch) -> None:
         try:
             keys = [part.key for part in batch.parts]
-            while not (attempt := await self._service.pools.writes.run(self._tries.begin, "part", keys)):  # noqa: ASYNC110 - Threads end attempts too.
+            while not (attempt := await self._pools.writes.run(self._tries.begin, "queue", keys)):  # noqa: ASYNC110 - Threads end attempts too.
                 await asyncio.sleep(SECONDS_BETWEEN_ASKING)
             is_done = False
             try:
                 await self._settle(batch, attempt, await self._work_on(batch, attempt))
                 is_done = True
             finally:
-                await self._service.pools.writes.run(partial(self._tries.end, attempt, is_done=is_done))
+                await self._pools.writes.run(partial(self._tries.end, attempt, is_done=is_done))
             self._progress.resume(batch.queue)
             if attempt.to_retry:
                 await asyncio.sleep(faults.SECONDS_BETWEEN_TRIES)
@@ -157,7 +161,7 @@ class Worker:
 
     async def _work_on(self, batch: Batch, attempt: Attempt) -> _Errors:
         if attempt.is_hopeless:
-            return await self._service.pools.background.run(self._give_up, batch)
+            return await self._pools.background.run(self._give_up, batch)
         return await (self._read(batch) if batch.queue.stage is Stage.READ else self._embed(batch))
 
     def _give_up(self, batch: Batch) -> _Errors:
@@ -173,7 +177,7 @@ class Worker:
         self._progress.pause(work, cause)
 
     async def _read(self, batch: Batch) -> _Errors:
-        read: list[tuple[QueuedPart, Item]] = []
+        read: list[tuple[Work, Item]] = []
         facts: dict[int, Metadata] = {}
         errors: _Errors = []
 
@@ -184,7 +188,7 @@ class Worker:
                     locate = cache(self._locate)
                     if item := self._read_item(batch, placeholder, locate):
                         read.append((placeholder, item))
-                        if shadow_collection.is_shadow(batch.collection) and item.origin.is_file:
+                        if batch.collection.is_shadow and item.origin.is_file:
                             facts[placeholder.item] = self._facts(item, locate)
                 except Exception as error:
                     errors.append((placeholder, error))
@@ -196,13 +200,11 @@ class Worker:
                 for placeholder, item in read:
                     change.store_parts(batch.collection, placeholder, item)
                     if placeholder.item in facts:
-                        change.store_facts(
-                            catalog.public_name(batch.collection), placeholder.item, facts[placeholder.item]
-                        )
+                        change.store_facts(batch.collection.name, placeholder.item, facts[placeholder.item])
 
-        await self._service.pools.background.run(read_some)
+        await self._pools.background.run(read_some)
         if read:
-            await self._service.pools.writes.run(commit)
+            await self._pools.writes.run(commit)
         return errors
 
     def _locate(self, sha256: str) -> Path:
@@ -211,19 +213,19 @@ class Worker:
             path.load()
         return path
 
-    def _read_item(self, batch: Batch, placeholder: QueuedPart, locate: Callable[[str], Path]) -> Item | None:
+    def _read_item(self, batch: Batch, placeholder: Work, locate: Callable[[str], Path]) -> Item | None:
         """Reads the placeholder's item into parts. Returns None if the placeholder no longer exists."""
         collection, embedder, alike = batch.collection, self._scheduler.embedder, None
         with self._store.database.read() as db:
-            if work_queue.job_of(db, placeholder.key) is None:
+            if work_queue.requester_of(db, placeholder.key) is None:
                 return None
             item = read_items(db, [placeholder.item])[placeholder.item]
-            if not shadow_collection.is_shadow(collection):
+            if not collection.is_shadow:
                 alike = reuse.same_content(db, collection.space, collection.settings, item)
             elif unchanged := shadow_collection.without_content(db, collection, placeholder.item, item):
                 return unchanged
             # A server that temporarily lacks the vision tower must not read an earlier job's scanned pages as text only.
-            text_only = embedder.info.text_only and jobs.is_text_only(db, batch.queue.job)
+            text_only = embedder.info.text_only and jobs.is_text_only(db, batch.queue.requester.job)
         limits = self._service.limits
         reader = ItemReader(
             embedder, collection.space, collection.settings, limits, locate, self._stop, text_only
@@ -247,14 +249,14 @@ class Worker:
             self._scheduler,
             batch.collection.settings,
             self._decoders,
-            self._service.pools.background,
+            self._pools.background,
         )
         errors: _Errors = []
         async with aclosing(embedder.embed(self._parts_of(batch))) as runs:
             async for run in runs:
                 errors += [(by_input[o.input], o.result) for o in run if isinstance(o.result, BaseException)]
                 if vectors := {o.input: o.result for o in run if not isinstance(o.result, BaseException)}:
-                    await self._service.pools.writes.run(self._store_vectors, vectors)
+                    await self._pools.writes.run(self._store_vectors, vectors)
                     tokens = sum(by_input[o.input].tokens for o in run if o.device_seconds)
                     self._progress.pace.record(
                         batch.queue.modality, tokens, sum(o.device_seconds for o in run)
@@ -269,13 +271,12 @@ class Worker:
         items: dict[int, Item] = {}
         for queued in batch.parts:
             with self._store.database.read() as db:
-                if work_queue.job_of(db, queued.key) is None:
+                if (part := work_queue.read_part(db, queued.key)) is None:
                     continue
                 if queued.item not in items:
                     # For text, skip loading the item's text, which may be huge. Each passage has its own.
                     with_text = batch.queue.modality != "text"
                     items |= read_items(db, [queued.item], text=with_text, parts_in=batch.collection)
-                part = work_queue.read_part(db, queued.key)
             yield items[queued.item], part
 
     def _store_vectors(self, vectors: dict[bytes, Floats]) -> None:
@@ -285,35 +286,39 @@ class Worker:
 
     async def _settle(self, batch: Batch, attempt: Attempt, errors: _Errors) -> None:
         """Marks items as failed, or for another try, according to their errors. Re-raises a fault of the machine."""
-        failed: list[tuple[QueuedPart, str]] = []
+        failed: list[tuple[Work, str]] = []
         if any(
             faults.may_be_the_devices(error) and not isinstance(error, shadow_collection.NoContent)
             for _, error in errors
         ):
             await asyncio.wrap_future(probe(self._scheduler, batch.queue.modality, Priority.BULK))
         if missing := [(part, error) for part, error in errors if isinstance(error, Unavailable)]:
-            moved = await self._service.pools.writes.run(self._put_off, batch, missing)
+            moved = await self._pools.writes.run(self._put_off, batch, missing)
             errors = [(part, error) for part, error in errors if part not in moved]
         for part, error in errors:
             if isinstance(error, shadow_collection.NoContent):
-                await self._service.pools.writes.run(
+                await self._pools.writes.run(
                     removal.cancel, self._store, error.job_id, "failed", error.message
                 )
                 return
             if message := faults.judge(attempt, part.key, error):
                 failed.append((part, message))
         if failed:
-            await self._service.pools.writes.run(self._fail, batch, failed)
+            await self._pools.writes.run(self._fail, batch, failed)
 
-    def _put_off(self, batch: Batch, missing: Sequence[tuple[QueuedPart, Unavailable]]) -> set[QueuedPart]:
+    def _put_off(self, batch: Batch, missing: Sequence[tuple[Work, Unavailable]]) -> set[Work]:
         """Sets aside the parts of watched files that cannot be read, so that they block no other work. Returns those parts."""
-        moved, is_reindex = set(), shadow_collection.is_shadow(batch.collection)
-        is_aside = FolderQueue.of(batch.queue.job) is FolderQueue.MISSING
+        moved, is_reindex = set(), batch.collection.is_shadow
+        is_aside = batch.queue.requester.lane == Lane.MISSING
         may_carry_over = is_reindex and not (is_aside and batch.queue.stage is Stage.EMBED)
         with self._store.change(announce=False) as change:
             for part, error in missing:
-                folder = work_queue.source_of(change.db, part.item)[1] if is_reindex else batch.queue.folder
-                if work_queue.job_of(change.db, part.key) is None or (
+                folder = (
+                    work_queue.source_of(change.db, part.item)[1]
+                    if is_reindex
+                    else batch.queue.requester.folder
+                )
+                if work_queue.requester_of(change.db, part.key) is None or (
                     folder
                     and may_carry_over
                     and isinstance(error, FileChanged)
@@ -322,20 +327,35 @@ class Worker:
                     moved.add(part)
                 elif folder and not is_aside:
                     work_queue.requeue(
-                        change.db, batch.collection.key, part.item, FolderQueue.MISSING.job(folder)
+                        change.db, batch.collection.key, part.item, Requester(0, folder, Lane.MISSING)
                     )
                     moved.add(part)
         return moved
 
-    def _fail(self, batch: Batch, failed: list[tuple[QueuedPart, str]]) -> None:
+    def _fail(self, batch: Batch, failed: list[tuple[Work, str]]) -> None:
         with self._store.change() as change:
             for part, message in failed:
-                if work_queue.job_of(change.db, part.key) is None:
+                if work_queue.requester_of(change.db, part.key) is None:
                     continue
-                if shadow_collection.is_shadow(batch.collection):
+                if batch.collection.is_shadow:
                     shadow_collection.keep_served_parts(change, batch.collection, part.item, message)
                 else:
                     change.fail(batch.collection, part.item, message)
+
+
+def _outside_drafts(db: Connection, queues: list[Queue]) -> list[Queue]:
+    """Leaves out the queues that hold a draft's work. A draft may yet be abandoned, and its files cannot all be found yet."""
+    for key, requester in hidden_versions.drafts(db):
+        collection = catalog.by_key(db, key)
+        shadow = collection and catalog.shadow(db, collection.name)
+        held = {(key, requester.job, requester.folder)}
+        queues = [
+            each
+            for each in queues
+            if (each.collection, *each.requester[:2]) not in held
+            and not (shadow and each.collection == shadow.key)
+        ]
+    return queues
 
 
 async def work(service: Service, progress: Progress, recogniser: Recogniser) -> None:

@@ -16,6 +16,7 @@ from app.runtime.validation import check_id, check_metadata
 from app.service import Service
 from index.errors import Conflict, InvalidInput, TooLarge, located, shown
 from index.filters import metadata
+from index.queue.work_queue import Requester
 from index.records import catalog, edits, inputs, sources
 from index.records.item_writer import ItemWriter, WriteOutcome
 from index.records.types import BOX, Annotations, Item, Metadata, Part, box_of
@@ -105,7 +106,7 @@ def _store(
             item.source = keys.get(item.source_id)
             if not item.origin.given_vector or not item.is_embedded:
                 inputs.hash_inputs(header.space, header.settings, item)
-        written = writer.put([item for item, _ in batch], job=0, unread_replaces=True)
+        written = writer.put([item for item, _ in batch], Requester(), unread_replaces=True)
         imported += [key for key, _ in written.values()]
         patches |= {written[item.id].key: patch for item, patch in batch if patch}
     writer.remove(list(lost.difference(imported)), replaced=True)

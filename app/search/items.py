@@ -44,7 +44,9 @@ def page(service: Service, name: str, wanted: PageRequest) -> Page:
     """Returns one page of a collection's items. Items asked for by id come all on one page, in the order asked for."""
     with service.store.view(name) as view:
         if (where := wanted.selection.filter) and wanted.selection == Selection(filter=where):
-            matching = service.store.recent_matches.of(view.db, view.collection, view.parts.items, where)
+            matching = service.store.recent_matches.of(
+                view.db, view.collection, view.parts.visible_items, where
+            )
         else:
             matching = wanted.selection.keys(view)
         if wanted.selection.ids is None:

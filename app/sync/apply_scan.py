@@ -9,7 +9,7 @@ from app.sync import locations
 from app.sync.context import FolderContext
 from app.sync.moves import Move
 from index.change import Change
-from index.queue.work_queue import FolderQueue
+from index.queue.work_queue import Lane, Requester
 from index.records import catalog, edits, folders, removal, sources, watched_files
 from index.records.edits import FileEdits
 from index.records.folders import Folder
@@ -29,8 +29,8 @@ def ranked(file: File, urgency: int) -> File:
     return file._replace(rank=urgency + _CHEAP_FIRST.index(locations.likely_modality(file.path)))
 
 
-def job_of(file: File) -> int:
-    return (FolderQueue.BACKLOG if file.rank >= BACKLOG else FolderQueue.RECENT).job(file.folder)
+def requester_of(file: File) -> Requester:
+    return Requester(folder=file.folder, lane=Lane.BACKLOG if file.rank >= BACKLOG else Lane.RECENT)
 
 
 def adopt(change: Change, folder: Folder) -> None:
@@ -63,13 +63,13 @@ def store_unopened(context: FolderContext, unopened: Sequence[File]) -> None:
             source = new.pop(file_id).key or 0
             edits.store(db, source, edits.load(db, source).over(FileEdits(as_sent(note))))
             writer.set_source(key, note, source)
-        by_job: dict[int, list[Item]] = {}
+        by_lane: dict[Requester, list[Item]] = {}
         for file in new.values():
-            by_job.setdefault(job_of(file), []).append(
+            by_lane.setdefault(requester_of(file), []).append(
                 locations.name_only(context.folder, file, unopened=True)
             )
-        for job, items in by_job.items():
-            writer.put(items, job)
+        for requester, items in by_lane.items():
+            writer.put(items, requester)
 
 
 def store_moves(context: FolderContext, moves: Sequence[tuple[Move, File]]) -> None:
@@ -113,12 +113,12 @@ def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tupl
     writer.remove(leaving, replaced=True)
     sources.remove(db, replaced)
     watched_files.update(db, arrived)
-    job, batch = job_of(pairs[0][1]), list[Item]()
+    requester, batch = requester_of(pairs[0][1]), list[Item]()
     for items_of_file in moved:
         if len(batch := batch + items_of_file) >= _ITEMS_AT_ONCE:
-            writer.put(batch, job, unread_replaces=True)
+            writer.put(batch, requester, unread_replaces=True)
             batch = []
-    writer.put(batch, job, unread_replaces=True)
+    writer.put(batch, requester, unread_replaces=True)
 
 
 def hurry_copies(context: FolderContext, gone: Iterable[File], folder_keys: Container[int]) -> bool:

@@ -70,11 +70,15 @@ def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secre
         walked |= {
             old_id: new + old_id[len(old) :] for old_id in index.load_under(old) + index.load_ids([old])
         }
-    # A watched file is removed only by its watcher, which keeps the file's edits.
+    # A watched file is removed only by its watcher, which keeps the file's edits. An upload that another program sent
+    # may have an id that only looks like a path on this machine.
     gone = {
         old_id: stored[old_id]
         for old_id, path in walked.items()
-        if old_id not in files and not stored[old_id].is_watched and not first_among(path, "/", unseen)
+        if old_id not in files
+        and not stored[old_id].is_watched
+        and stored[old_id].path == old_id
+        and not first_among(path, "/", unseen)
     }
 
     reply, uploads = Differences([], {}, [], [], [], {}, {}), []

@@ -7,11 +7,10 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from itertools import groupby, islice, takewhile
 
-from app.ingest.accept import RequestItem, items_of
 from app.ingest.faults import is_shortage, killed_the_server
-from app.ingest.file_items import as_refused
+from app.ingest.items import Submitted, items_of
+from app.ingest.pipeline import Preparer
 from app.ingest.read import ItemReader
-from app.ingest.submitted import Submitted
 from app.ingest.unpacker import has_members, is_skipped
 from app.ingest.versions import NewVersion
 from app.media import formats, secret_files
@@ -25,7 +24,7 @@ from app.sync.opened_files import OpenedFile, store_opened
 from app.sync.secret_review import SecretReview
 from index.errors import CrossfindError, InvalidInput
 from index.queue.tries import SECONDS_BETWEEN_ASKING
-from index.records import edits, reuse, sources, watched_files
+from index.records import edits, sources, watched_files
 from index.records.file_facts import UnchangedItems, items_of_member
 from index.records.snapshot import items_by_id
 from index.records.types import Collection, Item, Metadata
@@ -123,7 +122,7 @@ class Opener:
         unless_withheld = Secrets.UNKNOWN if self._include_secrets else Secrets.NONE
         if former is None or (review and not review.concerns(former)):
             return OpenedFile(file._replace(secrets=unless_withheld), review=review)
-        items = Spool[RequestItem](staging)
+        items = Spool[Item](staging)
         try:
             if is_hopeless:
                 raise killed_the_server(name, "reading")
@@ -145,6 +144,7 @@ class Opener:
             unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
             is_stored = None if review or is_first else self._stored_members(file, version, unchanged)
             file = file._replace(secrets=unless_withheld)
+            preparer = self._preparer(file, path, staging)
             batch, deadline = [], time.monotonic() + _SLICE_SECONDS
             unread = version.edited(
                 self._unread_items(file, path, former, staging, secret, is_stored), staging
@@ -152,7 +152,7 @@ class Opener:
             for item, is_same in self._compared(unread, file, None if review or is_first else unchanged):
                 file = file._replace(secrets=Secrets.WITHHELD) if item.origin.withheld else file
                 if not is_same and (not review or review.changes(item)):
-                    batch.append(RequestItem(0, self._read(item, file, path, former, staging)))
+                    batch.append(self._prepared(preparer, item, file, former))
                 if len(batch) == _ITEMS_AT_ONCE:
                     items.append(batch)
                     batch = []
@@ -175,10 +175,10 @@ class Opener:
             log.exception("A watched file could not be read")
             cause = "An internal error stopped it; see the server's log."
         file = file._replace(state=State.FAILED if cause else State.SKIPPED, sha256=None, error=cause)
-        items = Spool[RequestItem](staging)
+        items = Spool[Item](staging)
         version = self._version(file, is_new=False)
         named = [locations.name_only(self._context.folder, file, unopened=bool(cause))]
-        items.append([RequestItem(0, item) for item in version.edited(named, staging)])
+        items.append(list(version.edited(named, staging)))
         return OpenedFile(file, items, None, version)
 
     def _stored_members(self, file: File, version: NewVersion, unchanged: UnchangedItems) -> _IsStored | None:
@@ -287,7 +287,7 @@ class Opener:
         )
         return items_of(submitted, staging, self._service.limits, keeps_members=False)
 
-    def _read(self, item: Item, file: File, path: InPlaceFile, former: Item, staging: Staging) -> Item:
+    def _preparer(self, file: File, path: InPlaceFile, staging: Staging) -> Preparer:
         collection = self._collection
         reader = ItemReader(
             self._embedder,
@@ -298,19 +298,14 @@ class Opener:
             self._context.stopping,
             self._embedder.info.text_only,
         )
-        with self._context.read() as db:
-            alike = reuse.same_content(db, collection.space, collection.settings, item)
+        return Preparer(reader, self._context.read)
+
+    def _prepared(self, preparer: Preparer, item: Item, file: File, former: Item) -> Item:
         # A changed document is read here, so that its unchanged passages keep their vectors. Recordings and long new files
         # are left for the worker to read.
         is_new_and_long = item.part_count > _MOST_PARTS_READ_AT_ONCE and not former.part_count
         is_long = item.origin.is_file and (item.modality in ("audio", "video") or is_new_and_long)
-        try:
-            read = reader.read(item, alike) if (alike or not is_long) and not item.origin.name_only else item
-        except InvalidInput as error:
-            if not (item.origin.inside and item.origin.media):
-                raise
-            read = as_refused(item, error.message)
-        return locations.placed(read, self._context.folder, file)
+        return locations.placed(preparer.prepare(item, is_urgent=not is_long), self._context.folder, file)
 
 
 def _has_same_items(former: Item, file: File, media_type: str) -> bool:

@@ -11,6 +11,7 @@ import msgspec
 from index.errors import NotFound, shown
 from index.queue import work_queue
 from index.records.catalog import as_json
+from index.records.snapshot import OF_PARTS
 from index.records.types import Settings
 from index.storage.database import LISTED, Connection, insert, listed, scalar
 
@@ -56,12 +57,28 @@ class Member(NamedTuple):
     is_new: bool  # Whether it replaced no stored item, so that a cancel may remove it.
 
 
-def create(db: Connection, kind: Kind, collection: str, settings: Settings | None, text_only: bool) -> Job:
+def reserve_key(db: Connection) -> int:
+    """Returns the key for a job that is yet to be created, so that its items can be stored first."""
+    key = db.execute(
+        "INSERT INTO jobs (id, kind, collection, status, created_at) VALUES ('', '', '', '', '')"
+    ).lastrowid
+    db.execute("DELETE FROM jobs WHERE key = ?", (key,))
+    return key or 0
+
+
+def create(
+    db: Connection,
+    kind: Kind,
+    collection: str,
+    settings: Settings | None,
+    text_only: bool,
+    key: int | None = None,
+) -> Job:
     job_id, now = secrets.token_hex(8), datetime.now(UTC).isoformat(timespec="seconds")
     db.execute(
-        "INSERT INTO jobs (id, kind, collection, status, created_at, settings, text_only)"
-        " VALUES (?, ?, ?, 'queued', ?, ?, ?)",
-        (job_id, kind, collection, now, as_json(settings), text_only),
+        "INSERT INTO jobs (key, id, kind, collection, status, created_at, settings, text_only)"
+        " VALUES (?, ?, ?, ?, 'queued', ?, ?, ?)",
+        (key, job_id, kind, collection, now, as_json(settings), text_only),
     )
     old = (
         f"SELECT key FROM jobs WHERE NOT {_OPEN} ORDER BY finish_order DESC LIMIT -1 OFFSET {_FINISHED_KEPT}"
@@ -85,14 +102,14 @@ def forget_deleted_items(db: Connection, collection: int) -> None:
     """
     db.execute(
         """DELETE FROM job_items WHERE (state = 'stored' OR item IS NOT NULL)
-        AND job IN (SELECT key FROM jobs WHERE collection = (SELECT name FROM collections WHERE key = ?1))
-        AND NOT EXISTS (SELECT 1 FROM items WHERE items.collection = ?1 AND items.id = job_items.id)""",
+        AND job IN (SELECT key FROM jobs WHERE collection = (SELECT name FROM collections WHERE key = ?1 AND NOT is_shadow))
+        AND NOT EXISTS (SELECT 1 FROM items WHERE items.collection = ?1 AND hidden = 0 AND items.id = job_items.id)""",
         (collection,),
     )
 
 
-def add_members(db: Connection, job: Job, members: Iterable[Member]) -> None:
-    insert(db, "INSERT INTO job_items", ((job.key, *member, "pending", None) for member in members))
+def add_members(db: Connection, job: int, members: Iterable[Member]) -> None:
+    insert(db, "INSERT INTO job_items", ((job, *member, "pending", None) for member in members))
 
 
 def add_failures(db: Connection, job: Job, failures: Iterable[Failure]) -> None:
@@ -181,13 +198,12 @@ def settle(db: Connection, items: Iterable[int]) -> set[int]:
     """Records which of these items have finished or failed. Returns the jobs that waited for any of them."""
     these = listed(items)
     if waiting := _waiting_for(db, these):
-        unfinished = """SELECT 1 FROM items JOIN parts INDEXED BY unfinished_parts_by_item
-            ON parts.item = items.key AND parts.collection = items.collection
-            WHERE items.key = job_items.item AND stage != 0"""
-        error = "SELECT error FROM items WHERE key = job_items.item"
+        unfinished = f"""SELECT error FROM items CROSS JOIN queue INDEXED BY queue_by_item
+            ON (queue.item, queue.collection) = (items.key, items.collection) WHERE items.key = job_items.item AND {OF_PARTS}"""
+        error = f"({unfinished} AND error IS NOT NULL)"
         for outcome, condition in (
             ("state = 'stored'", f"NOT EXISTS ({unfinished})"),
-            (f"state = 'failed', message = ({error})", f"EXISTS ({unfinished} AND stage < 0)"),
+            (f"state = 'failed', message = {error}", f"EXISTS {error}"),
         ):
             db.execute(f"UPDATE {_BY_ITEM} SET {outcome} WHERE {_PENDING_AMONG} AND {condition}", (these,))
     return waiting
@@ -207,10 +223,16 @@ def _waiting_for(db: Connection, items: str) -> set[int]:
 
 
 def finish(db: Connection, job: Job, status: Status, error: str | None = None) -> None:
-    left = 0 if status == "done" else sum(q.expected_parts for q in work_queue.queues(db) if q.job == job.key)
+    left = (
+        0
+        if status == "done"
+        else sum(q.expected_parts for q in work_queue.queues(db) if q.requester.job == job.key)
+    )
     db.execute(
         "UPDATE jobs SET status = ?, error = ?, total = done + ?,"
         f" finish_order = (SELECT coalesce(max(finish_order), 0) + 1 FROM jobs) WHERE key = ? AND {_OPEN}",
         (status, error, left, job.key),
     )
+    sql = "UPDATE hidden_versions SET state = 'discarded', undo = NULL WHERE state = 'kept' AND job = ?"
+    db.execute(sql, (job.key,))
     db.execute("DELETE FROM job_vectors WHERE job = ?", (job.key,))

@@ -7,9 +7,10 @@ from index.errors import Conflict, shown
 from index.keywords import fts
 from index.queue import jobs, work_queue
 from index.queue.jobs import Failure, Job
-from index.queue.work_queue import FolderQueue
-from index.records import annotations, catalog, inputs, watched_files
-from index.records.snapshot import read_items, read_parts
+from index.queue.work_queue import Lane, Requester
+from index.ranking.part_table import read_hidden_items
+from index.records import catalog, inputs, watched_files
+from index.records.snapshot import OF_PARTS, read_items, read_parts
 from index.records.types import Collection, Item, Settings, Space, Stage
 from index.storage import originals
 from index.storage.database import Connection, integers, scalar
@@ -49,13 +50,13 @@ def is_due(db: Connection, job: Job) -> bool:
         return True
     # Watched files that are still unopened are opened after the switch.
     left = [q for q in work_queue.queues(db) if q.collection == shadow.key and q.stage is not Stage.OPEN]
-    if any(FolderQueue.of(each.job) is not FolderQueue.MISSING for each in left):
+    if any(each.requester.lane != Lane.MISSING for each in left):
         return False
     # An unreachable file delays the switch only if the switch would cost it passages, or vectors that are still valid.
-    sql = f"""SELECT 1 FROM parts AS new INDEXED BY unfinished_parts JOIN parts AS old INDEXED BY parts_by_item
-        ON old.item = new.item AND old.collection = ? AND old.number >= 0
-        WHERE new.collection = ? AND new.stage != 0 AND new.stage IN ({Stage.READ:d}, {Stage.EMBED:d})
-        AND (new.number < 0 OR (old.vector IS NOT NULL AND ?))"""
+    sql = f"""SELECT 1 FROM queue CROSS JOIN parts AS old INDEXED BY parts_by_item
+        ON old.item = queue.item AND old.collection = ? AND old.number IS NOT NULL
+        WHERE queue.collection = ? AND error IS NULL AND stage IN ({Stage.READ:d}, {Stage.EMBED:d})
+        AND (stage = {Stage.READ:d} OR (old.vector IS NOT NULL AND ?))"""
     served = catalog.get(db, job.collection)
     return not left or not scalar(db, sql, served.key, shadow.key, served.space == shadow.space)
 
@@ -68,7 +69,7 @@ def advance(change: Change, job: Job, space: Space) -> None:
         _switch(change, job, shadow)
     else:
         settings = jobs.settings(db, job).within(space)
-        queue_missing(change, job, catalog.create(db, catalog.shadow_name(job.collection), space, settings))
+        queue_missing(change, job, catalog.create(db, job.collection, space, settings, is_shadow=True))
 
 
 def queue_missing(change: Change, job: Job, shadow: Collection) -> None:
@@ -79,17 +80,13 @@ def queue_missing(change: Change, job: Job, shadow: Collection) -> None:
     keys = [key for (key,) in change.db.execute(sql, (collection.key, shadow.key))]
     for first in range(0, len(keys), _ITEMS_AT_ONCE):
         change.parts(shadow).add(
-            read_items(change.db, keys[first : first + _ITEMS_AT_ONCE], text=False), job.key
+            read_items(change.db, keys[first : first + _ITEMS_AT_ONCE], text=False), Requester(job.key)
         )
-
-
-def is_shadow(collection: Collection) -> bool:
-    return collection.name != catalog.public_name(collection)
 
 
 def without_content(db: Connection, shadow: Collection, key: int, item: Item) -> Item | None:
     """For an item that cannot be read again, returns the item with its current parts. For any other item, returns None."""
-    served, origin = catalog.get(db, catalog.public_name(shadow)), item.origin
+    served, origin = catalog.get(db, shadow.name), item.origin
     is_same_space = served.space == shadow.space
     if origin.given_vector:
         can_be_read = bool(item.text) and not is_same_space
@@ -104,7 +101,7 @@ def without_content(db: Connection, shadow: Collection, key: int, item: Item) ->
 
 def _with_served_parts(db: Connection, shadow: Collection, key: int) -> Item:
     """Returns the item with its current parts, including their vectors if the shadow collection has the same space."""
-    served = catalog.get(db, catalog.public_name(shadow))
+    served = catalog.get(db, shadow.name)
     item = read_items(db, [key])[key]
     item.parts = read_parts(db, served.key, key, vectors=served.space == shadow.space) or None
     former = [part.input for part in item.parts or ()]
@@ -121,11 +118,11 @@ def keep_served_parts(change: Change, shadow: Collection, key: int, message: str
 
     The job lists the item as a failure, but the item itself is marked as failed only if it lacks vectors.
     """
-    shadow = catalog.get(change.db, shadow.name)
+    shadow = catalog.current(change.db, shadow)
     item = _with_served_parts(change.db, shadow, key)
-    change.parts(shadow).replace({key: item}, 0)
+    change.parts(shadow).replace({key: item}, Requester())
     change.fail(shadow, key, message)
-    if job := jobs.reindex_of(change.db, catalog.public_name(shadow)):
+    if job := jobs.reindex_of(change.db, shadow.name):
         jobs.add_failures(change.db, job, [Failure(0, item.id, message)])
 
 
@@ -135,12 +132,14 @@ def carry_over(change: Change, shadow: Collection, key: int, folder: int) -> boo
     Returns False if the item has no parts. The reindex cannot wait for such a file: it may never stop changing, and under a
     new model its watcher pauses until the switch. Pictures and sounds that need new vectors get them if the file comes back.
     """
-    shadow = catalog.get(change.db, shadow.name)
+    shadow = catalog.current(change.db, shadow)
     item = _with_served_parts(change.db, shadow, key)
-    if not item.parts or not (job := jobs.reindex_of(change.db, catalog.public_name(shadow))):
+    if not item.parts or not (job := jobs.reindex_of(change.db, shadow.name)):
         return False
     needs_file = any(part.vector is None and part.modality != "text" for part in item.parts)
-    change.parts(shadow).replace({key: item}, FolderQueue.MISSING.job(folder) if needs_file else job.key)
+    change.parts(shadow).replace(
+        {key: item}, Requester(0, folder, Lane.MISSING) if needs_file else Requester(job.key)
+    )
     jobs.add_failures(change.db, job, [Failure(0, item.id, _KEPT_AS_IT_WAS)])
     return True
 
@@ -156,11 +155,12 @@ def discard_shadow(change: Change, name: str) -> None:
 def _switch(change: Change, job: Job, shadow: Collection) -> None:
     """Replaces the collection's parts with the shadow collection's. Items, metadata and originals are unchanged."""
     db, collection = change.db, catalog.get(change.db, job.collection)
-    sql = "SELECT group_concat(DISTINCT item) FROM parts WHERE collection = ? AND stage != 0"
+    sql = f"SELECT group_concat(DISTINCT item) FROM queue WHERE collection = ? AND {OF_PARTS}"
     change.effects.touched_items.extend(integers(scalar(db, sql, collection.key)).tolist())
     catalog.remove_parts(db, collection)
     fts.rename_table(db, shadow.key, collection.key)
-    db.execute("UPDATE parts SET collection = ? WHERE collection = ?", (collection.key, shadow.key))
+    for table in ("parts", "queue"):
+        db.execute(f"UPDATE {table} SET collection = ? WHERE collection = ?", (collection.key, shadow.key))
     taken = "generation, space, settings, vector_count, version, needs_scrub"
     db.execute(
         f"UPDATE collections SET ({taken}) = (SELECT {taken} FROM collections WHERE key = ?) WHERE key = ?",
@@ -169,13 +169,14 @@ def _switch(change: Change, job: Job, shadow: Collection) -> None:
     db.execute("DELETE FROM collections WHERE key = ?", (shadow.key,))
     change.dropped.append(collection)
     # Registering a writer makes the store update the new generation's graphs after the commit.
-    change.parts(replace(shadow, key=collection.key, name=collection.name))
+    writer = change.parts(replace(shadow, key=collection.key, is_shadow=False))
+    writer.set_hidden(read_hidden_items(db, collection.key), True)
     # Failed files have new placeholders, which wait for the files to be opened again.
     watched_files.reopen_failed(db, collection.name)
     # Annotation is queued afresh, as there may be new pictures.
     off = Settings(ocr=False, transcribe=False)
     change.effects.touched_items.extend(
-        annotations.follow_settings(db, collection.key, collection.settings, off)
+        work_queue.follow_settings(db, collection.key, collection.settings, off)
     )
-    annotations.follow_settings(db, collection.key, off, shadow.settings)
+    work_queue.follow_settings(db, collection.key, off, shadow.settings)
     jobs.finish(db, job, "done")

@@ -14,8 +14,8 @@ from typing import Literal, get_args
 from index.errors import DiskFull
 from index.storage.database import LISTED, Database, insert, listed
 
-# Reading or embedding a part, annotating an item, and opening a watched file. The keys are those of parts, items and sources.
-Work = Literal["part", "ocr", "speech", "revise", "open"]
+# A row of the queue, or the opening of a watched file. A changed file is not in the queue, so its key is its source's.
+Subject = Literal["queue", "open"]
 
 MOST_TRIES = 3
 SECONDS_BETWEEN_ASKING = 0.1  # How often a waiting attempt should call `begin` again.
@@ -24,16 +24,15 @@ _HANG_SECONDS = 600  # An attempt older than this may be hung on a mount, so not
 
 # Clears the counts of finished work. The process may have died after storing the work but before undoing the count.
 _FORGET_FINISHED = """DELETE FROM tries WHERE NOT CASE work
-    WHEN 'part' THEN EXISTS (SELECT 1 FROM parts WHERE parts.key = tries.key AND stage > 0)
     WHEN 'open' THEN EXISTS (SELECT 1 FROM sources WHERE sources.key = tries.key AND error IS NULL)
-    ELSE EXISTS (SELECT 1 FROM unannotated WHERE item = tries.key AND error IS NULL) END"""
+    ELSE EXISTS (SELECT 1 FROM queue WHERE queue.key = tries.key AND error IS NULL) END"""
 
 
 @dataclass(eq=False)
 class Attempt:
     """One try at some parts, items or files together."""
 
-    work: Work
+    work: Subject
     used: dict[int, int]  # The number of earlier tries, by key.
     is_alone: bool  # Whether all other background work waits for it.
     is_hopeless: bool  # Whether the process died in its last try, so that it must fail without another try.
@@ -48,14 +47,16 @@ class Tries:
             db.execute(_FORGET_FINISHED)
         with database.read() as db:
             sql = "SELECT key, count FROM tries WHERE work = ?"
-            self._used: dict[Work, dict[int, int]] = {w: dict(db.execute(sql, (w,))) for w in get_args(Work)}
+            self._used: dict[Subject, dict[int, int]] = {
+                w: dict(db.execute(sql, (w,))) for w in get_args(Subject)
+            }
         self._interrupted = {(work, key) for work, used in self._used.items() for key in used}
         self._lock = threading.Lock()
         self._running: set[Attempt] = set()
         self._way_wanted_until = 0.0
         self._is_closed = False
 
-    def suspects(self, work: Work) -> Collection[int]:
+    def suspects(self, work: Subject) -> Collection[int]:
         """Returns the keys that have used up a try. Each must be tried alone, not in a batch."""
         return self._used[work].keys()
 
@@ -64,7 +65,7 @@ class Tries:
         """Whether a last try is waiting for the running attempts. If so, a long attempt should store its progress and end."""
         return time.monotonic() < self._way_wanted_until
 
-    def begin(self, work: Work, keys: Iterable[int]) -> Attempt | None:
+    def begin(self, work: Subject, keys: Iterable[int]) -> Attempt | None:
         """Begins an attempt.
 
         Returns None if it has to wait for other attempts, in which case the caller should try again soon.
@@ -114,7 +115,7 @@ class Tries:
         for attempt in running:
             self.end(attempt, is_done=False)
 
-    def _write(self, work: Work, counts: dict[int, int]) -> None:
+    def _write(self, work: Subject, counts: dict[int, int]) -> None:
         with self._database.write_unflushed() as db:
             db.execute(f"DELETE FROM tries WHERE work = ? AND key IN {LISTED}", (work, listed(counts)))
             insert(db, "INSERT INTO tries", ((work, key, count) for key, count in counts.items() if count))

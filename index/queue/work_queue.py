@@ -1,43 +1,46 @@
-"""The work queue, which consists of the parts that still have to be opened, read or embedded."""
+"""The one queue of background work: files to open, items to read, parts to embed, and pictures and sound to annotate."""
 
 from collections import Counter
-from collections.abc import Generator
+from collections.abc import Generator, Iterable, Sequence
 from contextlib import closing
 from enum import IntEnum
 from typing import NamedTuple
 
 from index.records import annotations
 from index.records.inputs import USUAL_TOKENS
-from index.records.snapshot import PART_TABLES, PART_TEXT, as_part
-from index.records.types import MODALITIES, Item, Modality, Part, Stage
-from index.storage.database import Connection, integers, scalar
+from index.records.snapshot import OF_PARTS, PART_TABLES, PART_TEXT, as_part
+from index.records.types import MODALITIES, PART_STAGES, Collection, Item, Modality, Part, Settings, Stage
+from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 from index.vectors import Ints
 
-_IN_COLLECTION = "parts INDEXED BY unfinished_parts WHERE collection = ? AND stage != 0"
-_OF_ITEM = "item = ? AND collection = ? AND stage != 0"
+_OF_ITEM = f"item = ? AND collection = ? AND {OF_PARTS}"
+_HIDDEN = "SELECT key FROM items WHERE collection = ?1 AND hidden > 0"
+_IN_QUEUE = """queue INDEXED BY waiting_work
+    WHERE (collection, stage, job, folder, lane, modality) = (?, ?, ?, ?, ?, ?) AND error IS NULL"""
 
 
-class FolderQueue(IntEnum):
-    """A watched folder's queues. Its work has no job, so the `job` column holds a negative number for the folder and queue."""
+class Lane(IntEnum):
+    """A watched folder's work is divided into lanes, which take turns."""
 
     BACKLOG = 0
     RECENT = 1  # So that a new file does not wait behind the library.
     MISSING = 2  # Parts whose file cannot be read at present, and which must not delay other work.
 
-    def job(self, folder: int) -> int:
-        return -(folder * len(FolderQueue) + self.value)
 
-    @classmethod
-    def of(cls, job: int) -> "FolderQueue | None":
-        return cls(-job % len(cls)) if job < 0 else None
+class Requester(NamedTuple):
+    """The job, or the lane of a watched folder, that some work is done for. The work of a retry or an import has neither."""
+
+    job: int = 0
+    folder: int = 0
+    lane: int = Lane.BACKLOG
 
 
 class Queue(NamedTuple):
-    """The parts of one collection, job and modality that wait for one stage."""
+    """The totals of the work that waits for one stage, in one collection, for one requester and modality."""
 
     collection: int
     stage: Stage
-    job: int  # 0 if no job asked for them.
+    requester: Requester
     modality: Modality
     parts: int
     tokens: int  # A guess.
@@ -47,30 +50,56 @@ class Queue(NamedTuple):
         return self.tokens // USUAL_TOKENS[self.modality] if self.stage is not Stage.EMBED else self.parts
 
     @property
-    def folder(self) -> int | None:
-        return -self.job // len(FolderQueue) if self.job < 0 else None
+    def columns(self) -> tuple[int, ...]:
+        return self.collection, self.stage, *self.requester, MODALITIES.index(self.modality)
 
 
-class QueuedPart(NamedTuple):
-    key: int
+class Work(NamedTuple):
+    """One row of the queue."""
+
+    key: int  # Also the part's key, unless the work is annotation.
     item: int
     input: bytes | None
     tokens: int
+    parts: int
 
 
-def queues(db: Connection) -> list[Queue]:
-    rows = db.execute("SELECT collection, stage, job, modality, parts, tokens FROM queues WHERE stage > 0")
+def take_keys(db: Connection, count: int) -> range:
+    """Returns unused keys from the counter that parts, vectors and the queue share."""
+    sql = "UPDATE sqlite_sequence SET seq = seq + ? WHERE name = 'parts' RETURNING seq + 1"
+    end = int(scalar(db, sql, count) or 0)
+    return range(end - count, end)
+
+
+def queues(db: Connection, stages: Sequence[Stage] = PART_STAGES) -> list[Queue]:
     return [
-        Queue(key, Stage(stage), job, MODALITIES[code], *totals) for key, stage, job, code, *totals in rows
+        Queue(collection, Stage(stage), Requester(job, folder, lane), MODALITIES[modality], *totals)
+        for collection, stage, job, folder, lane, modality, *totals in db.execute(
+            "SELECT * FROM queue_totals"
+        )
+        if stage in stages
     ]
 
 
-def waiting(db: Connection, queue: Queue) -> Generator[QueuedPart, None, None]:
-    """Yields the queue's parts in the order in which they were queued."""
-    sql = f"SELECT key, item, input, tokens FROM {_IN_COLLECTION} AND (stage, job, modality) = (?, ?, ?) ORDER BY key"
-    parameters = queue.collection, queue.stage.value, queue.job, MODALITIES.index(queue.modality)
-    with closing(db.execute(sql, parameters)) as rows:
-        yield from map(QueuedPart._make, rows)
+def waiting(db: Connection, queue: Queue) -> Generator[Work, None, None]:
+    """Yields the queue's work in the order in which it was queued."""
+    input_hash = "(SELECT input FROM parts WHERE parts.key = queue.key)"
+    sql = f"SELECT key, item, {input_hash}, tokens, parts FROM {_IN_QUEUE} ORDER BY key"
+    with closing(db.execute(sql, queue.columns)) as rows:
+        yield from map(Work._make, rows)
+
+
+def newest(db: Connection, queue: Queue, before: int = 2**62) -> Work | None:
+    """Returns the work that was queued last. Annotation starts there, so that a new file does not wait behind the library."""
+    sql = f"SELECT key, item, NULL, tokens, parts FROM {_IN_QUEUE} AND key < ? ORDER BY key DESC LIMIT 1"
+    row = db.execute(sql, (*queue.columns, before)).fetchone()
+    return Work(*row) if row else None
+
+
+def requester_of(db: Connection, key: int) -> Requester | None:
+    """Returns whom the work is for, or None if it has finished, has failed or was deleted with its item."""
+    row = db.execute("SELECT job, folder, lane FROM queue WHERE key = ? AND error IS NULL", (key,)).fetchone()
+    return Requester(*row) if row else None
 
 
 def source_of(db: Connection, item: int) -> tuple[str, int | None]:
@@ -81,72 +110,119 @@ def source_of(db: Connection, item: int) -> tuple[str, int | None]:
     return file_id, folder
 
 
-def read_part(db: Connection, key: int) -> Part:
-    sql = f"SELECT modality, NULL, {PART_TEXT}, span, medium, input, text_source, is_repeat FROM {PART_TABLES} WHERE parts.key = ?"
-    return as_part(*db.execute(sql, (key,)).fetchone())
-
-
-def job_of(db: Connection, part: int) -> int | None:
-    """Returns a pending part's job, or None if the part has finished, has failed or was deleted with its item."""
-    job: int | None = scalar(db, "SELECT job FROM parts WHERE key = ? AND stage > 0", part)
-    return job
+def read_part(db: Connection, key: int) -> Part | None:
+    """Returns the part, or None if it no longer waits in the queue."""
+    sql = f"""SELECT modality, NULL, {PART_TEXT}, span, medium, input, text_source, is_repeat FROM {PART_TABLES}
+        WHERE parts.key = ?1 AND EXISTS (SELECT 1 FROM queue WHERE key = ?1 AND error IS NULL)"""
+    row = db.execute(sql, (key,)).fetchone()
+    return as_part(*row) if row else None
 
 
 def awaiting_vector(db: Connection, input_hash: bytes) -> list[tuple[int, int, int, int]]:
     """The collection, key, item and job of each part that waits for this input's vector."""
-    sql = f"""SELECT collection, key, item, job FROM parts INDEXED BY parts_by_input
-        WHERE input = ? AND vector IS NULL AND stage = {Stage.EMBED:d}"""
+    sql = """SELECT queue.collection, key, queue.item, job FROM parts INDEXED BY parts_by_input CROSS JOIN queue USING (key)
+        WHERE input = ? AND vector IS NULL AND error IS NULL"""
     return db.execute(sql, (input_hash,)).fetchall()
 
 
-def store_text(db: Connection, key: int, item: Item) -> None:
-    """Stores the title, text and annotations that were found by reading an item's file."""
-    if item.origin.is_file:
-        db.execute("UPDATE items SET title = ?, text = ? WHERE key = ?", (item.title, item.text, key))
-    if item.origin.media:
-        annotations.write(db, key, item.annotations)
+def remove(db: Connection, keys: Iterable[int]) -> None:
+    db.execute(f"DELETE FROM queue WHERE key IN {LISTED}", (listed(keys),))
 
 
 def fail(db: Connection, collection: int, item: int, message: str) -> None:
-    sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET stage = -abs(stage) WHERE {_OF_ITEM}"
-    db.execute(sql, (item, collection))
-    db.execute("UPDATE items SET error = ? WHERE key = ?", (message, item))
-
-
-def take_over(db: Connection, collection: int, item: int, job: int) -> int:
-    """Moves an item's unfinished parts to this job, retrying any that failed. Returns the number of its finished parts."""
-    sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET stage = abs(stage), job = ? WHERE {_OF_ITEM}"
-    db.execute(sql, (job, item, collection))
-    db.execute("UPDATE unannotated SET error = NULL WHERE item = ?", (item,))
-    sql = (
-        "SELECT count(*) FROM parts INDEXED BY parts_by_item WHERE item = ? AND collection = ? AND stage = 0"
+    """Marks all of an item's unfinished parts as failed."""
+    db.execute(
+        f"UPDATE queue INDEXED BY queue_by_item SET error = ? WHERE {_OF_ITEM}", (message, item, collection)
     )
+
+
+def requeue(db: Connection, collection: int, item: int, requester: Requester) -> None:
+    sql = f"UPDATE queue INDEXED BY queue_by_item SET (job, folder, lane) = (?, ?, ?) WHERE {_OF_ITEM}"
+    db.execute(sql, (*requester, item, collection))
+
+
+def take_over(db: Connection, collection: int, item: int, requester: Requester) -> int:
+    """Gives an item's unfinished parts to this requester, and retries all that failed. Returns the number of finished parts."""
+    requeue(db, collection, item, requester)
+    sql = "UPDATE queue INDEXED BY queue_by_item SET error = NULL WHERE item = ? AND collection = ? AND error IS NOT NULL"
+    db.execute(sql, (item, collection))
+    sql = """SELECT count(*) FROM parts INDEXED BY parts_by_item WHERE item = ? AND collection = ?
+        AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.key = parts.key)"""
     return int(scalar(db, sql, item, collection))
-
-
-def requeue(db: Connection, collection: int, item: int, job: int) -> None:
-    sql = f"UPDATE parts INDEXED BY unfinished_parts_by_item SET job = ? WHERE {_OF_ITEM}"
-    db.execute(sql, (job, item, collection))
 
 
 def retry(db: Connection, collection: int) -> int:
     """Queues the failed items again, and counts them."""
-    count = len({*unfinished_items(db, collection, failed=True).tolist(), *annotations.retry(db, collection)})
-    db.execute(
-        "UPDATE parts SET stage = -stage, job = min(job, 0) WHERE collection = ? AND stage != 0 AND stage < 0",
-        (collection,),
-    )
-    return count
+    sql = "UPDATE queue SET error = NULL, job = 0 WHERE collection = ? AND error IS NOT NULL RETURNING item"
+    return len(set(db.execute(sql, (collection,))))
 
 
 def unfinished_items(db: Connection, collection: int, *, failed: bool) -> Ints:
-    sql = f"SELECT group_concat(DISTINCT item) FROM {_IN_COLLECTION} AND stage {'<' if failed else '>'} 0"
+    sql = f"""SELECT group_concat(DISTINCT item) FROM queue
+        WHERE collection = ?1 AND {OF_PARTS} AND error IS {"NOT" if failed else ""} NULL AND item NOT IN ({_HIDDEN})"""
     return integers(scalar(db, sql, collection))
 
 
+def has_waiting_parts(db: Connection, collection: int, items: Iterable[int]) -> bool:
+    sql = f"""SELECT 1 FROM queue INDEXED BY queue_by_item
+        WHERE item IN {LISTED} AND collection = ? AND {OF_PARTS} AND error IS NULL"""
+    return bool(scalar(db, sql, listed(items), collection))
+
+
 def placeholder_counts(db: Connection, collection: int) -> Counter[Modality]:
-    sql = f"""SELECT modality, sum(parts) FROM (
-        SELECT modality, parts FROM queues WHERE collection = ?1 AND abs(stage) != {Stage.EMBED:d} UNION ALL
-        SELECT modality, 1 FROM parts INDEXED BY finished_stubs WHERE collection = ?1 AND number < 0 AND stage = 0
-    ) GROUP BY 1"""
+    sql = f"""SELECT modality, count(*) FROM parts INDEXED BY placeholders
+        WHERE collection = ?1 AND number IS NULL AND item NOT IN ({_HIDDEN}) GROUP BY 1"""
     return Counter({MODALITIES[code]: count for code, count in db.execute(sql, (collection,))})
+
+
+def queue_annotation(db: Connection, collection: Collection, key: int, item: Item) -> None:
+    """Updates the OCR and speech work of an item that has been read, according to what the item still lacks."""
+    for stage in annotations.MODALITY_OF:
+        if count := len(annotations.lacking(item, collection.settings, stage)):
+            _put_annotation(db, collection.key, stage, key, count)
+        else:
+            db.execute(
+                "DELETE FROM queue INDEXED BY queue_by_item WHERE item = ? AND stage = ?", (key, stage)
+            )
+
+
+def queue_revision(db: Connection, collection: int, item: int) -> None:
+    _put_annotation(db, collection, Stage.REVISE, item, 1)
+
+
+def _put_annotation(db: Connection, collection: int, stage: Stage, item: int, parts: int) -> None:
+    sql = "UPDATE queue INDEXED BY queue_by_item SET parts = ?, error = NULL WHERE item = ? AND stage = ?"
+    if not db.execute(sql, (parts, item, stage)).rowcount:
+        _add_annotation(db, collection, stage, [(item, parts)])
+
+
+def _add_annotation(db: Connection, collection: int, stage: Stage, work: Sequence[tuple[int, int]]) -> None:
+    """Queues annotation work, given as pairs of an item and its number of parts."""
+    columns = Queue(collection, stage, Requester(), annotations.MODALITY_OF.get(stage, "text"), 0, 0).columns
+    keyed = zip(take_keys(db, len(work)), work, strict=True)
+    insert(db, "INSERT INTO queue", ((key, *columns, item, parts, 0, None) for key, (item, parts) in keyed))
+
+
+def fail_annotation(db: Connection, key: int, message: str) -> None:
+    db.execute("UPDATE queue SET error = ? WHERE key = ?", (message, key))
+
+
+def follow_settings(db: Connection, collection: int, before: Settings, after: Settings) -> list[int]:
+    """Queues or unqueues work when OCR or transcription is switched on or off. Returns the items that were unqueued.
+
+    Switching on queues every item of that modality, so some of them will turn out to need nothing.
+    """
+    released: list[int] = []
+    for stage, was_on, is_on in (
+        (Stage.OCR, before.ocr, after.ocr),
+        (Stage.SPEECH, before.transcribe, after.transcribe),
+    ):
+        if is_on and not was_on:
+            sql = """SELECT item, count(*) FROM parts WHERE collection = ? AND modality = ? AND number IS NOT NULL
+                AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.item = parts.item AND stage = ?) GROUP BY item"""
+            modality = MODALITIES.index(annotations.MODALITY_OF[stage])
+            _add_annotation(db, collection, stage, db.execute(sql, (collection, modality, stage)).fetchall())
+        elif was_on and not is_on:
+            sql = "DELETE FROM queue WHERE collection = ? AND stage = ? RETURNING item"
+            released += [item for (item,) in db.execute(sql, (collection, stage))]
+    return released

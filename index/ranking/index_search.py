@@ -62,7 +62,8 @@ def search(
 
 def scopes_of(view: View, query: Query) -> Iterator[Scope]:
     parts = view.parts
-    others = [] if query.liked is None else [parts.items != query.liked]
+    others = [] if parts.visible is None else [parts.visible]
+    others += [] if query.liked is None else [parts.items != query.liked]
     others += [~_having(view, query.excluded)] if query.excluded else []
     matches = None if query.filter is None else Matches(view, query.filter)
     codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}

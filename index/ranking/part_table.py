@@ -1,15 +1,15 @@
 """A collection's parts as columns in memory. Graphs may hold deleted vectors, and this table says which still exist."""
 
 import threading
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
 from index.records.types import MODALITIES, Collection
-from index.storage.database import LISTED, Connection, integers, listed
-from index.vectors import Ints
+from index.storage.database import LISTED, Connection, integers, listed, scalar
+from index.vectors import Ints, Mask
 
 _VERSIONS_KEPT = 2
 
@@ -22,6 +22,9 @@ class PartTable:
     items: Ints
     modalities: NDArray[np.uint8]
     vectors: Ints
+    hidden_items: (
+        Ints  # The graphs hold the vectors of these items too, but no search or listing may show them.
+    )
 
     def __len__(self) -> int:
         return len(self.keys)
@@ -33,6 +36,16 @@ class PartTable:
     def first_embedded(self) -> int:
         """The rows before this one have no vector."""
         return self.count_through(0)
+
+    @cached_property
+    def visible(self) -> Mask | None:
+        """The mask of the rows that can be found, or None if all can."""
+        return ~np.isin(self.items, self.hidden_items) if len(self.hidden_items) else None
+
+    @cached_property
+    def visible_items(self) -> Ints:
+        """The item of each row that can be found."""
+        return self.items if self.visible is None else self.items[self.visible]
 
     @cached_property
     def _key_order(self) -> Ints:
@@ -74,7 +87,7 @@ class PartTable:
         if len(self) and split < len(fresh) and fresh.vectors[split] <= self.vectors[-1]:
             order = np.argsort(columns[-1], kind="stable")
             columns = [column[order] for column in columns]
-        return PartTable(*columns)  # type: ignore[arg-type]
+        return PartTable(*columns, hidden_items=self.hidden_items)  # type: ignore[arg-type, misc]
 
     def _columns(self) -> tuple[NDArray[np.integer], ...]:
         return self.keys, self.items, self.modalities, self.vectors
@@ -87,7 +100,13 @@ def _read(db: Connection, condition: str, parameter: object) -> PartTable:
     joined = db.execute(f"SELECT {columns} FROM parts WHERE {condition}", (parameter,)).fetchone()
     keys, items, modalities, vectors = map(integers, joined)
     order = np.argsort(vectors, kind="stable")
-    return PartTable(keys[order], items[order], modalities[order].astype(np.uint8), vectors[order])
+    return PartTable(keys[order], items[order], modalities[order].astype(np.uint8), vectors[order], keys[:0])
+
+
+def read_hidden_items(db: Connection, collection: int) -> Ints:
+    return integers(
+        scalar(db, "SELECT group_concat(key) FROM items WHERE collection = ? AND hidden > 0", collection)
+    )
 
 
 class PartTables:
@@ -100,7 +119,10 @@ class PartTables:
     def get(self, db: Connection, collection: Collection) -> PartTable:
         table = self._known.get(collection.generation, {}).get(collection.version)
         if table is None:
-            table = _read(db, "collection = ?", collection.key)
+            table = replace(
+                _read(db, "collection = ?", collection.key),
+                hidden_items=read_hidden_items(db, collection.key),
+            )
             self.put(collection, collection.version, table)
         return table
 

@@ -85,7 +85,7 @@ def _neighbourhood(view: View, hit: Hit, reach: int) -> list[tuple[Span, str]]:
 
     def side(comparison: str, order: str) -> list[tuple[Span, str]]:
         sql = f"""SELECT span, text FROM parts WHERE item = ? AND collection = ? AND number {comparison} ?
-            AND number >= 0 AND is_repeat = ? AND text != '' ORDER BY number {order} LIMIT ?"""
+            AND is_repeat = ? AND text != '' ORDER BY number {order} LIMIT ?"""
         parameters = hit.candidate.item, view.collection.key, hit.number, hit.part.is_repeat, reach
         return [(msgspec.json.decode(span or "{}"), text) for span, text in view.db.execute(sql, parameters)]
 

@@ -14,8 +14,7 @@ from index.records.types import Collection, Settings, Space
 from index.storage.database import Connection
 
 NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
-_HIDDEN = "."  # The prefix of hidden collections. A user's collection name cannot start with it.
-_SELECT = "SELECT key, name, generation, space, settings, item_count, vector_count, version FROM collections"
+_SELECT = "SELECT key, name, is_shadow, generation, space, settings, item_count, vector_count, version FROM collections"
 
 
 def check_name(name: str) -> str:
@@ -26,15 +25,6 @@ def check_name(name: str) -> str:
             "name",
         )
     return name
-
-
-def shadow_name(name: str) -> str:
-    """Returns the name of the hidden collection in which a reindex builds the new parts for collection `name`."""
-    return _HIDDEN + name
-
-
-def public_name(collection: Collection) -> str:
-    return collection.name.removeprefix(_HIDDEN)
 
 
 def check_space(collection: Collection, space: Space) -> None:
@@ -57,27 +47,35 @@ def _decoded(space: str, settings: str) -> tuple[Space, Settings]:
 
 
 def _collection(row: Sequence[Any]) -> Collection:
-    key, name, generation, space, settings, items, vectors, version = row
-    return Collection(key, name, generation, *_decoded(space, settings), items, vectors, version)
+    key, name, is_shadow, generation, space, settings, *counts = row
+    return Collection(key, name, bool(is_shadow), generation, *_decoded(space, settings), *counts)
+
+
+def _one(db: Connection, condition: str, parameter: object) -> Collection | None:
+    row = db.execute(f"{_SELECT} WHERE {condition}", (parameter,)).fetchone()
+    return _collection(row) if row else None
 
 
 def find(db: Connection, name: str) -> Collection | None:
-    row = db.execute(f"{_SELECT} WHERE name = ?", (name,)).fetchone()
-    return _collection(row) if row else None
-
-
-def by_key(db: Connection, key: int) -> Collection | None:
-    row = db.execute(f"{_SELECT} WHERE key = ?", (key,)).fetchone()
-    return _collection(row) if row else None
-
-
-def by_generation(db: Connection, generation: str) -> Collection | None:
-    row = db.execute(f"{_SELECT} WHERE generation = ?", (generation,)).fetchone()
-    return _collection(row) if row else None
+    return _one(db, "name = ? AND is_shadow = 0", name)
 
 
 def shadow(db: Connection, name: str) -> Collection | None:
-    return find(db, shadow_name(name))
+    """Returns the collection in which a reindex builds the new parts for the collection `name`."""
+    return _one(db, "name = ? AND is_shadow = 1", name)
+
+
+def by_key(db: Connection, key: int) -> Collection | None:
+    return _one(db, "key = ?", key)
+
+
+def by_generation(db: Connection, generation: str) -> Collection | None:
+    return _one(db, "generation = ?", generation)
+
+
+def current(db: Connection, collection: Collection) -> Collection:
+    """Reads the collection again, for a caller whose copy may date from an earlier transaction."""
+    return by_key(db, collection.key) or get(db, collection.name)
 
 
 def get(db: Connection, name: str) -> Collection:
@@ -86,19 +84,21 @@ def get(db: Connection, name: str) -> Collection:
     raise NotFound(f"There is no collection {shown(name)}. GET /collections lists them.", "name")
 
 
-def every(db: Connection, *, hidden: bool = False) -> list[Collection]:
-    found = map(_collection, db.execute(f"{_SELECT} ORDER BY name"))
-    return [collection for collection in found if hidden or not collection.name.startswith(_HIDDEN)]
+def every(db: Connection, *, shadows: bool = False) -> list[Collection]:
+    return list(map(_collection, db.execute(f"{_SELECT} WHERE is_shadow <= ? ORDER BY name", (shadows,))))
 
 
-def create(db: Connection, name: str, space: Space, settings: Settings) -> Collection:
-    db.execute(
-        "INSERT INTO collections (name, generation, space, settings) VALUES (?, ?, ?, ?)",
-        (name, secrets.token_hex(8), as_json(space), as_json(settings)),
-    )
-    collection = get(db, name)
-    fts.create_table(db, collection.key)
-    return collection
+def create(
+    db: Connection, name: str, space: Space, settings: Settings, *, is_shadow: bool = False
+) -> Collection:
+    generation = secrets.token_hex(8)
+    key = db.execute(
+        "INSERT INTO collections (name, is_shadow, generation, space, settings) VALUES (?, ?, ?, ?, ?)",
+        (name, is_shadow, generation, as_json(space), as_json(settings)),
+    ).lastrowid
+    assert key
+    fts.create_table(db, key)
+    return Collection(key, name, is_shadow, generation, space, settings, 0, 0, 0)
 
 
 def set_settings(db: Connection, collection: Collection, settings: Settings) -> None:
@@ -108,6 +108,7 @@ def set_settings(db: Connection, collection: Collection, settings: Settings) -> 
 def remove_parts(db: Connection, collection: Collection) -> None:
     key = (collection.key,)
     db.execute("DELETE FROM vectors WHERE key IN (SELECT vector FROM parts WHERE collection = ?)", key)
+    db.execute("DELETE FROM queue WHERE key IN (SELECT key FROM parts WHERE collection = ?)", key)
     db.execute("DELETE FROM parts WHERE collection = ?", key)
     fts.drop_table(db, collection.key)
 
@@ -117,12 +118,12 @@ def remove(db: Connection, collection: Collection) -> list[str]:
     key = (collection.key,)
     its_items = "item IN (SELECT key FROM items WHERE collection = ?)"
     hashes = [sha256 for (sha256,) in db.execute(f"SELECT sha256 FROM originals WHERE {its_items}", key)]
-    for table in ("originals", "annotations", "unannotated"):
+    for table in ("originals", "annotations", "queue"):
         db.execute(f"DELETE FROM {table} WHERE {its_items}", key)
     db.execute(f"DELETE FROM job_items WHERE state = 'pending' AND {its_items}", key)
     remove_parts(db, collection)
     metadata_words.drop_table(db, collection.key)
-    for table in ("fields", "items"):
+    for table in ("fields", "items", "hidden_versions"):
         db.execute(f"DELETE FROM {table} WHERE collection = ?", key)
     db.execute("DELETE FROM collections WHERE key = ?", key)
     return hashes

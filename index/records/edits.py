@@ -145,6 +145,7 @@ def record(
 ) -> None:
     """Adds a change to the item's `current` edit. `item` is the item before the change, and `words` are all its corrections."""
     assert item.source
+    sources.discard_kept_versions(db, [item.source])
     if _would_move(item, values):
         raise InvalidInput(
             "A row's _file.row and _file.sheet come from its table, and cannot be changed.", "metadata"

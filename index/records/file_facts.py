@@ -5,6 +5,7 @@ Each item repeats its whole file's size, time and hash, so even one appended row
 
 from collections import defaultdict
 from collections.abc import Iterator, Mapping
+from typing import Self
 
 from msgspec import structs
 
@@ -18,6 +19,8 @@ from index.storage.database import LISTED, Connection, listed
 _FACTS = ("size", "modified_at", "sha256", "rows")
 
 _Changes = tuple[tuple[str, int | str, int | str], ...]  # Each fact's name, old value and new value.
+# Groups of items, each with the changes to its facts.
+FactChanges = list[tuple[_Changes, list[int]]]
 
 
 def _changes(stored: Item, item: Item) -> _Changes | None:
@@ -38,9 +41,14 @@ def _changes(stored: Item, item: Item) -> _Changes | None:
     return changes if is_plain else None
 
 
+def is_unchanged(stored: Item, item: Item) -> bool:
+    """Whether the two items differ in whole-file facts at most."""
+    return _changes(stored, item) is not None
+
+
 def items_of_member(db: Connection, collection: int, file_id: str, name: str) -> dict[int, Item]:
     """Returns a member's own item and the items nested inside the member, by key and without their text."""
-    sql = "SELECT key FROM items WHERE collection = ?1 AND id >= ?2 AND id < ?2 || '$'"  # "$" follows "#".
+    sql = "SELECT key FROM items WHERE collection = ?1 AND hidden = 0 AND id >= ?2 AND id < ?2 || '$'"  # "$" follows "#".
     keys = [key for (key,) in db.execute(sql, (collection, f"{file_id}#{name}"))]
     found = read_items(db, keys, text=False).items()
     return {key: item for key, item in found if item.origin.inside[:1] == (name,)}
@@ -50,6 +58,16 @@ class UnchangedItems:
     def __init__(self) -> None:
         # Item keys, grouped by the changes to their `_file` and by their new `Origin.archive`.
         self._keys: dict[tuple[_Changes, str | None], list[int]] = defaultdict(list)
+
+    @classmethod
+    def undoing(cls, facts: FactChanges) -> Self:
+        undone = cls()
+        for changes, keys in facts:
+            undone._keys[tuple((name, new, old) for name, old, new in changes), None] += keys
+        return undone
+
+    def changes(self) -> FactChanges:
+        return [(changes, keys) for (changes, _), keys in self._keys.items()]
 
     def __iter__(self) -> Iterator[int]:
         return (key for keys in self._keys.values() for key in keys)

@@ -92,7 +92,7 @@ def _by_folder(view: View) -> dict[str, Ints]:
     sql = f"SELECT value, group_concat(item) FROM {_STRINGS} GROUP BY kind, value"
     found = view.db.execute(sql, (view.collection.key, path_key("_file.folder")))
     folders = {path.decode(): integers(items) for path, items in found if path}
-    # An earlier release's `crossfind add` stored only the path.
+    # A client may send a path without a folder.
     with_paths = holders(view.db, view.collection.key, "_file.path")
     if len(others := np.setdiff1d(with_paths, np.concatenate([_NONE, *folders.values()]))):
         more: dict[str, list[int]] = defaultdict(list)
@@ -103,6 +103,8 @@ def _by_folder(view: View) -> dict[str, Ints]:
         folders |= {
             path: np.concatenate([folders.get(path, _NONE), own]) for path, own in more.items() if path
         }
+    if len(hidden := view.parts.hidden_items):
+        folders = {path: shown for path, own in folders.items() if len(shown := own[~np.isin(own, hidden)])}
     return folders
 
 

@@ -2,7 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 from typing import Any, Literal, NamedTuple
 
 from msgspec import structs
@@ -11,12 +11,12 @@ from index.errors import Stale
 from index.filters import metadata
 from index.keywords import metadata_words
 from index.queue import jobs, work_queue
+from index.queue.work_queue import Requester
 from index.records import annotations, edits, sources, subtitles
-from index.records.annotations import Task
 from index.records.catalog import as_json
-from index.records.file_facts import UnchangedItems
+from index.records.file_facts import UnchangedItems, is_unchanged
 from index.records.part_writer import Effects, PartWriter, next_key
-from index.records.snapshot import items_by_id, read_items
+from index.records.snapshot import item_keys, items_by_id, read_items
 from index.records.types import Annotations, Corrections, Item, Metadata, has_same_corrections, same_metadata
 from index.storage.database import LISTED, insert, listed
 from index.storage.originals import hashes_in_place
@@ -29,6 +29,22 @@ _INSERT_FIELD = "INSERT OR IGNORE INTO fields"
 class Written(NamedTuple):
     key: int
     outcome: WriteOutcome
+
+
+@dataclass(eq=False)
+class Draft:
+    """A file's new version while it is stored but hidden. index/records/hidden_versions.py begins and publishes it."""
+
+    key: int
+    shared: list[int] = field(
+        default_factory=list
+    )  # The keys of the stored items that the new version leaves in place.
+    unchanged: UnchangedItems = field(
+        default_factory=UnchangedItems
+    )  # The changes that those items will get.
+    # The number of stored items that it replaces or shares, and the sum of their keys and revisions.
+    compared: int = 0
+    checksum: int = 0
 
 
 def _same_content(stored: Item, item: Item) -> bool:
@@ -44,7 +60,7 @@ class ItemWriter:
     def __init__(
         self,
         parts: PartWriter,
-        reindex: tuple[PartWriter, int] | None,
+        reindex: tuple[PartWriter, Requester] | None,
         effects: Effects,
         has_bytes: Callable[[str], bool],
     ) -> None:
@@ -54,20 +70,30 @@ class ItemWriter:
         self.outcomes: Counter[WriteOutcome] = Counter()
         self._parts = parts
         self._reindex = reindex
-        self._effects = effects
+        self.effects = effects
         self._has_bytes = has_bytes
         self._collection = parts.view.collection.key
 
     def put(
-        self, items: Sequence[Item], job: int | None = None, *, unread_replaces: bool = False
+        self,
+        items: Sequence[Item],
+        requester: Requester | None = None,
+        *,
+        unread_replaces: bool = False,
+        draft: Draft | None = None,
     ) -> dict[str, Written]:
-        """Adds or replaces items, and queues their remaining work under `job`. An id may appear only once in a call.
+        """Adds or replaces items, and queues their remaining work for `requester`. An id may appear only once in a call.
 
-        Raises Stale if an unread item would replace different content, unless `unread_replaces` is set. With no `job`, it
-        also raises Stale unless each unread item is already stored and ready.
+        With a `draft`, the new items are hidden in it, and nothing that can be found changes yet.
+
+        Raises Stale if an unread item would replace different content, unless `unread_replaces` is set. With no `requester`,
+        it also raises Stale unless each unread item is already stored and ready.
         """
-        stored = items_by_id(self.db, self._collection, [item.id for item in items])
-        written, new, unchanged = {}, [], UnchangedItems()
+        ids = [item.id for item in items]
+        stored = items_by_id(self.db, self._collection, ids)
+        # The ids that a table repeats. The later row wins.
+        repeated = item_keys(self.db, self._collection, ids, draft.key) if draft else {}
+        written, new, unchanged = {}, [], draft.unchanged if draft else UnchangedItems()
         for item in items:
             key, before = stored.get(item.id, (0, None))
             if item.expected_version not in (None, before.version if before else ""):
@@ -77,21 +103,66 @@ class ItemWriter:
                 item.origin.name_only and (item.origin.inside or item.origin.withheld)
             ):
                 is_ready = before is not None and is_same and before.status == "ready"
-                if (before and not is_same and not unread_replaces) or (job is None and not is_ready):
+                if (before and not is_same and not unread_replaces) or (requester is None and not is_ready):
                     raise Stale
-            if before and is_same:
-                written[item.id] = Written(key, self._refresh(key, before, item, job or 0, unchanged))
+            if draft and before and item.id not in repeated:
+                draft.compared += 1
+                draft.checksum += sum(map(int, before.version.split(".")))
+            if before and is_same and (not draft or (is_unchanged(before, item) and item.id not in repeated)):
+                outcome = self._refresh(key, before, item, requester or Requester(), unchanged)
+                written[item.id] = Written(key, outcome)
+                if draft:
+                    draft.shared.append(key)
+            elif before and is_same and item.parts is None and has_same_corrections(before, item):
+                copy = self.view.whole_item(key)
+                new.append(
+                    replace(
+                        item,
+                        title=copy.title,
+                        text=copy.text,
+                        annotations=copy.annotations,
+                        parts=copy.parts or None,
+                    )
+                )
             else:
                 new.append(item)
-        unchanged.store(self.db, self._effects, self._collection)
-        self.remove([stored[item.id][0] for item in new if item.id in stored], replaced=True)
-        for key, item in self._insert(new, job or 0).items():
+        if draft:
+            self.remove(list(repeated.values()))
+        else:
+            unchanged.store(self.db, self.effects, self._collection)
+            self.remove([stored[item.id][0] for item in new if item.id in stored], replaced=True)
+        for key, item in self._insert(new, requester or Requester(), draft.key if draft else 0).items():
             written[item.id] = Written(key, "updated" if item.id in stored else "added")
         self.outcomes.update(outcome for _, outcome in written.values())
         return written
 
+    def hide(self, keys: Sequence[int], version: int) -> None:
+        """Moves items into a hidden version, and takes them out of the jobs that wait for them."""
+        sources.discard_kept_versions(self.db, sources.of_items(self.db, keys))
+        subtitles.follow_items(self.db, self._collection, keys)
+        sql = f"UPDATE items SET hidden = ? WHERE key IN {LISTED} AND +hidden = 0 RETURNING key"
+        keys = [key for (key,) in self.db.execute(sql, (version, listed(keys)))]
+        self.effects.touched_jobs |= jobs.leave(self.db, keys)
+        self._parts.set_hidden(keys, True)
+        self._count(-len(keys))
+
+    def show(self, version: int, source: int | None = None) -> list[int]:
+        """Lets a hidden version's items be found, unless their ids are taken. Returns their keys."""
+        sql = """UPDATE OR IGNORE items SET hidden = 0, source = coalesce(?, source)
+            WHERE collection = ? AND hidden = ? RETURNING key"""
+        keys = [key for (key,) in self.db.execute(sql, (source, self._collection, version))]
+        # Cached filter matches assume that an item appears only with a higher key than all before it.
+        self.db.execute(
+            "INSERT INTO metadata_versions VALUES (?, 1) ON CONFLICT DO UPDATE SET version = version + 1",
+            (self._collection,),
+        )
+        subtitles.follow_items(self.db, self._collection, keys)
+        self._parts.set_hidden(keys, False)
+        self._count(len(keys))
+        return keys
+
     def set_metadata(self, key: int, values: Metadata) -> None:
-        self._effects.erased = True
+        self.effects.erased = True
         before = read_items(self.db, [key], text=False)[key]
         if (after := replace(before, metadata=values)).heading != before.heading:
             for writer in self._writers():
@@ -107,7 +178,7 @@ class ItemWriter:
 
     def set_source(self, key: int, stored: Item, source: int | None) -> None:
         self.db.execute("UPDATE items SET source = ? WHERE key = ?", (source, key))
-        self._effects.touched_sources.update(filter(None, [stored.source]))
+        self.effects.touched_sources.update(filter(None, [stored.source]))
 
     def revise(self, key: int, item: Item, *, is_new_content: bool = False) -> None:
         """Stores an item's new title, text and annotations.
@@ -123,14 +194,14 @@ class ItemWriter:
             self.db.execute(sql, (item.digest, item.title, item.text, as_json(item.origin), key))
             self._parts.revise(key, item, is_renamed=item.heading != before.heading)
         if item.parts:
-            annotations.queue(self.db, collection, key, item)
+            work_queue.queue_annotation(self.db, collection, key, item)
         if self._reindex:
             self._reindex[0].replace({key: replace(item, parts=None)}, self._reindex[1])
         if is_new_content or item.annotations.edits != before.annotations.edits:
             self.db.execute("UPDATE items SET revision = revision + 1 WHERE key = ?", (key,))
-            self._effects.erased = True
+            self.effects.erased = True
             self._writers()
-        self._effects.touched_items.append(key)
+        self.effects.touched_items.append(key)
 
     def _writers(self) -> list[PartWriter]:
         """Returns the part writers of the collection and of its shadow collection, and marks both as needing a scrub."""
@@ -149,28 +220,32 @@ class ItemWriter:
     def remove(self, keys: Sequence[int], *, replaced: bool = False) -> None:
         """Removes the items and their pending work, and takes them out of the jobs that wait for them."""
         # Drop keys that are repeated or already gone, which would make the item count wrong.
-        present = f"SELECT key FROM items WHERE key IN {LISTED} AND +collection = ?"
-        keys = [key for (key,) in self.db.execute(present, (listed(keys), self._collection))] if keys else []
-        if not keys:
+        sql = f"SELECT key, hidden FROM items WHERE key IN {LISTED} AND +collection = ?"
+        hidden = dict(self.db.execute(sql, (listed(keys), self._collection))) if keys else {}
+        if not (keys := list(hidden)):
             return
-        self._effects.erased = True
-        self._effects.touched_sources.update(sources.of_items(self.db, keys))
+        visible = [key for key in keys if not hidden[key]]
+        self.effects.erased = True
+        self.effects.touched_sources.update(owners := sources.of_items(self.db, keys))
+        if visible:
+            sources.discard_kept_versions(self.db, owners)
+        self._parts.set_hidden([key for key in keys if hidden[key]], False)
         these = (listed(keys),)
         held = self.db.execute(f"SELECT sha256 FROM originals WHERE item IN {LISTED}", these)
-        self._effects.released_originals.update(sha256 for (sha256,) in held)
-        self._effects.released_in_place.update(hashes_in_place(self.db, f"key IN {LISTED}", *these))
-        subtitles.follow_removal(self.db, self._collection, keys)
-        annotations.remove(self.db, keys)
+        self.effects.released_originals.update(sha256 for (sha256,) in held)
+        self.effects.released_in_place.update(hashes_in_place(self.db, f"key IN {LISTED}", *these))
+        subtitles.follow_items(self.db, self._collection, visible)
         metadata_words.remove(self.db, self._collection, keys)
         for writer in self._writers():
             writer.remove(keys, replaced=replaced)
-        self._effects.touched_jobs |= jobs.leave(self.db, keys)
-        for table, column in (("fields", "item"), ("originals", "item"), ("items", "key")):
-            self.db.execute(f"DELETE FROM {table} WHERE {column} IN {LISTED}", these)
-        self._count(-len(keys))
+        self.effects.touched_jobs |= jobs.leave(self.db, keys)
+        for table in ("fields", "originals", "annotations", "queue"):
+            self.db.execute(f"DELETE FROM {table} WHERE item IN {LISTED}", these)
+        self.db.execute(f"DELETE FROM items WHERE key IN {LISTED}", these)
+        self._count(-len(visible))
 
     def _refresh(
-        self, key: int, before: Item, item: Item, job: int, unchanged: UnchangedItems
+        self, key: int, before: Item, item: Item, requester: Requester, unchanged: UnchangedItems
     ) -> WriteOutcome:
         """Updates an item that is added again with the same content.
 
@@ -185,7 +260,7 @@ class ItemWriter:
             annotations.write(
                 self.db, key, structs.replace(annotations.read(self.db, key), edits=item.annotations.edits)
             )
-            annotations.queue_revision(self.db, self._collection, key)
+            work_queue.queue_revision(self.db, self._collection, key)
         if (item.origin.kept and not before.origin.kept) or item.origin.archive != before.origin.archive:
             self.db.execute("UPDATE items SET origin = ? WHERE key = ?", (as_json(item.origin), key))
         self._hold_originals({key: item}, is_needed=before.origin.kept or before.status != "ready")
@@ -194,17 +269,18 @@ class ItemWriter:
             and item.parts
             and annotations.read(self.db, key) in (Annotations(), item.annotations)
         ):
-            work_queue.store_text(self.db, key, item)
-            self._parts.replace({key: item}, job)
+            self._parts.store_read(key, item, requester)
         else:
             if before.origin.refusal:  # A retry would only fail again.
-                self._effects.touched_items.append(key)
+                self.effects.touched_items.append(key)
                 return "unchanged" if is_same else "updated"
-            self._effects.parts_done[job] += work_queue.take_over(self.db, self._collection, key, job)
-            self._effects.touched_items.append(key)
+            self.effects.parts_done[requester.job] += work_queue.take_over(
+                self.db, self._collection, key, requester
+            )
+            self.effects.touched_items.append(key)
         return "unchanged" if is_same else "updated"
 
-    def _insert(self, new: Sequence[Item], job: int) -> dict[int, Item]:
+    def _insert(self, new: Sequence[Item], requester: Requester, hidden: int) -> dict[int, Item]:
         if not new:
             return {}
         items = dict(enumerate(new, next_key(self.db, "items")))
@@ -216,13 +292,13 @@ class ItemWriter:
                     key,
                     self._collection,
                     item.id,
+                    hidden,
                     item.source,
                     0,
                     item.digest,
                     item.title,
                     as_json(item.metadata),
                     as_json(item.origin),
-                    item.origin.refusal,
                     item.text,
                 )
                 for key, item in items.items()
@@ -238,11 +314,14 @@ class ItemWriter:
         for key, item in items.items():
             if item.annotations != Annotations():
                 annotations.write(self.db, key, item.annotations)
-        self._parts.add(items, job)
+        self._parts.add(items, requester)
         if self._reindex:
             shadow, reindex_job = self._reindex
             shadow.add({key: replace(item, parts=None) for key, item in items.items()}, reindex_job)
-        self._count(len(items))
+        if hidden:
+            self._parts.set_hidden(list(items), True)
+        else:
+            self._count(len(items))
         return items
 
     def _hold_originals(self, items: Mapping[int, Item], *, is_needed: bool) -> None:
@@ -257,12 +336,12 @@ class ItemWriter:
             if item.origin.kept or ((is_needed or self._has_work(item)) and self._has_bytes(medium.sha256))
         ]
         self.db.executemany("INSERT OR IGNORE INTO originals VALUES (?, ?)", rows)
-        self._effects.wanted_originals.update(sha256 for sha256, _ in rows)
+        self.effects.wanted_originals.update(sha256 for sha256, _ in rows)
 
     def _has_work(self, item: Item) -> bool:
         settings = self.view.collection.settings
         return not item.is_embedded or any(
-            annotations.lacking(item, settings, task) for task in (Task.OCR, Task.SPEECH)
+            annotations.lacking(item, settings, stage) for stage in annotations.MODALITY_OF
         )
 
     def _field_rows(self, key: int, values: Metadata) -> list[tuple[Any, ...]]:

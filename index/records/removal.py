@@ -9,7 +9,7 @@ from typing import Literal
 from index.change import Change
 from index.errors import DiskFull
 from index.queue import jobs, shadow_collection
-from index.records import catalog, edits, folders, sources, watched_files
+from index.records import catalog, edits, folders, hidden_versions, sources, watched_files
 from index.records.folders import Folder
 from index.records.item_selection import Selection
 from index.records.keys import Key, forget_collection
@@ -26,16 +26,19 @@ class _Removal:
     keys: list[int]
     # Removes all the items at once, which is quicker, along with their collection or folder.
     whole: Callable[[Change], None] | None = None
-    action: Literal["delete", "remove", "remove parts"] = "delete"  # Only a delete erases the items' edits.
+    action: Literal["delete", "remove", "remove shadow parts"] = (
+        "delete"  # Only a delete erases the items' edits.
+    )
 
     def remove(self, change: Change, keys: list[int]) -> None:
         if not keys:
             return
-        collection = catalog.get(change.db, self.name)
-        if self.action == "delete":
-            change.items(collection).delete(keys)
-        else:
-            (change.items(collection) if self.action == "remove" else change.parts(collection)).remove(keys)
+        if self.action == "remove shadow parts":
+            if shadow := catalog.shadow(change.db, self.name):
+                change.parts(shadow).remove(keys)
+            return
+        writer = change.items(catalog.get(change.db, self.name))
+        (writer.delete if self.action == "delete" else writer.remove)(keys)
 
 
 def delete(store: Store, name: str, selection: Selection) -> int:
@@ -117,17 +120,23 @@ def unwatch(store: Store, folder: Folder) -> int:
 
 
 def cancel(store: Store, job_id: str, status: jobs.Status = "cancelled", error: str | None = None) -> None:
-    """Ends a job. An add's unfinished new items and files are removed, and a reindex's new parts are discarded."""
+    """Ends a job.
+
+    An add's unfinished new items and files are removed, and the files that it was replacing get their old versions back. A
+    reindex's new parts are discarded.
+    """
 
     def plan(change: Change) -> _Removal:
         job = jobs.get(change.db, job_id)
+        if job.is_open and (collection := catalog.find(change.db, job.collection)):
+            hidden_versions.restore(change.items(collection), job.key)
         jobs.finish(change.db, job, status, error)
         if job.is_open and job.kind == "add":
             return _Removal(job.collection, jobs.unfinished_new_items(change.db, job))
         if job.is_open and (shadow := catalog.shadow(change.db, job.collection)):
             keys = change.parts(shadow).view.matching_items(None).tolist()
             discard = partial(shadow_collection.discard_shadow, name=job.collection)
-            return _Removal(shadow.name, keys, discard, action="remove parts")
+            return _Removal(shadow.name, keys, discard, action="remove shadow parts")
         return _Removal(job.collection, [])
 
     _run(store, plan)

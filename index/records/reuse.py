@@ -18,11 +18,6 @@ def stored_vector(db: Connection, input_hash: bytes, width: int) -> Floats | Non
     return from_bytes(scalar(db, sql, input_hash), width)
 
 
-def job_vector(db: Connection, input_hash: bytes, width: int) -> Floats | None:
-    """Returns the vector of this input that an unfinished job from format 1 holds, or None."""
-    return from_bytes(scalar(db, "SELECT vector FROM job_vectors WHERE input = ?", input_hash), width)
-
-
 def has_original(db: Connection, item: Item) -> bool:
     """Whether some stored item has the bytes of one of its media."""
     return any(scalar(db, "SELECT 1 FROM originals WHERE sha256 = ?", m.sha256) for m in item.origin.media)
@@ -40,7 +35,7 @@ def _holders(db: Connection, sha256: str) -> list[int]:
     sql = f"SELECT item FROM originals WHERE sha256 = ? LIMIT {_COPIES_TRIED}"
     keys = [key for (key,) in db.execute(sql, (sha256,))]
     sql = """SELECT items.key FROM folders JOIN collections ON name = folders.collection
-        JOIN items ON items.collection = collections.key WHERE folders.key = ? AND items.id = ?"""
+        JOIN items ON items.collection = collections.key WHERE folders.key = ? AND hidden = 0 AND items.id = ?"""
     for file in watched_files.with_hash(db, sha256, _COPIES_TRIED):
         keys += [key for (key,) in db.execute(sql, (file.folder, watched_files.id_of(file.path)))]
     return keys + _watched_members(db, sha256)

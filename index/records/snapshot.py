@@ -29,19 +29,22 @@ _IDS_PER_QUERY = 500
 _SCAN_BLOCK = 128  # Vectors read at a time. A larger block does not fit in the CPU's cache.
 
 # A text part that is its item's whole text does not store it again.
-PART_TEXT = f"""CASE WHEN modality = 0 AND parts.text IS NULL AND abs(stage) != {Stage.READ:d}
-    THEN items.text ELSE parts.text END"""
+PART_TEXT = (
+    "CASE WHEN modality = 0 AND parts.text IS NULL AND number IS NOT NULL THEN items.text ELSE parts.text END"
+)
 PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input, text_source, is_repeat"
 PART_TABLES = "parts JOIN items ON items.key = parts.item LEFT JOIN vectors ON vectors.key = parts.vector"
+OF_PARTS = f"stage <= {Stage.OPEN:d}"  # The rows of the queue that are not annotation.
 
 _OWN_PARTS = "item = items.key AND collection = coalesce(?2, items.collection)"
-# A placeholder has the number -1, so an unread item counts no parts.
+# A placeholder has no number, so an unread item counts no parts.
 _PART_COUNT = f"(SELECT coalesce(max(number) + 1, 0) FROM parts INDEXED BY parts_by_item WHERE {_OWN_PARTS})"
-_LOWEST_STAGE = (
-    f"(SELECT min(stage) FROM parts INDEXED BY unfinished_parts_by_item WHERE {_OWN_PARTS} AND stage != 0)"
+# Null if the item is ready, empty while it is pending, and otherwise its error.
+_STATE = (
+    f"(SELECT max(coalesce(error, '')) FROM queue INDEXED BY queue_by_item WHERE {_OWN_PARTS} AND {OF_PARTS})"
 )
-_ANNOTATIONS = """(SELECT words FROM annotations WHERE item = items.key),
-    (SELECT max(unannotated.error) FROM unannotated WHERE item = items.key)"""
+_ANNOTATIONS = f"""(SELECT words FROM annotations WHERE item = items.key),
+    (SELECT max(error) FROM queue INDEXED BY queue_by_item WHERE {_OWN_PARTS} AND stage > {Stage.OPEN:d})"""
 _OWNER = "source, (SELECT id FROM sources WHERE key = source), key || '.' || revision"
 _NO_ANNOTATIONS, _OF_A_NOTE = Annotations(), Origin()
 
@@ -58,12 +61,12 @@ def read_vectors(db: Connection, keys: Ints) -> Floats:
     return np.frombuffer(b"".join(blobs), "<f4").reshape(len(keys), -1)
 
 
-def item_keys(db: Connection, collection: int, ids: Sequence[str]) -> dict[str, int]:
+def item_keys(db: Connection, collection: int, ids: Sequence[str], hidden: int = 0) -> dict[str, int]:
     found: dict[str, int] = {}
     for start in range(0, len(ids), _IDS_PER_QUERY):
         some = ids[start : start + _IDS_PER_QUERY]
-        sql = f"SELECT id, key FROM items WHERE collection = ? AND id IN ({','.join('?' * len(some))})"
-        found.update(db.execute(sql, (collection, *some)))
+        sql = f"SELECT id, key FROM items WHERE collection = ? AND hidden = ? AND id IN ({','.join('?' * len(some))})"
+        found.update(db.execute(sql, (collection, hidden, *some)))
     return found
 
 
@@ -73,7 +76,7 @@ def read_items(
     """Reads items by key. `parts_in` is the collection whose parts give the count and status, if not the items' own."""
     rows = db.execute(
         f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, origin, {_PART_COUNT},"
-        f" {_LOWEST_STAGE}, error, {_OWNER}, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
+        f" {_STATE}, {_OWNER}, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
         (listed(keys), parts_in and parts_in.key),
     )
     return {key: _item(*columns) for key, *columns in rows}
@@ -98,9 +101,9 @@ def corrections_of(db: Connection, items: Sequence[int]) -> dict[int, Correction
 
 
 def _item(*columns: Any) -> Item:
-    item_id, digest, title, text, metadata, origin, part_count, stage, error, *rest = columns
+    item_id, digest, title, text, metadata, origin, part_count, error, *rest = columns
     source, source_id, version, words, unannotated = rest
-    status: ItemStatus = "ready" if stage is None else "failed" if stage < 0 else "pending"
+    status: ItemStatus = "ready" if error is None else "failed" if error else "pending"
     return Item(
         item_id,
         digest,
@@ -110,7 +113,7 @@ def _item(*columns: Any) -> Item:
         msgspec.json.decode(origin, type=Origin),
         part_count=part_count,
         status=status,
-        error=error if status == "failed" else None,
+        error=error or None,
         annotations=msgspec.json.decode(words, type=Annotations) if words else _NO_ANNOTATIONS,
         annotation_error=unannotated,
         source=source,
@@ -166,7 +169,9 @@ class View:
 
     def matching_items(self, condition: conditions.Filter | None) -> Ints:
         """Returns the keys of the items that match the filter, in ascending order."""
-        items = self.parts.items if condition is None else self.parts.items[self.matching(condition)]
+        items = self.parts.visible_items
+        if condition is not None:
+            items = items[conditions.matches(self.db, self.collection.key, condition, items)]
         items = np.sort(items, kind="stable")  # Quick, as they are nearly in order.
         return items[np.diff(items, prepend=0) > 0]
 
@@ -176,7 +181,7 @@ class View:
     def parts_at(self, rows: Sequence[int], *, vectors: bool) -> list[tuple[int, Part]]:
         """(number, part) for each row of the part table."""
         keys = self.parts.keys[list(rows)].tolist()
-        sql = f"SELECT parts.key, max(number, 0), {_part_columns(vectors)} FROM {PART_TABLES} WHERE parts.key IN {LISTED}"
+        sql = f"SELECT parts.key, coalesce(number, 0), {_part_columns(vectors)} FROM {PART_TABLES} WHERE parts.key IN {LISTED}"
         found = {
             key: (number, as_part(*rest)) for key, number, *rest in self.db.execute(sql, (listed(keys),))
         }

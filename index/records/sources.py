@@ -19,7 +19,7 @@ KEPT_SECONDS = 90 * 24 * 3600  # How long edits are kept for a missing file or r
 
 _SELECT = "SELECT key, id, sha256, folder IS NOT NULL, missing_since FROM sources"
 _UPLOAD = "+folder IS NULL AND missing_since IS NULL"
-_HAS_ITEMS = "EXISTS (SELECT 1 FROM items WHERE source = sources.key)"
+_ITEMS = "SELECT 1 FROM items WHERE source = sources.key"
 _HAS_EDITS = "({0}.sent IS NOT NULL OR EXISTS (SELECT 1 FROM edits WHERE source = {0}.key))".format
 _MOST_COPIES = 1000
 
@@ -86,6 +86,7 @@ def put_upload(db: Connection, collection: str, source_id: str, sha256: str | No
     """Creates or updates an upload's source, and returns its key. A watched file with that id keeps its own hash."""
     digest = sha256 and bytes.fromhex(sha256)
     if source := find(db, collection, source_id):
+        discard_kept_versions(db, [source.key])
         sql = "UPDATE sources SET sha256 = ?, missing_since = NULL WHERE key = ? AND folder IS NULL"
         db.execute(sql, (digest, source.key))
         return source.key
@@ -93,20 +94,37 @@ def put_upload(db: Connection, collection: str, source_id: str, sha256: str | No
     return db.execute(sql, (collection, source_id, digest)).lastrowid or 0
 
 
+def discard_kept_versions(db: Connection, keys: Sequence[int]) -> None:
+    """Gives up the old versions that a cancel could bring back, because these files have changed again since.
+
+    A kept version may also hold rows that the new version took over from another file.
+    """
+    holds = "SELECT 1 FROM items WHERE source IN (SELECT value FROM json_each(?1)) AND hidden = version.key"
+    db.execute(
+        f"""UPDATE hidden_versions AS version SET state = 'discarded', undo = NULL
+        WHERE state = 'kept' AND (source IN (SELECT value FROM json_each(?1)) OR EXISTS ({holds}))""",
+        (listed(keys),),
+    )
+
+
 def item_keys(db: Connection, source: int) -> list[int]:
     """Returns the keys of the source's items (the file's own item, or its rows and members), oldest first."""
-    return list(integers(scalar(db, "SELECT group_concat(key) FROM items WHERE source = ?", source)).tolist())
+    return list(
+        integers(
+            scalar(db, "SELECT group_concat(key) FROM items WHERE source = ? AND hidden = 0", source)
+        ).tolist()
+    )
 
 
 def has_items(db: Connection, source: int) -> bool:
-    return bool(scalar(db, "SELECT 1 FROM items WHERE source = ?", source))
+    return bool(scalar(db, "SELECT 1 FROM items WHERE source = ? AND hidden = 0", source))
 
 
 def first_item(db: Connection, source: int) -> Item | None:
     """Returns the file's own item if there is one, or else any of its items, without the text."""
     sql = """SELECT coalesce((SELECT items.key FROM sources JOIN collections ON collections.name = sources.collection
-        JOIN items ON (items.collection, items.id) = (collections.key, sources.id) WHERE sources.key = ?1 AND +source = ?1),
-        (SELECT key FROM items WHERE source = ?1 LIMIT 1))"""
+        JOIN items ON (items.collection, hidden, items.id) = (collections.key, 0, sources.id) WHERE sources.key = ?1 AND +source = ?1),
+        (SELECT key FROM items WHERE source = ?1 AND hidden = 0 LIMIT 1))"""
     key = scalar(db, sql, source)
     return read_items(db, [key], text=False)[key] if key else None
 
@@ -125,9 +143,7 @@ def with_attachments(db: Connection, items: Sequence[int]) -> list[int]:
     for source, names in db.execute(sql, (listed(items),)):
         holders[source].add(tuple(msgspec.json.decode(names)))
     found = dict.fromkeys(items)
-    sql = (
-        f"""SELECT key, source, {inside} FROM items WHERE source IN {LISTED} AND instr(origin, '"inside":')"""
-    )
+    sql = f"""SELECT key, source, {inside} FROM items WHERE source IN {LISTED} AND hidden = 0 AND instr(origin, '"inside":')"""
     for key, source, names in db.execute(sql, (listed(holders),)):
         path = tuple(msgspec.json.decode(names))
         if any(path[:depth] in holders[source] for depth in range(len(path))):
@@ -164,7 +180,7 @@ def remove(db: Connection, keys: Iterable[int]) -> None:
 
 
 def remove_empty_uploads(db: Connection, keys: Iterable[int]) -> None:
-    _remove(db, f"key IN {LISTED} AND {_UPLOAD} AND NOT {_HAS_ITEMS}", listed(keys))
+    _remove(db, f"key IN {LISTED} AND {_UPLOAD} AND NOT EXISTS ({_ITEMS})", listed(keys))
 
 
 def remove_collection(db: Connection, collection: str) -> None:
@@ -176,7 +192,7 @@ def erase_edits_if_empty(db: Connection, keys: Iterable[int]) -> None:
 
     A watched file keeps its source record, which stops the watcher from adding the deleted items again.
     """
-    empty, these = f"key IN {LISTED} AND NOT {_HAS_ITEMS}", (listed(keys),)
+    empty, these = f"key IN {LISTED} AND NOT EXISTS ({_ITEMS} AND hidden = 0)", (listed(keys),)
     db.execute(f"DELETE FROM edits WHERE source IN (SELECT key FROM sources WHERE {empty})", these)
     db.execute(f"UPDATE sources SET sent = NULL WHERE {empty}", these)
 

@@ -18,6 +18,7 @@ _AT_ONCE = 1000
 class StoredFile:
     sha256: str | None
     is_watched: bool
+    path: str | None  # What the client gave as `_file.path`, which `crossfind add` always sends.
     columns: tuple[str | None, str | None]  # A table's `text_field` and `id_field`.
     moved_from: str | None
     items: int
@@ -88,6 +89,7 @@ class StoredFiles:
             # A withheld secret's source has no hash, and a watched file's source ignores uploads to its id.
             digest.hex() if digest and not is_watched else _fact(first, "sha256"),
             is_watched,
+            _fact(first, "path"),
             (_fact(first, "text_field"), _fact(first, "id_field")),
             _fact(first, "moved_from"),
             len(keys),

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from index.filters.metadata import Kind, path_key
+from index.queue import work_queue
 from index.records import annotations
 from index.records.snapshot import read_items
 from index.records.types import Item, TimedText
@@ -21,13 +22,14 @@ def follow(db: Connection, collection: int, key: int, item: Item) -> None:
     if _is_subtitles(item):
         _queue_recordings(db, collection, item)
     elif _is_recording(item) and (item.annotations.subtitles or any(_beside(db, collection, item))):
-        annotations.queue_revision(db, collection, key)
+        work_queue.queue_revision(db, collection, key)
 
 
-def follow_removal(db: Connection, collection: int, keys: Sequence[int]) -> None:
+def follow_items(db: Connection, collection: int, keys: Sequence[int]) -> None:
+    """Queues a revision of the recordings whose subtitle files are among these items, which are about to go or have appeared."""
     sql = f"""SELECT item FROM annotations WHERE item IN {LISTED} AND words LIKE '{{"cues":%'"""
-    if leaving := [key for (key,) in db.execute(sql, (listed(keys),))]:
-        for item in read_items(db, leaving, text=False).values():
+    if found := [key for (key,) in db.execute(sql, (listed(keys),))]:
+        for item in read_items(db, found, text=False).values():
             _queue_recordings(db, collection, item)
 
 
@@ -77,9 +79,8 @@ def _namesakes(db: Connection, collection: int, item: Item, suffixes: int) -> di
     field = next((name for name in ("member", "path") if _fact(item, name)), "name")
     folder, slash, name = _fact(item, field).rpartition("/")
     start = (folder + slash + name.rsplit(".", suffixes)[0]).encode()
-    sql = (
-        "SELECT item FROM fields WHERE (collection, path, kind) = (?, ?, ?) AND value BETWEEN ? AND ? LIMIT ?"
-    )
+    sql = """SELECT item FROM fields CROSS JOIN items ON items.key = item
+        WHERE (fields.collection, path, kind) = (?, ?, ?) AND value BETWEEN ? AND ? AND hidden = 0 LIMIT ?"""
     bounds = start + b".", start + b"/", _MOST_NAMESAKES
     keys = [
         key
@@ -97,4 +98,4 @@ def _queue_recordings(db: Connection, collection: int, subtitles: Item) -> None:
     for suffixes in range(1, min(4, _fact(subtitles, "name").count(".")) + 1):
         for key, other in _namesakes(db, collection, subtitles, suffixes).items():
             if _is_recording(other) and _belong(other, subtitles):
-                annotations.queue_revision(db, collection, key)
+                work_queue.queue_revision(db, collection, key)

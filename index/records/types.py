@@ -78,6 +78,7 @@ class Settings(Struct, frozen=True):
 class Collection:
     key: int
     name: str
+    is_shadow: bool  # Whether it holds the new parts of a reindex, for the collection of the same name.
     generation: str  # Random, so that another collection's graph file is never mistaken for this one's.
     space: Space
     settings: Settings
@@ -163,13 +164,19 @@ class Origin(Struct, frozen=True, omit_defaults=True):
 
 
 class Stage(IntEnum):
-    """What a part waits for. A part that failed stores its stage negated."""
+    """The kinds of work in the queue."""
 
-    DONE = 0
     READ = 1  # The part is a placeholder for the parts of an item that is still unread.
     EMBED = 2
     # The part is the placeholder of a watched file that is known only by its name so far. The folder's watcher opens it.
     OPEN = 3
+    OCR = 4
+    SPEECH = 5
+    REVISE = 6  # Applies subtitles or edits that came from another item. This needs no model.
+
+
+PART_STAGES = (Stage.READ, Stage.EMBED, Stage.OPEN)  # An item is ready once it has no work in these.
+ANNOTATION_STAGES = (Stage.REVISE, Stage.OCR, Stage.SPEECH)
 
 
 @dataclass

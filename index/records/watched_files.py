@@ -187,9 +187,9 @@ def counts(db: Connection, folder: int) -> Counter[State]:
 
 def failed_after_opening(db: Connection, collection: int, folder: int) -> int:
     """Counts the folder's files that have an item that could not be read or embedded."""
-    sql = f"""SELECT count(DISTINCT source) FROM parts INDEXED BY unfinished_parts
-        JOIN items ON items.key = item JOIN sources ON sources.key = source
-        WHERE parts.collection = ? AND stage != 0 AND stage BETWEEN {-Stage.EMBED:d} AND {-Stage.READ:d} AND +folder = ?"""
+    sql = f"""SELECT count(DISTINCT source) FROM queue INDEXED BY failed_work
+        JOIN items ON items.key = item JOIN sources ON sources.key = source WHERE queue.collection = ?
+        AND queue.error IS NOT NULL AND stage IN ({Stage.READ:d}, {Stage.EMBED:d}) AND +sources.folder = ?"""
     return int(scalar(db, sql, collection, folder))
 
 

@@ -4,6 +4,7 @@
 `convert_graphs` too.
 """
 
+from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
@@ -15,11 +16,32 @@ from index.hnsw import graph
 from index.hnsw.graph_files import Untrusted, read_header, write_header
 from index.queue import jobs, shadow_collection
 from index.queue.jobs import Failure, Job, Member
+from index.queue.work_queue import Requester
 from index.records import catalog, inputs
 from index.records.inputs import Content
 from index.records.snapshot import items_by_id, read_items, read_parts
 from index.records.types import Collection, Item, Part
-from index.storage.database import Connection, scalar
+from index.storage.database import Connection, Database, scalar
+from index.vectors import Floats, from_bytes
+
+
+class SavedVectors:
+    """The vectors that unfinished jobs of format 1 had computed. Each is kept until its job ends.
+
+    The upgrade cannot give them to their parts, because they are keyed by the model's prepared input, which needs the model.
+    """
+
+    def __init__(self, database: Database) -> None:
+        self._database = database
+        with database.read() as db:
+            self._exist = bool(scalar(db, "SELECT 1 FROM job_vectors"))
+
+    def find(self, keys: Sequence[bytes], width: int) -> Floats | None:
+        if not self._exist:
+            return None
+        sql = f"SELECT vector FROM job_vectors WHERE input IN ({','.join('?' * len(keys))})"
+        with self._database.read() as db:
+            return from_bytes(scalar(db, sql, *keys), width)
 
 
 def has_work(db: Connection) -> bool:
@@ -28,7 +50,7 @@ def has_work(db: Connection) -> bool:
 
 def finish_upgrade(change: Change) -> None:
     db = change.db
-    for collection in catalog.every(db, hidden=True):
+    for collection in catalog.every(db, shadows=True):
         _hash_inputs(db, collection)
     for job in jobs.open_jobs(db, "reindex"):
         if shadow := catalog.shadow(db, job.collection):
@@ -91,8 +113,8 @@ def _store_items(change: Change, job: Job) -> None:
         key, before = items_by_id(db, collection.key, [item_id]).get(item_id, (0, None))
         if before and before.digest != item.digest:
             _set_vectors_aside(db, job, key)
-        written = writer.put([item], job.key, unread_replaces=True)[item_id]
-        jobs.add_members(db, job, [Member(position, index, item_id, written.key, is_new=before is None)])
+        written = writer.put([item], Requester(job.key), unread_replaces=True)[item_id]
+        jobs.add_members(db, job.key, [Member(position, index, item_id, written.key, is_new=before is None)])
 
 
 def _set_vectors_aside(db: Connection, job: Job, item: int) -> None:

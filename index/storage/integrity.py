@@ -11,6 +11,7 @@ from index.errors import shown
 from index.filters import metadata
 from index.hnsw.graph_files import Untrusted
 from index.keywords import keyword_rebuild
+from index.queue.work_queue import Requester
 from index.records import catalog, inputs
 from index.records.snapshot import read_items, read_parts
 from index.records.types import Collection, Item
@@ -26,12 +27,14 @@ _OWNERS = {
     "vectors": "key NOT IN (SELECT vector FROM parts WHERE vector IS NOT NULL)",
     "fields": "item NOT IN (SELECT key FROM items)",
     "annotations": "item NOT IN (SELECT key FROM items)",
-    "unannotated": "item NOT IN (SELECT key FROM items)",
+    "queue": "item NOT IN (SELECT key FROM items)",
     "edits": "source NOT IN (SELECT key FROM sources)",
     "originals": "item NOT IN (SELECT key FROM items)",
 }
-_COUNTS = "(SELECT count(*) FROM items WHERE collection = ?1), (SELECT count(vector) FROM parts WHERE collection = ?1)"
-_QUEUES = "SELECT collection, stage, job, modality, count(*), sum(tokens) FROM parts WHERE stage != 0 GROUP BY 1, 2, 3, 4"
+_COUNTS = """(SELECT count(*) FROM items WHERE collection = ?1 AND hidden = 0),
+    (SELECT count(vector) FROM parts WHERE collection = ?1)"""
+_QUEUES = """SELECT collection, stage, job, folder, lane, modality, sum(parts), sum(tokens) FROM queue
+    WHERE error IS NULL GROUP BY 1, 2, 3, 4, 5, 6"""
 
 
 @dataclass(frozen=True)
@@ -46,7 +49,7 @@ def problems(store: Store) -> Iterator[Problem]:
     try:
         with store.database.read() as db:
             verdict = scalar(db, "PRAGMA integrity_check")
-            collections = catalog.every(db, hidden=True)
+            collections = catalog.every(db, shadows=True)
         if verdict != "ok":
             raise sqlite3.DatabaseError(verdict)
         yield from _stray_rows(store)
@@ -79,16 +82,18 @@ def _stray_rows(store: Store) -> Iterator[Problem]:
 
 def _queues(store: Store) -> Iterator[Problem]:
     with store.database.read() as db:
-        is_sound = set(db.execute(_QUEUES)) == set(db.execute("SELECT * FROM queues"))
+        is_sound = set(db.execute(_QUEUES)) == set(db.execute("SELECT * FROM queue_totals"))
     if not is_sound:
-        mend = partial(_run, store, "Counted again.", "DELETE FROM queues", f"INSERT INTO queues {_QUEUES}")
+        mend = partial(
+            _run, store, "Counted again.", "DELETE FROM queue_totals", f"INSERT INTO queue_totals {_QUEUES}"
+        )
         yield Problem("The counts of the work that is left are wrong.", mend)
 
 
 def _counts(store: Store, collection: Collection) -> Iterator[Problem]:
     with store.database.read() as db:
         counts = db.execute(f"SELECT {_COUNTS}", (collection.key,)).fetchone()
-        collection = catalog.get(db, collection.name)
+        collection = catalog.current(db, collection)
     if counts != (collection.item_count, collection.vector_count):
         sql = f"UPDATE collections SET (item_count, vector_count) = ({_COUNTS}), version = version + 1 WHERE key = ?1"
         mend = partial(_run, store, "Counted again.", sql, parameters=(collection.key,))
@@ -97,24 +102,24 @@ def _counts(store: Store, collection: Collection) -> Iterator[Problem]:
 
 def _each_item(db: Connection, collection: Collection) -> Iterator[tuple[int, Item]]:
     """Yields (key, item) for each item. For a shadow collection, these are the items of the collection being reindexed."""
-    owner = catalog.get(db, catalog.public_name(collection))
+    owner = catalog.get(db, collection.name)
     for (key,) in db.execute("SELECT key FROM items WHERE collection = ?", (owner.key,)):
         yield key, read_items(db, [key], text=False, parts_in=collection)[key]
 
 
 def _stored_vectors(db: Connection, collection: Collection, key: int) -> list[tuple[int, object]]:
-    """The stage and the vector of each of an item's parts, as they are stored."""
-    sql = """SELECT stage, vectors.vector FROM parts LEFT JOIN vectors ON vectors.key = parts.vector
+    """For each of an item's parts: whether it is in the queue, and its vector as it is stored."""
+    sql = """SELECT parts.key IN (SELECT key FROM queue), vectors.vector FROM parts LEFT JOIN vectors ON vectors.key = parts.vector
         WHERE item = ? AND collection = ? ORDER BY number"""
     return db.execute(sql, (key, collection.key)).fetchall()
 
 
-def _queue_again(store: Store, name: str, key: int) -> str:
+def _queue_again(store: Store, collection: Collection, key: int) -> str:
     """Queues an item for the worker again. Its undamaged vectors are kept, and the worker computes the others."""
     with store.change() as change:
-        db, collection = change.db, catalog.get(change.db, name)
+        db, collection = change.db, catalog.current(change.db, collection)
         item = read_items(db, [key], parts_in=collection)[key]
-        if item.origin.given_vector and not item.text and name == catalog.public_name(collection):
+        if item.origin.given_vector and not item.text and not collection.is_shadow:
             change.items(collection).delete([key])
             return "Removed it, as it has no content to embed."
         parts = read_parts(db, collection.key, key, vectors=False)
@@ -123,7 +128,7 @@ def _queue_again(store: Store, name: str, key: int) -> str:
             inputs.hash_inputs(collection.space, collection.settings, item)
             for part, (_, vector) in zip(parts, _stored_vectors(db, collection, key), strict=True):
                 part.vector = from_bytes(vector, collection.space.width)
-        change.parts(collection).replace({key: item}, 0)
+        change.parts(collection).replace({key: item}, Requester())
     return "The server will embed it again."
 
 
@@ -138,12 +143,14 @@ def _items(store: Store, collection: Collection) -> list[Problem]:
         for key, item in _each_item(db, collection):
             name = f"Item {shown(item.id)} of {collection.name!r}"
             sound = [
-                bool(stage) or item.origin.name_only or from_bytes(vector, collection.space.width) is not None
-                for stage, vector in _stored_vectors(db, collection, key)
+                bool(is_queued)
+                or item.origin.name_only
+                or from_bytes(vector, collection.space.width) is not None
+                for is_queued, vector in _stored_vectors(db, collection, key)
             ]
             fields = set(db.execute("SELECT path, kind, value, in_array FROM fields WHERE item = ?", (key,)))
             if sound != [True] * max(1, item.part_count):
-                mend = partial(_queue_again, store, collection.name, key)
+                mend = partial(_queue_again, store, collection, key)
                 found.append(Problem(f"{name} has missing or damaged vectors.", mend))
             elif collection.item_count and fields != metadata.rows(item.metadata):
                 found.append(
@@ -172,8 +179,8 @@ def _graphs(store: Store, collection: Collection) -> Iterator[Problem]:
 
     for size in sorted(store.graphs.files.saved_dimensions(collection)):
         try:
-            with store.view(collection.name) as view:
-                store.graphs.files.load(view, size)
+            with store.database.read() as db:
+                store.graphs.files.load(store.view_in(db, catalog.current(db, collection)), size)
         except (Untrusted, LookupError, ValueError) as reason:
             message = (
                 f"The {size}-wide graph of {collection.name!r} cannot be used: {str(reason).rstrip('.')}."

@@ -44,7 +44,7 @@ def holders(db: Connection, sha256: str) -> list[tuple[str, str]]:
 
 def in_collection(db: Connection, collection: int) -> Iterator[tuple[str, str]]:
     """Yields (item id, original's hash) for each original in the collection."""
-    sql = "SELECT id, sha256 FROM items JOIN originals ON item = key WHERE collection = ?"
+    sql = "SELECT id, sha256 FROM items JOIN originals ON item = key WHERE collection = ? AND hidden = 0"
     yield from db.execute(sql, (collection,))
 
 

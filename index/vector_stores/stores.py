@@ -11,26 +11,25 @@ import msgspec
 from index.change import Change
 from index.errors import NotFound, shown
 from index.records.catalog import as_json
+from index.records.snapshot import OF_PARTS
 from index.records.types import Collection
 from index.storage.database import Connection
 
 Status = Literal["in_progress", "completed", "failed", "cancelled"]
 FileOutcome = Literal["cancelled", "unsupported_file", "invalid_file"]  # Of a file that has no items.
 
-_ITEMS = (
-    "items WHERE source = (SELECT key FROM sources WHERE sources.collection = :name AND sources.id = {0})"
-)
+_ITEMS = """items WHERE hidden = 0
+    AND source = (SELECT key FROM sources WHERE sources.collection = :name AND sources.id = {0})"""
 _OWN = _ITEMS.format("file")
-_UNFINISHED = """EXISTS (SELECT 1 FROM parts INDEXED BY unfinished_parts_by_item
-    WHERE item = items.key AND parts.collection = :key AND stage != 0 AND stage {} 0)"""
-_WAITS = f"""{_UNFINISHED.format(">")}
-    OR EXISTS (SELECT 1 FROM unannotated WHERE item = items.key AND unannotated.error IS NULL)"""
-_FAILED = _UNFINISHED.format("<")
+_WORK = "SELECT error FROM queue INDEXED BY queue_by_item WHERE item = items.key AND queue.collection = :key"
+_WAITS = f"EXISTS ({_WORK} AND queue.error IS NULL)"
+_ITEM_ERROR = f"({_WORK} AND {OF_PARTS} AND queue.error IS NOT NULL)"
+_FAILED = f"EXISTS {_ITEM_ERROR}"
 _STATUS = f"""CASE WHEN outcome = 'cancelled' THEN outcome WHEN outcome IS NOT NULL THEN 'failed'
     WHEN EXISTS (SELECT 1 FROM {_OWN} AND ({_WAITS})) THEN 'in_progress'
     WHEN EXISTS (SELECT 1 FROM {_OWN} AND NOT {_FAILED}) THEN 'completed'
     WHEN EXISTS (SELECT 1 FROM {_OWN}) THEN 'failed' END"""
-_ERROR = f"coalesce(store_files.error, (SELECT items.error FROM {_OWN} AND {_FAILED}))"
+_ERROR = f"coalesce(store_files.error, (SELECT {_ITEM_ERROR} FROM {_OWN} AND {_FAILED}))"
 _SELECT = f"""SELECT file, size, attributes, created, outcome, {_ERROR}, {_STATUS}
     FROM {{}} WHERE collection = :name"""
 # A file that failed or was cancelled in a batch keeps that status in the batch, even if a later attempt succeeds.

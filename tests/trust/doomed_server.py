@@ -10,7 +10,7 @@ from tests.trust.forking import die, fork
 
 def open_work(db):
     """The states that the open jobs are in, of those that a kill is meant to catch."""
-    waiting, states = {each.job for each in work_queue.queues(db)}, set()
+    waiting, states = {each.requester.job for each in work_queue.queues(db)}, set()
     for job in jobs.open_jobs(db):
         if job.done and job.key in waiting:
             states.add("an add job half done" if job.kind == "add" else "a reindex half done")

@@ -99,7 +99,7 @@ DAMAGE = {
     "DELETE FROM vectors WHERE key = 3": "vectors",
     "UPDATE vectors SET vector = zeroblob(3072) WHERE key = (SELECT max(key) FROM vectors)": "vectors",
     "DELETE FROM fields": "metadata",
-    "INSERT INTO queues VALUES (1, 2, 0, 0, 5, 50)": "work that is left",
+    "INSERT INTO queue_totals VALUES (1, 2, 0, 0, 0, 0, 5, 50)": "work that is left",
     "DELETE FROM keywords_1 WHERE rowid = 2": "keyword",
     "UPDATE collections SET item_count = 9": "counts",
     "INSERT INTO vectors VALUES (99, x'00')": "no item",

@@ -14,8 +14,8 @@ from app.api.mcp.definitions import REPLY_CHARACTERS, TOOLS, AddNote, ListCollec
 from app.api.schemas import SearchRequest
 from app.ingest.accept import Accepted
 from app.ingest.add import add
+from app.ingest.items import Submitted
 from app.ingest.progress import Progress
-from app.ingest.submitted import Submitted
 from app.runtime import spans
 from app.search import items, media
 from app.search.items import WholeText

@@ -16,10 +16,9 @@ from app.api.dependencies import Injected, only_declared_query, switches_in_any_
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
 from app.api.schemas import AddReply, AddRequest, JobStarted, NewItem
-from app.ingest.accept import Accepted, Submission
+from app.ingest.accept import Accepted, Deduplicator, Submission
 from app.ingest.add import Added, add
-from app.ingest.deduplicator import Deduplicator
-from app.ingest.submitted import Submitted
+from app.ingest.items import Submitted
 from app.maintenance.importer import import_file
 from app.media.secret_files import secret_in
 from app.runtime import memory

@@ -76,3 +76,8 @@ def test_a_watched_file_is_left_to_its_watcher(start_server, tmp_path):
     server = start_server(watch=(("c", home),))
     eventually(lambda: count(server))
     assert server.ok("POST", ROUTE, {"folders": [str(home)]})["gone"] == {}
+
+
+def test_another_programs_upload_has_not_gone_though_its_id_is_a_path(server, tmp_path):
+    server.upload("c", "theirs.txt", b"From another machine", id=f"{tmp_path}/theirs.txt")
+    assert server.ok("POST", ROUTE, {"files": [], "folders": [str(tmp_path)]})["gone"] == {}

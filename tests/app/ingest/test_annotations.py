@@ -61,7 +61,8 @@ def test_a_picture_keeps_its_vector_and_its_place_in_the_graph(server):
     server.recogniser.failure = None
     server.idle("c")
     with server.store.view("c") as view:
-        assert list(view.parts.vectors) == [before, before + 3]
+        kept, of_words = view.parts.vectors
+    assert kept == before < of_words
 
 
 def test_annotation_comes_last(server):

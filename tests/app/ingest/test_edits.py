@@ -145,7 +145,7 @@ def test_a_cancel_leaves_no_table_in_part(server):
         server.ok("DELETE", f"/jobs/{job}")
     server.embedder.gate.set()
     server.idle("c")
-    assert set(server.items("c", status="ready")) == set(server.items("c")) == {f"new{n}" for n in range(400)}
+    assert set(server.items("c", status="ready")) == set(server.items("c")) == {f"old{n}" for n in range(400)}
 
 
 def test_a_note_with_no_id_overwrites_no_edited_note(server):

@@ -7,8 +7,7 @@ import sys
 import olefile
 import pytest
 
-from app.ingest.accept import items_of
-from app.ingest.submitted import Submitted
+from app.ingest.items import Submitted, items_of
 from app.media import formats
 from app.media.formats import isolated, ppt
 from app.media.isolation import ChildPool

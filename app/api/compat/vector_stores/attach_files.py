@@ -9,7 +9,7 @@ from app.api.access import Caller
 from app.api.compat.vector_stores.schemas import NewStoreFile, check_options
 from app.ingest.accept import Accepted
 from app.ingest.add import add
-from app.ingest.submitted import Submitted
+from app.ingest.items import Submitted
 from app.media import formats
 from app.runtime.staging import StagedFile
 from app.service import Service

@@ -1,28 +1,130 @@
-"""Makes the unread items of a file: one, or one for each row and each member."""
+"""Makes the unread items of what a client sent or a watcher found: one item, or one for each row and each member of a file."""
 
+import hashlib
+import math
 import mimetypes
 import unicodedata
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import dataclass, field, replace
 
+import msgspec
 from msgspec import structs
 
-from app.ingest.submitted import Submitted, check_segments, new_item
 from app.ingest.unpacker import Unpacked, Unpacker, is_skipped
 from app.media import formats, secret_files, text
 from app.media.formats.archives import Bomb
+from app.models.inference.content import Attachment, arranged
+from app.runtime.blobs import Blob
 from app.runtime.limits import Limits
 from app.runtime.staging import StagedFile, Staging
-from app.runtime.validation import check_metadata
-from index.errors import InvalidInput, Unsupported, located, naming
-from index.records.inputs import Content
-from index.records.types import Annotations, Corrections, Item, Medium, Metadata, Origin, about_of
+from app.runtime.validation import check_id, check_metadata
+from index.errors import InvalidInput, TooLarge, Unsupported, located, naming
+from index.records.inputs import CHARACTERS_PER_TOKEN, USUAL_TOKENS, Content
+from index.records.types import (
+    Annotations,
+    Corrections,
+    Item,
+    Medium,
+    Metadata,
+    Origin,
+    Part,
+    TimedText,
+    about_of,
+)
+from index.vectors import Floats, to_bytes
 
 _UNKNOWN_TYPE = "application/octet-stream"
 
 
-def file_items(
+@dataclass(frozen=True)
+class Submitted:
+    """An item as the client sent it."""
+
+    id: str | None = None
+    title: str | None = None
+    text: str | None = None
+    metadata: Metadata = field(default_factory=dict)
+    media: Sequence[Attachment] = ()
+    file: Blob | StagedFile | None = None
+    filename: str | None = None
+    vector: Floats | None = None
+    segments: Sequence[TimedText] = ()
+    text_field: str | None = None
+    id_field: str | None = None
+    keep_metadata_from: str | None = None
+    keep_metadata: bool = True  # Whether a file keeps the edits that are stored under its id.
+    withheld: str | None = None  # The kind of secret that the file is, if it is not to be read.
+    include_secrets: bool = False  # Whether the secrets among its members are read.
+    # Tests whether an archive's member is stored already; see `Unpacker`.
+    is_stored: Callable[[str, str, Metadata], bool] | None = None
+
+
+def new_item(
+    item_id: str | None, content: Content, values: Metadata, limits: Limits, expected_parts: int = 1
+) -> Item:
+    check_metadata(values, limits)
+    digest = content.digest()
+    if item_id is None:
+        item_id = hashlib.sha256(digest.encode() + msgspec.json.encode(values, order="sorted")).hexdigest()
+    check_id(item_id, limits)
+    return Item(
+        item_id, digest, content.title, content.text, values, content.origin, part_count=expected_parts
+    )
+
+
+def check_segments(segments: Sequence[TimedText], media: Sequence[Medium]) -> None:
+    if segments and sum(medium.modality in ("audio", "video") for medium in media) != 1:
+        raise InvalidInput("segments go with exactly one recording or video.", "segments")
+    for number, segment in enumerate(segments):
+        if not 0 <= segment.start_s <= segment.end_s < math.inf:
+            raise InvalidInput("A segment needs 0 <= start_s <= end_s.", f"segments[{number}]")
+
+
+def items_of(
+    submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool = True
+) -> Iterator[Item]:
+    """Yields the unread items of a submission: a single item, or one for each row of a table and member of an archive."""
+    _check_combination(submitted)
+    if submitted.file is not None:
+        with naming(submitted.filename):
+            yield from _file_items(submitted, staging, limits, keeps_members=keeps_members)
+        return
+    arranged(submitted.text, submitted.media)
+    media, expected_parts = [], len(submitted.text or "") // (CHARACTERS_PER_TOKEN * USUAL_TOKENS["text"])
+    for attachment in submitted.media:
+        with located(attachment.param):
+            staged = staging.add(attachment.blob)
+            facts = formats.medium_facts(staged.path, attachment.field, limits)
+        media.append(Medium(attachment.field, staged.sha256, facts.type, staged.size))
+        expected_parts += facts.expected_parts
+    check_segments(submitted.segments, media)
+    vector = submitted.vector
+    origin = Origin(tuple(media), segments=tuple(submitted.segments), given_vector=vector is not None)
+    content = Content(submitted.title, submitted.text, origin, None if vector is None else to_bytes(vector))
+    item = new_item(submitted.id, content, submitted.metadata, limits, expected_parts)
+    if vector is not None:
+        item.parts = [Part("text", vector, submitted.text)]
+    yield item
+
+
+def _check_combination(submitted: Submitted) -> None:
+    if submitted.file is not None:
+        if submitted.text is not None or submitted.media or submitted.vector is not None:
+            raise InvalidInput("A file is an item by itself: leave out text, media and vector.", "file")
+        if not submitted.filename:
+            raise InvalidInput("A file needs its filename.", "filename")
+        if len(submitted.filename.encode()) > 4096:
+            raise TooLarge("A filename may have 4,096 bytes.", "filename")
+    elif submitted.filename or submitted.text_field or submitted.id_field:
+        raise InvalidInput("filename, text_field and id_field go with a file.", "file")
+    elif submitted.vector is not None and submitted.media:
+        raise InvalidInput("A vector may come with text, but not with media.", "vector")
+    elif submitted.text is None and not submitted.media and submitted.vector is None:
+        raise InvalidInput("An item needs text, image, audio, video, file or vector.")
+
+
+def _file_items(
     submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool
 ) -> Iterator[Item]:
     assert submitted.file is not None and submitted.filename
