@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from typing import Literal, NamedTuple
+from datetime import tzinfo
+from typing import Any, Literal, NamedTuple
 
 from index.filters import conditions
 from index.filters.facets import Facet
@@ -18,6 +19,17 @@ Signals = dict[str, float]  # The components of a score, which add up to it.
 class Sort(NamedTuple):
     field: str
     is_descending: bool
+
+
+ReadingKind = Literal["date", "kind", "place", "person", "order", "exclude"]
+
+
+class Reading(NamedTuple):
+    """One thing that was understood from a query's words."""
+
+    kind: ReadingKind
+    text: str  # The words that were read, as they were typed.
+    value: Any  # As the reply shows it.
 
 
 class Level(NamedTuple):
@@ -49,6 +61,10 @@ class Query:
     min_relevance: float = 0
     per_item: int | None = None
     per_modality: int | None = None
+    per_file: int | None = None
+    operators: bool = False  # Whether `auto` takes quoted words as a requirement.
+    ignored: frozenset[ReadingKind] = frozenset()
+    time_zone: tzinfo | None = None  # For relative dates. None is the server's.
     liked: int | None = None  # In a search for similar items: the example item's key. That item is left out.
     excluded: Sequence[str] = ()  # Phrases. An item that has one is left out.
     is_of_words: bool = True  # Whether the vector was embedded from a text query.
@@ -86,6 +102,8 @@ class Hit:
     part: Part
     # The collection and id of each copy of this hit.
     copies: list[tuple[str, str]] = field(default_factory=list)
+    # The collection and id of each near-duplicate and companion that was folded into this hit.
+    similar: list[tuple[str, str]] = field(default_factory=list)
     rerank_score: float | None = None
     heading: list[str] | None = None
     highlights: list[tuple[int, int]] | None = None
@@ -110,4 +128,5 @@ class Page:
     plan: Plan
     left_out: bool = False  # Whether the hits end here only because the rest are too weak.
     facets: dict[str, list[Facet]] = field(default_factory=dict)
+    understood: list[Reading] = field(default_factory=list)
     truncated: bool = False  # Whether only the best of the matches were sorted or counted.

@@ -13,6 +13,11 @@ from index.vectors import Floats
 Modality = Literal["text", "image", "audio", "video"]
 MODALITIES: tuple[Modality, ...] = get_args(Modality)  # Stored by position.
 ItemStatus = Literal["pending", "ready", "failed"]
+FileKind = Literal[
+    "photo", "screenshot", "scan", "video", "recording", "document", "table", "slides",
+    "mail", "chat", "event", "contact", "note", "code", "other",
+]  # fmt: skip
+FILE_KINDS: tuple[FileKind, ...] = get_args(FileKind)  # Stored by position.
 TextSource = Literal["ocr", "speech", "user"]
 Metadata = dict[str, Any]
 Span = dict[str, int | float]
