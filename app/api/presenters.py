@@ -6,10 +6,12 @@ from msgspec import UNSET, UnsetType
 
 from app.api import schemas
 from app.api.links import Links
+from app.api.search_schemas import Copy, SearchHit
 from app.ingest.progress import Outlook
 from app.media import formats
 from index.queue import jobs, work_queue
 from index.ranking.query import Hit
+from index.ranking.relevance import DEFAULT_FLOOR
 from index.records import annotations
 from index.records.snapshot import View
 from index.records.types import BOX, MODALITIES, Item, Medium, Part, box_of, is_telling
@@ -70,20 +72,22 @@ def _or_unset(value: T | None) -> T | UnsetType:
     return UNSET if value is None else value
 
 
-def hit(links: Links, found: Hit, *, with_vector: bool = False) -> schemas.SearchHit:
-    item = found.item
-    return schemas.SearchHit(
+def hit(links: Links, found: Hit, *, with_vector: bool = False) -> SearchHit:
+    item, relevance = found.item, found.candidate.relevance
+    return SearchHit(
         id=item.id,
         collection=found.collection,
         score=found.score,
         similarity=found.similarity,
         title=item.title,
         metadata=item.metadata,
-        relevance=_or_unset(found.candidate.relevance),
+        relevance=_or_unset(relevance),
+        weak=UNSET if relevance is None else bool(relevance < DEFAULT_FLOOR),
         rerank_score=_or_unset(found.rerank_score),
         heading=_or_unset(found.heading),
         highlights=_or_unset(found.highlights),
-        copies=[schemas.Copy(*copy) for copy in found.copies] or UNSET,
+        copies=[Copy(*copy) for copy in found.copies] or UNSET,
+        similar=[Copy(*other) for other in found.similar] or UNSET,
         vector=found.part.vector.tolist() if with_vector and found.part.vector is not None else UNSET,
         **_part_fields(links, item, found.number, found.part),
     )

@@ -1,12 +1,13 @@
 """Converts a search request to a query, and the results to a reply. Get and delete share its limit and filter."""
 
-from typing import Any
+from typing import Any, NamedTuple, get_args
+from zoneinfo import ZoneInfo, ZoneInfoNotFoundError
 
 from msgspec import UNSET
 
 from app.api import inputs, presenters
 from app.api.links import Links
-from app.api.schemas import FacetValue, SearchHit, SearchReply, SearchRequest
+from app.api.search_schemas import FacetValue, SearchHit, SearchReply, SearchRequest, Understood
 from app.models.inference.content import Content
 from app.runtime.limits import Limits
 from app.search.run_search import Found
@@ -14,12 +15,18 @@ from index.errors import InvalidInput, located, nearest, shown
 from index.filters import conditions
 from index.filters.metadata import check_nesting
 from index.keywords.words import check_query, split_exclusions
-from index.ranking.query import Hit, Query, Sort
+from index.ranking.query import Hit, Mode, Query, Reading, ReadingKind, Sort
 from index.ranking.relevance import DEFAULT_FLOOR
 from index.records.types import Modality
 
 _DEFAULT_LIMIT = 10
 _LONGEST_KEYWORD_QUERY = 1 << 16
+
+
+class ParsedSearch(NamedTuple):
+    query: Query
+    content: Content | None  # What to embed for the query.
+    exclusions: list[Reading]  # The -word operators that were taken out of the query.
 
 
 def result_limit(asked: int | None, default: int, limits: Limits) -> int:
@@ -46,8 +53,29 @@ def _words(content: Content | None) -> str:
     return " ".join(segment for segment in content or () if isinstance(segment, str))
 
 
-def _check_source(data: SearchRequest, content: Content | None, has_media: bool) -> None:
-    mode, words = data.mode or "vector", _words(content)
+def _check_keywords(words: str) -> None:
+    if len(words) > _LONGEST_KEYWORD_QUERY:
+        raise InvalidInput(
+            f"A keyword query may have {_LONGEST_KEYWORD_QUERY} characters, not {len(words)}.", "query"
+        )
+    check_query(words)
+
+
+def _checked_mode(data: SearchRequest, words: str) -> Mode:
+    """Returns the mode to search in. Refuses a bad keyword query before any time is spent on embedding it."""
+    mode = data.mode or ("auto" if words.strip() else "vector")
+    try:
+        if mode != "vector":
+            _check_keywords(words)
+    except InvalidInput:
+        needs_keywords = (data.mode, data.min_relevance, data.operators or None, data.vector, data.file)
+        if any(each is not None for each in needs_keywords):
+            raise
+        return "vector"  # A whole document may be sent as the query. It is searched by its meaning alone.
+    return mode
+
+
+def _check_source(data: SearchRequest, mode: Mode, content: Content | None, has_media: bool) -> None:
     sources = [name for name in ("query", "vector", "like", "file") if getattr(data, name) is not None]
     # In hybrid and auto mode, a text query may come with a vector or a file, which then supplies the query vector.
     is_paired = (
@@ -59,24 +87,20 @@ def _check_source(data: SearchRequest, content: Content | None, has_media: bool)
         raise InvalidInput(
             "Give exactly one of query, vector, like and file.", sources[-1] if sources else "query"
         )
-    if content is not None and not has_media and not words.strip():
+    if content is not None and not has_media and not _words(content).strip():
         raise InvalidInput("The query is empty.", "query")
     if mode == "keyword" and (has_media or sources != ["query"]):
         raise InvalidInput("A keyword search takes a query of text alone.", "mode")
     if data.rerank and (has_media or content is None):
         raise InvalidInput("Reranking needs a query of text alone.", "rerank")
-    if mode != "vector" and len(words) > _LONGEST_KEYWORD_QUERY:
-        raise InvalidInput(
-            f"A keyword query may have {_LONGEST_KEYWORD_QUERY} characters, not {len(words)}.", "query"
-        )
 
 
-def _check_options(data: SearchRequest) -> None:
-    if data.mode == "keyword" and data.min_similarity is not None:
+def _check_options(data: SearchRequest, mode: Mode) -> None:
+    if mode == "keyword" and data.min_similarity is not None:
         raise InvalidInput(
             "A keyword search has no similarity to put a floor on. Use hybrid mode.", "min_similarity"
         )
-    if data.mode != "auto" and data.min_relevance is not None:
+    if mode != "auto" and data.min_relevance is not None:
         raise InvalidInput('Only "mode": "auto" gives hits a relevance.', "min_relevance")
     if data.rerank and data.sort:
         raise InvalidInput("rerank and sort both set the order. Give one of them.", "sort")
@@ -88,7 +112,7 @@ def _check_options(data: SearchRequest) -> None:
             )
 
 
-def _without_exclusions(content: Content, has_media: bool) -> tuple[Content, list[str]]:
+def _without_exclusions(content: Content, has_media: bool) -> tuple[Content, dict[str, str]]:
     split = {each: split_exclusions(each) for each in content if isinstance(each, str)}
     rest = tuple(split[each][0] if isinstance(each, str) else each for each in content)
     if not has_media and not _words(rest).strip():
@@ -96,24 +120,38 @@ def _without_exclusions(content: Content, has_media: bool) -> tuple[Content, lis
             "The query only leaves words out. Add one to look for, or put the word with its minus in quotes.",
             "query",
         )
-    return rest, [phrase for _, phrases in split.values() for phrase in phrases]
+    return rest, {typed: phrase for _, phrases in split.values() for typed, phrase in phrases.items()}
+
+
+def _ignored(ignore: bool | ReadingKind | list[ReadingKind] | None) -> frozenset[ReadingKind]:
+    if ignore is True:
+        return frozenset(get_args(ReadingKind))
+    return frozenset([ignore] if isinstance(ignore, str) else ignore or ())
+
+
+def _time_zone(name: str | None) -> ZoneInfo | None:
+    try:
+        return None if name is None else ZoneInfo(name)
+    except (ZoneInfoNotFoundError, ValueError, OSError, TypeError):
+        raise InvalidInput(
+            f"There is no time zone {shown(name)}. Give an IANA name, such as 'Europe/Paris'.", "time_zone"
+        ) from None
 
 
 def _wants_vectors(data: SearchRequest) -> bool:
     return bool(data.include_vectors) or "vector" in (data.fields or ())
 
 
-def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple[Query, Content | None]:
-    """Validates a search request. Returns the query, and the content to embed for it."""
+def parse(data: SearchRequest, content: Content | None, limits: Limits) -> ParsedSearch:
+    """Validates a search request, and fills in its defaults."""
     has_media = any(not isinstance(segment, str) for segment in content or ())
-    mode, excluded = data.mode or "vector", list[str]()
-    _check_source(data, content, has_media)
-    _check_options(data)
-    if mode != "vector":
-        check_query(_words(content))  # Refuses a bad query before any time is spent on embedding it.
-    if mode == "auto" and content:
+    mode, ignored, excluded = _checked_mode(data, _words(content)), _ignored(data.ignore), dict[str, str]()
+    _check_source(data, mode, content, has_media)
+    _check_options(data, mode)
+    if mode == "auto" and content and data.operators and "exclude" not in ignored:
         content, excluded = _without_exclusions(content, has_media)
-    floor = DEFAULT_FLOOR if data.min_relevance is None else data.min_relevance
+    # Every part matches a little. So unless the caller sets a floor, only strong hits are sorted or counted.
+    match_floor = DEFAULT_FLOOR if data.min_relevance is None else data.min_relevance
     query = Query(
         vector=None if data.vector is None else inputs.unit_vector(data.vector),
         text=_words(content),
@@ -125,10 +163,15 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple
         dimensions=data.dimensions,
         exact=bool(data.exact),
         min_similarity=data.min_similarity,
-        min_relevance=floor if mode == "auto" else 0,
+        min_relevance=data.min_relevance or 0,
+        min_match_relevance=match_floor if mode == "auto" else 0,
         per_item=data.per_item,
         per_modality=data.per_modality,
-        excluded=excluded,
+        per_file=data.per_file,
+        operators=bool(data.operators),
+        ignored=ignored,
+        time_zone=_time_zone(data.time_zone),
+        excluded=list(dict.fromkeys(excluded.values())),
         is_of_words=content is not None and not has_media and data.file is None,
         rerank=bool(data.rerank),
         sort=Sort(data.sort.field, data.sort.order == "desc") if data.sort else None,
@@ -136,7 +179,9 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> tuple
         context=data.context or 0,
         with_vectors=_wants_vectors(data),
     )
-    return query, content
+    return ParsedSearch(
+        query, content, [Reading("exclude", f"-{each}", each.strip('"')) for each in excluded]
+    )
 
 
 def _hit(links: Links, data: SearchRequest, found: Hit) -> Any:
@@ -150,15 +195,16 @@ def _hit(links: Links, data: SearchRequest, found: Hit) -> Any:
     return {name: None if (value := getattr(hit, name)) is UNSET else value for name in data.fields}
 
 
-def reply(links: Links, data: SearchRequest, found: Found) -> SearchReply:
-    page = found.page
+def reply(links: Links, data: SearchRequest, parsed: ParsedSearch, found: Found) -> SearchReply:
+    page, is_auto = found.page, parsed.query.mode == "auto"
     facets = {field: [FacetValue(*each) for each in values] for field, values in page.facets.items()}
     return SearchReply(
         [_hit(links, data, hit) for hit in page.hits],
         page.plan,
         {"embed_ms": round(found.embed_ms, 2), "search_ms": round(found.search_ms, 2)},
         found.vector.tolist() if data.include_vectors and found.vector is not None else UNSET,
-        page.left_out if data.mode == "auto" else UNSET,
+        page.left_out if is_auto else UNSET,
+        [Understood(*each) for each in (*page.understood, *parsed.exclusions)] if is_auto else UNSET,
         UNSET if data.facets is None else facets,
         page.truncated if data.sort or data.facets else UNSET,
     )

@@ -14,7 +14,6 @@ Media = Annotated[str, Meta(description="Base64, a data URL, or an allowed path.
 Vector = Annotated[list[float], Meta(description="Floats, or base64 of little-endian float32.")] | str | None
 Modalities = Modality | Annotated[list[Modality], Meta(min_length=1)] | None
 Filter = Annotated[dict[str, Any], Meta(description="Metadata fields and $-operators.")] | None
-FieldName = Annotated[str, Meta(min_length=1, max_length=1024)]
 _LANGUAGE = "^([A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,2})?$"
 
 
@@ -219,47 +218,6 @@ class AddReply(Struct):
     duplicates: list[int] | UnsetType = UNSET
 
 
-class Like(Strict):
-    id: Id
-    part: PartNumber | None = None
-    collection: str | None = None
-
-
-class SortOrder(Strict):
-    field: FieldName
-    order: Literal["asc", "desc"] | None = None
-
-
-class SearchRequest(Strict):
-    query: str | InputObject | None = None
-    vector: Vector = None
-    like: Id | Like | None = None
-    file: Annotated[str, Meta(description="Base64, a data URL, or an allowed path.")] | None = None
-    filename: str | None = None
-    limit: Count | None = None
-    filter: Filter = None
-    modality: Modalities = None
-    dimensions: Count | None = None
-    exact: bool | None = None
-    mode: Literal["vector", "keyword", "hybrid", "auto"] | None = None
-    min_relevance: Annotated[float, Meta(ge=0, le=1)] | None = None
-    min_similarity: Annotated[float, Meta(ge=-1, le=1)] | None = None
-    per_item: Count | None = None
-    per_modality: Count | None = None
-    include_vectors: bool | None = None
-    rerank: bool | None = None
-    offset: Annotated[int, Meta(ge=0, le=10_000)] | None = None
-    sort: SortOrder | None = None
-    facets: Annotated[list[FieldName], Meta(max_length=20)] | None = None
-    context: Annotated[int, Meta(ge=0, le=20)] | None = None
-    fields: Annotated[list[str], Meta(min_length=1, max_length=100)] | None = None
-    explain: bool | None = None
-
-
-class WideSearchRequest(SearchRequest):
-    collections: Annotated[list[str], Meta(min_length=1)] | None = None
-
-
 class PartInfo(Struct, kw_only=True):
     part: int
     modality: Modality
@@ -270,54 +228,6 @@ class PartInfo(Struct, kw_only=True):
     media_url: str | None = None
     media_type: str | None = None
     thumbnail_url: str | None = None
-
-
-class Copy(Struct):
-    collection: str
-    id: str
-
-
-class SearchHit(PartInfo, kw_only=True):
-    id: str
-    collection: str
-    score: float
-    similarity: float | None
-    title: str | None
-    metadata: dict[str, Any]
-    relevance: float | UnsetType = UNSET
-    rerank_score: float | UnsetType = UNSET
-    heading: list[str] | UnsetType = UNSET
-    highlights: list[tuple[int, int]] | UnsetType = UNSET
-    context: str | UnsetType | None = UNSET
-    copies: list[Copy] | UnsetType = UNSET
-    explain: dict[str, float] | UnsetType = UNSET
-    vector: list[float] | UnsetType = UNSET
-
-
-class FacetValue(Struct):
-    value: bool | int | float | str
-    count: int
-
-
-class SearchReply(Struct):
-    results: list[SearchHit]
-    plan: str
-    timings: dict[str, float]
-    vector: list[float] | UnsetType = UNSET
-    left_out: bool | UnsetType = UNSET
-    facets: dict[str, list[FacetValue]] | UnsetType = UNSET
-    truncated: bool | UnsetType = UNSET
-    sampled: bool | UnsetType = UNSET
-
-
-class SampleRequest(Strict):
-    limit: Count | None = None
-    filter: Filter = None
-    modality: Modalities = None
-
-
-class SampleReply(Struct):
-    results: list[SearchHit]
 
 
 class Access(Struct):

@@ -145,14 +145,14 @@ def check_query(query: str) -> None:
         )
 
 
-def split_exclusions(query: str) -> tuple[str, list[str]]:
-    """Returns the query without its -word and -"phrase" exclusions, and the MATCH expressions of those exclusions."""
+def split_exclusions(query: str) -> tuple[str, dict[str, str]]:
+    """Returns the query without its -word and -"phrase" exclusions, and the MATCH expression for each one's words."""
     excluded = [each for each in _EXCLUDED.findall(query) if _words(_folded(each))]
     rest = _EXCLUDED.sub(lambda found: "" if found[1] else found[0], query) if excluded else query
     phrases = [phrase(each) + "*" * bool(_PREFIX.fullmatch(each)) for each in excluded]
     if sum(len(each.split()) for each in phrases) > MAX_QUERY_TERMS:
         raise InvalidInput(f"A query may exclude {MAX_QUERY_TERMS} words.", "query")
-    return " ".join(rest.split()) if excluded else query, list(dict.fromkeys(phrases))
+    return " ".join(rest.split()) if excluded else query, dict(zip(excluded, phrases, strict=True))
 
 
 def ranking_phrases(query: str) -> list[str]:

@@ -36,7 +36,7 @@ def search(
     tiers = Tiers(scopes, rank, query, least if query.mode == "vector" else _FUSION_DEPTH)
     end = query.offset + query.limit
     page = Page([], "scan")
-    is_floored = query.mode == "keyword" or query.min_similarity is not None or query.min_relevance > 0
+    is_floored = query.mode == "keyword" or query.min_similarity is not None or query.min_match_relevance > 0
     matches: list[Candidate] = []
     if query.sort or (query.facets and is_floored and query.mode != "keyword"):
         matches = _matches(tiers, scopes, query, page)
@@ -95,15 +95,15 @@ def _ranker(views: Sequence[View], graphs: Graphs | None, query: Query) -> Rank:
     return lambda some, depth: modes.by_vector(some, graphs, vector, depth, own_graph)
 
 
-def _is_strong(candidate: Candidate, query: Query) -> bool:
-    return candidate.relevance is None or candidate.relevance >= query.min_relevance
+def _is_strong(candidate: Candidate, floor: float) -> bool:
+    return candidate.relevance is None or candidate.relevance >= floor
 
 
 def _best(tiers: Tiers, query: Query, wanted: int, page: Page) -> list[Hit]:
     selection, is_auto = Selection(query), query.mode == "auto"
     wanted += is_auto  # Fetch one extra hit, to learn whether the next hit is below `min_relevance`.
     for run in tiers.runs(selection.is_full):
-        strong = list(takewhile(lambda candidate: _is_strong(candidate, query), run))
+        strong = list(takewhile(lambda candidate: _is_strong(candidate, query.min_relevance), run))
         selection.extend(strong, wanted, keeps_copies=not is_auto)
         if len(selection.hits) == wanted:
             return selection.hits
@@ -129,7 +129,7 @@ def _matches(tiers: Tiers, scopes: Sequence[Scope], query: Query, page: Page) ->
 
 def _until_weak(tiers: Tiers, query: Query, page: Page) -> Iterator[list[Candidate]]:
     for run in tiers.runs(growth=_MOST_MATCHES // _FUSION_DEPTH + 1):
-        yield (strong := list(takewhile(lambda candidate: _is_strong(candidate, query), run)))
+        yield (strong := list(takewhile(lambda each: _is_strong(each, query.min_match_relevance), run)))
         if len(strong) < len(run):
             page.left_out = bool(query.sort)
             return

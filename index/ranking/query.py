@@ -59,6 +59,7 @@ class Query:
     exact: bool = False
     min_similarity: float | None = None
     min_relevance: float = 0
+    min_match_relevance: float = 0  # The floor for the matches that `sort` orders and `facets` counts.
     per_item: int | None = None
     per_modality: int | None = None
     per_file: int | None = None

@@ -4,7 +4,7 @@ import json
 from typing import Any
 from urllib.parse import urlencode
 
-from app.api.schemas import SearchHit
+from app.api.search_schemas import SearchHit
 from app.runtime import spans
 from index.records.types import about_of
 

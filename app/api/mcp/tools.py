@@ -11,7 +11,7 @@ from app.api.access import Caller
 from app.api.links import Links
 from app.api.mcp import citations, definitions
 from app.api.mcp.definitions import REPLY_CHARACTERS, TOOLS, AddNote, ListCollections, Read, Search
-from app.api.schemas import SearchRequest
+from app.api.search_schemas import SearchRequest
 from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.items import Submitted
@@ -84,7 +84,7 @@ class Tools:
             per_item=_PER_ITEM,
             min_relevance=0 if wanted.include_weak else None,
         )
-        query, content = await self._service.pools.reads.run(
+        query, content, _ = await self._service.pools.reads.run(
             queries.parse, request, (wanted.query,), self._service.limits
         )
         page = (await find(self._service, names, query, content, None)).page

@@ -15,7 +15,14 @@ from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
-from app.api.schemas import Like, SampleReply, SampleRequest, SearchReply, SearchRequest, WideSearchRequest
+from app.api.search_schemas import (
+    Like,
+    SampleReply,
+    SampleRequest,
+    SearchReply,
+    SearchRequest,
+    WideSearchRequest,
+)
 from app.ingest.example import example
 from app.models.inference.content import Content
 from app.models.inference.model import space_of
@@ -27,7 +34,7 @@ from index.errors import located
 from index.records.catalog import check_name
 
 _DEFAULT_SAMPLE = 100
-_WORDS = ("query", "like", "mode", "modality")
+_WORDS = ("query", "like", "mode", "modality", "time_zone")
 
 
 async def _search(
@@ -46,17 +53,18 @@ async def _search(
             content = await service.pools.transfers.run(
                 inputs.object_content, data.query, settings.local_files
             )
-    query, content = await request.run_on_body(partial(queries.parse, data, content, settings.limits))
+    parsed = await request.run_on_body(partial(queries.parse, data, content, settings.limits))
+    query, content = parsed.query, parsed.content
     if data.file is not None:
         with located("file"):
             file = await service.pools.transfers.run(inputs.blob, data.file, settings.local_files)
         read = await request.unless_hung_up(example(service, file, data.filename or ""))
         space = space_of((await service.model.ready()).embedder.info)
         found = await find(service, names, replace(query, vector=read.vector), None, None, space)
-        return msgspec.structs.replace(queries.reply(links, data, found), sampled=read.is_sampled)
+        return msgspec.structs.replace(queries.reply(links, data, parsed, found), sampled=read.is_sampled)
     work = find(service, names, query, content, _liked(data.like))
     found = await (work if content is None else request.unless_hung_up(work))
-    return queries.reply(links, data, found)
+    return queries.reply(links, data, parsed, found)
 
 
 def _liked(like: str | int | Like | None) -> Liked | None:
@@ -93,6 +101,8 @@ async def search_by_url(
     for name, value in request.query_params.items():
         if name not in ("q", "limit"):
             fields[name] = value if name in _WORDS else _json_or_text(value)
+    if len(kinds := request.query_params.getall("ignore", [])) > 1:
+        fields["ignore"] = kinds
     return await _search(
         request, [collection], json_body.convert(fields, SearchRequest), service, settings, links
     )

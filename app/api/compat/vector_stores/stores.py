@@ -33,7 +33,7 @@ from app.api.compat.vector_stores.schemas import (
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
 from app.api.routes.collections import drop
-from app.api.schemas import SearchRequest
+from app.api.search_schemas import SearchRequest
 from app.models.inference.model import space_of
 from app.search.run_search import find
 from app.service import Service
@@ -216,7 +216,7 @@ async def search_store(
             min_relevance=options.score_threshold or 0,
             rerank=options.ranker not in (None, "none", "auto"),
         )
-        query, content = await service.pools.reads.run(queries.parse, search, (text,), service.limits)
+        query, content, _ = await service.pools.reads.run(queries.parse, search, (text,), service.limits)
         hits += (await request.unless_hung_up(find(service, [collection], query, content, None))).page.hits
     best: dict[tuple[str, int], Hit] = {}
     for hit in sorted(hits, key=lambda hit: -(hit.candidate.relevance or 0)):
