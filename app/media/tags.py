@@ -11,6 +11,8 @@ _LONGEST_TEXT, _LONGEST_TAG, _MOST_TAGS = 2000, 100, 100
 _MOMENT = re.compile(
     r"\s*(\d{4})[-:/.](\d\d?)[-:/.](\d\d?)(?:[ T:]+(\d\d?)[:.-](\d\d)(?:[:.-](\d\d))?(?:[.,]\d+)?\s*(Z|[+-]\d\d:?\d\d)?)?"
 )
+# A year, or a year and a month. EXIF and IPTC fill what is unknown with zeros or spaces.
+_PARTIAL = re.compile(r"\s*((?:1\d|20)\d\d)(?:[-:/.](0[1-9]|1[0-2]))?(?:[-:/.](?:00|  )(?:[-: T].*)?)?[\s:]*")
 
 
 def as_line(text: str) -> str:
@@ -46,8 +48,17 @@ def position(latitude: float, longitude: float) -> dict[str, Any]:
     return {"lat": round(latitude, 6), "lon": round(longitude, 6)} if is_real else {}
 
 
+def camera(make: str | None, model: str | None) -> str:
+    """Joins a make and a model. Many models repeat the make, as "NIKON D750" does "NIKON CORPORATION"."""
+    make, model = as_line(make or ""), as_line(model or "")
+    is_repeated = model.lower().startswith(make.lower().partition(" ")[0])
+    return model if is_repeated else f"{make} {model}".strip()
+
+
 def moment(text: str | None) -> str | None:
-    """Converts a date that begins with its year to ISO 8601. Returns None for any other text."""
+    """Converts a date that begins with its year to ISO 8601, which may be partial: 1974-08. Returns None for any other text."""
+    if found := _PARTIAL.fullmatch(text or ""):
+        return "-".join(filter(None, found.groups()))
     if found := _MOMENT.match(text or ""):
         with suppress(ValueError):
             year, month, day, hour, minute, second = (int(number or 0) for number in found.groups()[:6])

@@ -5,8 +5,11 @@ import struct
 from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import PurePosixPath
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
+import msgspec
+
+from app.media import text
 from app.media.formats import known, packages
 from app.media.formats.known import FORMATS, Format
 from app.runtime.blobs import Blob, checked, opened, size_of
@@ -14,6 +17,7 @@ from index.errors import InvalidInput, Unsupported
 
 _HEAD = 2048
 _LEAD_IN = 1 << 16
+_LARGEST_TAKEOUT = 1 << 18  # A shared photo's record includes its comments.
 _SIGNATURES = [(re.compile(row.signature, re.DOTALL), row) for row in FORMATS if row.signature is not None]
 _OPENINGS = [(re.compile(row.opening, re.DOTALL), row) for row in FORMATS if row.opening is not None]
 _NAMES_BY_FIELD = {
@@ -60,6 +64,8 @@ def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Forma
         suffix = PurePosixPath(filename).suffix.lower()
         named = next((row for row in FORMATS if row.is_text and suffix in row.suffixes), found)
         found = _first_match(_OPENINGS, head) or named
+        if found in (known.JSON, known.TEXT) and head.lstrip().startswith(b"{") and is_takeout(blob):
+            return known.TAKEOUT
     if found.refusal:
         raise Unsupported(found.refusal)
     return found
@@ -84,6 +90,17 @@ def _first_match(patterns: Iterable[tuple[re.Pattern[bytes], Format]], head: byt
 
 def _has_member(row: Format, names: Iterable[str]) -> bool:
     return row.member is not None and any(map(re.compile(row.member).fullmatch, names))
+
+
+def is_takeout(blob: Blob) -> bool:
+    """Whether a text is Google Takeout's record of one photo. An album's record has a `date` and no `photoTakenTime`."""
+    with opened(blob) as file:
+        content = file.read(_LARGEST_TAKEOUT + 1)
+    if len(content) <= _LARGEST_TAKEOUT and b'"photoTakenTime"' in content.replace(b"\0", b""):
+        with suppress(msgspec.DecodeError, RecursionError):
+            record = msgspec.json.decode(text.normalised(text.decoded(content)), type=dict[str, Any])
+            return "title" in record and isinstance(record.get("photoTakenTime"), dict)
+    return False
 
 
 def _is_raw(file: BinaryIO, head: bytes) -> bool:

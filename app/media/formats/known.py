@@ -78,6 +78,7 @@ def _refused(refusal: str, signature: bytes | None = None, member: str | None = 
 
 _OFFICE, _OPEN = "vnd.openxmlformats-officedocument", "vnd.oasis.opendocument"
 _HTML_OPENING = rb"(?i)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
+_XMP_OPENING = rb"\s*(<\?xml[^>]*>\s*)?(<\?xpacket\s|<\w+:x[ma]pmeta[\s>])"
 _MAIL_OPENING = (
     rb"(?i)([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)*?"
     rb"(received:\s+(from|by) \S+[.:]|return-path: <|delivered-to: \S+@|mime-version: 1|message-id:\s+<)"
@@ -98,6 +99,9 @@ RAW = _row("image/x-raw", "image", "raw", _RAW_START, "cr2 cr3 nef arw dng orf r
 MP3 = _audio("mpeg", rb"ID3[\x02-\x04]|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]", "mp3", "mp3")
 # Not marked as native, because the PDF reader starts child processes of its own.
 PDF = _row("application/pdf", "pages", "pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", "pdf", is_native=False)
+JSON = _text("application/json", "document", "json", "json")
+# Only its fields tell this format from other JSON; see `detection`.
+TAKEOUT = _text("application/x-google-takeout+json", "document", "sidecars", "")
 
 # The first row that matches wins.
 FORMATS = (
@@ -169,7 +173,9 @@ FORMATS = (
     _text("text/markdown", "document", "markdown", "md markdown"),
     _text("text/vtt", "document", "subtitles", "vtt", rb"WEBVTT\s"),
     _text("application/x-subrip", "document", "subtitles", "srt"),
-    _text("application/json", "document", "json", "json"),
+    _text("application/x-xmp", "document", "sidecars", "xmp", _XMP_OPENING, is_native=True),
+    JSON,
+    TAKEOUT,
     _text("application/x-ipynb+json", "document", "notebook", "ipynb"),
     _text("text/csv", "table", "csv", "csv"),
     _text("text/tab-separated-values", "table", "csv", "tsv"),

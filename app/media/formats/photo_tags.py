@@ -1,6 +1,7 @@
-"""A picture's date, position, caption and tags, from XMP, IPTC and EXIF, in that order of precedence."""
+"""A picture's date, position, camera, people, caption and tags, from XMP, IPTC and EXIF, in that order of precedence."""
 
 import re
+import struct
 from collections import defaultdict
 from contextlib import suppress
 from typing import Any
@@ -8,27 +9,13 @@ from typing import Any
 from PIL import ExifTags, Image, IptcImagePlugin
 
 from app.media import tags, text
-from app.media.formats.packages import parsed
+from app.media.formats import xmp
+from app.media.formats.xmp import Found
 from index.records.types import Metadata
 
-_Found = dict[str, list[str]]
-
-_XMP = {
-    "title": "title",
-    "description": "caption",
-    "subject": "tags",
-    "creator": "author",
-    "DateTimeOriginal": "taken",
-    "DateCreated": "taken",
-    "CreateDate": "digitised",
-    "GPSLatitude": "lat",
-    "GPSLongitude": "lon",
-}
-_XMP_SPACES = re.compile(
-    r"\{http://(purl\.org/dc/elements/1\.1|ns\.adobe\.com/(exif|photoshop|xap)/1\.0)/\}(\w+)"
-)
 _IPTC = {5: "title", 25: "tags", 80: "author", 120: "caption"}
 _CAMERAS_CAPTION = re.compile(r"(?i)([\w ]*digital camera\w*|sony dsc|default|dcim.*|exif_jpeg\w*)?[\s\0]*")
+_APPLE_NOTE, _APPLE_DIRECTORY, _APPLE_CONTENT_ID, _ASCII = b"Apple iOS\0", 14, 0x11, 2
 
 
 def date_and_facts(image: Image.Image, exif: Image.Exif | None = None) -> tuple[str | None, Metadata]:
@@ -36,48 +23,67 @@ def date_and_facts(image: Image.Image, exif: Image.Exif | None = None) -> tuple[
 
     `exif` is for a RAW file's preview that has none of its own. Malformed tags are ignored, as cameras write many.
     """
-    found: _Found = defaultdict(list)
-    about: Metadata = {}
+    found: Found = defaultdict(list)
+    position: Metadata = {}
     with suppress(Exception):
-        _read_xmp(image.info["xmp"], found)
+        found = xmp.read(_bytes(image.info["xmp"]))
     with suppress(Exception):
         _read_iptc(IptcImagePlugin.getiptcinfo(image) or {}, found)  # type: ignore[arg-type]
-    with suppress(Exception):
-        about = tags.position(_xmp_degrees(found["lat"][0]), _xmp_degrees(found["lon"][0]))
     # Pillow would decode a whole PNG to look for EXIF that is not in its header.
     if exif or image.format != "PNG" or "exif" in image.info:
         with suppress(Exception):
             exif = exif or image.getexif()
             _read_exif(exif, found)
         with suppress(Exception):
-            about = _exif_position(exif.get_ifd(ExifTags.IFD.GPSInfo) if exif else {}) or about
-    first = {name: next(filter(str.strip, found[name]), None) for name in ("title", "caption", "author")}
-    taken_at = next(filter(None, map(tags.moment, found["taken"] + found["digitised"])), None)
-    return taken_at, tags.cleaned(**first, tags=found["tags"]) | about
+            position = _exif_position(exif.get_ifd(ExifTags.IFD.GPSInfo) if exif else {})
+    taken_at, about = summary(found)
+    return taken_at, about | position
 
 
-def _read_xmp(packet: bytes | str, found: _Found) -> None:
-    for description in parsed(_bytes(packet).strip(b"\0 \r\n")).iterfind(".//{*}RDF/{*}Description"):
-        values = [(name, [value]) for name, value in description.attrib.items()]
-        values += [
-            (each.tag, [t for t in each.itertext() if t.strip()]) for each in description.iterfind("*")
-        ]
-        for name, texts in values:
-            if (known := _XMP_SPACES.fullmatch(name)) and known[3] in _XMP:
-                found[_XMP[known[3]]] += texts
+def summary(found: Found) -> tuple[str | None, Metadata]:
+    """Chooses the date and the facts among the texts that were found."""
+
+    def first(name: str) -> str | None:
+        return next(filter(str.strip, found[name]), None)
+
+    about = tags.cleaned(
+        title=first("title"),
+        caption=next((each for each in found["caption"] if not _CAMERAS_CAPTION.fullmatch(each)), None),
+        author=first("author"),
+        tags=found["tags"],
+        people=found["people"],
+        camera=tags.camera(first("make"), first("model")),
+        content_id=first("content_id"),
+    )
+    with suppress(ValueError, IndexError):
+        about |= tags.position(_xmp_degrees(found["lat"][0]), _xmp_degrees(found["lon"][0]))
+    return _taken_at(found), about
 
 
-def _read_iptc(records: dict[tuple[int, int], Any], found: _Found) -> None:
+def _taken_at(found: Found) -> str | None:
+    """The camera's own date outranks an editor's, and both outrank the date of digitising."""
+    taken = list(filter(None, map(tags.moment, found["shot"] + found["original"] + found["created"])))
+    dates = taken + list(filter(None, map(tags.moment, found["digitised"])))
+    if not dates:
+        return None
+    # Only a person writes a year or a month alone, and does so to correct the date that a scanner wrote.
+    partial = (date for date in taken if len(date) < len("1974-08-01") and not dates[0].startswith(date))
+    # Another field may give the same time with its offset from UTC.
+    with_offset = (date for date in dates if "T" in dates[0] and date[:-6] == dates[0])
+    return next(partial, None) or next(with_offset, dates[0])
+
+
+def _read_iptc(records: dict[tuple[int, int], Any], found: Found) -> None:
     for number, name in _IPTC.items():
         values = records.get((2, number)) or []
         found[name] += map(text.decoded, values if isinstance(values, list) else [values])
     if day := records.get((2, 55)):
         written = (day + b" " + records.get((2, 60), b"")).decode()
         dashed = re.sub(r"^(\d{4})(\d\d)", r"\1-\2-", written)
-        found["digitised"].append(re.sub(r" (\d\d)(\d\d)", r" \1:\2:", dashed))
+        found["created"].append(re.sub(r" (\d\d)(\d\d)", r" \1:\2:", dashed))
 
 
-def _read_exif(exif: Image.Exif, found: _Found) -> None:
+def _read_exif(exif: Image.Exif, found: Found) -> None:
     names, details = ExifTags.Base, exif.get_ifd(ExifTags.IFD.Exif)
 
     def written(tag: int) -> str:
@@ -86,14 +92,31 @@ def _read_exif(exif: Image.Exif, found: _Found) -> None:
     def from_windows(tag: int) -> str:
         return bytes(exif.get(tag, b"")).decode("utf-16-le", "replace").strip("\0")
 
-    # The camera's own date outranks an editor's.
-    found["taken"].insert(0, written(names.DateTimeOriginal) + written(names.OffsetTimeOriginal))
-    found["digitised"].append(written(names.DateTimeDigitized))
+    found["shot"].append(written(names.DateTimeOriginal) + written(names.OffsetTimeOriginal))
+    found["digitised"].append(written(names.DateTimeDigitized) + written(names.OffsetTimeDigitized))
+    found["make"].append(written(names.Make))
+    found["model"].append(written(names.Model))
+    found["content_id"].append(_apple_content_id(details.get(names.MakerNote)))
     found["title"].append(from_windows(names.XPTitle))
     found["caption"] += [written(names.ImageDescription), from_windows(names.XPComment)]
-    found["caption"] = [caption for caption in found["caption"] if not _CAMERAS_CAPTION.fullmatch(caption)]
     found["author"] += [written(names.Artist), from_windows(names.XPAuthor)]
     found["tags"] += tags.split_tags(from_windows(names.XPKeywords))
+
+
+def _apple_content_id(note: object) -> str:
+    """Returns the identifier that a Live Photo shares with its video, or "".
+
+    Apple's maker note is a header and a TIFF directory, whose offsets count from the note's start. Pillow does not parse it.
+    """
+    if isinstance(note, bytes) and note.startswith(_APPLE_NOTE):
+        order = "<" if note[_APPLE_DIRECTORY - 2 : _APPLE_DIRECTORY] == b"II" else ">"
+        with suppress(struct.error):
+            (count,) = struct.unpack_from(f"{order}H", note, _APPLE_DIRECTORY)
+            entries = note[_APPLE_DIRECTORY + 2 :][: 12 * count]
+            for tag, kind, length, offset in struct.iter_unpack(f"{order}HHII", entries):
+                if (tag, kind) == (_APPLE_CONTENT_ID, _ASCII) and length > 4:
+                    return note[offset : offset + length].decode("ascii", "ignore")
+    return ""
 
 
 def _bytes(value: bytes | str) -> bytes:
@@ -109,6 +132,7 @@ def _degrees(parts: Any, side: str) -> float:
 
 def _xmp_degrees(written: str) -> float:
     """Parses an XMP coordinate, such as 38,42.5N, into degrees."""
+    written = written.strip()
     side = written[-1].upper() if written[-1].isalpha() else "N"
     return _degrees(written.rstrip("NSEWnsew").split(","), side)
 
