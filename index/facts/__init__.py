@@ -1,0 +1,1 @@
+"""What a person knows about a file: its date, kind, people and companions."""
