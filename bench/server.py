@@ -25,6 +25,7 @@ class Client:
     """One keep-alive connection. The standard library's client adds the least time of its own."""
 
     def __init__(self, port: int) -> None:
+        self.url = f"http://{HOST}:{port}"
         self._connection = http.client.HTTPConnection(HOST, port, timeout=600)
 
     def call(self, path: str, body: object = None, method: str = "POST") -> Any:

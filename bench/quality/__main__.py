@@ -9,6 +9,11 @@ The data folder holds, of which each set reads only its own:
   other-photos/captions.jsonl                        the same, for other photos
   speech/transcripts.jsonl                           {"file", "text"} on each line, beside the clips
   vectors/documents.npy                              vectors of short texts, to crowd the others
+  sroie/box/000.csv, sroie/key/000.json, and so on   SROIE's receipts: their lines, and their labels
+  locomo/26.json, and 30, 42 and 49                  LoCoMo's conversations, one in each file
+  manuals/R-FAQ.pdf, maint-guide.pdf, libtasn1.pdf   for fitting weights; sets.py gives their versions
+  manuals/R-data.pdf, debian-faq.pdf, project-history.pdf   for reporting
+  family/files/, family/queries.jsonl                an archive, and {"query", "answer", "needs"} on each line
 """
 
 import argparse
@@ -19,14 +24,14 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from bench import hardware
-from bench.quality import trials
+from bench.quality import file_trials, trials
 from bench.quality.sets import SETS
 from bench.server import Client, serving
 from bench.table import markdown
 
 
-def sentences(client: Client, data: Path, _: list[str]) -> str:
-    with (data / "stsb" / "test.csv").open(newline="", encoding="utf-8") as file:
+def sentences(client: Client, options: trials.Options) -> str:
+    with (options.data / "stsb" / "test.csv").open(newline="", encoding="utf-8") as file:
         first, second, scores = zip(*csv.reader(file), strict=True)
     left, right = (np.array(trials.embedded(client, list(side), "sts")) for side in (first, second))
     correlation = spearmanr((left * right).sum(axis=1), list(map(float, scores))).statistic
@@ -34,7 +39,16 @@ def sentences(client: Client, data: Path, _: list[str]) -> str:
 
 
 TRIALS = {
-    trial.__name__: trial for trial in (trials.modes, trials.mixed, trials.absent, trials.rerank, sentences)
+    trial.__name__: trial
+    for trial in (
+        trials.modes,
+        trials.mixed,
+        trials.absent,
+        trials.rerank,
+        sentences,
+        file_trials.dates,
+        file_trials.archive,
+    )
 }
 
 
@@ -45,15 +59,28 @@ def main() -> None:
     parser.add_argument("--data", type=Path, required=True, metavar="FOLDER")
     parser.add_argument("--only", nargs="+", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--sets", nargs="+", choices=SETS, default=list(SETS))
+    parser.add_argument(
+        "--modes",
+        nargs="+",
+        choices=trials.MODES,
+        default=list(trials.MODES),
+        metavar="MODE",
+        help="the columns of `modes`",
+    )
+    parser.add_argument("--archive", type=Path, metavar="FOLDER", help="another archive, in place of family/")
+    parser.add_argument("--checkout", type=Path, metavar="FOLDER", help="measure the code in this folder")
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--library", type=Path, help="a data folder that keeps the vectors between runs")
     arguments = parser.parse_args()
+    archive = (arguments.archive or arguments.data / "family").resolve()
+    options = trials.Options(arguments.data, arguments.sets, arguments.modes, archive, arguments.checkout)
+    library = arguments.library and arguments.library.resolve()
     print(f"{hardware.describe()}.")
-    with serving("--precision", arguments.precision, data=arguments.library) as server:
+    with serving("--precision", arguments.precision, data=library, checkout=arguments.checkout) as server:
         client = Client(server.port)
         for name in arguments.only:
             client.connect()
-            print(f"\n{TRIALS[name](client, arguments.data, arguments.sets)}", flush=True)
+            print(f"\n{TRIALS[name](client, options)}", flush=True)
         towers = client.call("/health")["towers"].items()
     print(
         "\n"

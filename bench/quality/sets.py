@@ -4,14 +4,23 @@ import json
 import re
 from collections import defaultdict
 from collections.abc import Callable
+from datetime import datetime
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
 
-Gains = dict[str, int]  # By the item's id.
+from bench.quality import receipts
+
+Gains = dict[str, int]  # By the item's id, or by `id#page`. Empty if nothing answers the query.
 _XQUAD_STEP = 4  # Every fourth question is enough.
+_LOCOMO_CHATS, _LOCOMO_STEP = (26, 30, 42, 49), 2
+_LOCOMO_FALSE_PREMISE = 5  # The category of questions that ask about the wrong person.
+MANUALS = {
+    "manuals-fit": ("R-FAQ.pdf", "maint-guide.pdf", "libtasn1.pdf"),
+    "manuals": ("R-data.pdf", "debian-faq.pdf", "project-history.pdf"),
+}
 
 
 class Set(NamedTuple):
@@ -92,6 +101,61 @@ def household(_: Path) -> Set:
     return Set(items, [(query, {f"home{n}": 1}) for n, row in enumerate(rows) for query in row["queries"]])
 
 
+def _file(name: str, content: bytes) -> dict[str, Any]:
+    return {"id": name, "filename": name, "file": content}
+
+
+def shop_receipts(data: Path) -> Set:
+    found = receipts.read(data)
+    queries = [
+        (text, {each.name: 1 for each in fitting}) for text, fitting in receipts.queries(found).items()
+    ]
+    return Set([_file(each.name, each.text.encode()) for each in found], queries)
+
+
+def chats(data: Path) -> Set:
+    """LoCoMo (Maharana and others, snap-research/locomo). A question looks for the days that answer it."""
+    items, queries = [], []
+    for number in _LOCOMO_CHATS:
+        chat = json.loads((data / "locomo" / f"{number}.json").read_bytes())
+        days = [key.removeprefix("session_") for key in chat if re.fullmatch(r"session_\d+", key)]
+        names = {day: f"{chat['speaker_a']} and {chat['speaker_b']} ({day}).txt" for day in days}
+        for day, name in names.items():
+            text = _chat_export(chat[f"session_{day}_date_time"], chat[f"session_{day}"])
+            items.append(_file(name, text.encode()))
+        for asked in chat["qa"]:
+            evidence = re.findall(r"D(\d+):", " ".join(asked["evidence"]))
+            if evidence and asked["category"] != _LOCOMO_FALSE_PREMISE:
+                queries.append((asked["question"], {names[day]: 1 for day in evidence}))
+    return Set(items, queries[::_LOCOMO_STEP])
+
+
+def _chat_export(started: str, messages: list[dict[str, Any]]) -> str:
+    """The day is a heading, as in Telegram's export. A shared photo is shown by its caption."""
+    moment = datetime.strptime(started, "%I:%M %p on %d %B, %Y")
+    lines = [f"{moment.day} {moment:%B %Y, %H:%M}", ""]
+    for message in messages:
+        photo = f" [{message['blip_caption']}]" if "blip_caption" in message else ""
+        lines.append(f"{message['speaker']}: {message['text']}{photo}")
+    return "\n".join(lines)
+
+
+def manuals(name: str, data: Path) -> Set:
+    """Whole PDFs by the R Core Team, the Debian project and GNU. The questions are model-labelled.
+
+    Pages count from the cover. They are those of Debian 12's r-doc-pdf 4.2.2, maint-guide 1.2.53,
+    libtasn1-doc 4.19.0, debian-faq 11.1 and debian-history 2.28.
+    """
+    rows = _lines(Path(__file__).with_name("manuals.jsonl"))
+    queries = [
+        (row["query"], {f"{row['file']}#{page}": 1 for page in row["pages"]})
+        for row in rows
+        if row["file"] in MANUALS[name]
+    ]
+    items = [_file(file, (data / "manuals" / file).read_bytes()) for file in MANUALS[name]]
+    return Set(items, queries)
+
+
 def glosses(data: Path) -> Set:
     """Short texts on everything, as bare vectors, to crowd the others."""
     vectors = np.load(data / "vectors" / "documents.npy").astype("<f4")
@@ -106,4 +170,7 @@ SETS: dict[str, Callable[[Path], Set]] = {
     "household": household,
     **{folder: partial(photos, folder) for folder in ("photos", "other-photos")},
     "speech": speech,
+    "receipts": shop_receipts,
+    "chats": chats,
+    **{name: partial(manuals, name) for name in MANUALS},
 }

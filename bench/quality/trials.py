@@ -6,21 +6,23 @@ import time
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from statistics import mean, median
-from typing import Any
+from typing import Any, NamedTuple
 
-from bench.quality.sets import SETS, Gains, Set, glosses
+from bench.quality import receipts
+from bench.quality.sets import MANUALS, SETS, Gains, Set, glosses
 from bench.server import Client
 from bench.table import markdown
 
 Item = dict[str, Any]
 Queries = Sequence[tuple[str, Gains]]
 
-_MODES: dict[str, Item] = {
+STRONG = 0.5  # A hit of a lower relevance is weak.
+MODES: dict[str, Item] = {
     "vector": {"mode": "vector"},
     "keyword": {"mode": "keyword"},
     "hybrid": {"mode": "hybrid"},
     "auto": {"mode": "auto", "min_relevance": 0},
-    "auto, without weak hits": {"mode": "auto"},
+    "auto, without weak hits": {"mode": "auto", "min_relevance": STRONG},
 }
 _MIXED = ("photos", "speech", "xquad-en")
 _RERANKED, _RERANKED_QUERIES = ("cranfield", "xquad-de", "captions"), 40
@@ -30,6 +32,14 @@ _SMALL_ROUNDS = 12
 _vectors: dict[tuple[str, str], list[float]] = {}
 
 
+class Options(NamedTuple):
+    data: Path
+    sets: list[str]
+    modes: list[str]
+    archive: Path
+    checkout: Path | None
+
+
 def embedded(client: Client, texts: list[str], task: str = "query") -> list[list[float]]:
     if new := [text for text in dict.fromkeys(texts) if (task, text) not in _vectors]:
         rows = client.call("/v1/embeddings", {"input": new, "input_type": task})["data"]
@@ -37,22 +47,38 @@ def embedded(client: Client, texts: list[str], task: str = "query") -> list[list
     return [_vectors[task, text] for text in texts]
 
 
-def _fill(client: Client, name: str, items: list[Item]) -> None:
+def fill(client: Client, name: str, items: list[Item]) -> None:
     """Without OCR and transcripts, so that pictures and speech are found by their own vectors."""
     client.call(f"/collections/{name}", {"ocr": False, "transcribe": False}, "PUT")
     for start in range(0, len(items), 100):
-        client.call(f"/collections/{name}/add", {"items": items[start : start + 100]})
+        # As a job, because whole PDFs can take longer than a request may.
+        job = client.call(f"/collections/{name}/add?wait=false", {"items": items[start : start + 100]})["job"]
+        client.wait_until(
+            f"/jobs/{job}?ids=false", lambda state: state["status"] not in ("queued", "running")
+        )
+        state = client.call(f"/jobs/{job}?ids=false")
+        if state["status"] != "done" or state["failed"]:
+            raise SystemExit(f"Not all of {name} was stored: {state}")
+
+
+def _requests(client: Client, texts: list[str], fields: Item) -> list[Item]:
+    """In auto mode the server decides which text to embed, so it gets no vector."""
+    if fields["mode"] in ("auto", "keyword") or "rerank" in fields:
+        return [{"query": text, **fields} for text in texts]
+    words = [{"query": text} if fields["mode"] == "hybrid" else {} for text in texts]
+    vectors = embedded(client, texts)
+    return [{**query, "vector": vector, **fields} for query, vector in zip(words, vectors, strict=True)]
 
 
 def _found(client: Client, name: str, queries: Queries, fields: Item) -> Iterator[tuple[list[str], Gains]]:
-    for (text, gains), vector in zip(queries, embedded(client, [text for text, _ in queries]), strict=True):
-        is_bare = fields["mode"] == "vector" and "rerank" not in fields
-        source: Item = {"vector": vector} if is_bare else {"query": text}
-        source |= {"vector": vector} if fields["mode"] in ("hybrid", "auto") else {}
-        reply = client.call(
-            f"/collections/{name}/search", {**source, "per_item": 1, "fields": ["id"], **fields}
-        )
-        yield [hit["id"] for hit in reply["results"]], gains
+    """The ids of the hits, or in a set of manuals their distinct pages as `id#page`."""
+    is_by_page = name in MANUALS
+    shape = {"fields": ["id", "span"]} if is_by_page else {"fields": ["id"], "per_item": 1}
+    requests = _requests(client, [text for text, _ in queries], fields | shape)
+    for request, (_, gains) in zip(requests, queries, strict=True):
+        hits = client.call(f"/collections/{name}/search", request)["results"]
+        found = (f"{hit['id']}#{hit['span']['page']}" if is_by_page else hit["id"] for hit in hits)
+        yield list(dict.fromkeys(found)), gains
 
 
 def _ndcg(found: list[str], gains: Gains) -> float:
@@ -77,26 +103,27 @@ def _answerable(queries: Queries, items: list[Item]) -> Queries:
     return [(text, gains) for text, gains in queries if any(gains[each] for each in ids & gains.keys())]
 
 
-def modes(client: Client, data: Path, names: list[str]) -> str:
+def modes(client: Client, options: Options) -> str:
     rows = []
-    for name in names:
-        items, queries = SETS[name](data)
-        _fill(client, name, items)
-        scores = (_mean_ndcg(client, name, queries, fields) for fields in _MODES.values())
+    for name in options.sets:
+        items, asked = SETS[name](options.data)
+        queries = [(text, gains) for text, gains in asked if gains]
+        fill(client, name, items)
+        scores = (_mean_ndcg(client, name, queries, MODES[mode]) for mode in options.modes)
         rows.append([name, f"{len(items):,}; {len(queries)}", *(f"{score:.3f}" for score in scores)])
-    return markdown(["nDCG@10", "Items; queries", *_MODES], rows)
+    return markdown(["nDCG@10", "Items; queries", *options.modes], rows)
 
 
-def mixed(client: Client, data: Path, _: list[str]) -> str:
+def mixed(client: Client, options: Options) -> str:
     """How often the right item comes first: among its own kind, among all kinds, and in collections of 20."""
-    sets = {name: SETS[name](data) for name in _MIXED}
-    crowd = glosses(data).items
-    _fill(client, "mixed", [item for each in sets.values() for item in each.items] + crowd)
-    asked = {mode: _MODES[mode] for mode in ("vector", "auto")}
+    sets = {name: SETS[name](options.data) for name in _MIXED}
+    crowd = glosses(options.data).items
+    fill(client, "mixed", [item for each in sets.values() for item in each.items] + crowd)
+    asked = {mode: MODES[mode] for mode in ("vector", "auto")}
     small: dict[tuple[str, str], list[bool]] = {}
     for seed in range(_SMALL_ROUNDS):
         drawn = {name: random.Random(seed).sample(sets[name].items, count) for name, count in _SMALL.items()}
-        _fill(client, "small", [item for items in drawn.values() for item in items])
+        fill(client, "small", [item for items in drawn.values() for item in items])
         for name, items in drawn.items():
             for mode, fields in asked.items():
                 found = _right_first(client, "small", _answerable(sets[name].queries, items), fields)
@@ -130,43 +157,62 @@ def _halved(whole: Set) -> list[Item]:
     return [item for item in whole.items if item["id"] not in removed]
 
 
-def absent(client: Client, data: Path, names: list[str]) -> str:
-    """A hit is kept if the default floor leaves it among the first ten, where it was without the floor."""
-    sets = {name: SETS[name](data) for name in dict.fromkeys([*names, *_MIXED])}
-    cases = {name: (_halved(sets[name]), sets[name].queries) for name in names}
-    cases["mixed"] = (
-        [item for name in _MIXED for item in _halved(sets[name])],
-        [query for name in _MIXED for query in sets[name].queries],
-    )
-    rows = []
-    for name, (items, queries) in cases.items():
-        _fill(client, f"{name}-half", items)
+def _cases(options: Options) -> Iterator[tuple[str, list[Item], Queries, Queries]]:
+    """Collections with their items, the queries that those answer, and the queries that they do not."""
+    groups = {name: [name] for name in options.sets if name not in MANUALS}
+    if set(_MIXED) <= set(options.sets):
+        groups["mixed"] = list(_MIXED)
+    for name, members in groups.items():
+        items, queries = [], []
+        for member in members:
+            whole = SETS[member](options.data)
+            # When a shop's latest receipt is removed, another of its receipts becomes the answer.
+            asked = [(text, gains) for text, gains in whole.queries if not text.startswith(receipts.LATEST)]
+            items += _halved(Set(whole.items, asked))
+            queries += asked
         answerable = _answerable(queries, items)
-        others = [query for query in queries if query not in answerable]
+        yield f"{name}-half", items, answerable, [query for query in queries if query not in answerable]
+    for name in options.sets:
+        if name in MANUALS:
+            items, queries = SETS[name](options.data)
+            yield (
+                name,
+                items,
+                [each for each in queries if each[1]],
+                [each for each in queries if not each[1]],
+            )
+
+
+def absent(client: Client, options: Options) -> str:
+    """A right hit is kept if it is among the first ten both with the weak hits and without them.
+
+    Half of a set's answers are removed. The manuals stay whole, and have questions that they do not answer.
+    """
+    rows = []
+    for name, items, answerable, others in _cases(options):
+        fill(client, name, items)
         weak_too, strong = (
-            [
-                any(map(gains.get, found))
-                for found, gains in _found(client, f"{name}-half", answerable, _MODES[mode])
-            ]
+            [any(map(gains.get, found)) for found, gains in _found(client, name, answerable, MODES[mode])]
             for mode in ("auto", "auto, without weak hits")
         )
-        empty = mean(not found for found, _ in _found(client, f"{name}-half", others, {"mode": "auto"}))
+        kept = [is_strong for is_found, is_strong in zip(weak_too, strong, strict=True) if is_found]
+        empty = mean(not found for found, _ in _found(client, name, others, MODES["auto, without weak hits"]))
         rows.append(
-            [name, f"{sum(strong) / sum(weak_too):.1%} of {sum(weak_too)}", f"{empty:.0%} of {len(others)}"]
+            [name.removesuffix("-half"), f"{mean(kept):.1%} of {len(kept)}", f"{empty:.0%} of {len(others)}"]
         )
-    return markdown(["With half of the answers removed", "Keep their right hit", "Find nothing"], rows)
+    return markdown(["Without weak hits", "Keep their right hit", "Find nothing, with no answer"], rows)
 
 
-def rerank(client: Client, data: Path, names: list[str]) -> str:
+def rerank(client: Client, options: Options) -> str:
     rows = []
-    for name in names:
-        items, queries = SETS[name](data)
+    for name in options.sets:
         if name not in _RERANKED:
             continue
-        _fill(client, name, items)
+        items, queries = SETS[name](options.data)
+        fill(client, name, items)
         queries = random.Random(0).sample(queries, min(len(queries), _RERANKED_QUERIES))
         scores, seconds = [], []
-        for fields in (_MODES["vector"], _MODES["auto"]):
+        for fields in (MODES["vector"], MODES["auto"]):
             reranked = []
             for query in queries:
                 started = time.perf_counter()
