@@ -38,10 +38,12 @@ _HAS_HUMP = re.compile(r"[A-Z](?:(?<=[a-z\d][A-Z])|(?<=[A-Z]{3})[a-z])")
 _SIGNED = re.compile(r"(?:\+\+|#)(?<=[A-Za-z]\+\+|.[A-Za-z]#)(?![\w+#])")
 _PREFIX = re.compile(r"(?<![^\s(])([^\s\"*]{2,100})\*(?![^\s)])")
 _CODE = re.compile(r"[^\W_]+(?:[-_./:#]+[^\W_]+)*")
-_QUOTED = re.compile(r'"([^"]+)"')
+# Phones and word processors type curly quotes: “English”, „German“ and ”Swedish”.
+_IN_QUOTES = '["“”„][^"“”„]+["“”]'
+QUOTED = re.compile(_IN_QUOTES)
 # Matches -word and -"phrase". A minus before a digit is a negative number, and a minus before one letter is a command's
 # switch.
-_EXCLUDED = re.compile(rf'"[^"]+"|(?<!\S)-("[^"]+"|[{_UNSPACED}]\S*|[^\W\d_]\S+)')
+_EXCLUDED = re.compile(rf"{_IN_QUOTES}|(?<!\S)-({_IN_QUOTES}|[{_UNSPACED}]\S*|[^\W\d_]\S+)")
 
 # These words match most passages, so they are slow to score and do not help the ranking.
 _STOP_WORDS = frozenset(
@@ -121,8 +123,12 @@ def codes(query: str) -> list[str]:
     return [w for w in found if "_" in w or (any(map(str.isdigit, w)) and (not w.isdigit() or len(w) > 4))]
 
 
+def is_stop_word(word: str) -> bool:
+    return word in _STOP_WORDS
+
+
 def quoted(query: str) -> list[str]:
-    return _QUOTED.findall(query)
+    return [each[1:-1] for each in QUOTED.findall(query)]
 
 
 def check_query(query: str) -> None:
