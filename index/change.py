@@ -12,8 +12,8 @@ from index.ranking.part_table import PartTables
 from index.records import catalog, hidden_versions, sources
 from index.records.item_writer import ItemWriter
 from index.records.part_writer import Effects, PartWriter
-from index.records.snapshot import OF_PARTS, View, read_items
-from index.records.types import Collection, Item, Metadata, Settings, Space
+from index.records.snapshot import OF_PARTS, View
+from index.records.types import Collection, Item, Settings, Space
 from index.storage.database import LISTED, Connection, listed
 from index.storage.originals import hashes_in_place
 from index.vectors import Floats
@@ -74,6 +74,7 @@ class Change:
         self.effects.released_in_place.update(hashes_in_place(self.db, "collection = ?", collection.key))
         self.effects.released_originals.update(catalog.remove(self.db, collection))
         self.part_writers.pop(collection.key, None)
+        self._item_writers.pop(collection.key, None)
         self.dropped.append(collection)
 
     def start_job(
@@ -92,14 +93,9 @@ class Change:
     def store_parts(self, collection: Collection, placeholder: work_queue.Work, item: Item) -> None:
         """Replaces an item's placeholder with its parts, if the placeholder is still pending."""
         if (requester := work_queue.requester_of(self.db, placeholder.key)) is not None:
-            self.parts(self._current(collection.key)).store_read(placeholder.item, item, requester)
-
-    def store_facts(self, name: str, key: int, facts: Metadata) -> None:
-        """Adds `facts` to an item's `_file` metadata, without overwriting the fields that it already has."""
-        for item in read_items(self.db, [key], text=False).values():
-            if facts.keys() - item.about.keys():
-                values = item.metadata | {"_file": facts | item.about}
-                self.items(catalog.get(self.db, name)).set_metadata(key, values)
+            current = self._current(collection.key)
+            writer = self.parts(current) if current.is_shadow else self.items(current)
+            writer.store_read(placeholder.item, item, requester)
 
     def store_vectors(self, vectors: Mapping[bytes, Floats]) -> None:
         """Stores vectors, keyed by input hash. Each goes to every part that waits for it, in any collection."""
@@ -132,6 +128,8 @@ class Change:
             self.leaves_discarded = len(discarded) == hidden_versions.ITEMS_IN_A_STEP
             if not self.leaves_discarded:
                 self.erase(discarded)
+        for items in self._item_writers.values():
+            items.facts.settle()
         self.db.executemany("DELETE FROM vectors WHERE key = ?", zip(effects.replaced_vectors.values()))
         if effects.touched_sources:
             sources.remove_empty_uploads(self.db, effects.touched_sources)

@@ -15,21 +15,19 @@ from app.ingest.batches import Batch, BatchPicker
 from app.ingest.embed import Decoders, PartEmbedder
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
-from app.media import formats
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.models.embedder.scheduler import Priority, Scheduler
 from app.models.inference.model import probe, space_of
 from app.models.recogniser import Recogniser
-from app.runtime.validation import check_metadata
 from app.service import Service
-from index.errors import CrossfindError, InvalidInput
+from index.errors import CrossfindError
 from index.queue import jobs, shadow_collection, work_queue
 from index.queue.jobs import Job
 from index.queue.tries import SECONDS_BETWEEN_ASKING, Attempt
 from index.queue.work_queue import Lane, Queue, Requester, Work
 from index.records import catalog, hidden_versions, removal, reuse
 from index.records.snapshot import read_items
-from index.records.types import ANNOTATION_STAGES, Item, Metadata, Part, Stage
+from index.records.types import ANNOTATION_STAGES, Item, Part, Stage
 from index.storage.database import Connection
 from index.vectors import Floats
 
@@ -178,18 +176,14 @@ class Worker:
 
     async def _read(self, batch: Batch) -> _Errors:
         read: list[tuple[Work, Item]] = []
-        facts: dict[int, Metadata] = {}
         errors: _Errors = []
 
         def read_some() -> None:
             deadline = time.monotonic() + _READING_SECONDS
             for placeholder in batch.parts:
                 try:
-                    locate = cache(self._locate)
-                    if item := self._read_item(batch, placeholder, locate):
+                    if item := self._read_item(batch, placeholder, cache(self._locate)):
                         read.append((placeholder, item))
-                        if batch.collection.is_shadow and item.origin.is_file:
-                            facts[placeholder.item] = self._facts(item, locate)
                 except Exception as error:
                     errors.append((placeholder, error))
                 if time.monotonic() > deadline:
@@ -199,8 +193,6 @@ class Worker:
             with self._store.change() as change:
                 for placeholder, item in read:
                     change.store_parts(batch.collection, placeholder, item)
-                    if placeholder.item in facts:
-                        change.store_facts(batch.collection.name, placeholder.item, facts[placeholder.item])
 
         await self._pools.background.run(read_some)
         if read:
@@ -231,16 +223,6 @@ class Worker:
             embedder, collection.space, collection.settings, limits, locate, self._stop, text_only
         )
         return reader.read(item, alike)
-
-    def _facts(self, item: Item, locate: Callable[[str], Path]) -> Metadata:
-        """Reads a file's facts again during a reindex, since an earlier release may have stored the file without them."""
-        with suppress(InvalidInput, OSError):
-            path = locate(item.origin.media[0].sha256)
-            found = formats.file_facts(path, item.origin.filename or "", self._service.limits)
-            about = found.about | ({"taken_at": found.taken_at} if found.taken_at else {})
-            check_metadata(item.metadata | {"_file": about | item.about}, self._service.limits)
-            return about
-        return {}
 
     async def _embed(self, batch: Batch) -> _Errors:
         by_input = {part.input: part for part in reversed(batch.parts)}

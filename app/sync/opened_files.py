@@ -60,7 +60,7 @@ def store_opened(context: FolderContext, collection: Collection, opened: list[Op
             writer, current = writer_in(change), dict(_still_current(change, opened))
             watched_files.update(change.db, [each.file for each in current.values()])
             for each in current.values():
-                each.unchanged.store(change.db, change.effects, collection.key)
+                each.unchanged.store(writer.facts, change.effects)
                 if each.version and each.review:
                     each.version.replaces = each.review.replaced_keys(change.db)
             commit.finish(

@@ -3,8 +3,6 @@
 from collections.abc import Iterator
 from functools import lru_cache
 
-import msgspec
-
 from index.keywords import fts, metadata_words
 from index.records.snapshot import PART_TEXT, read_items
 from index.records.types import Metadata
@@ -22,8 +20,10 @@ def _rows(db: Connection, collection: int) -> Iterator[tuple[int, str, str]]:
 
 
 def _metadata(db: Connection, collection: int) -> Iterator[tuple[int, str, Metadata]]:
-    found = db.execute("SELECT key, id, metadata FROM items WHERE collection = ? ORDER BY key", (collection,))
-    return ((key, item_id, msgspec.json.decode(metadata)) for key, item_id, metadata in found)
+    found = db.execute("SELECT key FROM items WHERE collection = ? ORDER BY key", (collection,))
+    while keys := [key for (key,) in found.fetchmany(1000)]:
+        items = read_items(db, keys, text=False)
+        yield from ((key, items[key].id, items[key].shown_metadata) for key in keys)
 
 
 def is_sound(db: Connection, collection: int) -> bool:

@@ -3,11 +3,10 @@
 import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
-from typing import Any
 
 from index.keywords.fts import TOKENIZER
 from index.keywords.words import analysed, other_spellings
-from index.records.types import Metadata, about_of
+from index.records.types import Metadata, about_of, strings_in
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Ints
 
@@ -19,19 +18,17 @@ def _table(collection: int) -> str:
     return f"metadata_words_{collection:d}"
 
 
-def _strings(value: Any) -> Iterator[str]:
-    if isinstance(value, str):
-        yield value
-    elif isinstance(value, dict | list):
-        for inner in value.values() if isinstance(value, dict) else value:
-            yield from _strings(inner)
+def texts(item_id: str, metadata: Metadata) -> list[str]:
+    about = about_of(metadata)
+    # The year in which a file was last saved or copied says little about the file.
+    dates = () if about.get("date_source") == "modified" else map(about.get, _DATES)
+    years = dict.fromkeys(date[:4] for date in dates if isinstance(date, str))
+    own = [text for name, value in metadata.items() if name != "_file" for text in strings_in(value)]
+    return [*own, *years, *[item_id] * bool(_PATH.search(item_id))]
 
 
 def of(item_id: str, metadata: Metadata) -> str:
-    about = about_of(metadata)
-    years = [date[:4] for date in map(about.get, _DATES) if isinstance(date, str)]
-    own = [text for name, value in metadata.items() if name != "_file" for text in _strings(value)]
-    text = "\n".join([*own, *years, *[item_id] * bool(_PATH.search(item_id))])
+    text = "\n".join(texts(item_id, metadata))
     return text and analysed(text) + other_spellings(text)
 
 

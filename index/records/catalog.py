@@ -123,7 +123,7 @@ def remove(db: Connection, collection: Collection) -> list[str]:
     db.execute(f"DELETE FROM job_items WHERE state = 'pending' AND {its_items}", key)
     remove_parts(db, collection)
     metadata_words.drop_table(db, collection.key)
-    for table in ("fields", "items", "hidden_versions"):
+    for table in ("fields", "facts", "namesakes", "items", "hidden_versions"):
         db.execute(f"DELETE FROM {table} WHERE collection = ?", key)
     db.execute("DELETE FROM collections WHERE key = ?", key)
     return hashes

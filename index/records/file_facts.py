@@ -9,7 +9,7 @@ from typing import Self
 
 from msgspec import structs
 
-from index.filters import metadata
+from index.records.fact_writer import FactWriter
 from index.records.part_writer import Effects
 from index.records.snapshot import read_items
 from index.records.types import Item, has_same_corrections, same_metadata
@@ -88,8 +88,9 @@ class UnchangedItems:
             self._keys[changes, pairs[key][1].origin.archive].append(key)
         return True
 
-    def store(self, db: Connection, effects: Effects, collection: int) -> None:
+    def store(self, facts: FactWriter, effects: Effects) -> None:
         """Writes the recorded changes. An item that has been deleted in the meantime stays deleted."""
+        db = facts.db
         for (changes, archive), keys in self._keys.items():
             these = listed(keys)
             if archive:
@@ -103,13 +104,7 @@ class UnchangedItems:
                 f"UPDATE items SET metadata = json_set(metadata, {paths}), revision = revision + 1 WHERE key IN {LISTED}",
                 (*(new for _, _, new in changes), these),
             )
-            before = metadata.rows({"_file": {name: old for name, old, _ in changes}})
-            after = metadata.rows({"_file": {name: new for name, _, new in changes}})
-            db.executemany(
-                f"DELETE FROM fields WHERE (collection, path, kind, value, in_array) = (?, ?, ?, ?, ?) AND item IN {LISTED}",
-                [(collection, *row, these) for row in before - after],
-            )
-            db.executemany(
-                f"INSERT OR IGNORE INTO fields SELECT ?, ?, ?, ?, ?, key FROM items WHERE key IN {LISTED}",
-                [(collection, *row, these) for row in after - before],
-            )
+            after = {name: new for name, _, new in changes}
+            facts.replace_fields(these, {name: old for name, old, _ in changes}, after)
+            if "modified_at" in after:
+                facts.follow_modification(keys, after["modified_at"])

@@ -79,7 +79,7 @@ def publish(
     version = _create(writer, "discarded", Requester(job), source)
     writer.hide(old, version)
     added = writer.show(draft.key, source)
-    draft.unchanged.store(db, writer.effects, writer.view.collection.key)
+    draft.unchanged.store(writer.facts, writer.effects)
     db.execute("DELETE FROM hidden_versions WHERE key = ?", (draft.key,))
     if undo and is_kept:
         undo.added, undo.facts = added, draft.unchanged.changes()
@@ -99,7 +99,7 @@ def restore(writer: ItemWriter, job: int) -> None:
         undo = msgspec.msgpack.decode(packed, type=Undo)
         writer.hide(undo.added, _create(writer, "discarded", Requester()))
         writer.show(version)
-        UnchangedItems.undoing(undo.facts).store(db, writer.effects, writer.view.collection.key)
+        UnchangedItems.undoing(undo.facts).store(writer.facts, writer.effects)
         sources.put_upload(db, writer.view.collection.name, file.id, undo.sha256)
         edits.store(db, source, undo.edits)
 

@@ -3,17 +3,16 @@
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from typing import Any, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import structs
 
 from index.errors import Stale
-from index.filters import metadata
-from index.keywords import metadata_words
 from index.queue import jobs, work_queue
 from index.queue.work_queue import Requester
 from index.records import annotations, edits, sources, subtitles
 from index.records.catalog import as_json
+from index.records.fact_writer import FactWriter, mark_metadata_changed
 from index.records.file_facts import UnchangedItems, is_unchanged
 from index.records.part_writer import Effects, PartWriter, next_key
 from index.records.snapshot import item_keys, items_by_id, read_items
@@ -22,8 +21,6 @@ from index.storage.database import LISTED, insert, listed
 from index.storage.originals import hashes_in_place
 
 WriteOutcome = Literal["added", "updated", "unchanged"]
-
-_INSERT_FIELD = "INSERT OR IGNORE INTO fields"
 
 
 class Written(NamedTuple):
@@ -73,6 +70,7 @@ class ItemWriter:
         self.effects = effects
         self._has_bytes = has_bytes
         self._collection = parts.view.collection.key
+        self.facts = FactWriter(self.db, self._collection, self._rename)
 
     def put(
         self,
@@ -129,7 +127,7 @@ class ItemWriter:
         if draft:
             self.remove(list(repeated.values()))
         else:
-            unchanged.store(self.db, self.effects, self._collection)
+            unchanged.store(self.facts, self.effects)
             self.remove([stored[item.id][0] for item in new if item.id in stored], replaced=True)
         for key, item in self._insert(new, requester or Requester(), draft.key if draft else 0).items():
             written[item.id] = Written(key, "updated" if item.id in stored else "added")
@@ -140,6 +138,7 @@ class ItemWriter:
         """Moves items into a hidden version, and takes them out of the jobs that wait for them."""
         sources.discard_kept_versions(self.db, sources.of_items(self.db, keys))
         subtitles.follow_items(self.db, self._collection, keys)
+        self.facts.follow(keys)
         sql = f"UPDATE items SET hidden = ? WHERE key IN {LISTED} AND +hidden = 0 RETURNING key"
         keys = [key for (key,) in self.db.execute(sql, (version, listed(keys)))]
         self.effects.touched_jobs |= jobs.leave(self.db, keys)
@@ -152,33 +151,36 @@ class ItemWriter:
             WHERE collection = ? AND hidden = ? RETURNING key"""
         keys = [key for (key,) in self.db.execute(sql, (source, self._collection, version))]
         # Cached filter matches assume that an item appears only with a higher key than all before it.
-        self.db.execute(
-            "INSERT INTO metadata_versions VALUES (?, 1) ON CONFLICT DO UPDATE SET version = version + 1",
-            (self._collection,),
-        )
+        mark_metadata_changed(self.db, self._collection)
+        self.facts.follow(keys)
         subtitles.follow_items(self.db, self._collection, keys)
         self._parts.set_hidden(keys, False)
         self._count(len(keys))
         return keys
 
-    def set_metadata(self, key: int, values: Metadata) -> None:
-        self.effects.erased = True
+    def set_metadata(self, key: int, values: Metadata, *, keeps_version: bool = False) -> None:
+        self.effects.erased |= not keeps_version
         before = read_items(self.db, [key], text=False)[key]
-        if (after := replace(before, metadata=values)).heading != before.heading:
-            for writer in self._writers():
-                writer.rename(key, after)
-        sql = "UPDATE items SET metadata = ?, revision = revision + 1 WHERE key = ?"
-        self.db.execute(sql, (as_json(values), key))
-        self.db.execute("DELETE FROM fields WHERE item = ?", (key,))
-        insert(self.db, _INSERT_FIELD, self._field_rows(key, values))
-        if metadata_words.of(before.id, values) != metadata_words.of(before.id, before.metadata):
-            self._writers()
-            metadata_words.remove(self.db, self._collection, [key])
-            metadata_words.add(self.db, self._collection, [(key, before.id, values)])
+        sql = "UPDATE items SET metadata = ?, revision = revision + ? WHERE key = ?"
+        self.db.execute(sql, (as_json(values), not keeps_version, key))
+        self.facts.index_again(key, before, replace(before, metadata=values))
+        self.facts.refresh([key])
+
+    def _rename(self, key: int, item: Item) -> None:
+        self.effects.erased = True
+        for writer in self._writers():
+            writer.rename(key, item)
+
+    def store_read(self, key: int, item: Item, requester: Requester) -> None:
+        """Stores what reading a stored item has given, and the facts that follow from it."""
+        self._parts.store_read(key, item, requester)
+        if item.origin.is_file:
+            self.facts.refresh([key])
 
     def set_source(self, key: int, stored: Item, source: int | None) -> None:
         self.db.execute("UPDATE items SET source = ? WHERE key = ?", (source, key))
         self.effects.touched_sources.update(filter(None, [stored.source]))
+        self.facts.refresh([key])
 
     def revise(self, key: int, item: Item, *, is_new_content: bool = False) -> None:
         """Stores an item's new title, text and annotations.
@@ -201,6 +203,8 @@ class ItemWriter:
             self.db.execute("UPDATE items SET revision = revision + 1 WHERE key = ?", (key,))
             self.effects.erased = True
             self._writers()
+        if item.origin.is_file:
+            self.facts.refresh([key])
         self.effects.touched_items.append(key)
 
     def _writers(self) -> list[PartWriter]:
@@ -235,11 +239,11 @@ class ItemWriter:
         self.effects.released_originals.update(sha256 for (sha256,) in held)
         self.effects.released_in_place.update(hashes_in_place(self.db, f"key IN {LISTED}", *these))
         subtitles.follow_items(self.db, self._collection, visible)
-        metadata_words.remove(self.db, self._collection, keys)
+        self.facts.remove(keys)
         for writer in self._writers():
             writer.remove(keys, replaced=replaced)
         self.effects.touched_jobs |= jobs.leave(self.db, keys)
-        for table in ("fields", "originals", "annotations", "queue"):
+        for table in ("originals", "annotations", "queue"):
             self.db.execute(f"DELETE FROM {table} WHERE item IN {LISTED}", these)
         self.db.execute(f"DELETE FROM items WHERE key IN {LISTED}", these)
         self._count(-len(visible))
@@ -269,7 +273,8 @@ class ItemWriter:
             and item.parts
             and annotations.read(self.db, key) in (Annotations(), item.annotations)
         ):
-            self._parts.store_read(key, item, requester)
+            facts = read_items(self.db, [key], text=False)[key].facts
+            self.store_read(key, replace(item, facts=facts), requester)
         else:
             if before.origin.refusal:  # A retry would only fail again.
                 self.effects.touched_items.append(key)
@@ -304,12 +309,7 @@ class ItemWriter:
                 for key, item in items.items()
             ),
         )
-        insert(
-            self.db,
-            _INSERT_FIELD,
-            (row for key, item in items.items() for row in self._field_rows(key, item.metadata)),
-        )
-        metadata_words.add(self.db, self._collection, ((k, i.id, i.metadata) for k, i in items.items()))
+        self.facts.add(items, is_draft=bool(hidden))
         self._hold_originals(items, is_needed=self._reindex is not None)
         for key, item in items.items():
             if item.annotations != Annotations():
@@ -343,9 +343,6 @@ class ItemWriter:
         return not item.is_embedded or any(
             annotations.lacking(item, settings, stage) for stage in annotations.MODALITY_OF
         )
-
-    def _field_rows(self, key: int, values: Metadata) -> list[tuple[Any, ...]]:
-        return [(self._collection, *row, key) for row in metadata.rows(values)]
 
     def _count(self, added: int) -> None:
         sql = "UPDATE collections SET item_count = item_count + ? WHERE key = ?"

@@ -46,6 +46,7 @@ _STATE = (
 _ANNOTATIONS = f"""(SELECT words FROM annotations WHERE item = items.key),
     (SELECT max(error) FROM queue INDEXED BY queue_by_item WHERE {_OWN_PARTS} AND stage > {Stage.OPEN:d})"""
 _OWNER = "source, (SELECT id FROM sources WHERE key = source), key || '.' || revision"
+_FACTS = "(SELECT facts FROM facts WHERE item = items.key)"
 _NO_ANNOTATIONS, _OF_A_NOTE = Annotations(), Origin()
 
 
@@ -76,7 +77,8 @@ def read_items(
     """Reads items by key. `parts_in` is the collection whose parts give the count and status, if not the items' own."""
     rows = db.execute(
         f"SELECT key, id, digest, title, {'text' if text else 'NULL'}, metadata, origin, {_PART_COUNT},"
-        f" {_STATE}, {_OWNER}, {_ANNOTATIONS if text else 'NULL, NULL'} FROM items WHERE key IN (SELECT value FROM json_each(?1))",
+        f" {_STATE}, {_OWNER}, {_FACTS}, {_ANNOTATIONS if text else 'NULL, NULL'}"
+        " FROM items WHERE key IN (SELECT value FROM json_each(?1))",
         (listed(keys), parts_in and parts_in.key),
     )
     return {key: _item(*columns) for key, *columns in rows}
@@ -102,7 +104,7 @@ def corrections_of(db: Connection, items: Sequence[int]) -> dict[int, Correction
 
 def _item(*columns: Any) -> Item:
     item_id, digest, title, text, metadata, origin, part_count, error, *rest = columns
-    source, source_id, version, words, unannotated = rest
+    source, source_id, version, facts, words, unannotated = rest
     status: ItemStatus = "ready" if error is None else "failed" if error else "pending"
     return Item(
         item_id,
@@ -119,6 +121,7 @@ def _item(*columns: Any) -> Item:
         source=source,
         source_id=source_id,
         version=version,
+        facts=msgspec.json.decode(facts) if facts else {},
     )
 
 

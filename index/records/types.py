@@ -1,6 +1,7 @@
 """What the index stores. Structs are written as JSON, so their field names are part of the format."""
 
 import re
+from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
 from typing import Any, Literal, get_args
@@ -22,12 +23,14 @@ TextSource = Literal["ocr", "speech", "user"]
 Metadata = dict[str, Any]
 Span = dict[str, int | float]
 BOX = ("left", "top", "right", "bottom")  # The fields of a figure's span, as fractions of its page.
+# The field of `_file` that stores the user's correction of the date. It is shown as `date`, and so can be taken back.
+USER_DATE = "user_date"
 
 _DEFAULT_ID = re.compile("[0-9a-f]{64}")
 _FUNNEL_DIMENSIONS = 256
 _SEARCHED_FACTS = (
     *("title", "subject", "caption", "tags", "place", "album"),
-    *("author", "sender", "recipients", "sheet", "member", "archive"),
+    *("author", "sender", "recipients", "sheet", "member", "archive", "companion_words"),
 )
 _LEADING: tuple[Modality, ...] = ("video", "image", "audio")
 
@@ -178,6 +181,7 @@ class Stage(IntEnum):
     OCR = 4
     SPEECH = 5
     REVISE = 6  # Applies subtitles or edits that came from another item. This needs no model.
+    FACTS = 7  # Derives the facts of an item that an earlier release stored. This needs no model either.
 
 
 PART_STAGES = (Stage.READ, Stage.EMBED, Stage.OPEN)  # An item is ready once it has no work in these.
@@ -223,10 +227,33 @@ class Item:
     # Only in a write: the version that the stored item with this id must have, or "" if there must be no such item.
     expected_version: str | None = None
     text_column: int | None = None  # Only for a new row: the number of cells before its text column.
+    # What index/facts has derived, to be laid over `_file`. A write ignores it, and derives it again.
+    facts: Metadata = field(default_factory=dict, compare=False)
 
     @property
     def about(self) -> Metadata:
         return about_of(self.metadata)
+
+    @property
+    def shown_metadata(self) -> Metadata:
+        """The metadata as it is shown, filtered and searched."""
+        if not self.facts:
+            return self.metadata
+        about = self.about | self.facts
+        about.pop(USER_DATE, None)
+        return self.metadata | {"_file": about}
+
+    @property
+    def path(self) -> str:
+        """The path inside its archive, or else as much of its file's path as the client gave."""
+        about = self.about
+        for name in ("member", "path"):
+            if (path := about.get(name)) and isinstance(path, str):
+                return path
+        name = name if isinstance(name := about.get("name"), str) else self.origin.filename or ""
+        if (folder := about.get("folder")) and isinstance(folder, str):
+            return f"{folder}/{name}"
+        return self.id if self.id.endswith(f"/{name}") else name
 
     @property
     def has_own_text(self) -> bool:
@@ -240,9 +267,15 @@ class Item:
     def heading(self) -> str:
         """The item's names and searchable file facts, which keyword search indexes with every one of its parts."""
         names = [self.title, self.origin.filename, self.origin.folders]
-        for fact in filter(None, map(self.about.get, _SEARCHED_FACTS)) if self.about else ():
+        about = self.about | self.facts
+        for fact in filter(None, map(about.get, _SEARCHED_FACTS)) if about else ():
             names += fact.values() if isinstance(fact, dict) else fact if isinstance(fact, list) else [fact]
-        return " ".join(dict.fromkeys(name for name in names if name and isinstance(name, str)))
+        heading = " ".join(dict.fromkeys(name for name in names if name and isinstance(name, str)))
+        if "people" not in about and "companions" not in about:
+            return heading
+        # A message's people are already there, as its sender and recipients.
+        more = strings_in([about.get("people"), about.get("companions")])
+        return " ".join([heading, *(name for name in more if name not in heading)])
 
     @property
     def modality(self) -> Modality:
@@ -265,6 +298,14 @@ class Item:
 def about_of(metadata: Metadata) -> Metadata:
     """Returns the `_file` object, or {} if there is none. A client may have set `_file` to a value of any type."""
     return about if isinstance(about := metadata.get("_file"), dict) else {}
+
+
+def strings_in(value: Any) -> Iterator[str]:
+    if isinstance(value, str):
+        yield value
+    elif isinstance(value, dict | list):
+        for inner in value.values() if isinstance(value, dict) else value:
+            yield from strings_in(inner)
 
 
 def own_metadata(item: Item) -> Metadata:

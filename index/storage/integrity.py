@@ -26,6 +26,8 @@ _OWNERS = {
     "parts": "item NOT IN (SELECT key FROM items)",
     "vectors": "key NOT IN (SELECT vector FROM parts WHERE vector IS NOT NULL)",
     "fields": "item NOT IN (SELECT key FROM items)",
+    "facts": "item NOT IN (SELECT key FROM items)",
+    "namesakes": "item NOT IN (SELECT key FROM items)",
     "annotations": "item NOT IN (SELECT key FROM items)",
     "queue": "item NOT IN (SELECT key FROM items)",
     "edits": "source NOT IN (SELECT key FROM sources)",
@@ -152,7 +154,7 @@ def _items(store: Store, collection: Collection) -> list[Problem]:
             if sound != [True] * max(1, item.part_count):
                 mend = partial(_queue_again, store, collection, key)
                 found.append(Problem(f"{name} has missing or damaged vectors.", mend))
-            elif collection.item_count and fields != metadata.rows(item.metadata):
+            elif collection.item_count and fields != metadata.rows(item.shown_metadata):
                 found.append(
                     Problem(f"{name} has a wrong index of its metadata.", partial(index_again, key, item))
                 )

@@ -13,10 +13,10 @@ from app.api.access import NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import Count
+from app.api.search_schemas import SearchRequest
 from app.search.run_search import find
 from app.service import Service
 from index.errors import InvalidInput, NotFound, located, nearest, shown
-from index.ranking.query import Query
 from index.records.catalog import check_name
 
 _TEXTUAL = {"contains": "$contains", "start with": "$starts_with", "end with": "$ends_with"}
@@ -131,21 +131,25 @@ async def retrieval(
     except InvalidInput as error:
         raise NotFound(error.message, "knowledge_id") from None
     caller.check(name, "knowledge_id")
-    limits, setting = service.limits, data.retrieval_setting or RetrievalSetting()
-    query = Query(
-        limit=queries.result_limit(setting.top_k, 10, limits),
-        filter=queries.parse_filter(_filter(data.metadata_condition or Conditions()), limits),
-        modalities=["text"],
+    setting = data.retrieval_setting or RetrievalSetting()
+    search = SearchRequest(
+        data.query,
+        limit=setting.top_k,
+        filter=_filter(data.metadata_condition or Conditions()),
+        modality="text",
         min_similarity=setting.score_threshold or None,
     )
-    found = await request.unless_hung_up(find(service, [name], query, (data.query or "",), None))
+    query, content, _ = await service.pools.reads.run(
+        queries.parse, search, (data.query or "",), service.limits
+    )
+    found = await request.unless_hung_up(find(service, [name], query, content, None))
     return RetrievalReply(
         [
             Record(
                 hit.part.text,
-                max(0.0, hit.score),
+                max(0.0, hit.similarity or 0),
                 hit.item.title or hit.item.origin.filename or hit.item.id,
-                hit.item.metadata,
+                hit.item.shown_metadata,
             )
             for hit in found.page.hits
             if hit.part.text
