@@ -48,7 +48,10 @@ def test_items_are_added_found_changed_and_deleted(server, connect):
     assert (hits[0].id, hits[0].highlights, hits[0].relevance > 0.5) == ("../7", [[4, 11]], True)
     assert {"value": 7, "count": 1} in hits.facets["n"]
     assert client.search(None, {"image": (SAMPLES / "cat.jpg").read_bytes()})[0].id == "cat"
-    assert client.search("c", "QX-99999").left_out
+    assert (hits[0].weak, hits[-1].weak) == (False, True)
+    assert client.search("c", "QX-99999", min_relevance=0.5).left_out
+    without = client.search("c", "tea -number7", operators=True, ignore=["date"], time_zone="UTC", per_file=1)
+    assert without.understood == [{"kind": "exclude", "text": "-number7", "value": "number7"}]
     assert client.update("c", "../7", metadata={"n": None, "seen": True}).metadata == {"seen": True}
     assert [item.text for item in client.get("c", ["../2", "gone", "../1"])] == ["tea number2", "tea number1"]
     assert len(list(client.items("c", {"n": {"$gte": 0}}))) == 119

@@ -52,6 +52,15 @@ def test_a_llamaindex_retriever_gives_nodes(shared):
         assert found.metadata == {"collection": "notes", "title": "Tea", "n": 1}
 
 
+def test_a_llamaindex_retriever_leaves_weak_hits_out_and_a_langchain_store_keeps_them(shared):
+    assert CrossfindRetriever("notes", shared.url).retrieve("QX-99999") == []
+    for options in ({"min_relevance": 0}, {"mode": "vector"}):
+        assert len(CrossfindRetriever("notes", shared.url, **options).retrieve("QX-99999")) == 2
+    store = CrossfindVectorStore("notes", shared.url)
+    assert len(store.similarity_search("QX-99999")) == 2
+    assert store.similarity_search("QX-99999", min_relevance=0.5) == []
+
+
 @pytest.mark.parametrize("provider", ["cohere", "jina_ai", "hosted_vllm"])
 def test_litellm_reranks(shared, provider, monkeypatch):
     monkeypatch.setenv("no_proxy", "127.0.0.1")

@@ -9,7 +9,7 @@ from app.runtime import spans
 from index.records.types import about_of
 
 _NAME_CHARACTERS, _FACT_CHARACTERS = 120, 200
-_FACTS = ("taken_at", "date", "sender", "author", "place", "tags", "skipped")
+_FACTS = ("date", "kind", "people", "sender", "author", "place", "tags", "skipped")
 
 
 def shortened(text: str, most: int) -> str:
@@ -51,7 +51,7 @@ def _excerpt(text: str, highlights: list[tuple[int, int]], most: int) -> str:
 
 def cited(number: int, hit: SearchHit, origin: str, room: int) -> str:
     place = [spans.described(hit.span, characters=False), " > ".join(hit.heading or ())]
-    kind = f"{hit.modality}, relevance {hit.relevance:.2f}"
+    kind = f"{hit.modality}, relevance {hit.relevance:.2f}" + ", weak match" * (hit.weak is True)
     arguments = {"collection": hit.collection, "id": hit.id, "part": hit.part}
     source = ", ".join(filter(None, [name_of(hit.id, hit.title, hit.metadata), *place]))
     lines = [
@@ -60,6 +60,8 @@ def cited(number: int, hit: SearchHit, origin: str, room: int) -> str:
         f"read: {json.dumps(arguments, ensure_ascii=False)}",
         *([f"metadata: {known}"] if (known := facts(hit.metadata)) else []),
     ]
+    if hit.similar:
+        lines.append(f"similar files folded into this hit: {len(hit.similar)}")
     if hit.text:
         lines.append(
             f"> {_excerpt(hit.text, hit.highlights or [], max(160, room - sum(map(len, lines)) - 12))}"

@@ -7,6 +7,8 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
+from index.ranking.query import ReadingKind
+
 REPLY_CHARACTERS = 12_000
 INSTRUCTIONS = (
     "These tools search the user's own files: documents, mail, photos, recordings and notes. Use search first, then read "
@@ -21,12 +23,12 @@ class _Arguments(Struct, forbid_unknown_fields=True):
 
 
 class Search(_Arguments):
-    """Search the user's files by meaning and by words, in any language. Pictures and sound are found by a description. Gives the best passages with their sources and links, or says that nothing fits."""
+    """Search the user's files by meaning and by words, in any language. Pictures and sound are found by a description. Gives the best passages with their sources and links. Hits that probably do not fit come last, marked as weak."""
 
     query: Annotated[
         str,
         Meta(
-            description='A question or a few words. "Quotes" match exactly, word* is a prefix, and -word excludes.'
+            description='A question or a few words. It may name a date, a kind of file, a person, a place or "the latest".'
         ),
     ]
     collection: Annotated[str, Meta(description="Only this one. Default: all.")] | None = None
@@ -34,7 +36,7 @@ class Search(_Arguments):
         Annotated[
             dict[str, Any],
             Meta(
-                description='Metadata conditions, such as {"_file.type": "application/pdf"} or {"_file.taken_at": {"$gte": '
+                description='Metadata conditions, such as {"_file.type": "application/pdf"} or {"_file.date": {"$gte": '
                 '"2024-01-01"}}. Operators: $eq $ne $gt $gte $lt $lte $in $nin $contains $starts_with $exists $and $or $not.'
             ),
         ]
@@ -45,7 +47,18 @@ class Search(_Arguments):
         None
     )
     modality: Literal["text", "image", "audio", "video"] | None = None
-    include_weak: Annotated[bool, Meta(description="Also give hits that probably do not fit.")] | None = None
+    include_weak: Annotated[bool, Meta(description="false leaves weak hits out. Default: true.")] | None = (
+        None
+    )
+    ignore: (
+        Annotated[
+            list[ReadingKind],
+            Meta(description="What not to read from the query, if it was understood wrongly."),
+        ]
+        | ReadingKind
+        | bool
+        | None
+    ) = None
 
 
 class Read(_Arguments):
@@ -98,6 +111,7 @@ def _without_null(schema: dict[str, Any]) -> dict[str, Any]:
     options = [option for option in schema.get("anyOf", ()) if option != {"type": "null"}]
     rest = {name: value for name, value in schema.items() if name not in ("anyOf", "default")}
     plain = rest | (options[0] if options else {})
+    plain |= {"items": _without_null(plain["items"])} if "items" in plain else {}
     return plain | ({"type": "string"} if "enum" in plain else {})
 
 
@@ -148,7 +162,7 @@ def _as_type(value: Any, schema: dict[str, Any], is_required: bool) -> Any:
     if isinstance(value, str) and not is_required:
         if not value or (not is_free_text and value.strip().lower() in ("", "null", "none")):
             return None
-        if "enum" in schema or kind == "boolean":
+        if "enum" in schema.get("items", schema) or kind == "boolean":
             value = value.strip().lower()
         if kind != "string":
             with suppress(ValueError, RecursionError):

@@ -16,12 +16,14 @@ from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.items import Submitted
 from app.ingest.progress import Progress
-from app.runtime import spans
+from app.runtime import readings, spans
 from app.search import items, media
 from app.search.items import WholeText
 from app.search.run_search import find
 from app.service import Service
 from index.errors import Busy, CrossfindError, InvalidInput, NotFound, NotReady, shown
+from index.ranking.query import Page
+from index.ranking.relevance import DEFAULT_FLOOR
 from index.records import catalog
 from index.records.snapshot import item_keys
 from index.records.types import Part, box_of
@@ -30,7 +32,7 @@ log = logging.getLogger(__name__)
 
 _DEFAULT_HITS, _MOST_HITS, _PER_ITEM = 8, 25, 3
 _ROOM_FOR_HITS = REPLY_CHARACTERS - 600
-_NAMES_SHOWN = 30
+_NAMES_SHOWN, _UNDERSTOOD_CHARACTERS = 30, 400
 
 _TEXT_CHARACTERS, _LEAD_IN = 8000, 1500
 _PIXELS = 1_000_000  # MCP hosts would scale a larger picture down anyway.
@@ -82,29 +84,33 @@ class Tools:
             filter=wanted.filter,
             modality=wanted.modality,
             per_item=_PER_ITEM,
-            min_relevance=0 if wanted.include_weak else None,
+            min_relevance=DEFAULT_FLOOR if wanted.include_weak is False else None,
+            ignore=wanted.ignore,
         )
         query, content, _ = await self._service.pools.reads.run(
             queries.parse, request, (wanted.query,), self._service.limits
         )
         page = (await find(self._service, names, query, content, None)).page
-        cited, room = [], _ROOM_FOR_HITS
-        for number, hit in enumerate(page.hits, offset + 1):
-            share = min(1400, _ROOM_FOR_HITS // len(page.hits))
-            text = citations.cited(number, presenters.hit(self._links, hit), self._origin, share)
+        hits, understood = [presenters.hit(self._links, hit) for hit in page.hits], _understood(page)
+        cited, room = [], _ROOM_FOR_HITS - len(understood)
+        share = min(1400, room // max(1, len(hits)))
+        for number, hit in enumerate(hits, offset + 1):
+            text = citations.cited(number, hit, self._origin, share)
             if (room := room - len(text) - 2) < 0:
                 break
             cited.append(text)
         advice = []
         if not cited:
             advice.append("Nothing fits. Try other words" + ", or no filter" * bool(wanted.filter) + ".")
+        elif hits[0].weak and not offset:
+            advice.append("Every hit is a weak match, so the files may not have the answer.")
         if len(cited) == limit or len(cited) < len(page.hits):
             advice.append(f'For more, search again with "offset": {offset + len(cited)}.')
         if page.left_out:
             advice.append('Weaker hits were left out. "include_weak": true gives them.')
         if await self._service.pools.reads.run(self._is_indexing, names):
             advice.append("Some files are still being indexed, so more may be found later.")
-        return "\n\n".join([*cited, " ".join(advice)]).rstrip()
+        return "\n\n".join([understood, *cited, " ".join(advice)]).strip()
 
     def _is_indexing(self, names: list[str]) -> bool:
         with self._service.store.database.read() as db:
@@ -166,6 +172,14 @@ class Tools:
             )
         arguments = json.dumps({"collection": name, "id": added.ids[0]})
         return f"Saved.\nlink: {citations.link(self._origin, name, added.ids[0], 0)}\nread: {arguments}"
+
+
+def _understood(page: Page) -> str:
+    if not page.understood:
+        return ""
+    described = citations.shortened(readings.described(page.understood), _UNDERSTOOD_CHARACTERS)
+    kinds = json.dumps(list(dict.fromkeys(reading.kind for reading in page.understood)))
+    return f'Understood {described}. If that is wrong, search again with "ignore": {kinds}.'
 
 
 def _read_item(service: Service, links: Links, origin: str, name: str, wanted: Read) -> list[dict[str, Any]]:

@@ -88,8 +88,7 @@ class CrossfindVectorStore(VectorStore):
         return []
 
     def _hits(self, query: str | None, k: int, **options: Any) -> Hits:
-        floor = {"min_relevance": 0} if options.get("mode", "auto") == "auto" else {}
-        request: Any = {"limit": k, "modality": "text", **floor, **options}
+        request: Any = {"limit": k, "modality": "text", **options}
         with suppress(NotFound):  # The collection is made by the first add.
             return self.client.search(self.collection, query, **request)
         return Hits([])

@@ -20,6 +20,8 @@ except ModuleNotFoundError as error:
         f'{error.name} is missing. In a clone of crossfind, run: pip install "./clients/python[llama-index]"'
     ) from error
 
+_STRONG = 0.5  # The relevance under which a hit is weak.
+
 
 def _node(hit: Hit) -> NodeWithScore:
     cited = {"collection": hit.collection, "title": hit.title, "span": hit.span}
@@ -47,6 +49,8 @@ class CrossfindRetriever(BaseRetriever):
         super().__init__()
         self._collections, self._client = collections, Client(url, key)
         self._options: SearchOptions = {"limit": similarity_top_k, "modality": "text", **options}
+        if options.get("mode", "auto") == "auto":
+            self._options.setdefault("min_relevance", _STRONG)
 
     def _retrieve(self, query_bundle: QueryBundle) -> list[NodeWithScore]:
         return list(

@@ -7,6 +7,7 @@ from typing import Any, Literal, TypedDict, TypeVar, overload
 
 Json = dict[str, Any]
 Modality = Literal["text", "image", "audio", "video"]
+ReadingKind = Literal["date", "kind", "place", "person", "order", "exclude"]
 Medium = bytes | Path | str  # A string is base64, a data URL, or a path on the server.
 T = TypeVar("T")
 
@@ -40,7 +41,11 @@ class SearchOptions(TypedDict, total=False):
     min_relevance: float
     min_similarity: float
     per_item: int
+    per_file: int
     per_modality: int
+    operators: bool
+    ignore: bool | Sequence[ReadingKind]
+    time_zone: str
     rerank: bool
     sort: Mapping[str, str]
     facets: Sequence[str]
@@ -140,6 +145,8 @@ class Hit:
     copies: list[dict[str, str]] = field(default_factory=list)
     explain: dict[str, float] | None = None
     vector: list[float] | None = None
+    weak: bool = False
+    similar: list[dict[str, str]] = field(default_factory=list)
 
 
 @dataclass(frozen=True)
@@ -149,6 +156,7 @@ class Hits(Sequence[Hit]):
     facets: dict[str, list[Json]] = field(default_factory=dict)
     truncated: bool = False
     vector: list[float] | None = None
+    understood: list[Json] = field(default_factory=list)
 
     def __len__(self) -> int:
         return len(self.results)

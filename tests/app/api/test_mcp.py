@@ -127,7 +127,19 @@ def test_a_reply_keeps_to_its_size_and_says_how_to_go_on(library):
     shown = len(re.findall("(?m)^link: ", text))
     assert 1 < shown < 25
     assert f'"offset": {shown}.' in text
-    assert '"include_weak": true' in called(library, "search", query="QX-99999")[0].text
+
+
+def test_weak_hits_are_labelled_and_can_be_left_out(library):
+    def found(query, **arguments):
+        text = called(library, "search", query=query, collection="docs", **arguments)[0].text
+        return ["weak match" in line for line in re.findall(r"(?m)^\d+\. .*", text)], text
+
+    labels, text = found("gasket")
+    assert (labels[0], labels[-1], "Every hit is a weak match" in text) == (False, True, False)
+    labels, text = found("QX-99999")
+    assert (set(labels), "Every hit is a weak match" in text) == ({True}, True)
+    labels, text = found("QX-99999", include_weak=False)
+    assert (labels, '"include_weak": true' in text) == ([], True)
 
 
 @pytest.mark.parametrize(
@@ -174,6 +186,8 @@ def test_an_unknown_tool_is_an_error_of_the_protocol(library, transport):
             {"query": "gasket", "filter": {"_file.name": {"$ne": "pump.pdf"}}, "include_weak": True},
         ),
         ("search", {"query": 7, "filter": "", "modality": "null", "collection": ""}, {"query": "7"}),
+        ("search", {"query": "cat", "ignore": "Date"}, {"query": "cat", "ignore": ["date"]}),
+        ("search", {"query": "cat", "ignore": "True"}, {"query": "cat", "ignore": True}),
         ("search", {"query": "cat", "modality": "Image"}, {"query": "cat", "modality": "image"}),
         ("read", {"id": "pump", "page": "2"}, {"id": "pump", "page": 2}),
         ("read", {"id": "book", "cursor": 8000}, {"id": "book", "cursor": "8000"}),

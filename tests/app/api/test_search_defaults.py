@@ -1,8 +1,11 @@
 """What a search does when it is given no options, and the fields that change how its query is read."""
 
+import re
+
 import pytest
 
 from tests.app.api.test_auto import SEARCH, notes
+from tests.app.api.test_mcp import called
 from tests.files import photo, saved
 from tests.servers import encoded
 
@@ -94,6 +97,39 @@ def test_a_minus_is_an_ordinary_character_without_operators(server):
     assert (ids(reply)[0], reply["results"][0]["weak"], reply["understood"]) == ("right", False, [])
     assert server.embedder.inputs[-1].segments == ("what does grep -ril do?",)
     assert ids(server.ok("POST", SEARCH, {"query": "-ril"}))[0] == "right"
+
+
+def hits_elsewhere(server, query):
+    """The text and score of each hit that Vector Stores and Dify give."""
+    stored = server.ok("POST", "/v1/vector_stores/c/search", {"query": query})["data"]
+    records = server.ok("POST", "/retrieval", {"knowledge_id": "c", "query": query})["records"]
+    return (
+        [(hit["content"][0]["text"], hit["score"]) for hit in stored],
+        [(record["content"], record["score"]) for record in records],
+    )
+
+
+@pytest.mark.parametrize(
+    "query",
+    ["what does grep -ril do?", '"grep -ril lists a file"', "QX-99999", "hello, where is the jungle?"],
+)
+def test_every_interface_gives_the_same_hits_with_no_options(server, query):
+    server.add("c", *notes(), *JAGUARS, {"id": "grep", "text": "grep -ril lists the files that match"})
+    hits = server.search("c", query)
+    assert len(hits) == 10
+    assert "grep" not in query or hits[0]["id"] == "grep"
+    stored, records = hits_elsewhere(server, query)
+    assert stored == [(hit["text"], hit["relevance"]) for hit in hits]
+    assert records == [(hit["text"], max(0, hit["similarity"])) for hit in hits]
+    cited = called(server, "search", query=query, limit=10)[0].text
+    assert re.findall("(?m)^> (.*)", cited) == [hit["text"] for hit in hits]
+
+
+def test_vector_stores_and_dify_take_a_query_that_keywords_cannot(server):
+    server.add("c", *JAGUARS)
+    query = "jaguar jungle " * 500 + " ".join(f"w{n}x" for n in range(1100))
+    by_meaning = [(hit["text"], pytest.approx(hit["similarity"])) for hit in server.search("c", query)]
+    assert hits_elsewhere(server, query) == (by_meaning, by_meaning)
 
 
 def test_operators_are_reported_and_can_be_ignored(server):

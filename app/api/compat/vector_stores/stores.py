@@ -177,6 +177,11 @@ def _filter(node: Any) -> dict[str, Any]:
     return {node["key"]: {f"${kind}": node["value"]}}
 
 
+def _score(hit: Hit) -> float:
+    """Returns the hit's relevance. A query that is too long for keywords is ranked by the cosine alone, and has that instead."""
+    return max(0.0, hit.score) if hit.candidate.relevance is None else hit.candidate.relevance
+
+
 def _shown_hit(db: Connection, hit: Hit) -> StoreHit:
     item, file_id = hit.item, hit.item.id.partition("#")[0]
     if (
@@ -188,7 +193,7 @@ def _shown_hit(db: Connection, hit: Hit) -> StoreHit:
         }
     filename = str(item.about.get("archive") or item.about.get("name") or item.title or item.id)
     content = [TextContent(hit.part.text)] if hit.part.text else []
-    return StoreHit(file_id, filename, hit.candidate.relevance or 0, attributes, content)
+    return StoreHit(file_id, filename, _score(hit), attributes, content)
 
 
 @post(STORE + "/search", status_code=200)
@@ -210,16 +215,15 @@ async def search_store(
     for text in texts:
         search = SearchRequest(
             text,
-            mode="auto",
             limit=limit,
             filter=condition,
-            min_relevance=options.score_threshold or 0,
+            min_relevance=options.score_threshold or None,
             rerank=options.ranker not in (None, "none", "auto"),
         )
         query, content, _ = await service.pools.reads.run(queries.parse, search, (text,), service.limits)
         hits += (await request.unless_hung_up(find(service, [collection], query, content, None))).page.hits
     best: dict[tuple[str, int], Hit] = {}
-    for hit in sorted(hits, key=lambda hit: -(hit.candidate.relevance or 0)):
+    for hit in sorted(hits, key=_score, reverse=True):
         best.setdefault((hit.item.id, hit.number), hit)
 
     def present() -> StoreHits:
