@@ -5,17 +5,20 @@ import json
 import os
 import shutil
 import textwrap
+import warnings
 from pathlib import Path
-from typing import Any
+from typing import Any, get_args
 
 import click
 
 from app.cli.options import option
 from app.cli.remote import Remote, print_json, printable, remote_flags, route
 from app.media import formats
-from app.runtime import spans
+from app.runtime import readings, spans
 from index.errors import InvalidInput
-from index.records.types import MODALITIES
+from index.ranking.query import ReadingKind
+from index.ranking.relevance import DEFAULT_FLOOR
+from index.records.types import MODALITIES, about_of
 
 _SHOWN_CHARACTERS = 300
 
@@ -36,6 +39,23 @@ def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
     return query | {"text": " ".join(text) or None} if query else " ".join(text)
 
 
+def _local_time_zone() -> str | None:
+    """Returns this machine's IANA zone, or None if the zone has no such name. The server then uses its own zone."""
+    import tzlocal
+
+    with warnings.catch_warnings(action="ignore"):
+        try:
+            return tzlocal.get_localzone_name()
+        except (LookupError, ValueError, OSError):
+            return None
+
+
+def _remarks(hit: dict[str, Any]) -> str:
+    day, similar = str(about_of(hit["metadata"]).get("date") or "")[:10], len(hit.get("similar", ()))
+    folded = f"and {similar} similar file{'s' * (similar > 1)}" if similar else ""
+    return printable(", ".join(filter(None, (day, folded, "weak match" if hit.get("weak") else ""))))
+
+
 def _show(number: int, hit: dict[str, Any]) -> None:
     score = hit.get("relevance", hit["score"] if hit["similarity"] is None else hit["similarity"])
     name = click.style(printable(hit["id"]), bold=True)
@@ -46,6 +66,8 @@ def _show(number: int, hit: dict[str, Any]) -> None:
     if text:
         width = min(110, shutil.get_terminal_size().columns)
         click.echo(textwrap.fill(text, width, initial_indent=" " * 4, subsequent_indent=" " * 4))
+    if remarks := _remarks(hit):
+        click.secho(f"    {remarks}", dim=True)
 
 
 @click.command()
@@ -57,14 +79,22 @@ def _show(number: int, hit: dict[str, Any]) -> None:
 @option(
     "--min-relevance",
     type=click.FloatRange(0, 1),
-    help="In auto mode. 0 shows weak hits too.  [default: 0.5]",
+    help=f"In auto mode. 0 shows weak hits too.  [default: {DEFAULT_FLOOR}]",
 )
+@option(
+    "--ignore",
+    type=click.Choice([*get_args(ReadingKind), "all"]),
+    multiple=True,
+    help="Do not apply this kind of thing that was understood from the query. Repeatable.",
+)
+@option("--time-zone", metavar="NAME", help='For dates such as "yesterday".  [default: this machine\'s]')
 @option("--rerank", is_flag=True, help="Reorder the best passages with a cross-encoder. It takes seconds.")
 @option(
     "--modality", type=click.Choice(MODALITIES), multiple=True, help="Only hits of this kind. Repeatable."
 )
 @option("--filter", type=json.loads, metavar="JSON", help='As in {"_file.type": "application/pdf"}.')
 @option("--per-item", type=click.IntRange(1), help="The most hits from one item.")
+@option("--per-file", type=click.IntRange(1), help="The most hits from one file, its rows included.")
 @option("--per-modality", type=click.IntRange(1), help="The most hits of one modality.")
 @option("--min-similarity", type=float, help="A floor on the cosine.")
 @option("--dimensions", type=int, help="Search and score at this size.")
@@ -73,12 +103,27 @@ def search(
     name: str, words: tuple[str, ...], url: str, api_key: str | None, as_json: bool, **fields: Any
 ) -> None:
     """Search a collection with words, or with a picture, a recording or a video."""
-    request = fields | {"query": _query(words), "modality": fields["modality"] or None}
+    request = fields | {
+        "query": _query(words),
+        "modality": fields["modality"] or None,
+        "operators": True,
+        "ignore": "all" in fields["ignore"] or fields["ignore"],
+        "time_zone": fields["time_zone"] or _local_time_zone(),
+    }
+    if fields["mode"] == "auto" and fields["min_relevance"] is None:
+        request["min_relevance"] = DEFAULT_FLOOR
     reply = Remote(url, api_key).call("POST", route(name, "search"), request)
     if as_json:
         print_json(reply)
         return
+    if understood := [(each["kind"], each["text"], each["value"]) for each in reply.get("understood", ())]:
+        flags = " ".join(dict.fromkeys(f"--ignore {kind}" for kind, _, _ in understood))
+        click.echo(
+            printable(f"Understood {readings.described(understood)}. To switch that off, add {flags}.")
+        )
     for number, hit in enumerate(reply["results"], 1):
         _show(number, hit)
     if not reply["results"]:
         click.echo("No hits." + " Add --min-relevance 0 to see weak ones." * reply.get("left_out", False))
+    elif reply.get("left_out"):
+        click.echo("Weaker hits were left out. Add --min-relevance 0 to see them.")

@@ -31,7 +31,7 @@ export function showControls() {
 }
 
 export function setUpControls() {
-  const typed = () => ({ q: byId("query").value.trim(), weak: "", ...(byId("query").value.trim() && UNLIKE) });
+  const typed = () => ({ q: byId("query").value.trim(), weak: "", ...(byId("query").value.trim() !== state().q && { ignore: "" }), ...(byId("query").value.trim() && UNLIKE) });
   for (const control of document.querySelectorAll("[data-icon]")) control.append(icon(control.dataset.icon));
   byId("search").onsubmit = (event) => {
     event.preventDefault();

@@ -44,7 +44,7 @@ export async function dimensionsView(signal) {
   if (!hasQuery()) {
     return invitation("How few dimensions are enough?", "A vector's first values are a smaller vector. Search, and see what each size finds, how fast, and in how much memory.");
   }
-  const requests = sizes.map((dimensions) => searchRequest({ dimensions, limit: 10, per_item: undefined, mode: undefined, min_relevance: undefined }));
+  const requests = sizes.map((dimensions) => searchRequest({ dimensions, limit: 10, per_item: undefined, mode: "vector", min_relevance: undefined }));
   const replies = [];
   for (const request of requests) {
     await send(request, signal); // The first one may have to load the index, which is not a search's time.

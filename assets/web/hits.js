@@ -1,6 +1,6 @@
 // A hit or an item, shown as suits its kind.
 
-import { element } from "./dom.js";
+import { counted, element } from "./dom.js";
 import { flattened } from "./filters.js";
 import { highlighted } from "./marking.js";
 import { clock, playButton, playable } from "./players.js";
@@ -38,7 +38,7 @@ export function moreLike(hit) {
   const like = { like: hit.id, like_in: hit.collection, like_part: hit.span ? hit.part : "", like_name };
   const collection = state().collection === hit.collection ? hit.collection : "";
   const link = element("a", { ariaLabel: `More like this: ${like_name}` }, "More like this");
-  return follow(link, { view: "", ...like, collection, q: "", with: "", weak: "", ...TOP_FOLDER });
+  return follow(link, { view: "", ...like, collection, q: "", with: "", weak: "", ignore: "", ...TOP_FOLDER });
 }
 
 function picture(hit, target) {
@@ -54,7 +54,7 @@ export const tagsOf = (hit) => [hit.metadata.tags, about(hit).tags].flat().filte
 
 function facts(hit) {
   const { taken_at, date, place, folder, sender, archive } = about(hit);
-  const day = String(taken_at ?? date ?? "").slice(0, 10);
+  const day = String(date ?? taken_at ?? "").slice(0, 10);
   const own = flattened(hit.metadata).filter(([name]) => !name.startsWith("_file") && name !== "tags");
   const shown = own.slice(0, 3).map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
   const where = [folder && String(folder).split("/").slice(-2).join("/"), archive, hit.title && about(hit).name].filter(Boolean).join("/");
@@ -63,12 +63,11 @@ function facts(hit) {
 
 // `more` has other things than a hit's to show: `target`, `lead` and `foot`.
 export function card(hit, { target = opening(hit), lead, foot = moreLike(hit) } = {}) {
-  const isWeak = hit.relevance < 0.5;
   const copies = hit.copies && `Also ${hit.copies.length === 1 ? "in 1 copy" : `in ${hit.copies.length} copies`}`;
-  const labels = [isWeak && "Weak match", ...tagsOf(hit).slice(0, 4), copies].filter(Boolean);
+  const labels = [hit.weak && "Weak match", ...tagsOf(hit).slice(0, 4), copies, hit.similar && counted(hit.similar.length, "similar file")].filter(Boolean);
   return element(
     "li",
-    { className: `hit ${hit.modality}${isWeak ? " weak" : ""}` },
+    { className: `hit ${hit.modality}${hit.weak ? " weak" : ""}` },
     lead,
     picture(hit, target),
     element(

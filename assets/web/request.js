@@ -4,9 +4,11 @@ import { ApiError, call, route } from "./api.js";
 import { attached } from "./attachments.js";
 import { asFilter } from "./filters.js";
 import { state } from "./state.js";
+import { ignoredKinds } from "./understood.js";
 
 export const PAGE = 24;
 const PER_ITEM = 2;
+const STRONG = 0.5;
 
 export const hasQuery = ({ q, like, with: token } = state()) => Boolean(q || like || token);
 
@@ -27,15 +29,27 @@ export function searchRequest(fields = {}) {
   const body = {
     ...source(state(), attachment),
     mode: isAuto() ? "auto" : mode,
-    ...(weak && isAuto() && { min_relevance: 0 }),
+    ...(isAuto() && { min_relevance: weak ? 0 : STRONG }),
+    ...(ignoredKinds().length && { ignore: ignoredKinds() }),
+    operators: true,
+    time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone,
     ...(asFilter() && { filter: asFilter() }),
     ...(modality && { modality }),
     per_item: PER_ITEM,
     limit: PAGE,
   };
   Object.assign(body, fields);
-  if (body.file && !body.mode) delete body.query; // Words go with a file only as keywords.
+  if (body.file && body.mode === "vector") delete body.query; // Words go with a file only as keywords.
   return { path: collection ? route(collection, "search") : "/search", body, attachment };
 }
 
-export const send = ({ path, body }, signal) => call(path, { body, signal });
+export async function send({ path, body }, signal) {
+  try {
+    return await call(path, { body, signal });
+  } catch (error) {
+    if (error.content?.error?.param !== "time_zone") throw error;
+    // A browser may name a zone that the server does not know, such as Etc/Unknown. The server's own zone is then used.
+    delete body.time_zone;
+    return call(path, { body, signal });
+  }
+}

@@ -8,6 +8,7 @@ import { paged } from "./paging.js";
 import { isIndexing, workLeft } from "./progress.js";
 import { PAGE, hasQuery, searchRequest, send } from "./request.js";
 import { follow, go, inScope, state } from "./state.js";
+import { understoodChips } from "./understood.js";
 
 const EXAMPLES = ["a tabby kitten", "leaving for outer space", "what will the weather be like?", "how to make green tea", "something for breakfast", "ERR-1042"];
 const LAST_OFFSET = 10_000;
@@ -16,7 +17,7 @@ const again = () => go({}, { afresh: true });
 
 export function invitation(title, text) {
   const hasDemo = inScope().some(({ name }) => name === "demo");
-  const examples = EXAMPLES.map((q) => element("li", {}, follow(element("a", {}, q), { q, weak: "" })));
+  const examples = EXAMPLES.map((q) => element("li", {}, follow(element("a", {}, q), { q, weak: "", ignore: "" })));
   return { content: empty(title, text, hasDemo && element("ul", { className: "chips", ariaLabel: "Examples" }, examples)) };
 }
 
@@ -81,9 +82,9 @@ export async function searchView(signal) {
   });
   suggestFields(hits);
   const { notice, onTick } = indexingNotice();
-  if (!hits.length) return { content: [notice, nothingFound(first.left_out)], request, status: "No hits", onTick };
+  if (!hits.length) return { content: [notice, understoodChips(first), nothingFound(first.left_out)], request, status: "No hits", onTick };
   if (hits.every(({ modality }) => modality === "image")) list.classList.replace("ranked", "tiles");
   const items = new Set(hits.map(({ id }) => id)).size;
   const chips = facetChips(first.facets, items, conditions(), (condition) => go(withConditions([...conditions(), condition])));
-  return { content: [notice, chips, element("h2", { className: "unseen" }, "Hits"), list, more, weaker], request, hits, status, onTick };
+  return { content: [notice, understoodChips(first), chips, element("h2", { className: "unseen" }, "Hits"), list, more, weaker], request, hits, status, onTick };
 }

@@ -1,7 +1,7 @@
 // What is shown is in the URL, so Back and sharing work.
 
 const NAMES = [
-  ...["view", "collection", "q", "with", "modality", "mode", "filter", "weak", "like", "like_in", "like_part", "like_name"],
+  ...["view", "collection", "q", "with", "modality", "mode", "filter", "weak", "ignore", "like", "like_in", "like_part", "like_name"],
   ...["folder", "name", "order", "table", "in", "item", "part", "t"],
 ];
 

@@ -6,6 +6,8 @@ import pytest
 from playwright.sync_api import expect
 
 from tests import documents, files
+from tests.app.api.test_auto import notes
+from tests.app.api.test_search_defaults import JAGUARS
 from tests.servers import SAMPLES, encoded, eventually
 from tests.web.steps import hand_over, search, titles
 
@@ -39,6 +41,43 @@ def test_one_list_has_marked_words_and_nothing_found_offers_the_weaker_hits(page
     expect(page.get_by_text("Nothing found")).to_be_visible()
     page.get_by_role("link", name="Show weaker matches").click()
     expect(page.get_by_text("Weak match")).to_have_count(20)
+
+
+def test_weak_hits_are_folded_away_under_the_strong_ones(page, server):
+    server.add("c", *JAGUARS, *notes())
+    page.goto(f"{server.url}/?q=jaguar")
+    expect_titles(page, ["car", "cat"])
+    expect(page.get_by_text("Weak match")).to_have_count(0)
+    page.get_by_role("link", name="Show weaker matches").click()
+    expect(titles(page)).to_have_count(24)
+    assert sorted(titles(page).all_text_contents()[:2]) == ["car", "cat"]
+    expect(page.get_by_text("Weak match")).to_have_count(22)
+
+
+def test_what_was_understood_is_a_chip_that_can_be_removed_and_brought_back(page, server):
+    server.add("c", *JAGUARS, *notes())
+    page.goto(f"{server.url}/?q=jaguar+-cars")
+    understood = page.get_by_role("list", name="Understood from the query")
+    expect(understood).to_have_text("Without: cars")
+    expect_titles(page, ["cat"])
+    page.get_by_role("button", name="Ignore Without: cars").click()
+    expect(titles(page).first).to_have_text("car")
+    page.reload()
+    page.get_by_role("link", name="Read exclusions again").click()
+    expect(understood).to_have_text("Without: cars")
+    page.go_back()
+    expect(understood).to_have_text("Read exclusions again")
+    search(page, "jaguar -jungle")
+    expect(understood).to_have_text("Without: jungle")
+
+
+def test_a_browser_whose_time_zone_is_unknown_can_search(page, server):
+    server.add("c", *JAGUARS)
+    page.add_init_script('Intl.DateTimeFormat.prototype.resolvedOptions = () => ({timeZone: "Etc/Unknown"})')
+    with page.expect_request("**/search") as sent:
+        page.goto(f"{server.url}/?q=jaguar")
+    assert sent.value.post_data_json["time_zone"] == "Etc/Unknown"
+    expect_titles(page, ["car", "cat"])
 
 
 def test_a_query_and_its_controls_apply_together_and_are_in_the_url(page, demo):
@@ -236,7 +275,8 @@ def test_dimensions_and_the_map(page, demo):
     page.get_by_role("link", name="Dimensions").click()
     expect(page.locator(".column h2")).to_contain_text(["128", "256", "512", "768"])
     narrow, wide = (
-        {hit["id"] for hit in demo.search("demo", "tides", dimensions=size)} for size in (128, 768)
+        {hit["id"] for hit in demo.search("demo", "tides", mode="vector", dimensions=size)}
+        for size in (128, 768)
     )
     expect(page.locator(".column dd").first).to_have_text(f"{len(narrow & wide)} of 10")
     page.get_by_role("link", name="Map").click()
