@@ -39,7 +39,7 @@ def real(tmp_path_factory):
     ],
 )
 def test_words_find_the_right_sample(real, words, modality, wanted):
-    assert real.search("samples", words, modality=modality)[0]["id"] == wanted
+    assert real.search("samples", words, mode="vector", modality=modality)[0]["id"] == wanted
 
 
 def test_a_mirrored_photo_finds_its_original(real):

@@ -53,7 +53,7 @@ def test_a_collection_has_one_graph_at_its_width(mini):
         "c",
         {"id": "long", "text": "Knead the dough well. " * 200 + "\n\n# Pets\n\nKittens purr and chase mice."},
     )
-    assert "Kittens" in mini.search("c", "a young cat")[0]["text"]
+    assert "Kittens" in mini.search("c", "a young cat", mode="vector")[0]["text"]
     assert [index["dimensions"] for index in mini.ok("GET", "/collections/c")["indexes"]] == [384]
 
 

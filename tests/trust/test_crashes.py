@@ -71,7 +71,7 @@ def test_a_full_disk_gives_507_and_loses_nothing(start_process):
     server.refused(507, "POST", "/collections/c/add", many)
     server.refused(507, "POST", "/collections/c/add?wait=false", many)
     server.refused(507, "POST", "/collections/c/add", files={"file": ("a.txt", b"word " * 200_000)})
-    assert [hit["id"] for hit in server.search("c", kept["text"])] == ["kept"]
+    assert [hit["id"] for hit in server.search("c", kept["text"], mode="vector")] == ["kept"]
     resource.prlimit(server.process.pid, resource.RLIMIT_FSIZE, (-1, -1))
     assert server.ok("POST", "/collections/c/add", many)["added"] == 300
     server.kill()

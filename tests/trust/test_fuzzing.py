@@ -160,6 +160,8 @@ FAULTS = {
             bad("mode", st.text(max_size=4) | st.integers()),
             bad("modality", st.sampled_from(["", "texts", [], 1])),
             bad("dimensions", st.integers(max_value=127)),
+            bad("time_zone", st.sampled_from(["", "Mars/Olympus", "../UTC", 1])),
+            bad("ignore", st.sampled_from(["dates", 1, {}])),
             bad("min_similarity", st.floats(1.01, 1e9) | st.just("0")),
             bad("query", st.sampled_from(["", " \n", 1, [], {}, None])),
             bad("query", NOT_MEDIA.map(lambda value: {"image": value}), "query.image"),
@@ -211,6 +213,7 @@ def test_a_broken_request_is_refused_by_name_and_changes_nothing(fuzzed, action)
 PICTURE = encoded(files.saved(files.photo(size=(32, 24)), "PNG"))
 # What the schema cannot say: a value that works, for each field whose type allows more than the server does.
 WORKING_VALUES = {
+    "time_zone": "Europe/Paris",
     "image": PICTURE,
     "audio": encoded(files.recording(files.tones(440, seconds=0.2))),
     "video": encoded(files.clip("mp4", [files.photo()])),

@@ -33,7 +33,7 @@ def test_a_released_folder_opens_whole(released, start_server, tmp_path):
     assert list(folder_check.check(tmp_path / "data", repair=False)) == []
     server = start_server(load=lambda: load_embedder(ModelOptions(device="cpu")))
     assert_whole(server, released)
-    assert server.search("notes", "a tabby kitten")[0]["id"] == "cat"
+    assert server.search("notes", "a tabby kitten", mode="vector")[0]["id"] == "cat"
     (job,) = server.ok("GET", "/jobs")["jobs"]
     assert server.finished(job["id"])["ids"] == ["waiting"]
 

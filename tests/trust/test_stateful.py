@@ -175,7 +175,9 @@ class Collection:
         group, size = self.chance.choice(GROUPS), self.chance.choice([None, 128, 768])
         wanted, ready = self.in_group(group), self.seen.with_status("ready")
         assert set(self.server.items(NAME, filter={"group": group})) == wanted
-        hits = self.server.search(NAME, "anything", filter={"group": group}, per_item=1, dimensions=size)
+        hits = self.server.search(
+            NAME, "anything", mode="vector", filter={"group": group}, per_item=1, dimensions=size
+        )
         found = {hit["id"] for hit in hits}
         assert len(found) == len(hits)
         assert wanted & ready <= found <= {i for i in wanted if self.model[i].content not in self.unpaid}

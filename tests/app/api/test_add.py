@@ -80,9 +80,9 @@ def test_only_changed_content_is_embedded_again(server):
     assert counts(server.add("c", item)) == (0, 0, 1)
     assert counts(server.add("c", item | {"metadata": {"w": 2}})) == (0, 1, 0)
     assert server.embedder.inputs == []
-    assert server.search("c", "old", filter={"w": 2})[0]["metadata"] == {"w": 2}
+    assert server.search("c", "old", mode="vector", filter={"w": 2})[0]["metadata"] == {"w": 2}
     assert counts(server.add("c", {"id": "a", "text": "new"})) == (0, 1, 0)
-    (hit,) = server.search("c", "new")
+    (hit,) = server.search("c", "new", mode="vector")
     assert (hit["text"], hit["modality"], hit["metadata"]) == ("new", "text", {})
     assert hit["similarity"] > 0.99
 

@@ -9,7 +9,7 @@ from tests.files import photo, saved, text_pdf
 from tests.servers import ThreadServer, encoded
 
 SEARCH = "/collections/c/search"
-MODES = [{"mode": mode} for mode in ("vector", "keyword", "hybrid")] + [{"mode": "auto", "min_relevance": 0}]
+MODES = [{"mode": mode} for mode in ("vector", "keyword", "hybrid", "auto")]
 COUNT = 1500
 
 
@@ -73,17 +73,16 @@ def test_all_of_a_keyword_search_s_matches_are_sorted_and_counted(filled):
 
 
 def test_a_search_by_meaning_counts_all_that_its_filter_allows_and_says_when_it_sorts_only_the_best(filled):
-    reply = filled.ok(
-        "POST", SEARCH, {"query": "pear", "facets": ["shelf", "n"], "filter": {"shelf": {"$lt": 2}}}
-    )
+    query = {"query": "pear", "mode": "vector"}
+    reply = filled.ok("POST", SEARCH, query | {"facets": ["shelf", "n"], "filter": {"shelf": {"$lt": 2}}})
     assert reply["facets"]["shelf"] == [{"value": n, "count": 375} for n in range(2)]
     assert len(reply["facets"]["n"]) == 100
-    assert filled.ok("POST", SEARCH, {"query": "pear", "sort": {"field": "n"}})["truncated"]
+    assert filled.ok("POST", SEARCH, query | {"sort": {"field": "n"}})["truncated"]
 
 
 def test_auto_sorts_and_counts_only_its_strong_hits(filled):
     query = {"query": "wordaa wordbb", "mode": "auto", "limit": 1000}
-    strong = filled.search("c", **query)
+    strong = [hit for hit in filled.search("c", **query) if not hit["weak"]]
     reply = filled.ok("POST", SEARCH, query | {"sort": {"field": "n"}, "facets": ["tags"]})
     assert 5 < len(strong) < 1000
     assert ids(reply["results"]) == sorted(ids(strong), key=int)
@@ -101,20 +100,22 @@ def test_values_sort_and_count_as_what_they_are(server):
         items = [{"id": n, "text": "x", "metadata": {field: value}} for n, value in enumerate(ascending)]
         server.add(field, {"id": "none", "text": "x"}, *reversed(items))
         order = [str(n) for n in range(len(items))]
-        assert ids(server.search(field, "x", sort={"field": field})) == [*order, "none"]
-        assert ids(server.search(field, "x", sort={"field": field, "order": "desc"})) == [
+        assert ids(server.search(field, "x", mode="vector", sort={"field": field})) == [*order, "none"]
+        assert ids(server.search(field, "x", mode="vector", sort={"field": field, "order": "desc"})) == [
             *order[::-1],
             "none",
         ]
-        facet = server.ok("POST", "/search", {"query": "x", "facets": [field]})["facets"][field]
+        facet = server.ok("POST", "/search", {"query": "x", "mode": "vector", "facets": [field]})["facets"][
+            field
+        ]
         assert {repr(each["value"]) for each in facet} == set(map(repr, ascending))
 
 
 def test_fields_chooses_what_a_hit_has(filled):
-    assert [list(hit) for hit in filled.search("c", "pear", fields=["id", "score"], limit=1)] == [
-        ["id", "score"]
-    ]
-    assert len(filled.search("c", "pear", fields=["vector"])[0]["vector"]) == 768
+    assert [
+        list(hit) for hit in filled.search("c", "pear", mode="vector", fields=["id", "score"], limit=1)
+    ] == [["id", "score"]]
+    assert len(filled.search("c", "pear", mode="vector", fields=["vector"])[0]["vector"]) == 768
     assert filled.get(SEARCH, params={"q": "pear", "fields": '["id"]', "offset": 2}).json()["results"] == [
         {"id": hit["id"]} for hit in filled.search("c", "pear", offset=2)
     ]
@@ -124,7 +125,7 @@ def test_fields_chooses_what_a_hit_has(filled):
     ("fields", "param", "words"),
     [
         ({"fields": ["id", "txet"]}, "fields[1]", "'text'"),
-        ({"min_relevance": 0.2}, "min_relevance", "auto"),
+        ({"mode": "vector", "min_relevance": 0.2}, "min_relevance", "auto"),
         ({"offset": 10_001}, "offset", "10000"),
         ({"sort": {"field": "n", "direction": "asc"}}, "sort.direction", "Did you mean"),
         ({"sort": {"field": "n"}, "rerank": True}, "sort", "order"),
@@ -190,7 +191,7 @@ def test_headings_follow_the_format_and_the_latest_text(server):
     server.upload("c", "run.py", b"# Starts the pump\nprint(1)", id="script")
     server.upload("c", "letter.docx", letter(), id="letter")
     server.add("c", {"id": "note", "text": "# Pump\n\nIt hums."})
-    headings = {hit["id"]: hit["heading"] for hit in server.search("c", "pump")}
+    headings = {hit["id"]: hit["heading"] for hit in server.search("c", "pump", mode="vector")}
     assert (headings["script"], headings["note"]) == ([], ["Pump"])
     assert server.items("c")["letter"]["text"].count(f"# {headings['letter'][-1]}\n") == 1
 

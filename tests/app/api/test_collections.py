@@ -17,7 +17,7 @@ def test_adding_makes_a_collection_that_is_listed_and_described(server):
 
 def test_put_makes_an_index_for_each_dimension(server):
     assert server.ok("PUT", "/collections/c", {"dimensions": [768, 256]})["count"] == 0
-    assert server.search("c", "anything") == []
+    assert server.search("c", "anything", mode="vector") == []
     server.add("c", {"text": "one"}, {"text": "two"})
 
     def indexes():

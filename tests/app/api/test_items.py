@@ -49,7 +49,7 @@ def test_patch_merges_without_embedding(filled):
     patched = filled.ok("PATCH", f"{ITEMS}/1", {"metadata": {"by": {"b": 2}, "gone": None}})
     assert patched["metadata"] == {"n": 1, "by": {"a": 1, "b": 2}}
     assert filled.embedder.inputs == []
-    assert [hit["id"] for hit in filled.search("c", "note", filter={"by.b": 2})] == ["1"]
+    assert [hit["id"] for hit in filled.search("c", "note", mode="vector", filter={"by.b": 2})] == ["1"]
 
 
 def test_a_bad_patch_changes_nothing(filled):
@@ -69,7 +69,7 @@ def test_deleted_items_are_gone_from_search(filled):
     assert filled.ok("POST", DELETE, {"filter": {"n": {"$gt": 2}}}) == {"deleted": 4}
     assert filled.ok("POST", DELETE, {"ids": []}) == {"deleted": 0}
     filled.refused(404, "DELETE", f"{ITEMS}/0")
-    assert {hit["id"] for hit in filled.search("c", "note")} == {"1", "2"}
+    assert {hit["id"] for hit in filled.search("c", "note", mode="vector")} == {"1", "2"}
     assert filled.ok("GET", "/collections/c")["count"] == 2
 
 

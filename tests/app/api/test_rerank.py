@@ -49,7 +49,7 @@ def test_a_missing_model_is_named_and_costs_no_other_search(start_server, tmp_pa
     server.add("c", {"text": ANSWER})
     error = server.refused(503, "POST", "/collections/c/search", {"query": QUESTION, "rerank": True})
     assert "--rerank-model" in error["message"]
-    assert len(server.search("c", QUESTION)) == 1
+    assert len(server.search("c", QUESTION, mode="vector")) == 1
 
 
 @pytest.mark.parametrize("version", ["Client", "ClientV2"])

@@ -13,7 +13,8 @@ CAT = SAMPLES / "cat.jpg"
 def snapshot(server):
     info = server.ok("GET", "/collections/c")
     items = server.ok("POST", "/collections/c/get")["items"]
-    searches = [{}, {"dimensions": 256}, {"filter": {"seen": True}}, {"modality": "image"}]
+    options = [{}, {"dimensions": 256}, {"filter": {"seen": True}}, {"modality": "image"}]
+    searches = [each | {"mode": mode} for each in options for mode in ("vector", "auto")]
     return (
         [collection["name"] for collection in server.ok("GET", "/collections")["collections"]],
         [info[field] for field in ("count", "dimensions", "image_tokens", "modalities")],
@@ -62,4 +63,4 @@ def test_a_kill_among_adds_keeps_each_answered_request_and_no_half_of_one(start_
     second = start_process()
     assert second.ok("GET", "/collections/c")["count"] in (len(answered), len(answered) + 20)
     assert second.ok("POST", "/collections/c/get", {"ids": answered})["total"] == len(answered)
-    assert second.search("c", "batch b2 item i19")[0]["id"] == "2-19"
+    assert second.search("c", "batch b2 item i19", mode="vector")[0]["id"] == "2-19"

@@ -34,7 +34,9 @@ def ids(hits):
 
 
 def test_a_reply_has_the_promised_shape_and_order(filled):
-    reply = filled.ok("POST", SEARCH, {"query": "moon pulls oceans", "filter": None, "limit": None})
+    reply = filled.ok(
+        "POST", SEARCH, {"query": "moon pulls oceans", "mode": "vector", "filter": None, "limit": None}
+    )
     hits = reply["results"]
     assert set(reply["timings"]) == {"embed_ms", "search_ms"}
     assert reply["plan"] in ("funnel", "graph", "scan")
@@ -46,7 +48,7 @@ def test_a_reply_has_the_promised_shape_and_order(filled):
 
 
 def test_a_query_gets_the_query_prompt(filled):
-    filled.search("c", "a question")
+    filled.search("c", "a question", mode="vector")
     assert filled.embedder.inputs[-1].prefix == "task: search result | query: "
 
 
@@ -61,7 +63,7 @@ def test_a_query_gets_the_query_prompt(filled):
     ],
 )
 def test_any_modality_is_a_query(filled, query, wanted):
-    best = filled.search("c", query)[0]
+    best = filled.search("c", query, mode="vector")[0]
     assert (best["id"], best["similarity"]) == (wanted, pytest.approx(1, abs=0.01))
 
 
@@ -78,8 +80,9 @@ def test_any_modality_is_a_query(filled, query, wanted):
         ({"min_similarity": 0.9}, {"moon"}),
     ],
 )
-def test_narrowing(filled, fields, wanted):
-    assert set(ids(filled.search("c", "moon dust", **fields))) == wanted
+@pytest.mark.parametrize("mode", ["vector", "auto"])
+def test_narrowing(filled, fields, wanted, mode):
+    assert set(ids(filled.search("c", "moon dust", mode=mode, **fields))) == wanted
 
 
 @pytest.mark.parametrize("exact", [False, True])
@@ -151,7 +154,7 @@ def test_vectors_come_on_request_and_in_a_sample(server):
     reply = server.ok("POST", "/collections/v/search", {"query": "note 3", "include_vectors": True})
     for hit in reply["results"]:
         assert np.dot(hit["vector"], reply["vector"]) == pytest.approx(hit["similarity"], abs=1e-5)
-    assert "vector" not in server.search("v", "note 3")[0]
+    assert "vector" not in server.search("v", "note 3", mode="vector")[0]
     drawn = server.ok("POST", "/collections/v/sample", {"limit": 5, "filter": {"n": {"$gte": 20}}})["results"]
     assert len({part["id"] for part in drawn if part["metadata"]["n"] >= 20}) == 5
     assert server.search("v", vector=drawn[0]["vector"])[0]["id"] == drawn[0]["id"]

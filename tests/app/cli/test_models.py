@@ -55,7 +55,7 @@ def test_a_server_with_no_hub_then_does_everything(hub, start_process, closed_po
     server.idle("c")
     assert [hit["id"] for hit in server.search("c", "harbour", mode="keyword")] == ["sign"]
     assert [hit["id"] for hit in server.search("c", "dentist", mode="keyword")] == ["speech"]
-    assert server.search("c", "why are there tides?", rerank=True)[0]["id"] == "tides"
+    assert server.search("c", "why are there tides?", mode="vector", rerank=True)[0]["id"] == "tides"
     assert "Download" not in server.log()
 
 

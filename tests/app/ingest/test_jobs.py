@@ -77,7 +77,7 @@ def test_reindex_leaves_the_collection_in_use_until_it_swaps(server):
     before = server.items("c")["long"]["part_count"]
     server.embedder.gate.clear()
     job = server.ok("POST", "/collections/c/reindex", {"chunk_tokens": 64})["job"]
-    assert server.search("c", "sentence")[0]["id"] == "long"
+    assert server.search("c", "sentence", mode="vector")[0]["id"] == "long"
     assert server.items("c")["long"]["part_count"] == before
     server.ok("DELETE", "/collections/c/items/doomed")
     server.ok("PATCH", "/collections/c/items/long", {"metadata": {"seen": True}})
@@ -99,4 +99,4 @@ def test_reindex_moves_a_collection_to_another_model(start_server):
     second = start_server(FakeEmbedder("other-model"))
     assert "reindex" in second.refused(409, "POST", "/collections/c/search", {"query": "moon"})["message"]
     assert second.finished(second.ok("POST", "/collections/c/reindex")["job"])["status"] == "done"
-    assert second.search("c", "moon")[0]["text"] == "# Tides\n\nThe Moon pulls."
+    assert second.search("c", "moon", mode="vector")[0]["text"] == "# Tides\n\nThe Moon pulls."

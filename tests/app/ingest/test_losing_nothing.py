@@ -289,4 +289,4 @@ def test_a_table_with_a_bad_row_stores_none_of_its_rows(server, monkeypatch):
     assert reply["ids"] == [f"good.csv#{n}" for n in range(1, 2501)]
     assert reply["failed"][0]["message"].startswith("bad.csv: row 2501: ")
     assert server.ok("GET", "/collections/c")["count"] == 2500
-    assert np.isclose(server.search("c", "row 2499")[0]["similarity"], 1, atol=0.01)
+    assert np.isclose(server.search("c", "row 2499", mode="vector")[0]["similarity"], 1, atol=0.01)

@@ -126,7 +126,7 @@ def test_a_row_inserted_at_the_top_embeds_one_row(server, restarted, way):
     server = restarted(server)
     store(server, way, "c", table(0))
     assert server.embedder.embedded == 1
-    assert server.search("c", "name: thing 1000\nn: 1000")[0]["id"] == "t#1001"
+    assert server.search("c", "name: thing 1000\nn: 1000", mode="vector")[0]["id"] == "t#1001"
 
 
 def test_a_reindex_embeds_only_what_the_new_settings_change(server, restarted):

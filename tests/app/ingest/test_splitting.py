@@ -37,7 +37,7 @@ def test_a_hit_has_exact_offsets_and_neighbours(server):
     assert text[hit["span"]["start"] : hit["span"]["end"]] == hit["text"]
     around = server.items("c", ids=["manual"], parts=[hit["part"] - 1, hit["part"] + 1])["manual"]["parts"]
     assert [part["part"] - hit["part"] for part in around] == [-1, 0, 1]
-    assert len(server.search("c", "filler", per_item=2)) == 2
+    assert len(server.search("c", "filler", mode="vector", per_item=2)) == 2
 
 
 def prose(chance, sentences):

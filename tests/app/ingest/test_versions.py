@@ -35,7 +35,9 @@ def whole(server):
         page["total"],
         [(item["id"], item["title"], item["text"], item["metadata"]) for item in page["items"]],
         searches,
-        server.ok("POST", "/collections/c/search", {"query": "3", "facets": ["_file.rows"]})["facets"],
+        server.ok(
+            "POST", "/collections/c/search", {"query": "3", "mode": "vector", "facets": ["_file.rows"]}
+        )["facets"],
         [file["rows"] for file in server.ok("POST", "/collections/c/browse", {})["files"]],
     )
 

@@ -75,7 +75,9 @@ def test_no_route_uses_a_decoder_in_the_servers_process(start_process):
         server.ok("POST", "/v1/embeddings", {"input": [loose, {"content": [part]}]})
     server.ok("POST", "/embed", {"inputs": [{"kind": "image", "value": f"data:;base64,{encoded(PHOTO)}"}]})
     server.idle("c")
-    thumbnails = {hit.get("thumbnail_url") for hit in server.search("c", "a", limit=100)} - {None}
+    thumbnails = {hit.get("thumbnail_url") for hit in server.search("c", "a", mode="vector", limit=100)} - {
+        None
+    }
     assert len(thumbnails) > 5
     assert {server.get(link).status_code for link in thumbnails} == {200}
     read = {"name": "read", "arguments": {"collection": "c", "id": "a.png"}}
@@ -219,7 +221,7 @@ def test_a_decoder_that_fails_costs_only_its_own_query(server, monkeypatch, tmp_
                     patch.setattr(attachments, "_children", ChildPool(2, 200 << 20, 0.1))
                 error = server.refused(400, "POST", "/collections/c/search", {"query": query})
             assert (cause in error["message"], error["param"]) == (True, f"query.{field}")
-            assert server.search("c", query)
+            assert server.search("c", query, mode="vector")
 
 
 def test_an_archive_whose_reader_dies_in_a_member_is_refused_and_not_cut_short(server, monkeypatch, tmp_path):

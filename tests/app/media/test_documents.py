@@ -39,7 +39,7 @@ def test_docx_keeps_headings_and_tables(server):
 
 def test_a_pdf_hit_leads_to_its_page(server):
     server.upload("c", "manual.pdf", files.text_pdf("Unpacking the pump", "", "Replacing the gasket"))
-    (hit,) = server.search("c", "gasket", limit=1)
+    (hit,) = server.search("c", "gasket", mode="vector", limit=1)
     assert (hit["span"], hit["text"], hit["modality"]) == ({"page": 3}, "Replacing the gasket", "text")
     assert server.get(hit["thumbnail_url"]).headers["content-type"] == "image/jpeg"
 

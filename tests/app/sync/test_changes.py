@@ -88,7 +88,7 @@ def test_new_edited_and_removed_files_are_followed(watch, root):
     del wanted["1.txt"]
     becomes(lambda: texts(server, root), wanted)
     assert tags(rested(server), root)["0.txt"] == "mine"
-    assert server.search("c", "walrus")[0]["id"] == str(root / "0.txt")
+    assert server.search("c", "walrus", mode="vector")[0]["id"] == str(root / "0.txt")
     wanted |= write(root, {"deep/er/later.txt": "otter"})
     becomes(lambda: texts(server, root), wanted)
 

@@ -96,7 +96,7 @@ def test_a_reindex_with_another_model_reads_the_files_in_place(watch, start_serv
     write(root, {"new.txt": "heron"})
     statuses = lambda: {path: item["status"] for path, item in items(server, root).items()}  # noqa: E731
     becomes(statuses, before | {"new.txt": "ready"})
-    assert server.search("c", "walrus")[0]["id"] == str(root / "note.txt")
+    assert server.search("c", "walrus", mode="vector")[0]["id"] == str(root / "note.txt")
     assert not list(server.store.originals.files())
 
 

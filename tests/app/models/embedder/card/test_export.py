@@ -213,9 +213,9 @@ def test_a_collection_moves_between_devices(start_server, real_server, on_card, 
         {"id": "bread", "text": "Knead the dough and leave it in a warm place."},
         {"id": "tides", "text": "The moon's pull causes the tides."},
     )
-    before = server.search("c", query)
+    before = server.search("c", query, mode="vector")
     server.stop()
-    after = start_server(second).search("c", query)
+    after = start_server(second).search("c", query, mode="vector")
     assert [hit["id"] for hit in after] == ["tides", "bread"]
     assert [hit["score"] for hit in after] == pytest.approx([hit["score"] for hit in before], abs=1e-3)
 
