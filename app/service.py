@@ -13,6 +13,7 @@ from app.models.reranker.reranker import Reranker
 from app.runtime.limits import Limits
 from app.runtime.staging import Staging
 from app.runtime.threads import Pools
+from index.ranking.fact_columns import FactColumns
 from index.records import reuse, watched_files
 from index.store import Store
 
@@ -27,6 +28,7 @@ class Service:
     reranker: Reranker
     include_secrets: bool = False
     mounts: Mounts = field(default_factory=Mounts)
+    facts: FactColumns = field(default_factory=FactColumns)
     pools: Pools = field(default_factory=Pools)
 
     def close(self) -> None:

@@ -15,6 +15,7 @@ from app.models.inference.content import Content
 from app.models.inference.model import space_of
 from app.models.inference.pipeline import Recipe, embed
 from app.models.reranker.reranker import Reranker
+from app.search.understanding import Understanding
 from app.service import Service
 from index.errors import Conflict, InvalidInput, NotFound, shown
 from index.ranking import surroundings
@@ -73,25 +74,35 @@ async def find(
     `space` is the embedding space of the query's vector, if the server computed that vector.
     """
     started = time.perf_counter()
-    if content is not None and query.vector is None and query.mode != "keyword":
-        scheduler = await service.model.ready()
+    embeds = content is not None and query.vector is None and query.mode != "keyword"
+    scheduler = await service.model.ready() if embeds else None
+    space = space_of(scheduler.embedder.info) if scheduler else space
+    understanding, avoided = None, None
+    if scheduler or (query.mode == "auto" and query.text):
+        collections, understanding = await service.pools.reads.run(_look, service, names, space, query)
+    if scheduler and content and understanding:
         info = scheduler.embedder.info
-        space = space_of(info)
-        collections = await service.pools.reads.run(_look, service, names, space, query)
         # Use the same token budget as for stored pictures, so that a picture matches its stored copy exactly.
         budgets = [collection.settings.image_tokens or PICTURE_TOKENS for collection in collections]
         budget = info.nearest_image_budget(max(budgets, default=PICTURE_TOKENS))
+        inputs = {
+            "query": (understanding.to_embed,)
+            if query.is_of_words and understanding.to_embed != query.text
+            else content
+        }
+        inputs |= {"query.exclude": (understanding.avoided,)} if understanding.avoided else {}
         recipe = Recipe(info.prompt("query"), budget, is_query=True)
-        vectors, _ = await embed(scheduler, service.pools, service.limits, {"query": content}, recipe)
-        query = replace(query, vector=vectors[0])
+        (vector, *others), _ = await embed(scheduler, service.pools, service.limits, inputs, recipe)
+        query, avoided = replace(query, vector=vector), next(iter(others), None)
+    run = partial(_search, service, names, query, space, like, understanding, avoided)
     embedded = time.perf_counter()
     if query.rerank:
         # Load the reranker before a snapshot is held.
         await service.pools.reranking.run(service.reranker.scores, query.text, [])
-        page, vector = await service.pools.reranking.run(_search, service, names, query, space, like)
+        page, vector = await service.pools.reranking.run(run)
     else:
         async with _turns(service, names, query):
-            page, vector = await service.pools.reads.run(_search, service, names, query, space, like)
+            page, vector = await service.pools.reads.run(run)
     return Found(page, vector, 1000 * (embedded - started), 1000 * (time.perf_counter() - embedded))
 
 
@@ -135,23 +146,39 @@ def _collections(
     return filled
 
 
-def _look(service: Service, names: Sequence[str] | None, space: Space, query: Query) -> list[Collection]:
-    """Validates the request against the collections before the query is embedded, and returns those that have items."""
+def _look(
+    service: Service, names: Sequence[str] | None, space: Space | None, query: Query
+) -> tuple[list[Collection], Understanding]:
+    """Validates the request before the query is embedded. Returns the collections that have items, and the query's phrases."""
     with service.store.database.read() as db:
-        return _collections(db, names, space, query)
+        collections = _collections(db, names, space, query)
+    return collections, Understanding(
+        query, next(filter(None, (each.settings.language for each in collections)), None)
+    )
 
 
 def _search(
-    service: Service, names: Sequence[str] | None, query: Query, space: Space | None, like: Liked | None
+    service: Service,
+    names: Sequence[str] | None,
+    query: Query,
+    space: Space | None,
+    like: Liked | None,
+    understanding: Understanding | None,
+    avoided: Floats | None,
 ) -> tuple[Page, Floats | None]:
     store = service.store
     with store.database.read() as db:
         views = [store.view_in(db, collection) for collection in _collections(db, names, space, query)]
-        query = query if like is None else _like(views, query, like)
+        service.facts.refresh(db)
+        query = replace(query if like is None else _like(views, query, like), facts=service.facts)
+        query, understood = (
+            understanding.apply(query, views, service.facts, avoided) if understanding else (query, [])
+        )
         if query.mode == "auto" and views:
             query = replace(query, calibration=calibration_of(views[0].collection.space))
         rerank = partial(reranked, service.reranker, query) if query.rerank else None
         page = search(views, store.graphs, query, rerank)
+        page.understood = understood
         surroundings.highlight(page.hits, query)
         surroundings.surround(page.hits, query)
         return page, query.vector

@@ -1,7 +1,8 @@
 """The `auto` search mode, which ranks by meaning and keywords together, on one scale for all modalities."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
@@ -12,6 +13,7 @@ from index.keywords.bm25_scores import Scores
 from index.ranking import relevance
 from index.ranking.cosine_scale import Meaning
 from index.ranking.exact import Exact
+from index.ranking.hint_scores import HintScores
 from index.ranking.modes import Ranking
 from index.ranking.query import Candidate, Query
 from index.ranking.scope import Scope
@@ -37,6 +39,8 @@ _UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
     0.07,
 )
 _FEEDBACK, _FEEDBACK_HITS, _FEEDBACK_FALL = 0.5, 5, 0.03
+_FITTING_DEPTH = 5  # The search among the parts that fit the hints is this many times shallower.
+_PAGED = 5  # A page that the query names is looked up in the items of this many best parts.
 _STEP = 2.0  # Larger than any difference that the other signals can make between two scores.
 
 
@@ -51,6 +55,8 @@ class _Group:
     meaning: Scores
     words: Scores
     shares: Scores
+    hinted: Scores  # The bonus for fitting the query's hints.
+    shift: Scores  # What the hints add to the margin of relevance.
 
     @property
     def embedded(self) -> slice:
@@ -62,7 +68,9 @@ class Auto:
         assert query.vector is not None
         self._graphs, self._query = graphs, query
         self._meaning = Meaning(views, query.vector, query)
-        self._wording, self._exact = Wording(views, query.text), Exact(views, query.text)
+        self._hints = HintScores(views, query)
+        self._wording = Wording(views, self._hints.plain_words, self._hints.fitted)
+        self._exact = Exact(views, query.text, self._hints.topic, requires_quotes=query.operators)
         # The first call of `rank` sets these, so that deeper calls give the same scores.
         self._feedback: tuple[Floats, float] | None = None
         self._best_margin: float | None = None
@@ -84,32 +92,53 @@ class Auto:
         for group, own, margin in zip(groups, evidence, margins, strict=True):
             relevances = relevance.of(own, margin, self._best_margin, self._exact.is_required)
             ranking.candidates += self._candidates(group, own, relevances)
+        self._hints.put_in_order(ranking.candidates)
         relevance.make_falling(ranking.sorted().candidates)
         return ranking
 
     def _groups(self, scope: Scope, depth: int, ranking: Ranking) -> list[_Group]:
-        view, own_graph = scope.view, self._query.dimensions is not None
+        view = scope.view
         found = [
             scope.among(rows)[: 10 * depth] for rows in (self._exact.named[view], self._exact.rows[view])
         ]
-        found.append(_wordiest(scope, self._wording.terms(view), depth))
+        terms = self._wording.terms(view)
+        found += [_wordiest(scope, terms, depth), *self._nearest(scope, depth, ranking)]
+        if fitting := self._hints.lacking(scope, np.concatenate(found), depth):
+            few = depth // _FITTING_DEPTH
+            found += [_wordiest(fitting, terms, few), *self._nearest(fitting, few, Ranking())]
+        if self._hints.order:
+            found.append(
+                self._hints.oldest_or_newest(scope, partial(_wordiest, terms=terms, depth=10 * depth))
+            )
+        found.append(self._hints.on_page(scope, np.concatenate([rows[:_PAGED] for rows in found])))
+        rows = np.unique(np.concatenate(found))
+        modalities = view.parts.modalities[rows]
+        return [self._group(view, code, rows[modalities == code]) for code in np.unique(modalities).tolist()]
+
+    def _nearest(self, scope: Scope, depth: int, ranking: Ranking) -> Iterator[Ints]:
+        own_graph = self._query.dimensions is not None
         for narrow in scope.by_modality():
             assert narrow.modality is not None
             direction = unit(self._meaning.direction(narrow.modality))
             near = nearest(narrow, self._graphs, direction, depth, own_graph=own_graph, steers=True)
-            found.append(near.rows)
             ranking.plans.append(near.plan)
-        rows = np.unique(np.concatenate(found))
-        modalities = view.parts.modalities[rows]
-        return [self._group(view, code, rows[modalities == code]) for code in np.unique(modalities).tolist()]
+            yield near.rows
 
     def _group(self, view: View, modality: int, rows: Ints) -> _Group:
         width = len(self._meaning.vector)
         blocks = [unit(block, width) for block in view.vector_blocks(rows[rows >= view.parts.first_embedded])]
         vectors = np.concatenate([np.zeros((0, width), np.float32), *blocks])
         words, shares = self._wording.at(view, rows)
+        meaning = _UNEMBEDDED + _UNEMBEDDED_PER_SHARE * shares
         group = _Group(
-            view, modality, rows, vectors, _UNEMBEDDED + _UNEMBEDDED_PER_SHARE * shares, words, shares
+            view,
+            modality,
+            rows,
+            vectors,
+            meaning,
+            words,
+            shares,
+            *self._hints.at(view, modality, rows, vectors),
         )
         if len(vectors):
             group.meaning[group.embedded] = self._meaning.scores(modality, vectors)
@@ -120,7 +149,9 @@ class Auto:
             group.rows, np.concatenate([self._exact.rows[group.view], self._exact.named[group.view]])
         )
         modality = MODALITIES[group.modality]
-        return relevance.Evidence(group.meaning, group.shares, is_exact, modality, self._wording.unknown)
+        return relevance.Evidence(
+            group.meaning, group.shares, is_exact, modality, group.shift, self._wording.unknown
+        )
 
     def _candidates(self, group: _Group, evidence: relevance.Evidence, relevances: Scores) -> list[Candidate]:
         view, rows, embedded = group.view, group.rows, group.embedded
@@ -135,6 +166,7 @@ class Auto:
         signals = {
             "meaning": group.meaning,
             "words": _by_words(group),
+            "understood": group.hinted,
             "feedback": feedback,
             "modality": np.full(len(rows), evening),
             "exact": _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
@@ -193,7 +225,9 @@ def _feedback(texts: list[_Group]) -> tuple[Floats, float]:
 
     Parts near the centroid are boosted, as pseudo-relevance feedback.
     """
-    scores = np.concatenate([(group.meaning + _by_words(group))[group.embedded] for group in texts])
+    scores = np.concatenate(
+        [(group.meaning + _by_words(group) + group.hinted)[group.embedded] for group in texts]
+    )
     vectors = np.concatenate([group.vectors for group in texts])
     best = np.argsort(-scores, kind="stable")[:_FEEDBACK_HITS]
     weights = np.exp((scores[best] - scores.max()) / _FEEDBACK_FALL)

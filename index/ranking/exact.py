@@ -25,8 +25,9 @@ _ORDINARY_NUMBER = re.compile(r"\d+(?:s|st|nd|rd|th)|\d{1,3}(?:[.,]\d+)+", re.IG
 
 
 class Exact:
-    def __init__(self, views: Sequence[View], text: str) -> None:
-        required, likely = _phrases(text)
+    def __init__(self, views: Sequence[View], text: str, topic: str, *, requires_quotes: bool) -> None:
+        """`topic` is the query without its dates and other hints, whose words must not be taken for names."""
+        required, likely = _phrases(topic, requires_quotes)
         self.is_required = bool(required)  # Whether a part without the exact phrases is irrelevant.
         self.rows = {view: _rows(view, " AND ".join(required)) if required else _NONE for view in views}
         # A one-word query may be an ordinary word, so it counts as a name only where it occurs in a title or in metadata.
@@ -39,7 +40,7 @@ class Exact:
         self.named = {view: _named(view, text) for view in views}
 
 
-def _phrases(text: str) -> tuple[list[str], list[str]]:
+def _phrases(text: str, requires_quotes: bool) -> tuple[list[str], list[str]]:
     """Returns the phrases that must match exactly, and the phrases that count as exact matches only if they are rare."""
     tokens = text.split()
     codes = [
@@ -50,15 +51,16 @@ def _phrases(text: str) -> tuple[list[str], list[str]]:
     ]
     if "*" in text:
         codes = names = []
-    required = words.quoted(text) or (codes if len(tokens) == len(codes) == 1 else [])
-    likely = [*codes, *names]
+    quoted = words.quoted(text)
+    required = (quoted if requires_quotes else []) or (codes if len(tokens) == len(codes) == 1 else [])
+    likely = [*quoted, *codes, *names]
     if 0 < len(tokens) <= _LONGEST_LOOKUP and "*" not in text:
         initials = "".join("N" if token[0].isupper() and len(token) > 1 else "-" for token in tokens)
         runs = re.finditer("NN+|(?<=.)N", initials)  # A capital on the first word alone does not mark a name.
         likely += [" ".join(tokens[run.start() : run.end()]) for run in runs]
         likely += [text] * (len(tokens) <= 3 and len(words.terms(text)) > 1)
     surely, maybe = (
-        [p for p in dict.fromkeys(map(words.phrase, each)) if p != '""'] for each in (required, likely)
+        [p for p in dict.fromkeys(map(words.any_spelling, each)) if p != '""'] for each in (required, likely)
     )
     return surely, maybe[:_MOST_LIKELY]
 

@@ -11,9 +11,10 @@ from index.keywords import fts, metadata_words
 from index.ranking import modes
 from index.ranking.auto import Auto
 from index.ranking.query import Candidate, Hit, Page, Query, Sort
+from index.ranking.relevance import DEFAULT_FLOOR
 from index.ranking.scope import Matches, Scope
 from index.ranking.selection import Selection
-from index.ranking.tiers import Rank, Tiers, following
+from index.ranking.tiers import Rank, Tiers
 from index.records.snapshot import View
 from index.records.types import MODALITIES
 from index.vectors import Ints, Mask, unit
@@ -42,7 +43,7 @@ def search(
         matches = _matches(tiers, scopes, query, page)
     if query.sort:
         selection = Selection(query)
-        selection.extend(_sorted(matches, query.sort), end, keeps_copies=query.mode != "auto")
+        selection.extend(_sorted(matches, query.sort), end)
         page.hits = selection.hits
     else:
         page.hits = _best(tiers, query, max(end, least), page)
@@ -63,6 +64,7 @@ def search(
 def scopes_of(view: View, query: Query) -> Iterator[Scope]:
     parts = view.parts
     others = [] if parts.visible is None else [parts.visible]
+    others += [mask] if query.facts and (mask := query.facts.searchable(parts)) is not None else []
     others += [] if query.liked is None else [parts.items != query.liked]
     others += [~_having(view, query.excluded)] if query.excluded else []
     matches = None if query.filter is None else Matches(view, query.filter)
@@ -100,23 +102,32 @@ def _is_strong(candidate: Candidate, floor: float) -> bool:
 
 
 def _best(tiers: Tiers, query: Query, wanted: int, page: Page) -> list[Hit]:
-    selection, is_auto = Selection(query), query.mode == "auto"
-    wanted += is_auto  # Fetch one extra hit, to learn whether the next hit is below `min_relevance`.
-    for run in tiers.runs(selection.is_full):
-        strong = list(takewhile(lambda candidate: _is_strong(candidate, query.min_relevance), run))
-        selection.extend(strong, wanted, keeps_copies=not is_auto)
-        if len(selection.hits) == wanted:
-            return selection.hits
-        if len(strong) < len(run):
-            page.left_out = True
-            return selection.hits
-    if not query.min_relevance:  # Copies of earlier hits rank last, and only if there is no relevance floor.
-        last = selection.hits[-1].candidate if selection.hits else None
-        selection.extend(
-            [last := following(last, copy) for copy in selection.copies], wanted, keeps_copies=True
-        )
-    page.left_out = bool(query.min_relevance and selection.copies)
+    selection = Selection(query)
+    wanted += (
+        query.mode == "auto"
+    )  # Fetch one extra hit, to learn whether the next hit is below `min_relevance`.
+    runs = tiers.runs(selection)
+    # A table's rows wait only for strong hits. If any may be waiting after those, the ranking is read again from its start.
+    rest = _select(selection, runs, max(query.min_relevance, DEFAULT_FLOOR), wanted)
+    runs = tiers.runs(selection) if selection.files.has_waiting_rows else chain([rest], runs)
+    selection.files.release_rows()
+    if len(selection.hits) < wanted:
+        page.left_out = bool(_select(selection, runs, query.min_relevance, wanted))
     return selection.hits
+
+
+def _select(
+    selection: Selection, runs: Iterator[list[Candidate]], floor: float, wanted: int
+) -> list[Candidate]:
+    """Adds hits until there are `wanted`. If a candidate below the floor ends that first, it returns the rest of that run."""
+    for run in runs:
+        strong = list(takewhile(lambda candidate: _is_strong(candidate, floor), run))
+        selection.extend(run, wanted, len(strong))
+        if len(selection.hits) == wanted:
+            break
+        if len(strong) < len(run):
+            return run[len(strong) :]
+    return []
 
 
 def _matches(tiers: Tiers, scopes: Sequence[Scope], query: Query, page: Page) -> list[Candidate]:

@@ -14,7 +14,7 @@ from index.vectors import Ints, Mask
 _VERSIONS_KEPT = 2
 
 
-@dataclass(frozen=True)
+@dataclass(frozen=True, eq=False)
 class PartTable:
     """One row for each part, sorted by the key of its vector. A part with no vector has 0 for that key."""
 

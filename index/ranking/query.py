@@ -3,11 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, field
 from datetime import tzinfo
-from typing import Any, Literal, NamedTuple
+from typing import Any, Literal, NamedTuple, get_args
 
 from index.filters import conditions
 from index.filters.facets import Facet
 from index.hnsw.nearest import Plan
+from index.ranking.fact_columns import FactColumns
+from index.ranking.hints import Hints
 from index.records.snapshot import View
 from index.records.types import Item, Modality, Part
 from index.vectors import Floats
@@ -22,6 +24,7 @@ class Sort(NamedTuple):
 
 
 ReadingKind = Literal["date", "kind", "place", "person", "order", "exclude"]
+READING_KINDS: frozenset[ReadingKind] = frozenset(get_args(ReadingKind))
 
 
 class Reading(NamedTuple):
@@ -70,6 +73,8 @@ class Query:
     excluded: Sequence[str] = ()  # Phrases. An item that has one is left out.
     is_of_words: bool = True  # Whether the vector was embedded from a text query.
     calibration: Calibration | None = None
+    hints: Hints | None = None
+    facts: FactColumns | None = None
     rerank: bool = False
     sort: Sort | None = None
     facets: Sequence[str] = ()

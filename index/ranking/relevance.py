@@ -31,6 +31,7 @@ class Evidence(NamedTuple):
     shares: Scores  # The share of the query's words that each part has.
     is_exact: Mask
     modality: Modality
+    shift: Scores  # What each part's margin gains or loses by fitting the query's hints or not.
     unknown: float  # The share of the query's words that no part has.
 
     @property
@@ -43,7 +44,7 @@ def margins(evidence: Evidence, query: str, is_calibrated: bool) -> Scores:
     if not is_calibrated:
         return _fit(evidence)
     # A short query may have any number of answers. A long query has few, which have higher cosines and more of its words.
-    length = min(max(_length(query), _BROAD_WORDS), _MOST_WORDS)
+    length = min(max(length_in_words(query), _BROAD_WORDS), _MOST_WORDS)
     specificity = min(1, (length - _BROAD_WORDS) / (_SPECIFIC_WORDS - _BROAD_WORDS))
     return (1 - specificity) * (_fit(evidence) + _BROAD) + specificity * _specific(evidence, length)
 
@@ -61,7 +62,7 @@ def of(evidence: Evidence, own: Scores, best: float, needs_exact: bool) -> Score
 
 
 def _fit(evidence: Evidence) -> Scores:
-    return evidence.meaning + _SHARE * evidence.shares**2
+    return evidence.meaning + _SHARE * evidence.shares**2 + evidence.shift
 
 
 def _specific(evidence: Evidence, length: float) -> Scores:
@@ -70,10 +71,10 @@ def _specific(evidence: Evidence, length: float) -> Scores:
     foreignness = max(0, evidence.unknown - 0.4) / 0.6 * (evidence.modality == "text")
     wordless = 0.02 * evidence.is_picture + 0.043 * foreignness
     offset = wordless - 0.044 * math.log(length / _SPECIFIC_WORDS) - 0.005
-    return 0.94 * evidence.meaning + 0.095 * evidence.shares**2 + offset
+    return 0.94 * evidence.meaning + 0.095 * evidence.shares**2 + offset + evidence.shift
 
 
-def _length(query: str) -> float:
+def length_in_words(query: str) -> float:
     """Returns the query's length in words. In a script without spaces, two characters count as one word."""
     return len(UNSPACED_RUN.sub(" ", query).split()) + sum(map(len, UNSPACED_RUN.findall(query))) / 2
 

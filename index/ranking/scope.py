@@ -79,6 +79,11 @@ class Scope:
         )
         return [scope for scope in scopes if not scope.is_empty]
 
+    def narrowed(self, mask: Mask) -> "Scope":
+        return Scope(
+            self.view, mask if self._within is None else self._within & mask, self._matches, self.modality
+        )
+
     def vector_count(self) -> int:
         """Returns the number of allowed parts that have vectors. For a broad filter, it is an estimate."""
         parts, mask = self.view.parts, self.mask if self._share is None else self._within

@@ -1,6 +1,6 @@
 """How much of a query's words each part has, in its text, its names or its item's metadata."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -8,7 +8,7 @@ import numpy as np
 from index.keywords import bm25_scores, fts, metadata_words, words
 from index.keywords.bm25_scores import Scores, Term
 from index.records.snapshot import View
-from index.vectors import Ints
+from index.vectors import Ints, Mask
 
 # The least collection size used for rarity. With fewer parts, every word would look common.
 _FEWEST_PARTS = 50
@@ -17,9 +17,18 @@ _MOST_DESCRIBED = 32  # Words of a query that are looked for in metadata.
 _SURELY_SLIPPED, _DOUBTFUL_SHARE = 7, 0.75
 
 
-class Weighted(NamedTuple):
-    term: Term  # Its scores are BM25's, with the weight in place of the idf.
-    share: float  # The share of the query that a part covers by having this term.
+class Fitted(NamedTuple):
+    """Words of a query that a part also covers if its file fits them, as a photo's date fits "last summer"."""
+
+    text: str
+    masks: Mapping[View, Mask]
+
+
+class _Concept(NamedTuple):
+    """One word of the query, or the words of one hint."""
+
+    phrases: Sequence[str]
+    masks: Mapping[View, Mask] | None = None
 
 
 class Wording:
@@ -28,40 +37,56 @@ class Wording:
     The weights add up to 1. So a part with the rare words scores highly, and if no part has them, keywords count for little.
     """
 
-    def __init__(self, views: Sequence[View], text: str) -> None:
-        phrases = words.ranking_phrases(text)
+    def __init__(self, views: Sequence[View], text: str, fitted: Sequence[Fitted] = ()) -> None:
+        plain = words.ranking_phrases(text)
+        self._concepts = [_Concept([p]) for p in plain] + [
+            _Concept(words.terms(each.text), each.masks) for each in fitted
+        ]
+        phrases = list(dict.fromkeys(phrase for concept in self._concepts for phrase in concept.phrases))
         sizes = {view: fts.totals(view.db, view.collection.key).parts if phrases else 0 for view in views}
-        found = {view: _terms(view, phrases, sizes[view]) for view in views}
-        holders = np.array([sum(len(own[p].keys) for own in found.values() if p in own) for p in phrases])
+        self._found = found = {view: _terms(view, phrases, sizes[view]) for view in views}
+        holders = np.array(list(map(self._holders, self._concepts)))
         size = max(sum(len(view.parts) for view in views), _FEWEST_PARTS)
         rarities = np.log1p((size - holders + 0.5) / (holders + 0.5))
-        weights = dict(zip(phrases, (rarities / rarities.sum()).tolist(), strict=True))
+        self._weights: list[float] = (rarities / rarities.sum()).tolist()
         known = {
             p for own in found.values() for p, term in own.items() if len(term.keys) and not term.is_corrected
         }
         # The share of the query's words that no part has.
-        self.unknown = 1 - len(known) / len(phrases) if phrases and any(sizes.values()) else 0.0
-        self._weighted = {
-            view: [_weighted(term, weights[phrase]) for phrase, term in own.items()]
-            for view, own in found.items()
-        }
+        self.unknown = (
+            sum(p not in known for p in plain) / len(holders) if plain and any(sizes.values()) else 0.0
+        )
+
+    def _holders(self, concept: _Concept) -> int:
+        if concept.masks:
+            return sum(map(np.count_nonzero, concept.masks.values()))
+        return sum(len(own[p].keys) for own in self._found.values() for p in concept.phrases if p in own)
+
+    def _weighted(self, view: View, concept: _Concept, weight: float) -> Iterator[tuple[Term, float]]:
+        for term in filter(None, map(self._found[view].get, concept.phrases)):
+            is_doubtful = term.is_corrected and len(term.phrase.strip('"')) < _SURELY_SLIPPED
+            yield term, weight * (_DOUBTFUL_SHARE if is_doubtful else 1) / len(concept.phrases)
 
     def terms(self, view: View) -> list[Term]:
-        return [term for term, _ in self._weighted[view]]
+        """Returns the terms with BM25's scores, but with each word's weight in place of its idf."""
+        return [
+            term._replace(scores=share * term.scores)
+            for concept, weight in zip(self._concepts, self._weights, strict=True)
+            for term, share in self._weighted(view, concept, weight)
+        ]
 
     def at(self, view: View, rows: Ints) -> tuple[Scores, Scores]:
         """Each part's score, and the share of the query that it has, from 0 to 1."""
-        scores, shares = np.zeros((2, len(rows)))
-        for term, share in self._weighted[view]:
-            own = bm25_scores.at(term, view.parts.keys[rows])
-            scores, shares = scores + own, shares + share * (own > 0)
-        return scores, shares
-
-
-def _weighted(term: Term, weight: float) -> Weighted:
-    if term.is_corrected and len(term.phrase.strip('"')) < _SURELY_SLIPPED:
-        weight *= _DOUBTFUL_SHARE
-    return Weighted(term._replace(scores=weight * term.scores), weight)
+        totals, keys = np.zeros((2, len(rows))), view.parts.keys[rows]
+        for concept, weight in zip(self._concepts, self._weights, strict=True):
+            own = np.zeros_like(totals)
+            for term, share in self._weighted(view, concept, weight):
+                scores = bm25_scores.at(term, keys)
+                own += share * scores, share * (scores > 0)
+            totals += (
+                np.where(concept.masks[view][rows], weight, np.minimum(own, weight)) if concept.masks else own
+            )
+        return totals[0], totals[1]
 
 
 def _terms(view: View, phrases: Sequence[str], size: int) -> dict[str, Term]:
