@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from index.errors import InvalidInput, located, nearest, shown
-from index.filters.metadata import Kind, Value, as_huge, path_key, typed
+from index.filters import dates
+from index.filters.metadata import FILE_DATES, Kind, Value, as_huge, as_moment, first_day, path_key, typed
 from index.storage.database import Connection, integers, listed, scalar
 from index.vectors import Ints, Mask
 
@@ -175,6 +176,8 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
     if operator in _RANGES:
         if kind is Kind.BOOLEAN:
             raise InvalidInput(f"{operator} takes a number, a date or a string, not a boolean.")
+        if kind is Kind.INSTANT or first_day(path, value):
+            return _date_range(path, _RANGES[operator], value)
         bounds = {kind: stored}
         if kind in (Kind.NUMBER, Kind.HUGE):
             bounds = {Kind.NUMBER: stored if kind is Kind.NUMBER else float(value), Kind.HUGE: as_huge(value)}
@@ -184,18 +187,45 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
             for of, bound in bounds.items()
         )
         return _Group(tuple(ranges), any=True)
-    member = _Condition(path, f"kind = {kind:d} AND value = ? AND in_array", (stored,))
+    local = dates.local_time(value)
+    sql, parameters = dates.local_among([local]) if local else (f"kind = {kind:d} AND value = ?", (stored,))
+    member = _Condition(path, f"{sql} AND in_array", parameters)
     if not isinstance(value, str):
         return member
     substring = f"{_TEXT} AND NOT in_array AND instr(value, ?)"
     return _Group((member, _Condition(path, substring, (value.encode(),))), any=True)
 
 
+def _date_range(path: str, comparison: str, bound: str) -> Filter:
+    """A bound with no zone is compared with each value's own local time, and a bound with a zone with its instant."""
+    # All of a year or a month is inside "<=", and outside ">".
+    moment = as_moment(bound) or dates.period(bound)[comparison in ("<=", ">")]
+    whole = (
+        _Condition(path, f"kind = {Kind.INSTANT:d} AND value {comparison} ?", (typed(bound)[1],))
+        if moment.tzinfo
+        else _Condition(path, *dates.local_beyond(comparison, moment))
+    )
+    if path not in FILE_DATES:
+        return whole
+    return _Group(
+        (whole, _Condition(path, *dates.partial_beyond(comparison, moment), is_rare=True)), any=True
+    )
+
+
 def _one_of(path: str, values: list[Any]) -> Filter:
     members: list[Filter] = [_not(_Condition(path))] if None in values else []
     by_kind: dict[Kind, list[Value]] = {}
-    for kind, stored in (_scalar(value) for value in values if value is not None):
-        by_kind.setdefault(kind, []).append(stored)
+    local_times = []
+    for value in values:
+        if local := dates.local_time(value):
+            local_times.append(local)
+        elif value is not None:
+            kind, stored = _scalar(value)
+            by_kind.setdefault(kind, []).append(stored)
+    # Once sorted, each group of times scans its own range of the index.
+    local_times.sort()
+    for start in range(0, len(local_times), _VALUES_PER_QUERY):
+        members.append(_Condition(path, *dates.local_among(local_times[start : start + _VALUES_PER_QUERY])))
     for kind, all_stored in by_kind.items():
         for start in range(0, len(all_stored), _VALUES_PER_QUERY):
             some = tuple(all_stored[start : start + _VALUES_PER_QUERY])

@@ -4,13 +4,13 @@ from collections import Counter
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from index.filters.metadata import Kind, Value, from_huge, path_key
+from index.filters.metadata import Kind, Value, first_day, from_huge, path_key, typed
 from index.storage.database import LISTED, Connection, listed
 from index.vectors import Ints
 
 MAX_VALUES = 100
 YEAR = "$year"  # A virtual field: the year of the first field in `_DATES` that an item has.
-_DATES = ("_file.taken_at", "_file.date", "_file.modified_at")
+_DATES = ("_file.date", "_file.taken_at", "_file.modified_at")
 _FEW_ITEMS = 2000  # For this few items, looking each up is quicker than reading the whole field.
 Counts = Counter[tuple[int, Value]]  # By kind and value.
 SortKey = tuple[int, Value]
@@ -70,7 +70,8 @@ def sort_keys(
         AND +kind NOT IN ({Kind.CONTAINER:d}, {Kind.INSTANT_TEXT:d})"""
     keys: dict[int, SortKey] = {}
     for item, kind, value in db.execute(sql, (collection, path_key(field), listed(items))):
-        key = _sort_key(kind, value)
+        day = first_day(field, value.decode()) if kind == Kind.STRING else None
+        key = typed(day) if day else _sort_key(kind, value)
         keys[item] = (max if largest else min)(key, keys.get(item, key))
     return keys
 

@@ -4,6 +4,7 @@ import hashlib
 import math
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from datetime import UTC, datetime, timedelta
 from enum import IntEnum
 from functools import lru_cache
@@ -17,6 +18,9 @@ Value = int | float | bytes
 _ISO_INSTANT = re.compile(
     r"\d{4}-\d\d-\d\d([Tt ]\d\d:\d\d(:\d\d([.,]\d+)?)?([Zz]|[+-]\d\d(:?\d\d)?)?)?", re.ASCII
 )
+_PARTIAL_DATE = re.compile(r"(?!0000)\d{4}(-(0[1-9]|1[0-2]))?", re.ASCII)
+# In these fields, "1974" and "1974-08" are dates. Elsewhere they could be any code, and are only strings.
+FILE_DATES = ("_file.date", "_file.taken_at", "_file.created_at", "_file.modified_at")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -26,7 +30,7 @@ class Kind(IntEnum):
     NUMBER = 2
     STRING = 3
     INSTANT = 4
-    INSTANT_TEXT = 5  # An instant as it was written, for substring matches.
+    INSTANT_TEXT = 5  # An instant as it was written, for substring matches and for its local time.
     HUGE = 6  # A number too large for SQLite's integers. As floats, neighbouring numbers would be equal.
 
 
@@ -40,17 +44,27 @@ def typed(value: bool | int | float | str) -> tuple[Kind, Value]:
     if isinstance(value, bool):
         return Kind.BOOLEAN, int(value)
     if isinstance(value, str):
-        if _ISO_INSTANT.fullmatch(value):
-            try:
-                moment = datetime.fromisoformat(value.upper())
-            except ValueError:
-                return Kind.STRING, value.encode()
+        if moment := as_moment(value):
             moment = moment if moment.tzinfo else moment.replace(tzinfo=UTC)
             return Kind.INSTANT, (moment - _EPOCH) // timedelta(microseconds=1)
         return Kind.STRING, value.encode()  # As bytes, so that a NUL does not end it.
     if abs(value) > 1e308 or math.isnan(value):
         raise InvalidInput("Numbers must be finite, and at most 1e308.")
     return (Kind.NUMBER, value) if abs(value) < 2**63 else (Kind.HUGE, as_huge(value))
+
+
+def as_moment(value: object) -> datetime | None:
+    """Parses an ISO date, with or without a time and a zone. Returns None for any other value."""
+    if isinstance(value, str) and _ISO_INSTANT.fullmatch(value):
+        with suppress(ValueError):
+            return datetime.fromisoformat(value.upper())
+    return None
+
+
+def first_day(path: str, value: object) -> str | None:
+    """Returns the first day of a year or a month in one of `FILE_DATES`, and None for any other value."""
+    is_partial = path in FILE_DATES and isinstance(value, str) and _PARTIAL_DATE.fullmatch(value)
+    return f"{value}-01-01"[:10] if is_partial else None
 
 
 def as_huge(number: int | float) -> bytes:

@@ -1,14 +1,15 @@
 """Filters, against a model that shares no code with them."""
 
 import operator
-from datetime import UTC, datetime
+import re
+from datetime import UTC, datetime, timedelta
 
 import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from index.errors import InvalidInput
-from index.filters import conditions, metadata
+from index.filters import conditions, facets, metadata
 from tests.index.support import at, ids, item, put, stored
 
 NOON = datetime(2024, 3, 1, 12, tzinfo=UTC)
@@ -19,6 +20,16 @@ INSTANTS = {
     "2024-03-02T01:00:00+13:00": NOON,
     "2024-03-01T12:00:00.5": NOON.replace(microsecond=500_000),
     "0001-01-01": datetime(1, 1, 1, tzinfo=UTC),
+    "2024-03-02T01:00": NOON.replace(day=2, hour=1),
+    "2024-03-01t12:00:00,500000000-08": NOON.replace(hour=20, microsecond=500_000),
+    "2024-03-01T00:00z": NOON.replace(hour=0),
+}
+# The hours by which the clocks of those with a zone are ahead of UTC.
+OFFSETS = {
+    "2024-03-01T12:00:00Z": 0,
+    "2024-03-02T01:00:00+13:00": 13,
+    "2024-03-01t12:00:00,500000000-08": -8,
+    "2024-03-01T00:00z": 0,
 }
 NUMBERS = [0, -0.0, 1, 2, 2.0, 2.5, -3, 2**53 + 1, float(2**53), 2**63 - 1, 2**63, float(2**63)]
 NUMBERS += [2**64, 2**64 + 1, -(2**63), -(2**63) - 1, 10**30, 1e30, -1e300]
@@ -44,9 +55,11 @@ KEYS = ["a", "b", "a\0", 'it\'s "x"']
 RANGES = {"$gt": operator.gt, "$gte": operator.ge, "$lt": operator.lt, "$lte": operator.le}
 
 
-def comparable(value):
+def comparable(value, operand):
     if isinstance(value, str) and value in INSTANTS:
-        return "instant", INSTANTS[value]
+        return "instant", INSTANTS[value] + timedelta(
+            hours=0 if operand in OFFSETS else OFFSETS.get(value, 0)
+        )
     return "number" if type(value) in (int, float) else type(value).__name__, value
 
 
@@ -62,7 +75,9 @@ def lookup(document, path):
 
 
 def equals(found, wanted):
-    return not found if wanted is None else comparable(wanted) in map(comparable, members(found))
+    if wanted is None:
+        return not found
+    return comparable(wanted, wanted) in (comparable(each, wanted) for each in members(found))
 
 
 def holds(found, name, operand):
@@ -82,8 +97,9 @@ def holds(found, name, operand):
             texts = [value for value in found if isinstance(value, str) and isinstance(operand, str)]
             arrays = [value for value in found if isinstance(value, list)]
             return any(operand in text for text in texts) or equals(arrays, operand)
-    kind, bound = comparable(operand)
-    return any(of == kind and RANGES[name](value, bound) for of, value in map(comparable, members(found)))
+    kind, bound = comparable(operand, operand)
+    values = (comparable(each, operand) for each in members(found))
+    return any(of == kind and RANGES[name](value, bound) for of, value in values)
 
 
 def field_holds(found, test):
@@ -172,6 +188,70 @@ def test_every_pair_of_values_agrees_with_the_model(store, name):
         where = {"a": {name: operand}}
         assert matched(store, where, "pairs") == expected(documents, where), where
         assert looked_up(store, where, "pairs") == expected(documents, where), where
+
+
+def test_an_evening_stays_on_its_own_day_unless_the_filter_has_a_zone(store):
+    evenings = ["2024-07-04T21:30:00-07:00", "2024-07-04T21:30:00", "2024-07-05T00:30:00+09:00"]
+    fill(store, [{"at": each} for each in evenings], "evenings")
+    assert matched(store, {"at": {"$gte": "2024-07-04", "$lt": "2024-07-05"}}, "evenings") == [0, 1]
+    assert matched(store, {"at": {"$gte": "2024-07-05T00:00Z"}}, "evenings") == [0]
+
+
+FILE_DATES = [
+    "1973-12-31T23:00:00-05:00",
+    "1974",
+    "1974-02-03",
+    "1974-08",
+    "1974-08-31T22:00",
+    "1975",
+    "1974-13",
+]
+
+
+@pytest.mark.parametrize(
+    ("test", "wanted"),
+    [
+        ({"$gte": "1974-01-01", "$lt": "1975-01-01"}, [1, 2, 3, 4]),
+        ({"$gte": "1974-08-01", "$lt": "1974-09-01"}, [3, 4]),
+        ({"$gte": "1974", "$lte": "1974"}, [1, 2, 3, 4]),
+        ({"$gt": "1974-08"}, [5]),
+        ({"$lt": "1974-08"}, [0, 1, 2]),
+        ({"$lte": "1974-01-01T01:00+02:00"}, []),
+        ("1974", [1]),
+    ],
+)
+def test_a_files_year_or_month_is_a_date(store, test, wanted):
+    fill(store, [{"_file": {"date": each}} for each in FILE_DATES], "partial")
+    where = {"_file.date": test}
+    assert matched(store, where, "partial") == looked_up(store, where, "partial") == wanted
+
+
+def test_a_year_in_any_other_field_is_a_string(store):
+    fill(store, [{"code": "1974"}, {"code": "1974-08-01"}], "codes")
+    assert matched(store, {"code": {"$gte": "1974-01-01"}}, "codes") == [1]
+    assert matched(store, {"code": {"$gte": "1974"}}, "codes") == [0]
+
+
+def test_years_and_months_sort_among_days_and_are_counted_by_the_effective_date(store):
+    dates = ["1974-08-31T22:00", "1975", "1974", "1974-08", "1974-02-03"]
+    fill(store, [{"_file": {"date": each, "taken_at": "2019-05-01"}} for each in dates], "sorted")
+    with store.view("sorted") as view:
+        keys = facets.sort_keys(view.db, view.collection.key, "_file.date", view.parts.items, largest=False)
+        assert [dates[int(view.whole_item(key).id)] for key in sorted(keys, key=keys.get)] == sorted(dates)
+        years = facets.count(view.db, view.collection.key, facets.YEAR, None)
+    assert facets.commonest([years]) == [("1974", 4), ("1975", 1)]
+
+
+@pytest.mark.parametrize("test", [{"$gte": "2024-03-01"}, {"$lt": "2024-03-01T12:00"}, "2024-03-01"])
+def test_a_local_date_scans_only_a_range_of_the_index(store, test):
+    fill(store, [{"a": "2024-03-01"}], "plan")
+    with store.view("plan") as view:
+        statements = []
+        view.db.set_trace_callback(statements.append)
+        conditions.matches(view.db, view.collection.key, conditions.parse({"a": test}), view.parts.items)
+        view.db.set_trace_callback(None)
+        (plan,) = view.db.execute(f"EXPLAIN QUERY PLAN {statements[-1]}")
+    assert re.search(r"PRIMARY KEY \(collection=\? AND path=\? AND kind=\? AND value[<>]", plan[3])
 
 
 def test_null_means_missing(store):
