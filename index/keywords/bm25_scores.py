@@ -10,6 +10,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from index.keywords import forms, fts
+from index.keywords.words import alternatives
 from index.records.types import Collection
 from index.storage.database import Connection
 from index.vectors import Ints
@@ -83,7 +84,25 @@ class Scorer:
         self, db: Connection, collection: Collection, phrases: Sequence[str], *, corrects: bool = False
     ) -> list[Term]:
         """Returns the scored terms of the phrases. With `corrects`, a word that no part has is treated as a typo."""
-        totals, terms = fts.totals(db, collection.key), []
+        spellings = {phrase: alternatives(phrase) for phrase in phrases}
+        each_once = list(dict.fromkeys(each for own in spellings.values() for each in own))
+        totals = fts.totals(db, collection.key)
+        found = {term.phrase: term for term in self._terms(db, collection, totals, each_once, corrects)}
+        return [
+            _best_of(phrase, own, totals.parts)
+            for phrase in phrases
+            if (own := [found[each] for each in spellings[phrase] if each in found])
+        ]
+
+    def _terms(
+        self,
+        db: Connection,
+        collection: Collection,
+        totals: fts.Totals,
+        phrases: Sequence[str],
+        corrects: bool,
+    ) -> list[Term]:
+        terms = []
         for number, (phrase, tokens) in enumerate(zip(phrases, self.stemmer.tokens(phrases), strict=True)):
             if not tokens or not totals.parts:
                 continue
@@ -155,6 +174,16 @@ class Scorer:
         if len(unread := keys[lengths[keys] == 0]):
             lengths[unread] = fts.signed_lengths(db, totals.collection, unread)
         return lengths[keys]
+
+
+def _best_of(phrase: str, spellings: Sequence[Term], parts: int) -> Term:
+    """Makes one term of several spellings. A part that has more than one of them scores by its best."""
+    if len(spellings) == 1:
+        return spellings[0]._replace(phrase=phrase)
+    keys = np.unique(np.concatenate([term.keys for term in spellings]))
+    best = np.max([at(term, keys) / idf(parts, len(term.keys)) for term in spellings], axis=0)
+    tokens = frozenset(token for term in spellings for token in term.tokens)
+    return Term(phrase, tokens, keys, best * idf(parts, len(keys)))
 
 
 def _counted(places: list[Ints], weights: list[float]) -> tuple[Ints, Scores]:

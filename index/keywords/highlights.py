@@ -7,10 +7,12 @@ from functools import cache
 
 from index.keywords import words
 from index.keywords.fts import Stemmer
+from index.keywords.grouped_numbers import grouped
 
 Range = tuple[int, int]
 
 _ASCII_WORD = re.compile("[A-Za-z0-9]+")
+_DIGIT = re.compile("[0-9]")
 _OPENING = 3  # The number of leading letters that a word is assumed to share with its stem.
 
 
@@ -25,10 +27,12 @@ class Highlighter:
     def __init__(self, stemmer: Stemmer, phrases: Sequence[str], forms: Iterable[bytes] = ()) -> None:
         """`phrases` are the query's phrases, and `forms` are any further tokens that count as matches for them."""
         self._stemmer = stemmer
+        phrases = [each for expression in phrases for each in words.alternatives(expression)]
         single = [phrase for phrase in phrases if " " not in phrase and not phrase.endswith("*")]
         self._tokens = {*forms, *(token for tokens in stemmer.tokens(single) for token in tokens)}
         self._prefixes = tuple(phrase.strip('"*').split()[-1] for phrase in phrases if phrase.endswith("*"))
         self._grams = [gram for phrase in single if words.UNSPACED_RUN.fullmatch(gram := phrase.strip('"'))]
+        self._numbers = {phrase.strip('"') for phrase in single if _DIGIT.search(phrase)}
         stems = (token.decode(errors="ignore") for token in self._tokens)
         self._openings = tuple({stem[: max(1, min(_OPENING, len(stem) - 1))] for stem in stems})
 
@@ -37,7 +41,13 @@ class Highlighter:
         places = [list(_words(text)) for text in texts]
         matching = self._matching({word[0] for each in places for word in each})
         return [
-            _merged([*(word.span() for word in each if word[0] in matching), *self._unspaced(text)])
+            _merged(
+                [
+                    *(word.span() for word in each if word[0] in matching),
+                    *self._unspaced(text),
+                    *self._grouped(text),
+                ]
+            )
             for text, each in zip(texts, places, strict=True)
         ]
 
@@ -54,6 +64,11 @@ class Highlighter:
         return found | {
             word for word, own in zip(likely, stems, strict=True) if self._tokens.intersection(own)
         }
+
+    def _grouped(self, text: str) -> list[Range]:
+        """Finds 1,840 for the query 1840."""
+        found = grouped(text) if self._numbers else []
+        return [(start, end) for start, end, joined in found if joined.split()[0] in self._numbers]
 
     def _unspaced(self, text: str) -> Iterator[Range]:
         for gram in self._grams:

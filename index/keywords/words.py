@@ -4,11 +4,13 @@ import re
 import unicodedata
 
 from index.errors import InvalidInput
+from index.keywords.grouped_numbers import grouped, with_plain_amounts
 
 MAX_QUERY_TERMS = 1024
 MAX_PHRASE_WORDS = 4096  # Each word of a phrase, repeated or not, is one more pass over that word's passages.
 MAX_PREFIXES = 16
 MAX_MARKS = 1024  # Unicode's normalisation is quadratic in a run of combining marks.
+_MOST_GROUPED = 32  # Amounts and codes of a query that are also looked for as one word.
 _CHARACTERS_REMEMBERED = 1 << 15
 
 # Scripts written without spaces: Thai, Lao, Burmese, Khmer, kana and Han. Hangul is included because its particles attach to
@@ -89,12 +91,13 @@ def analysed(text: str) -> str:
 
 
 def other_spellings(text: str) -> str:
-    """Returns extra words to index: the words inside camelCase, and spelt-out names such as C++.
+    """Returns extra words to index: the words inside camelCase, spelt-out names such as C++, and 1840 for 1,840.
 
     The caller appends them to the text, so that they do not interrupt any phrase.
     """
     camels = filter(_HUMP.search, _CAMEL.findall(text)) if _HAS_HUMP.search(text) else ()
     words = [*(_HUMP.sub(" ", name) for name in camels), *_signed_names(text)]
+    words += dict.fromkeys(each.joined for each in grouped(text))
     return f"\n{' '.join(words).lower()}" if words else ""
 
 
@@ -115,6 +118,23 @@ def _words(folded: str) -> list[str]:
 def phrase(text: str) -> str:
     """Turns text into a quoted FTS5 phrase of bare words. Users' text reaches MATCH only through this function."""
     return f'"{" ".join(_words(analysed(text)))}"'
+
+
+def any_spelling(text: str) -> str:
+    """Returns the `phrase` of the text. If the text is an amount or a code in groups, other groupings match too."""
+    whole = text.strip(" (£$€¥₹")
+    joined = [each.joined for each in grouped(whole, is_query=True) if each.end - each.start == len(whole)]
+    return _any_of(list(map(phrase, [text, with_plain_amounts(text), *joined])))
+
+
+def _any_of(phrases: list[str]) -> str:
+    distinct = dict.fromkeys(phrases)
+    return f"({' OR '.join(distinct)})" if len(distinct) > 1 else phrases[0]
+
+
+def alternatives(expression: str) -> list[str]:
+    """Returns the phrases in one of the expressions that `terms` gives."""
+    return expression.strip("()").split(" OR ")
 
 
 def codes(query: str) -> list[str]:
@@ -169,26 +189,37 @@ def ranking_phrases(query: str) -> list[str]:
 
 def terms(query: str) -> list[str]:
     prefixes = [f"{phrase(start)}*" for start in _PREFIX.findall(query) if _words(_folded(start))]
-    folded = _folded(query := _PREFIX.sub(" ", query))
+    folded = _folded(query := with_plain_amounts(_PREFIX.sub(" ", written := query)))
     words = _words(UNSPACED_RUN.sub(" ", folded)) + _signed_names(query)
     for run in UNSPACED_RUN.findall(folded):
         words += [run[i : i + 2] for i in range(max(1, len(run) - 1))]
+    # A text that has AB12CDE has both words of the query "AB12 CDE".
+    joined: dict[str, list[str]] = {}
+    for start, end, spelling in grouped(query, is_query=True)[:_MOST_GROUPED]:
+        for group in (
+            _words(query[start:end].lower()) if _STOP_WORDS.isdisjoint(query[start:end].split()) else ()
+        ):
+            joined.setdefault(group, []).append(phrase(spelling))
     found = dict.fromkeys(
-        f'"{word}"' for word in [w for w in words if w not in _STOP_WORDS] or (words * (not prefixes))
+        _any_of([f'"{word}"', *joined.get(word, ())])
+        for word in [w for w in words if w not in _STOP_WORDS] or (words * (not prefixes))
     )
-    found |= dict.fromkeys(map(phrase, codes(query) + quoted(query)))
+    for expression in map(any_spelling, codes(query) + quoted(written)):
+        # A code of one word is among the words already.
+        if " " in (first := alternatives(expression)[0]) or first.strip('"') not in joined:
+            found[expression] = None
     return list(found | dict.fromkeys(prefixes))
 
 
 def literal_phrases(query: str) -> dict[str, bool]:
     """Returns MATCH expressions for text that the user may want matched exactly, each with whether that is certain."""
     words = query.split()
-    phrases = {phrase(code): len(words) == 1 for code in codes(query)}
+    phrases = {any_spelling(code): len(words) == 1 for code in codes(query)}
     if len(words) <= 3:
-        phrases.setdefault(phrase(query), False)
+        phrases.setdefault(any_spelling(query), False)
     # A capital after the first word, in an otherwise ordinary sentence, marks a name.
     if sum(word[0].isupper() for word in words) * 2 <= len(words):
         initials = "".join("N" if word[0].isupper() and len(word) > 1 else "-" for word in words)
         for name in re.finditer("(?<=.)N+", initials) if not initials.startswith("NN") else ():
             phrases.setdefault(phrase(" ".join(words[name.start() : name.end()])), False)
-    return phrases | dict.fromkeys(map(phrase, quoted(query)), True)
+    return phrases | dict.fromkeys(map(any_spelling, quoted(query)), True)

@@ -8,7 +8,7 @@ import pytest
 from index.keywords import bm25_scores, fts, words
 from tests.index.support import NAME, ids, item, put, remove
 
-COMMON = ["walrus", "swims", "swimming", "ice", "generalization", "北京大学", "INV-204", "crème", "भाषा"]
+COMMON = ["walrus", "swims", "swimming", "ice", "generalization", "北京大学", "read_file", "crème", "भाषा"]
 VOCABULARY = [*COMMON, "x" * 200, *(f"word{'s' * (n % 2)}{chr(97 + n // 2)}" for n in range(50))]
 CHANCES = (zipf := 1 / np.arange(1, len(VOCABULARY) + 1)) / zipf.sum()
 
@@ -77,3 +77,12 @@ def test_a_reader_still_cannot_write_after_a_keyword_search(store):
         assert_scores_agree(view, "walrus")
         with pytest.raises(sqlite3.OperationalError, match="readonly"):
             view.db.execute("DELETE FROM items")
+
+
+def test_a_code_is_not_counted_again_for_its_other_spelling(store):
+    put(store, [item(0, text="INV-204 ice"), item(1, text="INV204 ice ice ice")])
+    put(store, [item(n, text="walrus swims") for n in range(2, 9)])
+    with store.view(NAME) as view:
+        (term,) = view.scorer.terms(view.db, view.collection, [words.any_spelling("INV-204")])
+    assert len(term.scores) == 2
+    assert term.scores[0] == pytest.approx(term.scores[1])
