@@ -9,6 +9,7 @@ import click
 from app.cli.add import add
 from app.cli.collections import collections, export
 from app.cli.doctor import doctor
+from app.cli.duplicates import duplicates
 from app.cli.export_axcl import export_axcl
 from app.cli.grpc import grpc
 from app.cli.keys import keys
@@ -35,7 +36,7 @@ def crossfind() -> None:
 
 for command in (serve, watch, scan, move, unwatch, forget, add, search, collections, status, retry, export):
     crossfind.add_command(command)
-for command in (service, models, keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
+for command in (duplicates, service, models, keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
     crossfind.add_command(command)
 
 

@@ -1,77 +1,105 @@
 """Turns candidates into hits: reads them, applies the caps, and merges duplicates and overlapping windows."""
 
 from collections import Counter
-from collections.abc import Hashable, Iterable
-from itertools import filterfalse, islice
+from collections.abc import Sequence
+from itertools import chain, islice
 
-import msgspec
-
+from index.ranking.file_caps import FileCaps
+from index.ranking.folds import Folds, name_companions
 from index.ranking.query import Candidate, Hit, Query
+from index.ranking.scope import Scope
+from index.ranking.tiers import following
 from index.records.annotations import position
-from index.records.snapshot import read_items
+from index.records.snapshot import View, read_items
 from index.records.types import MODALITIES, Part, Span
 
 # A window next to a better hit widens that hit only if it scores about as well: within `_AS_SIMILAR` of its cosine, or at
 # least `_AS_WORDY` times its BM25 score.
 _AS_SIMILAR, _AS_WORDY = 0.015, 0.8
-_LONGER_THAN_A_NAME = 100  # Characters. Shorter texts, such as a shop's name in a statement, are often equal.
-_MOST_COPIES_NAMED = 20
+_LOOKAHEAD = 4  # The candidates after the last hit that are read, in case they are copies of a document among the hits.
 
 
 class Selection:
     def __init__(self, query: Query) -> None:
         self.hits: list[Hit] = []
-        self.copies: list[Candidate] = []  # Candidates that were skipped as copies of a better hit.
+        self.files = FileCaps(query)
         self._query = query
+        self._folds = Folds(self._read, picks_best=not query.sort) if query.mode == "auto" else None
         self._by_item: dict[int, list[Hit]] = {}
         self._by_modality: Counter[int] = Counter()
-        self._by_content: dict[Hashable, Hit] = {}
+        # The parts that have been made hits or merged into hits. A table's rows are offered again after they have waited.
+        self._taken: set[tuple[View, int]] = set()
 
     def is_full(self, modality: int | None) -> bool:
         return modality is not None and self._by_modality[modality] == self._query.per_modality
 
-    def extend(self, candidates: Iterable[Candidate], wanted: int, *, keeps_copies: bool) -> None:
-        """Adds hits until there are `wanted`. Candidates that a cap rules out are not read from the database."""
-        waiting = filterfalse(self._is_capped, candidates)
+    def is_of_full_file(self, candidate: Candidate) -> bool:
+        return self.files.is_full(candidate)
+
+    def narrowed(self, scope: Scope) -> Scope | None:
+        """Returns the scope without the parts that a cap rules out, or None if it has no others."""
+        if self.is_full(scope.modality):
+            return None
+        if (room := self.files.room(scope.view)) is None:
+            return scope
+        return None if (rest := scope.narrowed(room)).is_empty else rest
+
+    def extend(self, run: Sequence[Candidate], wanted: int, eligible: int | None = None) -> None:
+        """Adds hits until there are `wanted`. Candidates that a cap rules out are not read from the database.
+
+        Only the first `eligible` candidates may become hits. The others may still be folded into hits.
+        """
+        folds, first_new = self._folds, len(self.hits)
+        self.files.begin(run)
+        if folds:
+            folds.begin(run)
+        waiting = (each for each in run[:eligible] if not (self._is_spent(each) or self._is_capped(each)))
         while page := list(islice(waiting, max(0, wanted - len(self.hits)))):
-            for hit in read_hits(page, vectors=self._query.with_vectors):
-                siblings = self._by_item.setdefault(hit.candidate.item, [])
-                if _merged_into(siblings, hit) or self._is_capped(hit.candidate):
-                    continue
-                if keeps_copies or not self._is_copy(hit):
-                    self.hits.append(hit)
-                    siblings.append(hit)
-                    self._by_modality[MODALITIES.index(hit.part.modality)] += 1
+            for hit in self._read(page):
+                if not self._is_spent(hit.candidate):
+                    self._take(hit)
+        if folds:
+            ahead = chain(waiting, run[eligible:] if eligible else ()) if folds.has_documents else ()
+            for hit in self._read(list(islice(ahead, _LOOKAHEAD))):
+                folds.absorbs(hit)
+            name_companions(
+                [hit for hit in self.hits[first_new:] if self._by_item[hit.candidate.item][0] is hit]
+            )
+
+    def _read(self, candidates: list[Candidate]) -> list[Hit]:
+        return read_hits(candidates, vectors=self._query.with_vectors)
+
+    def _take(self, hit: Hit) -> None:
+        is_merged = _merged_into(self._by_item.get(hit.candidate.item, []), hit)
+        if not is_merged and self._is_capped(hit.candidate):
+            return
+        self._taken.add((hit.candidate.view, hit.candidate.row))
+        if is_merged:
+            return
+        if self._folds:
+            if self._folds.absorbs(hit):
+                return
+            hit = self._folds.gather(hit, self._is_capped)
+            self._taken.add((hit.candidate.view, hit.candidate.row))
+        if self.hits and not self._query.sort:
+            following(self.hits[-1].candidate, hit.candidate)
+        self.hits.append(hit)
+        self._by_item.setdefault(hit.candidate.item, []).append(hit)
+        self._by_modality[MODALITIES.index(hit.part.modality)] += 1
+        self.files.count(hit)
+
+    def _is_spent(self, candidate: Candidate) -> bool:
+        if (candidate.view, candidate.row) in self._taken:
+            return True
+        return bool(self._folds and self._folds.folded and candidate.item in self._folds.folded)
 
     def _is_capped(self, candidate: Candidate) -> bool:
+        if self.files.is_full(candidate):
+            return True
         if self._query.per_item is None and self._query.per_modality is None:
             return False
         is_item_full = len(self._by_item.get(candidate.item, ())) == self._query.per_item
         return is_item_full or self.is_full(int(candidate.view.parts.modalities[candidate.row]))
-
-    def _is_copy(self, hit: Hit) -> bool:
-        content = _content(hit)
-        first = self._by_content.setdefault(content, hit)
-        if first.candidate.item == hit.candidate.item:
-            return False
-        if (copy := (hit.collection, hit.item.id)) not in first.copies and len(
-            first.copies
-        ) < _MOST_COPIES_NAMED:
-            first.copies.append(copy)
-        self.copies.append(hit.candidate)
-        return True
-
-
-def _content(hit: Hit) -> Hashable:
-    """Returns a key for detecting copies. It is equal for all parts of two copies of a file, so only one copy gets hits."""
-    item, text = hit.item, hit.part.text or ""
-    if item.origin.media:
-        return tuple(medium.sha256 for medium in item.origin.media), item.has_own_text and item.digest
-    if not text or item.origin.name_only:
-        return hit.candidate.item
-    own = {name: value for name, value in item.metadata.items() if name != "_file" or item.row_number is None}
-    is_telling = len(text) > _LONGER_THAN_A_NAME or item.part_count > 1
-    return item.digest, is_telling or (item.row_number, msgspec.json.encode(own, order="sorted"))
 
 
 def read_hits(candidates: list[Candidate], *, vectors: bool = True) -> list[Hit]:

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
+from typing import Protocol
 
 from index.hnsw.nearest import Plan
 from index.ranking.modes import Ranking
@@ -13,36 +14,61 @@ Rank = Callable[[Sequence[Scope], int], Ranking]  # Ranks the best parts of each
 _GROWTH = 4
 
 
+class Caps(Protocol):
+    """What the hits so far have ruled out."""
+
+    def is_full(self, modality: int | None) -> bool: ...
+
+    def is_of_full_file(self, candidate: Candidate) -> bool: ...
+
+    def narrowed(self, scope: Scope) -> Scope | None: ...
+
+
 class Tiers:
     """Each tier ranks four times as deep as the last, and adds the candidates that are new."""
 
     def __init__(self, scopes: Sequence[Scope], rank: Rank, query: Query, first_depth: int) -> None:
         self._scopes, self._rank, self._query, self._first_depth = scopes, rank, query, first_depth
         self._plans: list[Plan] = []
+        self._first: Ranking | None = None
 
     @property
     def plan(self) -> Plan:
         return next((plan for plan in self._plans if plan != "scan"), "scan")
 
-    def runs(
-        self, is_full: Callable[[int | None], bool] = lambda _: False, growth: int = _GROWTH
-    ) -> Iterator[list[Candidate]]:
-        """Yields runs of candidates, best first. After each run, it asks `is_full` whether a modality needs any more."""
+    def runs(self, caps: Caps | None = None, growth: int = _GROWTH) -> Iterator[list[Candidate]]:
+        """Yields runs of candidates, best first. A deeper tier leaves out the parts that `caps` have since ruled out."""
         seen: set[tuple[int, int]] = set()
         last: Candidate | None = None
-        depth, is_cut = self._first_depth, True
-        while is_cut and (scopes := [scope for scope in self._scopes if not is_full(scope.modality)]):
-            ranking, is_cut = self._rank(scopes, depth), False
-            self._plans += ranking.plans
+        depth, scopes = self._first_depth, list(self._scopes)
+        while scopes:
+            ranking = self._ranking(scopes, depth)
             for run, modality, has_more in self._split(ranking.candidates, depth):
                 fresh = [each for each in run if (id(each.view), each.row) not in seen]
                 seen.update((id(each.view), each.row) for each in fresh)
                 for candidate in fresh:
                     last = following(last, candidate)
                 yield fresh
-                if is_cut := has_more and not is_full(modality):
+                if has_more and not (caps and caps.is_full(modality)):
                     break
-            depth *= growth
+            else:
+                return
+            if caps:
+                scopes = list(filter(None, map(caps.narrowed, self._scopes)))
+            # If a long file filled most of this tier and is now left out, the same depth is enough for the other files.
+            if not (caps and 2 * sum(map(caps.is_of_full_file, fresh)) > depth):
+                depth *= growth
+
+    def _ranking(self, scopes: Sequence[Scope], depth: int) -> Ranking:
+        """Keeps the first tier's ranking, because that tier is read again once a table's rows have waited."""
+        is_first = depth == self._first_depth and list(scopes) == list(self._scopes)
+        if is_first and self._first:
+            return self._first
+        ranking = self._rank(scopes, depth)
+        self._plans += ranking.plans
+        if is_first:
+            self._first = ranking
+        return ranking
 
     def _split(
         self, candidates: list[Candidate], depth: int

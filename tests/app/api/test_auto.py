@@ -122,11 +122,8 @@ def test_copies_of_a_file_are_one_hit(server):
     assert sorted(hit["id"][:4] for hit in hits) == ["copy", "othe"]
     first = next(hit for hit in hits if "copies" in hit)
     assert {first["id"], *(copy["id"] for copy in first["copies"])} == {f"copy{n}" for n in range(12)}
-    everything = server.search("c", "lentil soup", mode="auto", min_relevance=0, limit=20)
-    assert [hit["id"] for hit in everything[:2]] == [hit["id"] for hit in hits]
-    assert len({hit["id"] for hit in everything}) == 13
-    assert [hit["score"] for hit in everything] == sorted((hit["score"] for hit in everything), reverse=True)
-    assert len(server.search("c", "lentil soup")) == 10
+    assert server.search("c", "lentil soup", mode="auto", min_relevance=0, limit=20) == hits
+    assert len(server.search("c", "lentil soup", mode="vector")) == 10
 
 
 def test_rows_that_only_share_a_short_text_are_no_copies(server):

@@ -114,7 +114,7 @@ def test_no_route_shows_a_scoped_key_anything_of_other_collections(owner):
 
 
 def test_a_read_key_of_either_kind_changes_nothing_by_any_route(owner):
-    reading = re.compile("/(search|get|browse|sample|retrieval|embed|embeddings|rerank|mcp)$")
+    reading = re.compile("/(search|get|browse|duplicates|sample|retrieval|embed|embeddings|rerank|mcp)$")
     for app in (scoped(owner, write=False), Client(owner.url, "reader")):
         for method, path, _ in routes(owner):
             if method != "GET" and not reading.search(path):
