@@ -5,11 +5,13 @@ from datetime import date, timedelta
 from typing import NamedTuple
 
 from app.search.calendar_days import DateRange, Days, weekday_near
-from app.search.date_points import Point, PointReader
+from app.search.date_points import NEEDS_YEAR, Point, PointReader
 from app.search.query_tokens import IS_CJK, Tokens, Word
 from index.facts.month_names import month_names
 
 _KIND_ROLES = ("kind", "kinds", "final_kind")
+_DATE_ROLES = frozenset(("unit", "day", "week", "month", "year", "weekday", "decade", "season", "holiday"))
+_DIGIT = re.compile("[0-9]")
 _DAY = re.compile(r"([0-3]?[0-9])(?:st|nd|rd|th)?")
 _ADVERBS = frozenset(("весной", "летом", "осенью", "зимой"))  # Russian says "in summer" with one word.
 
@@ -24,11 +26,12 @@ class DateReader:
         self._tokens, self._today = tokens, today
         self._points = PointReader(tokens, today, language, time_zone)
         self._remembered: dict[int, Point | None] = {}
+        self._is_possible = any(_may_be_date(tokens, at) for at in range(len(tokens)))
 
     def read(self, at: int) -> DatePhrase | None:
         """Returns the date phrase that starts at this token, if there is one."""
         tokens = self._tokens
-        if not tokens.roles(at) and tokens[at].isalpha() and tokens[at] not in month_names():
+        if not self._is_possible or not (tokens.roles(at) or _may_be_date(tokens, at)):
             return None
         found = self._range(at) or self._bounded(at) or self._single(at) or self._weekday(at)
         if not found:
@@ -40,7 +43,7 @@ class DateReader:
     def _point(self, at: int) -> Point | None:
         """Reads a point after an optional article."""
         if at not in self._remembered:
-            start = self._tokens.skip("the", at)
+            start = at if self._tokens.find("ago_before", at) else self._tokens.skip("the", at)
             start += bool(self._tokens.find("weekday", start)) * (1 + (self._tokens[start + 1] == ","))
             is_idiom = (idiom := self._tokens.find("idiom", start)) and idiom.end > start + 1
             point = None if is_idiom else self._points.read(start)
@@ -127,55 +130,37 @@ class DateReader:
         if not preposition or not preposition.languages & point.needs:
             return False
         tokens, end = self._tokens, point.end
-        if point.days:  # A doubtful year.
-            return tokens[preposition.end - 1] not in (
-                "at",
-                "on",
-                "over",
-                "around",
-                "to",
-                "a",
-                "no",
-                "within",
-            )
+        word, has_article = tokens[preposition.end - 1], tokens[preposition.end] == "the"
+        if point.days:  # A year that may be another number.
+            return word not in ("at", "on", "over", "around", "to", "a", "no", "within")
         if point.is_month:
-            is_name = (
-                tokens[end] == "'"
-                or tokens[end - 1] == "jan"
-                or (tokens.is_capital(end) and tokens[end] != "i")
-            )
-            return (
-                not is_name and tokens[preposition.end] != "the" or tokens[preposition.end + 1][:1].isdigit()
-            )
-        if tokens[preposition.end - 1] in ("on", "at", "from", "over") and tokens[end - 1] in (
-            "spring",
-            "fall",
-        ):
-            return tokens[preposition.end - 1] == "from" and tokens[preposition.end] != "the"
+            is_name = tokens[end] == "'" or tokens[end - 1] == "jan" or tokens.is_capital(end)
+            is_noun = has_article and not _DIGIT.match(tokens[preposition.end + 1])  # "on the march"
+            return not is_noun and (not is_name or tokens[end] == "i")
+        if word in ("on", "at", "from", "over") and tokens[end - 1] in ("spring", "fall"):
+            return word == "from" and not has_article
         ends_phrase = not tokens.is_word(end) or any(tokens.find(role, end) for role in ("function", "about"))
         return ends_phrase and tokens[end] not in ("of", "-")
 
     def _has_company(self, point: Point, at: int) -> bool:
         """Whether the words beside a point make it a date: "Christmas photos", "March payslip"."""
         tokens = self._tokens
-        if point.days or "none" in point.needs or tokens[point.end - 1] == "estate":
+        if point.days or point.needs == NEEDS_YEAR or tokens[point.end - 1] == "estate":
             return False
         if tokens[at] in _ADVERBS:
             return True
         after = tokens.skip("particle", point.end)
         if any(tokens.find(role, after) for role in _KIND_ROLES):
-            return not IS_CJK(tokens[at - 1]) or not tokens.is_joined(at) or point.end > at + 1
+            is_end_of_word = IS_CJK(tokens[at - 1]) and tokens.is_joined(at) and point.end == at + 1  # 青春
+            return not is_end_of_word
         is_last = not tokens.is_word(point.end)
-        if point.is_month:
-            is_full = month_names().get(tokens[at], None)
-            return bool(is_full and is_full.is_full and "en" in is_full.languages) and bool(
-                (
-                    tokens.find("record", after)
-                    and (tokens[at] != "may" or not tokens.is_word(at - 1) or tokens.is_capital(at))
-                )
-                or (is_last and tokens.follows("record", at))
-            )
-        return is_last and any(tokens.follows(role, at) for role in _KIND_ROLES)
+        if not point.is_month:
+            return is_last and any(tokens.follows(role, at) for role in _KIND_ROLES)
+        name = month_names().get(tokens[at])
+        is_verb = tokens[at] == "may" and tokens.is_word(at - 1) and not tokens.is_capital(at)
+        if not name or not name.is_full or not name.languages & {"en", "de", "fr"}:
+            return False
+        return tokens.follows("record", at) if is_last else bool(tokens.find("record", after)) and not is_verb
 
     def _weekday(self, at: int) -> DatePhrase | None:
         """Reads "on Tuesday" in a question about the past. Elsewhere it may be any Tuesday."""
@@ -189,6 +174,12 @@ class DateReader:
         ):
             return None
         return DatePhrase(word.end, (DateRange(*weekday_near(int(word.value), self._today, -1)),))
+
+
+def _may_be_date(tokens: Tokens, at: int) -> bool:
+    """Every date has such a token, and most queries have none."""
+    word = tokens[at]
+    return word in month_names() or bool(_DIGIT.search(word)) or not _DATE_ROLES.isdisjoint(tokens.roles(at))
 
 
 def _ranges(point: Point) -> tuple[DateRange, ...]:

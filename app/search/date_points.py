@@ -20,7 +20,7 @@ _YEAR_MONTH = re.compile(r"(?P<year>[0-9]{4})[-/.](?P<month>[01][0-9])")
 _MONTH_YEAR = re.compile(r"(?P<month>[01][0-9]|[1-9](?=/))[-/.](?P<year>[0-9]{4})")
 _NAME_YEAR = re.compile(r"([a-z]+)[-/]([0-9]{4})")
 _DAY_SPAN = re.compile(r"([0-3]?[0-9])-([0-3]?[0-9])(?:st|nd|rd|th)?")
-_DECADE = re.compile(r"(19[0-9]0|20[0-9]0|[2-9]0)s")
+_DECADE = re.compile(r"(19[0-9]0|20[0-9]0|[2-9]0)(?:s|er|ern)")
 _QUARTER = re.compile(r"q([1-4])(?:[-/]([0-9]{4}))?")
 # Months that are also names or common words, and so need a year, a day or a preposition.
 _AMBIGUOUS_MONTHS = frozenset(
@@ -29,6 +29,7 @@ _AMBIGUOUS_MONTHS = frozenset(
 _SEASONS_WITH_OTHER_SENSES = frozenset(("estate", "ete", "lente"))
 _MAIN_LANGUAGES = frozenset(("en", "de", "fr", "es", "it", "pt", "nl", "ru"))
 _ANY_LANGUAGE = _MAIN_LANGUAGES | {"zh", "ja", "ko"}
+NEEDS_YEAR = frozenset(["no language"])  # A point's `needs`, if no preposition is enough.
 
 
 class Point(NamedTuple):
@@ -123,12 +124,12 @@ class PointReader:
         if (word := tokens.find("decade", at)) and has_article:
             return Point(word.end, [years(int(word.value), 10)])
         start = at + (tokens[at] == "'")
-        has_apostrophe = tokens[start + 1] == "'" and tokens[start + 2] == "s"
-        found = _DECADE.fullmatch(tokens[start] + "s" * has_apostrophe)
+        end = tokens.skip("decade_mark", start + 1)
+        found = _DECADE.fullmatch(tokens[start] + "s" * (end > start + 1))
         if not found or (len(found[1]) == 2 and not has_article and start == at):
             return None
         year = int(found[1]) + (1900 if len(found[1]) == 2 else 0)
-        return Point(start + 1 + 2 * has_apostrophe, [years(year, 10)]) if self._is_year(year) else None
+        return Point(end, [years(year, 10)]) if self._is_year(year) else None
 
     def _counted(self, at: int) -> Point | None:
         """Reads "3 months ago", "vor 3 Monaten" and "past 30 days"."""
@@ -222,8 +223,8 @@ class PointReader:
             return Point(at + 1, (), occasion, frozenset(["en"]))
         number = int(ordinal.value) if ordinal else self._day(at)
         if number and number <= 4 and tokens[at + 1] == "quarter":
-            # A match has quarters too, so no preposition is enough without a year.
-            return Point(at + 2, (), calendar_days.month_occasion(number * 3 - 2, 3), frozenset(["none"]))
+            # A football match has quarters too.
+            return Point(at + 2, (), calendar_days.month_occasion(number * 3 - 2, 3), NEEDS_YEAR)
         return None
 
     def _marked_month(self, at: int) -> Point | None:
@@ -249,9 +250,9 @@ class PointReader:
             return None
         end = at + 1 + (not name.is_full and tokens[at + 1] == ".")
         day_at = end + (tokens[end] == "the")
-        if "en" in name.languages and not self._is_measure(day_at + 1):
-            if point := self._days_of_month(day_at, name, day_at + 1, at):
-                return point
+        may_have_day = "en" in name.languages and not self._is_measure(day_at + 1)
+        if may_have_day and (point := self._days_of_month(day_at, name, day_at + 1, at)):
+            return point
         if not name.is_full and "en" not in name.languages and len(tokens[at]) < 4 and tokens[at].isascii():
             return None  # "set", "out", "ago"
         if is_after_year and tokens[at] == "may" and tokens.is_word(end) and not tokens.is_capital(at):
@@ -275,8 +276,8 @@ class PointReader:
         if not first or not last or first > last or not is_date(LEAP_YEAR, name.month, last):
             return None
         opening, closing = (calendar_days.day_occasion(name.month, day).days_in for day in (first, last))
-        is_verb = tokens[name_at] == "may" and not tokens.is_capital(name_at) and tokens.is_word(end)
-        is_word = not name.is_full and ("en" not in name.languages or tokens[name_at] == "mar")
+        is_verb = tokens[name_at] in ("may", "mar") and not tokens.is_capital(name_at) and tokens.is_word(end)
+        is_word = not name.is_full and "en" not in name.languages
         is_doubtful = (is_verb or is_word or not name.languages & _MAIN_LANGUAGES) and tokens[
             day_at
         ].isdigit()

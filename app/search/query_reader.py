@@ -1,6 +1,6 @@
 """Reads what a query says besides its subject: dates, kinds of file, first and latest, exclusions and pages.
 
-This is a small grammar over the words in query_words.toml. A wrong reading costs more than a missed one, so a word
+This is a small grammar over the words in query_words/. A wrong reading costs more than a missed one, so a word
 with other senses is read only where the words around it leave little doubt.
 """
 
@@ -18,12 +18,19 @@ __all__ = ["DateRange", "Kinds", "Phrase", "load_words", "read_query"]
 
 PhraseKind = Literal["date", "kind", "order", "exclude", "page", "filler"]
 
+_LONGEST_READ = (
+    2000  # Characters. A longer query is pasted text, whose dates are not those of the file wanted.
+)
 _MOST_MODIFIERS = 4  # Words before the kind that is asked for, as in "Grandpa Alan photo".
 _MOST_EXCLUDED = 8
 _KIND_ROLES = ("kind", "kinds", "weak_kind", "final_kind")
 # A query that starts with one of these is about doing something to a kind of file.
 _CONVERSIONS = frozenset(
     "convert save export print resize compress edit merge delete send upload download open take make create".split()  # noqa: SIM905
+)
+_MESSAGES = ("mail", "chat", "message", "recording", "note")
+_AFTER_SUBJECT = frozenset(
+    ("is", "are", "was", "were", "do", "does", "not", "won", "will", "keeps", "doesn", "isn")
 )
 _NEVER_EXCLUDED = frozenset(
     "only just sure yet always really very too quite enough all least limited that when if to be so much more".split()  # noqa: SIM905
@@ -83,8 +90,7 @@ def read_query(
 
     `language`, such as "de" or "en-US", settles 03/04/2023. `time_zone`, an IANA name, gives the seasons' hemisphere.
     """
-    tokens = Tokens(text)
-    if not len(tokens):
+    if len(text) > _LONGEST_READ or not len(tokens := Tokens(text)):
         return []
     phrases = _QueryReader(tokens, DateReader(tokens, today, language, time_zone)).read()
     return [
@@ -208,60 +214,59 @@ class _QueryReader:
         if not words:
             return None
         end, role, name = max(words)
-        start = self._kind_start(at, end, role)
-        if start is None:
-            return None
-        self._wants_picture |= name in ("photo", "picture", "video")
-        return Phrase(start, end, "kind", _KINDS[name])
-
-    def _kind_start(self, at: int, end: int, role: str) -> int | None:
-        """Returns None if the word does not name the kind of file that is wanted."""
-        tokens = self._tokens
-        is_last = self._is_end(end)
         if role == "final_kind":
-            return at if is_last or tokens.find("but_not", end) else None
-        if (tokens[at - 1] in "-./" and tokens.is_joined(at)) or (
-            tokens[end] in "-'" and tokens.is_joined(end)
-        ):
-            return None
-        if is_last and at > self._start + 2 and tokens[at - 2] == "as" and tokens[at - 1] == "a":
-            return at if not self._has_verb and tokens[self._start] not in _CONVERSIONS else None
-        if not self._is_in_head or self._modifiers > _MOST_MODIFIERS or tokens[self._start] in _CONVERSIONS:
-            return None
+            is_wanted = self._is_end(end) or bool(tokens.find("but_not", end))
+        elif self._is_about_the_medium(at, end, name):
+            is_wanted = False
+        elif self._is_in_head and self._modifiers <= _MOST_MODIFIERS:
+            is_wanted = self._ends_head(at, end, role)
+        else:
+            is_wanted = role != "weak_kind" and self._is_source(at, end, name)
+        self._wants_picture |= is_wanted and name in ("photo", "picture", "video")
+        return Phrase(at, end, "kind", _KINDS[name]) if is_wanted else None
+
+    def _is_about_the_medium(self, at: int, end: int, name: str) -> bool:
+        """Whether this is like "pdf to jpg", "email is not working" or "photo-realistic"."""
+        tokens = self._tokens
+        is_in_word = (tokens[at - 1] in ("-", ".", "/") and tokens.is_joined(at)) or (
+            tokens[end] in ("-", "'") and tokens.is_joined(end)
+        )
+        is_english = any("en" in word.languages for word in tokens.roles(at).values())
+        is_subject = is_english and tokens[end] in _AFTER_SUBJECT and not tokens.find("the_one", end + 1)
+        is_conversion = tokens[self._start] in _CONVERSIONS or (tokens[end] == "to" and name not in _MESSAGES)
+        is_address = tokens[at] == "email" and (
+            tokens[end] in ("for", "of") or (tokens[at - 1] in ("s", "my") and self._is_end(end))
+        )
+        return is_in_word or is_subject or is_conversion or is_address
+
+    def _ends_head(self, at: int, end: int, role: str) -> bool:
+        """Whether the kind is the noun of the query's first noun phrase, unlike that in "photo frame"."""
+        tokens = self._tokens
         has_subject = bool(tokens.find("about", end) or self._dates.read(end))
         if role == "weak_kind":
-            return (
-                at
-                if has_subject and not self._modifiers and tokens[end] not in ("to", "in", "for", "and", "or")
-                else None
-            )
-        if tokens[at] == "email" and tokens[at - 1] == "s" and is_last:
-            return None  # "Sue's email" is an address.
-        if (
-            tokens.find("verb", end)
-            and tokens[end] not in ("i", "we", "which", "when")
-            or tokens[end] == "not"
-        ):
-            return at if tokens.find("the_one", end + 1) else None  # "email is not working"
-        if tokens[end] == "to" and any(tokens.find(each, end + 1) for each in _KIND_ROLES):
-            return None  # "pdf to jpg"
-        is_before_name = (
-            tokens.is_capital(end) and not tokens.is_capital(end + 1) and not tokens.is_capital(at)
-        )
-        is_distinct = tokens[at] == "screenshot" and tokens[end] not in (
-            "tool",
-            "shortcut",
-            "key",
-            "app",
-            "folder",
-        )
-        return at if is_last or has_subject or role == "kinds" or is_before_name or is_distinct else None
+            return has_subject and not self._modifiers and tokens[end] not in ("in", "for", "and", "or")
+        is_before_name = tokens.is_capital(end) and not tokens.is_capital(at)
+        is_screenshot = tokens[at] == "screenshot" and tokens[end] not in ("tool", "shortcut", "key", "app")
+        return self._is_end(end) or has_subject or role == "kinds" or is_before_name or is_screenshot
+
+    def _is_source(self, at: int, end: int, name: str) -> bool:
+        """Whether the kind says where the answer is: "in her email", "the photo of the roof", "as a pdf"."""
+        tokens = self._tokens
+        if tokens[self._start] == "how" and tokens[self._start + 1] not in ("much", "many"):
+            return False
+        if tokens[at - 2] == "as" and tokens[at - 1] == "a":
+            return self._is_end(end) and not self._has_verb
+        if tokens[at - 1] not in ("the", "that", "my", "our", "his", "her"):
+            return False
+        is_after_in = tokens[at - 2] == "in" and self._is_end(end) and name not in ("photo", "picture")
+        return is_after_in or tokens[end] in ("from", "about", "say", "says")
 
     def _exclusion(self, at: int) -> Phrase | None:
         tokens = self._tokens
         word = tokens.find("but_not", at)
         if not word and (word := tokens.find("without", at)):
-            is_clear = tokens.find("the_one", word.end) or (self._wants_picture and tokens[at] != "not")
+            is_the_one = tokens[word.end] in ("the", "that") and tokens.find("the_one", word.end)
+            is_clear = is_the_one or (self._wants_picture and tokens[at] != "not")
             word = word if is_clear else None
         if not word or not (self._modifiers or self._phrases):
             return None

@@ -1,4 +1,4 @@
-"""Splits a query into tokens, and finds among them the words of query_words.toml."""
+"""Splits a query into tokens, and finds among them the words that query_words/ lists."""
 
 import re
 import tomllib
@@ -11,12 +11,14 @@ from index.keywords.words import QUOTED
 
 _CJK = "\u3005\u3041-\u30ff\u3400-\u9fff\uac00-\ud7af"
 _LETTER = rf"(?:[^\W_{_CJK}]|[\u0300-\u036f])"
-# A number keeps its separators and a code its parts, so that neither 1,2023 nor INV-2023-04 holds a date.
+# A number keeps its separators and a code its parts, so that neither 1.2023 nor INV-2023-04 holds a date.
 # Chinese, Japanese and Korean have one token for each character.
 _TOKEN = re.compile(
-    rf"(?:[Mm]id(?=-\d)|{_LETTER}+(?:(?:_+|(?<=\d)[-/.,:](?=\d)|[-/](?=\d)|(?<!\d)\.(?=[a-z]{{2,4}}\b)){_LETTER}+)*)|\.\.|\S"
+    rf"(?:[Mm]id(?=-\d)|{_LETTER}+(?:(?:_+|(?<=\d)(?:[-/.:]|,(?!\d{{4}}\b))(?=\d)|[-/](?=\d)|(?<!\d)\.(?=[a-z]{{2,4}}\b)){_LETTER}+)*)|\.\.|\S"
 )
 IS_CJK = re.compile(f"[{_CJK}]").match
+_WORD_LISTS = ("english", "european", "east_asian")  # Where two give a word one role, the first counts.
+_LONGEST_WORD = 64
 _NO_MATCHES: dict[str, "Word"] = {}
 
 
@@ -34,13 +36,16 @@ class _Node(dict[str, "_Node"]):
 
 
 def _normal(token: str) -> str:
+    if len(token) > _LONGEST_WORD:
+        return "q"  # Unicode's normalisation is quadratic in a run of combining marks.
     return "'" if token == "’" else plain(token)
 
 
 @cache
 def known_words() -> _Node:
     root = _Node()
-    tables = tomllib.loads(Path(__file__).with_name("query_words.toml").read_text("utf-8"))
+    folder = Path(__file__).with_name("query_words")
+    tables = tomllib.loads("".join((folder / f"{name}.toml").read_text("utf-8") for name in _WORD_LISTS))
     for language, roles in tables.items():
         for role, values in roles.items():
             for value, phrases in (values if isinstance(values, dict) else {"": values}).items():

@@ -16,6 +16,12 @@ def question_range(tokens: Tokens) -> TokenRange:
     questions = [end for _, end in clauses if tokens[end - 1] == "?"] or [0]
     while first < last and _is_small_talk(tokens, *clauses[first], clauses[first][1] < questions[-1]):
         first += 1
+    if (
+        last - first > 2
+        and _is_signature(tokens, *clauses[-1])
+        and _is_small_talk(tokens, *clauses[-2], False)
+    ):
+        last -= 2
     while first < last and _is_small_talk(
         tokens, *clauses[last - 1], 0 < questions[0] < clauses[last - 1][1]
     ):
@@ -25,8 +31,10 @@ def question_range(tokens: Tokens) -> TokenRange:
     outer = clauses[first][0], clauses[last - 1][1]
     start = _after_frames(tokens, outer[0])
     end = _before_closing(tokens, outer[1], has_frame=start > outer[0])
-    has_subject = any(tokens.is_word(at) and not tokens.find("article", at) for at in range(start, end))
-    return (start, end) if has_subject else outer
+    for inner in ((start, end), outer):
+        if any(tokens.is_word(at) and not tokens.find("article", at) for at in range(*inner)):
+            return inner
+    return 0, len(tokens)
 
 
 def _clauses(tokens: Tokens) -> list[TokenRange]:
@@ -40,6 +48,11 @@ def _ends_clause(tokens: Tokens, at: int) -> bool:
         return True
     mark = tokens[at - 1]
     return (mark in _CLAUSE_ENDS or mark == "..") and (not tokens.is_joined(at) or bool(IS_CJK(tokens[at])))
+
+
+def _is_signature(tokens: Tokens, start: int, end: int) -> bool:
+    """Whether this may be the name in "Many thanks, Tom"."""
+    return end - start <= 2 and all(map(tokens.is_capital, range(start, end)))
 
 
 def _is_small_talk(tokens: Tokens, start: int, end: int, is_beside_question: bool) -> bool:

@@ -4,9 +4,10 @@ Both give ISO dates, which may be a month or a year alone, and have a time only 
 """
 
 import re
+from collections.abc import Iterator, Sequence
 from datetime import date
 from enum import IntEnum
-from itertools import islice
+from itertools import islice, pairwise
 
 from index.facts.month_names import month_of, plain
 from index.facts.written_dates import (
@@ -33,7 +34,7 @@ _COMPACT_YEAR_LAST = re.compile(r"(?<!\d)(\d\d)(\d\d)(20\d\d)(?!\d)")
 _NAME_TIME = re.compile(
     r"(?:[-_ T]{0,3}|,? \D{1,7} )"  # "at", "um", "à" or "a las".
     r"(?:(\d\d?)[-_.:h ](\d\d)[-_.:m ](\d\d)(?!\d)|(\d\d)(\d\d)(\d\d)(?:\d{3})?(?!\d)"
-    r"|(\d\d?)[.:h](\d\d)()(?!\d)|(?!0[01])(\d\d)(\d\d)()(?!\d))(?:\s?([AP])M)?"
+    r"|(\d\d?)[.:h](\d\d)()(?!\d)|(?<=[-_T])(?!0[01])(\d\d)(\d\d)()(?![-_.]?\d))(?:\s?([AP])M)?"
 )
 _MONTH = re.compile(
     r"(?<!\d)(?<!\d[-_.])(?:(?P<year>(?:19|20)\d\d)[-_.](?P<month>\d\d)|(?P<month2>\d\d)[-_.](?P<year2>(?:19|20)\d\d)"
@@ -41,6 +42,7 @@ _MONTH = re.compile(
 )
 _YEAR_AND_WORD = re.compile(r"(?<!\d)((?:19|20)\d\d)[-_. ]{1,3}([^\W\d_]{3,12})(?![^\W\d_])")
 _LONE_YEAR = re.compile(r"(?<![^\W_])(?<!\d[-_.])(?:19|20)\d\d(?![^\W_年년]|[-_.]\d| ?x ?\d)")
+_VERSION = re.compile(r"(?i)(?:-|v|version )\d+\.\d+\.\d+\Z")
 _CAMERA = re.compile(r"(?i)(?<![a-z])(?:img|dsc[a-z]?|dji|mvi|pict|cve)[-_]?\Z")
 # A number after one of these words counts something.
 _COUNTER = re.compile(
@@ -71,10 +73,11 @@ _KOREAN_ISSUED = tuple(
 _DATED = re.compile(
     r"""(?:(?:\b(?:order|purchase|transaction|trans|sale|sales|payment|visit|test|print|business)\.?\ ?)?
       \b(?:date|dated|datum|fecha|data|дата|tarih|tarikh|tanggal|dato)(?:\ ?[/&]?\ ?time|\ of\ (?:purchase|test|sale)|\ paid)?
-      |\bsent|\bpublished|\bprinted(?:\ on)?|日期|日付|日時)\Z""",
+      |\bsent|\bcreated|\bpublished|\bprinted(?:\ on)?|日期|日付|日時)\Z""",
     re.VERBOSE,
 )
 _KOREAN_DATED = tuple(map(plain, ("날짜", "거래일시", "거래일자", "진료일", "진료일자")))
+_KOREAN_OTHER = tuple(map(plain, ("생년월일", "기한", "만료일", "유효기간")))
 _OTHER_WORD = re.compile(
     r"\b(?:due|dob|d\.o\.b|exp|until|till|before|by|from|to|since|end|next|last|born|bis|died|start|check.?(?:in|out))\b"
     r"|\b(?:birth|expir|valid|previous|renew|period|deliver|ship|arriv|depart|effective|matur|join|hire|deadline|return"
@@ -84,6 +87,11 @@ _OTHER_WORD = re.compile(
 _WEEKDAY = r"(?:mon|tues?|wed(?:nes)?|thu(?:rs)?|fri|sat(?:ur)?|sun)(?:day)?"
 _PUNCTUATION = " \t\r\n:.*|_#=,()-"
 _LABEL_END = re.compile(rf"\b(?:{_WEEKDAY}|[dm]{{2}}/[dm]{{2}}/y+)\Z")
+_ENDS_LIKE_LABEL = re.compile(
+    r"(?::|dat(?:e|um)|\b(?:due|by|until|birth|from|to|on|bis|expires|expiry))\s*\Z"
+)
+_COLUMN_LABEL = re.compile(r"\bdate (?:of [a-z]+|due|issued|paid)\b|\b(?:[a-z]+ )?date\b|\b[a-z]*datum\b")
+_WORD = re.compile(r"[^\W\d_]{2}")
 _NOT_LABEL = re.compile(r"[\d:|]")
 # What may share a dateline with the date: "Berlin, den", "Fait à Paris, le", "Monday,".
 _BEFORE_DATELINE = re.compile(
@@ -123,7 +131,7 @@ def date_in_name(name: str) -> str | None:
 
 
 def _is_version(name: str, written: WrittenDate) -> bool:
-    return written.has_short_year and name[: written.start].lower().endswith(("v", "version ", "version-"))
+    return written.has_short_year and bool(_VERSION.search(name[: written.end]))
 
 
 def _name_time(found: re.Match[str]) -> str:
@@ -149,7 +157,8 @@ def _month_or_year(name: str) -> str | None:
         year = int(found["year"] or found["year2"] or found["year3"])
         month = int(found["month"] or found["month2"] or found["month3"])
         if year <= last_year and is_date(year, month, None) and not _CAMERA.search(name, 0, found.start()):
-            return f"{year}-{month:02}"
+            # 2011-12 may be a tax year.
+            return str(year) if found["year"] and month == (year + 1) % 100 else f"{year}-{month:02}"
     years = [found for found in _LONE_YEAR.finditer(name) if not _COUNTER.search(name, 0, found.start())]
     if len({found[0] for found in years}) != 1 or not _FIRST_LONE_YEAR <= int(years[0][0]) <= last_year:
         return None
@@ -169,6 +178,8 @@ def date_in_text(text: str) -> str | None:
     if not dates:
         return None
     evidence = [_evidence(text, each) for each in dates]
+    for i, label in _column_labels(text, dates, evidence):
+        evidence[i] = _label_evidence(label)
     for i in range(1, len(dates)):
         if _RANGE.fullmatch(text, dates[i - 1].end, dates[i].start):
             evidence[i - 1] = evidence[i] = _Evidence.OTHER_DATE
@@ -202,25 +213,45 @@ def _evidence(text: str, written: WrittenDate) -> _Evidence:
     # The label may be on the line above, as OCR and PDFs often put it.
     lead = plain(text[max(0, written.start - 60) : written.start])
     label = _without_ending(lead).rpartition("\n")[2]
-    near = " ".join(label.rsplit(None, 3)[-3:])
     before, after = _line_around(text, written)
+    evidence = _label_evidence(label)
+    # A letter's dateline may follow any line, such as the address "West End".
+    is_stray = not before.strip() and (len(label.split()) > 3 or not _ENDS_LIKE_LABEL.search(lead))
+    if evidence == _Evidence.DATED and _is_in_prose(text, written):
+        return _Evidence.NONE
+    if evidence != _Evidence.NONE and not (evidence == _Evidence.OTHER_DATE and is_stray):
+        return evidence
+    is_alone = _BEFORE_DATELINE.fullmatch(before) and _AFTER_DATELINE.fullmatch(after)
+    lines = text.count("\n", 0, written.start) - text.count("\n\n", 0, written.start)
+    return _Evidence.DATELINE if is_alone and lines < _DATELINE_LINES else _Evidence.NONE
+
+
+def _label_evidence(label: str) -> _Evidence:
+    near = " ".join(label.rsplit(None, 4)[-4:])
     if found := _ISSUED.search(near):
-        is_earlier = near[: found.start()].endswith(("last ", "previous ", "next ", "original "))
-        return _Evidence.OTHER_DATE if is_earlier else _Evidence.ISSUED
+        is_another = near[: found.start()].endswith(("last ", "previous ", "next ", "original "))
+        return _Evidence.OTHER_DATE if is_another else _Evidence.ISSUED
     if near.endswith(_KOREAN_ISSUED):
         return _Evidence.ISSUED
-    is_own_label = bool(before.strip()) or len(label.split()) <= 3
-    if is_own_label and _OTHER_WORD.search(_NOT_LABEL.split(near)[-1]):
+    if near.endswith(_KOREAN_OTHER) or _OTHER_WORD.search(" ".join(_NOT_LABEL.split(near)[-1].split()[-3:])):
         return _Evidence.OTHER_DATE
-    if (_DATED.search(near) or near.endswith(_KOREAN_DATED)) and not _is_in_prose(text, written):
-        return _Evidence.DATED
-    is_alone = _BEFORE_DATELINE.fullmatch(before) and _AFTER_DATELINE.fullmatch(after)
-    if (
-        is_alone
-        and text.count("\n", 0, written.start) - text.count("\n\n", 0, written.start) < _DATELINE_LINES
-    ):
-        return _Evidence.DATELINE
-    return _Evidence.NONE
+    return _Evidence.DATED if _DATED.search(near) or near.endswith(_KOREAN_DATED) else _Evidence.NONE
+
+
+def _column_labels(
+    text: str, dates: Sequence[WrittenDate], evidence: Sequence[_Evidence]
+) -> Iterator[tuple[int, str]]:
+    """Pairs dates with their labels where all the labels come first, as in a table's header and its row."""
+    starts = [i for i in range(len(dates)) if not i or _WORD.search(text, dates[i - 1].end, dates[i].start)]
+    for first, end in pairwise([*starts, len(dates)]):
+        if end == first + 1 and evidence[first] != _Evidence.NONE:
+            continue
+        lead = text[max(dates[first - 1].end if first else 0, dates[first].start - 150) : dates[first].start]
+        # A lone date's header is the line above it.
+        header = plain(lead if end > first + 1 else "".join(lead.split("\n")[-2:-1]))
+        labels = [found[0] for found in _COLUMN_LABEL.finditer(header)]
+        if len(labels) == end - first:
+            yield from enumerate(labels, first)
 
 
 def _without_ending(lead: str) -> str:

@@ -46,6 +46,7 @@ _DAY_FIRST_WORDS = frozenset(
     """gbp eur chf aud nzd sgd myr rm inr rs brl pln dkk nok czk vat abn gstin iban sdn bhd pty pte plc gmbh sarl
     mwst tva iva btw datum rechnung und facture fecha factura fattura fatura factuur faktura tarikh tanggal""".split()  # noqa: SIM905
 )
+_KANA_OR_HANGUL = re.compile("[\u3041-\u30ff\uac00-\ud7af]")  # Japanese and Korean put the year first.
 _LETTERS = re.compile("[a-z]+")
 
 
@@ -128,6 +129,9 @@ def _numeric(found: re.Match[str]) -> WrittenDate | None:
     first, second, is_short = int(found["a"]), int(found["b"]), len(found["y3"]) == 2
     if is_short and found["s3"] != "/" and len(found["a"] + found["b"]) < 4:
         return None  # A version or a section, such as 1.2.10.
+    if is_short and _KANA_OR_HANGUL.search(found.string):
+        year = full_year(found["a"], date.today())
+        return WrittenDate(*found.span(), year, second, int(found["y3"]), has_short_year=True)
     written = WrittenDate(
         *found.span(), full_year(found["y3"], date.today()), second, first, has_short_year=is_short
     )
