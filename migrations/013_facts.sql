@@ -31,3 +31,6 @@ INSERT INTO queue
         7, 0, 0, 0, 0, key, 1, 0, NULL
     FROM items WHERE source IS NOT NULL OR instr(metadata, '"_file":') OR instr(origin, '"filename":');
 UPDATE sqlite_sequence SET seq = seq + (SELECT count(*) FROM queue WHERE stage = 7) WHERE name = 'parts';
+
+-- A watched sidecar that was skipped or had failed is opened again.
+UPDATE sources SET state = 0, error = NULL WHERE state IN (2, 3) AND (id LIKE '%.xmp' OR id LIKE '%.json');

@@ -298,6 +298,7 @@ class PatchRequest(Strict):
     text: str | None = None
     page: Count | None = None
     segments: list[TimedText] | None = None
+    date: str | UnsetType | None = UNSET
 
 
 class ForgetReply(Struct):

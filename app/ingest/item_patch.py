@@ -8,10 +8,11 @@ from app.ingest.corrections import Correction, correct
 from app.models.inference.model import space_of
 from app.search import items
 from app.service import Service
-from index.errors import Changed, NotFound
+from index.errors import Changed, InvalidInput, NotFound, shown
+from index.facts.moments import parsed
 from index.records import catalog, edits
 from index.records.snapshot import read_items
-from index.records.types import Corrections, Item, Metadata
+from index.records.types import USER_DATE, Corrections, Item, Metadata, about_of
 
 _PATIENCE_SECONDS = 3
 
@@ -23,12 +24,17 @@ async def patch(
     values: Metadata | None,
     correction: Correction,
     versions: Container[str] | None,
+    date: str | None = None,
 ) -> Item:
     """Applies new metadata and a correction to an item, and returns it. If `versions` is given, its version must be among
-    them.
+    them. `date` corrects its date, and "" takes that correction back.
 
     Waits briefly for new text to be embedded, so that the next search usually finds it.
     """
+    if date and not parsed(date):
+        raise InvalidInput(
+            f"{shown(date)} is not a date. Write it as 1974, 1974-08, 1974-08-17 or 1974-08-17T15:30.", "date"
+        )
     embedder = None if correction == Correction() else (await service.model.ready()).embedder
 
     def commit() -> Item:
@@ -39,16 +45,17 @@ async def patch(
             if versions is not None and before.version not in versions:
                 raise Changed("The item has changed since it was read. Get it again, and repeat your change.")
             edit = edits.current(change.db, before)
-            if values is not None:
-                items.patch_metadata(change, collection, key, values, service.limits)
+            if (changes := _as_stored(before, values, date)) is not None:
+                items.patch_metadata(change, collection, key, changes, service.limits)
             if embedder:
                 catalog.check_space(collection, space_of(embedder.info))
                 item = read_items(change.db, [key])[key]
                 correct(change, embedder, service.limits, collection, key, item, correction)
+            change.items(collection).facts.settle()
             after = read_items(change.db, [key])[key]
             if edit:
                 words = Corrections(text=correction.text) if edit.row else after.annotations.edits
-                edits.record(change.db, before, edit, correction.title, values or {}, words)
+                edits.record(change.db, before, edit, correction.title, changes or {}, words)
             return after
 
     item = await service.pools.writes.run(commit)
@@ -60,3 +67,19 @@ async def patch(
         except NotFound:
             break
     return item
+
+
+def _as_stored(item: Item, values: Metadata | None, date: str | None) -> Metadata | None:
+    """Turns a patch of the metadata that is shown into a patch of the metadata that is stored."""
+    about = about_of(values or {})
+    # A client may send back all that it has read. The derived facts among that must stay free to change.
+    changed = {name: value for name, value in about.items() if (name, value) not in item.facts.items()}
+    if date is None and item.facts and parsed(changed.get("date")):
+        date = changed.pop("date")
+    if date or (date == "" and USER_DATE in item.about):
+        changed[USER_DATE] = date or None
+    if changed == about:
+        return values
+    # A note has `_file` only for the sake of its date.
+    is_emptied = changed == {USER_DATE: None} and len(item.about) == 1
+    return (values or {}) | {"_file": None if is_emptied else changed}

@@ -13,6 +13,7 @@ from app.ingest import faults
 from app.ingest.annotator import Annotator
 from app.ingest.batches import Batch, BatchPicker
 from app.ingest.embed import Decoders, PartEmbedder
+from app.ingest.fact_review import FactReview
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable
@@ -47,10 +48,15 @@ class Worker:
     """
 
     def __init__(
-        self, service: Service, scheduler: Scheduler, progress: Progress, on_look: Callable[[], None]
+        self,
+        service: Service,
+        scheduler: Scheduler,
+        progress: Progress,
+        on_look: Callable[[], None],
+        on_facts_due: Callable[[], None],
     ) -> None:
-        """`on_look` is called whenever the work that is left may have changed."""
-        self._on_look = on_look
+        """`on_look` is called whenever the work that is left may have changed, and `on_facts_due` if it includes facts."""
+        self._on_look, self._on_facts_due = on_look, on_facts_due
         self._service = service
         self._store, self._pools = service.store, service.pools
         self._scheduler = scheduler
@@ -120,6 +126,8 @@ class Worker:
         with self._store.database.read() as db:
             queues, reindexes = work_queue.queues(db), jobs.open_jobs(db, "reindex")
             annotation = work_queue.queues(db, ANNOTATION_STAGES)
+            if work_queue.queues(db, [Stage.FACTS]):
+                self._on_facts_due()
             obstacles = progress.obstacles(db, queues)
             possible = [q for q in queues if subject(q) not in obstacles and not progress.seconds_to_wait(q)]
             possible = _outside_drafts(db, possible)
@@ -344,7 +352,9 @@ async def work(service: Service, progress: Progress, recogniser: Recogniser) -> 
     """Runs until it is cancelled."""
     scheduler = await service.model.ready(patience=None)
     annotator = Annotator(service, scheduler.embedder, recogniser, progress)
+    review = FactReview(service)
     try:
-        await Worker(service, scheduler, progress, annotator.wake).run()
+        await Worker(service, scheduler, progress, annotator.wake, review.wake).run()
     finally:
+        await service.pools.background.run(review.close)
         await service.pools.background.run(annotator.close)

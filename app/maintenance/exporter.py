@@ -7,9 +7,10 @@ from typing import Any
 import msgspec
 
 from app.service import Service
+from index.queue import work_queue
 from index.records import edits, folders, sources, watched_files
 from index.records.edits import FileEdits
-from index.records.types import Annotations, Modality, Origin, Settings, Space, Span, TextSource
+from index.records.types import Annotations, Modality, Origin, Settings, Space, Span, Stage, TextSource
 from index.storage import originals
 from index.vectors import to_bytes
 
@@ -34,6 +35,8 @@ class Header(msgspec.Struct, omit_defaults=True):
     missing: list[str] = []  # The ids of the items that lack a media file.
     folders: list[str] = []  # The watched folders. Their files' bytes are not in the export.
     files: list[ExportedFile] = []
+    # Whether its files' headers were read for people, cameras and sidecars. If not, an import has them read again.
+    has_facts: bool = False
 
 
 class ExportedPart(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -81,6 +84,7 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
                 ExportedFile(each.id, each.sha256, each.missing_since, edits.load(view.db, each.key))
                 for each in sources.every(view.db, name)
             ],
+            all(each.collection != collection.key for each in work_queue.queues(view.db, [Stage.FACTS])),
         )
         yield msgspec.json.encode(header) + b"\n"
         for key in view.matching_items(None).tolist():

@@ -16,6 +16,7 @@ from app.runtime.validation import check_id, check_metadata
 from app.service import Service
 from index.errors import Conflict, InvalidInput, TooLarge, located, shown
 from index.filters import metadata
+from index.queue import work_queue
 from index.queue.work_queue import Requester
 from index.records import catalog, edits, inputs, sources
 from index.records.item_writer import ItemWriter, WriteOutcome
@@ -112,6 +113,8 @@ def _store(
     writer.remove(list(lost.difference(imported)), replaced=True)
     if header.crossfind_export < 3:
         format_2.assign_sources(db, name, imported, patches)
+    if not header.has_facts:
+        work_queue.queue_facts(db, writer.view.collection.key, sources.items_of_files(db, imported))
 
 
 def longest_line(service: Service) -> int:

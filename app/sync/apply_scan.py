@@ -9,6 +9,7 @@ from app.sync import locations
 from app.sync.context import FolderContext
 from app.sync.moves import Move
 from index.change import Change
+from index.queue import work_queue
 from index.queue.work_queue import Lane, Requester
 from index.records import catalog, edits, folders, removal, sources, watched_files
 from index.records.edits import FileEdits
@@ -94,6 +95,7 @@ def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tupl
     moving = {file.key for _, file in pairs}
     moved, leaving, arrived = Spool[Item](staging), list[int](), list[File]()
     replaced: list[int] = []
+    lacking_facts: list[int] = []  # The files whose headers are still to be read again.
     for before, file in pairs:
         assert file.key
         keys = sources.item_keys(db, file.key)
@@ -101,6 +103,7 @@ def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tupl
             items = map(writer.view.whole_item, keys[first : first + _ITEMS_AT_ONCE])
             moved.append([locations.placed(item, folder, file, id_of(before.path)) for item in items])
         leaving += keys
+        lacking_facts += [file.key] * bool(work_queue.awaiting_facts(db, keys))
         # Editors save by moving a file over another, so the edits at the target path are kept. The moved file's own edits
         # take priority.
         if (other := sources.find(db, folder.collection, id_of(file.path))) and other.key not in moving:
@@ -119,6 +122,8 @@ def _move(change: Change, staging: Staging, folder: Folder, pairs: Sequence[tupl
             writer.put(batch, requester, unread_replaces=True)
             batch = []
     writer.put(batch, requester, unread_replaces=True)
+    for source in lacking_facts:
+        work_queue.queue_facts(db, writer.view.collection.key, sources.item_keys(db, source))
 
 
 def hurry_copies(context: FolderContext, gone: Iterable[File], folder_keys: Container[int]) -> bool:

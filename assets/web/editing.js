@@ -1,4 +1,4 @@
-// The form that edits an item's title, tags and words.
+// The form that edits an item's title, tags, date and words.
 
 import { call, route } from "./api.js";
 import { button, element } from "./dom.js";
@@ -34,6 +34,7 @@ async function wordsOf(item, chosen) {
 export async function editor(item, chosen, onDone) {
   const input = (value) => element("input", { value, defaultValue: value });
   const [title, tags] = [input(item.title ?? ""), input([item.metadata.tags ?? []].flat().join(", "))];
+  const date = Object.assign(input(item.metadata._file?.date ?? ""), { placeholder: "1974-08-17, 1974-08 or 1974" });
   const [words, changedWords] = await wordsOf(item, chosen);
   const [error, save] = [element("p", { className: "error", role: "alert" }), element("button", { className: "primary" }, "Save")];
   let { version } = item;
@@ -42,6 +43,7 @@ export async function editor(item, chosen, onDone) {
     event.preventDefault();
     const listed = [...new Set(tags.value.split(",").map((tag) => tag.trim()).filter(Boolean))];
     const body = { ...(isChanged(title) && { title: title.value.trim() }), ...(isChanged(tags) && { metadata: { tags: listed.length ? listed : null } }), ...changedWords() };
+    if (isChanged(date)) body.date = date.value.trim();
     if (!Object.keys(body).length) return onDone(false);
     save.disabled = true;
     try {
@@ -56,6 +58,6 @@ export async function editor(item, chosen, onDone) {
   }
 
   const buttons = element("div", { className: "row" }, save, button("Cancel", () => onDone(false)));
-  const form = element("form", { className: "editor", onsubmit }, labelled("Title", title), labelled("Tags, with commas between them", tags), words, error, buttons);
-  return Object.assign(form, { isDirty: () => isChanged(title) || isChanged(tags) || Boolean(changedWords()) });
+  const form = element("form", { className: "editor", onsubmit }, labelled("Title", title), labelled("Tags, with commas between them", tags), labelled("Date", date), words, error, buttons);
+  return Object.assign(form, { isDirty: () => isChanged(title) || isChanged(tags) || isChanged(date) || Boolean(changedWords()) });
 }

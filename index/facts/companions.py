@@ -2,11 +2,11 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping
 from typing import Literal, NamedTuple
 
 from index.facts.moments import parsed
-from index.records.types import Item, Part
+from index.records.types import Item
 
 Role = Literal["picture", "raw", "video", "sidecar"]
 
@@ -22,14 +22,13 @@ _EDITED = re.compile(
     r"|изменено|編集済み|수정됨|已修改)(?=(\(\d+\))?$)"
 )
 _LIVE_SECONDS = 6
-_LIVE_BYTES = 12 << 20  # Stands in for the length until the video has been read.
+_LIVE_BYTES = 6 << 20  # For a video whose length is not known.
 
 
 class Member(NamedTuple):
     """An item that may have a companion, or be one."""
 
     item: Item
-    parts: Sequence[Part]  # Its first parts.
     role: Role
     name: str  # In lower case.
 
@@ -53,9 +52,9 @@ def role_of(item: Item) -> Role | None:
     return "video" if media_type.startswith("video/") else None
 
 
-def member(item: Item, parts: Sequence[Part] = ()) -> Member | None:
+def member(item: Item) -> Member | None:
     role = role_of(item)
-    return Member(item, parts, role, item.path.rpartition("/")[2].lower()) if role else None
+    return Member(item, role, item.path.rpartition("/")[2].lower()) if role else None
 
 
 def group_names(each: Member) -> set[str]:
@@ -114,8 +113,8 @@ def _is_live(video: Member, picture: Member) -> bool:
     ours, theirs = (each.item.about.get("content_id") for each in (video, picture))
     if ours and theirs:
         return bool(ours == theirs)
-    if video.parts:
-        is_short = all((part.span or {}).get("end_s", 0) <= _LIVE_SECONDS for part in video.parts)
+    if isinstance(seconds := video.item.about.get("duration_s"), int | float):
+        is_short = seconds <= _LIVE_SECONDS
     else:
         is_short = video.item.origin.media[0].size <= _LIVE_BYTES
     return is_short and video.stem == picture.stem and _may_be_simultaneous(video, picture)

@@ -3,18 +3,25 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import lru_cache
+from itertools import islice
 from typing import Literal, NamedTuple
 
 from index.facts import kinds
 from index.facts.dates import date_in_name, date_in_text
-from index.facts.moments import Moment, in_zone_of, parsed
+from index.facts.moments import Moment, as_local, parsed
+from index.facts.written_dates import day_comes_first, written_dates
 from index.records.types import USER_DATE, FileKind, Item, Metadata
 
 DateSource = Literal["user", "metadata", "name", "text", "modified"]
 
 _FOLDERS_TRIED = 3
 _NOTE_HEAD = 120  # A date further into a note is one that the note mentions.
+_DAYS_OF_NOTICE = 60
+_PERIOD_HEAD = 1000
+_UNTIL = re.compile(r"\s*(?:[-\u2013\u2014~]|to|until|through|bis|au|al?)\s*", re.IGNORECASE)
 _NESTED_FOLDERS = re.compile(r"(?:^|/)((?:19|20)\d\d)/(\d\d)(?:/(\d\d))?$")
+# What programs write in place of a creation date, when they have no clock or want the same bytes each time.
+_UNSET_CLOCK = re.compile(r"(0001|1601|1904|1970|1980|2000|2001)-01-01")
 _EVENT_START = re.compile(r"^DTSTART[^:\n]*:(\d{4})(\d\d)(\d\d)(?:T(\d\d)(\d\d)(\d\d)(Z?))?", re.MULTILINE)
 _DATE_COLUMN = re.compile(
     r"date|datum|fecha|time|\b(dat[ao]|day|tag|when)\b|buchung|created|posted|дата|日付|日期|날짜|일자",
@@ -63,6 +70,11 @@ def date_of(item: Item, path: str, kind: FileKind, text: str, companions: Sequen
     if stated:
         return FileDate(stated, "metadata")
     hint, created = _in_folders(folder), parsed(about.get("created_at"))
+    created = None if created and _UNSET_CLOCK.match(created.text) else created
+    # A policy or a contract may give only the period that it covers. A file made much later is a copy.
+    start = _start_of_period(text) if kind in ("document", "scan") else None
+    if start and not (created and created.days_from(start) <= _DAYS_OF_NOTICE):
+        return FileDate(start, "text")
     if created and (not hint or hint.covers(created)):
         return FileDate(created, "metadata")
     if hint:
@@ -77,7 +89,7 @@ def when_modified(value: object, *, is_whole_file: bool) -> Moment | None:
     """A row or a member gets only the day, so that most changes to a long file leave the facts of its items alone."""
     if not (moment := parsed(value)):
         return None
-    local = in_zone_of(moment)
+    local = as_local(moment)
     return local if is_whole_file else parsed(local.text[:10])
 
 
@@ -87,9 +99,9 @@ def _with_companions(own: Moment | None, named: Moment | None, companions: Seque
         if not (lent := parsed(companion.about.get("taken_at"))):
             continue
         if (sidecar := companion.about.get("sidecar")) == "takeout":
-            # Takeout gives UTC, so only the file itself can tell the local time.
+            # Takeout records UTC, so the file itself knows the local time best.
             local = own or named
-            return local if local and local.differs_only_in_zone(lent) else in_zone_of(lent, own)
+            return local if local and local.differs_only_in_zone(lent) else as_local(lent, own)
         if sidecar:
             is_vaguer = own and not lent.time and lent.covers(own)
             is_same = own and own.time and lent.time and own.text.startswith(lent.text)
@@ -122,13 +134,21 @@ def _in_text(kind: FileKind, text: str) -> Moment | None:
     return parsed(date_in_text(text)) if text and kind in ("document", "scan", "slides", "note") else None
 
 
+def _start_of_period(text: str) -> Moment | None:
+    """Returns the first day of a period, if its two ends are the only dates near the start of the text."""
+    dates = list(islice(written_dates(text[:_PERIOD_HEAD]), 3))
+    if len(dates) != 2 or not dates[0].day or not _UNTIL.fullmatch(text, dates[0].end, dates[1].start):
+        return None
+    return parsed(dates[0].iso(day_comes_first(text, dates)))
+
+
 def _of_only_event(text: str) -> Moment | None:
     _, *events = text.split("BEGIN:VEVENT")
     if len(events) != 1 or "END:VCALENDAR" not in text or not (start := _EVENT_START.search(events[0])):
         return None
     year, month, day, hour, minute, second, zone = start.groups()
     moment = parsed(f"{year}-{month}-{day}" + (f"T{hour}:{minute}:{second}{zone}" if hour else ""))
-    return moment and in_zone_of(moment)
+    return moment and as_local(moment)
 
 
 @lru_cache(maxsize=64)

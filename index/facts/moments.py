@@ -66,11 +66,11 @@ def _parsed(text: str) -> Moment | None:
         return None
 
 
-def in_zone_of(instant: Moment, local: Moment | None = None) -> Moment:
-    """Returns the instant in the zone of `local` if that has one, and otherwise in the server's zone."""
-    if not (instant.time and instant.time.tzinfo):
+def as_local(instant: Moment, local: Moment | None = None) -> Moment:
+    """Returns a time in UTC in the zone of `local` if that has one, and otherwise in the server's zone."""
+    if not (instant.time and instant.time.tzinfo is UTC):
         return instant
-    zone = local.time.tzinfo if local and local.time and local.time.tzinfo is not UTC else None
+    zone = local.time.tzinfo if local and local.time else None
     try:
         return parsed(instant.time.astimezone(zone).isoformat(timespec="seconds")) or instant
     except (OverflowError, OSError, ValueError):

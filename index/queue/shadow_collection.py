@@ -179,4 +179,7 @@ def _switch(change: Change, job: Job, shadow: Collection) -> None:
         work_queue.follow_settings(db, collection.key, collection.settings, off)
     )
     work_queue.follow_settings(db, collection.key, off, shadow.settings)
+    # A file's date and kind depend on its parts.
+    sql = """SELECT key FROM items WHERE collection = ? AND instr(origin, '"field":"file"') ORDER BY key"""
+    work_queue.queue_facts(db, collection.key, [key for (key,) in db.execute(sql, (collection.key,))])
     jobs.finish(db, job, "done")

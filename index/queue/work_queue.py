@@ -190,6 +190,17 @@ def queue_revision(db: Connection, collection: int, item: int) -> None:
     _put_annotation(db, collection, Stage.REVISE, item, 1)
 
 
+def queue_facts(db: Connection, collection: int, items: Sequence[int]) -> None:
+    """Has the headers of the items' files read again, and their facts derived again."""
+    waiting = set(awaiting_facts(db, items))
+    _add_annotation(db, collection, Stage.FACTS, [(item, 1) for item in items if item not in waiting])
+
+
+def awaiting_facts(db: Connection, items: Sequence[int]) -> list[int]:
+    sql = f"SELECT item FROM queue INDEXED BY queue_by_item WHERE item IN {LISTED} AND stage = ?"
+    return [item for (item,) in db.execute(sql, (listed(items), Stage.FACTS))]
+
+
 def _put_annotation(db: Connection, collection: int, stage: Stage, item: int, parts: int) -> None:
     sql = "UPDATE queue INDEXED BY queue_by_item SET parts = ?, error = NULL WHERE item = ? AND stage = ?"
     if not db.execute(sql, (parts, item, stage)).rowcount:

@@ -132,6 +132,14 @@ def of_item(db: Connection, item: Item) -> Edit | None:
     return found[1] if (found := _shown_by(db, item)) else None
 
 
+def edited_facts(db: Connection, item: Item) -> set[str] | None:
+    """Returns the fields of `_file` that the user has set or removed. None means that the user has replaced all of `_file`."""
+    sql = "SELECT edit FROM edits WHERE source = ? AND place IN (?, ?)"
+    rows = db.execute(sql, (item.source, _place_of(item), Edit().place))
+    patches = [msgspec.json.decode(edit, type=Edit).metadata.get("_file", {}) for (edit,) in rows]
+    return set[str]().union(*patches) if all(isinstance(patch, dict) for patch in patches) else None
+
+
 def current(db: Connection, item: Item) -> Edit | None:
     """Returns the item's stored edit, or a blank one. `item` must include its text, and not be changed yet.
 

@@ -1,5 +1,6 @@
 """Keeps the table `facts` in step with one collection's items, and with it the indexes of the metadata that they show."""
 
+import hashlib
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
@@ -71,7 +72,7 @@ class FactWriter:
             self._unsettled |= self._with_companions(self._list_namesakes(items))
         for key, item in items.items():
             if "companions" not in item.facts or not companions.role_of(item):
-                self._store(key, item, self._opening(key, item), (), None)
+                self._store(key, item, (), None)
 
     def settle(self) -> None:
         """Pairs the items whose namesakes have changed, and stores what they lend to each other."""
@@ -79,17 +80,12 @@ class FactWriter:
             items = read_items(self.db, self._group(self._unsettled.pop()), text=False)
             for key, words in corrections_of(self.db, list(items)).items():
                 items[key].annotations = Annotations(edits=words)
-            parts = {key: self._opening(key, item) for key, item in items.items()}
-            members = {
-                key: each for key, item in items.items() if (each := companions.member(item, parts[key]))
-            }
+            members = {key: each for key, item in items.items() if (each := companions.member(item))}
             pairs = companions.paired(members)
             for key, item in items.items():
                 lenders = [items[lender] for lender in pairs.lenders.get(key, ())]
                 owner = pairs.companion_of.get(key)
-                self._store(
-                    key, item, parts[key], lenders, None if owner is None else (owner, items[owner].id)
-                )
+                self._store(key, item, lenders, None if owner is None else (owner, items[owner].id))
 
     def follow_modification(self, keys: Sequence[int], modified_at: object) -> None:
         """Updates the items that are dated by their file's time of modification, which has changed."""
@@ -143,13 +139,16 @@ class FactWriter:
         self,
         key: int,
         item: Item,
-        parts: Sequence[Part],
         lenders: Sequence[Item],
         owner: tuple[int, str] | None,
     ) -> None:
         """`owner` is the key and the id of the item that this item is a companion of."""
         is_of_file = item.source is not None or item.origin.filename or "kind" in item.facts
-        found = item_facts.derived(item, parts, lenders) if is_of_file else item_facts.of_note(item)
+        found = (
+            item_facts.derived(item, self._opening(key, item), lenders)
+            if is_of_file
+            else item_facts.of_note(item)
+        )
         if found and owner:
             found.shown["companion_of"] = owner[1]
         shown = found.shown if found else {}
@@ -170,7 +169,7 @@ class FactWriter:
 
     def _list_namesakes(self, items: Mapping[int, Item]) -> set[int]:
         rows = [
-            (self._collection, metadata.path_key.__wrapped__(name), each.role != "picture", key)
+            (self._collection, _hashed(name), each.role != "picture", key)
             for key, item in items.items()
             if (each := companions.member(item))
             for name in companions.group_names(each)
@@ -204,3 +203,7 @@ class FactWriter:
 
 def _is_paired(item: Item) -> bool:
     return "companions" in item.facts or "companion_of" in item.facts
+
+
+def _hashed(name: str) -> int:
+    return int.from_bytes(hashlib.blake2b(name.encode(), digest_size=8).digest(), signed=True)

@@ -134,6 +134,12 @@ def of_items(db: Connection, items: Iterable[int]) -> list[int]:
     return [source for (source,) in db.execute(sql, (listed(items),))]
 
 
+def items_of_files(db: Connection, items: Iterable[int]) -> list[int]:
+    """Returns those of the items that belong to a file."""
+    sql = f"SELECT key FROM items WHERE key IN {LISTED} AND +source IS NOT NULL"
+    return [key for (key,) in db.execute(sql, (listed(items),))]
+
+
 def with_attachments(db: Connection, items: Sequence[int]) -> list[int]:
     """Returns these items' keys, plus the keys of the members nested inside any of them."""
     inside = "coalesce(json_extract(origin, '$.inside'), '[]')"

@@ -11,7 +11,7 @@ from index.errors import shown
 from index.filters import metadata
 from index.hnsw.graph_files import Untrusted
 from index.keywords import keyword_rebuild
-from index.queue.work_queue import Requester
+from index.queue.work_queue import Requester, awaiting_facts
 from index.records import catalog, inputs
 from index.records.snapshot import read_items, read_parts
 from index.records.types import Collection, Item
@@ -140,6 +140,11 @@ def _items(store: Store, collection: Collection) -> list[Problem]:
             change.items(catalog.get(change.db, collection.name)).set_metadata(key, item.metadata)
         return "Rebuilt it."
 
+    def derive_again(key: int) -> str:
+        with store.change() as change:
+            change.items(catalog.get(change.db, collection.name)).facts.refresh([key])
+        return "Derived them again."
+
     found = []
     with store.database.read() as db:
         for key, item in _each_item(db, collection):
@@ -154,6 +159,8 @@ def _items(store: Store, collection: Collection) -> list[Problem]:
             if sound != [True] * max(1, item.part_count):
                 mend = partial(_queue_again, store, collection, key)
                 found.append(Problem(f"{name} has missing or damaged vectors.", mend))
+            elif collection.item_count and item.source and not (item.facts or awaiting_facts(db, [key])):
+                found.append(Problem(f"{name} has no date or kind.", partial(derive_again, key)))
             elif collection.item_count and fields != metadata.rows(item.shown_metadata):
                 found.append(
                     Problem(f"{name} has a wrong index of its metadata.", partial(index_again, key, item))

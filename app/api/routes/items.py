@@ -4,6 +4,7 @@ from dataclasses import replace
 
 from litestar import delete, get, patch, post
 from litestar.params import JSONBody
+from msgspec import UNSET
 
 from app.api import presenters, queries
 from app.api.access import may_write
@@ -106,16 +107,17 @@ async def patch_item(
     service: Injected[Service],
     links: Injected[Links],
 ) -> ItemInfo:
-    """Merge into an item's metadata, where a null removes a field; or correct its title, text or transcript.
+    """Merge into an item's metadata, where a null removes a field; or correct its title, text, transcript or date.
 
     With the header If-Match, it is a 412 unless the item still has that `version`.
     """
     correction = Correction(data.title, data.text, data.page, data.segments)
-    if data.metadata is None and correction == Correction():
-        raise InvalidInput("Give metadata, title, text or segments.", "metadata")
+    date = None if data.date is UNSET else data.date or ""
+    if data.metadata is None and correction == Correction() and date is None:
+        raise InvalidInput("Give metadata, title, text, segments or date.", "metadata")
     versions = _versions(request.headers.get("if-match"))
     return presenters.item(
-        links, await item_patch.patch(service, collection, item_id, data.metadata, correction, versions)
+        links, await item_patch.patch(service, collection, item_id, data.metadata, correction, versions, date)
     )
 
 
