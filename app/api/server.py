@@ -49,6 +49,7 @@ from app.maintenance.nightly_backup import NightlyBackup
 from app.models.inference.model import ModelHost
 from app.models.recogniser import Recogniser
 from app.models.reranker.reranker import Reranker
+from app.search.query_reader import load_words
 from app.service import Service
 from app.settings import ServerSettings
 from app.sync.watchers import Watchers
@@ -99,6 +100,7 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
             asyncio.create_task(task)
             for task in [
                 work(service, progress, recogniser),
+                service.pools.decoding.run(load_words),
                 *([load_demo(service)] if settings.demo else []),
             ]
         ]
