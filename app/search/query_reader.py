@@ -271,7 +271,9 @@ class _QueryReader:
         if not word or not (self._modifiers or self._phrases):
             return None
         start = tokens.skip("the_one", word.end)
-        if start == word.end and self._has_verb:
+        # The answer to "what are his hobbies other than cars?" may well mention cars.
+        is_question = tokens[self._end - 1] == "?" and not self._start and not self._wants_picture
+        if start == word.end and (self._has_verb or is_question):
             return None  # "the light is on but not the fan"
         start = tokens.skip("article", tokens.skip("with", start))
         end = start

@@ -185,6 +185,8 @@ def date_in_text(text: str) -> str | None:
             evidence[i - 1] = evidence[i] = _Evidence.OTHER_DATE
     best = max(evidence)
     chosen = [each for each, own in zip(dates, evidence, strict=True) if own == best]
+    if best == _Evidence.NONE:  # A till prints the time beside the day of the sale.
+        chosen = [each for each in chosen if time_after(text, each.end)] or chosen
     days = {(each.year, each.month, each.day) for each in chosen}
     if best == _Evidence.OTHER_DATE or (best < _Evidence.ISSUED and len(days) > 2):
         return None  # Many dates of one sort are the entries of a diary or a table.

@@ -58,6 +58,7 @@ TEXTS = {
     "3 Mill Lane\nWest End\n\n6 April 2024\n\nDear Sir, on 2 March 2024 you came.": "2024-04-06",
     "Berlin, den 5. März 2023\n\nSehr geehrte Frau Roth,": "2023-03-05",
     "CORNER SHOP\n19/10/2018 8:49:59 PM #01\nTOTAL 60.30": "2018-10-19T20:49:59",
+    "PART 11-22-31\n19-09-17 15:39 T3\nTOTAL 15.90": "2017-09-19T15:39:00",
     # The order of day and month needs evidence.
     "Pay date 03/04/2023": "2023",
     "Pay date 03/04/2023\nNet $20.00": "2023",

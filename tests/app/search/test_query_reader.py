@@ -125,6 +125,7 @@ first aid kit | last name on the invoice | first world war | oldest daughter | b
 photo frame warranty | video card driver | table saw | how do I scan a document | what is the record for the mile
 CT scan results | docker image | key safe code | pdf to word | email is not working | Sue's email | budget.xlsx | cover letter
 why does it not work | not only cats | printer not printing | printer on but not printing | cake without eggs
+what are his hobbies other than fixing cars?
 hello | thanks! | show me | hello world | thank you letter | a letter of thanks | can you freeze rice? | find command in linux
 """.strip().replace("\n", " | ").split(" | ")  # fmt: skip
 
