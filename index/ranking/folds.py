@@ -1,23 +1,23 @@
 """Folds the copies, near-duplicates and companions of a hit into that hit. Only `auto` does this."""
 
 from collections import defaultdict
-from collections.abc import Callable, Hashable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import replace
 
 import numpy as np
 
-from index.ranking.near_duplicates import LEAST_COSINE, TEXT_STEPS, File, are_alike, content_key
+from index.ranking.near_duplicates import TEXT_STEPS, File, are_alike, content_key
+from index.ranking.picture_pool import PicturePool
 from index.ranking.query import Candidate, Hit
-from index.records.snapshot import View, read_vectors
-from index.records.types import MODALITIES
-from index.storage.database import LISTED, listed
-from index.vectors import Floats
+from index.records.snapshot import View
+from index.storage.database import LISTED, listed, scalar
 
-_IMAGE = MODALITIES.index("image")
 _MOST_NAMED = 20  # In each of `copies` and `similar`.
 # The most files that one hit is compared with in full. It bounds the work on hundreds of screenshots of one app.
 _MOST_COMPARED = 24
 _SCORES_ALIKE = 0.03  # In units of cosine. An exact match of a file's name gains far more.
+_FIRST_PICTURE = """SELECT key FROM parts INDEXED BY parts_by_item
+    WHERE item = ? AND collection = ? AND modality = 1 ORDER BY number LIMIT 1"""
 
 
 class Folds:
@@ -28,13 +28,11 @@ class Folds:
         self._read, self._picks_best = read, picks_best
         self.folded: set[int] = set()  # The keys of the items that must not be hits.
         self._files: dict[int, File] = {}
-        self._hit_items: set[int] = set()
+        self._by_item: dict[int, Hit] = {}  # Each item's first hit.
         self._by_content: dict[Hashable, Hit] = {}
-        self._by_opening: dict[Hashable, list[Hit]] = defaultdict(list)
-        self._picture_hits: list[Hit] = []
-        self._hit_vectors: Floats = np.zeros((0, 0), np.float32)
-        self._run: Sequence[Candidate] = ()
-        self._run_pictures: _Pictures | None = None
+        self._by_opening: dict[Hashable, list[tuple[File, Hit]]] = {}
+        self._pool: PicturePool | None = None
+        self._unpooled: Sequence[Candidate] = ()
 
     @property
     def has_documents(self) -> bool:
@@ -42,47 +40,70 @@ class Folds:
 
     def begin(self, run: Sequence[Candidate]) -> None:
         """Sets the candidates among which a new hit's near-duplicates are looked for."""
-        self._run, self._run_pictures = run, None
+        self._unpooled = run
 
-    def absorbs(self, hit: Hit) -> bool:
-        """Folds the hit into an earlier hit that it duplicates, and returns whether there is one."""
-        key = hit.candidate.item
-        if key in self._hit_items or key in self.folded:
-            return key in self.folded
-        first = self._by_content.get(_content(hit)) or next(
-            (each for each in self._likely(hit) if are_alike(self._file(each), self._file(hit))), None
-        )
-        if first:
-            self._fold(first, hit)
-        return first is not None
+    def look_ahead(self, hit: Hit) -> None:
+        """Folds a candidate from beyond the last hit, if it has the bytes or the text of a hit."""
+        if hit.candidate.item not in self._by_item and hit.candidate.item not in self.folded:
+            self._absorbs_same(hit, _content(hit), self._opening(hit))
 
-    def gather(self, hit: Hit, is_capped: Callable[[Candidate], bool]) -> Hit:
-        """Folds the run's pictures that duplicate a new hit. Returns the hit, or a better copy that takes its place."""
-        if hit.candidate.item in self._hit_items:
+    def admit(self, hit: Hit, is_capped: Callable[[Candidate], bool]) -> Hit | None:
+        """Returns the hit with its duplicates folded in, a better copy in its place, or None if it is folded itself."""
+        if hit.candidate.item in self._by_item:
             return hit
-        vector = self._picture_vector(hit)
-        group = [hit, *self._twins(hit, vector)] if vector is not None else [hit]
+        content, opening = _content(hit), self._opening(hit)
+        if self._absorbs_same(hit, content, opening):
+            return None
         best = hit
-        if self._picks_best and len(group) > 1 and hit.part.modality == "image":
-            rivals = (each for each in group if _own_score(each) >= _own_score(hit) - _SCORES_ALIKE)
-            best = max(
-                (each for each in rivals if not is_capped(each.candidate)),
-                key=lambda each: self._file(each).quality,
+        if near := self._near_pictures(hit):
+            if self._absorbs([self._by_item[key] for key in near if key in self._by_item], hit):
+                return None
+            best = self._gather(
+                hit, [each for key, each in near.items() if key not in self._by_item], is_capped
             )
+        self._by_item[best.candidate.item] = best
+        self._by_content[content if best is hit else _content(best)] = best
+        if opening:
+            self._by_opening.setdefault(opening, []).append((self._file(best), best))
+        return best
+
+    def _absorbs_same(self, hit: Hit, content: Hashable, opening: Hashable) -> bool:
+        """Folds the hit into an earlier hit that has the same bytes or the same text. Returns whether there is one."""
+        if first := self._by_content.get(content):
+            self._fold(first, hit)
+            return True
+        if not (earlier := self._by_opening.get(opening)):
+            return False
+        own = self._file(hit).text_key(length := TEXT_STEPS[1])
+        return self._absorbs([first for file, first in earlier if file.text_key(length) == own], hit)
+
+    def _absorbs(self, earlier: list[Hit], hit: Hit) -> bool:
+        for first in earlier[:_MOST_COMPARED]:
+            if are_alike(self._file(first), self._file(hit)):
+                self._fold(first, hit)
+                return True
+        return False
+
+    def _gather(self, hit: Hit, near: list[Candidate], is_capped: Callable[[Candidate], bool]) -> Hit:
+        """Folds the hit and its duplicates among `near` into one of them, and returns that one."""
+        twins = [
+            each
+            for each in self._read(sorted(near[:_MOST_COMPARED], key=lambda each: -each.score))
+            if _content(each) == _content(hit) or are_alike(self._file(hit), self._file(each))
+        ]
+        best = hit
+        if twins and self._picks_best and hit.part.modality == "image":
+            least = _own_score(hit) - _SCORES_ALIKE
+            rivals = [each for each in twins if _own_score(each) >= least and not is_capped(each.candidate)]
+            best = max([hit, *rivals], key=lambda each: self._file(each).quality)
         if best is not hit:
             # A copy, because the tiers still compare later candidates with this one's own score.
             own = best.candidate
             best.candidate = replace(own, signals=dict(own.signals), relevance=hit.candidate.relevance)
             best.candidate.rescore("position", hit.score)
-        self._hit_items.add(best.candidate.item)
-        self._by_content[_content(best)] = best
-        for each in group:
+        for each in (hit, *twins):
             if each is not best:
                 self._fold(best, each)
-        if opening := self._opening(best):
-            self._by_opening[opening].append(best)
-        if vector is not None:
-            self._remember(best, vector)
         return best
 
     def _fold(self, first: Hit, hit: Hit) -> None:
@@ -91,90 +112,33 @@ class Folds:
         _name(first.copies if content == _content(first) else first.similar, hit.collection, hit.item.id)
 
     def _file(self, hit: Hit) -> File:
-        if (key := hit.candidate.item) not in self._files:
-            self._files[key] = File(hit.candidate.view, key, hit.item)
-        return self._files[key]
+        if (file := self._files.get(key := hit.candidate.item)) is None:
+            file = self._files[key] = File(hit.candidate.view, key, hit.item, hit.part)
+        return file
 
     def _opening(self, hit: Hit) -> Hashable:
-        is_document = hit.item.origin.is_file and hit.item.modality == "text"
+        is_document = hit.part.modality == "text" and not hit.part.is_repeat and hit.item.origin.media
         return self._file(hit).text_key(TEXT_STEPS[0]) if is_document else None
 
-    def _likely(self, hit: Hit) -> Iterator[Hit]:
-        """Yields the earlier hits that are worth comparing with this one."""
-        if earlier := self._by_opening.get(self._opening(hit)):
-            own = self._file(hit).text_key(TEXT_STEPS[1])
-            same = [each for each in earlier if self._file(each).text_key(TEXT_STEPS[1]) == own]
-            yield from same[-_MOST_COMPARED:]
-        if self._picture_hits and (vector := self._picture_vector(hit)) is not None:
-            near = _nearest(self._hit_vectors[: len(self._picture_hits)], vector)
-            yield from (self._picture_hits[number] for number in near[:_MOST_COMPARED])
-
-    def _twins(self, hit: Hit, vector: Floats) -> list[Hit]:
-        pictures, own = self._pictures(), hit.candidate.item
+    def _near_pictures(self, hit: Hit) -> dict[int, Candidate]:
+        """Returns the candidates that lie near the hit's picture, by their items' keys."""
+        picture, view, own = hit.candidate, hit.candidate.view, hit.candidate.item
+        if hit.part.modality != "image":
+            # A picture may be found by the passage of its OCR words.
+            key = hit.part.is_repeat and scalar(view.db, _FIRST_PICTURE, own, view.collection.key)
+            if not key:
+                return {}
+            picture = replace(picture, row=int(view.parts.rows_of_parts(np.array([key]))[0]))
+        self._pool = self._pool or PicturePool(view.collection.space.width)
+        self._pool.add(self._unpooled)
+        self._unpooled = ()
+        if picture is not hit.candidate:
+            self._pool.add([picture])
         near: dict[int, Candidate] = {}
-        for number in _nearest(pictures.vectors, vector):
-            key = pictures.candidates[number].item
-            if key != own and key not in self.folded and key not in self._hit_items:
-                near.setdefault(key, pictures.candidates[number])
-            if len(near) == _MOST_COMPARED:
-                break
-        others = self._read(sorted(near.values(), key=lambda each: -each.score)) if near else []
-        return [
-            each
-            for each in others
-            if _content(each) == _content(hit) or are_alike(self._file(hit), self._file(each))
-        ]
-
-    def _pictures(self) -> "_Pictures":
-        self._run_pictures = self._run_pictures or _Pictures(self._run)
-        return self._run_pictures
-
-    def _picture_vector(self, hit: Hit) -> Floats | None:
-        """Returns the vector of the hit's picture, or None if it has no embedded picture."""
-        if hit.part.modality == "image":
-            return self._pictures().vector_of(hit.candidate)
-        if hit.part.is_repeat and hit.item.modality in ("text", "image"):  # It was found by its OCR words.
-            pictures = self._file(hit).pictures
-            return pictures[0].vector if pictures else None
-        return None
-
-    def _remember(self, hit: Hit, vector: Floats) -> None:
-        if (count := len(self._picture_hits)) == len(self._hit_vectors):
-            self._hit_vectors = np.resize(self._hit_vectors, (2 * count + 16, len(vector)))
-        self._hit_vectors[count] = vector
-        self._picture_hits.append(hit)
-
-
-class _Pictures:
-    """The embedded pictures among some candidates."""
-
-    def __init__(self, run: Sequence[Candidate]) -> None:
-        self.candidates: list[Candidate] = []
-        blocks = []
-        for view in dict.fromkeys(candidate.view for candidate in run):
-            own = [candidate for candidate in run if candidate.view is view]
-            rows = np.array([candidate.row for candidate in own])
-            wanted = np.flatnonzero(
-                (view.parts.modalities[rows] == _IMAGE) & (rows >= view.parts.first_embedded)
-            )
-            if len(wanted):
-                self.candidates += [own[number] for number in wanted.tolist()]
-                blocks.append(read_vectors(view.db, view.parts.vectors[rows[wanted]]))
-        self.vectors = np.concatenate(blocks) if blocks else np.zeros((0, 0), np.float32)
-        self._numbers = {id(candidate): number for number, candidate in enumerate(self.candidates)}
-
-    def vector_of(self, candidate: Candidate) -> Floats | None:
-        number = self._numbers.get(id(candidate))
-        return None if number is None else self.vectors[number]
-
-
-def _nearest(vectors: Floats, vector: Floats) -> list[int]:
-    """Returns the positions of the vectors that are near enough, nearest first."""
-    if not len(vectors):
-        return []
-    cosines = np.einsum("ij,j->i", vectors, vector)
-    near = (cosines >= LEAST_COSINE).nonzero()[0]
-    return list((near[np.argsort(-cosines[near], kind="stable")] if len(near) > 1 else near).tolist())
+        for each in self._pool.near(picture):
+            if (key := each.item) != own and key not in self.folded:
+                near.setdefault(key, each)
+        return near
 
 
 def _own_score(hit: Hit) -> float:

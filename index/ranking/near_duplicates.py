@@ -19,13 +19,13 @@ import numpy as np
 from index.ranking.surroundings import overlap
 from index.records import annotations
 from index.records.snapshot import PART_TEXT, View, as_part
-from index.records.types import Item, Metadata, about_of, own_metadata
+from index.records.types import Item, Metadata, Part, box_of, own_metadata
 from index.vectors import Floats
 
 # The least cosine of two pictures, and of two photos that were taken at the same moment. docs/figures.md has the measurements.
 _SAME_PICTURE, LEAST_COSINE = 0.93, 0.90
 _MOMENT_SECONDS = 1  # Nobody turns a page this quickly, so such photos can be compared without OCR.
-_BURST_SECONDS = 10  # Photos that were taken further apart are different photos, however alike they look.
+BURST_SECONDS = 10  # Photos that were taken further apart are different photos, however alike they look.
 _FEW_WORDS = 4  # A picture with more words counts as a document.
 
 # Texts are compared in steps, by this many characters, so that most texts are never read to their end.
@@ -34,9 +34,10 @@ _SHORTEST_TEXT = 80  # Characters. Shorter texts are often equal by chance.
 _MOST_LAYOUT = 6  # The most stored characters that are read for each character that is compared.
 
 # Formats write these differently: the marks of headings, lists, quotations and emphasis, and the rules of tables.
-_MARKUP = re.compile(r"^[ \t]*(?:#+|[-*•>])[ \t]|\*\*|[|`\xad]|[-=_]{3,}", re.MULTILINE)
+_MARKUP = re.compile(r"^[ \t]*(?:#+|[-*>])[ \t]|\*\*|[|`]|[-=_]{3,}", re.MULTILINE)
 _SPACE_IN_NUMBERS = re.compile(r"(?<=\d)\s+(?=\d)")
-_QUOTES = str.maketrans("\u2018\u2019\u201c\u201d", "''\"\"")
+_TYPESET = (*zip("\u2018\u2019\u201c\u201d•", "''\"\"-", strict=True), ("\xad", ""))
+_NOT_LETTERS = bytes(code for code in range(128) if not chr(code).isalnum())
 _PAGE_NUMBER = re.compile(r"(?:page )?[- ]*(\d+)[- ]*(?:(?:of|/) ?\d+)?", re.IGNORECASE)
 # How phones, browsers and file managers name an edited or a second copy.
 _COPY_NAME = re.compile(r"^IMG_E\d|^copy of |(?:\(\d+\)|[-_ ](?:copy|edit|edited)(?: \d+)?)$", re.IGNORECASE)
@@ -47,37 +48,39 @@ _TIME = re.compile(r"\d{4}-\d\d-\d\dT\d\d:\d\d")
 class _Picture(NamedTuple):
     vector: Floats | None
     words: list[str] | None  # None until OCR has read the picture.
+    is_figure: bool  # Whether it is only a region of a page.
 
 
 class File:
     """An item, with what the rule compares. Each thing is read from the database when it is first needed."""
 
-    def __init__(self, view: View, key: int, item: Item) -> None:
+    def __init__(self, view: View, key: int, item: Item, part: Part | None = None) -> None:
+        """`part` is any part of the item that has already been read."""
         self.view, self.key, self.item = view, key, item
-        self.about: Metadata = about_of(item.shown_metadata)
+        self.about: Metadata = item.about | item.facts
+        self._modality = item.modality
+        self._only_part = part if item.part_count == 1 else None
         self._text_keys: dict[int | None, Hashable] = {}
         self._pictures: list[_Picture] | None = None
 
     @property
     def is_comparable(self) -> bool:
         """Notes, rows, recordings and videos are only ever exact copies."""
-        item = self.item
-        return (
-            len(item.origin.media) == 1
-            and item.modality in ("text", "image")
-            and not (item.has_own_text or item.origin.name_only)
-        )
+        item, is_still = self.item, self._modality in ("text", "image")
+        return is_still and len(item.origin.media) == 1 and not (item.has_own_text or item.origin.name_only)
 
     @property
     def may_be_photo(self) -> bool:
-        return self.item.modality == "image" and self.about.get("kind") not in ("scan", "screenshot")
+        return self._modality == "image" and self.about.get("kind") not in ("scan", "screenshot")
 
     @property
-    def quality(self) -> tuple[bool, bool, int]:
+    def quality(self) -> tuple[bool, float]:
         """Is highest for the original. A messenger strips the camera's date from a photo, and shrinks the photo."""
         origin = self.item.origin
+        size = origin.media[0].size if origin.media else 0
+        # An editor may save a larger file than the camera did, so a file that is named as a copy counts for half its size.
         is_named_as_copy = _COPY_NAME.search(PurePosixPath(origin.filename or "").stem)
-        return self.taken_at is not None, not is_named_as_copy, origin.media[0].size if origin.media else 0
+        return self.taken_at is not None, (size + 1) / (2 if is_named_as_copy else 1)
 
     @property
     def taken_at(self) -> datetime | None:
@@ -90,14 +93,17 @@ class File:
             return None
 
     def text_key(self, length: int | None) -> Hashable:
-        """Returns a key that is equal for two documents whose first `length` characters are the same, apart from layout.
+        """Returns a key that is equal for two documents with the same text, or None for a file with too little text.
 
-        It is None for a file without enough text of its own. Words from OCR do not count.
+        With a `length`, the key stands only for that many letters and digits from the start. Words from OCR do not count.
         """
         if length not in self._text_keys:
-            text = _without_layout(self._text(length and max(length, TEXT_STEPS[0]) * _MOST_LAYOUT))[:length]
+            if length:
+                text = _letters(self._text(length * _MOST_LAYOUT))[:length]
+            else:
+                text = _without_layout(self._text(None)).encode()
             is_enough = len(text) >= min(length or _SHORTEST_TEXT, _SHORTEST_TEXT)
-            self._text_keys[length] = hashlib.sha256(text.encode()).digest() if is_enough else None
+            self._text_keys[length] = hashlib.sha256(text).digest() if is_enough else None
         return self._text_keys[length]
 
     @property
@@ -116,18 +122,24 @@ class File:
             read = annotations.read(self.view.db, self.key).pictures if parts else {}
             texts = (part.text or read.get(annotations.position(part)) for part in parts)
             self._pictures = [
-                _Picture(part.vector, None if text is None else _WORD.findall(_folded(text)))
+                _Picture(
+                    part.vector,
+                    None if text is None else _WORD.findall(_folded(text)),
+                    bool(box_of(part.span)),
+                )
                 for part, text in zip(parts, texts, strict=True)
             ]
         return self._pictures
 
     @property
     def has_text(self) -> bool:
-        return self.text_key(1) is not None
+        return bool(self._text(1))
 
     def _text(self, length: int | None) -> str:
-        if self.item.modality != "text":
+        if self._modality != "text":
             return ""
+        if part := self._only_part:
+            return _without_number(part.text or "", 1)[:length] if part.modality == "text" else ""
         pieces, size = [], 0
         with closing(self._passages()) as passages:
             for passage in passages:
@@ -146,7 +158,9 @@ class File:
             for text, page in rows:
                 if text:
                     shared = overlap(before, text) if page == page_before else 0
-                    yield "\n" * bool(before and not shared) + _without_number(text[shared:], page)
+                    yield "\n" * bool(before and not shared) + _without_number(
+                        text[shared:], page or int(self.item.part_count == 1)
+                    )
                     before, page_before = text, page
 
 
@@ -159,7 +173,7 @@ def app_metadata(item: Item) -> Metadata:
 
 def content_key(key: int, item: Item) -> Hashable:
     """Returns a key that is equal for exact copies."""
-    own = msgspec.json.encode(app_metadata(item), order="sorted")
+    own = msgspec.json.encode(metadata, order="sorted") if (metadata := app_metadata(item)) else b""
     if item.origin.media:
         return tuple(medium.sha256 for medium in item.origin.media), item.has_own_text and item.digest, own
     return key if item.origin.name_only else (item.digest, item.row_number, own)
@@ -177,12 +191,14 @@ def are_alike(one: File, other: File) -> bool:
             return False
         if not all(one.text_key(n) and one.text_key(n) == other.text_key(n) for n in TEXT_STEPS):
             return False
-        # Only some formats give their figures.
-        return not (one.pictures and other.pictures) or _have_same_figures(one, other)
+        return _have_same_figures(one, other)
     return _are_same_pictures(one, other)
 
 
 def _have_same_figures(one: File, other: File) -> bool:
+    is_converted = one.item.origin.media[0].type != other.item.origin.media[0].type
+    if is_converted and not (one.pictures and other.pictures):  # Only some formats give their figures.
+        return all(picture.is_figure for picture in (*one.pictures, *other.pictures))
     return len(one.pictures) == len(other.pictures) and all(
         a.words is not None and a.words == b.words and _cosine(a, b) >= _SAME_PICTURE
         for a, b in zip(one.pictures, other.pictures, strict=True)
@@ -192,7 +208,7 @@ def _have_same_figures(one: File, other: File) -> bool:
 def _are_same_pictures(one: File, other: File) -> bool:
     seconds = _seconds_between(one.taken_at, other.taken_at)
     people = one.about.get("people"), other.about.get("people")
-    if (seconds or 0) > _BURST_SECONDS or (all(people) and people[0] != people[1]):
+    if (seconds or 0) > BURST_SECONDS or (all(people) and people[0] != people[1]):
         return False
     if not one.pictures or len(one.pictures) != len(other.pictures):
         return False
@@ -231,9 +247,16 @@ def _seconds_between(one: datetime | None, other: datetime | None) -> float | No
 
 
 def _folded(text: str) -> str:
-    return (
-        text.lower() if text.isascii() else unicodedata.normalize("NFKC", text).casefold().translate(_QUOTES)
-    )
+    if not text.isascii():
+        text = unicodedata.normalize("NFKC", text)
+        for typeset, plain in _TYPESET:
+            text = text.replace(typeset, plain)
+    return text.lower()
+
+
+def _letters(text: str) -> bytes:
+    """Removes all ASCII except letters and digits. It is many times quicker than `_without_layout`."""
+    return _folded(text).encode().translate(None, _NOT_LETTERS)
 
 
 def _without_layout(text: str) -> str:

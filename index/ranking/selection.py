@@ -16,7 +16,8 @@ from index.records.types import MODALITIES, Part, Span
 # A window next to a better hit widens that hit only if it scores about as well: within `_AS_SIMILAR` of its cosine, or at
 # least `_AS_WORDY` times its BM25 score.
 _AS_SIMILAR, _AS_WORDY = 0.015, 0.8
-_LOOKAHEAD = 4  # The candidates after the last hit that are read, in case they are copies of a document among the hits.
+# This many candidates after the last hit are read too, in case they are copies of a document among the hits.
+_LOOKAHEAD = 3
 
 
 class Selection:
@@ -61,7 +62,7 @@ class Selection:
         if folds:
             ahead = chain(waiting, run[eligible:] if eligible else ()) if folds.has_documents else ()
             for hit in self._read(list(islice(ahead, _LOOKAHEAD))):
-                folds.absorbs(hit)
+                folds.look_ahead(hit)
             name_companions(
                 [hit for hit in self.hits[first_new:] if self._by_item[hit.candidate.item][0] is hit]
             )
@@ -77,9 +78,9 @@ class Selection:
         if is_merged:
             return
         if self._folds:
-            if self._folds.absorbs(hit):
+            if (admitted := self._folds.admit(hit, self._is_capped)) is None:
                 return
-            hit = self._folds.gather(hit, self._is_capped)
+            hit = admitted
             self._taken.add((hit.candidate.view, hit.candidate.row))
         if self.hits and not self._query.sort:
             following(self.hits[-1].candidate, hit.candidate)

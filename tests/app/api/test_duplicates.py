@@ -126,6 +126,13 @@ def test_documents_from_one_template_stay_apart(server):
     assert groups(server) == []
 
 
+def test_the_same_letter_with_an_enclosure_stays_apart(server):
+    drawing = b"0 0 1 rg 50 50 400 600 re f "
+    upload(server, {"a.pdf": text_pdf(LETTER), "b.pdf": text_pdf(LETTER, "", drawing=drawing)})
+    assert {hit["id"] for hit in server.search("c", "shower tray")} == {"a.pdf", "b.pdf"}
+    assert groups(server) == []
+
+
 def test_what_an_app_tells_apart_by_metadata_is_not_folded(server):
     server.add("c", *({"id": user, "text": LETTER, "metadata": {"user": user}} for user in ("ann", "bo")))
     server.add("c", *({"id": sku, "image": encoded(jpeg()), "metadata": {"sku": sku}} for sku in ("x", "y")))
