@@ -31,7 +31,15 @@ class Client:
     def call(self, path: str, body: object = None, method: str = "POST") -> Any:
         """Bytes in the body go as base64."""
         method, data = ("GET", None) if body is None else (method, msgspec.json.encode(body))
-        self._connection.request(method, path, data, {"Content-Type": "application/json"})
+        return self._exchange(method, path, data, "application/json")
+
+    def post_lines(self, path: str, lines: Sequence[object]) -> Any:
+        return self._exchange(
+            "POST", path, msgspec.json.Encoder().encode_lines(lines), "application/x-ndjson"
+        )
+
+    def _exchange(self, method: str, path: str, data: bytes | None, content_type: str) -> Any:
+        self._connection.request(method, path, data, {"Content-Type": content_type})
         reply = self._connection.getresponse()
         content = reply.read()
         if reply.status >= 300:

@@ -18,6 +18,7 @@ from bench.search.data import BUCKETS, Dataset
 from bench.search.race_stores import Result, cell, race
 from bench.search.scale import at_scale
 from bench.search.stores import Chroma, Crossfind, Hnswlib, Lance, Store
+from bench.search.understanding import understanding
 from bench.table import markdown, megabytes, milliseconds, timed
 
 WANTED_RECALL = 0.99
@@ -132,7 +133,7 @@ def by_keyword(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> N
     print(markdown(header, rows))
 
 
-TRIALS = {"peers": beside_peers, "keywords": by_keyword, "scale": at_scale}
+TRIALS = {"peers": beside_peers, "keywords": by_keyword, "scale": at_scale, "understanding": understanding}
 
 
 def main() -> None:
