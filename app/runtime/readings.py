@@ -1,7 +1,13 @@
 """Describes what was understood from a query, for the command line and for assistants."""
 
+import calendar
 from collections.abc import Iterable
 from typing import Any
+
+
+def _day(day: str | None) -> str | None:
+    """Spells out a day of any year, which ISO 8601 writes as --12-25."""
+    return f"{int(day[5:])} {calendar.month_name[int(day[2:4])]}" if day and day.startswith("--") else day
 
 
 def _value(value: Any) -> str:
@@ -9,7 +15,7 @@ def _value(value: Any) -> str:
         return " or ".join(map(_value, value))
     if not isinstance(value, dict):
         return str(value)
-    first, last = value.get("from"), value.get("to")
+    first, last = _day(value["from"]), _day(value["to"])
     if first and last:
         return first if first == last else f"{first} to {last}"
     return f"from {first}" if first else f"until {last}"

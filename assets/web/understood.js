@@ -16,10 +16,14 @@ export const ignoredKinds = () => state().ignore.split(",").filter((kind) => Obj
 
 const ignoring = (kinds) => ({ ignore: kinds.join(","), weak: "" });
 
+// ISO 8601 writes a day of any year as --12-25. 2000 is a leap year, so it has every such day.
+const dayOf = (day) =>
+  day?.startsWith("--") ? new Date(`2000${day.slice(1)}T12:00`).toLocaleDateString(undefined, { day: "numeric", month: "long" }) : day;
+
 function described(value) {
   if (Array.isArray(value)) return value.map(described).join(" or ");
   if (typeof value !== "object") return String(value);
-  const { from, to } = value;
+  const [from, to] = [value.from, value.to].map(dayOf);
   if (from && to) return from === to ? from : `${from} to ${to}`;
   return from ? `from ${from}` : `until ${to}`;
 }

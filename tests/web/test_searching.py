@@ -7,7 +7,8 @@ from playwright.sync_api import expect
 
 from tests import documents, files
 from tests.app.api.test_auto import notes
-from tests.app.api.test_search_defaults import JAGUARS
+from tests.app.api.test_duplicates import jpeg, upload
+from tests.app.api.test_search_defaults import JAGUARS, add_bills
 from tests.servers import SAMPLES, encoded, eventually
 from tests.web.steps import hand_over, search, titles
 
@@ -69,6 +70,27 @@ def test_what_was_understood_is_a_chip_that_can_be_removed_and_brought_back(page
     expect(understood).to_have_text("Read exclusions again")
     search(page, "jaguar -jungle")
     expect(understood).to_have_text("Without: jungle")
+
+
+def test_a_date_and_a_kind_are_chips_that_are_removed_one_by_one(page, server):
+    add_bills(server)
+    page.goto(f"{server.url}/?q=water+bill+pdf+in+March")
+    chips = page.get_by_role("list", name="Understood from the query").get_by_role("listitem")
+    expect(chips).to_have_text(["Kind: pdf", "Date: March 1 to March 31"])
+    page.get_by_role("button", name="Ignore Kind").click()
+    expect(chips).to_have_text(["Date: March 1 to March 31", "Read kinds of file again"])
+    with page.expect_request("**/search") as sent:
+        page.get_by_role("button", name="Ignore Date").click()
+    assert sent.value.post_data_json["ignore"] == ["kind", "date"]
+    search(page, "water bill from March 2023")
+    expect(chips).to_have_text(["Date: 2023-03-01 to 2023-03-31"])
+    expect(page.locator(".hit .facts").first).to_contain_text("2023-03-10")
+
+
+def test_a_hit_says_how_many_similar_files_it_stands_for(page, server):
+    upload(server, {f"IMG_{n}.jpg": jpeg(taken=f"15:01:0{n}", quality=90 - n) for n in range(3)})
+    page.goto(f"{server.url}/?q=IMG_0.jpg")
+    expect(page.locator(".hit .labels")).to_have_text(["2 similar files"])
 
 
 def test_a_browser_whose_time_zone_is_unknown_can_search(page, server):

@@ -9,7 +9,7 @@ from app.runtime import spans
 from index.records.types import about_of
 
 _NAME_CHARACTERS, _FACT_CHARACTERS = 120, 200
-_FACTS = ("date", "kind", "people", "sender", "author", "place", "tags", "skipped")
+_FACTS = ("date", "people", "sender", "author", "place", "tags", "skipped")
 
 
 def shortened(text: str, most: int) -> str:

@@ -199,7 +199,7 @@ def _read_item(service: Service, links: Links, origin: str, name: str, wanted: R
     lines = [", ".join(filter(None, (citations.name_of(item.id, item.title, item.metadata), place)))]
     lines.append(f"link: {citations.link(origin, name, item.id, number)}")
     lines += [f"file, for 12 hours: {origin}{url}"] if (url := presenters.item(links, item).media_url) else []
-    lines += [f"metadata: {known}"] if (known := citations.facts(item.metadata)) else []
+    lines += [f"metadata: {known}"] if (known := citations.facts(item.shown_metadata)) else []
     if item.status != "ready":
         lines.append(f"It could not be read: {item.error}" if item.error else "It is still being indexed.")
     if len(whole.text) > end - start:

@@ -1,6 +1,8 @@
 """What a search does when it is given no options, and the fields that change how its query is read."""
 
 import re
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 import pytest
 
@@ -159,6 +161,35 @@ def test_the_fields_are_parameters_of_a_url_too(server):
     assert found("operators=true") == found("operators=true&ignore=date") == ["cat"]
     for ignore in ("true", "exclude", '["exclude"]', "exclude&ignore=date"):
         assert found(f"operators=true&ignore={ignore}") == ["car", "cat"]
+
+
+def test_relative_dates_follow_the_time_zone(server):
+    server.add("c", *JAGUARS)
+    # The first two zones are 25 hours apart. Browsers still send the old name of the third.
+    for zone in ("Pacific/Kiritimati", "Pacific/Pago_Pago", "Asia/Calcutta"):
+        before = datetime.now(ZoneInfo(zone)).date().isoformat()
+        (read,) = server.ok("POST", SEARCH, {"query": "jaguar today", "time_zone": zone})["understood"]
+        assert (read["kind"], read["text"]) == ("date", "today")
+        assert read["value"]["from"] in (before, datetime.now(ZoneInfo(zone)).date().isoformat())
+
+
+def add_bills(server):
+    for day in ("2023-02-10", "2023-03-10", "2023-04-10"):
+        server.upload("c", f"{day} water.txt", f"water bill number{day[5:7]}".encode(), id=day)
+
+
+def test_an_assistant_is_told_what_was_understood_and_can_ignore_it(server):
+    add_bills(server)
+    found = called(server, "search", query="water bill from March 2023")[0].text
+    understood, first = found.split("\n\n")[:2]
+    assert understood == (
+        "Understood “from March 2023” as date 2023-03-01 to 2023-03-31. "
+        'If that is wrong, search again with "ignore": ["date"].'
+    )
+    assert '"_file.date": "2023-03-10"' in first
+    assert '"_file.date": "2023-03-10"' in called(server, "read", id="2023-03-10")[0].text
+    ignoring = called(server, "search", query="water bill from March 2023", ignore=["date"])[0].text
+    assert ignoring.startswith("1. ")
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,14 @@
 """`crossfind search`."""
 
 import json
+from datetime import datetime
+from zoneinfo import ZoneInfo
 
 from tests.app.api.test_auto import notes
-from tests.app.api.test_search_defaults import JAGUARS
+from tests.app.api.test_duplicates import jpeg, upload
+from tests.app.api.test_search_defaults import JAGUARS, add_bills
 from tests.app.cli.commands import invoke
+from tests.servers import run
 
 
 def printed(server, *arguments):
@@ -22,6 +26,27 @@ def test_weak_hits_are_folded_away_until_asked_for(server):
     assert (whole.count("(text)"), whole.count("weak match")) == (10, 8)
     assert printed(server, "QX-99999") == "No hits. Add --min-relevance 0 to see weak ones.\n"
     assert printed(server, "jaguar", "--mode", "vector").count("(text)") == 10
+
+
+def test_a_hit_has_its_date_and_the_number_of_similar_files(server):
+    upload(server, {f"IMG_{n}.jpg": jpeg(taken=f"15:01:0{n}", quality=90 - n) for n in range(3)})
+    assert "\n    2023-07-22, and 2 similar files\n" in printed(server, "IMG_0.jpg")
+
+
+def test_dates_are_spelt_out(server):
+    add_bills(server)
+    for words, shown in {"in March": "1 March to 31 March", "since 2023": "from 2023-01-01"}.items():
+        assert f"“{words}” as date {shown}." in printed(server, "water bill", words)
+
+
+def test_today_is_the_day_where_the_command_runs(server):
+    add_bills(server)
+    for zone in ("Pacific/Kiritimati", "Pacific/Pago_Pago"):
+        before = datetime.now(ZoneInfo(zone)).date()
+        found = run("search", "c", "water today", "--url", server.url, env={"TZ": zone}).stdout
+        assert any(f"as date {day}." in found for day in (before, datetime.now(ZoneInfo(zone)).date()))
+    # This zone has no IANA name, so the server's zone is used.
+    assert "as date" in run("search", "c", "water today", "--url", server.url, env={"TZ": "XYZ-3"}).stdout
 
 
 def test_operators_apply_and_can_be_switched_off(server):
