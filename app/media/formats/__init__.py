@@ -40,9 +40,13 @@ def file_facts(path: Path, filename: str, limits: Limits) -> Facts:
     facts = reader(found.type).facts(path, found.type, limits)
     if "lat" not in facts.about:
         return facts
-    from app.media.places import place_at
+    from app.media.places import local_time, place_at
 
-    place = place_at(facts.about["lat"], facts.about["lon"])
+    position = facts.about["lat"], facts.about["lon"]
+    # Takeout and video containers keep times in UTC, wherever the camera was.
+    if facts.taken_at and (found is known.TAKEOUT or found.family in ("audio", "video")):
+        facts = replace(facts, taken_at=local_time(facts.taken_at, *position))
+    place = place_at(*position)
     return replace(facts, about=facts.about | {"place": place}) if place else facts
 
 

@@ -20,6 +20,7 @@ if TYPE_CHECKING:
 # Broadcast containers. They declare no length, and may begin in mid-frame or jump in time.
 STREAMS = ("mpegts", "mpeg")
 _APPLE = "com.apple.quicktime."
+_SAMSUNG_OFFSET = "com.samsung.android.utc_offset"
 _POSITION = re.compile(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)(?!\d)")
 
 T = TypeVar("T")
@@ -69,23 +70,40 @@ def declared_seconds(source: "InputContainer", stream: Any = None) -> float | No
 
 def tracks(blob: Blob) -> Tracks:
     with container(blob) as source:
-        taken = None
-        with suppress(KeyError, ValueError):
-            written = source.metadata.get(f"{_APPLE}creationdate") or source.metadata["creation_time"]
-            moment = datetime.fromisoformat(written)
-            taken = moment.isoformat(timespec="seconds") if moment.year > 1970 else None
+        found = _tags(source)
         has_sound, has_video = bool(source.streams.audio), video_stream(source) is not None
-        return Tracks(has_sound, has_video, declared_seconds(source), taken, _about(source))
+        return Tracks(has_sound, has_video, declared_seconds(source), _taken_at(found), _about(found))
 
 
-def _about(source: "InputContainer") -> dict[str, Any]:
-    """Returns the container's tags as metadata. Ogg keeps its tags on the audio stream."""
+def _tags(source: "InputContainer") -> dict[str, str]:
+    """Returns the container's tags. Ogg keeps its tags on the audio stream."""
     holders: list[Any] = [*source.streams.audio[: source.format.name == "ogg"], source]
-    found = {
+    return {
         name.lower().removeprefix(_APPLE): value.encode(errors="surrogateescape").decode(errors="replace")
         for each in holders
         for name, value in each.metadata.items()
     }
+
+
+def _taken_at(found: dict[str, str]) -> str | None:
+    """A camera's or a person's date outranks `creation_time`, which is in UTC and is reset when a video is converted."""
+    stated = tags.moment(found.get("creationdate")) or tags.moment(found.get("date"))
+    # A device whose clock was never set writes the start of 1904 or 1970.
+    stated = None if stated and stated.startswith(("1904-01-01T", "1970-01-01T")) else stated
+    with suppress(KeyError, ValueError, OverflowError):
+        created = datetime.fromisoformat(found["creation_time"])
+        with suppress(KeyError, ValueError):
+            zone = datetime.strptime(found[_SAMSUNG_OFFSET].strip("\0 "), "%z").tzinfo
+            created = created.astimezone(zone) if created.tzinfo else created
+        # `creation_time` is still used if it only adds detail to the stated date.
+        if created.year > 1970 and (written := created.isoformat(timespec="seconds")).startswith(
+            stated or ""
+        ):
+            return written
+    return stated
+
+
+def _about(found: dict[str, str]) -> dict[str, Any]:
     about = tags.cleaned(
         title=found.get("title"),
         author=found.get("artist") or found.get("author") or found.get("album_artist"),
@@ -93,6 +111,11 @@ def _about(source: "InputContainer") -> dict[str, Any]:
         caption=found.get("description") or found.get("comment"),
         date=tags.moment(found.get("date")),
         tags=tags.split_tags(found.get("genre")) + tags.split_tags(found.get("keywords")),
+        camera=tags.camera(
+            found.get("make") or found.get("com.android.manufacturer"),
+            found.get("model") or found.get("com.android.model"),
+        ),
+        content_id=found.get("content.identifier"),
     )
     degrees = _POSITION.match(found.get("location.iso6709") or found.get("location") or "")
     return about | (tags.position(float(degrees[1]), float(degrees[2])) if degrees else {})

@@ -26,6 +26,8 @@ from index.records.types import Span
 Image.MAX_IMAGE_PIXELS = None  # `_header` checks crossfind's own limit instead, with a better message.
 _MOST_BYTES_A_PIXEL = 16
 _JPEG_END = b"\xff\xd9"
+_PNG_TAG_CHUNKS = (b"eXIf", b"tEXt", b"zTXt", b"iTXt")
+_PNG_HEADER_BYTES, _MOST_TAG_BYTES = 33, 16 << 20
 
 _BLOCK = 1 << 20
 
@@ -33,7 +35,11 @@ _BLOCK = 1 << 20
 class ImageReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
         with _file(path) as (file, name):
-            taken_at, about = date_and_facts(_header(file, name, limits))
+            image = _header(file, name, limits)
+            if name == "PNG":
+                with suppress(Exception):  # Damage among the tags must not fail the picture.
+                    image.info = _png_tags(file) | image.info
+            taken_at, about = date_and_facts(image)
         return Facts(media_type, taken_at, "image", _page_count(path, limits), about)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
@@ -110,6 +116,30 @@ def _header(file: Any, name: str, limits: Limits, subject: str = "The image") ->
     if image.width * image.height > limits.image_pixels:
         raise TooLarge(f"{subject} has {image.width} x {image.height} pixels, {limits.over('image_pixels')}.")
     return image
+
+
+def _png_tags(file: BinaryIO) -> dict[Any, Any]:
+    """Returns the `info` of a PNG's chunks of text and EXIF, which may come after the pixels.
+
+    Pillow would decode the pixels to reach those chunks, so it is given a PNG of one pixel with the chunks moved in front.
+    """
+    position, chunks = file.seek(8), bytearray()
+    while len(start := file.read(8)) == 8 and start[4:] != b"IEND":
+        size = int.from_bytes(start[:4]) + 4  # With its checksum.
+        if start[4:] in _PNG_TAG_CHUNKS and len(chunks) + size <= _MOST_TAG_BYTES:
+            chunks += start + file.read(size)
+        position = file.seek(position + 8 + size)
+    if not chunks:
+        return {}
+    Image.new("1", (1, 1)).save(pixel := io.BytesIO(), "PNG")
+    header, pixels = pixel.getvalue()[:_PNG_HEADER_BYTES], pixel.getvalue()[_PNG_HEADER_BYTES:]
+    info = Image.open(io.BytesIO(header + chunks + pixels), formats=["PNG"]).info
+    # ImageMagick and GIMP write a profile as text: its name, its length, and then its bytes in hexadecimal.
+    for profile, name in (("exif", "exif"), ("APP1", "exif"), ("xmp", "xmp")):
+        with suppress(KeyError, ValueError):
+            lines = info[f"Raw profile type {profile}"].split("\n")
+            info.setdefault(name, bytes.fromhex("".join(lines[3:])))
+    return info
 
 
 def _page_count(path: Path, limits: Limits) -> int:

@@ -1,6 +1,7 @@
 """The pages of a PDF, as text or as pictures. PDFium itself runs in child processes."""
 
 import logging
+import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -21,13 +22,17 @@ log = logging.getLogger(__name__)
 
 _MEMORY_MEGABYTES = 256
 _children = ChildPool(children=8, memory_bytes=_MEMORY_MEGABYTES << 20, cpu_seconds=120)
+_DATE = re.compile(r"(?:D:)?(\d{4})(\d\d)?(\d\d)?(\d\d)?(\d\d)?(\d\d)?(?:([Z+-])(\d\d)?[':]?(\d\d)?'?)?")
 
 
 class PdfReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
         count, found = _page_count(path, limits), _of_document(pdf_child.properties, path)
         keywords = tags.split_tags(found.get("Keywords"))
-        about = tags.cleaned(title=found.get("Title"), author=found.get("Author"), tags=keywords)
+        created = _as_iso(found.get("CreationDate", ""))
+        about = tags.cleaned(
+            title=found.get("Title"), author=found.get("Author"), tags=keywords, created_at=created
+        )
         return Facts(media_type, None, "text", max(1, count), about)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
@@ -66,6 +71,16 @@ def _of_document(function: Callable[[Path], T], path: Path) -> T:
         return _children.run(function, path.absolute())
     except Stopped as error:
         raise InvalidInput(f"The PDF cannot be opened: the reader {error}.") from error
+
+
+def _as_iso(date: str) -> str | None:
+    """Converts a PDF's date, such as D:20230301120000+01'00', in which everything after the year is optional."""
+    if not (found := _DATE.fullmatch(date.strip())):
+        return tags.moment(date)
+    year, month, day, hour, minute, second, sign, hours, minutes = found.groups()
+    zone = f"{sign}{hours or '00'}:{minutes or '00'}".replace("Z", "+") if sign else ""
+    time = f"T{hour}:{minute or '00'}:{second or '00'}{zone}" if hour else ""
+    return tags.moment("-".join(filter(None, (year, month, day))) + time)
 
 
 def _page_count(path: Path, limits: Limits) -> int:

@@ -41,7 +41,7 @@ def page_count(path: Path) -> int:
 def properties(path: Path) -> dict[str, str]:
     found: dict[str, str] = {}
     with _document(path) as document:
-        for name in ("Title", "Author", "Keywords"):
+        for name in ("Title", "Author", "Keywords", "CreationDate"):
             with suppress(UnicodeError):
                 found[name] = document.get_metadata_value(name)
     return found

@@ -1,7 +1,8 @@
-"""An Office file's or a book's title, author and keywords."""
+"""An Office file's or a book's title, author, keywords and date of creation."""
 
 import re
 from contextlib import suppress
+from datetime import datetime
 from pathlib import Path
 from typing import BinaryIO
 
@@ -37,6 +38,7 @@ def _of_zip(file: BinaryIO) -> Metadata:
         title=next(iter(texts("title")), None),
         author=", ".join(texts("initial-creator") or texts("creator")),
         tags=[tag for each in keywords for tag in tags.split_tags(each)],
+        created_at=next(map(tags.moment, texts("created", "creation-date")), None),
     )
 
 
@@ -51,7 +53,12 @@ def _of_ole(file: BinaryIO) -> Metadata:
         return text.decoded(value)
 
     keywords = tags.split_tags(decoded(summary.keywords))
-    return tags.cleaned(title=decoded(summary.title), author=decoded(summary.author), tags=keywords)
+    # A time that was never set reads as the year 1601.
+    is_dated = isinstance(summary.create_time, datetime) and summary.create_time.year > 1970
+    created = f"{summary.create_time:%Y-%m-%dT%H:%M:%S}+00:00" if is_dated else None
+    return tags.cleaned(
+        title=decoded(summary.title), author=decoded(summary.author), tags=keywords, created_at=created
+    )
 
 
 def _of_rtf(file: BinaryIO) -> Metadata:

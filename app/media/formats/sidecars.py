@@ -1,5 +1,6 @@
 """Sidecars: the XMP files of photo programs, and the JSON files of Google Takeout, which each describe one photo or video."""
 
+import re
 from collections.abc import Iterator
 from contextlib import suppress
 from datetime import UTC, datetime, timedelta
@@ -13,6 +14,7 @@ from app.media.reader import Facts, Reader, Section
 from app.runtime.limits import Limits
 from index.records.types import Metadata
 
+_DECLARATIONS = re.compile(r"\A(<\?[^>]*>\s*)+")
 _EPOCH = datetime(1970, 1, 1, tzinfo=UTC)
 
 
@@ -37,8 +39,8 @@ def _date_and_facts(path: Path, limits: Limits) -> tuple[str | None, Metadata]:
 def _of_xmp(written: str) -> tuple[str | None, Metadata]:
     from app.media.formats import photo_tags, xmp
 
-    # The text is decoded already, so a declaration of its encoding no longer holds.
-    markup = written.partition("?>")[2] if written.startswith("<?xml") else written
+    # The text is decoded already, so the declarations of its encoding no longer hold.
+    markup = _DECLARATIONS.sub("", written)
     with reading("XMP sidecar"):
         found = xmp.read(markup.encode())
     taken_at, about = photo_tags.summary(found)

@@ -36,7 +36,8 @@ class VideoReader(Reader):
         seconds = tracks.seconds or 0
         containers.check_length(seconds, limits)
         parts = math.ceil(seconds / WINDOW_STEP_SECONDS + seconds / _DRIFT_SECONDS)
-        return Facts(media_type, tracks.taken_at, "video", max(1, parts), tracks.about)
+        about = tracks.about | ({"duration_s": round(seconds, 3)} if seconds else {})
+        return Facts(media_type, tracks.taken_at, "video", max(1, parts), about)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         yield from _scenes(path, limits)

@@ -23,7 +23,7 @@ FILES = {
     "a.tif": (files.scanned_tiff(3), Facts("image/tiff", None, "image", 3)),
     "a.wav": (files.recording(SOUND, 48_000), Facts("audio/wav", None, "audio", 3)),
     "sound.mov": (files.clip("mov", samples=SOUND), Facts("audio/mp4", None, "audio", 3)),
-    "a.mp4": (files.clip("mp4", PICTURES, SOUND), Facts("video/mp4", None, "video", 9)),
+    "a.mp4": (files.clip("mp4", PICTURES, SOUND), Facts("video/mp4", None, "video", 9, {"duration_s": 24})),
     "a.pdf": (files.text_pdf("One", "Two"), Facts("application/pdf", None, "text", 2)),
     "a.md": (b"# Words\n" * 600, Facts("text/markdown", None, "text", 3)),
     "words.jpg": (b"Words", Facts("text/plain", None, "text", 1)),

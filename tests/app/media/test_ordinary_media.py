@@ -115,8 +115,8 @@ def with_iptc(**numbered):
     return b"\xff\xd8\xff\xed" + struct.pack(">H", len(segment) + 2) + segment + jpeg()[2:]
 
 
-SYDNEY = {"city": "Sydney", "region": "New South Wales", "country": "Australia"}
-LISBON = {"city": "Lisbon", "region": "Lisbon", "country": "Portugal"}
+SYDNEY = {"city": "Sydney", "region": "New South Wales", "country": "Australia", "country_code": "AU"}
+LISBON = {"city": "Lisbon", "region": "Lisbon", "country": "Portugal", "country_code": "PT"}
 SOUND = files.tones(330, seconds=2, rate=48_000)
 FACTS = {
     "gps": (
@@ -151,11 +151,11 @@ FACTS = {
     ),
     "video": (
         files.clip("mp4", [files.photo()], tags={"location": "+38.7100-009.1400/"}),
-        {"lat": 38.71, "lon": -9.14, "place": LISBON},
+        {"lat": 38.71, "lon": -9.14, "place": LISBON, "duration_s": 1},
     ),
     "raw": (
         documents.camera_raw(files.saved(files.photo(), "JPEG"), (160, 120)),
-        {"taken_at": "2022-08-14T11:02:03"},
+        {"taken_at": "2022-08-14T11:02:03", "camera": "Cam"},
     ),
 }
 
@@ -165,7 +165,9 @@ def test_what_a_file_says_of_itself_is_kept_and_found(server, kind):
     content, wanted = FACTS[kind]
     (item,) = stored(server, "a", content)
     assert {
-        name: value for name, value in item["metadata"]["_file"].items() if name not in ("name", "type")
+        name: value
+        for name, value in item["metadata"]["_file"].items()
+        if name not in ("name", "type", "kind", "date", "date_source")
     } == wanted
     for words in filter(
         None, (wanted.get("place", {}).get("country"), wanted.get("caption"), *wanted.get("tags", ()))

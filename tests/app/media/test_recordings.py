@@ -38,7 +38,7 @@ def test_a_tag_that_is_not_utf8_does_not_cost_the_file(tmp_path, container):
     content = clip(container, [photo()], HIGH, tags={"title": "CafX au lait", "comment": "Crème"})
     (path := tmp_path / "clip").write_bytes(content.replace(b"CafX", "Café".encode("latin-1")))
     facts = formats.file_facts(path, "clip", Limits())
-    assert facts.about == {"title": "Caf\ufffd au lait", "caption": "Crème"}
+    assert (facts.about["title"], facts.about["caption"]) == ("Caf\ufffd au lait", "Crème")
     assert [each.modality for each in formats.sections(path, facts.type, Limits())] == ["video", "audio"]
 
 
