@@ -23,7 +23,12 @@ def test_html_gives_what_a_reader_sees(server):
     )
     (item,) = stored(server, "saved-page.txt", page.encode("cp1252"))
     assert (item["title"], item["text"]) == ("Café", "## Hours\n\nOpen daily & late.\n\nTea\nCake")
-    assert item["metadata"]["_file"] == {"name": "saved-page.txt", "type": "text/html", "title": "Café"}
+    assert item["metadata"]["_file"] == {
+        "name": "saved-page.txt",
+        "type": "text/html",
+        "title": "Café",
+        "kind": "document",
+    }
 
 
 def test_docx_keeps_headings_and_tables(server):

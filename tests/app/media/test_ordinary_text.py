@@ -98,7 +98,7 @@ def test_front_matter_can_be_filtered(server, front):
 )
 def test_strange_front_matter_is_only_text(server, front):
     (item,) = stored(server, "a.md", f"---\n{front}\n---\nWords".encode())
-    assert set(item["metadata"]["_file"]) == {"name", "type"}
+    assert set(item["metadata"]["_file"]) == {"name", "type", "kind"}
 
 
 def test_a_name_from_macos_matches_as_it_is_typed(server):
