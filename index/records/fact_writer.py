@@ -1,9 +1,12 @@
 """Keeps the table `facts` in step with one collection's items, and with it the indexes of the metadata that they show."""
 
 import hashlib
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
+
+import msgspec
 
 from index.facts import companions, item_facts
 from index.facts.file_date import when_modified
@@ -12,7 +15,7 @@ from index.filters import metadata
 from index.keywords import metadata_words
 from index.records.catalog import as_json
 from index.records.snapshot import corrections_of, read_items, read_parts
-from index.records.types import FILE_KINDS, Annotations, Item, Metadata, Part
+from index.records.types import FILE_KINDS, Annotations, Item, Metadata, Part, about_of
 from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 
 _INSERT_FACTS = """INSERT OR REPLACE INTO facts
@@ -45,8 +48,7 @@ class FactWriter:
                 rows.append(self._row(key, found, None))
         insert(self.db, _INSERT_FACTS, rows)
         shown = [(key, item.id, item.shown_metadata) for key, item in items.items()]
-        fields = ((self._collection, *row, key) for key, _, values in shown for row in metadata.rows(values))
-        insert(self.db, _INSERT_FIELDS, fields)
+        self._add_fields({key: values for key, _, values in shown})
         metadata_words.add(self.db, self._collection, shown)
         names = self._list_namesakes(items)
         self._unsettled |= set() if is_draft else self._with_companions(names)
@@ -129,6 +131,19 @@ class FactWriter:
             db.execute("UPDATE collections SET needs_scrub = 1 WHERE key = ?", (self._collection,))
             metadata_words.remove(db, self._collection, [key])
             metadata_words.add(db, self._collection, [(key, after.id, new)])
+
+    def _add_fields(self, items: Mapping[int, Metadata]) -> None:
+        """A table's rows have nearly the same `_file`, so what they share is indexed for all of them at once."""
+        rows, alike = list[tuple[Any, ...]](), defaultdict[str, list[int]](list)
+        for key, values in items.items():
+            if "rows" in (about := about_of(values)):
+                shared = dict(about)
+                values = values | {"_file": {name: shared.pop(name, None) for name in ("row", "date")}}
+                alike[as_json(shared)].append(key)
+            rows += [(self._collection, *row, key) for row in metadata.rows(values)]
+        insert(self.db, _INSERT_FIELDS, rows)
+        for encoded, keys in alike.items():
+            self.replace_fields(listed(keys), {}, msgspec.json.decode(encoded))
 
     def _opening(self, key: int, item: Item) -> list[Part]:
         if not (item.origin.is_file and item.part_count):

@@ -221,5 +221,6 @@ def test_repair_derives_lost_facts_again(server, start_server):
         db.execute("DELETE FROM facts")
     server.stop()
     assert list(folder_check.check(server.data, repair=True))
-    assert facts(again := start_server(data=server.data), "date") == {"bill.pdf": ("2023-03-14",)}
+    again = start_server(data=server.data)
+    assert facts(again, "date") == {"bill.pdf": ("2023-03-14",)}
     assert_sound(again)
