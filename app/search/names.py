@@ -35,10 +35,12 @@ def find_names(text: str, facts: FactColumns, views: Sequence[View]) -> Iterator
         ends = range(min(len(folded), first + _LONGEST_NAME), first, -1)
         for last, fact in ((last, fact) for last in ends for fact in _BONUSES):
             known = facts.vocabularies[fact].by_name.get(f'"{" ".join(folded[first:last])}"')
-            if not known or words.is_stop_word(" ".join(folded[first:last])):
+            if not known or not words.has_content_word(" ".join(folded[first:last])):
                 continue
             start, end = found[first].start(), found[last - 1].end()
-            hint = NameHint(text[start:end], fact, list(known), _BONUSES[fact])
+            # "From Sue" must outweigh the replies to her, which quote her name.
+            bonus = _BONUSES[fact] * (2 if folded[first] in ("from", "to") else 1)
+            hint = NameHint(text[start:end], fact, list(known), bonus)
             # The vocabulary also has the names of other collections and of deleted files, which must not be shown.
             if held := _held(hint, facts, views):
                 shown = {known[number] for number in held}

@@ -20,8 +20,7 @@ class Understanding:
     def __init__(self, query: Query, language: str | None) -> None:
         self._text, self._ignored = query.text, query.ignored
         is_off = query.mode != "auto" or not query.text or query.ignored >= READING_KINDS
-        today, zone = datetime.now(query.time_zone).date(), getattr(query.time_zone, "key", None)
-        found = [] if is_off else read_query(query.text, today, language, zone)
+        found = [] if is_off else _read(query, language)
         self._is_off, self._phrases = is_off, [each for each in found if each.kind not in query.ignored]
         self.avoided = " ".join(str(each.value) for each in self._of_kind("exclude"))
         self.to_embed = _without(self._text, self._of_kind("filler", "exclude", "page")) or self._text
@@ -65,6 +64,13 @@ class Understanding:
         topic = " ".join(rest.split()) if rest != self._text else rest
         query = replace(query, hints=Hints(topic, hints, order, page, self.avoided, avoided_vector))
         return query, [reading for _, reading in sorted(readings, key=lambda each: each[0])]
+
+
+def _read(query: Query, language: str | None) -> list[Phrase]:
+    from babel.dates import get_timezone
+
+    zone = query.time_zone or get_timezone()
+    return read_query(query.text, datetime.now(zone).date(), language, getattr(zone, "key", None))
 
 
 def _blanked(text: str, spans: Iterable[Phrase | Name]) -> str:

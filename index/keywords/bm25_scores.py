@@ -166,6 +166,15 @@ class Scorer:
             while self._bytes > _REMEMBERED_BYTES:
                 self._bytes -= _size(self._recent.popitem(last=False)[1])
 
+    def lengths(self, db: Connection, collection: Collection, keys: Ints) -> Ints:
+        """Returns the number of tokens in each of these parts, which is 0 for a part that has no keywords."""
+        if not len(keys):
+            return keys
+        totals, found = fts.totals(db, collection.key), np.zeros(len(keys), np.int64)
+        indexed = keys <= totals.last_key
+        found[indexed] = np.abs(self._lengths_of(db, totals, keys[indexed]))
+        return found
+
     def _lengths_of(self, db: Connection, totals: fts.Totals, keys: Ints) -> NDArray[np.int32]:
         lengths = self._lengths
         # Allocate a new array instead of copying, because zeros take no memory until they are written.

@@ -120,10 +120,12 @@ def totals(db: Connection, collection: int) -> Totals:
 def signed_lengths(db: Connection, collection: int, keys: Ints) -> Ints:
     """Returns the number of tokens in each of these parts, negated for a part that is not plainly English."""
     sizes = (
-        f"json_each(?) AS wanted CROSS JOIN {table(collection)}_docsize AS sizes ON sizes.id = wanted.value"
+        f"json_each(?) AS wanted LEFT JOIN {table(collection)}_docsize AS sizes ON sizes.id = wanted.value"
     )
     numbers = _varints(
-        bytes.fromhex(scalar(db, f"SELECT group_concat(hex(sz), '') FROM {sizes}", listed(keys)))
+        bytes.fromhex(
+            scalar(db, f"SELECT group_concat(hex(coalesce(sz, x'000000')), '') FROM {sizes}", listed(keys))
+        )
     )
     by_column = numbers.reshape(-1, 3)
     return np.asarray(by_column.sum(axis=1) * (1 - 2 * by_column[:, 2]))

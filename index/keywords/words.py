@@ -50,7 +50,8 @@ _EXCLUDED = re.compile(rf"{_IN_QUOTES}|(?<!\S)-({_IN_QUOTES}|[{_UNSPACED}]\S*|[^
 # These words match most passages, so they are slow to score and do not help the ranking.
 _STOP_WORDS = frozenset(
     "a an and are as at be been by can do does for from has have how i in is it its of on or s that the "  # noqa: SIM905
-    "there these this to was were what when where which who why will with".split()
+    "there these this to was were what when where which who why will with "
+    "did me my our we you your".split()
 )
 
 
@@ -143,8 +144,8 @@ def codes(query: str) -> list[str]:
     return [w for w in found if "_" in w or (any(map(str.isdigit, w)) and (not w.isdigit() or len(w) > 4))]
 
 
-def is_stop_word(word: str) -> bool:
-    return word in _STOP_WORDS
+def has_content_word(text: str) -> bool:
+    return not _STOP_WORDS.issuperset(_words(_folded(text)))
 
 
 def quoted(query: str) -> list[str]:

@@ -20,10 +20,10 @@ from index.ranking.scope import Scope
 from index.ranking.selection import repeats
 from index.ranking.term_coverage import Wording
 from index.records.snapshot import View
-from index.records.types import MODALITIES
-from index.vectors import Floats, Ints, unit
+from index.records.types import FILE_KINDS, MODALITIES
+from index.vectors import Floats, Ints, Mask, unit
 
-_TEXT = MODALITIES.index("text")
+_TEXT, _DOCUMENT = MODALITIES.index("text"), FILE_KINDS.index("document")
 # The scores below are in units of cosine similarity.
 # The bonus for a part that has each of the query's words once, and the largest bonus for words.
 _WORDS, _MOST_WORDS = 0.09, 0.11
@@ -85,7 +85,7 @@ class Auto:
             self._feedback = _feedback(texts)
         evidence = list(map(self._evidence, groups))
         margins = [
-            relevance.margins(each, self._query.text, self._meaning.is_calibrated) for each in evidence
+            relevance.margins(each, self._hints.topic, self._meaning.is_calibrated) for each in evidence
         ]
         if self._best_margin is None:
             self._best_margin = max((float(each.max()) for each in margins), default=0)
@@ -149,9 +149,16 @@ class Auto:
             group.rows, np.concatenate([self._exact.rows[group.view], self._exact.named[group.view]])
         )
         modality = MODALITIES[group.modality]
+        view, lengths = group.view, np.zeros(len(group.rows), np.int64)
+        worded = np.flatnonzero(group.shares) if group.modality == _TEXT else lengths[:0]
+        lengths[worded] = view.scorer.lengths(view.db, view.collection, view.parts.keys[group.rows[worded]])
         return relevance.Evidence(
-            group.meaning, group.shares, is_exact, modality, group.shift, self._wording.unknown
+            group.meaning, group.shares, lengths, is_exact, modality, group.shift, self._wording.unknown
         )
+
+    def _is_of_document(self, view: View, rows: Ints) -> Mask:
+        facts = self._query.facts
+        return facts.kinds(view.parts.items[rows]) == _DOCUMENT if facts else np.zeros(len(rows), bool)
 
     def _candidates(self, group: _Group, evidence: relevance.Evidence, relevances: Scores) -> list[Candidate]:
         view, rows, embedded = group.view, group.rows, group.embedded
@@ -161,14 +168,16 @@ class Auto:
         if self._feedback and group.modality == _TEXT:
             centre, shift = self._feedback
             feedback[embedded] = _FEEDBACK * np.einsum("ij,j->i", group.vectors, centre) - shift
-        evening = min(_RARITY * self._meaning.rarity(group.modality), _MOST_RARITY)
+        rarity = min(_RARITY * self._meaning.rarity(group.modality), _MOST_RARITY)
+        # A document's figures are few beside its text, but that makes them no likelier to be the answer.
+        evening = rarity * ~(self._is_of_document(view, rows) & evidence.is_picture)
         evening += _WORDLESS * (evidence.is_picture and self._query.is_of_words)
         signals = {
             "meaning": group.meaning,
             "words": _by_words(group),
             "understood": group.hinted,
             "feedback": feedback,
-            "modality": np.full(len(rows), evening),
+            "modality": evening,
             "exact": _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
             "weak": -_STEP * (relevances < relevance.DEFAULT_FLOOR),
         }

@@ -57,7 +57,9 @@ def _phrases(text: str, requires_quotes: bool) -> tuple[list[str], list[str]]:
     if 0 < len(tokens) <= _LONGEST_LOOKUP and "*" not in text:
         initials = "".join("N" if token[0].isupper() and len(token) > 1 else "-" for token in tokens)
         runs = re.finditer("NN+|(?<=.)N", initials)  # A capital on the first word alone does not mark a name.
-        likely += [" ".join(tokens[run.start() : run.end()]) for run in runs]
+        likely += [
+            " ".join(tokens[run.start() : run.end()]) for run in runs if 2 * len(run[0]) >= len(tokens)
+        ]
         likely += [text] * (len(tokens) <= 3 and len(words.terms(text)) > 1)
     surely, maybe = (
         [p for p in dict.fromkeys(map(words.any_spelling, each)) if p != '""'] for each in (required, likely)

@@ -47,14 +47,18 @@ _EVERYDAY_NAMES = {
 
 
 def _names_of_people(people: object) -> Iterator[tuple[str, str]]:
-    """Yields each person's whole name, and each single word of a short name, such as a first name."""
-    for person in people if isinstance(people, list) else ():
+    """Yields each person's whole name, and each single word of a short name, such as a first name.
+
+    A message's sender comes first among its people. So the first person is also yielded after "from", and the others after "to".
+    """
+    for place, person in enumerate(people if isinstance(people, list) else ()):
         if isinstance(person, str):
-            yield words.phrase(person), person
-            parts = _WORD.findall(person)
-            for part in parts if len(parts) <= 3 else ():
-                if len(part) > 2 and part.lower() not in _NO_NAMES:
-                    yield words.phrase(part), person
+            parts = [
+                part for part in _WORD.findall(person) if len(part) > 2 and part.lower() not in _NO_NAMES
+            ]
+            for name in (person, *(parts if len(parts) <= 3 else ())):
+                yield words.phrase(name), person
+                yield words.phrase(f"{'to' if place else 'from'} {name}"), person
 
 
 def _names_of_place(place: object) -> Iterator[tuple[str, str]]:

@@ -8,7 +8,7 @@ from index.keywords import bm25_scores, words
 from index.keywords.bm25_scores import Scores
 from index.ranking import relevance
 from index.ranking.cosine_scale import Meaning
-from index.ranking.hints import DateHint, Hints, rows_on_page
+from index.ranking.hints import DateHint, Hints, KindHint, rows_on_page
 from index.ranking.query import Candidate, Query
 from index.ranking.scope import Scope
 from index.ranking.term_coverage import Fitted
@@ -17,8 +17,10 @@ from index.vectors import Floats, Ints, Mask
 
 # The scores below are in units of cosine similarity.
 _PAGE_BONUS = 0.1
-_MARGIN_SHARE = 0.4  # The share of a hint's bonus that also counts towards relevance.
-_OTHER_DATE = 0.12  # What the margin of relevance loses if a lookup names a date, and the file has another.
+_MARGIN_SHARE = (
+    0.6  # The share of a bonus that also counts towards relevance. A kind's does not, as many files have it.
+)
+_OTHER_DATE = 0.2  # What the margin of relevance loses if a lookup names a date, and the file has another.
 # A part is lowered for having the avoided words, and by a share of how far its meaning for them is above that of an unrelated part.
 _AVOIDED_WORDS, _AVOIDED_SHARE, _UNRELATED = 0.1, 0.6, -0.1
 _AS_GOOD = 0.04  # "First" and "latest" choose among the hits that score within this of the best.
@@ -68,7 +70,7 @@ class HintScores:
         """Returns the parts that "first" or "latest" may mean, as a search by meaning could find any of a long series."""
         mask = self._fitting(scope.view)
         scope = scope if mask is None else scope.narrowed(mask)
-        if words.terms(self.topic):
+        if words.has_content_word(self.topic):
             rows = wordiest(scope)
         else:
             rows = np.arange(len(scope.view.parts)) if scope.mask is None else np.flatnonzero(scope.mask)
@@ -96,7 +98,9 @@ class HintScores:
         bonus, doubt = np.zeros((2, len(rows)))
         for hint, masks in zip(self._hints.about_file, self._masks, strict=False):
             bonus += hint.bonus * masks[view][rows]
-            if isinstance(hint, DateHint):
+            if isinstance(hint, KindHint):
+                doubt += _MARGIN_SHARE * hint.bonus * masks[view][rows]
+            elif isinstance(hint, DateHint):
                 doubt += self._lookup * _OTHER_DATE * self._has_other_date(view, rows, hint, masks[view])
         if view in self._on_page:
             bonus += _PAGE_BONUS * np.isin(rows, self._on_page[view])
@@ -118,7 +122,7 @@ class HintScores:
         if not self.order or not candidates:
             return
         best = max(candidates, key=lambda each: each.score)
-        if words.terms(self.topic):
+        if words.has_content_word(self.topic):
             close = [
                 each for each in candidates if each.score >= best.score - _AS_GOOD * max(self._lookup, 0.25)
             ]

@@ -48,7 +48,12 @@ class Hint(Protocol):
 class DateHint:
     text: str
     ranges: Sequence[Days]  # Alternatives.
-    bonus: float = 0.05
+
+    @property
+    def bonus(self) -> float:
+        """The shorter the range, the less likely it is that a file fits by chance."""
+        days = max((each.last - each.first + 1) * (10 if each.is_yearly else 1) for each in self.ranges)
+        return float(np.interp(np.log(max(days, 1)), np.log([1, 30, 365]), [0.11, 0.07, 0.05]))
 
     def fits(self, facts: FactColumns, view: View) -> Mask:
         first, last = (facts.of(name, view.parts.items) for name in ("first_day", "last_day"))

@@ -10,7 +10,7 @@ from index.keywords.bm25_scores import Scores
 from index.keywords.words import UNSPACED_RUN
 from index.ranking.query import Candidate
 from index.records.types import Modality
-from index.vectors import Mask
+from index.vectors import Ints, Mask
 
 DEFAULT_FLOOR = 0.5
 WHOLE = 0.999  # A part with more than this share of the query's words has all of them.
@@ -20,6 +20,8 @@ _BROAD, _SHARE = 0.018, 0.08
 # The least margin of a part with all the words, the least of an exact match, and the most of a part that lacks a required
 # phrase.
 _ALL_WORDS, _EXACT, _LACKING = 0.005, 0.08, -0.02
+_SHORT_WITH_ALL, _SHORT_WITH_NONE, _PER_LENGTH, _USUAL_TOKENS = 0.1, 0.007, 0.012, 100
+_LONG_SHARE, _FOREIGN = 0.085, 0.04
 _SOFTNESS = 0.022
 _BROAD_WORDS, _SPECIFIC_WORDS, _MOST_WORDS = 2, 6, 20
 
@@ -29,6 +31,7 @@ class Evidence(NamedTuple):
 
     meaning: Scores
     shares: Scores  # The share of the query's words that each part has.
+    lengths: Ints  # In tokens, for the parts that have some of the query's words.
     is_exact: Mask
     modality: Modality
     shift: Scores  # What each part's margin gains or loses by fitting the query's hints or not.
@@ -46,7 +49,11 @@ def margins(evidence: Evidence, query: str, is_calibrated: bool) -> Scores:
     # A short query may have any number of answers. A long query has few, which have higher cosines and more of its words.
     length = min(max(length_in_words(query), _BROAD_WORDS), _MOST_WORDS)
     specificity = min(1, (length - _BROAD_WORDS) / (_SPECIFIC_WORDS - _BROAD_WORDS))
-    return (1 - specificity) * (_fit(evidence) + _BROAD) + specificity * _specific(evidence, length)
+    if evidence.modality == "text":
+        short, long = _of_text(evidence)
+    else:
+        short, long = _fit(evidence) + _BROAD, _of_media(evidence, length)
+    return (1 - specificity) * short + specificity * long
 
 
 def of(evidence: Evidence, own: Scores, best: float, needs_exact: bool) -> Scores:
@@ -65,12 +72,21 @@ def _fit(evidence: Evidence) -> Scores:
     return evidence.meaning + _SHARE * evidence.shares**2 + evidence.shift
 
 
-def _specific(evidence: Evidence, length: float) -> Scores:
-    """Returns the margins for a long, specific query. The weights come from a logistic regression."""
-    # Compensate parts that cannot share the query's words: pictures, and texts in another language than the query.
-    foreignness = max(0, evidence.unknown - 0.4) / 0.6 * (evidence.modality == "text")
-    wordless = 0.02 * evidence.is_picture + 0.043 * foreignness
-    offset = wordless - 0.044 * math.log(length / _SPECIFIC_WORDS) - 0.005
+def _of_text(evidence: Evidence) -> tuple[Scores, Scores]:
+    """Returns the margins of passages, for a short query and for a long one."""
+    own, shares = evidence.meaning + evidence.shift, evidence.shares
+    # One word of a short query raises a short passage's cosine even if the passage is about another thing of that sort, as an
+    # electricity bill is for "water bill". A long passage has a lower cosine, so that word does count for it.
+    by_length = _PER_LENGTH * np.log(np.clip(evidence.lengths, 30, 500) / _USUAL_TOKENS)
+    short = own + np.select([shares > WHOLE, shares > 0], [_SHORT_WITH_ALL, by_length], _SHORT_WITH_NONE)
+    # A text in another language than the query cannot share the query's words.
+    foreignness = max(0, evidence.unknown - 0.4) / 0.6
+    return short, own + _LONG_SHARE * shares**2 + _FOREIGN * foreignness
+
+
+def _of_media(evidence: Evidence, length: float) -> Scores:
+    """Returns the margins of pictures and sounds for a long query. The longer a description, the nearer its match is."""
+    offset = 0.02 * evidence.is_picture - 0.044 * math.log(length / _SPECIFIC_WORDS) - 0.005
     return 0.94 * evidence.meaning + 0.095 * evidence.shares**2 + offset + evidence.shift
 
 

@@ -13,6 +13,7 @@ from index.vectors import Ints, Mask
 # The least collection size used for rarity. With fewer parts, every word would look common.
 _FEWEST_PARTS = 50
 _MOST_DESCRIBED = 32  # Words of a query that are looked for in metadata.
+_STOP_WORDS_SHARE = 0.5  # A part never covers a query of stop words alone, since nearly any text has them.
 # The correction of a word shorter than this gets less weight, because a short word is often one typo from an unrelated word.
 _SURELY_SLIPPED, _DOUBTFUL_SHARE = 7, 0.75
 
@@ -39,6 +40,8 @@ class Wording:
 
     def __init__(self, views: Sequence[View], text: str, fitted: Sequence[Fitted] = ()) -> None:
         plain = words.ranking_phrases(text)
+        is_vague = not words.has_content_word(text)
+        self._is_vague, plain = is_vague and not fitted, [] if is_vague and fitted else plain
         self._concepts = [_Concept([p]) for p in plain] + [
             _Concept(words.terms(each.text), each.masks) for each in fitted
         ]
@@ -86,7 +89,7 @@ class Wording:
             totals += (
                 np.where(concept.masks[view][rows], weight, np.minimum(own, weight)) if concept.masks else own
             )
-        return totals[0], totals[1]
+        return totals[0], totals[1] * (_STOP_WORDS_SHARE if self._is_vague else 1)
 
 
 def _terms(view: View, phrases: Sequence[str], size: int) -> dict[str, Term]:
