@@ -103,11 +103,19 @@ def understanding(opener: Callable[[Any], Any], arguments: argparse.Namespace) -
         # This also warms the caches. The kinds are shown because a query that was not understood costs nothing.
         kinds = {reading["kind"] for query in queries for reading in search(query).get("understood") or ()}
         pairs = [(search(query, ignore=True), search(query)) for _ in range(_ROUNDS) for query in queries]
-        ignored, applied = (
-            median(reply["timings"]["search_ms"] for reply in replies) for replies in zip(*pairs, strict=True)
-        )
-        times = [f"{each:.2f} ms" for each in (ignored, applied, applied - ignored)]
+        timings = [[reply["timings"] for reply in replies] for replies in zip(*pairs, strict=True)]
+        ignored, applied = (median(each["search_ms"] for each in side) for side in timings)
+        # The query is read within `embed_ms`. The server remembers its vector, so the model is not in that time.
+        before, after = (median(each["search_ms"] + each["embed_ms"] for each in side) for side in timings)
+        times = [f"{each:.2f} ms" for each in (ignored, applied, applied - ignored, after - before)]
         rows.append([label, ", ".join(sorted(kinds)), *times])
-    header = [f"{arguments.count:,} files: median `search_ms`", "Understood", "Ignored", "Applied", "Added"]
+    header = [
+        f"{arguments.count:,} files: median `search_ms`",
+        "Understood",
+        "Ignored",
+        "Applied",
+        "Added",
+        "With `embed_ms`",
+    ]
     print(markdown(header, rows))
     print(f"\nThe first search, with empty caches, took {first_ms:.0f} ms.")
