@@ -47,7 +47,9 @@ def date_of(item: Item, path: str, kind: FileKind, text: str, companions: Sequen
     if item.row_number is not None and (cell := _in_cells(item.metadata)):
         return FileDate(cell, "text")
     folder, _, name = path.rpartition("/")
-    named, written = _in_name(name), _in_text(kind, text)
+    # A plain text file may be a receipt or a letter, with its date anywhere.
+    is_plain = kind == "note" and about.get("type") == "text/plain"
+    named, written = _in_name(name), _in_text("document" if is_plain and not _in_name(name) else kind, text)
     # An attachment is given its message's `date`, which is only the day on which it was sent on.
     is_attached = bool(item.origin.inside) and kind != "mail" and ("sender" in about or "subject" in about)
     stated, taken = parsed(about.get("date")), parsed(about.get("taken_at"))

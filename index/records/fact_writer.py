@@ -68,10 +68,11 @@ class FactWriter:
         """Derives the facts of stored items again. Those that may have companions get them in `settle`."""
         items = read_items(self.db, keys, text=False)
         if any(item.origin.media or "sidecar" in item.about for item in items.values()):
-            self.follow([key for key, item in items.items() if _is_paired(item)])
+            self.follow(paired := [key for key, item in items.items() if _is_paired(item)])
             sql = f"DELETE FROM namesakes INDEXED BY namesakes_by_item WHERE item IN {LISTED}"
             self.db.execute(sql, (listed(keys),))
             self._unsettled |= self._with_companions(self._list_namesakes(items))
+            self.follow(paired)  # Their names may have changed.
         for key, item in items.items():
             if "companions" not in item.facts or not companions.role_of(item):
                 self._store(key, item, (), None)

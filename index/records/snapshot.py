@@ -22,7 +22,7 @@ from index.records.types import (
     Part,
     Stage,
 )
-from index.storage.database import LISTED, Connection, listed
+from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Floats, Ints, Mask
 
 _IDS_PER_QUERY = 500
@@ -47,6 +47,10 @@ _ANNOTATIONS = f"""(SELECT words FROM annotations WHERE item = items.key),
     (SELECT max(error) FROM queue INDEXED BY queue_by_item WHERE {_OWN_PARTS} AND stage > {Stage.OPEN:d})"""
 _OWNER = "source, (SELECT id FROM sources WHERE key = source), key || '.' || revision"
 _FACTS = "(SELECT facts FROM facts WHERE item = items.key)"
+# As in the index empty_items.
+_IS_EMPTY = """title IS NULL AND CASE
+    WHEN text IS NULL THEN instr(origin, '"name_only":') AND json_extract(metadata, '$._file.size') = 0
+    ELSE length(text) < 256 AND trim(text, char(9, 10, 13, 32)) = '' AND (origin = '{}' OR instr(origin, '"field":"file"')) END"""
 _NO_ANNOTATIONS, _OF_A_NOTE = Annotations(), Origin()
 
 
@@ -177,6 +181,13 @@ class View:
             items = items[conditions.matches(self.db, self.collection.key, condition, items)]
         items = np.sort(items, kind="stable")  # Quick, as they are nearly in order.
         return items[np.diff(items, prepend=0) > 0]
+
+    def empty_items(self) -> Ints:
+        """Returns the keys of the notes and files that have no title and no content."""
+        sql = (
+            f"SELECT group_concat(key) FROM items INDEXED BY empty_items WHERE collection = ? AND {_IS_EMPTY}"
+        )
+        return integers(scalar(self.db, sql, self.collection.key))
 
     def parts_of(self, item: int, first: int = 0, last: int = 2**62) -> list[Part]:
         return read_parts(self.db, self.collection.key, item, first, last)

@@ -58,11 +58,7 @@ def _fact(item: Item, name: str) -> str:
 
 def _place(item: Item) -> str:
     """Returns the item's path, as far as its client gave one. Uploads that have only a name count as being in one folder."""
-    name, file_id = _fact(item, "name"), item.id
-    if member := _fact(item, "member"):
-        return f"{item.source}#{member}"
-    in_folder = _fact(item, "folder") and f"{_fact(item, 'folder')}/{name}"
-    return _fact(item, "path") or in_folder or (file_id if file_id.endswith(f"/{name}") else name)
+    return f"{item.source}#{item.path}" if _fact(item, "member") else item.path
 
 
 def _stem(item: Item) -> str:

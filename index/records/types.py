@@ -1,6 +1,7 @@
 """What the index stores. Structs are written as JSON, so their field names are part of the format."""
 
 import re
+import unicodedata
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from enum import IntEnum
@@ -247,10 +248,12 @@ class Item:
     def path(self) -> str:
         """The path inside its archive, or else as much of its file's path as the client gave."""
         about = self.about
-        for name in ("member", "path"):
-            if (path := about.get(name)) and isinstance(path, str):
-                return path
-        name = name if isinstance(name := about.get("name"), str) else self.origin.filename or ""
+        for fact in ("member", "path"):
+            if (path := about.get(fact)) and isinstance(path, str):
+                return unicodedata.normalize(
+                    "NFC", path
+                )  # macOS stores an accented letter as two characters.
+        name = sent if isinstance(sent := about.get("name"), str) else self.origin.filename or ""
         if (folder := about.get("folder")) and isinstance(folder, str):
             return f"{folder}/{name}"
         return self.id if self.id.endswith(f"/{name}") else name

@@ -25,6 +25,9 @@ def _vector(part):
 def _lines(export):
     header, *items = map(json.loads, export.splitlines())
     assert header["count"] == len(items)
+    # An old PDF gains its creation date when its header is read again, which may not have happened yet.
+    for item in items:
+        item["metadata"].get("_file", {}).pop("created_at", None)
     return header, {item["id"]: item for item in items}
 
 

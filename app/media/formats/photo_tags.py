@@ -55,6 +55,8 @@ def summary(found: Found) -> tuple[str | None, Metadata]:
         camera=tags.camera(first("make"), first("model")),
         content_id=first("content_id"),
     )
+    if any(comment.endswith("Screenshot") for comment in found["comment"]):  # As Apple's systems write it.
+        about["screenshot"] = True
     with suppress(ValueError, IndexError):
         about |= tags.position(_xmp_degrees(found["lat"][0]), _xmp_degrees(found["lon"][0]))
     return _taken_at(found), about
@@ -101,6 +103,7 @@ def _read_exif(exif: Image.Exif, found: Found) -> None:
     found["caption"] += [written(names.ImageDescription), from_windows(names.XPComment)]
     found["author"] += [written(names.Artist), from_windows(names.XPAuthor)]
     found["tags"] += tags.split_tags(from_windows(names.XPKeywords))
+    found["comment"].append(_bytes(details.get(names.UserComment) or "").strip(b"\0 ").decode("latin-1"))
 
 
 def _apple_content_id(note: object) -> str:

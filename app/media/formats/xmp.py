@@ -22,6 +22,7 @@ _FIELDS = {
     "ns.adobe.com/exif/1.0": {
         "DateTimeOriginal": "original",
         "DateTimeDigitized": "digitised",
+        "UserComment": "comment",
         "GPSLatitude": "lat",
         "GPSLongitude": "lon",
     },

@@ -128,7 +128,11 @@ def test_rows_follow_the_time_at_which_their_table_was_modified(server):
 
 
 def test_kinds(server):
+    marked = Image.Exif()
+    marked.get_ifd(ExifTags.IFD.Exif)[ExifTags.Base.UserComment] = b"ASCII\0\0\0Screenshot"
     cases = {
+        "marked.jpg": (files.saved(files.photo(), "JPEG", exif=marked), "screenshot"),
+        "Capture d'e\u0301cran.png": (files.saved(files.photo(), "PNG"), "screenshot"),
         "cat.jpg": (jpeg(), "photo"),
         "scan0007.jpg": (jpeg(), "photo"),
         "Bildschirmfoto 2024-01-18 um 19.02.11.png": (files.saved(files.photo(), "PNG"), "screenshot"),
