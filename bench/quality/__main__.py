@@ -18,6 +18,7 @@ The data folder holds, of which each set reads only its own:
 
 import argparse
 import csv
+import os
 from pathlib import Path
 
 import numpy as np
@@ -72,7 +73,7 @@ def main() -> None:
     parser.add_argument("--precision", default="auto")
     parser.add_argument("--library", type=Path, help="a data folder that keeps the vectors between runs")
     arguments = parser.parse_args()
-    archive = (arguments.archive or arguments.data / "family").resolve()
+    archive = Path(os.path.abspath(arguments.archive or arguments.data / "family"))  # noqa: PTH100 - Ids keep links.
     options = trials.Options(arguments.data, arguments.sets, arguments.modes, archive, arguments.checkout)
     library = arguments.library and arguments.library.resolve()
     print(f"{hardware.describe()}.")

@@ -8,7 +8,7 @@ from pathlib import Path
 
 from bench.quality import receipts
 from bench.quality.sets import shop_receipts
-from bench.quality.trials import STRONG, Item, Options, fill
+from bench.quality.trials import STRONG, Item, Options, await_work, fill, has_field
 from bench.server import Client
 from bench.table import markdown
 
@@ -38,7 +38,7 @@ def archive(client: Client, options: Options) -> str:
     _add_folder(client, name, files, options.checkout)
     request: Item = {"mode": "auto", "min_relevance": 0}
     # People type these queries into the page, which asks for operators. Older checkouts always apply them.
-    if '"operators"' in json.dumps(client.call("/schema/openapi.json")):
+    if has_field(client, "operators"):
         request["operators"] = True
     by_need: dict[str, list[tuple[bool, bool]]] = defaultdict(list)
     unanswerable, misses = [], []
@@ -77,7 +77,4 @@ def _add_folder(client: Client, name: str, files: Path, checkout: Path | None) -
     # A real archive has empty and damaged files. The command lists them and exits with 1, but stores the rest.
     subprocess.run(command, cwd=checkout, stdout=sys.stderr, check=False)
     client.connect()
-    client.wait_until(
-        f"/collections/{name}",
-        lambda state: not any(state["pending"][work] for work in ("read", "embed", "annotate")),
-    )
+    await_work(client, name)

@@ -1,5 +1,6 @@
 """The measures of retrieval. Each gives a Markdown table."""
 
+import json
 import math
 import random
 import time
@@ -59,6 +60,24 @@ def fill(client: Client, name: str, items: list[Item]) -> None:
         state = client.call(f"/jobs/{job}?ids=false")
         if state["status"] != "done" or state["failed"]:
             raise SystemExit(f"Not all of {name} was stored: {state}")
+    await_work(client, name)
+
+
+def await_work(client: Client, name: str) -> None:
+    """A library that older code filled may have background work left, even if nothing was added."""
+    client.wait_until(
+        f"/collections/{name}",
+        lambda state: not any(state["pending"][work] for work in ("read", "embed", "annotate")),
+    )
+    # `pending` does not count the files whose facts are still to be derived.
+    lacking = {"filter": {"_file.name": {"$exists": True}, "_file.kind": {"$exists": False}}, "limit": 1}
+    while has_field(client, "understood") and client.call(f"/collections/{name}/get", lacking)["total"]:
+        time.sleep(1)
+
+
+def has_field(client: Client, name: str) -> bool:
+    """Whether the measured checkout's API has a field of this name."""
+    return f'"{name}"' in json.dumps(client.call("/schema/openapi.json"))
 
 
 def _requests(client: Client, texts: list[str], fields: Item) -> list[Item]:
