@@ -2,7 +2,7 @@
 
 const DAY = /^\d{4}-\d\d-\d\d$/;
 const NUMBER = /^-?(0|[1-9]\d{0,14})(\.\d+)?$/;
-const DATES = ["_file.taken_at", "_file.date", "_file.modified_at"];
+const DATES = ["_file.date", "_file.taken_at", "_file.modified_at"];
 
 const dayAfter = (day, days) => new Date(Date.parse(day) + days * 86_400_000).toISOString().slice(0, 10);
 

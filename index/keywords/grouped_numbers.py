@@ -20,6 +20,10 @@ _AMOUNT = re.compile(
     rf"(?:(?:,[0-9]{{2}})+,[0-9]{{3}}|([,.'’{_SPACES}])[0-9]{{3}}(?:\1[0-9]{{3}}){{0,3}})"
     r"(?P<cents>(?!\1)[.,][0-9]{1,2})?(?![0-9]|[.,][0-9])"
 )
+# A price that touches its currency's letters, as in EUR12.50. The match starts at the first digit.
+_GLUED_PRICE = re.compile(
+    r"[0-9](?<=[A-Za-z]{2}.)(?<![A-Za-z]{4}.)[0-9]{0,5}[.,][0-9]{2}(?![0-9A-Za-z]|[.,][0-9])"
+)
 _ZERO_CENTS = re.compile(r"(?<![\w.,])([0-9]+)[.,]00(?![^\W_]|[.,][0-9])")
 _DIGIT = re.compile("[0-9]")
 _NEIGHBOURING_CELLS = re.compile(r"[0-9] [0-9]+ [0-9]+ (?=[0-9])")
@@ -67,7 +71,9 @@ def amounts(text: str) -> Iterator[Grouped]:
 
 def with_plain_amounts(query: str) -> str:
     """Turns 1,840.00 into 1840. It leaves 1.840 and 1 840, which may be other things than amounts."""
-    pieces, at = [], 0
+    query = _GLUED_PRICE.sub(r" \g<0>", query)
+    pieces: list[str] = []
+    at = 0
     for start, end, joined in amounts(query):
         if not re.fullmatch("[0-9.]+|[0-9 ]+", query[start:end]):
             pieces += query[at:start], joined.replace(" ", ".")
@@ -83,7 +89,9 @@ def grouped(text: str, *, is_query: bool = False) -> list[Grouped]:
         # Spaces part the cells of this table, so they join nothing.
         return list(amounts(text.replace(" ", "\t")))
     runs = _RUN_IN_QUERY.finditer(text) if is_query else _runs_near_digits(text)
-    return [*amounts(text), *(code for run in islice(runs, _MOST_RUNS) for code in _codes(run))]
+    glued = () if is_query else _GLUED_PRICE.finditer(text)
+    prices = (Grouped(*each.span(), f"{each[0][:-3]} {each[0][-2:]}".removesuffix(" 00")) for each in glued)
+    return [*amounts(text), *prices, *(code for run in islice(runs, _MOST_RUNS) for code in _codes(run))]
 
 
 def _runs_near_digits(text: str) -> Iterator[re.Match[str]]:

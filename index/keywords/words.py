@@ -125,7 +125,10 @@ def any_spelling(text: str) -> str:
     """Returns the `phrase` of the text. If the text is an amount or a code in groups, other groupings match too."""
     whole = text.strip(" (£$€¥₹")
     joined = [each.joined for each in grouped(whole, is_query=True) if each.end - each.start == len(whole)]
-    return _any_of(list(map(phrase, [text, with_plain_amounts(text), *joined])))
+    plain = with_plain_amounts(text)
+    # The currency of EUR12.50 need not stand beside the amount in a text.
+    bare = [plain.split()[1]] if len(text.split()) == 1 < len(plain.split()) else []
+    return _any_of(list(map(phrase, [text, plain, *bare, *joined])))
 
 
 def _any_of(phrases: list[str]) -> str:

@@ -38,6 +38,7 @@ _UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
     -0.06,
     0.07,
 )
+_EMPTY = -0.2
 _FEEDBACK, _FEEDBACK_HITS, _FEEDBACK_FALL = 0.5, 5, 0.03
 _FITTING_DEPTH = 5  # The search among the parts that fit the hints is this many times shallower.
 _PAGED = 5  # A page that the query names is looked up in the items of this many best parts.
@@ -57,6 +58,7 @@ class _Group:
     shares: Scores
     hinted: Scores  # The bonus for fitting the query's hints.
     shift: Scores  # What the hints add to the margin of relevance.
+    is_empty: Mask | bool = False
 
     @property
     def embedded(self) -> slice:
@@ -91,8 +93,9 @@ class Auto:
             self._best_margin = max((float(each.max()) for each in margins), default=0)
         for group, own, margin in zip(groups, evidence, margins, strict=True):
             relevances = relevance.of(own, margin, self._best_margin, self._exact.is_required)
+            relevances = np.where(group.is_empty, 0, relevances)
             ranking.candidates += self._candidates(group, own, relevances)
-        self._hints.put_in_order(ranking.candidates)
+        self._hints.put_in_order(ranking.candidates, [share for group in groups for share in group.shares])
         relevance.make_falling(ranking.sorted().candidates)
         return ranking
 
@@ -142,6 +145,10 @@ class Auto:
         )
         if len(vectors):
             group.meaning[group.embedded] = self._meaning.scores(modality, vectors)
+        if modality == _TEXT and len(empty := view.empty_items()):
+            group.is_empty = np.isin(view.parts.items[rows], empty)
+            # The vector of an empty text lies near every query.
+            group.meaning[group.is_empty] = _EMPTY
         return group
 
     def _evidence(self, group: _Group) -> relevance.Evidence:
@@ -153,7 +160,14 @@ class Auto:
         worded = np.flatnonzero(group.shares) if group.modality == _TEXT else lengths[:0]
         lengths[worded] = view.scorer.lengths(view.db, view.collection, view.parts.keys[group.rows[worded]])
         return relevance.Evidence(
-            group.meaning, group.shares, lengths, is_exact, modality, group.shift, self._wording.unknown
+            group.meaning,
+            group.shares,
+            lengths,
+            is_exact,
+            modality,
+            group.shift,
+            self._wording.unknown,
+            sum(self._meaning.counts[MODALITIES.index(each)] for each in ("image", "video")),
         )
 
     def _is_of_document(self, view: View, rows: Ints) -> Mask:

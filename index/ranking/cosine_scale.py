@@ -29,7 +29,7 @@ class Meaning:
         self.is_calibrated, self._is_of_words = self._calibration is not None, query.is_of_words
         codes = range(len(MODALITIES))
         # The number of vectors of each modality, ignoring any filter.
-        self._counts = [sum(len(view.parts.embedded_rows[code]) for view in views) for code in codes]
+        self.counts = [sum(len(view.parts.embedded_rows[code]) for view in views) for code in codes]
         self._samples = [] if self._calibration else [self._sample(views, code) for code in codes]
 
     def direction(self, modality: int) -> Floats:
@@ -59,14 +59,14 @@ class Meaning:
 
         The more parts a modality has, the nearer its best part is by chance.
         """
-        own = self._counts[modality]
-        return math.log((max(self._counts) + _FEW) / (own + _FEW)) if own and self._is_of_words else 0
+        own = self.counts[modality]
+        return math.log((max(self.counts) + _FEW) / (own + _FEW)) if own and self._is_of_words else 0
 
     def _sample(self, views: Sequence[View], modality: int) -> Floats:
         cosines = [np.zeros(0, np.float32)]
         for view in views:
             rows = view.parts.embedded_rows[modality]
-            if (wanted := math.ceil(_SAMPLE * len(rows) / max(self._counts[modality], 1))) < len(rows):
+            if (wanted := math.ceil(_SAMPLE * len(rows) / max(self.counts[modality], 1))) < len(rows):
                 rows = rows[np.unique((np.arange(wanted) * _GOLDEN % 1 * len(rows)).astype(np.int64))]
             cosines.append(similarities(view, rows, self.vector))
         return np.concatenate(cosines)

@@ -21,6 +21,7 @@ _MOST_NAMED = 2000  # Items whose names are compared with the query.
 _FILE_NAME = re.compile(r"\S*\w\.[A-Za-z][A-Za-z0-9]{1,4}")
 # A code that looks like a serial number. Unlike mp3 or covid19, such a code cannot be found by its meaning.
 _SERIAL = re.compile(r"(?:\d\D*){3}|_")
+_PRICE = re.compile(r"(?<![\w.,])\d[\d,.]{0,12}[.,]\d\d(?![\w]|[.,]\d)")
 _ORDINARY_NUMBER = re.compile(r"\d+(?:s|st|nd|rd|th)|\d{1,3}(?:[.,]\d+)+", re.IGNORECASE)
 
 
@@ -55,10 +56,14 @@ def _phrases(text: str, requires_quotes: bool) -> tuple[list[str], list[str]]:
     required = (quoted if requires_quotes else []) or (codes if len(tokens) == len(codes) == 1 else [])
     likely = [*quoted, *codes, *names]
     if 0 < len(tokens) <= _LONGEST_LOOKUP and "*" not in text:
+        likely += _PRICE.findall(text)
         initials = "".join("N" if token[0].isupper() and len(token) > 1 else "-" for token in tokens)
         runs = re.finditer("NN+|(?<=.)N", initials)  # A capital on the first word alone does not mark a name.
+        # A name is what the query asks for only if it makes up half of the words that count.
         likely += [
-            " ".join(tokens[run.start() : run.end()]) for run in runs if 2 * len(run[0]) >= len(tokens)
+            " ".join(tokens[run.start() : run.end()])
+            for run in runs
+            if 2 * len(run[0]) >= len(words.terms(text))
         ]
         likely += [text] * (len(tokens) <= 3 and len(words.terms(text)) > 1)
     surely, maybe = (

@@ -16,17 +16,21 @@ from index.records.snapshot import View
 from index.vectors import Floats, Ints, Mask
 
 # The scores below are in units of cosine similarity.
-_PAGE_BONUS = 0.1
+_PAGE_BONUS = 0.18
+_KIND_MENTION = 0.25  # A note that has the word "photo" is hardly more of a photo than any other note.
+_MOST_PARTS_OF_ONE_DATE = 6  # A longer file may be about any number of dates.
 _MARGIN_SHARE = (
     0.6  # The share of a bonus that also counts towards relevance. A kind's does not, as many files have it.
 )
 _OTHER_DATE = 0.2  # What the margin of relevance loses if a lookup names a date, and the file has another.
 # A part is lowered for having the avoided words, and by a share of how far its meaning for them is above that of an unrelated part.
 _AVOIDED_WORDS, _AVOIDED_SHARE, _UNRELATED = 0.1, 0.6, -0.1
-_AS_GOOD = 0.04  # "First" and "latest" choose among the hits that score within this of the best.
+_LEAST_WEIGHT = 0.3
+_PER_SHARE = 0.12
+_AS_GOOD = 0.045  # "First" and "latest" choose among the hits that score within this of the best.
 _ORDERED = 20  # The number of oldest or newest parts that join the candidates.
-# A topic of up to the first number of words is a lookup of a file. One with the second number is a question about its content.
-_LOOKUP_WORDS, _QUESTION_WORDS = 3, 8
+# A topic with up to the first number of words, apart from stop words, is a lookup of a file. One with the second number is a question about its content.
+_LOOKUP_WORDS, _QUESTION_WORDS = 4, 8
 _NONE: Ints = np.zeros(0, np.int64)
 
 
@@ -40,14 +44,18 @@ class HintScores:
         )
         is_met = [any(mask.any() for mask in masks.values()) for masks in self._masks]
         found = list(zip(hints.about_file, self._masks, is_met, strict=False))
-        self.fitted = [Fitted(hint.text, masks) for hint, masks, has_parts in found if has_parts]
+        self.fitted = [
+            Fitted(hint.text, masks, _KIND_MENTION if isinstance(hint, KindHint) else 1)
+            for hint, masks, has_parts in found
+            if has_parts
+        ]
         # A hint that nothing fits was probably misread, so its words stay ordinary words.
         self.plain_words = " ".join(
             [hints.topic, *(hint.text for hint, _, has_parts in found if not has_parts)]
         )
         self._avoided = None if hints.avoided_vector is None else Meaning(views, hints.avoided_vector, query)
         self._on_page: dict[View, Ints] = {}
-        length = relevance.length_in_words(hints.topic)
+        length = min(relevance.length_in_words(hints.topic), len(words.terms(hints.topic)))
         self._lookup = float(np.interp(length, (_LOOKUP_WORDS, _QUESTION_WORDS), (1, 0)))
 
     def _fitting(self, view: View) -> Mask | None:
@@ -102,6 +110,9 @@ class HintScores:
                 doubt += _MARGIN_SHARE * hint.bonus * masks[view][rows]
             elif isinstance(hint, DateHint):
                 doubt += self._lookup * _OTHER_DATE * self._has_other_date(view, rows, hint, masks[view])
+        # In a long question, "last night" or "a photo" is more often part of the story than of what is wanted.
+        weight = max(self._lookup, _LEAST_WEIGHT)
+        bonus, doubt = weight * bonus, weight * doubt
         if view in self._on_page:
             bonus += _PAGE_BONUS * np.isin(rows, self._on_page[view])
         if self._hints.avoided:
@@ -115,17 +126,22 @@ class HintScores:
         """Which parts are of a file with another date, and do not speak of the query's date either."""
         assert self._facts
         is_dated = self._facts.of("is_own_date", view.parts.items[rows]) > 0
+        is_dated &= np.bincount(view.parts.items)[view.parts.items[rows]] <= _MOST_PARTS_OF_ONE_DATE
         return np.asarray(is_dated & ~fits[rows] & ~_having_all(view, rows, hint.text))
 
-    def put_in_order(self, candidates: list[Candidate]) -> None:
-        """For "first" or "latest": hands the scores of the best hits out again, in the order of their dates."""
+    def put_in_order(self, candidates: list[Candidate], shares: Sequence[float]) -> None:
+        """For "first" or "latest": puts the best hits in the order of their dates. `shares` are theirs of the query's words."""
         if not self.order or not candidates:
             return
         best = max(candidates, key=lambda each: each.score)
         if words.has_content_word(self.topic):
-            close = [
-                each for each in candidates if each.score >= best.score - _AS_GOOD * max(self._lookup, 0.25)
+            # How often a bill has a word, and how like the top hits it is, must not keep it out of its series.
+            steady = [
+                each.score - each.signals["words"] - each.signals["feedback"] + _PER_SHARE * share
+                for each, share in zip(candidates, shares, strict=True)
             ]
+            floor = max(steady) - _AS_GOOD * max(self._lookup, 0.25)
+            close = [each for each, score in zip(candidates, steady, strict=True) if score >= floor]
         else:
             close = [each for each in candidates if each.signals["understood"] >= best.signals["understood"]]
         moments: dict[int, float] = {}

@@ -88,7 +88,11 @@ class KindHint:
     text: str
     kinds: Sequence[FileKind]
     suffixes: Sequence[str]
-    bonus: float = 0.07
+
+    @property
+    def bonus(self) -> float:
+        """A photo or a video needs more, since it lacks the bonus for words that a text on the same subject gets."""
+        return 0.13 if {"photo", "video"} & set(self.kinds) else 0.07
 
     def fits(self, facts: FactColumns, view: View) -> Mask:
         parts, own = view.parts, facts.kinds(view.parts.items)

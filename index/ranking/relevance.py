@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 import numpy as np
 
+from index.keywords import words
 from index.keywords.bm25_scores import Scores
 from index.keywords.words import UNSPACED_RUN
 from index.ranking.query import Candidate
@@ -21,7 +22,8 @@ _BROAD, _SHARE = 0.018, 0.08
 # phrase.
 _ALL_WORDS, _EXACT, _LACKING = 0.005, 0.08, -0.02
 _SHORT_WITH_ALL, _SHORT_WITH_NONE, _PER_LENGTH, _USUAL_TOKENS = 0.1, 0.007, 0.012, 100
-_LONG_SHARE, _FOREIGN = 0.085, 0.04
+_LONG_SHARE, _FOREIGN, _LONG_BY_LENGTH = 0.085, 0.04, 0.7
+_PER_FEWER, _FEWEST_PICTURES, _USUAL_PICTURES = 0.012, 5, 50
 _SOFTNESS = 0.022
 _BROAD_WORDS, _SPECIFIC_WORDS, _MOST_WORDS = 2, 6, 20
 
@@ -36,6 +38,7 @@ class Evidence(NamedTuple):
     modality: Modality
     shift: Scores  # What each part's margin gains or loses by fitting the query's hints or not.
     unknown: float  # The share of the query's words that no part has.
+    pictures: int  # The number of pictures and video frames in the collections searched.
 
     @property
     def is_picture(self) -> bool:
@@ -48,11 +51,15 @@ def margins(evidence: Evidence, query: str, is_calibrated: bool) -> Scores:
         return _fit(evidence)
     # A short query may have any number of answers. A long query has few, which have higher cosines and more of its words.
     length = min(max(length_in_words(query), _BROAD_WORDS), _MOST_WORDS)
+    if length < _SPECIFIC_WORDS and len(words.terms(query)) <= _BROAD_WORDS:
+        length = _BROAD_WORDS  # Its other words are stop words, as in "something to drink".
     specificity = min(1, (length - _BROAD_WORDS) / (_SPECIFIC_WORDS - _BROAD_WORDS))
     if evidence.modality == "text":
         short, long = _of_text(evidence)
     else:
-        short, long = _fit(evidence) + _BROAD, _of_media(evidence, length)
+        # Among few pictures, the nearest is less near by chance, so a lower cosine already tells a match.
+        few = _PER_FEWER * math.log(max(1, _USUAL_PICTURES / max(evidence.pictures, _FEWEST_PICTURES)))
+        short, long = _fit(evidence) + _BROAD + few * evidence.is_picture, _of_media(evidence, length)
     return (1 - specificity) * short + specificity * long
 
 
@@ -81,7 +88,9 @@ def _of_text(evidence: Evidence) -> tuple[Scores, Scores]:
     short = own + np.select([shares > WHOLE, shares > 0], [_SHORT_WITH_ALL, by_length], _SHORT_WITH_NONE)
     # A text in another language than the query cannot share the query's words.
     foreignness = max(0, evidence.unknown - 0.4) / 0.6
-    return short, own + _LONG_SHARE * shares**2 + _FOREIGN * foreignness
+    return short, own + _LONG_SHARE * shares**2 + _FOREIGN * foreignness + _LONG_BY_LENGTH * np.maximum(
+        by_length, 0
+    )
 
 
 def _of_media(evidence: Evidence, length: float) -> Scores:

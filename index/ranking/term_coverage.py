@@ -23,13 +23,14 @@ class Fitted(NamedTuple):
 
     text: str
     masks: Mapping[View, Mask]
+    mention: float  # How much of the words a part covers by having them, although its file does not fit.
 
 
 class _Concept(NamedTuple):
     """One word of the query, or the words of one hint."""
 
     phrases: Sequence[str]
-    masks: Mapping[View, Mask] | None = None
+    fitted: Fitted | None = None
 
 
 class Wording:
@@ -43,7 +44,7 @@ class Wording:
         is_vague = not words.has_content_word(text)
         self._is_vague, plain = is_vague and not fitted, [] if is_vague and fitted else plain
         self._concepts = [_Concept([p]) for p in plain] + [
-            _Concept(words.terms(each.text), each.masks) for each in fitted
+            _Concept(words.terms(each.text), each) for each in fitted
         ]
         phrases = list(dict.fromkeys(phrase for concept in self._concepts for phrase in concept.phrases))
         sizes = {view: fts.totals(view.db, view.collection.key).parts if phrases else 0 for view in views}
@@ -61,8 +62,8 @@ class Wording:
         )
 
     def _holders(self, concept: _Concept) -> int:
-        if concept.masks:
-            return sum(map(np.count_nonzero, concept.masks.values()))
+        if concept.fitted:
+            return sum(map(np.count_nonzero, concept.fitted.masks.values()))
         return sum(len(own[p].keys) for own in self._found.values() for p in concept.phrases if p in own)
 
     def _weighted(self, view: View, concept: _Concept, weight: float) -> Iterator[tuple[Term, float]]:
@@ -86,9 +87,9 @@ class Wording:
             for term, share in self._weighted(view, concept, weight):
                 scores = bm25_scores.at(term, keys)
                 own += share * scores, share * (scores > 0)
-            totals += (
-                np.where(concept.masks[view][rows], weight, np.minimum(own, weight)) if concept.masks else own
-            )
+            if fitted := concept.fitted:
+                own = np.where(fitted.masks[view][rows], weight, fitted.mention * np.minimum(own, weight))
+            totals += own
         return totals[0], totals[1] * (_STOP_WORDS_SHARE if self._is_vague else 1)
 
 

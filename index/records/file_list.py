@@ -19,9 +19,10 @@ Order = Literal["newest", "oldest", "name", "date", "size"]
 _STRINGS = f"fields WHERE collection = ? AND path = ? AND kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
 _FACT = "json_extract(metadata, '$._file.{}')".format
 _SHOWN_NAME = f"coalesce(nullif(title, ''), {_FACT('name')}, CASE WHEN length(id) = 64 THEN substr(text, 1, 40) END, id)"
+_DERIVED_DATE = "SELECT json_extract(facts, '$.date') FROM facts WHERE item = items.key"
 _SORTED_BY = {
     "name": _SHOWN_NAME,
-    "date": f"coalesce({_FACT('taken_at')}, {_FACT('date')}, {_FACT('modified_at')}, '')",
+    "date": f"coalesce(({_DERIVED_DATE}), {_FACT('taken_at')}, {_FACT('date')}, {_FACT('modified_at')}, '')",
     "size": f"coalesce(json_extract(origin, '$.media[0].size'), {_FACT('size')}, 0)",
 }
 _NONE: Ints = np.zeros(0, np.int64)

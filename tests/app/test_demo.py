@@ -96,6 +96,7 @@ def test_each_photo_is_credited(photo):
     [
         ("a tabby kitten", "cat"),
         ("cat", "cat"),
+        ("something to drink", "coffee"),
         ("a cup of espresso", "coffee"),
         ("a woman in a space suit", "astronaut"),
         ("when does the train leave?", "train"),
@@ -105,10 +106,48 @@ def test_each_photo_is_credited(photo):
     ],
 )
 def test_auto_puts_the_right_sample_first_whatever_its_kind(real, words, wanted):
-    assert real.search("samples", words, mode="auto")[0]["id"] == wanted
+    best = real.search("samples", words)[0]
+    assert (best["id"], best["weak"]) == (wanted, False)
 
 
 @pytest.mark.parametrize("words", ["a giraffe", "mortgage interest rates", "who won the world cup in 1998?"])
-def test_auto_finds_nothing_of_what_is_not_there(real, words):
-    reply = real.ok("POST", "/collections/samples/search", {"query": words, "mode": "auto"})
-    assert (reply["results"], reply["left_out"]) == ([], True)
+def test_auto_has_no_strong_hit_for_what_is_not_there(real, words):
+    assert [hit["weak"] for hit in real.search("samples", words)] == [True] * 10
+
+
+@pytest.fixture(scope="module")
+def notes(real):
+    page = (
+        "Looking after a bicycle. Oil the chain every few weeks, and wipe off what is left over. Brake pads need "
+        "replacing once their grooves have gone. Set the saddle so that the knee is slightly bent at the bottom of the "
+        "stroke. After a puncture, lever the tyre from the rim, find the hole in the inner tube, and glue a patch on. "
+        "Store the bicycle somewhere dry, and have the gears adjusted once a year."
+    )
+    real.add(
+        "notes",
+        {"id": "photo", "image": encoded(SAMPLES / "cat.jpg")},
+        {"id": "about cats", "text": "Cats sleep sixteen hours a day. A photo of a cat is a popular gift."},
+        {"id": "grep", "text": "grep -ril pattern . lists the files that contain the pattern, in any case."},
+        LISTED[2],
+        {"id": "page", "text": page},
+        {"id": "empty", "text": ""},
+    )
+    return real
+
+
+@pytest.mark.parametrize(
+    ("words", "wanted"),
+    [
+        ("photo of a cat", "photo"),
+        ("what does grep -ril do?", "grep"),
+        ('I get "the router lost the line", what now?', "router"),
+        (
+            "Hello! I was cycling home last night, and I rode over some glass, so now the front wheel is completely flat. "
+            "What is the proper way to fix that myself? Thanks!",
+            "page",
+        ),
+    ],
+)
+def test_a_question_as_an_app_sends_it_has_a_strong_answer(notes, words, wanted):
+    hits = {hit["id"]: hit["weak"] for hit in notes.search("notes", words)}
+    assert (next(iter(hits)), hits[wanted], hits["empty"]) == (wanted, False, True)

@@ -209,7 +209,7 @@ def test_the_passages_of_pages_are_merged_without_their_overlap(server):
         ("The dogs were running home", "the dog runs", ["dogs", "running"]),
         ("😀 Café CRÈME, cafeteria", "cafe creme", ["Café", "CRÈME"]),
         ("Cafe\u0301 noir", "café", ["Cafe\u0301"]),
-        ("See ERR-1042 now", "err-1042", ["ERR", "1042"]),
+        ("See ERR-1042 now", "err-1042", ["ERR-1042"]),
         ("call readFile twice", "file", ["readFile"]),
         ("我们明天去北京大学。", "北京大学", ["北京大学"]),
         ("Новые книги здесь", "книга", ["книги"]),

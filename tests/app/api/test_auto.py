@@ -1,4 +1,4 @@
-"""`mode: auto`, with the fake model. test_relevance.py has the real one."""
+"""`mode: auto`, with the fake model. tests/app/test_demo.py has the real one."""
 
 import random
 
@@ -45,11 +45,11 @@ def test_what_is_there_to_the_letter_comes_first(server, query, wanted):
     assert found(server, query)[0] == wanted
 
 
-def test_a_code_that_nothing_has_finds_nothing_but_offers_the_near_ones(server):
+def test_a_code_that_nothing_has_has_only_weak_hits(server):
     server.add("c", *({"id": n, "text": f"INV-2041{n}"} for n in range(5)))
-    reply = server.ok("POST", SEARCH, {"query": "INV-20419", "mode": "auto"})
+    reply = server.ok("POST", SEARCH, {"query": "INV-20419", "min_relevance": 0.5})
     assert (reply["results"], reply["left_out"]) == ([], True)
-    assert len(found(server, "INV-20419", min_relevance=0)) == 5
+    assert [hit["weak"] for hit in server.search("c", "INV-20419")] == [True] * 5
 
 
 @pytest.mark.parametrize("query", ["budget.txt", "Budget", "BUDGET.TXT"])
@@ -82,14 +82,16 @@ def test_a_minus_leaves_out_the_items_that_have_the_word(server):
         {"id": "cat", "text": "jaguar of the jungle at -5 degrees"},
         {"id": "tagged", "text": "jaguar", "metadata": {"kind": "car"}},
     )
-    assert found(server, "jaguar -car", min_relevance=0) == ["cat"]
+    assert found(server, "jaguar -car", operators=True) == ["cat"]
     assert server.embedder.inputs[-1].segments == ("jaguar",)
-    assert set(found(server, 'jaguar -"for sale"', min_relevance=0)) == {"cat", "tagged"}
-    assert set(found(server, "jaguar -jung*", min_relevance=0)) == {"car", "tagged"}
+    assert set(found(server, 'jaguar -"for sale"', operators=True)) == {"cat", "tagged"}
+    assert set(found(server, "jaguar -jung*", operators=True)) == {"car", "tagged"}
     for query in ("jaguar -5", "jaguar-car", 'jaguar "a -car"', "jaguar --car", "jaguar - car"):
-        assert len(found(server, query, min_relevance=0)) == 3, query
+        assert len(found(server, query, operators=True)) == 3, query
     assert len(server.search("c", "jaguar -car", mode="keyword")) == 3
-    assert "only leaves" in server.refused(400, "POST", SEARCH, {"query": "-car", "mode": "auto"})["message"]
+    assert (
+        "only leaves" in server.refused(400, "POST", SEARCH, {"query": "-car", "operators": True})["message"]
+    )
 
 
 @pytest.mark.parametrize("query", ["thermosat", "thremostat", "thermost*"])
@@ -107,9 +109,9 @@ def test_relevance_falls_and_a_floor_only_cuts_the_end(server):
     assert (len(relevances), whole["left_out"]) == (60, False)
     assert relevances == sorted(relevances, reverse=True)
     assert 0 <= relevances[-1] < 0.3 < 0.8 < relevances[0] <= 1
-    for floor in (None, 0.3, 0.8):
+    for floor in (0.3, 0.5, 0.8):
         reply = server.ok("POST", SEARCH, query | {"min_relevance": floor})
-        assert reply["results"] == [hit for hit in whole["results"] if hit["relevance"] >= (floor or 0.5)]
+        assert reply["results"] == [hit for hit in whole["results"] if hit["relevance"] >= floor]
         assert reply["left_out"]
     assert not server.ok("POST", SEARCH, query | {"limit": 1})["left_out"]
 
