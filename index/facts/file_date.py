@@ -44,7 +44,7 @@ def date_of(item: Item, path: str, kind: FileKind, text: str, companions: Sequen
     for each in (item, *companions):
         if corrected := parsed(each.about.get(USER_DATE)):
             return FileDate(corrected, "user")
-    if item.row_number is not None and (cell := _in_cells(item.metadata)):
+    if item.row_number is not None and (cell := date_in_cells(item.metadata)):
         return FileDate(cell, "text")
     folder, _, name = path.rpartition("/")
     # A plain text file may be a receipt or a letter, with its date anywhere.
@@ -173,6 +173,6 @@ def _cell_dates(cells: Metadata) -> Iterator[Moment | None]:
             yield parsed(cell)
 
 
-def _in_cells(cells: Metadata) -> Moment | None:
+def date_in_cells(cells: Metadata) -> Moment | None:
     """The table's reader has already turned a column into ISO 8601 if its cells together show the order of day and month."""
     return next(filter(None, _cell_dates(cells)), None)

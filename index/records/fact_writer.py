@@ -9,7 +9,7 @@ from typing import Any
 import msgspec
 
 from index.facts import companions, item_facts
-from index.facts.file_date import when_modified
+from index.facts.file_date import date_in_cells, when_modified
 from index.facts.item_facts import OPENING_PARTS, Derived
 from index.filters import metadata
 from index.keywords import metadata_words
@@ -38,19 +38,24 @@ class FactWriter:
 
     def add(self, items: Mapping[int, Item], *, is_draft: bool) -> None:
         """Gives new items their own facts, and indexes their metadata. What companions lend follows in `settle`."""
-        rows = []
+        rows, known = [], dict[object, tuple[Metadata, tuple[Any, ...]]]()
         for key, item in items.items():
             # A draft's items are given their source only when it is published.
             is_of_file = is_draft or item.source is not None or item.origin.filename
-            found = item_facts.derived(item, item.parts or ()) if is_of_file else item_facts.of_note(item)
-            item.facts = found.shown if found else {}
-            if found:
-                rows.append(self._row(key, found, None))
+            # The rows of a table differ only in their dates, so each date's facts are derived once.
+            is_row = is_of_file and item.row_number is not None
+            like = (as_json(item.about | {"row": 0}), date_in_cells(item.metadata)) if is_row else key
+            if like not in known:
+                found = item_facts.derived(item, item.parts or ()) if is_of_file else item_facts.of_note(item)
+                known[like] = (found.shown, self._row(key, found, None)[1:]) if found else ({}, ())
+            item.facts, columns = known[like]
+            if columns:
+                rows.append((key, *columns))
         insert(self.db, _INSERT_FACTS, rows)
         shown = [(key, item.id, item.shown_metadata) for key, item in items.items()]
         self._add_fields({key: values for key, _, values in shown})
         metadata_words.add(self.db, self._collection, shown)
-        names = self._list_namesakes(items)
+        names = self._list_namesakes({key: item for key, item in items.items() if item.origin.media})
         self._unsettled |= set() if is_draft else self._with_companions(names)
 
     def remove(self, keys: Sequence[int]) -> None:

@@ -203,7 +203,7 @@ def test_old_files_gain_their_facts_with_nothing_embedded(start_server, tmp_path
     else:
         with closing(sqlite3.connect(server.data / "crossfind.db")) as db:
             db.executescript(
-                "DROP TABLE facts; DROP TABLE namesakes; DELETE FROM _sqlite_migrations WHERE name >= '013'"
+                "DROP TABLE facts; DROP TABLE namesakes; DELETE FROM _sqlite_migrations WHERE name LIKE '013%'"
             )
         server = start_server(data=server.data)
     assert owners(reviewed(server)) == {"a.jpg.json": "a.jpg"}
