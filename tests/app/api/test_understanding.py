@@ -23,7 +23,9 @@ def upload(server, *named, collection="c"):
 
 
 def bill(year, month):
-    text = f"Gas bill\nBill date: 28 {MONTHS[month - 1]} {year}\n" + "Thank you for paying by direct debit. " * 3
+    text = (
+        f"Gas bill\nBill date: 28 {MONTHS[month - 1]} {year}\n" + "Thank you for paying by direct debit. " * 3
+    )
     return f"g{year % 100}x{month}.txt", text
 
 
