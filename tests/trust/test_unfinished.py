@@ -77,7 +77,8 @@ def test_stored_content_under_a_new_id_is_not_embedded(source, old, start_server
 
 def test_saved_graphs_are_still_trusted(old, caplog):
     """The upgrade itself loads those of the collections that it adds to. Loading raises on any doubt."""
-    with closing(Store(old.data)) as store:
+    # Upkeep could meanwhile save a graph again without its deleted vectors.
+    with closing(Store(old.data, upkeep=False)) as store:
         for name, size, vectors in [
             ("library", 128, 13),
             ("library", 256, 13),

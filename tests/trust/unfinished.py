@@ -100,6 +100,10 @@ def assert_same_export(export, released):
             before[item_id].pop("patch", None)  # A row's edits are now in the header.
         if "annotations" not in before[item_id]:
             assert item.pop("annotations", {}).keys() <= {"pictures", "heard_s", "is_heard"}
+        # Once speech recognition has looked at a recording, its parts say that their words are the client's.
+        for part, old in zip(item.get("parts") or (), before[item_id].get("parts") or (), strict=True):
+            if "text_source" not in old and part.get("text_source") == "user":
+                del part["text_source"]
     assert list(items) == list(before)
     for item_id, item in items.items():
         for field in item.keys() | before[item_id].keys():
