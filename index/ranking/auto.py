@@ -40,7 +40,6 @@ _UNEMBEDDED, _UNEMBEDDED_PER_SHARE = (
 )
 _EMPTY = -0.2
 _FEEDBACK, _FEEDBACK_HITS, _FEEDBACK_FALL = 0.5, 5, 0.03
-_FITTING_DEPTH = 5  # The search among the parts that fit the hints is this many times shallower.
 _PAGED = 5  # A page that the query names is looked up in the items of this many best parts.
 _STEP = 2.0  # Larger than any difference that the other signals can make between two scores.
 
@@ -106,8 +105,8 @@ class Auto:
         ]
         terms = self._wording.terms(view)
         found += [_wordiest(scope, terms, depth), *self._nearest(scope, depth, ranking)]
-        if fitting := self._hints.lacking(scope, np.concatenate(found), depth):
-            few = depth // _FITTING_DEPTH
+        if lacking := self._hints.lacking(scope, np.concatenate(found), depth):
+            fitting, few = lacking
             found += [_wordiest(fitting, terms, few), *self._nearest(fitting, few, Ranking())]
         if self._hints.order:
             found.append(

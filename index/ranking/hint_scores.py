@@ -15,22 +15,24 @@ from index.ranking.term_coverage import Fitted
 from index.records.snapshot import View
 from index.vectors import Floats, Ints, Mask
 
-# The scores below are in units of cosine similarity.
+# These are in units of cosine similarity.
 _PAGE_BONUS = 0.18
-_KIND_MENTION = 0.25  # A note that has the word "photo" is hardly more of a photo than any other note.
-_MOST_PARTS_OF_ONE_DATE = 6  # A longer file may be about any number of dates.
-_MARGIN_SHARE = (
-    0.6  # The share of a bonus that also counts towards relevance. A kind's does not, as many files have it.
-)
 _OTHER_DATE = 0.2  # What the margin of relevance loses if a lookup names a date, and the file has another.
-# A part is lowered for having the avoided words, and by a share of how far its meaning for them is above that of an unrelated part.
+# A part is lowered for having the avoided words. It is also lowered by a share of how much nearer to them it is in meaning than
+# an unrelated part.
 _AVOIDED_WORDS, _AVOIDED_SHARE, _UNRELATED = 0.1, 0.6, -0.1
-_LEAST_WEIGHT = 0.3
-_PER_SHARE = 0.12
 _AS_GOOD = 0.045  # "First" and "latest" choose among the hits that score within this of the best.
+_PER_SHARE = 0.12  # What having all the query's words counts for in that choice.
+
+_KIND_MENTION = 0.25  # A note that has the word "photo" is hardly more of a photo than any other note.
+# The share of a bonus that also counts towards relevance. A kind's bonus does not, as many files are of each kind.
+_MARGIN_SHARE = 0.6
+_MOST_PARTS_OF_ONE_DATE = 6  # A longer file may be about any number of dates.
 _ORDERED = 20  # The number of oldest or newest parts that join the candidates.
-# A topic with up to the first number of words, apart from stop words, is a lookup of a file. One with the second number is a question about its content.
-_LOOKUP_WORDS, _QUESTION_WORDS = 4, 8
+_SHALLOWER = 5  # For a query with a topic, the search among the fitting parts goes this many times less deep.
+# A topic of up to four words, apart from stop words, is a lookup of a file. With eight it is a question about a file's content,
+# and its hints have only the least weight.
+_LOOKUP_WORDS, _QUESTION_WORDS, _LEAST_WEIGHT = 4, 8, 0.3
 _NONE: Ints = np.zeros(0, np.int64)
 
 
@@ -54,6 +56,7 @@ class HintScores:
             [hints.topic, *(hint.text for hint, _, has_parts in found if not has_parts)]
         )
         self._avoided = None if hints.avoided_vector is None else Meaning(views, hints.avoided_vector, query)
+        self._has_topic = words.has_content_word(hints.topic)
         self._on_page: dict[View, Ints] = {}
         length = min(relevance.length_in_words(hints.topic), len(words.terms(hints.topic)))
         self._lookup = float(np.interp(length, (_LOOKUP_WORDS, _QUESTION_WORDS), (1, 0)))
@@ -66,19 +69,23 @@ class HintScores:
                 fitting = both
         return fitting
 
-    def lacking(self, scope: Scope, found: Ints, depth: int) -> Scope | None:
-        """Returns the scope of the parts that fit the hints, unless enough of them have been found already."""
+    def lacking(self, scope: Scope, found: Ints, depth: int) -> tuple[Scope, int] | None:
+        """Returns the scope of the parts that fit the hints, and how deep to search it. None if enough have been found already."""
         if (mask := self._fitting(scope.view)) is None:
             return None
-        if int(np.count_nonzero(mask[np.unique(found)])) >= min(depth // 10, int(np.count_nonzero(mask))):
+        # With no topic, as in "photos from 2019", every fitting part is an answer, and must come before the other parts.
+        wanted, enough = (
+            (depth // _SHALLOWER, depth // (2 * _SHALLOWER)) if self._has_topic else (depth, depth)
+        )
+        if int(np.count_nonzero(mask[np.unique(found)])) >= min(enough, int(np.count_nonzero(mask))):
             return None
-        return None if (narrow := scope.narrowed(mask)).is_empty else narrow
+        return None if (narrow := scope.narrowed(mask)).is_empty else (narrow, wanted)
 
     def oldest_or_newest(self, scope: Scope, wordiest: Callable[[Scope], Ints]) -> Ints:
         """Returns the parts that "first" or "latest" may mean, as a search by meaning could find any of a long series."""
         mask = self._fitting(scope.view)
         scope = scope if mask is None else scope.narrowed(mask)
-        if words.has_content_word(self.topic):
+        if self._has_topic:
             rows = wordiest(scope)
         else:
             rows = np.arange(len(scope.view.parts)) if scope.mask is None else np.flatnonzero(scope.mask)
@@ -134,7 +141,7 @@ class HintScores:
         if not self.order or not candidates:
             return
         best = max(candidates, key=lambda each: each.score)
-        if words.has_content_word(self.topic):
+        if self._has_topic:
             # How often a bill has a word, and how like the top hits it is, must not keep it out of its series.
             steady = [
                 each.score - each.signals["words"] - each.signals["feedback"] + _PER_SHARE * share
@@ -143,17 +150,13 @@ class HintScores:
             floor = max(steady) - _AS_GOOD * max(self._lookup, 0.25)
             close = [each for each, score in zip(candidates, steady, strict=True) if score >= floor]
         else:
-            close = [each for each in candidates if each.signals["understood"] >= best.signals["understood"]]
+            most = max(each.signals["understood"] for each in candidates)
+            close = [each for each in candidates if each.signals["understood"] == most]
         moments: dict[int, float] = {}
         for view in {each.view for each in close}:
             own = [each for each in close if each.view is view]
-            moments.update(
-                zip(
-                    map(id, own),
-                    self._moments(view, np.array([each.row for each in own])).tolist(),
-                    strict=True,
-                )
-            )
+            rows = np.array([each.row for each in own])
+            moments.update(zip(map(id, own), self._moments(view, rows).tolist(), strict=True))
         dated = sorted(
             (each for each in close if moments[id(each)] > -np.inf),
             key=lambda each: (moments[id(each)], each.score),

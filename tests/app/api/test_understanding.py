@@ -169,3 +169,11 @@ def test_an_empty_item_is_never_a_strong_hit(start_server, tmp_path):
     server.add("c", {"id": "blank", "text": " \n", "metadata": {"topic": "tax return"}})
     eventually(lambda: len(server.items("c", status="ready")) == 2)
     assert [hit["weak"] for hit in ask(server, "tax return")["results"]] == [True, True]
+
+
+def test_every_file_of_a_long_period_is_a_strong_hit(bills):
+    pages = [
+        ask(bills, "from 2005 to 2016", limit=50, offset=offset)["results"] for offset in range(0, 200, 50)
+    ]
+    wanted = {bill(year, month)[0] for year in range(2005, 2017) for month in range(1, 13)}
+    assert {hit["id"] for page in pages for hit in page if not hit["weak"]} >= wanted
