@@ -151,7 +151,7 @@ class Outlook:
         self._by_job: dict[int, list[Queue]] = defaultdict(list)
         self._causes: dict[Queue, str | None] = {}
         self._awaited: dict[str, str] = {}  # By collection: which file its reindex waits for.
-        self._annotation = work_queue.queues(db, ANNOTATION_STAGES)
+        self._annotation = work_queue.queues(db, (*ANNOTATION_STAGES, Stage.FACTS))
         queues = work_queue.queues(db)
         obstacles, names, shadows = progress.obstacles(db, queues), {}, set[int]()
         for each in queues:
