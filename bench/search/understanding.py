@@ -8,10 +8,12 @@ from datetime import datetime, timedelta
 from statistics import median
 from typing import Any
 
+import numpy as np
+
 from bench.search import data
 from bench.search.stores import BATCH, Crossfind
 from bench.table import markdown
-from index.vectors import Floats
+from index.vectors import Floats, unit
 
 _ROUNDS = 9
 _FIRST_DAY, _YEARS = datetime(2005, 1, 1), 20
@@ -37,6 +39,14 @@ _FORMATS = {
     ("message{}.eml", "message/rfc822"): 10,
     ("note{}.md", "text/markdown"): 5,
 }
+# The vectors are grown from those of texts. Real pictures' and frames' vectors lie apart from them, so these are shifted too.
+_OFFSETS = dict(
+    zip(
+        ("image", "video"),
+        unit(np.random.default_rng(0).normal(size=(2, 768)).astype(np.float32)),
+        strict=True,
+    )
+)
 _QUERIES = {
     "Nothing to understand": ("horses on the beach", "how to descale the kettle", "insurance policy excess"),
     "A date": ("electricity bill March 2023", "birthday cake 7 September 2014", "snow at Christmas"),
@@ -65,6 +75,7 @@ def _file(number: int, vector: Floats, chance: random.Random) -> dict[str, Any]:
         if media_type == "image/jpeg":
             facts["camera"] = "Canon EOS 600D"
         part = {"modality": modality}
+        vector = unit(vector + _OFFSETS[modality])
     else:
         facts["date"] = moment
         part = {"modality": "text", "text": f"{chance.choice(_SUBJECTS)} {number}"}
@@ -102,7 +113,14 @@ def understanding(opener: Callable[[Any], Any], arguments: argparse.Namespace) -
     for label, queries in _QUERIES.items():
         # This also warms the caches. The kinds are shown because a query that was not understood costs nothing.
         kinds = {reading["kind"] for query in queries for reading in search(query).get("understood") or ()}
-        pairs = [(search(query, ignore=True), search(query)) for _ in range(_ROUNDS) for query in queries]
+        # Each side runs all the queries in turn, so that neither follows the same query and finds its vectors in the cache.
+        pairs = [
+            pair
+            for _ in range(_ROUNDS)
+            for pair in zip(
+                [search(query, ignore=True) for query in queries], list(map(search, queries)), strict=True
+            )
+        ]
         timings = [[reply["timings"] for reply in replies] for replies in zip(*pairs, strict=True)]
         ignored, applied = (median(each["search_ms"] for each in side) for side in timings)
         # The query is read within `embed_ms`. The server remembers its vector, so the model is not in that time.

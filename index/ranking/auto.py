@@ -77,7 +77,8 @@ class Auto:
         self._best_margin: float | None = None
 
     def rank(self, scopes: Sequence[Scope], depth: int) -> Ranking:
-        ranking = Ranking()
+        # The best hits will mostly come from the search among the fitting parts, so the search of all parts goes less deep.
+        ranking = Ranking(depth=depth // 2 if self._hints.fitted else None)
         groups = [group for scope in scopes for group in self._groups(scope, depth, ranking)]
         texts = [group for group in groups if group.modality == _TEXT]
         for group in texts:
@@ -103,8 +104,8 @@ class Auto:
         found = [
             scope.among(rows)[: 10 * depth] for rows in (self._exact.named[view], self._exact.rows[view])
         ]
-        terms = self._wording.terms(view)
-        found += [_wordiest(scope, terms, depth), *self._nearest(scope, depth, ranking)]
+        terms, reach = self._wording.terms(view), ranking.depth or depth
+        found += [_wordiest(scope, terms, reach), *self._nearest(scope, reach, ranking)]
         if lacking := self._hints.lacking(scope, np.concatenate(found), depth):
             fitting, few = lacking
             found += [_wordiest(fitting, terms, few), *self._nearest(fitting, few, Ranking())]

@@ -5,7 +5,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 
 from index.keywords import bm25_scores, words
-from index.keywords.bm25_scores import Scores
+from index.keywords.bm25_scores import Scores, Term
 from index.ranking import relevance
 from index.ranking.cosine_scale import Meaning
 from index.ranking.hints import DateHint, Hints, KindHint, rows_on_page
@@ -57,6 +57,7 @@ class HintScores:
         )
         self._avoided = None if hints.avoided_vector is None else Meaning(views, hints.avoided_vector, query)
         self._has_topic = words.has_content_word(hints.topic)
+        self._terms: dict[tuple[View, str], list[Term]] = {}
         self._on_page: dict[View, Ints] = {}
         length = min(relevance.length_in_words(hints.topic), len(words.terms(hints.topic)))
         self._lookup = float(np.interp(length, (_LOOKUP_WORDS, _QUESTION_WORDS), (1, 0)))
@@ -123,7 +124,7 @@ class HintScores:
         if view in self._on_page:
             bonus += _PAGE_BONUS * np.isin(rows, self._on_page[view])
         if self._hints.avoided:
-            bonus -= _AVOIDED_WORDS * _having_all(view, rows, self._hints.avoided)
+            bonus -= _AVOIDED_WORDS * self._having_all(view, rows, self._hints.avoided)
         if self._avoided and len(vectors):
             nearness = np.maximum(self._avoided.scores(modality, vectors) - _UNRELATED, 0)
             bonus[len(rows) - len(vectors) :] -= _AVOIDED_SHARE * nearness
@@ -132,9 +133,18 @@ class HintScores:
     def _has_other_date(self, view: View, rows: Ints, hint: DateHint, fits: Mask) -> Mask:
         """Which parts are of a file with another date, and do not speak of the query's date either."""
         assert self._facts
-        is_dated = self._facts.of("is_own_date", view.parts.items[rows]) > 0
-        is_dated &= np.bincount(view.parts.items)[view.parts.items[rows]] <= _MOST_PARTS_OF_ONE_DATE
-        return np.asarray(is_dated & ~fits[rows] & ~_having_all(view, rows, hint.text))
+        items = view.parts.items[rows]
+        is_dated = (self._facts.of("is_own_date", items) > 0) & ~fits[rows]
+        if not (self._lookup and is_dated.any()):
+            return is_dated
+        is_short = view.parts.part_counts[items] <= _MOST_PARTS_OF_ONE_DATE
+        return np.asarray(is_dated & is_short & ~self._having_all(view, rows, hint.text))
+
+    def _having_all(self, view: View, rows: Ints, text: str) -> Mask:
+        if (view, text) not in self._terms:
+            self._terms[view, text] = view.scorer.terms(view.db, view.collection, words.terms(text))
+        found = [bm25_scores.at(term, view.parts.keys[rows]) > 0 for term in self._terms[view, text]]
+        return np.asarray(np.all(found, axis=0) if found else np.zeros(len(rows), bool))
 
     def put_in_order(self, candidates: list[Candidate], shares: Sequence[float]) -> None:
         """For "first" or "latest": puts the best hits in the order of their dates. `shares` are theirs of the query's words."""
@@ -165,9 +175,3 @@ class HintScores:
         for place, candidate in enumerate(dated, 1):
             candidate.rescore("order", top + _AS_GOOD * place / len(dated))
             candidate.relevance = best.relevance
-
-
-def _having_all(view: View, rows: Ints, text: str) -> Mask:
-    phrases, keys = words.terms(text), view.parts.keys[rows]
-    found = [bm25_scores.at(term, keys) > 0 for term in view.scorer.terms(view.db, view.collection, phrases)]
-    return np.asarray(np.all(found, axis=0) if found else np.zeros(len(rows), bool))

@@ -24,6 +24,7 @@ _RARE = 5
 class Ranking:
     candidates: list[Candidate] = field(default_factory=list)
     plans: list[Plan] = field(default_factory=list)
+    depth: int | None = None  # How deep the scopes were ranked, if that is less than was asked for.
 
     def sorted(self) -> "Ranking":
         self.candidates.sort(key=lambda candidate: -candidate.score)

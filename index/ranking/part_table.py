@@ -48,6 +48,11 @@ class PartTable:
         return self.items if self.visible is None else self.items[self.visible]
 
     @cached_property
+    def part_counts(self) -> Ints:
+        """The number of each item's parts, by the item's key."""
+        return np.bincount(self.items)
+
+    @cached_property
     def _key_order(self) -> Ints:
         return np.argsort(self.keys, kind="stable")
 

@@ -43,7 +43,7 @@ class Tiers:
         depth, scopes = self._first_depth, list(self._scopes)
         while scopes:
             ranking = self._ranking(scopes, depth)
-            for run, modality, has_more in self._split(ranking.candidates, depth):
+            for run, modality, has_more in self._split(ranking.candidates, ranking.depth or depth):
                 fresh = [each for each in run if (id(each.view), each.row) not in seen]
                 seen.update((id(each.view), each.row) for each in fresh)
                 for candidate in fresh:

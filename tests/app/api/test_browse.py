@@ -48,7 +48,8 @@ def test_files_are_sorted_and_paged_and_a_table_is_one(server):
     send(server, ("b 10.txt", b"x" * 30), taken_at="2020-01-01")
     send(server, ("B 9.txt", b"y" * 20), taken_at="2024-01-01")
     send(server, ("a.csv", b"text\nred\ngreen\n"), ("c.xlsx", workbook()))
-    orders = {"oldest": "bBac", "newest": "caBb", "name": "aBbc", "date": "Bbca", "size": "bBca"}
+    # The workbook says that it was created today. The CSV file has no date.
+    orders = {"oldest": "bBac", "newest": "caBb", "name": "aBbc", "date": "cBba", "size": "bBca"}
     for order, wanted in orders.items():
         pages = (server.ok("POST", BROWSE, {"order": order, "limit": 3, "offset": n}) for n in (0, 3))
         assert "".join(name[0] for page in pages for name in names(page)) == wanted
