@@ -141,3 +141,17 @@ def test_a_note_that_was_changed_elsewhere_is_overwritten_only_on_purpose(page, 
     assert server.items("c")["list"]["text"] == "Buy string"
     page.get_by_role("button", name="Save mine anyway").click()
     expect(page.locator(".reading")).to_contain_text("Buy ink")
+
+
+def test_a_date_is_corrected(page, server):
+    server.upload("c", "bill.txt", b"Gas bill\nBill date: 28 March 2023", id="bill")
+    page.goto(f"{server.url}/?view=library&collection=c")
+    page.get_by_role("link", name="bill.txt", exact=True).click()
+    page.get_by_role("button", name="Edit").click()
+    date = page.locator(".editor").get_by_label("Date")
+    expect(date).to_have_value("2023-03-28")
+    date.fill("1974-08")
+    page.get_by_role("button", name="Save", exact=True).click()
+    expect(page.locator(".editor")).to_have_count(0)
+    about = server.items("c")["bill"]["metadata"]["_file"]
+    assert (about["date"], about["date_source"]) == ("1974-08", "user")

@@ -10,6 +10,7 @@ from PIL import ExifTags, Image
 
 from app.maintenance import folder_check
 from tests import files
+from tests.documents import camera_raw
 
 NDJSON = {"Content-Type": "application/x-ndjson"}
 BILL = files.text_pdf("Bill date: 14 March 2023. " + "Thank you for choosing our electricity. " * 10)
@@ -228,3 +229,12 @@ def test_repair_derives_lost_facts_again(server, start_server):
     again = start_server(data=server.data)
     assert facts(again, "date") == {"bill.pdf": ("2023-03-14",)}
     assert_sound(again)
+
+
+def test_a_raw_file_and_a_renamed_live_video_are_companions_and_no_hits(server):
+    send(server, "trip/a.jpg", jpeg(), content_id="one")
+    send(server, "trip/a.dng", camera_raw(jpeg(name="coffee.jpg"), (160, 120)))
+    send(server, "trip/moving.mov", files.clip("mov", [files.photo()]), content_id="one")
+    send(server, "trip/a.mov", files.clip("mov", [files.photo("rocket.jpg")]), content_id="another")
+    hits = {hit["id"]: {each["id"] for each in hit.get("similar", ())} for hit in server.search("c", "trip")}
+    assert hits == {"trip/a.jpg": {"trip/a.dng", "trip/moving.mov"}, "trip/a.mov": set()}
