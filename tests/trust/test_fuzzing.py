@@ -214,6 +214,7 @@ PICTURE = encoded(files.saved(files.photo(size=(32, 24)), "PNG"))
 # What the schema cannot say: a value that works, for each field whose type allows more than the server does.
 WORKING_VALUES = {
     "time_zone": "Europe/Paris",
+    "date": "1974-08",
     "image": PICTURE,
     "audio": encoded(files.recording(files.tones(440, seconds=0.2))),
     "video": encoded(files.clip("mp4", [files.photo()])),
@@ -243,7 +244,7 @@ LEFT_OUT = {
 }
 LEFT_OUT |= {"dimensions", "min_similarity", "metadata_condition", "min_relevance", "rerank", "fields"}
 LEFT_OUT |= {"rank_fields", "relevant_spans", "filters", "rewrite_query", "ranking_options", "expires_after"}
-LEFT_OUT |= {"chunking_strategy", "file_ids", "files", "like_part"}
+LEFT_OUT |= {"chunking_strategy", "file_ids", "files", "like_part", "withheld"}
 EXAMPLES = 20
 
 
