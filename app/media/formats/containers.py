@@ -91,7 +91,8 @@ def _taken_at(found: dict[str, str]) -> str | None:
     # A device whose clock was never set writes the start of 1904 or 1970.
     stated = None if stated and stated.startswith(("1904-01-01T", "1970-01-01T")) else stated
     with suppress(KeyError, ValueError, OverflowError):
-        created = datetime.fromisoformat(found["creation_time"])
+        # Newer versions of FFmpeg join a repeated tag's values with semicolons, where older ones kept the last.
+        created = datetime.fromisoformat(found["creation_time"].rpartition(";")[2])
         with suppress(KeyError, ValueError):
             zone = datetime.strptime(found[_SAMSUNG_OFFSET].strip("\0 "), "%z").tzinfo
             created = created.astimezone(zone) if created.tzinfo else created
