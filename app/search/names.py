@@ -1,17 +1,15 @@
 """Finds the people and places that a query names, among those that the searched files have."""
 
-import re
 from collections.abc import Iterator, Sequence
 from typing import Literal, NamedTuple
 
 import numpy as np
 
 from index.keywords import words
-from index.ranking.fact_columns import FactColumns
+from index.ranking.fact_columns import NAME_WORD, FactColumns
 from index.ranking.hints import NameHint
 from index.records.snapshot import View
 
-_WORD = re.compile(r"[^\W_]+")
 _LONGEST_NAME = 4  # Words.
 _MOST_WORDS = 64  # A longer query is pasted text, and its names say nothing about the wanted file.
 _BONUSES: dict[Literal["people", "place"], float] = {"people": 0.03, "place": 0.05}
@@ -28,7 +26,7 @@ def find_names(text: str, facts: FactColumns, views: Sequence[View]) -> Iterator
     """Yields the names in `text`, in order. Where names overlap, the longest wins."""
     if not views or not any(vocabulary.by_name for vocabulary in facts.vocabularies.values()):
         return
-    found = list(_WORD.finditer(text))
+    found = list(NAME_WORD.finditer(text))
     folded = [words.phrase(word[0]).strip('"') for word in found] if len(found) <= _MOST_WORDS else []
     first = 0
     while first < len(folded):

@@ -21,6 +21,7 @@ from index.errors import Conflict, InvalidInput, NotFound, shown
 from index.ranking import surroundings
 from index.ranking.index_search import search
 from index.ranking.query import Calibration, Hit, Level, Page, Query
+from index.ranking.relevance import probability
 from index.records import catalog
 from index.records.inputs import PICTURE_TOKENS
 from index.records.snapshot import View
@@ -228,12 +229,8 @@ def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
     ):
         result[place] = hit = hits[places[old]]
         hit.candidate.rescore("rerank", score)
-        hit.candidate.relevance, hit.rerank_score = relevance, probability(logits[old])
+        hit.candidate.relevance, hit.rerank_score = relevance, float(probability(logits[old]))
     return result
-
-
-def probability(logit: float) -> float:
-    return float((1 + np.tanh(logit / 2)) / 2)
 
 
 @cache

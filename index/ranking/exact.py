@@ -59,13 +59,10 @@ def _phrases(text: str, requires_quotes: bool) -> tuple[list[str], list[str]]:
         likely += _PRICE.findall(text)
         initials = "".join("N" if token[0].isupper() and len(token) > 1 else "-" for token in tokens)
         runs = re.finditer("NN+|(?<=.)N", initials)  # A capital on the first word alone does not mark a name.
+        term_count = len(words.terms(text))
         # A name is what the query asks for only if it makes up half of the words that count.
-        likely += [
-            " ".join(tokens[run.start() : run.end()])
-            for run in runs
-            if 2 * len(run[0]) >= len(words.terms(text))
-        ]
-        likely += [text] * (len(tokens) <= 3 and len(words.terms(text)) > 1)
+        likely += [" ".join(tokens[run.start() : run.end()]) for run in runs if 2 * len(run[0]) >= term_count]
+        likely += [text] * (len(tokens) <= 3 and term_count > 1)
     surely, maybe = (
         [p for p in dict.fromkeys(map(words.any_spelling, each)) if p != '""'] for each in (required, likely)
     )

@@ -27,7 +27,7 @@ _NUMBERS = {
     "kind": "kind + 1",
     "is_companion": "companion_of IS NOT NULL",
 }
-_WORD = re.compile(r"[^\W_]+")
+NAME_WORD = re.compile(r"[^\W_]+")  # Stored names and queries must be split into words in the same way.
 # Words in senders' and contacts' names that do not name anybody by themselves.
 _NO_NAMES = frozenset(
     "the and van von der del mr mrs dr team support service services customer account accounts info mail news "  # noqa: SIM905
@@ -54,7 +54,7 @@ def _names_of_people(people: object) -> Iterator[tuple[str, str]]:
     for place, person in enumerate(people if isinstance(people, list) else ()):
         if isinstance(person, str):
             parts = [
-                part for part in _WORD.findall(person) if len(part) > 2 and part.lower() not in _NO_NAMES
+                part for part in NAME_WORD.findall(person) if len(part) > 2 and part.lower() not in _NO_NAMES
             ]
             for name in (person, *(parts if len(parts) <= 3 else ())):
                 yield words.phrase(name), person

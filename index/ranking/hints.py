@@ -115,7 +115,7 @@ class NameHint:
     text: str
     fact: Literal["people", "place"]
     numbers: Sequence[int]  # The values of that fact that have the name.
-    bonus: float = 0.03
+    bonus: float
 
     def fits(self, facts: FactColumns, view: View) -> Mask:
         wanted = np.zeros(max(self.numbers) + 2, bool)

@@ -72,7 +72,12 @@ def of(evidence: Evidence, own: Scores, best: float, needs_exact: bool) -> Score
     margin = np.where(evidence.shares > WHOLE, np.maximum(margin, _ALL_WORDS), margin)
     inexact = np.minimum(margin, _LACKING) if needs_exact else margin
     margin = np.where(evidence.is_exact, np.maximum(margin, _EXACT), inexact)
-    return np.asarray((1 + np.tanh(margin / _SOFTNESS / 2)) / 2)
+    return probability(margin / _SOFTNESS)
+
+
+def probability(logits: Scores | float) -> Scores:
+    """The logistic function, written with tanh so that a large logit cannot overflow."""
+    return np.asarray((1 + np.tanh(logits / 2)) / 2)
 
 
 def _fit(evidence: Evidence) -> Scores:

@@ -11,10 +11,10 @@ from app.api.access import NO_COLLECTIONS
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.api.schemas import Count, Usage
-from app.search.run_search import probability
 from app.service import Service
 from app.settings import ServerSettings
 from index.errors import InvalidInput, TooLarge, shown
+from index.ranking.relevance import probability
 
 _MOST_CHARACTERS = 2_000_000
 # Documents per batch. Between batches, other requests are served and a disconnected client's work is cancelled.
@@ -92,7 +92,9 @@ async def rerank(
     with_documents = not is_v2 if data.return_documents is None else data.return_documents
     for index in sorted(range(len(texts)), key=lambda index: -scores[index][0])[: data.top_n]:
         document = own if isinstance(own := data.documents[index], dict) else {"text": own}
-        results.append(Reranked(index, probability(scores[index][0]), document if with_documents else UNSET))
+        results.append(
+            Reranked(index, float(probability(scores[index][0])), document if with_documents else UNSET)
+        )
     meta, tokens = {"api_version": {"version": "2" if is_v2 else "1"}}, sum(tokens for _, tokens in scores)
     model = data.model or settings.rerank_model
     return RerankReply(secrets.token_hex(16), model, results, meta, Usage(tokens, tokens))
