@@ -57,6 +57,7 @@ class Unfinished:
         }
         assert set(listed) == set(self.collections)
         for name, expected in self.collections.items():
+            server.idle(name)  # A job ends before OCR does, and a picture that is not kept stays until then.
             header, items = _lines(server.get(f"/collections/{name}/export").content)
             assert header["settings"].items() >= expected["settings"].items()
             assert set(items) == set(expected["items"])
