@@ -64,6 +64,8 @@ def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Forma
         suffix = PurePosixPath(filename).suffix.lower()
         named = next((row for row in FORMATS if row.is_text and suffix in row.suffixes), found)
         found = _first_match(_OPENINGS, head) or named
+        if suffix in (".xls", ".xlsx") and found.type in ("text/html", "text/plain"):
+            return known.HTML_SHEET if head.lstrip().startswith(b"<") else known.CSV
         if found in (known.JSON, known.TEXT) and head.lstrip().startswith(b"{") and is_takeout(blob):
             return known.TAKEOUT
     if found.refusal:

@@ -78,6 +78,9 @@ def _refused(refusal: str, signature: bytes | None = None, member: str | None = 
 
 _OFFICE, _OPEN = "vnd.openxmlformats-officedocument", "vnd.oasis.opendocument"
 _HTML_OPENING = rb"(?i)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
+_SHEET_XML_OPENING = (
+    rb"\s*(<[?!][^>]*>\s*)*<(\w+:)?Workbook\s[^>]*urn:schemas-microsoft-com:office:spreadsheet"
+)
 _XMP_OPENING = rb"\s*(<\?xml[^>]*>\s*)?(<\?xpacket\s|<\w+:x[ma]pmeta[\s>])"
 _MAIL_OPENING = (
     rb"(?i)([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)*?"
@@ -99,6 +102,9 @@ RAW = _row("image/x-raw", "image", "raw", _RAW_START, "cr2 cr3 nef arw dng orf r
 MP3 = _audio("mpeg", rb"ID3[\x02-\x04]|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]", "mp3", "mp3")
 # Not marked as native, because the PDF reader starts child processes of its own.
 PDF = _row("application/pdf", "pages", "pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", "pdf", is_native=False)
+# Banks and web applications export a web page or delimited text under the suffix .xls, because Excel opens them.
+HTML_SHEET = _text("application/x-html-spreadsheet", "table", "html_sheets", "", is_native=True)
+CSV = _text("text/csv", "table", "csv", "csv")
 JSON = _text("application/json", "document", "json", "json")
 # Only its fields tell this format from other JSON; see `detection`.
 TAKEOUT = _text("application/x-google-takeout+json", "document", "sidecars", "")
@@ -169,6 +175,7 @@ FORMATS = (
     _text("application/rtf", "document", "office", "", rb"\s*\{\\rtf", is_native=True),
     _text("application/mbox", "archive", "mbox", "mbox", rb"(%s)[\w-]+:" % MAILBOX_LINE),
     _text("message/rfc822", "mail", "mail", "eml", _MAIL_OPENING, is_native=True),
+    _text("application/x-xml-spreadsheet", "table", "xml_sheets", "", _SHEET_XML_OPENING, is_native=True),
     _text("text/html", "document", "html", "html htm xhtml", _HTML_OPENING, is_native=True),
     _text("text/markdown", "document", "markdown", "md markdown"),
     _text("text/vtt", "document", "subtitles", "vtt", rb"WEBVTT\s"),
@@ -177,7 +184,8 @@ FORMATS = (
     JSON,
     TAKEOUT,
     _text("application/x-ipynb+json", "document", "notebook", "ipynb"),
-    _text("text/csv", "table", "csv", "csv"),
+    CSV,
+    HTML_SHEET,
     _text("text/tab-separated-values", "table", "csv", "tsv"),
     _text("application/jsonl", "table", "jsonl", "jsonl ndjson"),
     TEXT,
