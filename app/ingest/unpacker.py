@@ -1,5 +1,6 @@
-"""Walks through the files inside an archive, a mailbox or a message, and those inside them."""
+"""Walks through the files inside an archive, a mailbox, a message or a PDF, and those inside them."""
 
+import logging
 from collections.abc import Callable, Iterator
 from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
@@ -11,6 +12,8 @@ from app.runtime.limits import Limits
 from app.runtime.staging import StagedFile, Staging
 from index.errors import InvalidInput, TooLarge, Unsupported
 from index.records.types import Metadata
+
+log = logging.getLogger(__name__)
 
 # A file with more members than this beyond the depth limit is treated as an archive bomb.
 _MOST_TOO_DEEP = 16
@@ -39,7 +42,8 @@ class Unpacked:
 
 
 def has_members(media_type: str) -> bool:
-    return formats.family(media_type) in ("archive", "mail")
+    """Whether a file of this type may have members."""
+    return formats.family(media_type) in ("archive", "mail", "pages")
 
 
 class Unpacker:
@@ -72,25 +76,26 @@ class Unpacker:
         assert file.facts
         if formats.family(file.facts.type) == "archive":
             yield from self._members(file, filename, kept_in)
-        elif has_members(file.facts.type):
-            yield from self._message(file, filename, kept_in)
+        elif file.facts.has_attachments:
+            yield from self._with_attachments(file, filename, kept_in)
         else:
             yield file
 
-    def _message(self, message: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:
-        """Yields a message, and then its attachments.
+    def _with_attachments(self, file: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:
+        """Yields a message or a document, and then its attachments.
 
-        The attachments are unpacked first, because the message's own bytes may not be served if one of them is a secret.
+        The attachments are unpacked first, because the file's own bytes may not be served if one of them is a secret.
         """
         with ExitStack() as stack:
             staging, attachments = kept_in or stack.enter_context(self._staging.inner()), list[Unpacked]()
             try:
-                attachments.extend(self._members(message, filename, staging))
+                attachments.extend(self._members(file, filename, staging))
+            except Bomb:
+                raise
             except InvalidInput as error:
-                # If a nested message's attachments cannot be listed, the error is reported later, when that message is read.
-                if isinstance(error, Bomb) or not message.inside:
-                    raise
-            yield replace(message, has_secret=any(each.withheld for each in attachments))
+                # The file's own text may still be readable. If it is not, reading it reports the fault.
+                log.warning("The attachments of %s could not all be listed: %s", filename, error.message)
+            yield replace(file, has_secret=any(each.withheld for each in attachments))
             yield from attachments
 
     def _members(self, outer: Unpacked, filename: str, kept_in: Staging | None) -> Iterator[Unpacked]:

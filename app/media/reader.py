@@ -32,6 +32,8 @@ class Facts:
     expected_parts: int  # A guess, at least 1.
     # Further fields for the item's `_file` metadata, from `tags.cleaned`.
     about: Metadata = field(default_factory=dict)
+    # Whether a file that is an item itself, such as a PDF, also has `members`. They are listed only if this is set.
+    has_attachments: bool = False
 
 
 @dataclass(frozen=True)

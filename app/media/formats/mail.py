@@ -76,7 +76,7 @@ class MailReader(Reader):
             recipients=_people(message, "to", "cc", "bcc"),
             date=date,
         )
-        return Facts(media_type, None, "text", 1, about)
+        return Facts(media_type, None, "text", 1, about, has_attachments=True)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         message = self.message(path, limits)
