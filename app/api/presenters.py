@@ -26,11 +26,16 @@ def _media_url(links: Links, item: Item, medium: Medium) -> str | None:
 
 
 def _thumbnail_url(links: Links, item: Item, medium: Medium, span: dict[str, Any] | None) -> str | None:
-    if not item.origin.is_served or not formats.has_pictures(medium.type):
+    if not item.origin.is_served:
+        return None
+    path = f"/media/{medium.sha256}/thumbnail"
+    if span and "picture" in span:
+        return links.url(path, picture=int(span["picture"]), type=medium.type)
+    if not formats.has_pictures(medium.type):
         return None
     position = {key: value for key, value in (span or {}).items() if key in ("page", "start_s")}
     position |= {"box": ",".join(map(str, box))} if (box := box_of(span)) else {}
-    return links.url(f"/media/{medium.sha256}/thumbnail", **position)
+    return links.url(path, **position)
 
 
 def _main_medium(item: Item) -> Medium | None:

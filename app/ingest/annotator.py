@@ -35,7 +35,7 @@ from index.records.types import (
     Part,
     Stage,
     TimedText,
-    box_of,
+    is_figure,
 )
 from index.storage import originals
 
@@ -240,7 +240,7 @@ class Annotator:
         """Runs OCR on a picture or a page. The result includes any lines of the page's own text that OCR did not find."""
         medium = item.origin.media[part.medium or 0]
         picture = partial(self._picture, self._service.locate(medium.sha256), medium.type, part)
-        is_page = not box_of(part.span) and (medium.modality == "text" or "page" in (part.span or ()))
+        is_page = not is_figure(part.span) and (medium.modality == "text" or "page" in (part.span or ()))
         if not (text := self._recogniser.read(picture, is_page=is_page)):
             return ""
         own = [] if part.text_source else (part.text or "").splitlines()
@@ -250,7 +250,7 @@ class Annotator:
 
     def _picture(self, path: Path, media_type: str, part: Part, pixels: int) -> Image.Image:
         limits = self._service.limits
-        if not box_of(part.span):
+        if not is_figure(part.span):
             return thumbnails.preview(path, limits, pixels, int((part.span or {}).get("page", 1)))
         with closing(formats.decoder(path, media_type, limits)) as decoder:
             figure = decoder.picture(part.span)

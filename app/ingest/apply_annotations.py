@@ -8,7 +8,7 @@ from dataclasses import replace
 from app.ingest.passages import Passages
 from app.media.reader import time_span
 from index.records import annotations
-from index.records.types import Item, Part, TextSource, TimedText, box_of
+from index.records.types import Item, Part, TextSource, TimedText, is_figure
 
 _PASSAGE_SECONDS, _PAUSE_SECONDS = 30, 5
 _FEWEST_CHARACTERS = 12  # Shorter text, such as a street sign, means too little to be embedded as a passage.
@@ -27,7 +27,7 @@ def worded(item: Item, parts: Sequence[Part], passages: Passages) -> list[Part]:
 
 
 def _page_of(part: Part) -> int | None:
-    return None if box_of(part.span) else int((part.span or {}).get("page", 1))
+    return None if is_figure(part.span) else int((part.span or {}).get("page", 1))
 
 
 def _with_edited_text(item: Item, parts: list[Part], passages: Passages) -> Iterator[Part]:
@@ -37,6 +37,7 @@ def _with_edited_text(item: Item, parts: list[Part], passages: Passages) -> Iter
         yield from (
             replace(part, medium=0, text_source="user") for part in passages.of(item.title, edits.text)
         )
+        yield from (part for part in parts if part.modality != "text")
         return
     done = set()
     for part in parts:

@@ -27,9 +27,9 @@ from index.vectors import from_bytes
 
 _ITEMS_AT_ONCE = 256
 _TIME_SPAN_KEYS = ({"start_s", "end_s"},)
-_PAGE_SPAN_KEYS = ({"page"}, {"page", *BOX})
+_IMAGE_SPAN_KEYS = ({"page"}, {"page", *BOX}, {"picture"}, {"picture", "slide"}, {"picture", "chapter"})
 _TEXT_SPAN_KEYS = tuple({"start", "end", *unit} for unit in ([], ["slide"], ["chapter"], ["cell"]))
-_SPAN_KEYS = {"text": (*_TEXT_SPAN_KEYS, *_PAGE_SPAN_KEYS, *_TIME_SPAN_KEYS), "image": _PAGE_SPAN_KEYS}
+_SPAN_KEYS = {"text": (*_TEXT_SPAN_KEYS, *_IMAGE_SPAN_KEYS, *_TIME_SPAN_KEYS), "image": _IMAGE_SPAN_KEYS}
 _MAPPED_BYTES = 8 << 20
 
 

@@ -1,7 +1,7 @@
 """Small JPEG pictures of images, pages and frames."""
 
 import io
-from collections.abc import Sequence
+from contextlib import closing
 from pathlib import Path
 
 from PIL import Image
@@ -10,6 +10,7 @@ from app.media import formats
 from app.media.formats.detection import by_signature
 from app.media.pixels import fitted_size
 from app.runtime.limits import Limits
+from index.records.types import Span, box_of
 
 SMALL, LARGE = 200_000, 2_000_000  # Pixels.
 
@@ -18,11 +19,20 @@ def preview(path: Path, limits: Limits, pixels: int, page: int = 1, seconds: flo
     return formats.reader(by_signature(path).type).preview(path, limits, pixels, page, seconds)
 
 
-def thumbnail(
-    path: Path, limits: Limits, pixels: int, page: int = 1, seconds: float = 0, box: Sequence[float] = ()
-) -> bytes:
-    """Returns a JPEG of a picture, page or frame. `box` is a figure's left, top, right and bottom, as fractions of its page."""
-    picture = preview(path, limits, LARGE if box else pixels, page, seconds)
+def figure(path: Path, media_type: str, limits: Limits, span: Span | None) -> Image.Image:
+    with closing(formats.decoder(path, media_type, limits)) as decoder:
+        return decoder.picture(span)
+
+
+def thumbnail(path: Path, media_type: str, limits: Limits, pixels: int, span: Span) -> bytes:
+    """Returns a JPEG of the picture, page, figure or frame at `span`. Only a numbered picture needs `media_type`."""
+    box = box_of(span)
+    if "picture" in span:
+        picture = figure(path, media_type, limits, span)
+    else:
+        picture = preview(
+            path, limits, LARGE if box else pixels, int(span.get("page", 1)), span.get("start_s", 0)
+        )
     if box:
         left, top, right, bottom = (share * side for share, side in zip(box, 2 * picture.size, strict=True))
         picture = picture.crop((int(left), int(top), int(right) + 1, int(bottom) + 1))

@@ -22,6 +22,8 @@ def described(span: dict[str, Any] | None, *, characters: bool = True) -> str:
         return ", ".join(filter(None, (f"message {span['message']:,}", inner)))
     if "page" in span:
         return f"page {span['page']}"
+    if "picture" in span:
+        return f"picture {span['picture']}"
     if "start_s" in span:
         return f"{_clock(span['start_s'])} to {_clock(span['end_s'])}"
     return f"characters {span['start']:,} to {span['end']:,}" if span and characters else ""

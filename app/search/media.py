@@ -9,6 +9,7 @@ from app.media.in_place import FileChanged, Unavailable
 from app.service import Service
 from index.errors import FolderUnavailable, NotFound
 from index.records import reuse
+from index.records.types import Span, box_of
 
 
 @contextmanager
@@ -33,9 +34,11 @@ def original(service: Service, sha256: str) -> tuple[Path, int]:
         return path, path.stat().st_size
 
 
-def thumbnail(service: Service, sha256: str, pixels: int, page: int, seconds: float, box: str) -> bytes:
+def thumbnail(service: Service, sha256: str, media_type: str, pixels: int, span: Span) -> bytes:
     """Returns a thumbnail, from the cache if possible. A cached one is served even while its folder is unavailable."""
-    cache, variant = service.store.thumbnails, f"{pixels}-{page}-{seconds}{box}"
+    figure = f"picture{span['picture']}" if "picture" in span else ",".join(map(str, box_of(span)))
+    cache = service.store.thumbnails
+    variant = f"{pixels}-{int(span.get('page', 1))}-{span.get('start_s', 0)}{figure}"
     try:
         path, _ = original(service, sha256)
     except FolderUnavailable:
@@ -45,9 +48,7 @@ def thumbnail(service: Service, sha256: str, pixels: int, page: int, seconds: fl
     if cached := cache.get(sha256, variant):
         return cached
     with explained():
-        picture = thumbnails.thumbnail(
-            path, service.limits, pixels, page, seconds, [float(side) for side in box.split(",") if side]
-        )
+        picture = thumbnails.thumbnail(path, media_type, service.limits, pixels, span)
     cache.put(sha256, variant, picture)
     service.store.release_thumbnails({sha256})  # Its item may have been deleted meanwhile.
     return picture

@@ -8,7 +8,7 @@ import { fileName, moreLike, nameOf, statusOf } from "./hits.js";
 import { deleteFiles, isRow, replacer, tableSelection } from "./keeping.js";
 import { wordsOf } from "./marking.js";
 import { download, playable, player } from "./players.js";
-import { passage, transcript } from "./reading.js";
+import { isScreen, passage, transcript } from "./reading.js";
 import { TOP_FOLDER, follow, go, known, state } from "./state.js";
 
 const AROUND = 16; // Parts, so that a page's are all among them.
@@ -66,7 +66,8 @@ function show(item, chosen, found) {
   const start = Number(state().t) || chosen.span?.start_s || 0;
   const playing = playable(hit) && player(hit, fileName(hit) || nameOf(hit), start);
   const stage = playing?.box ?? enlarged(hit);
-  const text = item.segments ? transcript(item.segments, playing?.media, start, words.list) : !playing && passage(item, chosen, words.list);
+  const isSpoken = item.segments && !isScreen(chosen);
+  const text = isSpoken ? transcript(item.segments, playing?.media, start, words.list) : (!playing || isScreen(chosen)) && passage(item, chosen, words.list);
   frame(
     nameOf(hit),
     actions(item, chosen, hit),

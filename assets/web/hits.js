@@ -25,7 +25,7 @@ export const statusOf = ({ status, error, similarity }) =>
 export function placeOf({ span }) {
   if (!span) return "";
   if ("sheet" in span) return `${span.sheet}, row ${span.row}`;
-  const unit = ["Page", "Slide", "Chapter", "Cell", "Message"].find((name) => name.toLowerCase() in span);
+  const unit = ["Page", "Slide", "Chapter", "Cell", "Message", "Picture"].find((name) => name.toLowerCase() in span);
   if (unit) return `${unit} ${span[unit.toLowerCase()]}`;
   return "start_s" in span ? `${clock(span.start_s)}–${clock(span.end_s)}` : "";
 }

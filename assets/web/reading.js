@@ -10,6 +10,9 @@ const SOURCES = { ocr: "Recognised text", speech: "Transcript", user: "Corrected
 
 const unitOf = ({ span }) => span?.page ?? span?.slide;
 
+// Whether the part has the words of a slide or a screen in a video.
+export const isScreen = ({ span, text_source }) => text_source === "ocr" && span?.start_s !== undefined;
+
 // Passages overlap, and a scan's words are stored twice.
 function joined(texts) {
   return texts.reduce((all, text) => {
@@ -22,6 +25,8 @@ function joined(texts) {
 
 // All the parts of the hit's page, slide or picture; or its passage and the next two.
 export function partsShown(item, chosen) {
+  if (chosen.span?.picture) return item.parts.filter(({ span }) => span?.picture === chosen.span.picture);
+  if (isScreen(chosen)) return item.parts.filter((part) => isScreen(part) && part.span.start_s === chosen.span.start_s);
   if (unitOf(chosen) !== undefined) return item.parts.filter((part) => unitOf(part) === unitOf(chosen));
   return item.modality === "image" ? item.parts : item.parts.filter(({ part }) => part >= chosen.part && part <= chosen.part + 2);
 }

@@ -19,7 +19,7 @@ import numpy as np
 from index.ranking.surroundings import overlap
 from index.records import annotations
 from index.records.snapshot import PART_TEXT, View, as_part
-from index.records.types import Item, Metadata, Part, box_of, own_metadata
+from index.records.types import Item, Metadata, Part, is_figure, own_metadata
 from index.vectors import Floats
 
 # The least cosine of two pictures, and of two photos that were taken at the same moment. docs/figures.md has the measurements.
@@ -125,7 +125,7 @@ class File:
                 _Picture(
                     part.vector,
                     None if text is None else _WORD.findall(_folded(text)),
-                    bool(box_of(part.span)),
+                    is_figure(part.span),
                 )
                 for part, text in zip(parts, texts, strict=True)
             ]

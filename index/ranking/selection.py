@@ -118,7 +118,8 @@ def repeats(one: Part, other: Part) -> bool:
     """Whether one of the two parts is a derived passage that repeats the other part's words."""
     if (
         one.is_repeat == other.is_repeat
-        or not (one.text_source and other.text_source)
+        or not one.text_source
+        or one.text_source != other.text_source
         or one.medium != other.medium
     ):
         return False

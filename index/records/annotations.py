@@ -13,7 +13,11 @@ MODALITY_OF: dict[Stage, Modality] = {Stage.OCR: "image", Stage.SPEECH: "audio"}
 
 def position(part: Part) -> str:
     """Returns a key that identifies a picture within its item, and that does not depend on how the item is split."""
-    return ":".join(map(str, (part.medium, int((part.span or {}).get("page", 1)), *box_of(part.span))))
+    span = part.span or {}
+    place = (
+        ("picture", int(span["picture"])) if "picture" in span else (int(span.get("page", 1)), *box_of(span))
+    )
+    return ":".join(map(str, (part.medium, *place)))
 
 
 def transcript(item: Item) -> Sequence[TimedText]:

@@ -4,7 +4,7 @@ import hashlib
 
 import msgspec
 
-from index.records.types import Item, Modality, Origin, Part, Settings, Space, box_of
+from index.records.types import Item, Modality, Origin, Part, Settings, Space, box_of, is_figure
 
 PICTURE_TOKENS, PAGE_TOKENS = 140, 280
 SOUND_TOKENS_PER_SECOND = 25
@@ -40,7 +40,7 @@ def is_mixed(item: Item) -> bool:
 def image_budget(settings: Settings, item: Item, part: Part) -> int:
     """Returns the number of tokens wanted for a picture. A device may have to use more or fewer."""
     in_document = part.medium is not None and item.origin.media[part.medium].modality == "text"
-    is_page = (in_document or "page" in (part.span or ())) and not box_of(part.span)
+    is_page = (in_document or "page" in (part.span or ())) and not is_figure(part.span)
     return settings.image_tokens or (PAGE_TOKENS if is_page else PICTURE_TOKENS)
 
 
@@ -61,7 +61,8 @@ def _described(space: Space, settings: Settings, item: Item, part: Part) -> tupl
         media = [(medium.field, medium.sha256) for medium in item.origin.media]
         return "mixed", prompt if item.text else None, item.text, media, budget
     span = part.span or {}
-    start = int(span.get("page", 1)), float(span.get("start_s", 0)), *map(float, box_of(span))
+    figure = ("picture", int(span["picture"])) if "picture" in span else map(float, box_of(span))
+    start = int(span.get("page", 1)), float(span.get("start_s", 0)), *figure
     return part.modality, item.origin.media[part.medium].sha256, start, budget
 
 

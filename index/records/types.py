@@ -40,6 +40,11 @@ def box_of(span: Span | None) -> tuple[float, ...]:
     return tuple(span[side] for side in BOX) if span and BOX[0] in span else ()
 
 
+def is_figure(span: Span | None) -> bool:
+    """Whether the span is that of a picture within a document: a box on a PDF's page, or a numbered picture of another file."""
+    return bool(span and (BOX[0] in span or "picture" in span))
+
+
 class Space(Struct, frozen=True):
     """Vectors can be compared only within one space."""
 
@@ -204,7 +209,8 @@ class Part:
 
 def is_telling(part: Part) -> bool:
     """Whether its span is worth showing even if it is its item's only part."""
-    return part.modality == "text" and not {"slide", "chapter", "cell", "start_s"}.isdisjoint(part.span or ())
+    units = {"slide", "chapter", "cell", "start_s", "picture"} if part.modality == "text" else {"picture"}
+    return not units.isdisjoint(part.span or ())
 
 
 @dataclass

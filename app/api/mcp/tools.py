@@ -26,7 +26,7 @@ from index.ranking.query import Page
 from index.ranking.relevance import DEFAULT_FLOOR
 from index.records import catalog
 from index.records.snapshot import item_keys
-from index.records.types import Part, box_of
+from index.records.types import Part
 
 log = logging.getLogger(__name__)
 
@@ -244,7 +244,6 @@ def _picture(service: Service, whole: WholeText, part: Part) -> list[dict[str, A
         return []
     if not whole.item.origin.is_served:
         raise InvalidInput("Its collection does not keep originals.")
-    span, sha256 = part.span or {}, whole.item.origin.media[part.medium].sha256
-    box = ",".join(map(str, box_of(span)))
-    jpeg = media.thumbnail(service, sha256, _PIXELS, int(span.get("page", 1)), span.get("start_s", 0), box)
+    medium = whole.item.origin.media[part.medium]
+    jpeg = media.thumbnail(service, medium.sha256, medium.type, _PIXELS, part.span or {})
     return [{"type": "image", "mimeType": "image/jpeg", "data": base64.b64encode(jpeg).decode()}]

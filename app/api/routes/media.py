@@ -18,6 +18,7 @@ from app.api.streams import streamed
 from app.media import formats, thumbnails
 from app.search import media
 from app.service import Service
+from index.records.types import BOX, Span
 
 # These headers stop an uploaded file from running scripts with this server's origin.
 UNTRUSTED_HEADERS = {
@@ -93,13 +94,16 @@ async def thumbnail(
     start_s: FromQuery[float] = 0,
     size: FromQuery[str | None] = None,
     box: FromQuery[str] = "",
+    picture: FromQuery[int] = 0,
+    stored_type: Annotated[str, QueryParameter(name="type")] = "",
 ) -> Response[bytes]:
     """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
     pixels = thumbnails.LARGE if size == "large" else thumbnails.SMALL
-    picture = await service.pools.thumbnails.run(
-        media.thumbnail, service, signed, pixels, int(page), start_s, box
-    )
-    return Response(picture, media_type="image/jpeg", headers=UNTRUSTED_HEADERS)
+    span: Span = {"picture": picture} if picture else {"page": int(page), "start_s": start_s}
+    if box:
+        span.update(zip(BOX, map(float, box.split(",")), strict=True))
+    jpeg = await service.pools.thumbnails.run(media.thumbnail, service, signed, stored_type, pixels, span)
+    return Response(jpeg, media_type="image/jpeg", headers=UNTRUSTED_HEADERS)
 
 
 ROUTES = (original, thumbnail)
