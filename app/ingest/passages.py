@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 
 from app.ingest import splitter
+from app.ingest.splitter import Passage
 from app.models.embedder.interface import Embedder
 from index.errors import InvalidInput
 from index.records.types import Part, Settings, Span
@@ -28,11 +29,11 @@ class Passages:
         """
         span = span or {}
         is_shared, offset = "page" in span or "start_s" in span, int(span.get("start", 0))
-        for start, end in self._bounds(title, text):
+        for start, end, header in self._bounds(title, text):
             own = span if is_shared else span | {"start": offset + start, "end": offset + end}
-            yield Part("text", None, text[start:end], own)
+            yield Part("text", None, header + text[start:end], own)
 
-    def _bounds(self, title: str | None, text: str) -> Iterator[tuple[int, int]]:
+    def _bounds(self, title: str | None, text: str) -> Iterator[Passage]:
         info, token_starts = self.embedder.info, self.embedder.preparer.token_starts
         whole = min(self.settings.chunk_tokens or PART_TOKENS, info.max_tokens)
         prompt = info.document_prompt(title)
@@ -41,7 +42,7 @@ class Passages:
                 f"The title leaves too little of a part's {whole} tokens for the text.", "title"
             )
         if splitter.fits(prompt + text, whole - MARK_TOKENS, token_starts):
-            return iter([(0, len(text))])
+            return iter([Passage(0, len(text))])
         room = whole - len(token_starts(prompt)) - _SPARE_TOKENS
         size = room if self.settings.chunk_tokens else min(room, _PASSAGE_TOKENS)
-        return splitter.passages(text, size, token_starts) if text.strip() else iter([(0, 0)])
+        return splitter.passages(text, size, token_starts) if text.strip() else iter([Passage(0, 0)])

@@ -18,7 +18,7 @@ from app.models.embedder.interface import Abandoned, Embedder
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, located, naming
 from index.records import inputs
-from index.records.types import Item, Medium, Part, Settings, Space, TimedText, box_of, is_telling
+from index.records.types import Item, Medium, Part, Settings, Space, TimedText, is_figure, is_telling
 
 _MOST_MIXED_MEDIA = 16
 _LONGEST_OWN_TITLE = 200
@@ -91,8 +91,16 @@ class ItemReader:
     def _split_again(self, item: Item, part: Part) -> list[Part]:
         if part.modality != "text":
             return [part]
-        passages = self._passages.of(item.title, part.text or "", part.span)
-        return [replace(part, text=each.text, span=each.span) for each in passages]
+        text, span = part.text or "", part.span or {}
+        # The text may begin with a table's repeated header, which lies before the span.
+        shifted = span | {"start": span["end"] - len(text)} if "end" in span else span
+        parts = [
+            replace(part, text=new.text, span=new.span)
+            for new in self._passages.of(item.title, text, shifted)
+        ]
+        if "end" in span and parts[0].span:
+            parts[0].span["start"] = span["start"]
+        return parts
 
     def _parts(self, item: Item, verify: bool) -> Iterator[Part]:
         media = item.origin.media
@@ -127,7 +135,7 @@ class ItemReader:
             )
         elif section.modality == "text" or (text and self.text_only):
             yield from self._passages.of(item.title, text, span)
-        elif not (self.text_only and box_of(span)):
+        elif not (self.text_only and is_figure(span)):
             yield Part(section.modality, None, section.text, section.span)
 
     def _fits_one_input(self, item: Item, parts: Sequence[Part]) -> bool:

@@ -2,13 +2,19 @@
 
 Some boundaries, the anchors, are chosen by the text around them alone, and a passage always ends at one. So an
 edit moves only the passages from the anchor before it to the anchor after it.
+
+A table is split between its rows, and a passage that begins among the rows repeats the table's header.
 """
 
 import re
 import zlib
-from bisect import bisect_left
+from bisect import bisect_left, bisect_right
 from collections import deque
 from collections.abc import Callable, Iterator
+from functools import cache
+from typing import NamedTuple
+
+from app.media import pipe_tables
 
 TokenStarts = Callable[[str], list[int]]
 
@@ -20,14 +26,50 @@ _BOUNDARIES = [
     re.compile(r"\n"),
     re.compile(r"[\s、，；]"),
 ]
+_WITHOUT_SENTENCE_ENDS = str.maketrans(dict.fromkeys(".!?…।؟。！？", "_"))
 _ANY_CHARACTER = re.compile(".", re.DOTALL)
 _SHORTEST_SECTION, _SHORTEST_AT_ANCHOR, _SHORTEST_PASSAGE = 0.1, 0.25, 0.5  # Shares of the budget.
-_OVERLAP = 0.125
+_OVERLAP, _LONGEST_HEADER = 0.125, 0.5
 # An anchor has the highest hash of all boundaries within its reach: this many characters per token of the budget.
 _REACH = 4
 # In multiples of the reach. In a longer gap between anchors, weaker kinds of boundary become anchors.
 _LONGEST_GAP = 4
 _RANKED_CHARACTERS = 64
+
+
+class Passage(NamedTuple):
+    start: int
+    end: int
+    header: str = ""  # The header of the table in which it begins, to be put before it.
+
+
+class _Tables:
+    def __init__(self, text: str, tokens: int, token_starts: TokenStarts) -> None:
+        self._text, self._most_tokens, self._token_starts = text, int(tokens * _LONGEST_HEADER), token_starts
+        self._found = list(pipe_tables.find(text)) if "|" in text else []
+        self._header_of = cache(self._header)
+
+    def masked(self) -> str:
+        """Returns a text of the same length in which the only strong boundaries inside a table lie between two rows."""
+        pieces, done = [], 0
+        for start, first_row, end in self._found:
+            table = self._text[start:first_row].replace("\n", "_") + self._text[first_row:end]
+            pieces += [self._text[done:start], table.translate(_WITHOUT_SENTENCE_ENDS)]
+            done = end
+        return "".join([*pieces, self._text[done:]])
+
+    def around(self, position: int) -> pipe_tables.TableBounds | None:
+        """Returns the table among whose rows `position` lies."""
+        before = bisect_right(self._found, position, key=lambda table: table.first_row)
+        return self._found[before - 1] if before and position < self._found[before - 1].end else None
+
+    def header_at(self, position: int) -> str:
+        return self._header_of(table) if (table := self.around(position)) else ""
+
+    def _header(self, table: pipe_tables.TableBounds) -> str:
+        # An editor pads a Markdown table's cells to align them, which would only cost tokens.
+        header = re.sub(r"(?<= ) +|(?<=---)-+", "", self._text[table.start : table.first_row])
+        return header if fits(header, self._most_tokens, self._token_starts) else ""
 
 
 def fits(text: str, tokens: int, token_starts: TokenStarts) -> bool:
@@ -37,16 +79,19 @@ def fits(text: str, tokens: int, token_starts: TokenStarts) -> bool:
     return len(_window(text, 0, tokens, token_starts)) <= tokens
 
 
-def passages(text: str, tokens: int, token_starts: TokenStarts) -> Iterator[tuple[int, int]]:
-    """Yields each passage's (start, end) in characters. Everything but white space lies in at least one passage."""
-    length = len(text.rstrip())
-    anchors, anchor = _anchors(text, 0, length, _REACH * tokens, [*_BOUNDARIES, _ANY_CHARACTER]), 0
-    overlap = int(tokens * _OVERLAP)
+def passages(written: str, budget: int, token_starts: TokenStarts) -> Iterator[Passage]:
+    """Yields passages of at most `budget` tokens. Everything but white space lies in at least one passage."""
+    tables = _Tables(written, budget, token_starts)
+    text, length = tables.masked(), len(written.rstrip())
+    anchors, anchor = _anchors(text, 0, length, _REACH * budget, [*_BOUNDARIES, _ANY_CHARACTER]), 0
     start = _skip_space(text, 0)
     while start < length:
-        starts = _window(text, start, 2 * tokens, token_starts)
+        header = tables.header_at(start)
+        tokens = budget - len(token_starts(header)) if header else budget
+        overlap = int(tokens * _OVERLAP)
+        starts = _window(written, start, 2 * tokens, token_starts)
         if len(starts) <= tokens:
-            yield start, length
+            yield Passage(start, length, header)
             return
         while anchor < length and anchor <= starts[int(tokens * _SHORTEST_AT_ANCHOR)]:
             anchor = next(anchors, length)
@@ -63,12 +108,18 @@ def passages(text: str, tokens: int, token_starts: TokenStarts) -> Iterator[tupl
                 most = min(tokens, max(to_anchor * 2 // 3, to_anchor - tokens + 2 * overlap))
                 limit = max(starts[most], start + 1)
                 end = _boundary(text, starts[int(most * _SHORTEST_PASSAGE)], limit, max) or limit
+                if tables.around(end) and (row := text.rfind("\n", start, end) + 1):
+                    end = row  # A long row is moved whole to the next passage.
             overlap_from = starts[max(1, bisect_left(starts, end) - overlap)]
             last = start + len(text[start:end].rstrip()) - 1
-            following = (
-                end if _HEADING.match(text, end) else _boundary(text, overlap_from, last, min) or overlap_from
-            )
-        yield start, start + len(text[start:end].rstrip())
+            following = _boundary(text, overlap_from, last, min) or overlap_from
+            # A row makes sense by itself, so a table's passages need no overlap either.
+            is_between_rows = tables.around(last) and "\n" in text[last:end]
+            if is_between_rows or _HEADING.match(text, end):
+                following = end
+            elif (table := tables.around(following)) and table.end <= end:
+                following = table.end
+        yield Passage(start, start + len(text[start:end].rstrip()), header)
         start = _skip_space(text, max(start + 1, min(following, end)))
 
 

@@ -1,5 +1,6 @@
 """Adds highlights, headings and neighbouring passages to hits."""
 
+import re
 import threading
 from collections import OrderedDict
 from collections.abc import Sequence
@@ -20,6 +21,7 @@ from index.storage.database import scalar
 _HIGHLIGHTED_CHARACTERS = 2000
 _OUTLINES_KEPT = 64
 _SHORTEST_OVERLAP = 8  # In characters. A shorter overlap may be a coincidence.
+_TABLE_HEADER = re.compile(r".*\n(?=.*\|)[-:| \t]+\n")
 
 _outlines: OrderedDict[tuple[object, ...], Outline] = OrderedDict()
 _lock = threading.Lock()
@@ -97,6 +99,8 @@ def overlap(before: str, text: str) -> int:
 
     The texts must be compared, because pages and windows have no offsets into a common text.
     """
+    if (header := _TABLE_HEADER.match(text)) and header[0] in before and "|" in before.rpartition("\n")[2]:
+        return header.end() - 1  # A passage that continues a table repeats the header, and no rows.
     at = before.find(opening := text[:_SHORTEST_OVERLAP], max(0, len(before) - len(text)))
     while at >= 0 and not text.startswith(before[at:]):
         at = before.find(opening, at + 1)

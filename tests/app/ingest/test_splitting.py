@@ -8,22 +8,35 @@ from app.ingest.splitter import passages
 from tests.fakes import FakeEmbedder
 
 token_starts = FakeEmbedder().token_starts
-PIECES = ["word ", "End. ", "\n", "\n\n", "\n# Head\n", "語", "。", "x" * 70, "😀", "   "]
+PIECES = [
+    "word ",
+    "End. ",
+    "\n",
+    "\n\n",
+    "\n# Head\n",
+    "語",
+    "。",
+    "x" * 70,
+    "😀",
+    "   ",
+    "\n|a|\n|-|\n",
+    "| b. |\n",
+]
 
 
 @settings(derandomize=True, deadline=None, database=None)
 @given(st.lists(st.sampled_from(PIECES), min_size=30, max_size=300).map("".join), st.integers(16, 64))
 def test_passages_fit_and_leave_nothing_out(text, budget):
     covered = set()
-    for start, end in passages(text, budget, token_starts):
-        assert 0 < len(token_starts(text[start:end])) <= budget
+    for start, end, header in passages(text, budget, token_starts):
+        assert start < end and 0 < len(token_starts(header + text[start:end])) <= budget
         covered.update(range(start, end))
     assert all(place in covered for place, character in enumerate(text) if not character.isspace())
 
 
 def test_a_heading_starts_a_passage_and_sentences_overlap():
     text = "Short one here. " * 3 + "\n## Next\n" + "".join(f"Line {n} ends. " for n in range(40))
-    first, second, third, *_ = (text[start:end] for start, end in passages(text, 64, token_starts))
+    first, second, third, *_ = (text[start:end] for start, end, _ in passages(text, 64, token_starts))
     assert first == ("Short one here. " * 3).strip()
     assert second.startswith("## Next") and second.endswith("ends.")
     assert third.startswith("Line") and third.partition(".")[0] in second
@@ -54,7 +67,7 @@ def test_an_edit_moves_only_the_passages_near_it(between):
 
     def split(paragraphs):
         text = between.join(paragraphs) if between.isspace() else " ".join(paragraphs).replace(".", "")
-        return [text[start:end] for start, end in passages(text, 256, token_starts)]
+        return [text[start:end] for start, end, _ in passages(text, 256, token_starts)]
 
     before = split(paragraphs)
     assert len(before) > 150
