@@ -5,6 +5,7 @@ import string
 import threading
 from collections import OrderedDict
 from functools import cache
+from itertools import product
 from typing import Any
 
 from index.keywords import vocabulary
@@ -40,6 +41,11 @@ _ARTICLES = (
     *(letter + "\u0627\u0644" for letter in "\u0648\u0628\u0643\u0641"),
     "\u0644\u0644",
 )
+_HEBREW = re.compile("[\u05d0-\u05ea]+")
+# Hebrew joins "and", "that" or "when", a preposition and the article to the next word, in that order.
+_HEBREW_PREFIXES = [
+    "".join(each) for each in product(("", "ו"), ("", "ש", "כש"), ("", "ה", "ב", "ל", "כ", "מ", "מה"))
+]
 _SHORTEST_STEM, _SHORTEST_IN_COMPOUND, _SURELY_IN_COMPOUND, _REST_OF_COMPOUND = 3, 5, 7, 3
 _MOST_CANDIDATES, _MOST_FORMS, _MOST_COMPLETIONS, _MOST_CORRECTIONS = 500, 40, 200, 3
 _SHORTEST_CORRECTED = 5
@@ -75,6 +81,8 @@ class Forms:
 
     def foreign(self, db: Connection, collection: Collection, word: str, *, is_known: bool) -> list[str]:
         """Returns the word's inflections in languages other than English, and the compounds that contain it."""
+        if _HEBREW.fullmatch(word):
+            return _with_hebrew_prefixes(db, collection.key, word, is_known=is_known)
         if not word.isalpha() or not _SHORTEST_STEM <= len(word) <= vocabulary.LONGEST_WORD:
             return []
         plain = [name for name, letters in _BY_SCRIPT.items() if re.match(letters, word)]
@@ -127,6 +135,21 @@ class Forms:
             ):
                 found.append(words[start:end])
         return found
+
+
+def _with_hebrew_prefixes(db: Connection, collection: int, word: str, *, is_known: bool) -> list[str]:
+    """Returns the collection's words that differ from this one only in their prefixes.
+
+    Many nouns begin with a preposition's letter, so one is taken off only if the word as typed has no match.
+    """
+    removable = _HEBREW_PREFIXES if not is_known else ["ה", "ו", "וה"]
+    stems = {
+        word,
+        *(stem for prefix in removable if len(stem := word.removeprefix(prefix)) >= _SHORTEST_STEM),
+    }
+    return list(
+        vocabulary.among(db, collection, {prefix + stem for stem in stems for prefix in _HEBREW_PREFIXES})
+    )
 
 
 def completions(db: Connection, collection: int, start: str) -> list[str]:

@@ -26,6 +26,8 @@ _GLUED_PRICE = re.compile(
 )
 _ZERO_CENTS = re.compile(r"(?<![\w.,])([0-9]+)[.,]00(?![^\W_]|[.,][0-9])")
 _DIGIT = re.compile("[0-9]")
+_OTHER_DIGIT = re.compile(r"[^\D0-9]|[\u066b\u066c]")
+_ARABIC_SEPARATORS = {"\u066b": ".", "\u066c": ","}
 _NEIGHBOURING_CELLS = re.compile(r"[0-9] [0-9]+ [0-9]+ (?=[0-9])")
 # The digits of a text, in stretches that no code reaches beyond by more than a few letters.
 _STRETCH = re.compile(r"[0-9](?:[^0-9\n]{0,12}[0-9])*[^0-9\n]{0,12}")
@@ -61,6 +63,13 @@ class Grouped(NamedTuple):
     joined: str  # In lower case. An amount's cents follow after a space, unless they are zero.
 
 
+def _in_western_digits(text: str) -> str:
+    """Writes Persian, Arabic, Devanagari and other digits as 0 to 9. Each character keeps its position."""
+    if text.isascii():
+        return text
+    return _OTHER_DIGIT.sub(lambda found: _ARABIC_SEPARATORS.get(found[0]) or str(int(found[0])), text)
+
+
 def amounts(text: str) -> Iterator[Grouped]:
     """Yields the amounts whose thousands are set apart, in any country's way."""
     for found in _AMOUNT.finditer(text):
@@ -71,7 +80,7 @@ def amounts(text: str) -> Iterator[Grouped]:
 
 def with_plain_amounts(query: str) -> str:
     """Turns 1,840.00 into 1840. It leaves 1.840 and 1 840, which may be other things than amounts."""
-    query = _GLUED_PRICE.sub(r" \g<0>", query)
+    query = _GLUED_PRICE.sub(r" \g<0>", _in_western_digits(query))
     pieces: list[str] = []
     at = 0
     for start, end, joined in amounts(query):
@@ -83,7 +92,7 @@ def with_plain_amounts(query: str) -> str:
 
 def grouped(text: str, *, is_query: bool = False) -> list[Grouped]:
     """Returns the amounts and the codes. They may overlap, since a code's neighbours may or may not belong to it."""
-    if not _DIGIT.search(text):
+    if not _DIGIT.search(text := _in_western_digits(text)):
         return []
     if len(_NEIGHBOURING_CELLS.findall(text)) >= _CELLS_OF_TABLE:
         # Spaces part the cells of this table, so they join nothing.

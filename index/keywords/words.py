@@ -26,12 +26,18 @@ _SPREAD = re.compile(f"{_HAN_OR_KANA}(?: {_HAN_OR_KANA}){{2,}}|{_HAN_OR_KANA}\n(
 # The marks that folding removes. The breve of Cyrillic's short i stays, because that is a letter of its own. Arabic's hamza
 # and tatweel are often not typed. The last line has the marks that only choose how an emoji or a character is drawn.
 _ACCENTS = re.compile(
-    "[\u0300-\u0305\u0307-\u036f\u05b0-\u05bd\u0640\u064b-\u0655\u0670\u00ad"
+    "[\u0300-\u0305\u0307-\u036f\u0591-\u05bd\u05bf\u05c1\u05c2\u05c4\u05c5\u05c7\u0640\u064b-\u0655\u0670\u00ad"
     "\u20e3\ufe00-\ufe0f\U000e0100-\U000e01ef]|(?<!\u0438)\u0306"
 )
 _PLAIN_LETTERS = str.maketrans(
-    {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe", "\u0649": "\u064a", "\u0629": "\u0647"}
+    {"ø": "o", "ł": "l", "đ": "d", "ı": "i", "æ": "ae", "œ": "oe"}
+    # Arabic, Persian and Urdu keyboards have different characters for yeh, kaf and heh.
+    | dict.fromkeys("\u0649\u06cc", "\u064a")
+    | dict.fromkeys("\u06a9\u06aa", "\u0643")
+    | dict.fromkeys("\u0629\u06be\u06c1\u06d5", "\u0647")
 )
+# Persian sets some prefixes and endings apart with a non-joiner, which many people do not type.
+_HALF_SPACED = re.compile(r"(?<!\w)\w+(?:\u200c\w+)+")
 # Symbols that folding would join to the preceding word. A superscript in a short unit, such as m², does stay joined.
 _CLINGING = re.compile(r"[™℠№₨ℹⓂ¼-¾\u2150-\u215e]|(?:(?<=[^\W\d_]{3})|(?<=\d))[¹²³⁰⁴-⁹]+")
 _HUMP = re.compile(r"(?<=[a-z\d])(?=[A-Z][a-z])|(?<=[a-z]{2})(?=[A-Z])|(?<=[A-Z]{2})(?=[A-Z][a-z]{2})")
@@ -56,7 +62,7 @@ _STOP_WORDS = frozenset(
 
 
 class _Characters(dict[int, str]):
-    """For `str.translate`: makes a space of each character that is no letter, digit or mark.
+    """For `str.translate`: makes a space of each character that is no letter, digit or mark, and writes digits as 0 to 9.
 
     FTS5's tables are those of Unicode 6.1. It takes every newer character for a letter, emoji included.
     """
@@ -64,7 +70,7 @@ class _Characters(dict[int, str]):
     def __missing__(self, code: int) -> str:
         character = chr(code)
         is_kept = code < 128 or unicodedata.category(character)[0] in "LNM" or UNSPACED_RUN.match(character)
-        translated = character if is_kept else " "
+        translated = str(unicodedata.decimal(character, character)) if is_kept else " "
         if len(self) < _CHARACTERS_REMEMBERED:
             self[code] = translated
         return translated
@@ -98,6 +104,8 @@ def other_spellings(text: str) -> str:
     """
     camels = filter(_HUMP.search, _CAMEL.findall(text)) if _HAS_HUMP.search(text) else ()
     words = [*(_HUMP.sub(" ", name) for name in camels), *_signed_names(text)]
+    if "\u200c" in text:
+        words += (_folded(word.replace("\u200c", "")) for word in _HALF_SPACED.findall(text))
     words += dict.fromkeys(each.joined for each in grouped(text))
     return f"\n{' '.join(words).lower()}" if words else ""
 
