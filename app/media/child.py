@@ -41,7 +41,7 @@ class _Call:
 
 def allow_memory(extra_bytes: int) -> None:
     """Raises the memory limit for an input that is known to be ordinary, until this call or the `stay` ends."""
-    _Call.extra_bytes = extra_bytes
+    _Call.extra_bytes = max(_Call.extra_bytes, extra_bytes)
 
 
 def stay(is_needed: bool) -> None:

@@ -3,8 +3,7 @@
 import io
 import re
 import unicodedata
-from collections.abc import Iterator
-from typing import BinaryIO
+from collections.abc import Iterator, Sequence
 
 from app.runtime.blobs import Blob, opened, size_of
 from app.runtime.limits import Limits
@@ -16,13 +15,11 @@ _ENCODINGS = re.findall(
     r"\S+",
     """ascii utf-8 utf-8-sig utf-16 utf-16-be utf-16-le utf-32 utf-32-be utf-32-le big5hkscs cp932 cp949
     euc_jis_2004 gb18030 iso2022_jp_2 cp874 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258
-    koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 iso8859-15 mac-roman cp850""",
+    koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 iso8859-15 mac-roman cp850 cp866""",
 )
-# Bytes to ignore when detecting the encoding: the zeros that a crash leaves in a log, a terminal's colours, and DOS's end
-# mark. Zeros are removed four at a time, to keep UTF-16 aligned.
-_DEBRIS = re.compile(rb"(?:\0\0\0\0)+|\x1b\[[0-9;?]*[A-Za-z]|\x1b(?![$(])|\x1a\Z")
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
-_CONTROLS = re.compile("[\0-\x06\x0e-\x19\x1c-\x1f]")
+# What a text does not have. Long runs of zeros are not counted, because a crash leaves them in a log.
+_BINARY = re.compile("[\x01-\x06\x0e-\x19\x1c-\x1f\ufffd]|(?<!\0)\0{1,3}(?!\0)")
 _NOT_TEXT = "It is not text, nor a document, archive, image, sound or video of a kind that crossfind reads."
 _BLOCK = 1 << 18
 
@@ -32,11 +29,11 @@ class TextFile:
 
     def __init__(self, blob: Blob, limits: Limits) -> None:
         self._blob = blob
+        check_start(blob)
         if size_of(blob) > limits.json_bytes:
-            check_start(blob)
             raise TooLarge(f"It has {size_of(blob):,} bytes of text, {limits.over('json_bytes')}.")
         with opened(blob) as file:
-            self._encoding = _encoding(_telling_block(file))
+            self._encoding = _encoding_of_text(file.read())
         is_empty, self.line_count = True, 1
         for block in self.blocks():
             is_empty = is_empty and block.isspace()
@@ -63,7 +60,7 @@ def check_start(blob: Blob) -> None:
     """Raises if the file's first bytes show that it is not text, as `TextFile` would."""
     with opened(blob) as file:
         if b"\0" in (head := file.read(_BLOCK)):
-            _encoding(head)
+            _encoding_of_text(head)
 
 
 def read_text(blob: Blob, limits: Limits) -> str:
@@ -78,29 +75,24 @@ def normalised(text: str) -> str:
 
 def decoded(content: bytes) -> str:
     """Decodes a text inside another file. Bad bytes are replaced, so that they do not make the whole file fail."""
-    return content.decode(_detected(content) or "utf-8", "replace") if content else ""
+    return content.decode(encoding_of(content), "replace") if content else ""
 
 
-def _telling_block(file: BinaryIO) -> bytes:
-    """Returns the first block that is not all ASCII, or else the first block. ASCII says nothing about the file's encoding."""
-    blocks = iter(lambda: file.read(_BLOCK), b"")
-    first = next(blocks, b"")
-    return next((block for block in blocks if not block.isascii()), first) if first.isascii() else first
-
-
-def _detected(content: bytes) -> str | None:
+def encoding_of(content: bytes, among: Sequence[str] = _ENCODINGS) -> str:
     import chardet
 
-    return chardet.detect(content, max_bytes=_BLOCK, prefer_superset=True, include_encodings=_ENCODINGS)[
-        "encoding"
-    ]
+    found = chardet.detect(
+        content, max_bytes=len(content) or 1, prefer_superset=True, include_encodings=among
+    )
+    return found["encoding"] or "utf-8"
 
 
-def _encoding(block: bytes) -> str:
-    sample = _DEBRIS.sub(b"", block)
-    if not (encoding := _detected(sample)) or 4 * len(sample) < len(block) - 4096 * (b"\n" in sample):
-        raise Unsupported(_NOT_TEXT)
-    text = sample.decode(encoding, "replace")
-    if len(_CONTROLS.findall(text)) > 1 + len(text) / 100:
+def _encoding_of_text(content: bytes) -> str:
+    """Returns the encoding. Raises if the content is not text, which a file with no known signature need not be."""
+    encoding = encoding_of(content)
+    start = content[:_BLOCK].decode(encoding, "replace")
+    length = len(start) - start.count("\0")
+    is_mostly_zeros = 4 * length < len(start) - 4096 * ("\n" in start)
+    if is_mostly_zeros or len(_BINARY.findall(start)) > 1 + length / 100:
         raise Unsupported(_NOT_TEXT)
     return encoding
