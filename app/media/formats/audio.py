@@ -3,7 +3,7 @@
 import math
 import re
 from collections.abc import Generator, Iterable, Iterator
-from contextlib import closing, suppress
+from contextlib import ExitStack, closing, suppress
 from itertools import groupby
 from pathlib import Path
 from typing import Any, BinaryIO
@@ -103,8 +103,45 @@ def declared_seconds(blob: Blob) -> float | None:
 
 
 def samples(blob: Blob, rate: int, limits: Limits) -> Generator[Floats, None, None]:
+    """Yields the sound in blocks. Tracks that belong together are added up."""
+    count = 1
+    if expect(blob, "audio").demuxer in containers.WITH_TRACKS:
+        with containers.container(blob) as source:
+            count = len(containers.sound_streams(source))
+    with ExitStack() as stack:
+        first, *others = (
+            stack.enter_context(closing(_track_samples(blob, track, rate, limits)))
+            for track in range(count or 1)
+        )
+        yield from _added([first, *map(_until_damaged, others)]) if others else first
+
+
+def _until_damaged(blocks: Iterator[Floats]) -> Iterator[Floats]:
+    """A further track that is empty or damaged must not cost the first one."""
+    with suppress(InvalidInput):
+        yield from blocks
+
+
+def _added(tracks: list[Iterator[Floats]]) -> Iterator[Floats]:
+    """Yields the sum of streams whose blocks and lengths differ."""
+    held = {track: np.empty(0, np.float32) for track in tracks}
+    while True:
+        for track in list(held):
+            while track in held and not len(held[track]):
+                if (block := next(track, None)) is None:
+                    del held[track]
+                else:
+                    held[track] = block
+        if not held:
+            return
+        size = min(map(len, held.values()))
+        yield np.clip(np.sum([block[:size] for block in held.values()], axis=0), -1, 1)
+        held = {track: block[size:] for track, block in held.items()}
+
+
+def _track_samples(blob: Blob, track: int, rate: int, limits: Limits) -> Generator[Floats, None, None]:
     total = 0
-    with closing(_mono_blocks(blob, limits)) as blocks:
+    with closing(_mono_blocks(blob, track, limits)) as blocks:
         for source_rate, run in groupby(blocks, key=lambda block: block[0]):
             if source_rate not in _RATES:
                 raise InvalidInput(f"The sample rate, {source_rate} Hz, is outside 1 to 768 kHz.")
@@ -133,7 +170,7 @@ def _soundfile(blob: Blob, file: BinaryIO) -> soundfile.SoundFile | None:
     return reader
 
 
-def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], None, None]:
+def _mono_blocks(blob: Blob, track: int, limits: Limits) -> Generator[tuple[int, Floats], None, None]:
     """Yields (sample rate, mono samples), from libsndfile if it can read the file, and otherwise from FFmpeg."""
     kind = expect(blob, "audio")
     with checked(blob) as file:
@@ -141,7 +178,7 @@ def _mono_blocks(blob: Blob, limits: Limits) -> Generator[tuple[int, Floats], No
             _check_last_ogg_page(file, size_of(blob))
         reader = _soundfile(blob, file)
         if reader is None:
-            yield from _ffmpeg_blocks(blob, limits)
+            yield from _ffmpeg_blocks(blob, track, limits)
             return
         with reader:
             declared, frames, mixer = reader.frames / reader.samplerate, 0, Mixer()
@@ -180,13 +217,13 @@ def _check_last_ogg_page(file: BinaryIO, size: int) -> None:
         raise InvalidInput("The Ogg file is cut off in the middle of a page.")
 
 
-def _ffmpeg_blocks(blob: Blob, limits: Limits) -> Iterator[tuple[int, Floats]]:
+def _ffmpeg_blocks(blob: Blob, track: int, limits: Limits) -> Iterator[tuple[int, Floats]]:
     import av
 
     with containers.container(blob) as source:
         if not source.streams.audio:
             raise InvalidInput("The file has no sound track.")
-        stream = source.streams.audio[0]
+        stream = containers.sound_streams(source)[track]
         declared = containers.declared_seconds(source, stream)
         # These lengths are unreliable. Without an index, FFmpeg guesses the length from the first frame's bit rate.
         name = source.format.name

@@ -7,7 +7,7 @@ from dataclasses import dataclass
 from datetime import datetime
 from typing import TYPE_CHECKING, Any, Generic, TypeVar
 
-from app.media import tags
+from app.media import tags, text
 from app.media.child import note_progress
 from app.media.formats.detection import by_signature
 from app.runtime.blobs import Blob, checked
@@ -19,9 +19,14 @@ if TYPE_CHECKING:
 
 # Broadcast containers. They declare no length, and may begin in mid-frame or jump in time.
 STREAMS = ("mpegts", "mpeg")
+# The containers whose sound tracks may belong together. A broadcast's further tracks are other languages or programmes.
+WITH_TRACKS = ("mov", "matroska", "avi")
+_MOST_SOUND_TRACKS = 8
 _APPLE = "com.apple.quicktime."
 _SAMSUNG_OFFSET = "com.samsung.android.utc_offset"
 _POSITION = re.compile(r"([+-]\d{1,2}(?:\.\d+)?)([+-]\d{1,3}(?:\.\d+)?)(?!\d)")
+# What Western words seldom have in Latin-1: two accented letters in a row, or control codes.
+_NOT_WESTERN = re.compile(rb"[\x80-\xff]{2}|[\x80-\x9f]")
 
 T = TypeVar("T")
 
@@ -61,6 +66,29 @@ def video_stream(source: "InputContainer") -> Any:
     )
 
 
+def sound_streams(source: "InputContainer") -> list[Any]:
+    """Returns the sound tracks that belong together, such as a screen recorder's speakers and microphone.
+
+    A track in another language than the first, or a commentary, is played instead of the first, and would talk over it.
+    """
+    import av
+
+    kinds = av.stream.Disposition
+    alternative = kinds.dub | kinds.comment | kinds.visual_impaired | kinds.hearing_impaired
+    first = source.streams.audio[:1]
+    others = source.streams.audio[1:] if source.format.name.partition(",")[0] in WITH_TRACKS else ()
+    return [
+        *first,
+        *(
+            each
+            for each in others
+            if each.codec_context is not None
+            and not each.disposition & alternative
+            and (each.language or "und") in ("und", first[0].language)
+        ),
+    ][:_MOST_SOUND_TRACKS]
+
+
 def declared_seconds(source: "InputContainer", stream: Any = None) -> float | None:
     if stream is not None and stream.duration:
         return float(stream.duration * stream.time_base)
@@ -72,17 +100,36 @@ def tracks(blob: Blob) -> Tracks:
     with container(blob) as source:
         found = _tags(source)
         has_sound, has_video = bool(source.streams.audio), video_stream(source) is not None
-        return Tracks(has_sound, has_video, declared_seconds(source), _taken_at(found), _about(found))
+        about = _about(found) | ({"sound_tracks": count} if (count := len(sound_streams(source))) > 1 else {})
+        return Tracks(has_sound, has_video, declared_seconds(source), _taken_at(found), about)
 
 
 def _tags(source: "InputContainer") -> dict[str, str]:
     """Returns the container's tags. Ogg keeps its tags on the audio stream."""
     holders: list[Any] = [*source.streams.audio[: source.format.name == "ogg"], source]
-    return {
-        name.lower().removeprefix(_APPLE): value.encode(errors="surrogateescape").decode(errors="replace")
-        for each in holders
-        for name, value in each.metadata.items()
+    found = {
+        name.lower().removeprefix(_APPLE): value for each in holders for name, value in each.metadata.items()
     }
+    old = {
+        name: written
+        for name, value in found.items()
+        if (written := _in_code_page(value, source.format.name))
+    }
+    # The tags are judged together, because one is too short to tell its code page.
+    together = b"\n".join(old.values())
+    encoding = text.encoding_of(together) if _NOT_WESTERN.search(together) else "cp1252"
+    return found | {name: written.decode(encoding, "replace") for name, written in old.items()}
+
+
+def _in_code_page(value: str, container_name: str) -> bytes | None:
+    """Returns a tag's bytes if they may be in an old code page.
+
+    FFmpeg passes on the bytes of tags that declare no encoding. Old taggers declare Latin-1 in ID3, whatever they write.
+    """
+    if re.search("[\udc80-\udcff]", value):
+        return value.encode(errors="surrogateescape")
+    is_latin_1 = container_name in ("mp3", "aac") and not value.isascii() and max(value) <= "\xff"
+    return value.encode("latin-1") if is_latin_1 else None
 
 
 def _taken_at(found: dict[str, str]) -> str | None:

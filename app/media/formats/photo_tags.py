@@ -58,7 +58,9 @@ def summary(found: Found) -> tuple[str | None, Metadata]:
     if any(comment.endswith("Screenshot") for comment in found["comment"]):  # As Apple's systems write it.
         about["screenshot"] = True
     with suppress(ValueError, IndexError):
-        about |= tags.position(_xmp_degrees(found["lat"][0]), _xmp_degrees(found["lon"][0]))
+        about |= tags.position(
+            *(_xmp_degrees(found[axis][0], first(f"{axis}_side")) for axis in ("lat", "lon"))
+        )
     return _taken_at(found), about
 
 
@@ -133,11 +135,18 @@ def _degrees(parts: Any, side: str) -> float:
     )
 
 
-def _xmp_degrees(written: str) -> float:
-    """Parses an XMP coordinate, such as 38,42.5N, into degrees."""
-    written = written.strip()
-    side = written[-1].upper() if written[-1].isalpha() else "N"
-    return _degrees(written.rstrip("NSEWnsew").split(","), side)
+def _xmp_degrees(written: str, stated_side: str | None) -> float:
+    """Parses an XMP coordinate, such as 38,42.5N or -87.6233, into degrees. Some programs give the side in a field of its own."""
+    written = written.strip().upper()
+    side = (
+        written[-1]
+        if written[-1].isalpha()
+        else "S"
+        if written[0] == "-"
+        else (stated_side or "N").strip().upper()[0]
+    )
+    parts = re.split("[, ]+", written.strip("NSEW+- "))
+    return _degrees(parts, side)
 
 
 def _exif_position(gps: dict[int, Any]) -> Metadata:

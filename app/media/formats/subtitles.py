@@ -39,6 +39,8 @@ def _cues(written: str) -> list[TimedText]:
     import pysubs2
 
     is_vtt = written.lstrip().startswith("WEBVTT")
+    # Automatic captions time each word, and pysubs2 takes any line with two times in it for the start of a cue.
+    written = re.sub(r"<\d[\d:]{2,12}[.,]\d{1,3}>", "", written)
     # Only the cues are kept, since pysubs2 would read comments, styles and the next cue's name as spoken words.
     if is_vtt:
         blocks = (re.search(r"(?ms)^[\d:. \t]{1,40}-->.*", block) for block in re.split(r"\n\n+", written))

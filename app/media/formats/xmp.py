@@ -25,6 +25,8 @@ _FIELDS = {
         "UserComment": "comment",
         "GPSLatitude": "lat",
         "GPSLongitude": "lon",
+        "GPSLatitudeRef": "lat_side",
+        "GPSLongitudeRef": "lon_side",
     },
     "ns.adobe.com/photoshop/1.0": {"DateCreated": "created"},
     "ns.adobe.com/xap/1.0": {"CreateDate": "digitised"},

@@ -1,6 +1,7 @@
 """PDFs, photos and recordings, as people's devices really save them."""
 
 import io
+import re
 import struct
 
 import numpy as np
@@ -115,6 +116,7 @@ def with_iptc(**numbered):
     return b"\xff\xd8\xff\xed" + struct.pack(">H", len(segment) + 2) + segment + jpeg()[2:]
 
 
+SIDES = b'e:GPSLatitude="38,42.6" e:GPSLatitudeRef="N" e:GPSLongitude="9.14" e:GPSLongitudeRef="West"'
 SYDNEY = {"city": "Sydney", "region": "New South Wales", "country": "Australia", "country_code": "AU"}
 LISBON = {"city": "Lisbon", "region": "Lisbon", "country": "Portugal", "country_code": "PT"}
 SOUND = files.tones(330, seconds=2, rate=48_000)
@@ -122,6 +124,10 @@ FACTS = {
     "gps": (
         jpeg(gps={1: "N", 2: (38.0, 42.0, 36.0), 3: "W", 4: (9.0, 8.0, 24.0)}),
         {"lat": 38.71, "lon": -9.14, "place": LISBON},
+    ),
+    "sides in fields of their own": (
+        jpeg(xmp=re.sub(rb"e:Date.*E\"", SIDES, XMP)),
+        {"lat": 38.71, "lon": -9.14, "place": LISBON, "tags": ["fête", "harbour"]},
     ),
     "no fix": (jpeg(gps={1: "N", 2: (0.0, 0.0, 0.0), 3: "E", 4: (0.0, 0.0, 0.0)}), {}),
     "caption": (jpeg(caption="Première neige".encode()), {"caption": "Première neige"}),

@@ -57,6 +57,12 @@ READ_AS = {
     ),
     "settings.json": (b'{"a": 1, // why\n}', '{"a": 1, // why\n}'),
     "a.ipynb": (json.dumps(NOTEBOOK).encode(), "# Rainfall\nplot(mm)\n\n<Figure>"),
+    "rolling.vtt": (
+        b"WEBVTT\n\n00:00:01.000 --> 00:00:02.000\nnow<00:00:01.300><c> stir</c><00:00:01.600><c> well</c>\n\n"
+        b"00:00:02.000 --> 00:00:02.010\nnow stir well\n \n\n"
+        b"00:00:02.010 --> 00:00:04.000\nnow stir well\nand<00:00:02.500><c> then</c><00:00:03.000><c> serve</c>\n",
+        "now stir well\nand then serve",
+    ),
     "a.vtt": (
         b"WEBVTT\n\nNOTE not this\n\nintro\n00:01.000 --> 00:02.000 align:start\n<v Host>Tea &amp; <i>cake</i>\n\n"
         b"next\n00:03.000 --> 00:04.000\n42\n",

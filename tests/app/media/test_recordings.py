@@ -1,6 +1,8 @@
+import io
 import tracemalloc
 from contextlib import closing
 
+import av
 import numpy as np
 import pytest
 import soundfile
@@ -38,7 +40,7 @@ def test_a_tag_that_is_not_utf8_does_not_cost_the_file(tmp_path, container):
     content = clip(container, [photo()], HIGH, tags={"title": "CafX au lait", "comment": "Crème"})
     (path := tmp_path / "clip").write_bytes(content.replace(b"CafX", "Café".encode("latin-1")))
     facts = formats.file_facts(path, "clip", Limits())
-    assert (facts.about["title"], facts.about["caption"]) == ("Caf\ufffd au lait", "Crème")
+    assert (facts.about["title"], facts.about["caption"]) == ("Café au lait", "Crème")
     assert [each.modality for each in formats.sections(path, facts.type, Limits())] == ["video", "audio"]
 
 
@@ -95,3 +97,28 @@ def test_a_phone_video_is_turned_upright(tmp_path):
     with closing(formats.decoder(path, "video/mp4", Limits())) as decoder:
         picture = decoder.picture(scene.span)
     assert np.abs(np.asarray(picture, float) - np.asarray(photo())).mean() < 5
+
+
+def with_tracks(container, *tracks):
+    """Each track is its samples at 48 kHz and its language."""
+    file = io.BytesIO()
+    with av.open(file, "w", container) as output:
+        streams = [output.add_stream("aac", 48_000, layout="mono") for _ in tracks]
+        for stream, (_, language) in zip(streams, tracks, strict=True):
+            stream.metadata["language"] = language
+        for stream, (samples, _) in zip(streams, tracks, strict=True):
+            frame = av.AudioFrame.from_ndarray(samples[None], "flt", "mono")
+            frame.sample_rate, frame.pts = 48_000, 0
+            output.mux(stream.encode(frame))
+            output.mux(stream.encode())
+    return file.getvalue()
+
+
+@pytest.mark.parametrize("container", ["matroska", "mp4"])
+def test_sound_tracks_are_added_up_but_another_language_is_not(container):
+    silence, microphone, dubbed = 0 * HIGH, tones(880, seconds=2, rate=48_000), tones(1500, rate=48_000)
+    content = with_tracks(container, (silence, "eng"), (dubbed, "fra"), (HIGH, "eng"), (microphone, "und"))
+    samples = np.concatenate(list(audio.samples(content, 16_000, Limits())))
+    assert len(samples) == pytest.approx(32_000, abs=1000)
+    loudness = np.abs(np.fft.rfft(samples[:16_000])) / 8000
+    assert loudness[[440, 880, 1500]] == pytest.approx([0.4, 0.4, 0], abs=0.05)
