@@ -158,7 +158,7 @@ class _Attempt:
             sound = []
             for (index, item), before in placed:
                 try:
-                    sound.append(RequestItem(index, self._prepared(preparer, item, before)))
+                    sound.append(RequestItem(index, self._prepared(preparer, item, before, index)))
                 except InvalidInput as error:
                     if item.origin.inside and item.origin.media:
                         sound.append(RequestItem(index, self._refused(item, error.message)))
@@ -251,7 +251,7 @@ class _Attempt:
             self._refused_files.add(index)
             self._failed.append(Failure(index, self._accepted.files[index].id, error.message))
 
-    def _prepared(self, preparer: Preparer, item: Item, before: Item | None) -> Item:
+    def _prepared(self, preparer: Preparer, item: Item, before: Item | None, index: int) -> Item:
         """Returns the item, read into parts if that must happen before the commit, and otherwise unread."""
         if item.origin.name_only:
             return self._refused(item, item.origin.refusal) if item.origin.media else item
@@ -267,6 +267,9 @@ class _Attempt:
         is_stored = before is not None and before.digest == item.digest
         is_stored &= before is not None and before.origin.has_secret == item.origin.has_secret
         is_stored &= before is not None and has_same_corrections(before, item)
+        is_stored &= not (
+            item.origin.is_file and index in self._versions and self._versions[index].reads_again
+        )
         if before and is_stored and not self._read_all and (before.status == "ready" or not self._wait):
             return item
         for medium in item.origin.media:

@@ -1,6 +1,7 @@
 """Gives their facts to the files that an earlier release stored, in the background. Nothing is embedded again."""
 
 import logging
+import re
 import time
 from collections.abc import Container
 from contextlib import closing, suppress
@@ -19,7 +20,7 @@ from index.queue import work_queue
 from index.queue.work_queue import Queue, Work
 from index.records import catalog, edits
 from index.records.snapshot import read_items
-from index.records.types import Item, Metadata, Stage
+from index.records.types import Item, Metadata, Stage, strings_in
 
 log = logging.getLogger(__name__)
 
@@ -27,6 +28,7 @@ _ITEMS_AT_ONCE = 500
 _READING_SECONDS = 0.5  # After this long, a step stops reading and stores what it has read.
 _SECONDS_BETWEEN_STEPS = 0.01  # Lets a waiting writer take the lock.
 _SECONDS_AFTER_A_FAULT = 10
+_NOT_ASCII = re.compile("[^!-~]")
 
 
 class FactReview:
@@ -97,10 +99,10 @@ class FactReview:
             items = read_items(db, [each.item for each in work if headers[each]], text=False)
             for each in (each for each in work if each.item in items):
                 item = items[each.item]
-                if news := _news(item, headers[each], edits.edited_facts(db, item)):
+                if facts := news(item, headers[each], edits.edited_facts(db, item)):
                     with suppress(InvalidInput):
                         values = check_metadata(
-                            item.metadata | {"_file": item.about | news}, self._service.limits
+                            item.metadata | {"_file": item.about | facts}, self._service.limits
                         )
                         writer.set_metadata(each.item, values, keeps_version=True)
             writer.facts.refresh([each.item for each in work])
@@ -108,7 +110,7 @@ class FactReview:
             change.effects.touched_items.extend(each.item for each in work)
 
 
-def _news(item: Item, header: Metadata, edited: Container[str] | None) -> Metadata:
+def news(item: Item, header: Metadata, edited: Container[str] | None) -> Metadata:
     """Returns the facts in `header` that the item lacks, or that an earlier reader got wrong."""
     is_new = partial(_is_new, item, header)
     return (
@@ -121,14 +123,24 @@ def _news(item: Item, header: Metadata, edited: Container[str] | None) -> Metada
 def _is_new(item: Item, header: Metadata, name: str) -> bool:
     """A stored value that no earlier reader could have given came from a client, and is kept."""
     about = item.about
-    if name == "place":
-        has_same_position = all(about.get(each, header[each]) == header[each] for each in ("lat", "lon"))
+    if name == "place" and {"lat", "lon"} <= header.keys():
+        has_same_position = all(
+            about.get(each, header[each]) in (header[each], abs(header[each])) for each in ("lat", "lon")
+        )
         stored = about.get(name, {"country": ""})
         return (
             has_same_position and isinstance(stored, dict) and "country" in stored and stored != header[name]
         )
     if name not in about:
         return True
+    stored, read = about[name], header[name]
+    if name in ("lat", "lon"):  # Earlier readers missed a hemisphere that XMP gives in a field of its own.
+        return isinstance(read, float) and stored == -read > 0
+    if isinstance(stored, str | list) and stored != read and not str(stored).isascii():
+        # Earlier readers took some tags for another code page, which changed only the letters outside ASCII.
+        return _NOT_ASCII.sub("", "".join(strings_in(stored))) == _NOT_ASCII.sub(
+            "", "".join(strings_in(read))
+        )
     if name not in ("taken_at", "date") or not (
         (old := parsed(about[name])) and (new := parsed(header[name]))
     ):

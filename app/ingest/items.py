@@ -158,6 +158,20 @@ def _file_items(
         )
 
 
+def items_of_member(
+    outer: Submitted, stored: Item, file: StagedFile, staging: Staging, limits: Limits
+) -> Iterator[Item]:
+    """Yields the unread items of an archive's member that is stored as the item `stored`, with the bytes `file`."""
+    # A message's number in its mailbox is the only fact that a member has from its archive.
+    about = {"message": stored.about["message"]} if "message" in stored.about else {}
+    member = Unpacked(stored.origin.inside, about, file)
+    unpacker = Unpacker(staging, limits, file.size, keeps=True, include_secrets=outer.include_secrets)
+    with suppress(InvalidInput):
+        member = replace(member, facts=formats.file_facts(file.path, member.name, limits))
+    for each in unpacker.files(member, member.name) if member.facts else ():
+        yield from _member_items(outer, each, limits, keeps=True)
+
+
 def as_refused(item: Item, cause: str | None, *, keeps: bool = False) -> Item:
     """Returns a member's item reduced to its name, with no content.
 

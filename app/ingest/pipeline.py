@@ -153,16 +153,24 @@ class Commit:
         """Writes the entries, and returns the keys of their items."""
         keys = set[int]()
 
-        def destination(entry: _Entry) -> tuple[Draft | None, Requester | None]:
-            return self._drafts.get(entry.request_index), self._requester_of(entry.request_index)
+        def destination(entry: _Entry) -> tuple[Draft | None, Requester | None, bool]:
+            index, version = entry.request_index, self._versions.get(entry.request_index)
+            is_read_again = bool(version and version.reads_again and entry.item.origin.is_file)
+            return self._drafts.get(index), self._requester_of(index), is_read_again
 
-        for (draft, requester), some in groupby(entries, destination):
+        for (draft, requester, is_read_again), some in groupby(entries, destination):
             # Rows of two watched tables may share an id, which one write may not repeat.
             while batch := {entry.item.id: entry for entry in islice(some, ITEMS_IN_A_STEP)}:
                 for _, index, item in batch.values():
                     item.source = self._versions[index].source if index in self._versions else None
                 items = [entry.item for entry in batch.values()]
-                written = writer.put(items, requester, unread_replaces=self._unread_replaces, draft=draft)
+                written = writer.put(
+                    items,
+                    requester,
+                    unread_replaces=self._unread_replaces,
+                    draft=draft,
+                    are_read_again=is_read_again,
+                )
                 self.outcomes.update(outcome for _, outcome in written.values())
                 keys.update(key for key, _ in written.values())
                 if requester and requester.job:

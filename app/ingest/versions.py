@@ -1,7 +1,7 @@
 """A new version of a file, uploaded or watched: its items take the user's edits, and then replace the old items."""
 
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Container, Iterable, Iterator
 from dataclasses import dataclass, replace
 from functools import partial
 from itertools import chain, groupby, islice
@@ -12,15 +12,19 @@ from msgspec import structs
 from app.ingest.accept import SentFile
 from app.runtime.spool import Spool
 from app.runtime.staging import Staging
-from index.records import catalog, edits, row_keys, sources
+from index.records import catalog, edits, outdated_files, row_keys, sources
 from index.records.edits import Edit, FileEdits
 from index.records.hidden_versions import Undo
+from index.records.outdated_files import Outdated
+from index.records.row_keys import RowKey
 from index.records.snapshot import items_by_id
 from index.records.types import Item, is_default_id, own_metadata, same_metadata
 from index.records.watched_files import File, id_of
 from index.storage.database import Connection
 
 _ROWS_AT_ONCE = 1000
+
+_Member = tuple[str, ...]  # As in `Origin.inside`.
 
 
 class _Inheritance(NamedTuple):
@@ -43,11 +47,62 @@ class _Sheet:
         return (row for row in chain.from_iterable(self.rows) if row.about.get("sheet") == self.name)
 
 
+class _EarlierReading:
+    """The stored items of a file whose bytes have not changed, but which an improved reader may give other names and cells."""
+
+    def __init__(self, db: Connection, source: int | None) -> None:
+        self._hashes: dict[_Member, str | None] = {}
+        self._row_counts: dict[_Member, object] = {}
+        self._members: dict[str | None, list[_Member]] = defaultdict(list)
+        for item in edits.items_of(db, sources.item_keys(db, source) if source else [], text=False):
+            if item.row_number is None:
+                self._hashes[item.origin.inside] = _sha256_of(item)
+                self._members[_sha256_of(item)].append(item.origin.inside)
+            else:
+                self._row_counts[item.origin.inside] = item.about.get("rows")
+
+    def had_own_item(self, member: _Member) -> bool:
+        return member in self._hashes
+
+    def had_rows(self, member: _Member) -> bool:
+        return member in self._row_counts
+
+    def former_names(self, item: Item) -> list[_Member]:
+        """Returns the stored members that have the bytes of this one, if none has its name."""
+        sha256, inside = _sha256_of(item), item.origin.inside
+        return self._members.get(sha256, []) if sha256 and inside not in self._hashes else []
+
+    def same_rows(
+        self, member: _Member, keys: dict[int, RowKey], rows: _Sheet, added: Collection[str]
+    ) -> dict[int, RowKey]:
+        """Finds rows by their position, which is safe only because the bytes are the same."""
+        if not keys or not isinstance(before := self._row_counts.get(member), int):
+            return {}
+        # A sheet numbers its own rows. In other tables, a first row that was taken for a header shifts the rest.
+        shift = next(iter(rows)).about["rows"] - before if rows.name is None else 0
+        wanted = {key.number + shift: number for number, key in keys.items() if key.sheet == rows.name}
+        columns = row_keys.unique_columns(rows, added)
+        return {
+            wanted[row.row_number]: row_keys.key_of(row, columns, added)
+            for row in rows
+            if row.row_number in wanted
+        }
+
+
+def _sha256_of(item: Item) -> str | None:
+    return next((medium.sha256 for medium in item.origin.media), None)
+
+
 class NewVersion:
     """Pass the file's items through `edited` before they are read, and then give the version to a `Commit`."""
 
     def __init__(
-        self, db: Connection, look_up: Callable[[Connection], _Inheritance], upload: SentFile | None
+        self,
+        db: Connection,
+        look_up: Callable[[Connection], _Inheritance],
+        upload: SentFile | None,
+        *,
+        reads_again: bool = False,
     ) -> None:
         self._look_up, self._upload = look_up, upload
         self._found = look_up(db)
@@ -59,10 +114,20 @@ class NewVersion:
         self._shown: set[int] = set()  # The indexes in `_edits` of the edits applied to this version's items.
         self._edited_ids: set[str] = set()
         self._by_member = {edit.member: n for n, edit in enumerate(self._edits) if not edit.row}
-        self._by_table: dict[tuple[str, ...], list[int]] = defaultdict(list)
+        self._by_table: dict[_Member, list[int]] = defaultdict(list)
         for number, edit in enumerate(self._edits):
             self._by_table[edit.member] += [number] * bool(edit.row)
-        self._has_own_item = False
+        self._with_own_item: set[_Member] = (
+            set()
+        )  # The file and the members that are no table and no archive.
+        self._loses_corrections = False
+        # Whether its items replace the stored ones even where the bytes are the same, because a reader has improved.
+        source = self._found.source
+        self.reads_again = reads_again or bool(
+            upload and outdated_files.state_of(db, source) is Outdated.LACKS_BYTES
+        )
+        is_same = reads_again or (upload and source and sources.get(db, source).sha256 == upload.sha256)
+        self._earlier = _EarlierReading(db, source if is_same and self._edits else None)
         # If set, the keys of the only stored items that this version may remove.
         self.replaces: list[int] | None = None
         self.source = self._found.source  # The key of the file's record. A new file gets one in `store`.
@@ -78,6 +143,33 @@ class NewVersion:
         """Starts a version of a watched file. If it `is_new` at its path, it takes the edits of a missing file with its bytes."""
         return cls(
             db, partial(_inheritance_of_watched, collection=collection, file=file, is_new=is_new), None
+        )
+
+    @classmethod
+    def of_stored(cls, db: Connection, source: int) -> Self:
+        """Starts a new reading of a stored file's bytes."""
+
+        def look_up(db: Connection) -> _Inheritance:
+            return _Inheritance(source, own := edits.load(db, source), own)
+
+        return cls(db, look_up, None, reads_again=True)
+
+    @property
+    def sent_title(self) -> str | None:
+        return self._sent.title
+
+    @property
+    def loses_edits(self) -> bool:
+        """Whether an edit that applied to the stored items applies to none of this version's."""
+        return self._loses_corrections or any(
+            edit.waiting_since is None and number not in self._shown
+            for number, edit in enumerate(self._edits)
+        )
+
+    def keep_edits_of(self, members: Container[_Member]) -> None:
+        """Keeps the edits of members in force whose stored items stay, though they do not pass through `edited`."""
+        self._shown.update(
+            n for n, edit in enumerate(self._edits) if edit.member in members and not edit.waiting_since
         )
 
     @property
@@ -127,15 +219,22 @@ class NewVersion:
             yield from items
             return
         for (member, is_table), some in groupby(items, lambda i: (i.origin.inside, i.row_number is not None)):
-            self._has_own_item |= not member and not is_table
+            self._with_own_item |= set() if is_table else {member}
             if is_table and self._by_table[member]:
                 yield from self._edited_rows(member, some, staging)
             else:
-                yield from (
-                    self._applied(item, None if is_table else self._by_member.get(member)) for item in some
-                )
+                yield from (self._applied(item, None if is_table else self._edit_of(item)) for item in some)
 
-    def _edited_rows(self, member: tuple[str, ...], rows: Iterator[Item], staging: Staging) -> Iterator[Item]:
+    def _edit_of(self, item: Item) -> int | None:
+        """Returns the index of a member's edit. The edit follows a member whose name is now read differently."""
+        member = item.origin.inside
+        for former in self._earlier.former_names(item):
+            if member not in self._by_member and former in self._by_member:
+                self._by_member[member] = number = self._by_member.pop(former)
+                self._edits[number] = structs.replace(self._edits[number], member=member)
+        return self._by_member.get(member)
+
+    def _edited_rows(self, member: _Member, rows: Iterator[Item], staging: Staging) -> Iterator[Item]:
         # `sheets` has each sheet's column names.
         spool, sheets = Spool[Item](staging), defaultdict[object, set[str]](set)
         while batch := list(islice(rows, _ROWS_AT_ONCE)):
@@ -149,8 +248,17 @@ class NewVersion:
             own = {
                 number: key for number, key in keys.items() if key.sheet == sheet or key.sheet not in sheets
             }
-            for number, key in row_keys.match(own, _Sheet(spool, sheet), added).items() if own else ():
-                self._edits[number] = structs.replace(self._edits[number].given_columns(columns), row=key)
+            found = row_keys.match(own, _Sheet(spool, sheet), added) if own else {}
+            left = {n: key for n, key in own.items() if n not in found and not self._edits[n].waiting_since}
+            taken = {key.number for key in found.values()}
+            by_position = self._earlier.same_rows(member, left, _Sheet(spool, sheet), added)
+            found |= {number: key for number, key in by_position.items() if key.number not in taken}
+            for number, key in found.items():
+                edit = self._edits[number].given_columns(columns)
+                # The row's text may read differently now, but it is still the text that was corrected.
+                words = edit.corrections.get(own[number].text) if self._earlier.had_rows(member) else None
+                corrections = edit.corrections | ({key.text: words} if words else {})
+                self._edits[number] = structs.replace(edit, row=key, corrections=corrections)
                 by_place[sheet, key.number] = number
                 del keys[number]
         for row in chain.from_iterable(spool):
@@ -164,15 +272,20 @@ class NewVersion:
             self._shown.add(number)
             self._edited_ids.add(item.id)
         # A table or an archive has no item of its own, so each of its items shows the edits of the whole file.
-        if not self._has_own_item and (whole := self._by_member.get(())) is not None:
-            self._shown.add(whole)
-            edit = edit.over(structs.replace(self._edits[whole], corrections={}))
-        if edit.title is None and item.title is None and not (self._has_own_item and item.origin.inside):
+        inside = item.origin.inside
+        for holder in (inside[:depth] for depth in range(len(inside), -1, -1)):
+            if holder not in self._with_own_item and (whole := self._by_member.get(holder)) is not None:
+                self._shown.add(whole)
+                self._loses_corrections |= self._earlier.had_own_item(holder) and bool(
+                    self._edits[whole].corrections
+                )
+                edit = edit.over(structs.replace(self._edits[whole], corrections={}))
+        if edit.title is None and item.title is None and not (() in self._with_own_item and inside):
             edit = structs.replace(edit, title=self._defaults.title)
         item = replace(item, metadata=self._defaults.metadata | item.metadata)
         return item if edit.is_empty else edits.applied(item, edit)
 
-    def _drop_corrections(self, member: tuple[str, ...]) -> None:
+    def _drop_corrections(self, member: _Member) -> None:
         """Drops the corrections of a withheld member and of all inside it, since corrected text would still reveal the secret."""
         for number, edit in enumerate(self._edits):
             if edit.member[: len(member)] == member:
@@ -237,6 +350,8 @@ class NewVersion:
         )
         if (own := FileEdits(self._sent, tuple(now))) != found.own:
             edits.store(db, source, own)
+        if self._upload and self.reads_again:
+            outdated_files.mark(db, [source], Outdated.NO)
         self.source = source
         return source
 

@@ -16,6 +16,7 @@ from app.ingest.embed import Decoders, PartEmbedder
 from app.ingest.fact_review import FactReview
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
+from app.ingest.rereader import Rereader
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.models.embedder.scheduler import Priority, Scheduler
 from app.models.inference.model import probe, space_of
@@ -352,9 +353,15 @@ async def work(service: Service, progress: Progress, recogniser: Recogniser) -> 
     """Runs until it is cancelled."""
     scheduler = await service.model.ready(patience=None)
     annotator = Annotator(service, scheduler.embedder, recogniser, progress)
-    review = FactReview(service)
+    review, rereader = FactReview(service), Rereader(service, scheduler.embedder)
+
+    def on_look() -> None:
+        annotator.wake()
+        rereader.wake()
+
     try:
-        await Worker(service, scheduler, progress, annotator.wake, review.wake).run()
+        await Worker(service, scheduler, progress, on_look, review.wake).run()
     finally:
+        await service.pools.background.run(rereader.close)
         await service.pools.background.run(review.close)
         await service.pools.background.run(annotator.close)

@@ -8,7 +8,7 @@ import msgspec
 
 from app.service import Service
 from index.queue import work_queue
-from index.records import edits, folders, sources, watched_files
+from index.records import edits, folders, outdated_files, sources, watched_files
 from index.records.edits import FileEdits
 from index.records.types import Annotations, Modality, Origin, Settings, Space, Span, Stage, TextSource
 from index.storage import originals
@@ -24,6 +24,7 @@ class ExportedFile(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     sha256: str | None = None
     missing_since: float | None = None
     edits: FileEdits = FileEdits()
+    is_outdated: bool = False  # Whether its reader has improved since it was read.
 
 
 class Header(msgspec.Struct, omit_defaults=True):
@@ -81,7 +82,13 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
             damaged,
             watched,
             [
-                ExportedFile(each.id, each.sha256, each.missing_since, edits.load(view.db, each.key))
+                ExportedFile(
+                    each.id,
+                    each.sha256,
+                    each.missing_since,
+                    edits.load(view.db, each.key),
+                    bool(outdated_files.state_of(view.db, each.key)),
+                )
                 for each in sources.every(view.db, name)
             ],
             all(each.collection != collection.key for each in work_queue.queues(view.db, [Stage.FACTS])),

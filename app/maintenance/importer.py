@@ -18,8 +18,9 @@ from index.errors import Conflict, InvalidInput, TooLarge, located, shown
 from index.filters import metadata
 from index.queue import work_queue
 from index.queue.work_queue import Requester
-from index.records import catalog, edits, inputs, sources
+from index.records import catalog, edits, inputs, outdated_files, sources
 from index.records.item_writer import ItemWriter, WriteOutcome
+from index.records.outdated_files import Outdated
 from index.records.types import BOX, Annotations, Item, Metadata, Part, box_of
 from index.storage import format_2
 from index.storage.originals import SHA256
@@ -95,6 +96,7 @@ def _store(
         if file.id in owners:
             keys[file.id] = sources.put_upload(db, name, file.id, file.sha256)
             edits.store(db, keys[file.id], file.edits)
+            outdated_files.mark(db, [keys[file.id]], Outdated.DUE if file.is_outdated else Outdated.NO)
         # The export has only this file's edits. If the file is present in the collection, it keeps its own edits.
         elif not stored or stored.missing_since:
             edits.store(db, key := sources.put_upload(db, name, file.id, file.sha256), file.edits)

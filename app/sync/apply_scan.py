@@ -2,10 +2,10 @@
 
 from collections.abc import Container, Iterable, Iterator, Sequence
 
+from app.ingest import locations
 from app.ingest.versions import as_sent
 from app.runtime.spool import Spool
 from app.runtime.staging import Staging
-from app.sync import locations
 from app.sync.context import FolderContext
 from app.sync.moves import Move
 from index.change import Change

@@ -7,6 +7,7 @@ from collections.abc import Callable, Generator, Iterator
 from contextlib import suppress
 from itertools import groupby, islice, takewhile
 
+from app.ingest import locations
 from app.ingest.faults import is_shortage, killed_the_server
 from app.ingest.items import Submitted, items_of
 from app.ingest.pipeline import Preparer
@@ -18,7 +19,6 @@ from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
 from app.models.embedder.interface import Abandoned, Embedder
 from app.runtime.spool import Spool
 from app.runtime.staging import StagedFile, Staging
-from app.sync import locations
 from app.sync.context import FolderContext
 from app.sync.opened_files import OpenedFile, store_opened
 from app.sync.secret_review import SecretReview

@@ -4,11 +4,12 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 
+from app.ingest import locations
 from app.ingest.accept import RequestItem
 from app.ingest.pipeline import Commit
 from app.ingest.versions import NewVersion
 from app.runtime.spool import Spool
-from app.sync import apply_scan, locations
+from app.sync import apply_scan
 from app.sync.context import FolderContext
 from app.sync.secret_review import SecretReview
 from index.change import Change

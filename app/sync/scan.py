@@ -8,8 +8,9 @@ from functools import partial
 from itertools import chain
 from typing import TypeVar
 
+from app.ingest import locations
 from app.media import secret_files
-from app.sync import apply_scan, deletion_guard, locations, moves
+from app.sync import apply_scan, deletion_guard, moves
 from app.sync.context import FolderContext
 from app.sync.deletion_guard import Held, first_among
 from app.sync.lister import Lister, Listing, Wanted, joined

@@ -63,7 +63,9 @@ def _described(space: Space, settings: Settings, item: Item, part: Part) -> tupl
     span = part.span or {}
     figure = ("picture", int(span["picture"])) if "picture" in span else map(float, box_of(span))
     start = int(span.get("page", 1)), float(span.get("start_s", 0)), *figure
-    return part.modality, item.origin.media[part.medium].sha256, start, budget
+    # The sum of several sound tracks is another input than the first of them.
+    tracks = [count] if part.modality == "audio" and (count := item.about.get("sound_tracks")) else []
+    return part.modality, item.origin.media[part.medium].sha256, start, budget, *tracks
 
 
 def expected_tokens(settings: Settings, item: Item, part: Part) -> int:

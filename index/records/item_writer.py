@@ -79,10 +79,12 @@ class ItemWriter:
         *,
         unread_replaces: bool = False,
         draft: Draft | None = None,
+        are_read_again: bool = False,
     ) -> dict[str, Written]:
         """Adds or replaces items, and queues their remaining work for `requester`. An id may appear only once in a call.
 
-        With a `draft`, the new items are hidden in it, and nothing that can be found changes yet.
+        With a `draft`, the new items are hidden in it, and nothing that can be found changes yet. Items that
+        `are_read_again` replace the stored ones even if their content is the same.
 
         Raises Stale if an unread item would replace different content, unless `unread_replaces` is set. With no `requester`,
         it also raises Stale unless each unread item is already stored and ready.
@@ -96,7 +98,7 @@ class ItemWriter:
             key, before = stored.get(item.id, (0, None))
             if item.expected_version not in (None, before.version if before else ""):
                 raise Stale
-            is_same = before is not None and _same_content(before, item)
+            is_same = before is not None and not are_read_again and _same_content(before, item)
             if item.parts is None and not (
                 item.origin.name_only and (item.origin.inside or item.origin.withheld)
             ):

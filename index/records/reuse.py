@@ -1,6 +1,6 @@
 """Finds work that has been done before, in any collection."""
 
-from index.records import annotations, catalog, watched_files
+from index.records import annotations, catalog, outdated_files, watched_files
 from index.records.inputs import Content
 from index.records.snapshot import read_items, read_parts
 from index.records.types import Annotations, Corrections, Item, Origin, Settings, Space
@@ -75,6 +75,8 @@ def same_content(db: Connection, space: Space, settings: Settings, item: Item) -
         # The digest covers what the client sent, so it distinguishes a client's title from a title read from the document.
         origin = Origin(item.origin.media, other.origin.filename, other.origin.segments)
         if not other.part_count or Content(item.title, text, origin).digest() != other.digest:
+            continue
+        if outdated_files.state_of(db, other.source):
             continue
         collection = catalog.by_key(db, scalar(db, "SELECT collection FROM items WHERE key = ?", key))
         if (

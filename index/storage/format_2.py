@@ -12,9 +12,10 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec import structs
 
-from index.records import catalog, edits, row_keys, sources, watched_files
+from index.records import catalog, edits, outdated_files, row_keys, sources, watched_files
 from index.records.edits import Edit, FileEdits
 from index.records.inputs import Content
+from index.records.outdated_files import Outdated
 from index.records.snapshot import corrections_of
 from index.records.types import Corrections, Item, Metadata, Origin, is_default_id, own_metadata
 from index.storage.database import LISTED, Connection, listed, scalar
@@ -47,6 +48,7 @@ def assign_sources(
         source = sources.put_upload(db, collection, source_id, sha256)
         db.execute(f"UPDATE items SET source = ? WHERE key IN {LISTED}", (source, listed(own)))
         edits.store(db, source, _edits_of(db, own, patches))
+        outdated_files.mark(db, [source], Outdated.DUE)
 
 
 def _hash_in(item: Item) -> str | None:
