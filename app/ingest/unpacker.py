@@ -1,4 +1,4 @@
-"""Walks through the files inside an archive, a mailbox, a message or a PDF, and those inside them."""
+"""Walks through the files inside an archive, a mailbox, a message or a document, and those inside them."""
 
 import logging
 from collections.abc import Callable, Iterator
@@ -6,6 +6,7 @@ from contextlib import ExitStack
 from dataclasses import dataclass, field, replace
 
 from app.media import formats, secret_files
+from app.media.formats import known
 from app.media.formats.archives import Bomb, check_unpacked
 from app.media.reader import Facts, Member
 from app.runtime.limits import Limits
@@ -42,8 +43,11 @@ class Unpacked:
 
 
 def has_members(media_type: str) -> bool:
-    """Whether a file of this type may have members."""
-    return formats.family(media_type) in ("archive", "mail", "pages")
+    """Whether a file of this type may have members. `Facts.has_attachments` tells whether a document has any."""
+    row = known.BY_TYPE.get(media_type)
+    return bool(
+        row and (row.family in ("archive", "mail", "pages") or (row.family == "document" and row.is_native))
+    )
 
 
 class Unpacker:
@@ -103,8 +107,8 @@ class Unpacker:
         path, media_type = outer.staged.path, outer.facts.type
         sizes = list(formats.member_sizes(path, media_type, self._limits))
         self._check(self._bytes + sum(sizes), self._count + len(sizes))
-        known = outer.about | outer.facts.about
-        handed_down = {name: known[name] for name in _HANDED_DOWN if name in known}
+        about = outer.about | outer.facts.about
+        handed_down = {name: about[name] for name in _HANDED_DOWN if name in about}
         withheld_before, stuck = self._withheld, list[Unpacked]()
         for member in formats.members(path, media_type, filename, self._limits):
             self._count += 1

@@ -13,6 +13,11 @@ _CLUTTER = re.compile(r"(^|/)(__MACOSX/|\.git/|\._|(\.DS_Store|Thumbs\.db|deskto
 _LONGEST_BYTES = 300
 
 
+def hashed_name(identity: bytes, suffix: str) -> str:
+    """Names a member that has no name of its own, such as a message in a mailbox, by what identifies it."""
+    return f"{hashlib.sha256(identity).hexdigest()[:12]}.{suffix}"
+
+
 def well_named(members: Iterator[Member]) -> Iterator[Member]:
     """Yields members with cleaned, unique names, and skips clutter such as .DS_Store. A repeated name is numbered."""
     uses: Counter[str] = Counter()

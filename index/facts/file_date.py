@@ -22,7 +22,6 @@ _UNTIL = re.compile(r"\s*(?:[-\u2013\u2014~]|to|until|through|bis|au|al?)\s*", r
 _NESTED_FOLDERS = re.compile(r"(?:^|/)((?:19|20)\d\d)/(\d\d)(?:/(\d\d))?$")
 # What programs write in place of a creation date, when they have no clock or want the same bytes each time.
 _UNSET_CLOCK = re.compile(r"(0001|1601|1904|1970|1980|2000|2001)-01-01")
-_EVENT_START = re.compile(r"^DTSTART[^:\n]*:(\d{4})(\d\d)(\d\d)(?:T(\d\d)(\d\d)(\d\d)(Z?))?", re.MULTILINE)
 _DATE_COLUMN = re.compile(
     r"date|datum|fecha|time|\b(dat[ao]|day|tag|when)\b|buchung|created|posted|дата|日付|日期|날짜|일자",
     re.IGNORECASE,
@@ -46,7 +45,11 @@ def date_of(item: Item, path: str, kind: FileKind, text: str, companions: Sequen
             return FileDate(corrected, "user")
     if item.row_number is not None and (cell := date_in_cells(item.metadata)):
         return FileDate(cell, "text")
+    if kind in ("event", "chat") and (start := parsed(about.get("date"))):
+        return FileDate(as_local(start) if start.text.endswith("Z") else start, "metadata")
     folder, _, name = path.rpartition("/")
+    if kind in ("event", "contact") and item.origin.inside:
+        name = ""  # A member of a calendar or an address book is named by a hash, whose digits are no date.
     # A plain text file may be a receipt or a letter, with its date anywhere.
     is_plain = kind == "note" and about.get("type") == "text/plain"
     named, written = _in_name(name), _in_text("document" if is_plain and not _in_name(name) else kind, text)
@@ -128,8 +131,6 @@ def _in_folders(folder: str) -> Moment | None:
 def _in_text(kind: FileKind, text: str) -> Moment | None:
     if not text:
         return None
-    if kind == "event":
-        return _of_only_event(text)
     if kind == "note":
         # The cut falls at the end of a line, so that it cannot shorten a date.
         text = text if len(text) <= _NOTE_HEAD else text[: _NOTE_HEAD + 1].rpartition("\n")[0]
@@ -142,15 +143,6 @@ def _start_of_period(text: str) -> Moment | None:
     if len(dates) != 2 or not dates[0].day or not _UNTIL.fullmatch(text, dates[0].end, dates[1].start):
         return None
     return parsed(dates[0].iso(day_comes_first(text, dates)))
-
-
-def _of_only_event(text: str) -> Moment | None:
-    _, *events = text.split("BEGIN:VEVENT")
-    if len(events) != 1 or "END:VCALENDAR" not in text or not (start := _EVENT_START.search(events[0])):
-        return None
-    year, month, day, hour, minute, second, zone = start.groups()
-    moment = parsed(f"{year}-{month}-{day}" + (f"T{hour}:{minute}:{second}{zone}" if hour else ""))
-    return moment and as_local(moment)
 
 
 @lru_cache(maxsize=64)

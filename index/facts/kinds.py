@@ -10,12 +10,13 @@ _BY_TYPE: tuple[tuple[str, FileKind], ...] = (
     (r"video/.*", "video"),
     (r"audio/.*", "recording"),
     (r"image/(?!svg).*", "photo"),
-    (r"message/.*|.*(ms-outlook|/mbox)", "mail"),
+    (r"message/.*|.*(ms-outlook|ms-tnef|/mbox)", "mail"),
     (r".*(presentation|powerpoint).*", "slides"),
     (r".*(spreadsheet|ms-excel|/csv|separated-values|/jsonl).*", "table"),
-    (r".*(/pdf|wordprocessing|opendocument\.text|msword|/rtf|/epub|/x?html).*", "document"),
+    (r".*(/pdf|wordprocessing|opendocument\.text|msword|word-xml|/rtf|/epub|/x?html).*", "document"),
     (r"text/calendar", "event"),
     (r"text/(x-)?vcard", "contact"),
+    (r"text/x-conversation", "chat"),
     (r".*ipynb.*", "code"),
     (r"text/(markdown|plain)", "note"),
 )
@@ -57,7 +58,11 @@ _CHAT_LINE = re.compile(
     rf"(?P<name>[^:\n\[\]]{{1,40}}): |{_CLOCK}\]? <[^>\n]{{1,30}}> |{_CLOCK}\t[^\t\n]{{1,40}}\t)",
     re.IGNORECASE | re.MULTILINE,
 )
-_LOG_LEVELS = {"info", "debug", "warn", "warning", "error", "trace", "notice", "fatal", "critical"}
+# What stands before the colon in a log: a level, or a program's name.
+_LOG_LEVEL = re.compile(
+    r"(?i)(.* )?\W*(info|debug|warn|warning|error|trace|notice|fatal|critical|verbose|severe)(\W.*)?"
+)
+_PROGRAM = re.compile(r"[a-z][!-~]*|[A-Z][A-Z\d_]{3,}|\S*[\[\]_/=]\S*|[A-Za-z]+(\.\w{2,})+")
 _CHAT_NAME = re.compile(
     r"whatsapp.*\.txt$|^_chat\.txt$|^kakaotalk.*\.(txt|csv)$|^\[line\].*\.txt$|^message_\d+\.(json|html)$",
     re.IGNORECASE,
@@ -126,6 +131,13 @@ def _of_text(name: str, text: str, usual: FileKind) -> FileKind:
         return "code"
     if "." in name and (kind := _BY_SUFFIX.get(name.rpartition(".")[2])):
         return kind
-    messages = [line for line in _CHAT_LINE.finditer(text) if (line["name"] or "").lower() not in _LOG_LEVELS]
-    is_chat = len(messages) >= max(_FEWEST_CHAT_LINES, text.count("\n") // 5)
+    names = [line["name"] or "" for line in _CHAT_LINE.finditer(text)]
+    is_chat = len(names) >= max(_FEWEST_CHAT_LINES, text.count("\n") // 5) and are_people(names)
     return "chat" if is_chat else usual
+
+
+def are_people(names: Sequence[str]) -> bool:
+    """Whether the names at the start of some lines are a chat's senders, and not a log's levels or programs."""
+    distinct = set(names)
+    programs = sum(bool(_PROGRAM.fullmatch(name)) for name in distinct)
+    return not any(map(_LOG_LEVEL.fullmatch, distinct)) and 2 * programs <= len(distinct)

@@ -20,7 +20,9 @@ _MEDIA = ("image", "audio", "video")
 TABLE_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family == "table" for suffix in row.suffixes)
 MEDIA_SUFFIXES = tuple(suffix for row in known.FORMATS if row.family in _MEDIA for suffix in row.suffixes)
 # A file with one of these suffixes is expected to be readable. If it is not, it is reported as failed rather than skipped.
-PROMISING_SUFFIXES = tuple(suffix for row in known.FORMATS if not row.is_text for suffix in row.suffixes)
+PROMISING_SUFFIXES = tuple(
+    suffix for row in known.BY_TYPE.values() if not row.is_text for suffix in row.suffixes
+)
 # These children inherit speech recognition's lowest priority. Their time limit is long, since on a busy machine a long wait
 # is no sign of a hang.
 _listeners = ChildPool(children=1, memory_bytes=isolated.MEMORY_BYTES, cpu_seconds=1800)

@@ -15,11 +15,28 @@ from app.media.formats.known import FORMATS, Format
 from app.runtime.blobs import Blob, checked, opened, size_of
 from index.errors import InvalidInput, Unsupported
 
-_HEAD = 2048
+_HEAD, _CHAT_HEAD = 2048, 1 << 14
 _LEAD_IN = 1 << 16
 _LARGEST_TAKEOUT = 1 << 18  # A shared photo's record includes its comments.
 _SIGNATURES = [(re.compile(row.signature, re.DOTALL), row) for row in FORMATS if row.signature is not None]
 _OPENINGS = [(re.compile(row.opening, re.DOTALL), row) for row in FORMATS if row.opening is not None]
+_MEMBERS = [(re.compile(row.member), row) for row in FORMATS if row.member]
+_STREAMS = [(re.compile(row.stream, re.IGNORECASE), row) for row in FORMATS if row.stream]
+_UNREAD_BY_SUFFIX = {
+    suffix: row for row in FORMATS if row.refusal and not row.is_text for suffix in row.suffixes
+}
+# The start of an event or of a card, but not of the assistant's card that vCard 2.1 nests after AGENT.
+_ENTRY_START = re.compile(
+    rb"(?im)^(?<!AGENT:\n)(?<!AGENT:\r\n)(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?BEGIN:V(EVENT|TODO|JOURNAL|CARD)"
+)
+_TELEGRAM_FIELDS = re.compile(
+    rb'"type": ?"(\w+_(chat|group|supergroup|channel)|saved_messages)"|"(personal_information|(left_)?chats)": ?\{|"about":.*Telegram'
+)
+_TELEGRAM_MESSAGE = re.compile(
+    rb'"messages": ?\[\s*\{\s*"id": ?-?\d+,\s*"type": ?"(message|service)",\s*"date"'
+)
+# A chat begins with a date, whose digits may be in another script.
+_CHAT_START = re.compile(rb"\s*[^A-Za-z\n]{0,24}?[./-][^A-Za-z\n]{1,8}[./-]")
 _NAMES_BY_FIELD = {
     "image": "JPEG, PNG, WebP, GIF, TIFF, BMP, AVIF, HEIC or camera RAW",
     "audio": "WAV, FLAC, MP3, Ogg, Opus, M4A, WMA or WebM",
@@ -54,20 +71,15 @@ def by_signature(blob: Blob) -> Format:
 def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Format:
     """Refines the signature's format by the names inside a ZIP or OLE file, or by a text's start and then its suffix."""
     found = signed or by_signature(blob)
-    if found is known.ZIP or found is known.OLE:
+    suffix = PurePosixPath(filename).suffix.lower()
+    if found is known.ZIP:
         with checked(blob) as file:
-            names = packages.zip_names(file) if found is known.ZIP else packages.ole_names(file)
-        found = next((row for row in FORMATS if _has_member(row, names)), found)
+            found = _holding(_MEMBERS, packages.zip_names(file)) or found
+    elif found is known.OLE:
+        with checked(blob) as file:
+            found = _holding(_STREAMS, packages.ole_names(file)) or _UNREAD_BY_SUFFIX.get(suffix, found)
     elif found is known.TEXT:
-        with opened(blob) as file:
-            head = file.read(_HEAD).replace(b"\0", b"").lstrip(b"\xef\xbb\xbf\xff\xfe")
-        suffix = PurePosixPath(filename).suffix.lower()
-        named = next((row for row in FORMATS if row.is_text and suffix in row.suffixes), found)
-        found = _first_match(_OPENINGS, head) or named
-        if suffix in (".xls", ".xlsx") and found.type in ("text/html", "text/plain"):
-            return known.HTML_SHEET if head.lstrip().startswith(b"<") else known.CSV
-        if found in (known.JSON, known.TEXT) and head.lstrip().startswith(b"{") and is_takeout(blob):
-            return known.TAKEOUT
+        found = _of_text(blob, filename, suffix)
     if found.refusal:
         raise Unsupported(found.refusal)
     return found
@@ -90,8 +102,52 @@ def _first_match(patterns: Iterable[tuple[re.Pattern[bytes], Format]], head: byt
     return next((row for pattern, row in patterns if pattern.match(head)), None)
 
 
-def _has_member(row: Format, names: Iterable[str]) -> bool:
-    return row.member is not None and any(map(re.compile(row.member).fullmatch, names))
+def _holding(patterns: Iterable[tuple[re.Pattern[str], Format]], names: list[str]) -> Format | None:
+    return next((row for pattern, row in patterns if any(map(pattern.fullmatch, names))), None)
+
+
+def _of_text(blob: Blob, filename: str, suffix: str) -> Format:
+    with opened(blob) as file:
+        start = file.read(_CHAT_HEAD)
+    is_binary = b"\0" in start and not start.startswith((b"\xff\xfe", b"\xfe\xff"))
+    if is_binary and suffix in _UNREAD_BY_SUFFIX:
+        return _UNREAD_BY_SUFFIX[suffix]
+    head = _as_ascii(start[:_HEAD]).lstrip(b"\xef\xbb\xbf\xff\xfe")
+    named = next((row for row in FORMATS if row.is_text and suffix in row.suffixes), known.TEXT)
+    found = _first_match(_OPENINGS, head) or named
+    if suffix in (".xls", ".xlsx") and found.type in ("text/html", "text/plain"):
+        return known.HTML_SHEET if head.lstrip().startswith(b"<") else known.CSV
+    if found in (known.EVENT, known.CONTACT) and _has_in_order(blob, _ENTRY_START, _ENTRY_START):
+        return known.CALENDAR if found is known.EVENT else known.ADDRESS_BOOK
+    if found in (known.JSON, known.TEXT) and head.lstrip().startswith(b"{"):
+        if is_takeout(blob):
+            return known.TAKEOUT
+        if _TELEGRAM_FIELDS.search(head) and _has_in_order(blob, _TELEGRAM_MESSAGE):
+            return known.TELEGRAM
+    if found is known.TEXT and suffix != ".log" and _CHAT_START.match(head):
+        from app.media.formats import whatsapp
+
+        # The cut falls between two lines, so that it splits no character.
+        lines = start if len(start) < _CHAT_HEAD else start[: start.rfind(b"\n")]
+        return known.WHATSAPP if whatsapp.is_export(text.decoded(lines), filename) else found
+    return found
+
+
+def _as_ascii(content: bytes) -> bytes:
+    """Makes the ASCII in a text readable by a pattern, whatever the encoding and the line ends."""
+    content = content.replace(b"\0", b"")
+    return content if b"\n" in content else content.replace(b"\r", b"\n")
+
+
+def _has_in_order(blob: Blob, *patterns: re.Pattern[bytes]) -> bool:
+    """Whether the patterns match one after another. The file is read only as far as that takes."""
+    wanted, rest = list(patterns), b""
+    with opened(blob) as file:
+        while wanted and (block := file.read(_LEAD_IN)):
+            rest = rest[-_HEAD:] + _as_ascii(block)
+            while wanted and (found := wanted[0].search(rest)):
+                wanted, rest = wanted[1:], rest[found.end() :]
+    return not wanted
 
 
 def is_takeout(blob: Blob) -> bool:

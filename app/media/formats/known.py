@@ -4,6 +4,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import Any, Literal
 
+from app.media.formats.unread import UNREAD, Unread
 from app.media.reader import Reader
 from index.errors import InvalidInput, shown
 
@@ -16,8 +17,9 @@ class Format:
     family: Family
     module: str  # The reader's file in this folder, which is imported on first use.
     signature: bytes | None = None  # A pattern for the first bytes.
-    # A pattern for a name inside a ZIP or OLE file, or for what a ZIP's `mimetype` says.
+    # A pattern for a name inside a ZIP, or for what its `mimetype` says.
     member: str | None = None
+    stream: str | None = None  # A pattern for a name inside an OLE file, in any case.
     opening: bytes | None = None  # A pattern for the start of a text, in any encoding.
     # Suffixes choose only among text formats, as the bytes do not show that a text is CSV. For other formats, they say which
     # file names are expected to be readable.
@@ -61,6 +63,10 @@ def _package(subtype: str, family: Family, module: str, member: str, suffixes: s
     return _row(f"application/{subtype}", family, module, None, suffixes, member=member)
 
 
+def _compound(subtype: str, family: Family, module: str, stream: str, suffixes: str) -> Format:
+    return _row(f"application/{subtype}", family, module, None, suffixes, stream=stream)
+
+
 def _archive(subtype: str, module: str, signature: bytes) -> Format:
     return _row(f"application/{subtype}", "archive", module, signature, "")
 
@@ -72,18 +78,25 @@ def _text(
     return _row(media_type, family, module, None, suffixes, opening=opening, is_text=True, **more)
 
 
-def _refused(refusal: str, signature: bytes | None = None, member: str | None = None) -> Format:
-    return Format("application/octet-stream", "document", "plain", signature, member, refusal=refusal)
+def _refused(refusal: str, signature: bytes | None = None, suffixes: str = "", **more: Any) -> Format:
+    return _row("application/octet-stream", "document", "plain", signature, suffixes, refusal=refusal, **more)
+
+
+def _unread(row: Unread) -> Format:
+    return _refused(row.refusal, row.signature, row.suffixes, member=row.member, stream=row.stream)
 
 
 _OFFICE, _OPEN = "vnd.openxmlformats-officedocument", "vnd.oasis.opendocument"
+_STAR = r"vnd\.sun\.xml"  # OpenOffice 1.
 _HTML_OPENING = rb"(?i)\s*(<\?xml[^>]*>\s*)?(<!--.*?-->\s*)?<(!doctype\s+html|html)[\s>]"
 _SHEET_XML_OPENING = (
     rb"\s*(<[?!][^>]*>\s*)*<(\w+:)?Workbook\s[^>]*urn:schemas-microsoft-com:office:spreadsheet"
 )
 _XMP_OPENING = rb"\s*(<\?xml[^>]*>\s*)?(<\?xpacket\s|<\w+:x[ma]pmeta[\s>])"
+_WORD_XML_OPENING = rb"\s*(<[?!][^>]*>\s*)*<(\w+:wordDocument\s|\?mso-application progid=.Word\.Document)"
+# Apple Mail writes a number on the first line.
 _MAIL_OPENING = (
-    rb"(?i)([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)*?"
+    rb"(?i)(\d+ *\r?\n)?([\w-]+:[^\n]*\n([ \t][^\n]*\n)*)*?"
     rb"(received:\s+(from|by) \S+[.:]|return-path: <|delivered-to: \S+@|mime-version: 1|message-id:\s+<)"
 )
 # Matches five MPEG transport packets of 188 bytes (192 from a camcorder), and a zero byte, which rules out text. A recording
@@ -91,6 +104,8 @@ _MAIL_OPENING = (
 _TRANSPORT_PACKETS = (
     rb"(?=.*\0).{0,191}?((G[\0-\x5f].[\x10-\x3f].{184}){5}|(G[\0-\x5f].[\x10-\x3f].{188}){5})"
 )
+# PKCS #7, in DER or BER: signed, encrypted or compressed content.
+_SIGNED_START = rb"\x30.{1,5}\x06.\x2a\x86\x48\x86\xf7\x0d\x01(\x07[\x02\x03]|\x09\x10\x01[\x09\x17])"
 TAR_START = rb".{257}ustar(\x0000|  \0)"
 MAILBOX_LINE = rb"From \S*[^\n]{0,80} \d\d?:\d\d[^\n]*\d{4}[^\n]{0,30}\n|From ?-? ?\r?\n"
 
@@ -108,6 +123,18 @@ CSV = _text("text/csv", "table", "csv", "csv")
 JSON = _text("application/json", "document", "json", "json")
 # Only its fields tell this format from other JSON; see `detection`.
 TAKEOUT = _text("application/x-google-takeout+json", "document", "sidecars", "")
+# A file of several events or people is an archive of files with one each; see `detection`.
+EVENT = _text(
+    "text/calendar", "document", "event", "", rb"(?i)\s*BEGIN:VCALENDAR\s*\n[\w-]+[:;]", is_native=True
+)
+CALENDAR = _text("application/x-calendar", "archive", "calendars", "", is_native=True)
+CONTACT = _text(
+    "text/vcard", "document", "contact", "", rb"(?i)\s*BEGIN:VCARD\s*\n[\w.-]+[:;]", is_native=True
+)
+ADDRESS_BOOK = _text("application/x-address-book", "archive", "address_book", "", is_native=True)
+WHATSAPP = _text("application/x-whatsapp-chat", "archive", "whatsapp", "", is_native=True)
+TELEGRAM = _text("application/x-telegram-chat+json", "archive", "telegram", "", is_native=True)
+_CONVERSATION_OPENING = rb"Conversation:[^\n]*\n\n[\d/-]{10}\n\d\d:\d\d "
 
 # The first row that matches wins.
 FORMATS = (
@@ -150,31 +177,47 @@ FORMATS = (
     _package(
         f"{_OFFICE}.spreadsheetml.sheet", "table", "sheets", r"xl/workbook\.(xml|bin)", "xlsx xlsm xlsb"
     ),
-    _package(f"{_OPEN}.text", "document", "office", rf"application/{_OPEN}\.text.*", "odt"),
-    _package(f"{_OPEN}.presentation", "document", "odp", rf"application/{_OPEN}\.presentation.*", "odp"),
+    _package(f"{_OPEN}.text", "document", "odt", rf"application/({_OPEN}\.text|{_STAR}\.writer).*", "odt"),
+    _package(
+        f"{_OPEN}.presentation",
+        "document",
+        "odp",
+        rf"application/({_OPEN}\.(presentation|graphics)|{_STAR}\.(impress|draw)).*",
+        "odp",
+    ),
     _package(f"{_OPEN}.spreadsheet", "table", "sheets", rf"application/{_OPEN}\.spreadsheet.*", "ods"),
-    _package("epub+zip", "document", "epub", r"application/epub\+zip", "epub"),
-    _package("msword", "document", "office", "WordDocument", "doc"),
-    _package("vnd.ms-powerpoint", "document", "ppt", "PowerPoint Document", "ppt"),
-    _package("vnd.ms-excel", "table", "sheets", "Workbook|Book", "xls"),
-    _package("vnd.ms-outlook", "mail", "outlook", r"__properties_version1\.0", "msg"),
-    _refused("It is an encrypted Office file. Save a copy with no password.", member="EncryptedPackage"),
-    _refused(
-        "It is a Pages, Numbers or Keynote file. Export it as PDF or for Office.", member=r"Index/.*\.iwa"
+    _package(
+        "epub+zip", "document", "epub", r"application/(epub|x-ibooks)\+zip|META-INF/container\.xml", "epub"
     ),
-    _refused(
-        "It is a program, or a document of a kind that is not read.",
-        member=r"META-INF/MANIFEST\.MF|AndroidManifest\.xml|\[Content_Types\]\.xml|application/vnd\..*",
+    _refused("It is an encrypted Office file. Save a copy with no password.", stream="EncryptedPackage"),
+    _compound("msword", "document", "doc", "WordDocument", "doc"),
+    _compound("vnd.ms-powerpoint", "document", "ppt", "PowerPoint Document", "ppt"),
+    _compound("vnd.ms-excel", "table", "sheets", "Workbook|Book", "xls"),
+    _compound(
+        "vnd.ms-outlook", "mail", "outlook", r"__properties_version1\.0|__substg1\.0_001A001[EF]", "msg"
     ),
+    _row("application/vnd.ms-tnef", "mail", "tnef", rb"\x78\x9f\x3e\x22", ""),
+    _archive("pkcs7-mime", "signed", _SIGNED_START),
+    *map(_unread, UNREAD),
     OLE,
     ZIP,
     _archive("gzip", "compressed", rb"\x1f\x8b\x08"),
     _archive("x-bzip2", "compressed", rb"BZh[1-9]1AY&SY"),
     _archive("x-xz", "compressed", rb"\xfd7zXZ\0"),
-    _refused("It is a RAR or 7z archive. Unpack it, or pack it as ZIP.", rb"Rar!\x1a\x07|7z\xbc\xaf\x27\x1c"),
-    _text("application/rtf", "document", "office", "", rb"\s*\{\\rtf", is_native=True),
+    _text("application/rtf", "document", "rtf", "", rb"\s*\{\\rtf", is_native=True),
+    _text("application/x-word-xml", "document", "word_xml", "", _WORD_XML_OPENING, is_native=True),
+    _text(f"application/{_OPEN}.text-flat-xml", "document", "odt", "fodt", is_native=True),
+    _text(f"application/{_OPEN}.presentation-flat-xml", "document", "odp", "fodp fodg", is_native=True),
+    _refused("It is a flat OpenDocument spreadsheet. Save it as ODS or XLSX.", suffixes="fods", is_text=True),
+    EVENT,
+    CALENDAR,
+    CONTACT,
+    ADDRESS_BOOK,
+    WHATSAPP,
+    TELEGRAM,
+    _text("text/x-conversation", "document", "conversation", "", _CONVERSATION_OPENING),
     _text("application/mbox", "archive", "mbox", "mbox", rb"(%s)[\w-]+:" % MAILBOX_LINE),
-    _text("message/rfc822", "mail", "mail", "eml", _MAIL_OPENING, is_native=True),
+    _text("message/rfc822", "mail", "mail", "eml emlx mht mhtml", _MAIL_OPENING, is_native=True),
     _text("application/x-xml-spreadsheet", "table", "xml_sheets", "", _SHEET_XML_OPENING, is_native=True),
     _text("text/html", "document", "html", "html htm xhtml", _HTML_OPENING, is_native=True),
     _text("text/markdown", "document", "markdown", "md markdown"),

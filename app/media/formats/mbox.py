@@ -1,15 +1,16 @@
 """Mailboxes: messages one after another, each below a line that starts with "From "."""
 
-import hashlib
+import io
 import re
 from collections.abc import Iterator
 from functools import partial
 from itertools import count
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from app.media.formats.archives import BLOCK, ArchiveReader
 from app.media.formats.known import MAILBOX_LINE
+from app.media.member_names import hashed_name
 from app.media.reader import Member
 from app.runtime.blobs import opened
 from app.runtime.limits import Limits
@@ -27,15 +28,38 @@ class MailboxReader(ArchiveReader):
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
         """Yields the messages. Each is named by a hash of its Message-ID, so that deleting one does not rename the others."""
         numbers = count(1)
-        with opened(path) as file:
+        with opened(path) as saved:
+            file = saved if b"\n" in saved.read(_OVERLAP) else io.BufferedReader(_WithLineFeeds(saved))
+            file.seek(0)
             for start, end in _bounds(file):
                 file.seek(start)
                 head = file.read(min(end - start, 1 << 16))
                 headers = re.split(rb"\n\r?\n", head, maxsplit=1)[0]
                 if not _DELETED.search(headers):
                     identity = found[1] if (found := _MESSAGE_ID.search(headers)) else head
-                    name = f"{hashlib.sha256(identity).hexdigest()[:12]}.eml"
+                    name = hashed_name(identity, "eml")
                     yield Member(name, partial(_blocks, file, start, end), {"message": next(numbers)})
+
+
+class _WithLineFeeds(io.RawIOBase):
+    """Shows a file whose lines end in CR, as on an old Mac, with LF in their place. Every offset stays the same."""
+
+    def __init__(self, file: BinaryIO) -> None:
+        self._file = file
+
+    def readable(self) -> bool:
+        return True
+
+    def seekable(self) -> bool:
+        return True
+
+    def seek(self, offset: int, whence: int = io.SEEK_SET) -> int:
+        return self._file.seek(offset, whence)
+
+    def readinto(self, buffer: Any) -> int:
+        block = self._file.read(len(buffer)).replace(b"\r", b"\n")
+        buffer[: len(block)] = block
+        return len(block)
 
 
 def _bounds(file: BinaryIO) -> Iterator[tuple[int, int]]:

@@ -1,127 +1,77 @@
-"""Outlook's MSG files, turned into ordinary messages. [MS-OXMSG] describes them."""
+"""Outlook's MSG files: messages, contacts, appointments and tasks. [MS-OXMSG] describes them."""
 
 import io
+import re
 import struct
-from contextlib import suppress
-from datetime import UTC, datetime, timedelta
-from email import utils
 from email.message import Message
 from pathlib import Path
 from typing import Any
 
-import anydoc
-import compressed_rtf
-
-from app.media import text
-from app.media.formats import office
-from app.media.formats.mail import POLICY, MailReader, content_of
+from app.media.formats import mapi
+from app.media.formats.in_memory import content_of
+from app.media.formats.mail import MailReader
+from app.media.formats.mapi import Key, Properties
+from app.media.formats.mapi_message import message_of
 from app.media.formats.packages import open_ole, reading
 from app.runtime.limits import Limits
-from index.errors import InvalidInput
 
-_SUBJECT, _BODY, _HTML, _RTF, _CLASS = "0037", "1000", "1013", "1009", "001A"
-_SENDER, _SENDER_SMTP, _SENDER_ADDRESS = "0C1A", "5D01", "0C1F"
-_NAME, _SMTP, _ADDRESS = "3001", "39FE", "3003"
-_LONG_FILENAME, _FILENAME, _DATA = "3707", "3704", "3701"
-_SENT, _DELIVERED, _CODE_PAGE = 0x00390040, 0x0E060040, 0x3FFD0003
+_VALUE = re.compile(r"__substg1\.0_([0-9A-F]{4})(001E|001F|0102|000D)", re.IGNORECASE)
+_FIRST_NAMED = 0x8000
+_VARIABLE_TYPES = (mapi.NARROW, mapi.WIDE, mapi.BINARY, mapi.OBJECT)
 
 
 class OutlookReader(MailReader):
     def message(self, path: Path, limits: Limits) -> Message:
-        ole = open_ole(io.BytesIO(content_of(path, limits)))
+        ole = open_ole(io.BytesIO(content_of(path, limits, "message")))
         with reading("MSG file"):
-            return _message(_Storage(ole, ole.root, [], 32))
+            return message_of(_File(ole).properties(ole.root, [], 32, None))
 
 
-class _Storage:
-    """A message, recipient or attachment. Its numeric properties are in one stream, after a header of `skipped` bytes."""
+class _File:
+    def __init__(self, ole: Any) -> None:
+        self._ole = ole
+        # Each file numbers its named properties in its own way. The first two sets are implied, and not needed.
+        sets, entries = (self._stream("__nameid_version1.0", f"__substg1.0_000{n}0102") for n in (2, 3))
+        self._named: dict[int, Key] = {
+            _FIRST_NAMED + index: (int.from_bytes(sets[8 * (place - 6) :][:4], "little"), number)
+            for number, place, index in struct.iter_unpack("<IHH", entries[: len(entries) // 8 * 8])
+            if place >= 6 and not place & 1
+        }
 
-    def __init__(
-        self, ole: Any, directory: Any, path: list[str], skipped: int, encoding: str | None = None
-    ) -> None:
-        self._ole, self._path = ole, path
-        self._inside = {each.name: each for each in directory.kids}
-        table = self.stream("__properties_version1.0")[skipped:]
-        self.numbers = dict(struct.iter_unpack("<I4xQ", table[: len(table) // 16 * 16]))
-        page = self.numbers.get(_CODE_PAGE, 0) & 0xFFFF
-        self._encoding = f"cp{page}" if page else encoding
+    def properties(self, storage: Any, path: list[str], skipped: int, outer: Properties | None) -> Properties:
+        """Reads a storage. Its numbers and times are in one stream, after a header of `skipped` bytes."""
+        found = Properties(outer)
+        table = self._stream(*path, "__properties_version1.0")[skipped:]
+        for kind, number, value in struct.iter_unpack("<HH4x8s", table[: len(table) // 16 * 16]):
+            if kind not in _VARIABLE_TYPES:
+                found.values[self._named.get(number, number)] = kind, value
+        for entry in sorted(storage.kids, key=lambda entry: str(entry.name)):
+            inside = [*path, entry.name]
+            if entry.name.startswith("__recip"):
+                found.recipients.append(self.properties(entry, inside, 8, found))
+            elif entry.name.startswith("__attach"):
+                found.attachments.append(self.properties(entry, inside, 8, found))
+            elif named := _VALUE.fullmatch(entry.name):
+                number, kind = int(named[1], 16), int(named[2], 16)
+                if kind == mapi.OBJECT:
+                    self._read_object(entry, inside, found)
+                elif value := self._stream(*inside):
+                    found.values[self._named.get(number, number)] = kind, value
+        return found
 
-    def stream(self, name: str) -> bytes:
-        return bytes(self._ole.openstream([*self._path, name]).read()) if name in self._inside else b""
-
-    def binary(self, tag: str) -> bytes:
-        return self.stream(f"__substg1.0_{tag}0102")
-
-    def text(self, *tags: str) -> str:
-        """Returns the first of these text properties that is not empty."""
-        return next(filter(None, (self._text(tag).rstrip("\0") for tag in tags)), "")
-
-    def storages(self, prefix: str, skipped: int) -> list["_Storage"]:
-        names = sorted(name for name in self._inside if name.startswith(prefix))
-        return [
-            _Storage(self._ole, self._inside[n], [*self._path, n], skipped, self._encoding) for n in names
-        ]
-
-    def _text(self, tag: str) -> str:
-        if not (narrow := self.stream(f"__substg1.0_{tag}001E")):
-            return self.stream(f"__substg1.0_{tag}001F").decode("utf-16-le", "replace")
-        with suppress(LookupError, ValueError):
-            return narrow.decode(self._encoding or "ascii")
-        return text.decoded(narrow)
-
-
-def _part(media_type: str, content: bytes | list[Message], filename: str | None = None) -> Message:
-    part = Message(POLICY)
-    part["Content-Type"] = media_type
-    if filename is not None:
-        part.add_header("Content-Disposition", "attachment", filename=("utf-8", "", filename))
-    if isinstance(content, list):
-        for each in content:
-            part.attach(each)
-    else:
-        part.set_payload(content, "utf-8")
-    return part
-
-
-def _person(name: str, address: str) -> str:
-    """Formats a name and address, or only the name if the address is not ordinary, such as an Exchange directory path."""
-    return utils.formataddr((name, address)) if "@" in address and address.isascii() else name
-
-
-def _text_of_rtf(compressed: bytes) -> str:
-    return office.text_of(anydoc.to_document(compressed_rtf.decompress(compressed), "rtf").blocks)
-
-
-def _message(storage: _Storage) -> Message:
-    if storage.text(_CLASS).upper() == "IPM.NOTE.SMIME":
-        raise InvalidInput("The message is encrypted, or signed so that only a mail program shows it.")
-    plain, html = storage.text(_BODY), storage.text(_HTML) or text.decoded(storage.binary(_HTML))
-    if not plain.strip() and not html and (rtf := storage.binary(_RTF)):
-        plain = _text_of_rtf(rtf)
-    parts = [_part("text/plain" if plain.strip() else "text/html", (plain.strip() or html).encode())]
-    for attachment in storage.storages("__attach_version1.0", 8):
-        name = attachment.text(_LONG_FILENAME, _FILENAME, _NAME)
-        inner = attachment.storages(f"__substg1.0_{_DATA}000D", 24)
-        if inner and inner[0].text(_CLASS, _SUBJECT, _BODY):
-            parts.append(_part("message/rfc822", [_message(inner[0])], name))
+    def _read_object(self, storage: Any, path: list[str], attachment: Properties) -> None:
+        """An attached object is a message, or a picture or a document that was pasted into the text."""
+        inner = self.properties(storage, path, 24, attachment)
+        if inner.text(mapi.CLASS, mapi.SUBJECT, mapi.BODY):
+            attachment.message = inner
         else:
-            parts.append(_part("application/octet-stream", attachment.binary(_DATA), name))
-    # A fixed boundary, so that a message inside another gives the same bytes each time.
-    message = _part(f'multipart/mixed; boundary="part-{len(storage._path)}-"', parts)
-    recipients = (_person(r.text(_NAME), r.text(_SMTP, _ADDRESS)) for r in storage.storages("__recip", 8))
-    headers = {
-        "MIME-Version": "1.0",
-        "Subject": storage.text(_SUBJECT),
-        "From": _person(storage.text(_SENDER), storage.text(_SENDER_SMTP, _SENDER_ADDRESS)),
-        "To": ", ".join(recipients),
-    }
-    with suppress(OverflowError):
-        if ticks := storage.numbers.get(_SENT) or storage.numbers.get(_DELIVERED):
-            sent = datetime(1601, 1, 1, tzinfo=UTC) + timedelta(microseconds=ticks // 10)
-            headers["Date"] = utils.format_datetime(sent)
-    for name, value in headers.items():
-        message[name] = " ".join(value.split())
-    return message
+            attachment.values[mapi.DATA] = (
+                mapi.BINARY,
+                self._stream(*path, "CONTENTS") or self._stream(*path, "Package"),
+            )
+
+    def _stream(self, *path: str) -> bytes:
+        return bytes(self._ole.openstream(list(path)).read()) if self._ole.exists(list(path)) else b""
 
 
 READER = OutlookReader()

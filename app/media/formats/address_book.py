@@ -1,0 +1,39 @@
+"""A vCard file of several people. Each person is a member, and is a vCard file of its own."""
+
+from collections.abc import Iterator
+from functools import partial
+from pathlib import Path
+
+from app.media.formats.archives import ArchiveReader
+from app.media.formats.contact import title_of
+from app.media.formats.content_lines import Component, components
+from app.media.member_names import hashed_name
+from app.media.reader import Member
+from app.runtime.limits import Limits
+
+
+class AddressBookReader(ArchiveReader):
+    def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
+        for card in _cards(components(path, limits)):
+            # Phones leave some cards with nothing in them.
+            if not card.is_whole or any(
+                line.name != "VERSION" and line.value.strip("; ") for line in card.lines
+            ):
+                identity = card.text("UID") or card.text("X-ABUID") or title_of(card)
+                yield Member(hashed_name(identity.encode(), "vcf"), partial(_blocks, card))
+
+
+def _cards(found: list[Component]) -> Iterator[Component]:
+    """A card whose END is missing holds the cards that follow it."""
+    for card in found:
+        yield card
+        if not card.is_whole:
+            yield from _cards(card.children)
+
+
+def _blocks(card: Component) -> Iterator[bytes]:
+    card.check_whole()
+    yield card.written()
+
+
+READER = AddressBookReader()
