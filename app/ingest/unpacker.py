@@ -45,9 +45,8 @@ class Unpacked:
 def has_members(media_type: str) -> bool:
     """Whether a file of this type may have members. `Facts.has_attachments` tells whether a document has any."""
     row = known.BY_TYPE.get(media_type)
-    return bool(
-        row and (row.family in ("archive", "mail", "pages") or (row.family == "document" and row.is_native))
-    )
+    is_office_file = row is not None and row.family in ("document", "table") and row.is_native
+    return is_office_file or formats.family(media_type) in ("archive", "mail", "pages")
 
 
 class Unpacker:

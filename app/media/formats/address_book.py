@@ -14,21 +14,13 @@ from app.runtime.limits import Limits
 
 class AddressBookReader(ArchiveReader):
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
-        for card in _cards(components(path, limits)):
+        for card in components(path, limits):
             # Phones leave some cards with nothing in them.
             if not card.is_whole or any(
                 line.name != "VERSION" and line.value.strip("; ") for line in card.lines
             ):
                 identity = card.text("UID") or card.text("X-ABUID") or title_of(card)
                 yield Member(hashed_name(identity.encode(), "vcf"), partial(_blocks, card))
-
-
-def _cards(found: list[Component]) -> Iterator[Component]:
-    """A card whose END is missing holds the cards that follow it."""
-    for card in found:
-        yield card
-        if not card.is_whole:
-            yield from _cards(card.children)
 
 
 def _blocks(card: Component) -> Iterator[bytes]:

@@ -8,7 +8,7 @@ from pathlib import Path
 from app.media.formats import schedule
 from app.media.formats.archives import ArchiveReader
 from app.media.formats.content_lines import Component, Line
-from app.media.formats.event import Entry, entries
+from app.media.formats.event import ENTRIES, Entry, entries
 from app.media.member_names import hashed_name
 from app.media.reader import Member
 from app.runtime.limits import Limits
@@ -40,7 +40,8 @@ def _blocks(entry: Entry, zones: dict[str, Component]) -> Iterator[bytes]:
     used = dict.fromkeys(line.parameters.get("TZID", "") for line in lines)
     defined = [zones[name] for name in used if name in zones and name != str(schedule.zone_named(name))]
     shared = [*entry.calendar.all(*_SHARED), _PRODUCT]
-    yield Component("VCALENDAR", shared, [*defined, replace(entry.own, lines=lines)]).written()
+    alarms = [each for each in entry.own.children if each.name not in ENTRIES]
+    yield Component("VCALENDAR", shared, [*defined, Component(entry.own.name, lines, alarms)]).written()
 
 
 READER = CalendarReader()

@@ -64,7 +64,7 @@ class Component:
     name: str
     lines: list[Line] = field(default_factory=list)
     children: list["Component"] = field(default_factory=list)
-    is_whole: bool = False  # Whether its END was found.
+    is_whole: bool = False  # False if the file ends inside it.
 
     def all(self, *names: str) -> list[Line]:
         return [line for line in self.lines if line.name in names]
@@ -84,8 +84,9 @@ class Component:
         # In the old versions, an empty line ends a value in base64.
         lines = (
             f"{line.head}:{line.value}" + "\r\n" * (1 + (line.is_old and line.is_binary))
-            for line in self.lines
+            for line in sorted(self.lines, key=lambda line: line.name == "AGENT")
         )
+        # The card of an assistant follows its AGENT line, which is therefore written last.
         children = b"".join(child.written() for child in self.children)
         return f"BEGIN:{self.name}\r\n{''.join(lines)}".encode() + children + f"END:{self.name}\r\n".encode()
 
@@ -101,18 +102,16 @@ def components(path: Path, limits: Limits) -> list[Component]:
             continue
         head, group, name, parameters, value = found.groups("")
         name = name.upper()
-        if name == "BEGIN":
-            component = Component(value.strip().upper())
-            if len(nested) > _DEEPEST:
-                raise InvalidInput(f"It is damaged: BEGIN:{nested[-1].name[:40]} has no END.")
-            nested[-1].children.append(component)
-            nested.append(component)
-        elif name == "END":
-            names = [each.name for each in nested]
-            if (ended := value.strip().upper()) and ended in names:
-                depth = len(names) - 1 - names[::-1].index(ended)
-                nested[depth].is_whole = True
-                del nested[depth:]
+        if name in ("BEGIN", "END"):
+            kind, lines = value.strip().upper(), nested[-1].lines
+            # A BEGIN also ends a component of the same kind whose END is missing, unless it begins an assistant's card.
+            if name == "END" or not (lines and lines[-1].name == "AGENT"):
+                _end(nested, kind)
+            if name == "BEGIN":
+                if len(nested) > _DEEPEST:
+                    raise InvalidInput(f"It is damaged: BEGIN:{nested[-1].name[:40]} has no END.")
+                nested[-1].children.append(Component(kind))
+                nested.append(nested[-1].children[-1])
         else:
             is_old = value.strip() in _OLD_VERSIONS if name == "VERSION" else is_old
             nested[-1].lines.append(Line(name, value, head, group.lower(), _parameters(parameters), is_old))
@@ -125,6 +124,14 @@ def labelled(title: str, fields: Iterable[tuple[str, str]], note: str = "") -> s
         f"{label}: {', '.join(filter(None, value.splitlines()))}" for label, value in fields if value
     )
     return spaced("\n".join([title, *lines, "", note]))
+
+
+def _end(nested: list[Component], name: str) -> None:
+    """Ends the innermost open component of this name, and any that are open inside it."""
+    if depth := max((depth for depth, each in enumerate(nested) if each.name == name), default=0):
+        for component in nested[depth:]:
+            component.is_whole = True
+        del nested[depth:]
 
 
 def _parameters(written: str) -> dict[str, str]:

@@ -116,7 +116,10 @@ def _of_text(blob: Blob, filename: str, suffix: str) -> Format:
     named = next((row for row in FORMATS if row.is_text and suffix in row.suffixes), known.TEXT)
     found = _first_match(_OPENINGS, head) or named
     if suffix in (".xls", ".xlsx") and found.type in ("text/html", "text/plain"):
-        return known.HTML_SHEET if head.lstrip().startswith(b"<") else known.CSV
+        if not head.lstrip().startswith(b"<"):
+            return known.CSV
+        is_other_xml = head.lstrip().startswith(b"<?xml") and not re.search(rb"(?i)<(table|html)", head)
+        return found if is_other_xml else known.HTML_SHEET
     if found in (known.EVENT, known.CONTACT) and _has_in_order(blob, _ENTRY_START, _ENTRY_START):
         return known.CALENDAR if found is known.EVENT else known.ADDRESS_BOOK
     if found in (known.JSON, known.TEXT) and head.lstrip().startswith(b"{"):

@@ -21,6 +21,7 @@ from index.errors import Unsupported
 
 # Google Calendar writes HTML into a description. Outlook writes addresses such as <https://example.org> into plain text.
 _MARKUP = re.compile(r"(?i)<(br ?/?|/(a|b|i|u|p|li|span|div|html-blob))>")
+ENTRIES = ("VEVENT", "VTODO", "VJOURNAL")
 _USUAL_STATUS = ("confirmed", "needs action")
 
 
@@ -109,18 +110,16 @@ class EventReader(Reader):
 
 
 def entries(path: Path, limits: Limits) -> list[Entry]:
-    found = [
-        Entry(calendar, child) for calendar in components(path, limits) for child in _entries_in(calendar)
-    ]
-    if not found:
+    calendars = components(path, limits)
+    if not (found := [Entry(calendar, each) for calendar in calendars for each in _entries_in(calendar)]):
         raise Unsupported("The calendar has no events.")
     return found
 
 
 def _entries_in(component: Component) -> Iterator[Component]:
-    """An entry whose END is missing holds the entries that follow it."""
+    """A component whose END is missing may hold the entries that follow it."""
     for child in component.children:
-        if child.name in ("VEVENT", "VTODO", "VJOURNAL"):
+        if child.name in ENTRIES:
             yield child
         yield from _entries_in(child)
 

@@ -106,6 +106,7 @@ _TRANSPORT_PACKETS = (
 )
 # PKCS #7, in DER or BER: signed, encrypted or compressed content.
 _SIGNED_START = rb"\x30.{1,5}\x06.\x2a\x86\x48\x86\xf7\x0d\x01(\x07[\x02\x03]|\x09\x10\x01[\x09\x17])"
+_EARLY_EXCEL_START = rb"\x09(\0\x04|[\x02\x04]\x06)\0..(\x10\0|\0\x01)"  # Excel 2 to 4 write no OLE file.
 TAR_START = rb".{257}ustar(\x0000|  \0)"
 MAILBOX_LINE = rb"From \S*[^\n]{0,80} \d\d?:\d\d[^\n]*\d{4}[^\n]{0,30}\n|From ?-? ?\r?\n"
 
@@ -175,7 +176,11 @@ FORMATS = (
     _package(f"{_OFFICE}.wordprocessingml.document", "document", "docx", r"word/document\d*\.xml", "docx"),
     _package(f"{_OFFICE}.presentationml.presentation", "document", "pptx", r"ppt/presentation\.xml", "pptx"),
     _package(
-        f"{_OFFICE}.spreadsheetml.sheet", "table", "sheets", r"xl/workbook\.(xml|bin)", "xlsx xlsm xlsb"
+        f"{_OFFICE}.spreadsheetml.sheet",
+        "table",
+        "sheets",
+        r"(?i)xl[/\\]workbook\.(xml|bin)|workbook\.xml",
+        "xlsx xlsm xlsb",
     ),
     _package(f"{_OPEN}.text", "document", "odt", rf"application/({_OPEN}\.text|{_STAR}\.writer).*", "odt"),
     _package(
@@ -186,19 +191,19 @@ FORMATS = (
         "odp",
     ),
     _package(f"{_OPEN}.spreadsheet", "table", "sheets", rf"application/{_OPEN}\.spreadsheet.*", "ods"),
-    _package(
-        "epub+zip", "document", "epub", r"application/(epub|x-ibooks)\+zip|META-INF/container\.xml", "epub"
-    ),
+    _package("epub+zip", "document", "epub", r"application/(epub|x-ibooks)\+zip", "epub"),
     _refused("It is an encrypted Office file. Save a copy with no password.", stream="EncryptedPackage"),
     _compound("msword", "document", "doc", "WordDocument", "doc"),
     _compound("vnd.ms-powerpoint", "document", "ppt", "PowerPoint Document", "ppt"),
-    _compound("vnd.ms-excel", "table", "sheets", "Workbook|Book", "xls"),
+    _row("application/vnd.ms-excel", "table", "sheets", _EARLY_EXCEL_START, "xls", stream="Workbook|Book"),
     _compound(
         "vnd.ms-outlook", "mail", "outlook", r"__properties_version1\.0|__substg1\.0_001A001[EF]", "msg"
     ),
     _row("application/vnd.ms-tnef", "mail", "tnef", rb"\x78\x9f\x3e\x22", ""),
     _archive("pkcs7-mime", "signed", _SIGNED_START),
     *map(_unread, UNREAD),
+    # A book that does not declare its type. Some of the formats above have this member too.
+    _package("epub+zip", "document", "epub", r"META-INF/container\.xml", "epub"),
     OLE,
     ZIP,
     _archive("gzip", "compressed", rb"\x1f\x8b\x08"),

@@ -30,7 +30,6 @@ _SIGNATURES = ("application/pgp-signature", "application/pkcs7-signature", "appl
 _ENVELOPES = ("application/pkcs7-mime", "application/x-pkcs7-mime")
 _FORWARDED = ("message/rfc822", "message/global")
 _WINMAIL = ("application/ms-tnef", "application/vnd.ms-tnef")
-_PAGE_CODE = re.compile(r"text/css|.*javascript|.*font.*")
 _PICTURE_URI = re.compile(
     rb"""(?i)<img\s[^<>]*?src\s*=\s*["']?data:image/(png|jpe?g|gif|webp|bmp|tiff|avif|heic);base64,([^"'<>]+)"""
 )
@@ -71,7 +70,7 @@ class MailReader(Reader):
             message = parsed(_without_apple_frame(content.removeprefix(codecs.BOM_UTF8).lstrip()))
         if not message.keys():
             raise InvalidInput("It is no e-mail: it has no headers.")
-        if any(isinstance(defect, errors.CloseBoundaryNotFoundDefect) for defect in message.defects):
+        if _is_cut_off(message):
             raise InvalidInput("The message is cut off.")
         return message
 
@@ -104,14 +103,12 @@ class MailReader(Reader):
 
     def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
         message = self.message(path, limits)
-        is_page = _is_saved_page(message)
         with reading("message"):
             parts = list(_leaves(message))
-            attachments = [
-                (_filename(part), _content(part))
-                for part in parts
-                if _is_attachment(part) and not (is_page and _PAGE_CODE.fullmatch(part.get_content_type()))
-            ]
+            attached = list(filter(_is_attachment, parts))
+            if _is_saved_page(message):  # Its style sheets, scripts and fonts say nothing.
+                attached = [p for p in attached if p.get_content_maintype() == "image" or p.get_filename()]
+            attachments = [(_filename(part), _content(part)) for part in attached]
             # These come last, so that they never take the name of an attachment.
             attachments += dict.fromkeys(picture for part in parts for picture in _pictures_in_html(part))
         return (Member(name, partial(blocks_of, content)) for name, content in attachments)
@@ -127,6 +124,14 @@ def _without_apple_frame(content: bytes) -> bytes:
         return content
     message, found, _ = content.rpartition(b"<?xml")
     return (message if found and content.rstrip().endswith(b"</plist>") else content)[length.end() :]
+
+
+def _is_cut_off(message: Message) -> bool:
+    """Some programs leave out the last boundary. Base64's padding then shows that the last part is whole."""
+    if not any(isinstance(defect, errors.CloseBoundaryNotFoundDefect) for defect in message.defects):
+        return False
+    *_, last = message.walk()
+    return not (_encoding(last) == "base64" and str(last.get_payload()).rstrip().endswith("="))
 
 
 def _is_saved_page(message: Message) -> bool:

@@ -86,10 +86,11 @@ class Properties:
     def _code_page(self) -> int:
         """The code page of texts that are not in Unicode. Many files only imply it."""
         language = locale.windows_locale.get(self.number(_LANGUAGE), "")
+        own = _BY_LANGUAGE.get(language) or _BY_LANGUAGE.get(language[:2])
+        sent_in = _BY_INTERNET_PAGE.get(self.number(INTERNET_CODE_PAGE))
         return (
             self.number(CODE_PAGE)
-            or _BY_INTERNET_PAGE.get(self.number(INTERNET_CODE_PAGE))
-            or _BY_LANGUAGE.get(language)
-            or _BY_LANGUAGE.get(language[:2])
+            # Outlook is used in English all over the world, so that language says little.
+            or (sent_in or own if language.startswith("en") else own or sent_in)
             or (self.outer._code_page() if self.outer else 0)
         )

@@ -16,8 +16,9 @@ from app.runtime.blobs import opened
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
-_START = re.compile(rb"(?:%s)(?=[\w-]+:)" % MAILBOX_LINE)
-_NEXT = re.compile(rb"\n(?:%s)(?=[\w-]+:)" % MAILBOX_LINE)
+# A message with no headers is recognised only below a line that ends in a year.
+_LINE = rb"(?:%s)(?:(?=[\w-]+:)|(?<=:\d\d \d{4}\n)(?=\n))" % MAILBOX_LINE
+_START, _NEXT = re.compile(_LINE), re.compile(rb"\n" + _LINE)
 _MESSAGE_ID = re.compile(rb"(?im)^message-id:\s*(\S+)")
 # Thunderbird flags a deleted message, and keeps it until the mailbox is compacted.
 _DELETED = re.compile(rb"(?m)^X-Mozilla-Status: [0-9a-f]{3}[89a-f]")
@@ -37,7 +38,7 @@ class MailboxReader(ArchiveReader):
                 headers = re.split(rb"\n\r?\n", head, maxsplit=1)[0]
                 if not _DELETED.search(headers):
                     identity = found[1] if (found := _MESSAGE_ID.search(headers)) else head
-                    name = hashed_name(identity, "eml")
+                    name = hashed_name(identity, "txt" if head.startswith(b"\n") else "eml")
                     yield Member(name, partial(_blocks, file, start, end), {"message": next(numbers)})
 
 
