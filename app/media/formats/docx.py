@@ -3,111 +3,176 @@
 import email
 import io
 import re
-import zipfile
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
 from app.media import text
-from app.media.formats import html, office, packages
-from app.runtime.limits import Limits
+from app.media.formats import blocks, embedded, html, office, ooxml, packages, rtf, symbols
+from app.media.formats.packages import attribute
 
+_TEXTS = re.compile(r"word/(document\d*|footnotes|endnotes)\.xml")
 _ASIDES = re.compile(r"word/(comments|header|footer)\d*\.xml")
-# The Symbol font, from its code 0x20 and from its code 0xA1.
-_SYMBOLS = dict(
-    enumerate(
-        " !∀#∃%&∋()∗+,−./0123456789:;<=>?≅ΑΒΧΔΕΦΓΗΙϑΚΛΜΝΟΠΘΡΣΤΥςΩΞΨΖ[∴]⊥_‾αβχδεφγηιϕκλμνοπθρστυϖωξψζ{|}∼",
-        0x20,
-    )
-) | dict(enumerate("ϒ′≤⁄∞ƒ♣♦♥♠↔←↑→↓°±″≥×∝∂•÷≠≡≈…|—↵ℵℑℜ℘⊗⊕∅∩∪⊃⊇⊄⊂⊆∈∉∠∇®©™∏√⋅¬∧∨⇔⇐⇑⇒⇓◊〈®©™∑", 0xA1))
 
 
-class DocxReader(office.OfficeReader):
-    def changed(self, zipped: zipfile.ZipFile, limits: Limits) -> dict[str, Any]:
-        names = [
-            n for n in zipped.namelist() if re.fullmatch(r"word/(document\d*|footnotes|endnotes)\.xml", n)
-        ]
-        trees = {name: _plain(packages.parsed(zipped.read(name))) for name in names}
-        for name, tree in trees.items():
-            for chunk in list(tree.iter("{*}altChunk")):
-                reference = next(value for key, value in chunk.attrib.items() if key.endswith("}id"))
-                target = packages.relationships(zipped, name)[reference]
-                with zipped.open(target) as member:
-                    lines = self._chunk_text(member.read(limits.json_bytes), limits).splitlines()
-                for line in lines:
-                    chunk.addprevious(_paragraph(chunk, line))
-            for body in tree.iterfind("{*}body"):
-                body.extend([_paragraph(body, line) for line in _asides(zipped)])
-        return trees
+class DocxDocument(ooxml.OoxmlDocument):
+    def texts(self) -> list[str]:
+        trees = {name: self._shown(name) for name in self._names(_TEXTS)}
+        asides = []
+        for name in self._names(_ASIDES):
+            with packages.optional():
+                asides += _outermost(self._shown(name))
+        for body in (body for tree in trees.values() for body in tree.iterfind("{*}body")):
+            body.extend([paragraph(body, blocks.SEPARATOR), *asides])
+        content = packages.repacked(self.zipped, trees | dict.fromkeys(self._names(_ASIDES), b""))
+        return [blocks.with_asides(blocks.converted(content, "docx"))]
 
-    def _chunk_text(self, content: bytes, limits: Limits) -> str:
+    def pictures(self) -> Iterator[office.Picture]:
+        for name in self._names(_TEXTS) + self._names(_ASIDES):
+            yield from self.pictures_of(name)
+
+    def objects(self) -> Iterator[embedded.Object]:
+        for name in self._names(_TEXTS) if self.has_objects() else ():
+            yield from self.objects_of(name)
+
+    def _names(self, pattern: re.Pattern[str]) -> list[str]:
+        return sorted(filter(pattern.fullmatch, self.zipped.namelist()))
+
+    def _shown(self, name: str) -> Any:
+        """Returns a member's XML, rewritten to what a reader sees."""
+        tree = self.tree(name)
+        for rewrite in (_remove_unseen, _write_characters, _write_fields, _write_controls, _write_drawings):
+            rewrite(tree)
+        for chunk in list(tree.iter("{*}altChunk")):
+            target = packages.relationships(self.zipped, name)[attribute(chunk, "id") or ""]
+            for each in self._chunk_text(self.content(target)()).split("\n\n"):
+                chunk.addprevious(paragraph(chunk, each))
+        return tree
+
+    def _chunk_text(self, content: bytes) -> str:
         """Returns the text of an altChunk: an embedded document that Word merges in when it opens the file."""
-        if content.startswith((b"PK", b"{\\rtf")):
-            return office.text_of(self.converted(io.BytesIO(content), limits).blocks)
+        if content.startswith(b"PK"):
+            return DocxDocument(io.BytesIO(content), self.limits).texts()[0]
+        if content.startswith(b"{\\rtf"):
+            return rtf.text_of(content)
         for part in email.message_from_bytes(content).walk():
             if part.get_content_type() == "text/html" and isinstance(
                 page := part.get_payload(decode=True), bytes
             ):
                 content = page
         markup = text.decoded(content)
-        return html.text_of(markup) if re.search(r"<\w", markup) else markup
+        return html.text_of(markup) if re.search(r"<\w", markup) else text.normalised(markup)
 
 
-def _word(beside: Any, name: str, content: str | None = None, *children: Any) -> Any:
-    element = beside.makeelement(f"{beside.tag.rpartition('}')[0]}}}{name}")
+def element(beside: Any, name: str, content: str | None = None, *children: Any) -> Any:
+    """Makes an element in the namespace of `beside`."""
+    made = beside.makeelement(f"{beside.tag.rpartition('}')[0]}}}{name}")
     if content:
-        element.text = re.sub("[\0-\x08\x0b-\x1f\ufffe\uffff]", " ", content)
-        element.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
-    element.extend(children)
-    return element
+        made.text = re.sub("[\0-\x08\x0b-\x1f\ufffe\uffff]", " ", content)
+        made.set("{http://www.w3.org/XML/1998/namespace}space", "preserve")
+    made.extend(children)
+    return made
 
 
-def _paragraph(beside: Any, line: str) -> Any:
-    return _word(beside, "p", None, _word(beside, "r", None, _word(beside, "t", line)))
-
-
-def _value(element: Any, name: str = "val") -> str | None:
-    found = () if element is None else element.attrib.items()
-    return next((value for key, value in found if key.rpartition("}")[2] == name), None)
-
-
-def _plain(tree: Any) -> Any:
-    """Rewrites the XML to what a reader sees: symbols and drop-down choices become text, and hidden and ruby text is removed."""
-    for vanish in tree.findall(".//{*}r/{*}rPr/{*}vanish"):
-        if _value(vanish) not in ("0", "false", "off"):
-            for hidden in vanish.getparent().getparent().iterfind("{*}t"):
-                hidden.text = ""
-    for ruby in list(tree.iter("{*}ruby")):
-        base = "".join(each.text or "" for each in ruby.iterfind("{*}rubyBase//{*}t"))
-        ruby.getparent().replace(ruby, _word(ruby, "t", base))
-    for symbol in list(tree.iter("{*}sym")):
-        with suppress(KeyError, ValueError):
-            if _value(symbol, "font") == "Symbol":
-                character = _SYMBOLS[int(_value(symbol, "char") or "", 16) & 0xFF]
-                symbol.getparent().replace(symbol, _word(symbol, "t", character))
-    for choices in tree.findall(".//{*}fldChar/{*}ffData/{*}ddList"):
-        with suppress(IndexError, ValueError):
-            number = _value(choices.find("{*}result")) or _value(choices.find("{*}default")) or 0
-            chosen = _word(choices, "t", _value(choices.findall("{*}listEntry")[int(number)]))
-            choices.getparent().getparent().getparent().addprevious(_word(choices, "r", None, chosen))
-    return tree
-
-
-def _asides(zipped: zipfile.ZipFile) -> list[str]:
-    """The paragraphs of comments, headers and footers, each once."""
-    trees = [
-        _plain(packages.parsed(zipped.read(name)))
-        for name in sorted(filter(_ASIDES.fullmatch, zipped.namelist()))
+def paragraph(beside: Any, lines: str) -> Any:
+    pieces = [
+        each for line in lines.split("\n") for each in (element(beside, "br"), element(beside, "t", line))
     ]
-    lines = (
-        "".join(
-            each.text or " " * (not each.tag.endswith("}t"))
-            for each in paragraph.iter("{*}t", "{*}tab", "{*}br")
-        )
-        for tree in trees
-        for paragraph in tree.iter("{*}p")
-        if paragraph.find(".//{*}p") is None or paragraph.find("{*}r/{*}t") is not None
-    )
-    return list(dict.fromkeys(filter(None, map(str.strip, lines))))
+    return element(beside, "p", None, element(beside, "r", None, *pieces[1:]))
 
 
-READER = DocxReader()
+def _outermost(tree: Any) -> list[Any]:
+    """Returns the paragraphs and tables of a header or a footer, or of each comment."""
+    return [block for comment in tree.findall("{*}comment") or [tree] for block in comment]
+
+
+def _is_on(setting: Any) -> bool:
+    return setting is not None and attribute(setting, "val") not in ("0", "false", "off")
+
+
+def _replace(old: Any, content: str) -> None:
+    old.getparent().replace(old, element(old, "t", content))
+
+
+def _remove_unseen(tree: Any) -> None:
+    for vanish in list(tree.iter("{*}vanish")):
+        if _is_on(vanish) and (run := vanish.getparent().getparent()).tag.endswith("}r"):
+            for hidden in list(run.iterchildren("{*}t", "{*}sym", "{*}noBreakHyphen")):
+                run.remove(hidden)
+    for ruby in list(tree.iter("{*}ruby")):
+        _replace(ruby, "".join(each.text or "" for each in ruby.iterfind("{*}rubyBase//{*}t")))
+
+
+def _write_characters(tree: Any) -> None:
+    for fonts in tree.iter("{*}rFonts"):
+        if any(map(symbols.is_symbolic, fonts.values())):
+            for each in fonts.getparent().getparent().iterchildren("{*}t"):
+                each.text = symbols.shown(
+                    each.text or "", attribute(fonts, "ascii") or attribute(fonts, "hAnsi")
+                )
+    for hyphen in list(tree.iter("{*}noBreakHyphen")):
+        _replace(hyphen, "-")
+    for symbol in list(tree.iter("{*}sym")):
+        with suppress(ValueError):
+            _replace(
+                symbol, symbols.of_code(int(attribute(symbol, "char") or "", 16), attribute(symbol, "font"))
+            )
+
+
+def _write_fields(tree: Any) -> None:
+    """Writes out the fields for which Word stores no result: a form's boxes and lists, symbols and buttons."""
+    fields: list[tuple[Any, list[str]]] = []  # Each open field's first mark, and its instruction.
+    for mark in list(tree.iter("{*}fldChar", "{*}instrText")):
+        kind = attribute(mark, "fldCharType")
+        if kind == "begin":
+            fields.append((mark, []))
+        elif fields and kind is None:
+            fields[-1][1].append(mark.text or "")
+        elif fields and kind == "separate":
+            fields[-1][1].insert(0, "\0")  # No instruction begins so, and the stored result is read instead.
+        elif fields:
+            first, instruction = fields.pop()
+            if shown := _form_value(first) or symbols.of_field("".join(instruction)):
+                first.addprevious(element(first, "t", shown))
+
+
+def _form_value(mark: Any) -> str | None:
+    if (box := mark.find("{*}ffData/{*}checkBox")) is not None:
+        state = box.find("{*}checked")
+        return symbols.box(_is_on(box.find("{*}default") if state is None else state))
+    if (choices := mark.find("{*}ffData/{*}ddList")) is not None:
+        with suppress(IndexError, ValueError):
+            number = attribute(choices.find("{*}result"), "val") or attribute(
+                choices.find("{*}default"), "val"
+            )
+            return attribute(choices.findall("{*}listEntry")[int(number or 0)], "val")
+    return None
+
+
+def _write_controls(tree: Any) -> None:
+    """Writes a content control's box, and unwraps the controls around a table's rows, which anydoc would skip."""
+    for control in list(tree.iter("{*}sdt", "{*}customXml")):
+        if (box := control.find("{*}sdtPr/{*}checkbox")) is not None:
+            for number, glyph in enumerate(control.findall("{*}sdtContent//{*}t")):
+                glyph.text = "" if number else symbols.box(_is_on(box.find("{*}checked")))
+        elif control.getparent().tag.endswith("}tbl"):
+            for row in [*control.iterfind("{*}sdtContent/*"), *control.iterchildren("{*}tr", "{*}sdt")]:
+                control.addprevious(row)
+
+
+def _write_drawings(tree: Any) -> None:
+    """Adds the text of WordArt, and of drawings that were pasted from other programs, after their paragraph."""
+    for words in list(tree.iter("{*}textpath", "{*}txBody")):
+        around = next(words.iterancestors("{*}p"), None)
+        lines = words.get("string") or "\n".join(ooxml.paragraphs(words))
+        if lines and around is not None and not _is_second_copy(words):
+            around.append(paragraph(around, f"\n{lines}\n")[0])
+
+
+def _is_second_copy(words: Any) -> bool:
+    """Whether the text is in a drawing's form for older programs, and the newer form has a text box."""
+    older = next(words.iterancestors("{*}Fallback"), None)
+    return older is not None and older.getparent().find("{*}Choice//{*}t") is not None
+
+
+READER = office.OfficeReader(DocxDocument)

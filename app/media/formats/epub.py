@@ -1,44 +1,93 @@
-"""Books, by chapter."""
+"""Books, by chapter. A chapter is one of the files in the book's reading order."""
 
-import zipfile
+import re
 from collections.abc import Iterator
-from pathlib import Path
-from typing import Any
+from functools import cached_property
+from html import unescape
 
 import anydoc
 
-from app.media.formats import office, packages, properties
-from app.media.formats.plain import numbered
-from app.media.reader import Section
-from app.runtime.limits import Limits
+from app.media import text
+from app.media.formats import blocks, html, office, packages, properties
 from index.errors import InvalidInput
 
+# Chapters are searched and not parsed, as many are not well-formed XML.
+_PICTURE = re.compile(
+    rb"""(?i)<(?:\w+:)?(?:img|image)\s(?:[^<>]*?[\s:])?(?:src|href)\s*=\s*(?:"([^"<>]*)"|'([^'<>]*)')"""
+)
 
-class EpubReader(office.OfficeReader):
-    def changed(self, zipped: zipfile.ZipFile, limits: Limits) -> dict[str, Any]:
+
+class EpubDocument(office.ZipDocument):
+    noun, unit = "book", "chapter"
+
+    @cached_property
+    def _chapters(self) -> dict[str, str]:
+        """Maps each chapter's member to its media type."""
+        name = next(self.tree("META-INF/container.xml").iter("{*}rootfile")).get("full-path")
+        package = self.tree(name)
+        items = {item.get("id"): item for item in package.iter("{*}item")}
+        listed = (
+            items[each.get("idref")] for each in package.iter("{*}itemref") if each.get("idref") in items
+        )
+        return {
+            packages.resolved(name, item.get("href", "").partition("#")[0]): item.get("media-type", "")
+            for item in listed
+        }
+
+    def title(self) -> str | None:
+        return properties.of_file(self.file).get("title")
+
+    def texts(self) -> list[str]:
+        self._refuse_drm()
+        read: dict[str, list[anydoc.Block]] = {}
+        chapter: list[anydoc.Block] = []  # Only the book's title comes before the first chapter.
+        try:
+            found = blocks.converted(packages.repacked(self.zipped, {}), "epub").blocks
+        except anydoc.MalformedError:  # It has read no chapter, as in a book of pictures.
+            found = []
+        for block in found:
+            if (name := _anchor(block)) in self._chapters:
+                chapter = read.setdefault(name, [])
+            chapter.append(block)
+        return [
+            blocks.text_of(read[name]) if name in read else self._as_html(name) for name in self._chapters
+        ]
+
+    def pictures(self) -> Iterator[office.Picture]:
+        for number, name in enumerate(self._chapters, 1):
+            references = (
+                unescape((one or other).decode(errors="replace"))
+                for one, other in _PICTURE.findall(self._markup(name))
+            )
+            targets = [packages.resolved(name, each) for each in references]
+            for target in [name] if self._is_picture(name) else targets:
+                yield office.Picture(target, self.content(target), None, number)
+
+    def _is_picture(self, name: str) -> bool:
+        return self._chapters[name].startswith("image/") and "svg" not in self._chapters[name]
+
+    def _markup(self, name: str) -> bytes:
+        with packages.optional():
+            return b"" if self._is_picture(name) else self.content(name)()
+        return b""
+
+    def _as_html(self, name: str) -> str:
+        """Reads a chapter that anydoc has skipped because it is not XHTML."""
+        return html.text_of(text.decoded(self._markup(name)))
+
+    def _refuse_drm(self) -> None:
         # Books without DRM may have this file too, for their fonts.
-        if "META-INF/encryption.xml" in zipped.namelist():
-            sealed = packages.parsed(zipped.read("META-INF/encryption.xml")).iter("{*}CipherReference")
-            if any("htm" in each.get("URI", "").rpartition(".")[2] for each in sealed):
+        if "META-INF/encryption.xml" in self.zipped.namelist():
+            sealed = self.tree("META-INF/encryption.xml").iter("{*}CipherReference")
+            names = [packages.resolved("", each.get("URI", "")) for each in sealed]
+            if any(name in self._chapters or "htm" in name.rpartition(".")[2] for name in names):
                 raise InvalidInput("The book is encrypted, with DRM.")
-        return {}
-
-    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        document = self.document(path, limits)
-        chapters: list[list[anydoc.Block]] = []
-        for block in document.blocks:
-            chapters += [[]] if _begins_chapter(block) else []
-            if chapters:  # Only the book's title comes before the first chapter.
-                chapters[-1].append(block)
-        chapters = chapters or [document.blocks]
-        chapters[-1] += office.footnotes(document)
-        return numbered("chapter", map(office.text_of, chapters), properties.of(path).get("title"))
 
 
-def _begins_chapter(block: anydoc.Block) -> bool:
+def _anchor(block: anydoc.Block) -> str:
     """anydoc puts an anchor with a file's name before each of the book's files."""
     first = block.content[0] if block.kind == "paragraph" and block.content else None
-    return first is not None and first.kind == "anchor" and "#" not in (first.anchor or "#")
+    return first.anchor or "" if first else ""
 
 
-READER = EpubReader()
+READER = office.OfficeReader(EpubDocument)

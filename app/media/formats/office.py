@@ -1,125 +1,199 @@
-"""Word processors' files, through anydoc. Headings become Markdown's, so that splitting can follow them."""
+"""What the readers of word processors' files, presentations and books share."""
 
+import hashlib
 import math
 import re
 import zipfile
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Callable, Hashable, Iterator
+from contextlib import ExitStack, suppress
+from functools import cached_property, partial
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, NamedTuple
 
-import anydoc
-
-from app.media.child import allow_memory
-from app.media.formats import packages, properties
-from app.media.formats.plain import numbered, tidied
-from app.media.reader import Facts, Reader, Section
-from app.runtime.blobs import checked, size_of
+from app.media.child import allow_memory, note_progress
+from app.media.formats import blocks, embedded, packages, properties, symbols
+from app.media.formats.plain import spaced
+from app.media.reader import Decoder, EmptyDecoder, Facts, Member, Reader, Section
+from app.runtime.blobs import checked, raise_read_fault, size_of
 from app.runtime.limits import Limits
-from index.errors import InvalidInput, TooLarge
+from index.errors import InvalidInput
+from index.records.types import Span
+
+if TYPE_CHECKING:
+    from PIL import Image
 
 _BYTES_A_PART = 8192  # Only for estimating the number of parts.
-_ROMAN = ((1000, "m"), (900, "cm"), (500, "d"), (400, "cd"), (100, "c"), (90, "xc"), (50, "l"), (40, "xl"))
-_ROMAN_UNITS = ((10, "x"), (9, "ix"), (5, "v"), (4, "iv"), (1, "i"))
-SEPARATOR = "\ufdd0"  # No text has this character. It marks where a slide begins.
+# In points as it is shown, or in pixels. A smaller picture is an icon, a bullet or a rule.
+_SMALLEST_AREA, _SMALLEST_SIDE = 7500, 12
+_GLANCE_PIXELS = 1 << 16
+_POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
+
+Size = tuple[float, float]
+
+
+class Picture(NamedTuple):
+    place: (
+        Hashable  # Where the file stores the picture. A picture that is shown twice has the same place twice.
+    )
+    content: Callable[[], bytes]
+    size: Size | None = None  # As it is shown, in points.
+    number: int | None = None  # Of its slide or chapter.
+
+
+class Document:
+    """An open file. Each format's module subclasses it."""
+
+    noun: ClassVar[str] = "document"  # For error messages.
+    unit: ClassVar[str | None] = None  # The span's name for a slide or a chapter.
+
+    def __init__(self, file: BinaryIO, limits: Limits) -> None:
+        self.file, self.limits = file, limits
+
+    def texts(self) -> list[str]:
+        """Returns the text of each slide or chapter, or else the whole text."""
+        raise NotImplementedError
+
+    def title(self) -> str | None:
+        return None
+
+    def pictures(self) -> Iterator[Picture]:
+        raise NotImplementedError
+
+    def objects(self) -> Iterator[embedded.Object]:
+        return iter(())
+
+
+class ZipDocument(Document):
+    @cached_property
+    def zipped(self) -> zipfile.ZipFile:
+        zipped = packages.open_zip(self.package())
+        packages.check_markup(zipped, self.limits)
+        return zipped
+
+    def package(self) -> BinaryIO:
+        return self.file
+
+    def tree(self, name: str) -> Any:
+        return packages.parsed(self.zipped.read(name))
+
+    def content(self, name: str) -> Callable[[], bytes]:
+        return partial(packages.content_of, self.zipped, name, self.limits)
 
 
 class OfficeReader(Reader):
+    def __init__(self, document: type[Document]) -> None:
+        self._document = document
+
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
-        parts = min(100, math.ceil(size_of(path) / _BYTES_A_PART))
-        return Facts(media_type, None, "text", parts, properties.of(path))
+        parts, has_attachments = min(100, math.ceil(size_of(path) / _BYTES_A_PART)), False
+        with suppress(InvalidInput):  # Reading the text reports the fault.
+            has_attachments = any(self.members(path, "", limits))
+        return Facts(media_type, None, "text", parts, properties.of(path), has_attachments)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        document = self.document(path, limits)
-        yield tidied(text_of([*document.blocks, *footnotes(document)]))
-
-    def changed(self, zipped: zipfile.ZipFile, limits: Limits) -> dict[str, Any]:
-        """Returns rewritten XML trees, by member name, which replace those ZIP members before anydoc reads the file."""
-        return {}
-
-    def document(self, path: Path, limits: Limits) -> anydoc.Document:
         allow_memory(4 * size_of(path))
-        with checked(path) as file:
-            return self.converted(file, limits)
+        with checked(path) as file, packages.reading(self._document.noun):
+            document = self._document(file, limits)
+            title = document.title()
+            sections = [
+                Section("text", text, {document.unit: number} if document.unit else None, title)
+                for number, text in enumerate(
+                    (spaced(symbols.boxes_apart(text)) for text in document.texts()), 1
+                )
+                if text
+            ]
+            sections += _picture_sections(document, keeps_icons=False)
+            sections = sections or list(_picture_sections(document, keeps_icons=True))
+            sections = sections or [Section("text", name) for name in embedded.names(document.objects())]
+        if not sections:
+            raise InvalidInput(f"The {document.noun} has no text, and no picture that can be read.")
+        yield from sorted(sections, key=lambda section: (section.span or {}).get(document.unit or "", 0))
 
-    def converted(self, file: Any, limits: Limits) -> anydoc.Document:
-        with packages.reading("document"):
-            if file.read(2) == b"PK":
-                with packages.open_zip(file) as zipped:
-                    packages.check_markup(zipped, limits)
-                    content = packages.repacked(zipped, self.changed(zipped, limits))
-            else:
-                file.seek(0)
-                content = file.read()
-            try:
-                return anydoc.to_document(content, "rtf" if b"{\\rtf" in content[:16] else None)
-            except anydoc.EncryptedError as error:
-                raise InvalidInput("The document is encrypted. Save a copy with no password.") from error
-            except anydoc.ResourceLimitError as error:
-                raise TooLarge(f"The document is too large or too deeply nested: {error}.") from error
+    def decoder(self, path: Path, limits: Limits) -> Decoder:
+        return _PictureDecoder(self._document, path, limits)
 
-
-class SlideReader(OfficeReader):
-    """Reads slides. anydoc does not report where a slide ends, so a separator paragraph is first inserted in each slide."""
-
-    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        text = text_of(self.document(path, limits).blocks)
-        return numbered("slide", re.split(f"(?m)^[#\\- ]*{SEPARATOR}", text)[1:])
+    def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
+        allow_memory(4 * size_of(path))
+        with checked(path) as file, packages.reading(self._document.noun):
+            yield from embedded.members(self._document(file, limits).objects())
 
 
-def footnotes(document: anydoc.Document) -> list[anydoc.Block]:
-    return [block for note in document.notes for block in note.blocks]
+class _PictureDecoder(EmptyDecoder):
+    """Lists the file's pictures once, on first use."""
+
+    def __init__(self, document: type[Document], path: Path, limits: Limits) -> None:
+        self._document, self._path, self._limits = document, path, limits
+        self._stack = ExitStack()
+        self._opened: tuple[BinaryIO, list[Picture]] | None = None
+
+    def picture(self, span: Span | None) -> "Image.Image":
+        from app.media.pixels import WORKING_PIXELS
+
+        allow_memory(4 * size_of(self._path))
+        if not self._opened:
+            file = self._stack.enter_context(checked(self._path))
+            with packages.reading(self._document.noun):
+                self._opened = file, _listed(self._document(file, self._limits))
+        (file, pictures), number = self._opened, int((span or {}).get("picture", 1))
+        try:
+            if not 1 <= number <= len(pictures):
+                raise InvalidInput(f"The {self._document.noun} has no picture {number}.")
+            return _decoded(pictures[number - 1], self._limits, WORKING_PIXELS)[1]
+        finally:
+            raise_read_fault(file)
+
+    def close(self) -> None:
+        self._stack.close()
 
 
-def text_of(blocks: Iterable[anydoc.Block], between: str = "\n\n") -> str:
-    return between.join(filter(None, map(_block, blocks)))
+def _listed(document: Document) -> list[Picture]:
+    """Returns the pictures in the order of their numbers, each once. Those that are shown as icons come last."""
+    found: list[Picture] = []
+    with packages.optional():  # The pictures before a fault are kept.
+        found.extend(document.pictures())
+    pictures: dict[Hashable, Picture] = {}
+    for picture in sorted(found, key=lambda picture: _is_icon(picture.size)):
+        pictures.setdefault(picture.place, picture)
+    return list(pictures.values())
 
 
-def _block(block: anydoc.Block) -> str:
-    if block.list:
-        return "\n".join(_list_lines(block.list))
-    if block.table:
-        return "\n".join(_rows(block.table))
-    line = (block.text or _inlines(block.content or ()) or text_of(block.blocks or ())).strip()
-    return f"{'#' * block.level} {line}" if block.level and line else line
+def _picture_sections(document: Document, *, keeps_icons: bool) -> Iterator[Section]:
+    """Each picture is decoded here, so that a damaged one is left out and does not fail the document when it is embedded."""
+    seen = set()
+    for number, picture in enumerate(_listed(document), 1):
+        if _is_icon(picture.size) and not keeps_icons:
+            return
+        note_progress()
+        with suppress(InvalidInput):
+            digest, glance = _decoded(picture, document.limits, _GLANCE_PIXELS)
+            is_blank = glance.getcolors(1) is not None
+            if digest not in seen and not is_blank and (keeps_icons or not _is_icon(glance.size)):
+                seen.add(digest)
+                place = {document.unit: picture.number} if document.unit and picture.number else {}
+                yield Section("image", span={"picture": number, **place})
 
 
-def _inlines(inlines: Sequence[anydoc.Inline]) -> str:
-    return "".join(map(_inline, inlines))
+def _is_icon(size: Size | None) -> bool:
+    return size is not None and (size[0] * size[1] < _SMALLEST_AREA or min(size) < _SMALLEST_SIDE)
 
 
-def _inline(inline: anydoc.Inline) -> str:
-    if inline.kind == "line_break":
-        return "\n"
-    if inline.kind == "checkbox":
-        return "☑ " if inline.checked else "☐ "
-    return f" {inline.alt} " if inline.alt else inline.text or _inlines(inline.content or ())
+def _decoded(picture: Picture, limits: Limits, pixels: int) -> tuple[bytes, "Image.Image"]:
+    """Returns a digest of the picture's bytes, and the picture."""
+    from app.media.formats import image, metafiles
+
+    with packages.reading("picture"):
+        content = metafiles.unwrapped(picture.content(), limits)
+    return hashlib.sha256(content).digest(), image.decode(content, limits, pixels)
 
 
-def _list_lines(listed: anydoc.List) -> Iterator[str]:
-    for number, item in enumerate(listed.items, listed.start):
-        text = text_of(item.blocks, "\n")
-        marker = (
-            "-" if listed.marker == "bullet" else item.marker_label or f"{_numeral(number, listed.marker)}."
-        )
-        yield f"{marker} {text}"
+def size_of_lengths(width: str | None, height: str | None) -> Size | None:
+    """Converts two lengths with units, such as "2.5cm"."""
+    across, down = (
+        re.fullmatch(r"\s*(\d*\.?\d+)(pt|in|cm|mm)\w*\s*", each or "") for each in (width, height)
+    )
+    if not across or not down:
+        return None
+    return float(across[1]) * _POINTS[across[2]], float(down[1]) * _POINTS[down[2]]
 
 
-def _numeral(number: int, kind: str) -> str:
-    if kind == "decimal" or not 0 < number < 4000:
-        return str(number)
-    letters = chr(ord("a") + (number - 1) % 26) * ((number + 25) // 26) if "alpha" in kind else ""
-    for value, digits in (*_ROMAN, *_ROMAN_UNITS) if "roman" in kind else ():
-        times, number = divmod(number, value)
-        letters += digits * times
-    return letters.upper() if "upper" in kind else letters
-
-
-def _rows(table: anydoc.Table) -> Iterator[str]:
-    is_data = table.kind == "data"
-    for row in table.grid:
-        cells = [text_of(slot.cell.blocks, " " if is_data else "\n\n") for slot in row if slot.cell]
-        if any(cells):
-            yield " | ".join(cells).replace("\n", " ") + " |" if is_data else "\n\n".join(cells)
-
-
-READER = OfficeReader()
+text_of = blocks.text_of

@@ -7,6 +7,7 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 from app.runtime.limits import Limits
 from index.errors import CrossfindError, InvalidInput, TooLarge
@@ -36,6 +37,13 @@ def reading(kind: str) -> Iterator[None]:
         raise InvalidInput(f"The {kind} is damaged or cut off: {cause}.") from error
 
 
+@contextmanager
+def optional() -> Iterator[None]:
+    """Ignores damage in an extra, such as a comment or a picture, which must not cost a document its main text."""
+    with suppress(InvalidInput), reading("extra"):
+        yield
+
+
 def open_zip(file: BinaryIO) -> zipfile.ZipFile:
     with reading("ZIP or Office file"):
         return zipfile.ZipFile(file)
@@ -51,11 +59,14 @@ def open_ole(file: BinaryIO) -> Any:
 
 
 def zip_names(file: BinaryIO) -> list[str]:
-    """Returns the names of a ZIP's members, followed by the content of its `mimetype` member if it has one."""
+    """Returns the names of a ZIP's members, followed by the media type that it declares, if any."""
     with open_zip(file) as zipped:
         names = zipped.namelist()
         with suppress(Exception), zipped.open("mimetype") as declared:
-            names.append(declared.read(100).decode().strip())
+            return [*names, declared.read(100).decode().strip()]
+        # OpenOffice 1.0 gave the type only in the manifest.
+        with suppress(Exception), zipped.open("META-INF/manifest.xml") as manifest:
+            names += re.findall(r"application/vnd\.sun\.xml\.\w+", manifest.read(1000).decode("latin-1"))[:1]
         return names
 
 
@@ -75,27 +86,65 @@ def parsed(content: bytes) -> Any:
     return etree.fromstring(content, etree.XMLParser(resolve_entities=False, no_network=True, huge_tree=True))
 
 
-def repacked(zipped: zipfile.ZipFile, changed: Mapping[str, Any]) -> bytes:
-    """Returns a copy of the ZIP with the `changed` members replaced.
+def whole(file: BinaryIO, limits: Limits) -> bytes:
+    """Returns a document that is a single XML file."""
+    if (size := file.seek(0, io.SEEK_END)) > limits.json_bytes:
+        raise TooLarge(f"It has {size:,} bytes of text, {limits.over('json_bytes')}.")
+    file.seek(0)
+    return file.read()
 
-    Pictures and the like are emptied, as only text is read.
-    """
+
+def content_of(zipped: zipfile.ZipFile, name: str, limits: Limits) -> bytes:
+    """Returns a member that `check_markup` does not count, such as a picture."""
+    if (size := zipped.getinfo(name).file_size) > limits.json_bytes:
+        raise TooLarge(f"It unpacks to {size:,} bytes, {limits.over('json_bytes')}.")
+    return zipped.read(name)
+
+
+def packed(members: Mapping[str, Any]) -> io.BytesIO:
+    """Returns a ZIP of `members`, each of which is bytes or an XML tree."""
     from lxml import etree
 
     file = io.BytesIO()
-    with zipfile.ZipFile(file, "w") as copy:
-        for name in dict.fromkeys(zipped.namelist()):
-            if name in changed:
-                copy.writestr(name, etree.tostring(changed[name], encoding="utf-8"))
-            else:
-                copy.writestr(name, b"" if _WORDLESS.search(name) else zipped.read(name))
-    return file.getvalue()
+    with zipfile.ZipFile(file, "w") as zipped:
+        for name, member in members.items():
+            zipped.writestr(
+                name, member if isinstance(member, bytes) else etree.tostring(member, encoding="utf-8")
+            )
+    return file
 
 
-def relationships(zipped: zipfile.ZipFile, name: str) -> dict[str, str]:
-    """The members that an Office file's member refers to, by the reference's id."""
+def repacked(zipped: zipfile.ZipFile, changed: Mapping[str, Any]) -> bytes:
+    """Returns a copy of the ZIP with the `changed` members replaced.
+
+    Pictures and the like are emptied, as only text is read from the copy.
+    """
+    others = (name for name in zipped.namelist() if name not in changed)
+    kept = {name: b"" if _WORDLESS.search(name) else zipped.read(name) for name in others}
+    return packed({**kept, **changed}).getvalue()
+
+
+def resolved(name: str, reference: str) -> str:
+    """Returns the member that a reference in the member `name` points to."""
+    return posixpath.normpath(posixpath.join("/", posixpath.dirname(name), unquote(reference))).lstrip("/")
+
+
+def relationships(zipped: zipfile.ZipFile, name: str, *kinds: str) -> dict[str, str]:
+    """The members that an Office file's member refers to, by the reference's id. `kinds` picks some, such as "image"."""
     folder, _, base = name.rpartition("/")
+    try:
+        listing = zipped.read(f"{folder}/_rels/{base}.rels")
+    except KeyError:
+        return {}
     return {
-        each.get("Id"): posixpath.normpath(posixpath.join("/", folder, each.get("Target", ""))).lstrip("/")
-        for each in parsed(zipped.read(f"{folder}/_rels/{base}.rels"))
+        each.get("Id"): resolved(name, each.get("Target", ""))
+        for each in parsed(listing).iterfind("{*}Relationship")
+        if each.get("TargetMode") != "External"
+        and (not kinds or each.get("Type", "").rpartition("/")[2] in kinds)
     }
+
+
+def attribute(element: Any, name: str) -> str | None:
+    """Returns an attribute in whichever namespace, as each version of a format has its own. `element` may be None."""
+    found = () if element is None else element.items()
+    return next((value for key, value in found if key.rpartition("}")[2] == name), None)

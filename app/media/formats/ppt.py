@@ -1,103 +1,213 @@
 """PowerPoint 97 to 2003, as [MS-PPT] describes it. anydoc reads it too, but does not tell the slides apart."""
 
 import struct
+import zlib
 from collections.abc import Iterator
-from pathlib import Path
-from typing import NamedTuple
+from functools import cached_property, partial
+from typing import Any, NamedTuple
 
-from app.media.child import allow_memory
-from app.media.formats import office, packages
-from app.media.formats.plain import numbered
-from app.media.reader import Section
-from app.runtime.blobs import checked, size_of
-from app.runtime.limits import Limits
-from index.errors import InvalidInput
+from app.media.formats import blocks, embedded, grids, office, office_art, packages
+from app.media.formats.office_art import GROUP, SHAPE, Record, record_at, records
+from index.errors import InvalidInput, Unsupported
 
-_NOTES_ATOM, _SLIDE_PERSIST, _SLIDE_LIST, _WIDE_TEXT, _NARROW_TEXT = 1009, 1011, 4080, 4000, 4008
-_NOTES = 2  # The record instance of the list of notes. The list of slides has instance 0.
+_SLIDE_ATOM, _NOTES_ATOM, _SLIDE_PERSIST, _SLIDE_LIST = 1007, 1009, 1011, 4080
+_WIDE_TEXT, _NARROW_TEXT, _STRING, _MARGINS, _PLACEHOLDER = 4000, 4008, 4026, 4057, 3011
+_TAG_DATA, _COMMENT, _EMBEDDED, _OBJECT_ATOM = 5003, 12000, 4044, 4035
+_TEXT_HEADER, _ANCHOR, _CHILD_ANCHOR = 3999, 0xF010, 0xF00F
+_SLIDES, _MASTERS, _NOTES = 0, 1, 2  # The record instances of the lists of pages.
+_IS_TABLE = 0x39F  # An option of a group's first shape.
+_MARGIN_PLACEHOLDERS = (7, 9, 10)  # A date, a footer and a header.
 _ENCRYPTED = 0xF3D1C4DF
+_UNITS_A_POINT = 8
 
 
-class _Record(NamedTuple):
-    kind: int
-    instance: int
-    is_container: bool
-    content: memoryview
+class _Page(NamedTuple):
+    record: Record
+    outline: list[str]  # The text of its placeholders, which PowerPoint keeps apart from the page.
 
 
-class PptReader(office.OfficeReader):
-    def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
-        allow_memory(3 * size_of(path))
-        with checked(path) as file, packages.reading("presentation"):
-            ole = packages.open_ole(file)
-            token, last_edit = struct.unpack_from("<II", ole.openstream("Current User").read(), 12)
-            if token == _ENCRYPTED:
-                raise InvalidInput("The presentation is encrypted. Save a copy with no password.")
-            slides = slide_texts(ole.openstream("PowerPoint Document").read(), last_edit)
-        return numbered("slide", slides)
+class PptDocument(office.Document):
+    noun, unit = "presentation", "slide"
 
+    @cached_property
+    def _ole(self) -> Any:
+        return packages.open_ole(self.file)
 
-def slide_texts(content: bytes, last_edit: int) -> list[str]:
-    stream = memoryview(content)
-    offsets, document = _directory(stream, last_edit)
-    pages: dict[int, dict[int, tuple[_Record, list[str]]]] = {0: {}, _NOTES: {}}  # By instance, and id.
-    for listed in _records(_record(stream, offsets[document]).content):
-        texts: list[str] = []
-        for record in (
-            _records(listed.content) if listed.kind == _SLIDE_LIST and listed.instance in pages else ()
+    def _stream(self, name: str) -> memoryview:
+        return memoryview(self._ole.openstream(name).read() if self._ole.exists(name) else b"")
+
+    @cached_property
+    def _main(self) -> memoryview:
+        return self._stream("PowerPoint Document")
+
+    @cached_property
+    def _pictures(self) -> memoryview:
+        return self._stream("Pictures")
+
+    @cached_property
+    def _directory(self) -> tuple[dict[int, int], Record]:
+        """The offset of each object's latest version, and the document's record. Each save may append to the file."""
+        if len(user := self._stream("Current User")) < 20 and self._ole.exists("Header"):
+            raise Unsupported("It is a PowerPoint 95 file. Save it as PPTX or PDF.")
+        token, edit = struct.unpack_from("<II", user, 12)
+        if token == _ENCRYPTED:
+            raise InvalidInput("The presentation is encrypted. Save a copy with no password.")
+        offsets: dict[int, int] = {}
+        (document,) = struct.unpack_from("<I", record_at(self._main, edit).content, 16)
+        while True:
+            earlier, directory = struct.unpack_from("<II", record_at(self._main, edit).content, 8)
+            numbers = (
+                number for (number,) in struct.iter_unpack("<I", record_at(self._main, directory).content)
+            )
+            for run in numbers:
+                references = range(run & 0xFFFFF, (run & 0xFFFFF) + (run >> 20))
+                for reference, offset in zip(references, numbers, strict=False):
+                    offsets.setdefault(reference, offset)
+            if not 0 < earlier < edit:
+                return offsets, record_at(self._main, offsets[document])
+            edit = earlier
+
+    def _pages(self, instance: int) -> dict[int, _Page]:
+        """Returns the slides, the masters or the notes, by their ids."""
+        (offsets, document), pages, read = self._directory, {}, set()
+        page = _Page(document, [])
+        for listed in (each for each in document.children(_SLIDE_LIST) if each.instance == instance):
+            for record in listed.children():
+                if record.kind == _SLIDE_PERSIST:
+                    reference, page_id = struct.unpack_from("<I8xI", record.content)
+                    # Some programs leave a page in the list that they have removed from the file.
+                    has_record = reference in offsets and offsets[reference] not in read
+                    read.add(offsets.get(reference))
+                    page = pages[page_id] = _Page(
+                        record_at(self._main, offsets[reference]) if has_record else _NO_PAGE, []
+                    )
+                page.outline.extend(_texts(record))
+        return pages
+
+    def texts(self) -> list[str]:
+        pages = self._pages(_SLIDES)
+        slides = {number: page.outline + _texts(page.record) for number, page in pages.items()}
+        with packages.optional():
+            for notes in self._pages(_NOTES).values():
+                for atom in notes.record.children(_NOTES_ATOM):
+                    slide = slides.get(struct.unpack_from("<I", atom.content)[0], [])
+                    slide += notes.outline + _texts(notes.record)
+        with packages.optional():
+            seen, masters = set[str](), self._pages(_MASTERS)
+            shared = _margins(self._directory[1])
+            for number, page in pages.items():
+                running = [*_margins(page.record), *shared, *_master_text(page.record, masters)]
+                slides[number] += [*blocks.unseen(running, seen), *_comments(page.record)]
+                shared = []
+        # A star stands in for a field, such as the date.
+        return [blocks.joined(text for text in texts if text.strip() != "*") for texts in slides.values()]
+
+    def pictures(self) -> Iterator[office.Picture]:
+        stored = list(self._directory[1].descendants(office_art.STORED_PICTURE))
+        for number, page in enumerate(self._pages(_SLIDES).values() if stored else (), 1):
+            for shape in page.record.descendants(SHAPE):
+                if (place := office_art.picture_number(shape)) is not None and place < len(stored):
+                    yield office.Picture(
+                        place, partial(self._picture, stored[place]), _shown_size(shape), number
+                    )
+
+    def objects(self) -> Iterator[embedded.Object]:
+        offsets, document = self._directory
+        for atom in (
+            atom for each in document.descendants(_EMBEDDED) for atom in each.children(_OBJECT_ATOM)
         ):
-            if record.kind == _SLIDE_PERSIST:
-                reference, page_id = struct.unpack_from("<I8xI", record.content)
-                texts = []
-                pages[listed.instance][page_id] = _record(stream, offsets.pop(reference)), texts
-            texts += _texts(record)
-    slides = {slide_id: texts + _texts(slide) for slide_id, (slide, texts) in pages[0].items()}
-    for notes, texts in pages[_NOTES].values():
-        for atom in (record for record in _records(notes.content) if record.kind == _NOTES_ATOM):
-            slides.get(struct.unpack_from("<I", atom.content)[0], []).extend(texts + _texts(notes))
-            break
-    # A star stands in for a field, such as the date.
-    return ["\n\n".join(text for text in texts if text.strip() != "*") for texts in slides.values()]
+            number, reference = struct.unpack_from("<I4xI", atom.content, 8)
+            if reference in offsets:
+                yield embedded.of_bytes(f"object{number}", partial(self._object, offsets[reference]))
+
+    def _picture(self, stored: Record) -> bytes:
+        return office_art.picture_content(stored, self._pictures, self.limits)
+
+    def _object(self, offset: int) -> bytes:
+        record = record_at(self._main, offset)
+        if not record.instance:
+            return bytes(record.content)
+        return zlib.decompressobj().decompress(record.content[4:], self.limits.json_bytes)
 
 
-def _directory(stream: memoryview, edit: int) -> tuple[dict[int, int], int]:
-    """Returns the offset of each object's latest version, and the document object's id. Each save may append to the file."""
-    offsets: dict[int, int] = {}
-    (document,) = struct.unpack_from("<I", _record(stream, edit).content, 16)
-    while True:
-        earlier, directory = struct.unpack_from("<II", _record(stream, edit).content, 8)
-        numbers = (number for (number,) in struct.iter_unpack("<I", _record(stream, directory).content))
-        for run in numbers:
-            for reference, offset in zip(
-                range(run & 0xFFFFF, (run & 0xFFFFF) + (run >> 20)), numbers, strict=False
-            ):
-                offsets.setdefault(reference, offset)
-        if not 0 < earlier < edit:
-            return offsets, document
-        edit = earlier
+_NO_PAGE = Record(0, 0, True, memoryview(b""))
 
 
-def _record(stream: memoryview, offset: int) -> _Record:
-    flags, kind, size = struct.unpack_from("<HHI", stream, offset)
-    if offset + 8 + size > len(stream):
-        raise ValueError("a record runs past its end")
-    return _Record(kind, flags >> 4, flags & 15 == 15, stream[offset + 8 : offset + 8 + size])
+def _text(record: Record) -> str:
+    text = str(record.content, "latin-1" if record.kind == _NARROW_TEXT else "utf-16-le", "replace")
+    return text.replace("\r\n", "\n").replace("\r", "\n").replace("\x0b", "\n").replace("\xad", "")
 
 
-def _records(stream: memoryview) -> Iterator[_Record]:
-    offset = 0
-    while offset + 8 <= len(stream):
-        yield (record := _record(stream, offset))
-        offset += 8 + len(record.content)
-
-
-def _texts(record: _Record) -> list[str]:
-    if record.is_container:
-        return [text for inner in _records(record.content) for text in _texts(inner)]
-    if record.kind not in (_WIDE_TEXT, _NARROW_TEXT):
+def _texts(record: Record) -> list[str]:
+    if not record.is_container:
+        return [_text(record)] if record.kind in (_WIDE_TEXT, _NARROW_TEXT) else []
+    if record.kind == GROUP and (table := _table(record)):
+        return [table]
+    if record.kind == SHAPE and _placeholder(record) in _MARGIN_PLACEHOLDERS:
         return []
-    text = str(record.content, "utf-16-le" if record.kind == _WIDE_TEXT else "latin-1", "replace")
-    return [text.replace("\r", "\n").replace("\x0b", "\n")]
+    texts = [text for inner in record.children() for text in _texts(inner)]
+    return texts or ([office_art.word_art(record)] if record.kind == SHAPE else [])
 
 
-READER = PptReader()
+def _placeholder(shape: Record) -> int | None:
+    return next((each.content[4] for each in shape.descendants(_PLACEHOLDER) if len(each.content) > 4), None)
+
+
+def _table(group: Record) -> str | None:
+    """A table is a group of rectangles, one for each cell, and of lines. The rectangles' edges give the rows and columns."""
+    first, *shapes = list(group.children(SHAPE)) or [_NO_PAGE]
+    if not office_art.options(first).get(_IS_TABLE):
+        return None
+    boxes = [
+        (struct.unpack_from("<4i", anchor.content), "\n".join(_texts(shape)).strip())
+        for shape in shapes
+        for anchor in shape.children(_CHILD_ANCHOR)
+    ]
+    cells = [(box, text) for box, text in boxes if text or (box[0] < box[2] and box[1] < box[3])]
+    return grids.text_of(grids.of_boxes(cells), None)
+
+
+def _margins(record: Record) -> list[str]:
+    """Returns the header, the footer and the fixed date of a page, or of all pages."""
+    settings = [_text(each) for margins in record.children(_MARGINS) for each in margins.children(_STRING)]
+    shapes = (shape for shape in record.descendants(SHAPE) if _placeholder(shape) in _MARGIN_PLACEHOLDERS)
+    return settings + [text for shape in shapes for inner in shape.children() for text in _texts(inner)]
+
+
+def _master_text(page: Record, masters: dict[int, _Page]) -> list[str]:
+    """Returns the text that a page's master puts on it, without the placeholders' prompts. Each master is read once."""
+    ids = (struct.unpack_from("<I", atom.content, 12)[0] for atom in page.children(_SLIDE_ATOM))
+    if not (master := masters.pop(next(ids, 0), None)):
+        return []
+    shapes = (
+        shape
+        for shape in master.record.descendants(SHAPE)
+        if _placeholder(shape) is None and not _is_prompt(shape)
+    )
+    return [*(text for shape in shapes for text in _texts(shape)), *_margins(master.record)]
+
+
+def _is_prompt(shape: Record) -> bool:
+    """Whether a shape's text is of the kind of a title or a body. Newer versions mark a layout's prompts in no other way."""
+    return any(bytes(header.content[:1]) != b"\4" for header in shape.descendants(_TEXT_HEADER))
+
+
+def _comments(page: Record) -> list[str]:
+    comments = (
+        each
+        for data in page.descendants(_TAG_DATA)
+        for each in records(data.content)
+        if each.kind == _COMMENT
+    )
+    return [_text(each) for comment in comments for each in comment.children(_STRING) if each.instance == 1]
+
+
+def _shown_size(shape: Record) -> office.Size | None:
+    for anchor in shape.children(_ANCHOR):
+        if len(anchor.content) == 8:
+            top, left, right, bottom = struct.unpack("<4h", anchor.content)
+            return (right - left) / _UNITS_A_POINT, (bottom - top) / _UNITS_A_POINT
+    return None
+
+
+READER = office.OfficeReader(PptDocument)

@@ -1,10 +1,11 @@
 """An Office file's or a book's title, author, keywords and date of creation."""
 
+import io
 import re
 from contextlib import suppress
 from datetime import datetime
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from app.media import tags, text
 from app.media.formats import packages
@@ -12,15 +13,24 @@ from app.runtime.blobs import checked
 from index.records.types import Metadata
 
 _PROPERTIES = re.compile(r"docProps/core\.xml|meta\.xml|.*\.opf")
-_LARGEST = 4 << 20
+_LARGEST, _HEAD_BYTES = 4 << 20, 1 << 18
 
 
 def of(path: Path) -> Metadata:
+    with checked(path) as file:
+        return of_file(file)
+
+
+def of_file(file: BinaryIO) -> Metadata:
     """Returns the file's properties, or {} if they are missing or damaged, so that the file can still be read."""
-    with checked(path) as file, suppress(Exception):
+    with suppress(Exception):
+        file.seek(0)
         start = file.read(2)
         file.seek(0)
-        return {b"PK": _of_zip, b"\xd0\xcf": _of_ole}.get(start, _of_rtf)(file)
+        if start in (b"PK", b"\xd0\xcf"):
+            return _of_zip(file) if start == b"PK" else _of_ole(file)
+        head = file.read(_HEAD_BYTES)
+        return _of_rtf(head) if b"{\\rtf" in head[:64] else _of_flat_file(head + file.read(_LARGEST))
     return {}
 
 
@@ -28,17 +38,27 @@ def _of_zip(file: BinaryIO) -> Metadata:
     with packages.open_zip(file) as zipped:
         name = next(filter(_PROPERTIES.fullmatch, zipped.namelist()))
         with zipped.open(name) as member:
-            root = packages.parsed(member.read(_LARGEST))
+            return _of_xml(packages.parsed(member.read(_LARGEST)), is_book=name.endswith(".opf"))
 
+
+def _of_flat_file(start: bytes) -> Metadata:
+    """Reads the properties of a document that is a single XML file, without parsing what follows them."""
+    from lxml import etree
+
+    names = ("{*}meta", "{*}coreProperties", "{*}DocumentProperties")
+    return _of_xml(next(etree.iterparse(io.BytesIO(start), tag=names, resolve_entities=False))[1])
+
+
+def _of_xml(root: Any, *, is_book: bool = False) -> Metadata:
     def texts(*names: str) -> list[str]:
         return [each.text for name in names for each in root.iter(f"{{*}}{name}") if each.text]
 
-    keywords = texts("keywords", "keyword", *(["subject"] if name.endswith(".opf") else []))
+    keywords = texts("keywords", "keyword", "Keywords", *["subject"] * is_book)
     return tags.cleaned(
-        title=next(iter(texts("title")), None),
-        author=", ".join(texts("initial-creator") or texts("creator")),
+        title=next(iter(texts("title", "Title")), None),
+        author=", ".join(texts("initial-creator") or texts("creator", "Author")),
         tags=[tag for each in keywords for tag in tags.split_tags(each)],
-        created_at=next(map(tags.moment, texts("created", "creation-date")), None),
+        created_at=next(map(tags.moment, texts("created", "creation-date", "Created")), None),
     )
 
 
@@ -61,10 +81,9 @@ def _of_ole(file: BinaryIO) -> Metadata:
     )
 
 
-def _of_rtf(file: BinaryIO) -> Metadata:
+def _of_rtf(head: bytes) -> Metadata:
     import anydoc
 
-    head = file.read(1 << 18)
     page = re.search(rb"\\ansicpg\d+", head)
 
     def written(word: bytes) -> str:
