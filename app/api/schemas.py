@@ -193,6 +193,10 @@ class NewItem(Strict):
         Literal["private_key", "env_file", "credentials", "passwords"] | None,
         Meta(description="The client found the file to be this kind of secret. Store its name only."),
     ] = None
+    skipped: Annotated[
+        Annotated[str, Meta(min_length=1, max_length=2000)] | None,
+        Meta(description="Why the file cannot be read. Store its name only."),
+    ] = None
 
 
 class AddRequest(Strict):

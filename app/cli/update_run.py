@@ -104,6 +104,13 @@ class Update:
         with files_bar("Uploading", sum(map(len, self._first.uploads))) as self._bar:
             self._uploader.send(self._first.uploads, self._limits["items"])
         self._is_outdated = bool(self._first.uploads)
+        reasons = {failure["path"]: failure["message"] for failure in self._report.failed}
+        reasons |= {file_id: messages[0] for file_id, messages in self._uploader.errors.items() if messages}
+        if reasons:
+            unlisted = reasons.keys() & self._current().unlisted
+            self._uploader.send_names(
+                {file_id: reasons[file_id] for file_id in unlisted}, self._limits["items"]
+            )
 
     def sync(self, *, confirmed: bool, will_wait: bool) -> None:
         """Removes the files that have gone. This comes after the uploads, which reuse the moved files' vectors and edits.

@@ -4,6 +4,7 @@ import json
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing
+from itertools import islice
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -102,6 +103,15 @@ class Uploader:
     def send(self, groups: Iterable[Group], most_files: int) -> None:
         for batch in _batches(groups, min(most_files, _BATCH_FILES)):
             self._send(batch)
+
+    def send_names(self, reasons: dict[str, str], most_files: int) -> None:
+        """Stores files that cannot be read by their names alone. `reasons` is keyed by id."""
+        items = (
+            _item(Upload(file_id, keep_metadata_from=file_id)) | {"file": "", "skipped": reason[:2000]}
+            for file_id, reason in reasons.items()
+        )
+        while some := list(islice(items, min(most_files, _BATCH_FILES))):
+            self._remote.call("POST", route(self._name, "add"), {"items": some, "on_error": "skip"})
 
     def check_job(self, job_id: str) -> dict[str, Any] | None:
         """Copies the job's failures into `errors`. Returns the job if it is still open, and otherwise None."""

@@ -38,7 +38,7 @@ class SentFile(NamedTuple):
 
     id: str
     is_named: bool  # Whether the client chose that id.
-    sha256: str | None  # None for a withheld file.
+    sha256: str | None  # None if only its name is stored.
     sent: Edit
     has_id_column: bool
     keep_metadata: bool
@@ -125,7 +125,7 @@ class Accepted:
 
 
 def _staged(submitted: Submitted, staging: Staging) -> Submitted:
-    if submitted.file is None or isinstance(submitted.file, StagedFile) or submitted.withheld:
+    if submitted.file is None or isinstance(submitted.file, StagedFile) or submitted.is_name_only:
         return submitted
     with naming(submitted.filename), located("file"):
         return replace(submitted, file=staging.add(submitted.file))
@@ -138,7 +138,9 @@ def _sent_file(submitted: Submitted, first: Item) -> SentFile:
     was sent.
     """
     sha256 = (
-        submitted.file.sha256 if isinstance(submitted.file, StagedFile) and not submitted.withheld else None
+        submitted.file.sha256
+        if isinstance(submitted.file, StagedFile) and not submitted.is_name_only
+        else None
     )
     if submitted.id is not None:
         file_id = submitted.id
@@ -177,7 +179,11 @@ class Deduplicator:
 
     def settled(self, index: int, submitted: Submitted) -> Submitted | None:
         """Returns the submission to add, or None if the file is a duplicate. A stored copy that has failed is replaced."""
-        if submitted.id is not None or not isinstance(file := submitted.file, StagedFile):
+        if (
+            submitted.id is not None
+            or submitted.skipped
+            or not isinstance(file := submitted.file, StagedFile)
+        ):
             return submitted
         stored = self._stored(file.sha256)
         # Copies of a withheld file are all added, so that each can be found by its name.

@@ -55,9 +55,14 @@ class Submitted:
     keep_metadata_from: str | None = None
     keep_metadata: bool = True  # Whether a file keeps the edits that are stored under its id.
     withheld: str | None = None  # The kind of secret that the file is, if it is not to be read.
+    skipped: str | None = None  # Why the file cannot be read, if only its name is to be stored.
     include_secrets: bool = False  # Whether the secrets among its members are read.
     # Tests whether an archive's member is stored already; see `Unpacker`.
     is_stored: Callable[[str, str, Metadata], bool] | None = None
+
+    @property
+    def is_name_only(self) -> bool:
+        return bool(self.withheld or self.skipped)
 
 
 def new_item(
@@ -128,8 +133,8 @@ def _file_items(
     submitted: Submitted, staging: Staging, limits: Limits, *, keeps_members: bool
 ) -> Iterator[Item]:
     assert submitted.file is not None and submitted.filename
-    if submitted.withheld:
-        yield _withheld(submitted, submitted.withheld, (), limits)
+    if submitted.is_name_only:
+        yield _name_only(submitted, submitted.withheld, (), limits)
         return
     with located("file"):
         staged = submitted.file if isinstance(submitted.file, StagedFile) else staging.add(submitted.file)
@@ -187,12 +192,16 @@ def as_refused(item: Item, cause: str | None, *, keeps: bool = False) -> Item:
     )
 
 
-def _withheld(submitted: Submitted, kind: str, inside: tuple[str, ...], limits: Limits) -> Item:
-    """Returns the name-only item of a secret file. It holds none of the file's content, and no reference to its bytes."""
+def _name_only(submitted: Submitted, secret: str | None, inside: tuple[str, ...], limits: Limits) -> Item:
+    """Returns the item of a secret or skipped file. It holds none of the file's content, and no reference to its bytes."""
     name = _as_typed(submitted.filename)
     about = about_of(submitted.metadata) | {"name": name, "type": _type_by_name(name)}
-    about |= {"withheld": kind, "skipped": secret_files.reason(kind)}
-    origin = Origin(filename=name, inside=inside, name_only=True, withheld=kind)
+    about |= (
+        {"withheld": secret, "skipped": secret_files.reason(secret)}
+        if secret
+        else {"skipped": submitted.skipped}
+    )
+    origin = Origin(filename=name, inside=inside, name_only=True, withheld=secret)
     named = new_item(submitted.id, Content(origin=origin), submitted.metadata | {"_file": about}, limits)
     return Item(named.id, "", submitted.title, metadata=named.metadata, origin=origin)
 
@@ -210,7 +219,7 @@ def _member_items(outer: Submitted, member: Unpacked, limits: Limits, *, keeps: 
         filename=member.name,
     )
     if member.withheld:
-        yield _withheld(submitted, member.withheld, member.inside, limits)
+        yield _name_only(submitted, member.withheld, member.inside, limits)
         return
     try:
         if member.fault:

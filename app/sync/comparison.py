@@ -59,6 +59,7 @@ class Differences(Struct):
     pending: list[str]
     failed: dict[str, tuple[int, tuple[str, ...]]]  # A file's number of failed items, and the first errors.
     withheld: dict[str, str]  # Why each secret file or member is not read.
+    unlisted: list[str]  # The files of which not even the name is stored.
 
 
 def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secrets: bool) -> Differences:
@@ -66,6 +67,7 @@ def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secre
     # Maps each stored id in the folders to that path's present spelling.
     walked = {file_id: file_id for folder in local.folders for file_id in index.load_under(folder)}
     index.load_ids(files.keys() - stored.keys())
+    unlisted = [file_id for file_id in files if file_id not in stored]
     for old, new in local.respelled:
         walked |= {
             old_id: new + old_id[len(old) :] for old_id in index.load_under(old) + index.load_ids([old])
@@ -81,9 +83,11 @@ def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secre
         and not first_among(path, "/", unseen)
     }
 
-    reply, uploads = Differences([], {}, [], [], [], {}, {}), []
+    # A file that is stored by its name alone is tried again like a new one.
+    skipped = {file_id for file_id in files.keys() & stored.keys() if stored[file_id].is_skipped}
+    reply, uploads = Differences([], {}, [], [], [], {}, {}, unlisted), []
     for file in (file for file in files.values() if file.sha256):
-        before = stored.get(file.id)
+        before = None if file.id in skipped else stored.get(file.id)
         if before and file.withheld and file.id not in dict(before.withheld):
             reply.withheld[file.id] = _STORED_EARLIER
             continue
@@ -101,6 +105,7 @@ def compare(local: LocalFiles, index: StoredFiles, *, force: bool, include_secre
     reply.elsewhere = index.load_uploads_with(hashes) + index.load_ids(old_ids)
     missing = set(local.missing).intersection(reply.elsewhere)
 
+    stored = {file_id: file for file_id, file in stored.items() if file_id not in skipped}
     origins = _origins(arrived, stored, gone, missing, {file.sha256 for file in files.values()})
     reply.uploads = _in_order(uploads, origins, stored)
     successors = _successors(gone, stored)

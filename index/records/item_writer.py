@@ -99,9 +99,7 @@ class ItemWriter:
             if item.expected_version not in (None, before.version if before else ""):
                 raise Stale
             is_same = before is not None and not are_read_again and _same_content(before, item)
-            if item.parts is None and not (
-                item.origin.name_only and (item.origin.inside or item.origin.withheld)
-            ):
+            if item.parts is None and not item.origin.name_only:
                 is_ready = before is not None and is_same and before.status == "ready"
                 if (before and not is_same and not unread_replaces) or (requester is None and not is_ready):
                     raise Stale

@@ -29,6 +29,7 @@ class StoredFile:
     size: int | None = None  # None for a table or an archive.
     lacks_original: bool = False
     has_members: bool = False
+    is_skipped: bool = False  # Whether only its name is stored, because it could not be read.
     withheld: tuple[tuple[str, str], ...] = ()  # The id of each item that is a secret, and the reason.
 
 
@@ -99,6 +100,9 @@ class StoredFiles:
                 f"row {item.row_number}: " * bool(item.row_number) + str(item.error)
                 for item in self._items(failed[:ERRORS_KEPT])
             ),
+        )
+        file.is_skipped = first.origin.name_only and not (
+            first.origin.inside or first.origin.withheld or is_watched
         )
         if first.row_number is not None and not first.origin.inside:
             # Earlier releases replaced rows in steps, so an interrupted table may begin and end with different versions.

@@ -244,7 +244,7 @@ LEFT_OUT = {
 }
 LEFT_OUT |= {"dimensions", "min_similarity", "metadata_condition", "min_relevance", "rerank", "fields"}
 LEFT_OUT |= {"rank_fields", "relevant_spans", "filters", "rewrite_query", "ranking_options", "expires_after"}
-LEFT_OUT |= {"chunking_strategy", "file_ids", "files", "like_part", "withheld"}
+LEFT_OUT |= {"chunking_strategy", "file_ids", "files", "like_part", "withheld", "skipped"}
 EXAMPLES = 20
 
 

@@ -40,8 +40,8 @@ def _submitted(
             raise InvalidInput("An uploaded file's entry has no `file` of its own.")
         file = upload if item.file is None else inputs.blob(item.file, local_files)
     filename, withheld = item.filename or (file.name if isinstance(file, Path) else None), item.withheld
-    if withheld and file is None:
-        raise InvalidInput("withheld goes with a file, which may be empty.", "withheld")
+    if (field := "withheld" if withheld else "skipped" if item.skipped else None) and file is None:
+        raise InvalidInput(f"{field} goes with a file, which may be empty.", field)
     if item.from_folder and file is not None and not (withheld or include_secrets):
         withheld = secret_in(file.path if isinstance(file, StagedFile) else file, filename or "")
     return Submitted(
@@ -59,6 +59,7 @@ def _submitted(
         None if item.keep_metadata_from is None else str(item.keep_metadata_from),
         keep_metadata=item.keep_metadata is not False,
         withheld=withheld,
+        skipped=item.skipped,
         include_secrets=include_secrets,
     )
 

@@ -112,4 +112,29 @@ def test_a_moved_file_that_fails_keeps_its_old_item(start_server, tmp_path, limi
     server = start_server(limits=limits)
     move(home / "old.txt", home / f"{'n' * 220}.txt")
     assert cause in add(server, home, "--sync", "--confirm-removals")["failed"][0]["message"]
-    assert tags(server, home) == {"other.txt": None, "old.txt": "mine"}
+    by_name = {f"{'n' * 220}.txt": None} if cause == "--max-file-bytes" else {}
+    assert tags(server, home) == {"other.txt": None, "old.txt": "mine"} | by_name
+    server.stop()
+    server = start_server()
+    assert add(server, home, "--sync") == {"added": 1, "unchanged": 1, "removed": 1}
+    assert tags(server, home) == {"other.txt": None, f"{'n' * 220}.txt": "mine"}
+
+
+def test_a_file_that_cannot_be_read_is_found_by_its_name(server, tmp_path):
+    home = write_notes(tmp_path / "home", "letter.txt", "other.txt")
+    add(server, home)
+    (home / "kitchen plan.7z").write_bytes(b"7z\xbc\xaf\x27\x1c" + bytes(99))
+    (home / "boat survey.csv").write_text("text,n\na,1\nb,2\nc, d,3\n")
+    (home / "letter.txt").write_bytes(b"")
+    for _ in range(2):
+        assert len(add(server, home, "--sync")["failed"]) == 3
+    for words, reason in (("kitchen plan", "7z"), ("boat survey", "Line 4")):
+        (hit,) = server.search("c", words, mode="keyword")
+        assert reason in hit["metadata"]["_file"]["skipped"]
+    assert server.items("c")[str(home / "letter.txt")]["text"] == "A note on home letter.txt"
+    tag(server, home / "boat survey.csv", "mine")
+    (home / "boat survey.csv").write_text("text,n\na,1\n")
+    (home / "kitchen plan.7z").unlink()
+    write_notes(home, "letter.txt")
+    assert add(server, home, "--sync") == {"added": 1, "unchanged": 2, "removed": 1}
+    assert tags(server, home) == {"letter.txt": None, "other.txt": None, "boat survey.csv#1": "mine"}
