@@ -32,7 +32,9 @@ class SecretReview:
     def concerns(self, first: Item) -> bool:
         """Whether the file must be opened, judging by one of its items."""
         media_type = first.origin.media[0].type if first.origin.media else str(first.about.get("type"))
-        return bool(first.origin.inside or first.origin.withheld) or secret_files.can_be_secret(media_type)
+        return bool(
+            first.origin.inside or first.origin.withheld or first.origin.has_secret
+        ) or secret_files.can_be_secret(media_type)
 
     def changes(self, item: Item) -> bool:
         """Whether this item, newly made from the file, must be stored."""
