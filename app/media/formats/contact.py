@@ -54,10 +54,8 @@ def _name(card: Component) -> str:
 
 
 def _full_name(card: Component) -> str:
-    family, given, middle, prefix, suffix, *_ = [
-        *(line.parts() if (line := card.first("N")) else ()),
-        *[""] * 5,
-    ]
+    parts = line.parts() if (line := card.first("N")) else []
+    family, given, middle, prefix, suffix = (parts + [""] * 5)[:5]
     return " ".join(f"{prefix} {given} {middle} {family} {suffix}".replace(",", " ").split())
 
 
