@@ -7,7 +7,7 @@ from contextlib import suppress
 from datetime import date, datetime, time
 from functools import lru_cache, partial
 from itertools import combinations
-from typing import Any
+from typing import Any, Literal
 
 from index.errors import InvalidInput, shown
 
@@ -31,6 +31,13 @@ _WORD = re.compile(r"\D*|\D+[23]\W?|1/\D+|=.*")  # With units such as m2, and fo
 _TOTAL = re.compile(
     r"(?i)((sub|grand)[ -]?)?(totals?|totaal|totale|sum|summe|somme|suma|gesamt\w*|average|mean|итого|合计|合計)\b.{0,20}"
 )
+# What a cell looks like, in any country's notation. These only tell a header from data, and convert nothing.
+_LIKE_A_DATE = re.compile(
+    r"(\d{4}([-/.])\d\d?\2\d\d?|\d\d?([-/.])\d\d?\3\d\d(\d\d)?|\d\d?\.?[- ]?[^\W\d]{3,9}\.?[- ]?\d\d(\d\d)?"
+    r"|[^\W\d]{3,9} \d\d?, \d{4})([T, ]+\d\d?:\d\d.{0,20})?|\d\d?:\d\d(:\d\d)?( ?[AaPp][Mm])?"
+)
+_LIKE_A_NUMBER = re.compile(r"[-+\u2212(]?[.,]?\d[\d.,'\u2019\s]*([eE][-+]?\d+)?(%|\)|-|[CD]R)?")
+_LIKE_AN_ADDRESS = re.compile(r"[^\s@]+@[^\s@.]+\.[^\s@]+|https?://\S+")
 _GROUPING = "'\u2019 \u00a0\u202f"
 
 
@@ -102,26 +109,28 @@ class Column:
         self._date_forms = list(readings)
         self._differing_forms |= {(a, b) for a, b in combinations(readings, 2) if readings[a] != readings[b]}
 
-    def converter(self, usual_point: str | None, delimiter: str) -> Converter | None:
+    def converter(self, usual_point: str | None, delimiter: str | None) -> Converter | None:
         """Returns the converter for the column's cells, or None for text. A column of ambiguous dates stays text."""
         convert: Converter
         if self._is_boolean:
             convert = _boolean
         elif self.points:
-            convert = partial(
-                _money if self._currencies else _number, _BARE[self._point(usual_point, delimiter)]
-            )
+            if not (point := self._point(usual_point, delimiter)):
+                return None
+            convert = partial(_money if self._currencies else _number, _BARE[point])
         elif self._date_forms and self._differing_forms.isdisjoint(combinations(self._date_forms, 2)):
             convert = partial(_iso_date, self._date_forms[0])
         else:
             return None
         return partial(_converted, convert)
 
-    def _point(self, usual: str | None, delimiter: str) -> str:
+    def _point(self, usual: str | None, delimiter: str | None) -> str | None:
         if len(self.points) == 1:
             return min(self.points)
         unclear = [first for mark, first in self._first_with.items() if mark == "," or delimiter != "\t"]
         if unclear and not usual:
+            if delimiter is None:
+                return None
             line, cell = min(unclear)
             raise InvalidInput(
                 f"Line {line} has {shown(cell)} under {shown(self.name)}, which may be a decimal or thousands. "
@@ -130,8 +139,11 @@ class Column:
         return usual or "."
 
 
-def converters(columns: Sequence[Column], delimiter: str) -> dict[str, Converter]:
-    """Returns a converter for each column that has a type, by column name."""
+def converters(columns: Sequence[Column], delimiter: str | None) -> dict[str, Converter]:
+    """Returns a converter for each column that has a type, by column name.
+
+    A table with no `delimiter` cannot be saved with another, so its ambiguous numbers stay text instead of being refused.
+    """
     columns = [column for column in columns if column.has_values]
     # 1.234 may be a decimal or a thousand. Other columns often show which mark the file uses.
     shown_points = {min(column.points) for column in columns if len(column.points) == 1}
@@ -144,6 +156,19 @@ def is_remark(cells: Sequence[str], *, is_first: bool) -> bool:
     if is_first and all(len(cell) <= 16 and _is_word(cell) for cell in cells):
         return True
     return _TOTAL.fullmatch(cells[0] or next(filter(None, cells))) is not None
+
+
+def kind_of(cell: str) -> Literal["date", "number", "boolean", "address", "word"] | None:
+    """Returns what a cell looks like, or None if it has no value."""
+    if not cell or cell.lower() in _MISSING:
+        return None
+    if cell.lower() in _BOOLEANS:
+        return "boolean"
+    if _LIKE_A_DATE.fullmatch(cell):
+        return "date"
+    if _LIKE_A_NUMBER.fullmatch(_amount(cell) if _CURRENCY.search(cell) else cell):
+        return "number"
+    return "address" if _LIKE_AN_ADDRESS.fullmatch(cell) else "word"
 
 
 def _is_word(cell: str) -> bool:

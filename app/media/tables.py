@@ -1,10 +1,11 @@
 """What all tables share: their lines, the choice of columns, and ids. No row is held in memory."""
 
+import codecs
 import io
 import re
 from array import array
-from collections import Counter
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -14,8 +15,11 @@ import numpy as np
 
 from app.media.reader import Row
 from app.media.text import TextFile
+from app.runtime.blobs import Blob, opened, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge, nearest, shown
+
+_DECLARED_ENCODING = re.compile(rb"""(?i)<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?([\w-]+)""")
 
 Record = dict[str, Any]  # A row's cells by column.
 
@@ -114,39 +118,19 @@ class StreamedTable:
                 )
 
 
-def header_index(rows: list[list[str]], named: list[str]) -> int:
-    """Returns the index of the header row. Titles and notes above the header are told by their having fewer filled cells."""
-    top = [[cell for cell in cells if cell] for cells in rows]
-    usual = Counter(map(len, top)).most_common()
-    width = max(size for size, count in usual if count == usual[0][1])
-    full = [index for index, cells in enumerate(top) if len(cells) >= width]
-    first = full[0]
-    # A header may leave a cell blank, as pandas does over its index.
-    if first and not _has_number(top[first - 1]):
-        lacks_first = (
-            not rows[first - 1][0] and len(top[first - 1]) == len(top[first]) - 1 == len(rows[first]) - 1
-        )
-        if lacks_first or (_has_number(top[first]) and 2 * len(top[first - 1]) > width):
-            full.insert(0, first - 1)
-    return next((i for i in full if named and all(find_column(top[i], name) for name in named)), full[0])
-
-
-def _has_number(cells: list[str]) -> bool:
-    return any(re.fullmatch(r"-?[\d.,]+", cell) and not re.fullmatch(r"(19|20)\d\d", cell) for cell in cells)
-
-
-def column_names(header: list[str]) -> list[str]:
-    """Returns unique column names. A blank name becomes `column_N`, and a repeated name is numbered."""
-    names: dict[str, None] = {}
-    uses: Counter[str] = Counter()
-    written = set(header)
-    for number, cell in enumerate(header, 1):
-        name = base = cell or f"column_{number}"
-        while name in names or (name != cell and name in written):
-            uses[base] += 1
-            name = f"{base}_{uses[base] + 1}"
-        names[name] = None
-    return list(names)
+def markup_blocks(path: Path, limits: Limits) -> Iterator[str]:
+    """Yields the text of an XML or HTML file, in the encoding that it declares, if its bytes fit that encoding."""
+    blob: Blob = path
+    with opened(path) as file:
+        declared = _DECLARED_ENCODING.search(head := file.read(4096))
+        if declared and not head.startswith(codecs.BOM_UTF8) and size_of(path) <= limits.json_bytes:
+            with suppress(LookupError, ValueError):
+                name = codecs.lookup(declared[1].decode()).name
+                # A declaration that can be read as ASCII is not in UTF-16, though .NET programs often say so.
+                if not name.startswith("utf"):
+                    content = head + file.read()
+                    blob = content.decode("cp1252" if name == "iso8859-1" else name).encode("utf-8-sig")
+    return TextFile(blob, limits).blocks()
 
 
 def too_many_rows(limits: Limits) -> TooLarge:

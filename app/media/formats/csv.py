@@ -9,23 +9,16 @@ from itertools import chain, compress, islice, zip_longest
 from pathlib import Path
 from typing import Literal
 
+from app.media import headers
 from app.media.cells import Column, converters, is_remark
 from app.media.formats.plain import PlainReader
 from app.media.reader import Table
-from app.media.tables import (
-    Lines,
-    Record,
-    StreamedTable,
-    column_names,
-    find_column,
-    header_index,
-    too_many_rows,
-)
+from app.media.tables import Lines, Record, StreamedTable, find_column, too_many_rows
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _DELIMITERS = ",;\t|"
-_SAMPLE_ROWS, _SAMPLE_CHARACTERS = 200, 500_000
+_SAMPLE_CHARACTERS = 500_000
 _BATCH_CELLS = 3000
 
 csv.field_size_limit(2**31 - 1)
@@ -57,11 +50,12 @@ class _CsvRecords:
         self._has_backslashes = False
         self._has_backslashes = _escapes_with_backslashes(self._content, self._delimiter)
         self._quoting = _quoting(self._content(), self._delimiter)
-        top = list(islice(self._all_cells(), _SAMPLE_ROWS))
-        named = [name for name in (text_field, id_field) if name]
-        self._header_index = header_index([cells for _, cells in top], named) if top else 0
-        self._header = top[self._header_index][1] if top else []
-        self._names = column_names(self._header)
+        self._header: list[
+            str
+        ] = []  # The header's last row, as it is written. It is empty if there is no header.
+        self._names: list[str] = []
+        self._first_index = self._least_width = 0
+        self._find_header([name for name in (text_field, id_field) if name])
         if lines.most_rows > limits.table_rows and next(islice(self._data(), limits.table_rows, None), None):
             raise too_many_rows(limits)
         as_text = {find_column(self._names, name) for name in (text_field or "text", id_field) if name}
@@ -87,6 +81,19 @@ class _CsvRecords:
                 values[name] = value
         return values
 
+    def _find_header(self, named: list[str]) -> None:
+        top = [headers.TopRow(*row) for row in islice(self._all_cells(), headers.SAMPLE_ROWS)]
+        if not top:
+            return
+        header = headers.find(top, named)
+        if headers.is_data(top, header, named):
+            self._names = headers.column_names([""] * max(len(row.cells) for row in top))
+            self._least_width = min(len(row.cells) for row in top[:-1] or top)
+        else:
+            self._header, self._first_index = top[header.last].cells, header.last + 1
+            self._names = headers.column_names(header.cells)
+            self._least_width = sum(map(bool, self._header))
+
     def _content(self) -> Iterable[str]:
         lines = chain(["\n"], islice(self._lines, 1, None)) if self._hint else self._lines
         return map(_with_doubled_quotes, lines) if self._has_backslashes else lines
@@ -95,7 +102,7 @@ class _CsvRecords:
         return _cells(self._content(), self._delimiter, self._quoting, strict=True)
 
     def _data(self) -> Iterator[_Cells]:
-        rows = islice(self._all_cells(), self._header_index + 1, None)
+        rows = islice(self._all_cells(), self._first_index, None)
         # Tables that were pasted together repeat the header.
         return (row for row in rows if row[1] != self._header)
 
@@ -124,14 +131,15 @@ class _CsvRecords:
         if last and not ragged and self._is_cut_off(last):
             ragged = last
         if ragged:
+            others = "the header has" if self._header else "the first rows have"
             raise InvalidInput(
-                f"Line {ragged[0]} has {len(ragged[1])} cells, but the header has {width}. "
+                f"Line {ragged[0]} has {len(ragged[1])} cells, but {others} {width}. "
                 f"The file may be cut off, or a cell with {self._delimiter!r} may lack its quotes."
             )
         return count, [self._names[i] for i in sorted(first_lines, key=lambda i: (first_lines[i], i))]
 
     def _is_cut_off(self, last: _Cells) -> bool:
-        is_short = len(last[1]) < sum(map(bool, self._header))
+        is_short = len(last[1]) < self._least_width
         # The short row must be the file's very last, since a repeated header may follow the last row of data.
         return is_short and not self._lines.ends_with_newline and last == max(self._all_cells())
 
@@ -190,7 +198,7 @@ def _delimiter(sample: str, usual: str) -> str:
 
     def evenness(delimiter: str) -> tuple[float, bool, int]:
         rows = _cells(io.StringIO(sample), delimiter, _quoting(io.StringIO(sample), delimiter), strict=False)
-        widths = [len(cells) for _, cells in islice(rows, _SAMPLE_ROWS)]
+        widths = [len(cells) for _, cells in islice(rows, headers.SAMPLE_ROWS)]
         width, count = max(Counter(widths).items(), key=lambda pair: (pair[1], pair[0]), default=(1, 0))
         # In a tie the comma loses, as decimal commas can be that regular.
         return (count / len(widths) if width > 1 else 0), delimiter != ",", width

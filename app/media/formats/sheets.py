@@ -1,23 +1,22 @@
-"""Spreadsheets, through calamine: each row of each sheet."""
+"""Spreadsheets. calamine reads the cells' values, and each format's own module reads the rest of a sheet's layout."""
 
+import io
+import shutil
+import zipfile
 from collections.abc import Iterator
-from datetime import date, datetime, time
-from itertools import chain, islice
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import BinaryIO
 
-from python_calamine import CalamineSheet, CalamineWorkbook, SheetTypeEnum
+from python_calamine import CalamineError, CalamineSheet, CalamineWorkbook, SheetTypeEnum
 
-from app.media import text
-from app.media.child import allow_memory, note_progress
-from app.media.formats import packages, properties
-from app.media.reader import Facts, Reader, Row, Table
-from app.media.tables import Record, StreamedTable, column_names, find_column, header_index, too_many_rows
+from app.media.child import allow_memory
+from app.media.formats import ods, packages, properties, xls, xlsx
+from app.media.grids import Cells, Grid, Layout, Workbook, optional
+from app.media.reader import Facts, Reader, Table
 from app.runtime.blobs import checked, size_of
 from app.runtime.limits import Limits
-from index.errors import InvalidInput, naming, shown
 
-_SAMPLE_ROWS = 200
 # Memory allowed for each byte of the file. calamine holds a whole sheet, at 32 bytes a cell.
 _MEMORY_A_BYTE = 60
 
@@ -31,105 +30,68 @@ class SheetReader(Reader):
     ) -> Table:
         allow_memory(_MEMORY_A_BYTE * size_of(path))
         with checked(path) as file, packages.reading("spreadsheet"):
-            book = CalamineWorkbook.from_filelike(file)
-            names = [each.name for each in book.sheets_metadata if each.typ == SheetTypeEnum.WorkSheet]
-            named = [name for name in (text_field, id_field) if name]
-            sheets = [_Sheet(book.get_sheet_by_name(name), named) for name in names]
-        if sum(sheet.count + len(sheet.above) for sheet in sheets) > limits.table_rows:
-            raise too_many_rows(limits)
-        for field, name in (("text_field", text_field), ("id_field", id_field)):
-            if name and not any(find_column(sheet.columns, name) for sheet in sheets):
-                columns = list(dict.fromkeys(chain.from_iterable(sheet.columns for sheet in sheets)))
-                raise InvalidInput(
-                    f"No sheet has a column {shown(name)}. The columns are {shown(columns)}.", field
-                )
-        return _Workbook(sheets, text_field, id_field)
+            is_zip = file.read(2) == b"PK"
+            file.seek(0)
+            grids = _of_zip(file, limits) if is_zip else _of_xls(file)
+        return Workbook(grids, limits, text_field, id_field)
 
 
-class _Sheet:
-    """A sheet's rows below the header, as records. Rows above the header, or all rows if there is no header, are plain text."""
-
-    def __init__(self, sheet: CalamineSheet, named: list[str]) -> None:
-        self.name, self._sheet = sheet.name, sheet
-        top = list(islice(self._rows(), _SAMPLE_ROWS))
-        at = header_index([[str(cell) for cell in cells] for _, cells in top], named) if top else 0
-        has_header = at + 1 < len(top) and _is_header(top[at][1], top[at + 1][1], named)
-        self.above = top[:at] if has_header else list(self._rows())
-        self._header_line = top[at][0] if has_header else 2**62
-        self.columns = column_names([str(cell) for cell in top[at][1]]) if has_header else []
-        self.count = sum(1 for _ in self) if has_header else 0
-
-    def __iter__(self) -> Iterator[tuple[int, Record]]:
-        for line, cells in self._rows():
-            if line > self._header_line:
-                yield line, {name: cell for name, cell in zip(self.columns, cells, strict=True) if cell != ""}
-
-    def cells(self, column: str) -> Iterator[tuple[int, Any]]:
-        return ((line, record.get(column)) for line, record in self)
-
-    def typed(self, record: Record) -> Record:
-        return dict(record)
-
-    def _rows(self) -> Iterator[tuple[int, list[Any]]]:
-        """Yields the rows that are not empty, with the row numbers that the sheet shows."""
-        for line, cells in enumerate(self._sheet.iter_rows() if self._sheet.start else (), 1):
-            note_progress()
-            if cells.count("") < len(cells) and (values := list(map(_value, cells))).count("") < len(cells):
-                yield line, values
+def _of_xls(file: BinaryIO) -> list[Grid]:
+    stream = xls.workbook_stream(file)
+    if xls.is_old(stream):
+        return xls.old_grids(stream)
+    layouts: dict[str, Layout] = {}
+    with optional("formats and notes"):
+        layouts = xls.layouts(stream)
+    del stream
+    return _grids(_opened(file), layouts)
 
 
-def _value(cell: Any) -> Any:
-    if isinstance(cell, str):
-        return text.normalised(cell).strip()
-    if isinstance(cell, float):
-        # Rounded to 15 digits, as a spreadsheet shows it: 0.1 + 0.2 is stored as 0.30000000000000004.
-        rounded = float(f"{cell:.15g}")
-        return (
-            ""
-            if not abs(rounded) <= 1e308
-            else int(rounded)
-            if rounded.is_integer() and abs(rounded) < 1e15
-            else rounded
-        )
-    if isinstance(cell, datetime | time):
-        return cell.isoformat(timespec="seconds")
-    return cell.isoformat() if isinstance(cell, date) else cell if isinstance(cell, int) else str(cell)
+def _of_zip(file: BinaryIO, limits: Limits) -> list[Grid]:
+    layouts: dict[str, Layout] = {}
+    with packages.open_zip(file) as zipped:
+        is_ods = "content.xml" in zipped.namelist()
+        if is_ods:
+            ods.check_not_encrypted(zipped)
+        try:
+            book = _opened(file)
+        except CalamineError:
+            packages.check_markup(zipped, limits)
+            book = _opened(_repacked(zipped))
+        with optional("formats and notes"):
+            layouts = ods.layouts(zipped) if is_ods else xlsx.layouts(zipped)
+    return _grids(book, layouts)
 
 
-def _is_header(cells: list[Any], below: list[Any], named: list[str]) -> bool:
-    """Whether a row is a header, which holds only names and perhaps years.
-
-    A sheet of one column has a header only if its first cell is "text" or a column name that the caller asked for.
-    """
-    filled = [cell for cell in cells if cell != ""]
-    if len(filled) == 1 and len(below) - below.count("") == 1:
-        return any(find_column([str(filled[0])], name) for name in (*named, "text"))
-    years = [cell for cell in filled if not isinstance(cell, str)]
-    return not years or (len(years) > 1 and all(year in range(1900, 2100) for year in years))
+def _opened(file: BinaryIO) -> CalamineWorkbook:
+    file.seek(0)
+    return CalamineWorkbook.from_filelike(file)
 
 
-class _Workbook:
-    def __init__(self, sheets: list[_Sheet], text_field: str | None, id_field: str | None) -> None:
-        self._tables: list[tuple[_Sheet, StreamedTable | None]] = []
-        for sheet in sheets:
-            text_column, id_column = [
-                name and find_column(sheet.columns, name) for name in (text_field, id_field)
-            ]
-            with naming(f"sheet {shown(sheet.name)}"):
-                self._tables.append(
-                    (sheet, StreamedTable(sheet, text_column, id_column, sheet.name) if sheet.count else None)
-                )
-        if not len(self):
-            raise InvalidInput("Every sheet is empty.")
+def _repacked(zipped: zipfile.ZipFile) -> BinaryIO:
+    """Returns a tidy copy of the ZIP. calamine refuses flaws that Excel lets pass, such as a name that is listed twice."""
+    file = io.BytesIO()
+    with zipfile.ZipFile(file, "w", zipfile.ZIP_DEFLATED, compresslevel=1) as copy:
+        for name in dict.fromkeys(zipped.namelist()):
+            with zipped.open(name) as source, copy.open(name, "w") as target:
+                shutil.copyfileobj(source, target)
+    return file
 
-    def __len__(self) -> int:
-        return sum(sheet.count + len(sheet.above) for sheet, _ in self._tables)
 
-    def __iter__(self) -> Iterator[Row]:
-        for sheet, table in self._tables:
-            for line, cells in sheet.above:
-                yield Row(line, None, " | ".join(str(cell) for cell in cells if cell != ""), {}, sheet.name)
-            yield from table or ()
+def _grids(book: CalamineWorkbook, layouts: dict[str, Layout]) -> list[Grid]:
+    grids = []
+    for each in book.sheets_metadata:
+        grid = Grid(each.name, layout=layouts.get(each.name) or Layout())
+        if each.typ == SheetTypeEnum.WorkSheet and (sheet := book.get_sheet_by_name(each.name)).start:
+            grid.rows, grid.left = partial(_rows, sheet), sheet.start[1]
+            for (top, left), (bottom, right) in sheet.merged_cell_ranges or ():
+                grid.layout.add_merge(top + 1, left, bottom + 1, right)
+        grids.append(grid)
+    return grids
+
+
+def _rows(sheet: CalamineSheet) -> Iterator[Cells]:
+    return enumerate(sheet.iter_rows(), 1)
 
 
 READER = SheetReader()
