@@ -80,7 +80,7 @@ def test_a_page_with_too_many_shapes_keeps_its_text_and_its_look(tmp_path, monke
     (path := tmp_path / "map.pdf").write_bytes(files.text_pdf("Key", "Town map", drawing=shapes))
     monkeypatch.setattr(pdf, "_children", pool(120))
     with pytest.raises(OutOfMemory):
-        pdf._children.run(pdf.pdf_child.survey, path, 2, False, False)
+        pdf._children.run(pdf.child.survey, path, 2, False, False)
     _, page = formats.sections(path, "application/pdf", Limits())
     assert (page.modality, page.text, page.span) == ("image", "Town map", {"page": 2})
     with closing(formats.decoder(path, "application/pdf", Limits())) as decoder:

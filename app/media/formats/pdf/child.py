@@ -1,14 +1,20 @@
-"""All calls to PDFium. They run in a child process, one at a time."""
+"""The calls that the reader makes in a child process, one at a time. Only they and their imports use PDFium."""
 
+import ctypes
 import math
-from collections.abc import Iterator
+import pickle
+from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
+from itertools import islice
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import TYPE_CHECKING, Any, NamedTuple
 
 from app.media.child import allow_memory
-from app.runtime.blobs import _CheckedFile
+from app.runtime.blobs import _CheckedFile, checked
 from index.errors import InvalidInput
+
+if TYPE_CHECKING:
+    from app.media.formats.pdf.drawing import Shape
 
 PAGE_PIXELS, GLANCE_PIXELS = 1_500_000, 100_000
 Box = tuple[float, ...]  # Left, top, right and bottom, as fractions of a page.
@@ -31,6 +37,8 @@ class Survey(NamedTuple):
     text: str
     is_pictorial: bool  # Whether the page as a whole shows something that its text would not tell.
     figures: list[tuple[Any, ...]]  # A box and a fingerprint.
+    # What the next page needs to know of the pages so far. It is pickled, so that the server need not import PDFium.
+    earlier: bytes
 
 
 def page_count(path: Path) -> int:
@@ -47,16 +55,60 @@ def properties(path: Path) -> dict[str, str]:
     return found
 
 
-def survey(path: Path, number: int, is_thinned: bool, may_render: bool) -> Survey:
-    from app.media.formats.pdf_page import figures, text_of
+def survey(path: Path, number: int, is_thinned: bool, may_render: bool, earlier: bytes = b"") -> Survey:
+    """`earlier` is from the survey of the page before."""
+    from app.media.formats.pdf.drawing import shapes_of
+    from app.media.formats.pdf.figures import figures
+    from app.media.formats.pdf.layout import text_of
 
     with _page(path, number, is_thinned) as page:
-        text = text_of(page)
-        if not may_render or not _is_pictorial(page, text):
-            return Survey(text, False, [tuple(each) for each in figures(page)] if may_render and text else [])
+        shapes = shapes_of(page)
+        read = text_of(page, number, shapes, pickle.loads(earlier) if earlier else None)
+        text, later = read.text, pickle.dumps(read.earlier)
+        if not may_render or not (read.is_gibberish or _is_pictorial(read.printed, shapes)):
+            found = figures(page, shapes) if may_render and read.printed else []
+            return Survey(text, False, [tuple(each) for each in found], later)
         # A faint mark can vanish at the small size, so a page that looks blank is checked at full size too.
         is_blank = all(_is_blank(*_rendered(page, pixels)) for pixels in (GLANCE_PIXELS, PAGE_PIXELS))
-        return Survey(text, not is_blank, [])
+        return Survey(text, not is_blank, [], later)
+
+
+def attachment_names(path: Path, number: int) -> list[str]:
+    """Returns the names of the files that are attached to a page, or with 0, to the whole document."""
+    from pypdfium2 import raw
+
+    from app.media.formats.pdf.forms import string
+
+    return [string(raw.FPDFAttachment_GetName, each) for each in _attachments(path, number)]
+
+
+def attachment(path: Path, number: int, index: int) -> bytes:
+    from pypdfium2 import raw
+
+    # The file is held packed, unpacked, in the buffer and in the reply.
+    allow_memory(4 * path.stat().st_size)
+    with closing(_attachments(path, number)) as attachments:
+        found, size = next(islice(attachments, index, None)), ctypes.c_ulong()
+        if not raw.FPDFAttachment_GetFile(found, None, 0, size):
+            raise InvalidInput("The PDF names this file, but does not hold it.")
+        raw.FPDFAttachment_GetFile(found, content := ctypes.create_string_buffer(size.value), size.value, size)
+        return content.raw
+
+
+def may_have_attachments(path: Path) -> bool:
+    """Searches the file's bytes, which takes far less time than loading each page to see its annotations.
+
+    The dictionary of an embedded file's stream is never compressed or encrypted.
+    """
+    with _document(path) as document, checked(path) as file:
+        if document.count_attachments():
+            return True
+        held = b""
+        while block := file.read(1 << 20):
+            held = held[-20:] + block
+            if b"/EmbeddedFile" in held or b"/FileAttachment" in held:
+                return True
+    return False
 
 
 def render(path: Path, number: int, is_thinned: bool, pixels: int, box: Box) -> tuple[tuple[int, int], bytes]:
@@ -95,9 +147,23 @@ def _document(path: Path) -> Iterator[Any]:
     _documents[key] = document, file
 
 
+def _attachments(path: Path, number: int) -> Generator[Any, None, None]:
+    from pypdfium2 import raw
+
+    from app.media.formats.pdf.forms import annotations
+
+    if number:
+        with _page(path, number, False) as page:
+            yield from filter(None, map(raw.FPDFAnnot_GetFileAttachment, annotations(page)))
+    else:
+        with _document(path) as document:
+            indices = range(raw.FPDFDoc_GetAttachmentCount(document))
+            yield from filter(None, (raw.FPDFDoc_GetAttachment(document, index) for index in indices))
+
+
 @contextmanager
 def _page(path: Path, number: int, is_thinned: bool) -> Iterator[Any]:
-    from app.media.formats.pdf_shapes import thinned
+    from app.media.formats.pdf.thinning import thinned
 
     with _document(path) as document, ExitStack() as stack:
         page = stack.enter_context(thinned(document, number))[0] if is_thinned else document[number - 1]
@@ -105,20 +171,13 @@ def _page(path: Path, number: int, is_thinned: bool) -> Iterator[Any]:
             yield page
 
 
-def _is_pictorial(page: Any, text: str) -> bool:
-    from pypdfium2 import raw
-
+def _is_pictorial(text: str, shapes: "list[Shape]") -> bool:
     letters = sum(map(str.isalnum, text))
-    if letters < len("".join(text.split())) / 4 or not letters:  # A font with no map to Unicode gives noise.
-        return letters < _LITTLE_TEXT
     if letters >= _LITTLE_TEXT:
         return False
-    paths = 0
-    for item in page.get_objects():
-        paths += item.type == raw.FPDF_PAGEOBJ_PATH
-        if item.type == raw.FPDF_PAGEOBJ_IMAGE or paths > _DRAWING:
-            return True
-    return False
+    if letters < len("".join(text.split())) / 4 or not letters:
+        return True
+    return len(shapes) > _DRAWING or any(shape.is_image for shape in shapes)
 
 
 def _is_blank(size: tuple[int, int], rgb: bytes) -> bool:

@@ -1,21 +1,28 @@
-"""The pages of a PDF, as text or as pictures. PDFium itself runs in child processes."""
+"""The pages of a PDF, as text or as pictures. PDFium itself runs in child processes.
+
+Those import this module too, so it imports Pillow and NumPy only where they are used.
+"""
+
+from __future__ import annotations
 
 import logging
 import re
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
-from typing import TypeVar
-
-from PIL import Image
+from typing import TYPE_CHECKING, TypeVar
 
 from app.media import tags
-from app.media.formats import pdf_child
+from app.media.formats.pdf import child
 from app.media.isolation import ChildPool, OutOfMemory, Stopped
-from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
+from app.media.reader import Decoder, EmptyDecoder, Facts, Member, Reader, Section
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
-from index.records.types import BOX, Span, box_of
+
+if TYPE_CHECKING:
+    from PIL import Image
+
+    from index.records.types import Span
 
 T = TypeVar("T")
 log = logging.getLogger(__name__)
@@ -27,19 +34,22 @@ _DATE = re.compile(r"(?:D:)?(\d{4})(\d\d)?(\d\d)?(\d\d)?(\d\d)?(\d\d)?(?:([Z+-])
 
 class PdfReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
-        count, found = _page_count(path, limits), _of_document(pdf_child.properties, path)
+        count, found = _page_count(path, limits), _of_document(child.properties, path)
+        has_attachments = _of_document(child.may_have_attachments, path)
         keywords = tags.split_tags(found.get("Keywords"))
         created = _as_iso(found.get("CreationDate", ""))
         about = tags.cleaned(
             title=found.get("Title"), author=found.get("Author"), tags=keywords, created_at=created
         )
-        return Facts(media_type, None, "text", max(1, count), about)
+        return Facts(media_type, None, "text", max(1, count), about, has_attachments=has_attachments)
 
     def sections(self, path: Path, limits: Limits) -> Iterator[Section]:
         """Blank pages are left out, and so is a figure that an earlier page has."""
-        found, seen = False, set()
+        from index.records.types import BOX
+
+        found, seen, earlier = False, set(), b""
         for number in range(1, _page_count(path, limits) + 1):
-            text, is_pictorial, figures = _survey(path, number)
+            text, is_pictorial, figures, earlier = _survey(path, number, earlier)
             if text or is_pictorial:
                 found = True
                 yield Section("image" if is_pictorial else "text", text or None, {"page": number})
@@ -49,6 +59,20 @@ class PdfReader(Reader):
                     yield Section("image", span={"page": number, **dict(zip(BOX, box, strict=True))})
         if not found:
             raise InvalidInput("Every page of the PDF is blank.")
+
+    def members(self, path: Path, filename: str, limits: Limits) -> Iterator[Member]:
+        """Yields the attached files. A file that is attached both to the document and to a page is yielded once."""
+        firsts: dict[str, Member] = {}
+        for number in range(_page_count(path, limits) + 1):
+            try:
+                names = _children.run(child.attachment_names, path.absolute(), number)
+            except (Stopped, InvalidInput) as error:
+                log.warning("The files attached to a PDF cannot all be listed: %s", error)
+                continue
+            for index, name in enumerate(names):
+                member = Member(name or "attachment", partial(_attachment, path, number, index))
+                if (first := firsts.setdefault(name, member)) is member or not _are_equal(first, member):
+                    yield member
 
     def decoder(self, path: Path, limits: Limits) -> Decoder:
         return _PdfDecoder(path)
@@ -62,8 +86,10 @@ class _PdfDecoder(EmptyDecoder):
         self._path = path
 
     def picture(self, span: Span | None) -> Image.Image:
+        from index.records.types import box_of
+
         page = int(span["page"]) if span else 1
-        return _picture(self._path, page, pdf_child.PAGE_PIXELS, box_of(span) or pdf_child.WHOLE)
+        return _picture(self._path, page, child.PAGE_PIXELS, box_of(span) or child.WHOLE)
 
 
 def _of_document(function: Callable[[Path], T], path: Path) -> T:
@@ -71,6 +97,20 @@ def _of_document(function: Callable[[Path], T], path: Path) -> T:
         return _children.run(function, path.absolute())
     except Stopped as error:
         raise InvalidInput(f"The PDF cannot be opened: the reader {error}.") from error
+
+
+def _attachment(path: Path, number: int, index: int) -> Iterator[bytes]:
+    try:
+        yield _children.run(child.attachment, path.absolute(), number, index)
+    except Stopped as error:
+        raise InvalidInput(f"The attached file cannot be unpacked: the reader {error}.") from error
+
+
+def _are_equal(one: Member, other: Member) -> bool:
+    try:
+        return list(one.blocks()) == list(other.blocks())
+    except InvalidInput:
+        return False
 
 
 def _as_iso(date: str) -> str | None:
@@ -84,21 +124,23 @@ def _as_iso(date: str) -> str | None:
 
 
 def _page_count(path: Path, limits: Limits) -> int:
-    if (count := _of_document(pdf_child.page_count, path)) > limits.pdf_pages:
+    if (count := _of_document(child.page_count, path)) > limits.pdf_pages:
         raise TooLarge(f"The PDF has {count} pages, {limits.over('pdf_pages')}.")
     return count
 
 
-def _survey(path: Path, number: int) -> pdf_child.Survey:
-    survey, was_rendered = _first_that_fits(pdf_child.survey, path, number, True, False)
+def _survey(path: Path, number: int, earlier: bytes) -> child.Survey:
+    survey, was_rendered = _first_that_fits(partial(child.survey, earlier=earlier), path, number, True, False)
     if not survey.text and not was_rendered:
         raise _too_heavy(number)
     return survey
 
 
-def _picture(path: Path, number: int, pixels: int, box: pdf_child.Box = pdf_child.WHOLE) -> Image.Image:
+def _picture(path: Path, number: int, pixels: int, box: child.Box = child.WHOLE) -> Image.Image:
+    from PIL import Image
+
     (size, rgb), _ = _first_that_fits(
-        partial(pdf_child.render, box=box), path, number, pixels, pdf_child.GLANCE_PIXELS
+        partial(child.render, box=box), path, number, pixels, child.GLANCE_PIXELS
     )
     return Image.frombytes("RGB", size, rgb)
 

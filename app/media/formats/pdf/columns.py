@@ -1,0 +1,309 @@
+"""Puts a page's lines in the order of reading, by finding the gutters between its columns.
+
+A table has gutters too, and must not be cut at them. Its cells start together, row after row, while the paragraphs of two
+columns take no notice of each other. Where the positions leave doubt, the order of drawing decides.
+"""
+
+import re
+from bisect import bisect_left
+from collections import Counter
+from collections.abc import Iterator
+from itertools import pairwise
+from operator import attrgetter
+from statistics import median
+from typing import Literal, NamedTuple
+
+from app.media.formats.pdf.geometry import BULLET, Line, Rules, Run, gap, is_amount, lines_of, runs_of
+
+_MOST_GUTTERS, _DEEPEST = 10, 12
+_WIDE_BREAK = 2.2  # As a multiple of the type size. So much white space across the page may end its columns.
+_SENTENCE_END = tuple(".!?:。！？：؟।")
+# A line that needs nothing beside it: a list's item, a label with its value, or an entry in an index.
+_WHOLE_ITEM = re.compile(rf"(?:{BULLET}) +[^\W\d]|[^:]*[^\W\d]: +\S|.*[^\W\d].*(?:, |\. ?\. ?)[\d–-]+$")
+_POSTCODE = re.compile(r"\b[A-Z]{1,2}\d[A-Z\d]? \d[A-Z]{2}\b|\b[A-Z]{2},? \d{4,5}\b|^(?:[A-Z]-)?\d{4,5} [A-ZÀ-Þ]")
+
+
+class _Split(NamedTuple):
+    start: int
+    end: int
+    x: float
+
+
+class _Side:
+    """The text on one side of a gutter."""
+
+    def __init__(self, rows: dict[int, list[Run]], nearest: int) -> None:
+        self.rows = rows  # By the number of the line.
+        self.runs = [run for runs in rows.values() for run in runs]
+        # A bullet or a clause's number may stand between the gutter and the text.
+        beside = {
+            at: runs[1] if not nearest and len(runs) > 1 and len(runs[0].text) < 6 and runs[1].is_long else runs[nearest]
+            for at, runs in rows.items()
+        }
+        long = [run for run in beside.values() if run.is_long]
+        width = median(run.right - run.left for run in long) if long else 0
+        after_full = {
+            at: (upper, lower)
+            for (_, upper), (at, lower) in pairwise(beside.items())
+            if upper.is_long and upper.right - upper.left > 0.8 * width and gap(upper, lower) < 1.1
+            and lower.left < upper.right and upper.left < lower.right and abs(upper.size - lower.size) < 1
+        }
+        flowing = {at for at, pair in after_full.items() if _runs_on(*pair)}
+        if len(flowing) > 0.4 * len(after_full):
+            flowing |= {at for at, (upper, _) in after_full.items() if not upper.text.endswith(_SENTENCE_END)}
+        self.flowing = flowing  # The lines that carry on the sentence of the line above.
+        self.is_wordy = len(long) > 1 and sum(run.is_long for run in self.runs) >= 0.6 * len(self.runs)
+        self.is_prose = len(flowing) >= max(2, len(rows) / 5) or len(flowing) > 5
+        self.is_numbers = sum(is_amount(run.text) for run in beside.values()) > len(rows) / 2
+        self.texts = [" ".join(run.text for run in runs) for runs in rows.values()]
+
+    @property
+    def is_address(self) -> bool:
+        texts = self.texts
+        has_postcode = sum(bool(_POSTCODE.search(text)) for text in texts) == 1
+        return 3 <= len(texts) <= 9 and len(self.runs) == len(texts) and has_postcode and not _POSTCODE.search(texts[0])
+
+    @property
+    def has_whole_items(self) -> bool:
+        return sum(bool(_WHOLE_ITEM.match(text[:200])) for text in self.texts) >= max(2, 0.6 * len(self.texts))
+
+    @property
+    def is_drawn_in_rows(self) -> bool:
+        rows = [runs for runs in self.rows.values() if len(runs) > 1]
+        in_turn = sum(upper[-1].order < lower[0].order for upper, lower in pairwise(rows))
+        return len(rows) > max(1, len(self.rows) / 2) and in_turn == len(rows) - 1
+
+
+def regions(lines: list[Line], rules: Rules) -> list[list[Line]]:
+    """Returns the lines as regions of a single column each, in the order of reading."""
+    found = list(_regions(lines, rules, 0))
+    # A quotation that is set into the gutter cuts both columns in two. A sentence that was drawn in one go is kept together.
+    ordered: list[list[Line]] = []
+    starts = sorted(run.order for run in runs_of(lines))
+    waiting = dict(enumerate(found))
+    by_start = {region[0].runs[0].order: at for at, region in waiting.items()}
+    for at in range(len(found)):
+        while region := waiting.pop(at, None):
+            ordered.append(region)
+            last = region[-1].runs[-1]
+            following = bisect_left(starts, last.order + 1)
+            at = by_start.get(starts[following], -1) if following < len(starts) else -1  # noqa: PLW2901
+            if at not in waiting or not last.is_long or not _runs_on(last, first := waiting[at][0].runs[0]):
+                break
+            if not 0 < first.baseline - last.baseline < 2.5 * last.size:
+                break
+    return ordered
+
+
+def _regions(lines: list[Line], rules: Rules, depth: int) -> Iterator[list[Line]]:
+    done = 0
+    for start, end, x in _splits(lines, rules) if depth < _DEEPEST else ():
+        runs = runs_of(lines[start:end])
+        first, second = lines_of(run for run in runs if run.left < x), lines_of(run for run in runs if run.left >= x)
+        body = _without_notes(first, second)
+        for part in (lines[done:start], first[:body], second, first[body:]):
+            yield from _regions(part, rules, depth + 1)
+        done = end
+    if lines[done:]:
+        yield from _regions(lines[done:], rules, depth + 1) if done else [lines]
+
+
+def _without_notes(first: list[Line], second: list[Line]) -> int:
+    """Returns how many of a column's lines stand above its footnotes, or above the heading of what follows both columns."""
+    size = median(line.size for line in second[:5])
+    for at in range(len(first) - 1, 1, -1):
+        line = first[at]
+        is_below = line.middle > second[-1].middle + line.size
+        is_heading = is_below and (line.size > 1.1 * size or line.is_bold or line.runs[0].order > second[-1].runs[0].order)
+        if line.size > 0.92 * size and not is_heading:
+            return at + 1 if at + 1 < len(first) and gap(line, first[at + 1]) > 0.5 else len(first)
+    return len(first)
+
+
+def _splits(lines: list[Line], rules: Rules) -> list[_Split]:
+    """Returns the stretches of lines that stand in columns, from the top. The tallest stretches win."""
+    if len(lines) < 2:
+        return []
+    chosen: list[_Split] = []
+    candidates = [split for x in _gutters(lines) for split in _clear_stretches(lines, x)]
+    tried, tables = set(), list[_Split]()
+    for split in sorted(candidates, key=lambda split: (split.start - split.end, split.x)):
+        start, end, x = split
+        if any(start < other.end and other.start < end for other in chosen):
+            continue
+        # A few of a table's rows may look like columns by themselves.
+        if any(2 * (min(end, other.end) - max(start, other.start)) > end - start < other.end - other.start - 2 for other in tables):
+            continue
+        key = start, end, sum(run.left < x for line in lines[start:end] for run in line.runs)
+        if key in tried:
+            continue
+        tried.add(key)
+        if _is_drawn_by_cell(lines[start:end], x):
+            tables.append(split)
+            continue
+        for part in _parts(lines, split):
+            verdict = _verdict(lines[part.start : part.end], x, rules)
+            if verdict != "neither":
+                (chosen if verdict == "columns" else tables).append(part)
+    return sorted(chosen)
+
+
+def _is_drawn_by_cell(lines: list[Line], x: float) -> bool:
+    """Whether the text is drawn in short rows, each of which is finished on one side of `x` before the other side."""
+    drawn = sorted(runs_of(lines), key=attrgetter("order"))
+    rows, climbs, lowest = 1, 0, drawn[0].middle
+    for last, run in pairwise(drawn):
+        if run.left < x <= last.left:
+            if run.middle < lowest:
+                return False
+            rows += 1
+        climbs += run.left > last.right and run.middle < last.middle - 0.5 * run.size
+        lowest = max(lowest, run.middle)
+    return rows > 2 and climbs > 0 and len(lines) < 10 * rows
+
+
+def _gutters(lines: list[Line]) -> list[float]:
+    """Returns the places just before the edges at which the most text starts."""
+    runs, weights = runs_of(lines), Counter[int]()
+    first_end = min(run.right for run in runs)
+    for run in runs:
+        if run.left > first_end and not is_amount(run.text):
+            weights[round((run.left - 0.55 * run.size) / 2)] += len(run.text) + 10
+    return [2.0 * x for x, _ in weights.most_common(_MOST_GUTTERS)]
+
+
+def _clear_stretches(lines: list[Line], x: float) -> Iterator[_Split]:
+    """Yields the stretches of lines that have text on both sides of `x`, and none across it."""
+    crossing = [at for at, line in enumerate(lines) for run in line.runs if run.left < x < run.right]
+    for before, end in pairwise([-1, *crossing, len(lines)]):
+        if end - before > 2 and _has_both_sides(lines[before + 1 : end], x):
+            yield _Split(before + 1, end, x)
+
+
+def _has_both_sides(lines: list[Line], x: float) -> bool:
+    return any(line.runs[0].left < x for line in lines) and any(line.runs[-1].left >= x for line in lines)
+
+
+def _switches(lines: list[Line], x: float) -> int:
+    """Counts how often the drawing moves from one side of `x` to the other."""
+    drawn = sorted((run.order, run.left < x) for line in lines for run in line.runs)
+    return sum(one[1] != other[1] for one, other in pairwise(drawn))
+
+
+def _crossing_rules(upper: Line, lower: Line, x: float, rules: Rules) -> bool:
+    first, last = bisect_left(rules.across, (upper.middle,)), bisect_left(rules.across, (lower.middle,))
+    return any(rule.start < x - 2 * upper.size and rule.end > x + 2 * upper.size for rule in rules.across[first:last])
+
+
+def _parts(lines: list[Line], split: _Split) -> Iterator[_Split]:
+    """Cuts a stretch where a table or a wide break interrupts it, unless it was drawn as two whole columns."""
+    start, end, x = split
+    cuts = {start, end}
+    if _switches(lines[start:end], x) > 1:
+        is_row = [
+            len(line.runs) > 2 and _has_both_sides([line], x) and sum(run.is_long for run in line.runs) < 2
+            and not (line.runs[0].is_long and line.runs[1].left >= x)
+            and not (line.runs[-1].is_long and line.runs[-2].left < x)
+            for line in lines[start:end]
+        ]
+        spaces = [gap(*pair) for pair in pairwise(lines[start:end])]
+        # Many wide breaks are those between a table's rows.
+        has_breaks = sum(space > _WIDE_BREAK for space in spaces) <= max(1, len(spaces) / 8)
+        for row, space in enumerate(spaces, 1):
+            starts_table = is_row[row : row + 2] == [True, True] and not any(is_row[max(0, row - 4) : row])
+            ends_table = is_row[max(0, row - 2) : row] == [True, True] and not any(is_row[row : row + 4])
+            if (has_breaks and space > _WIDE_BREAK) or (space > 0.5 and (starts_table or ends_table)):
+                cuts.add(start + row)
+    for first, last in pairwise(sorted(cuts)):
+        # A line that stands above the start of the first column, such as a date, is read before it.
+        top = next((at for at in range(first, last) if lines[at].runs[0].left < x), last)
+        is_early = first < top < last and lines[top - 1].runs[0].order < lines[top].runs[0].order
+        start = top if is_early and gap(lines[top - 1], lines[top]) > 0.8 else first
+        if last - start > 1 and _has_both_sides(lines[start:last], x):
+            yield _Split(start, last, x)
+
+
+def _verdict(lines: list[Line], x: float, rules: Rules) -> Literal["columns", "table", "neither"]:
+    """Judges the text on the two sides of `x`."""
+    before = {at: runs for at, line in enumerate(lines) if (runs := [run for run in line.runs if run.left < x])}
+    after = {at: runs for at, line in enumerate(lines) if (runs := [run for run in line.runs if run.left >= x])}
+    if all(re.fullmatch(BULLET, runs[-1].text) for runs in before.values()):
+        return "neither"
+    is_drawn_apart = _switches(lines, x) <= 1 + (len(lines) > 3)
+    ruled = sum(_crossing_rules(upper, lower, x, rules) for upper, lower in pairwise(lines))
+    if ruled > 1 and ruled >= len(lines) / (3 if is_drawn_apart else 10):
+        return "table"
+    left, right = _Side(before, -1), _Side(after, 0)
+    rows, strays = _rows_and_strays(left, right, len(lines))
+    is_in_step = rows > 1 and strays <= rows / 2
+    if (left.is_prose or left.is_wordy) and (right.is_prose or right.is_wordy):
+        is_all_words = left.is_wordy and right.is_wordy
+        has_header = len(lines[0].runs) > 1 and (lines[0].is_bold or not any(run.is_long for run in lines[0].runs))
+        if is_drawn_apart or not is_in_step:
+            is_columns = left.is_wordy or right.is_wordy or is_drawn_apart or strays > 1
+        else:
+            is_columns = is_all_words and not has_header and not ruled
+    elif left.is_prose or right.is_prose:
+        other = right if left.is_prose else left
+        is_paired = other.is_numbers and len(before.keys() & after.keys()) > 0.8 * len(other.rows)
+        if is_paired and not (is_drawn_apart and other.is_drawn_in_rows):
+            is_columns = False
+        elif is_drawn_apart:
+            is_label = len(before) == 1 and min(before) <= min(after)  # Such as a term before its definition.
+            is_columns = not is_in_step and not is_label
+        else:
+            is_columns = strays > max(1, 2 * rows) and max(len(left.flowing), len(right.flowing)) > 3 * rows
+    else:
+        is_columns = ruled < 2 and _are_blocks(left, right, is_drawn_apart)
+    return "columns" if is_columns else "table" if is_in_step and rows > 2 and not is_drawn_apart else "neither"
+
+
+def _are_blocks(left: _Side, right: _Side, is_drawn_apart: bool) -> bool:
+    """Whether short lines on two sides belong apart, as an address does from the date beside it."""
+    before, after = left.rows.keys(), right.rows.keys()
+    shared, fewer = len(before & after), min(len(before), len(after))
+    if fewer < 2:
+        return False
+    if (left.is_address and not right.is_numbers) or (left.has_whole_items and right.has_whole_items):
+        return True
+    for at in list(before)[:2]:  # Two tables side by side, with the same header.
+        header = [run.text for run in left.rows[at]]
+        is_whole = len(header) > 1 and all(len(runs) <= len(header) for runs in left.rows.values())
+        if is_whole and not any(map(is_amount, header)) and header == [run.text for run in right.rows.get(at, ())]:
+            return True
+    if not is_drawn_apart:
+        return False
+    if shared < fewer / 2 or right.has_whole_items or (left.is_drawn_in_rows and right.is_drawn_in_rows):
+        return True
+    # Some programs draw a table column by column, or a form's labels before its values.
+    are_labels = sum(text.endswith(":") or len(text.split()) < 4 for text in left.texts) > len(before) / 2
+    is_paired = shared >= 0.8 * len(after) and (shared >= 0.8 * len(before) or min(after) == min(before))
+    has_cells = any(len(side.runs) > 1.3 * len(side.rows) and not side.is_drawn_in_rows for side in (left, right))
+    return not (left.is_numbers or right.is_numbers or has_cells or (are_labels and is_paired))
+
+
+def _rows_and_strays(left: _Side, right: _Side, count: int) -> tuple[int, int]:
+    """Cuts the lines wherever no sentence runs on, and counts the pieces that have text on both sides, like a table's rows.
+
+    It also counts the strays: the further paragraphs that begin within such a piece.
+    """
+    inside = {
+        at
+        for side in (left, right)
+        for upper, lower in pairwise(side.rows)
+        if lower in side.flowing
+        for at in range(upper + 1, lower + 1)
+    }
+    rows = strays = 0
+    for start, end in pairwise([*(at for at in range(count) if at not in inside), count]):
+        starts = [sum(at in side.rows and at not in side.flowing for at in range(start, end)) for side in (left, right)]
+        if all(starts):
+            rows, strays = rows + 1, strays + sum(starts) - 2
+    return rows, strays
+
+
+def _runs_on(upper: Run, lower: Run) -> bool:
+    """Whether the sentence in one line seems to go on in the next."""
+    first = lower.text[:1]
+    is_caseless = first.isalpha() and not first.isupper() and not upper.text.endswith(_SENTENCE_END)
+    return first.islower() or is_caseless or upper.text.endswith(("-", ","))

@@ -1,0 +1,104 @@
+"""Lists what is drawn on a page besides its text: pictures, shapes, and the ruled lines of tables."""
+
+import ctypes
+from collections.abc import Iterator
+from itertools import islice, pairwise
+from typing import Any, NamedTuple
+
+from pypdfium2 import PdfMatrix, raw
+
+from app.media.formats.pdf.geometry import Box, Frame, Rule, Rules
+
+THIN = 2.5  # In points. A thinner shape is a line.
+_MOST_OBJECTS, _MOST_SEGMENTS, _DEEPEST_FORM = 20_000, 20_000, 15
+_SHORTEST_RULE = 6
+
+
+class Shape(NamedTuple):
+    """A path or a picture."""
+
+    is_image: bool
+    box: Box
+    handle: Any
+    matrix: Any  # From the coordinates of the form that it is in to the page's, or None outside a form.
+
+
+def shapes_of(page: Any) -> list[Shape]:
+    shapes, edges = [], [ctypes.c_float() for _ in range(4)]
+    for handle, kind, matrix in islice(_objects(page.raw, None, 0), _MOST_OBJECTS):
+        if kind in (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH) and raw.FPDFPageObj_GetBounds(handle, *edges):
+            box = edges[0].value, edges[1].value, edges[2].value, edges[3].value
+            box = box if matrix is None else matrix.on_rect(*box)
+            shapes.append(Shape(kind == raw.FPDF_PAGEOBJ_IMAGE, box, handle, matrix))
+    return shapes
+
+
+def _objects(holder: Any, matrix: Any, depth: int) -> Iterator[tuple[Any, int, Any]]:
+    count, get = (
+        (raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject)
+        if depth
+        else (raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject)
+    )
+    for index in range(count(holder)):
+        kind = raw.FPDFPageObj_GetType(handle := get(holder, index))
+        yield handle, kind, matrix
+        if kind == raw.FPDF_PAGEOBJ_FORM and depth < _DEEPEST_FORM:
+            yield from _objects(handle, _own_matrix(handle, matrix), depth + 1)
+
+
+def _own_matrix(handle: Any, outer: Any) -> Any:
+    raw.FPDFPageObj_GetMatrix(handle, own := raw.FS_MATRIX())
+    return PdfMatrix.from_raw(own) if outer is None else PdfMatrix.from_raw(own).multiply(outer)
+
+
+def rules_of(shapes: list[Shape], frame: Frame) -> Rules:
+    """Returns the straight lines. The top and bottom of a shaded band count too, as they set a table's rows apart."""
+    across, down, bands, segments = [], [], list[Box](), 0
+    fill, is_stroked = ctypes.c_int(), ctypes.c_int()
+    for shape in shapes:
+        boxes = [shape.box]
+        if min(shape.box[2] - shape.box[0], shape.box[3] - shape.box[1]) > THIN:
+            if shape.is_image or not raw.FPDFPath_GetDrawMode(shape.handle, fill, is_stroked):
+                continue
+            count = raw.FPDFPath_CountSegments(shape.handle)
+            if count <= 5 and not is_stroked.value:
+                bands.append(frame.box(shape.box))
+                continue
+            segments += count
+            boxes = list(_segments(shape, count)) if segments < _MOST_SEGMENTS else []
+        for left, top, right, bottom in map(frame.box, boxes):
+            if bottom - top <= THIN and right - left > bottom - top:
+                across.append(Rule(round((top + bottom) / 2), left, right))
+            elif right - left <= THIN:
+                down.append(Rule(round((left + right) / 2), top, bottom))
+    outer = None
+    for band in bands:
+        # Word shades a cell, and then each line of text in it.
+        is_inside = outer and band[0] >= outer[0] and band[2] <= outer[2] and outer[1] <= band[1] <= band[3] <= outer[3]
+        if not (outer and is_inside and outer[3] - outer[1] < 200):
+            outer = band
+            across += [Rule(round(y), band[0], band[2]) for y in band[1::2]]
+    return Rules(_merged(across), _merged(down))
+
+
+def _segments(shape: Shape, count: int) -> Iterator[Box]:
+    """Yields the box of each straight segment of a path."""
+    matrix, x, y, points = _own_matrix(shape.handle, shape.matrix), ctypes.c_float(), ctypes.c_float(), []
+    for index in range(count):
+        raw.FPDFPathSegment_GetPoint(segment := raw.FPDFPath_GetPathSegment(shape.handle, index), x, y)
+        is_straight = raw.FPDFPathSegment_GetType(segment) == raw.FPDF_SEGMENT_LINETO
+        points.append((*matrix.on_point(x.value, y.value), is_straight))
+    for (x0, y0, _), (x1, y1, is_straight) in pairwise(points):
+        if is_straight:
+            yield min(x0, x1), min(y0, y1), max(x0, x1), max(y0, y1)
+
+
+def _merged(rules: list[Rule]) -> list[Rule]:
+    """Joins the pieces of a line that is drawn cell by cell."""
+    merged: list[Rule] = []
+    for rule in sorted(rules):
+        if merged and merged[-1].at == rule.at and rule.start < merged[-1].end + 4:
+            merged[-1] = Rule(rule.at, merged[-1].start, max(merged[-1].end, rule.end))
+        else:
+            merged.append(rule)
+    return [rule for rule in merged if rule.end - rule.start >= _SHORTEST_RULE]

@@ -1,0 +1,63 @@
+"""Joins the words that are broken at the ends of lines."""
+
+import re
+from collections.abc import Collection
+
+# The start of a word at a line's end, its hyphen, and the rest of the word.
+_BROKEN = re.compile(r"(?<=\w)([-\u2010\xad])[ \t]*\n[ \t]*(?=(\w[\w-]{0,40}))")
+_START = re.compile(r"[\w-]{1,40}\Z")
+_COMPOUND = re.compile(r"\b(?=(\w{1,40}-\w{1,40}))")
+# English words that keep their hyphen, and are rarely the mere syllable of another word.
+_FIRST_WORDS = frozenset(
+    "self well half cross twenty thirty forty fifty sixty seventy eighty ninety e x".split()
+)
+_LAST_WORDS = frozenset(
+    "based known term free time year month day old related specific friendly owned party scale level".split()
+)
+_ONE_WORD = frozenset(
+    "selfish selfless wellbeing wellness halfway crossing crossword crossroads sometime lifetime meantime "
+    "overtime runtime daytime bedtime anytime downtime unknown unrelated carefree today holiday birthday "
+    "everyday yesterday someday weekday monday tuesday wednesday thursday friday saturday sunday threshold".split()
+)
+
+
+def compounds(text: str) -> list[str]:
+    """Returns the pairs of words that the text joins with a hyphen, in lower case."""
+    return [pair for word in text.lower().split() if "-" in word for pair in _COMPOUND.findall(word)]
+
+
+def rejoined(text: str, known: Collection[str], context: str = "") -> str:
+    """Joins each broken word, and so the two lines that it stands on.
+
+    `known` has the compounds that the document spells with a hyphen. `context` has the other words of the page.
+    """
+    words: set[str] = set()
+
+    def joint(broken: re.Match[str]) -> str:
+        start = _START.search(text, max(0, broken.start() - 40), broken.start())
+        before, after = start[0] if start else "", broken[2]
+        first, second = before.rpartition("-")[2], after.partition("-")[0]
+        if broken[1] == "\xad":
+            return ""
+        if after in ("and", "und", "oder"):  # As in "pre- and post-war".
+            return "- "
+        is_new_word = second[0].isdigit() or first[-1:].isdigit() or (second[0].isupper() and not first.isupper())
+        first, second = first.lower(), second.lower()
+        if is_new_word or f"{first}-{second}" in known or "\u05d0" <= second[0] <= "\u05ea":
+            return broken[1]
+        if not words:
+            words.update(re.findall(r"\w+", re.sub(r"\b\w+[-\u2010\xad]\s*\n\s*\w+", " ", context or text).lower()))
+        if first + second in words or first + second in _ONE_WORD:
+            return ""
+        are_words = min(len(first), len(second)) > 3 and first in words and second in words
+        # Typesetters break a compound at its own hyphens.
+        is_compound = "-" in before + after.rstrip("-")
+        return broken[1] if are_words or is_compound or first in _FIRST_WORDS or second in _LAST_WORDS else ""
+
+    return _BROKEN.sub(joint, text)
+
+
+def unfinished_word(text: str) -> str:
+    """Returns the start of the word that is broken at the end of `text`, with its hyphen."""
+    found = re.search(r"[^\W\d_]{2,40}[-\u2010\xad]\Z", text[-41:])
+    return found[0] if found else ""

@@ -1,0 +1,141 @@
+"""Writes a page's text in the order of reading, with its tables, and without what every page repeats."""
+
+import re
+import unicodedata
+from collections import defaultdict
+from contextlib import closing
+from typing import Any, NamedTuple
+
+from app.media import pipe_tables
+from app.media.formats.pdf import columns, forms, hyphens, margins, tables
+from app.media.formats.pdf.cells import Table
+from app.media.formats.pdf.characters import SLANTED, Characters, Found
+from app.media.formats.pdf.drawing import Shape, rules_of
+from app.media.formats.pdf.geometry import RIGHT_TO_LEFT, Frame, Line, Rules, Run, lines_of
+from app.media.formats.pdf.gibberish import is_gibberish
+
+Block = str | Table
+
+_MOST_MARKS, _MOST_COMPOUNDS = 100, 300
+# A page goes to OCR if this share of its characters, or this many, are gibberish.
+_GIBBERISH_SHARE, _GIBBERISH_CHARACTERS = 0.25, 300
+_UNSEEN = re.compile("[\0\x03\x93\x94\x96-\x98]")  # PDFium leaves these out of its own text too.
+
+
+class Earlier(NamedTuple):
+    """What a page needs to know of the pages before it."""
+
+    marks: list[margins.Mark]
+    compounds: list[str]
+    table: Table | None  # The table that ended the last page, without its rows.
+    unfinished_word: str
+
+
+class PageText(NamedTuple):
+    text: str
+    printed: str  # With the running heads that `text` leaves out.
+    is_gibberish: bool  # If so, `text` has only what is in the page's other fonts.
+    earlier: Earlier  # For the next page.
+
+
+def text_of(page: Any, number: int, shapes: list[Shape], earlier: Earlier | None) -> PageText:
+    earlier = earlier or Earlier([], [], None, "")
+    with closing(page.get_textpage()) as text_page:
+        characters = Characters(text_page)
+        found, drawn = characters.runs(), _cleaned(characters.text)
+    found = [each for each in found if each.run.text]
+    legible = _legible(found)
+    fields, notes = forms.fields_and_notes(page)
+    by_turns: dict[int, list[Run]] = defaultdict(list)
+    for each in legible:
+        by_turns[each.turns].append(each.run)
+    slanted = [run.text for run in by_turns.pop(SLANTED, [])]
+    groups = sorted(by_turns.items(), key=lambda group: -sum(len(run.text) for run in group[1]))
+    head, body, others, marks = list[Block](), list[Block](), list[Block](), list[margins.Mark]()
+    for at, (turns, runs) in enumerate(groups or [(page.get_rotation() // 90, [])]):
+        frame = Frame(turns, _reads_from_right(runs))
+        runs = [run.mirrored() for run in runs] if frame.is_mirrored else runs
+        if not (lines := lines_of(runs if at else forms.filled_in(runs, fields, frame))):
+            continue
+        parts = margins.without_repeats(lines, frame.box(page.get_bbox()), number, earlier.marks, bool(at))
+        marks += parts.marks
+        blocks = _blocks(parts.body, rules_of(shapes, frame), None if at else earlier.table)
+        top, middle, bottom = ([_block(each, frame) for each in part] for part in (parts.head, blocks, parts.foot))
+        if at:
+            others += top + middle + bottom
+        else:
+            head, body, others = top, middle, bottom
+    compounds = list(dict.fromkeys(hyphens.compounds(drawn) + earlier.compounds))
+    known = set(compounds)
+    start = earlier.unfinished_word if body and isinstance(body[0], str) and body[0][0].islower() else ""
+    texts = [_written(head, "", known, drawn), _written(body, start, known, drawn), _written([*others, *slanted], "", known, drawn)]
+    text = re.sub("\n{3,}", "\n\n", "\n".join(filter(None, texts)))
+    # If the page was drawn in the order of reading, its own white space is kept, which shows its paragraphs.
+    if "|" not in text and (plain := hyphens.rejoined(drawn, known)).split() == text.split():
+        text = plain
+    text = _cleaned("\n".join([text, *notes])).strip()
+    last_table = next((block for block in body[:-4:-1] if isinstance(block, Table)), None)
+    later = Earlier(
+        list(dict.fromkeys(marks + earlier.marks))[:_MOST_MARKS],
+        compounds[:_MOST_COMPOUNDS],
+        last_table._replace(rows=[]) if last_table else None,
+        hyphens.unfinished_word(texts[1]),
+    )
+    return PageText(text, max(text, drawn, key=len), len(legible) < len(found), later)
+
+
+def _legible(found: list[Found]) -> list[Found]:
+    """Leaves out the text in fonts that give gibberish, if there is enough of it to need OCR."""
+    fonts: dict[int, list[Found]] = defaultdict(list)
+    for each in found:
+        fonts[each.font].append(each)
+    texts = {font: " ".join(each.run.text for each in runs) for font, runs in fonts.items()}
+    unmapped = {font for font, runs in fonts.items() if sum(each.is_unmapped for each in runs) > len(runs) / 2}
+    bad = {font for font, text in texts.items() if is_gibberish(text, font in unmapped)}
+    size = sum(len(texts[font]) for font in bad)
+    if size <= min(_GIBBERISH_CHARACTERS, _GIBBERISH_SHARE * sum(map(len, texts.values()))):
+        return found
+    # A heading in another font with no map is too short to judge.
+    return [each for each in found if each.font not in bad | unmapped]
+
+
+def _reads_from_right(runs: list[Run]) -> bool:
+    text = "".join(run.text for run in runs)
+    return not text.isascii() and 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
+
+
+def _blocks(lines: list[Line], rules: Rules, above: Table | None) -> list[Line | Table]:
+    blocks: list[Line | Table] = []
+    for region in columns.regions(lines, rules):
+        blocks += tables.blocks(region, rules, None if blocks else above)
+    return blocks
+
+
+def _block(found: Line | Table, frame: Frame) -> Block:
+    if not isinstance(found, Line):
+        return found
+    is_reversed = frame.is_mirrored and not RIGHT_TO_LEFT.search(found.text)
+    return " ".join(run.text for run in found.runs[:: -1 if is_reversed else 1])
+
+
+def _written(blocks: list[Block], start: str, compounds: set[str], context: str) -> str:
+    """`start` is the first half of a word that the page before broke off."""
+
+    def whole(text: str) -> str:
+        return hyphens.rejoined(_cleaned(text), compounds, context) if "\n" in text else text
+
+    texts = [start] if start else []
+    for block in blocks:
+        if isinstance(block, str):
+            texts.append(block)
+        else:
+            header = block.header and [whole(cell) for cell in block.header]
+            rows = ([whole(cell) for cell in row] for row in block.rows)
+            texts.append(f"\n{pipe_tables.written(header, rows)}\n")
+    return whole("\n".join(texts))
+
+
+def _cleaned(text: str) -> str:
+    # PDFium gives a character beyond U+FFFF as its two halves.
+    text = text.encode("utf-16", "surrogatepass").decode("utf-16", "ignore")
+    return unicodedata.normalize("NFC", _UNSEEN.sub("", re.sub("\r\n?", "\n", text)))
