@@ -45,8 +45,9 @@ def date_of(item: Item, path: str, kind: FileKind, text: str, companions: Sequen
             return FileDate(corrected, "user")
     if item.row_number is not None and (cell := date_in_cells(item.metadata)):
         return FileDate(cell, "text")
-    if kind in ("event", "chat") and (start := parsed(about.get("date"))):
-        return FileDate(as_local(start) if start.text.endswith("Z") else start, "metadata")
+    has_start = kind == "event" or about.get("type") == "text/x-conversation"
+    if has_start and (start := parsed(about.get("date"))):
+        return FileDate(as_local(start) if start.text.endswith("Z") else start, "text")
     folder, _, name = path.rpartition("/")
     if kind in ("event", "contact") and item.origin.inside:
         name = ""  # A member of a calendar or an address book is named by a hash, whose digits are no date.

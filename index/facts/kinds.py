@@ -62,7 +62,10 @@ _CHAT_LINE = re.compile(
 _LOG_LEVEL = re.compile(
     r"(?i)(.* )?\W*(info|debug|warn|warning|error|trace|notice|fatal|critical|verbose|severe)(\W.*)?"
 )
-_PROGRAM = re.compile(r"[a-z][!-~]*|[A-Z][A-Z\d_]{3,}|\S*[\[\]_/=]\S*|[A-Za-z]+(\.\w{2,})+")
+_PROGRAM = re.compile(
+    r"[a-z][!-~]*|[A-Z][A-Z\d_]{3,}|\S*[\[\]_/=]\S*|[A-Za-z]+(\.\w{2,})+"
+    r"|(?i:.*(server|service|system|database|backup|kernel|network|scheduler|worker|sensor|status|handler|daemon)[- ]?\d*)"
+)
 _CHAT_NAME = re.compile(
     r"whatsapp.*\.txt$|^_chat\.txt$|^kakaotalk.*\.(txt|csv)$|^\[line\].*\.txt$|^message_\d+\.(json|html)$",
     re.IGNORECASE,

@@ -6,7 +6,7 @@ RFC 5545 and RFC 6350 describe it. The older vCalendar 1.0 and vCard 2.1 add quo
 import binascii
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 
 from app.media import charsets, text
@@ -98,7 +98,7 @@ def components(path: Path, limits: Limits) -> list[Component]:
         if not (found := _LINE.match(written)):
             # Some programs break a description's lines without folding them.
             if nested[-1].lines and (last := nested[-1].lines[-1]).name in ("DESCRIPTION", "NOTE"):
-                last.value += f" {written}"
+                nested[-1].lines.append(replace(last, value=written))
             continue
         head, group, name, parameters, value = found.groups("")
         name = name.upper()

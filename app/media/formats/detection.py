@@ -30,11 +30,10 @@ _ENTRY_START = re.compile(
     rb"(?im)^(?<!AGENT:\n)(?<!AGENT:\r\n)(\xef\xbb\xbf|\xff\xfe|\xfe\xff)?BEGIN:V(EVENT|TODO|JOURNAL|CARD)"
 )
 _TELEGRAM_FIELDS = re.compile(
-    rb'"type": ?"(\w+_(chat|group|supergroup|channel)|saved_messages)"|"(personal_information|(left_)?chats)": ?\{|"about":.*Telegram'
+    rb'"((personal|bot)_chat|(private|public)_(group|supergroup|channel)|saved_messages|date_unixtime)"'
+    rb'|"(personal_information|(left_)?chats)": ?\{|"about":.*Telegram'
 )
-_TELEGRAM_MESSAGE = re.compile(
-    rb'"messages": ?\[\s*\{\s*"id": ?-?\d+,\s*"type": ?"(message|service)",\s*"date"'
-)
+_TELEGRAM_MESSAGE = re.compile(rb'"messages": ?\[\s*\{[^{}]{0,300}"date": ?"\d{4}-\d\d-\d\dT')
 # A chat begins with a date, whose digits may be in another script.
 _CHAT_START = re.compile(rb"\s*[^A-Za-z\n]{0,24}?[./-][^A-Za-z\n]{1,8}[./-]")
 _NAMES_BY_FIELD = {

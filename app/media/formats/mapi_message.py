@@ -4,10 +4,9 @@ from datetime import UTC, date, datetime, timedelta
 from email import utils
 from email.message import Message
 
-import anydoc
 import compressed_rtf
 
-from app.media.formats import html, mapi, office, schedule
+from app.media.formats import html, mapi, rtf, schedule
 from app.media.formats.content_lines import labelled
 from app.media.formats.mail import KIND_HEADER, POLICY, START_HEADER, parsed
 from app.media.formats.mapi import Key, Properties
@@ -80,8 +79,8 @@ def _parts(item: Properties, fields: str, depth: int) -> list[Message]:
         content = item.attachments[0].binary(mapi.DATA)
         return [_part("application/pkcs7-mime", content) if content.startswith(b"\x30") else parsed(content)]
     plain, markup = item.text(mapi.BODY).strip(), item.text(mapi.HTML)
-    if not plain and not markup and (rtf := item.binary(mapi.RTF)):
-        plain = office.text_of(anydoc.to_document(compressed_rtf.decompress(rtf), "rtf").blocks).strip()
+    if not plain and not markup and (compressed := item.binary(mapi.RTF)):
+        plain = rtf.text_of(compressed_rtf.decompress(compressed)).strip()
     if fields:
         plain = f"{fields}\n\n{plain or html.text_of(markup)}"
     parts = [_part("text/plain" if plain else "text/html", (plain or markup).encode())]

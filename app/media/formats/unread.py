@@ -78,6 +78,6 @@ UNREAD = (
     Unread("a file that is encrypted with PGP, age or AxCrypt", "Decrypt it first.", rb"age-encryption\.org/v1\n|\xc0\xb9\x07\x2e", suffixes="gpg pgp"),
     Unread("a signed container (ASiC or TSD)", "Extract the document from it.", member=r"application/vnd\.etsi\.asic.*", suffixes="tsd"),
     Unread("a certificate, a key or a key store", signature=rb"\x30\x82..[\x02\x06\x30](?=.*\0)|\xfe\xed\xfe\xed", suffixes="der p12 pfx"),
-    Unread("a program", signature=rb"\x7fELF|MZ.[\0\x01].\0|[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba\xbe", member=r"META-INF/MANIFEST\.MF|AndroidManifest\.xml|Payload/[^/]*\.app/.*"),
+    Unread("a program", "It holds code for a machine, not text.", signature=rb"\x7fELF|MZ.[\0\x01].\0|[\xce\xcf]\xfa\xed\xfe|\xca\xfe\xba\xbe", member=r"META-INF/MANIFEST\.MF|AndroidManifest\.xml|Payload/[^/]*\.app/.*"),
     Unread("a document of an unknown kind", _PDF, member=r"\[Content_Types\]\.xml|application/vnd\..*"),
 )  # fmt: skip

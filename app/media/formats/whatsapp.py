@@ -2,6 +2,7 @@
 
 Android:  03/01/2024, 19:23 - Irina: On my way
 iOS:      [03/01/2024, 19:23:05] Irina: On my way
+Older iOS: 03/01/2024, 19:23:05: Irina: On my way
 """
 
 import re
@@ -24,8 +25,8 @@ _MARK = re.compile(f"[{_MARKS}]")
 _STAMP = re.compile(
     rf"""^(?P<lead>[{_MARKS}]*)(?P<bracket>\[)?[{_MARKS}]*
     (?P<date>\d{{1,4}}[{_MARKS}]?(?P<separator>[./-])\ ?\d\d?[{_MARKS}]?[./-]\ ?\d{{1,4}})
-    (?P<before>[^\d\n]{{1,14}})(?P<hour>\d\d?)(?:[:.]|\ h\ )(?P<minute>\d\d)(?P<seconds>(?(bracket)(?:[:.]\d\d)?))
-    (?P<after>[^\d\n\]-]{{0,14}}?)(?(bracket)\]|\s[-\u2013])[^\S\n]""",
+    (?P<before>[^\d\n]{{1,14}})(?P<hour>\d\d?)(?:[:.]|\ h\ )(?P<minute>\d\d)(?P<seconds>[:.]\d\d)?
+    (?P<after>[^\d\n\]:-]{{0,14}}?)(?(bracket)\]|(?:\s[-\u2013]|(?(seconds):|(?!))))[^\S\n]""",
     re.MULTILINE | re.VERBOSE,
 )
 # A notice may quote a colon, as in: Tom changed the subject to "Trip: Wales".
@@ -36,7 +37,7 @@ _MORNING = re.compile(
 )
 _AFTERNOON = re.compile("pm|nachm|abends|tarde|ös|μμ|م|^ch$|^ptg$|^em$|下午|傍晚|午後|오후")
 _NOON, _NIGHT = re.compile("mittags|meio-?dia|中午"), re.compile("nachts|noite|noche|晚上")
-_EXPORT_NAME = re.compile(r"(?i)whatsapp|^_chat\b")
+_EXPORT_NAME = re.compile(r"WhatsApp|^_chat\b")
 _OWN_WORDS = re.compile("\u200e|<Media omitted>|end-to-end encrypted")
 _FEWEST_MESSAGES = 3
 _BUDDHIST_ERA = 543  # Thai phones count the years from 543 BC.
@@ -56,9 +57,9 @@ def is_export(start: str, filename: str) -> bool:
     if not first or not (senders := [message.sender for message in _messages(start)]):
         return False
     if _EXPORT_NAME.search(filename) or _OWN_WORDS.search(start):
-        return any(senders) or len(senders) < _FEWEST_MESSAGES or not first["bracket"]
+        return True
     named = list(filter(None, senders))
-    is_like_a_log = first["seconds"] and first["separator"] == "-" and first["date"][:4].isdigit()
+    is_like_a_log = first["seconds"] and (not first["bracket"] or first["date"][:4].isdigit())
     is_talk = len(named) >= max(_FEWEST_MESSAGES, len(senders) / 2) and len(set(named)) > 1
     return is_talk and not is_like_a_log and are_people(named)
 

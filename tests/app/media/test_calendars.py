@@ -213,3 +213,9 @@ def test_a_person_keeps_the_id_when_the_number_changes(server):
     server.upload("c", "all.vcf", cards("FN:Al", "FN:Bo Lind", "FN:Ada Reed\r\nTEL:222").encode(), id="all")
     hit = first_hit(server, "222", filter={"_file.kind": "contact", "_file.people": "Ada Reed"})
     assert (hit["id"], hit["title"]) == (before["id"], "Ada Reed")
+
+
+def test_a_missing_end_and_an_unfolded_description_lose_nothing(tmp_path):
+    content = calendar(f"{FAIR}\nDESCRIPTION:Cakes\nand tea", DENTIST).replace("END:VEVENT\n", "", 1)
+    fair, dentist = unpacked(tmp_path, "a.ics", content)
+    assert (fair.text.split()[-3:], dentist.text) == (["Cakes", "and", "tea"], DENTIST_TEXT)

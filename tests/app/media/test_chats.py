@@ -25,6 +25,7 @@ STAMPS = {
     "Arabic": "١٤\u200f/٣\u200f/٢٠٢٤، ٧:٠٥ م - ",
     "iOS": "[14/03/2024, 19:05:33] ",
     "iOS, American": "[3/14/24, 7:05:33\u202fPM] ",
+    "iOS, older": "14/03/2024, 7:05:33 pm: ",
     "iOS, Swedish": "[2024-03-14 19:05:33] ",
 }
 
@@ -93,6 +94,7 @@ LOGS = [
     "2024-03-14 19:0{n}:11 - {name}: started",
     "[2024-03-14 19:0{n}:11] {name}: started",
     "[14/03/2024, 19:0{n}:11] worker{n}: started",
+    "[14/03/2024, 19:0{n}:11] {name} service: started",
     "14/03/2024 19:0{n} - ERROR: {name} failed",
     "14/03/2024, 19:0{n} - Walked the dog with {name}",
 ]
