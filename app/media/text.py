@@ -4,6 +4,8 @@ import io
 import re
 import unicodedata
 from collections.abc import Iterator, Sequence
+from functools import partial
+from itertools import chain, filterfalse
 
 from app.runtime.blobs import Blob, opened, size_of
 from app.runtime.limits import Limits
@@ -15,7 +17,7 @@ _ENCODINGS = re.findall(
     r"\S+",
     """ascii utf-8 utf-8-sig utf-16 utf-16-be utf-16-le utf-32 utf-32-be utf-32-le big5hkscs cp932 cp949
     euc_jis_2004 gb18030 iso2022_jp_2 cp874 cp1250 cp1251 cp1252 cp1253 cp1254 cp1255 cp1256 cp1257 cp1258
-    koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 iso8859-15 mac-roman cp850 cp866""",
+    koi8-r koi8-u iso8859-2 iso8859-5 iso8859-7 iso8859-15 iso8859-6 iso8859-8 tis-620 shift_jis_2004 mac-roman cp850 cp866""",
 )
 _COLOURS = re.compile(r"\x1b\[[0-9;?]*[A-Za-z]")
 # What a text does not have. Long runs of zeros are not counted, because a crash leaves them in a log.
@@ -33,7 +35,12 @@ class TextFile:
         if size_of(blob) > limits.json_bytes:
             raise TooLarge(f"It has {size_of(blob):,} bytes of text, {limits.over('json_bytes')}.")
         with opened(blob) as file:
-            self._encoding = _encoding_of_text(file.read())
+            # A long table is never held in memory. Leading blocks of ASCII read the same in every encoding.
+            blocks = iter(partial(file.read, _BLOCK), b"")
+            first = next(blocks, b"")
+            self._encoding = _encoding_of_text(
+                next(filterfalse(bytes.isascii, chain([first], blocks)), first)
+            )
         is_empty, self.line_count = True, 1
         for block in self.blocks():
             is_empty = is_empty and block.isspace()
@@ -84,13 +91,14 @@ def encoding_of(content: bytes, among: Sequence[str] = _ENCODINGS) -> str:
     found = chardet.detect(
         content, max_bytes=len(content) or 1, prefer_superset=True, include_encodings=among
     )
-    return found["encoding"] or "utf-8"
+    # Pages that declare Shift JIS are written in Windows' wider form of it.
+    return (found["encoding"] or "utf-8").replace("SHIFT_JIS", "cp932")
 
 
 def _encoding_of_text(content: bytes) -> str:
     """Returns the encoding. Raises if the content is not text, which a file with no known signature need not be."""
     encoding = encoding_of(content)
-    start = content[:_BLOCK].decode(encoding, "replace")
+    start = content.decode(encoding, "replace")
     length = len(start) - start.count("\0")
     is_mostly_zeros = 4 * length < len(start) - 4096 * ("\n" in start)
     if is_mostly_zeros or len(_BINARY.findall(start)) > 1 + length / 100:

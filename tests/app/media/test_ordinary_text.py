@@ -42,6 +42,7 @@ READ_AS = {
         '<?xml version="1.0" encoding="iso-8859-2"?><html><body>Łódź</body></html>'.encode("iso-8859-2"),
         "Łódź",
     ),
+    "tokyo.html": ('<html><meta charset="shift_jis"><p>東京①'.encode("cp932"), "東京①"),
     "form.html": (
         b"<button>Save</button><button>Print</button><label>Name<input value=Ada></label>",
         "Save Print Name Ada",
