@@ -70,8 +70,14 @@ def unique_columns(rows: Iterable[Item], added: Collection[str]) -> list[str]:
     """
     hashes: dict[str, array[int]] = {}
     counters: dict[str, int] = {}  # The first value of each column that may only number the rows.
-    for position, row in enumerate(rows):
+    position, has_columns = -1, False
+    for row in rows:
         cells = _cells(row, added)
+        # A sheet's title and its text boxes are items with nothing but text. They count only if all the rows are like them.
+        if has_columns and cells.keys() == {TEXT}:
+            continue
+        is_first = not has_columns and cells.keys() != {TEXT}
+        position, has_columns = 0 if is_first else position + 1, has_columns or is_first
         if not position:
             names = sorted(cells, key=lambda name: not _ID_COLUMN.fullmatch(name))[:_MOST_COLUMNS]
             hashes = {name: array("q") for name in names}

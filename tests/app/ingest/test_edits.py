@@ -9,7 +9,7 @@ import pytest
 
 from index.records.types import TimedText
 from tests import files
-from tests.documents import zipped
+from tests.documents import workbook, zipped
 from tests.servers import eventually
 
 PHOTO = files.saved(files.photo(), "JPEG")
@@ -331,3 +331,16 @@ def test_equal_rows_keep_their_own_edits(server):
     send(server, "t.csv", "text\n" + "Rope\n" * 41, id="t")
     tags = {item_id: tag for item_id, (_, tag, _) in shown(server).items() if tag}
     assert tags == {f"t#{number}": number for number in range(1, 40, 3)}
+
+
+def test_a_changed_row_keeps_its_edits_below_a_sheet_s_title(server):
+    def stock(shelf):
+        return workbook(
+            {"Gear": [["Boat gear"], ["name", "shelf", "kg"], ["Oars", 1, 2], ["Rope", shelf, 2]]}
+        )
+
+    send(server, "gear.xlsx", stock(1), id="gear")
+    edit(server, "gear#Gear!4", title="Mine")
+    send(server, "gear.xlsx", stock(7), id="gear")
+    rope = server.items("c")["gear#Gear!4"]
+    assert (rope["title"], rope["metadata"]["shelf"]) == ("Mine", 7)
