@@ -149,9 +149,11 @@ def _decoded_lines(content: bytes) -> Iterator[str]:
     lines = list(
         _unfolded((text.decoded(content).encode() if is_wide else content).removeprefix(b"\xef\xbb\xbf"))
     )
-    # Lines that declare no charset are decoded together, since one line is too short to show its encoding.
+    # Lines that declare no charset should be in UTF-8. They are decoded together, since one is too short to show another.
     undeclared = [line for line in lines if not line.isascii() and (is_wide or not _CHARSET.match(line))]
-    decoded = dict(zip(undeclared, text.decoded(b"\n".join(undeclared)).split("\n"), strict=False))
+    decoded = dict(
+        zip(undeclared, charsets.decoded(b"\n".join(undeclared), "utf-8").split("\n"), strict=False)
+    )
     for line in lines:
         if not line.isascii() and not is_wide and (declared := _CHARSET.match(line)):
             yield charsets.decoded(declared[1] + b"UTF-8" + line[declared.end() :], declared[2].decode())

@@ -7,18 +7,18 @@
       so start without me.
     19:25 * Tom left
 
-The form is the same for every chat program. Its dates need no evidence from the rest of the chat.
+The form is the same for every chat program, and is in UTF-8. Its dates need no evidence from the rest of the chat.
 """
 
 import re
 from collections.abc import Iterable, Iterator
 from datetime import date
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import NamedTuple
 
 from app.media import tags, text
-from app.media.formats.in_memory import blocks_of
+from app.media.formats.in_memory import blocks_of, content_of
 from app.media.formats.plain import PlainReader, tidied
 from app.media.member_names import hashed_name
 from app.media.reader import Facts, Member, Section
@@ -78,11 +78,9 @@ def _member(messages: list[Message], title: str, folder: str) -> Member:
         if message.days != days:
             days = message.days
             lines += ["", days[0].isoformat() if len(days) == 1 else f"{days[0]:%d/%m/%Y}"]
-        sender = tags.as_line(message.sender).replace(": ", " ").lstrip("* ")
+        speaker = _speaker(message.sender)
         said = text.normalised(message.text).strip().replace("\n", "\n  ")
-        lines.append(
-            f"{message.minute // 60:02}:{message.minute % 60:02} {f'{sender}:' if sender else '*'} {said}"
-        )
+        lines.append(f"{message.minute // 60:02}:{message.minute % 60:02} {speaker} {said}")
     # The name does not say which number is the month, since only a later, longer export may show that.
     day = messages[0].days[0]
     start = f"{day.year} {sorted((day.month, day.day))} {messages[0].minute}"
@@ -90,9 +88,15 @@ def _member(messages: list[Message], title: str, folder: str) -> Member:
     return Member(folder + hashed_name(start.encode(), "txt"), partial(blocks_of, content))
 
 
+@lru_cache(maxsize=1024)
+def _speaker(sender: str) -> str:
+    name = tags.as_line(sender).replace(": ", " ").lstrip("* ")
+    return f"{name}:" if name else "*"
+
+
 def _title_and_body(path: Path, limits: Limits) -> tuple[str, str]:
     """A chat with no name of its own is named after the people who spoke."""
-    heading, _, body = text.read_text(path, limits).partition("\n\n")
+    heading, _, body = content_of(path, limits, "conversation").decode(errors="replace").partition("\n\n")
     senders = list(dict.fromkeys(_SENDER.findall(body)))
     return heading.partition(":")[2].strip() or ", ".join(senders[:_NAMES_IN_TITLE]), body
 

@@ -77,6 +77,9 @@ def by_content(blob: Blob, filename: str, signed: Format | None = None) -> Forma
     elif found is known.OLE:
         with checked(blob) as file:
             found = _holding(_STREAMS, packages.ole_names(file)) or _UNREAD_BY_SUFFIX.get(suffix, found)
+        # Excel encrypts a workbook that is only protected against changes, with a standard password that the reader tries.
+        if found is known.ENCRYPTED and suffix in (*known.XLSX.suffixes, ".xltx", ".xltm"):
+            found = known.XLSX
     elif found is known.TEXT:
         found = _of_text(blob, filename, suffix)
     if found.refusal:

@@ -113,6 +113,16 @@ MAILBOX_LINE = rb"From \S*[^\n]{0,80} \d\d?:\d\d[^\n]*\d{4}[^\n]{0,30}\n|From ?-
 TEXT = _text("text/plain", "document", "plain", "")
 ZIP = _archive("zip", "zip", rb"PK\x03\x04|PK\x05\x06")
 OLE = _refused("It is a damaged Office file, or one of a kind that is not read.", rb"\xd0\xcf\x11\xe0")
+ENCRYPTED = _refused(
+    "It is an encrypted Office file. Save a copy with no password.", stream="EncryptedPackage"
+)
+XLSX = _package(
+    f"{_OFFICE}.spreadsheetml.sheet",
+    "table",
+    "sheets",
+    r"(?i)xl[/\\]workbook\.(xml|bin)|workbook\.xml",
+    "xlsx xlsm xlsb",
+)
 _RAW_START = rb"II\*\0....CR\x02|II(RO|RS|U\0)...\0|MMOR\0|FUJIFILMCCD-RAW|....ftypcrx "
 RAW = _row("image/x-raw", "image", "raw", _RAW_START, "cr2 cr3 nef arw dng orf rw2 raf")
 MP3 = _audio("mpeg", rb"ID3[\x02-\x04]|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]", "mp3", "mp3")
@@ -175,13 +185,7 @@ FORMATS = (
     PDF,
     _package(f"{_OFFICE}.wordprocessingml.document", "document", "docx", r"word/document\d*\.xml", "docx"),
     _package(f"{_OFFICE}.presentationml.presentation", "document", "pptx", r"ppt/presentation\.xml", "pptx"),
-    _package(
-        f"{_OFFICE}.spreadsheetml.sheet",
-        "table",
-        "sheets",
-        r"(?i)xl[/\\]workbook\.(xml|bin)|workbook\.xml",
-        "xlsx xlsm xlsb",
-    ),
+    XLSX,
     _package(f"{_OPEN}.text", "document", "odt", rf"application/({_OPEN}\.text|{_STAR}\.writer).*", "odt"),
     _package(
         f"{_OPEN}.presentation",
@@ -192,7 +196,7 @@ FORMATS = (
     ),
     _package(f"{_OPEN}.spreadsheet", "table", "sheets", rf"application/{_OPEN}\.spreadsheet.*", "ods"),
     _package("epub+zip", "document", "epub", r"application/(epub|x-ibooks)\+zip", "epub"),
-    _refused("It is an encrypted Office file. Save a copy with no password.", stream="EncryptedPackage"),
+    ENCRYPTED,
     _compound("msword", "document", "doc", "WordDocument", "doc"),
     _compound("vnd.ms-powerpoint", "document", "ppt", "PowerPoint Document", "ppt"),
     _row("application/vnd.ms-excel", "table", "sheets", _EARLY_EXCEL_START, "xls", stream="Workbook|Book"),
