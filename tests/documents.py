@@ -18,13 +18,13 @@ _WORD = 'xmlns:w="http://schemas.openxmlformats.org/wordprocessingml/2006/main" 
 _END, _NONE = 0xFFFFFFFE, 0xFFFFFFFF
 
 
-def converted(name):
+def converted(name, archive_name="office.tar.xz"):
     """LibreOffice saved these from the files that `presentation`, `workbook` and `letter` make."""
-    with tarfile.open(Path(__file__).with_name("office.tar.xz")) as archive:
+    with tarfile.open(Path(__file__).with_name(archive_name)) as archive:
         return archive.extractfile(name).read()
 
 
-def _saved(document):
+def saved(document):
     file = io.BytesIO()
     document.save(file)
     return file.getvalue()
@@ -55,7 +55,7 @@ def word(*paragraphs, more=None):
         document.element.body.insert(-1, parse_xml(f"<w:p {_WORD}>{inside}</w:p>"))
     if more:
         more(document)
-    return _saved(document)
+    return saved(document)
 
 
 def letter():
@@ -63,7 +63,7 @@ def letter():
     document.core_properties.title, document.core_properties.author = "Roof repair", "The caretaker"
     document.add_heading("Findings", 1)
     document.add_paragraph("The flashing by the café's chimney has split.")
-    return _saved(document)
+    return saved(document)
 
 
 def presentation():
@@ -74,7 +74,7 @@ def presentation():
             slide.shapes.title.text = title
         if notes:
             slide.notes_slide.notes_text_frame.text = notes
-    return _saved(deck)
+    return saved(deck)
 
 
 def workbook(sheets=None):
@@ -95,7 +95,7 @@ def workbook(sheets=None):
         sheet = book.create_sheet(name)
         for row in rows:
             sheet.append(row)
-    return _saved(book)
+    return saved(book)
 
 
 def book(*chapters):

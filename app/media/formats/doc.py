@@ -15,7 +15,6 @@ from app.media.formats.office_art import Record
 
 _MAIN, _ASIDES, _NOTES = ("body", "boxes"), ("comments", "margins", "margin_boxes"), ("footnotes", "endnotes")
 _DRAWING, _DRAWING_WITH_NAME = 0x64, 0x66  # Kinds of picture. The others are metafiles and bitmaps.
-_TWIPS_A_POINT = 20
 _BODY_LENGTH = 0x4C  # Its offset in the header. The other stories' lengths follow.
 _SHAPE_PLACES, _SHAPE_ID = 40, 0xF00A
 
@@ -97,7 +96,7 @@ class DocDocument(office.Document):
         tables = (self._word.table(_SHAPE_PLACES + number) for number in (0, 1))
         places = (table[4 + 4 * (count := len(table) // 30) :][: 26 * count] for table in tables)
         return {
-            shape: ((right - left) / _TWIPS_A_POINT, (bottom - top) / _TWIPS_A_POINT)
+            shape: ((right - left) / office.TWIPS_A_POINT, (bottom - top) / office.TWIPS_A_POINT)
             for packed in places
             for shape, left, top, right, bottom in struct.iter_unpack("<4s4i6x", packed)
         }
@@ -116,7 +115,7 @@ class DocDocument(office.Document):
                 next(each for each in records if each.kind == office_art.STORED_PICTURE)
             )
 
-        scale = 1000 * _TWIPS_A_POINT
+        scale = 1000 * office.TWIPS_A_POINT
         return office.Picture(location, file, (width * across / scale, height * down / scale))
 
     def _stored_picture(self, stored: Record) -> bytes:

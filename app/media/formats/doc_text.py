@@ -16,7 +16,6 @@ _NEXT_MARK = {
     1: re.compile(rb"[^\x01\x07\r\x13-\x15]*+(.)", re.S),
     2: re.compile(rb"(?:[^\x01\x07\r\x13-\x15].|.[^\0])*+(.)\0", re.S),
 }
-_UNSET = 25  # A form field's result, if the field still has its default.
 
 
 class Numbers(NamedTuple):
@@ -131,7 +130,7 @@ class Story:
             at = form.form + struct.unpack_from("<H", data, form.form + 4)[0] + (0 if is_old else 4)
             result = struct.unpack_from("<H", data, at)[0] >> 2 & 31
             at = self._string(at + 6)[1]  # The field's name.
-            result = struct.unpack_from("<H", data, at)[0] if result == _UNSET else result
+            result = struct.unpack_from("<H", data, at)[0] if result == symbols.UNSET else result
             if kind == "FORMCHECKBOX":
                 return symbols.box(result == 1)
             at += 2

@@ -1,6 +1,5 @@
 """The text of a Word 6 or Word 95 file, which anydoc does not read. Each character is in the code page of its font."""
 
-import re
 import struct
 from collections.abc import Iterable, Iterator
 from contextlib import suppress
@@ -82,11 +81,15 @@ class Word6Text:
         encoding = (
             _BY_CHARSET.get(charset) or _BY_FONT_NAME.get(name.lower().rpartition(" ")[2]) or self._default
         )
-        if (
-            run.piece.width == 2
-        ):  # Far Eastern versions give each character two bytes, with its last byte first.
-            content = re.sub(rb"(?s)(.)(.)", rb"\2\1", content).replace(b"\0", b"")
-        return content.decode(encoding, "replace")
+        if run.piece.width == 1:
+            return content.decode(encoding, "replace")
+        # Far Eastern versions give each character two bytes, with its last byte first. A Western character has no lead byte.
+        return "".join(
+            bytes([lead, last]).decode(encoding, "replace")
+            if lead > 0x80
+            else bytes([last]).decode("cp932" if encoding == "cp932" and not lead else "cp1252", "replace")
+            for last, lead in struct.iter_unpack("BB", content)
+        )
 
     def _style_setting(self, style: int, number: int) -> int:
         for _ in range(12):  # A style is based on at most nine others, unless the file is damaged.

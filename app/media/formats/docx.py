@@ -22,8 +22,9 @@ class DocxDocument(ooxml.OoxmlDocument):
         for name in self._names(_ASIDES):
             with packages.optional():
                 asides += _outermost(self._shown(name))
-        for body in (body for tree in trees.values() for body in tree.iterfind("{*}body")):
-            body.extend([paragraph(body, blocks.SEPARATOR), *asides])
+        for body, *others in filter(None, (tree.findall("{*}body") for tree in trees.values())):
+            more = [block for other in others for block in other]  # Some programs write several bodies.
+            body.extend([*more, paragraph(body, blocks.SEPARATOR), *asides])
         content = packages.repacked(self.zipped, trees | dict.fromkeys(self._names(_ASIDES), b""))
         return [blocks.with_asides(blocks.converted(content, "docx"))]
 
@@ -153,8 +154,9 @@ def _write_controls(tree: Any) -> None:
     """Writes a content control's box, and unwraps the controls around a table's rows, which anydoc would skip."""
     for control in list(tree.iter("{*}sdt", "{*}customXml")):
         if (box := control.find("{*}sdtPr/{*}checkbox")) is not None:
-            for number, glyph in enumerate(control.findall("{*}sdtContent//{*}t")):
-                glyph.text = "" if number else symbols.box(_is_on(box.find("{*}checked")))
+            if (glyph := control.find("{*}sdtContent//{*}t")) is not None:
+                label = glyph.text.lstrip("☐☑☒") if len(glyph.text or "") > 1 else ""
+                glyph.text = symbols.box(_is_on(box.find("{*}checked"))) + label
         elif control.getparent().tag.endswith("}tbl"):
             for row in [*control.iterfind("{*}sdtContent/*"), *control.iterchildren("{*}tr", "{*}sdt")]:
                 control.addprevious(row)

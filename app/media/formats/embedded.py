@@ -1,6 +1,7 @@
 """The files that are embedded in a document, such as a workbook on a slide. They become its attachments."""
 
 import io
+import re
 import struct
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -22,7 +23,10 @@ _SUFFIXES = {
     "__properties_version1.0": ".msg",
 }
 _ZIP_SUFFIXES = {"word/document.xml": ".docx", "xl/workbook.xml": ".xlsx", "ppt/presentation.xml": ".pptx"}
-_PACKAGED = b"\2\0"  # The start of a file that Windows' Packager has wrapped.
+# The start of a file that Windows' Packager has wrapped: its label, its path, and the length of a temporary path.
+_PACKAGED = re.compile(rb"(?s)\x02\0([^\0]*)\0([^\0]*)\0\0\0\x03\0(....)")
+# A Word file's length in characters. Inserting an object and typing nothing leaves one, the paragraph's mark.
+_WORD_LENGTH = slice(0x4C, 0x50)
 
 File = tuple[str, bytes]  # A name and its content.
 
@@ -72,9 +76,7 @@ def _unwrapped(name: str, content: bytes) -> File | None:
     if content.startswith(ole.SIGNATURE):
         compound = packages.open_ole(io.BytesIO(content))
         return _of_storage(PurePosixPath(name).stem, compound, compound.root, ())
-    if content.startswith(_PACKAGED):
-        return _unpackaged(name, content)
-    return _named(name, content)
+    return _unpackaged(name, content) or _named(name, content)
 
 
 def _of_storage(name: str, compound: Any, storage: Any, path: tuple[str, ...]) -> File | None:
@@ -86,11 +88,12 @@ def _of_storage(name: str, compound: Any, storage: Any, path: tuple[str, ...]) -
     # Microsoft Graph keeps a chart in a stream that is named like a workbook's.
     if b"MSGraph" in read("\1compobj") or storage.clsid.startswith(("00020801", "00020803")):
         return None
+    if read("worddocument")[_WORD_LENGTH] == b"\1\0\0\0":
+        return None
     if suffix := next((_SUFFIXES[stream] for stream in streams if stream in _SUFFIXES), None):
         return name + suffix, ole.written(ole.tree_of(compound, storage, path))
-    if (native := read("\1ole10native")[4:]).startswith(_PACKAGED):
-        return _unpackaged(name, native)
-    return _named(name, read("package") or read("package_stream") or read("contents"))
+    packaged = _unpackaged(name, read("\1ole10native")[4:])
+    return packaged or _named(name, read("package") or read("package_stream") or read("contents"))
 
 
 def _named(name: str, content: bytes) -> File | None:
@@ -103,21 +106,15 @@ def _named(name: str, content: bytes) -> File | None:
 
 
 def _unpackaged(name: str, content: bytes) -> File | None:
-    """The Packager stores a label, the file's path, a temporary path, the file, and then the paths again in UTF-16."""
-    label, path, rest = content[2:].split(b"\0", 2)
-    kind, length = struct.unpack_from("<2xHI", rest)
-    if kind != 3:  # It is only a link to the file.
+    """After its start, the Packager stores the temporary path, the file, and then the label and the paths in UTF-16."""
+    if not (found := _PACKAGED.match(content)):
         return None
-    (size,) = struct.unpack_from("<I", rest, 8 + length)
-    start = 12 + length
-    if start + size > len(rest):
+    start = found.end() + int.from_bytes(found[3], "little") + 4
+    if (end := start + struct.unpack_from("<I", content, start - 4)[0]) > len(content):
         raise ValueError("it is shorter than it says")
-    paths, offset = [text.decoded(path), text.decoded(label)], start + size
+    paths, offset = [text.decoded(found[2]), text.decoded(found[1])], end
     with suppress(struct.error, UnicodeDecodeError):
         for _ in range(3):
-            end = offset + 4 + 2 * struct.unpack_from("<I", rest, offset)[0]
-            paths.insert(0, rest[offset + 4 : end].decode("utf-16-le"))
-            offset = end
-    return next(filter(None, (PureWindowsPath(each).name for each in paths)), name), rest[
-        start : start + size
-    ]
+            (length,) = struct.unpack_from("<I", content, offset)
+            paths.insert(0, content[offset + 4 : (offset := offset + 4 + 2 * length)].decode("utf-16-le"))
+    return next(filter(None, (PureWindowsPath(each).name for each in paths)), name), content[start:end]

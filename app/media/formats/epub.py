@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property
 from html import unescape
+from urllib.parse import unquote
 
 import anydoc
 
@@ -29,10 +30,7 @@ class EpubDocument(office.ZipDocument):
         listed = (
             items[each.get("idref")] for each in package.iter("{*}itemref") if each.get("idref") in items
         )
-        return {
-            packages.resolved(name, item.get("href", "").partition("#")[0]): item.get("media-type", "")
-            for item in listed
-        }
+        return {_member(name, item.get("href", "")): item.get("media-type", "") for item in listed}
 
     def title(self) -> str | None:
         return properties.of_file(self.file).get("title")
@@ -59,7 +57,7 @@ class EpubDocument(office.ZipDocument):
                 unescape((one or other).decode(errors="replace"))
                 for one, other in _PICTURE.findall(self._markup(name))
             )
-            targets = [packages.resolved(name, each) for each in references]
+            targets = [_member(name, each) for each in references]
             for target in [name] if self._is_picture(name) else targets:
                 yield office.Picture(target, self.content(target), None, number)
 
@@ -79,9 +77,13 @@ class EpubDocument(office.ZipDocument):
         # Books without DRM may have this file too, for their fonts.
         if "META-INF/encryption.xml" in self.zipped.namelist():
             sealed = self.tree("META-INF/encryption.xml").iter("{*}CipherReference")
-            names = [packages.resolved("", each.get("URI", "")) for each in sealed]
+            names = [_member("", each.get("URI", "")) for each in sealed]
             if any(name in self._chapters or "htm" in name.rpartition(".")[2] for name in names):
                 raise InvalidInput("The book is encrypted, with DRM.")
+
+
+def _member(base: str, address: str) -> str:
+    return packages.resolved(base, unquote(address.partition("#")[0]))
 
 
 def _anchor(block: anydoc.Block) -> str:

@@ -10,6 +10,8 @@ from app.media import pipe_tables
 _LONGEST_LABEL = 200  # A longer text is not a column's name, and is not repeated for each cell that it spans.
 _LONGEST_VALUE = 1000
 _MOST_HEADER_ROWS = 4
+# A newsletter has a divided row or two, such as a logo beside a link, among rows that span its width.
+_FEWEST_ROWS_AMONG_BANNERS = 3
 _SLOTS_A_CELL, _SPARE_SLOTS = 64, 4096  # A few cells with huge spans must not make a huge grid.
 _HEADING = re.compile(r"^#{1,9} ", re.M)
 
@@ -39,9 +41,7 @@ def text_of(rows: Rows, header_rows: int | None) -> str:
     if len(columns) < 2 or (header_rows is None and _is_layout(rows)):
         return prose(rows)
     numbers = [number for number in grid if any(cell.text for cell in rows[number])]
-    titles = 0
-    while titles < len(numbers) - 1 and _is_title(grid[numbers[titles]], columns):
-        titles += 1
+    titles = next((count for count, n in enumerate(numbers) if not _is_title(grid[n], columns)), 0)
     above, numbers = prose([rows[number] for number in numbers[:titles]]), numbers[titles:]
     count = _header_count(rows, numbers, header_rows)
     header = [_label([grid[number].get(column) for number in numbers[:count]], column) for column in columns]
@@ -92,8 +92,12 @@ def _placed(rows: Rows) -> dict[int, dict[int, _Slot]]:
 
 
 def _is_layout(rows: Rows) -> bool:
-    first = next((row for row in rows if sum(bool(cell.text) for cell in row) > 1), None)
-    if first is None or not all(map(_is_label, first)):
+    filled = [[cell for cell in row if cell.text] for row in rows]
+    divided = [row for row in filled if len(row) > 1]
+    banners = sum(len(row) == 1 and row[0].columns > 1 for row in filled)
+    if not divided or not all(map(_is_label, divided[0])):
+        return True
+    if len(divided) <= banners and len(divided) < _FEWEST_ROWS_AMONG_BANNERS:
         return True
     return any(_is_page(cell) for row in rows for cell in row if "\n" in cell.text)
 
@@ -104,7 +108,11 @@ def _is_page(cell: Cell) -> bool:
 
 
 def _is_title(row: dict[int, _Slot], columns: Sequence[int]) -> bool:
-    return columns[0] in row and row[columns[0]] is row.get(columns[-1])
+    """Whether a row is one cell across the table, or has text only in the first of several columns."""
+    first, *others = (row.get(column) for column in columns)
+    if first is None or first.cell.rows > 1:
+        return False
+    return first is others[-1] or (len(others) > 1 and not any(slot and slot.cell.text for slot in others))
 
 
 def _header_count(rows: Rows, numbers: Sequence[int], declared: int | None) -> int:

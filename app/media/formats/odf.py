@@ -5,6 +5,7 @@ import re
 from collections.abc import Iterator
 from functools import cached_property, partial
 from typing import Any, BinaryIO
+from urllib.parse import unquote
 
 import anydoc
 
@@ -66,6 +67,9 @@ class OdfDocument(office.ZipDocument):
         body.tag = f"{OFFICE}presentation" if self.unit else f"{OFFICE}text"
         for changes in body.findall(f"{TEXT}tracked-changes"):
             body.remove(changes)
+            _remove_deleted(
+                body, {attribute(each.getparent(), "id") for each in changes.iter(f"{TEXT}deletion")}
+            )
         return body
 
     @cached_property
@@ -103,12 +107,9 @@ class OdfDocument(office.ZipDocument):
                 yield office.Picture(name, self.content(name), size, number)
 
     def has_pictures(self) -> bool:
-        names = self.zipped.namelist()
-        return (
-            len(names) == 1
-            or b":image" in self.zipped.read("content.xml")
-            or any("Pictures/" in n for n in names)
-        )
+        """A quick test, which saves parsing the content again."""
+        names = {"content.xml", "styles.xml"}.intersection(self.zipped.namelist())
+        return any(b":image" in self.zipped.read(name) for name in names)
 
     def objects(self) -> Iterator[embedded.Object]:
         """Yields the objects of other programs. OpenDocument's own objects are folders, whose text is read in place."""
@@ -134,7 +135,7 @@ def paragraph(beside: Any, text: str | None = None) -> Any:
 
 
 def _target(element: Any) -> str:
-    return packages.resolved("", (attribute(element, "href") or "").lstrip("#"))
+    return packages.resolved("", unquote(attribute(element, "href") or "").lstrip("#"))
 
 
 def _add_text_box(shape: Any, content: list[Any]) -> None:
@@ -142,6 +143,20 @@ def _add_text_box(shape: Any, content: list[Any]) -> None:
     box.extend(content)
     frame.append(box)
     (shape.getparent() if shape.getparent().tag == frame.tag else shape).addnext(frame)
+
+
+def _remove_deleted(body: Any, deletions: set[str | None]) -> None:
+    """LibreOffice may leave deleted text in its place, between two marks."""
+    from lxml import etree
+
+    marks = (f"{TEXT}change-start", f"{TEXT}change-end")
+    ended = deletions & {attribute(mark, "change-id") for mark in body.iter(marks[1])}
+    inside: set[str | None] = set()
+    for event, each in etree.iterwalk(body, ("start", "end")) if ended else ():
+        if event == "start" and each.tag in marks:
+            inside ^= ended & {attribute(each, "change-id")}
+        if inside:
+            setattr(each, "text" if event == "start" else "tail", None)
 
 
 def _write_characters(body: Any, trees: list[Any]) -> None:
@@ -202,6 +217,9 @@ def _control_text(control: Any) -> str:
 
 def _write_shapes(body: Any) -> None:
     """Moves each shape's text into a text box, and each drawing that is anchored to a page into a paragraph."""
+    for description in body.iter("{*}title", "{*}desc"):
+        if description.getparent().tag.startswith(DRAW):
+            description.text = f" {description.text or ''} "
     for shape in list(body.iter(f"{DRAW}*")):
         if shape.tag == f"{DRAW}text-box" and shape.getparent().tag == f"{DRAW}frame":
             continue

@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any, BinaryIO, ClassVar, NamedTuple
 
 from app.media.child import allow_memory, note_progress
-from app.media.formats import blocks, embedded, packages, properties, symbols
+from app.media.formats import embedded, metafiles, packages, properties, symbols
 from app.media.formats.plain import spaced
 from app.media.reader import Decoder, EmptyDecoder, Facts, Member, Reader, Section
 from app.runtime.blobs import checked, raise_read_fault, size_of
@@ -26,6 +26,7 @@ _BYTES_A_PART = 8192  # Only for estimating the number of parts.
 # In points as it is shown, or in pixels. A smaller picture is an icon, a bullet or a rule.
 _SMALLEST_AREA, _SMALLEST_SIDE = 7500, 12
 _GLANCE_PIXELS = 1 << 16
+TWIPS_A_POINT = 20
 _POINTS = {"pt": 1, "in": 72, "cm": 72 / 2.54, "mm": 72 / 25.4}
 
 Size = tuple[float, float]
@@ -127,7 +128,7 @@ class _PictureDecoder(EmptyDecoder):
         self._opened: tuple[BinaryIO, list[Picture]] | None = None
 
     def picture(self, span: Span | None) -> "Image.Image":
-        from app.media.pixels import WORKING_PIXELS
+        from app.media.formats import image
 
         allow_memory(4 * size_of(self._path))
         if not self._opened:
@@ -138,7 +139,7 @@ class _PictureDecoder(EmptyDecoder):
         try:
             if not 1 <= number <= len(pictures):
                 raise InvalidInput(f"The {self._document.noun} has no picture {number}.")
-            return _decoded(pictures[number - 1], self._limits, WORKING_PIXELS)[1]
+            return image.decode(_content(pictures[number - 1], self._limits), self._limits)
         finally:
             raise_read_fault(file)
 
@@ -152,7 +153,7 @@ def _listed(document: Document) -> list[Picture]:
     with packages.optional():  # The pictures before a fault are kept.
         found.extend(document.pictures())
     pictures: dict[Hashable, Picture] = {}
-    for picture in sorted(found, key=lambda picture: _is_icon(picture.size)):
+    for picture in sorted(found, key=lambda picture: is_icon(picture.size)):
         pictures.setdefault(picture.place, picture)
     return list(pictures.values())
 
@@ -161,29 +162,33 @@ def _picture_sections(document: Document, *, keeps_icons: bool) -> Iterator[Sect
     """Each picture is decoded here, so that a damaged one is left out and does not fail the document when it is embedded."""
     seen = set()
     for number, picture in enumerate(_listed(document), 1):
-        if _is_icon(picture.size) and not keeps_icons:
+        if is_icon(picture.size) and not keeps_icons:
             return
         note_progress()
         with suppress(InvalidInput):
-            digest, glance = _decoded(picture, document.limits, _GLANCE_PIXELS)
-            is_blank = glance.getcolors(1) is not None
-            if digest not in seen and not is_blank and (keeps_icons or not _is_icon(glance.size)):
-                seen.add(digest)
+            content = _content(picture, document.limits)
+            if (digest := hashlib.sha256(content).digest()) in seen:
+                continue
+            seen.add(digest)
+            if (size := _size_unless_blank(content, document.limits)) and (keeps_icons or not is_icon(size)):
                 place = {document.unit: picture.number} if document.unit and picture.number else {}
                 yield Section("image", span={"picture": number, **place})
 
 
-def _is_icon(size: Size | None) -> bool:
+def _size_unless_blank(content: bytes, limits: Limits) -> Size | None:
+    from app.media.formats import image
+
+    glance = image.decode(content, limits, _GLANCE_PIXELS)
+    return None if glance.getcolors(1) else glance.size
+
+
+def is_icon(size: Size | None) -> bool:
     return size is not None and (size[0] * size[1] < _SMALLEST_AREA or min(size) < _SMALLEST_SIDE)
 
 
-def _decoded(picture: Picture, limits: Limits, pixels: int) -> tuple[bytes, "Image.Image"]:
-    """Returns a digest of the picture's bytes, and the picture."""
-    from app.media.formats import image, metafiles
-
+def _content(picture: Picture, limits: Limits) -> bytes:
     with packages.reading("picture"):
-        content = metafiles.unwrapped(picture.content(), limits)
-    return hashlib.sha256(content).digest(), image.decode(content, limits, pixels)
+        return metafiles.unwrapped(picture.content(), limits)
 
 
 def size_of_lengths(width: str | None, height: str | None) -> Size | None:
@@ -194,6 +199,3 @@ def size_of_lengths(width: str | None, height: str | None) -> Size | None:
     if not across or not down:
         return None
     return float(across[1]) * _POINTS[across[2]], float(down[1]) * _POINTS[down[2]]
-
-
-text_of = blocks.text_of

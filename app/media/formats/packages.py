@@ -7,7 +7,6 @@ import zipfile
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager, suppress
 from typing import Any, BinaryIO
-from urllib.parse import unquote
 
 from app.runtime.limits import Limits
 from index.errors import CrossfindError, InvalidInput, TooLarge
@@ -126,7 +125,7 @@ def repacked(zipped: zipfile.ZipFile, changed: Mapping[str, Any]) -> bytes:
 
 def resolved(name: str, reference: str) -> str:
     """Returns the member that a reference in the member `name` points to."""
-    return posixpath.normpath(posixpath.join("/", posixpath.dirname(name), unquote(reference))).lstrip("/")
+    return posixpath.normpath(posixpath.join("/", posixpath.dirname(name), reference)).lstrip("/")
 
 
 def relationships(zipped: zipfile.ZipFile, name: str, *kinds: str) -> dict[str, str]:

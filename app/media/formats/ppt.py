@@ -14,10 +14,12 @@ _SLIDE_ATOM, _NOTES_ATOM, _SLIDE_PERSIST, _SLIDE_LIST = 1007, 1009, 1011, 4080
 _WIDE_TEXT, _NARROW_TEXT, _STRING, _MARGINS, _PLACEHOLDER = 4000, 4008, 4026, 4057, 3011
 _TAG_DATA, _COMMENT, _EMBEDDED, _OBJECT_ATOM = 5003, 12000, 4044, 4035
 _TEXT_HEADER, _ANCHOR, _CHILD_ANCHOR = 3999, 0xF010, 0xF00F
+_SHAPE_DATA, _NEWER_PLACEHOLDER = 0xF011, 1056
 _SLIDES, _MASTERS, _NOTES = 0, 1, 2  # The record instances of the lists of pages.
 _IS_TABLE = 0x39F  # An option of a group's first shape.
 _MARGIN_PLACEHOLDERS = (7, 9, 10)  # A date, a footer and a header.
 _ENCRYPTED = 0xF3D1C4DF
+_NEWER = "PP97_DUALSTORAGE"
 _UNITS_A_POINT = 8
 
 
@@ -34,7 +36,9 @@ class PptDocument(office.Document):
         return packages.open_ole(self.file)
 
     def _stream(self, name: str) -> memoryview:
-        return memoryview(self._ole.openstream(name).read() if self._ole.exists(name) else b"")
+        # A file that was saved for both PowerPoint 95 and 97 has the newer streams in a storage.
+        path = f"{_NEWER}/{name}" if self._ole.exists(_NEWER) else name
+        return memoryview(self._ole.openstream(path).read() if self._ole.exists(path) else b"")
 
     @cached_property
     def _main(self) -> memoryview:
@@ -47,9 +51,11 @@ class PptDocument(office.Document):
     @cached_property
     def _directory(self) -> tuple[dict[int, int], Record]:
         """The offset of each object's latest version, and the document's record. Each save may append to the file."""
-        if len(user := self._stream("Current User")) < 20 and self._ole.exists("Header"):
-            raise Unsupported("It is a PowerPoint 95 file. Save it as PPTX or PDF.")
-        token, edit = struct.unpack_from("<II", user, 12)
+        if self._ole.exists("PersistentStorage Directory") and not self._ole.exists(_NEWER):
+            raise Unsupported(
+                "It is a PowerPoint 95 presentation, which is not read. Save it as PPTX or PDF."
+            )
+        token, edit = struct.unpack_from("<II", self._stream("Current User"), 12)
         if token == _ENCRYPTED:
             raise InvalidInput("The presentation is encrypted. Save a copy with no password.")
         offsets: dict[int, int] = {}
@@ -87,16 +93,19 @@ class PptDocument(office.Document):
     def texts(self) -> list[str]:
         pages = self._pages(_SLIDES)
         slides = {number: page.outline + _texts(page.record) for number, page in pages.items()}
+        notes_margins = {}
         with packages.optional():
             for notes in self._pages(_NOTES).values():
                 for atom in notes.record.children(_NOTES_ATOM):
-                    slide = slides.get(struct.unpack_from("<I", atom.content)[0], [])
-                    slide += notes.outline + _texts(notes.record)
+                    (number,) = struct.unpack_from("<I", atom.content)
+                    slides.get(number, []).extend(notes.outline + _texts(notes.record))
+                    notes_margins[number] = _margins(notes.record)
         with packages.optional():
             seen, masters = set[str](), self._pages(_MASTERS)
             shared = _margins(self._directory[1])
             for number, page in pages.items():
                 running = [*_margins(page.record), *shared, *_master_text(page.record, masters)]
+                running += notes_margins.get(number, [])
                 slides[number] += [*blocks.unseen(running, seen), *_comments(page.record)]
                 shared = []
         # A star stands in for a field, such as the date.
@@ -150,7 +159,14 @@ def _texts(record: Record) -> list[str]:
 
 
 def _placeholder(shape: Record) -> int | None:
-    return next((each.content[4] for each in shape.descendants(_PLACEHOLDER) if len(each.content) > 4), None)
+    """Returns the kind of placeholder that a shape is. PowerPoint 2007 marks its headers and footers with another record."""
+    kinds = (
+        atom.content[4:5] if atom.kind == _PLACEHOLDER else atom.content[:1]
+        for data in shape.children(_SHAPE_DATA)
+        for atom in data.children()
+        if atom.kind in (_PLACEHOLDER, _NEWER_PLACEHOLDER)
+    )
+    return next((kind[0] for kind in kinds if kind), None)
 
 
 def _table(group: Record) -> str | None:

@@ -58,7 +58,8 @@ class PptxDocument(ooxml.OoxmlDocument):
         is_template = not tree.tag.endswith(("}sld", "}notes"))
         for shape in tree.iter("{*}sp"):
             placeholder = shape.find("{*}nvSpPr/{*}nvPr/{*}ph")
-            if is_template if placeholder is None else placeholder.get("type") in _MARGINS:
+            is_margin = placeholder is not None and placeholder.get("type") in _MARGINS
+            if placeholder is None if is_template else is_margin:
                 yield from ooxml.paragraphs(shape)
         kinds = ("slideMaster",) if is_template else ("notesSlide", "slideLayout")
         for other in self.related(name, *kinds):

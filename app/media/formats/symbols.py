@@ -21,6 +21,7 @@ _FONTS = {
     ),
     "wingdings 2": dict(zip(b")*05\xa3\xa4QRSTOP", "☐☐☐☐☐☐☑☑☑☑✗✓", strict=True)),
 }
+UNSET = 25  # A form field's result in DOC and RTF, if the field still has its default.
 _PRIVATE = range(0xF020, 0xF100)  # Windows gives a symbol font's characters these codes.
 _SYMBOL_FIELD = re.compile(r'(?i)\s*SYMBOL\s+(0x[\da-f]{1,4}|\d{1,5})\b(?:.*\\f\s*"([^"]*)")?')
 _BUTTON_FIELD = re.compile(r"(?is)\s*(?:MACRO|GOTO)BUTTON\s+\S+\s+(.*)")

@@ -2,6 +2,7 @@
 
 import base64
 import io
+import re
 from collections.abc import Iterator
 from functools import partial
 from typing import Any, BinaryIO
@@ -11,7 +12,7 @@ from app.media.formats.packages import attribute
 
 _WORD_2003 = "{http://schemas.microsoft.com/office/word/2003/wordml}"
 _WORD = "{http://schemas.openxmlformats.org/wordprocessingml/2006/main}"
-_NEW_NAMES = {"wordDocument": "document", "vmerge": "vMerge", "hmerge": "hMerge"}
+_NEW_NAMES = {"wordDocument": "document", "vmerge": "vMerge", "hmerge": "hMerge", "hlink": "hyperlink"}
 _WRAPPERS = ("{*}sect", "{*}sub-section", "{*}pBdrGroup", "{*}annotation", "{*}content")
 
 
@@ -55,6 +56,10 @@ def _of_2003(root: Any) -> io.BytesIO:
             asides.extend(list(each))
     for tree in (root, asides):
         etree.strip_tags(tree, *_WRAPPERS)
+        for label in tree.findall(".//{*}p/{*}pPr/{*}listPr/{*}t"):
+            number = attribute(label, "val") or ""
+            marker = docx.paragraph(root, f"{number if re.search('[0-9A-Za-z][.)]|[0-9]', number) else '-'} ")
+            label.getparent().getparent().addnext(marker[0])
         # Word shows a table that another program has put inside a paragraph.
         for table in tree.findall(".//{*}p/{*}tbl") + tree.findall(".//{*}p/{*}r/{*}tbl"):
             next(table.iterancestors("{*}p")).addprevious(table)

@@ -39,7 +39,7 @@ def test_docx_keeps_headings_and_tables(server):
         cell.text = text
     document.save(file)
     (item,) = stored(server, "no-extension", file.getvalue())
-    assert item["text"] == "## Parts\n\nOrder early.\n\nGasket | 4 |"
+    assert item["text"] == "## Parts\n\nOrder early.\n\n| Gasket | 4 |"
 
 
 def test_a_pdf_hit_leads_to_its_page(server):
