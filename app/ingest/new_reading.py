@@ -4,13 +4,14 @@ from collections import Counter
 from collections.abc import Iterable, Iterator
 from dataclasses import replace
 from itertools import chain, islice
+from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import structs
 
 from app.ingest import locations
 from app.ingest.fact_review import news
-from app.ingest.items import Submitted, items_of, items_of_member
+from app.ingest.items import Submitted, as_refused, items_of, items_of_member
 from app.ingest.read import ItemReader
 from app.ingest.versions import NewVersion
 from app.media import formats, pipe_tables
@@ -19,6 +20,7 @@ from app.runtime.staging import StagedFile, Staging
 from app.service import Service
 from index.errors import InvalidInput
 from index.records import edits, folders, outdated_files, sources, watched_files
+from index.records.outdated_files import Outdated
 from index.records.snapshot import read_items, read_parts
 from index.records.types import Collection, Item, Part, is_default_id, own_metadata, same_metadata
 from index.records.watched_files import State
@@ -40,8 +42,9 @@ class NewReading:
 
     def __init__(self, service: Service, collection: Collection, source: int) -> None:
         self._service, self._collection = service, collection
-        self.lacks_bytes = False
+        self.outcome = Outdated.NO  # The file's state once the changed items are stored.
         self._stored: dict[_Place, _Stored] = {}
+        self._paths: dict[str, Path] = {}  # Of the stored files that are being read, by hash.
         self._outermost: dict[
             _Member, Item
         ] = {}  # The stored items that have bytes, and lie in no other such item.
@@ -74,42 +77,51 @@ class NewReading:
         elif item.origin.media and item.about.get("download") != "archive":
             self._outermost[inside] = item
 
+    def locate(self, staging: Staging, sha256: str) -> Path:
+        return self._paths.get(sha256) or staging.locate(sha256)
+
     def changed_items(self, reader: ItemReader, staging: Staging) -> Spool[Item]:
         """Returns the items to store. There are none if the file reads as before, or if one of the user's edits would be lost."""
-        changed, places = Spool[Item](staging), set[_Place]()
+        changed, wanted, places = Spool[Item](staging), Spool[Item](staging), set[_Place]()
+        # If rows have been deleted, a new row cannot be told from a deleted one, so that table is left as it is.
+        pruned = {member for member, count in self._rows_left.items() if count != self._rows_declared[member]}
+        unread = (item for item in self._unread_items(staging) if item.origin.inside not in pruned)
 
         def each_changed() -> Iterator[Item]:
-            for item in self.version.edited(self._unread_items(staging), staging):
+            for item in self.version.edited(unread, staging):
                 places.add(_place(item))
                 if new := self._if_changed(reader, item):
                     yield new
 
         _fill(changed, each_changed())
-        if not places:
+        if not changed:
             return changed
-        had, has = _with_holders(self._stored), _with_holders(places)
+        had, has = (
+            _with_holders(self._stored),
+            _with_holders([*places, *((member, None, None) for member in pruned)]),
+        )
         opened = self._opened_anew(had, has, places)
-        left_alone = {
-            member for member, count in self._rows_left.items() if count != self._rows_declared[member]
-        }
-        gone = {
-            place
-            for place in self._stored.keys() - places
-            if place[0] not in left_alone and self._was_read_again(place[0], has)
-        }
 
         def is_wanted(item: Item) -> bool:
-            inside = item.origin.inside
-            holder = next(each for each in _holders(inside) if each in had)
-            return inside not in left_alone and (holder == inside or holder in opened)
+            holder = next(each for each in _holders(item.origin.inside) if each in had)
+            return holder == item.origin.inside or holder in opened
 
-        wanted = Spool[Item](staging)
         _fill(wanted, filter(is_wanted, chain.from_iterable(changed)))
-        self.version.keep_edits_of({place[0] for place in self._stored.keys() - places - gone})
+        written = {_place(item) for item in chain.from_iterable(wanted)}
+        # A stored item goes only if other items take its place.
+        successors, absent = _with_holders(written), self._stored.keys() - places
+        gone = {
+            place
+            for place in absent
+            if place[0] not in pruned
+            and self._was_read_again(place[0], has)
+            and next(each for each in _holders(place[0]) if each in has) in successors
+        }
+        self.version.keep_edits({place[0] for place in absent - gone})
         if self.version.loses_edits:
+            self.outcome = Outdated.HOLDS_EDITS
             return Spool[Item](staging)
-        replaced = gone | {_place(item) for item in chain.from_iterable(wanted)}
-        self.spared -= {self._stored[place].key for place in replaced & self._stored.keys()}
+        self.spared -= {self._stored[place].key for place in (gone | written) & self._stored.keys()}
         return wanted
 
     def _was_read_again(self, member: _Member, has: set[_Member]) -> bool:
@@ -164,8 +176,9 @@ class NewReading:
         if medium.modality == "image" and item.status == "ready":
             return None
         if not (path := self._service.locate(medium.sha256)).exists():
-            self.lacks_bytes |= medium.modality == "text"
+            self.outcome = Outdated.LACKS_BYTES if medium.modality == "text" else self.outcome
             return None
+        self._paths[medium.sha256] = path
         return StagedFile(path, medium.sha256, medium.size)
 
     def _if_changed(self, reader: ItemReader, item: Item) -> Item | None:
@@ -187,8 +200,9 @@ class NewReading:
             raise NotYet  # A server without the vision tower would drop the file's pictures.
         try:
             item = reader.read(item)
-        except InvalidInput:
-            return None
+        except InvalidInput as error:
+            is_new_member = not before and item.origin.inside
+            return as_refused(item, error.message, keeps=item.origin.kept) if is_new_member else None
         return None if before and item.origin.is_file and _reads_alike(before, item) else item
 
     def _stored_item(self, item: Item) -> Item | None:

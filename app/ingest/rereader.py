@@ -100,13 +100,13 @@ class Rereader:
                     collection.space,
                     collection.settings,
                     service.limits,
-                    partial(service.locate, staging=staging),
+                    partial(reading.locate, staging),
                     self._task.stopping,
                     self._embedder.info.text_only,
                 )
                 if items := reading.changed_items(reader, staging):
                     self._commit(collection, reading, items, staging)
-            return Outdated.LACKS_BYTES if reading.lacks_bytes else Outdated.NO
+            return reading.outcome
         except (NotYet, Unavailable, Stale, NotFound, Abandoned):
             return Outdated.DUE
         except Exception as error:

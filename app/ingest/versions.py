@@ -50,7 +50,8 @@ class _Sheet:
 class _EarlierReading:
     """The stored items of a file whose bytes have not changed, but which an improved reader may give other names and cells."""
 
-    def __init__(self, db: Connection, source: int | None) -> None:
+    def __init__(self, db: Connection, source: int | None, *, is_certain: bool) -> None:
+        """Unless it `is_certain` that the bytes are the same, only members are followed, by their own hashes."""
         self._hashes: dict[_Member, str | None] = {}
         self._row_counts: dict[_Member, object] = {}
         self._members: dict[str | None, list[_Member]] = defaultdict(list)
@@ -58,7 +59,7 @@ class _EarlierReading:
             if item.row_number is None:
                 self._hashes[item.origin.inside] = _sha256_of(item)
                 self._members[_sha256_of(item)].append(item.origin.inside)
-            else:
+            elif is_certain:
                 self._row_counts[item.origin.inside] = item.about.get("rows")
 
     def had_own_item(self, member: _Member) -> bool:
@@ -126,8 +127,13 @@ class NewVersion:
         self.reads_again = reads_again or bool(
             upload and outdated_files.state_of(db, source) is Outdated.LACKS_BYTES
         )
-        is_same = reads_again or (upload and source and sources.get(db, source).sha256 == upload.sha256)
-        self._earlier = _EarlierReading(db, source if is_same and self._edits else None)
+        # Earlier releases stored an uploaded archive without its hash.
+        stored = sources.get(db, source) if upload and source else None
+        is_same = reads_again or bool(upload and stored and stored.sha256 == upload.sha256)
+        may_be_same = is_same or bool(stored and not stored.sha256)
+        self._earlier = _EarlierReading(
+            db, source if self._edits and may_be_same else None, is_certain=is_same
+        )
         # If set, the keys of the only stored items that this version may remove.
         self.replaces: list[int] | None = None
         self.source = self._found.source  # The key of the file's record. A new file gets one in `store`.
@@ -166,10 +172,12 @@ class NewVersion:
             for number, edit in enumerate(self._edits)
         )
 
-    def keep_edits_of(self, members: Container[_Member]) -> None:
-        """Keeps the edits of members in force whose stored items stay, though they do not pass through `edited`."""
+    def keep_edits(self, members: Container[_Member] | None = None) -> None:
+        """Keeps the edits in force whose stored items stay without passing through `edited`: those of `members`, or all."""
         self._shown.update(
-            n for n, edit in enumerate(self._edits) if edit.member in members and not edit.waiting_since
+            number
+            for number, edit in enumerate(self._edits)
+            if not edit.waiting_since and (members is None or edit.member in members)
         )
 
     @property
@@ -256,7 +264,8 @@ class NewVersion:
             for number, key in found.items():
                 edit = self._edits[number].given_columns(columns)
                 # The row's text may read differently now, but it is still the text that was corrected.
-                words = edit.corrections.get(own[number].text) if self._earlier.had_rows(member) else None
+                is_same = self._earlier.had_rows(member) or row_keys.is_renamed(own[number], key)
+                words = edit.corrections.get(own[number].text) if is_same else None
                 corrections = edit.corrections | ({key.text: words} if words else {})
                 self._edits[number] = structs.replace(edit, row=key, corrections=corrections)
                 by_place[sheet, key.number] = number

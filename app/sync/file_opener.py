@@ -24,7 +24,7 @@ from app.sync.opened_files import OpenedFile, store_opened
 from app.sync.secret_review import SecretReview
 from index.errors import CrossfindError, InvalidInput
 from index.queue.tries import SECONDS_BETWEEN_ASKING
-from index.records import edits, sources, watched_files
+from index.records import edits, outdated_files, sources, watched_files
 from index.records.file_facts import UnchangedItems, items_of_member
 from index.records.snapshot import items_by_id
 from index.records.types import Collection, Item, Metadata
@@ -115,6 +115,8 @@ class Opener:
         path, name = self._path_of(file), locations.name_of(file.path)
         with self._context.read() as db:
             former = sources.first_item(db, file.key or 0)
+            # Bytes that an earlier reader has read are left to the rereader, which carries their edits over.
+            outdated_sha256 = file.sha256 if outdated_files.state_of(db, file.key) else None
         if former is None and file.state is State.UNOPENED:  # The user has deleted the file's item.
             return OpenedFile(file._replace(state=State.SKIPPED, sha256=None))
         is_new = file.sha256 is None
@@ -136,9 +138,8 @@ class Opener:
             if not review:
                 file = file._replace(state=State.STORED, sha256=(yield from self._hashed(path)))
             version = self._version(file, is_new=is_new)
-            if not (review or secret or version.has_waiting_edits) and _has_same_items(
-                former, file, media_type
-            ):
+            is_unchanged = file.sha256 == outdated_sha256 or _has_same_items(former, file, media_type)
+            if is_unchanged and not (review or secret or version.has_waiting_edits):
                 # An unchanged archive keeps its `secrets` state, so that its members are still reviewed if they need it.
                 return OpenedFile(file._replace(secrets=unless_withheld) if is_plain else file)
             unchanged, is_first = UnchangedItems(), former.origin.name_only and not former.origin.inside
@@ -160,6 +161,8 @@ class Opener:
                     yield
                     deadline = time.monotonic() + _SLICE_SECONDS
             items.append(batch)
+            if review:  # The stored items stay, even if an improved reader gives other members.
+                version.keep_edits()
             return OpenedFile(file, items, review, version, unchanged)
         except (Abandoned, OSError):
             raise

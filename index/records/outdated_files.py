@@ -10,6 +10,9 @@ class Outdated(IntEnum):
     NO = 0
     DUE = 1  # It is to be read again in the background.
     LACKS_BYTES = 2  # Its original was not kept, so it is read again when it is next added.
+    HOLDS_EDITS = (
+        3  # One of the user's edits fits only the earlier reading, which stays until the file changes.
+    )
 
 
 def mark(db: Connection, sources: Iterable[int], state: Outdated) -> None:

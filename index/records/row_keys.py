@@ -1,6 +1,6 @@
 """Finds a table's row again in the table's next version.
 
-A row is known by its id, else by a column that is unique in both versions, else by its content, and never by its position.
+A row is known by its id, else by a column that is unique in both versions, else by its content under any column names, and never by its position.
 """
 
 import hashlib
@@ -45,7 +45,11 @@ def has_whole_row_text(row: Item) -> bool:
 
 
 def _written(value: Any) -> str:
-    """Returns a cell's canonical text. A column's type depends on all its cells, so the same cell may be 7, 7.0 or "7"."""
+    """Returns a cell's canonical text. A column's type depends on all its cells, so the same cell may be 7, 7.0 or "7".
+
+    A spreadsheet may also show that cell as 007.
+    """
+    value = (value.lstrip("0") or "0") if isinstance(value, str) and value.isdigit() else value
     value = int(value) if isinstance(value, float) and value.is_integer() else value
     return value if isinstance(value, str) else msgspec.json.encode(value, order="sorted").decode()
 
@@ -117,7 +121,13 @@ def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[st
     def names(key: RowKey, column: str | None) -> list[tuple[str, str]]:
         """Returns the ways to identify a row, the most reliable first."""
         by_cell = [(f"column {column}", key.cells[column])] if column in key.cells else []
-        return [*([("id", key.id)] if key.id is not None else []), ("content", key.content), *by_cell]
+        by_cells = [("renamed", " ".join(key.cells.values()))] if key.cells and column is None else []
+        return [
+            *([("id", key.id)] if key.id is not None else []),
+            ("content", key.content),
+            *by_cell,
+            *by_cells,
+        ]
 
     chosen = {
         number: next((name for name in columns if name in key.cells), None) for number, key in keys.items()
@@ -134,7 +144,7 @@ def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[st
             candidates[name].append(new)
     found: dict[int, RowKey] = {}
     taken: set[int] = set()
-    for way in ("id", "content", "column"):
+    for way in ("id", "content", "column", "renamed"):
         for number, key in keys.items():
             for name in (
                 name for name in names(key, chosen[number]) if name[0].startswith(way) and number not in found
@@ -143,6 +153,15 @@ def match(keys: Mapping[int, RowKey], rows: Iterable[Item], added: Collection[st
                     found[number] = nearest
                     taken.add(nearest.number)
     return found
+
+
+def is_renamed(old: RowKey, new: RowKey) -> bool:
+    """Whether two keys have the same unique cells under other names, as when a first row is no longer taken for a header."""
+    return (
+        bool(old.cells)
+        and old.cells.keys().isdisjoint(new.cells)
+        and [*old.cells.values()] == [*new.cells.values()]
+    )
 
 
 def _nearest(key: RowKey, candidates: list[RowKey], taken: set[int], *, by_id: bool) -> RowKey | None:
