@@ -2,8 +2,10 @@
 
 import re
 from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Sequence
 from itertools import pairwise
+from operator import itemgetter
 from typing import NamedTuple
 
 from app.media.formats.pdf.geometry import BULLET, WIDE_GAP, Line, Rules, Run, gap, is_amount, runs_of
@@ -15,7 +17,7 @@ _MOST_HEADER_LINES = 10
 _YEAR = re.compile(r"(?:19|20)\d\d")
 _DATE = re.compile(r"\d{1,4}[-./]\d\d?[-./]\d{1,4}|\d\d?[-./]\d\d|\d\d?\.?[- ][^\W\d]{3,9}\.?(?:[- ]\d{2,4})?|[^\W\d]{3} \d\d?")
 _BULLET = re.compile(BULLET)
-_LEADER = re.compile(r"(?:\. ?){5}")  # The dots in a table of contents.
+_CONTENTS = re.compile(r"(?:[.·] ?){4} *\w+$")  # The end of a line in a table of contents.
 _CODE = re.compile(r"[{};=]$|^(?://|/\*|#\s|--\s)|^=")
 
 
@@ -59,19 +61,20 @@ def is_ruled(upper: Line, lower: Line, rules: Rules) -> bool:
 
 def _under(run: Run, columns: Sequence[Extent]) -> range:
     """Returns the numbers of the columns that a run overlaps. An empty range starts where a new column would go."""
-    first = bisect_right(columns, run.left, key=lambda column: column[1])
-    return range(first, max(first, bisect_left(columns, (run.right,))))
+    slack = min(1, (run.right - run.left) / 4)  # Cells with no padding touch.
+    first = bisect_right(columns, run.left + slack, key=itemgetter(1))
+    return range(first, max(first, bisect_left(columns, (run.right - slack,))))
 
 
 def closed_channels(line: Line, columns: list[Extent]) -> int:
     return sum(max(0, len(_under(run, columns)) - 1) for run in line.runs)
 
 
-def widen(columns: list[Extent], line: Line) -> None:
-    """Adds a line's runs to `columns`, except the runs that span several."""
+def widen(columns: list[Extent], line: Line, *, may_add: bool = False) -> None:
+    """Widens each column by the line's runs that overlap it alone. With `may_add`, a run that overlaps none is a new column."""
     for run in line.runs:
         under = _under(run, columns)
-        if not under:
+        if may_add and not under:
             columns.insert(under.start, (run.left, run.right))
         elif len(under) == 1:
             left, right = columns[under.start]
@@ -83,7 +86,7 @@ def table_of(lines: list[Line], rules: Rules) -> tuple[int, Table] | None:
     if len(lines) < 2:
         return None
     skipped = _lines_above_header(lines)
-    lines = lines[skipped:]
+    lines = _with_close_cells_cut(lines[skipped:], _rough_columns(lines[skipped:]))
     columns = _columns(lines, rules)
     if len(columns) < 2:
         return None
@@ -99,6 +102,7 @@ def table_of(lines: list[Line], rules: Rules) -> tuple[int, Table] | None:
 def continuation(lines: list[Line], rules: Rules, above: Table) -> Table | None:
     """Returns the lines as further rows of `above`, or None if they have other columns or a header of their own."""
     columns, first = above.columns, next(line for line in lines if len(line.runs) > 1)
+    lines = _with_close_cells_cut(lines, columns)
     runs = runs_of(lines)
     if sum(len(_under(run, columns)) != 1 for run in runs) > len(runs) / 8:
         return None
@@ -130,24 +134,57 @@ def _lines_above_header(lines: list[Line]) -> int:
     return 0
 
 
-def _columns(lines: list[Line], rules: Rules) -> list[Extent]:
-    """Returns the columns. The fullest lines come first, so that a cell which spans columns does not join them."""
+def _rough_columns(lines: list[Line]) -> list[Extent]:
+    """The fullest lines come first, so that a cell which spans columns does not join them."""
     columns: list[Extent] = []
     for line in sorted(reversed(lines), key=lambda line: (-line.wide_gaps, -len(line.runs))):
-        widen(columns, line)
-    # For each channel: the rows that write across it, that leave it open, and that leave a wide gap there.
+        widen(columns, line, may_add=True)
+    return columns
+
+
+def _with_close_cells_cut(lines: list[Line], columns: list[Extent]) -> list[Line]:
+    """Cuts the runs that are two cells with hardly a gap: where a word starts as the next column does, or is an amount."""
+    crossing: dict[int, list[Run]] = {}
+    for run in runs_of(lines):
+        for at in _under(run, columns)[:-1]:
+            crossing.setdefault(at, []).append(run)
+    cuts: dict[Run, list[float]] = {}
+    for at, runs in crossing.items():
+        left, right = columns[at][1], columns[at + 1][0]
+        gaps = [
+            (run, before, after)
+            for run in runs
+            for before, after in pairwise(sorted(run.words))
+            if left - run.size < before[1] < right and left < after[0] < right + run.size
+        ]
+        starts = Counter(round(after[0]) for _, _, after in gaps)
+        for run, before, after in gaps:
+            is_shared = starts[round(after[0])] >= max(3, 0.8 * len(runs))
+            is_last_amount = after[1] == run.right and is_amount(after[2].strip()) and abs(after[1] - columns[at + 1][1]) < 1
+            if is_shared or is_last_amount or (abs(after[0] - right) < 0.5 and before[1] < left + run.size):
+                cuts.setdefault(run, []).append((before[1] + after[0]) / 2)
+                starts[round(after[0])] *= is_shared
+    if not cuts:
+        return lines
+    return [Line([piece for run in line.runs for piece in run.cut(*cuts.get(run, ())[:len(_under(run, columns)) - 1])]) for line in lines]
+
+
+def _columns(lines: list[Line], rules: Rules) -> list[Extent]:
+    """Returns the columns, without the channels that only a few lines leave open by chance."""
+    columns = _rough_columns(lines)
+    # For each channel: the rows that write across it, that have cells on both sides, and that leave a wide gap there.
     crossed, opened, wide = ([0] * len(columns) for _ in range(3))
     for line in lines:
         unders = [_under(run, columns) for run in line.runs]
         for at in (at for under in unders for at in under[:-1]):
             crossed[at] += len(line.runs) > 1
         for (one, before), (other, after) in pairwise(zip(line.runs, unders, strict=True)):
+            opened[before.stop - 1] += before.stop == after.start
             for at in range(max(0, before.stop - 1), after.start):
-                opened[at] += 1
                 wide[at] += other.left - one.right > WIDE_GAP * one.size
     for at in reversed(range(len(columns) - 1)):
         is_walled = any(columns[at][1] - 1 <= rule.at <= columns[at + 1][0] + 1 for rule in rules.down)
-        if not is_walled and (crossed[at] > 2 * opened[at] or (not wide[at] and opened[at] < 3)):
+        if not is_walled and (crossed[at] > 3 * opened[at] or (not wide[at] and opened[at] < 3)):
             columns[at : at + 2] = [(columns[at][0], columns[at + 1][1])]
     return columns
 
@@ -155,23 +192,12 @@ def _columns(lines: list[Line], rules: Rules) -> list[Extent]:
 def _cells(line: Line, columns: list[Extent]) -> _Cells:
     cells: _Cells = {}
     for run in line.runs:
-        under, pieces = _under(run, columns), [run]
-        # Two cells may stand so close that they were taken for one run.
-        for at in under[:-1] if len(line.runs) > 1 else ():
-            left, right = columns[at][1], columns[at + 1][0]
-            for before, after in pairwise(sorted(pieces[-1].words)):
-                is_between = before[1] < left + run.size and right - run.size < after[0] and before[1] < right and left < after[0]
-                if is_between and (abs(after[0] - right) < 1 or is_amount(after[2].strip())):
-                    pieces[-1:] = pieces[-1].cut((before[1] + after[0]) / 2)
-                    break
-        for piece in pieces:
-            under = _under(piece, columns) if len(pieces) > 1 else under
-            if under:
-                at = under[-1] if len(under) > 1 and is_amount(piece.text) else under[0]
-            else:
-                near = range(max(0, under.start - 1), min(len(columns), under.start + 1))
-                at = min(near, key=lambda at: max(columns[at][0] - piece.right, piece.left - columns[at][1]))
-            cells.setdefault(at, []).append(piece)
+        if under := _under(run, columns):
+            at = under[-1] if len(under) > 1 and is_amount(run.text) else under[0]
+        else:
+            near = range(max(0, under.start - 1), min(len(columns), under.start + 1))
+            at = min(near, key=lambda at: max(columns[at][0] - run.right, run.left - columns[at][1]))
+        cells.setdefault(at, []).append(run)
     return cells
 
 
@@ -199,7 +225,12 @@ def _header_lines(lines: list[Line], grid: list[_Cells], rules: Rules) -> int:
     years = [at for at, runs in grid[0].items() if _YEAR.fullmatch(_text(runs))]
     if not bold and any(at in cells and _YEAR.fullmatch(_text(cells[at])) for at in years for cells in grid[2:4]):
         return 0
+    if not bold and not ruled and any(run.is_long and run.text[-1] in ".," for run in lines[0].runs) or (not bold and not ruled and max(len(run.text) for run in lines[0].runs) > 50):
+        return 0
+    starts = _starts_as_drawn(lines, grid) or [True]
     count = 1
+    if True in starts[1 : most + 1] and not any(map(has_values, lines[1 : starts.index(True, 1)])):
+        count = starts.index(True, 1)
     while count < most and not has_values(lines[count]):
         line, cells, space = lines[count], grid[count], gap(lines[count - 1], lines[count])
         is_above_values = any(at in values and not _YEAR.fullmatch(_text(runs)) for at, runs in cells.items() if at)
@@ -212,7 +243,8 @@ def _header_lines(lines: list[Line], grid: list[_Cells], rules: Rules) -> int:
         if is_subheading or not (is_above_values or is_in_band or is_unfinished or is_bold or is_wrapped):
             break
         count += 1
-    return count
+    # The top of a wrapped cell is no header.
+    return count if len({at for cells in grid[:count] for at in cells}) > 1 else 0
 
 
 def _with_strays_merged(columns: list[Extent], lines: list[Line], count: int, rules: Rules) -> list[Extent]:
@@ -291,7 +323,7 @@ def _is_table(table: Table, lines: list[Line], count: int, rules: Rules) -> bool
     if is_walled and any(is_ruled(*pair, rules) for pair in pairwise(lines)):
         return True
     is_code = sum(bool(_CODE.search(text)) for text in texts) > len(rows) / 2
-    is_contents = sum(bool(_LEADER.search(text)) for text in texts) > len(rows) / 2 and len(table.value_columns) < 2
+    is_contents = sum(bool(_CONTENTS.search(line.text[-40:])) for line in lines) >= len(lines) / 4
     if is_code or is_contents:
         return False
     is_marked = has_header and ((lines[0].is_bold and not lines[count].is_bold) or is_ruled(lines[count - 1], lines[count], rules))
@@ -300,14 +332,21 @@ def _is_table(table: Table, lines: list[Line], count: int, rules: Rules) -> bool
         if sum(bool(_BULLET.fullmatch(next(filter(None, row)))) for row in body) > 0.7 * len(body) and not is_marked:
             return False
         # Read line by line, two cells that are both wrapped would be mixed up.
-        is_wrapped = any(sum("\n" in cell for cell in row) > 1 for row in body)
+        is_wrapped = any(sum("\n" in cell for cell in row) > 1 for row in body) and len(body) > 0.7 * len(table.rows)
         shapes = ({re.sub(r"[\d,]*\d", "0", row[at]).lstrip("-") for row in body if row[at]} for at in table.value_columns)
         is_uniform = any(len(each) <= 1 + len(body) // 8 for each in shapes)
-        return is_marked or is_wrapped or (has_header and is_uniform and not any(map(str.isdigit, lines[0].text)))
+        # A glossary has a word over each column, and sentences below.
+        is_glossary = len(lines[0].text.split()) < 5 and len(body) > 2 and all(len(row[-1]) > 30 for row in body)
+        is_headed = has_header and (is_uniform or is_glossary) and not any(map(str.isdigit, lines[0].text))
+        return is_marked or is_wrapped or is_headed
     if is_marked:
         return True
-    if sum(len(text) < 3 and not text.isdigit() for text in texts) > len(texts) / 2 and not (has_header and len(rows) > 2):
-        return False  # The symbols of a formula.
+    has_symbols = sum(len(text) < 3 and not text.isdigit() for text in texts) > len(texts) / 2
+    is_stacked = any(gap(*pair) < -0.1 for pair in pairwise(lines)) and any("=" in text for text in texts)
+    if is_stacked or (has_symbols and not (has_header and len(rows) > 2)):
+        return False  # A formula.
+    if len(texts) < 0.3 * len(table.columns) * len(table.rows):
+        return False  # The scattered labels of a drawing.
     if table.value_columns and (has_header or all(sum(map(bool, row)) == widest for row in rows)):
         return True
     return len(rows) > 2 and width > 2 and sum(sum(map(bool, row)) > 2 for row in rows) > len(table.rows) / 3

@@ -36,7 +36,7 @@ _RIGHT_TO_LEFT_LETTERS = re.compile(f"{RIGHT_TO_LEFT.pattern}{{2,}}")
 _SHAPED = re.compile("[\u0900-\u109f\u1780-\u17ff]")
 _BOLD = re.compile("bold|black|heavy|demi|medi$|bx", re.IGNORECASE)
 _FRAMES = [Frame(turns) for turns in (0, 1, 2, 3, 0)]
-_STRETCHED_SPACE = 2.5  # The widest space in a justified line, as a multiple of the type size.
+_STRETCHED_SPACE = 3.5  # The widest space in a justified line, as a multiple of the type size.
 
 
 class Found(NamedTuple):
@@ -222,34 +222,42 @@ class Characters:
             pairs.sort()
         size = self._baseline_and_size(chain, *max(pairs, key=_length))[1]
         gaps = [(after[0][0] - before[0][2]) / size for before, after in pairwise(pairs)]
-        may_jump = draws_spaces and not is_two_way and max(gaps, default=0) > WIDE_GAP
+        # A narrower gap than this is an ordinary space.
+        narrow = WIDE_GAP
+        if draws_spaces and gaps and not is_two_way:
+            narrow = 0.2 if max(gaps) > WIDE_GAP else max(0.4, 1.5 * min(gaps)) if len(gaps) > 1 else 0.45
         words: list[Word] = []
         start = 0
         for number, (box, word) in enumerate(pairs):
-            space = " "
+            space = " " if word.space or chain.turns != SLANTED else ""
             if number and chain.turns != SLANTED:
                 width = gaps[number - 1]
                 if word.space != " " and not is_two_way and not word.space.strip("\r\n"):
                     is_tight = width < (0.5 if chain.is_vertical else 0.12)
                     space = "" if is_tight or (not word.space and width < WIDE_GAP) else " "
-                if width > WIDE_GAP:
-                    is_apart = not _is_stretched(gaps, number - 1, pairs[number - 1][1].text + word.text)
-                else:
-                    is_inferred = may_jump and width > 0.2 and word.space == " "
-                    is_inferred = is_inferred and abs(box[3] - pairs[number - 1][0][3]) < 0.15 * size
-                    is_apart = (width < -1.5 and box[0] < pairs[number - 1][0][0] + 0.2 * size) or (
-                        is_inferred and self._is_jump(word.start - 1)
-                    )
-                if is_apart:
+                if not -1.5 < width < narrow and self._is_apart(pairs, gaps, number, size):
                     yield self._found(chain, pairs[start:number], words, is_two_way)
                     words, start = [], number
             words.append((box[0], box[2], space + word.text))
         yield self._found(chain, pairs[start:], words, is_two_way)
 
-    def _is_jump(self, space: int) -> bool:
+    def _is_apart(self, pairs: list[tuple[Box, _Drawn]], gaps: list[float], at: int, size: float) -> bool:
+        """Whether the unusual gap before a word ends a run."""
+        (last_box, last), (box, word), width = pairs[at - 1], pairs[at], gaps[at - 1]
+        if width < 0:
+            return box[0] < last_box[0] + 0.2 * size
+        is_inferred = raw.FPDFText_IsGenerated(self._page, word.start - 1) == 1
+        others = gaps[max(0, at - 3) : at - 1] + gaps[at : at + 2]
+        # In a justified line all the spaces are equally wide.
+        is_even = sum(abs(other - width) < 0.04 for other in others) >= min(2, len(others))
+        is_words = (last.text.islower() or word.text.islower()) and not any(map(str.isdigit, last.text + word.text))
+        if width > WIDE_GAP:
+            return not (is_even and is_words and width < _STRETCHED_SPACE and bool(others or not is_inferred))
         # The marks of Indian and Thai letters are drawn out of turn, and PDFium infers spaces between them.
-        is_shaped = _SHAPED.search(self._text, space - 1, space + 2)
-        return not is_shaped and raw.FPDFText_IsGenerated(self._page, space) == 1
+        is_raised = abs(box[3] - box[1] - last_box[3] + last_box[1]) > 0.15 * size
+        if word.space != " " or is_raised or _SHAPED.search(last.text + word.text):
+            return False
+        return is_inferred or (width > 0.5 and not is_even and last.text[-1:] not in ".:?!")
 
     def _found(self, chain: _Chain, pairs: list[tuple[Box, _Drawn]], words: list[Word], is_two_way: bool) -> Found:
         box, longest = max(pairs, key=_length)
@@ -297,14 +305,6 @@ def _is_vertical(words: list[_Drawn]) -> bool:
         and abs(upper.box[1] - lower.box[3]) < 0.4 * (x1 - x0)
         for upper, lower in pairwise(words)
     )
-
-
-def _is_stretched(gaps: list[float], at: int, text: str) -> bool:
-    """Whether a wide gap is a space in a justified line, where all the spaces are equally wide."""
-    others = gaps[max(0, at - 2) : at] + gaps[at + 1 : at + 3]
-    alike = sum(abs(other - gaps[at]) < 0.04 for other in others)
-    is_words = text.upper() != text and text.title() != text and not any(map(str.isdigit, text))
-    return gaps[at] < _STRETCHED_SPACE and alike >= max(1, min(2, len(others))) and is_words
 
 
 def _in_reading_order(words: list[Word]) -> list[Word]:

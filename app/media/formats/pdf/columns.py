@@ -16,6 +16,7 @@ from typing import Literal, NamedTuple
 from app.media.formats.pdf.geometry import BULLET, Line, Rules, Run, gap, is_amount, lines_of, runs_of
 
 _MOST_GUTTERS, _DEEPEST = 10, 12
+_TALLEST_ROW = 7  # In lines. Two taller cells side by side are read as columns.
 _WIDE_BREAK = 2.2  # As a multiple of the type size. So much white space across the page may end its columns.
 _SENTENCE_END = tuple(".!?:。！？：؟।")
 # A line that needs nothing beside it: a list's item, a label with its value, or an entry in an index.
@@ -64,6 +65,11 @@ class _Side:
         return 3 <= len(texts) <= 9 and len(self.runs) == len(texts) and has_postcode and not _POSTCODE.search(texts[0])
 
     @property
+    def counts_lines(self) -> bool:
+        numbers = [int(text) for text in self.texts if text.isdecimal() and len(text) < 5]
+        return sum(after - before == 1 for before, after in pairwise(numbers)) > max(9, 0.9 * len(self.texts))
+
+    @property
     def has_whole_items(self) -> bool:
         return sum(bool(_WHOLE_ITEM.match(text[:200])) for text in self.texts) >= max(2, 0.6 * len(self.texts))
 
@@ -90,7 +96,7 @@ def regions(lines: list[Line], rules: Rules) -> list[list[Line]]:
             at = by_start.get(starts[following], -1) if following < len(starts) else -1  # noqa: PLW2901
             if at not in waiting or not last.is_long or not _runs_on(last, first := waiting[at][0].runs[0]):
                 break
-            if not 0 < first.baseline - last.baseline < 2.5 * last.size:
+            if not 0 < first.baseline - last.baseline < 2 * last.size or abs(first.size - last.size) > 0.5 or last.text.endswith(_SENTENCE_END):
                 break
     return ordered
 
@@ -111,10 +117,13 @@ def _regions(lines: list[Line], rules: Rules, depth: int) -> Iterator[list[Line]
 def _without_notes(first: list[Line], second: list[Line]) -> int:
     """Returns how many of a column's lines stand above its footnotes, or above the heading of what follows both columns."""
     size = median(line.size for line in second[:5])
+    beside = [line.runs[0].order for line in first if line.middle < second[-1].middle]
+    is_drawn_apart = max(beside, default=0) < second[0].runs[0].order
     for at in range(len(first) - 1, 1, -1):
         line = first[at]
+        is_drawn_later = is_drawn_apart and line.runs[0].order > second[-1].runs[0].order
         is_below = line.middle > second[-1].middle + line.size
-        is_heading = is_below and (line.size > 1.1 * size or line.is_bold or line.runs[0].order > second[-1].runs[0].order)
+        is_heading = is_below and (line.size > 1.1 * size or line.is_bold or is_drawn_later)
         if line.size > 0.92 * size and not is_heading:
             return at + 1 if at + 1 < len(first) and gap(line, first[at + 1]) > 0.5 else len(first)
     return len(first)
@@ -138,9 +147,6 @@ def _splits(lines: list[Line], rules: Rules) -> list[_Split]:
         if key in tried:
             continue
         tried.add(key)
-        if _is_drawn_by_cell(lines[start:end], x):
-            tables.append(split)
-            continue
         for part in _parts(lines, split):
             verdict = _verdict(lines[part.start : part.end], x, rules)
             if verdict != "neither":
@@ -148,18 +154,24 @@ def _splits(lines: list[Line], rules: Rules) -> list[_Split]:
     return sorted(chosen)
 
 
+def _drawn_rows(lines: list[Line], x: float) -> list[int]:
+    """Returns the lines at which the drawing returns to the first side of `x`, if it has always finished all above them."""
+    drawn = sorted((run.order, at, run.left < x) for at, line in enumerate(lines) for run in line.runs)
+    starts, lowest = [0], drawn[0][1]
+    for (_, _, was_first), (_, at, is_first) in pairwise(drawn):
+        if is_first and not was_first:
+            if at <= lowest:
+                return [0]
+            starts.append(lowest + 1)
+        lowest = max(lowest, at)
+    return starts
+
+
 def _is_drawn_by_cell(lines: list[Line], x: float) -> bool:
-    """Whether the text is drawn in short rows, each of which is finished on one side of `x` before the other side."""
+    """Whether the text is drawn row by row, with all the lines of one cell before the next cell."""
     drawn = sorted(runs_of(lines), key=attrgetter("order"))
-    rows, climbs, lowest = 1, 0, drawn[0].middle
-    for last, run in pairwise(drawn):
-        if run.left < x <= last.left:
-            if run.middle < lowest:
-                return False
-            rows += 1
-        climbs += run.left > last.right and run.middle < last.middle - 0.5 * run.size
-        lowest = max(lowest, run.middle)
-    return rows > 2 and climbs > 0 and len(lines) < 10 * rows
+    climbs = any(run.left > last.right and run.middle < last.middle - 0.5 * max(run.size, last.size) for last, run in pairwise(drawn))
+    return climbs and len(_drawn_rows(lines, x)) > 2
 
 
 def _gutters(lines: list[Line]) -> list[float]:
@@ -199,7 +211,19 @@ def _parts(lines: list[Line], split: _Split) -> Iterator[_Split]:
     """Cuts a stretch where a table or a wide break interrupts it, unless it was drawn as two whole columns."""
     start, end, x = split
     cuts = {start, end}
-    if _switches(lines[start:end], x) > 1:
+    for first, last in pairwise([*(start + at for at in _drawn_rows(lines[start:end], x)), end]):
+        before = [run for line in lines[first:last] for run in [run for run in line.runs if run.left < x][-1:]]
+        after = [run for line in lines[first:last] for run in [run for run in line.runs if run.left >= x][:1]]
+        height = min(len(before), len(after))
+        # Short columns may stand directly above or below a table.
+        if 2 < height <= _TALLEST_ROW and (first == start or last == end):
+            widths = [median(run.right - run.left for run in side) for side in (before, after)]
+            is_columns = min(widths) > 0.8 * max(widths) and sum(run.is_long for run in before + after) > height
+        else:
+            is_columns = height > _TALLEST_ROW
+        if is_columns:
+            cuts |= {first, last}
+    if len(cuts) == 2 and _switches(lines[start:end], x) > 1 and not _is_drawn_by_cell(lines[start:end], x):
         is_row = [
             len(line.runs) > 2 and _has_both_sides([line], x) and sum(run.is_long for run in line.runs) < 2
             and not (line.runs[0].is_long and line.runs[1].left >= x)
@@ -212,7 +236,7 @@ def _parts(lines: list[Line], split: _Split) -> Iterator[_Split]:
         for row, space in enumerate(spaces, 1):
             starts_table = is_row[row : row + 2] == [True, True] and not any(is_row[max(0, row - 4) : row])
             ends_table = is_row[max(0, row - 2) : row] == [True, True] and not any(is_row[row : row + 4])
-            if (has_breaks and space > _WIDE_BREAK) or (space > 0.5 and (starts_table or ends_table)):
+            if (has_breaks and space > _WIDE_BREAK) or (space > 0.3 and (starts_table or ends_table)):
                 cuts.add(start + row)
     for first, last in pairwise(sorted(cuts)):
         # A line that stands above the start of the first column, such as a date, is read before it.
@@ -229,13 +253,20 @@ def _verdict(lines: list[Line], x: float, rules: Rules) -> Literal["columns", "t
     after = {at: runs for at, line in enumerate(lines) if (runs := [run for run in line.runs if run.left >= x])}
     if all(re.fullmatch(BULLET, runs[-1].text) for runs in before.values()):
         return "neither"
-    is_drawn_apart = _switches(lines, x) <= 1 + (len(lines) > 3)
+    if _is_drawn_by_cell(lines, x):
+        return "table"
+    is_drawn_apart = _switches(lines, x) <= 1 + (len(lines) > 3) + len(lines) // 12
     ruled = sum(_crossing_rules(upper, lower, x, rules) for upper, lower in pairwise(lines))
     if ruled > 1 and ruled >= len(lines) / (3 if is_drawn_apart else 10):
         return "table"
     left, right = _Side(before, -1), _Side(after, 0)
     rows, strays = _rows_and_strays(left, right, len(lines))
+    shared = len(before.keys() & after.keys())
     is_in_step = rows > 1 and strays <= rows / 2
+    if is_drawn_apart and (left.is_prose or right.is_prose):
+        # Lines that are numbered in the margin, or that do not keep level.
+        if left.counts_lines or right.counts_lines or shared < 0.85 * min(len(before), len(after)) > 3:
+            return "columns"
     if (left.is_prose or left.is_wordy) and (right.is_prose or right.is_wordy):
         is_all_words = left.is_wordy and right.is_wordy
         has_header = len(lines[0].runs) > 1 and (lines[0].is_bold or not any(run.is_long for run in lines[0].runs))
@@ -245,7 +276,7 @@ def _verdict(lines: list[Line], x: float, rules: Rules) -> Literal["columns", "t
             is_columns = is_all_words and not has_header and not ruled
     elif left.is_prose or right.is_prose:
         other = right if left.is_prose else left
-        is_paired = other.is_numbers and len(before.keys() & after.keys()) > 0.8 * len(other.rows)
+        is_paired = other.is_numbers and shared > 0.8 * len(other.rows)
         if is_paired and not (is_drawn_apart and other.is_drawn_in_rows):
             is_columns = False
         elif is_drawn_apart:

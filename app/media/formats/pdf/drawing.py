@@ -1,4 +1,4 @@
-"""Lists what is drawn on a page besides its text: pictures, shapes, and the ruled lines of tables."""
+"""Lists what is drawn on a page besides its text: pictures, shapes, the ruled lines of tables, and ticked boxes."""
 
 import ctypes
 from collections.abc import Iterator
@@ -12,6 +12,7 @@ from app.media.formats.pdf.geometry import Box, Frame, Rule, Rules
 THIN = 2.5  # In points. A thinner shape is a line.
 _MOST_OBJECTS, _MOST_SEGMENTS, _DEEPEST_FORM = 20_000, 20_000, 15
 _SHORTEST_RULE = 6
+_MOST_BOXES = 400  # More small shapes than this are the points of a chart.
 
 
 class Shape(NamedTuple):
@@ -79,6 +80,39 @@ def rules_of(shapes: list[Shape], frame: Frame) -> Rules:
             outer = band
             across += [Rule(round(y), band[0], band[2]) for y in band[1::2]]
     return Rules(_merged(across), _merged(down))
+
+
+def drawn_boxes(shapes: list[Shape]) -> list[tuple[Box, bool]]:
+    """Returns the boxes and radio buttons of a printed form, and whether each is ticked.
+
+    They are told from other small shapes by a tick, a cross or a dot in at least one of them.
+    """
+    small = [shape for shape in shapes if not shape.is_image and 2 < min(_sides(shape.box)) <= max(_sides(shape.box)) < 20]
+    if not 1 < len(small) < _MOST_BOXES:
+        return []
+    ticks, squares = [], []
+    for shape in small:
+        count, (width, height) = raw.FPDFPath_CountSegments(shape.handle), _sides(shape.box)
+        if count <= 12 and any(min(_sides(segment)) > 1 for segment in _segments(shape, count)):
+            ticks.append(shape.box)
+        elif abs(width - height) < 1:
+            squares.append(shape.box)
+    boxes: list[tuple[Box, bool]] = []
+    for box in sorted(squares, key=_sides, reverse=True):
+        side = _sides(box)[0]
+        if side > 6 and not any(_is_inside(box, outer) for outer, _ in boxes):
+            dots = [dot for dot in squares if 0.3 * side < _sides(dot)[0] < 0.7 * side]
+            boxes.append((box, any(_is_inside(mark, box) for mark in ticks + dots)))
+    sides = [_sides(box)[0] for box, is_ticked in boxes if is_ticked]
+    return [pair for pair in boxes if any(abs(_sides(pair[0])[0] - side) < 1.5 for side in sides)]
+
+
+def _sides(box: Box) -> tuple[float, float]:
+    return box[2] - box[0], box[3] - box[1]
+
+
+def _is_inside(inner: Box, outer: Box) -> bool:
+    return min(inner[0] - outer[0], inner[1] - outer[1], outer[2] - inner[2], outer[3] - inner[3]) > -2
 
 
 def _segments(shape: Shape, count: int) -> Iterator[Box]:

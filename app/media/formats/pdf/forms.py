@@ -1,12 +1,16 @@
-"""Reads a page's annotations: what is typed or ticked in its form, and its notes."""
+"""Reads what is typed or ticked in a page's form, and the page's notes."""
 
 import ctypes
 from collections.abc import Callable, Iterator
+from functools import reduce
 from typing import Any, NamedTuple
 
 from pypdfium2 import raw
 
+from app.media.formats.pdf.drawing import Shape, drawn_boxes
 from app.media.formats.pdf.geometry import Box, Frame, Run
+
+TICKED, EMPTY = "☑", "☐"
 
 _SILENT = (raw.FPDF_ANNOT_LINK, raw.FPDF_ANNOT_POPUP)
 _BUTTONS = (raw.FPDF_FORMFIELD_CHECKBOX, raw.FPDF_FORMFIELD_RADIOBUTTON)
@@ -30,8 +34,9 @@ def annotations(page: Any) -> Iterator[Any]:
             raw.FPDFPage_CloseAnnot(annotation)
 
 
-def fields_and_notes(page: Any) -> tuple[list[Field], list[str]]:
-    fields, notes, form = [], [], page.formenv.raw if page.formenv else None
+def fields_and_notes(page: Any, shapes: list[Shape]) -> tuple[list[Field], list[str]]:
+    fields = [Field(box, TICKED if is_ticked else EMPTY) for box, is_ticked in drawn_boxes(shapes)]
+    notes, form = [], page.formenv.raw if page.formenv else None
     for annotation in annotations(page):
         kind = raw.FPDFAnnot_GetSubtype(annotation)
         if kind == raw.FPDF_ANNOT_WIDGET:
@@ -55,9 +60,9 @@ def _field(form: Any, widget: Any) -> Field:
             and kind == raw.FPDF_FORMFIELD_CHECKBOX
         )
         name = f"{name}: {choice}" if kind == raw.FPDF_FORMFIELD_RADIOBUTTON else name
-        return Field(box, "☑" if is_ticked else "☐", name)
+        return Field(box, TICKED if is_ticked else EMPTY, name)
     if kind < 0 and state:  # A box that the document's form does not list.
-        return Field(box, "☐" if state == "Off" else "☑", string(raw.FPDFAnnot_GetStringValue, widget, b"T"))
+        return Field(box, EMPTY if state == "Off" else TICKED, string(raw.FPDFAnnot_GetStringValue, widget, b"T"))
     if kind < 0:
         return Field(box, string(raw.FPDFAnnot_GetStringValue, widget, b"V").strip())
     value = string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
@@ -76,34 +81,29 @@ def string(getter: Callable[..., int], *arguments: Any) -> str:
 
 
 def filled_in(runs: list[Run], fields: list[Field], frame: Frame) -> list[Run]:
-    """Returns the page's runs, with a run for each field where the field stands."""
-    printed, placed = runs, list[Run]()
+    """Returns the page's runs, with each field's text where the field stands."""
+    printed, placed = list(runs), list[Run]()
     for number, field in enumerate(fields):
         left, top, right, bottom = frame.box(field.box)
-        # The label of a tall field stands beside its first line.
-        bottom = min(bottom, top + 2.4 * _FIELD_SIZE)
+        bottom = min(bottom, top + 2.4 * _FIELD_SIZE)  # The label of a tall field stands beside its first line.
+        is_box = field.text in (TICKED, EMPTY)
         level = [run for run in printed if top - 1 < run.middle < bottom + 1] if number < _MOST_PLACED else []
-        label = min(level, key=lambda run: max(run.left - right, left - run.right, 0), default=None)
-        is_box, text = field.text in ("☑", "☐"), field.text
+        # A box's label usually follows it.
+        label = min(level, key=lambda run: max(run.left - right, (left - run.right) * (1 + 9 * is_box), 0), default=None)
         if label is None:
-            text = f"{text} {field.name}".strip()
-        size = label.size if label else _FIELD_SIZE
-        baseline = label.baseline if label else (top + bottom) / 2 + 0.3 * size
-        right = min(right, left + 0.5 * size * len(text)) if not is_box else right
-        run = Run([(left, right, text)], baseline, size, label.order if label else -1)
-        if label and label.left < left < label.right:
-            # The field lies within a printed line, as in "Name: ______ Date: ______".
-            is_inside = any(word[0] < left - size and word[1] > left and "_" not in word[2] for word in label.words)
-            if is_inside and label.middle < (top + bottom) / 2 - 0.3 * size:
-                run.baseline += size  # The label is printed in the top of the field.
-            else:
-                before, *after = label.cut(left + (size if is_box else 0) / 2)
-                for other in after:
-                    run = run.joined(other)
-                printed = [each for each in printed if each is not label] + [before.joined(run)]
-                continue
-        elif label and is_box and 0 <= label.left - left < right - left + 2 * size:
-            printed = [each for each in printed if each is not label] + [run.joined(label)]
+            if field.name or not is_box:
+                text = f"{field.text} {field.name}".strip()
+                right = min(right, left + 0.5 * _FIELD_SIZE * len(text))
+                placed.append(Run([(left, right, text)], (top + bottom) / 2 + 0.3 * _FIELD_SIZE, _FIELD_SIZE, -1))
             continue
-        placed.append(run)
+        right = right if is_box else min(right, left + 0.5 * label.size * len(field.text))
+        run = Run([(left, right, field.text)], label.baseline, label.size, label.order)
+        if is_box and -label.size / 2 < label.left - left < right - left + 2 * label.size:
+            printed[printed.index(label)] = run.joined(label)
+        elif label.left < left + label.size and left < label.right:
+            # The field lies within a printed line, as in "Name: ______ Date: ______", or its label is printed in its top.
+            before, *after = label.cut(left + label.size / 2 if is_box or "_" in label.text else right)
+            printed[printed.index(label)] = reduce(Run.joined, [before, run, *after])
+        else:
+            placed.append(run)
     return printed + placed

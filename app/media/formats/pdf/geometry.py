@@ -81,11 +81,12 @@ class Run:
     def mirrored(self) -> "Run":
         return replace(self, words=[(-right, -left, text) for left, right, text in self.words])
 
-    def cut(self, x: float) -> list["Run"]:
-        """Returns the words before `x` and the words after it, as one or two runs."""
-        before = [word for word in self.words if word[0] + word[1] < 2 * x]
-        after = [word for word in self.words if word[0] + word[1] >= 2 * x]
-        return [replace(self, words=before), replace(self, words=after)] if before and after else [self]
+    def cut(self, *places: float) -> list["Run"]:
+        """Returns the runs between the given places, from the left. No word is cut."""
+        pieces: dict[int, list[Word]] = {}
+        for word in self.words if places else ():
+            pieces.setdefault(sum(word[0] + word[1] >= 2 * x for x in places), []).append(word)
+        return [replace(self, words=pieces[at]) for at in sorted(pieces)] if len(pieces) > 1 else [self]
 
     def joined(self, other: "Run") -> "Run":
         left, right, text = other.words[0]

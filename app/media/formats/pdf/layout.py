@@ -3,7 +3,10 @@
 import re
 import unicodedata
 from collections import defaultdict
+from collections.abc import Iterator
 from contextlib import closing
+from itertools import pairwise
+from operator import attrgetter
 from typing import Any, NamedTuple
 
 from app.media import pipe_tables
@@ -11,7 +14,7 @@ from app.media.formats.pdf import columns, forms, hyphens, margins, tables
 from app.media.formats.pdf.cells import Table
 from app.media.formats.pdf.characters import SLANTED, Characters, Found
 from app.media.formats.pdf.drawing import Shape, rules_of
-from app.media.formats.pdf.geometry import RIGHT_TO_LEFT, Frame, Line, Rules, Run, lines_of
+from app.media.formats.pdf.geometry import RIGHT_TO_LEFT, Frame, Line, Rules, Run, are_level, gap, lines_of, runs_of
 from app.media.formats.pdf.gibberish import is_gibberish
 
 Block = str | Table
@@ -45,7 +48,7 @@ def text_of(page: Any, number: int, shapes: list[Shape], earlier: Earlier | None
         found, drawn = characters.runs(), _cleaned(characters.text)
     found = [each for each in found if each.run.text]
     legible = _legible(found)
-    fields, notes = forms.fields_and_notes(page)
+    fields, notes = forms.fields_and_notes(page, shapes)
     by_turns: dict[int, list[Run]] = defaultdict(list)
     for each in legible:
         by_turns[each.turns].append(each.run)
@@ -107,14 +110,34 @@ def _reads_from_right(runs: list[Run]) -> bool:
 def _blocks(lines: list[Line], rules: Rules, above: Table | None) -> list[Line | Table]:
     blocks: list[Line | Table] = []
     for region in columns.regions(lines, rules):
-        blocks += tables.blocks(region, rules, None if blocks else above)
+        blocks += _untangled(tables.blocks(region, rules, None if blocks else above))
     return blocks
+
+
+def _untangled(blocks: list[Line | Table]) -> Iterator[Line | Table]:
+    """Gives lines that overlap each other, as those of a formula do, in the order of drawing."""
+    tangle: list[Line] = []
+    for block in [*blocks, None]:
+        if tangle and not (isinstance(block, Line) and gap(tangle[-1], block) < -0.3):
+            if len(tangle) > 1:
+                runs = sorted(runs_of(tangle), key=attrgetter("order"))
+                ends = [at for at, pair in enumerate(pairwise(runs), 1) if not are_level(*pair)]
+                tangle = [Line(sorted(runs[start:end], key=attrgetter("left"))) for start, end in pairwise([0, *ends, len(runs)])]
+            yield from tangle
+            tangle = []
+        if isinstance(block, Line):
+            tangle.append(block)
+        elif block:
+            yield block
 
 
 def _block(found: Line | Table, frame: Frame) -> Block:
     if not isinstance(found, Line):
         return found
-    is_reversed = frame.is_mirrored and not RIGHT_TO_LEFT.search(found.text)
+    if len(found.runs) == 1:
+        return found.runs[0].text
+    # A line may be in another language than its page.
+    is_reversed = not RIGHT_TO_LEFT.search(found.text) if frame.is_mirrored else _reads_from_right(found.runs)
     return " ".join(run.text for run in found.runs[:: -1 if is_reversed else 1])
 
 

@@ -51,7 +51,7 @@ def without_repeats(lines: list[Line], page: Box, number: int, seen: list[Mark],
             is_numbered = any(mark.offset is not None and was for mark, was in zip(marks, is_seen, strict=True))
             reach = _PAGE_NUMBER if is_numbered else _LARGE_TYPE if line.size > 1.3 * usual else _ANY_TEXT
             may_go = abs(line.middle - edge) < reach * (page[3] - page[1]) and not _MONEY.search(line.text)
-            may_go &= bool(body) or has_other_text or is_numbered
+            may_go &= bool(body) or has_other_text or is_numbered or (margin is foot and bool(head))
             new = [run for run, mark, was in zip(line.runs, marks, is_seen, strict=True) if not was and mark.text]
             runs = [
                 run
@@ -70,7 +70,7 @@ def _margin(lines: list[Line], edge: float, height: float, all_spaces: list[floa
         if abs(line.middle - edge) > _PAGE_NUMBER * height:
             break
         if at + 1 == len(lines):
-            return lines if not count or len(line.runs) < 3 else lines[:count]
+            return lines[:count] if count else lines
         spaces = _gaps(lines[at : at + 4])
         if spaces[0] < 3 and _is_row(line, lines[at + 1 : at + 3], spaces[0]):
             break
@@ -79,7 +79,8 @@ def _margin(lines: list[Line], edge: float, height: float, all_spaces: list[floa
         is_usual = sum(abs(space - spaces[0]) < 0.03 for space in all_spaces) > 2
         if (is_numbered or not is_usual) and spaces[0] > min(min(spaces[1:], default=0) + (0.2 if is_numbered else 0.6), 1.5):
             is_near = abs(line.middle - edge) < _ANY_TEXT * height
-            count = at + 1 if is_near or is_numbered or not at else count
+            if not at or is_numbered or (is_near and (not count or len(lines) > at + 3)):
+                count = at + 1
     return lines[:count]
 
 

@@ -52,10 +52,8 @@ def _in_cells(line: Line, rules: Rules) -> Line:
         return line
     runs: list[Run] = []
     for run in line.runs:
-        pieces = [run]
-        for wall in walls[bisect_right(walls, run.left) : bisect_left(walls, run.right)]:
-            if not any(left + 1 < wall < right - 1 for left, right, _ in run.words):
-                pieces[-1:] = pieces[-1].cut(wall)
+        inside = walls[bisect_right(walls, run.left) : bisect_left(walls, run.right)]
+        pieces = run.cut(*(x for x in inside if not any(left + 1 < x < right - 1 for left, right, _ in run.words)))
         if runs and bisect_left(walls, runs[-1].right - 1) == bisect_left(walls, run.left + 1):
             last, space = runs[-1], (run.left - runs[-1].right) / run.size
             is_bullet = len(runs) == 1 and len(line.runs) == 2 and space < 4 and _BULLET.fullmatch(last.text)
@@ -94,7 +92,9 @@ def _reach(lines: list[Line], is_free: list[bool], seed: int, step: int, columns
         upper, lower = lines[min(at, at - step)], lines[max(at, at - step)]
         line, space = lines[at], gap(upper, lower)
         is_walled = sum(rule.start < upper.middle and rule.end > lower.middle for rule in rules.down) > 2
-        is_far = space > (max(2.3, 1.3 * widest) if widest > 0.6 and abs(last - seed) > 1 else 3.2)
+        # Until two rows have shown how far apart the rows are, they may be far apart.
+        is_known = abs(last - seed) > 1 and widest > 0.6 and (step > 0 or cells.has_values(line))
+        is_far = space > max(1.3 * widest, 2.3 if is_known else 5 if len(line.runs) > 2 else 3.5)
         if not is_free[at] or (not is_walled and (is_far or not 0.6 < line.size / lines[seed].size < 1.35)):
             break
         closed = cells.closed_channels(line, columns)
