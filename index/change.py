@@ -13,7 +13,7 @@ from index.records import catalog, hidden_versions, sources
 from index.records.item_writer import ItemWriter
 from index.records.part_writer import Effects, PartWriter
 from index.records.snapshot import OF_PARTS, View
-from index.records.types import Collection, Item, Settings, Space
+from index.records.types import AWAITS_INSTALL, Collection, Item, Settings, Space
 from index.storage.database import LISTED, Connection, listed
 from index.storage.originals import hashes_in_place
 from index.vectors import Floats
@@ -147,7 +147,8 @@ class Change:
     def _release_unkept_originals(self, items: str) -> None:
         needless = f"""originals WHERE item IN {LISTED}
             AND (SELECT json_extract(origin, '$.kept') = 0 FROM items WHERE key = originals.item)
-            AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.item = originals.item AND (error IS NULL OR {OF_PARTS}))"""
-        if hashes := [sha256 for (sha256,) in self.db.execute(f"SELECT sha256 FROM {needless}", (items,))]:
+            AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.item = originals.item AND (error IS NULL OR {OF_PARTS} OR instr(error, ?2) = 1))"""
+        values = items, AWAITS_INSTALL  # OCR that waits for a program still needs the picture.
+        if hashes := [sha256 for (sha256,) in self.db.execute(f"SELECT sha256 FROM {needless}", values)]:
             self.effects.released_originals.update(hashes)
-            self.db.execute(f"DELETE FROM {needless}", (items,))
+            self.db.execute(f"DELETE FROM {needless}", values)

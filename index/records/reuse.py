@@ -86,7 +86,7 @@ def same_content(db: Connection, space: Space, settings: Settings, item: Item) -
         ):
             other = read_items(db, [key])[key]
             found = other.annotations
-            is_unwanted = (any(found.pictures.values()) and not settings.ocr) or (
+            is_unwanted = ((any(found.pictures.values()) or found.screens) and not settings.ocr) or (
                 found.speech and not settings.transcribe
             )
             if is_unwanted or found.edits != Corrections():

@@ -99,6 +99,8 @@ def assert_same_export(export, released):
         if "file" not in before[item_id]:
             item.pop("file", None)
             before[item_id].pop("patch", None)  # A row's edits are now in the header.
+        for note in ("ocr_revisions", "watched_s"):
+            item.get("annotations", {}).pop(note, None)
         if "annotations" not in before[item_id]:
             assert item.pop("annotations", {}).keys() <= {"pictures", "heard_s", "is_heard"}
         # Once speech recognition has looked at a recording, its parts say that their words are the client's.

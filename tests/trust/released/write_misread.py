@@ -146,7 +146,9 @@ if __name__ == "__main__":
         server.upload("unkept", "recipes.docx", (folder / "unkept.docx").read_bytes(), id="recipes.docx")
         shutil.copytree(folder / "files", SHARE)
         server.ok("POST", "/collections/watched/folders", {"path": str(SHARE)})
-        eventually(lambda: len(server.items("watched")) == len(server.items("named")))
+        eventually(
+            lambda: server.get("/collections/watched").json().get("count") == len(server.items("named"))
+        )
         for name in ("named", "unnamed", "watched", "unkept"):
             server.idle(name)
             edit(server, name)
