@@ -5,7 +5,6 @@ import io
 import re
 from array import array
 from collections.abc import Iterator, Sequence
-from contextlib import suppress
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any, Protocol
@@ -13,13 +12,18 @@ from typing import Any, Protocol
 import msgspec
 import numpy as np
 
+from app.media import charsets
 from app.media.reader import Row
 from app.media.text import TextFile
 from app.runtime.blobs import Blob, opened, size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge, nearest, shown
 
-_DECLARED_ENCODING = re.compile(rb"""(?i)<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?([\w-]+)""")
+# Unicode needs no declaration, and .NET programs often declare UTF-16 but write UTF-8.
+_DECLARED_ENCODING = re.compile(
+    rb"""(?i)<(?:\?xml[^>]*encoding|meta[^>]*charset)\s*=\s*["']?(?!utf|unicode)(\w[\w-]*)"""
+)
+_MARKUP_BLOCK = 1 << 18
 
 Record = dict[str, Any]  # A row's cells by column.
 
@@ -124,13 +128,15 @@ def markup_blocks(path: Path, limits: Limits) -> Iterator[str]:
     with opened(path) as file:
         declared = _DECLARED_ENCODING.search(head := file.read(4096))
         if declared and not head.startswith(codecs.BOM_UTF8) and size_of(path) <= limits.json_bytes:
-            with suppress(LookupError, ValueError):
-                name = codecs.lookup(declared[1].decode()).name
-                # A declaration that can be read as ASCII is not in UTF-16, though .NET programs often say so.
-                if not name.startswith("utf"):
-                    content = head + file.read()
-                    blob = content.decode("cp1252" if name == "iso8859-1" else name).encode("utf-8-sig")
-    return TextFile(blob, limits).blocks()
+            blob = charsets.decoded(head + file.read(), declared[1].decode()).encode("utf-8-sig")
+    for block in TextFile(blob, limits).blocks():
+        # An export may be one long line, and a parser holds the tree of all that it is given at once.
+        start = 0
+        while start < len(block):
+            end = block.find("<", start + _MARKUP_BLOCK)
+            end = len(block) if end < 0 else end
+            yield block[start:end]
+            start = end
 
 
 def too_many_rows(limits: Limits) -> TooLarge:

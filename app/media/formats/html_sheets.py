@@ -7,12 +7,14 @@ from lxml import etree
 
 from app.media.child import allow_memory, note_progress
 from app.media.formats import html
-from app.media.grids import MOST_COLUMNS, Cells, Grid, Layout, Workbook, padded
 from app.media.reader import Facts, Reader, Table
+from app.media.sheet import Cells, Layout, Sheet, padded
 from app.media.tables import markup_blocks
+from app.media.workbook import Workbook
 from app.runtime.blobs import size_of
 from app.runtime.limits import Limits
 
+_WIDEST_SPAN = 1000  # As in browsers.
 _BREAK = "\u2028"  # Marks where a cell's line ends, as the line ends in the markup are only spaces.
 
 
@@ -33,21 +35,23 @@ class HtmlSheetReader(Reader):
             page.add(parser.read_events())
         root = parser.close()
         page.add(parser.read_events())
-        grids = page.grids()
+        sheets = page.sheets()
         if root is not None:
-            grids[0].layout.texts.append(
+            sheets[0].layout.texts.append(
                 html.text_of(etree.tostring(root, encoding="unicode", method="html"))
             )
-        return Workbook(grids, limits, text_field, id_field)
+        return Workbook(sheets, limits, text_field, id_field)
 
 
 class _Table:
-    def __init__(self) -> None:
+    def __init__(self, heading: "_Table | None" = None) -> None:
+        """`heading` is a table of one row just before this one. Pages keep a header apart, so that it does not scroll."""
+        self.heading = heading
         self.rows: list[Cells] = []
         self.layout = Layout()
         self.holds_tables = False
         self.is_all_headings = True
-        self._line = 0
+        self._line = 1 if heading else 0
         self._taken_until: dict[int, int] = {}  # By column, the last row that a cell from above reaches.
 
     def add_row(self, row: Any) -> None:
@@ -57,14 +61,16 @@ class _Table:
             while self._taken_until.get(len(cells), 0) >= line:
                 cells.append("")
             column, down, across = len(cells), _span(cell, "rowspan"), _span(cell, "colspan")
-            across = max(1, min(across, MOST_COLUMNS - column))
+            across = min(across, _WIDEST_SPAN)
             if down > 1 or across > 1:
                 self.layout.add_merge(line, column, line + down - 1, column + across - 1)
             if down > 1:
                 self._taken_until |= dict.fromkeys(range(column, column + across), line + down - 1)
             self.is_all_headings &= cell.tag == "th"
             cells += [_text(cell), *[""] * (across - 1)]
-        if any(cells):
+        while cells and not cells[-1]:  # A span that is wider than the table must not widen every row.
+            cells.pop()
+        if cells:
             self.rows.append((line, cells))
 
 
@@ -84,7 +90,9 @@ class _Page:
                     element.clear(keep_tail=True)
                     element.tag = "span"  # So that the page's text shows no empty rows.
             elif event == "start":
-                self._open.append(_Table())
+                last = self._tables[-1]
+                is_heading = len(last.rows) == 1 and last.is_all_headings and last not in self._open
+                self._open.append(_Table(last if is_heading else None))
                 self._tables.append(self._open[-1])
             else:
                 self._end_table(element)
@@ -97,14 +105,13 @@ class _Page:
             # A table of one row only arranges the text of the cell that holds it.
             element.text = " ".join(filter(None, table.rows.pop()[1]))
 
-    def grids(self) -> list[Grid]:
-        tables: list[_Table] = []
-        for table in (table for table in self._tables if table.rows):
-            if tables and _is_header_of(tables[-1], table):
-                table.rows.insert(0, (0, tables.pop().rows[0][1]))
-            tables.append(table)
+    def sheets(self) -> list[Sheet]:
+        for table in self._tables:
+            if table.heading and table.rows and len(table.rows[0][1]) <= len(table.heading.rows[0][1]):
+                table.rows.insert(0, (1, table.heading.rows.pop()[1]))
+        tables = [table for table in self._tables if table.rows]
         return [
-            Grid(
+            Sheet(
                 f"Table {number}",
                 padded(table.rows),
                 table.layout,
@@ -112,12 +119,7 @@ class _Page:
                 may_have_header=not table.holds_tables,
             )
             for number, table in enumerate(tables, 1)
-        ] or [Grid("Page")]
-
-
-def _is_header_of(above: _Table, table: _Table) -> bool:
-    """Whether a table is only the header of the next. Pages do that to keep the header in sight while the rows scroll."""
-    return len(above.rows) == 1 and above.is_all_headings and len(above.rows[0][1]) == len(table.rows[0][1])
+        ] or [Sheet("Page")]
 
 
 def _text(cell: Any) -> str:

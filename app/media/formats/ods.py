@@ -3,7 +3,6 @@
 import re
 import zipfile
 from collections.abc import Iterator
-from contextlib import suppress
 from typing import IO, Any, NamedTuple
 
 from lxml import etree
@@ -11,9 +10,8 @@ from lxml import etree
 from app.media import number_formats
 from app.media.child import note_progress
 from app.media.formats import packages
-from app.media.grids import MOST_COLUMNS, Layout, optional
 from app.media.number_formats import NumberFormat
-from index.errors import InvalidInput
+from app.media.sheet import MOST_COLUMNS, Layout, logging_faults
 
 _OFFICE, _TABLE, _STYLE, _NUMBER, _TEXT, _DRAW = (
     f"{{urn:oasis:names:tc:opendocument:xmlns:{name}:1.0}}"
@@ -39,10 +37,9 @@ class _Needs(NamedTuple):
     shapes: bool
 
 
-def check_not_encrypted(zipped: zipfile.ZipFile) -> None:
-    with suppress(KeyError):
-        if b"encryption-data" in zipped.read("META-INF/manifest.xml"):
-            raise InvalidInput("The spreadsheet is encrypted. Save a copy with no password.")
+def is_encrypted(zipped: zipfile.ZipFile) -> bool:
+    manifest = "META-INF/manifest.xml"
+    return manifest in zipped.namelist() and b"encryption-data" in zipped.read(manifest)
 
 
 def layouts(zipped: zipfile.ZipFile) -> dict[str, Layout]:
@@ -54,7 +51,7 @@ def layouts(zipped: zipfile.ZipFile) -> dict[str, Layout]:
     formats, margins = _formats(roots), _margins(roots)
     found: dict[str, Layout] = {}
     if any(needs := _needs(zipped, formats)) or margins:
-        with optional("formats and notes"), zipped.open("content.xml") as content:
+        with logging_faults("formats and notes"), zipped.open("content.xml") as content:
             tags = [f"{_TABLE}{name}" for name in ("table", "table-column", "table-row", "shapes")]
             for event, element in _parser(content, ("start", "end"), tags):
                 if event == "start":
@@ -115,7 +112,7 @@ class _SheetLayout:
         for shape in holder.iterchildren(f"{_DRAW}*"):
             self.layout.texts.append(_text(shape))
             for inner in shape.iter(f"{_DRAW}object"):
-                with optional("charts"):
+                with logging_faults("charts"):
                     name = f"{inner.get(_LINK, '').removeprefix('./').rstrip('/')}/content.xml"
                     chart = packages.parsed(self._zipped.read(name))
                     self.layout.texts += map(_text, chart.iter("{*}title", "{*}subtitle"))

@@ -9,39 +9,57 @@ import struct
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from datetime import timedelta
+from itertools import islice
 from typing import Any, BinaryIO
 
 from app.media import number_formats, text
 from app.media.child import note_progress
 from app.media.formats import packages
-from app.media.grids import Grid, Layout, optional, padded
 from app.media.number_formats import NumberFormat
+from app.media.sheet import Layout, Sheet, logging_faults, padded
 from index.errors import InvalidInput
 
 _BEGIN, _END, _CONTINUE, _PASSWORD, _SHEET, _FORMAT, _STYLE = 0x809, 0x0A, 0x3C, 0x2F, 0x85, 0x41E, 0xE0
 _NUMBER_CELLS, _NUMBERS_IN_A_ROW = (0x203, 0x27E, 0x06), 0xBD
 _OBJECT, _OBJECT_TEXT, _NOTE, _MARGINS = 0x5D, 0x1B6, 0x1C, (0x14, 0x15)
 _CHART_SERIES, _CHART_LABEL, _CHART_TEXT = 0x1003, 0x1025, 0x100D
+_DRAWINGS = 0xEB
 _TEXT_BOX_OBJECT, _NOTE_OBJECT = 6, 25
-_EXCEL_5 = b"\0\x05"  # The version in the first record. Excel 95 gives the same.
+_EXCEL_5 = 5  # The major version in the first record. Excel 95 gives the same.
 _RECORD = struct.Struct("<HH")
 
 
-def workbook_stream(file: BinaryIO) -> bytes:
-    """Returns the workbook's records. Before Excel 5, they are the whole file."""
-    is_ole = file.read(2) == b"\xd0\xcf"
+def compound_file(file: BinaryIO) -> Any:
+    """Returns the OLE file that holds the workbook, or None for a file from before Excel 5, which is only the records."""
     file.seek(0)
-    if is_ole:
-        ole = packages.open_ole(file)
-        file = ole.openstream("Workbook" if ole.exists("Workbook") else "Book")
-    stream = file.read()
-    if any(kind == _PASSWORD for kind, _ in _records(stream, 0)):
-        raise InvalidInput("The spreadsheet is encrypted. Save a copy with no password.")
-    return stream
+    return packages.open_ole(file) if file.read(2) == b"\xd0\xcf" else None
+
+
+def workbook_stream(file: BinaryIO) -> bytes:
+    if compound := compound_file(file):
+        file = compound.openstream("Workbook" if compound.exists("Workbook") else "Book")
+    file.seek(0)
+    return file.read()
+
+
+def is_encrypted(file: BinaryIO) -> bool:
+    """Whether the file is an encrypted XLS file, or the OLE file in which an XLSX file is encrypted."""
+    if (compound := compound_file(file)) and compound.exists("EncryptedPackage"):
+        return True
+    return any(kind == _PASSWORD for kind, _ in islice(_records(workbook_stream(file), 0), 8))
+
+
+def drawings(stream: bytes) -> bytes:
+    """Returns the workbook's drawing records, which hold the pictures of all its sheets."""
+    pieces, is_inside = [], False
+    for kind, record in () if is_old(stream) else _records(stream, 0):
+        if is_inside := kind == _DRAWINGS or (is_inside and kind == _CONTINUE):
+            pieces.append(record)
+    return b"".join(pieces)
 
 
 def is_old(stream: bytes) -> bool:
-    return not stream.startswith(b"\x09\x08") or stream[4:6] == _EXCEL_5
+    return not stream.startswith(b"\x09\x08") or stream[5] == _EXCEL_5
 
 
 def layouts(stream: bytes) -> dict[str, Layout]:
@@ -59,7 +77,7 @@ def layouts(stream: bytes) -> dict[str, Layout]:
     by_style = number_formats.by_style(ids, codes)
     found = {name: Layout() for name in starts}
     for name, start in starts.items():
-        with optional("formats and notes"):
+        with logging_faults("formats and notes"):
             _add_sheet(_records(stream, start), by_style, found[name])
     return found
 
@@ -105,7 +123,7 @@ def _continued_text(records: Iterator[tuple[int, bytes]], length: int) -> str:
     return units[: 2 * length].decode("utf-16-le", "replace")
 
 
-def old_grids(stream: bytes) -> list[Grid]:
+def old_sheets(stream: bytes) -> list[Sheet]:
     """Reads the sheets of Excel 2 to Excel 95."""
     import xlrd
 
@@ -120,26 +138,26 @@ def old_grids(stream: bytes) -> list[Grid]:
     recoded = _recoder(book)
     codes = {key: recoded(each.format_str or "") for key, each in book.format_map.items()}
     by_style = number_formats.by_style([each.format_key for each in book.xf_list], codes)
-    grids = []
-    for sheet in book.sheets():
+    sheets = []
+    for old in book.sheets():
         layout, rows = Layout(), []
-        for row in range(sheet.nrows):
+        for row in range(old.nrows):
             note_progress()
-            cells = sheet.row(row)
+            cells = old.row(row)
             rows.append((row + 1, [_old_value(cell, book.datemode, recoded) for cell in cells]))
             for column, cell in enumerate(cells):
                 if number_format := by_style.get(cell.xf_index):
                     layout.formats.add(row + 1, column, number_format)
-        for top, bottom, left, right in sheet.merged_cells:
+        for top, bottom, left, right in old.merged_cells:
             layout.add_merge(top + 1, left, bottom, right - 1)
-        layout.notes = {(at[0] + 1, at[1]): recoded(note.text) for at, note in sheet.cell_note_map.items()}
+        layout.notes = {(at[0] + 1, at[1]): recoded(note.text) for at, note in old.cell_note_map.items()}
         # Columns are numbered from the first that is used, as in the other formats.
         left = min((at for _, cells in rows for at, cell in enumerate(cells) if cell != ""), default=0)
         rows = [(line, cells[left:]) for line, cells in rows]
-        grids.append(Grid(recoded(sheet.name), padded(rows), layout, left))
-    with optional("text boxes"):
-        _add_old_texts(stream, grids, lambda content: recoded(content.decode(book.encoding, "replace")))
-    return grids
+        sheets.append(Sheet(recoded(old.name), padded(rows), layout, left))
+    with logging_faults("text boxes"):
+        _add_old_texts(stream, sheets, lambda content: recoded(content.decode(book.encoding, "replace")))
+    return sheets
 
 
 def _recoder(book: Any) -> Callable[[str], str]:
@@ -168,16 +186,16 @@ def _old_value(cell: Any, date_mode: int, recoded: Callable[[str], str]) -> Any:
     return "" if cell.ctype == xlrd.XL_CELL_ERROR else cell.value
 
 
-def _add_old_texts(stream: bytes, grids: list[Grid], decoded: Callable[[bytes], str]) -> None:
+def _add_old_texts(stream: bytes, sheets: list[Sheet], decoded: Callable[[bytes], str]) -> None:
     """Adds the text boxes, charts' titles and margins of Excel 5 and 95, which xlrd does not read."""
-    by_name = {grid.name: grid for grid in grids}
-    for kind, sheet in _records(stream, 0):
-        if kind != _SHEET or stream[4:6] != _EXCEL_5:
+    by_name = {sheet.name: sheet for sheet in sheets}
+    for kind, entry in _records(stream, 0):
+        if kind != _SHEET or stream[5] != _EXCEL_5:
             continue
-        if (name := decoded(sheet[7 : 7 + sheet[6]])) not in by_name:  # A sheet that is only a chart.
-            grids.append(by_name.setdefault(name, Grid(name)))
+        if (name := decoded(entry[7 : 7 + entry[6]])) not in by_name:  # A sheet that is only a chart.
+            sheets.append(by_name.setdefault(name, Sheet(name)))
         layout, is_label = by_name[name].layout, False
-        for kind, record in _records(stream, int.from_bytes(sheet[:4], "little")):
+        for kind, record in _records(stream, int.from_bytes(entry[:4], "little")):
             if kind == _OBJECT and _short(record, 4) == _TEXT_BOX_OBJECT:
                 # The object's name and its macro come before the text, each padded to an even length.
                 start = 70 + (_short(record, 30) and (record[70] + 2) & ~1) + ((_short(record, 26) + 1) & ~1)

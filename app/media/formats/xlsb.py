@@ -5,8 +5,8 @@ from collections.abc import Iterator
 
 from app.media import number_formats
 from app.media.child import note_progress
-from app.media.grids import Layout
 from app.media.number_formats import NumberFormat
+from app.media.sheet import Layout
 
 _ROW, _FORMAT, _STYLE, _SHEET, _MERGE, _MARGINS = 0, 44, 47, 156, 176, 479
 _CELL_STYLES_BEGIN, _NOTE_BEGIN, _NOTE_TEXT = 617, 635, 637

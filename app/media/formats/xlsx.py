@@ -13,8 +13,8 @@ from lxml import etree
 from app.media import number_formats
 from app.media.child import note_progress
 from app.media.formats import packages, xlsb
-from app.media.grids import Layout, optional
 from app.media.number_formats import NumberFormat
+from app.media.sheet import Layout, logging_faults
 
 _BLOCK = 1 << 20
 _ADDRESS = re.compile(r"\$?([A-Z]{1,3})\$?(\d+)")
@@ -61,10 +61,10 @@ def layouts(zipped: zipfile.ZipFile) -> dict[str, Layout]:
     is_binary, links = book.endswith(".bin"), package.links(book)
     formats: dict[int, NumberFormat] = {}
     people: dict[str, str] = {}
-    with optional("number formats"):
+    with logging_faults("number formats"):
         for name in package.related(book, "styles"):
             formats = xlsb.formats(package.read(name)) if is_binary else _formats(package.parsed(name))
-    with optional("authors of comments"):
+    with logging_faults("authors of comments"):
         for name in package.related(book, "person"):
             people |= {each.get("id"): each.get("displayName") for each in package.parsed(name)}
     found = {}
@@ -73,12 +73,12 @@ def layouts(zipped: zipfile.ZipFile) -> dict[str, Layout]:
             continue
         name, layout = links[link][1], Layout()
         found[title] = layout
-        with optional("text boxes"):
+        with logging_faults("text boxes"):
             for drawing in package.related(name, "drawing"):
                 _add_drawing(package, drawing, layout)
-        with optional("notes"):
+        with logging_faults("notes"):
             _add_notes(package, name, people, layout)
-        with optional("number formats"):
+        with logging_faults("number formats"):
             if is_binary:
                 xlsb.add_sheet(package.read(name), formats, layout)
             else:

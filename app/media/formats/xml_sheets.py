@@ -13,9 +13,10 @@ from lxml import etree
 from app.media import number_formats, tags
 from app.media.child import allow_memory, note_progress
 from app.media.formats import packages
-from app.media.grids import MOST_COLUMNS, Cells, Grid, Layout, Workbook, optional, padded
 from app.media.reader import Facts, Reader, Table
+from app.media.sheet import MOST_COLUMNS, Cells, Layout, Sheet, logging_faults, padded
 from app.media.tables import markup_blocks
+from app.media.workbook import Workbook
 from app.runtime.blobs import size_of
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
@@ -23,7 +24,7 @@ from index.errors import InvalidInput
 _SS = "{urn:schemas-microsoft-com:office:spreadsheet}"
 # Programs that write this format by hand forget to escape ampersands and control characters, and use HTML's entities.
 _FLAW = re.compile(
-    r"<!\[CDATA\[.*?\]\]>|&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);)(\w+;)?|[\0-\x08\x0b\x0c\x0e-\x1f]"
+    r"(?s)<!\[CDATA\[.*?(?:\]\]>|\Z)|&(?!(?:amp|lt|gt|quot|apos|#\d+|#x[0-9a-fA-F]+);)(\w+;)?|[\0-\x08\x0b\x0c\x0e-\x1f]"
 )
 _NAMED_FORMATS = {"Percent": "0.00%", "Euro Currency": "[$€]#,##0.00"}
 _DAY_ZERO = date(1899, 12, 31)  # The date of a cell that holds only a time.
@@ -32,7 +33,7 @@ _DAY_ZERO = date(1899, 12, 31)  # The date of a cell that holds only a time.
 class XmlSheetReader(Reader):
     def facts(self, path: Path, media_type: str, limits: Limits) -> Facts:
         about = {}
-        with optional("properties"):
+        with logging_faults("properties"):
             first = next(_elements(path, limits, "{*}DocumentProperties", f"{_SS}Row"))
             about = tags.cleaned(
                 title=first.findtext("{*}Title"),
@@ -51,12 +52,12 @@ class XmlSheetReader(Reader):
         for element in _elements(path, limits, *(_SS + name for name in names)):
             with packages.reading("XML spreadsheet"):
                 book.add(element)
-        return Workbook(book.grids, limits, text_field, id_field)
+        return Workbook(book.sheets, limits, text_field, id_field)
 
 
 class _Book:
     def __init__(self) -> None:
-        self.grids: list[Grid] = []
+        self.sheets: list[Sheet] = []
         self._codes: dict[str, str | None] = {}  # The number format of each style.
         self._begin_sheet()
 
@@ -81,11 +82,11 @@ class _Book:
         else:
             for margin in element.iter("{*}Header", "{*}Footer"):
                 self._layout.add_margin(margin.get("{urn:schemas-microsoft-com:office:excel}Data", ""))
-            name = _get(element, "Name") or f"Sheet{len(self.grids) + 1}"
+            name = _get(element, "Name") or f"Sheet{len(self.sheets) + 1}"
             # A row's id includes its sheet's name, which must therefore be unique.
-            if any(grid.name == name for grid in self.grids):
-                name = f"{name} ({len(self.grids) + 1})"
-            self.grids.append(Grid(name, padded(self._rows), self._layout))
+            if any(sheet.name == name for sheet in self.sheets):
+                name = f"{name} ({len(self.sheets) + 1})"
+            self.sheets.append(Sheet(name, padded(self._rows), self._layout))
             self._begin_sheet()
         note_progress()
         element.clear()

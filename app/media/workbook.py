@@ -1,154 +1,44 @@
 """Turns the sheets of a spreadsheet, whatever its format, into rows: with their formats, merged cells and notes."""
 
 import heapq
-import logging
-import re
-from array import array
-from bisect import bisect_right
 from collections import defaultdict
-from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
-from dataclasses import dataclass, field, replace
+from collections.abc import Iterable, Iterator
+from dataclasses import replace
 from datetime import date, datetime, time
 from itertools import chain, islice
-from typing import Any, NamedTuple
+from typing import Any
 
 from app.media import headers, text
 from app.media.cells import Column, Converter, converters, is_remark
 from app.media.child import note_progress
 from app.media.headers import TopRow
-from app.media.number_formats import NumberFormat, Shown
+from app.media.number_formats import Shown
 from app.media.reader import Row
+from app.media.sheet import Cells, Sheet
 from app.media.tables import Record, StreamedTable, find_column, too_many_rows
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, naming, shown
 
-log = logging.getLogger(__name__)
-
-MOST_COLUMNS = 1 << 14  # As in Excel.
-_LONGEST_NAME = 60
-# In a page's header or footer, Excel marks fonts, sizes, colours and fields with an ampersand.
-_PRINT_CODE = re.compile(r'&("[^"]*"|\[\w+\]|K[\w+-]{6}|\d+|.)')
-
-Cells = tuple[int, list[Any]]  # A row's number, counted from 1, and its cells. An empty cell is "".
+_LONGEST_NAME = 60  # Longer text above an empty column is taken for content.
 
 
-class _Merge(NamedTuple):
-    """A merged range. Here and in `Layout`, rows are counted from 1 and columns from 0."""
-
-    top: int
-    left: int
-    bottom: int
-    right: int
-
-
-class CellFormats:
-    """The cells whose number format adds meaning. They are held as runs down each column, so a long table costs little."""
-
-    def __init__(self) -> None:
-        self._columns: dict[int, tuple[array[int], array[int], list[NumberFormat]]] = {}
-
-    def add(self, line: int, column: int, number_format: NumberFormat, rows: int = 1) -> None:
-        """Cells must be added from the top down."""
-        if column not in self._columns:
-            self._columns[column] = array("q"), array("q"), []
-        starts, ends, formats = self._columns[column]
-        if formats and formats[-1] is number_format and ends[-1] == line:
-            ends[-1] += rows
-        else:
-            starts.append(line)
-            ends.append(line + rows)
-            formats.append(number_format)
-
-    def clear(self) -> None:
-        self._columns.clear()
-
-    def apply(self, line: int, left: int, cells: list[Any]) -> None:
-        """Replaces the numbers among `cells`, which begin at the column `left`, with what their formats show."""
-        if len(self._columns) > len(cells):  # Formats may reach far beyond the values.
-            self._columns = {at: runs for at, runs in self._columns.items() if 0 <= at - left < len(cells)}
-        for column, (starts, ends, formats) in self._columns.items():
-            if 0 <= (at := column - left) < len(cells) and type(cells[at]) in (int, float):
-                run = bisect_right(starts, line) - 1
-                if run >= 0 and line < ends[run]:
-                    cells[at] = formats[run].shown(cells[at]) or cells[at]
-
-
-@dataclass
-class Layout:
-    """What a sheet holds besides the values of its cells."""
-
-    formats: CellFormats = field(default_factory=CellFormats)
-    merges: list[_Merge] = field(default_factory=list)
-    notes: dict[tuple[int, int], str] = field(default_factory=dict)  # By row and column.
-    texts: list[str] = field(
-        default_factory=list
-    )  # Text boxes, charts' titles, and other text outside the cells.
-
-    def add_merge(self, top: int, left: int, bottom: int, right: int) -> None:
-        self.merges.append(_Merge(top, left, bottom, right))
-
-    def add_margin(self, code: str) -> None:
-        """Adds a printed page's header or footer, which is in Excel's notation."""
-        for part in re.split(r"(?<!&)&[LCR]", code):
-            has_field = re.search(r"&[PNDTAFZ\[]", part.replace("&&", "")) is not None
-            words = _PRINT_CODE.sub(lambda found: "&" * (found[1] == "&"), part)
-            self.add_margin_text(words, has_field=has_field)
-
-    def add_margin_text(self, words: str, *, has_field: bool) -> None:
-        """Adds the words of a header or footer, unless they only label a field such as the page's number."""
-        if len(re.findall(r"\w+", words)) > (3 if has_field else 0):
-            self.texts.append(words)
-
-
-@dataclass
-class Grid:
-    """A sheet, as its format's reader gives it."""
-
-    name: str
-    rows: Callable[[], Iterable[Cells]] = tuple  # All rows have the same length.
-    layout: Layout = field(default_factory=Layout)
-    left: int = 0  # The column of each row's first cell.
-    is_typed: bool = (
-        True  # Otherwise all cells are text, and the columns' types are inferred as in a CSV file.
-    )
-    may_have_header: bool = True
-
-
-@contextmanager
-def optional(what: str) -> Iterator[None]:
-    """Logs a fault in a part of the file that the cells can do without, and goes on."""
-    try:
-        yield
-    except MemoryError:
-        raise
-    except Exception as error:
-        log.warning("The %s of a spreadsheet cannot be read: %.200r", what, error)
-
-
-def padded(rows: list[Cells]) -> Callable[[], Iterator[Cells]]:
-    """Returns a `Grid.rows` for rows of different lengths."""
-    width = max((len(cells) for _, cells in rows), default=0)
-    return lambda: ((line, cells + [""] * (width - len(cells))) for line, cells in rows)
-
-
-class _Sheet:
+class _SheetRecords:
     """A sheet's rows below the header, as records. Rows above the header, or all rows if there is no header, are plain text."""
 
-    def __init__(self, grid: Grid, named: list[str]) -> None:
-        self.name, self._grid = grid.name, grid
-        self._merges = sorted(grid.layout.merges)
+    def __init__(self, sheet: Sheet, named: list[str]) -> None:
+        self.name, self._sheet = sheet.name, sheet
+        self._merges = sorted(sheet.layout.merges)
         self.columns: list[str] = []
         self._named: set[int] = set()  # The columns that have a name in the header.
         self._header_lines = range(2**62, 2**62)
         self._converters: dict[str, Converter] = {}
-        if grid.may_have_header:
+        if sheet.may_have_header:
             self._find_header(named)
         self.plain: dict[int, str] = {}  # The text of the items that are not records, by row.
         self.notes = self._notes_by_row()
         self.count = 0
         self._survey()
-        if not grid.is_typed:
+        if not sheet.is_typed:
             self._infer_types(named)
 
     def __iter__(self) -> Iterator[tuple[int, Record]]:
@@ -169,14 +59,14 @@ class _Sheet:
 
     def _written_rows(self) -> Iterator[Cells]:
         """Yields the rows that are not empty, as the format's reader gives them."""
-        for line, cells in self._grid.rows():
+        for line, cells in self._sheet.rows():
             note_progress()
             if cells.count("") < len(cells) and any(cell != "" and _value(cell) != "" for cell in cells):
                 yield line, cells
 
     def _rows(self) -> Iterator[Cells]:
         """Yields the rows that are not empty, as they are shown. A merged cell counts in every row that it spans."""
-        formats, left = self._grid.layout.formats, self._grid.left
+        formats, left = self._sheet.layout.formats, self._sheet.left
         waiting = [merge for merge in reversed(self._merges) if merge.top < merge.bottom]
         spanning: dict[int, tuple[int, Any]] = {}  # By column: a merged cell's last row, and its value.
         for line, written in self._written_rows():
@@ -207,7 +97,7 @@ class _Sheet:
             self._header_lines = range(top[header.first][0], top[header.last][0] + 1)
 
     def _top_rows(self, top: list[Cells]) -> list[TopRow]:
-        left, rows = self._grid.left, []
+        left, rows = self._sheet.left, []
         merges = [merge for merge in self._merges if merge.top <= top[-1][0] and merge.left >= left]
         for line, cells in top:
             spanning = [m for m in merges if m.top <= line <= m.bottom and m.left - left < len(cells)]
@@ -220,8 +110,8 @@ class _Sheet:
 
     def _notes_by_row(self) -> dict[int, str]:
         notes: dict[int, list[str]] = defaultdict(list)
-        for (line, column), written in sorted(self._grid.layout.notes.items()):
-            at = column - self._grid.left
+        for (line, column), written in sorted(self._sheet.layout.notes.items()):
+            at = column - self._sheet.left
             is_named = line >= self._header_lines.start and at in self._named
             if note := _value(written):
                 notes[line].append(f"Note on {self.columns[at]}: {note}" if is_named else f"Note: {note}")
@@ -250,7 +140,7 @@ class _Sheet:
             self.plain[self._header_lines.start] = "\n".join(header)
         for line in loose:
             self.plain[line] = "\n".join(filter(None, (self.plain.get(line), self.notes.pop(line))))
-        if texts := dict.fromkeys(filter(None, map(_value, self._grid.layout.texts))):
+        if texts := dict.fromkeys(filter(None, map(_value, self._sheet.layout.texts))):
             self.plain[max([last, *self.plain]) + 1] = "\n\n".join(texts)
 
     def _infer_types(self, named: list[str]) -> None:
@@ -309,9 +199,9 @@ class Workbook:
     """The rows of all of a spreadsheet's sheets."""
 
     def __init__(
-        self, grids: Iterable[Grid], limits: Limits, text_field: str | None, id_field: str | None
+        self, given: Iterable[Sheet], limits: Limits, text_field: str | None, id_field: str | None
     ) -> None:
-        sheets = [_Sheet(grid, [name for name in (text_field, id_field) if name]) for grid in grids]
+        sheets = [_SheetRecords(each, [name for name in (text_field, id_field) if name]) for each in given]
         self._count = sum(sheet.count + len(sheet.plain) for sheet in sheets)
         if self._count > limits.table_rows:
             raise too_many_rows(limits)
@@ -323,7 +213,7 @@ class Workbook:
                 )
         if not self._count:
             raise InvalidInput("Every sheet is empty.")
-        self._tables: list[tuple[_Sheet, Iterable[Row]]] = []
+        self._tables: list[tuple[_SheetRecords, Iterable[Row]]] = []
         for sheet in sheets:
             text_column, id_column = [
                 name and find_column(sheet.columns, name) for name in (text_field, id_field)
