@@ -22,6 +22,13 @@ ARG EXTRAS=""
 RUN chmod -R a+rX . && /opt/crossfind/bin/pip install -c constraints.txt ".${EXTRAS:+[$EXTRAS]}"
 
 FROM python AS server
+# OCR's other scripts. The languages are those of app/models/ocr/tesseract.py.
+RUN apt-get update \
+    && apt-get install -y --no-install-recommends tesseract-ocr \
+        tesseract-ocr-rus tesseract-ocr-ukr tesseract-ocr-bul tesseract-ocr-srp tesseract-ocr-bel tesseract-ocr-mkd tesseract-ocr-kaz \
+        tesseract-ocr-ara tesseract-ocr-fas tesseract-ocr-urd tesseract-ocr-heb tesseract-ocr-kor tesseract-ocr-tha \
+        tesseract-ocr-hin tesseract-ocr-mar tesseract-ocr-nep tesseract-ocr-ell tesseract-ocr-vie \
+    && rm -rf /var/lib/apt/lists/*
 COPY --from=builder /opt/crossfind /opt/crossfind
 # A new volume takes the mode of the folder that it covers, so any user id can write to it.
 RUN install -d -m 1777 /data /models

@@ -101,8 +101,8 @@ def _noisy(picture, spread, light=1.0):
     return Image.fromarray(values.clip(0, 255).astype(np.uint8))
 
 
-def scanned(page):
-    skewed = page.rotate(1.5, Image.Resampling.BICUBIC, fillcolor="white").resize((1240, 1754))
+def scanned(page, size=(1240, 1754)):
+    skewed = page.rotate(1.5, Image.Resampling.BICUBIC, fillcolor="white").resize(size)
     return _jpeg(_noisy(skewed.filter(ImageFilter.GaussianBlur(0.7)), 12, 0.92), 50)
 
 

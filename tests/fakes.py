@@ -11,6 +11,7 @@ import numpy as np
 from app.models.embedder.gemma import spec
 from app.models.embedder.inputs import IMAGE_BUDGETS, SAMPLE_RATE, Picture, Sound, Video
 from app.models.embedder.interface import ModelInfo, Prepared
+from app.models.ocr.tesseract import Reading
 from index.errors import TooLong
 
 _TOKEN = re.compile(r"\w{1,8}|[^\w\s]")
@@ -39,16 +40,26 @@ def _sound(samples):
 
 
 class FakeRecogniser:
-    """Finds the words that a test has set: `printed` in every picture, and `spoken` in every recording."""
+    """Finds the words that a test has set: `printed` in every picture, `shown` in every video, and `spoken` in every recording."""
 
     def __init__(self):
-        self.printed, self.spoken = "", []
+        self.printed, self.shown, self.spoken = "", [], []
+        self.obstacle = ""
         self.calls = []
         self.failure = None
 
     def read(self, picture, *, is_page):
         self._called(picture(10_000).size)
-        return self.printed
+        return Reading(self.printed, self.obstacle)
+
+    def watch(self, path, limits, from_s):
+        for screen in self.shown:
+            if screen.start_s >= from_s:
+                self._called(screen.start_s)
+                yield screen.start_s, screen.end_s, Reading(screen.text, self.obstacle)
+
+    def lack(self):
+        return self.obstacle
 
     def transcribe(self, path, limits, from_s, language):
         self._called((from_s, language))

@@ -17,7 +17,20 @@ if TYPE_CHECKING:
     from app.maintenance.verification import Finding
     from app.models.embedder.scheduler import Scheduler
 
-_SUMMARY = ("driver", "card", "bundle")
+_SUMMARY = ("driver", "card", "bundle", "ocr")
+
+
+def _ocr_languages() -> str:
+    from app.models.ocr.tesseract import LANGUAGES, installed
+
+    tesseract = installed()
+    if not tesseract.missing:
+        return f"Tesseract reads {', '.join(LANGUAGES)}"
+    lacking = [
+        script for script, languages in LANGUAGES.items() if not tesseract.languages.issuperset(languages)
+    ]
+    cause = "lacks languages" if tesseract.program else "is not installed"
+    return f"Tesseract {cause}. To read {', '.join(lacking)}, run: {tesseract.install_command}"
 
 
 def _surroundings(options: ModelOptions, *, with_tensors: bool) -> dict[str, Any]:
@@ -48,6 +61,7 @@ def _surroundings(options: ModelOptions, *, with_tensors: bool) -> dict[str, Any
         "driver": driver,
         "card": f"on PCIe at {addresses}" if cards else "none on PCIe",
         "bundle": bundle,
+        "ocr": _ocr_languages(),
         "versions": survey.versions(),
         "machine": survey.machine(),
         "pcie": cards,

@@ -3,20 +3,17 @@
 import logging
 import threading
 import time
-from collections.abc import Callable, Generator
+from collections.abc import Generator
 from contextlib import closing
-from functools import partial
-from pathlib import Path
+from dataclasses import replace
 
 from msgspec import structs
-from PIL import Image
 
 from app.ingest import faults
 from app.ingest.corrections import revise
 from app.ingest.progress import Progress
-from app.media import formats, thumbnails
+from app.ingest.recognition import Finding, Recognition
 from app.media.in_place import Unavailable
-from app.media.pixels import fitted_size
 from app.models.embedder.interface import Embedder
 from app.models.inference.model import space_of
 from app.models.recogniser import Recogniser
@@ -29,23 +26,18 @@ from index.records import annotations, catalog, reuse, subtitles
 from index.records.snapshot import read_items, read_parts
 from index.records.types import (
     ANNOTATION_STAGES,
-    Annotations,
     Collection,
     Item,
     Part,
+    Settings,
     Stage,
-    TimedText,
-    is_figure,
 )
 from index.storage import originals
 
 log = logging.getLogger(__name__)
 
-# A function that adds one result of a model to an item's annotations.
-_Finding = Callable[[Annotations], Annotations]
-
 _SECONDS_BETWEEN_COMMITS = 10  # Or 20 times as long as the last commit took, if that is longer.
-_SECONDS_BETWEEN_LOOKS = 2
+_SECONDS_BETWEEN_LOOKS, _SECONDS_BETWEEN_INSTALL_CHECKS = 2, 5
 _SHORTEST_REST = 0.05
 _DOING = {
     Stage.OCR: "recognising the words in",
@@ -64,6 +56,7 @@ class Annotator:
         self._service, self._store, self._tries = service, service.store, service.store.tries
         self._embedder, self._recogniser, self._progress = embedder, recogniser, progress
         self._stop = threading.Event()
+        self._install_check_due = 0.0
         self._wanted = {stage: threading.Event() for stage in ANNOTATION_STAGES}
         self._threads = [
             threading.Thread(target=self._run, args=(stage,), name="annotate", daemon=True)
@@ -89,14 +82,28 @@ class Annotator:
         while not self._stop.is_set():
             self._wanted[stage].clear()
             try:
+                awaits_install = stage is Stage.OCR and self._follow_installs()
                 waiting, free = self._look(stage)
                 if any([self._take(*each, passed) for each in free]):  # noqa: C419 - Each has a turn.
                     continue
             except Exception:
                 log.exception("The annotations that are left could not be looked up")
-                waiting = True
+                waiting = awaits_install = True
             self._stop.wait(_SHORTEST_REST)
-            self._wanted[stage].wait(_SECONDS_BETWEEN_LOOKS if waiting else None)
+            self._wanted[stage].wait(_SECONDS_BETWEEN_LOOKS if waiting or awaits_install else None)
+
+    def _follow_installs(self) -> bool:
+        """Queues the work that waited for Tesseract again if more of it is installed. Returns whether any work had waited."""
+        if time.monotonic() < self._install_check_due:
+            return True
+        with self._store.database.read() as db:
+            if not (messages := work_queue.awaited_installs(db)):
+                return False
+        self._install_check_due = time.monotonic() + _SECONDS_BETWEEN_INSTALL_CHECKS
+        if outdated := messages - {self._recogniser.lack()}:
+            with self._store.change() as change:
+                work_queue.retry_annotation(change.db, outdated)
+        return True
 
     def _look(self, stage: Stage) -> tuple[bool, list[tuple[Collection, Queue]]]:
         """Returns whether any collection has work in this stage, and which of them are neither busy nor paused."""
@@ -163,7 +170,7 @@ class Annotator:
     def _annotate(
         self, collection: Collection, work: Work, item: Item, stage: Stage, attempt: Attempt
     ) -> None:
-        findings: list[_Finding] = []
+        findings: list[Finding] = []
         due = time.monotonic() + _SECONDS_BETWEEN_COMMITS
         try:
             with closing(self._findings(collection, work.item, item, stage)) as found:
@@ -187,7 +194,7 @@ class Annotator:
                 self._commit(collection, work, stage, findings, is_last=False)
 
     def _commit(
-        self, collection: Collection, work: Work, stage: Stage, findings: list[_Finding], *, is_last: bool
+        self, collection: Collection, work: Work, stage: Stage, findings: list[Finding], *, is_last: bool
     ) -> bool:
         """Stores the findings, and returns whether the item still waits for `stage`.
 
@@ -204,13 +211,20 @@ class Annotator:
                 cues = subtitles.of(change.db, current.key, item, current.settings.language)
                 item.annotations = structs.replace(item.annotations, subtitles=cues)
             revise(change, self._embedder, self._service.limits, current, work.item, item)
-            if is_last and (stage is Stage.REVISE or not findings):
+            is_hindered = is_last and stage is Stage.OCR and item.annotations.obstacles
+            if is_hindered and (
+                obstacle := _obstacle(
+                    item, read_parts(change.db, current.key, work.item, vectors=False), current.settings
+                )
+            ):
+                work_queue.fail_annotation(change.db, work.key, obstacle)
+            elif is_last and (stage is Stage.REVISE or not findings):
                 work_queue.remove(change.db, [work.key])
             return work_queue.requester_of(change.db, work.key) is not None
 
     def _findings(
         self, collection: Collection, key: int, item: Item, stage: Stage
-    ) -> Generator[_Finding, None, None]:
+    ) -> Generator[Finding, None, None]:
         parts = [] if stage is Stage.REVISE else annotations.lacking(item, collection.settings, stage)
         if not parts:
             return
@@ -219,47 +233,20 @@ class Annotator:
         medium = item.origin.media[parts[0].medium or 0]
         with self._store.database.read() as db:
             known = reuse.annotations_of_copies(db, medium.sha256) if len(item.origin.media) == 1 else []
-            if not item.origin.is_served and not originals.held_by(db, key):
-                return
-        if stage is Stage.OCR:
-            for part in parts:
-                place = annotations.position(part)
-                text = next((copy.pictures[place] for copy in known if place in copy.pictures), None)
-                yield partial(_with_picture, place, self._read(item, part) if text is None else text)
-        elif heard := next((copy for copy in known if copy.is_heard), None):
-            yield lambda found: structs.replace(found, speech=heard.speech, heard_s=0, is_heard=True)
+            has_bytes = item.origin.is_served or originals.held_by(db, key)
+        recognition = Recognition(self._service, self._recogniser, item, known)
+        if not has_bytes:
+            if item.annotations.obstacles:  # Installing something would not help.
+                yield lambda found: structs.replace(found, obstacles={})
+        elif stage is Stage.OCR:
+            yield from recognition.of_pictures(parts)
         else:
-            path, limits = self._service.locate(medium.sha256), self._service.limits
-            language, from_s = collection.settings.language, item.annotations.heard_s
-            with closing(self._recogniser.transcribe(path, limits, from_s, language)) as transcription:
-                for heard_s, phrases in transcription:
-                    yield partial(_with_speech, heard_s, tuple(phrases))
-            yield lambda found: structs.replace(found, heard_s=0, is_heard=True)
-
-    def _read(self, item: Item, part: Part) -> str:
-        """Runs OCR on a picture or a page. The result includes any lines of the page's own text that OCR did not find."""
-        medium = item.origin.media[part.medium or 0]
-        picture = partial(self._picture, self._service.locate(medium.sha256), medium.type, part)
-        is_page = not is_figure(part.span) and (medium.modality == "text" or "page" in (part.span or ()))
-        if not (text := self._recogniser.read(picture, is_page=is_page)):
-            return ""
-        own = [] if part.text_source else (part.text or "").splitlines()
-        return "\n".join(
-            [*(line for line in own if "".join(line.split()) not in "".join(text.split())), text]
-        )
-
-    def _picture(self, path: Path, media_type: str, part: Part, pixels: int) -> Image.Image:
-        limits = self._service.limits
-        if not is_figure(part.span):
-            return thumbnails.preview(path, limits, pixels, int((part.span or {}).get("page", 1)))
-        with closing(formats.decoder(path, media_type, limits)) as decoder:
-            figure = decoder.picture(part.span)
-        return figure.resize(fitted_size(figure.size, pixels))
+            yield from recognition.of_speech(parts[0], collection.settings.language)
 
 
-def _with_picture(place: str, text: str, found: Annotations) -> Annotations:
-    return structs.replace(found, pictures=found.pictures | {place: text})
-
-
-def _with_speech(heard_s: float, phrases: tuple[TimedText, ...], found: Annotations) -> Annotations:
-    return structs.replace(found, speech=found.speech + phrases, heard_s=heard_s)
+def _obstacle(item: Item, parts: list[Part], settings: Settings) -> str | None:
+    """Returns why OCR has left some of the item's lines unread, if it has."""
+    unread = annotations.lacking(replace(item, parts=parts), settings, Stage.OCR)
+    return next(
+        filter(None, (item.annotations.obstacles.get(annotations.ocr_place(part)) for part in unread)), None
+    )

@@ -19,11 +19,15 @@ def worded(item: Item, parts: Sequence[Part], passages: Passages) -> list[Part]:
 
     The vector of a picture or a recording captures little of its words, so the words are also appended as extra passages.
     """
-    own = list(_with_edited_text(item, [part for part in parts if not part.is_repeat], passages))
+    # A passage of OCR's words is made here: either as a repeat, or from a video's screen.
+    read = [
+        part for part in parts if not part.is_repeat and (part.modality, part.text_source) != ("text", "ocr")
+    ]
+    own = list(_with_edited_text(item, read, passages))
     repeats = [
         repeat for part in own if part.modality == "image" for repeat in _word_picture(item, part, passages)
     ]
-    return own + repeats + list(_word_recording(item, own, passages))
+    return [*own, *_screens(item, own, passages), *repeats, *_word_recording(item, own, passages)]
 
 
 def _page_of(part: Part) -> int | None:
@@ -55,6 +59,8 @@ def _word_picture(item: Item, part: Part, passages: Passages) -> Iterator[Part]:
         part.text, part.text_source = corrected or None, "user"
     elif recognised := item.annotations.pictures.get(annotations.position(part)):
         part.text, part.text_source = recognised, "ocr"
+    elif part.text_source == "ocr":  # A later revision of OCR has taken the words back.
+        part.text = part.text_source = None
     if (
         part.text_source
         and part.text
@@ -64,6 +70,14 @@ def _word_picture(item: Item, part: Part, passages: Passages) -> Iterator[Part]:
             yield replace(
                 repeat, span=part.span, medium=part.medium, text_source=part.text_source, is_repeat=True
             )
+
+
+def _screens(item: Item, parts: list[Part], passages: Passages) -> Iterator[Part]:
+    """Yields passages of a video's slides and screens. They are parts of their own, as a slide need not begin with a scene."""
+    if scene := next((part for part in parts if part.modality == "video"), None):
+        for screen in item.annotations.screens:
+            for part in passages.of(item.title, screen.text, time_span(screen.start_s, screen.end_s)):
+                yield replace(part, medium=scene.medium, text_source="ocr")
 
 
 def _word_recording(item: Item, parts: list[Part], passages: Passages) -> Iterator[Part]:

@@ -13,7 +13,7 @@ from index.errors import CrossfindError
 from index.queue import jobs, work_queue
 from index.queue.jobs import Job
 from index.queue.work_queue import Queue
-from index.records import catalog
+from index.records import catalog, outdated_files
 from index.records.types import ANNOTATION_STAGES, Collection, Stage
 from index.storage.database import Connection
 
@@ -146,7 +146,7 @@ class Outlook:
     """The pending work and its estimated times in one database snapshot. Its cost does not depend on the number of items."""
 
     def __init__(self, progress: Progress, db: Connection) -> None:
-        self._progress = progress
+        self._progress, self._db = progress, db
         self._by_name: dict[str, list[Queue]] = defaultdict(list)
         self._by_job: dict[int, list[Queue]] = defaultdict(list)
         self._causes: dict[Queue, str | None] = {}
@@ -183,7 +183,8 @@ class Outlook:
         seconds = [self._progress.annotation_seconds(each.stage, each.parts) for each in waiting]
         is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.eta_s)
         eta_s = None if is_unknown else round((pending.eta_s or 0) + sum(filter(None, seconds)), 1)
-        return replace(pending, annotate=sum(each.parts for each in waiting), eta_s=eta_s, paused=paused)
+        annotate = sum(each.parts for each in waiting) + outdated_files.count_due(self._db, collection.name)
+        return replace(pending, annotate=annotate, eta_s=eta_s, paused=paused)
 
     def pause_causes(self, db: Connection, collection: Collection) -> list[str]:
         """Returns the reasons why any of the collection's work is paused."""

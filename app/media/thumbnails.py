@@ -19,6 +19,10 @@ def preview(path: Path, limits: Limits, pixels: int, page: int = 1, seconds: flo
     return formats.reader(by_signature(path).type).preview(path, limits, pixels, page, seconds)
 
 
+def shrunk(picture: Image.Image, pixels: int) -> Image.Image:
+    return picture.resize(fitted_size(picture.size, pixels))
+
+
 def figure(path: Path, media_type: str, limits: Limits, span: Span | None) -> Image.Image:
     with closing(formats.decoder(path, media_type, limits)) as decoder:
         return decoder.picture(span)

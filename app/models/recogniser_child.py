@@ -14,8 +14,10 @@ from app.runtime.limits import Limits
 if TYPE_CHECKING:
     from PIL import Image
 
+    from app.media.screens import Still
     from app.models.embedder.download_progress import Steps
-    from app.models.ocr import Ocr
+    from app.models.ocr.pictures import Ocr
+    from app.models.ocr.tesseract import Reading, Tesseract
     from app.models.speech.whisper import Whisper
     from index.records.types import TimedText
 
@@ -33,7 +35,7 @@ def _give_way() -> None:
 @cache
 def _ocr(threads: int) -> Ocr:
     _give_way()
-    from app.models.ocr import Ocr
+    from app.models.ocr.pictures import Ocr
 
     return Ocr(threads)
 
@@ -49,8 +51,15 @@ def sees_text(threads: int, glance: Image.Image) -> bool:
     return _ocr(threads).sees_text(glance)
 
 
-def text(threads: int, picture: Image.Image) -> str:
-    return _ocr(threads).text(picture)
+def text(threads: int, picture: Image.Image, tesseract: Tesseract) -> Reading:
+    return _ocr(threads).text(picture, tesseract)
+
+
+def stills(path: Path, limits: Limits, from_s: float) -> Iterator[Still]:
+    _give_way()
+    from app.media import screens
+
+    return screens.stills(path, limits, from_s)
 
 
 def download(speech_model: str) -> Steps:

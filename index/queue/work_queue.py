@@ -9,7 +9,17 @@ from typing import NamedTuple
 from index.records import annotations
 from index.records.inputs import USUAL_TOKENS
 from index.records.snapshot import OF_PARTS, PART_TABLES, PART_TEXT, as_part
-from index.records.types import MODALITIES, PART_STAGES, Collection, Item, Modality, Part, Settings, Stage
+from index.records.types import (
+    AWAITS_INSTALL,
+    MODALITIES,
+    PART_STAGES,
+    Collection,
+    Item,
+    Modality,
+    Part,
+    Settings,
+    Stage,
+)
 from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 from index.vectors import Ints
 
@@ -218,21 +228,32 @@ def fail_annotation(db: Connection, key: int, message: str) -> None:
     db.execute("UPDATE queue SET error = ? WHERE key = ?", (message, key))
 
 
+def awaited_installs(db: Connection) -> set[str]:
+    """Returns the messages of the OCR work that waits for something to be installed."""
+    sql = "SELECT DISTINCT error FROM queue INDEXED BY failed_work WHERE error IS NOT NULL AND stage = ? AND instr(error, ?) = 1"
+    return {message for (message,) in db.execute(sql, (Stage.OCR, AWAITS_INSTALL))}
+
+
+def retry_annotation(db: Connection, messages: Iterable[str]) -> None:
+    sql = "UPDATE queue INDEXED BY failed_work SET error = NULL WHERE error IS NOT NULL AND stage = ? AND error = ?"
+    db.executemany(sql, [(Stage.OCR, message) for message in messages])
+
+
 def follow_settings(db: Connection, collection: int, before: Settings, after: Settings) -> list[int]:
     """Queues or unqueues work when OCR or transcription is switched on or off. Returns the items that were unqueued.
 
     Switching on queues every item of that modality, so some of them will turn out to need nothing.
     """
     released: list[int] = []
-    for stage, was_on, is_on in (
-        (Stage.OCR, before.ocr, after.ocr),
-        (Stage.SPEECH, before.transcribe, after.transcribe),
+    for stage, modalities, was_on, is_on in (
+        (Stage.OCR, ("image", "video"), before.ocr, after.ocr),
+        (Stage.SPEECH, ("audio",), before.transcribe, after.transcribe),
     ):
         if is_on and not was_on:
-            sql = """SELECT item, count(*) FROM parts WHERE collection = ? AND modality = ? AND number IS NOT NULL
+            sql = f"""SELECT item, count(*) FROM parts WHERE collection = ? AND modality IN {LISTED} AND number IS NOT NULL
                 AND NOT EXISTS (SELECT 1 FROM queue WHERE queue.item = parts.item AND stage = ?) GROUP BY item"""
-            modality = MODALITIES.index(annotations.MODALITY_OF[stage])
-            _add_annotation(db, collection, stage, db.execute(sql, (collection, modality, stage)).fetchall())
+            codes = listed(map(MODALITIES.index, modalities))
+            _add_annotation(db, collection, stage, db.execute(sql, (collection, codes, stage)).fetchall())
         elif was_on and not is_on:
             sql = "DELETE FROM queue WHERE collection = ? AND stage = ? RETURNING item"
             released += [item for (item,) in db.execute(sql, (collection, stage))]

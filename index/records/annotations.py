@@ -9,6 +9,9 @@ from index.records.types import Annotations, Item, Modality, Part, Settings, Sta
 from index.storage.database import Connection, scalar
 
 MODALITY_OF: dict[Stage, Modality] = {Stage.OCR: "image", Stage.SPEECH: "audio"}
+# Raise this when OCR reads better, and queue the stored pictures and videos in a migration.
+OCR_REVISION = 1
+SCREENS = "screens"  # Stands for all the frames of a video, in place of a position.
 
 
 def position(part: Part) -> str:
@@ -18,6 +21,17 @@ def position(part: Part) -> str:
         ("picture", int(span["picture"])) if "picture" in span else (int(span.get("page", 1)), *box_of(span))
     )
     return ":".join(map(str, (part.medium, *place)))
+
+
+def ocr_place(part: Part) -> str:
+    return SCREENS if part.modality == "video" else position(part)
+
+
+def is_read(found: Annotations, place: str, despite: str = "") -> bool:
+    """Whether today's OCR has read all that is at `place`, or all that it could `despite` that obstacle."""
+    return (
+        found.ocr_revisions.get(place, 0) >= OCR_REVISION and found.obstacles.get(place, despite) == despite
+    )
 
 
 def transcript(item: Item) -> Sequence[TimedText]:
@@ -40,14 +54,19 @@ def lacking(item: Item, settings: Settings, stage: Stage) -> list[Part]:
         return []
     parts = [part for part in item.parts or () if part.modality == MODALITY_OF[stage]]
     if stage is Stage.OCR:
-        unread = [
-            part for part in parts if position(part) not in found.pictures and part.text_source != "user"
-        ]
+        unread = [part for part in parts if not is_read(found, position(part)) and part.text_source != "user"]
+        scenes = [part for part in item.parts or () if part.modality == "video"]
+        if len({part.medium for part in scenes}) == 1 and not is_read(found, SCREENS):
+            unread += _after(scenes, found.watched_s)
         return unread if settings.ocr else []
     is_needless = found.is_heard or is_transcribed_by_user(item) or len({part.medium for part in parts}) > 1
     if is_needless or not settings.transcribe:
         return []
-    return [part for part in parts if (part.span or {}).get("end_s", 0) > found.heard_s] or parts[-1:]
+    return _after(parts, found.heard_s)
+
+
+def _after(parts: list[Part], seconds: float) -> list[Part]:
+    return [part for part in parts if (part.span or {}).get("end_s", 0) > seconds] or parts[-1:]
 
 
 def read(db: Connection, item: int) -> Annotations:

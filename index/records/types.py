@@ -26,6 +26,8 @@ Span = dict[str, int | float]
 BOX = ("left", "top", "right", "bottom")  # The fields of a figure's span, as fractions of its page.
 # The field of `_file` that stores the user's correction of the date. It is shown as `date`, and so can be taken back.
 USER_DATE = "user_date"
+# How the error of OCR's work starts while the work waits for a program or a language to be installed.
+AWAITS_INSTALL = "Some lines seem to be in a script that needs Tesseract."
 
 _DEFAULT_ID = re.compile("[0-9a-f]{64}")
 _FUNNEL_DIMENSIONS = 256
@@ -139,6 +141,15 @@ class Annotations(Struct, frozen=True, omit_defaults=True):
     cues: tuple[TimedText, ...] = ()
     subtitles: tuple[TimedText, ...] = ()  # A recording's subtitles, from the file beside it.
     pictures: dict[str, str] = {}  # What OCR has read at each position, or "".
+    screens: tuple[TimedText, ...] = ()  # What OCR has read in a video's frames.
+    watched_s: float = (
+        0  # The seconds of the video that OCR has read so far, and 0 again once it has read them all.
+    )
+    # The next two are keyed by a picture's position, or by "screens".
+    ocr_revisions: dict[
+        str, int
+    ] = {}  # The revision of OCR that read it. Releases before the first recorded none.
+    obstacles: dict[str, str] = {}  # Why OCR left some of its lines unread.
     speech: tuple[TimedText, ...] = ()
     heard_s: float = 0  # The seconds transcribed so far, until `is_heard` is set.
     is_heard: bool = False

@@ -3,7 +3,7 @@
 import math
 from collections.abc import Generator, Iterable, Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from PIL import Image
@@ -22,6 +22,7 @@ _FRAME_PIXELS = 1920 * 1088
 _MOST_EVEN_FRAMES = 32
 _BYTES_A_PIXEL = 64  # The memory allowed for each pixel of a frame. A decoder holds many frames.
 _LONGEST_GROUP_SECONDS = 12  # Between key frames.
+_SMOOTH_RATE = 20  # From this many frames a second, sampling can skip the frames on which no other depends.
 
 # Changes of scene are detected once a second, on a 32 x 32 copy of the frame.
 _CUT = 28  # A mean difference above this, out of 255, starts a new scene at once.
@@ -103,21 +104,60 @@ def _decoded(source: Any, stream: Any) -> Iterator[Any]:
                 raise
 
 
-def _frames(source: Any, stream: Any, limits: Limits) -> Iterator[tuple[float, float, Any]]:
-    """(time, the video's length so far, frame). The frame is None unless it is the first of its second."""
+def _every_frame(source: Any, stream: Any) -> Iterator[tuple[float, float, Any]]:
+    """(time, the video's length so far, frame)."""
     origin = (source.start_time or 0) / 1e6
-    due = end = 0.0
+    end = 0.0
     for frame in _decoded(source, stream):
         time = end if frame.time is None else max(0.0, frame.time - origin)
         if source.format.name in containers.STREAMS and end and abs(time - end) > _LONGEST_GROUP_SECONDS:
             origin, time = frame.time - end, end  # Recordings that were joined each have their own clock.
         end = max(end, time + float(frame.duration * frame.time_base if frame.duration else 0.04))
+        yield time, end, frame
+
+
+def _frames(source: Any, stream: Any, limits: Limits) -> Iterator[tuple[float, float, Any]]:
+    """As `_every_frame`, but the frame is None unless it is the first of its second."""
+    due = 0.0
+    for time, end, frame in _every_frame(source, stream):
         if time < due:
             yield time, end, None
         else:
             containers.check_length(time, limits)
             due = math.floor(time) + 1
             yield time, end, frame
+
+
+class Sample(NamedTuple):
+    """A frame, and the time for which it is shown."""
+
+    start_s: float
+    end_s: float
+    frame: Any
+    stream: Any
+
+    def grey(self, width: int, height: int) -> Any:
+        return self.frame.to_ndarray(width=width, height=height, format="gray", interpolation="AREA")
+
+    def picture(self) -> Image.Image:
+        return _picture(self.frame, self.stream)
+
+
+def samples(path: Path, limits: Limits, step_s: float) -> Iterator[Sample]:
+    """Yields the first frame of each step, the last frame, and any that is shown for a whole step, as in a screen recording."""
+    with containers.container(path) as source:
+        stream = _stream(source, limits)
+        if (stream.average_rate or 0) >= _SMOOTH_RATE:
+            stream.codec_context.skip_frame = "NONREF"
+        due, last = 0.0, None
+        for time, end, frame in _every_frame(source, stream):
+            containers.check_length(time, limits)
+            if last and (last.start_s >= due or time - last.start_s >= step_s):
+                due = (last.start_s // step_s + 1) * step_s
+                yield last._replace(end_s=time)
+            last = Sample(time, end, frame, stream)
+        if last:
+            yield last
 
 
 def _timed_frames(path: Path, limits: Limits) -> Generator[tuple[float, tuple[Any, Any]], None, None]:

@@ -35,7 +35,9 @@ def printed(lines, size=(900, 500), points=26, step=(0, 44), into=None, at=(60, 
 
 
 def read(recogniser, picture):
-    return recogniser.read(lambda pixels: picture.resize(fitted_size(picture.size, pixels)), is_page=False)
+    return recogniser.read(
+        lambda pixels: picture.resize(fitted_size(picture.size, pixels)), is_page=False
+    ).text
 
 
 @pytest.mark.parametrize("degrees", [0, 4, 90, 180, 270])

@@ -1,0 +1,1 @@
+"""OCR. RapidOCR finds the lines and reads Latin, Chinese and Japanese, and Tesseract reads the other scripts."""

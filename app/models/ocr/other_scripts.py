@@ -1,0 +1,149 @@
+"""Picks out the lines that PP-OCR cannot read, and reads them with Tesseract."""
+
+import re
+import unicodedata
+from collections.abc import Iterable, Sequence
+
+import numpy as np
+
+from app.models.ocr.languages import (
+    CERTAIN,
+    LEGIBLE,
+    PLAUSIBLE,
+    TRUSTED,
+    Choice,
+    calibrated,
+    choose,
+    letter_count,
+    mean_confidence,
+)
+from app.models.ocr.latin_words import with_latin_words
+from app.models.ocr.lines import Line, LineRecogniser
+from app.models.ocr.tesseract import LANGUAGES, Tesseract, TesseractFailed, Word
+
+_RIGHT_TO_LEFT = ("Arabic", "Hebrew")
+_MOST_SCRIPTS = 3  # In one picture.
+_SHORTEST_LINE, _LONG_LINE = 1.5, 6  # In heights of the line.
+_DOUBTFUL_SCORE, _SURE_SCORE = 0.8, 0.95
+_DOUBTFUL_UNREAD, _SURE_UNREAD = 0.25, 0.03
+_LEAST_DOUBTFUL_SHARE = (
+    0.3  # Of a picture's text. Less, with no long line in it, is taken for a logo or a smudge.
+)
+
+
+class OtherScripts:
+    """One picture's lines in other scripts. `read` fills in the attributes."""
+
+    def __init__(self, recogniser: LineRecogniser, tesseract: Tesseract, lines: Sequence[Line]) -> None:
+        self._recogniser, self._tesseract = recogniser, tesseract
+        self.lines = list(lines)  # PP-OCR's. They are read again if the picture proves to be upside down.
+        self.texts: dict[int, str] = {}  # Tesseract's, by the line's number.
+        self.foreign: set[int] = set()  # The lines for which PP-OCR's words are wrong.
+        self.obstacle = ""
+        self.is_upside_down = self.is_right_to_left = False
+
+    def read(self) -> None:
+        hint = _hinted_script(self.lines)
+        for _ in range(_MOST_SCRIPTS):
+            if not (doubtful := self._doubtful(hint)):
+                return
+            try:
+                if not self._read_one_script(doubtful, hint):
+                    break
+            except TesseractFailed as failure:
+                self.obstacle = f"Some lines were left unread, because Tesseract failed. {failure}"
+                break
+            hint = None
+        if self.obstacle:
+            self.foreign |= {n for n, line in enumerate(self.lines) if _may_be(hint, line)}
+
+    def _doubtful(self, hint: str | None) -> list[Line]:
+        """Returns the lines that seem to be in another script, longest first, if they are enough to be worth trying."""
+        found = [
+            line for n, line in enumerate(self.lines) if n not in self.texts and _is_doubtful(line, hint)
+        ]
+        found.sort(key=lambda line: -line.length)
+        is_enough = found and (self._share(found) >= _LEAST_DOUBTFUL_SHARE or found[0].length >= _LONG_LINE)
+        return found if is_enough else []
+
+    def _share(self, lines: Iterable[Line]) -> float:
+        return sum(line.length for line in lines) / sum(line.length for line in self.lines)
+
+    def _read_one_script(self, doubtful: Sequence[Line], hint: str | None) -> bool:
+        """Returns whether any line was read."""
+        choice, tesseract = choose(self._tesseract, doubtful, hint), self._tesseract
+        if choice.confidence < PLAUSIBLE:
+            # Once a script has been read, what is left is more likely its own poor lines than a script that is not installed.
+            self.obstacle = self.obstacle if self.texts else tesseract.lack
+            return False
+        lacks_kindred = not tesseract.languages.issuperset(LANGUAGES[choice.script])
+        if lacks_kindred and choice.confidence < TRUSTED:
+            self.obstacle = tesseract.lack
+            return False
+        if choice.is_turned and not self.texts and self._share(doubtful) > 0.5:
+            self.lines = [self._recogniser.line(np.rot90(line.crop, 2)) for line in self.lines]
+            self.is_upside_down, choice = True, choice._replace(is_turned=False)
+        read = self._words_by_line(choice)
+        for number, words in read.items():
+            text = "".join(" " * (not word.is_joined) + word.text for word in words).strip()
+            # Tesseract writes Thai's vowel "am" as its two strokes.
+            self.texts[number] = unicodedata.normalize("NFC", text).replace("\u0e4d\u0e32", "\u0e33")
+        if self._share(self.lines[n] for n in read) > 0.5:
+            self.is_right_to_left = choice.script in _RIGHT_TO_LEFT
+        if lacks_kindred and mean_confidence([word for words in read.values() for word in words]) < CERTAIN:
+            self.obstacle = tesseract.lack
+        return bool(read)
+
+    def _words_by_line(self, choice: Choice) -> dict[int, list[Word]]:
+        numbers = [
+            n for n, line in enumerate(self.lines) if n not in self.texts and _may_be(choice.script, line)
+        ]
+        pictures = [self.lines[n].picture(choice.is_turned) for n in numbers]
+        found = {}
+        for number, picture, words in zip(
+            numbers, pictures, self._tesseract.read(pictures, choice.language), strict=True
+        ):
+            if is_doubtful := _is_doubtful(self.lines[number], choice.script):
+                self.foreign.add(number)
+            if choice.script != "Vietnamese":
+                is_right_to_left = choice.script in _RIGHT_TO_LEFT
+                words = with_latin_words(self._recogniser, picture, words, is_right_to_left=is_right_to_left)
+            least = LEGIBLE if is_doubtful else PLAUSIBLE
+            if (
+                letter_count(words, choice.script)
+                and calibrated(mean_confidence(words), choice.script) >= least
+            ):
+                found[number] = words
+        return found
+
+
+def _hinted_script(lines: Sequence[Line]) -> str | None:
+    """PP-OCR reads Greek and Vietnamese well enough to show which they are, but leaves out their accented letters."""
+    if any(line.greek_letters >= max(4, len(line.text) / 3) for line in lines):
+        return "Greek"
+    traced = [line for line in lines if line.vietnamese_traces]
+    traces, words = (
+        sum(line.vietnamese_traces for line in traced),
+        sum(len(line.text.split()) for line in traced),
+    )
+    return (
+        "Vietnamese"
+        if traces >= max(1, words / 12)
+        and re.search("[đĐươƯƠâêôăàáìòóùú]", "".join(line.text for line in traced))
+        else None
+    )
+
+
+def _is_doubtful(line: Line, hint: str | None) -> bool:
+    if (hint == "Greek" and line.greek_letters > 1) or (hint == "Vietnamese" and line.vietnamese_traces):
+        return True
+    if line.length < _SHORTEST_LINE:
+        return False
+    return (line.score < _DOUBTFUL_SCORE or line.unread_share > _DOUBTFUL_UNREAD) and line.is_like_print
+
+
+def _may_be(script: str | None, line: Line) -> bool:
+    """Whether a line may hold some of the script, in a picture that is known to have that script."""
+    if script == "Vietnamese":
+        return any(map(str.isalpha, line.text))
+    return line.score < _SURE_SCORE or line.unread_share > _SURE_UNREAD or line.greek_letters > 0
