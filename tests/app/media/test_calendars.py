@@ -207,6 +207,14 @@ def test_a_line_may_be_folded_inside_a_character(tmp_path):
     assert unpacked(tmp_path, "a.vcf", content)[0].text == "Zoë Ångström"
 
 
+def test_namesakes_keep_their_ids_in_any_order(server):
+    both = ["FN:Sam\r\nTEL:111", "FN:Sam\r\nTEL:222"]
+    server.upload("c", "all.vcf", cards(*both).encode(), id="all")
+    before = first_hit(server, "111")["id"]
+    server.upload("c", "all.vcf", cards(*reversed(both)).encode(), id="all")
+    assert first_hit(server, "111")["id"] == before
+
+
 def test_a_person_keeps_the_id_when_the_number_changes(server):
     server.upload("c", "all.vcf", cards("FN:Ada Reed\r\nTEL:111", "FN:Bo Lind").encode(), id="all")
     before = first_hit(server, "111")
