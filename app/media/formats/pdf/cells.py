@@ -405,7 +405,7 @@ def _starts_as_placed(
         if spaces[number] < -0.1:
             starts.append(False)
         elif has_rules:
-            starts.append(is_dated or (is_whole and (loose[number] or sum(ruled) < 2)))
+            starts.append(is_dated or (bool(first) and spaces[number] > 0.7) or (is_whole and (loose[number] or sum(ruled) < 2)))
         elif loose[number] or has_spacing:
             starts.append(loose[number] or is_dated or (is_whole and width > 2))
         elif first and 0 in above:

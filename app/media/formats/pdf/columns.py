@@ -147,11 +147,23 @@ def _splits(lines: list[Line], rules: Rules) -> list[_Split]:
         if key in tried:
             continue
         tried.add(key)
+        if _is_ledger(lines[start:end]):
+            tables.append(split)
+            continue
         for part in _parts(lines, split):
             verdict = _verdict(lines[part.start : part.end], x, rules)
             if verdict != "neither":
                 (chosen if verdict == "columns" else tables).append(part)
     return sorted(chosen)
+
+
+def _is_ledger(lines: list[Line]) -> bool:
+    """Whether the lines are plainly a table of numbers, drawn row by row. Most are, and this is the quickest test."""
+    rows = [line.runs for line in lines if len(line.runs) > 2]
+    if len(rows) < 0.8 * len(lines) or len({run.text for run in rows[0]}) <= len(rows[0]) / 2:
+        return False
+    is_in_turn = all(upper[-1].order < lower[0].order for upper, lower in pairwise(rows))
+    return is_in_turn and sum(any(is_amount(run.text) for run in runs[:0:-1]) for runs in rows) > 0.8 * len(rows)
 
 
 def _drawn_rows(lines: list[Line], x: float) -> list[int]:

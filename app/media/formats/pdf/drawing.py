@@ -2,11 +2,12 @@
 
 import ctypes
 from collections.abc import Iterator
-from itertools import islice, pairwise
+from itertools import islice, pairwise, repeat
 from typing import Any, NamedTuple
 
 from pypdfium2 import PdfMatrix, raw
 
+from app.media.formats.pdf import quick_calls
 from app.media.formats.pdf.geometry import Box, Frame, Rule, Rules
 
 THIN = 2.5  # In points. A thinner shape is a line.
@@ -35,16 +36,14 @@ def shapes_of(page: Any) -> list[Shape]:
 
 
 def _objects(holder: Any, matrix: Any, depth: int) -> Iterator[tuple[Any, int, Any]]:
-    count, get = (
-        (raw.FPDFFormObj_CountObjects, raw.FPDFFormObj_GetObject)
-        if depth
-        else (raw.FPDFPage_CountObjects, raw.FPDFPage_GetObject)
-    )
-    for index in range(count(holder)):
-        kind = raw.FPDFPageObj_GetType(handle := get(holder, index))
-        yield handle, kind, matrix
-        if kind == raw.FPDF_PAGEOBJ_FORM and depth < _DEEPEST_FORM:
-            yield from _objects(handle, _own_matrix(handle, matrix), depth + 1)
+    """Yields the objects that are not text, each with its kind and the matrix of its form."""
+    count = raw.FPDFFormObj_CountObjects(holder) if depth else raw.FPDFPage_CountObjects(holder)
+    get = quick_calls.form_object if depth else quick_calls.page_object
+    for address in map(get, repeat(quick_calls.address(holder)), range(count)):
+        if (kind := quick_calls.object_type(address)) != raw.FPDF_PAGEOBJ_TEXT:
+            yield (handle := ctypes.cast(address, raw.FPDF_PAGEOBJECT)), kind, matrix
+            if kind == raw.FPDF_PAGEOBJ_FORM and depth < _DEEPEST_FORM:
+                yield from _objects(handle, _own_matrix(handle, matrix), depth + 1)
 
 
 def _own_matrix(handle: Any, outer: Any) -> Any:

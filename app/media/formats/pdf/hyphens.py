@@ -2,9 +2,10 @@
 
 import re
 from collections.abc import Collection
+from functools import lru_cache
 
-# The start of a word at a line's end, its hyphen, and the rest of the word.
-_BROKEN = re.compile(r"(?<=\w)([-\u2010\xad])[ \t]*\n[ \t]*(?=(\w[\w-]{0,40}))")
+# A hyphen that ends a line after a word, and the start of the next line.
+_BROKEN = re.compile(r"([-\u2010\xad])(?<=\w.)[ \t]*\n[ \t]*(?=(\w[\w-]{0,40}))")
 _START = re.compile(r"[\w-]{1,40}\Z")
 _COMPOUND = re.compile(r"\b(?=(\w{1,40}-\w{1,40}))")
 # English words that keep their hyphen, and are rarely the mere syllable of another word.
@@ -26,12 +27,11 @@ def compounds(text: str) -> list[str]:
     return [pair for word in text.lower().split() if "-" in word for pair in _COMPOUND.findall(word)]
 
 
-def rejoined(text: str, known: Collection[str], context: str = "") -> str:
+def rejoined(text: str, known: Collection[str], context: str) -> str:
     """Joins each broken word, and so the two lines that it stands on.
 
     `known` has the compounds that the document spells with a hyphen. `context` has the other words of the page.
     """
-    words: set[str] = set()
 
     def joint(broken: re.Match[str]) -> str:
         start = _START.search(text, max(0, broken.start() - 40), broken.start())
@@ -45,8 +45,7 @@ def rejoined(text: str, known: Collection[str], context: str = "") -> str:
         first, second = first.lower(), second.lower()
         if is_new_word or f"{first}-{second}" in known or "\u05d0" <= second[0] <= "\u05ea":
             return broken[1]
-        if not words:
-            words.update(re.findall(r"\w+", re.sub(r"\b\w+[-\u2010\xad]\s*\n\s*\w+", " ", context or text).lower()))
+        words = _whole_words(context)
         if first + second in words or first + second in _ONE_WORD:
             return ""
         are_words = min(len(first), len(second)) > 3 and first in words and second in words
@@ -55,6 +54,13 @@ def rejoined(text: str, known: Collection[str], context: str = "") -> str:
         return broken[1] if are_words or is_compound or first in _FIRST_WORDS or second in _LAST_WORDS else ""
 
     return _BROKEN.sub(joint, text)
+
+
+@lru_cache(maxsize=1)
+def _whole_words(text: str) -> set[str]:
+    """Returns a page's words, without the halves of its broken words."""
+    words = _BROKEN.sub("_", text).lower().split()
+    return {word.strip(".,;:!?()[]\"“”'‘’") for word in set(words)}
 
 
 def unfinished_word(text: str) -> str:

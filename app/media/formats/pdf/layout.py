@@ -12,10 +12,11 @@ from typing import Any, NamedTuple
 from app.media import pipe_tables
 from app.media.formats.pdf import columns, forms, hyphens, margins, tables
 from app.media.formats.pdf.cells import Table
-from app.media.formats.pdf.characters import SLANTED, Characters, Found
+from app.media.formats.pdf.characters import SLANTED, Characters
 from app.media.formats.pdf.drawing import Shape, rules_of
 from app.media.formats.pdf.geometry import RIGHT_TO_LEFT, Frame, Line, Rules, Run, are_level, gap, lines_of, runs_of
 from app.media.formats.pdf.gibberish import is_gibberish
+from app.media.formats.pdf.runs import Found, runs_in
 
 Block = str | Table
 
@@ -45,7 +46,7 @@ def text_of(page: Any, number: int, shapes: list[Shape], earlier: Earlier | None
     earlier = earlier or Earlier([], [], None, "")
     with closing(page.get_textpage()) as text_page:
         characters = Characters(text_page)
-        found, drawn = characters.runs(), _cleaned(characters.text)
+        found, drawn = runs_in(characters), _cleaned(characters.text)
     found = [each for each in found if each.run.text]
     legible = _legible(found)
     fields, notes = forms.fields_and_notes(page, shapes)
@@ -74,7 +75,7 @@ def text_of(page: Any, number: int, shapes: list[Shape], earlier: Earlier | None
     texts = [_written(head, "", known, drawn), _written(body, start, known, drawn), _written([*others, *slanted], "", known, drawn)]
     text = re.sub("\n{3,}", "\n\n", "\n".join(filter(None, texts)))
     # If the page was drawn in the order of reading, its own white space is kept, which shows its paragraphs.
-    if "|" not in text and (plain := hyphens.rejoined(drawn, known)).split() == text.split():
+    if "|" not in text and (plain := hyphens.rejoined(drawn, known, drawn)).split() == text.split():
         text = plain
     text = _cleaned("\n".join([text, *notes])).strip()
     last_table = next((block for block in body[:-4:-1] if isinstance(block, Table)), None)
@@ -91,20 +92,21 @@ def _legible(found: list[Found]) -> list[Found]:
     """Leaves out the text in fonts that give gibberish, if there is enough of it to need OCR."""
     fonts: dict[int, list[Found]] = defaultdict(list)
     for each in found:
-        fonts[each.font].append(each)
+        fonts[each.style.font].append(each)
     texts = {font: " ".join(each.run.text for each in runs) for font, runs in fonts.items()}
-    unmapped = {font for font, runs in fonts.items() if sum(each.is_unmapped for each in runs) > len(runs) / 2}
+    unmapped = {font for font, runs in fonts.items() if sum(each.style.is_unmapped for each in runs) > len(runs) / 2}
     bad = {font for font, text in texts.items() if is_gibberish(text, font in unmapped)}
     size = sum(len(texts[font]) for font in bad)
     if size <= min(_GIBBERISH_CHARACTERS, _GIBBERISH_SHARE * sum(map(len, texts.values()))):
         return found
     # A heading in another font with no map is too short to judge.
-    return [each for each in found if each.font not in bad | unmapped]
+    return [each for each in found if each.style.font not in bad | unmapped]
 
 
 def _reads_from_right(runs: list[Run]) -> bool:
     text = "".join(run.text for run in runs)
-    return not text.isascii() and 2 * len(RIGHT_TO_LEFT.findall(text)) > sum(map(str.isalpha, text))
+    count = len(RIGHT_TO_LEFT.findall(text))
+    return count > 0 and 2 * count > sum(map(str.isalpha, text))
 
 
 def _blocks(lines: list[Line], rules: Rules, above: Table | None) -> list[Line | Table]:
