@@ -4,10 +4,10 @@ import re
 from collections.abc import Iterable, Iterator, Sequence
 from typing import NamedTuple
 
-_RULE = r"[ \t]*\|?[ \t]*:?-+:?[ \t]*(?:\|[ \t]*:?-+:?[ \t]*)*\|?[ \t]*"
+_RULE = r"[ \t]*+\|?[ \t]*+:?-++:?[ \t]*+(?:\|[ \t]*+:?-++:?[ \t]*+)*\|?[ \t]*+"
 # A header line, the rule of dashes below it, and the rows up to the first line that has no bar.
 _TABLE = re.compile(
-    rf"^(?P<header>(?=[^\n]*\|)[^\n]*\n(?=[^\n]*\|)(?>{_RULE})\n)(?>(?=[^\n]*\|)[^\n]*\n?)++", re.M
+    rf"^(?P<header>(?=[^\n]*\|)[^\n]*\n(?=[^\n]*\|)(?>{_RULE})\n)(?>(?:(?=[^\n]*\|)[^\n]*+\n?)+)", re.M
 )
 
 

@@ -16,8 +16,8 @@ from app.runtime.limits import Limits
 from index.errors import InvalidInput
 
 _OLD_VERSIONS = ("1.0", "2.1")
-_LINE = re.compile(r'((?:([\w-]+)\.)?([\w-]+)(;(?:[^":]++|"[^"]*+"|")*+)?):(.*)', re.DOTALL)
-_PARAMETER = re.compile(r';(?:([\w-]+)=)?((?:[^";]++|"[^"]*+"|")*+)')
+_LINE = re.compile(r'((?:([\w-]+)\.)?([\w-]+)(;(?>(?:[^":]++|"[^"]*+"|")*))?):(.*)', re.DOTALL)
+_PARAMETER = re.compile(r';(?:([\w-]+)=)?((?>(?:[^";]++|"[^"]*+"|")*))')
 _QUOTED_PRINTABLE = re.compile(rb"(?i)[^:]*[;=]QUOTED-PRINTABLE")
 _CHARSET = re.compile(rb'(?i)([^:]*?;CHARSET=)"?([\w-]+)"?')
 _DEEPEST = 16
@@ -42,7 +42,9 @@ class Line:
 
     def parts(self, separators: str = ";") -> list[str]:
         """Splits a value such as a name or an address. Empty parts are kept."""
-        found = re.findall(rf"((?:\\.?|[^\\{separators}])*+)(?:[{separators}]|$)", self._decoded(), re.DOTALL)
+        found = re.findall(
+            rf"((?>(?:\\.?|[^\\{separators}]++)*))(?:[{separators}]|$)", self._decoded(), re.DOTALL
+        )
         return [self._unescaped(part) for part in found]
 
     def _decoded(self) -> str:
