@@ -239,7 +239,8 @@ class Annotator:
             if item.annotations.obstacles:  # Installing something would not help.
                 yield lambda found: structs.replace(found, obstacles={})
         elif stage is Stage.OCR:
-            yield from recognition.of_pictures(parts)
+            with closing(recognition):
+                yield from recognition.of_pictures(parts)
         else:
             yield from recognition.of_speech(parts[0], collection.settings.language)
 

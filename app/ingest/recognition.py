@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property, partial
 from pathlib import Path
 
@@ -11,6 +11,7 @@ from PIL import Image
 
 from app.ingest.screen_words import ScreenWords
 from app.media import formats, thumbnails
+from app.media.reader import Decoder
 from app.models.ocr.tesseract import Reading
 from app.models.recogniser import Recogniser
 from app.service import Service
@@ -27,6 +28,8 @@ class Recognition:
     recogniser: Recogniser
     item: Item
     copies: Sequence[Annotations]  # Those of the items that have the same bytes.
+    # A document is opened once for all its figures.
+    _decoder: Decoder | None = field(default=None, init=False)
 
     def of_speech(self, window: Part, language: str | None) -> Iterator[Finding]:
         if heard := next((copy for copy in self.copies if copy.is_heard), None):
@@ -57,6 +60,10 @@ class Recognition:
             else:
                 yield from self._watch(part)
 
+    def close(self) -> None:
+        if self._decoder:
+            self._decoder.close()
+
     def _medium(self, part: Part) -> Medium:
         return self.item.origin.media[part.medium or 0]
 
@@ -68,7 +75,7 @@ class Recognition:
         is_page = not is_figure(part.span) and (
             self._medium(part).modality == "text" or "page" in (part.span or ())
         )
-        text, obstacle = self.recogniser.read(partial(self._picture, self._path(part), part), is_page=is_page)
+        text, obstacle = self.recogniser.read(self._picture(part), is_page=is_page)
         if part.text_source:
             own = (
                 self._page_texts.get((part.span or {}).get("page", 1))
@@ -89,13 +96,13 @@ class Recognition:
         pages = (each for each in sections if each.modality == "image" and not is_figure(each.span))
         return {(page.span or {}).get("page", 1): page.text for page in pages}
 
-    def _picture(self, path: Path, part: Part, pixels: int) -> Image.Image:
-        limits = self.service.limits
-        if is_figure(part.span):
-            return thumbnails.shrunk(
-                thumbnails.figure(path, self._medium(part).type, limits, part.span), pixels
-            )
-        return thumbnails.preview(path, limits, pixels, int((part.span or {}).get("page", 1)))
+    def _picture(self, part: Part) -> Callable[[int], Image.Image]:
+        """Returns a function that gives the part's picture in at most so many pixels."""
+        path, limits = self._path(part), self.service.limits
+        if not is_figure(part.span):
+            return partial(thumbnails.preview, path, limits, page=int((part.span or {}).get("page", 1)))
+        self._decoder = self._decoder or formats.decoder(path, self._medium(part).type, limits)
+        return partial(thumbnails.shrunk, self._decoder.picture(part.span))
 
     def _watch(self, scene: Part) -> Iterator[Finding]:
         own = self.item.annotations

@@ -23,16 +23,12 @@ def shrunk(picture: Image.Image, pixels: int) -> Image.Image:
     return picture.resize(fitted_size(picture.size, pixels))
 
 
-def figure(path: Path, media_type: str, limits: Limits, span: Span | None) -> Image.Image:
-    with closing(formats.decoder(path, media_type, limits)) as decoder:
-        return decoder.picture(span)
-
-
 def thumbnail(path: Path, media_type: str, limits: Limits, pixels: int, span: Span) -> bytes:
     """Returns a JPEG of the picture, page, figure or frame at `span`. Only a numbered picture needs `media_type`."""
     box = box_of(span)
     if "picture" in span:
-        picture = figure(path, media_type, limits, span)
+        with closing(formats.decoder(path, media_type, limits)) as decoder:
+            picture = decoder.picture(span)
     else:
         picture = preview(
             path, limits, LARGE if box else pixels, int(span.get("page", 1)), span.get("start_s", 0)

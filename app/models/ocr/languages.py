@@ -38,6 +38,7 @@ _TELLING_LETTERS = {
     "mar": "ळ|आहे|च्या",
 }
 _BONUS, _MOST_BONUSES, _HINT_BONUS = 5, 3, 15
+_FEWEST_LETTERS = {"Vietnamese": 1, "Hangul": 2}
 _SCRIPT_SAMPLES, _LANGUAGE_SAMPLES = 2, 4
 _LONGEST_SAMPLE = 20  # In heights of the line.
 
@@ -111,5 +112,5 @@ def letter_count(words: Sequence[Word], script: str) -> int:
 def _confidence(lines: Sequence[Sequence[Word]], script: str) -> float:
     """How well the lines read in a script. Every language reads numbers, so only words with letters count."""
     words = [word for line in lines for word in line if any(map(str.isalpha, word.text))]
-    has_letters = letter_count(words, script) >= (1 if script == "Vietnamese" else 3)
+    has_letters = letter_count(words, script) >= _FEWEST_LETTERS.get(script, 3)
     return calibrated(mean_confidence(words), script) if has_letters else 0

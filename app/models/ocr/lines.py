@@ -21,6 +21,8 @@ _LEAST_SEPARATION, _LEAST_CONTRAST = 0.7, 40
 _SHORT_LINE, _LEAST_SEPARATION_IF_SHORT = 4, 0.79  # A short line is more easily mimicked.
 
 _GREEK = re.compile("[\u0391-\u03c9]")
+# A word in capitals, of which those that look like Latin ones are read as Latin.
+_GREEK_CAPITALS = re.compile(r"\b(?=[A-Z]*[\u0391-\u03a9])[ABEHIKMNOPTXYZ\u0391-\u03a9]{5,}\b")
 # The model leaves out most of Vietnamese's vowels, and is confident all the same. These are the traces that remain.
 _VIETNAMESE = re.compile(
     r"[ươƯƠẠồ]|\b(?:đ(?:[cnt]|ng|nh|[âêôăáàóúã]\w*)?|(?:kh|nh|ng|th|tr|ph|ch|[bcdghlmnstv])(?:ng|nh)|không|và|ngày|nhà)\b",
@@ -94,6 +96,11 @@ class Line:
     @property
     def greek_letters(self) -> int:
         return len(_GREEK.findall(self.text))
+
+    @property
+    def is_greek(self) -> bool:
+        """Whether it has more Greek than a formula has."""
+        return self.greek_letters >= max(4, len(self.text) / 3) or bool(_GREEK_CAPITALS.search(self.text))
 
     @property
     def vietnamese_traces(self) -> int:

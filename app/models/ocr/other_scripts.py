@@ -22,8 +22,10 @@ from app.models.ocr.lines import Line, LineRecogniser
 from app.models.ocr.tesseract import LANGUAGES, Tesseract, TesseractFailed, Word
 
 _RIGHT_TO_LEFT = ("Arabic", "Hebrew")
+# PP-OCR confidently reads these capitals of Cyrillic and Greek as Latin.
+_LOOKALIKE_CAPITALS = re.compile(r"(?=.*[A-Z]{4})[ABCEHIKMNOPTXYZ\W\d]+")
 _MOST_SCRIPTS = 3  # In one picture.
-_SHORTEST_LINE, _LONG_LINE = 1.5, 6  # In heights of the line.
+_SHORTEST_LINE, _LONG_LINE = 1.3, 6  # In heights of the line.
 _DOUBTFUL_SCORE, _SURE_SCORE = 0.8, 0.95
 _DOUBTFUL_UNREAD, _SURE_UNREAD = 0.25, 0.03
 _LEAST_DOUBTFUL_SHARE = (
@@ -55,7 +57,13 @@ class OtherScripts:
                 break
             hint = None
         if self.obstacle:
-            self.foreign |= {n for n, line in enumerate(self.lines) if _may_be(hint, line)}
+            # Where most lines are PP-OCR's own, a line that it is a little unsure of is more likely faint than foreign.
+            is_mostly = self._share(doubtful) > 0.5
+            self.foreign |= {
+                n
+                for n, line in enumerate(self.lines)
+                if line in doubtful or (is_mostly and _may_be(hint, line))
+            }
 
     def _doubtful(self, hint: str | None) -> list[Line]:
         """Returns the lines that seem to be in another script, longest first, if they are enough to be worth trying."""
@@ -99,10 +107,16 @@ class OtherScripts:
             n for n, line in enumerate(self.lines) if n not in self.texts and _may_be(choice.script, line)
         ]
         pictures = [self.lines[n].picture(choice.is_turned) for n in numbers]
+        read = self._tesseract.read(pictures, choice.language)
+        # Tesseract now and then fails to find the line in its picture, above all among Arabic's dots.
+        poor = [
+            n for n, words in enumerate(read) if calibrated(mean_confidence(words), choice.script) < PLAUSIBLE
+        ]
+        again = self._tesseract.read([pictures[n] for n in poor], choice.language, is_raw=True)
+        for n, words in zip(poor, again, strict=True):
+            read[n] = max(read[n], words, key=mean_confidence)
         found = {}
-        for number, picture, words in zip(
-            numbers, pictures, self._tesseract.read(pictures, choice.language), strict=True
-        ):
+        for number, picture, words in zip(numbers, pictures, read, strict=True):
             if is_doubtful := _is_doubtful(self.lines[number], choice.script):
                 self.foreign.add(number)
             if choice.script != "Vietnamese":
@@ -119,7 +133,7 @@ class OtherScripts:
 
 def _hinted_script(lines: Sequence[Line]) -> str | None:
     """PP-OCR reads Greek and Vietnamese well enough to show which they are, but leaves out their accented letters."""
-    if any(line.greek_letters >= max(4, len(line.text) / 3) for line in lines):
+    if any(line.is_greek for line in lines):
         return "Greek"
     traced = [line for line in lines if line.vietnamese_traces]
     traces, words = (
@@ -135,7 +149,7 @@ def _hinted_script(lines: Sequence[Line]) -> str | None:
 
 
 def _is_doubtful(line: Line, hint: str | None) -> bool:
-    if (hint == "Greek" and line.greek_letters > 1) or (hint == "Vietnamese" and line.vietnamese_traces):
+    if (hint == "Greek" and line.greek_letters > 0) or (hint == "Vietnamese" and line.vietnamese_traces):
         return True
     if line.length < _SHORTEST_LINE:
         return False
@@ -146,4 +160,6 @@ def _may_be(script: str | None, line: Line) -> bool:
     """Whether a line may hold some of the script, in a picture that is known to have that script."""
     if script == "Vietnamese":
         return any(map(str.isalpha, line.text))
+    if script in ("Cyrillic", "Greek") and _LOOKALIKE_CAPITALS.fullmatch(line.text):
+        return True
     return line.score < _SURE_SCORE or line.unread_share > _SURE_UNREAD or line.greek_letters > 0

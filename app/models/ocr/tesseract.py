@@ -78,15 +78,18 @@ class Tesseract(NamedTuple):
             else ""
         )
 
-    def read(self, lines: Sequence[Image.Image], language: str) -> list[list[Word]]:
-        """Returns the words of each picture, which must show one line of dark text."""
+    def read(self, lines: Sequence[Image.Image], language: str, *, is_raw: bool = False) -> list[list[Word]]:
+        """Returns the words of each picture, which must show one line of dark text.
+
+        With `is_raw`, Tesseract takes the whole picture for the line, instead of looking for the line in it.
+        """
         if not lines:
             return []
         tiff = io.BytesIO()
         lines[0].save(tiff, "TIFF", save_all=True, append_images=lines[1:])
         settings = ("tessedit_create_tsv=1", "tessedit_create_txt=1", "tessedit_do_invert=0")
         command = [self.program, "-", "-", "-l", language]
-        command += ["--psm", "7", *(each for one in settings for each in ("-c", one))]
+        command += ["--psm", "13" if is_raw else "7", *(each for one in settings for each in ("-c", one))]
         # Tesseract's threads spin while they wait, which only slows it down.
         environment = (
             os.environ | {"OMP_THREAD_LIMIT": "1"} | ({"TESSDATA_PREFIX": self.folder} if self.folder else {})

@@ -1,6 +1,9 @@
 """OCR of pictures inside documents and of a video's screens, and reading again. The recogniser is a fake."""
 
 import io
+import sqlite3
+from contextlib import closing
+from pathlib import Path
 
 import pptx
 import pytest
@@ -11,6 +14,7 @@ from app.ingest.screen_words import ScreenWords
 from index.records import annotations
 from index.records.types import AWAITS_INSTALL, TimedText
 from tests import documents, files
+from tests.fakes import FakeRecogniser
 from tests.servers import eventually
 
 PHOTOS = [files.photo(name, (400, 300)) for name in ("cat.jpg", "coffee.jpg")]
@@ -140,3 +144,19 @@ def test_a_later_revision_replaces_the_words_but_not_a_correction(server, monkey
             [printed or None, "Signed by the landlord"],
             embedded,
         )
+
+
+def test_an_upgrade_reads_stored_pictures_and_videos_again(start_server):
+    server = start_server()
+    server.upload("c", "a.jpg", PHOTO)
+    server.upload("c", "b.mp4", files.clip("mp4", PHOTOS))
+    server.idle("c")
+    server.stop()
+    with closing(sqlite3.connect(server.data / "crossfind.db")) as db:
+        db.execute("UPDATE annotations SET words = json_remove(words, '$.ocr_revisions')")
+        db.executescript((Path(__file__).parents[3] / "migrations/016_ocr_again.sql").read_text())
+    recogniser = FakeRecogniser()
+    recogniser.printed, recogniser.shown = "Платформа", [TimedText(1, 2, "Платформа")]
+    server = start_server(recogniser=recogniser)
+    server.idle("c")
+    assert len(hits(server, "Платформа")) == 2
