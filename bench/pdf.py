@@ -20,12 +20,16 @@ _PASSAGE_CHARACTERS = PART_TOKENS  # No passage of this length has too many toke
 _ROUNDS = 3
 
 
-def _cpu_seconds(work: Callable[[], object], process: psutil.Process, apart: psutil.Process | None = None) -> float:
+def _cpu_seconds(
+    work: Callable[[], object], process: psutil.Process, apart: psutil.Process | None = None
+) -> float:
     """The CPU time of `process` and its children, except `apart`. Unlike the clock, it leaves out a machine's other work."""
 
     def used() -> float:
         others = {apart, *apart.children(recursive=True)} if apart else set()
-        return sum(sum(each.cpu_times()[:2]) for each in {process, *process.children(recursive=True)} - others)
+        return sum(
+            sum(each.cpu_times()[:2]) for each in {process, *process.children(recursive=True)} - others
+        )
 
     start = used()
     work()
@@ -44,9 +48,14 @@ def measure(path: Path, pages: int, client: Client, server: psutil.Process) -> l
     passages = [text[start : start + size] for text in texts for start in range(0, len(text), size)]
     client.connect()
     start = time.perf_counter()
-    embedding = _cpu_seconds(lambda: usage.update(client.call("/v1/embeddings", {"input": passages})["usage"]), server)
+    embedding = _cpu_seconds(
+        lambda: usage.update(client.call("/v1/embeddings", {"input": passages})["usage"]), server
+    )
     embedding = min(embedding / cores(), time.perf_counter() - start)
-    each = [f"{usage['total_tokens'] / len(texts):,.0f}", *(milliseconds(s / len(texts)) for s in (reading, embedding))]
+    each = [
+        f"{usage['total_tokens'] / len(texts):,.0f}",
+        *(milliseconds(s / len(texts)) for s in (reading, embedding)),
+    ]
     return [path.name, *each, f"1/{embedding / reading:.0f}"]
 
 

@@ -72,7 +72,9 @@ class Characters:
     def _correct(self, text_page: Any) -> None:
         for accent in _ACCENT.finditer(self.indexed):
             self._place_accent(text_page, accent.start())
-        for pair in _ALEF_LAM.finditer(self.indexed):  # The two letters of this ligature come in the wrong order.
+        for pair in _ALEF_LAM.finditer(
+            self.indexed
+        ):  # The two letters of this ligature come in the wrong order.
             if text_page.get_charbox(at := pair.start()) == text_page.get_charbox(at + 1):
                 self._changes |= {at: pair[0][::-1], at + 1: ""}
         for box in _BOX.finditer(self.indexed):
@@ -112,7 +114,14 @@ class Characters:
         """Returns the characters' boxes. Each is as wide as the character's advance, and as high as its font."""
         edges = (ctypes.c_float * (4 * len(indices)))()
         start = ctypes.addressof(edges)
-        list(map(quick_calls.loose_box, repeat(self._page), indices, range(start, start + ctypes.sizeof(edges), 16)))
+        list(
+            map(
+                quick_calls.loose_box,
+                repeat(self._page),
+                indices,
+                range(start, start + ctypes.sizeof(edges), 16),
+            )
+        )
         values: list[Any] = edges[:]
         return list(zip(values[0::4], values[3::4], values[2::4], values[1::4], strict=True))
 
@@ -134,12 +143,16 @@ class Characters:
         quick_calls.matrix(page, index, ctypes.addressof(matrix))
         quick_calls.origin(page, index, ctypes.addressof(x), ctypes.addressof(y))
         size = abs(quick_calls.font_size(page, index)) * math.hypot(matrix.c, matrix.d)
-        return Style(x.value, y.value, size, font, self._is_bold[font], quick_calls.has_map_error(page, index) == 1)
+        return Style(
+            x.value, y.value, size, font, self._is_bold[font], quick_calls.has_map_error(page, index) == 1
+        )
 
     def _font(self, index: int) -> int:
         return quick_calls.object_font(quick_calls.text_object(self._page, index)) or 0
 
 
 def _font_name(font: int) -> str:
-    raw.FPDFFont_GetBaseFontName(ctypes.cast(font, raw.FPDF_FONT), name := ctypes.create_string_buffer(256), len(name))
+    raw.FPDFFont_GetBaseFontName(
+        ctypes.cast(font, raw.FPDF_FONT), name := ctypes.create_string_buffer(256), len(name)
+    )
     return name.value.decode("latin-1")

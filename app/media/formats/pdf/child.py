@@ -91,14 +91,16 @@ def attachment(path: Path, number: int, index: int) -> bytes:
         found, size = next(islice(attachments, index, None)), ctypes.c_ulong()
         if not raw.FPDFAttachment_GetFile(found, None, 0, size):
             raise InvalidInput("The PDF names this file, but does not hold it.")
-        raw.FPDFAttachment_GetFile(found, content := ctypes.create_string_buffer(size.value), size.value, size)
+        raw.FPDFAttachment_GetFile(
+            found, content := ctypes.create_string_buffer(size.value), size.value, size
+        )
         return content.raw
 
 
 def may_have_attachments(path: Path) -> bool:
     """Searches the file's bytes, which takes far less time than loading each page to see its annotations.
 
-    The dictionary of an embedded file's stream is never compressed or encrypted.
+    The dictionary of an embedded file's stream is never compressed or encrypted, and has its type or its parameters.
     """
     with _document(path) as document, checked(path) as file:
         if document.count_attachments():
@@ -106,7 +108,7 @@ def may_have_attachments(path: Path) -> bool:
         held = b""
         while block := file.read(1 << 20):
             held = held[-20:] + block
-            if b"/EmbeddedFile" in held or b"/FileAttachment" in held:
+            if any(key in held for key in (b"/EmbeddedFile", b"/Params", b"/FileAttachment")):
                 return True
     return False
 

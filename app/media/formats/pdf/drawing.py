@@ -2,6 +2,7 @@
 
 import ctypes
 from collections.abc import Iterator
+from heapq import nlargest
 from itertools import islice, pairwise, repeat
 from typing import Any, NamedTuple
 
@@ -13,6 +14,7 @@ from app.media.formats.pdf.geometry import Box, Frame, Rule, Rules
 THIN = 2.5  # In points. A thinner shape is a line.
 _MOST_OBJECTS, _MOST_SEGMENTS, _DEEPEST_FORM = 20_000, 20_000, 15
 _SHORTEST_RULE = 6
+_MOST_WALLS = 500  # Each line of text is compared with all the lines that run down the page.
 _MOST_BOXES = 400  # More small shapes than this are the points of a chart.
 
 
@@ -28,7 +30,9 @@ class Shape(NamedTuple):
 def shapes_of(page: Any) -> list[Shape]:
     shapes, edges = [], [ctypes.c_float() for _ in range(4)]
     for handle, kind, matrix in islice(_objects(page.raw, None, 0), _MOST_OBJECTS):
-        if kind in (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH) and raw.FPDFPageObj_GetBounds(handle, *edges):
+        if kind in (raw.FPDF_PAGEOBJ_IMAGE, raw.FPDF_PAGEOBJ_PATH) and raw.FPDFPageObj_GetBounds(
+            handle, *edges
+        ):
             box = edges[0].value, edges[1].value, edges[2].value, edges[3].value
             box = box if matrix is None else matrix.on_rect(*box)
             shapes.append(Shape(kind == raw.FPDF_PAGEOBJ_IMAGE, box, handle, matrix))
@@ -74,11 +78,17 @@ def rules_of(shapes: list[Shape], frame: Frame) -> Rules:
     outer = None
     for band in bands:
         # Word shades a cell, and then each line of text in it.
-        is_inside = outer and band[0] >= outer[0] and band[2] <= outer[2] and outer[1] <= band[1] <= band[3] <= outer[3]
+        is_inside = (
+            outer
+            and band[0] >= outer[0]
+            and band[2] <= outer[2]
+            and outer[1] <= band[1] <= band[3] <= outer[3]
+        )
         if not (outer and is_inside and outer[3] - outer[1] < 200):
             outer = band
             across += [Rule(round(y), band[0], band[2]) for y in band[1::2]]
-    return Rules(_merged(across), _merged(down))
+    longest = nlargest(_MOST_WALLS, _merged(down), key=lambda rule: rule.end - rule.start)
+    return Rules(_merged(across), sorted(longest))
 
 
 def drawn_boxes(shapes: list[Shape]) -> list[tuple[Box, bool]]:
@@ -86,7 +96,11 @@ def drawn_boxes(shapes: list[Shape]) -> list[tuple[Box, bool]]:
 
     They are told from other small shapes by a tick, a cross or a dot in at least one of them.
     """
-    small = [shape for shape in shapes if not shape.is_image and 2 < min(_sides(shape.box)) <= max(_sides(shape.box)) < 20]
+    small = [
+        shape
+        for shape in shapes
+        if not shape.is_image and 2 < min(_sides(shape.box)) <= max(_sides(shape.box)) < 20
+    ]
     if not 1 < len(small) < _MOST_BOXES:
         return []
     ticks, squares = [], []

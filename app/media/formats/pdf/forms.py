@@ -56,13 +56,16 @@ def _field(form: Any, widget: Any) -> Field:
         name = name or string(raw.FPDFAnnot_GetFormFieldName, form, widget)
         choice = string(raw.FPDFAnnot_GetFormFieldExportValue, form, widget)
         is_ticked = raw.FPDFAnnot_IsChecked(form, widget) or (
-            not state and string(raw.FPDFAnnot_GetFormFieldValue, form, widget) not in ("", "Off")
+            not state
+            and string(raw.FPDFAnnot_GetFormFieldValue, form, widget) not in ("", "Off")
             and kind == raw.FPDF_FORMFIELD_CHECKBOX
         )
         name = f"{name}: {choice}" if kind == raw.FPDF_FORMFIELD_RADIOBUTTON else name
         return Field(box, TICKED if is_ticked else EMPTY, name)
     if kind < 0 and state:  # A box that the document's form does not list.
-        return Field(box, EMPTY if state == "Off" else TICKED, string(raw.FPDFAnnot_GetStringValue, widget, b"T"))
+        return Field(
+            box, EMPTY if state == "Off" else TICKED, string(raw.FPDFAnnot_GetStringValue, widget, b"T")
+        )
     if kind < 0:
         return Field(box, string(raw.FPDFAnnot_GetStringValue, widget, b"V").strip())
     value = string(raw.FPDFAnnot_GetFormFieldValue, form, widget)
@@ -85,16 +88,24 @@ def filled_in(runs: list[Run], fields: list[Field], frame: Frame) -> list[Run]:
     printed, placed = list(runs), list[Run]()
     for number, field in enumerate(fields):
         left, top, right, bottom = frame.box(field.box)
-        bottom = min(bottom, top + 2.4 * _FIELD_SIZE)  # The label of a tall field stands beside its first line.
+        bottom = min(
+            bottom, top + 2.4 * _FIELD_SIZE
+        )  # The label of a tall field stands beside its first line.
         is_box = field.text in (TICKED, EMPTY)
         level = [run for run in printed if top - 1 < run.middle < bottom + 1] if number < _MOST_PLACED else []
         # A box's label usually follows it.
-        label = min(level, key=lambda run: max(run.left - right, (left - run.right) * (1 + 9 * is_box), 0), default=None)
+        label = min(
+            level,
+            key=lambda run: max(run.left - right, (left - run.right) * (1 + 9 * is_box), 0),
+            default=None,
+        )
         if label is None:
             if field.name or not is_box:
                 text = f"{field.text} {field.name}".strip()
                 right = min(right, left + 0.5 * _FIELD_SIZE * len(text))
-                placed.append(Run([(left, right, text)], (top + bottom) / 2 + 0.3 * _FIELD_SIZE, _FIELD_SIZE, -1))
+                placed.append(
+                    Run([(left, right, text)], (top + bottom) / 2 + 0.3 * _FIELD_SIZE, _FIELD_SIZE, -1)
+                )
             continue
         right = right if is_box else min(right, left + 0.5 * label.size * len(field.text))
         run = Run([(left, right, field.text)], label.baseline, label.size, label.order)

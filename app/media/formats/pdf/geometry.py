@@ -17,7 +17,8 @@ Word = tuple[float, float, str]  # Its left, its right, and its text with the sp
 WIDE_GAP = 0.75  # As a multiple of the type size. A wider gap between two words is no ordinary space.
 RIGHT_TO_LEFT = re.compile("[\u05d0-\u05f2\u0620-\u064a\u066e-\u06d3\u0710-\u07b1\ufb1d-\ufdff\ufe70-\ufefc]")
 CJK = re.compile("[\u2e80-\u9fff\uf900-\ufaff\ufe10-\ufe4f\uff00-\uffef]")
-BULLET = r"[^\w\s$€£¥(\[\"“'‘]|o|\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)]|\[\w{1,8}\]"
+# A list's bullet, or its number or letter.
+BULLET = re.compile(r"[^\w\s$€£¥(\[\"“'‘]|o|\(?(?:\d{1,3}|[a-zA-Z]|[ivx]{1,4})[.)]|\[\w{1,8}\]")
 _CURRENCY = r"(?:[A-Z]{0,2}[$€£¥₹₪₽₩]|[A-Z]{3}|kr\.?|zł|Kč)"
 _AMOUNT = re.compile(
     rf"[-+−–(<>~]? ?{_CURRENCY}? ?[-+−–(]?[.,]?\d[\d.,'’ \xa0\u202f]*(?:%|[-+)*]|{_CURRENCY}| ?[CD][Rr]?|[SH]| )*"
@@ -73,9 +74,9 @@ class Run:
         """Whether it has enough words to be a line of prose."""
         if self._is_long is None:
             text = self.text
-            self._is_long = (len(text) >= 18 and len(_WORD.findall(text, 0, 120)) >= 3 + (len(text) < 24)) or (
-                len(text) >= 10 and not text.isascii() and len(_UNSPACED.findall(text)) >= 10
-            )
+            self._is_long = (
+                len(text) >= 18 and len(_WORD.findall(text, 0, 120)) >= 3 + (len(text) < 24)
+            ) or (len(text) >= 10 and not text.isascii() and len(_UNSPACED.findall(text)) >= 10)
         return self._is_long
 
     def mirrored(self) -> "Run":
@@ -146,7 +147,9 @@ def _in_order(runs: list[Run]) -> list[Run]:
     """Sorts a line's runs. Text that is printed twice, to look bold or to cast a shadow, is kept once."""
     runs.sort(key=attrgetter("left"))
     pairs = pairwise(runs)
-    return runs[:1] + [run for last, run in pairs if run.left - last.left > 0.2 * run.size or run.text != last.text]
+    return runs[:1] + [
+        run for last, run in pairs if run.left - last.left > 0.2 * run.size or run.text != last.text
+    ]
 
 
 def are_level(one: Run, other: Run) -> bool:

@@ -15,9 +15,9 @@ _LETTERS = re.compile("[A-Za-zÀ-ÿ]+")
 _SOUND = re.compile(
     r"\W{0,3}(?:(?:[A-ZÀ-Þ]?[a-zß-ÿ\x0b-\x1f]+|[A-ZÀ-Þ]+|\d+)(?:[-.,:/'’_@(){|]+|\W{0,3}$))+|\W", re.ASCII
 )
-_COMMON_WORDS = frozenset(
-    "the and of to in is for that with you your on are be this will der die und das ist den von mit zu nicht "
-    "de la le les et des un une que el en los por con il di che per não para het van een och att som".split()
+_COMMON_WORD = re.compile(
+    r"(?<!\S)(?:the|and|of|to|in|is|for|that|with|you|your|on|are|be|this|will|der|die|und|das|ist|den|von|mit|zu|nicht|"
+    r"de|la|le|les|et|des|un|une|que|el|en|los|por|con|il|di|che|per|não|para|het|van|een|och|att|som)(?!\S)"
 )
 
 
@@ -27,11 +27,13 @@ def is_gibberish(text: str, is_unmapped: bool) -> bool:
     packed = "".join(words)
     if len(_MEANINGLESS.findall(packed)) > len(packed) / 3:
         return len(set(packed)) > 3  # Fewer are bullets or icons.
-    if len(packed) < 12 or _has_common_words(words):
+    if len(packed) < 12 or _common_words(words) > 1:
         return False
     letters = "".join(_LETTERS.findall(packed))
     if is_unmapped and len(packed) > 3 * len(words):  # The symbols of formulas stand alone.
-        is_unsound = sum(len(word) for word in words if len(word) < 40 and _SOUND.fullmatch(word)) < len(packed) / 2
+        is_unsound = (
+            sum(len(word) for word in words if len(word) < 40 and _SOUND.fullmatch(word)) < len(packed) / 2
+        )
         lacks_vowels = len(letters) > len(packed) / 2 and len(_VOWEL.findall(letters)) < len(letters) / 5
         if is_unsound or lacks_vowels:
             return True
@@ -41,9 +43,10 @@ def is_gibberish(text: str, is_unmapped: bool) -> bool:
     return _is_numbered_as_used(packed) or _is_shifted(" ".join(words))
 
 
-def _has_common_words(words: list[str]) -> bool:
-    common = [word for word in words if word in _COMMON_WORDS]
-    return len(common) >= len(words) / 10 and len(set(common)) >= 2
+def _common_words(words: list[str]) -> int:
+    """Counts the different common words, if they are as frequent as in ordinary prose."""
+    common = _COMMON_WORD.findall(" ".join(words))
+    return len(set(common)) if len(common) >= len(words) / 10 else 0
 
 
 def _is_numbered_as_used(packed: str) -> bool:
@@ -60,8 +63,11 @@ def _is_shifted(text: str) -> bool:
     if not 12 <= len(counts) <= 100 or sum(map(str.isdigit, text)) > len(text) / 2:
         return False
     # One of the commonest characters must stand for an "e".
-    for shift in {ord("e") - ord(character) for character, _ in counts.most_common(5)} - {0, ord("e") - ord("E")}:
+    for shift in {ord("e") - ord(character) for character, _ in counts.most_common(5)} - {
+        0,
+        ord("e") - ord("E"),
+    }:
         shifted = text.translate({ord(each): max(ord(each) + shift, ord(" ")) for each in counts}).split()
-        if _has_common_words(shifted) and len(_COMMON_WORDS.intersection(shifted)) > 2:
+        if _common_words(shifted) > 2:
             return True
     return False

@@ -9,16 +9,14 @@ _BROKEN = re.compile(r"([-\u2010\xad])(?<=\w.)[ \t]*\n[ \t]*(?=(\w[\w-]{0,40}))"
 _START = re.compile(r"[\w-]{1,40}\Z")
 _COMPOUND = re.compile(r"\b(?=(\w{1,40}-\w{1,40}))")
 # English words that keep their hyphen, and are rarely the mere syllable of another word.
-_FIRST_WORDS = frozenset(
-    "self well half cross twenty thirty forty fifty sixty seventy eighty ninety e x".split()
+_FIRST_WORD = re.compile("self|well|half|cross|(?:twen|thir|for|fif|six|seven|eigh|nine)ty|e|x")
+_LAST_WORD = re.compile(
+    "based|known|term|free|time|year|month|day|old|related|specific|friendly|owned|party|scale"
 )
-_LAST_WORDS = frozenset(
-    "based known term free time year month day old related specific friendly owned party scale level".split()
-)
-_ONE_WORD = frozenset(
-    "selfish selfless wellbeing wellness halfway crossing crossword crossroads sometime lifetime meantime "
-    "overtime runtime daytime bedtime anytime downtime unknown unrelated carefree today holiday birthday "
-    "everyday yesterday someday weekday monday tuesday wednesday thursday friday saturday sunday threshold".split()
+# The common words that those would wrongly split.
+_ONE_WORD = re.compile(
+    "self(?:ish|less)|wellness|halfway|cross(?:ing|word|roads)|(?:some|life|mean|over|run|day|bed|any|down)time|"
+    "un(?:known|related|friendly)|carefree|threshold|(?:to|holi|birth|every|yester|some|week|mon|tues|wednes|thurs|fri|satur|sun)day"
 )
 
 
@@ -41,17 +39,23 @@ def rejoined(text: str, known: Collection[str], context: str) -> str:
             return ""
         if after in ("and", "und", "oder"):  # As in "pre- and post-war".
             return "- "
-        is_new_word = second[0].isdigit() or first[-1:].isdigit() or (second[0].isupper() and not first.isupper())
+        is_new_word = (
+            second[0].isdigit() or first[-1:].isdigit() or (second[0].isupper() and not first.isupper())
+        )
         first, second = first.lower(), second.lower()
         if is_new_word or f"{first}-{second}" in known or "\u05d0" <= second[0] <= "\u05ea":
             return broken[1]
         words = _whole_words(context)
-        if first + second in words or first + second in _ONE_WORD:
+        if first + second in words or _ONE_WORD.fullmatch(first + second):
             return ""
         are_words = min(len(first), len(second)) > 3 and first in words and second in words
         # Typesetters break a compound at its own hyphens.
         is_compound = "-" in before + after.rstrip("-")
-        return broken[1] if are_words or is_compound or first in _FIRST_WORDS or second in _LAST_WORDS else ""
+        return (
+            broken[1]
+            if are_words or is_compound or _FIRST_WORD.fullmatch(first) or _LAST_WORD.fullmatch(second)
+            else ""
+        )
 
     return _BROKEN.sub(joint, text)
 

@@ -54,14 +54,24 @@ def runs_in(characters: Characters) -> list[Found]:
     sample = spaces[:: len(spaces) // 40 + 1]
     draws_spaces = sum(not characters.is_inferred(space) for space in sample) > len(sample) / 8
     phrases = _phrases(characters, _words(characters, words, bounds[::2], bounds[1::2]), draws_spaces)
-    return [found for chain in _chains(characters, phrases) for found in _runs(characters, chain, draws_spaces)]
+    return [
+        found for chain in _chains(characters, phrases) for found in _runs(characters, chain, draws_spaces)
+    ]
 
 
-def _words(characters: Characters, words: list[tuple[str, str]], starts: list[int], ends: list[int]) -> Iterator[tuple[Box, str, str, int]]:
+def _words(
+    characters: Characters, words: list[tuple[str, str]], starts: list[int], ends: list[int]
+) -> Iterator[tuple[Box, str, str, int]]:
     """Yields each word's box, the white space before it, its text and its index."""
     firsts, lasts = characters.boxes(starts), characters.boxes([end - 1 for end in ends])
-    has_right_to_left, is_changed, was_hyphen = bool(RIGHT_TO_LEFT.search(characters.indexed)), characters.changed, False
-    for (space, text), start, (x0, y0, x1, y1), (u0, v0, u1, v1) in zip(words, starts, firsts, lasts, strict=True):
+    has_right_to_left, is_changed, was_hyphen = (
+        bool(RIGHT_TO_LEFT.search(characters.indexed)),
+        characters.changed,
+        False,
+    )
+    for (space, text), start, (x0, y0, x1, y1), (u0, v0, u1, v1) in zip(
+        words, starts, firsts, lasts, strict=True
+    ):
         length = len(text)
         space, was_hyphen = "\n" if was_hyphen else space, text[-1] == "\ufffe"
         if was_hyphen or is_changed:
@@ -91,11 +101,15 @@ def _two_way_word(characters: Characters, start: int, end: int) -> tuple[Box, st
         first, last = letters.start() - start, letters.end() - 1 - start
         if x0[first] < x0[last] and x1[first] < x1[last] and characters.turns(start) == 0:
             turned = "".join(characters.written(i, i + 1) for i in reversed(range(*letters.span())))
-            text = characters.written(start, letters.start()) + turned + characters.written(letters.end(), end)
+            text = (
+                characters.written(start, letters.start()) + turned + characters.written(letters.end(), end)
+            )
     return (min(x0), min(y0), max(x1), max(y1)), text
 
 
-def _phrases(characters: Characters, words: Iterator[tuple[Box, str, str, int]], draws_spaces: bool) -> list[_Phrase]:
+def _phrases(
+    characters: Characters, words: Iterator[tuple[Box, str, str, int]], draws_spaces: bool
+) -> list[_Phrase]:
     phrases: list[_Phrase] = []
     may_join = not RIGHT_TO_LEFT.search(characters.indexed)
     for box, space, text, start in words:
@@ -111,7 +125,9 @@ def _phrases(characters: Characters, words: Iterator[tuple[Box, str, str, int]],
                     last.main, last.longest, y0, y1 = start + len(text) // 2, len(text), bottom, top
                 last.box = x0, y0, right, y1
                 continue
-        phrases.append(_Phrase(box, space, [(left, right, " " + text)], start, start + len(text) // 2, len(text)))
+        phrases.append(
+            _Phrase(box, space, [(left, right, " " + text)], start, start + len(text) // 2, len(text))
+        )
     return phrases
 
 
@@ -166,7 +182,9 @@ def _runs(characters: Characters, chain: _Chain, draws_spaces: bool) -> Iterator
     """Cuts a chain at its wide gaps."""
     phrases = chain.phrases
     whole = len(phrases) > 1 and chain.turns != SLANTED
-    is_two_way = whole and bool(RIGHT_TO_LEFT.search(characters.indexed, phrases[0].start, phrases[-1].main + 1))
+    is_two_way = whole and bool(
+        RIGHT_TO_LEFT.search(characters.indexed, phrases[0].start, phrases[-1].main + 1)
+    )
     if is_two_way:
         phrases.sort(key=lambda phrase: phrase.box)
     size = _baseline_and_size(chain, main := _main(phrases), characters.style(main.main))[1] if whole else 1
@@ -179,24 +197,36 @@ def _runs(characters: Characters, chain: _Chain, draws_spaces: bool) -> Iterator
         if whole and not -1.5 < width < narrow and _is_apart(characters, phrases, gaps, at, size):
             yield _found(characters, chain, phrases[start:at], is_two_way)
             start = at
-        elif not is_two_way and not phrase.space.strip("\r\n") and (not phrase.space or (whole and width < (0.5 if chain.is_vertical else 0.12))):
+        elif (
+            not is_two_way
+            and not phrase.space.strip("\r\n")
+            and (not phrase.space or (whole and width < (0.5 if chain.is_vertical else 0.12)))
+        ):
             left, right, text = phrase.words[0]
             phrase.words[0] = left, right, text[1:]
     yield _found(characters, chain, phrases[start:], is_two_way)
 
 
-def _is_apart(characters: Characters, phrases: list[_Phrase], gaps: list[float], at: int, size: float) -> bool:
+def _is_apart(
+    characters: Characters, phrases: list[_Phrase], gaps: list[float], at: int, size: float
+) -> bool:
     """Whether the unusual gap before a phrase ends a run."""
     last, phrase, width = phrases[at - 1], phrases[at], gaps[at - 1]
     if width < 0:
         return phrase.box[0] < last.words[-1][0] + 0.2 * size
     if width > _STRETCHED_SPACE:
         return True
-    before, after, is_inferred = last.words[-1][2], phrase.words[0][2], characters.is_inferred(phrase.start - 1)
+    before, after, is_inferred = (
+        last.words[-1][2],
+        phrase.words[0][2],
+        characters.is_inferred(phrase.start - 1),
+    )
     others = gaps[max(0, at - 3) : at - 1] + gaps[at : at + 2]
     # In a justified line all the spaces are equally wide.
     is_even = len(last.words) == len(phrase.words) == 1 and (
-        sum(abs(other - width) < 0.04 for other in others) >= min(2, len(others)) if others else not is_inferred
+        sum(abs(other - width) < 0.04 for other in others) >= min(2, len(others))
+        if others
+        else not is_inferred
     )
     if is_even and (before.islower() or after.islower()) and not any(map(str.isdigit, before + after)):
         return False
@@ -214,9 +244,16 @@ def _main(phrases: list[_Phrase]) -> _Phrase:
 
 
 def _found(characters: Characters, chain: _Chain, phrases: list[_Phrase], is_two_way: bool) -> Found:
-    style, words = characters.style((main := _main(phrases)).main), [word for each in phrases for word in each.words]
+    style, words = (
+        characters.style((main := _main(phrases)).main),
+        [word for each in phrases for word in each.words],
+    )
     words = _in_reading_order(words) if is_two_way else words
-    return Found(Run(words, *_baseline_and_size(chain, main, style), phrases[0].start, style.is_bold), chain.turns, style)
+    return Found(
+        Run(words, *_baseline_and_size(chain, main, style), phrases[0].start, style.is_bold),
+        chain.turns,
+        style,
+    )
 
 
 def _baseline_and_size(chain: _Chain, phrase: _Phrase, style: Style) -> tuple[float, float]:
@@ -244,7 +281,7 @@ def _in_reading_order(words: list[Word]) -> list[Word]:
         if before == after:
             ways[start:end] = [before] * (end - start)
     stretches = [
-        [word for _, word in stretch][:: -way]
+        [word for _, word in stretch][::-way]
         for way, stretch in groupby(zip(ways, words, strict=True), lambda pair: pair[0] or main)
     ]
     return [word for stretch in stretches[::-main] for word in stretch]
