@@ -14,7 +14,7 @@ _BEGIN, _SEPARATE, _END, _ANCHOR, _CELL_END, _PARAGRAPH_END = 0x13, 0x14, 0x15, 
 # The characters that mark a field, a picture, or the end of a paragraph or a cell. Two-byte text is searched at even offsets only.
 _NEXT_MARK = {
     1: re.compile(rb"[^\x01\x07\r\x13-\x15]*+(.)", re.S),
-    2: re.compile(rb"(?:[^\x01\x07\r\x13-\x15].|.[^\0])*+(.)\0", re.S),
+    2: re.compile(rb"(?>(?:[^\x01\x07\r\x13-\x15].|.[^\0])*)(.)\0", re.S),
 }
 
 

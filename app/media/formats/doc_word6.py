@@ -8,6 +8,7 @@ from typing import NamedTuple
 from app.media.formats import blocks, grids, packages
 from app.media.formats.doc_file import OLD_CELL_EDGES, STYLES, Properties, WordFile
 from app.media.formats.doc_text import Run
+from app.media.formats.properties import code_page
 
 _IN_TABLE, _ENDS_ROW, _IS_HEADER_ROW, _FONT, _LANGUAGE = 24, 25, 186, 93, 97
 _HEADING_STYLES = range(1, 10)
@@ -155,7 +156,7 @@ def _default_encoding(file: WordFile, language: int) -> str:
     if file.is_from_mac:
         return "mac_roman"
     with packages.optional():
-        if (encoding := f"cp{file.ole.get_metadata().codepage}") in _BY_CHARSET.values():
+        if (encoding := code_page(file.ole)) in _BY_CHARSET.values():
             return encoding
     chinese = {0x404: "cp950", 0x804: "cp936"}
     found = (chinese.get(each) or _BY_LANGUAGE.get(each & 0x3FF) for each in (language, file.language))

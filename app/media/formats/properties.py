@@ -2,8 +2,9 @@
 
 import io
 import re
+import struct
 from contextlib import suppress
-from datetime import datetime
+from datetime import UTC, datetime, timedelta
 from pathlib import Path
 from typing import Any, BinaryIO
 
@@ -14,6 +15,10 @@ from index.records.types import Metadata
 
 _PROPERTIES = re.compile(r"docProps/core\.xml|meta\.xml|.*\.opf")
 _LARGEST, _HEAD_BYTES = 4 << 20, 1 << 18
+# The ids of the properties in an OLE file's summary, and the types of their values.
+_CODE_PAGE, _TITLE, _AUTHOR, _KEYWORDS, _CREATED = 1, 2, 4, 5, 12
+_STRING, _WIDE_STRING, _TIME = 30, 31, 64
+_MOST_PROPERTIES = 64
 
 
 def of(path: Path) -> Metadata:
@@ -62,23 +67,42 @@ def _of_xml(root: Any, *, is_book: bool = False) -> Metadata:
     )
 
 
+def _summary(ole: Any) -> dict[int, bytes]:
+    """Returns each property's type and the bytes that follow it, by its id. See [MS-OLEPS].
+
+    olefile can parse them too, but a damaged type or length can keep it busy for hours.
+    """
+    stream = ole.openstream("\x05SummaryInformation").read(_LARGEST)
+    section = stream[struct.unpack_from("<I", stream, 44)[0] :]
+    listing = section[8 : 8 + 8 * min(struct.unpack_from("<I", section, 4)[0], _MOST_PROPERTIES)]
+    return {number: section[at : at + _HEAD_BYTES] for number, at in struct.iter_unpack("<II", listing)}
+
+
+def code_page(ole: Any) -> str:
+    page = int.from_bytes(_summary(ole).get(_CODE_PAGE, b"")[4:6], "little")
+    return {1200: "utf-16-le", 10000: "mac_roman"}.get(page, f"cp{page}")
+
+
 def _of_ole(file: BinaryIO) -> Metadata:
-    summary = packages.open_ole(file).get_metadata()
+    summary = _summary(ole := packages.open_ole(file))
 
-    def decoded(value: bytes | str | None) -> str:
-        if not isinstance(value, bytes):
-            return value or ""
-        with suppress(LookupError, ValueError, TypeError):
-            return value.decode(f"cp{summary.codepage & 0xFFFF}")
-        return text.decoded(value)
+    def decoded(number: int) -> str:
+        kind, length = struct.unpack_from("<H2xI", value := summary.get(number, bytes(8)))
+        if kind == _WIDE_STRING:
+            return value[8 : 8 + 2 * length].decode("utf-16-le", "replace").replace("\0", "")
+        content = value[8 : 8 + length] if kind == _STRING else b""
+        with suppress(LookupError, ValueError):
+            return content.decode(code_page(ole)).replace("\0", "")
+        return text.decoded(content.replace(b"\0", b""))
 
-    keywords = tags.split_tags(decoded(summary.keywords))
-    # A time that was never set reads as the year 1601.
-    is_dated = isinstance(summary.create_time, datetime) and summary.create_time.year > 1970
-    created = f"{summary.create_time:%Y-%m-%dT%H:%M:%S}+00:00" if is_dated else None
-    return tags.cleaned(
-        title=decoded(summary.title), author=decoded(summary.author), tags=keywords, created_at=created
-    )
+    created = None
+    with suppress(KeyError, OverflowError, struct.error):
+        kind, ticks = struct.unpack_from("<H2xQ", summary[_CREATED])
+        time = datetime(1601, 1, 1, tzinfo=UTC) + timedelta(seconds=ticks // 10**7)
+        # A time that was never set reads as the year 1601.
+        created = time.isoformat() if kind == _TIME and time.year > 1970 else None
+    keywords = tags.split_tags(decoded(_KEYWORDS))
+    return tags.cleaned(title=decoded(_TITLE), author=decoded(_AUTHOR), tags=keywords, created_at=created)
 
 
 def _of_rtf(head: bytes) -> Metadata:

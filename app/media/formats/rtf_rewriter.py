@@ -31,11 +31,12 @@ _TOKEN = re.compile(
 )
 _STRUCTURE = re.compile(rb"(?s)(\\(?!e[mn]dash|[lr](?:dbl)?quote|bullet|u-?\d)[a-zA-Z]+(?:-?\d+)?)|\\.")
 _FORMATTING = re.compile(rb"(\\[\\{}]|\\u-?\d+ ?)|\\[a-zA-Z]+-?\d* ?|\\\*|[{}\r\n]")
-_FONT = re.compile(rb"\\f(\d{1,10})(?:\\[a-z]+-?\d* ?|\{[^{}]*\}|\s)*+([^;\\{}]*)")
+_FONT = re.compile(rb"\\f(\d{1,10})(?>(?:\\[a-z]+-?\d* ?|\{[^{}]*\}|\s)*)([^;\\{}]*)")
 _WORD_ART = re.compile(rb"\s*\{\\sn gtextUNICODE\}\s*\{\\sv ([^{}]*)")
 _OLD_CHARSET = re.compile(rb"\\(mac|pca?)(?![a-z])")
 _OLD_CHARSETS = {b"mac": "mac_roman", b"pc": "cp437", b"pca": "cp850"}
 _LONGEST_FIELD = 1 << 14  # No more of a field is looked at, as fields may be nested to any depth.
+_LONGEST_EMPTY_RESULT = 2048
 
 
 @dataclass
@@ -193,7 +194,9 @@ class Rewriter:
 def _close_field_part(group: _Group, source: bytes) -> None:
     if group.name == b"fldinst":
         group.instruction.append(_FORMATTING.sub(rb"\1", source))
-    elif group.name == b"fldrslt" and _FORMATTING.sub(rb"\1", source).strip():
+    elif group.name == b"fldrslt" and (
+        len(source) > _LONGEST_EMPTY_RESULT or _FORMATTING.sub(rb"\1", source).strip()
+    ):
         group.instruction.clear()
     elif group.name == b"field" and group.instruction and not group.is_hidden and not group.is_deleted:
         group.output.append(_field_text(group.instruction[0], source))

@@ -1,5 +1,6 @@
 """Readers against damaged files: each gives a result, or names a cause."""
 
+import io
 import random
 import struct
 import sys
@@ -9,7 +10,7 @@ import pytest
 
 from app.ingest.items import Submitted, items_of
 from app.media import formats
-from app.media.formats import isolated, ppt
+from app.media.formats import isolated, ole, ppt
 from app.media.isolation import ChildPool
 from app.runtime.limits import Limits
 from app.runtime.staging import Staging
@@ -73,11 +74,12 @@ def test_damage_raises_nothing_but_a_cause(tmp_path, name):
 def test_damaged_slides_give_no_more_text_than_the_file_has():
     with olefile.OleFileIO(documents.converted("deck.ppt")) as file:
         stream = file.openstream("PowerPoint Document").read()
-        (last_edit,) = struct.unpack_from("<I", file.openstream("Current User").read(), 16)
+        user = file.openstream("Current User").read()
     rng, read = random.Random(0), 0
     for _ in range(400):
+        content = ole.written({"PowerPoint Document": damaged(stream, rng), "Current User": user})
         try:
-            assert sum(map(len, ppt.slide_texts(damaged(stream, rng), last_edit))) < len(stream)
+            assert sum(map(len, ppt.PptDocument(io.BytesIO(content), Limits()).texts())) < len(stream)
             read += 1
         except (ValueError, KeyError, struct.error):  # The reader words these as damage.
             pass

@@ -1,7 +1,9 @@
+import io
 import struct
 
 import pytest
 
+from app.media.formats import properties
 from index.errors import InvalidInput
 from tests import documents
 from tests.app.media.opened import text
@@ -106,3 +108,15 @@ def test_headings_fields_tables_and_headers():
 def test_an_encrypted_file_is_refused():
     with pytest.raises(InvalidInput, match="encrypted"):
         text(word6([(b"Secret\r",)], flags=0x100))
+
+
+def test_a_damaged_property_costs_neither_time_nor_the_other_properties():
+    title, endless_list = (
+        struct.pack("<II4s", 30, 4, "Дом".encode("cp1251")),
+        struct.pack("<II", 0x1000, 0xFFFFFFFF),
+    )
+    listing = struct.pack("<8I", 0, 3, 1, 32, 2, 40, 4, 52) + struct.pack("<II", 2, 1251)
+    summary = struct.pack("<44xI", 48) + listing + title + endless_list
+    assert properties.of_file(io.BytesIO(documents.ole({"\5SummaryInformation": summary}))) == {
+        "title": "Дом"
+    }
