@@ -1,6 +1,7 @@
 """The order in which a PDF's text is read, its running heads, and its broken words."""
 
 import random
+import textwrap
 
 import pytest
 
@@ -215,3 +216,28 @@ def test_a_word_that_is_broken_across_pages_is_whole_on_the_second(tmp_path):
         for at, line in enumerate(["Ask the sur-", "veyor first."], 1)
     ]
     assert read(tmp_path, *pages)[1] == "surveyor first."
+
+
+def test_text_at_an_impossible_position_does_not_lose_its_page(tmp_path):
+    huge = b"3%s.0 0 0 3%s.0 0 0 cm " % (b"0" * 38, b"0" * 38)
+    page = [
+        text(50, 200, "Sound words"),
+        huge,
+        *(text(x, y, "astray") for x in (50, 300) for y in (300, 312)),
+    ]
+    assert "Sound words" in read(tmp_path, page)[0]
+
+
+@pytest.mark.parametrize("pairs", [1, 3])
+@pytest.mark.parametrize(
+    "above", ["Mill Energy\nMs R Okafor\n3 Mill Lane, Leeds LS1 4AB", textwrap.fill(BOILER, 48)]
+)
+def test_values_stay_beside_their_labels_below_a_narrow_block(tmp_path, above, pairs):
+    rows = [("Bill date", "28 Feb 2023"), ("Tariff", "Steady Saver"), ("Meter", "In the hall")][:pairs]
+    rows = [*((line,) for line in above.split("\n")), *rows, ("Thank you",)]
+    page = [
+        text(x, 200 + 14 * at, cell)
+        for at, row in enumerate(rows)
+        for x, cell in zip((50, 330), row, strict=False)
+    ]
+    assert read(tmp_path, page) == ["\n".join(map(" ".join, rows))]

@@ -85,7 +85,7 @@ def rough_columns(lines: list[Line]) -> list[Extent]:
 
 
 def with_close_cells_cut(lines: list[Line], columns: list[Extent]) -> list[Line]:
-    """Cuts the runs that are two cells with hardly a gap: where a word starts as the next column does, or is an amount."""
+    """Cuts the runs that are two cells with hardly a gap: where their words start or end as the columns do."""
     crossing: dict[int, list[Run]] = {}
     for run in runs_of(lines):
         for at in columns_under(run, columns)[:-1]:
@@ -102,12 +102,10 @@ def with_close_cells_cut(lines: list[Line], columns: list[Extent]) -> list[Line]
         starts = Counter(round(after[0]) for _, _, after in gaps)
         for run, before, after in gaps:
             is_shared = starts[round(after[0])] >= max(3, 0.8 * len(runs))
-            is_last_amount = (
-                after[1] == run.right
-                and is_amount(after[2].strip())
-                and abs(after[1] - columns[at + 1][1]) < 1
+            ends_column = abs(run.right - columns[at + 1][1]) < 1 and (
+                abs(before[1] - left) < 1 or (after[1] == run.right and is_amount(after[2].strip()))
             )
-            if is_shared or is_last_amount or (abs(after[0] - right) < 0.5 and before[1] < left + run.size):
+            if is_shared or ends_column or (abs(after[0] - right) < 0.5 and before[1] < left + run.size):
                 cuts.setdefault(run, []).append((before[1] + after[0]) / 2)
                 starts[round(after[0])] *= is_shared
     if not cuts:

@@ -1,6 +1,7 @@
 """Lists what is drawn on a page besides its text: pictures, shapes, the ruled lines of tables, and ticked boxes."""
 
 import ctypes
+import math
 from collections.abc import Iterator
 from heapq import nlargest
 from itertools import islice, pairwise, repeat
@@ -36,7 +37,7 @@ def shapes_of(page: Any) -> list[Shape]:
             box = edges[0].value, edges[1].value, edges[2].value, edges[3].value
             box = box if matrix is None else matrix.on_rect(*box)
             shapes.append(Shape(kind == raw.FPDF_PAGEOBJ_IMAGE, box, handle, matrix))
-    return shapes
+    return [shape for shape in shapes if math.isfinite(sum(shape.box))]
 
 
 def _objects(holder: Any, matrix: Any, depth: int) -> Iterator[tuple[Any, int, Any]]:

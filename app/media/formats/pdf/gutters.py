@@ -59,15 +59,11 @@ class _Side:
         self.texts = [" ".join(run.text for run in runs) for runs in rows.values()]
 
     @property
-    def is_address(self) -> bool:
-        texts = self.texts
-        has_postcode = sum(bool(_POSTCODE.search(text)) for text in texts) == 1
-        return (
-            3 <= len(texts) <= 9
-            and len(self.runs) == len(texts)
-            and has_postcode
-            and not _POSTCODE.search(texts[0])
-        )
+    def address_end(self) -> int | None:
+        """The line with the postcode, if the text is an address."""
+        found = [at for at, text in zip(self.rows, self.texts, strict=True) if _POSTCODE.search(text)]
+        is_block = 3 <= len(self.rows) == len(self.runs) <= 9
+        return found[0] if is_block and len(found) == 1 and found[0] > min(self.rows) else None
 
     @property
     def counts_lines(self) -> bool:
@@ -100,7 +96,9 @@ def verdict_on(lines: list[Line], x: float, rules: Rules) -> Literal["columns", 
         return "neither"
     if is_drawn_by_cell(lines, x):
         return "table"
-    is_drawn_apart = switches(lines, x) <= 1 + (len(lines) > 3) + len(lines) // 12
+    is_drawn_apart = switches(lines, x) <= 1 + (len(lines) > 3) + len(lines) // 12 and not _are_values(
+        lines, x
+    )
     ruled = sum(_crossing_rules(upper, lower, x, rules) for upper, lower in pairwise(lines))
     if ruled > 1 and ruled >= len(lines) / (3 if is_drawn_apart else 10):
         return "table"
@@ -128,7 +126,7 @@ def verdict_on(lines: list[Line], x: float, rules: Rules) -> Literal["columns", 
             is_columns = False
         elif is_drawn_apart:
             is_label = len(before) == 1 and min(before) <= min(after)  # Such as a term before its definition.
-            is_columns = not is_in_step and not is_label
+            is_columns = not (is_in_step and rows > 2) and not is_label
         else:
             is_columns = strays > max(1, 2 * rows) and max(len(left.flowing), len(right.flowing)) > 3 * rows
     else:
@@ -138,13 +136,23 @@ def verdict_on(lines: list[Line], x: float, rules: Rules) -> Literal["columns", 
     )
 
 
+def _are_values(lines: list[Line], x: float) -> bool:
+    """Whether most of the lines beyond `x` are drawn straight after the text beside them, as values are after their labels."""
+    drawn = sorted((run.order, at, run.left < x) for at, line in enumerate(lines) for run in line.runs)
+    values = sum(one[1] == other[1] and one[2] and not other[2] for one, other in pairwise(drawn))
+    return 2 * values > sum(line.runs[-1].left >= x for line in lines)
+
+
 def _are_blocks(left: _Side, right: _Side, is_drawn_apart: bool) -> bool:
     """Whether short lines on two sides belong apart, as an address does from the date beside it."""
     before, after = left.rows.keys(), right.rows.keys()
     shared, fewer = len(before & after), min(len(before), len(after))
     if fewer < 2:
         return False
-    if (left.is_address and not right.is_numbers) or (left.has_whole_items and right.has_whole_items):
+    # Below an address, the lines that stand side by side are labels with their values.
+    end = left.address_end
+    is_address = end is not None and min(after) < end and sum(at > end for at in before & after) < 2
+    if (is_address and not right.is_numbers) or (left.has_whole_items and right.has_whole_items):
         return True
     for at in list(before)[:2]:  # Two tables side by side, with the same header.
         header = [run.text for run in left.rows[at]]

@@ -1,5 +1,6 @@
 """Writes a page's text in the order of reading, with its tables, and without what every page repeats."""
 
+import logging
 import re
 import unicodedata
 from collections import defaultdict
@@ -29,6 +30,7 @@ from app.media.formats.pdf.gibberish import is_gibberish
 from app.media.formats.pdf.runs import Found, runs_in
 from app.media.formats.pdf.tables import Table
 
+log = logging.getLogger(__name__)
 Block = str | Table
 
 _MOST_MARKS, _MOST_COMPOUNDS = 100, 300
@@ -63,18 +65,25 @@ class _Blocks(NamedTuple):
 
 def text_of(page: Any, number: int, shapes: list[Shape], earlier: Earlier | None) -> PageText:
     earlier = earlier or Earlier([], [], None, "")
+    (fields, notes), arranged, is_garbled = forms.fields_and_notes(page, shapes), None, False
     with closing(page.get_textpage()) as text_page:
         characters = Characters(text_page)
         drawn = _cleaned(characters.text)
-        is_crowded = len(drawn.split(None, _MOST_WORDS)) > _MOST_WORDS
-        found = [] if is_crowded else [each for each in runs_in(characters) if each.run.text]
-    legible, (fields, notes) = _legible(found), forms.fields_and_notes(page, shapes)
-    head, body, rest, marks = _arranged(page, number, legible, fields, shapes, earlier)
+        try:
+            if len(drawn.split(None, _MOST_WORDS)) <= _MOST_WORDS:
+                found = [each for each in runs_in(characters) if each.run.text]
+                is_garbled = len(legible := _legible(found)) < len(found)
+                arranged = _arranged(page, number, legible, fields, shapes, earlier)
+        except (
+            ArithmeticError,
+            LookupError,
+            ValueError,
+        ) as error:  # Such as from positions that are infinite.
+            log.warning("Page %d of a PDF is read in the order of drawing: %s", number, error)
+    head, body, rest, marks = arranged or _Blocks([], [drawn], [field.text for field in fields], [])
     compounds = list(dict.fromkeys(hyphens.compounds(drawn) + earlier.compounds))
     rejoined = partial(hyphens.rejoined, known=set(compounds), context=drawn)
-    if is_crowded:
-        body.insert(0, drawn)
-    if earlier.unfinished_word and body and isinstance(body[0], str) and body[0][0].islower():
+    if earlier.unfinished_word and body and isinstance(body[0], str) and body[0][:1].islower():
         body.insert(0, earlier.unfinished_word)
     texts = [_written(blocks, rejoined) for blocks in (head, body, rest)]
     text = re.sub("\n{3,}", "\n\n", "\n".join(filter(None, texts)))
@@ -89,7 +98,7 @@ def text_of(page: Any, number: int, shapes: list[Shape], earlier: Earlier | None
         table._replace(rows=[]) if table else None,
         hyphens.unfinished_word(texts[1]),
     )
-    return PageText(text, max(text, drawn.strip(), key=len), len(legible) < len(found), later)
+    return PageText(text, max(text, drawn.strip(), key=len), is_garbled, later)
 
 
 def _arranged(

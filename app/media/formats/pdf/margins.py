@@ -53,9 +53,9 @@ def without_repeats(
     lines: list[Line], page: Box, number: int, seen: list[Mark], has_other_text: bool
 ) -> Parts:
     """Divides a page's lines. `seen` has the marks of the pages before it."""
-    spaces = _gaps(lines)
-    head = _margin(lines, page[1], page[3] - page[1], spaces)
-    foot = _margin(lines[len(head) :][::-1], page[3], page[3] - page[1], spaces)[::-1]
+    spaces, known = _gaps(lines), {mark.text for mark in seen}
+    head = _margin(lines, page[1], page[3] - page[1], spaces, known)
+    foot = _margin(lines[len(head) :][::-1], page[3], page[3] - page[1], spaces, known)[::-1]
     if len(head) == len(lines) and not has_other_text:
         head = []  # A page's only words are no running head.
     body = lines[len(head) : len(lines) - len(foot)]
@@ -77,10 +77,17 @@ def without_repeats(
                 left_out += [run for run in repeats if not any(_is_label(run, other) for other in new)]
             if runs := [run for run in line.runs if run not in left_out]:
                 kept.append(Line(runs))
+        if (
+            not margin
+        ):  # A line that stands close to the body shows itself as a running head only by repeating.
+            line = lines[0 if margin is head else -1]
+            parts.marks.extend(Mark(run.text, None, line.middle - edge) for run in line.runs[:3])
     return parts
 
 
-def _margin(lines: list[Line], edge: float, height: float, all_spaces: list[float]) -> list[Line]:
+def _margin(
+    lines: list[Line], edge: float, height: float, all_spaces: list[float], known: set[str]
+) -> list[Line]:
     """Returns the lines at one edge that white space sets apart from the rest. `lines` start from that edge."""
     count = 0
     for at, line in enumerate(lines[:_MOST_LINES]):
@@ -96,7 +103,9 @@ def _margin(lines: list[Line], edge: float, height: float, all_spaces: list[floa
         is_usual = sum(abs(space - spaces[0]) < 0.03 for space in all_spaces) > 2
         enough = min(min(spaces[1:], default=0) + (0.2 if is_numbered else 0.6), 1.5)
         is_outermost = not at and abs(line.middle - edge) < _LARGE_TYPE * height and spaces[0] > 0.5
-        if is_outermost or (spaces[0] > enough and (is_numbered or not is_usual)):
+        if (is_outermost and all(run.text in known for run in line.runs)) or (
+            spaces[0] > enough and (is_numbered or not is_usual)
+        ):
             is_near = abs(line.middle - edge) < _ANY_TEXT * height
             if not at or is_numbered or (is_near and (not count or len(lines) > at + 3)):
                 count = at + 1

@@ -190,11 +190,15 @@ def _runs(characters: Characters, chain: _Chain, draws_spaces: bool) -> Iterator
     size = _baseline_and_size(chain, main := _main(phrases), characters.style(main.main))[1] if whole else 1
     gaps = [(after.box[0] - before.box[2]) / size for before, after in pairwise(phrases)]
     # A narrower gap than this is an ordinary space.
-    narrow = WIDE_GAP if is_two_way or not draws_spaces else 0.2 if max(gaps, default=0) > WIDE_GAP else 0.4
+    narrow = WIDE_GAP if is_two_way else 0.2 if draws_spaces and max(gaps, default=0) > WIDE_GAP else 0.4
     start = 0
     for at, width in enumerate(gaps, 1):
         phrase = phrases[at]
-        if whole and not -1.5 < width < narrow and _is_apart(characters, phrases, gaps, at, size):
+        if (
+            whole
+            and not -1.5 < width < narrow
+            and _is_apart(characters, phrases, gaps, at, size, draws_spaces)
+        ):
             yield _found(characters, chain, phrases[start:at], is_two_way)
             start = at
         elif (
@@ -208,7 +212,12 @@ def _runs(characters: Characters, chain: _Chain, draws_spaces: bool) -> Iterator
 
 
 def _is_apart(
-    characters: Characters, phrases: list[_Phrase], gaps: list[float], at: int, size: float
+    characters: Characters,
+    phrases: list[_Phrase],
+    gaps: list[float],
+    at: int,
+    size: float,
+    draws_spaces: bool,
 ) -> bool:
     """Whether the unusual gap before a phrase ends a run."""
     last, phrase, width = phrases[at - 1], phrases[at], gaps[at - 1]
@@ -236,7 +245,10 @@ def _is_apart(
     # The marks of Indian and Thai letters are drawn out of turn, and PDFium infers spaces between them.
     if phrase.space != " " or is_raised or _SHAPED.search(before + after):
         return False
-    return is_inferred or (width > 0.5 and not is_even and before[-1] not in ".:?!")
+    has_ordinary_spaces = len(last.words) > 1 or len(phrase.words) > 1 or (draws_spaces and not is_even)
+    return (draws_spaces and is_inferred) or (
+        width > 0.5 and has_ordinary_spaces and before[-1] not in ".,;:?!"
+    )
 
 
 def _main(phrases: list[_Phrase]) -> _Phrase:
