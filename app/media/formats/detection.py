@@ -130,7 +130,7 @@ def _of_text(blob: Blob, filename: str, suffix: str) -> Format:
         if _TELEGRAM_FIELDS.search(head) and _has_in_order(blob, _TELEGRAM_MESSAGE):
             return known.TELEGRAM
     if found is known.TEXT and suffix != ".log" and _CHAT_START.match(head):
-        from app.media.formats import whatsapp
+        from app.media.formats.chats import whatsapp
 
         # The cut falls between two lines, so that it splits no character.
         lines = start if len(start) < _CHAT_HEAD else start[: start.rfind(b"\n")]

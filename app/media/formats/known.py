@@ -8,7 +8,7 @@ from app.media.formats.unread import UNREAD, Unread
 from app.media.reader import Reader
 from index.errors import InvalidInput, shown
 
-Family = Literal["image", "audio", "video", "pages", "document", "table", "mail", "archive"]
+Family = Literal["image", "audio", "video", "pages", "document", "table", "mail.eml", "archive"]
 
 
 @dataclass(frozen=True)
@@ -119,7 +119,7 @@ ENCRYPTED = _refused(
 XLSX = _package(
     f"{_OFFICE}.spreadsheetml.sheet",
     "table",
-    "sheets",
+    "tables.spreadsheets",
     r"(?i)xl[/\\]workbook\.(xml|bin)|workbook\.xml",
     "xlsx xlsm xlsb",
 )
@@ -129,22 +129,27 @@ MP3 = _audio("mpeg", rb"ID3[\x02-\x04]|\xff[\xe2-\xe5\xf2-\xf5\xfa-\xfd]", "mp3"
 # Not marked as native, because the PDF reader starts child processes of its own.
 PDF = _row("application/pdf", "pages", "pdf", rb"(\xef\xbb\xbf)?\s*%PDF-\d", "pdf", is_native=False)
 # Banks and web applications export a web page or delimited text under the suffix .xls, because Excel opens them.
-HTML_SHEET = _text("application/x-html-spreadsheet", "table", "html_sheets", "", is_native=True)
-CSV = _text("text/csv", "table", "csv", "csv")
+HTML_SHEET = _text("application/x-html-spreadsheet", "table", "tables.html_sheets", "", is_native=True)
+CSV = _text("text/csv", "table", "tables.csv", "csv")
 JSON = _text("application/json", "document", "json", "json")
 # Only its fields tell this format from other JSON; see `detection`.
 TAKEOUT = _text("application/x-google-takeout+json", "document", "sidecars", "")
 # A file of several events or people is an archive of files with one each; see `detection`.
 EVENT = _text(
-    "text/calendar", "document", "event", "", rb"(?i)\s*BEGIN:VCALENDAR\s*\n[\w-]+[:;]", is_native=True
+    "text/calendar",
+    "document",
+    "organiser.event",
+    "",
+    rb"(?i)\s*BEGIN:VCALENDAR\s*\n[\w-]+[:;]",
+    is_native=True,
 )
-CALENDAR = _text("application/x-calendar", "archive", "calendars", "", is_native=True)
+CALENDAR = _text("application/x-calendar", "archive", "organiser.calendars", "", is_native=True)
 CONTACT = _text(
-    "text/vcard", "document", "contact", "", rb"(?i)\s*BEGIN:VCARD\s*\n[\w.-]+[:;]", is_native=True
+    "text/vcard", "document", "organiser.contact", "", rb"(?i)\s*BEGIN:VCARD\s*\n[\w.-]+[:;]", is_native=True
 )
-ADDRESS_BOOK = _text("application/x-address-book", "archive", "address_book", "", is_native=True)
-WHATSAPP = _text("application/x-whatsapp-chat", "archive", "whatsapp", "", is_native=True)
-TELEGRAM = _text("application/x-telegram-chat+json", "archive", "telegram", "", is_native=True)
+ADDRESS_BOOK = _text("application/x-address-book", "archive", "organiser.address_book", "", is_native=True)
+WHATSAPP = _text("application/x-whatsapp-chat", "archive", "chats.whatsapp", "", is_native=True)
+TELEGRAM = _text("application/x-telegram-chat+json", "archive", "chats.telegram", "", is_native=True)
 _CONVERSATION_OPENING = rb"Conversation:[^\n]*\n\n[\d/-]{10}\n\d\d:\d\d "
 
 # The first row that matches wins.
@@ -183,40 +188,61 @@ FORMATS = (
     _video("mp2t", _TRANSPORT_PACKETS, "mpegts", "mp2t", "m2ts"),
     _video("mpeg", rb"\0\0\x01\xba", "mpeg", "mp2p"),
     PDF,
-    _package(f"{_OFFICE}.wordprocessingml.document", "document", "docx", r"word/document\d*\.xml", "docx"),
-    _package(f"{_OFFICE}.presentationml.presentation", "document", "pptx", r"ppt/presentation\.xml", "pptx"),
+    _package(
+        f"{_OFFICE}.wordprocessingml.document", "document", "documents.docx", r"word/document\d*\.xml", "docx"
+    ),
+    _package(
+        f"{_OFFICE}.presentationml.presentation",
+        "document",
+        "documents.pptx",
+        r"ppt/presentation\.xml",
+        "pptx",
+    ),
     XLSX,
-    _package(f"{_OPEN}.text", "document", "odt", rf"application/({_OPEN}\.text|{_STAR}\.writer).*", "odt"),
+    _package(
+        f"{_OPEN}.text", "document", "documents.odt", rf"application/({_OPEN}\.text|{_STAR}\.writer).*", "odt"
+    ),
     _package(
         f"{_OPEN}.presentation",
         "document",
-        "odp",
+        "documents.odp",
         rf"application/({_OPEN}\.(presentation|graphics)|{_STAR}\.(impress|draw)).*",
         "odp",
     ),
-    _package(f"{_OPEN}.spreadsheet", "table", "sheets", rf"application/{_OPEN}\.spreadsheet.*", "ods"),
-    _package("epub+zip", "document", "epub", r"application/(epub|x-ibooks)\+zip", "epub"),
-    ENCRYPTED,
-    _compound("msword", "document", "doc", "WordDocument", "doc"),
-    _compound("vnd.ms-powerpoint", "document", "ppt", "PowerPoint Document", "ppt"),
-    _row("application/vnd.ms-excel", "table", "sheets", _EARLY_EXCEL_START, "xls", stream="Workbook|Book"),
-    _compound(
-        "vnd.ms-outlook", "mail", "outlook", r"__properties_version1\.0|__substg1\.0_001A001[EF]", "msg"
+    _package(
+        f"{_OPEN}.spreadsheet", "table", "tables.spreadsheets", rf"application/{_OPEN}\.spreadsheet.*", "ods"
     ),
-    _row("application/vnd.ms-tnef", "mail", "tnef", rb"\x78\x9f\x3e\x22", ""),
-    _archive("pkcs7-mime", "signed", _SIGNED_START),
+    _package("epub+zip", "document", "documents.epub", r"application/(epub|x-ibooks)\+zip", "epub"),
+    ENCRYPTED,
+    _compound("msword", "document", "documents.doc", "WordDocument", "doc"),
+    _compound("vnd.ms-powerpoint", "document", "documents.ppt", "PowerPoint Document", "ppt"),
+    _row(
+        "application/vnd.ms-excel",
+        "table",
+        "tables.spreadsheets",
+        _EARLY_EXCEL_START,
+        "xls",
+        stream="Workbook|Book",
+    ),
+    _compound(
+        "vnd.ms-outlook", "mail", "mail.outlook", r"__properties_version1\.0|__substg1\.0_001A001[EF]", "msg"
+    ),
+    _row("application/vnd.ms-tnef", "mail", "mail.tnef", rb"\x78\x9f\x3e\x22", ""),
+    _archive("pkcs7-mime", "mail.signed", _SIGNED_START),
     *map(_unread, UNREAD),
     # A book that does not declare its type. Some of the formats above have this member too.
-    _package("epub+zip", "document", "epub", r"META-INF/container\.xml", "epub"),
+    _package("epub+zip", "document", "documents.epub", r"META-INF/container\.xml", "epub"),
     OLE,
     ZIP,
     _archive("gzip", "compressed", rb"\x1f\x8b\x08"),
     _archive("x-bzip2", "compressed", rb"BZh[1-9]1AY&SY"),
     _archive("x-xz", "compressed", rb"\xfd7zXZ\0"),
-    _text("application/rtf", "document", "rtf", "", rb"\s*\{\\rtf", is_native=True),
-    _text("application/x-word-xml", "document", "word_xml", "", _WORD_XML_OPENING, is_native=True),
-    _text(f"application/{_OPEN}.text-flat-xml", "document", "odt", "fodt", is_native=True),
-    _text(f"application/{_OPEN}.presentation-flat-xml", "document", "odp", "fodp fodg", is_native=True),
+    _text("application/rtf", "document", "documents.rtf", "", rb"\s*\{\\rtf", is_native=True),
+    _text("application/x-word-xml", "document", "documents.word_xml", "", _WORD_XML_OPENING, is_native=True),
+    _text(f"application/{_OPEN}.text-flat-xml", "document", "documents.odt", "fodt", is_native=True),
+    _text(
+        f"application/{_OPEN}.presentation-flat-xml", "document", "documents.odp", "fodp fodg", is_native=True
+    ),
     _refused("It is a flat OpenDocument spreadsheet. Save it as ODS or XLSX.", suffixes="fods", is_text=True),
     EVENT,
     CALENDAR,
@@ -224,11 +250,13 @@ FORMATS = (
     ADDRESS_BOOK,
     WHATSAPP,
     TELEGRAM,
-    _text("text/x-conversation", "document", "conversation", "", _CONVERSATION_OPENING),
-    _text("application/mbox", "archive", "mbox", "mbox", rb"(%s)[\w-]+:" % MAILBOX_LINE),
-    _text("message/rfc822", "mail", "mail", "eml emlx mht mhtml", _MAIL_OPENING, is_native=True),
-    _text("application/x-xml-spreadsheet", "table", "xml_sheets", "", _SHEET_XML_OPENING, is_native=True),
-    _text("text/html", "document", "html", "html htm xhtml", _HTML_OPENING, is_native=True),
+    _text("text/x-conversation", "document", "chats.conversation", "", _CONVERSATION_OPENING),
+    _text("application/mbox", "archive", "mail.mbox", "mbox", rb"(%s)[\w-]+:" % MAILBOX_LINE),
+    _text("message/rfc822", "mail", "mail.eml", "eml emlx mht mhtml", _MAIL_OPENING, is_native=True),
+    _text(
+        "application/x-xml-spreadsheet", "table", "tables.xml_sheets", "", _SHEET_XML_OPENING, is_native=True
+    ),
+    _text("text/html", "document", "documents.html", "html htm xhtml", _HTML_OPENING, is_native=True),
     _text("text/markdown", "document", "markdown", "md markdown"),
     _text("text/vtt", "document", "subtitles", "vtt", rb"WEBVTT\s"),
     _text("application/x-subrip", "document", "subtitles", "srt"),
@@ -238,8 +266,8 @@ FORMATS = (
     _text("application/x-ipynb+json", "document", "notebook", "ipynb"),
     CSV,
     HTML_SHEET,
-    _text("text/tab-separated-values", "table", "csv", "tsv"),
-    _text("application/jsonl", "table", "jsonl", "jsonl ndjson"),
+    _text("text/tab-separated-values", "table", "tables.csv", "tsv"),
+    _text("application/jsonl", "table", "tables.jsonl", "jsonl ndjson"),
     TEXT,
 )
 BY_TYPE = {row.type: row for row in FORMATS if not row.refusal}

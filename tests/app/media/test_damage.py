@@ -10,7 +10,8 @@ import pytest
 
 from app.ingest.items import Submitted, items_of
 from app.media import formats
-from app.media.formats import isolated, ole, ppt
+from app.media.formats import isolated
+from app.media.formats.documents import ole, ppt
 from app.media.isolation import ChildPool
 from app.runtime.limits import Limits
 from app.runtime.staging import Staging

@@ -9,7 +9,8 @@ import pytest
 from docx.oxml import parse_xml
 
 from app.media import pipe_tables
-from app.media.formats import html, ole, packages
+from app.media.formats import packages
+from app.media.formats.documents import html, ole
 from index.errors import InvalidInput
 from tests import documents, laid_out
 from tests.app.media.opened import pictures, text, texts

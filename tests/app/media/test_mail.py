@@ -1,7 +1,7 @@
 import compressed_rtf
 import pytest
 
-from app.media.formats import mbox
+from app.media.formats.mail import mbox
 from tests import documents, files
 from tests.app.media.stored import first_hit, refusal, stored
 

@@ -8,7 +8,8 @@ import pptx
 import pytest
 from docx.shared import Inches
 
-from app.media.formats import ole, packages
+from app.media.formats import packages
+from app.media.formats.documents import ole
 from index.errors import InvalidInput
 from tests import documents, files, laid_out
 from tests.app.media.opened import attachments, pictures, text

@@ -8,8 +8,8 @@ import pytest
 from msoffcrypto.format.ooxml import OOXMLFile
 from PIL import Image
 
-from app.media import number_formats
 from app.media.formats import detection
+from app.media.formats.tables import number_formats
 from app.runtime.limits import Limits
 from index.errors import InvalidInput, TooLarge
 from tests import documents, spreadsheets

@@ -3,7 +3,7 @@ import struct
 
 import pytest
 
-from app.media.formats import properties
+from app.media.formats.documents import properties
 from index.errors import InvalidInput
 from tests import documents
 from tests.app.media.opened import text

@@ -1,0 +1,1 @@
+"""Exported chats, which are cut into conversations."""

@@ -1,0 +1,1 @@
+"""Word processors' files, presentations, books and web pages."""

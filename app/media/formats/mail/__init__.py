@@ -1,0 +1,1 @@
+"""Messages and mailboxes, as mail programs save them."""

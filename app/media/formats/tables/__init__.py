@@ -1,0 +1,1 @@
+"""Spreadsheets, CSV and JSON Lines, whose rows become items."""
