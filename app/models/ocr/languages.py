@@ -38,6 +38,7 @@ _TELLING_LETTERS = {
     "mar": "ळ|आहे|च्या",
 }
 _BONUS, _MOST_BONUSES, _HINT_BONUS = 5, 3, 15
+_DIGITS_ALLOWANCE = 15
 _FEWEST_LETTERS = {"Vietnamese": 1, "Hangul": 2}
 _SCRIPT_SAMPLES, _LANGUAGE_SAMPLES = 2, 4
 _LONGEST_SAMPLE = 20  # In heights of the line.
@@ -110,7 +111,10 @@ def letter_count(words: Sequence[Word], script: str) -> int:
 
 
 def _confidence(lines: Sequence[Sequence[Word]], script: str) -> float:
-    """How well the lines read in a script. Every language reads numbers, so only words with letters count."""
-    words = [word for line in lines for word in line if any(map(str.isalpha, word.text))]
+    """How well the lines read in a script. Every language reads numbers, so words with letters count most."""
+    every = [word for line in lines for word in line]
+    words = [word for word in every if any(map(str.isalpha, word.text))]
+    # What a model cannot read, it often takes for doubtful digits, with a confident short word among them.
+    confidence = min(mean_confidence(words), mean_confidence(every) + _DIGITS_ALLOWANCE)
     has_letters = letter_count(words, script) >= _FEWEST_LETTERS.get(script, 3)
-    return calibrated(mean_confidence(words), script) if has_letters else 0
+    return calibrated(confidence, script) if has_letters else 0

@@ -2,7 +2,7 @@
 
 import re
 import unicodedata
-from collections.abc import Iterable, Sequence
+from collections.abc import Container, Iterable, Sequence
 
 import numpy as np
 
@@ -47,7 +47,7 @@ class OtherScripts:
     def read(self) -> None:
         hint = _hinted_script(self.lines)
         for _ in range(_MOST_SCRIPTS):
-            if not (doubtful := self._doubtful(hint)):
+            if not (doubtful := doubtful_lines(self.lines, hint, done=self.texts)):
                 return
             try:
                 if not self._read_one_script(doubtful, hint):
@@ -58,24 +58,12 @@ class OtherScripts:
             hint = None
         if self.obstacle:
             # Where most lines are PP-OCR's own, a line that it is a little unsure of is more likely faint than foreign.
-            is_mostly = self._share(doubtful) > 0.5
+            is_mostly = _share(doubtful, self.lines) > 0.5
             self.foreign |= {
                 n
                 for n, line in enumerate(self.lines)
                 if line in doubtful or (is_mostly and _may_be(hint, line))
             }
-
-    def _doubtful(self, hint: str | None) -> list[Line]:
-        """Returns the lines that seem to be in another script, longest first, if they are enough to be worth trying."""
-        found = [
-            line for n, line in enumerate(self.lines) if n not in self.texts and _is_doubtful(line, hint)
-        ]
-        found.sort(key=lambda line: -line.length)
-        is_enough = found and (self._share(found) >= _LEAST_DOUBTFUL_SHARE or found[0].length >= _LONG_LINE)
-        return found if is_enough else []
-
-    def _share(self, lines: Iterable[Line]) -> float:
-        return sum(line.length for line in lines) / sum(line.length for line in self.lines)
 
     def _read_one_script(self, doubtful: Sequence[Line], hint: str | None) -> bool:
         """Returns whether any line was read."""
@@ -88,7 +76,7 @@ class OtherScripts:
         if lacks_kindred and choice.confidence < TRUSTED:
             self.obstacle = tesseract.lack
             return False
-        if choice.is_turned and not self.texts and self._share(doubtful) > 0.5:
+        if choice.is_turned and not self.texts and _share(doubtful, self.lines) > 0.5:
             self.lines = [self._recogniser.line(np.rot90(line.crop, 2)) for line in self.lines]
             self.is_upside_down, choice = True, choice._replace(is_turned=False)
         read = self._words_by_line(choice)
@@ -96,7 +84,7 @@ class OtherScripts:
             text = "".join(" " * (not word.is_joined) + word.text for word in words).strip()
             # Tesseract writes Thai's vowel "am" as its two strokes.
             self.texts[number] = unicodedata.normalize("NFC", text).replace("\u0e4d\u0e32", "\u0e33")
-        if self._share(self.lines[n] for n in read) > 0.5:
+        if _share((self.lines[n] for n in read), self.lines) > 0.5:
             self.is_right_to_left = choice.script in _RIGHT_TO_LEFT
         if lacks_kindred and mean_confidence([word for words in read.values() for word in words]) < CERTAIN:
             self.obstacle = tesseract.lack
@@ -129,6 +117,18 @@ class OtherScripts:
             ):
                 found[number] = words
         return found
+
+
+def doubtful_lines(lines: Sequence[Line], hint: str | None = None, done: Container[int] = ()) -> list[Line]:
+    """Returns the lines that seem to be in another script, longest first, if they are enough to be worth trying."""
+    found = [line for n, line in enumerate(lines) if n not in done and _is_doubtful(line, hint)]
+    found.sort(key=lambda line: -line.length)
+    is_enough = found and (_share(found, lines) >= _LEAST_DOUBTFUL_SHARE or found[0].length >= _LONG_LINE)
+    return found if is_enough else []
+
+
+def _share(some: Iterable[Line], lines: Sequence[Line]) -> float:
+    return sum(line.length for line in some) / sum(line.length for line in lines)
 
 
 def _hinted_script(lines: Sequence[Line]) -> str | None:

@@ -12,7 +12,7 @@ from rapidocr.utils.process_img import get_rotate_crop_image
 from app.media.pixels import fitted_size
 from app.models.embedder.side_models import open_session
 from app.models.ocr.lines import Line, LineRecogniser
-from app.models.ocr.other_scripts import OtherScripts
+from app.models.ocr.other_scripts import OtherScripts, doubtful_lines
 from app.models.ocr.reading_order import in_reading_order, is_sideways
 from app.models.ocr.tesseract import Reading, Tesseract
 
@@ -21,6 +21,8 @@ _THUMBNAIL_PIXELS, _STRIP_HEIGHT = 120_000, 96
 # A stroke's least contrast in levels of grey, and the least share of pixels that are strokes in a region of print.
 _FAINTEST_STROKE, _LEAST_STROKES = 15, 0.02
 _LINE_ASPECT = 1.5
+# The detector is unsure of many lines of Thai. So in a picture with another script, long boxes with a low score count too.
+_CLEAR_BOX, _FAINT_BOX, _FAINT_ASPECT = 0.5, 0.15, 4
 _SHORTEST_SIDE, _SMALL_SIDE = 64, 500
 _NEAR_SIZE = 960, 320
 _LEAST_SCORE = 0.6  # A line with a lower score is dropped.
@@ -41,6 +43,7 @@ class Ocr:
                 # The pictures are already resized, so RapidOCR must not enlarge them.
                 "Det.limit_type": "max",
                 "Det.limit_side_len": 1 << 16,
+                "Det.box_thresh": _FAINT_BOX,
             }
         )
         self._detector = engine._load_det_model()
@@ -58,36 +61,37 @@ class Ocr:
         canvas.paste(small)
         if strip:
             canvas.paste(strip, (0, small.height))
-        sides = np.linalg.norm(np.diff(self._boxes(canvas)[:, :3], axis=1), axis=2)
-        return bool((sides.max(axis=1) > _LINE_ASPECT * sides.min(axis=1)).any())
+        return bool((_aspects(self._boxes(canvas)[0]) > _LINE_ASPECT).any())
 
     def text(self, picture: Image.Image, tesseract: Tesseract) -> Reading:
         if max(picture.size) < _SMALL_SIDE:
             picture = picture.resize((2 * picture.width, 2 * picture.height), Image.Resampling.BICUBIC)
-        boxes = self._boxes(picture)
+        boxes, faint = self._boxes(picture)
         # The detector overlooks one small line in a large empty picture, so it is tried again on the likeliest region.
         if not len(boxes) and (near := _most_like_print(picture, *_NEAR_SIZE)):
-            boxes = self._boxes(picture := near)
+            boxes, faint = self._boxes(picture := near)
         if not len(boxes):
             return Reading("")
-        pixels = _as_bgr(picture)
+        pixels, clear = _as_bgr(picture), len(boxes)
         lines, is_upside_down = self._lines([get_rotate_crop_image(pixels, box.copy()) for box in boxes])
+        if doubtful_lines(lines):
+            boxes = np.concatenate([boxes, faint])
+            lines += [
+                Line(np.rot90(get_rotate_crop_image(pixels, box.copy()), 2 * is_upside_down), [])
+                for box in faint
+            ]
         others = OtherScripts(self._recogniser, tesseract, lines)
         others.read()
-        lines = others.lines
-        is_sure = others.texts or any(
-            line.score >= _SURE_SCORE and _is_wordy(line.text)
-            for n, line in enumerate(lines)
-            if n not in others.foreign
-        )
-        texts = {
-            n: line.text
-            for n, line in enumerate(lines)
-            if line.text and line.score >= _LEAST_SCORE and n not in others.foreign
+        own = {
+            n: line
+            for n, line in enumerate(others.lines[:clear])
+            if n not in others.foreign and line.score >= _LEAST_SCORE
         }
-        texts |= others.texts
-        if not is_sure:
+        if not others.texts and not any(
+            line.score >= _SURE_SCORE and _is_wordy(line.text) for line in own.values()
+        ):
             return Reading("", others.obstacle)
+        texts = {n: line.text for n, line in own.items()} | others.texts
         quarter_turns = is_sideways(boxes) + 2 * (is_upside_down != others.is_upside_down)
         text = in_reading_order(
             boxes[list(texts)], list(texts.values()), quarter_turns, is_right_to_left=others.is_right_to_left
@@ -115,14 +119,24 @@ class Ocr:
         ]
         return lines, is_upside_down
 
-    def _boxes(self, picture: Image.Image) -> Any:
-        """Detects lines of text, and returns their boxes as [lines, corners, x and y]."""
+    def _boxes(self, picture: Image.Image) -> tuple[Any, Any]:
+        """Detects lines of text. Returns the clear and the faint lines' boxes, each as [lines, corners, x and y]."""
         size = fitted_size(picture.size, _DETECTION_PIXELS)
         canvas = Image.new("RGB", (max(size[0], _SHORTEST_SIDE), max(size[1], _SHORTEST_SIDE)), "white")
         canvas.paste(picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=2))
-        found = self._detector(_as_bgr(canvas)).boxes
-        scale = np.array(picture.size) / size
-        return np.empty((0, 4, 2)) if found is None else (found * scale).astype(np.float32)
+        # Calling the detector as a whole would sort its boxes, but not their scores.
+        detector = self._detector
+        found, scores = detector.postprocess_op(
+            detector.session(detector.get_preprocess()(_as_bgr(canvas))), canvas.size[::-1]
+        )
+        boxes = (np.reshape(found, (-1, 4, 2)) * (np.array(picture.size) / size)).astype(np.float32)
+        is_clear = np.array(scores) >= _CLEAR_BOX
+        return boxes[is_clear], boxes[~is_clear & (_aspects(boxes) > _FAINT_ASPECT)]
+
+
+def _aspects(boxes: Any) -> Any:
+    sides = np.linalg.norm(np.diff(boxes[:, :3], axis=1), axis=2)
+    return sides.max(axis=1) / np.maximum(sides.min(axis=1), 1)
 
 
 def _most_like_print(picture: Image.Image, width: int, height: int) -> Image.Image | None:
