@@ -129,8 +129,10 @@ def columns_of(lines: list[Line], rules: Rules) -> list[Extent]:
     crossed, opened, wide = ([0] * len(columns) for _ in range(3))
     for line in lines:
         unders = [columns_under(run, columns) for run in line.runs]
-        for at in (at for under in unders for at in under[:-1]):
-            crossed[at] += len(line.runs) > 1
+        for run, under in zip(line.runs, unders, strict=True):
+            # A subheading starts in the first column, and may cross any channel. Prose counts most if it fills both columns.
+            for at in under[:-1] if len(line.runs) > 1 or under.start else ():
+                crossed[at] += 3 if run.is_long and run.right > columns[at + 1][1] - run.size else 1
         for (one, before), (other, after) in pairwise(zip(line.runs, unders, strict=True)):
             opened[before.stop - 1] += before.stop == after.start
             for at in range(max(0, before.stop - 1), after.start):

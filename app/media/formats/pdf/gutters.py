@@ -127,6 +127,8 @@ def verdict_on(lines: list[Line], x: float, rules: Rules) -> Literal["columns", 
         elif is_drawn_apart:
             is_label = len(before) == 1 and min(before) <= min(after)  # Such as a term before its definition.
             is_columns = not (is_in_step and rows > 2) and not is_label
+        elif shared > 0.9 * len(lines):  # Such as a list of terms, whose meanings start in lower case.
+            is_columns = False
         else:
             is_columns = strays > max(1, 2 * rows) and max(len(left.flowing), len(right.flowing)) > 3 * rows
     else:

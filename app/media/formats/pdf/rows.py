@@ -12,6 +12,7 @@ from app.media.formats.pdf.cells import (
     columns_under,
     has_values,
     is_ruled,
+    is_value,
     names_values,
     text_in,
     value_columns,
@@ -164,14 +165,14 @@ def _starts_as_placed(
         first = text_in(cells[0]) if 0 in cells else ""
         is_lower_case = any(text_in(runs)[0].islower() for runs in cells.values())
         is_whole = len(cells) == len(above) == width > 1 and not is_lower_case
-        is_dated = len(cells) > 1 and bool(DATE.fullmatch(first))
+        is_keyed = len(cells) > 1 and is_value(first) and not YEAR.fullmatch(first)
         if spaces[number] < -0.1:
             starts.append(False)
         elif has_rules:
             is_far = bool(first) and spaces[number] > 0.7
-            starts.append(is_dated or is_far or (is_whole and (loose[number] or sum(ruled) < 2)))
+            starts.append(is_keyed or is_far or (is_whole and (loose[number] or sum(ruled) < 2)))
         elif loose[number] or has_spacing:
-            starts.append(loose[number] or is_dated or (is_whole and width > 2))
+            starts.append(loose[number] or is_keyed or (is_whole and width > 2))
         elif first and 0 in above:
             starts.append(len(cells) >= len(above) or not _is_rest_of(text_in(above[0]), first))
         else:
