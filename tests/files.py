@@ -9,6 +9,7 @@ import numpy as np
 import soundfile
 from PIL import Image
 
+from tests.pdfs import of_objects
 from tests.servers import SAMPLES
 
 
@@ -91,14 +92,4 @@ def text_pdf(*pages, drawing=b"", notes=b"", catalog=b"", font=b"", info=b""):
     kids = b" ".join(b"%d 0 R" % number for number in range(5, len(objects) + 1, 2))
     objects[1] = b"<</Type/Pages/Kids[%s]/Count %d>>" % (kids, len(pages))
     objects.append(b"<<%s>>" % info)
-    body, places = b"%PDF-1.4\n", b""
-    for number, content in enumerate(objects, 1):
-        places += b"%010d 00000 n \n" % len(body)
-        body += b"%d 0 obj\n%s\nendobj\n" % (number, content)
-    size = len(objects) + 1
-    table = b"xref\n0 %d\n0000000000 65535 f \n%s" % (size, places)
-    return (
-        body
-        + table
-        + b"trailer<</Size %d/Root 1 0 R/Info %d 0 R>>\nstartxref\n%d\n%%%%EOF" % (size, size - 1, len(body))
-    )
+    return of_objects(objects, b"/Info %d 0 R" % len(objects))
