@@ -39,6 +39,7 @@ FONTS = {
 # The recogniser's thresholds were chosen on the first catalogues, so figures come from the others.
 TUNING, MEASURING = ("gtk20", "gtk20-properties"), ("glib20", "gdk-pixbuf", "Linux-PAM", "PackageKit", "apt")
 _LATIN = ("vi", "de", "pl", "tr", "hr")
+_UNSPACED = ("zh_CN", "ja")
 _RIGHT_TO_LEFT = ("ar", "fa", "he")
 _INSERTS = ("Microsoft", "PDF", "INV-20417", "2024", "148.50", "Samsung Galaxy", "Berlin", "email")
 
@@ -70,7 +71,9 @@ def _lines(
         words = rng.choice(_sentences(language, catalogues)).split()
         if mixed and rng.random() < 0.5:
             words.insert(rng.randrange(1, len(words) + 1), rng.choice(_INSERTS))
-        for word in (word for word in words if len(word) <= length):
+        for word in (word[:length] if language in _UNSPACED else word for word in words):
+            if len(word) > length:
+                continue
             if len(" ".join([*line, word])) > length:
                 yield " ".join(line)
                 line = []

@@ -4,10 +4,12 @@ import re
 from collections.abc import Sequence
 from typing import NamedTuple
 
+from PIL import Image
+
 from app.models.ocr.lines import Line
 from app.models.ocr.tesseract import LANGUAGES, Tesseract, Word
 
-# Confidences, from 0 to 100: to try no other language, to try no other script, to take a language at all, and to keep a line.
+# Confidences, from 0 to 100: to need no kindred language, to try no other script, to take a language at all, and to keep a line.
 CERTAIN, TRUSTED, PLAUSIBLE, LEGIBLE = 88, 78, 60, 35
 
 # Each script's own letters. For Vietnamese, those that other languages in Latin letters lack.
@@ -27,6 +29,7 @@ _DOUBT = {"Thai": 2.5, "Hangul": 1.8}
 _TELLING_LETTERS = {
     "rus": "[ыэё]",
     "ukr": "[їєґ]|[а-я]і|і[а-я]",
+    "bul": "ъ[^еёюя]",
     "srp": "[ђћљњџј]",
     "bel": "ў",
     "mkd": "[ѓќѕљњџј]",
@@ -35,9 +38,10 @@ _TELLING_LETTERS = {
     "fas": "[پچژگ]",
     "urd": "[ٹڈڑںے]",
     "hin": "^(है|हैं|के|की|में|और|से)$",
+    "nep": "छन्|छ$|हर[ूु]|नुहोस्|न्छ",
     "mar": "ळ|आहे|च्या",
 }
-_BONUS, _MOST_BONUSES, _HINT_BONUS = 5, 3, 15
+_BONUS, _MOST_BONUSES, _HINT_BONUS, _TOLD_APART = 5, 3, 15, 97
 _DIGITS_ALLOWANCE = 15
 _FEWEST_LETTERS = {"Vietnamese": 1, "Hangul": 2}
 _SCRIPT_SAMPLES, _LANGUAGE_SAMPLES = 2, 4
@@ -59,7 +63,7 @@ def choose(tesseract: Tesseract, lines: Sequence[Line], hint: str | None) -> Cho
     found: list[Choice] = []
     for script in sorted(LANGUAGES, key=lambda script: script != hint):
         if languages := _installed(tesseract, script):
-            read, half = tesseract.read(samples, languages[0]), len(samples) // 2
+            read, half = _sampled(tesseract, samples, script, languages[0]), len(samples) // 2
             confidence, is_upright = max(
                 (_confidence(read[:half], script), True), (_confidence(read[half:], script), False)
             )
@@ -72,6 +76,28 @@ def choose(tesseract: Tesseract, lines: Sequence[Line], hint: str | None) -> Cho
     return max((_best_language(tesseract, lines, each) for each in likeliest), default=Choice(0))
 
 
+def read_with_care(
+    tesseract: Tesseract, pictures: Sequence[Image.Image], script: str, language: str
+) -> list[list[Word]]:
+    """Tesseract now and then fails to find the line in its picture, so a line that reads poorly is read again whole."""
+    read = tesseract.read(pictures, language)
+    poor = [n for n, words in enumerate(read) if calibrated(mean_confidence(words), script) < PLAUSIBLE]
+    for n, words in zip(
+        poor, tesseract.read([pictures[n] for n in poor], language, is_raw=True), strict=True
+    ):
+        read[n] = max(read[n], words, key=mean_confidence)
+    return read
+
+
+def _sampled(
+    tesseract: Tesseract, samples: Sequence[Image.Image], script: str, language: str
+) -> list[list[Word]]:
+    """In a wrong script every sample reads poorly, so only Arabic, whose dots often hide the line, gets a second try."""
+    if script == "Arabic":
+        return read_with_care(tesseract, samples, script, language)
+    return tesseract.read(samples, language)
+
+
 def _installed(tesseract: Tesseract, script: str) -> list[str]:
     return [each for each in LANGUAGES[script] if each in tesseract.languages]
 
@@ -82,8 +108,8 @@ def _best_language(tesseract: Tesseract, lines: Sequence[Line], first: Choice) -
     samples = [line.picture(first.is_turned) for line in lines[:_LANGUAGE_SAMPLES]]
     tried: list[Choice] = []
     for language in languages:
-        read = tesseract.read(samples, language)
-        sure = [word.text.lower() for words in read for word in words if word.confidence >= TRUSTED]
+        read = _sampled(tesseract, samples, first.script, language)
+        sure = [word.text.lower() for words in read for word in words if word.confidence >= PLAUSIBLE]
         telling = (
             sum(bool(re.search(_TELLING_LETTERS[language], text)) for text in sure)
             if language in _TELLING_LETTERS
@@ -91,7 +117,8 @@ def _best_language(tesseract: Tesseract, lines: Sequence[Line], first: Choice) -
         )
         confidence = _confidence(read, first.script) + _BONUS * min(telling, _MOST_BONUSES)
         tried.append(first._replace(confidence=confidence, language=language))
-        if len(tried) > 1 and max(tried).confidence >= CERTAIN:
+        # Only a bonus lifts a language this high, and so shows that no kindred language would do better.
+        if len(tried) > 1 and max(tried).confidence >= _TOLD_APART:
             break
     return max(tried)
 

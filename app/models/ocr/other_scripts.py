@@ -16,6 +16,7 @@ from app.models.ocr.languages import (
     choose,
     letter_count,
     mean_confidence,
+    read_with_care,
 )
 from app.models.ocr.latin_words import with_latin_words
 from app.models.ocr.lines import Line, LineRecogniser
@@ -28,6 +29,7 @@ _MOST_SCRIPTS = 3  # In one picture.
 _SHORTEST_LINE, _LONG_LINE = 1.3, 6  # In heights of the line.
 _DOUBTFUL_SCORE, _SURE_SCORE = 0.8, 0.95
 _DOUBTFUL_UNREAD, _SURE_UNREAD = 0.25, 0.03
+_POOR_SCORE, _POOR_UNREAD = 0.88, 0.12  # A line is also doubtful if it is poor by both measures.
 _LEAST_DOUBTFUL_SHARE = (
     0.3  # Of a picture's text. Less, with no long line in it, is taken for a logo or a smudge.
 )
@@ -83,7 +85,8 @@ class OtherScripts:
         for number, words in read.items():
             text = "".join(" " * (not word.is_joined) + word.text for word in words).strip()
             # Tesseract writes Thai's vowel "am" as its two strokes.
-            self.texts[number] = unicodedata.normalize("NFC", text).replace("\u0e4d\u0e32", "\u0e33")
+            text = unicodedata.normalize("NFC", text).replace("\u0e4d\u0e32", "\u0e33")
+            self.texts[number] = re.sub("(?<=[\u0620-\u06d3]),", "\u060c", text)  # The Arabic comma.
         if _share((self.lines[n] for n in read), self.lines) > 0.5:
             self.is_right_to_left = choice.script in _RIGHT_TO_LEFT
         if lacks_kindred and mean_confidence([word for words in read.values() for word in words]) < CERTAIN:
@@ -95,14 +98,7 @@ class OtherScripts:
             n for n, line in enumerate(self.lines) if n not in self.texts and _may_be(choice.script, line)
         ]
         pictures = [self.lines[n].picture(choice.is_turned) for n in numbers]
-        read = self._tesseract.read(pictures, choice.language)
-        # Tesseract now and then fails to find the line in its picture, above all among Arabic's dots.
-        poor = [
-            n for n, words in enumerate(read) if calibrated(mean_confidence(words), choice.script) < PLAUSIBLE
-        ]
-        again = self._tesseract.read([pictures[n] for n in poor], choice.language, is_raw=True)
-        for n, words in zip(poor, again, strict=True):
-            read[n] = max(read[n], words, key=mean_confidence)
+        read = read_with_care(self._tesseract, pictures, choice.script, choice.language)
         found = {}
         for number, picture, words in zip(numbers, pictures, read, strict=True):
             if is_doubtful := _is_doubtful(self.lines[number], choice.script):
@@ -153,7 +149,10 @@ def _is_doubtful(line: Line, hint: str | None) -> bool:
         return True
     if line.length < _SHORTEST_LINE:
         return False
-    return (line.score < _DOUBTFUL_SCORE or line.unread_share > _DOUBTFUL_UNREAD) and line.is_like_print
+    is_poor = line.score < _POOR_SCORE and line.unread_share > _POOR_UNREAD
+    return (
+        is_poor or line.score < _DOUBTFUL_SCORE or line.unread_share > _DOUBTFUL_UNREAD
+    ) and line.is_like_print
 
 
 def _may_be(script: str | None, line: Line) -> bool:
