@@ -8,7 +8,7 @@ from app.media.formats.unread import UNREAD, Unread
 from app.media.reader import Reader
 from index.errors import InvalidInput, shown
 
-Family = Literal["image", "audio", "video", "pages", "document", "table", "mail.eml", "archive"]
+Family = Literal["image", "audio", "video", "pages", "document", "table", "mail", "archive"]
 
 
 @dataclass(frozen=True)
