@@ -85,12 +85,14 @@ def test_an_unsupported_file_is_told_by_its_start_and_found_by_its_name(watch, r
     assert folder(server)["skipped"] == 1
 
 
-def test_add_uploads_no_unsupported_file(server, root, caplog):
+def test_add_sends_only_the_name_of_an_unsupported_file_and_only_once(server, root, caplog):
     write(root, {"debian.iso": DISK_IMAGE})
     with caplog.at_level("INFO"):
-        server.add("c", {"text": "first"})
-        assert "debian.iso" in str(add(server, root)["failed"])
+        for _ in range(2):
+            assert "debian.iso" in str(add(server, root)["failed"])
     assert sum("{name}/add" in message for message in caplog.messages) == 1
+    (item,) = server.items("c").values()
+    assert (item["metadata"]["_file"]["name"], item.get("media_url")) == ("debian.iso", None)
 
 
 def test_a_damaged_file_is_listed_with_its_cause_until_it_is_mended(watch, root):
