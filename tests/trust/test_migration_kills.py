@@ -12,6 +12,7 @@ import pytest
 from app.maintenance import folder_check
 from index.storage import format_1
 from index.store import Store
+from tests.servers import ROOT
 from tests.trust.counting import CountingEmbedder
 from tests.trust.doomed_migration import open_store
 from tests.trust.forking import fork
@@ -74,7 +75,7 @@ def test_a_kill_at_any_statement_of_the_migration_loses_nothing(old, start_serve
     commits = [number for number, (statement, _) in enumerate(moments) if statement == "COMMIT"]
     commits = [number for number in commits if number - 1 not in commits]
     first = next(number for number, (_, is_in_transaction) in enumerate(moments) if is_in_transaction)
-    assert len(commits) == 13
+    assert len(commits) == len(list((ROOT / "migrations").glob("*.sql"))) - 1
     starts = first, *(commit + 2 for commit in commits[:-1])
     chosen = np.unique(np.linspace(starts, commits, 15, dtype=int))
     folders, in_transactions = {BEFORE: [], BETWEEN: []}, Counter()
