@@ -85,7 +85,7 @@ def _of_xls(file: BinaryIO) -> list[Sheet]:
         with logging_faults("formats and notes"):
             layouts = xls.layouts(stream)
         del stream
-        return _sheets(_opened(file), layouts)
+        return _sheets(_opened(file), layouts, with_merges=True)
 
 
 def _of_zip(file: BinaryIO, limits: Limits) -> list[Sheet]:
@@ -103,7 +103,7 @@ def _of_zip(file: BinaryIO, limits: Limits) -> list[Sheet]:
                 book = _opened(_repacked(zipped))
             with logging_faults("formats and notes"):
                 layouts = ods.layouts(zipped) if kind == "ODS" else xlsx.layouts(zipped)
-            return _sheets(book, layouts)
+            return _sheets(book, layouts, with_merges=kind != "ODS")
 
 
 def _opened(file: BinaryIO) -> CalamineWorkbook:
@@ -121,13 +121,15 @@ def _repacked(zipped: zipfile.ZipFile) -> BinaryIO:
     return file
 
 
-def _sheets(book: CalamineWorkbook, layouts: dict[str, Layout]) -> list[Sheet]:
+def _sheets(book: CalamineWorkbook, layouts: dict[str, Layout], *, with_merges: bool) -> list[Sheet]:
+    """calamine cannot read the merged cells of an ODS file, so those are in `layouts` already."""
     sheets = []
     for each in book.sheets_metadata:
         sheet = Sheet(each.name, layout=layouts.get(each.name) or Layout())
-        if each.typ == SheetTypeEnum.WorkSheet and (cells := book.get_sheet_by_name(each.name)).start:
+        is_grid = each.typ == SheetTypeEnum.WorkSheet
+        if is_grid and (cells := book.get_sheet_by_name(each.name, load_merged_cells=with_merges)).start:
             sheet.rows, sheet.left = partial(_rows, cells), cells.start[1]
-            for (top, left), (bottom, right) in cells.merged_cell_ranges or ():
+            for (top, left), (bottom, right) in cells.merged_cell_ranges if with_merges else ():
                 sheet.layout.add_merge(top + 1, left, bottom + 1, right)
         sheets.append(sheet)
     return sheets
