@@ -84,9 +84,7 @@ class OtherScripts:
         read = self._words_by_line(choice)
         for number, words in read.items():
             text = "".join(" " * (not word.is_joined) + word.text for word in words).strip()
-            # Tesseract writes Thai's vowel "am" as its two strokes.
-            text = unicodedata.normalize("NFC", text).replace("\u0e4d\u0e32", "\u0e33")
-            self.texts[number] = re.sub("(?<=[\u0620-\u06d3]),", "\u060c", text)  # The Arabic comma.
+            self.texts[number] = as_typed(text)
         if _share((self.lines[n] for n in read), self.lines) > 0.5:
             self.is_right_to_left = choice.script in _RIGHT_TO_LEFT
         if lacks_kindred and mean_confidence([word for words in read.values() for word in words]) < CERTAIN:
@@ -113,6 +111,15 @@ class OtherScripts:
             ):
                 found[number] = words
         return found
+
+
+def as_typed(text: str) -> str:
+    """Replaces the characters that Tesseract writes with those that people type."""
+    # In Greek it sometimes writes ancient Greek's breathings, and the micro sign for mu.
+    text = unicodedata.normalize("NFC", re.sub("[\u0313\u0314]", "", unicodedata.normalize("NFD", text)))
+    text = re.sub("\u00b5(?![A-Za-z])", "\u03bc", text)
+    text = text.replace("\u0e4d\u0e32", "\u0e33")  # It writes Thai's vowel "am" as its two strokes.
+    return re.sub("(?<=[\u0620-\u06d3]),", "\u060c", text)  # The Arabic comma.
 
 
 def doubtful_lines(lines: Sequence[Line], hint: str | None = None, done: Container[int] = ()) -> list[Line]:

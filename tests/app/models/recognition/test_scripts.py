@@ -7,7 +7,7 @@ import pytest
 from PIL import Image, ImageDraw, ImageFont
 
 from app.models.embedder.options import SPEECH_MODEL, ModelOptions
-from app.models.ocr import tesseract
+from app.models.ocr import other_scripts, tesseract
 from app.models.ocr.pictures import Ocr
 from app.models.recogniser import LocalRecogniser
 from bench.annotation import edit_distance
@@ -103,6 +103,10 @@ def test_a_scan_is_read_once_tesseract_is_installed(start_server, no_tesseract):
     no_tesseract()
     need("rus")
     eventually(lambda: server.search("c", "крыши", mode="keyword"))
+
+
+def test_greek_is_stored_as_it_is_typed():
+    assert other_scripts.as_typed("\u1f29 δόση του \u00b5ήνα, 5 \u00b5g") == "Η δόση του μήνα, 5 \u00b5g"
 
 
 def test_the_image_has_every_language():
