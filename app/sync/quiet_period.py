@@ -61,7 +61,11 @@ class Settling:
     def is_brief(self) -> bool:
         """Whether some file will probably settle soon, unlike a log that is written all day."""
         recent = time.monotonic() - 3 * SECONDS
-        return any(each.first_seen > recent and not each.has_settled for each in self._seen.values())
+        # However long the scan took, a file that has not been seen to change will settle in the next one.
+        return any(
+            (each.first_seen > recent or each.since == each.first_seen) and not each.has_settled
+            for each in self._seen.values()
+        )
 
     def stay_gone(self, gone: Iterable[File]) -> bool:
         """Whether the `gone` files may be removed yet.

@@ -308,3 +308,17 @@ def test_a_table_follows_its_rows(watch, root):
     tag(server, root / "birds.csv#2", "small")
     write(root, {"birds.csv": "name\nwren\nowl\n"})
     becomes(lambda: tags(server, root), {"birds.csv#1": "small", "birds.csv#2": None})
+
+
+def test_a_folder_is_not_ready_while_a_slow_scan_has_left_new_files_to_settle(watch, root, monkeypatch):
+    has_settled = quiet_period.Settling.has_settled
+
+    def slowly(settling, file):
+        answer = has_settled(settling, file)
+        time.sleep(0 if answer else 4 * quiet_period.SECONDS)
+        return answer
+
+    monkeypatch.setattr(quiet_period.Settling, "has_settled", slowly)
+    monkeypatch.setattr(quiet_period, "SECONDS", 0.5)
+    write(root, {"a.txt": "walrus"})
+    assert texts(watch(), root) == {"a.txt": "walrus"}
