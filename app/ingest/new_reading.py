@@ -13,7 +13,7 @@ from app.ingest import locations
 from app.ingest.fact_review import news
 from app.ingest.items import Submitted, as_refused, items_of, items_of_member
 from app.ingest.read import ItemReader
-from app.ingest.versions import NewVersion
+from app.ingest.versions import NewVersion, holders_of
 from app.media import formats, pipe_tables
 from app.runtime.spool import Spool
 from app.runtime.staging import StagedFile, Staging
@@ -45,9 +45,7 @@ class NewReading:
         self.outcome = Outdated.NO  # The file's state once the changed items are stored.
         self._stored: dict[_Place, _Stored] = {}
         self._paths: dict[str, Path] = {}  # Of the stored files that are being read, by hash.
-        self._outermost: dict[
-            _Member, Item
-        ] = {}  # The stored items that have bytes, and lie in no other such item.
+        self._with_bytes: dict[_Member, Item] = {}
         self._rows_left, self._rows_declared = Counter[_Member](), dict[_Member, object]()
         with service.store.database.read() as db:
             self.fingerprint = outdated_files.fingerprint(db, source)
@@ -75,7 +73,7 @@ class NewReading:
             self._rows_declared[inside] = item.about.get("rows")
         # The bytes of a member that could not even be unpacked are those of its whole archive.
         elif item.origin.media and item.about.get("download") != "archive":
-            self._outermost[inside] = item
+            self._with_bytes[inside] = item
 
     def locate(self, staging: Staging, sha256: str) -> Path:
         return self._paths.get(sha256) or staging.locate(sha256)
@@ -103,7 +101,7 @@ class NewReading:
         opened = self._opened_anew(had, has, places)
 
         def is_wanted(item: Item) -> bool:
-            holder = next(each for each in _holders(item.origin.inside) if each in had)
+            holder = next(each for each in holders_of(item.origin.inside) if each in had)
             return holder == item.origin.inside or holder in opened
 
         _fill(wanted, filter(is_wanted, chain.from_iterable(changed)))
@@ -115,7 +113,7 @@ class NewReading:
             for place in absent
             if place[0] not in pruned
             and self._was_read_again(place[0], has)
-            and next(each for each in _holders(place[0]) if each in has) in successors
+            and next(each for each in holders_of(place[0]) if each in has) in successors
         }
         self.version.keep_edits({place[0] for place in absent - gone})
         if self.version.loses_edits:
@@ -125,7 +123,9 @@ class NewReading:
         return wanted
 
     def _was_read_again(self, member: _Member, has: set[_Member]) -> bool:
-        return any(holder in has and (self.file or holder in self._outermost) for holder in _holders(member))
+        return any(
+            holder in has and (self.file or holder in self._with_bytes) for holder in holders_of(member)
+        )
 
     def _opened_anew(self, had: set[_Member], has: set[_Member], places: set[_Place]) -> set[_Member]:
         """Returns the files whose new members are new to the reader. Any other file's are members that the user has deleted."""
@@ -141,7 +141,7 @@ class NewReading:
     def _unread_items(self, staging: Staging) -> Iterator[Item]:
         if not (first := self._first):
             return
-        service, own = self._service, self._outermost.get(())
+        service, own = self._service, self._with_bytes.get(())
         given = {name: first.about[name] for name in _GIVEN_FACTS if name in first.about}
         columns = {
             name: given[name] for name in ("text_field", "id_field") if isinstance(given.get(name), str)
@@ -164,8 +164,8 @@ class NewReading:
             file = StagedFile(service.locate(self.file.sha256), self.file.sha256, self.file.version.size)
             yield from items_of(replace(submitted, file=file), staging, service.limits, keeps_members=False)
         else:  # An uploaded archive is not kept, but its members are.
-            for inside, member in self._outermost.items():
-                is_outermost = self._outermost.keys().isdisjoint(_holders(inside[:-1]))
+            for inside, member in self._with_bytes.items():
+                is_outermost = self._with_bytes.keys().isdisjoint(holders_of(inside[:-1]))
                 if is_outermost and (file := self._bytes_of(member)):
                     outer = replace(submitted, filename=str(member.about.get("archive", "")))
                     yield from items_of_member(outer, member, file, staging, service.limits)
@@ -211,7 +211,8 @@ class NewReading:
         with self._service.store.database.read() as db:
             if not (before := read_items(db, [stored.key]).get(stored.key)):
                 raise NotYet
-            before.parts = read_parts(db, self._collection.key, stored.key, vectors=False)
+            if item.row_number is None:  # A row is compared by its digest.
+                before.parts = read_parts(db, self._collection.key, stored.key, vectors=False)
         return before
 
     def _in_place_of(self, before: Item | None, item: Item) -> Item:
@@ -242,13 +243,8 @@ def _place(item: Item) -> _Place:
     return item.origin.inside, None if sheet is None else str(sheet), item.row_number
 
 
-def _holders(member: _Member) -> list[_Member]:
-    """Returns the member itself, and then each file that it lies in."""
-    return [member[:depth] for depth in range(len(member), -1, -1)]
-
-
 def _with_holders(places: Iterable[_Place]) -> set[_Member]:
-    return {holder for member in {place[0] for place in places} for holder in _holders(member)}
+    return {holder for member in {place[0] for place in places} for holder in holders_of(member)}
 
 
 def _fill(spool: Spool[Item], items: Iterator[Item]) -> None:

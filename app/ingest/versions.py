@@ -90,6 +90,11 @@ class _EarlierReading:
         }
 
 
+def holders_of(member: _Member) -> list[_Member]:
+    """Returns the member itself, and then each file that it lies in."""
+    return [member[:depth] for depth in range(len(member), -1, -1)]
+
+
 def _sha256_of(item: Item) -> str | None:
     return next((medium.sha256 for medium in item.origin.media), None)
 
@@ -282,7 +287,7 @@ class NewVersion:
             self._edited_ids.add(item.id)
         # A table or an archive has no item of its own, so each of its items shows the edits of the whole file.
         inside = item.origin.inside
-        for holder in (inside[:depth] for depth in range(len(inside), -1, -1)):
+        for holder in holders_of(inside):
             if holder not in self._with_own_item and (whole := self._by_member.get(holder)) is not None:
                 self._shown.add(whole)
                 self._loses_corrections |= self._earlier.had_own_item(holder) and bool(

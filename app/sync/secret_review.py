@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from functools import cached_property
 
+from app.ingest.versions import holders_of
 from app.media import secret_files
 from app.sync.context import FolderContext
 from index.records import edits, sources
@@ -15,8 +16,7 @@ _Place = tuple[str, ...]  # A member's path, as in `Origin.inside`. It is empty 
 
 
 def _lies_in(item: Item, places: set[_Place]) -> bool:
-    inside = item.origin.inside
-    return any(inside[:depth] in places for depth in range(len(inside) + 1))
+    return not places.isdisjoint(holders_of(item.origin.inside))
 
 
 class SecretReview:
