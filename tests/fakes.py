@@ -48,6 +48,9 @@ class FakeRecogniser:
         self.calls = []
         self.failure = None
 
+    def workers(self, stage):
+        return 1
+
     def read(self, picture, *, is_page):
         self._called(picture(10_000).size)
         return Reading(self.printed, self.obstacle)

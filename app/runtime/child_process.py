@@ -3,6 +3,7 @@
 The readers' pool (app/media/isolation.py) and the card's process (app/models/embedder/card/card_process.py) are built on it.
 """
 
+import os
 import pickle
 import socket
 import subprocess
@@ -10,6 +11,8 @@ import sys
 import threading
 from collections.abc import Callable, Mapping
 from contextlib import suppress
+from functools import cache
+from pathlib import Path
 from typing import Any
 
 _STANDARD_ERROR = 2
@@ -81,3 +84,13 @@ def start(
         for _, other in pairs:
             other.close()
     return process, ours
+
+
+@cache
+def give_way() -> None:
+    """Gives this process the lowest CPU priority. Where Linux shares the CPU out by session, the session's is lowered too."""
+    os.nice(19)
+    with suppress(OSError, AttributeError):
+        os.sched_setscheduler(0, os.SCHED_IDLE, os.sched_param(0))
+    with suppress(OSError):
+        Path("/proc/self/autogroup").write_text("19")

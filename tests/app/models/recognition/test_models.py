@@ -9,9 +9,9 @@ import soundfile
 from PIL import Image, ImageDraw, ImageFont
 
 from app.media.pixels import fitted_size
-from app.models import recogniser as module
 from app.models.embedder.options import SPEECH_MODEL, ModelOptions
-from app.models.recogniser import LocalRecogniser
+from app.models.ocr import local as module
+from app.models.recogniser import open_recogniser
 from app.runtime.limits import Limits
 from index.errors import SetupError
 from tests import files
@@ -22,7 +22,7 @@ LINES = ["Ironmonger and Sons", "Brass hinges 14.20", "Receipt no. R-88213", "Th
 
 @pytest.fixture(scope="module")
 def recogniser():
-    with closing(LocalRecogniser(SPEECH_MODEL, ModelOptions())) as local:
+    with closing(open_recogniser(SPEECH_MODEL, ModelOptions())) as local:
         yield local
 
 
@@ -106,7 +106,7 @@ def test_without_its_model_speech_says_why_and_silence_needs_none(tmp_path, monk
     monkeypatch.setenv("HF_HUB_OFFLINE", "1")
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     hiss = np.random.default_rng(0).normal(0, 0.1, 160_000)
-    with closing(LocalRecogniser(SPEECH_MODEL, ModelOptions())) as offline:
+    with closing(open_recogniser(SPEECH_MODEL, ModelOptions())) as offline:
         for steady in (np.zeros(160_000), hiss, files.tones(440, seconds=10)):
             assert transcript(offline, tmp_path, steady) == []
         with pytest.raises(SetupError, match=f"until {SPEECH_MODEL} can be downloaded"):
@@ -116,7 +116,7 @@ def test_without_its_model_speech_says_why_and_silence_needs_none(tmp_path, monk
 def test_a_model_loads_on_first_use_gives_way_and_unloads_when_idle(monkeypatch):
     monkeypatch.setattr(module, "_IDLE_SECONDS", 1)
     before = set(psutil.Process().children())
-    with closing(LocalRecogniser(SPEECH_MODEL, ModelOptions())) as local:
+    with closing(open_recogniser(SPEECH_MODEL, ModelOptions())) as local:
         assert set(psutil.Process().children()) <= before
         read(local, files.photo())
         (child,) = set(psutil.Process().children()) - before
@@ -125,7 +125,7 @@ def test_a_model_loads_on_first_use_gives_way_and_unloads_when_idle(monkeypatch)
 
 
 def test_a_server_finds_a_receipt_and_a_voice_memo(start_server):
-    server = start_server(recogniser=LocalRecogniser(SPEECH_MODEL, ModelOptions()))
+    server = start_server(recogniser=open_recogniser(SPEECH_MODEL, ModelOptions()))
     server.upload(
         "c", "scan.pdf", files.saved(files.photo(), "PDF", save_all=True, append_images=[printed(LINES)])
     )
