@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from app.ingest.pace import Pace
 from app.media.mounts import Mounts
 from app.models.inference.model import ModelHost, space_of
+from app.runtime.pause import Pause
 from index.errors import CrossfindError
 from index.queue import jobs, work_queue
 from index.queue.jobs import Job
@@ -73,7 +74,7 @@ class Progress:
     The worker and the annotator each write the entries for their own work. Any thread may read them.
     """
 
-    def __init__(self, model: ModelHost, mounts: Mounts) -> None:
+    def __init__(self, model: ModelHost, mounts: Mounts, pause: Pause | None = None) -> None:
         self.pace = Pace()
         self.started_jobs: set[int] = set()
         self._model = model

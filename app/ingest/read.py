@@ -16,6 +16,7 @@ from app.media import formats
 from app.media.reader import Section
 from app.models.embedder.interface import Abandoned, Embedder
 from app.runtime.limits import Limits
+from app.runtime.shifts import current_shift
 from index.errors import InvalidInput, located, naming
 from index.records import inputs
 from index.records.types import Item, Medium, Part, Settings, Space, TimedText, is_figure, is_telling
@@ -68,6 +69,7 @@ class ItemReader:
                 for part in self._parts(item, verify):
                     if self.stop.is_set():
                         raise Abandoned
+                    current_shift().check()
                     parts.append(part)
         if self._fits_one_input(item, parts):
             item.parts = [self._mixed(item, parts)]

@@ -11,6 +11,7 @@ from typing import TypeVar
 
 from app.media import child
 from app.runtime import child_process
+from app.runtime.shifts import current_shift
 from app.runtime.threads import this_thread
 
 T = TypeVar("T")
@@ -84,6 +85,7 @@ class ChildPool:
             each.kill()
 
     def _start(self, for_queries: bool) -> "_Child":
+        current_shift().check()
         if self._is_closed:
             raise ChildProcessError("The server is stopping.")
         with self._lock:
@@ -177,15 +179,21 @@ class _Child:
         return self._process.returncode is None
 
     def ask(self, request: bytes | None) -> child.Reply:
-        """Sends a request and returns the first reply. With None, returns the next reply to the previous request."""
+        """Sends a request and returns the first reply. With None, returns the next reply to the previous request.
+
+        If the thread's shift ends, the child is killed and this raises Interrupted.
+        """
+        shift = current_shift()
         try:
-            if request:
-                self._channel.send(request)
-            reply: child.Reply = self._channel.receive()
+            with shift.on_end(self.kill):
+                if request:
+                    self._channel.send(request)
+                reply: child.Reply = self._channel.receive()
         except child_process.BROKEN as error:
             if is_overdue := isinstance(error, TimeoutError):
                 self.kill()
             status = self.end()
+            shift.check()
             if status == child.OUT_OF_MEMORY:
                 raise OutOfMemory("needs too much memory") from error
             if status == child.OUT_OF_TIME or is_overdue:
