@@ -11,6 +11,7 @@ from app.media.mounts import Mounts
 from app.models.inference.model import ModelHost
 from app.models.reranker.reranker import Reranker
 from app.runtime.limits import Limits
+from app.runtime.pause import Pause
 from app.runtime.staging import Staging
 from app.runtime.threads import Pools
 from index.ranking.fact_columns import FactColumns
@@ -26,12 +27,14 @@ class Service:
     model: ModelHost
     limits: Limits
     reranker: Reranker
+    pause: Pause
     include_secrets: bool = False
     mounts: Mounts = field(default_factory=Mounts)
     facts: FactColumns = field(default_factory=FactColumns)
     pools: Pools = field(default_factory=Pools)
 
     def close(self) -> None:
+        self.pause.close()
         self.pools.close()
 
     def staging(self) -> Staging:

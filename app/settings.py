@@ -6,6 +6,7 @@ from pathlib import Path
 
 from app.models.embedder.options import RERANK_MODEL, ModelOptions, Vocabulary
 from app.runtime.credentials import check_key
+from app.runtime.hours import Hours
 from app.runtime.limits import Limits
 from index.errors import SetupError
 
@@ -37,6 +38,7 @@ class ServerSettings:
     token_vocabulary: Vocabulary | None = None
     backup_dir: Path | None = None
     backup_keep: int = 7
+    index_hours: Hours | None = None
     rerank_model: str = RERANK_MODEL
     model: ModelOptions = field(default_factory=ModelOptions)
     limits: Limits = field(default_factory=Limits)

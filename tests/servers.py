@@ -1,5 +1,6 @@
 """Real servers on loopback, in a thread or in a process of their own."""
 
+import asyncio
 import base64
 import json
 import os
@@ -10,10 +11,13 @@ import tempfile
 import threading
 import time
 from pathlib import Path
+from types import SimpleNamespace
 
 import httpx
+import uvicorn.server
 
 from app.api import server
+from app.api.listener import listen
 from app.models.inference.model import ModelHost
 from app.settings import ServerSettings
 from index.store import Store
@@ -21,6 +25,11 @@ from tests.fakes import FakeEmbedder, FakeRecogniser
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "assets" / "samples"
+
+# uvicorn sleeps for a tenth of a second twice as it stops, which would add minutes to the suite.
+uvicorn.server.asyncio = SimpleNamespace(
+    **vars(asyncio) | {"sleep": lambda seconds: asyncio.sleep(seconds / 10)}
+)
 
 
 def encoded(content):
@@ -101,7 +110,7 @@ class ThreadServer(Client):
         self.settings = ServerSettings(data=data, port=0, **settings)
         self.store = Store(data, self.settings.index_memory, self.settings.thumbnail_bytes)
         self.model = ModelHost(load or (lambda: self.embedder))
-        listener = server.listen(self.settings)
+        listener = listen(self.settings)
         scheme = "https" if self.settings.tls_cert else "http"
         super().__init__(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", self.settings.api_key)
         self.service = server.create_service(self.settings, self.store, self.model)

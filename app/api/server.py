@@ -5,8 +5,8 @@ import logging
 import signal
 import socket
 import sys
-from collections.abc import AsyncIterator, Callable
-from contextlib import ExitStack, asynccontextmanager
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, closing
 from functools import partial
 from importlib.abc import MetaPathFinder
 
@@ -23,6 +23,7 @@ from app.api.compat.vector_stores import store_files, stores
 from app.api.connection import Connection
 from app.api.gate import Gate
 from app.api.links import Links
+from app.api.listener import BACKLOG
 from app.api.mcp import route as mcp_route
 from app.api.metrics import Metrics
 from app.api.problems import Problems
@@ -49,6 +50,7 @@ from app.maintenance.nightly_backup import NightlyBackup
 from app.models.inference.model import ModelHost
 from app.models.recogniser import Recogniser
 from app.models.reranker.reranker import Reranker
+from app.runtime.pause import Pause
 from app.search.query_reader import load_words
 from app.service import Service
 from app.settings import ServerSettings
@@ -59,7 +61,7 @@ from index.store import Store
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 30
-_BACKLOG = 2048
+_SECONDS_BEFORE_WORDS = 1
 
 
 class _WithoutPydantic(MetaPathFinder):
@@ -80,16 +82,23 @@ class _WithoutPydantic(MetaPathFinder):
             raise MissingDependencyException("pydantic")
 
 
+async def _load_words_soon(service: Service) -> None:
+    """Spares the first search the loading of the word lists, without holding up the requests that waited for the start."""
+    await asyncio.sleep(_SECONDS_BEFORE_WORDS)
+    await service.pools.decoding.run(load_words)
+
+
 def create_service(settings: ServerSettings, store: Store, model: ModelHost) -> Service:
     reranker = Reranker(settings.rerank_model, settings.model)
-    return Service(store, model, settings.limits, reranker, settings.include_secrets)
+    pause = Pause(store.folder, settings.index_hours)
+    return Service(store, model, settings.limits, reranker, pause, settings.include_secrets)
 
 
 def create_app(settings: ServerSettings, service: Service, recogniser: Recogniser) -> Gate:
     store = service.store
     keyring = Keyring(store, settings)
     links = Links(store.signing_secret, keyring.works, settings.api_key, settings.read_key)
-    progress, watchers = Progress(service.model, service.mounts), Watchers(service, settings)
+    progress, watchers = Progress(service.model, service.mounts, service.pause), Watchers(service, settings)
     backup = NightlyBackup(store, settings.backup_dir, settings.backup_keep) if settings.backup_dir else None
     problems = Problems(store, watchers, progress, backup)
     metrics = Metrics(service, progress, problems)
@@ -100,7 +109,7 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
             asyncio.create_task(task)
             for task in [
                 work(service, progress, recogniser),
-                service.pools.decoding.run(load_words),
+                _load_words_soon(service),
                 *([load_demo(service)] if settings.demo else []),
             ]
         ]
@@ -164,18 +173,6 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
     return Gate(app, settings, keyring, metrics)
 
 
-def listen(settings: ServerSettings) -> socket.socket:
-    try:
-        family = socket.AF_INET6 if ":" in settings.host else socket.AF_INET
-        listener = socket.create_server((settings.host, settings.port), family=family, backlog=_BACKLOG)
-    except OSError as error:
-        raise SetupError(
-            f"Cannot listen on {settings.host}:{settings.port}: {error.strerror}. Choose another --host or --port."
-        ) from error
-    listener.setsockopt(socket.IPPROTO_TCP, socket.TCP_NODELAY, 1)
-    return listener
-
-
 def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
     usual = uvicorn.Config(app, http="httptools", ws="none", log_config=None)
     usual.load()
@@ -189,7 +186,7 @@ def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
         access_log=False,
         server_header=False,
         proxy_headers=False,
-        backlog=_BACKLOG,
+        backlog=BACKLOG,
         timeout_keep_alive=75,
         timeout_graceful_shutdown=_DRAIN_SECONDS,
         ssl_certfile=settings.tls_cert,
@@ -204,15 +201,10 @@ def configure(settings: ServerSettings, app: Gate) -> uvicorn.Server:
     return uvicorn.Server(config)
 
 
-def serve(settings: ServerSettings, start_model: Callable[[], ModelHost], recogniser: Recogniser) -> None:
-    with ExitStack() as cleanup:
-        store = Store(settings.data, settings.index_memory, settings.thumbnail_bytes)
-        cleanup.callback(store.close)
-        listener = cleanup.enter_context(listen(settings))
-        model = start_model()
-        cleanup.callback(model.close)
-        service = create_service(settings, store, model)
-        cleanup.callback(service.close)
+def serve(
+    settings: ServerSettings, store: Store, listener: socket.socket, model: ModelHost, recogniser: Recogniser
+) -> None:
+    with closing(create_service(settings, store, model)) as service:
         server = configure(settings, create_app(settings, service, recogniser))
         stop = partial(setattr, server, "should_exit", True)
         model.loaded.add_done_callback(lambda loaded: stop() if loaded.exception() else None)

@@ -1,39 +1,21 @@
 """`crossfind add`."""
 
-import re
-import time
 from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import click
 
 from app.cli.add_report import Report
 from app.cli.file_walk import walk
 from app.cli.options import exclude_flag, option
-from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
+from app.cli.remote import Remote, print_json, printable, remote_flags, route
 from app.cli.update_run import Update
+from index.contract import id_of
 from index.errors import CrossfindError
-from index.records.watched_files import id_of
 
 _EXPORT_START = b'{"crossfind_export":'
 _FOLDERS_SHOWN = 5
 _GOES_ON = "The server goes on with what is uploaded: see `crossfind status`. Run this again for the rest."
-
-
-def once_loaded(remote: Remote, method: str, path: str, body: object = None) -> Any:
-    """Calls the server, and tries again every second while the server's model is loading."""
-    waited = False
-    while True:
-        try:
-            return remote.call(method, path, body)
-        except Refused as refusal:
-            if refusal.status != 503 or not re.search("is (still )?loading", refusal.message):
-                raise
-        if not waited:
-            click.echo("Waiting for the server to load its model.", err=True)
-        waited = True
-        time.sleep(1)
 
 
 def _is_export(path: Path) -> bool:
@@ -112,7 +94,7 @@ def add(
     if confirm_removals and not sync:
         raise click.UsageError("--confirm-removals goes with --sync.")
     remote, report = Remote(url, api_key), Report()
-    limits = once_loaded(remote, "GET", "/health")["limits"]
+    limits = remote.call_once_loaded("GET", "/health")["limits"]
     exports = list(filter(_is_export, paths))
     for path in exports:
         _import(remote, name, path, report)

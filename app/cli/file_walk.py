@@ -7,8 +7,8 @@ from pathlib import Path
 
 from app.sync.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clutter
 from app.sync.gitignore import GitFiles
+from index.contract import id_of
 from index.errors import InvalidInput
-from index.records.watched_files import id_of
 
 
 @dataclass

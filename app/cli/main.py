@@ -1,31 +1,55 @@
 """The `crossfind` command."""
 
+import atexit
+import gc
 import logging
 import signal
 import sys
+from importlib import import_module
 
 import click
 
-from app.cli.add import add
-from app.cli.collections import collections, export
-from app.cli.doctor import doctor
-from app.cli.duplicates import duplicates
-from app.cli.export_axcl import export_axcl
-from app.cli.grpc import grpc
-from app.cli.keys import keys
-from app.cli.mcp import mcp
-from app.cli.models import models
-from app.cli.search import search
-from app.cli.serve import serve
-from app.cli.service import service
-from app.cli.status import retry, status
-from app.cli.upkeep import backup, check, restore
-from app.cli.watch import forget, move, scan, unwatch, watch
 from app.runtime.credentials import RedactingFormatter, redacted
 from index.errors import CrossfindError
 
+# The commands of each module in app/cli.
+_MODULES = {
+    "add": ["add"],
+    "collections": ["collections", "export"],
+    "doctor": ["doctor"],
+    "duplicates": ["duplicates"],
+    "export_axcl": ["export-axcl"],
+    "grpc": ["grpc"],
+    "keys": ["keys"],
+    "mcp": ["mcp"],
+    "models": ["models"],
+    "pause": ["pause", "resume"],
+    "search": ["search"],
+    "serve": ["serve"],
+    "service": ["service"],
+    "status": ["status", "retry"],
+    "upkeep": ["backup", "restore", "check"],
+    "watch": ["watch", "scan", "move", "unwatch", "forget"],
+}
+_MODULE_OF = {name: module for module, names in _MODULES.items() for name in names}
 
-@click.group(context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110})
+
+class _Commands(click.Group):
+    """Imports only the command that is run, since importing them all takes longer than most requests."""
+
+    def list_commands(self, ctx: click.Context) -> list[str]:
+        return sorted(_MODULE_OF)
+
+    def get_command(self, ctx: click.Context, cmd_name: str) -> click.Command | None:
+        # For an unknown name every command is loaded, so that click can suggest the nearest.
+        for name in [cmd_name] if cmd_name in _MODULE_OF else _MODULE_OF:
+            self.add_command(getattr(import_module(f"app.cli.{_MODULE_OF[name]}"), name.replace("-", "_")))
+        return super().get_command(ctx, cmd_name)
+
+
+@click.group(
+    cls=_Commands, context_settings={"help_option_names": ["-h", "--help"], "max_content_width": 110}
+)
 @click.version_option(package_name="crossfind", prog_name="crossfind")
 def crossfind() -> None:
     """Search text, images, audio and video on one small machine.
@@ -34,14 +58,12 @@ def crossfind() -> None:
     """
 
 
-for command in (serve, watch, scan, move, unwatch, forget, add, search, collections, status, retry, export):
-    crossfind.add_command(command)
-for command in (duplicates, service, models, keys, mcp, backup, restore, check, doctor, export_axcl, grpc):
-    crossfind.add_command(command)
-
-
 def main() -> None:
     """Runs the command line. A failure is printed as one line, with the cause and the remedy."""
+    if sys.argv[1:2] not in (["serve"], ["grpc"]):
+        # A command's imports make many objects and little garbage, so collections would only slow its start and its exit.
+        gc.set_threshold(100_000)
+        atexit.register(gc.freeze)
     handler = logging.StreamHandler()
     handler.setFormatter(RedactingFormatter("%(asctime)s %(message)s", "%H:%M:%S"))
     logging.basicConfig(handlers=[handler])

@@ -5,13 +5,16 @@ import re
 from collections.abc import Callable
 from dataclasses import fields
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import click
 from platformdirs import user_data_path
 
-from app.models.embedder.options import ModelOptions
+from app.models.embedder.gemma import spec
 from app.runtime.credentials import keep_secret
+
+if TYPE_CHECKING:
+    from app.models.embedder.options import ModelOptions
 
 Command = TypeVar("Command", bound=Callable[..., Any])
 
@@ -52,8 +55,10 @@ def size(value: object) -> int:
     return int(float(given[1]) * (1 << 10 * " KMGT".index((given[2] or " ").upper())))
 
 
-def model_options(given: dict[str, Any]) -> ModelOptions:
+def model_options(given: dict[str, Any]) -> "ModelOptions":
     """Takes the model's flags out of `given`."""
+    from app.models.embedder.options import ModelOptions
+
     values = {field.name: given.pop(field.name, None) for field in fields(ModelOptions)}
     values["card_process"] = True
     return ModelOptions(**{name: value for name, value in values.items() if value is not None})
@@ -78,7 +83,7 @@ exclude_flag = option(
 )
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
 checkpoint_flags = together(
-    option("--model", default=ModelOptions.model, help="A hub id or a folder."),
+    option("--model", default=spec.MODEL, help="A hub id or a folder."),
     option("--cache", type=FOLDER, help="Where built graphs are kept.  [default: the user's cache folder]"),
     option("--threads", type=click.IntRange(1), help="CPU threads for the model.  [default: one a core]"),
 )

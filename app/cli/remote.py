@@ -2,6 +2,7 @@
 
 import json
 import re
+import time
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
 from itertools import islice
@@ -11,9 +12,9 @@ import click
 
 from app.cli.options import default_data, json_flag, option, secret_option, together
 from app.runtime import credentials
-from app.settings import is_loopback
+from app.runtime.extras import hidden_modules
+from index.contract import check_name
 from index.errors import CrossfindError, SetupError
-from index.records.catalog import check_name
 
 T = TypeVar("T")
 
@@ -63,15 +64,17 @@ class Remote:
     """The Python client, with errors that name the flags to change."""
 
     def __init__(self, url: str, key: str | None) -> None:
-        import httpx
+        # httpx would load its own command line, which takes longer than most requests, if it found rich.
+        with hidden_modules("pygments", "rich"):
+            import httpx
 
-        from crossfind_client import Client
+        from crossfind_client import Client, transport
 
         self._url = url if "://" in url else f"http://{url}"
         try:
             if key:
                 credentials.check_key(key, "--api-key")
-            elif is_loopback(httpx.URL(self._url).host):
+            elif transport.is_loopback(httpx.URL(self._url).host):
                 with suppress(OSError):  # The data folder may be another user's.
                     key = credentials.stored_key(default_data())
             self._client = Client(self._url, key, retries=0)
@@ -82,6 +85,20 @@ class Remote:
     def call(self, method: str, path: str, body: object = None, **request: Any) -> Any:
         with self._explained():
             return self._client.request(method, path, json=body, **request)
+
+    def call_once_loaded(self, method: str, path: str, body: object = None) -> Any:
+        """Calls the server, and tries again every second while the server's model is loading."""
+        waited = False
+        while True:
+            try:
+                return self.call(method, path, body)
+            except Refused as refusal:
+                if refusal.status != 503 or not re.search("is (still )?loading", refusal.message):
+                    raise
+            if not waited:
+                click.echo("Waiting for the server to load its model.", err=True)
+            waited = True
+            time.sleep(1)
 
     def find(self, method: str, path: str, body: object = None) -> Any:
         """Like `call`, but None if there is no such collection or job."""

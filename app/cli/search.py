@@ -13,27 +13,34 @@ import click
 
 from app.cli.options import option
 from app.cli.remote import Remote, print_json, printable, remote_flags, route
-from app.media import formats
 from app.runtime import readings, spans
+from index.contract import DEFAULT_FLOOR, MODALITIES, ReadingKind, about_of
 from index.errors import InvalidInput
-from index.ranking.query import ReadingKind
-from index.ranking.relevance import DEFAULT_FLOOR
-from index.records.types import MODALITIES, about_of
 
 _SHOWN_CHARACTERS = 300
 
 
+def _medium_field(word: str) -> str | None:
+    """Returns the query's field for an argument that is the path of a picture, a recording or a video."""
+    is_file = os.path.isfile(word)  # noqa: PTH113 - Path raises on a sentence too long for a name.
+    is_like_a_path = "/" in word and " " not in word
+    if not is_file and not is_like_a_path:
+        return None
+    from app.media import formats
+
+    if is_file and Path(word).stat().st_size and (field := formats.medium_field(Path(word))):
+        return field
+    if is_like_a_path and word.lower().endswith(formats.MEDIA_SUFFIXES):
+        raise InvalidInput(f"{word} is missing, or is no picture, recording or video.")
+    return None
+
+
 def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
-    """Builds the query from the arguments. An argument that is the path of a picture, recording or video is sent as that file."""
     query: dict[str, Any] = {}
     text = []
     for word in words:
-        path = Path(word)
-        is_file = os.path.isfile(word)  # noqa: PTH113 - Path raises on a sentence too long for a name.
-        if is_file and path.stat().st_size and (field := formats.medium_field(path)):
-            query.setdefault(field, []).append(base64.b64encode(path.read_bytes()).decode())
-        elif "/" in word and " " not in word and word.lower().endswith(formats.MEDIA_SUFFIXES):
-            raise InvalidInput(f"{word} is missing, or is no picture, recording or video.")
+        if field := _medium_field(word):
+            query.setdefault(field, []).append(base64.b64encode(Path(word).read_bytes()).decode())
         else:
             text.append(os.fsencode(word).decode(errors="replace"))
     return query | {"text": " ".join(text) or None} if query else " ".join(text)

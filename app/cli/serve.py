@@ -5,7 +5,7 @@ import logging
 import os
 import shlex
 from collections.abc import Callable
-from contextlib import suppress
+from contextlib import closing, suppress
 from dataclasses import fields
 from functools import partial
 from pathlib import Path
@@ -27,10 +27,11 @@ from app.cli.options import (
 )
 from app.models.embedder.options import RERANK_MODEL, SPEECH_MODEL
 from app.runtime import credentials
+from app.runtime.hours import parse_hours
 from app.runtime.limits import Limits, flag
 from app.settings import ServerSettings, is_loopback
+from index.contract import check_name
 from index.errors import SetupError
-from index.records.catalog import check_name
 
 log = logging.getLogger(__name__)
 
@@ -107,6 +108,7 @@ def server_settings(given: dict[str, Any], own_key: Callable[[Path], str]) -> Se
         data=data,
         backup_dir=given["backup_dir"] and given["backup_dir"].expanduser().absolute(),
         backup_keep=given["backup_keep"],
+        index_hours=given["index_hours"],
         cors_origins=tuple(origin for listed in given["cors_origin"] for origin in listed.split(",")),
         local_files=_local_files(given["allow_local_files"]),
         watch=tuple(map(_watched, given["watch"])),
@@ -147,6 +149,12 @@ def _allow_many_connections() -> None:
     is_flag=True,
     help="Read private keys, .env files, credential files and exported passwords in watched folders and archives.",
 )
+@option(
+    "--index-hours",
+    type=parse_hours,
+    metavar="FROM-TO",
+    help="Index only between these local times, such as 23:00-07:00. Search works at all hours.",
+)
 @option("--demo", is_flag=True, help="Fill the collection `demo` from the bundled samples.")
 @secret_option(
     "--api-key",
@@ -185,15 +193,26 @@ def serve(**given: Any) -> None:
     for name in ("app", "index", "crossfind"):
         logging.getLogger(name).setLevel(given["log_level"].upper())
     settings = server_settings(given, _own_key)
-    _allow_many_connections()
+    _run(settings, given)
 
+
+def _run(settings: ServerSettings, given: dict[str, Any]) -> None:
+    _allow_many_connections()
     gc.disable()  # Imports make many objects and little garbage, so collecting would only slow the start.
-    from app.api import server
+    from app.api.listener import listen
     from app.models.embedder.loader import load_embedder
     from app.models.inference.model import ModelHost
     from app.models.recogniser import open_recogniser
+    from index.store import Store
 
-    gc.freeze()
-    gc.enable()
     recogniser = open_recogniser(given["speech_model"], settings.model)
-    server.serve(settings, partial(ModelHost, partial(load_embedder, settings.model)), recogniser)
+    with (
+        closing(Store(settings.data, settings.index_memory, settings.thumbnail_bytes)) as store,
+        listen(settings) as listener,
+        closing(ModelHost(partial(load_embedder, settings.model))) as model,
+    ):
+        from app.api import server  # The model loads meanwhile, in a thread of its own.
+
+        gc.freeze()
+        gc.enable()
+        server.serve(settings, store, listener, model, recogniser)

@@ -14,8 +14,8 @@ from app.media.formats import supported_type
 from app.media.secret_files import secret_in
 from app.sync.comparison import Differences, LocalFile, LocalFiles
 from app.sync.true_names import has_gone, respellings
+from index.contract import id_of
 from index.errors import InvalidInput
-from index.records.watched_files import id_of
 from index.storage.durable import sha256_of
 
 _NOT_KEPT = "The server did not keep this version, or it was deleted. Run this again."

@@ -6,11 +6,10 @@ from typing import Any
 
 import click
 
-from app.cli.add import once_loaded
 from app.cli.options import exclude_flag
 from app.cli.remote import Remote, counted, print_json, printable, remote_flags, route
+from index.contract import id_of
 from index.errors import NotFound
-from index.records.watched_files import id_of
 
 _directory = click.argument("directory", metavar="DIR", type=click.Path(path_type=Path, readable=False))
 
@@ -54,7 +53,7 @@ def watch(
     For a folder that is watched already, --exclude replaces its patterns, and --exclude '' clears them.
     """
     request = {"path": _absolute(directory), "exclude": list(filter(None, exclude)) if exclude else None}
-    folder = once_loaded(Remote(url, api_key), "POST", route(name, "folders"), request)
+    folder = Remote(url, api_key).call_once_loaded("POST", route(name, "folders"), request)
     _print(folder, f"Watching {folder['path']}. `crossfind status` follows the work.", as_json)
 
 

@@ -1,6 +1,7 @@
 """A client for a crossfind server."""
 
-from crossfind_client.async_client import AsyncClient
+from typing import TYPE_CHECKING
+
 from crossfind_client.client import Client
 from crossfind_client.errors import (
     ApiError,
@@ -15,6 +16,19 @@ from crossfind_client.errors import (
     Unreachable,
 )
 from crossfind_client.records import Added, Collection, Failure, Hit, Hits, Item, Job, NewItem, SearchOptions
+
+if TYPE_CHECKING:
+    from crossfind_client.async_client import AsyncClient
+else:
+
+    def __getattr__(name: str) -> type:
+        """Loads AsyncClient when it is first asked for, because importing asyncio would slow every command's start."""
+        if name != "AsyncClient":
+            raise AttributeError(f"module {__name__!r} has no attribute {name!r}")
+        from crossfind_client.async_client import AsyncClient
+
+        return AsyncClient
+
 
 __all__ = [
     "Added",

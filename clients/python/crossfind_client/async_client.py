@@ -166,3 +166,11 @@ class AsyncClient:
     async def drop(self, name: str) -> int:
         """Deletes the collection, and returns the number of items that it had."""
         return await self._send(calls.drop(name))
+
+    async def pause(self) -> None:
+        """Stops the server's background work until `resume`. Needs the main key."""
+        await self._send(calls.pause())
+
+    async def resume(self, *, keep_hours: bool = False) -> None:
+        """Starts background work again. Without `keep_hours`, it starts even outside the server's --index-hours."""
+        await self._send(calls.resume(keep_hours))

@@ -145,3 +145,11 @@ def collection(name: str, settings: Json | None = None) -> Call[Collection]:
 
 def drop(name: str) -> Call[int]:
     return Call("DELETE", _at(name), lambda reply: int(reply["deleted"]))
+
+
+def pause() -> Call[None]:
+    return Call("POST", "/pause", lambda _: None)
+
+
+def resume(keep_hours: bool) -> Call[None]:
+    return Call("POST", "/resume", lambda _: None, {"params": {"keep_hours": keep_hours}})

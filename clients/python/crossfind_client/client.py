@@ -164,3 +164,11 @@ class Client:
     def drop(self, name: str) -> int:
         """Deletes the collection, and returns the number of items that it had."""
         return self._send(calls.drop(name))
+
+    def pause(self) -> None:
+        """Stops the server's background work until `resume`. Needs the main key."""
+        self._send(calls.pause())
+
+    def resume(self, *, keep_hours: bool = False) -> None:
+        """Starts background work again. Without `keep_hours`, it starts even outside the server's --index-hours."""
+        self._send(calls.resume(keep_hours))

@@ -16,12 +16,15 @@ POLL_SECONDS = 0.25
 _LONGEST_PAUSE = 10
 
 
+def is_loopback(host: str) -> bool:
+    with suppress(ValueError):
+        return ipaddress.ip_address(host).is_loopback
+    return host == "localhost"
+
+
 def settings(url: str | None, key: str | None, timeout: float | None) -> dict[str, Any]:
     url = url or os.environ.get("CROSSFIND_URL") or "http://127.0.0.1:8010"
     address = httpx.URL(url if "://" in url else f"http://{url}")
-    is_loopback = address.host == "localhost"
-    with suppress(ValueError):
-        is_loopback = ipaddress.ip_address(address.host).is_loopback
     key = key or os.environ.get("CROSSFIND_API_KEY")
     # httpx's own error message would reveal the key.
     if key and not (key.isascii() and key.isprintable() and key == key.strip()):
@@ -32,7 +35,8 @@ def settings(url: str | None, key: str | None, timeout: float | None) -> dict[st
         "timeout": httpx.Timeout(timeout, connect=10),
         # Loading the system's certificates is slow.
         "verify": httpx.create_ssl_context() if address.scheme == "https" else False,
-        "trust_env": not is_loopback,  # A proxy would reach its own loopback address, not this machine's.
+        # A proxy would reach its own loopback address, not this machine's.
+        "trust_env": not is_loopback(address.host),
     }
 
 

@@ -4,6 +4,8 @@ import json
 from datetime import datetime
 from zoneinfo import ZoneInfo
 
+import pytest
+
 from tests.app.api.test_auto import notes
 from tests.app.api.test_duplicates import jpeg, upload
 from tests.app.api.test_search_defaults import JAGUARS, add_bills
@@ -57,3 +59,15 @@ def test_operators_apply_and_can_be_switched_off(server):
     for kind in ("exclude", "all"):
         reply = json.loads(printed(server, "jaguar -cars", "--ignore", kind, "--json"))
         assert (reply["results"][0]["id"], reply["understood"]) == ("car", [])
+
+
+@pytest.mark.parametrize(
+    "arguments", [("search", "c", "words"), ("status",), ("collections",), ("keys",), ("duplicates", "c")]
+)
+def test_a_command_that_only_calls_the_server_imports_nothing_heavy(server, arguments):
+    server.add("c", {"text": "Some words"})
+    environment = {"PYTHONPROFILEIMPORTTIME": "1"}
+    done = run(*arguments, "--url", server.url, fake=False, env=environment)
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "httpx" in imported
+    assert not imported & {"numpy", "asyncio", "sqlite3", "msgspec", "rich.console", "litestar"}

@@ -19,8 +19,8 @@ KEY = "hunter2-hunter2"
 def command_lines(command=crossfind, path=()):
     yield path
     if isinstance(command, click.Group):
-        for name, inner in command.commands.items():
-            yield from command_lines(inner, (*path, name))
+        for name in command.list_commands(None):
+            yield from command_lines(command.get_command(None, name), (*path, name))
 
 
 @pytest.mark.parametrize("path", list(command_lines()), ids=" ".join)

@@ -25,7 +25,7 @@ def no_variables(monkeypatch):
 def settings(monkeypatch):
     """What a command line comes to, with nothing started."""
     served = []
-    monkeypatch.setattr("app.api.server.serve", lambda settings, *_: served.append(settings))
+    monkeypatch.setattr("app.cli.serve._run", lambda settings, *_: served.append(settings))
 
     def parse(*flags, **env):
         result = CliRunner().invoke(crossfind, ["serve", *map(str, flags)], env=env, catch_exceptions=False)
