@@ -6,7 +6,7 @@ from typing import Any
 
 import click
 
-from app.cli.remote import Remote, counted, print_json, printable, remote_flags, route
+from app.cli.remote import Refused, Remote, counted, print_json, printable, remote_flags, route
 
 _FAILURES_SHOWN = 20
 
@@ -28,6 +28,16 @@ def work_left(pending: dict[str, Any]) -> str:
         seconds = pending["eta_s"]
         work.append("time left not known yet" if seconds is None else f"about {_duration(seconds)} left")
     return ", ".join(work) or "nothing pending"
+
+
+def _health(remote: Remote) -> dict[str, Any]:
+    try:
+        health: dict[str, Any] = remote.call("GET", "/health")
+    except Refused as refusal:
+        if refusal.status != 503:
+            raise
+        return {"problems": [{"kind": "model_unavailable", "message": refusal.message}], "indexing": None}
+    return health
 
 
 def _failures(remote: Remote, name: str, most: int | None) -> list[dict[str, str]]:
@@ -73,10 +83,10 @@ def _show_folder(name: str, folder: dict[str, Any], failed_ids: set[str]) -> Non
         )
 
 
-def _show(collection: dict[str, Any]) -> None:
+def _show(collection: dict[str, Any], chosen_pause: str | None) -> None:
     name, pending, failed = collection["name"], collection["pending"], collection["failed"]
     click.echo(f"{name}: {counted(collection['count'], 'item')}, {work_left(pending)}.")
-    if pending["paused"]:
+    if pending["paused"] not in (None, chosen_pause):
         click.echo(f"  Paused: {printable(pending['paused'])}")
     for folder in collection["folders"]:
         _show_folder(name, folder, {failure["id"] for failure in collection["failures"]})
@@ -103,7 +113,8 @@ def _show(collection: dict[str, Any]) -> None:
 def status(every: bool, check: bool, url: str, api_key: str | None, as_json: bool) -> None:
     """Show each collection's pending work, its watched folders, its failed items, and the server's problems."""
     remote, most = Remote(url, api_key), None if every else _FAILURES_SHOWN
-    problems = remote.problems()
+    health = _health(remote)
+    problems, indexing = health["problems"], health["indexing"]
     if check:
         if as_json:
             print_json({"problems": problems})
@@ -118,10 +129,13 @@ def status(every: bool, check: bool, url: str, api_key: str | None, as_json: boo
         for collection in remote.call("GET", "/collections")["collections"]
     ]
     if as_json:
-        print_json({"collections": collections, "problems": problems})
+        print_json({"collections": collections, "problems": problems, "indexing": indexing})
         return
+    chosen_pause = indexing["paused"]["message"] if indexing and indexing["paused"] else None
+    if chosen_pause:
+        click.echo(printable(chosen_pause))
     for collection in collections:
-        _show(collection)
+        _show(collection, chosen_pause)
     if not collections:
         click.echo("There are no collections. `crossfind add NAME PATH` makes one.")
     for problem in problems:

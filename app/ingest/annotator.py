@@ -6,6 +6,7 @@ import time
 from collections.abc import Generator
 from contextlib import closing
 from dataclasses import replace
+from itertools import chain
 
 from msgspec import structs
 
@@ -17,6 +18,7 @@ from app.media.in_place import Unavailable
 from app.models.embedder.interface import Embedder
 from app.models.inference.model import space_of
 from app.models.recogniser import Recogniser
+from app.runtime.shifts import Interrupted, current_shift
 from app.service import Service
 from index.errors import InvalidInput
 from index.queue import work_queue
@@ -48,7 +50,10 @@ _OUT_OF_REACH = "Some watched files cannot be read just now, and so are not anno
 
 
 class Annotator:
-    """Runs a thread for each stage, so that transcribing a long recording does not delay the OCR of pictures."""
+    """Runs threads for each stage, so that transcribing a long recording does not delay the OCR of pictures.
+
+    A stage has as many threads as the recogniser has workers for it. Each thread claims its item, so that no other takes it.
+    """
 
     def __init__(
         self, service: Service, embedder: Embedder, recogniser: Recogniser, progress: Progress
@@ -57,40 +62,55 @@ class Annotator:
         self._embedder, self._recogniser, self._progress = embedder, recogniser, progress
         self._stop = threading.Event()
         self._install_check_due = 0.0
-        self._wanted = {stage: threading.Event() for stage in ANNOTATION_STAGES}
-        self._threads = [
-            threading.Thread(target=self._run, args=(stage,), name="annotate", daemon=True)
-            for stage in ANNOTATION_STAGES
-        ]
-        for thread in self._threads:
-            thread.start()
+        self._lock = threading.Lock()
+        self._threads: dict[Stage, list[threading.Thread]] = {stage: [] for stage in ANNOTATION_STAGES}
+        self._wanted: list[threading.Event] = []  # One for each thread.
+        self._claimed: set[tuple[Stage, int]] = set()  # Stages, and the items that they are working on.
+        for stage in ANNOTATION_STAGES:
+            self._start_threads(stage)
 
     def wake(self) -> None:
-        for wanted in self._wanted.values():
+        for wanted in self._wanted:
             wanted.set()
 
     def close(self) -> None:
-        self._stop.set()
+        with self._lock:
+            self._stop.set()
         self.wake()
         self._recogniser.close()
-        for thread in self._threads:
+        for thread in chain.from_iterable(self._threads.values()):
             thread.join()
 
-    def _run(self, stage: Stage) -> None:
+    def _start_threads(self, stage: Stage) -> None:
+        threads, count = self._threads[stage], 1 if stage is Stage.REVISE else self._recogniser.workers(stage)
+        with self._lock:
+            while len(threads) < max(1, count) and not self._stop.is_set():
+                self._wanted = [*self._wanted, wanted := threading.Event()]
+                thread = threading.Thread(
+                    target=self._run, args=(stage, wanted), name="annotate", daemon=True
+                )
+                thread.start()
+                threads.append(thread)
+
+    def _run(self, stage: Stage, wanted: threading.Event) -> None:
         # By collection: the work that was last skipped because its file was unavailable.
         passed: dict[int, int] = {}
         while not self._stop.is_set():
-            self._wanted[stage].clear()
+            wanted.clear()
             try:
-                awaits_install = stage is Stage.OCR and self._follow_installs()
-                waiting, free = self._look(stage)
-                if any([self._take(*each, passed) for each in free]):  # noqa: C419 - Each has a turn.
-                    continue
+                self._start_threads(stage)
+                with self._service.pause.shift.entered():
+                    awaits_install = stage is Stage.OCR and self._follow_installs()
+                    waiting, free = self._look(stage)
+                    if any([self._take(*each, passed) for each in free]):  # noqa: C419 - Each has a turn.
+                        continue
+            except Interrupted:  # The worker calls `wake` when the pause ends.
+                waiting = awaits_install = False
             except Exception:
                 log.exception("The annotations that are left could not be looked up")
                 waiting = awaits_install = True
             self._stop.wait(_SHORTEST_REST)
-            self._wanted[stage].wait(_SECONDS_BETWEEN_LOOKS if waiting or awaits_install else None)
+            wanted.wait(_SECONDS_BETWEEN_LOOKS if waiting or awaits_install else None)
 
     def _follow_installs(self) -> bool:
         """Queues the work that waited for Tesseract again if more of it is installed. Returns whether any work had waited."""
@@ -120,19 +140,22 @@ class Annotator:
 
     def _take(self, collection: Collection, queue: Queue, passed: dict[int, int]) -> bool:
         """Annotates the queue's next item. Returns False if there was no item left to try."""
-        with self._store.database.read() as db:
-            is_passing = collection.key in passed
-            if not (work := work_queue.newest(db, queue, passed.pop(collection.key, 2**62))):
-                if is_passing:
-                    self._progress.pause(queue, _OUT_OF_REACH)
-                return False
-            item = read_items(db, [work.item])[work.item]
-            item.parts = read_parts(db, collection.key, work.item, vectors=False)
+        current_shift().check()
+        is_passing = collection.key in passed
+        if not (work := self._claim(queue, passed.pop(collection.key, 2**62))):
+            if is_passing:
+                self._progress.pause(queue, _OUT_OF_REACH)
+            return False
         try:
             catalog.check_space(collection, space_of(self._embedder.info))
+            with self._store.database.read() as db:
+                if not (item := read_items(db, [work.item]).get(work.item)):
+                    return True
+                item.parts = read_parts(db, collection.key, work.item, vectors=False)
             started = time.monotonic()
             if self._try(collection, work, item, queue.stage):
-                self._progress.record_annotation(queue.stage, work.parts, time.monotonic() - started)
+                seconds = (time.monotonic() - started) / len(self._threads[queue.stage])
+                self._progress.record_annotation(queue.stage, work.parts, seconds)
                 self._progress.resume(queue)
         except Unavailable:
             passed[collection.key] = work.key
@@ -140,7 +163,23 @@ class Annotator:
             if (cause := faults.cause_of(error)) != self._progress.passing_cause(queue):
                 log.warning("Annotation is paused: %s", cause)
             self._progress.pause(queue, cause)
+        finally:
+            with self._lock:
+                self._claimed.remove((queue.stage, work.item))
         return True
+
+    def _claim(self, queue: Queue, before: int) -> Work | None:
+        """Claims the newest work that was queued before the key `before`, and that no other thread has claimed."""
+        # The snapshot is taken inside the lock. An older one could still list work whose claim has ended since.
+        with self._lock, self._store.database.read() as db:
+            while (work := work_queue.newest(db, queue, before)) and (
+                queue.stage,
+                work.item,
+            ) in self._claimed:
+                before = work.key
+            if work:
+                self._claimed.add((queue.stage, work.item))
+            return work
 
     def _try(self, collection: Collection, work: Work, item: Item, stage: Stage) -> bool:
         """Returns whether the item was annotated. Raises a fault of the machine."""
@@ -178,6 +217,7 @@ class Annotator:
                     findings.append(finding)
                     if self._stop.is_set():
                         return
+                    current_shift().check()
                     if (now := time.monotonic()) > due:
                         some, findings = findings, []
                         if not self._commit(collection, work, stage, some, is_last=False):

@@ -3,7 +3,7 @@
 import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from contextlib import aclosing, contextmanager
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -16,6 +16,7 @@ from app.models.embedder.scheduler import Priority, Scheduler
 from app.models.inference import content
 from app.models.inference.pipeline import Task, embedded
 from app.runtime.limits import Limits
+from app.runtime.shifts import Shift
 from app.runtime.threads import Pool
 from app.service import Service
 from index.errors import located, naming
@@ -78,6 +79,7 @@ class PartEmbedder:
     settings: Settings
     decoders: Decoders
     pool: Pool
+    shift: Shift = field(default_factory=Shift)  # Its end interrupts the decoding.
 
     async def embed(self, parts: Iterable[tuple[Item, Part]]) -> AsyncGenerator[list[EmbeddedInput], None]:
         """Yields lists of results in order as they become ready, one result per distinct input. `parts` is iterated in a
@@ -103,7 +105,7 @@ class PartEmbedder:
                 with store.database.read() as db:
                     vector = reuse.stored_vector(db, part.input, info.width)
                 if vector is None:
-                    with naming(item.origin.filename):
+                    with naming(item.origin.filename), self.shift.entered():
                         prepared = self._prepare(item, part)
                     vector = store.saved_vectors.find(
                         [part.input, prepared.key + info.revision.encode()], info.width
@@ -141,10 +143,10 @@ class PartEmbedder:
         media, embedder = item.origin.media, self.scheduler.embedder
         attachments = []
         for number, medium in enumerate(media):
-            field: content.Field = "image" if medium.field == "image" else "audio"
-            embedder.info.check_modality(field)
+            kind: content.Field = "image" if medium.field == "image" else "audio"
+            embedder.info.check_modality(kind)
             path = self.decoders.locate(medium.sha256)
-            attachments.append(content.Attachment(field, path, medium_param(media, number)))
+            attachments.append(content.Attachment(kind, path, medium_param(media, number)))
         return content.decoded(
             content.arranged(item.text, attachments), embedder, self.service.limits, budget
         )

@@ -11,6 +11,7 @@ from itertools import islice
 from app.ingest import faults
 from app.media import formats
 from app.media.in_place import Unavailable
+from app.runtime.shifts import Interrupted
 from app.runtime.validation import check_metadata
 from app.service import Service
 from index.background import BackgroundTask
@@ -43,6 +44,12 @@ class FactReview:
         self._task.stop()
 
     def _step(self) -> float:
+        # The worker calls `wake` when a pause ends.
+        with suppress(Interrupted), self._service.pause.shift.entered():
+            return self._review_some()
+        return _SECONDS_BETWEEN_STEPS
+
+    def _review_some(self) -> float:
         with self._store.database.read() as db:
             if not (queues := work_queue.queues(db, [Stage.FACTS])):
                 return _SECONDS_BETWEEN_STEPS

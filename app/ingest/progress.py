@@ -74,8 +74,9 @@ class Progress:
     The worker and the annotator each write the entries for their own work. Any thread may read them.
     """
 
-    def __init__(self, model: ModelHost, mounts: Mounts, pause: Pause | None = None) -> None:
+    def __init__(self, model: ModelHost, mounts: Mounts, gate: Pause) -> None:
         self.pace = Pace()
+        self.gate = gate
         self.started_jobs: set[int] = set()
         self._model = model
         self._mounts = mounts
@@ -148,6 +149,8 @@ class Outlook:
 
     def __init__(self, progress: Progress, db: Connection) -> None:
         self._progress, self._db = progress, db
+        # A pause that the owner has chosen is reported with the pending work, but is not among the `pause_causes`.
+        self._chosen_pause = state.message if (state := progress.gate.state) else None
         self._by_name: dict[str, list[Queue]] = defaultdict(list)
         self._by_job: dict[int, list[Queue]] = defaultdict(list)
         self._causes: dict[Queue, str | None] = {}
@@ -181,14 +184,15 @@ class Outlook:
         pending = self.of_collection(collection.name)
         waiting = [each for each in self._annotation if each.collection == collection.key]
         paused = pending.paused or next(filter(None, map(self._progress.passing_cause, waiting)), None)
+        annotate = sum(each.parts for each in waiting) + outdated_files.count_due(self._db, collection.name)
+        paused = paused or (self._chosen_pause if annotate else None)
         seconds = [self._progress.annotation_seconds(each.stage, each.parts) for each in waiting]
         is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.eta_s)
         eta_s = None if is_unknown else round((pending.eta_s or 0) + sum(filter(None, seconds)), 1)
-        annotate = sum(each.parts for each in waiting) + outdated_files.count_due(self._db, collection.name)
         return replace(pending, annotate=annotate, eta_s=eta_s, paused=paused)
 
     def pause_causes(self, db: Connection, collection: Collection) -> list[str]:
-        """Returns the reasons why any of the collection's work is paused."""
+        """Returns the faults that have paused any of the collection's work."""
         others: list[_Work] = [each for each in self._annotation if each.collection == collection.key]
         others += filter(None, [jobs.reindex_of(db, collection.name)])
         causes = [*map(self._causes.get, self._by_name.get(collection.name, ()))]
@@ -206,9 +210,8 @@ class Outlook:
         if not own:  # A later job has taken over its items, or a reindex is about to switch.
             whole = self.of_collection(job.collection)
             awaited = self._awaited.get(job.collection) if job.kind == "reindex" else None
-            return Pending(
-                eta_s=whole.eta_s, paused=self._progress.passing_cause(job) or awaited or whole.paused
-            )
+            paused = self._progress.passing_cause(job) or awaited or whole.paused or self._chosen_pause
+            return Pending(eta_s=None if self._chosen_pause else whole.eta_s, paused=paused)
         causes = [self._causes[each] for each in own]
         return self._pending(own, self._job_seconds, causes[0] if all(causes) else None)
 
@@ -222,7 +225,8 @@ class Outlook:
         return sum(q.tokens * self._seconds_a_token[q.modality] for q in queues if not self._causes[q])
 
     def _pending(self, own: Sequence[Queue], rivals_seconds: Sequence[float], cause: str | None) -> Pending:
-        seconds = None if any(self._causes[each] for each in own) else self._seconds(own)
+        cause = cause or (self._chosen_pause if own else None)
+        seconds = None if cause or any(self._causes[each] for each in own) else self._seconds(own)
         # Jobs and collections take turns, so each of the others runs for as long as this work does, or until it finishes.
         eta_s = None if seconds is None else round(sum(min(seconds, rival) for rival in rivals_seconds), 1)
         embed = sum(each.parts for each in own if each.stage is Stage.EMBED)

@@ -3,7 +3,7 @@
 import logging
 import time
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import partial
 from itertools import chain
 
@@ -15,6 +15,7 @@ from app.ingest.read import ItemReader
 from app.media.in_place import Unavailable
 from app.models.embedder.interface import Abandoned, Embedder
 from app.models.inference.model import space_of
+from app.runtime.shifts import Interrupted
 from app.runtime.spool import Spool
 from app.runtime.staging import Staging
 from app.service import Service
@@ -49,6 +50,12 @@ class Rereader:
         self._task.stop()
 
     def _step(self) -> float:
+        # The worker calls `wake` when a pause ends.
+        with suppress(Interrupted), self._service.pause.shift.entered():
+            return self._read_some()
+        return _SECONDS_BETWEEN_STEPS
+
+    def _read_some(self) -> float:
         tries, started = self._store.tries, time.monotonic()
         with self._store.database.read() as db:
             due = outdated_files.due(db, self._last_key, _FILES_AT_ONCE)

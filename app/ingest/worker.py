@@ -21,6 +21,7 @@ from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.models.embedder.scheduler import Priority, Scheduler
 from app.models.inference.model import probe, space_of
 from app.models.recogniser import Recogniser
+from app.runtime.shifts import Interrupted, Shift
 from app.service import Service
 from index.errors import CrossfindError
 from index.queue import jobs, shadow_collection, work_queue
@@ -71,19 +72,12 @@ class Worker:
         self._stop = threading.Event()
 
     async def run(self) -> None:
-        self._store.on_change = partial(asyncio.get_running_loop().call_soon_threadsafe, self._wanted.set)
+        wake = self._store.on_change = partial(
+            asyncio.get_running_loop().call_soon_threadsafe, self._wanted.set
+        )
         try:
-            while True:
-                self._wanted.clear()
-                self._on_look()
-                try:
-                    rest = await self._start_work()
-                except Exception:
-                    log.exception("The work that is left could not be looked up")
-                    rest = 10
-                with suppress(TimeoutError):
-                    async with asyncio.timeout(rest):
-                        await self._wanted.wait()
+            with self._service.pause.notifying(wake):
+                await self._keep_working()
         finally:
             self._store.on_change = lambda: None
             self._stop.set()
@@ -93,10 +87,26 @@ class Worker:
             await asyncio.gather(*tasks, return_exceptions=True)
             self._decoders.close()
 
+    async def _keep_working(self) -> None:
+        while True:
+            self._wanted.clear()
+            self._on_look()
+            try:
+                rest = await self._start_work()
+            except Exception:
+                log.exception("The work that is left could not be looked up")
+                rest = 10
+            with suppress(TimeoutError):
+                async with asyncio.timeout(rest):
+                    await self._wanted.wait()
+
     async def _start_work(self) -> float | None:
         """Starts the batches and reindex steps that can run. Returns the seconds until paused work is due again, if there is
         any.
         """
+        if (shift := self._service.pause.shift).has_ended:
+            await self._pools.background.run(self._decoders.close)
+            return None
         # The running batches are listed before the snapshot is taken, so that a batch that finishes in between is not started
         # again.
         work, batches, reindexes = await self._pools.background.run(self._look, list(self._running))
@@ -105,7 +115,7 @@ class Worker:
             if batch.queue.stage is Stage.EMBED and all(t.queue.stage is Stage.READ for t in self._running):
                 self._progress.pace.resume()
             self._progress.started_jobs.add(batch.queue.requester.job)
-            self._running[batch] = asyncio.create_task(self._take(batch))
+            self._running[batch] = asyncio.create_task(self._take(batch, shift))
         for job in reindexes:
             try:
                 await self._pools.writes.run(self._advance_reindex, job)
@@ -146,30 +156,35 @@ class Worker:
         with self._store.change() as change:
             shadow_collection.advance(change, job, self._space)
 
-    async def _take(self, batch: Batch) -> None:
+    async def _take(self, batch: Batch, shift: Shift) -> None:
         try:
             keys = [part.key for part in batch.parts]
             while not (attempt := await self._pools.writes.run(self._tries.begin, "queue", keys)):  # noqa: ASYNC110 - Threads end attempts too.
                 await asyncio.sleep(SECONDS_BETWEEN_ASKING)
             is_done = False
             try:
-                await self._settle(batch, attempt, await self._work_on(batch, attempt))
+                await self._settle(batch, attempt, await self._work_on(batch, attempt, shift))
                 is_done = True
             finally:
                 await self._pools.writes.run(partial(self._tries.end, attempt, is_done=is_done))
             self._progress.resume(batch.queue)
             if attempt.to_retry:
                 await asyncio.sleep(faults.SECONDS_BETWEEN_TRIES)
+        except Interrupted:
+            pass  # What is not stored yet is still in the queue.
         except Exception as error:
             self._pause(batch.queue, error)
         finally:
             del self._running[batch]
             self._wanted.set()
 
-    async def _work_on(self, batch: Batch, attempt: Attempt) -> _Errors:
+    async def _work_on(self, batch: Batch, attempt: Attempt, shift: Shift) -> _Errors:
+        shift.check()
         if attempt.is_hopeless:
             return await self._pools.background.run(self._give_up, batch)
-        return await (self._read(batch) if batch.queue.stage is Stage.READ else self._embed(batch))
+        if batch.queue.stage is Stage.READ:
+            return await self._read(batch, shift)
+        return await shift.awaiting(self._embed(batch, shift))
 
     def _give_up(self, batch: Batch) -> _Errors:
         (part,), doing = batch.parts, "reading" if batch.queue.stage is Stage.READ else "embedding"
@@ -183,7 +198,7 @@ class Worker:
             log.warning("Work is paused: %s", cause, exc_info=None if is_expected else error)
         self._progress.pause(work, cause)
 
-    async def _read(self, batch: Batch) -> _Errors:
+    async def _read(self, batch: Batch, shift: Shift) -> _Errors:
         read: list[tuple[Work, Item]] = []
         errors: _Errors = []
 
@@ -191,8 +206,9 @@ class Worker:
             deadline = time.monotonic() + _READING_SECONDS
             for placeholder in batch.parts:
                 try:
-                    if item := self._read_item(batch, placeholder, cache(self._locate)):
-                        read.append((placeholder, item))
+                    with shift.entered():
+                        if item := self._read_item(batch, placeholder, cache(self._locate)):
+                            read.append((placeholder, item))
                 except Exception as error:
                     errors.append((placeholder, error))
                 if time.monotonic() > deadline:
@@ -233,7 +249,7 @@ class Worker:
         )
         return reader.read(item, alike)
 
-    async def _embed(self, batch: Batch) -> _Errors:
+    async def _embed(self, batch: Batch, shift: Shift) -> _Errors:
         by_input = {part.input: part for part in reversed(batch.parts)}
         embedder = PartEmbedder(
             self._service,
@@ -241,6 +257,7 @@ class Worker:
             batch.collection.settings,
             self._decoders,
             self._pools.background,
+            shift,
         )
         errors: _Errors = []
         async with aclosing(embedder.embed(self._parts_of(batch))) as runs:

@@ -3,6 +3,7 @@
 import re
 import time
 from dataclasses import dataclass
+from itertools import count
 
 _DAY = 24 * 60
 _TIME = r"\s*(\d{1,2}?)(?:[:.h]?(\d\d)|h)?\s*(?:([ap])\.?m\.?)?\s*"
@@ -26,13 +27,13 @@ class Hours:
             for start, end in self.ranges
         )
 
-    def next_start(self, timestamp: float) -> float | None:
+    def next_start(self, timestamp: float) -> float:
         """Returns the next moment within the hours.
 
         It tries each minute in turn, because on the night that the clocks change a time may be missing, or come twice.
         """
-        minutes = (60 * (timestamp // 60 + step) for step in range(1, 3 * _DAY))
-        return next(filter(self.include, minutes), None)
+        minutes = (60 * (timestamp // 60 + step) for step in count(1))
+        return next(filter(self.include, minutes))
 
 
 def parse_hours(given: str) -> Hours:

@@ -37,7 +37,7 @@ class Pause:
         self.shift = Shift()
         self._marker = data / "paused"  # An empty file, so that a full disk can take it.
         self._is_by_owner = self._marker.exists()
-        self._ignores_hours = False  # From a resume outside the hours, until they next begin.
+        self._ignores_hours_until = 0.0  # After a resume outside the hours: when they next begin.
         self._lock, self._closing, self._listeners = threading.Lock(), threading.Event(), Callbacks()
         self._minute: float | None = None
         self._update()
@@ -52,7 +52,9 @@ class Pause:
     def resume(self, *, keep_hours: bool = False) -> None:
         """Lifts the owner's pause. Without `keep_hours`, the work starts even outside the hours, and goes on until they next end."""
         with self._changing():
-            self._is_by_owner, self._ignores_hours = False, not keep_hours
+            self._is_by_owner, self._ignores_hours_until = False, 0
+            if self.hours and not keep_hours and not self.hours.include(now := time.time()):
+                self._ignores_hours_until = self.hours.next_start(now)
             self._marker.unlink(missing_ok=True)
 
     def notifying(self, listener: Callable[[], object]) -> AbstractContextManager[None]:
@@ -84,11 +86,12 @@ class Pause:
     def _update(self) -> None:
         now, was_paused = time.time(), self.state is not None
         self._minute = now // 60
-        if not self.hours or self.hours.include(now):
-            state, self._ignores_hours = None, False
+        if self._is_by_owner:
+            self.state = Paused("owner", _BY_OWNER)
+        elif self.hours and not self.hours.include(now) and now >= self._ignores_hours_until:
+            self.state = _outside(self.hours, now)
         else:
-            state = None if self._ignores_hours else _outside(self.hours, now)
-        self.state = Paused("owner", _BY_OWNER) if self._is_by_owner else state
+            self.state = None
         if was_paused == (self.state is not None):
             return
         if self.state:
@@ -99,7 +102,7 @@ class Pause:
 
 
 def _outside(hours: Hours, now: float) -> Paused:
-    start = datetime.fromtimestamp(hours.next_start(now) or now).astimezone()
+    start = datetime.fromtimestamp(hours.next_start(now)).astimezone()
     message = (
         f"Indexing waits until {start:%H:%M %Z}, as its hours are {hours}. `crossfind resume` starts it now."
     )

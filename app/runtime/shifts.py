@@ -1,8 +1,12 @@
 """Stops background work part of the way through, even while a thread waits for a child process."""
 
 import threading
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Coroutine, Iterator
 from contextlib import contextmanager
+from functools import partial
+from typing import TypeVar
+
+T = TypeVar("T")
 
 
 class Interrupted(BaseException):
@@ -54,9 +58,26 @@ class Shift:
                 stop()
             yield
 
+    async def awaiting(self, work: Coroutine[object, object, T]) -> T:
+        """Returns the result of `work`. If the shift ends first, cancels the work and raises Interrupted."""
+        import asyncio  # Child processes import this module too, and have no use for asyncio.
+
+        task, caller = asyncio.create_task(work), asyncio.current_task()
+        try:
+            with self.on_end(partial(task.get_loop().call_soon_threadsafe, task.cancel)):
+                return await task
+        except asyncio.CancelledError:
+            if caller and not caller.cancelling():
+                self.check()
+            raise
+
     @contextmanager
     def entered(self) -> Iterator[None]:
-        """Within the block, this is the thread's `current_shift`, whose end kills the child processes that the thread calls."""
+        """Within the block, this is the thread's `current_shift`, whose end kills the child processes that the thread calls.
+
+        Raises Interrupted if the shift has ended already.
+        """
+        self.check()
         before, _thread.shift = _thread.shift, self
         try:
             yield

@@ -19,6 +19,7 @@ from app.media.in_place import FileChanged, InPlaceFile, Unavailable, in_place
 from app.models.embedder.interface import Abandoned, Embedder
 from app.runtime.spool import Spool
 from app.runtime.staging import StagedFile, Staging
+from app.sync.apply_scan import RECENT
 from app.sync.context import FolderContext
 from app.sync.opened_files import OpenedFile, store_opened
 from app.sync.secret_review import SecretReview
@@ -42,6 +43,20 @@ _MOST_PARTS_READ_AT_ONCE = 50
 _IsStored = Callable[[str, str, Metadata], bool]
 
 
+def files_to_open(context: FolderContext, most: int, *, only_urgent: bool) -> list[File]:
+    """Returns the files to open next.
+
+    The urgent files are those that may hold a searchable secret, and those that a missing file may have moved to. The missing
+    file cannot leave search until they are open, so they are opened even while indexing is paused.
+    """
+    folder, include_secrets = context.folder.key, context.service.include_secrets
+    with context.read() as db:
+        if doubtful := watched_files.to_review(db, folder, most, include_secrets=include_secrets):
+            return doubtful
+        unopened = watched_files.in_state(db, folder, State.UNOPENED, most)
+    return [file for file in unopened if file.rank < RECENT or not only_urgent]
+
+
 class Opener:
     def __init__(self, context: FolderContext, embedder: Embedder, collection: Collection) -> None:
         self._context, self._service = context, context.service
@@ -57,22 +72,14 @@ class Opener:
             return hashlib.file_digest(content, "sha256").hexdigest()
         return None
 
-    def slices(self, check_folder: Callable[[], object]) -> Generator[None, None, None]:
+    def slices(self, check_folder: Callable[[], object], *, only_urgent: bool) -> Generator[None, None, None]:
         """Opens and stores the waiting files a slice at a time.
 
         Yields between slices and within a large file, so that the watcher can scan. `check_folder` raises if the whole folder
         has gone.
         """
         tries = self._service.store.tries
-        while True:
-            with self._context.read() as db:
-                folder = self._context.folder.key
-                # Reviews for secrets come first: hiding a searchable secret is more urgent than indexing a new file.
-                unopened = watched_files.to_review(
-                    db, folder, _FILES_AT_ONCE, include_secrets=self._include_secrets
-                ) or watched_files.in_state(db, folder, State.UNOPENED, _FILES_AT_ONCE)
-            if not unopened:
-                return
+        while unopened := files_to_open(self._context, _FILES_AT_ONCE, only_urgent=only_urgent):
             # A file that was being opened when the server died is opened in a slice of its own.
             unopened = (
                 list(takewhile(lambda file: file.key not in tries.suspects("open"), unopened)) or unopened[:1]

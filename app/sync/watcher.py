@@ -9,11 +9,12 @@ from contextlib import closing, suppress
 from app.media.in_place import Unavailable
 from app.models.embedder.interface import Abandoned, Embedder
 from app.models.inference.model import space_of
+from app.runtime.shifts import Interrupted, Shift
 from app.service import Service
 from app.sync import apply_scan, quiet_period
 from app.sync.context import FolderContext
 from app.sync.events import Events
-from app.sync.file_opener import Opener
+from app.sync.file_opener import Opener, files_to_open
 from app.sync.requests import Requests
 from app.sync.scanner import Scanner, is_filled
 from index.errors import CrossfindError, Stale
@@ -47,6 +48,7 @@ class Watcher:
         self._is_busy = False
         self._opening: Generator[None, None, None] | None = None
         self._glanced: object = None
+        self._is_paused = service.pause.shift.has_ended
         self._next_glance = self._next_scan = self._next_whole_scan = self._rest = 0.0
         self._others_asked_at = 0.0
 
@@ -67,7 +69,7 @@ class Watcher:
         self._events.wake()
 
     def _run(self) -> None:
-        with closing(self._events):
+        with closing(self._events), self._service.pause.notifying(self._events.wake):
             while not self._context.stopping.is_set():
                 if paths := self._events.wait(self._guarded_step()):
                     if not self.requests.waiting:
@@ -106,19 +108,21 @@ class Watcher:
         """Scans if a scan is due, and opens a slice of files. Returns the seconds to wait for events before the next step."""
         if (scheduler := self._service.model.scheduler) is None:
             return _BURST_SECONDS
+        shift = self._service.pause.shift
+        if self._is_paused != shift.has_ended:
+            self._is_paused, self._opening, self._next_glance = not self._is_paused, None, 0
         if time.monotonic() >= self._next_glance and not (self.cause and self.requests.waiting):
             self._next_glance, glanced = time.monotonic() + _GLANCE_SECONDS, self.scanner.glance()
             if glanced != self._glanced or time.monotonic() >= self._next_whole_scan:
                 self._glanced = glanced
                 self.requests.add([self.folder.path])
-            elif not (self._opening or self.cause) and self._has(
-                State.UNOPENED
-            ):  # After a retry or a reindex.
-                self.requests.add([])
+            elif not (self._opening or self.cause) and self._has_files_to_open():
+                self.requests.add([])  # After a retry, a reindex or a pause.
         if (request := self.requests.waiting) and (request.is_awaited or time.monotonic() >= self._next_scan):
             self._scan(scheduler.embedder)
         if self._opening and not self._mount.absence:
-            with suppress(StopIteration):
+            # The few files that are opened during a pause have a shift of their own.
+            with suppress(StopIteration, Interrupted), (Shift() if self._is_paused else shift).entered():
                 next(self._opening)
                 return 0
         self._opening = None
@@ -144,7 +148,7 @@ class Watcher:
                 outcome.revisit, confirms_removals=request.confirms_removals and not outcome.is_done
             )
         self.requests.finish()
-        self._opening = self._opening or opener.slices(self._check_folder)
+        self._opening = self._opening or opener.slices(self._check_folder, only_urgent=self._is_paused)
         now, has_stored = time.monotonic(), self._context.changes != changes
         wait = (_BUSY_SECONDS if outcome.is_busy else quiet_period.SECONDS) if outcome.revisit else 0
         self._next_scan = now + max(wait, 0 if has_stored else 2 * (now - started))
@@ -158,6 +162,9 @@ class Watcher:
     def _has(self, state: State) -> bool:
         with self._context.read() as db:
             return bool(watched_files.in_state(db, self.folder.key, state, 1))
+
+    def _has_files_to_open(self) -> bool:
+        return bool(files_to_open(self._context, 1, only_urgent=self._is_paused))
 
     def _check_folder(self) -> None:
         """Called after a file could not be read. Raises Stale if the whole folder is empty or unreadable."""

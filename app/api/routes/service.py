@@ -1,24 +1,25 @@
-"""The server itself: its health, metrics, schema and page."""
+"""The server itself: its health, its pause, and its metrics, schema and page."""
 
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cache
+from functools import cache, partial
 from importlib.metadata import version
 from typing import Any
 
-from litestar import Response, get
-from litestar.params import FromPath
+from litestar import Response, get, post
+from litestar.params import FromPath, FromQuery
 from litestar.response import Stream
-from msgspec import UNSET
+from msgspec import UNSET, Struct
 
 from app.api import errors, openapi
 from app.api.access import NO_COLLECTIONS, Caller, Keyring, only_owner
-from app.api.dependencies import Injected
+from app.api.dependencies import Injected, only_declared_query, switches_in_any_case
 from app.api.metrics import Metrics
 from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.schemas import Access
 from app.api.streams import streamed
+from app.runtime.pause import Pause, Paused
 from app.service import Service
 from app.sync.watchers import Watchers
 from index.errors import NotFound
@@ -33,6 +34,17 @@ _PAGE_HEADERS = {
     "referrer-policy": "no-referrer",
     "cache-control": "no-cache",
 }
+
+
+class Indexing(Struct):
+    """Whether background work is paused by the owner or by the clock, and the server's --index-hours."""
+
+    paused: Paused | None
+    hours: str | None
+
+
+def _indexing(pause: Pause) -> Indexing:
+    return Indexing(pause.state, str(pause.hours) if pause.hours else None)
 
 
 @cache
@@ -69,6 +81,7 @@ async def health(
     if model.scheduler:
         limits["tokens"] = min(limits["tokens"], model.scheduler.embedder.info.max_tokens)
     report: dict[str, Any] = model.status() | {"version": _VERSION, "limits": limits, "problems": found}
+    report["indexing"] = _indexing(service.pause)
     if report["status"] == "ok":
         await service.pools.health.run(watchers.make_collections)
         return Response(report)
@@ -78,6 +91,20 @@ async def health(
     return Response(
         report | errors.envelope(503, message, None, code), status_code=503, headers={"Retry-After": "5"}
     )
+
+
+@post("/pause", status_code=200, guards=[only_owner])
+async def pause(service: Injected[Service]) -> Indexing:
+    """Stop all background work until POST /resume, even across a restart. Search goes on. Needs the main key."""
+    await service.pools.health.run(service.pause.pause)
+    return _indexing(service.pause)
+
+
+@post("/resume", status_code=200, guards=[only_owner, switches_in_any_case, only_declared_query])
+async def resume(service: Injected[Service], keep_hours: FromQuery[bool] = False) -> Indexing:
+    """Start background work again. Without keep_hours, it starts even outside --index-hours. Needs the main key."""
+    await service.pools.health.run(partial(service.pause.resume, keep_hours=keep_hours))
+    return _indexing(service.pause)
 
 
 @get("/access", opt=NO_COLLECTIONS)
@@ -121,4 +148,4 @@ async def static(name: FromPath[str]) -> Response[bytes]:
     return _web_file(name)
 
 
-ROUTES = (health, access, metrics_text, backup, schema, schema_viewer, page, static)
+ROUTES = (health, pause, resume, access, metrics_text, backup, schema, schema_viewer, page, static)
