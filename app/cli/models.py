@@ -1,15 +1,20 @@
 """`crossfind models`."""
 
 from pathlib import Path
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import click
 
 from app.cli.options import model_flags, model_options
 from app.cli.serve import serve
+from app.models.embedder.options import speech_options
 from index.errors import SetupError
 
+if TYPE_CHECKING:
+    from app.models.embedder.side_models import SideModel
+
 _SIDE_MODELS = ("speech", "rerank")
+_FLAGS = ("speech_model", "second_speech_model", "speech_url", "rerank_model")
 
 
 @click.group()
@@ -24,19 +29,32 @@ def _report(role: str, model: str, folder: Path) -> None:
     click.echo(f"{role:11}{model}, {megabytes:,.0f} MB, in {folder}")
 
 
-@models.command(params=[each for each in serve.params if each.name in ("speech_model", "rerank_model")])
+def _fetch(side: "SideModel", model: str, failures: list[str]) -> bool:
+    from app.models.embedder.download_progress import follow
+
+    try:
+        follow(side.download(model))
+        side.contents(folder := side.folder(model))
+    except SetupError as error:
+        failures.append(error.message)
+        return False
+    _report(side.name, model, folder)
+    return True
+
+
+@models.command(params=[each for each in serve.params if each.name in _FLAGS])
 @model_flags
 @click.option(
     "--without", type=click.Choice(_SIDE_MODELS), multiple=True, help="Leave this model out. Repeatable."
 )
 def download(without: tuple[str, ...], **given: Any) -> None:
     """Download all that a server with these flags will need, for a machine that will be offline."""
-    from app.models.embedder.download_progress import follow
     from app.models.embedder.loader import download_embedder
     from app.models.reranker.cross_encoder import CROSS_ENCODER
-    from app.models.speech.whisper import WHISPER
+    from app.models.speech.files import SPEECH, WHISPER, companions
 
-    options, failures = model_options(given), []
+    options = model_options(given)
+    failures: list[str] = []
     try:
         if folder := download_embedder(options):
             _report("embedding", options.model, folder)
@@ -44,17 +62,16 @@ def download(without: tuple[str, ...], **given: Any) -> None:
             click.echo(f"{'embedding':11}the card's bundle, which needs no download")
     except SetupError as error:
         failures.append(error.message)
-    for side in (WHISPER, CROSS_ENCODER):
-        model = given[f"{side.name}_model"]
-        if side.name in without:
-            click.echo(f"{side.name:11}left out")
-            continue
-        try:
-            follow(side.download(model))
-            side.contents(folder := side.folder(model))
-            _report(side.name, model, folder)
-        except SetupError as error:
-            failures.append(error.message)
+    speech = speech_options(given)
+    if "speech" in without or speech.url:
+        click.echo(f"{'speech':11}{'left to the server of --speech-url' if speech.url else 'left out'}")
+    elif _fetch(SPEECH, speech.model, failures):
+        for model in companions(speech):
+            _fetch(WHISPER, model, failures)
+    if "rerank" in without:
+        click.echo(f"{'rerank':11}left out")
+    else:
+        _fetch(CROSS_ENCODER, given["rerank_model"], failures)
     click.echo(f"{'ocr':11}installed with crossfind")
     if failures:
         raise SetupError(" ".join(dict.fromkeys(failures)))

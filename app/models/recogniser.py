@@ -6,11 +6,14 @@ from typing import Protocol
 
 from PIL import Image
 
-from app.models.embedder.options import ModelOptions
+from app.models.embedder.options import ModelOptions, SpeechOptions
 from app.models.ocr.local import LocalOcr
 from app.models.ocr.reader import PictureReader, Screens
 from app.models.ocr.tesseract import Reading
-from app.models.speech.local import LocalSpeech, Transcription
+from app.models.speech.engine import SpeechEngine
+from app.models.speech.local import LocalSpeech
+from app.models.speech.remote import RemoteSpeech
+from app.models.speech.transcriber import Transcriber, Transcription
 from app.runtime.limits import Limits
 from index.records.types import Stage
 
@@ -37,11 +40,11 @@ class Recogniser(Protocol):
 
 
 class ModelRecogniser:
-    def __init__(self, pictures: PictureReader, speech: LocalSpeech) -> None:
+    def __init__(self, pictures: PictureReader, speech: Transcriber) -> None:
         self._pictures, self._speech = pictures, speech
 
     def workers(self, stage: Stage) -> int:
-        return self._pictures.engine.workers if stage is Stage.OCR else 1
+        return (self._pictures if stage is Stage.OCR else self._speech).engine.workers
 
     def read(self, picture: Callable[[int], Image.Image], *, is_page: bool) -> Reading:
         return self._pictures.read(picture, is_page=is_page)
@@ -60,5 +63,9 @@ class ModelRecogniser:
         self._speech.close()
 
 
-def open_recogniser(speech_model: str, options: ModelOptions) -> Recogniser:
-    return ModelRecogniser(PictureReader(LocalOcr(options.threads)), LocalSpeech(speech_model, options))
+def open_recogniser(speech: SpeechOptions | str, options: ModelOptions) -> Recogniser:
+    speech = SpeechOptions(speech) if isinstance(speech, str) else speech
+    engine: SpeechEngine = (
+        RemoteSpeech(speech.url, speech.model, speech.key) if speech.url else LocalSpeech(speech, options)
+    )
+    return ModelRecogniser(PictureReader(LocalOcr(options.threads)), Transcriber(engine))

@@ -8,7 +8,7 @@ from app.models.embedder.gemma import spec
 from app.models.embedder.gemma.checkpoint import find_files
 from app.models.embedder.hub_cache import model_folder
 from app.models.reranker.cross_encoder import CROSS_ENCODER
-from app.models.speech.whisper import WHISPER
+from app.models.speech.files import WHISPER
 
 SPEECH, RERANKER = "openai/whisper-tiny", "cross-encoder/ms-marco-MiniLM-L6-v2"
 SMALL_MODELS = ("--speech-model", SPEECH, "--rerank-model", RERANKER)

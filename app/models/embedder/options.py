@@ -1,9 +1,10 @@
 """Which models to run, and where."""
 
+from collections.abc import Mapping
 from dataclasses import dataclass, field
 from functools import partial
 from pathlib import Path
-from typing import Literal
+from typing import Any, Literal
 
 from platformdirs import user_cache_path
 
@@ -13,10 +14,14 @@ from app.runtime.threads import cores
 Vocabulary = Literal["cl100k_base", "model"]  # Whose token ids a client sends.
 
 SPEECH_MODEL = "openai/whisper-small"
+SERVED_SPEECH_MODEL = "whisper-1"  # The name that OpenAI uses, which many other servers accept.
+SECOND_SPEECH_MODEL = "openai/whisper-small"
+SPEECH_LANGUAGE_MODEL = "openai/whisper-tiny"  # It only names the language of speech.
 SPEECH_REVISIONS = {
-    SPEECH_MODEL: "973afd24965f72e36ca33b3055d56a652f456b4d",
+    "nvidia/parakeet-tdt-0.6b-v3": "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
+    SECOND_SPEECH_MODEL: "973afd24965f72e36ca33b3055d56a652f456b4d",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
-    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    SPEECH_LANGUAGE_MODEL: "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
 }
 
 RERANK_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"
@@ -43,3 +48,19 @@ class ModelOptions:
     ray_address: str | None = None
     replicas: int | None = None
     card_process: bool = False  # Whether a child process owns the card, as it does for every command.
+
+
+@dataclass(frozen=True)
+class SpeechOptions:
+    model: str = SPEECH_MODEL  # With a `url`, the name that the server knows its model by.
+    second_model: str | None = (
+        SECOND_SPEECH_MODEL  # The Whisper for the languages that a Parakeet does not know.
+    )
+    url: str | None = field(default=None, repr=False)  # It may hold a password.
+    key: str | None = field(default=None, repr=False)
+
+
+def speech_options(flags: Mapping[str, Any]) -> SpeechOptions:
+    url, second = flags.get("speech_url") or None, flags.get("second_speech_model") or SECOND_SPEECH_MODEL
+    model = flags["speech_model"] or (SERVED_SPEECH_MODEL if url else SPEECH_MODEL)
+    return SpeechOptions(model, None if second == "none" else second, url, flags.get("speech_key") or None)

@@ -32,15 +32,16 @@ class SideModel:
     definition: Path  # The source file that writes its graphs.
     consequence: str  # What does not work without the model, for error messages.
     more_files: Sequence[str] = ()
+    more_definitions: Sequence[Path] = ()  # Other source files that its graphs depend on.
 
     def folder(self, model: str) -> Path:
-        if folder := self._cached(model):
+        if folder := self.cached(model):
             return folder
-        raise NotDownloaded(f"{self.consequence} until {model} has been downloaded.")
+        raise NotDownloaded(f"{self.consequence} until {model} has been downloaded.", param=model)
 
     def download(self, model: str) -> Steps:
         """Downloads the model's files. The network is used only for files that are not cached."""
-        if self._cached(model):
+        if self.cached(model):
             return
         check_endpoint()
         from app.models.embedder.gemma.download import download_files
@@ -55,7 +56,7 @@ class SideModel:
                 f"Check the network, or give --{self.name}-model a folder."
             ) from None
 
-    def _cached(self, model: str) -> Path | None:
+    def cached(self, model: str) -> Path | None:
         return cached_folder(model, (*self.more_files, *_FILES), self.revisions.get(model))
 
     def contents(self, folder: Path) -> tuple[Tensors, Config]:
@@ -68,11 +69,13 @@ class SideModel:
             raise self._unusable(error) from error
         return weights, config
 
-    def graphs(self, folder: Path, cache: Path, write: Callable[[Path, Tensors, Config], None]) -> Path:
-        """Returns the folder of the model's cached graphs, which `write` fills the first time."""
+    def graphs(
+        self, folder: Path, cache: Path, write: Callable[[Path, Tensors, Config], None], kind: str = ""
+    ) -> Path:
+        """Returns the folder of the model's cached graphs, which `write` fills the first time. Each `kind` is kept apart."""
         weights, config = self.contents(folder)
-        sources = b"".join(path.read_bytes() for path in (self.definition, *_WRITERS))
-        home = cache / self.name / weights.fingerprint()[:16]
+        sources = b"".join(path.read_bytes() for path in (self.definition, *self.more_definitions, *_WRITERS))
+        home = cache / self.name / (weights.fingerprint()[:16] + kind)
         graphs = home / hashlib.sha256(sources).hexdigest()[:12]
         try:
             home.parent.mkdir(parents=True, exist_ok=True)
