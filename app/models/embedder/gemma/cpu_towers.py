@@ -60,7 +60,7 @@ class GraphSource:
 
     def runner(self, threads: int, *, background: bool) -> _LazyRunner:
         if self.arithmetic.kernels:
-            return KernelRunner(self.path, Kernels(self.arithmetic.kernels), threads)
+            return KernelRunner(self.path, Kernels(self.arithmetic.kernels), threads, resident=not background)
         from app.models.embedder.devices.cpu import OnnxRunner
 
         return OnnxRunner(self.path, threads, background=background)
@@ -73,8 +73,10 @@ class CpuText:
     def __init__(self, graph: GraphSource, threads: int) -> None:
         self._arithmetic = graph.arithmetic
         # A batch that runs alone uses every core. Otherwise each batch uses one core, which is more efficient.
-        self._shared = graph.runner(threads, background=False)
-        self._single = graph.runner(1, background=True) if threads > 1 else self._shared
+        # The kernels choose that for each call, but ONNX Runtime needs a session for each.
+        self._shared = self._single = graph.runner(threads, background=False)
+        if threads > 1 and not graph.arithmetic.kernels:
+            self._single = graph.runner(1, background=True)
 
     def run(self, features: Sequence[Floats], lane: Lane) -> Floats:
         lengths = [len(rows) for rows in features]
@@ -102,8 +104,8 @@ class _MediaTower:
         self._bulk_turn = threading.Lock()
 
     def _turn(self, lane: Lane) -> AbstractContextManager[object]:
-        """Lets bulk calls run one at a time. One call already uses every core, so a second would only use more memory."""
-        return nullcontext() if lane.urgent else self._bulk_turn
+        """On ONNX Runtime, bulk calls run one at a time. Each uses every core, so a second would only use more memory."""
+        return nullcontext() if lane.urgent or self._arithmetic.kernels else self._bulk_turn
 
     def _soft_tokens(self, feed: dict[str, Any], rows: int, lane: Lane) -> Floats:
         with self._turn(lane):

@@ -14,7 +14,10 @@ LIBRARIES = Path(__file__).with_name("lib")
 
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw"]
-_ARM = {"dotprod": ["-march=armv8.2-a+dotprod", "-mtune=cortex-a76"]}
+_ARM = {
+    "i8mm": ["-march=armv8.2-a+dotprod+i8mm"],
+    "dotprod": ["-march=armv8.2-a+dotprod", "-mtune=cortex-a76"],
+}
 # The quickest first. cpu.c has a test for each.
 INSTRUCTION_SETS = {
     "x86_64": {

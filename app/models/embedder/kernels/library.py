@@ -4,13 +4,14 @@ import ctypes
 import logging
 import platform
 from collections.abc import Sequence
-from ctypes import c_bool, c_char_p, c_int, c_int64, c_void_p
+from ctypes import c_char_p, c_int, c_int64, c_void_p
 from functools import cache
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from app.models.embedder.kernels import memory
 from app.models.embedder.kernels.compiler import INSTRUCTION_SETS, LIBRARIES, digest
 from index.vectors import Floats
 
@@ -43,7 +44,8 @@ class Kernels:
             (self._c.crossfind_op_code, c_int64, [c_char_p]),
             (self._c.crossfind_matrix_bytes, c_int64, [c_int64] * 2),
             (self._c.crossfind_pack, None, [c_void_p] * 2 + [c_int64] * 3),
-            (self._c.crossfind_run, c_bool, [c_void_p] * 3 + [c_int64] * 2 + [c_void_p]),
+            (self._c.crossfind_workspace_bytes, c_int64, [c_void_p] * 2 + [c_int64] * 2),
+            (self._c.crossfind_run, None, [c_void_p] * 2 + [c_int64] * 2 + [c_void_p] * 3),
         ):
             function.restype, function.argtypes = result, arguments
 
@@ -70,6 +72,8 @@ class Kernels:
     ) -> None:
         """Setting `abandoned` ends the call early, with the output unfinished."""
         addresses = np.array([array.ctypes.data for array in given], np.uintp)
-        pointers = program.ctypes.data, addresses.ctypes.data, bounds.ctypes.data
-        if not self._c.crossfind_run(*pointers, len(bounds) - 1, threads, ctypes.byref(abandoned)):
-            raise MemoryError
+        call = program.ctypes.data, bounds.ctypes.data, len(bounds) - 1, threads
+        with memory.workspace(self._c.crossfind_workspace_bytes(*call)) as workspace:
+            self._c.crossfind_run(
+                *call, addresses.ctypes.data, workspace.ctypes.data, ctypes.byref(abandoned)
+            )

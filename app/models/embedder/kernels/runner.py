@@ -2,6 +2,7 @@
 
 import threading
 from collections.abc import Callable
+from contextlib import nullcontext
 from ctypes import c_int
 from pathlib import Path
 
@@ -10,15 +11,15 @@ import numpy as np
 from app.models.embedder.devices.runner import Feed
 from app.models.embedder.interface import Lane
 from app.models.embedder.kernels.library import Kernels
+from app.models.embedder.kernels.memory import Weights
 
 
 class _Program:
     def __init__(self, path: Path) -> None:
         with np.load(path) as file:
             self._tables = dict(file)
-        # Mapped, so every thread and process shares one copy, which the system can drop when memory is short.
-        self._weights = np.memmap(path.with_suffix(".weights"), mode="r")
-        pointed_at = [self._tables["ops"], self._tables["passes"], self._tables["stages"], self._weights]
+        self.weights = Weights(path.with_suffix(".weights"))
+        pointed_at = [self._tables["ops"], self._tables["passes"], self._tables["stages"], self.weights.bytes]
         counts = [len(self._tables["stages"]), *self._tables["sizes"]]
         self.structure = np.array([*(array.ctypes.data for array in pointed_at), *counts], np.int64)
         *self.inputs, self.output = self._tables["names"].tolist()
@@ -29,9 +30,14 @@ class KernelRunner:
     """Builds and maps its program on first use. Calls may overlap.
 
     A feed has the program's inputs, and `bounds`: the row at which each sequence starts, and the end of the last.
+    Idle weights leave this process's memory, unless they are `resident`. A bulk call that is not alone
+    uses one thread, which is more efficient and never waits for another that the system has held back.
     """
 
-    def __init__(self, program: Callable[[], Path], kernels: Kernels, threads: int) -> None:
+    def __init__(
+        self, program: Callable[[], Path], kernels: Kernels, threads: int, *, resident: bool = False
+    ) -> None:
+        self._resident = resident
         self._path = program
         self._kernels = kernels
         self._threads = threads
@@ -54,6 +60,8 @@ class KernelRunner:
         output = np.empty((1, bounds[-1] // pooling, width), np.float32)
         abandoned = c_int(False)
         lane.check(interrupt=lambda: setattr(abandoned, "value", True))
-        self._kernels.run(program.structure, [*inputs, output], bounds, self._threads, abandoned)
+        threads = self._threads if lane.urgent or lane.alone else 1
+        with nullcontext() if self._resident else program.weights.released_when_idle():
+            self._kernels.run(program.structure, [*inputs, output], bounds, threads, abandoned)
         lane.check()
         return {program.output: output}

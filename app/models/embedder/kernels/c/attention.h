@@ -5,7 +5,7 @@
 #pragma once
 #include "program.h"
 
-enum { QUERY_SPAN = 24, MAX_HEAD = 512, SMALL_HEAD = 64, MEAN_SAMPLE = 32 };
+enum { QUERY_SPAN = 48, MAX_HEAD = 512, SMALL_HEAD = 64, MEAN_SAMPLE = 32 };
 
 #define MASKED -1e30f
 
@@ -86,31 +86,47 @@ struct tally {
 };
 
 // Most weights are under half a step. Plain rounding would drop them all; dithered, they keep their sum.
+// Steps of 109 spread dithers evenly over neighbours, and over each half of a run. A dither also takes BYTE_SHIFT away.
 static float dithers[2 * GROUP];
 
 __attribute__((constructor)) static void spread_dithers(void) {
-    for (int i = 0; i < 2 * GROUP; i++) dithers[i] = (i * 159 % GROUP + 0.5f) / GROUP - 0.5f;
+    for (int i = 0; i < 2 * GROUP; i++) dithers[i] = (i * 109 % GROUP + 0.5f) / GROUP - 0.5f - BYTE_SHIFT;
 }
 
-// Bytes from 0 to 255, for 2 to the power of each score less the highest.
-INLINE void weigh(char *slot, const float *scores, int count, int64_t position) {
+// Bytes from 0 to 255, for 2 to the power of each score less the highest. It overwrites the scores.
+// Each step is a loop of its own, as a CPU overlaps the turns of a short loop better.
+INLINE void weigh(char *slot, float *scores, int count, int64_t position) {
     const float *dither = dithers + position * 37 % GROUP;
     floats peaks[4] = {all(MASKED), all(MASKED), all(MASKED), all(MASKED)};
     for (int c = 0; c < count; c += CHUNK) {
         UNROLLED for (int v = 0; v < 4; v++) peaks[v] = larger(peaks[v], AT(scores + c + v * LANES));
     }
     float peak = largest_of(larger(larger(peaks[0], peaks[1]), larger(peaks[2], peaks[3])));
-    ints total = {0};
     for (int c = 0; c < count; c += CHUNK) {
-        floats rounded[4];
-        UNROLLED for (int v = 0; v < 4; v++) {
-            floats weight = power_of_two(AT(scores + c + v * LANES) - peak);
-            rounded[v] = weight * 255 + AT(dither + c + v * LANES) + ROUNDER;
-        }
-        store_chunk(slot + c, rounded);
-        total = add_bytes(total, *(ints *)(slot + c));
+        floats *weights = &AT(scores + c);
+        UNROLLED for (int v = 0; v < 4; v++) weights[v] = power_of_two(weights[v] - peak);
     }
-    struct tally tally = {peak, total_of(__builtin_convertvector(total, floats)) + BYTE_SHIFT * count};
+#if SHORT_SUMS
+    floats steps[GROUP / CHUNK];
+    for (int chunk = 0; chunk < count / CHUNK; chunk++) {
+        floats lengths = square_root(squared_run_lengths(&AT(scores + chunk * CHUNK)));  // Of 16 weights, so at most 4.
+        steps[chunk] = store_factors(slot, chunk, lengths * (LARGEST_FACTOR / 4));
+    }
+#endif
+    floats total = {0};
+    for (int c = 0; c < count; c += CHUNK) {
+#if SHORT_SUMS
+        floats step = steps[c / CHUNK], inverse = RUN_LENGTH * (LARGEST_FACTOR / 4) / step;
+#else
+        floats step = all(1), inverse = all(255);
+#endif
+        ints rounded[4];
+        UNROLLED for (int v = 0; v < 4; v++)
+            rounded[v] = nearest(AT(scores + c + v * LANES) * inverse + AT(dither + c + v * LANES));
+        *(ints *)(slot + c) = narrowed(rounded);
+        total += as_floats((rounded[0] + rounded[1]) + (rounded[2] + rounded[3]) + 4 * BYTE_SHIFT) * step;
+    }
+    struct tally tally = {peak, total_of(total)};
     memcpy(scale_of(slot), &tally, sizeof tally);
 }
 
@@ -140,8 +156,9 @@ static void attend(const struct attention *t, int64_t head, const struct span *s
     _Alignas(64) char queries[QUERY_SPAN][MAX_HEAD / GROUP * SLOT];
     for (int r = 0; r < rows; r++) {
         const float *query = row_of(moved(t->queries, span->start, across), r);
-        if (t->size == SMALL_HEAD) quantise_group(queries[r], query, SMALL_HEAD, 1, LOG2_E);
-        for (int n = 0; n < t->size / GROUP; n++) quantise_group(queries[r] + n * SLOT, query + n * GROUP, GROUP, 1, LOG2_E);
+        if (t->size == SMALL_HEAD) quantise_group(queries[r], (struct channels){query}, SMALL_HEAD, 1, LOG2_E);
+        for (int n = 0; n < t->size / GROUP; n++)
+            quantise_group(queries[r] + n * SLOT, (struct channels){query + n * GROUP}, GROUP, 1, LOG2_E);
     }
 
     _Alignas(64) float scores[QUERY_SPAN][GROUP + 16];
@@ -159,6 +176,7 @@ static void attend(const struct attention *t, int64_t head, const struct span *s
             .rows = rows,
             .columns = padded(count, PANEL),
             .depth = t->size,
+            .zero = SIGNED,
         });
         for (int r = 0; r < rows; r++) {
             int64_t own = span->start + r - first_key;
@@ -178,5 +196,6 @@ static void attend(const struct attention *t, int64_t head, const struct span *s
         .rows = rows,
         .columns = t->size,
         .depth = padded(length, CHUNK),
+        .zero = UNSIGNED,
     });
 }

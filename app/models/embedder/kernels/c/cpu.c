@@ -19,6 +19,16 @@ int has_avx512vnni(void) { return has_avx512() && __builtin_cpu_supports("avx512
 
 int has_dotprod(void) { return getauxval(AT_HWCAP) & HWCAP_ASIMDDP; }
 
+int has_i8mm(void) { return has_dotprod() && getauxval(AT_HWCAP2) >> 13 & 1; }  // Older headers have no name for it.
+
 #elif defined(__APPLE__)
+#include <sys/sysctl.h>
+
 int has_dotprod(void) { return 1; }
+
+int has_i8mm(void) {
+    int has = 0;
+    size_t size = sizeof has;
+    return !sysctlbyname("hw.optional.arm.FEAT_I8MM", &has, &size, NULL, 0) && has;
+}
 #endif

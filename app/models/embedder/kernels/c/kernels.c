@@ -1,7 +1,6 @@
 // Runs a program, and is all that Python calls. It is compiled once for each instruction set.
-#include <stdlib.h>
-
 #include "attention.h"
+#include "conformer.h"
 #include "neighbours.h"
 #include "team.h"
 
@@ -18,6 +17,7 @@ static const struct {
     OPERATION(silu),      OPERATION(gelu),   OPERATION(rms_norm), OPERATION(rotate),
     OPERATION(quantise),  OPERATION(linear), OPERATION(pool),     OPERATION(convolve_causally),
     OPERATION(subsample), OPERATION(attend_causally),
+    OPERATION(layer_norm), OPERATION(convolve), OPERATION(attend_by_distance),
     {"attend", NULL},  // It is a stage of its own.
 };
 
@@ -171,24 +171,33 @@ static uintptr_t lay_out(struct call *call, struct worker *workers, uintptr_t st
     return start;
 }
 
-// `bounds` has the row at which each sequence starts, and the end of the last. False if memory is short.
-// The threads are new, so they have the caller's priority.
-bool crossfind_run(const struct program *program, char *const *given, const int64_t *bounds, int64_t sequences,
-                   int64_t threads, const atomic_int *abandoned) {
+// `bounds` has the row at which each sequence starts, and the end of the last.
+static struct call new_call(const struct program *program, const int64_t *bounds, int64_t sequences, int64_t threads) {
     int64_t rows = bounds[sequences];
-    struct call call = {
+    return (struct call){
         .program = program,
-        .memory = {.weights = program->weights, .given = given, .rows = rows, .block_rows = least(rows, BLOCK_ROWS)},
+        .memory = {.weights = program->weights, .rows = rows, .block_rows = least(rows, BLOCK_ROWS)},
         .team = {.lock = PTHREAD_MUTEX_INITIALIZER, .advanced = PTHREAD_COND_INITIALIZER},
         .threads = threads,
-        .abandoned = abandoned,
         .key_span_count = cut(NULL, bounds, sequences, GROUP),
         .query_span_count = cut(NULL, bounds, sequences, QUERY_SPAN),
     };
+}
+
+int64_t crossfind_workspace_bytes(const struct program *program, const int64_t *bounds, int64_t sequences, int64_t threads) {
+    struct call call = new_call(program, bounds, sequences, threads);
     struct worker workers[threads];
-    void *memory = malloc(lay_out(&call, workers, 0) + 64);
-    if (!memory) return false;
-    lay_out(&call, workers, padded((uintptr_t)memory, 64));
+    return lay_out(&call, workers, 0);
+}
+
+// `workspace` starts at a line of the cache, and may hold anything. The threads are new, so they have the caller's priority.
+void crossfind_run(const struct program *program, const int64_t *bounds, int64_t sequences, int64_t threads,
+                   char *const *given, char *workspace, const atomic_int *abandoned) {
+    struct call call = new_call(program, bounds, sequences, threads);
+    call.memory.given = given;
+    call.abandoned = abandoned;
+    struct worker workers[threads];
+    lay_out(&call, workers, (uintptr_t)workspace);
     memset(call.team.phases, 0, phase_count(program) * sizeof(struct phase));
     cut(call.key_spans, bounds, sequences, GROUP);
     cut(call.query_spans, bounds, sequences, QUERY_SPAN);
@@ -201,8 +210,6 @@ bool crossfind_run(const struct program *program, char *const *given, const int6
     pthread_attr_destroy(&attributes);
     work(workers);
     while (--started) pthread_join(workers[started].thread, NULL);
-    free(memory);
-    return true;
 }
 
 int64_t crossfind_op_code(const char *name) {

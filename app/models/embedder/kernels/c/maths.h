@@ -31,7 +31,8 @@ INLINE floats power_of_two(floats x) {
     return (floats)((words)power + ((words)rounded << 23));
 }
 
-INLINE floats logistic(floats x) { return reciprocal(1 + power_of_two(smaller(x * -LOG2_E, all(60)))); }
+// x times the logistic function of y, given -y * LOG2_E.
+INLINE floats gated(floats x, floats exponent) { return quotient(x, 1 + power_of_two(smaller(exponent, all(60)))); }
 
 // The low byte of each of four vectors, interleaved.
 INLINE words interleaved(const floats rounded[4]) {

@@ -1,12 +1,6 @@
 // The product of quantised rows and packed tiles. Linear layers and both halves of attention use it.
 #pragma once
-#include "quantise.h"
-
-// Rows in memory.
-struct view {
-    char *start;
-    int64_t stride;
-};
+#include "sums.h"
 
 INLINE float *row_of(struct view view, int64_t row) { return (float *)(view.start + row * view.stride); }
 
@@ -20,60 +14,53 @@ struct product {
     const char *tiles;
     int64_t panel_bytes;  // From one panel's tiles to the next's.
     int rows, columns, depth;
+    int zero;  // The byte of `in` that stands for zero.
 };
 
-enum { PREFETCHES = (PANEL + 31) / 32 };
-
-INLINE void multiply_rows(const int rows, struct view in, const struct tile *tile, int depth, struct view addend,
-                          struct view out, const char *ahead, int64_t advance) {
-    ints sums[ROWS][VECTORS];
-    UNROLLED for (int r = 0; r < rows; r++) UNROLLED for (int v = 0; v < VECTORS; v++) sums[r][v] = tile->offsets[v];
-    const ints *weights = tile->quads[0];
-    const char *bytes = in.start, *end = bytes + depth;
-    do {
-        UNROLLED for (int n = 0; n < PREFETCHES; n++) __builtin_prefetch(ahead += advance, 0, 2);
-        UNROLLED for (int quad = 0; quad < QUADS; quad++) {
-            UNROLLED for (int r = 0; r < rows; r++) {
-                ints quads = load_quads(bytes + r * in.stride);
-                UNROLLED for (int v = 0; v < VECTORS; v++) sums[r][v] = dot(sums[r][v], quads, quad, weights[v]);
-            }
-            weights += VECTORS;
-        }
-    } while ((bytes += 4 * QUADS) < end);
+INLINE void multiply_rows(const int rows, const int zero, struct view in, const struct tile *tile, const struct offsets *offsets,
+                          int depth, struct view addend, struct view out, struct lookahead ahead) {
+    _Alignas(64) ints sums[ROWS][VECTORS];
+    sum_products(rows, zero, sums, in, tile, offsets, depth, ahead);
+    floats scales[VECTORS];
+    UNROLLED for (int v = 0; v < VECTORS; v++) scales[v] = tile->scales[v];
     UNROLLED for (int r = 0; r < rows; r++) {
         float scale = *scale_of(in.start + r * in.stride);
         floats *row = (floats *)row_of(out, r), *before = (floats *)row_of(addend, r);
-        UNROLLED for (int v = 0; v < VECTORS; v++) {
-            floats sum = __builtin_convertvector(sums[r][v], floats) * tile->scales[v];
-            row[v] = sum * scale + before[v];
-        }
+        UNROLLED for (int v = 0; v < VECTORS; v++) row[v] = as_floats(sums[r][v]) * scales[v] * scale + before[v];
     }
 }
 
 // The next tile is fetched from memory meanwhile, evenly.
-static void multiply_tile(int rows, struct view in, const struct tile *tile, int depth, struct view addend, struct view out) {
-    const char *ahead = (const char *)tile + tile_bytes(depth);
-    int fetches = depth / (4 * QUADS) * PREFETCHES;
-    int advance = count_of(tile_bytes(depth), count_of(rows, ROWS) * fetches);
-    for (; rows >= ROWS; rows -= ROWS, ahead += fetches * advance) {
-        multiply_rows(ROWS, in, tile, depth, addend, out, ahead, advance);
+INLINE void multiply_tile(int rows, const int zero, struct view in, const struct tile *tile, const char *next, int depth,
+                          struct view addend, struct view out) {
+    int fetches = depth / 16 * FETCHES;
+    struct lookahead ahead = {next, count_of(tile_bytes(depth), count_of(rows, ROWS) * fetches)};
+    struct offsets offsets;
+    if (zero) find_offsets(&offsets, tile, depth);
+    for (; rows >= ROWS; rows -= ROWS, ahead.address += fetches * ahead.advance) {
+        multiply_rows(ROWS, zero, in, tile, &offsets, depth, addend, out, ahead);
         in = moved(in, ROWS, 0);
         addend = moved(addend, ROWS, 0);
         out = moved(out, ROWS, 0);
     }
     UNROLLED for (int rest = 1; rest < ROWS; rest++) {
-        if (rows == rest) multiply_rows(rest, in, tile, depth, addend, out, ahead, advance);
+        if (rows == rest) multiply_rows(rest, zero, in, tile, &offsets, depth, addend, out, ahead);
     }
 }
 
-// Columns come in whole panels, and depth in whole chunks.
-static void multiply(struct product p) {
-    for (int column = 0; column < p.columns; column += PANEL, p.tiles += p.panel_bytes) {
-        struct view addend = moved(p.addend, 0, column * sizeof(float)), out = moved(p.out, 0, column * sizeof(float));
-        for (int group = 0; group * GROUP < p.depth; group++, addend = out) {
-            multiply_tile(p.rows, moved(p.in, 0, group * p.group_bytes),
-                          (const struct tile *)(p.tiles + group * tile_bytes(GROUP)),
-                          least(GROUP, p.depth - group * GROUP), addend, out);
+// Columns come in whole panels, and depth in whole chunks. A group of `in` meets every panel while it is in the cache.
+static __attribute__((noinline)) void multiply(struct product p) {
+    for (int start = 0; start < p.depth; start += GROUP, p.addend = p.out, p.in.start += p.group_bytes) {
+        int depth = least(GROUP, p.depth - start);
+        const char *tiles = p.tiles;
+        p.tiles += tile_bytes(GROUP);
+        for (int column = 0; column < p.columns; column += PANEL, tiles += p.panel_bytes) {
+            struct view addend = moved(p.addend, 0, column * sizeof(float)), out = moved(p.out, 0, column * sizeof(float));
+            const char *next = tiles + p.panel_bytes;
+            if (column + PANEL == p.columns) next = start + GROUP < p.depth ? p.tiles : tiles + tile_bytes(depth);
+            const struct tile *tile = (const struct tile *)tiles;
+            if (SHORT_SUMS && p.zero == UNSIGNED) multiply_tile(p.rows, UNSIGNED, p.in, tile, next, depth, addend, out);
+            else multiply_tile(p.rows, SIGNED, p.in, tile, next, depth, addend, out);
         }
     }
 }

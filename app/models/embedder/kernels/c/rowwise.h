@@ -1,7 +1,5 @@
 // Operations whose every row depends on one row alone. A result may overwrite its input.
 #pragma once
-#include <math.h>
-
 #include "program.h"
 
 #define NORM_EPSILON 1e-6f
@@ -23,9 +21,9 @@
 ELEMENTWISE(add, x + *y)
 ELEMENTWISE(mul, x * *y)
 ELEMENTWISE(clip, smaller(larger(x, *y), *z))
-ELEMENTWISE(sigmoid, logistic(x))
-ELEMENTWISE(silu, x * logistic(x))
-ELEMENTWISE(gelu, x * logistic(x * (1.59576912f + 0.07135482f * x * x)))  // The tanh form.
+ELEMENTWISE(sigmoid, gated(all(1), x * -LOG2_E))
+ELEMENTWISE(silu, gated(x, x * -LOG2_E))
+ELEMENTWISE(gelu, gated(x, x * (-1.59576912f * LOG2_E - 0.07135482f * LOG2_E * (x * x))))  // The tanh form.
 
 // Over each run of `size` columns.
 static void rms_norm(const struct op *op, const struct area *a) {
@@ -73,13 +71,9 @@ static void quantise(const struct op *op, const struct area *a) {
     for (int64_t r = 0; r < a->rows; r++) {
         char *slot = moved(out, r, 0).start;
         for (int64_t start = 0; start < a->columns; start += GROUP, slot += op->out.group_bytes) {
-            floats x[GROUP / LANES];
-            UNROLLED for (int v = 0; v < GROUP / LANES; v++) {
-                int64_t c = start + v * LANES;
-                x[v] = AT(row_of(in, r) + c) * AT(factors + c) + AT(shifts + c);
-            }
-            if (op->out.group_bytes == SLOT) quantise_group(slot, (float *)x, GROUP, 1, 1);
-            else quantise_group(slot, (float *)x, GROUP, 2, 1);
+            struct channels x = {row_of(in, r) + start, true, factors + start, shifts + start};
+            if (op->out.group_bytes == SLOT) quantise_group(slot, x, GROUP, 1, 1);
+            else quantise_group(slot, x, GROUP, 2, 1);
         }
     }
 }
@@ -97,6 +91,7 @@ static void linear(const struct op *op, const struct area *a) {
         .rows = a->rows,
         .columns = a->columns,
         .depth = depth,
+        .zero = SIGNED,
     };
     multiply(p);
     if (p.group_bytes == SLOT) return;
