@@ -51,7 +51,7 @@ def download(without: tuple[str, ...], **given: Any) -> None:
     """Download all that a server with these flags will need, for a machine that will be offline."""
     from app.models.embedder.loader import download_embedder
     from app.models.reranker.cross_encoder import CROSS_ENCODER
-    from app.models.speech.files import SPEECH, WHISPER, companions
+    from app.models.speech.files import SPEECH, WHISPER, is_parakeet
 
     options = model_options(given)
     failures: list[str] = []
@@ -65,9 +65,8 @@ def download(without: tuple[str, ...], **given: Any) -> None:
     speech = speech_options(given)
     if "speech" in without or speech.url:
         click.echo(f"{'speech':11}{'left to the server of --speech-url' if speech.url else 'left out'}")
-    elif _fetch(SPEECH, speech.model, failures):
-        for model in companions(speech):
-            _fetch(WHISPER, model, failures)
+    elif _fetch(SPEECH, speech.model, failures) and speech.second_model and is_parakeet(speech.model):
+        _fetch(WHISPER, speech.second_model, failures)
     if "rerank" in without:
         click.echo(f"{'rerank':11}left out")
     else:

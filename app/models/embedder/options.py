@@ -16,12 +16,11 @@ Vocabulary = Literal["cl100k_base", "model"]  # Whose token ids a client sends.
 SPEECH_MODEL = "openai/whisper-small"
 SERVED_SPEECH_MODEL = "whisper-1"  # The name that OpenAI uses, which many other servers accept.
 SECOND_SPEECH_MODEL = "openai/whisper-small"
-SPEECH_LANGUAGE_MODEL = "openai/whisper-tiny"  # It only names the language of speech.
 SPEECH_REVISIONS = {
     "nvidia/parakeet-tdt-0.6b-v3": "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
     SECOND_SPEECH_MODEL: "973afd24965f72e36ca33b3055d56a652f456b4d",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
-    SPEECH_LANGUAGE_MODEL: "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
+    "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
 }
 
 RERANK_MODEL = "cross-encoder/mmarco-mMiniLMv2-L12-H384-v1"

@@ -3,7 +3,7 @@
 from dataclasses import replace
 from pathlib import Path
 
-from app.models.embedder.options import SPEECH_LANGUAGE_MODEL, SPEECH_REVISIONS, SpeechOptions
+from app.models.embedder.options import SPEECH_REVISIONS
 from app.models.embedder.side_models import SideModel
 
 _HERE = Path(__file__).parent
@@ -40,15 +40,3 @@ def is_parakeet(model: str) -> bool:
     if model in SPEECH_REVISIONS:
         return model not in WHISPER.revisions
     return SPEECH.contents(SPEECH.folder(model))[1]["model_type"] in PARAKEET.types
-
-
-def language_model(second_model: str) -> str:
-    """Returns the Whisper that names the language of speech. A second model in a folder is for a machine with no network."""
-    return second_model if Path(second_model).is_dir() else SPEECH_LANGUAGE_MODEL
-
-
-def companions(options: SpeechOptions) -> list[str]:
-    """Returns the Whisper models that may be needed beside `options.model`."""
-    if not (options.second_model and is_parakeet(options.model)):
-        return []
-    return list(dict.fromkeys([options.second_model, language_model(options.second_model)]))

@@ -41,6 +41,14 @@ class Word(NamedTuple):
     log_probabilities: list[float]  # Of its tokens, other than punctuation.
 
 
+class _Token(NamedTuple):
+    id: int
+    piece: str
+    start: int  # In steps.
+    end: int
+    log_probability: float
+
+
 class Parakeet:
     def __init__(self, folder: Path, cache: Path, threads: int, kernels: str | None) -> None:
         """With no `kernels`, ONNX Runtime runs the conformer."""
@@ -61,19 +69,17 @@ class Parakeet:
 
     def words(self, samples: Floats) -> list[Word]:
         """Transcribes from 0.1 s to LONGEST of sound."""
-        groups: list[list[tuple[int, int, int, float]]] = []
-        for emitted in self._decode(self.encode(samples)):
-            if not groups or self._tokenizer.id_to_token(emitted[0]).startswith("▁"):
+        groups: list[list[_Token]] = []
+        for token in self._decode(self.encode(samples)):
+            if not groups or token.piece.startswith("▁"):
                 groups.append([])
-            groups[-1].append(emitted)
+            groups[-1].append(token)
         words = []
         for group in groups:
-            spoken = [each for each in group if any(map(str.isalnum, self._tokenizer.id_to_token(each[0])))]
-            if text := self._tokenizer.decode([token for token, *_ in group]).strip():
-                start, end = group[0][1], (spoken or group)[-1][2]
-                words.append(
-                    Word(start * _STEP_SECONDS, end * _STEP_SECONDS, text, [each[3] for each in spoken])
-                )
+            spoken = [token for token in group if any(map(str.isalnum, token.piece))]
+            if text := self._tokenizer.decode([token.id for token in group]).strip():
+                start_s, end_s = group[0].start * _STEP_SECONDS, (spoken or group)[-1].end * _STEP_SECONDS
+                words.append(Word(start_s, end_s, text, [token.log_probability for token in spoken]))
         return words
 
     def encode(self, samples: Floats) -> Floats:
@@ -101,8 +107,7 @@ class Parakeet:
             piece = mel[max(0, start - _FRAMES_A_STEP) : start + _STEPS_AT_ONCE * _FRAMES_A_STEP]
             yield self._subsampler.run(None, {"mel": piece[None, None]})[0][:, bool(start) :]
 
-    def _decode(self, heard: Floats) -> Iterator[tuple[int, int, int, float]]:
-        """Yields each token, the steps at which it starts and ends, and its log-probability."""
+    def _decode(self, heard: Floats) -> Iterator[_Token]:
         config = self._config
         blank, tokens = config["blank_token_id"], config["vocab_size"]
         state = np.zeros(self._predictor.get_inputs()[1].shape, np.float32)
@@ -112,7 +117,8 @@ class Parakeet:
             logits = self._joint.run(None, {"sum": expected + heard[step]})[0][0, 0]
             token, duration = int(logits[:tokens].argmax()), config["durations"][logits[tokens:].argmax()]
             if token != blank:
-                yield token, step, step + max(1, duration), float(log_softmax(logits[:tokens])[token])
+                piece, score = self._tokenizer.id_to_token(token) or "", log_softmax(logits[:tokens])[token]
+                yield _Token(token, piece, step, step + max(1, duration), float(score))
                 expected, state = self._predictor.run(None, {"token": np.array([[token]]), "state": state})
             at_this_step += 1
             if duration or token == blank or at_this_step >= config["max_symbols_per_step"]:

@@ -100,7 +100,7 @@ class _Layer:
         )
         queries, keys, values = (
             self.g.linear(x, self._tensor(f"self_attn.{kind}_proj.weight") * factor)
-            for kind, factor in (("q", scale), ("k", 1), ("v", 1))
+            for kind, factor in (("q", scale), ("k", np.float32(1)), ("v", np.float32(1)))
         )
         distance_keys = _sinusoids(len(projection)) @ projection.T
         attended = self.g.attend_by_distance(queries, keys, values, distance_keys, biases * scale)

@@ -77,7 +77,9 @@ class RemoteSpeech:
             text = " ".join(msgspec.json.decode(body, type=_Answer).text.split())
         except ValueError:
             raise self._fault(f"answered with no transcript ({self._quoted(body)})", _ADVICE[404]) from None
-        return [stretch.timed(0, stretch.seconds, text)] if any(map(str.isalnum, text)) else []
+        if not any(map(str.isalnum, text)):
+            return []
+        return [TimedText(*stretch.recording_times(0, stretch.seconds), text)]
 
     def close(self) -> None:
         if client := self.__dict__.get("_client"):

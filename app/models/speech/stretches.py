@@ -7,7 +7,6 @@ from itertools import chain
 import numpy as np
 
 from app.models.speech import voice
-from index.records.types import TimedText
 from index.vectors import Floats
 
 RATE = 16_000
@@ -19,8 +18,9 @@ _MARGIN = (
 )  # This much sound is kept on each side of a run, as the detector misses soft edges of words.
 _HELD = 90 * RATE  # The detector takes this much at once.
 _LONGEST_PAUSE = 10 * RATE  # In a stretch. Whisper invents words in longer ones.
+_LONGEST_NOISE, _LEAST_LOG_PROBABILITY_IF_SHORT = RATE * 3 // 4, -0.5
 # A run lasts while the probability of speech is over _FAINT. It counts if it, or a run near it, has a few frames over _CLEAR.
-_FAINT, _CLEAR, _FEWEST_CLEAR_FRAMES = 0.15, 0.6, 3
+_FAINT, _CLEAR, _FEWEST_CLEAR_FRAMES = 0.15, 0.75, 3
 # In the detector's frames, of 32 ms.
 _NEAR_FRAMES, _SHORTEST_PAUSE_FRAMES, _LONGEST_RUN_FRAMES, _QUIET_FRAMES = 60, 4, 440, 5
 
@@ -43,10 +43,15 @@ class Stretch:
     def end_s(self) -> float:
         return (self.start + len(self.samples)) / RATE
 
-    def timed(self, start_s: float, end_s: float, text: str) -> TimedText:
-        """Makes a phrase of the recording from times within this stretch."""
+    def is_noise(self, log_probability: float) -> bool:
+        """Whether this is a short sound on its own, whose words a model is unsure of. The detector takes some sneezes for words."""
+        voiced = sum(end - start for start, end in self.runs)
+        return voiced < _LONGEST_NOISE and log_probability < _LEAST_LOG_PROBABILITY_IF_SHORT
+
+    def recording_times(self, start_s: float, end_s: float) -> tuple[float, float]:
+        """Turns times within this stretch into times within the recording."""
         start_s, end_s = (round(self.start_s + min(time, self.seconds), 2) for time in (start_s, end_s))
-        return TimedText(start_s, end_s, text)
+        return start_s, end_s
 
     def part(self, first: int, last: int) -> "Stretch":
         """Returns these runs, with their margins. A margin ends in the middle of a short pause."""
@@ -60,7 +65,7 @@ class Stretch:
         """Cuts at each pause over `longest_pause`, and at the best pauses that leave no part over `longest`. Both are in samples."""
         first = 0
         while first < len(self.runs):
-            ends = []  # The pause after each run at which this part could end.
+            ends: list[tuple[int, int]] = []  # How good an end each run would be, and its number.
             for last in range(first, len(self.runs)):
                 start, end = self._bounds(first, last)
                 if ends and end - start > longest:

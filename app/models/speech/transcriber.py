@@ -40,9 +40,8 @@ class Transcriber:
         try:
             with closing(self._stretches(path, limits, from_s)) as stretches:
                 for done_s, stretch in stretches:
-                    waiting.append(
-                        (done_s, stretch and threads.submit(self.engine.transcribe, stretch, hint))
-                    )
+                    future = threads.submit(self.engine.transcribe, stretch, hint) if stretch else None
+                    waiting.append((done_s, future))
                     yield from _oldest(waiting, leave=self.engine.workers - 1)
             yield from _oldest(waiting, leave=0)
         finally:

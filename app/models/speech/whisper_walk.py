@@ -18,8 +18,13 @@ _SLACK = 3 * RATE // 2
 _LEAD_IN = RATE // 5
 
 
-def transcribe(model: Whisper, stretch: Stretch, hint: str | None) -> list[TimedText]:
-    if not stretch.runs or not (decoding := _decoded(model, model.hear(stretch.samples), hint)):
+def transcribe(
+    model: Whisper, stretch: Stretch, hint: str | None, hearing: Hearing | None = None
+) -> list[TimedText]:
+    """`hearing` is the stretch's, if the caller has it already."""
+    if not stretch.runs or not (decoding := _decoded(model, hearing or model.hear(stretch.samples), hint)):
+        return []
+    if stretch.is_noise(decoding.log_probability):
         return []
     *phrases, last = decoding.phrases
     is_cut_off, resume = last.end_s is None and (decoding.is_full or decoding.is_looping), None
@@ -32,7 +37,7 @@ def transcribe(model: Whisper, stretch: Stretch, hint: str | None) -> list[Timed
         if (reached_s := last.end_s or (0 if last.text else last.start_s)) >= _SHORTEST_STEP_SECONDS:
             resume = _speech_after(stretch, round(reached_s * RATE))
     said = [
-        stretch.timed(start_s, end_s or stretch.seconds, text)
+        TimedText(*stretch.recording_times(start_s, end_s or stretch.seconds), text)
         for start_s, end_s, text in phrases
         if any(map(str.isalnum, text))
     ]
@@ -51,7 +56,7 @@ def _speech_after(stretch: Stretch, reached: int) -> int | None:
 
 def _decoded(model: Whisper, hearing: Hearing, hint: str | None) -> Decoding | None:
     """Returns the best decoding, or None if nobody speaks."""
-    tries = {language: model.decode(hearing, language, 0) for language in _likely_languages(hearing, hint)}
+    tries = {language: model.decode(hearing, language, 0) for language in likely_languages(hearing, hint)}
     language, best = max(tries.items(), key=lambda each: _merit(each[1]))
     if hearing.no_speech > _NO_SPEECH and best.log_probability < _LEAST_LOG_PROBABILITY:
         return None
@@ -65,7 +70,7 @@ def _merit(decoding: Decoding) -> tuple[bool, float]:
     return not decoding.is_looping, decoding.log_probability
 
 
-def _likely_languages(hearing: Hearing, hint: str | None) -> list[str]:
+def likely_languages(hearing: Hearing, hint: str | None) -> list[str]:
     """Returns the likeliest language, or the best two if neither leads clearly, as with an accent.
 
     The hint adds weight, which decides only the unclear cases.
