@@ -31,7 +31,11 @@ class Tensors:
                 raise ValueError(f"{path.name} has no header")
             self._header = json.loads(file.read(length))
         self._header.pop("__metadata__", None)
-        self._header = {name: t for name, t in self._header.items() if not name.endswith(".position_ids")}
+        self._header = {
+            name: t
+            for name, t in self._header.items()
+            if not name.endswith((".position_ids", ".num_batches_tracked"))
+        }
         self._start = 8 + length
         if self._start + max(tensor["data_offsets"][1] for tensor in self._header.values()) > size:
             raise ValueError(f"{path.name} is cut off")
