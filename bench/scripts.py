@@ -12,10 +12,9 @@ from pathlib import Path
 
 from PIL import Image
 
-from app.media.thumbnails import shrunk
+from app.media.thumbnails import GLANCE_PIXELS, shrunk
 from app.models.ocr import tesseract
 from app.models.ocr.pictures import Ocr
-from app.models.ocr.reader import GLANCE_PIXELS
 from bench import hardware, script_pages
 from bench.annotation import edit_distance
 from bench.table import markdown

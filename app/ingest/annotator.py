@@ -3,7 +3,7 @@
 import logging
 import threading
 import time
-from collections.abc import Generator
+from collections.abc import Generator, Hashable
 from contextlib import closing
 from dataclasses import replace
 from itertools import chain
@@ -12,7 +12,7 @@ from msgspec import structs
 
 from app.ingest import faults
 from app.ingest.corrections import revise
-from app.ingest.progress import Progress
+from app.ingest.progress import Progress, subject
 from app.ingest.recognition import Finding, Recognition
 from app.media.in_place import Unavailable
 from app.models.embedder.interface import Embedder
@@ -93,8 +93,8 @@ class Annotator:
                 threads.append(thread)
 
     def _run(self, stage: Stage, wanted: threading.Event) -> None:
-        # By collection: the work that was last skipped because its file was unavailable.
-        passed: dict[int, int] = {}
+        # By queue: the work that was last skipped because its file was unavailable.
+        passed: dict[Hashable, int] = {}
         while not self._stop.is_set():
             wanted.clear()
             try:
@@ -134,15 +134,15 @@ class Annotator:
             (collection, queue)
             for collection, queue in waiting
             if collection
-            and not (outlook and outlook.is_busy(collection.name))
+            and not (outlook and outlook.delays_annotation(collection.name))
             and not self._progress.seconds_to_wait(queue)
         ]
 
-    def _take(self, collection: Collection, queue: Queue, passed: dict[int, int]) -> bool:
+    def _take(self, collection: Collection, queue: Queue, passed: dict[Hashable, int]) -> bool:
         """Annotates the queue's next item. Returns False if there was no item left to try."""
         current_shift().check()
-        is_passing = collection.key in passed
-        if not (work := self._claim(queue, passed.pop(collection.key, 2**62))):
+        is_passing = subject(queue) in passed
+        if not (work := self._claim(queue, passed.pop(subject(queue), None))):
             if is_passing:
                 self._progress.pause(queue, _OUT_OF_REACH)
             return False
@@ -158,7 +158,7 @@ class Annotator:
                 self._progress.record_annotation(queue.stage, work.parts, seconds)
                 self._progress.resume(queue)
         except Unavailable:
-            passed[collection.key] = work.key
+            passed[subject(queue)] = work.key
         except Exception as error:
             if (cause := faults.cause_of(error)) != self._progress.passing_cause(queue):
                 log.warning("Annotation is paused: %s", cause)
@@ -168,17 +168,15 @@ class Annotator:
                 self._claimed.remove((queue.stage, work.item))
         return True
 
-    def _claim(self, queue: Queue, before: int) -> Work | None:
-        """Claims the newest work that was queued before the key `before`, and that no other thread has claimed."""
+    def _claim(self, queue: Queue, after: int | None) -> Work | None:
+        """Claims the first work that follows the key `after`, and that no other thread has claimed."""
         # The snapshot is taken inside the lock. An older one could still list work whose claim has ended since.
         with self._lock, self._store.database.read() as db:
-            while (work := work_queue.newest(db, queue, before)) and (
-                queue.stage,
-                work.item,
-            ) in self._claimed:
-                before = work.key
-            if work:
-                self._claimed.add((queue.stage, work.item))
+            while work := work_queue.newest(db, queue, after):
+                if (queue.stage, work.item) not in self._claimed:
+                    self._claimed.add((queue.stage, work.item))
+                    break
+                after = work.key
             return work
 
     def _try(self, collection: Collection, work: Work, item: Item, stage: Stage) -> bool:

@@ -4,11 +4,14 @@ import threading
 from collections.abc import AsyncGenerator, Callable, Generator, Iterable, Iterator
 from contextlib import aclosing, contextmanager
 from dataclasses import dataclass, field
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
+from PIL import Image
+
 from app.ingest.read import medium_param
-from app.media import formats
+from app.media import formats, thumbnails
 from app.media.reader import Decoder
 from app.models.embedder.inputs import Input, Picture, Segment, Sound
 from app.models.embedder.interface import Prepared
@@ -134,10 +137,24 @@ class PartEmbedder:
                 if part.modality == "audio":
                     segment = Sound(decoder.sound(part.span))
                 elif fit := content.fit_for(embedder, budget):
-                    segment = Picture(decoder.from_picture(part.span, fit), budget, is_fitted=True)
+                    segment = Picture(self._fitted(item, part, decoder, fit, budget), budget, is_fitted=True)
                 else:
                     segment = Picture(decoder.picture(part.span), budget)
             return embedder.preparer.prepare(Input((segment,), prompt))
+
+    def _fitted(
+        self, item: Item, part: Part, decoder: Decoder, fit: Callable[[Image.Image], Image.Image], budget: int
+    ) -> Image.Image:
+        """Returns the part's picture as `fit` resizes it. A photo that is slow to decode also leaves its glance."""
+        store, medium = self.service.store, item.origin.media[part.medium or 0]
+        enough, is_slow = content.pixels_for(budget), medium.type in thumbnails.SLOW_TYPES
+        if not (is_slow and item.origin.is_served and store.thumbnails.has_room):
+            return decoder.from_picture(part.span, fit, enough)
+        picture, glance = decoder.from_picture(part.span, partial(thumbnails.with_glance, fit), enough)
+        store.thumbnails.put(medium.sha256, thumbnails.GLANCE_VARIANT, glance)
+        # The item may have been deleted meanwhile, or belong to a request that has yet to store it.
+        store.release_thumbnails({medium.sha256})
+        return picture
 
     def _mixed(self, item: Item, budget: int) -> tuple[Segment, ...]:
         media, embedder = item.origin.media, self.scheduler.embedder

@@ -9,6 +9,7 @@ from functools import partial
 from itertools import islice
 
 from app.ingest import faults
+from app.ingest.progress import Progress
 from app.media import formats
 from app.media.in_place import Unavailable
 from app.runtime.shifts import Interrupted
@@ -33,7 +34,8 @@ _NOT_ASCII = re.compile("[^!-~]")
 
 
 class FactReview:
-    def __init__(self, service: Service) -> None:
+    def __init__(self, service: Service, progress: Progress) -> None:
+        self._progress = progress
         self._service, self._store, self._tries = service, service.store, service.store.tries
         self._task = BackgroundTask("Deriving facts", self._step)
 
@@ -50,6 +52,7 @@ class FactReview:
         return _SECONDS_BETWEEN_STEPS
 
     def _review_some(self) -> float:
+        started = time.monotonic()
         with self._store.database.read() as db:
             if not (queues := work_queue.queues(db, [Stage.FACTS])):
                 return _SECONDS_BETWEEN_STEPS
@@ -70,6 +73,7 @@ class FactReview:
                 if time.monotonic() > deadline:
                     break
             self._commit(queues[0], headers)
+            self._progress.record_annotation(Stage.FACTS, len(headers), time.monotonic() - started)
             is_done = True
         except Exception as error:
             log.warning(

@@ -5,6 +5,7 @@ from collections import defaultdict
 from collections.abc import Hashable, Sequence
 from contextlib import closing
 from dataclasses import dataclass, replace
+from typing import Literal
 
 from app.ingest.pace import Pace
 from app.media.mounts import Mounts
@@ -13,13 +14,14 @@ from app.runtime.pause import Pause
 from index.errors import CrossfindError
 from index.queue import jobs, work_queue
 from index.queue.jobs import Job
-from index.queue.work_queue import Queue
+from index.queue.work_queue import Queue, Requester
 from index.records import catalog, outdated_files
 from index.records.types import ANNOTATION_STAGES, Collection, Stage
 from index.storage.database import Connection
 
 _FIRST_PAUSE_SECONDS, _LONGEST_PAUSE_SECONDS = 1.0, 30.0
 _RECENT = 0.98
+_RECOGNISED_WORDS = Stage.EMBED, "text", Requester()
 
 
 @dataclass(frozen=True)
@@ -40,6 +42,8 @@ class _Pause:
 
 
 _Work = Queue | Job
+# The kinds of work that `Pending.annotate` counts. Files that are to be read again are not in the queue, so they have no stage.
+Chore = Stage | Literal["reread"]
 
 
 def subject(of: _Work) -> Hashable:
@@ -82,7 +86,7 @@ class Progress:
         self._mounts = mounts
         self._pauses: dict[Hashable, _Pause] = {}
         # Decaying sums of the parts annotated and the seconds taken.
-        self._annotated: dict[Stage, tuple[float, float]] = {}
+        self._annotated: dict[Chore, tuple[float, float]] = {}
 
     def pause(self, work: _Work, cause: str) -> None:
         """Pauses the work, twice as long each time up to a limit. The cause is reported until the work has succeeded."""
@@ -93,11 +97,11 @@ class Progress:
     def resume(self, work: _Work) -> None:
         self._pauses.pop(subject(work), None)
 
-    def record_annotation(self, stage: Stage, parts: int, seconds: float) -> None:
+    def record_annotation(self, stage: Chore, parts: int, seconds: float) -> None:
         former_parts, former_seconds = self._annotated.get(stage, (0, 0))
         self._annotated[stage] = _RECENT * former_parts + parts, _RECENT * former_seconds + seconds
 
-    def annotation_seconds(self, stage: Stage, parts: int) -> float | None:
+    def annotation_seconds(self, stage: Chore, parts: int) -> float | None:
         """Estimates the seconds needed to annotate this many parts. Returns None until the speed has been measured."""
         done, seconds = self._annotated.get(stage, (0, 0))
         return parts * seconds / done if done else None
@@ -184,9 +188,12 @@ class Outlook:
         pending = self.of_collection(collection.name)
         waiting = [each for each in self._annotation if each.collection == collection.key]
         paused = pending.paused or next(filter(None, map(self._progress.passing_cause, waiting)), None)
-        annotate = sum(each.parts for each in waiting) + outdated_files.count_due(self._db, collection.name)
+        chores: list[tuple[Chore, int]] = [(each.stage, each.parts) for each in waiting]
+        if outdated := outdated_files.count_due(self._db, collection.name):
+            chores.append(("reread", outdated))
+        annotate = sum(count for _, count in chores)
         paused = paused or (self._chosen_pause if annotate else None)
-        seconds = [self._progress.annotation_seconds(each.stage, each.parts) for each in waiting]
+        seconds = [self._progress.annotation_seconds(*chore) for chore in chores]
         is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.eta_s)
         eta_s = None if is_unknown else round((pending.eta_s or 0) + sum(filter(None, seconds)), 1)
         return replace(pending, annotate=annotate, eta_s=eta_s, paused=paused)
@@ -201,6 +208,16 @@ class Outlook:
     def is_busy(self, name: str) -> bool:
         """Whether the collection has something to read or embed that is not paused."""
         return any(not self._causes[each] for each in self._by_name.get(name, ()))
+
+    def delays_annotation(self, name: str) -> bool:
+        """Whether the collection is busy with work that goes before annotation.
+
+        Passages that nobody asked for do not count. Most are recognised words, and annotation need not wait for its own results.
+        """
+        return any(
+            not self._causes[each] and (each.stage, each.modality, each.requester) != _RECOGNISED_WORDS
+            for each in self._by_name.get(name, ())
+        )
 
     def of_job(self, job: Job) -> Pending:
         """Returns the job's pending work. The job counts as paused only when all of its queues are paused."""

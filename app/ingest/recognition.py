@@ -100,9 +100,16 @@ class Recognition:
         """Returns a function that gives the part's picture in at most so many pixels."""
         path, limits = self._path(part), self.service.limits
         if not is_figure(part.span):
-            return partial(thumbnails.preview, path, limits, page=int((part.span or {}).get("page", 1)))
+            return partial(self._preview, part, path)
         self._decoder = self._decoder or formats.decoder(path, self._medium(part).type, limits)
         return partial(thumbnails.shrunk, self._decoder.picture(part.span))
+
+    def _preview(self, part: Part, path: Path, pixels: int) -> Image.Image:
+        if pixels <= thumbnails.GLANCE_PIXELS:
+            kept = self.service.store.thumbnails.get(self._medium(part).sha256, thumbnails.GLANCE_VARIANT)
+            if glance := thumbnails.opened_glance(kept):
+                return thumbnails.shrunk(glance, pixels)
+        return thumbnails.preview(path, self.service.limits, pixels, int((part.span or {}).get("page", 1)))
 
     def _watch(self, scene: Part) -> Iterator[Finding]:
         own = self.item.annotations

@@ -11,6 +11,7 @@ from app.ingest import faults
 from app.ingest.accept import RequestItem
 from app.ingest.new_reading import NewReading, NotYet
 from app.ingest.pipeline import Commit
+from app.ingest.progress import Progress
 from app.ingest.read import ItemReader
 from app.media.in_place import Unavailable
 from app.models.embedder.interface import Abandoned, Embedder
@@ -38,7 +39,8 @@ _SECONDS_BETWEEN_ROUNDS = 0.5
 class Rereader:
     """Goes through the due files in rounds. A file that is busy or out of reach is left for the next round."""
 
-    def __init__(self, service: Service, embedder: Embedder) -> None:
+    def __init__(self, service: Service, embedder: Embedder, progress: Progress) -> None:
+        self._progress = progress
         self._service, self._store, self._embedder = service, service.store, embedder
         self._last_key, self._round_seconds = 0, 0.0
         self._task = BackgroundTask("Reading files again", self._step)
@@ -83,7 +85,10 @@ class Rereader:
             is_done = True
         finally:
             tries.end(attempt, is_done=is_done)
-        self._round_seconds += 0 if finished else time.monotonic() - started
+        if finished:
+            self._progress.record_annotation("reread", len(finished), time.monotonic() - started)
+        else:
+            self._round_seconds += time.monotonic() - started
         return _SECONDS_BETWEEN_STEPS
 
     def _record(self, finished: dict[int, Outdated]) -> None:

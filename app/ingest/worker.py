@@ -370,7 +370,7 @@ async def work(service: Service, progress: Progress, recogniser: Recogniser) -> 
     """Runs until it is cancelled."""
     scheduler = await service.model.ready(patience=None)
     annotator = Annotator(service, scheduler.embedder, recogniser, progress)
-    review, rereader = FactReview(service), Rereader(service, scheduler.embedder)
+    review, rereader = FactReview(service, progress), Rereader(service, scheduler.embedder, progress)
 
     def on_look() -> None:
         annotator.wake()

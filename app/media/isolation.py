@@ -10,6 +10,7 @@ from contextlib import closing, nullcontext, suppress
 from typing import TypeVar
 
 from app.media import child
+from app.media.room import Room
 from app.runtime import child_process
 from app.runtime.shifts import current_shift
 from app.runtime.threads import this_thread
@@ -23,6 +24,8 @@ _NEEDED_VARIABLES = re.compile(
 )
 # These are withheld from children, since the server's API keys are among them.
 _OWN_VARIABLES = re.compile(r"(CROSSFIND|LOCALAI)_.*")
+# Pictures and OCR's tensors are allocated anew each time. With small pages, their page faults take a third of the time.
+_HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
 
 
 class Stopped(Exception):
@@ -42,6 +45,7 @@ class ChildPool:
 
     With `keeps_one`, the first child for queries and the first for bulk work stay when they are idle.
     With `downloads`, children get the environment that the model hub needs, with its token and proxies.
+    Of the pools that share a `room`, only one has children at a time. That holds for `run`, and not for `stream`.
     """
 
     def __init__(
@@ -53,7 +57,9 @@ class ChildPool:
         *,
         keeps_one: bool = False,
         downloads: bool = False,
+        room: Room | None = None,
     ) -> None:
+        self._room = room
         self._limits = memory_bytes, cpu_seconds
         self._idle_seconds, self._keeps_one, self._downloads = idle_seconds, keeps_one, downloads
         # A wall-clock timeout, for a hang that uses no CPU. It is long, so that a machine that is only busy does not reach
@@ -68,7 +74,11 @@ class ChildPool:
 
     def run(self, function: Callable[..., T], *arguments: object) -> T:
         """Calls `function` in a child, and raises its exceptions here. The child imports its module, which should be light."""
-        with nullcontext() if this_thread.serves_queries else self._turns, closing(Lease(self)) as lease:
+        with (
+            nullcontext() if this_thread.serves_queries else self._turns,
+            self._room.occupied_by(self) if self._room else nullcontext(),
+            closing(Lease(self)) as lease,
+        ):
             return lease.run(function, *arguments)
 
     def stream(self, function: Callable[..., Iterator[T]], *arguments: object) -> Generator[T, None, None]:
@@ -83,6 +93,11 @@ class ChildPool:
         self._is_closed = True
         for each in self._started:
             each.kill()
+
+    def end_idle(self) -> None:
+        for for_queries in self._idle:
+            while process := self._take_idle(for_queries):
+                process.end()
 
     def _start(self, for_queries: bool) -> "_Child":
         current_shift().check()
@@ -103,7 +118,9 @@ class ChildPool:
     def _environment(self) -> dict[str, str]:
         if self._downloads:
             return {name: value for name, value in os.environ.items() if not _OWN_VARIABLES.fullmatch(name)}
-        return {name: value for name, value in os.environ.items() if _NEEDED_VARIABLES.fullmatch(name)}
+        return _HUGE_PAGES | {
+            name: value for name, value in os.environ.items() if _NEEDED_VARIABLES.fullmatch(name)
+        }
 
     def _take_idle(self, for_queries: bool) -> "_Child | None":
         with suppress(IndexError):

@@ -1,7 +1,8 @@
 """Small JPEG pictures of images, pages and frames."""
 
 import io
-from contextlib import closing
+from collections.abc import Callable
+from contextlib import closing, suppress
 from pathlib import Path
 
 from PIL import Image
@@ -13,6 +14,9 @@ from app.runtime.limits import Limits
 from index.records.types import Span, box_of
 
 SMALL, LARGE = 200_000, 2_000_000  # Pixels.
+# A glance is a small copy of a photo, in which OCR looks for text. For a photo that can only be decoded at full size, it is
+# made with the vector and kept among the thumbnails.
+GLANCE_PIXELS, GLANCE_VARIANT, SLOW_TYPES = 400_000, "glance", ("image/heic", "image/avif")
 
 
 def preview(path: Path, limits: Limits, pixels: int, page: int = 1, seconds: float = 0) -> Image.Image:
@@ -23,10 +27,26 @@ def shrunk(picture: Image.Image, pixels: int) -> Image.Image:
     return picture.resize(fitted_size(picture.size, pixels))
 
 
-def thumbnail(path: Path, media_type: str, limits: Limits, pixels: int, span: Span) -> bytes:
+def with_glance(fit: Callable[[Image.Image], Image.Image], picture: Image.Image) -> tuple[Image.Image, bytes]:
+    """Returns the picture as `fit` resizes it, and its glance as a JPEG."""
+    return fit(picture), _as_jpeg(shrunk(picture, GLANCE_PIXELS), quality=90)
+
+
+def opened_glance(glance: bytes | None) -> Image.Image | None:
+    """Returns None if there is no glance, or if it is damaged."""
+    with suppress(OSError):
+        return Image.open(io.BytesIO(glance), formats=["JPEG"]).convert("RGB") if glance else None
+    return None
+
+
+def thumbnail(
+    path: Path, media_type: str, limits: Limits, pixels: int, span: Span, glance: bytes | None = None
+) -> bytes:
     """Returns a JPEG of the picture, page, figure or frame at `span`. Only a numbered picture needs `media_type`."""
     box = box_of(span)
-    if "picture" in span:
+    if pixels <= GLANCE_PIXELS and not box and (small := opened_glance(glance)):
+        picture = small
+    elif "picture" in span:
         with closing(formats.decoder(path, media_type, limits)) as decoder:
             picture = decoder.picture(span)
     else:
@@ -38,6 +58,10 @@ def thumbnail(path: Path, media_type: str, limits: Limits, pixels: int, span: Sp
         picture = picture.crop((int(left), int(top), int(right) + 1, int(bottom) + 1))
     picture.thumbnail(fitted_size(picture.size, pixels))
     picture.thumbnail((8192, 8192))  # JPEG limits the length of a side.
+    return _as_jpeg(picture, quality=85)
+
+
+def _as_jpeg(picture: Image.Image, quality: int) -> bytes:
     encoded = io.BytesIO()
-    picture.save(encoded, "JPEG", quality=85)
+    picture.save(encoded, "JPEG", quality=quality)
     return encoded.getvalue()

@@ -35,6 +35,7 @@ class Lane(IntEnum):
     BACKLOG = 0
     RECENT = 1  # So that a new file does not wait behind the library.
     MISSING = 2  # Parts whose file cannot be read at present, and which must not delay other work.
+    LIBRARY = 3  # The annotation of a backlog, whose files were queued with the newest first.
 
 
 class Requester(NamedTuple):
@@ -99,10 +100,12 @@ def waiting(db: Connection, queue: Queue) -> Generator[Work, None, None]:
         yield from map(Work._make, rows)
 
 
-def newest(db: Connection, queue: Queue, before: int = 2**62) -> Work | None:
-    """Returns the work that was queued last. Annotation starts there, so that a new file does not wait behind the library."""
-    sql = f"SELECT key, item, NULL, tokens, parts FROM {_IN_QUEUE} AND key < ? ORDER BY key DESC LIMIT 1"
-    row = db.execute(sql, (*queue.columns, before)).fetchone()
+def newest(db: Connection, queue: Queue, after: int | None = None) -> Work | None:
+    """Returns the annotation work of the newest file, or of the file that follows the work with the key `after`."""
+    rises = queue.requester.lane == Lane.LIBRARY
+    order = "key > ? ORDER BY key" if rises else "key < ? ORDER BY key DESC"
+    sql = f"SELECT key, item, NULL, tokens, parts FROM {_IN_QUEUE} AND {order} LIMIT 1"
+    row = db.execute(sql, (*queue.columns, after or (0 if rises else 2**62))).fetchone()
     return Work(*row) if row else None
 
 
@@ -185,11 +188,14 @@ def placeholder_counts(db: Connection, collection: int) -> Counter[Modality]:
     return Counter({MODALITIES[code]: count for code, count in db.execute(sql, (collection,))})
 
 
-def queue_annotation(db: Connection, collection: Collection, key: int, item: Item) -> None:
+def queue_annotation(
+    db: Connection, collection: Collection, key: int, item: Item, read_for: Requester | None = None
+) -> None:
     """Updates the OCR and speech work of an item that has been read, according to what the item still lacks."""
+    lane = Lane.LIBRARY if read_for and read_for.folder and read_for.lane == Lane.BACKLOG else Lane.BACKLOG
     for stage in annotations.MODALITY_OF:
         if count := len(annotations.lacking(item, collection.settings, stage)):
-            _put_annotation(db, collection.key, stage, key, count)
+            _put_annotation(db, collection.key, stage, key, count, lane)
         else:
             db.execute(
                 "DELETE FROM queue INDEXED BY queue_by_item WHERE item = ? AND stage = ?", (key, stage)
@@ -211,15 +217,21 @@ def awaiting_facts(db: Connection, items: Sequence[int]) -> list[int]:
     return [item for (item,) in db.execute(sql, (listed(items), Stage.FACTS))]
 
 
-def _put_annotation(db: Connection, collection: int, stage: Stage, item: int, parts: int) -> None:
+def _put_annotation(
+    db: Connection, collection: int, stage: Stage, item: int, parts: int, lane: Lane = Lane.BACKLOG
+) -> None:
     sql = "UPDATE queue INDEXED BY queue_by_item SET parts = ?, error = NULL WHERE item = ? AND stage = ?"
     if not db.execute(sql, (parts, item, stage)).rowcount:
-        _add_annotation(db, collection, stage, [(item, parts)])
+        _add_annotation(db, collection, stage, [(item, parts)], lane)
 
 
-def _add_annotation(db: Connection, collection: int, stage: Stage, work: Sequence[tuple[int, int]]) -> None:
+def _add_annotation(
+    db: Connection, collection: int, stage: Stage, work: Sequence[tuple[int, int]], lane: Lane = Lane.BACKLOG
+) -> None:
     """Queues annotation work, given as pairs of an item and its number of parts."""
-    columns = Queue(collection, stage, Requester(), annotations.MODALITY_OF.get(stage, "text"), 0, 0).columns
+    columns = Queue(
+        collection, stage, Requester(lane=lane), annotations.MODALITY_OF.get(stage, "text"), 0, 0
+    ).columns
     keyed = zip(take_keys(db, len(work)), work, strict=True)
     insert(db, "INSERT INTO queue", ((key, *columns, item, parts, 0, None) for key, (item, parts) in keyed))
 

@@ -11,6 +11,7 @@ from functools import cached_property
 from pathlib import Path
 
 _BLOCK = 4096  # Even a small file occupies a whole disk block.
+_SPARE = 1 << 20
 
 
 class Thumbnails:
@@ -29,6 +30,12 @@ class Thumbnails:
             sizes.setdefault(name.partition("-")[0], {})[name] = status.st_size + _BLOCK
             self._total += status.st_size + _BLOCK
         return sizes
+
+    @property
+    def has_room(self) -> bool:
+        """Whether a thumbnail that nobody has asked for yet can be stored, without evicting one that somebody has."""
+        with self._lock:
+            return (self._total if self._sizes else 0) + _SPARE <= self._budget
 
     def get(self, sha256: str, variant: str) -> bytes | None:
         with self._lock:

@@ -6,7 +6,9 @@ from functools import cache
 from typing import TYPE_CHECKING
 
 from app.media.isolation import ChildPool
+from app.media.room import MODEL_ROOM
 from app.models.ocr import tesseract
+from app.runtime import memory
 from app.runtime.child_process import give_way
 
 if TYPE_CHECKING:
@@ -19,11 +21,11 @@ _IDLE_SECONDS = 30
 
 
 class LocalOcr:
-    workers = 1
+    workers = 2  # One picture is decoded while the model reads another.
 
     def __init__(self, threads: int) -> None:
         self._threads = threads
-        self._children = ChildPool(self.workers, 4 << 30, 1800, _IDLE_SECONDS)
+        self._children = ChildPool(1, 4 << 30, 1800, _IDLE_SECONDS, room=MODEL_ROOM)
 
     def sees_text(self, glance: Image.Image) -> bool:
         return self._children.run(_sees_text, self._threads, glance)
@@ -46,7 +48,9 @@ def _model(threads: int) -> Ocr:
     give_way()
     from app.models.ocr.pictures import Ocr
 
-    return Ocr(threads)
+    model = Ocr(threads)
+    memory.trim()
+    return model
 
 
 def _sees_text(threads: int, glance: Image.Image) -> bool:

@@ -1,22 +1,24 @@
 """Finds the lines of text in a picture, and has them read."""
 
-from pathlib import Path
+from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import cv2
 import numpy as np
-import rapidocr
 from PIL import Image
+from rapidocr.ch_ppocr_det.utils import DBPostProcess
 from rapidocr.utils.process_img import get_rotate_crop_image
 
 from app.media.pixels import fitted_size
-from app.models.embedder.side_models import open_session
+from app.models.ocr import sessions
 from app.models.ocr.lines import Line, LineRecogniser
 from app.models.ocr.other_scripts import OtherScripts, doubtful_lines
 from app.models.ocr.reading_order import in_reading_order, is_sideways
 from app.models.ocr.tesseract import Reading, Tesseract
 
 _DETECTION_PIXELS = 1_500_000
+_SIDE_STEP = 32  # The detector's input has sides that are multiples of this.
+_BOX_GROWTH = 1.6  # The detector marks only the middle of a line.
 _THUMBNAIL_PIXELS, _STRIP_HEIGHT = 120_000, 96
 # A stroke's least contrast in levels of grey, and the least share of pixels that are strokes in a region of print.
 _FAINTEST_STROKE, _LEAST_STROKES = 15, 0.02
@@ -33,22 +35,11 @@ _SAMPLED_LINES, _MOST_UNREAD = 4, 0.3
 
 class Ocr:
     def __init__(self, threads: int) -> None:
-        folder = Path(rapidocr.__file__).parent / "models"
-        detector, recogniser = (folder / f"PP-OCRv6_{kind}_small.onnx" for kind in ("det", "rec"))
-        engine: Any = rapidocr.RapidOCR(
-            params={
-                "Global.log_level": "critical",
-                "EngineConfig.onnxruntime.intra_op_num_threads": 1,
-                "Det.model_path": str(detector),  # With a path, it never tries a download.
-                # The pictures are already resized, so RapidOCR must not enlarge them.
-                "Det.limit_type": "max",
-                "Det.limit_side_len": 1 << 16,
-                "Det.box_thresh": _FAINT_BOX,
-            }
-        )
-        self._detector = engine._load_det_model()
-        self._detector.session.session = open_session(detector, threads)
-        self._recogniser = LineRecogniser(open_session(recogniser, threads))
+        self._detector = sessions.detector(threads)
+        self._recogniser = LineRecogniser(sessions.recogniser())
+        # A line is too little work to share out, so each thread reads lines of its own.
+        self._threads = ThreadPoolExecutor(threads)
+        self._to_boxes = DBPostProcess(box_thresh=_FAINT_BOX, unclip_ratio=_BOX_GROWTH, use_dilation=True)
 
     def sees_text(self, glance: Image.Image) -> bool:
         """A quick test of whether a picture has text.
@@ -103,31 +94,35 @@ class Ocr:
         longest = sorted(range(len(crops)), key=lambda n: -crops[n].shape[1] / crops[n].shape[0])[
             :_SAMPLED_LINES
         ]
-        read = {n: self._recogniser.line(crops[n]) for n in longest}
+
+        def lines_of(numbers: list[int], is_turned: bool) -> dict[int, Line]:
+            turned = (np.rot90(crops[n], 2 * is_turned) for n in numbers)
+            return dict(zip(numbers, self._threads.map(self._recogniser.line, turned), strict=True))
+
+        read = lines_of(longest, False)
         is_upside_down = False
         if (score := np.mean([line.score for line in read.values()])) < _SURE_SCORE:
-            turned = {n: self._recogniser.line(np.rot90(crops[n], 2)) for n in longest}
+            turned = lines_of(longest, True)
             # In a script that PP-OCR cannot read, either way up may score better by chance.
             is_legible = np.mean([line.unread_share for line in turned.values()]) < _MOST_UNREAD
             if is_upside_down := bool(
                 is_legible and np.mean([line.score for line in turned.values()]) > score + 0.1
             ):
                 read = turned
-        lines = [
-            read.get(n) or self._recogniser.line(np.rot90(crop, 2 * is_upside_down))
-            for n, crop in enumerate(crops)
-        ]
-        return lines, is_upside_down
+        read |= lines_of([n for n in range(len(crops)) if n not in read], is_upside_down)
+        return [read[n] for n in range(len(crops))], is_upside_down
 
     def _boxes(self, picture: Image.Image) -> tuple[Any, Any]:
         """Detects lines of text. Returns the clear and the faint lines' boxes, each as [lines, corners, x and y]."""
         size = fitted_size(picture.size, _DETECTION_PIXELS)
         canvas = Image.new("RGB", (max(size[0], _SHORTEST_SIDE), max(size[1], _SHORTEST_SIDE)), "white")
         canvas.paste(picture.resize(size, Image.Resampling.BICUBIC, reducing_gap=2))
-        # Calling the detector as a whole would sort its boxes, but not their scores.
-        detector = self._detector
-        found, scores = detector.postprocess_op(
-            detector.session(detector.get_preprocess()(_as_bgr(canvas))), canvas.size[::-1]
+        width, height = (round(side / _SIDE_STEP) * _SIDE_STEP for side in canvas.size)
+        pixels = cv2.dnn.blobFromImage(
+            np.asarray(canvas), 1 / 127.5, (width, height), (127.5,) * 3, swapRB=True
+        )
+        found, scores = self._to_boxes(
+            self._detector.run(None, {"x": pixels})[0], (canvas.height, canvas.width)
         )
         boxes = (np.reshape(found, (-1, 4, 2)) * (np.array(picture.size) / size)).astype(np.float32)
         is_clear = np.array(scores) >= _CLEAR_BOX

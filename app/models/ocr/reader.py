@@ -10,7 +10,7 @@ from PIL import Image
 
 from app.media.formats import isolated
 from app.media.isolation import ChildPool
-from app.media.thumbnails import shrunk
+from app.media.thumbnails import GLANCE_PIXELS, shrunk
 from app.models.ocr.tesseract import Reading
 from app.runtime.child_process import give_way
 from app.runtime.limits import Limits
@@ -21,7 +21,7 @@ if TYPE_CHECKING:
 # Yields each stretch of a video, as its start and end in seconds, and what was read in it.
 Screens = Generator[tuple[float, float, Reading], None, None]
 
-GLANCE_PIXELS, _READING_PIXELS = 400_000, 6_000_000
+_READING_PIXELS = 6_000_000
 # A longer picture skips the quick test for text, as a long screenshot would shrink to nothing.
 _LONGEST_GLANCED_ASPECT = 3
 
@@ -31,7 +31,7 @@ class OcrEngine(Protocol):
 
     @property
     def workers(self) -> int:
-        """How many pictures the engine reads at once."""
+        """How many pictures are worth having under way at once."""
 
     def sees_text(self, glance: Image.Image) -> bool: ...
 

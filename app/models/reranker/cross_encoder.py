@@ -4,11 +4,12 @@ from collections.abc import Sequence
 from pathlib import Path
 
 import numpy as np
-from tokenizers import Tokenizer
 
 from app.models.embedder.options import RERANK_REVISIONS
 from app.models.embedder.safetensors import Tensors, widened
 from app.models.embedder.side_models import Config, SideModel, open_session
+from app.models.reranker.tokenizer import RerankTokenizer
+from app.runtime import memory
 from index.errors import TooLong
 
 _TOKENS, _QUERY_TOKENS, _OVERLAP = 512, 256, 48
@@ -40,29 +41,24 @@ class CrossEncoder:
         self._words = np.memmap(weights.path, stored_type, "r", offset, shape)
         self._positions = weights[f"{body}.embeddings.position_embeddings.weight"][first_position:]
         self._types = weights[f"{body}.embeddings.token_type_embeddings.weight"]
-        self._tokenizer = Tokenizer.from_file(str(folder / "tokenizer.json"))
-        self._tokenizer.no_truncation()
-        self._tokenizer.no_padding()
-        self._tokenizer.encode_special_tokens = True  # Special tokens in users' text are read as plain text.
-        pair = self._tokenizer.encode("", "").ids
+        self._tokenizer = RerankTokenizer(folder / "tokenizer.json")
+        memory.trim()
+        pair = self._tokenizer.empty_pair()
         self._start, self._between, self._end = pair[:1], pair[1:-1], pair[-1:]
 
     def scores(self, query: str, texts: Sequence[str]) -> list[tuple[float, int]]:
         """Returns each text's logit, and the number of tokens read for it. A long text gets the score of its best passage."""
-        if len(query) > _LONGEST_QUERY or len(asked := self._ids(query)) > _QUERY_TOKENS:
+        if len(query) > _LONGEST_QUERY or len(asked := self._tokenizer.ids(query)) > _QUERY_TOKENS:
             raise TooLong(f"A query that is reranked may have {_QUERY_TOKENS} tokens. Shorten it.", "query")
         opening = self._start + asked + self._between
         room = _TOKENS - len(opening) - 1
         scores = []
-        for ids in map(self._ids, texts):
+        for ids in map(self._tokenizer.ids, texts):
             starts = range(0, max(1, len(ids) - _OVERLAP), room - _OVERLAP)
             passages = [ids[start : start + room] + self._end for start in starts]
             best = max(self._logit(opening, passage) for passage in passages)
             scores.append((best, sum(len(opening) + len(passage) for passage in passages)))
         return scores
-
-    def _ids(self, text: str) -> list[int]:
-        return list(self._tokenizer.encode(text, add_special_tokens=False).ids)
 
     def _logit(self, opening: list[int], passage: list[int]) -> float:
         embeddings = widened(self._words[opening + passage]) + self._positions[: len(opening) + len(passage)]

@@ -10,7 +10,7 @@ from types import SimpleNamespace
 
 import pytest
 
-from app.ingest import read
+from app.ingest import read, rereader
 from app.media.isolation import ChildPool
 from app.runtime import pause
 from app.runtime.hours import parse_hours
@@ -222,3 +222,22 @@ def test_several_threads_annotate_each_item_once(server):
     server.ok("POST", "/resume")
     server.idle("c")
     assert sorted(server.recogniser.calls) == [(40 + number, 30) for number in range(6)]
+
+
+def test_the_time_left_includes_reading_again(start_server, monkeypatch):
+    server, go_on, read_again = start_server(), threading.Event(), rereader.Rereader._read_again
+
+    def read_slowly(self, source, name):
+        time.sleep(0.1) if source == 1 else go_on.wait(60)
+        return read_again(self, source, name)
+
+    monkeypatch.setattr(rereader, "_FILES_AT_ONCE", 1)
+    monkeypatch.setattr(rereader.Rereader, "_read_again", read_slowly)
+    for name in ("a.txt", "b.txt"):
+        server.upload("c", name, name.encode())
+    with server.store.change() as change:
+        change.db.execute("UPDATE sources SET outdated = 1")
+    try:
+        eventually(lambda: server.pending("c")["annotate"] == 1 and server.pending("c")["eta_s"])
+    finally:
+        go_on.set()

@@ -1,6 +1,7 @@
 import os
 import subprocess
 import sys
+import threading
 import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import closing, suppress
@@ -12,6 +13,7 @@ import pytest
 from app.media import formats
 from app.media.formats import pdf
 from app.media.isolation import ChildPool, OutOfMemory, Stopped
+from app.media.room import Room
 from app.runtime.limits import Limits
 from index.errors import InvalidInput
 from tests import files
@@ -96,3 +98,20 @@ def test_a_page_that_cannot_fit_is_refused_by_its_number(tmp_path, monkeypatch):
     assert next(sections).text == "Fine"
     with pytest.raises(InvalidInput, match=r"Page 2 .* memory"):
         next(sections)
+
+
+def test_pools_that_share_a_room_take_turns_and_never_both_have_a_child():
+    room = Room(turn_seconds=0.05, gap_seconds=600)
+    busy, other, is_served = pool(room=room), pool(room=room), threading.Event()
+    first = busy.run(os.getpid)
+
+    def keep_calling():
+        while not is_served.is_set():
+            busy.run(time.sleep, 0.01)
+
+    with ThreadPoolExecutor(1) as threads:
+        threads.submit(keep_calling)
+        try:
+            assert not other.run(psutil.pid_exists, first)
+        finally:
+            is_served.set()

@@ -1,0 +1,1 @@
+"""Times a first indexing of a watched folder."""
