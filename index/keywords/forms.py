@@ -3,12 +3,12 @@
 import re
 import string
 import threading
-from collections import OrderedDict
 from functools import cache
 from itertools import product
 from typing import Any
 
 from index.keywords import vocabulary
+from index.recent import Recent
 from index.records.types import Collection
 from index.storage.database import Connection
 
@@ -64,10 +64,11 @@ class Forms:
         self._lock = threading.Lock()  # A stemmer is for one thread at a time.
         # Long non-English words and the last key read, by generation. A word deleted since is harmless, because it matches no
         # part.
-        self._long_words: OrderedDict[str, tuple[str, int]] = OrderedDict()
+        self._long_words = Recent[tuple[str, int]](_COLLECTIONS_KEPT)
+        self._languages = Recent[list[str]](_COLLECTIONS_KEPT)
 
     @staticmethod
-    def _languages(db: Connection, collection: Collection) -> list[str]:
+    def _read_languages(db: Connection, collection: Collection) -> list[str]:
         """Returns the Latin-script languages that the collection's settings name, or whose common words it contains."""
         present = vocabulary.among(
             db, collection.key, " ".join(words for _, words in _LATIN.values()).split()
@@ -86,7 +87,8 @@ class Forms:
         if not word.isalpha() or not _SHORTEST_STEM <= len(word) <= vocabulary.LONGEST_WORD:
             return []
         plain = [name for name, letters in _BY_SCRIPT.items() if re.match(letters, word)]
-        plain = plain or self._languages(db, collection)
+        state = collection.generation, collection.version, collection.settings.language
+        plain = plain or self._languages.made(state, lambda: self._read_languages(db, collection))
         # Short notes have too few words to identify a language. So the likeliest languages are tried too, but only for a word
         # that has no match of its own.
         languages = plain if is_known or not word.isascii() else [*plain, *_LIKELIEST]
@@ -114,13 +116,9 @@ class Forms:
         return found[:_MOST_FORMS] + (self._compounds(db, collection, word) if is_in_compounds else [])
 
     def _compounds(self, db: Connection, collection: Collection, word: str) -> list[str]:
-        words, last = self._long_words.get(collection.generation, ("\n", 0))
+        words, last = self._long_words.get(collection.generation) or ("\n", 0)
         more, newest = vocabulary.long_foreign_words(db, collection.key, last, 8)
-        with self._lock:
-            self._long_words[collection.generation] = (words := words + more), max(last, newest)
-            self._long_words.move_to_end(collection.generation)
-            if len(self._long_words) > _COLLECTIONS_KEPT:
-                self._long_words.popitem(last=False)
+        self._long_words.put(collection.generation, (words := words + more, max(last, newest)))
         found: list[str] = []
         end = 0
         while len(found) < _MOST_FORMS and (at := words.find(word, end)) >= 0:

@@ -140,14 +140,33 @@ def _varints(packed: bytes) -> Ints:
     return np.add.reduceat((codes & 127) << shifts, ends - sizes + 1)
 
 
-def occurrences(db: Connection, collection: int, token: bytes) -> Ints:
-    """Returns the key of the part for each occurrence of the token, in ascending order."""
+def counts(db: Connection, collection: int, token: bytes) -> tuple[Ints, Ints]:
+    """Returns the keys of the parts that have the token, in ascending order, and how often each has it."""
     name = table(collection)
     if not scalar(db, "SELECT 1 FROM sqlite_temp_master WHERE name = ?", f"{name}_tokens"):
         with temporary_writes(db):
             db.execute(f"CREATE VIRTUAL TABLE temp.{name}_tokens USING fts5vocab(main, {name}, instance)")
     sql = f"SELECT group_concat(doc) FROM temp.{name}_tokens WHERE term = CAST(? AS TEXT)"
-    return integers(scalar(db, sql, token))
+    if not len(occurrences := integers(scalar(db, sql, token))):
+        return occurrences, occurrences
+    bounds = np.concatenate(
+        [[0], 1 + np.flatnonzero(occurrences[1:] != occurrences[:-1]), [len(occurrences)]]
+    )
+    return occurrences[bounds[:-1]], bounds[1:] - bounds[:-1]
+
+
+def counts_after(db: Connection, collection: int, word: str, key: int) -> tuple[Ints, Ints]:
+    """Returns what `counts` gives for the word's token, but only for the parts after `key`.
+
+    FTS5 cannot list the occurrences from a given part on. So each is marked with an X, which the lower-case texts do not have.
+    """
+    name = table(collection)
+    marked = " || ".join(f"highlight({name}, {column}, 'X', '')" for column in (0, 1))
+    sql = (
+        f"SELECT rowid, CAST({marked} AS BLOB) FROM {name} WHERE {name} MATCH ? AND rowid > ? ORDER BY rowid"
+    )
+    found = {part: text.count(b"X") for part, text in db.execute(sql, (f'"{word}"', key))}
+    return np.fromiter(found, np.int64), np.fromiter(found.values(), np.int64)
 
 
 def scored(db: Connection, collection: int, phrase: str) -> tuple[Ints, NDArray[np.float64]]:
@@ -156,6 +175,11 @@ def scored(db: Connection, collection: int, phrase: str) -> tuple[Ints, NDArray[
     sql = f"SELECT rowid, -bm25({name}) FROM {name} WHERE {name} MATCH ? ORDER BY rowid"
     rows = np.fromiter(db.execute(sql, (phrase,)), [("key", np.int64), ("score", np.float64)])
     return rows["key"], rows["score"]
+
+
+def has_match(db: Connection, collection: int, phrase: str) -> bool:
+    name = table(collection)
+    return bool(scalar(db, f"SELECT 1 FROM {name} WHERE {name} MATCH ? LIMIT 1", phrase))
 
 
 def containing(db: Connection, collection: int, phrase: str) -> Ints:

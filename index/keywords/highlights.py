@@ -54,10 +54,14 @@ class Highlighter:
     def _matching(self, written: set[str]) -> set[str]:
         found, likely = set(), {}
         for word in written:
-            spellings = words.analysed(word) + ("" if word.islower() else words.other_spellings(word))
+            if word.isascii() and word.islower():  # The usual case, in which a word is its only spelling.
+                spellings, is_likely = word, word.startswith(self._openings)
+            else:
+                spellings = words.analysed(word) + ("" if word.islower() else words.other_spellings(word))
+                is_likely = any(each.startswith(self._openings) for each in spellings.split())
             if spellings.startswith(self._prefixes):
                 found.add(word)
-            elif any(each.startswith(self._openings) for each in spellings.split()):
+            elif is_likely:
                 # Stemming is slow, so only words that start like a query's stem are stemmed.
                 likely[word] = spellings
         stems = self._stemmer.tokens(list(likely.values()))

@@ -60,6 +60,12 @@ def starting_with(db: Connection, collection: int, start: str, most: int, *, onl
     return [word for (word,) in db.execute(sql, (start, only_foreign, most))]
 
 
+def commonest(db: Connection, collection: int, least_parts: int) -> list[str]:
+    """Returns the words that at least this many English parts, or this many other parts, contain. The commonest come first."""
+    sql = f"SELECT word FROM {table(collection)} WHERE parts >= ? ORDER BY parts DESC"
+    return list(dict.fromkeys(word for (word,) in db.execute(sql, (least_parts,))))
+
+
 def among(db: Connection, collection: int, words: Iterable[str]) -> dict[str, int]:
     """Returns those of `words` that the collection has, each with the number of parts that contain it."""
     sql = f"SELECT word, sum(parts) FROM {table(collection)} WHERE word IN {LISTED} GROUP BY word"

@@ -95,7 +95,7 @@ class Auto:
             relevances = relevance.of(own, margin, self._best_margin, self._exact.is_required)
             relevances = np.where(group.is_empty, 0, relevances)
             ranking.candidates += self._candidates(group, own, relevances)
-        self._hints.put_in_order(ranking.candidates, [share for group in groups for share in group.shares])
+        self._hints.put_in_order(ranking.candidates, [group.shares for group in groups])
         relevance.make_falling(ranking.sorted().candidates)
         return ranking
 
@@ -129,8 +129,11 @@ class Auto:
 
     def _group(self, view: View, modality: int, rows: Ints) -> _Group:
         width = len(self._meaning.vector)
-        blocks = [unit(block, width) for block in view.vector_blocks(rows[rows >= view.parts.first_embedded])]
-        vectors = np.concatenate([np.zeros((0, width), np.float32), *blocks])
+        embedded, filled = rows[rows >= view.parts.first_embedded], 0
+        vectors = np.empty((len(embedded), width), np.float32)
+        for block in view.vector_blocks(embedded):
+            vectors[filled : filled + len(block)] = block if block.shape[1] == width else unit(block, width)
+            filled += len(block)
         words, shares = self._wording.at(view, rows)
         meaning = _UNEMBEDDED + _UNEMBEDDED_PER_SHARE * shares
         group = _Group(
@@ -158,7 +161,7 @@ class Auto:
         modality = MODALITIES[group.modality]
         view, lengths = group.view, np.zeros(len(group.rows), np.int64)
         worded = np.flatnonzero(group.shares) if group.modality == _TEXT else lengths[:0]
-        lengths[worded] = view.scorer.lengths(view.db, view.collection, view.parts.keys[group.rows[worded]])
+        lengths[worded] = view.scorer.lengths(view, view.parts.keys[group.rows[worded]])
         return relevance.Evidence(
             group.meaning,
             group.shares,
@@ -184,23 +187,38 @@ class Auto:
             feedback[embedded] = _FEEDBACK * np.einsum("ij,j->i", group.vectors, centre) - shift
         rarity = min(_RARITY * self._meaning.rarity(group.modality), _MOST_RARITY)
         # A document's figures are few beside its text, but that makes them no likelier to be the answer.
-        evening = rarity * ~(self._is_of_document(view, rows) & evidence.is_picture)
-        evening += _WORDLESS * (evidence.is_picture and self._query.is_of_words)
-        signals = {
-            "meaning": group.meaning,
-            "words": _by_words(group),
-            "understood": group.hinted,
-            "feedback": feedback,
-            "modality": evening,
-            "exact": _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
-            "weak": -_STEP * (relevances < relevance.DEFAULT_FLOOR),
-        }
-        columns = zip(*(values.tolist() for values in signals.values()), strict=True)
+        evening = np.full(len(rows), rarity)
+        if evidence.is_picture:
+            evening = evening * ~self._is_of_document(view, rows) + _WORDLESS * self._query.is_of_words
+        signals = [
+            group.meaning,
+            _by_words(group),
+            group.hinted,
+            feedback,
+            evening,
+            _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
+            -_STEP * (relevances < relevance.DEFAULT_FLOOR),
+        ]
+        columns = (each.tolist() for each in (rows, np.sum(signals, axis=0), relevances, *signals))
+        # A dictionary that is written out takes a quarter of the time of dict(zip()), and a facet needs thousands.
         return [
-            Candidate(view, row, sum(values), cosine, dict(zip(signals, values, strict=True)), own)
-            for row, cosine, values, own in zip(
-                rows.tolist(), cosines, columns, relevances.tolist(), strict=True
+            Candidate(
+                view,
+                row,
+                score,
+                cosine,
+                {
+                    "meaning": a,
+                    "words": b,
+                    "understood": c,
+                    "feedback": d,
+                    "modality": e,
+                    "exact": f,
+                    "weak": g,
+                },
+                own,
             )
+            for cosine, row, score, own, a, b, c, d, e, f, g in zip(cosines, *columns, strict=True)
         ]
 
 

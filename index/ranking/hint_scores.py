@@ -142,12 +142,12 @@ class HintScores:
 
     def _having_all(self, view: View, rows: Ints, text: str) -> Mask:
         if (view, text) not in self._terms:
-            self._terms[view, text] = view.scorer.terms(view.db, view.collection, words.terms(text))
+            self._terms[view, text] = view.scorer.terms(view, words.terms(text))
         found = [bm25_scores.at(term, view.parts.keys[rows]) > 0 for term in self._terms[view, text]]
         return np.asarray(np.all(found, axis=0) if found else np.zeros(len(rows), bool))
 
-    def put_in_order(self, candidates: list[Candidate], shares: Sequence[float]) -> None:
-        """For "first" or "latest": puts the best hits in the order of their dates. `shares` are theirs of the query's words."""
+    def put_in_order(self, candidates: list[Candidate], shares: Sequence[Scores]) -> None:
+        """For "first" or "latest": puts the best hits in the order of their dates. `shares` has theirs of the query's words, in runs."""
         if not self.order or not candidates:
             return
         best = max(candidates, key=lambda each: each.score)
@@ -155,7 +155,7 @@ class HintScores:
             # How often a bill has a word, and how like the top hits it is, must not keep it out of its series.
             steady = [
                 each.score - each.signals["words"] - each.signals["feedback"] + _PER_SHARE * share
-                for each, share in zip(candidates, shares, strict=True)
+                for each, share in zip(candidates, np.concatenate(shares).tolist(), strict=True)
             ]
             floor = max(steady) - _AS_GOOD * max(self._lookup, 0.25)
             close = [each for each, score in zip(candidates, steady, strict=True) if score >= floor]

@@ -102,9 +102,7 @@ class KindHint:
             if not set(kinds).isdisjoint(self.kinds):
                 mask |= (own == NO_KIND) & (parts.modalities == MODALITIES.index(modality))
         # A file's name is among the keywords of all its parts.
-        for term in view.scorer.terms(
-            view.db, view.collection, [words.phrase(each) for each in self.suffixes]
-        ):
+        for term in view.scorer.terms(view, [words.phrase(each) for each in self.suffixes]):
             rows = parts.rows_of_parts(term.keys)
             mask[rows[rows >= 0]] = True
         return mask

@@ -64,7 +64,7 @@ def keyword_rows(view: View, text: str) -> Ints:
 
 
 def _terms(view: View, text: str) -> list[bm25_scores.Term]:
-    return view.scorer.terms(view.db, view.collection, words.ranking_phrases(text))
+    return view.scorer.terms(view, words.ranking_phrases(text))
 
 
 def by_both(

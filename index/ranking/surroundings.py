@@ -36,7 +36,7 @@ def highlight(hits: Sequence[Hit], query: Query) -> None:
         if phrases:
             # Any search but a vector search has just looked these words up, so they are cached.
             single = [phrase for phrase in phrases if " " not in phrase and query.mode != "vector"]
-            terms = view.scorer.terms(view.db, view.collection, single, corrects=query.mode == "auto")
+            terms = view.scorer.terms(view, single, corrects=query.mode == "auto")
             forms = (token for term in terms for token in term.tokens)
             found = Highlighter(view.scorer.stemmer, phrases, forms).ranges(
                 [hit.part.text or "" for hit in own]

@@ -97,7 +97,7 @@ def _terms(view: View, phrases: Sequence[str], size: int) -> dict[str, Term]:
     """Returns the terms by phrase, scaled so that a part of average length that has a term once scores 1."""
     terms = {
         term.phrase: term._replace(scores=term.scores / bm25_scores.idf(size, len(term.keys)))
-        for term in view.scorer.terms(view.db, view.collection, phrases, corrects=True)
+        for term in view.scorer.terms(view, phrases, corrects=True)
     }
     some = phrases[:_MOST_DESCRIBED]
     for phrase, items in zip(

@@ -5,7 +5,7 @@ import sqlite3
 import numpy as np
 import pytest
 
-from index.keywords import bm25_scores, fts, words
+from index.keywords import bm25_scores, fts, postings, words
 from tests.index.support import NAME, ids, item, put, remove
 
 COMMON = ["walrus", "swims", "swimming", "ice", "generalization", "北京大学", "read_file", "crème", "भाषा"]
@@ -33,7 +33,7 @@ def assert_scores_agree(view, query):
     phrases, name = words.ranking_phrases(query), fts.table(view.collection.key)
     sql = f"SELECT rowid, -bm25({name}) FROM {name} WHERE {name} MATCH ?"
     wanted = dict(view.db.execute(sql, (" OR ".join(phrases),)))
-    pages = bm25_scores.ranked(view.scorer.terms(view.db, view.collection, phrases), 5)
+    pages = bm25_scores.ranked(view.scorer.terms(view, phrases), 5)
     found = [pair for keys, scores in pages for pair in zip(keys.tolist(), scores.tolist(), strict=True)]
     assert dict(found) == pytest.approx(wanted, rel=1e-9), query
     assert found == sorted(dict(found).items(), key=lambda pair: (-pair[1], pair[0]))
@@ -41,7 +41,7 @@ def assert_scores_agree(view, query):
 
 @pytest.mark.parametrize("remembered", [0, 20_000, 1 << 20])
 def test_scores_agree_with_fts5_through_changes(store, monkeypatch, remembered):
-    monkeypatch.setattr(bm25_scores, "_REMEMBERED_BYTES", remembered)
+    monkeypatch.setattr(store._scorer._recent, "capacity", remembered)
     rng = np.random.default_rng(0)
     for turn in range(12):
         name = (NAME, "other")[turn % 2]
@@ -50,8 +50,29 @@ def test_scores_agree_with_fts5_through_changes(store, monkeypatch, remembered):
             with store.view(name) as view:
                 for _ in range(8):
                     assert_scores_agree(view, f'{text(rng, 12)} absent "{text(rng, 3)}" "!"')
-                assert view.scorer._bytes <= remembered
+                assert view.scorer._recent.size <= remembered
             remove(store, rng.choice(300, 30), name)
+
+
+def test_cached_lists_are_brought_up_to_date_after_each_kind_of_write(store, monkeypatch):
+    monkeypatch.setattr(postings, "_SHORT_LIST", 0)
+    monkeypatch.setattr(postings, "is_near", lambda *_: True)
+    rng, query = np.random.default_rng(0), "walrus swimming ice crème भाषा"
+    put(store, passages(rng, range(60)))
+    with store.view(NAME) as first:
+        assert_scores_agree(first, query)
+        with monkeypatch.context() as patch:
+            patch.delattr(fts, "counts")  # No list may be read whole again.
+            for write in (
+                lambda: put(store, [item(100, text="ICE ice\0ice, Xmas ice-walrus", title="Walrus swims")]),
+                lambda: put(store, passages(rng, range(50, 70))),
+                lambda: remove(store, [69, 100, 3]),
+                lambda: put(store, [item(n, text="ice " * 300) for n in (4, 200)]),
+            ):
+                write()
+                with store.view(NAME) as view:
+                    assert_scores_agree(view, query)
+        assert_scores_agree(first, "ice walrus swims")
 
 
 def test_a_snapshot_keeps_its_own_scores(store):
@@ -83,6 +104,6 @@ def test_a_code_is_not_counted_again_for_its_other_spelling(store):
     put(store, [item(0, text="INV-204 ice"), item(1, text="INV204 ice ice ice")])
     put(store, [item(n, text="walrus swims") for n in range(2, 9)])
     with store.view(NAME) as view:
-        (term,) = view.scorer.terms(view.db, view.collection, [words.any_spelling("INV-204")])
+        (term,) = view.scorer.terms(view, [words.any_spelling("INV-204")])
     assert len(term.scores) == 2
     assert term.scores[0] == pytest.approx(term.scores[1])
