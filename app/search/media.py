@@ -48,7 +48,8 @@ def thumbnail(service: Service, sha256: str, media_type: str, pixels: int, span:
     if cached := cache.get(sha256, variant):
         return cached
     with explained():
-        picture = thumbnails.thumbnail(path, media_type, service.limits, pixels, span)
+        glance = cache.get(sha256, thumbnails.GLANCE_VARIANT)
+        picture = thumbnails.thumbnail(path, media_type, service.limits, pixels, span, glance)
     cache.put(sha256, variant, picture)
     service.store.release_thumbnails({sha256})  # Its item may have been deleted meanwhile.
     return picture
