@@ -1,6 +1,7 @@
 """Puts the service together, and runs it until it is told to stop."""
 
 import asyncio
+import gc
 import logging
 import signal
 import socket
@@ -51,7 +52,7 @@ from app.models.inference.model import ModelHost
 from app.models.recogniser import Recogniser
 from app.models.reranker.reranker import Reranker
 from app.runtime.pause import Pause
-from app.search.query_reader import load_words
+from app.search.warm_up import keep_warm
 from app.service import Service
 from app.settings import ServerSettings
 from app.sync.watchers import Watchers
@@ -61,7 +62,6 @@ from index.store import Store
 log = logging.getLogger(__name__)
 
 _DRAIN_SECONDS = 30
-_SECONDS_BEFORE_WORDS = 1
 
 
 class _WithoutPydantic(MetaPathFinder):
@@ -80,12 +80,6 @@ class _WithoutPydantic(MetaPathFinder):
     def find_spec(self, name: str, *_: object, **__: object) -> None:
         if name == "litestar.plugins.pydantic":
             raise MissingDependencyException("pydantic")
-
-
-async def _load_words_soon(service: Service) -> None:
-    """Spares the first search the loading of the word lists, without holding up the requests that waited for the start."""
-    await asyncio.sleep(_SECONDS_BEFORE_WORDS)
-    await service.pools.decoding.run(load_words)
 
 
 def create_service(settings: ServerSettings, store: Store, model: ModelHost) -> Service:
@@ -109,7 +103,7 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
             asyncio.create_task(task)
             for task in [
                 work(service, progress, recogniser),
-                _load_words_soon(service),
+                keep_warm(service),
                 *([load_demo(service)] if settings.demo else []),
             ]
         ]
@@ -216,6 +210,7 @@ def serve(
                 signal.signal(number, lambda *_: stop())
         host = f"[{settings.host}]" if ":" in settings.host else settings.host
         scheme = "https" if settings.tls_cert else "http"
+        gc.freeze()  # A full collection over the routes would otherwise land in some search's time.
         log.info("Serving %s at %s://%s:%d", settings.data, scheme, host, listener.getsockname()[1])
         server.run([listener])
         if model.loaded.done():

@@ -107,7 +107,7 @@ model_flags = together(
         "--kernels",
         metavar="SET",
         default="auto",
-        help="The instruction set for int8: auto, avx512vnni, avxvnni, avx512, avx2, dotprod; none for ONNX Runtime.",
+        help="The instruction set for int8: auto, avx512vnni, avxvnni, avx512, avx2, i8mm, dotprod; none for ONNX Runtime.",
     ),
     option("--text-only", is_flag=True, help="Load no vision or audio tower."),
     option(
@@ -118,6 +118,6 @@ model_flags = together(
     ),
     option("--trust-remote-code", is_flag=True, help="Let a model run the code that comes with it."),
     option("--model-task", help="The `task` that such code wants, as in `retrieval`."),
-    option("--ray-address", help="Embed on a Ray Serve cluster; `local` starts one."),
+    option("--ray-address", help="Run the models on a Ray Serve cluster; `local` starts one."),
     option("--replicas", type=click.IntRange(1), help="On Ray.  [default: one a card, or else one a node]"),
 )

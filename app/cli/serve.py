@@ -25,7 +25,13 @@ from app.cli.options import (
     size,
     together,
 )
-from app.models.embedder.options import RERANK_MODEL, SPEECH_MODEL
+from app.models.embedder.options import (
+    RERANK_MODEL,
+    SECOND_SPEECH_MODEL,
+    SPEECH_MODEL,
+    SpeechOptions,
+    speech_options,
+)
 from app.runtime import credentials
 from app.runtime.hours import parse_hours
 from app.runtime.limits import Limits, flag
@@ -134,8 +140,21 @@ def _allow_many_connections() -> None:
 @data_flag
 @model_flags
 @option(
-    "--speech-model", default=SPEECH_MODEL, help="The Whisper model that transcribes: a hub id or a folder."
+    "--speech-model",
+    show_default=SPEECH_MODEL,
+    help="The Parakeet or Whisper model that transcribes: a hub id or a folder. With --speech-url, the server's name for its model.",
 )
+@option(
+    "--second-speech-model",
+    default=SECOND_SPEECH_MODEL,
+    help="The Whisper model for the languages that Parakeet does not know: a hub id, a folder, or none.",
+)
+@option(
+    "--speech-url",
+    metavar="URL",
+    help="An OpenAI-compatible server that transcribes in place of the local models. Your recordings are sent there.",
+)
+@secret_option("--speech-key", help="The key for --speech-url.")
 @option("--rerank-model", default=RERANK_MODEL, help="The cross-encoder that reranks: a hub id or a folder.")
 @option(
     "--watch",
@@ -193,10 +212,10 @@ def serve(**given: Any) -> None:
     for name in ("app", "index", "crossfind"):
         logging.getLogger(name).setLevel(given["log_level"].upper())
     settings = server_settings(given, _own_key)
-    _run(settings, given)
+    _run(settings, speech_options(given))
 
 
-def _run(settings: ServerSettings, given: dict[str, Any]) -> None:
+def _run(settings: ServerSettings, speech: SpeechOptions) -> None:
     _allow_many_connections()
     gc.disable()  # Imports make many objects and little garbage, so collecting would only slow the start.
     from app.api.listener import listen
@@ -205,7 +224,8 @@ def _run(settings: ServerSettings, given: dict[str, Any]) -> None:
     from app.models.recogniser import open_recogniser
     from index.store import Store
 
-    recogniser = open_recogniser(given["speech_model"], settings.model)
+    # This comes first, so that a malformed --speech-url is reported before anything is opened.
+    recogniser = open_recogniser(speech, settings.model, lambda: model.scheduler and model.scheduler.embedder)
     with (
         closing(Store(settings.data, settings.index_memory, settings.thumbnail_bytes)) as store,
         listen(settings) as listener,

@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 _FLAGS = [flag for flag in serve.params if isinstance(flag, click.Option) and flag.expose_value]
 _SECRET_NAME = re.compile(r"(^|_)(key|token|password|secret)$")
 _LOGIN_IN_ADDRESS = re.compile(r"^\w+://.*@")
-_MODELS = ("model", "speech_model", "rerank_model")
+_MODELS = ("model", "speech_model", "second_speech_model", "rerank_model")
 # Environment variables that the server reads, and that are passed on to the service. The private ones may hold a secret.
 _PRIVATE_VARIABLES = re.compile(r"HF_TOKEN|HF_ENDPOINT|(?i:(https?|all)_proxy)")
 _OTHER_VARIABLES = re.compile(

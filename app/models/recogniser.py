@@ -6,13 +6,13 @@ from typing import Protocol
 
 from PIL import Image
 
+from app.models.cluster_engines import ClusterOcr, ClusterSpeech, FindCluster
 from app.models.embedder.options import ModelOptions, SpeechOptions
 from app.models.ocr.local import LocalOcr
-from app.models.ocr.reader import PictureReader, Screens
+from app.models.ocr.reader import OcrEngine, PictureReader, Screens
 from app.models.ocr.tesseract import Reading
 from app.models.speech.engine import SpeechEngine
 from app.models.speech.local import LocalSpeech
-from app.models.speech.remote import RemoteSpeech
 from app.models.speech.transcriber import Transcriber, Transcription
 from app.runtime.limits import Limits
 from index.records.types import Stage
@@ -63,9 +63,15 @@ class ModelRecogniser:
         self._speech.close()
 
 
-def open_recogniser(speech: SpeechOptions | str, options: ModelOptions) -> Recogniser:
-    speech = SpeechOptions(speech) if isinstance(speech, str) else speech
-    engine: SpeechEngine = (
-        RemoteSpeech(speech.url, speech.model, speech.key) if speech.url else LocalSpeech(speech, options)
-    )
-    return ModelRecogniser(PictureReader(LocalOcr(options.threads)), Transcriber(engine))
+def open_recogniser(
+    speech: SpeechOptions, options: ModelOptions, find_cluster: FindCluster = lambda: None
+) -> Recogniser:
+    ocr: OcrEngine = ClusterOcr(find_cluster) if options.ray_address else LocalOcr(options.threads)
+    engine: SpeechEngine
+    if speech.url:
+        from app.models.speech.remote import RemoteSpeech
+
+        engine = RemoteSpeech(speech.url, speech.model, speech.key)
+    else:
+        engine = ClusterSpeech(find_cluster, speech) if options.ray_address else LocalSpeech(speech, options)
+    return ModelRecogniser(PictureReader(ocr), Transcriber(engine))

@@ -1,9 +1,12 @@
+import io
+
 import httpx
 import psutil
 import pytest
 
 from app.models.embedder.reference import load_cases
-from tests.servers import eventually
+from tests.app.models.recognition.test_models import LINES, printed
+from tests.servers import SAMPLES, eventually
 
 pytest.importorskip("ray.serve", reason="Needs the extra `ray`")
 
@@ -41,3 +44,22 @@ def test_a_replica_dies_in_mid_ingest_and_no_item_is_lost_or_doubled(start_proce
     assert not psutil.wait_procs(cluster, 30)[1] or all(
         p.status() == "zombie" for p in cluster if p.is_running()
     )
+
+
+def test_replicas_read_scans_and_transcribe_recordings(start_process):
+    flags = "--ray-address", "local", "--replicas", 2, "--speech-model", "openai/whisper-tiny"
+    server = start_process(*flags, fake=False)
+    cluster = psutil.Process(server.process.pid).children(recursive=True)
+    replicas = [process for process in cluster if "ServeReplica" in " ".join(process.cmdline())]
+    server.ok("PUT", "/collections/c", {"image_tokens": 70})
+    scan = io.BytesIO()
+    printed(LINES).save(scan, "PNG")
+    server.upload("c", "scan.png", scan.getvalue())
+    server.upload("c", "memo.flac", (SAMPLES / "train.flac").read_bytes())
+    models = set()  # The processes that the replicas have started: OCR's, and speech's.
+    eventually(lambda: models.update(*(replica.children() for replica in replicas)) or len(models) >= 2, 300)
+    server.idle("c")
+    (receipt,), (memo,) = (server.search("c", words, mode="keyword") for words in ("R-88213", "Edinburgh"))
+    assert (receipt["text_source"], memo["text_source"]) == ("ocr", "speech")
+    assert "Traceback" not in server.log()
+    assert server.stop() == 0

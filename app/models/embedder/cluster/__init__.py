@@ -1,1 +1,1 @@
-"""Embedding on a Ray Serve cluster."""
+"""Embedding, OCR and speech on a Ray Serve cluster."""

@@ -3,16 +3,17 @@
 import logging
 import math
 import time
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import ray
 from ray import serve
 from ray.exceptions import RayError
 
-from app.models.embedder.cluster.replica import CARD, Load, Replica
+from app.models.embedder.cluster.replica import CARD, Load, OpenEngine, Replica
 from app.models.embedder.interface import Lane, Prepared
 from app.models.embedder.options import ModelOptions
 from index.errors import CrossfindError, DeviceFault, InvalidInput, SetupError
@@ -22,6 +23,7 @@ log = logging.getLogger(__name__)
 
 _APPLICATION = "crossfind"
 _PATIENCE_SECONDS = 300  # For a batch, its retries included.
+_RECOGNITION_PATIENCE_SECONDS = 1800  # A replica may first have to download the speech model.
 _WAITING_AT_EACH = 2  # Extra batches queued at each replica, so that it does not idle between two batches.
 
 
@@ -61,6 +63,25 @@ def _placement(wanted: int | None, on_cards: bool) -> tuple[int, dict[str, Any]]
     return replicas, {"num_cpus": math.floor(share) or math.floor(100 * share) / 100}
 
 
+def _answer(send: Callable[[], Any], lane: Lane, patience_seconds: float) -> Any:
+    """Sends work to a replica, and again to another if that one dies. A repeat is harmless, as replicas store nothing."""
+    deadline = time.monotonic() + patience_seconds
+    while (left := deadline - time.monotonic()) > 0:
+        lane.check()
+        response = send()
+        try:
+            lane.check(interrupt=response.cancel)
+            return response.result(timeout_s=left)
+        except (RayError, TimeoutError, serve.exceptions.RayServeException) as error:
+            lane.check()
+            log.warning("A replica failed (%s). Its work goes to another.", type(error).__name__)
+            time.sleep(0.2)
+        finally:
+            # If the work was abandoned, this raises Abandoned in place of whatever the cancelled call raised.
+            lane.check()
+    raise TimeoutError(f"No replica answered within {patience_seconds} s. Check `ray status`.")
+
+
 class ClusterEmbedder:
     def __init__(self, load: Load, options: ModelOptions) -> None:
         self._is_local = options.ray_address == "local"
@@ -68,7 +89,7 @@ class ClusterEmbedder:
         self._handle: Any = None
         _connect(options, on_cards)
         try:
-            self._replicas, reserved = _placement(options.replicas, on_cards)
+            self.replicas, reserved = _placement(options.replicas, on_cards)
             own = replace(
                 options,
                 ray_address=None,
@@ -78,7 +99,7 @@ class ClusterEmbedder:
             )
             deployment = serve.deployment(
                 Replica,
-                num_replicas=self._replicas,
+                num_replicas=self.replicas,
                 ray_actor_options=reserved,
                 max_ongoing_requests=1000,  # High, so that Ray never queues a query behind bulk batches.
                 logging_config={"enable_access_log": False},
@@ -93,35 +114,34 @@ class ClusterEmbedder:
             self.close()
             raise
         self.info, self.preparer, self._status, _, self.batch_tokens = described
-        self.bulk_workers = self._replicas * (described[3] + _WAITING_AT_EACH)
-        log.info("Using %d replicas on Ray", self._replicas)
+        self.bulk_workers = self.replicas * (described[3] + _WAITING_AT_EACH)
+        log.info("Using %d replicas on Ray", self.replicas)
 
     def embed(self, batch: Sequence[Prepared], lane: Lane) -> Floats:
-        """Embeds a batch on a replica, and retries on another if that one dies.
+        send = partial(self._handle.embed.remote, list(batch), lane.urgent)
+        try:
+            outcome: Floats | CrossfindError = _answer(send, lane, _PATIENCE_SECONDS)
+        except TimeoutError as error:
+            raise DeviceFault(str(error)) from None
+        if isinstance(outcome, CrossfindError):
+            raise outcome if isinstance(outcome, InvalidInput) else DeviceFault(outcome.message)
+        return outcome
 
-        A repeat is harmless, as embedding changes nothing.
-        """
-        deadline = time.monotonic() + _PATIENCE_SECONDS
-        while (left := deadline - time.monotonic()) > 0:
-            lane.check()
-            response = self._handle.embed.remote(list(batch), lane.urgent)
-            try:
-                lane.check(interrupt=response.cancel)
-                outcome: Floats | CrossfindError = response.result(timeout_s=left)
-            except (RayError, TimeoutError, serve.exceptions.RayServeException) as error:
-                log.warning("A replica failed (%s). Its batch goes to another.", type(error).__name__)
-                time.sleep(0.2)
-                continue
-            finally:
-                # If the batch was abandoned, this raises Abandoned in place of whatever the cancelled call raised.
-                lane.check()
-            if isinstance(outcome, CrossfindError):
-                raise outcome if isinstance(outcome, InvalidInput) else DeviceFault(outcome.message)
-            return outcome
-        raise DeviceFault(f"No replica answered within {_PATIENCE_SECONDS} s. Check `ray status`.")
+    def recognise(
+        self, name: str, open_engine: OpenEngine, method: str, arguments: Sequence[object], lane: Lane
+    ) -> Any:
+        """Calls a method of a replica's OCR or speech engine, and raises what that method raised."""
+        send = partial(self._handle.recognise.remote, name, open_engine, method, arguments)
+        try:
+            outcome = _answer(send, lane, _RECOGNITION_PATIENCE_SECONDS)
+        except TimeoutError as error:
+            raise SetupError(str(error)) from None  # This pauses the work, and blames no file.
+        if isinstance(outcome, Exception):
+            raise outcome
+        return outcome
 
     def status(self) -> dict[str, Any]:
-        return dict(self._status, replicas=self._replicas)
+        return dict(self._status, replicas=self.replicas)
 
     def close(self) -> None:
         if self._handle is not None and not self._is_local:

@@ -1,7 +1,8 @@
-"""One replica: an embedder behind a scheduler of its own, so that queries go first here too."""
+"""One replica: an embedder behind a scheduler of its own, so that queries go first here too, and OCR and speech engines."""
 
 import asyncio
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from typing import Any
 
@@ -11,11 +12,13 @@ from app.models.embedder.devices.card_access import CardTaken
 from app.models.embedder.interface import Embedder, Prepared
 from app.models.embedder.options import ModelOptions
 from app.models.embedder.scheduler import Priority, Scheduler
+from app.runtime.shifts import Interrupted, Shift
 from index.errors import CrossfindError, SetupError
 from index.vectors import Floats
 
 CARD = "AXCL"  # The name of the custom Ray resource that counts cards.
 Load = Callable[[ModelOptions], Embedder]
+OpenEngine = Callable[[ModelOptions], Any]
 
 
 def _alike_on_every_card(options: ModelOptions) -> ModelOptions:
@@ -54,6 +57,8 @@ class Replica:
         options = replace(options, cache=ModelOptions().cache) if own_cache else options
         self._failure: CrossfindError | None = None
         self._has_told = False
+        self._options = options
+        self._engines: dict[str, Any] = {}
         try:
             self._scheduler = Scheduler(
                 _on_a_free_card(load, options) if options.device == "axcl" else load(options)
@@ -89,11 +94,33 @@ class Replica:
         except CrossfindError as error:
             return error
 
+    async def recognise(
+        self, name: str, open_engine: OpenEngine, method: str, arguments: Sequence[object]
+    ) -> Any:
+        """Calls a method of the engine with this name. Each engine runs its model in a child process of the lowest priority."""
+        if name not in self._engines:
+            self._engines[name] = open_engine(self._options)
+        shift = Shift()
+
+        def call() -> Any:
+            with suppress(Interrupted), shift.entered():
+                return getattr(self._engines[name], method)(*arguments)
+
+        try:
+            return await asyncio.to_thread(call)
+        except asyncio.CancelledError:
+            shift.end()  # The front node has paused or stopped, so the model's process is killed.
+            raise
+        except Exception as error:
+            return error
+
     def _told(self) -> CrossfindError:
         assert self._failure
         self._has_told = True
         return SetupError(f"A replica could not start. {self._failure.message}")
 
     def __del__(self) -> None:
+        for engine in self._engines.values():
+            engine.close()
         if not self._failure:
             self._scheduler.close()
