@@ -15,6 +15,7 @@ from index.errors import CrossfindError
 # The commands of each module in app/cli.
 _MODULES = {
     "add": ["add"],
+    "bench": ["bench"],
     "collections": ["collections", "export"],
     "doctor": ["doctor"],
     "duplicates": ["duplicates"],

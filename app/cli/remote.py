@@ -49,6 +49,22 @@ def counted(count: int, noun: str) -> str:
     return f"{count:,} {noun}{'s' * (count != 1)}"
 
 
+def shown_size(size: int | None) -> str:
+    if size is None:
+        return "?"
+    scale, unit = next(
+        (each for each in ((1e9, "GB"), (1e6, "MB"), (1e3, "kB")) if size >= each[0]), (0, "B")
+    )
+    return f"{size / scale:.1f} {unit}" if scale else f"{size} B"
+
+
+def shown_duration(seconds: float) -> str:
+    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
+        if seconds >= 2 * length:
+            return counted(round(seconds / length), unit)
+    return counted(max(1, round(seconds)), "second")
+
+
 def route(name: str, action: str = "") -> str:
     return f"/collections/{check_name(name)}/{action}".removesuffix("/")
 
@@ -108,14 +124,6 @@ class Remote:
             if refusal.status == 404:
                 return None
             raise
-
-    def problems(self) -> list[dict[str, str]]:
-        try:
-            return list(self.call("GET", "/health")["problems"])
-        except Refused as refusal:
-            if refusal.status != 503:
-                raise
-            return [{"kind": "model_unavailable", "message": refusal.message}]
 
     def blocks(self, path: str) -> Iterator[bytes]:
         with self._explained(), self._client.stream("GET", path) as reply:

@@ -6,16 +6,18 @@ from typing import Any
 
 import click
 
-from app.cli.remote import Refused, Remote, counted, print_json, printable, remote_flags, route
+from app.cli.remote import (
+    Refused,
+    Remote,
+    counted,
+    print_json,
+    printable,
+    remote_flags,
+    route,
+    shown_duration,
+)
 
 _FAILURES_SHOWN = 20
-
-
-def _duration(seconds: float) -> str:
-    for unit, length in (("day", 86400), ("hour", 3600), ("minute", 60)):
-        if seconds >= 2 * length:
-            return counted(round(seconds / length), unit)
-    return counted(max(1, round(seconds)), "second")
 
 
 def work_left(pending: dict[str, Any]) -> str:
@@ -26,7 +28,7 @@ def work_left(pending: dict[str, Any]) -> str:
         work.append("paused")
     elif work:
         seconds = pending["eta_s"]
-        work.append("time left not known yet" if seconds is None else f"about {_duration(seconds)} left")
+        work.append("time left not known yet" if seconds is None else f"about {shown_duration(seconds)} left")
     return ", ".join(work) or "nothing pending"
 
 

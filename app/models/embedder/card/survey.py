@@ -2,6 +2,7 @@
 
 import os
 import platform
+import re
 import shutil
 import subprocess
 from collections.abc import Iterator
@@ -15,6 +16,7 @@ import psutil
 from app.models.embedder.card.card_process import Child, Parent
 from app.models.embedder.devices import axcl
 from app.models.embedder.devices.card_access import DEVICE_NODES, CardTaken
+from app.runtime.threads import cores
 from index.errors import CrossfindError
 
 _PACKAGES = ("crossfind", "axengine", "cffi", "ml-dtypes", "numpy", "onnxruntime", "pillow", "tokenizers")
@@ -51,6 +53,17 @@ def machine() -> dict[str, Any]:
         "cores": os.cpu_count(),
         "memory_bytes": psutil.virtual_memory().total,
     }
+
+
+def described_machine() -> str:
+    """Describes the machine in one line, since a measured figure means nothing without it."""
+    # x86 names the processor; a Raspberry Pi names the board.
+    named = re.search(r"^(?:model name|Model)\s*: (.+)", _read(Path("/proc/cpuinfo")) or "", re.M)
+    processor = named[1].strip() if named else platform.processor() or "unknown processor"
+    return (
+        f"{processor}, {cores()} cores, {psutil.virtual_memory().total / 2**30:.0f} GiB, "
+        f"{platform.system()} {platform.machine()}, Python {platform.python_version()}"
+    )
 
 
 def pcie_cards() -> list[dict[str, str | None]]:

@@ -1,0 +1,1 @@
+"""What `crossfind bench` measures: this machine's rates, and the cost of indexing a folder."""
