@@ -12,8 +12,8 @@ from app.api.access import Caller, caller_of
 from app.api.gate import ITEM_ID_MARK
 from app.api.links import Links
 from app.settings import ServerSettings
+from index.contract import check_name
 from index.errors import InvalidInput, NotFound, nearest, shown
-from index.records.catalog import check_name
 
 T = TypeVar("T")
 

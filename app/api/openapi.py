@@ -14,7 +14,7 @@ from litestar.routes import HTTPRoute
 from app.api import schemas
 from app.api.dependencies import query_parameters
 from app.api.request import MAY_BE_EMPTY
-from index.records.catalog import NAME_PATTERN
+from index.contract import NAME_PATTERN
 
 BINARY = {"type": "string", "format": "binary"}
 _JSON = "application/json"

@@ -9,12 +9,12 @@ from app.api.links import Links
 from app.api.search_schemas import Copy, SearchHit
 from app.ingest.progress import Outlook
 from app.media import formats
+from index.contract import DEFAULT_FLOOR, MODALITIES
 from index.queue import jobs, work_queue
 from index.ranking.query import Hit
-from index.ranking.relevance import DEFAULT_FLOOR
 from index.records import annotations
 from index.records.snapshot import View
-from index.records.types import BOX, MODALITIES, Item, Medium, Part, box_of, is_telling
+from index.records.types import BOX, Item, Medium, Part, box_of, is_telling
 from index.storage.database import Connection
 from index.store import Store
 

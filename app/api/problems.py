@@ -10,8 +10,8 @@ from app.api.access import Caller
 from app.ingest.progress import Progress
 from app.maintenance.nightly_backup import NightlyBackup
 from app.sync.watchers import Watchers
+from index.contract import id_of
 from index.records import catalog
-from index.records.watched_files import id_of
 from index.store import Store
 
 Kind = Literal["folder_unavailable", "files_missing", "queue_paused", "disk_full", "backup_failed"]

@@ -11,13 +11,12 @@ from app.api.search_schemas import FacetValue, SearchHit, SearchReply, SearchReq
 from app.models.inference.content import Content
 from app.runtime.limits import Limits
 from app.search.run_search import Found
+from index.contract import DEFAULT_FLOOR, Modality, ReadingKind
 from index.errors import InvalidInput, located, nearest, shown
 from index.filters import conditions
 from index.filters.metadata import check_nesting
 from index.keywords.words import check_query, split_exclusions
-from index.ranking.query import Hit, Mode, Query, Reading, ReadingKind, Sort
-from index.ranking.relevance import DEFAULT_FLOOR
-from index.records.types import Modality
+from index.ranking.query import Hit, Mode, Query, Reading, Sort
 
 _DEFAULT_LIMIT = 10
 _LONGEST_KEYWORD_QUERY = 1 << 16

@@ -5,7 +5,8 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from app.models.embedder.options import Vocabulary
-from index.records.types import ItemStatus, Modality, TextSource, TimedText
+from index.contract import Modality
+from index.records.types import ItemStatus, TextSource, TimedText
 
 Count = Annotated[int, Meta(ge=1, le=2**31)]
 PartNumber = Annotated[int, Meta(ge=0, le=2**31)]

@@ -5,7 +5,7 @@ from typing import Annotated, Any, Literal
 from msgspec import UNSET, Meta, Struct, UnsetType
 
 from app.api.schemas import Count, Filter, Id, InputObject, Modalities, PartInfo, PartNumber, Strict, Vector
-from index.ranking.query import ReadingKind
+from index.contract import ReadingKind
 
 FieldName = Annotated[str, Meta(min_length=1, max_length=1024)]
 

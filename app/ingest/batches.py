@@ -6,10 +6,11 @@ from dataclasses import dataclass
 
 from app.ingest.pace import RELATIVE_COSTS
 from app.models.embedder.interface import Embedder
+from index.contract import Modality
 from index.queue import work_queue
 from index.queue.work_queue import Queue, Requester, Work
 from index.records import catalog
-from index.records.types import Collection, Modality, Stage
+from index.records.types import Collection, Stage
 from index.storage.database import Connection
 
 # How many batches of each stage run at once. With several, one slow file does not block all other work.

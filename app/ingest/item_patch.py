@@ -8,11 +8,12 @@ from app.ingest.corrections import Correction, correct
 from app.models.inference.model import space_of
 from app.search import items
 from app.service import Service
+from index.contract import about_of
 from index.errors import Changed, InvalidInput, NotFound, shown
 from index.facts.moments import parsed
 from index.records import catalog, edits
 from index.records.snapshot import read_items
-from index.records.types import USER_DATE, Corrections, Item, Metadata, about_of
+from index.records.types import USER_DATE, Corrections, Item, Metadata
 
 _PATIENCE_SECONDS = 3
 

@@ -19,19 +19,10 @@ from app.runtime.blobs import Blob
 from app.runtime.limits import Limits
 from app.runtime.staging import StagedFile, Staging
 from app.runtime.validation import check_id, check_metadata
+from index.contract import about_of
 from index.errors import InvalidInput, TooLarge, Unsupported, located, naming
 from index.records.inputs import CHARACTERS_PER_TOKEN, USUAL_TOKENS, Content
-from index.records.types import (
-    Annotations,
-    Corrections,
-    Item,
-    Medium,
-    Metadata,
-    Origin,
-    Part,
-    TimedText,
-    about_of,
-)
+from index.records.types import Annotations, Corrections, Item, Medium, Metadata, Origin, Part, TimedText
 from index.vectors import Floats, to_bytes
 
 _UNKNOWN_TYPE = "application/octet-stream"

@@ -9,10 +9,11 @@ from pathlib import PurePosixPath
 
 from msgspec import structs
 
+from index.contract import MODALITIES, Modality, id_of
 from index.records.folders import Folder
 from index.records.inputs import Content
-from index.records.types import MODALITIES, Item, Metadata, Modality, Origin
-from index.records.watched_files import File, id_of
+from index.records.types import Item, Metadata, Origin
+from index.records.watched_files import File
 
 _BYTES_A_PART = {"text": 4000, "image": 1 << 40, "audio": 200_000, "video": 4_000_000}
 _MOST_EXPECTED_PARTS = 100  # A large file with a strange name is probably not text at all.

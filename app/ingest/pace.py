@@ -3,7 +3,7 @@
 import time
 from dataclasses import dataclass
 
-from index.records.types import Modality
+from index.contract import Modality
 
 # The relative cost of one token on a CPU. It is used to estimate a modality's speed until that has been measured.
 RELATIVE_COSTS: dict[Modality, int] = {"text": 1, "image": 12, "video": 12, "audio": 3}

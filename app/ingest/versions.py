@@ -12,6 +12,7 @@ from msgspec import structs
 from app.ingest.accept import SentFile
 from app.runtime.spool import Spool
 from app.runtime.staging import Staging
+from index.contract import id_of
 from index.records import catalog, edits, outdated_files, row_keys, sources
 from index.records.edits import Edit, FileEdits
 from index.records.hidden_versions import Undo
@@ -19,7 +20,7 @@ from index.records.outdated_files import Outdated
 from index.records.row_keys import RowKey
 from index.records.snapshot import items_by_id
 from index.records.types import Item, is_default_id, own_metadata, same_metadata
-from index.records.watched_files import File, id_of
+from index.records.watched_files import File
 from index.storage.database import Connection
 
 _ROWS_AT_ONCE = 1000

@@ -7,10 +7,11 @@ from typing import Any
 import msgspec
 
 from app.service import Service
+from index.contract import Modality, id_of
 from index.queue import work_queue
-from index.records import edits, folders, outdated_files, sources, watched_files
+from index.records import edits, folders, outdated_files, sources
 from index.records.edits import FileEdits
-from index.records.types import Annotations, Modality, Origin, Settings, Space, Span, Stage, TextSource
+from index.records.types import Annotations, Origin, Settings, Space, Span, Stage, TextSource
 from index.storage import originals
 from index.vectors import to_bytes
 
@@ -72,7 +73,7 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
         collection = view.collection
         held = originals.in_collection(view.db, collection.key)
         damaged = list(dict.fromkeys(item_id for item_id, sha256 in held if not stored(sha256).exists()))
-        watched = [watched_files.id_of(folder.path) for folder in folders.every(view.db, name)]
+        watched = [id_of(folder.path) for folder in folders.every(view.db, name)]
         header = Header(
             FORMAT_VERSION,
             name,

@@ -13,7 +13,8 @@ from index.errors import InvalidInput
 if TYPE_CHECKING:
     from PIL import Image
 
-    from index.records.types import Metadata, Modality, Span, TimedText
+    from index.contract import Modality
+    from index.records.types import Metadata, Span, TimedText
     from index.vectors import Floats
 
 T = TypeVar("T")

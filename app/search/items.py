@@ -10,6 +10,7 @@ from app.runtime.limits import Limits
 from app.runtime.validation import check_metadata
 from app.service import Service
 from index.change import Change
+from index.contract import Modality
 from index.filters import metadata
 from index.filters.conditions import Filter
 from index.queue import work_queue
@@ -20,7 +21,7 @@ from index.ranking.surroundings import overlap
 from index.records import catalog, item_selection, removal, watched_files
 from index.records.item_selection import Order, Selection
 from index.records.snapshot import View, read_items, read_parts
-from index.records.types import Collection, Item, Metadata, Modality, Part
+from index.records.types import Collection, Item, Metadata, Part
 
 
 @dataclass(frozen=True)

@@ -7,9 +7,10 @@ from typing import Literal, cast
 
 from app.search.names import Name, find_names
 from app.search.query_reader import DateRange, Kinds, Phrase, read_query
+from index.contract import ReadingKind
 from index.ranking.fact_columns import FactColumns
 from index.ranking.hints import DateHint, Days, Hint, Hints, KindHint
-from index.ranking.query import READING_KINDS, Query, Reading, ReadingKind
+from index.ranking.query import READING_KINDS, Query, Reading
 from index.records.snapshot import View
 from index.vectors import Floats
 

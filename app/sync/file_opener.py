@@ -23,13 +23,14 @@ from app.sync.apply_scan import RECENT
 from app.sync.context import FolderContext
 from app.sync.opened_files import OpenedFile, store_opened
 from app.sync.secret_review import SecretReview
+from index.contract import id_of
 from index.errors import CrossfindError, InvalidInput
 from index.queue.tries import SECONDS_BETWEEN_ASKING
 from index.records import edits, outdated_files, sources, watched_files
 from index.records.file_facts import UnchangedItems, items_of_member
 from index.records.snapshot import items_by_id
 from index.records.types import Collection, Item, Metadata
-from index.records.watched_files import File, Secrets, State, id_of
+from index.records.watched_files import File, Secrets, State
 
 log = logging.getLogger(__name__)
 

@@ -13,13 +13,14 @@ from app.sync import apply_scan
 from app.sync.context import FolderContext
 from app.sync.secret_review import SecretReview
 from index.change import Change
+from index.contract import id_of
 from index.errors import Stale
 from index.records import sources, watched_files
 from index.records.file_facts import UnchangedItems
 from index.records.item_writer import ItemWriter
 from index.records.snapshot import items_by_id
 from index.records.types import Collection, Item
-from index.records.watched_files import File, State, id_of
+from index.records.watched_files import File, State
 
 
 @dataclass

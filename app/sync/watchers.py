@@ -18,11 +18,12 @@ from app.sync.scanner import is_filled
 from app.sync.true_names import is_respelling
 from app.sync.watcher import Watcher
 from index.change import Change
+from index.contract import id_of
 from index.errors import Conflict, DiskFull, InvalidInput, NotAllowed, SetupError, shown
 from index.records import catalog, folders, removal, watched_files
 from index.records.folders import Folder
 from index.records.keys import Key
-from index.records.watched_files import File, State, id_of
+from index.records.watched_files import File, State
 
 _PROBLEMS_SHOWN = 20
 _FILES_SAMPLED = 32

@@ -4,9 +4,10 @@ import re
 import sqlite3
 from collections.abc import Iterable, Iterator, Sequence
 
+from index.contract import about_of
 from index.keywords.fts import TOKENIZER
 from index.keywords.words import analysed, other_spellings
-from index.records.types import Metadata, about_of, strings_in
+from index.records.types import Metadata, strings_in
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Ints
 

@@ -6,20 +6,11 @@ from contextlib import closing
 from enum import IntEnum
 from typing import NamedTuple
 
+from index.contract import MODALITIES, Modality
 from index.records import annotations
 from index.records.inputs import USUAL_TOKENS
 from index.records.snapshot import OF_PARTS, PART_TABLES, PART_TEXT, as_part
-from index.records.types import (
-    AWAITS_INSTALL,
-    MODALITIES,
-    PART_STAGES,
-    Collection,
-    Item,
-    Modality,
-    Part,
-    Settings,
-    Stage,
-)
+from index.records.types import AWAITS_INSTALL, PART_STAGES, Collection, Item, Part, Settings, Stage
 from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 from index.vectors import Ints
 

@@ -6,6 +6,7 @@ from functools import partial
 
 import numpy as np
 
+from index.contract import DEFAULT_FLOOR, MODALITIES
 from index.hnsw.graphs import Graphs
 from index.hnsw.nearest import nearest
 from index.keywords import bm25_scores
@@ -20,7 +21,7 @@ from index.ranking.scope import Scope
 from index.ranking.selection import repeats
 from index.ranking.term_coverage import Wording
 from index.records.snapshot import View
-from index.records.types import FILE_KINDS, MODALITIES
+from index.records.types import FILE_KINDS
 from index.vectors import Floats, Ints, Mask, unit
 
 _TEXT, _DOCUMENT = MODALITIES.index("text"), FILE_KINDS.index("document")
@@ -197,7 +198,7 @@ class Auto:
             feedback,
             evening,
             _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
-            -_STEP * (relevances < relevance.DEFAULT_FLOOR),
+            -_STEP * (relevances < DEFAULT_FLOOR),
         ]
         columns = (each.tolist() for each in (rows, np.sum(signals, axis=0), relevances, *signals))
         # A dictionary that is written out takes a quarter of the time of dict(zip()), and a facet needs thousands.

@@ -5,10 +5,10 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from index.contract import MODALITIES
 from index.hnsw.nearest import similarities
 from index.ranking.query import Query
 from index.records.snapshot import View
-from index.records.types import MODALITIES
 from index.vectors import Floats, unit
 
 _SAMPLE = 256  # Vectors of one modality, over all the collections searched.

@@ -8,11 +8,11 @@ from typing import NamedTuple
 
 import numpy as np
 
+from index.contract import MODALITIES
 from index.filters.conditions import Filter
 from index.ranking.near_duplicates import LEAST_COSINE, TEXT_STEPS, File, are_alike
 from index.ranking.near_pairs import near_pairs
 from index.records.snapshot import View, read_items, read_vectors
-from index.records.types import MODALITIES
 from index.storage.database import LISTED, listed
 from index.vectors import Ints, unit
 

@@ -7,10 +7,11 @@ from typing import Literal, NamedTuple, Protocol
 
 import numpy as np
 
+from index.contract import MODALITIES
 from index.keywords import words
 from index.ranking.fact_columns import NO_KIND, Column, FactColumns
 from index.records.snapshot import View
-from index.records.types import FILE_KINDS, MODALITIES, FileKind
+from index.records.types import FILE_KINDS, FileKind
 from index.storage.database import LISTED, listed
 from index.vectors import Floats, Ints, Mask
 

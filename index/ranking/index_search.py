@@ -5,18 +5,17 @@ from itertools import chain, islice, takewhile
 
 import numpy as np
 
+from index.contract import DEFAULT_FLOOR, MODALITIES
 from index.filters import facets
 from index.hnsw.graphs import Graphs
 from index.keywords import fts, metadata_words
 from index.ranking import modes
 from index.ranking.auto import Auto
 from index.ranking.query import Candidate, Hit, Page, Query, Sort
-from index.ranking.relevance import DEFAULT_FLOOR
 from index.ranking.scope import Matches, Scope
 from index.ranking.selection import Selection
 from index.ranking.tiers import Rank, Tiers
 from index.records.snapshot import View
-from index.records.types import MODALITIES
 from index.vectors import Ints, Mask, unit
 
 RERANKED = 30  # The first hits, which a reranker may reorder.

@@ -4,10 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from index.contract import MODALITIES
 from index.ranking.near_duplicates import BURST_SECONDS, LEAST_COSINE
 from index.ranking.query import Candidate
 from index.records.snapshot import View, read_vectors
-from index.records.types import FILE_KINDS, MODALITIES
+from index.records.types import FILE_KINDS
 from index.storage.database import LISTED, listed
 from index.vectors import Ints, Mask
 

@@ -5,13 +5,14 @@ from dataclasses import dataclass, field
 from datetime import tzinfo
 from typing import Any, Literal, NamedTuple, get_args
 
+from index.contract import Modality, ReadingKind
 from index.filters import conditions
 from index.filters.facets import Facet
 from index.hnsw.nearest import Plan
 from index.ranking.fact_columns import FactColumns
 from index.ranking.hints import Hints
 from index.records.snapshot import View
-from index.records.types import Item, Modality, Part
+from index.records.types import Item, Part
 from index.vectors import Floats
 
 Mode = Literal["vector", "keyword", "hybrid", "auto"]
@@ -23,7 +24,6 @@ class Sort(NamedTuple):
     is_descending: bool
 
 
-ReadingKind = Literal["date", "kind", "place", "person", "order", "exclude"]
 READING_KINDS: frozenset[ReadingKind] = frozenset(get_args(ReadingKind))
 
 

@@ -6,14 +6,13 @@ from typing import NamedTuple
 
 import numpy as np
 
+from index.contract import Modality
 from index.keywords import words
 from index.keywords.bm25_scores import Scores
 from index.keywords.words import UNSPACED_RUN
 from index.ranking.query import Candidate
-from index.records.types import Modality
 from index.vectors import Ints, Mask
 
-DEFAULT_FLOOR = 0.5
 WHOLE = 0.999  # A part with more than this share of the query's words has all of them.
 
 # These are in units of cosine similarity, where a margin of 0 gives a relevance of `DEFAULT_FLOOR`.

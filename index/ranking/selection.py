@@ -4,6 +4,7 @@ from collections import Counter
 from collections.abc import Sequence
 from itertools import chain, islice
 
+from index.contract import MODALITIES
 from index.ranking.file_caps import FileCaps
 from index.ranking.folds import Folds, name_companions
 from index.ranking.query import Candidate, Hit, Query
@@ -11,7 +12,7 @@ from index.ranking.scope import Scope
 from index.ranking.tiers import following
 from index.records.annotations import position
 from index.records.snapshot import View, read_items
-from index.records.types import MODALITIES, Part, Span
+from index.records.types import Part, Span
 
 # A window next to a better hit widens that hit only if it scores about as well: within `_AS_SIMILAR` of its cosine, or at
 # least `_AS_WORDY` times its BM25 score.

@@ -4,8 +4,9 @@ from collections.abc import Sequence
 
 import msgspec
 
+from index.contract import Modality
 from index.records.catalog import as_json
-from index.records.types import Annotations, Item, Modality, Part, Settings, Stage, TimedText, box_of
+from index.records.types import Annotations, Item, Part, Settings, Stage, TimedText, box_of
 from index.storage.database import Connection, scalar
 
 MODALITY_OF: dict[Stage, Modality] = {Stage.OCR: "image", Stage.SPEECH: "audio"}

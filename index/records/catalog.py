@@ -1,6 +1,5 @@
 """The table of collections."""
 
-import re
 import secrets
 from collections.abc import Sequence
 from functools import lru_cache
@@ -8,23 +7,12 @@ from typing import Any
 
 import msgspec
 
-from index.errors import Conflict, InvalidInput, NotFound, shown
+from index.errors import Conflict, NotFound, shown
 from index.keywords import fts, metadata_words
 from index.records.types import Collection, Settings, Space
 from index.storage.database import Connection
 
-NAME_PATTERN = r"[A-Za-z0-9][A-Za-z0-9._-]{0,62}"
 _SELECT = "SELECT key, name, is_shadow, generation, space, settings, item_count, vector_count, version FROM collections"
-
-
-def check_name(name: str) -> str:
-    if not re.fullmatch(NAME_PATTERN, name):
-        raise InvalidInput(
-            f"{shown(name)} is not a collection name: use up to 63 letters, digits, dots, dashes and "
-            "underscores, starting with a letter or digit.",
-            "name",
-        )
-    return name
 
 
 def check_space(collection: Collection, space: Space) -> None:

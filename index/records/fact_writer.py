@@ -8,6 +8,7 @@ from typing import Any
 
 import msgspec
 
+from index.contract import about_of
 from index.facts import companions, item_facts
 from index.facts.file_date import date_in_cells, when_modified
 from index.facts.item_facts import OPENING_PARTS, Derived
@@ -15,7 +16,7 @@ from index.filters import metadata
 from index.keywords import metadata_words
 from index.records.catalog import as_json
 from index.records.snapshot import corrections_of, read_items, read_parts
-from index.records.types import FILE_KINDS, Annotations, Item, Metadata, Part, about_of
+from index.records.types import FILE_KINDS, Annotations, Item, Metadata, Part
 from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 
 _INSERT_FACTS = """INSERT OR REPLACE INTO facts

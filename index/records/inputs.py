@@ -4,7 +4,8 @@ import hashlib
 
 import msgspec
 
-from index.records.types import Item, Modality, Origin, Part, Settings, Space, box_of, is_figure
+from index.contract import Modality
+from index.records.types import Item, Origin, Part, Settings, Space, box_of, is_figure
 
 PICTURE_TOKENS, PAGE_TOKENS = 140, 280
 SOUND_TOKENS_PER_SECOND = 25

@@ -1,5 +1,6 @@
 """Finds work that has been done before, in any collection."""
 
+from index.contract import id_of
 from index.records import annotations, catalog, outdated_files, watched_files
 from index.records.inputs import Content
 from index.records.snapshot import read_items, read_parts
@@ -37,7 +38,7 @@ def _holders(db: Connection, sha256: str) -> list[int]:
     sql = """SELECT items.key FROM folders JOIN collections ON name = folders.collection
         JOIN items ON items.collection = collections.key WHERE folders.key = ? AND hidden = 0 AND items.id = ?"""
     for file in watched_files.with_hash(db, sha256, _COPIES_TRIED):
-        keys += [key for (key,) in db.execute(sql, (file.folder, watched_files.id_of(file.path)))]
+        keys += [key for (key,) in db.execute(sql, (file.folder, id_of(file.path)))]
     return keys + _watched_members(db, sha256)
 
 

@@ -10,10 +10,9 @@ from typing import Any, Literal, get_args
 import msgspec
 from msgspec import Struct, structs
 
+from index.contract import Modality, about_of
 from index.vectors import Floats
 
-Modality = Literal["text", "image", "audio", "video"]
-MODALITIES: tuple[Modality, ...] = get_args(Modality)  # Stored by position.
 ItemStatus = Literal["pending", "ready", "failed"]
 FileKind = Literal[
     "photo", "screenshot", "scan", "video", "recording", "document", "table", "slides",
@@ -313,11 +312,6 @@ class Item:
     @property
     def is_embedded(self) -> bool:
         return self.parts is not None and all(part.vector is not None for part in self.parts)
-
-
-def about_of(metadata: Metadata) -> Metadata:
-    """Returns the `_file` object, or {} if there is none. A client may have set `_file` to a value of any type."""
-    return about if isinstance(about := metadata.get("_file"), dict) else {}
 
 
 def strings_in(value: Any) -> Iterator[str]:

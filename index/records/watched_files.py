@@ -8,6 +8,7 @@ from typing import Any, NamedTuple
 
 import msgspec
 
+from index.contract import id_of
 from index.records.types import Stage
 from index.storage.database import LISTED, Connection, insert, listed, scalar
 
@@ -64,11 +65,6 @@ class File(NamedTuple):
     sha256: str | None = None  # Of the bytes that its items were made from.
     error: str | None = None
     secrets: Secrets = Secrets.UNKNOWN  # What is known of the secrets in those same bytes.
-
-
-def id_of(path: os.PathLike[str] | str) -> str:
-    """Returns the id of a watched file's item. Bytes that are not valid UTF-8 become backslash escapes."""
-    return os.fsencode(path).decode(errors="backslashreplace")
 
 
 def _file(row: Sequence[Any]) -> File:

@@ -14,8 +14,9 @@ from typing import IO
 
 import msgspec
 
+from index.contract import id_of
 from index.errors import Conflict, SetupError, shown
-from index.records import catalog, folders, keys, watched_files
+from index.records import catalog, folders, keys
 from index.storage import durable
 from index.storage.database import Connection, Database, needing_space, scalar
 from index.storage.originals import Originals, holders, wanted_hashes
@@ -48,7 +49,7 @@ def backup_blocks(store: Store, *, check: bool = False) -> Generator[bytes, None
             with store.database.read() as db, closing(sqlite3.connect(snapshot)) as copy, needing_space():
                 counts = {collection.name: collection.item_count for collection in catalog.every(db)}
                 media = [store.originals.path(sha256) for sha256 in sorted(wanted_hashes(db))]
-                watched = [watched_files.id_of(folder.path) for folder in folders.every(db)]
+                watched = [id_of(folder.path) for folder in folders.every(db)]
                 _check_present(db, media)
                 db.backup(copy)
             if check:

@@ -12,7 +12,8 @@ from collections.abc import Iterable, Mapping, Sequence
 import msgspec
 from msgspec import structs
 
-from index.records import catalog, edits, outdated_files, row_keys, sources, watched_files
+from index.contract import id_of
+from index.records import catalog, edits, outdated_files, row_keys, sources
 from index.records.edits import Edit, FileEdits
 from index.records.inputs import Content
 from index.records.outdated_files import Outdated
@@ -29,7 +30,7 @@ def finish_upgrade(db: Connection) -> None:
     for key, directory, name in db.execute("SELECT key, directory, name FROM sources").fetchall():
         if not (directory + name).isascii():
             path = os.fsdecode(b"%b/%b" % (directory, name))
-            db.execute("UPDATE sources SET id = ? WHERE key = ?", (watched_files.id_of(path), key))
+            db.execute("UPDATE sources SET id = ? WHERE key = ?", (id_of(path), key))
     patches = {key: msgspec.json.decode(patch) for key, patch in db.execute("SELECT * FROM format_2_patches")}
     sql = """SELECT key FROM items WHERE collection = ? AND (instr(metadata, '"_file":') OR instr(origin, '"filename":'))"""
     for collection in catalog.every(db):

@@ -16,8 +16,8 @@ from app.api.schemas import Count
 from app.api.search_schemas import SearchRequest
 from app.search.run_search import find
 from app.service import Service
+from index.contract import check_name
 from index.errors import InvalidInput, NotFound, located, nearest, shown
-from index.records.catalog import check_name
 
 _TEXTUAL = {"contains": "$contains", "start with": "$starts_with", "end with": "$ends_with"}
 _ORDERED = {">": "$gt", "<": "$lt", "≥": "$gte", ">=": "$gte", "≤": "$lte", "<=": "$lte"}

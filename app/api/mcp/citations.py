@@ -6,7 +6,7 @@ from urllib.parse import urlencode
 
 from app.api.search_schemas import SearchHit
 from app.runtime import spans
-from index.records.types import about_of
+from index.contract import about_of
 
 _NAME_CHARACTERS, _FACT_CHARACTERS = 120, 200
 _FACTS = ("date", "people", "sender", "author", "place", "tags", "skipped")

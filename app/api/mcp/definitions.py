@@ -7,7 +7,7 @@ from typing import Annotated, Any, Literal
 import msgspec
 from msgspec import Meta, Struct
 
-from index.ranking.query import ReadingKind
+from index.contract import ReadingKind
 
 REPLY_CHARACTERS = 12_000
 INSTRUCTIONS = (

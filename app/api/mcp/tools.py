@@ -21,9 +21,9 @@ from app.search import items, media
 from app.search.items import WholeText
 from app.search.run_search import find
 from app.service import Service
+from index.contract import DEFAULT_FLOOR, check_name
 from index.errors import Busy, CrossfindError, InvalidInput, NotFound, NotReady, shown
 from index.ranking.query import Page
-from index.ranking.relevance import DEFAULT_FLOOR
 from index.records import catalog
 from index.records.snapshot import item_keys
 from index.records.types import Part
@@ -157,9 +157,7 @@ class Tools:
     async def _add_note(self, note: AddNote) -> str:
         self._caller.check_write()
         own = self._caller.key.collections if self._caller.key else ()
-        name = self._caller.check(
-            catalog.check_name(note.collection or (own[0] if len(own) == 1 else "notes"))
-        )
+        name = self._caller.check(check_name(note.collection or (own[0] if len(own) == 1 else "notes")))
         submitted = Submitted(title=note.title, text=note.text, metadata=note.metadata or {})
         with self._service.staging() as staging:
             accepting = partial(

@@ -17,7 +17,7 @@ from app.api.schemas import (
 )
 from app.service import Service
 from app.sync.watchers import Report, Watchers
-from index.records.watched_files import id_of
+from index.contract import id_of
 
 _FOLDERS = "/collections/{name:str}/folders"
 

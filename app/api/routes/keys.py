@@ -10,8 +10,8 @@ from app.api.access import Keyring, only_owner
 from app.api.dependencies import Injected
 from app.api.schemas import DeleteReply, Strict
 from app.service import Service
+from index.contract import check_name
 from index.errors import InvalidInput
-from index.records.catalog import check_name
 from index.records.keys import Key
 
 

@@ -30,8 +30,8 @@ from app.search import items
 from app.search.run_search import Liked, find
 from app.service import Service
 from app.settings import ServerSettings
+from index.contract import check_name
 from index.errors import located
-from index.records.catalog import check_name
 
 _DEFAULT_SAMPLE = 100
 _WORDS = ("query", "like", "mode", "modality", "time_zone")

@@ -38,6 +38,7 @@ from app.models.inference.model import space_of
 from app.search.run_search import find
 from app.service import Service
 from app.sync.watchers import Watchers
+from index.contract import NAME_PATTERN
 from index.errors import Conflict, InvalidInput, located, shown
 from index.filters.metadata import check_nesting
 from index.queue import work_queue
@@ -79,7 +80,7 @@ def _new_id(db: Connection, caller: Caller, name: str) -> str:
     if caller.key:
         if catalog.find(db, caller.check(name)):
             raise Conflict(f"There is a store {name!r} already. Its name is its id.", "name")
-    elif not re.fullmatch(catalog.NAME_PATTERN, name) or catalog.find(db, name):
+    elif not re.fullmatch(NAME_PATTERN, name) or catalog.find(db, name):
         start = "-".join(re.findall("[a-z0-9]+", name.lower()))[:40]
         return f"{start}-{secrets.token_hex(4)}" if start else f"vs_{secrets.token_hex(12)}"
     return name
