@@ -6,7 +6,7 @@ import platform
 from collections.abc import Sequence
 from ctypes import c_char_p, c_int, c_int64, c_void_p
 from functools import cache
-from typing import Any
+from typing import Any, NamedTuple
 
 import numpy as np
 from numpy.typing import NDArray
@@ -32,6 +32,16 @@ def available() -> tuple[str, ...]:
             )
         return ()
     return tuple(name for name in known if (folder / f"{name}.so").exists() and getattr(cpu, f"has_{name}")())
+
+
+class Tables(NamedTuple):
+    """A program, in the order of `struct program` in c/program.h."""
+
+    ops: NDArray[np.int64]
+    passes: NDArray[np.int64]
+    stages: NDArray[np.int64]
+    weights: NDArray[np.uint8]
+    sizes: NDArray[np.int64]
 
 
 class Kernels:
@@ -64,13 +74,17 @@ class Kernels:
 
     def run(
         self,
-        program: NDArray[np.int64],
+        tables: Tables,
         given: Sequence[Floats],
         bounds: NDArray[np.int64],
         threads: int,
         abandoned: c_int,
     ) -> None:
         """Setting `abandoned` ends the call early, with the output unfinished."""
+        *pointed_at, sizes = tables
+        program = np.array(
+            [*(table.ctypes.data for table in pointed_at), len(tables.stages), *sizes], np.int64
+        )
         addresses = np.array([array.ctypes.data for array in given], np.uintp)
         call = program.ctypes.data, bounds.ctypes.data, len(bounds) - 1, threads
         with memory.workspace(self._c.crossfind_workspace_bytes(*call)) as workspace:

@@ -10,20 +10,19 @@ import numpy as np
 
 from app.models.embedder.devices.runner import Feed
 from app.models.embedder.interface import Lane
-from app.models.embedder.kernels.library import Kernels
+from app.models.embedder.kernels.library import Kernels, Tables
 from app.models.embedder.kernels.memory import Weights
 
 
 class _Program:
     def __init__(self, path: Path) -> None:
-        with np.load(path) as file:
-            self._tables = dict(file)
         self.weights = Weights(path.with_suffix(".weights"))
-        pointed_at = [self._tables["ops"], self._tables["passes"], self._tables["stages"], self.weights.bytes]
-        counts = [len(self._tables["stages"]), *self._tables["sizes"]]
-        self.structure = np.array([*(array.ctypes.data for array in pointed_at), *counts], np.int64)
-        *self.inputs, self.output = self._tables["names"].tolist()
-        *self.input_shapes, self.output_shape = self._tables["shapes"].tolist()
+        with np.load(path) as file:
+            self.tables = Tables(
+                file["ops"], file["passes"], file["stages"], self.weights.bytes, file["sizes"]
+            )
+            *self.inputs, self.output = file["names"].tolist()
+            *self.input_shapes, self.output_shape = file["shapes"].tolist()
 
 
 class KernelRunner:
@@ -62,6 +61,6 @@ class KernelRunner:
         lane.check(interrupt=lambda: setattr(abandoned, "value", True))
         threads = self._threads if lane.urgent or lane.alone else 1
         with nullcontext() if self._resident else program.weights.released_when_idle():
-            self._kernels.run(program.structure, [*inputs, output], bounds, threads, abandoned)
+            self._kernels.run(program.tables, [*inputs, output], bounds, threads, abandoned)
         lane.check()
         return {program.output: output}

@@ -1,5 +1,10 @@
-"""Each of this CPU's kernels against the portable float32 graphs, on small made-up towers."""
+"""Each of this CPU's kernels against the portable float32 graphs, on small made-up towers.
 
+EMULATED_KERNELS="dotprod i8mm" tests Arm's kernels instead, under qemu.
+"""
+
+import copy
+import os
 import threading
 
 import numpy as np
@@ -15,8 +20,11 @@ from app.models.embedder.gemma.kernel_graph import KernelGraph
 from app.models.embedder.interface import Abandoned, Lane
 from app.models.embedder.kernels import compiler, library
 from app.models.embedder.kernels.runner import KernelRunner
+from app.models.speech import parakeet_graphs
+from bench.arm.emulated_kernels import EmulatedKernels
 
 WINDOW = 512
+EMULATED = os.environ.get("EMULATED_KERNELS", "").split()
 
 
 def noise(*shape, seed=0):
@@ -26,12 +34,15 @@ def noise(*shape, seed=0):
 class Pair:
     """One definition, as a kernel program and as a portable graph."""
 
-    def __init__(self, folder, kernels, define, feed, lengths, balance=neutral):
+    def __init__(
+        self, folder, kernels, define, feed, lengths, balance=neutral, graphs=(KernelGraph, PackedGraph)
+    ):
         self._folder, self._kernels = folder, kernels
         balances = type("Balances", (), {"take": staticmethod(balance)})
+        for_kernels, portable = graphs
         for g in (
-            KernelGraph(folder / "kernel", kernels, balances),
-            PackedGraph(folder / "portable", "float32"),
+            for_kernels(folder / "kernel", kernels, balances),
+            portable(folder / "portable", "float32"),
         ):
             inputs = {
                 name: g.input(name, [f"{name}{n}" for n in range(x.ndim - 1)] + [x.shape[-1]])
@@ -56,9 +67,16 @@ class Pair:
         return (errors / np.linalg.norm(expected, axis=1)).max()
 
 
-@pytest.fixture(params=library.available())
-def pair(request, tmp_path):
-    return lambda *arguments, **options: Pair(tmp_path, library.Kernels(request.param), *arguments, **options)
+@pytest.fixture(scope="module", params=EMULATED or library.available())
+def kernels(request, tmp_path_factory):
+    if EMULATED:
+        return EmulatedKernels(request.param, tmp_path_factory.mktemp("arm"))
+    return library.Kernels(request.param)
+
+
+@pytest.fixture
+def pair(kernels, tmp_path):
+    return lambda *arguments, **options: Pair(tmp_path, copy.copy(kernels), *arguments, **options)
 
 
 def test_this_install_has_compiled_every_instruction_set():
@@ -111,6 +129,13 @@ def test_the_largest_products_do_not_saturate(pair):
     assert pair(lambda g, x: g.linear(x, spikes), {"x": spikes[None]}, [256]).error() < 0.01
 
 
+@pytest.mark.parametrize("sign", [1, -1])
+def test_rows_parallel_to_the_weights_do_not_overflow(pair, sign):
+    """Without VNNI, sums have 16 bits. Their bound is the product of two lengths, which parallel rows reach."""
+    weight = noise(256, 256)
+    assert pair(lambda g, x: g.linear(x, weight), {"x": sign * weight[None]}, [256]).error() < 0.016
+
+
 def test_rows_of_zeros_stay_zeros(pair):
     zeros = np.zeros((1, 3, 256), np.float32)
     result = pair(lambda g, x: g.linear(g.rms_norm(x, noise(256)), noise(256, 256)), {"x": zeros}, [3]).run()
@@ -153,6 +178,12 @@ def test_many_faint_keys_beside_a_strong_one_keep_their_share(pair):
     assert pair(lambda g, q, k, v: g.attend(q, k, v, Heads(4, 4, 64)), feed, [256]).error() < 0.05
 
 
+def test_equal_weights_on_equal_values_do_not_overflow(pair):
+    zeros = np.zeros((1, 256, 256), np.float32)
+    feed = {"q": zeros, "k": zeros, "v": zeros + noise(256)}
+    assert pair(lambda g, q, k, v: g.attend(q, k, v, Heads(4, 4, 64)), feed, [256]).error() < 1e-3
+
+
 def test_the_audio_towers_own_operations_match(pair):
     frames = noise(171, mel.BINS)
     feed = mel.feed(frames)
@@ -164,6 +195,22 @@ def test_the_audio_towers_own_operations_match(pair):
         return g.attend_causally(g.mul(x, 1e-3), g.mul(x, -1.0), x, noise(mel.BLOCK, 8, 128), 50.0, allowed)
 
     assert pair(define, feed, [48]).error() < 1e-4
+
+
+PARAKEET_OPERATIONS = {
+    "layer_norm": lambda g, x: g.layer_norm(g.add(x, 3.0), noise(256), noise(256, seed=1)),
+    "convolve": lambda g, x: g.convolve(x, noise(256, 1, 9)),
+    "attend_by_distance": lambda g, x: g.attend_by_distance(
+        g.mul(x, -0.03), x, g.mul(x, x), noise(2 * parakeet_graphs._OWN_DISTANCE, 256), noise(2, 2, 128) / 10
+    ),
+}
+
+
+@pytest.mark.parametrize("rows", [1, 7, 153])
+@pytest.mark.parametrize("name", PARAKEET_OPERATIONS)
+def test_parakeets_own_operations_match(pair, name, rows):
+    graphs = parakeet_graphs._KernelConformer, parakeet_graphs._PortableConformer
+    assert pair(PARAKEET_OPERATIONS[name], {"x": noise(1, rows, 256)}, [rows], graphs=graphs).error() < 2e-4
 
 
 def two_layers(pair, lengths):

@@ -1,0 +1,1 @@
+"""Runs the Arm kernels under qemu, for their tests and to count their instructions."""
