@@ -16,6 +16,7 @@ from filelock import FileLock, Timeout
 from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
+from index.filters.field_orders import FieldOrders
 from index.filters.recent_matches import RecentMatches
 from index.hnsw.graphs import Graphs
 from index.keywords import fts, keyword_rebuild, metadata_words
@@ -81,6 +82,7 @@ class Store:
         self.staging = folder / "staging"
         self._tables = PartTables()
         self._scorer = Scorer()
+        self._orders = FieldOrders()
         self.recent_matches = RecentMatches()
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation, inspects=upkeep)
         self._scrubber = BackgroundTask("Scrubbing", self.scrub, _SCRUB_PERIOD)
@@ -124,7 +126,7 @@ class Store:
         self._lock.release()
 
     def view_in(self, db: Connection, collection: Collection) -> View:
-        return View(db, collection, self._tables.get(db, collection), self._scorer)
+        return View(db, collection, self._tables.get(db, collection), self._scorer, self._orders)
 
     @contextmanager
     def view(self, name: str) -> Iterator[View]:

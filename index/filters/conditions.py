@@ -1,5 +1,6 @@
 """Parses a metadata filter, and finds the parts that it matches."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Any
 
@@ -22,7 +23,7 @@ _VALUES_PER_QUERY = 500
 
 
 @dataclass(frozen=True)
-class _Condition:
+class Condition:
     """Items with a row for `path` that satisfies `sql`. Users' values are only ever parameters."""
 
     path: str
@@ -30,6 +31,7 @@ class _Condition:
     parameters: tuple[Value, ...] = ()
     # Whether matches are rare, so that listing them is always quicker than testing items.
     is_rare: bool = False
+    is_range: bool = False  # Whether the rows that satisfy it lie together in the table's order.
 
 
 @dataclass(frozen=True)
@@ -39,7 +41,7 @@ class _Group:
     negated: bool = False
 
 
-Filter = _Condition | _Group
+Filter = Condition | _Group
 
 
 def parse(where: dict[str, Any]) -> Filter:
@@ -72,43 +74,66 @@ def check_size(where: dict[str, Any]) -> None:
         )
 
 
+def leaves(condition: Filter) -> Iterator[Condition]:
+    if isinstance(condition, Condition):
+        yield condition
+    else:
+        for member in condition.members:
+            yield from leaves(member)
+
+
 def count(condition: Filter) -> int:
     """Returns the number of SQL queries that `matches` runs for the filter."""
-    return 1 if isinstance(condition, _Condition) else sum(map(count, condition.members))
+    return sum(1 for _ in leaves(condition))
 
 
 def matches(
     db: Connection, collection: int, condition: Filter, items: Ints, *, are_few: bool = False
 ) -> Mask:
     """Returns which of the item keys match the filter. With `are_few`, it tests each item instead of listing all matches."""
-    if isinstance(condition, _Condition):
-        if not len(items):
-            return np.zeros(0, bool)
-        test = f"collection = ? AND path = ? AND {condition.sql}"
-        sql = f"SELECT group_concat(item) FROM fields WHERE {test}"
-        parameters: tuple[object, ...] = collection, path_key(condition.path), *condition.parameters
-        # The test goes in a FILTER, because in a WHERE a list of values would be looked up once for each item.
-        if are_few and not condition.is_rare:
-            sql = f"""SELECT group_concat(item) FILTER (WHERE {test})
-                FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN fields INDEXED BY fields_by_item
-                ON item = wanted AND collection = ?1 AND path = ?2"""
-            parameters = *parameters, listed(np.sort(items))
-        found = integers(scalar(db, sql, *parameters))
-        if not len(found):
+    return combined(
+        condition,
+        items,
+        lambda leaf: satisfying(db, collection, leaf, items if are_few and not leaf.is_rare else None),
+    )
+
+
+def satisfying(db: Connection, collection: int, condition: Condition, among: Ints | None = None) -> Ints:
+    """Returns the keys of the items that satisfy the condition, with repeats. With `among`, it tests only those items."""
+    test = f"collection = ? AND path = ? AND {condition.sql}"
+    parameters = collection, path_key(condition.path), *condition.parameters
+    if among is None:
+        return integers(scalar(db, f"SELECT group_concat(item) FROM fields WHERE {test}", *parameters))
+    # The test goes in a FILTER, because in a WHERE a list of values would be looked up once for each item.
+    sql = f"""SELECT group_concat(item) FILTER (WHERE {test})
+        FROM (SELECT value AS wanted FROM json_each(?)) CROSS JOIN fields INDEXED BY fields_by_item
+        ON item = wanted AND collection = ?1 AND path = ?2"""
+    return integers(scalar(db, sql, *parameters, listed(np.sort(among))))
+
+
+def combined(condition: Filter, items: Ints, satisfiers: Callable[[Condition], Ints]) -> Mask:
+    """Returns which of the item keys match the filter, given the keys of the items that satisfy each of its conditions."""
+    if isinstance(condition, Condition):
+        if not len(items) or not len(found := satisfiers(condition)):
             return np.zeros(len(items), bool)
         # A quicker np.isin, using a lookup table. Keys above the largest match are clipped to the table's final False.
         table = np.zeros(found.max() + 2, bool)
         table[found] = True
         return np.asarray(table.take(items, mode="clip"), bool)
-    mask = np.full(len(items), not condition.any)
-    combine = np.logical_or if condition.any else np.logical_and
-    for member in condition.members:
-        combine(mask, matches(db, collection, member, items, are_few=are_few), out=mask)
+    masks = (combined(member, items, satisfiers) for member in condition.members)
+    if (mask := next(masks, None)) is None:
+        mask = np.full(len(items), not condition.any)
+    for other in masks:
+        (np.logical_or if condition.any else np.logical_and)(mask, other, out=mask)
     return ~mask if condition.negated else mask
 
 
 def _not(condition: Filter) -> Filter:
     return _Group((condition,), negated=True)
+
+
+def _exists(path: str) -> Filter:
+    return Condition(path, is_range=True)
 
 
 def _parse(where: Any) -> Filter:
@@ -162,7 +187,7 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
     if operator == "$exists":
         if not isinstance(value, bool):
             raise InvalidInput("$exists takes true or false.")
-        return _Condition(path) if value else _not(_Condition(path))
+        return _exists(path) if value else _not(_exists(path))
     if operator in ("$in", "$nin") and not isinstance(value, list):
         raise InvalidInput(f"{operator} takes a list.")
     if operator in ("$eq", "$ne", "$in", "$nin"):
@@ -171,7 +196,7 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
     if operator in _AFFIXES:
         if not isinstance(value, str) or not value:
             raise InvalidInput(f"{operator} takes a string that is not empty.")
-        return _Condition(path, f"{_TEXT} AND substr(value, {_AFFIXES[operator]}) = ?3", (value.encode(),))
+        return Condition(path, f"{_TEXT} AND substr(value, {_AFFIXES[operator]}) = ?3", (value.encode(),))
     kind, stored = _scalar(value)
     if operator in _RANGES:
         if kind is Kind.BOOLEAN:
@@ -183,37 +208,38 @@ def _operator(path: str, operator: str, value: Any) -> Filter:
             bounds = {Kind.NUMBER: stored if kind is Kind.NUMBER else float(value), Kind.HUGE: as_huge(value)}
         beyond = f"value {_RANGES[operator]} ?"
         ranges = (
-            _Condition(path, f"kind = {of:d} AND {beyond}", (bound,), is_rare=of is Kind.HUGE)
+            Condition(path, f"kind = {of:d} AND {beyond}", (bound,), is_rare=of is Kind.HUGE, is_range=True)
             for of, bound in bounds.items()
         )
         return _Group(tuple(ranges), any=True)
     local = dates.local_time(value)
     sql, parameters = dates.local_among([local]) if local else (f"kind = {kind:d} AND value = ?", (stored,))
-    member = _Condition(path, f"{sql} AND in_array", parameters)
+    member = Condition(path, f"{sql} AND in_array", parameters)
     if not isinstance(value, str):
         return member
     substring = f"{_TEXT} AND NOT in_array AND instr(value, ?)"
-    return _Group((member, _Condition(path, substring, (value.encode(),))), any=True)
+    return _Group((member, Condition(path, substring, (value.encode(),))), any=True)
 
 
 def _date_range(path: str, comparison: str, bound: str) -> Filter:
     """A bound with no zone is compared with each value's own local time, and a bound with a zone with its instant."""
     # All of a year or a month is inside "<=", and outside ">".
     moment = as_moment(bound) or dates.period(bound)[comparison in ("<=", ">")]
-    whole = (
-        _Condition(path, f"kind = {Kind.INSTANT:d} AND value {comparison} ?", (typed(bound)[1],))
-        if moment.tzinfo
-        else _Condition(path, *dates.local_beyond(comparison, moment))
-    )
+    whole: Filter
+    if moment.tzinfo:
+        whole = Condition(
+            path, f"kind = {Kind.INSTANT:d} AND value {comparison} ?", (typed(bound)[1],), is_range=True
+        )
+    else:
+        other_days, own_day = dates.local_beyond(comparison, moment)
+        whole = _Group((Condition(path, *other_days, is_range=True), Condition(path, *own_day)), any=True)
     if path not in FILE_DATES:
         return whole
-    return _Group(
-        (whole, _Condition(path, *dates.partial_beyond(comparison, moment), is_rare=True)), any=True
-    )
+    return _Group((whole, Condition(path, *dates.partial_beyond(comparison, moment), is_rare=True)), any=True)
 
 
 def _one_of(path: str, values: list[Any]) -> Filter:
-    members: list[Filter] = [_not(_Condition(path))] if None in values else []
+    members: list[Filter] = [_not(_exists(path))] if None in values else []
     by_kind: dict[Kind, list[Value]] = {}
     local_times = []
     for value in values:
@@ -225,13 +251,12 @@ def _one_of(path: str, values: list[Any]) -> Filter:
     # Once sorted, each group of times scans its own range of the index.
     local_times.sort()
     for start in range(0, len(local_times), _VALUES_PER_QUERY):
-        members.append(_Condition(path, *dates.local_among(local_times[start : start + _VALUES_PER_QUERY])))
+        members.append(Condition(path, *dates.local_among(local_times[start : start + _VALUES_PER_QUERY])))
     for kind, all_stored in by_kind.items():
         for start in range(0, len(all_stored), _VALUES_PER_QUERY):
             some = tuple(all_stored[start : start + _VALUES_PER_QUERY])
-            members.append(
-                _Condition(path, f"kind = {kind:d} AND value IN ({','.join('?' * len(some))})", some)
-            )
+            sql = f"kind = {kind:d} AND value IN ({','.join('?' * len(some))})"
+            members.append(Condition(path, sql, some, is_range=len(some) == 1))
     return _Group(tuple(members), any=True)
 
 

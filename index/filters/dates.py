@@ -35,12 +35,16 @@ def period(partial: str) -> tuple[datetime, datetime]:
     return datetime(year, first, 1), datetime.max.replace(year, last, monthrange(year, last)[1])
 
 
-def local_beyond(comparison: str, bound: datetime) -> Test:
-    day = _written(bound)[:10]
-    edge, inner = (day, day + _DAY_END) if ">" in comparison else (day + _DAY_END, day)
-    side = ">=" if ">" in comparison else "<"
-    sql = f"kind = {Kind.INSTANT_TEXT:d} AND value {side} ? AND (+value {side} ? OR {_LOCAL} {comparison} ?)"
-    return sql, (edge, inner, _written(bound))
+def local_beyond(comparison: str, bound: datetime) -> tuple[Test, Test]:
+    """Returns the test for the days beyond the bound's own day, and the test for that day."""
+    day, kind = _written(bound)[:10], f"kind = {Kind.INSTANT_TEXT:d}"
+    others = (
+        (f"{kind} AND value >= ?", (day + _DAY_END,))
+        if ">" in comparison
+        else (f"{kind} AND value < ?", (day,))
+    )
+    own = f"{kind} AND value >= ? AND value < ? AND {_LOCAL} {comparison} ?"
+    return others, (own, (day, day + _DAY_END, _written(bound)))
 
 
 def local_among(ascending: list[datetime]) -> Test:

@@ -10,8 +10,9 @@ import numpy as np
 
 from index.filters import conditions
 from index.filters.conditions import Filter
+from index.filters.field_orders import metadata_version
 from index.records.types import Collection
-from index.storage.database import Connection, scalar
+from index.storage.database import Connection
 from index.vectors import Ints
 
 _FILTERS_KEPT = 4
@@ -33,11 +34,10 @@ class RecentMatches:
 
     def of(self, db: Connection, collection: Collection, items: Ints, condition: Filter) -> Ints:
         """Returns the ascending keys of the matching items. `items` has each of the collection's item keys at least once."""
-        sql = "SELECT version FROM metadata_versions WHERE collection = ?"
-        metadata_version, name = scalar(db, sql, collection.key) or 0, (collection.generation, condition)
+        edits, name = metadata_version(db, collection), (collection.generation, condition)
         known = self._known.get(name)
-        if not known or known.metadata_version != metadata_version or known.version > collection.version:
-            known = _Matches(-1, metadata_version, 0, items[:0])
+        if not known or known.metadata_version != edits or known.version > collection.version:
+            known = _Matches(-1, edits, 0, items[:0])
         if known.version != collection.version:
             known = _brought_up_to_date(known, db, collection, items, condition)
         if conditions.count(condition) <= _MOST_CONDITIONS:

@@ -87,8 +87,7 @@ def _named(view: View, text: str) -> Ints:
     if (phrase := words.phrase(text)) == '""' or len(text) > _LONGEST_NAME:
         return _NONE
     wanted = _folded(text)
-    titled = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, f"title : {phrase}"))
-    items = np.unique(view.parts.items[titled[titled >= 0]])[:_MOST_NAMED]
+    items = _titled(view, phrase)[:_MOST_NAMED]
     sql = f"SELECT key, title, json_extract(origin, '$.filename') FROM items WHERE key IN {LISTED}"
     named = [
         key
@@ -98,6 +97,16 @@ def _named(view: View, text: str) -> Ints:
     if _SERIAL.search(text) or _FILE_NAME.fullmatch(text):
         named += view.keys([text]).values()
     return view.parts.rows_of_items(np.array(named, np.int64))
+
+
+def _titled(view: View, phrase: str) -> Ints:
+    """Returns the keys of the items that have the phrase among their names."""
+    # Matching a long phrase is slow, as it has common words. Its longest word is seldom common, and usually rules it out.
+    longest = max(tokens := phrase.strip('"').split(), key=len)
+    if tokens[1:] and not fts.has_match(view.db, view.collection.key, f'title : "{longest}"'):
+        return _NONE
+    rows = view.parts.rows_of_parts(fts.containing(view.db, view.collection.key, f"title : {phrase}"))
+    return np.unique(view.parts.items[rows[rows >= 0]])
 
 
 def _names(title: str, file: PurePosixPath) -> list[str]:

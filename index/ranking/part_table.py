@@ -7,7 +7,8 @@ from functools import cached_property
 import numpy as np
 from numpy.typing import NDArray
 
-from index.records.types import MODALITIES, Collection
+from index.contract import MODALITIES
+from index.records.types import Collection
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Ints, Mask
 
@@ -61,6 +62,10 @@ class PartTable:
         """The rows that have a vector, for each modality."""
         first = self.first_embedded
         return [first + np.flatnonzero(self.modalities[first:] == code) for code in range(len(MODALITIES))]
+
+    @cached_property
+    def present_modalities(self) -> list[int]:
+        return [code for code in range(len(MODALITIES)) if code in self.modalities]
 
     def rows_of_items(self, items: Ints) -> Ints:
         return np.flatnonzero(np.isin(self.items, items)) if len(items) else items

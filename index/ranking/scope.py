@@ -68,15 +68,13 @@ class Scope:
 
     def by_modality(self) -> list["Scope"]:
         modalities = self.view.parts.modalities
-        present = np.flatnonzero(
-            np.bincount(modalities if self._within is None else modalities[self._within])
-        )
+        present = self.view.parts.present_modalities
+        if len(present) > 1 and self._within is not None:
+            present = [code for code in present if (self._within & (modalities == code)).any()]
         if len(present) == 1:
-            return [Scope(self.view, self._within, self._matches, int(present[0]))]
+            return [Scope(self.view, self._within, self._matches, present[0])]
         within = True if self._within is None else self._within
-        scopes = (
-            Scope(self.view, within & (modalities == code), self._matches, code) for code in present.tolist()
-        )
+        scopes = (Scope(self.view, within & (modalities == code), self._matches, code) for code in present)
         return [scope for scope in scopes if not scope.is_empty]
 
     def narrowed(self, mask: Mask) -> "Scope":
@@ -119,6 +117,8 @@ class Scope:
         rows = None if self._within is None else np.flatnonzero(self._within)
         count = len(self.view.parts if rows is None else rows)
         if count < _LEAST_SAMPLED or conditions.count(matches.condition) > _MOST_CONDITIONS:
+            return None
+        if self.view.lists_quickly(matches.condition):
             return None
         sample = (_SPREAD * count).astype(np.int64)
         share = np.count_nonzero(matches.at(sample if rows is None else rows[sample])) / len(sample)

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 
+from index.contract import MODALITIES
 from index.keywords import fts
 from index.queue import work_queue
 from index.queue.work_queue import Requester
@@ -15,7 +16,7 @@ from index.ranking.part_table import PartTable
 from index.records import annotations, inputs, reuse, subtitles
 from index.records.catalog import as_json
 from index.records.snapshot import PART_TEXT, View
-from index.records.types import MODALITIES, Item, Part, Stage
+from index.records.types import Item, Part, Stage
 from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
 from index.vectors import Floats, Ints, from_bytes, to_bytes
 
@@ -66,7 +67,7 @@ class PartWriter:
         if not self._collection.is_shadow:
             for key, item in items.items():
                 if item.origin.media and item.parts:
-                    work_queue.queue_annotation(self.db, self._collection, key, item)
+                    work_queue.queue_annotation(self.db, self._collection, key, item, requester)
                     subtitles.follow(self.db, self._collection.key, key, item)
 
     def replace(self, items: Mapping[int, Item], requester: Requester) -> None:

@@ -7,21 +7,13 @@ from typing import Any
 import msgspec
 import numpy as np
 
+from index.contract import MODALITIES
 from index.errors import NotFound, shown
 from index.filters import conditions
+from index.filters.field_orders import FieldOrders
 from index.keywords.bm25_scores import Scorer
 from index.ranking.part_table import PartTable
-from index.records.types import (
-    MODALITIES,
-    Annotations,
-    Collection,
-    Corrections,
-    Item,
-    ItemStatus,
-    Origin,
-    Part,
-    Stage,
-)
+from index.records.types import Annotations, Collection, Corrections, Item, ItemStatus, Origin, Part, Stage
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Floats, Ints, Mask
 
@@ -162,6 +154,7 @@ class View:
     collection: Collection
     parts: PartTable
     scorer: Scorer
+    orders: FieldOrders | None = None  # A view inside a write has none.
 
     def keys(self, ids: Sequence[str]) -> dict[str, int]:
         return item_keys(self.db, self.collection.key, ids)
@@ -172,7 +165,12 @@ class View:
         raise NotFound(f"{self.collection.name!r} has no item {shown(item_id)}.", param)
 
     def matching(self, condition: conditions.Filter) -> Mask:
+        if self.orders:
+            return self.orders.matches(self.db, self.collection, condition, self.parts.items)
         return conditions.matches(self.db, self.collection.key, condition, self.parts.items)
+
+    def lists_quickly(self, condition: conditions.Filter) -> bool:
+        return bool(self.orders and self.orders.is_quick(self.db, self.collection, condition))
 
     def matching_items(self, condition: conditions.Filter | None) -> Ints:
         """Returns the keys of the items that match the filter, in ascending order."""

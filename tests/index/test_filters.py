@@ -250,8 +250,10 @@ def test_a_local_date_scans_only_a_range_of_the_index(store, test):
         view.db.set_trace_callback(statements.append)
         conditions.matches(view.db, view.collection.key, conditions.parse({"a": test}), view.parts.items)
         view.db.set_trace_callback(None)
-        (plan,) = view.db.execute(f"EXPLAIN QUERY PLAN {statements[-1]}")
-    assert re.search(r"PRIMARY KEY \(collection=\? AND path=\? AND kind=\? AND value[<>]", plan[3])
+        plans = [plan for each in statements for *_, plan in view.db.execute(f"EXPLAIN QUERY PLAN {each}")]
+    assert plans
+    for plan in plans:
+        assert re.search(r"PRIMARY KEY \(collection=\? AND path=\? AND kind=\? AND value[<>]", plan)
 
 
 def test_null_means_missing(store):
