@@ -1,10 +1,8 @@
 """Saves and loads graphs. hnswlib does not validate its files, so each is checked before hnswlib reads it.
 
-Each shard is a file in hnswlib's format, named by its checksum. A `.graph` file lists the shards, and writing it commits
-them.
+Each shard is a file, named by its checksum. A `.graph` file lists the shards, and writing it commits them.
 """
 
-import errno
 import re
 import zlib
 from pathlib import Path
@@ -12,11 +10,14 @@ from pathlib import Path
 import msgspec
 import numpy as np
 
+import index.hnsw.hnswlib as hnswlib
 from index.hnsw.graph import Graph, Shard, fingerprints
 from index.records.part_writer import next_key
 from index.records.snapshot import View, read_vectors
 from index.records.types import Collection
 from index.storage import durable
+
+_MAGIC = b"shard 1\n"
 
 
 class Untrusted(Exception):
@@ -60,6 +61,33 @@ def _checksum(path: Path) -> int:
     return value
 
 
+def _write_index(index: hnswlib.Index, path: Path) -> None:
+    """Writes the state by which hnswlib pickles an index: its plain values as MessagePack, and then its arrays.
+
+    hnswlib's own `save_index` and `load_index` hold the GIL two or three times as long, and also while they wait for the disk.
+    """
+    (state,) = index.__getstate__()
+    arrays = {name: state.pop(name) for name, value in list(state.items()) if isinstance(value, np.ndarray)}
+    del state["num_threads"]  # The file may move to another machine.
+    layout = [(name, array.dtype.str, array.nbytes) for name, array in arrays.items()]
+    head = msgspec.msgpack.encode((state, layout))
+    with path.open("wb") as file:
+        file.writelines(
+            [_MAGIC, len(head).to_bytes(4, "little"), head, *(each.data for each in arrays.values())]
+        )
+
+
+def _read_index(path: Path, dimensions: int) -> hnswlib.Index:
+    index = hnswlib.Index("ip", dimensions)
+    with path.open("rb") as file:
+        if file.read(len(_MAGIC)) != _MAGIC:  # Earlier releases saved shards in hnswlib's own format.
+            index.load_index(str(path))
+            return index
+        state, layout = msgspec.msgpack.decode(file.read(int.from_bytes(file.read(4), "little")))
+        state |= {name: np.frombuffer(file.read(size), dtype) for name, dtype, size in layout}
+    return hnswlib.Index(state | {"num_threads": index.num_threads})
+
+
 class GraphFiles:
     def __init__(self, folder: Path) -> None:
         self.folder = folder
@@ -100,9 +128,7 @@ class GraphFiles:
     def _save_shard(self, collection: Collection, shard: Shard, unfinished: Path) -> _SavedShard:
         size, checksum = shard.index.dim, shard.checksum
         if checksum is None or not self._shard_path(collection, size, checksum).exists():
-            shard.index.save_index(str(unfinished))
-            if unfinished.stat().st_size != shard.index.index_file_size():  # hnswlib ignores write errors.
-                raise OSError(errno.ENOSPC, "The graph was not written whole")
+            _write_index(shard.index, unfinished)
             checksum = _checksum(unfinished)
             durable.publish(unfinished, self._shard_path(collection, size, checksum))
             shard.checksum = checksum
@@ -153,14 +179,12 @@ class GraphFiles:
 
     def _load_shard(self, collection: Collection, dimensions: int, saved: _SavedShard) -> Shard:
         path = self._shard_path(collection, dimensions, saved.checksum)
-        # Computing the checksum also releases the GIL between two shards, and leaves the file in the system's cache for
-        # hnswlib.
         if _checksum(path) != saved.checksum:
             raise Untrusted("its checksum is wrong")
         shard = Shard(dimensions)
         shard.nodes, shard.keys = np.frombuffer(saved.nodes, "<i8"), np.frombuffer(saved.keys, "<i8")
         shard.checksum = saved.checksum
-        shard.index.load_index(str(path))
+        shard.index = _read_index(path, dimensions)
         return shard
 
     def remove(self, collection: Collection, dimensions: int) -> None:

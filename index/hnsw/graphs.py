@@ -2,21 +2,26 @@
 
 import logging
 import math
+import os
+import sys
 import threading
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable
-from contextlib import AbstractContextManager
+from contextlib import AbstractContextManager, suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 
 import numpy as np
 
 from index.background import BackgroundTask
+from index.hnsw import codes
+from index.hnsw.codes import Codes
 from index.hnsw.graph import SHARD_SIZE, Graph, Shard, memory_needed
 from index.hnsw.graph_files import GraphFiles, Untrusted
 from index.records.snapshot import View, read_vectors
 from index.records.types import Collection
+from index.vectors import Ints
 
 log = logging.getLogger(__name__)
 
@@ -24,7 +29,8 @@ log = logging.getLogger(__name__)
 SMALL_LAG = 1024
 ALWAYS_SCANNED = 1024  # Scanning this few vectors is quicker than searching a graph.
 _EVERYTHING = 2**62
-_BATCH = 256  # Vectors added at a time. Searches can run between batches.
+_BATCH = 2500  # Vectors read and added at a time.
+_NICENESS = 5
 _DEAD_SHARE = 0.2
 _UNSAVED_SHARE = 0.2  # A share of one shard, because a save writes only the shards that have changed.
 _LARGE = 10_000  # Vectors.
@@ -58,9 +64,19 @@ class _Held:
     def bytes(self) -> int:
         return memory_needed(max(len(self.graph), self.collection.vector_count), self.graph.dimensions)
 
+    @property
+    def code_bytes(self) -> int:
+        held = self.graph.codes
+        return codes.memory_needed(max(len(held), self.collection.vector_count), held.width) if held else 0
 
-def lag(graph: Graph, view: View) -> int:
+
+def lag(graph: Graph | Codes, view: View) -> int:
     return len(view.parts) - view.parts.count_through(graph.last_key)
+
+
+def _next_keys(view: View, last_key: int) -> Ints:
+    start = view.parts.count_through(last_key)
+    return np.array(view.parts.vectors[start : start + _BATCH])
 
 
 class Graphs:
@@ -78,19 +94,19 @@ class Graphs:
         # The collection's version when each unloaded graph was last found to hold no deleted vectors.
         self._inspected: dict[tuple[str, int], int] = {}
         self._next_inspection = time.monotonic() + _LOOK_SECONDS if inspects else math.inf
-        self._upkeep = BackgroundTask("Graph upkeep", self.tend, _LOOK_SECONDS)
+        self._upkeep = BackgroundTask("Graph upkeep", self._tend_in_background, _LOOK_SECONDS)
 
     def get(self, view: View, dimensions: int) -> Graph | None:
         """Returns the graph, which may lack the newest vectors.
 
         None if it does not fit, or if a scan is quicker than waiting.
         """
-        graph, is_large = self._touch(view.collection, dimensions), view.collection.vector_count > _LARGE
+        graph, is_large = self.loaded(view.collection, dimensions), view.collection.vector_count > _LARGE
         if graph is None and self._is_worth_loading(view.collection, dimensions):
             if self._is_loading_large and not is_large:
                 return None
             with self._loading:
-                graph = self._touch(view.collection, dimensions)
+                graph = self.loaded(view.collection, dimensions)
                 if graph is None and self._fits(view.collection, dimensions):
                     self._is_loading_large = is_large
                     try:
@@ -124,14 +140,14 @@ class Graphs:
     def memory_by_dimensions(self) -> Counter[int]:
         sizes: Counter[int] = Counter()
         for (_, dimensions), held in list(self._held.items()):
-            sizes[dimensions] += memory_needed(len(held.graph), dimensions)
+            sizes[dimensions] += memory_needed(len(held.graph), dimensions) + held.code_bytes
         return sizes
 
     def status(self, view: View) -> list[GraphStatus]:
         """Returns each graph's status, in which `count` is the number of vectors that a search could get from the graph."""
         collection = view.collection
         held = {
-            size: each.graph
+            size: each
             for (generation, size), each in list(self._held.items())
             if generation == collection.generation
         }
@@ -139,13 +155,14 @@ class Graphs:
         statuses = []
         for size in sorted(collection.graph_dimensions | saved | set(held)):
             if size in held:
-                behind = lag(held[size], view)
+                behind = lag(held[size].graph, view)
                 count, status = collection.vector_count - behind, "building" if behind else "ready"
             elif not self._fits(collection, size):
                 count, status = 0, "over_budget"
             else:
                 count, status = collection.vector_count, "unloaded"
-            statuses.append(GraphStatus(size, count, memory_needed(count, size), status))
+            needed = memory_needed(count, size) + (held[size].code_bytes if size in held else 0)
+            statuses.append(GraphStatus(size, count, needed, status))
         return statuses
 
     def discard(self, collection: Collection, sizes: set[int] | None = None) -> None:
@@ -161,7 +178,16 @@ class Graphs:
                 self._next_inspection = time.monotonic() + _LOOK_SECONDS
             for name, held in list(self._held.items()):
                 self._tend(name, held)
+                self._tend_codes(held)
         return 0.1
+
+    def _tend_in_background(self) -> float:
+        """Building a graph takes every core. At a lower priority, it leaves one to the request that brings the next vectors."""
+        if sys.platform == "linux":  # Elsewhere niceness belongs to the whole process.
+            with suppress(OSError):
+                niceness = os.getpriority(os.PRIO_PROCESS, os.getpid()) + _NICENESS
+                os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), niceness)
+        return self.tend()
 
     def close(self) -> None:
         self._upkeep.stop()
@@ -183,19 +209,43 @@ class Graphs:
         if not deleted:
             graph.clean_at = now
         patience = min(_LATEST_ERASURE, max(_SOONEST_ERASURE, _ERASURE_SECONDS_PER_VECTOR * len(graph)))
-        if deleted > _DEAD_SHARE * len(graph) or graph.has_too_many_shards:
+        if deleted > _DEAD_SHARE * len(graph) or graph.is_badly_cut:
             fresh = Graph(graph.dimensions, held.collection.version)
             if self._catch_up(generation, fresh):
                 held.graph = fresh
                 self._save_rebuilt(name, held)
         elif abs(now - graph.clean_at) > patience:  # The clock may have been set back.
             if all(self._rebuild_shard(generation, graph, shard) for shard in graph.shards):
-                graph.clean_at = now
+                graph.clean_at, graph.codes = now, None  # The codes have the deleted vectors too.
                 self._save_rebuilt(name, held)
         elif len(graph) - graph.saved_count > max(
             SMALL_LAG, _UNSAVED_SHARE * min(len(graph) - deleted, SHARD_SIZE)
         ):
             self._save(name, held)
+
+    def _tend_codes(self, held: _Held) -> None:
+        """Brings a funnel's codes up to date, if the graphs leave room for them."""
+        graph, space = held.graph, held.collection.space
+        if graph.dimensions != space.funnel or held.collection.vector_count <= ALWAYS_SCANNED:
+            return
+        own = graph.codes or Codes(space.width, space.funnel)
+        while not self._upkeep.stopping.is_set():
+            with self._open_view(held.collection.generation) as view:
+                if view is None:
+                    return
+                count = view.collection.vector_count
+                needed = codes.memory_needed(max(len(own), count), space.width)
+                if self._used() - held.code_bytes + needed > self._budget:
+                    graph.codes = None
+                    return
+                if not len(keys := _next_keys(view, own.last_key)):
+                    return
+                vectors = read_vectors(view.db, keys)
+            own.extend(keys, vectors, count)
+            graph.codes = own
+
+    def _used(self) -> int:
+        return sum(held.bytes + held.code_bytes for held in list(self._held.values()))
 
     def _deleted_count(self, held: _Held) -> int | None:
         """Counts the deleted vectors that the graph still holds. Returns None if its collection has gone."""
@@ -265,7 +315,8 @@ class Graphs:
         is_of_use = collection.vector_count > ALWAYS_SCANNED or small < _MOST_SMALL_GRAPHS
         return is_of_use and self._fits(collection, dimensions)
 
-    def _touch(self, collection: Collection, dimensions: int) -> Graph | None:
+    def loaded(self, collection: Collection, dimensions: int) -> Graph | None:
+        """Returns the graph if it is in memory, and marks it as used."""
         with self._lock:
             held = self._held.get((collection.generation, dimensions))
             if held is None:
@@ -282,7 +333,7 @@ class Graphs:
     def _load(self, view: View, dimensions: int) -> Graph:
         collection = view.collection
         # Mark the collection's funnel graph as used, so that it is the last to be evicted.
-        self._touch(collection, collection.space.funnel)
+        self.loaded(collection, collection.space.funnel)
         self._make_room(memory_needed(collection.vector_count, dimensions))
         try:
             graph = self.files.load(view, dimensions)
@@ -296,13 +347,18 @@ class Graphs:
             self._catch_up(collection.generation, graph)
         with self._lock:
             self._held[collection.generation, dimensions] = _Held(collection, graph)
+        self._upkeep.poke()
         return graph
 
     def _make_room(self, needed: int) -> None:
         while True:
             with self._lock:
-                if not self._held or needed + sum(held.bytes for held in self._held.values()) <= self._budget:
+                if not self._held or needed + self._used() <= self._budget:
                     return
+                # A search gains less from codes than from a graph, so all codes go before any graph.
+                if coded := next((held for held in self._held.values() if held.graph.codes), None):
+                    coded.graph.codes = None
+                    continue
                 name, held = next(iter(self._held.items()))
             self._save_if_possible(name, held)
             with self._lock:
@@ -316,16 +372,19 @@ class Graphs:
         while not self._upkeep.stopping.is_set():
             if graph.last_key >= last_key:
                 return True
-            with graph.changing:
+            # While this thread waits, another may add the vectors that it needs, and go on to later ones.
+            if not graph.changing.acquire(timeout=0.01):
+                continue
+            try:
                 with self._open_view(generation) as view:
                     if view is None:
                         return False
-                    start = view.parts.count_through(graph.last_key)
-                    keys = np.array(view.parts.vectors[start : start + _BATCH])
-                    if not len(keys):
+                    if graph.last_key >= last_key or not len(keys := _next_keys(view, graph.last_key)):
                         return True
                     vectors = read_vectors(view.db, keys)
                 graph.extend(keys, vectors, view.collection.version)
+            finally:
+                graph.changing.release()
         return False
 
     def _save(self, name: tuple[str, int], held: _Held) -> None:

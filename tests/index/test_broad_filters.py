@@ -36,8 +36,10 @@ def filled(module_store):
 
 @pytest.fixture(autouse=True)
 def listings(monkeypatch):
-    """Lets so small a collection be sampled, and notes each listing of a filter's matches."""
+    """Lets so small a collection be sampled and walked, and notes each listing of a filter's matches."""
     monkeypatch.setattr(scope, "_LEAST_SAMPLED", 1000)
+    monkeypatch.setattr("index.hnsw.nearest._CODES_PER_CANDIDATE", 0)
+    monkeypatch.setattr(View, "lists_quickly", lambda *_: False)
     made, matching = [], View.matching
     monkeypatch.setattr(View, "matching", lambda *arguments: made.append(1) or matching(*arguments))
     return made

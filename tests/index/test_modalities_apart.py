@@ -27,6 +27,7 @@ def filled(module_store):
 
 def test_a_walk_is_steered_to_a_large_modality_instead_of_scanning_it(filled, monkeypatch):
     monkeypatch.setattr(nearest, "_QUICKLY_SCANNED", 1500)
+    monkeypatch.setattr(nearest, "_CODES_PER_CANDIDATE", 0)  # As if the collection were too large to scan.
     graph, walks = graph_of(filled), []
     walk = graph.walk
     monkeypatch.setattr(graph, "walk", lambda query, count: walks.append(count) or walk(query, count))

@@ -7,7 +7,7 @@ import msgspec
 import numpy as np
 import pytest
 
-from index.hnsw import hnswlib
+from index.hnsw import graph_files
 from index.hnsw.graph import Graph
 from index.hnsw.graph_files import read_header, write_header
 from index.storage.format_1 import convert_graphs
@@ -28,17 +28,19 @@ def small_shards(monkeypatch):
 @pytest.fixture
 def transfers(monkeypatch):
     """The nodes that hnswlib saves or loads, in each call."""
-    sizes = {"save_index": [], "load_index": []}
+    sizes = {"saved": [], "loaded": []}
+    write, read = graph_files._write_index, graph_files._read_index
 
-    def spy(name, real):
-        def call(index, path):
-            real(index, path)
-            sizes[name].append(index.element_count)
+    def saving(index, path):
+        sizes["saved"].append(index.element_count)
+        write(index, path)
 
-        monkeypatch.setattr(hnswlib.Index, name, call)
+    def loading(path, dimensions):
+        sizes["loaded"].append((index := read(path, dimensions)).element_count)
+        return index
 
-    for name in sizes:
-        spy(name, getattr(hnswlib.Index, name))
+    monkeypatch.setattr(graph_files, "_write_index", saving)
+    monkeypatch.setattr(graph_files, "_read_index", loading)
     return sizes
 
 
@@ -84,10 +86,10 @@ def test_deletions_and_copies_hold_across_shards(folder):
 
 
 def test_no_call_moves_more_than_a_shard_and_full_ones_are_saved_once(transfers, folder):
-    assert transfers["save_index"] == [500, 500, 500, 300]
+    assert transfers["saved"] == [500, 500, 500, 300]
     with closing(Store(folder)) as store:
         put(store, numbered(clustered(250, seed=2), 1800))
-    assert transfers == {"load_index": [500, 500, 500, 300], "save_index": [500, 500, 500, 300, 500, 50]}
+    assert transfers == {"loaded": [500, 500, 500, 300], "saved": [500, 500, 500, 300, 500, 50]}
     assert len(list(folder.glob("graphs/*.hnsw"))) == 5
 
 
@@ -122,6 +124,20 @@ def test_any_damaged_shard_is_noticed(folder, caplog, number):
     assert "Rebuilding" in caplog.text
 
 
+def test_large_shards_in_hnswlibs_format_answer_until_they_are_cut_anew(tmp_path, monkeypatch, transfers):
+    with monkeypatch.context() as patch:
+        patch.setattr("index.hnsw.graph.SHARD_SIZE", 2 * SIZE)
+        patch.setattr(graph_files, "_write_index", lambda index, path: index.save_index(str(path)))
+        with closing(Store(tmp_path)) as store:
+            put(store, numbered(VECTORS))
+    with closing(Store(tmp_path)) as store:
+        with store.graphs._tending:
+            assert recall(store, np.arange(1800)) >= 0.99
+        assert [len(shard) for shard in graph_of(store).shards] == [500, 500, 500, 300]
+        assert recall(store, np.arange(1800)) >= 0.99
+    assert transfers == {"loaded": [1000, 800], "saved": [500, 500, 500, 300]}
+
+
 def in_old_layout(folder):
     """Rewrites the header as formats 1 and 2 did: the last shard's fields are the header's own."""
     (path,) = folder.glob("*.graph")
@@ -140,7 +156,7 @@ def test_an_old_graph_of_many_shards_is_converted(folder, transfers):
         convert_graphs(folder / "graphs")
     with closing(Store(folder)) as store:
         assert recall(store, np.arange(1800)) >= 0.99
-    assert transfers["load_index"] == [500, 500, 500, 300]
+    assert transfers["loaded"] == [500, 500, 500, 300]
 
 
 def test_an_old_graph_in_one_large_piece_is_rebuilt(tmp_path, monkeypatch, transfers):
@@ -153,4 +169,4 @@ def test_an_old_graph_in_one_large_piece_is_rebuilt(tmp_path, monkeypatch, trans
     with closing(Store(tmp_path)) as store:
         assert [len(shard) for shard in graph_of(store).shards] == [500, 500, 500, 300]
         assert recall(store, np.arange(1800)) >= 0.99
-    assert transfers["load_index"] == []
+    assert transfers["loaded"] == []
