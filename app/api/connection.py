@@ -23,6 +23,7 @@ class Connection(asyncio.Protocol):
     protocol_class: type[asyncio.Protocol]
     stall_seconds: float
     _head_bytes: int | None = 0  # None while a body is being read.
+    _lacks_headers = False
     _deadline: asyncio.TimerHandle | None = None
     _next_look: asyncio.TimerHandle | None = None
 
@@ -39,20 +40,22 @@ class Connection(asyncio.Protocol):
         self._expect_headers()
 
     def data_received(self, data: bytes) -> None:
+        self._lacks_headers = self._head_bytes is not None
         if self._head_bytes is not None:
             if self._head_bytes > _LONGEST_HEAD:
                 self._transport.close()
                 return
             self._head_bytes += len(data)
-            self._expect_headers()
         if self._parser:
             # uvicorn replies to these errors itself.
             with suppress(httptools.HttpParserError, httptools.HttpParserUpgrade):
                 self._parser.feed_data(data)
+        if self._lacks_headers:  # Most headers arrive whole, and need no timer.
+            self._expect_headers()
         self._protocol.data_received(data)
 
     def on_headers_complete(self) -> None:
-        self._head_bytes = None
+        self._head_bytes, self._lacks_headers = None, False
         self._stop_expecting()
 
     def on_message_complete(self) -> None:

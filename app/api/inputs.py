@@ -5,6 +5,7 @@ import binascii
 import math
 import os
 import re
+from array import array
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
@@ -216,17 +217,16 @@ def input_content(value: Any, local_files: Path | None, read_ids: Callable[[list
 def unit_vector(vector: list[float] | str) -> Floats:
     with located("vector"):
         try:
-            values = (
-                np.frombuffer(from_base64(vector), "<f4")
-                if isinstance(vector, str)
-                else np.fromiter(vector, float, len(vector))
+            given = (
+                np.frombuffer(from_base64(vector), "<f4") if isinstance(vector, str) else array("d", vector)
             )
         except ValueError:
             raise InvalidInput("A vector is a list of numbers, or base64 of little-endian float32.") from None
-        largest = float(np.maximum.reduce(np.abs(values), initial=0))
-        if not 0 < largest < math.inf:
-            raise InvalidInput("A vector must hold finite numbers, and not only zeros.")
-        scaled = values.astype(np.float64)
-        scaled /= largest  # So that the squares neither overflow nor vanish.
-        scaled /= math.sqrt(np.einsum("i,i", scaled, scaled))
-        return scaled.astype(np.float32)
+        values = np.asarray(given, np.float64)
+        if not 1e-200 < (squares := np.vdot(values, values)) < 1e200:
+            if not 0 < (largest := np.abs(values).max(initial=0)) < math.inf:
+                raise InvalidInput("A vector must hold finite numbers, and not only zeros.")
+            values /= largest  # So that the squares neither overflow nor vanish.
+            squares = np.vdot(values, values)
+        values /= math.sqrt(squares)
+        return values.astype(np.float32)
