@@ -5,25 +5,23 @@ import sys
 import tempfile
 from collections.abc import Callable
 from contextlib import ExitStack
-from functools import partial
 from importlib.metadata import version
 from itertools import count
 from pathlib import Path
-from statistics import median, quantiles
 from typing import Any
 
 from bench import hardware
 from bench.search import data
-from bench.search.data import BUCKETS, Dataset
-from bench.search.race_stores import Result, cell, race
+from bench.search.data import Dataset
+from bench.search.race_stores import Result, cell, race, throughput
 from bench.search.scale import at_scale
-from bench.search.stores import Chroma, Crossfind, Hnswlib, Lance, Store
+from bench.search.stores import Chroma, Crossfind, Hnswlib, Lance, Qdrant, Store
 from bench.search.understanding import understanding
-from bench.table import markdown, megabytes, milliseconds, timed
+from bench.table import markdown, megabytes, timed
 
 WANTED_RECALL = 0.99
-FILTERS = (500, 100, 10, 1)
-PEERS = {"lance": Lance, "hnswlib": Hnswlib}  # Besides Chroma.
+FILTERS = (0.5, 0.1, 0.01, 0.001)  # The share of the items that each matches.
+PEERS = {"lance": Lance, "qdrant": Qdrant, "hnswlib": Hnswlib}  # Besides Chroma.
 
 
 def _sweep(store: Store, dataset: Dataset, *, whole: bool) -> dict[Any, Result]:
@@ -40,41 +38,70 @@ def _sweep(store: Store, dataset: Dataset, *, whole: bool) -> dict[Any, Result]:
 
 def beside_peers(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> None:
     dataset = data.grown(arguments.data, arguments.count)
-    stores = ours, chroma, *peers = [
-        opener(kind) for kind in (Crossfind, Chroma, *map(PEERS.get, arguments.peers))
-    ]
-    adding = [timed(store.add, dataset.vectors) for store in stores]
-    curves, chosen = {}, {}
-    for store in (chroma, *peers):
+    kinds = [Crossfind, Chroma, *map(PEERS.get, arguments.peers)]
+    kinds += [type("Earlier", (Crossfind,), {"name": "Earlier", "checkout": arguments.before})] * bool(
+        arguments.before
+    )
+    stores = ours, chroma, *_ = list(map(opener, kinds))
+    servers = [store for store in stores if isinstance(store, Crossfind | Chroma)]
+    adding, curves, chosen = [], {}, {}
+    for store in stores:
+        for server in servers:
+            server.await_idle()
+        adding.append(timed(store.add, dataset.vectors))
+        print(f"{store.name} took {adding[-1]:.1f} s to add.", file=sys.stderr)
+    for store in stores:
+        if isinstance(store, Crossfind):
+            store.start()
+            store.read_through()
+            store.search(dataset.vectors[0], None)
+            continue
         curve = curves[store.name] = _sweep(store, dataset, whole=bool(arguments.plot))
         chosen[store.name] = next((e for e in curve if curve[e][1] >= WANTED_RECALL), store.efforts[-1])
         store.use(chosen[store.name])
-    ours.start()
-    ours.read_through()
+    for server in servers:
+        server.await_idle()
     results = {"No filter": race(stores, dataset, None, len(dataset.queries))}
-    memory = ours.memory(), chroma.memory()
-    results |= {
-        f"Filter matching {100 * below / BUCKETS:g}%": race(stores, dataset, below, 100) for below in FILTERS
-    }
+    memory = {server: server.memory() for server in servers}
+    results |= {f"Filter matching {share:.1%}": race(stores, dataset, share, 100) for share in FILTERS}
     rows = [[label, *map(cell, row), f"{row[1][0] / row[0][0]:.1f}x"] for label, row in results.items()]
+    for label, share in {"no filter": None, "10%": 0.1}.items():
+        rates = {server: throughput(server, dataset, share) for server in servers}
+        cells = (f"{rates[store]:,.0f}" if store in rates else "" for store in stores)
+        rows.append([f"Searches a second, 8 clients, {label}", *cells, f"{rates[ours] / rates[chroma]:.1f}x"])
     rows.append(["Bulk add", *(f"{seconds:.0f} s" for seconds in adding), f"{adding[1] / adding[0]:.1f}x"])
-    rows.append(
-        [
-            "Memory for the index",
-            *map(megabytes, memory),
-            *[""] * len(peers),
-            f"{memory[0] / memory[1]:.2f} of it",
-        ]
-    )
-    print(
-        ", ".join(f"{name} {version(name)}" for name in ("chromadb", "lancedb", "hnswlib")),
-        f"at ef {chosen}.\n",
-    )
+    cells = (megabytes(memory[store]) if store in memory else "" for store in stores)
+    rows.append(["Memory for the index", *cells, f"{memory[ours] / memory[chroma]:.2f} of it"])
+    packages = ["chromadb", *(PEERS[name].package for name in arguments.peers)]
+    print(", ".join(f"{name} {version(name)}" for name in packages), f"at ef {chosen}.\n")
     print(
         markdown([f"{arguments.count:,} vectors", *(store.name for store in stores), "Against Chroma"], rows)
     )
+    print(f"\n{_after_writes(ours, dataset)}", flush=True)
     if arguments.plot:
         _plot({ours.name: _sweep(ours, dataset, whole=True)} | curves, arguments.plot)
+
+
+def _after_writes(store: Crossfind, dataset: Dataset) -> str:
+    """Times each search straight after a write, which outdates some of what the server holds in memory."""
+    numbers = count(len(dataset.vectors))
+
+    def add() -> None:
+        number = next(numbers)
+        store.send(
+            -dataset.vectors[[number % len(dataset.vectors)]], first=number
+        )  # It is far from every query.
+
+    def edit() -> None:
+        store.client.call("/collections/c/items/0", {"metadata": {"tag": next(numbers)}}, "PATCH")
+
+    store.await_idle()
+    shares = (None, *FILTERS[:3])
+    rows = [
+        [label, *(cell(*race([store], dataset, share, 100, write)) for share in shares)]
+        for label, write in {"After an add": add, "After an edit of metadata": edit}.items()
+    ]
+    return markdown([store.name, *(f"{share:.0%}" if share else "No filter" for share in shares)], rows)
 
 
 def _plot(curves: dict[str, dict[Any, Result]], path: Path) -> None:
@@ -92,48 +119,7 @@ def _plot(curves: dict[str, dict[Any, Result]], path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-def by_keyword(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> None:
-    dataset, store = data.grown(arguments.data, arguments.count), opener(Crossfind)
-    texts, queries = data.passages(arguments.data, arguments.count)
-    store.add(dataset.vectors, texts)
-    search, rows = partial(timed, store.client.call, "/collections/c/search"), []
-    new_ids = count(arguments.count)
-
-    def write() -> None:
-        """After which the server remembers no word's scores."""
-        store.send(dataset.vectors[:1], texts[:1], first=next(new_ids))
-
-    for label, asked in {
-        "Cranfield's questions": queries,
-        "Their two longest words": [" ".join(sorted(q.split(), key=len)[-2:]) for q in queries],
-    }.items():
-        write()
-        keyword = [search({"query": query, "mode": "keyword"}) for query in asked]
-        times = [keyword]
-        for fields in ({"mode": "hybrid"}, {"mode": "auto"}, {"mode": "auto", "facets": ["bucket"]}):
-            write()
-            pairs = zip(asked, dataset.queries, strict=False)
-            times.append([search({"query": q, "vector": v.tobytes(), **fields}) for q, v in pairs])
-        after_writes = []
-        for query in asked:
-            write()
-            after_writes.append(search({"query": query, "mode": "keyword"}))
-        figures = [*map(median, (after_writes, *times)), *(quantiles(each, n=20)[-1] for each in times[-2:])]
-        rows.append([label, *(f"{milliseconds(each)} ms" for each in figures)])
-    header = [
-        f"{arguments.count:,} passages",
-        "Keyword, each after a write",
-        "Keyword",
-        "Hybrid",
-        "Auto",
-        "Auto with a facet",
-        "Auto, p95",
-        "With a facet, p95",
-    ]
-    print(markdown(header, rows))
-
-
-TRIALS = {"peers": beside_peers, "keywords": by_keyword, "scale": at_scale, "understanding": understanding}
+TRIALS = {"peers": beside_peers, "scale": at_scale, "understanding": understanding}
 
 
 def main() -> None:
@@ -145,6 +131,7 @@ def main() -> None:
     parser.add_argument(
         "--keep", type=Path, metavar="FOLDER", help="where `scale` keeps its build, or finds it"
     )
+    parser.add_argument("--before", type=Path, metavar="FOLDER", help="an earlier checkout, as one more peer")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw recall against latency")
     arguments = parser.parse_args()
     print(f"{hardware.describe()}.")

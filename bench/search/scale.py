@@ -29,14 +29,15 @@ def at_scale(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> Non
     with _longest_waits(store, calls) as loading:
         restarting += timed(store.search, dataset.vectors[0], None)
     store.read_through()
+    store.await_idle()
     (result,) = race([store], dataset, None, len(dataset.queries))
-    filtered = [race([store], dataset, below, 50)[0] for below in (500, 100)]
+    filtered = [race([store], dataset, share, 100)[0] for share in (0.5, 0.1, 0.01)]
     memory = store.memory()
     with _longest_waits(store, calls | {"/collections/c/search": query}) as saving:
         _force_whole_save(store, dataset)
     rows = [
         ["Search (recall)", cell(result)],
-        ["Filters matching 50%; 10%", "; ".join(map(cell, filtered))],
+        ["Filters matching 50%; 10%; 1%", "; ".join(map(cell, filtered))],
         ["Memory for the index", megabytes(memory)],
         ["Build", building],
         ["Restart to first hit", f"{restarting:.1f} s"],

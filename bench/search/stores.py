@@ -1,18 +1,21 @@
-"""The stores that are timed. Both servers are called through the same thin client."""
+"""The stores that are timed. The servers are called through the same thin client."""
 
+import os
+import shutil
 import sys
 from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Protocol
 
-import hnswlib
 import numpy as np
+import psutil
 
-from bench.search.data import BUCKETS
+from bench.search.data import BUCKETS, rank
 from bench.server import Client, free_port, memory_of, running, serving
 from index.vectors import Floats
 
 BATCH = 5000  # About the most that Chroma takes at once.
+os.environ["ANONYMIZED_TELEMETRY"] = "False"  # For Chroma.
 
 
 class Store(Protocol):
@@ -35,6 +38,10 @@ class _Server:
     def _launch(self) -> tuple[int, int]:
         raise NotImplementedError
 
+    def request(self, query: Floats, below: int | None) -> tuple[str, object]:
+        """The path and the body of a search."""
+        raise NotImplementedError
+
     def start(self) -> None:
         self.stop()
         self._pid, self.port = self._launch()
@@ -43,6 +50,13 @@ class _Server:
     def stop(self) -> None:
         self._running.close()
 
+    def await_idle(self) -> None:
+        """Waits until its background work has ended, and opens a new connection."""
+        server = psutil.Process(self._pid)
+        while server.cpu_percent(0.3) > 10:
+            pass
+        self.client.connect()
+
     def memory(self) -> int:
         """What it holds beyond what it did when empty."""
         return memory_of(self._pid) - self._empty
@@ -50,10 +64,11 @@ class _Server:
 
 class Crossfind(_Server):
     name = "crossfind"
+    checkout: Path | None = None  # The code to run, if not this.
     efforts = ("default", 128, 256, 768)
 
     def _launch(self) -> tuple[int, int]:
-        server = self._running.enter_context(serving(data=self.folder))
+        server = self._running.enter_context(serving(data=self.folder, checkout=self.checkout))
         self._dimensions = None
         return server.process.pid, server.port
 
@@ -71,7 +86,7 @@ class Crossfind(_Server):
             {
                 "id": n,
                 "vector": vector.tobytes(),
-                "metadata": {"bucket": n % BUCKETS},
+                "metadata": {"bucket": n % BUCKETS} if texts else {"rank": rank(n)},
                 "text": texts and texts[n - first],
             }
             for n, vector in enumerate(vectors, first)
@@ -93,13 +108,16 @@ class Crossfind(_Server):
             "/collections/c", lambda c: all(i["status"] != "building" for i in c["indexes"])
         )
 
-    def search(self, query: Floats, below: int | None) -> list[int]:
-        body = {
+    def request(self, query: Floats, below: int | None) -> tuple[str, object]:
+        where = below and {"rank": {"$lt": below}}
+        return "/collections/c/search", {
             "vector": query.tolist(),
-            "filter": below and {"bucket": {"$lt": below}},
+            "filter": where,
             "dimensions": self._dimensions,
         }
-        return [int(hit["id"]) for hit in self.client.call("/collections/c/search", body)["results"]]
+
+    def search(self, query: Floats, below: int | None) -> list[int]:
+        return [int(hit["id"]) for hit in self.client.call(*self.request(query, below))["results"]]
 
 
 class Chroma(_Server):
@@ -109,16 +127,8 @@ class Chroma(_Server):
 
     def _launch(self) -> tuple[int, int]:
         port = free_port()
-        command = [
-            Path(sys.executable).with_name("chroma"),
-            "run",
-            "--path",
-            self.folder,
-            "--host",
-            "127.0.0.1",
-            "--port",
-            port,
-        ]
+        program = shutil.which("chroma") or Path(sys.executable).with_name("chroma")
+        command = [program, "run", "--path", self.folder, "--host", "127.0.0.1", "--port", port]
         return self._running.enter_context(running(command, port, "/api/v2/heartbeat")).pid, port
 
     def add(self, vectors: Floats) -> None:
@@ -130,7 +140,7 @@ class Chroma(_Server):
             body = {
                 "ids": list(map(str, numbers)),
                 "embeddings": [vectors[n].tobytes() for n in numbers],
-                "metadatas": [{"bucket": n % BUCKETS} for n in numbers],
+                "metadatas": [{"rank": rank(n)} for n in numbers],
             }
             self.client.call(f"{self._path}/add", body)
 
@@ -139,16 +149,59 @@ class Chroma(_Server):
         self.client.call(self._path, {"new_configuration": {"hnsw": {"ef_search": effort}}}, "PUT")
         self.start()  # A loaded index keeps its old setting.
 
-    def search(self, query: Floats, below: int | None) -> list[int]:
+    def request(self, query: Floats, below: int | None) -> tuple[str, object]:
         body = {"query_embeddings": [query.tolist()], "n_results": 10, "include": ["metadatas", "distances"]}
-        reply = self.client.call(
-            f"{self._path}/query", body | {"where": below and {"bucket": {"$lt": below}}}
+        return f"{self._path}/query", body | {"where": below and {"rank": {"$lt": below}}}
+
+    def search(self, query: Floats, below: int | None) -> list[int]:
+        return list(map(int, self.client.call(*self.request(query, below))["ids"][0]))
+
+
+class Qdrant:
+    """Qdrant's own engine as a library, with its vectors also held as bytes, which is its quickest setting."""
+
+    name, package = "Qdrant Edge, in process", "qdrant-edge-py"
+    efforts = (50, 100, 150, 250, 400)  # hnsw_ef, with the best 30 rescored.
+
+    def __init__(self, folder: Path, stack: ExitStack) -> None:
+        import qdrant_edge as edge
+
+        config = edge.EdgeConfig(
+            vectors=edge.EdgeVectorParams(768, edge.Distance.Cosine),
+            on_disk_payload=False,
+            quantization_config=edge.ScalarQuantizationConfig(edge.ScalarType.Int8, always_ram=True),
+            optimizers=edge.EdgeOptimizersConfig(default_segment_number=1, indexing_threshold=1000),
         )
-        return list(map(int, reply["ids"][0]))
+        self._edge, self._shard = edge, edge.EdgeShard.create(str(folder), config)
+        stack.callback(self._shard.close)
+
+    def add(self, vectors: Floats) -> None:
+        edge, shard = self._edge, self._shard
+        shard.update(edge.UpdateOperation.create_field_index("rank", edge.PayloadSchemaType.Integer))
+        for start in range(0, len(vectors), BATCH):
+            rows = enumerate(vectors[start : start + BATCH].tolist(), start)
+            shard.update(
+                edge.UpdateOperation.upsert_points([edge.Point(n, v, {"rank": rank(n)}) for n, v in rows])
+            )
+        shard.flush()
+        while shard.optimize():
+            pass
+
+    def use(self, effort: Any) -> None:
+        rescoring = self._edge.QuantizationSearchParams(rescore=True, oversampling=3)
+        self._settings = self._edge.SearchParams(hnsw_ef=effort, quantization=rescoring)
+
+    def search(self, query: Floats, below: int | None) -> list[int]:
+        edge = self._edge
+        where = below and edge.Filter(must=[edge.FieldCondition("rank", range=edge.RangeFloat(lt=below))])
+        request = edge.SearchRequest(
+            edge.Query.Nearest(query.tolist()), 10, filter=where, params=self._settings, with_payload=True
+        )
+        return [point.id for point in self._shard.search(request)]
 
 
 class Lance:
-    name = "LanceDB, in process"
+    name, package = "LanceDB, in process", "lancedb"
     efforts = (50, 100, 200, 400, 800)  # ef, with the best 30 rescored.
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
@@ -163,25 +216,27 @@ class Lance:
             np.arange(len(vectors)),
             pyarrow.FixedSizeListArray.from_arrays(vectors.ravel(), 768),
         )
-        rows = pyarrow.table({"id": numbers, "bucket": numbers % BUCKETS, "vector": column})
+        rows = pyarrow.table({"id": numbers, "rank": rank(numbers), "vector": column})
         self._table = self._database.create_table("bench", rows)
         self._table.create_index(metric="cosine", index_type="IVF_HNSW_SQ")
-        self._table.create_scalar_index("bucket")
+        self._table.create_scalar_index("rank")
 
     def use(self, effort: Any) -> None:
         self._effort = effort
 
     def search(self, query: Floats, below: int | None) -> list[int]:
         search = self._table.search(query).distance_type("cosine").ef(self._effort).refine_factor(3).limit(10)
-        search = search.where(f"bucket < {below}", prefilter=True) if below else search
-        return search.select(["id", "bucket", "_distance"]).to_arrow()["id"].to_pylist()
+        search = search.where(f"rank < {below}", prefilter=True) if below else search
+        return search.select(["id", "rank", "_distance"]).to_arrow()["id"].to_pylist()
 
 
 class Hnswlib:
-    name = "hnswlib, in process"
+    name, package = "hnswlib, in process", "hnswlib"
     efforts = (50, 100, 150, 250, 400)  # ef.
 
     def __init__(self, folder: Path, stack: ExitStack) -> None:
+        import hnswlib
+
         self._index = hnswlib.Index("ip", 768)
 
     def add(self, vectors: Floats) -> None:
@@ -192,5 +247,5 @@ class Hnswlib:
         self._index.set_ef(effort)
 
     def search(self, query: Floats, below: int | None) -> list[int]:
-        allowed = (lambda n: n % BUCKETS < below) if below else None
+        allowed = (lambda n: rank(n) < below) if below else None
         return self._index.knn_query(query, 10, num_threads=1, filter=allowed)[0][0].tolist()
