@@ -32,11 +32,7 @@ class EmulatedKernels:
         )
         self._program = folder / name
         self._answers: dict[tuple[object, ...], int] = {}
-        flags = [
-            flag
-            for flag in (*compiler._FLAGS, *compiler.INSTRUCTION_SETS["aarch64"][name])
-            if flag != "-shared"
-        ]
+        flags = *compiler.FLAGS, *compiler.INSTRUCTION_SETS["aarch64"][name]
         sources = "-I", compiler.SOURCES, Path(__file__).with_name("call.c")
         subprocess.run([_COMPILER, *flags, "-static", *sources, "-o", self._program, "-lm"], check=True)
 

@@ -15,7 +15,8 @@ LIBRARIES = Path(__file__).with_name("lib")
 _AVX2 = ["-mavx2", "-mfma"]
 _AVX512 = [*_AVX2, "-mavx512f", "-mavx512dq", "-mavx512bw"]
 _ARM = {
-    "i8mm": ["-march=armv8.2-a+dotprod+i8mm"],
+    # GCC would otherwise load so far ahead that the innermost loop's sums no longer fit in the registers.
+    "i8mm": ["-march=armv8.2-a+dotprod+i8mm", "-fno-schedule-insns"],
     "dotprod": ["-march=armv8.2-a+dotprod", "-mtune=cortex-a76"],
 }
 # The quickest first. cpu.c has a test for each.
@@ -29,7 +30,7 @@ INSTRUCTION_SETS = {
     "aarch64": _ARM,
     "arm64": _ARM,
 }
-_FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-shared", "-fPIC", "-pthread"]
+FLAGS = ["-std=gnu11", "-O3", "-ffp-contract=fast", "-fno-math-errno", "-fPIC", "-pthread"]
 
 
 def digest() -> str:
@@ -50,7 +51,7 @@ def build() -> list[Path]:
         compiler = shlex.split(os.environ.get("CC", "cc"))
         try:
             subprocess.run(
-                [*compiler, *_FLAGS, *flags, source, "-o", folder / f"{name}.so", "-lm"], check=True
+                [*compiler, *FLAGS, *flags, "-shared", source, "-o", folder / f"{name}.so", "-lm"], check=True
             )
         except (OSError, subprocess.CalledProcessError) as error:
             print(f"crossfind is installed without its {name} kernels: {error}", file=sys.stderr)

@@ -150,7 +150,10 @@ static void attend(const struct attention *t, int64_t head, const struct span *s
     int64_t key_head = head / (t->query_heads / t->key_heads), across = head * t->size * sizeof(float);
     int64_t origin = span->sequence_start, window = t->window ? t->window : span->sequence_end;
     int64_t first = (most(origin, span->start - window) - origin) / GROUP;
-    int64_t length = least(span->sequence_end, span->end + window) - origin - first * GROUP;
+    int64_t reach = span->end + window - origin;
+    // With a shift, a tile of values has an offset that is right only if all of the tile's depth is multiplied.
+    if (BYTE_SHIFT) reach = padded(reach, GROUP);
+    int64_t length = least(span->sequence_end - origin, reach) - first * GROUP;
     int rows = span->end - span->start, spans = count_of(length, GROUP);
 
     _Alignas(64) char queries[QUERY_SPAN][MAX_HEAD / GROUP * SLOT];
