@@ -13,11 +13,11 @@ from app.runtime.threads import cores
 
 Vocabulary = Literal["cl100k_base", "model"]  # Whose token ids a client sends.
 
-SPEECH_MODEL = "openai/whisper-small"
+SPEECH_MODEL = "nvidia/parakeet-tdt-0.6b-v3"
 SERVED_SPEECH_MODEL = "whisper-1"  # The name that OpenAI uses, which many other servers accept.
 SECOND_SPEECH_MODEL = "openai/whisper-small"
 SPEECH_REVISIONS = {
-    "nvidia/parakeet-tdt-0.6b-v3": "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
+    SPEECH_MODEL: "541d1f99c6b0c3cd0b11a95167540bb8edefd82b",
     SECOND_SPEECH_MODEL: "973afd24965f72e36ca33b3055d56a652f456b4d",
     "openai/whisper-base": "e37978b90ca9030d5170a5c07aadb050351a65bb",
     "openai/whisper-tiny": "169d4a4341b33bc18d8881c4b69c2e104e1cc0af",
@@ -52,9 +52,7 @@ class ModelOptions:
 @dataclass(frozen=True)
 class SpeechOptions:
     model: str = SPEECH_MODEL  # With a `url`, the name that the server knows its model by.
-    second_model: str | None = (
-        SECOND_SPEECH_MODEL  # The Whisper for the languages that a Parakeet does not know.
-    )
+    second_model: str | None = SECOND_SPEECH_MODEL  # For the languages that Parakeet does not know.
     url: str | None = field(default=None, repr=False)  # It may hold a password.
     key: str | None = field(default=None, repr=False)
 

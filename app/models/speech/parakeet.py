@@ -29,9 +29,8 @@ LONGEST = MOST_STEPS * _FRAMES_A_STEP * HOP  # In samples.
 
 _WINDOW = np.pad(np.hanning(400), 56).astype(np.float32)
 _PREEMPHASIS = 0.97
-_STEPS_AT_ONCE = (
-    24  # The first convolution's result is 256 kB a step, so a few steps at a time keep it in the cache.
-)
+# The first convolution's result is 256 kB a step, so a few steps at a time keep it in the cache.
+_STEPS_AT_ONCE = 24
 
 
 class Word(NamedTuple):
@@ -88,9 +87,8 @@ class Parakeet:
             raise ValueError(f"Parakeet takes {LONGEST} samples at most, not {len(samples)}.")
         steps = np.concatenate(list(self._subsampled(self._features(samples))), axis=1)
         if isinstance(self._conformer, KernelRunner):
-            heard = self._conformer.run({"steps": steps, "bounds": np.array([0, steps.shape[1]])}, Lane())[
-                "heard"
-            ]
+            feed = {"steps": steps, "bounds": np.array([0, steps.shape[1]])}
+            heard = self._conformer.run(feed, Lane())["heard"]
         else:
             (heard,) = self._conformer.run(None, {"steps": steps})
         return np.asarray(heard[0, :, : self._config["decoder_hidden_size"]])

@@ -20,9 +20,8 @@ from app.models.embedder.side_models import Config
 from app.models.speech.parakeet import MOST_STEPS
 from index.vectors import Floats
 
-_OWN_DISTANCE = (
-    MOST_STEPS + 3
-)  # The row of the distance keys for a step's distance from itself. The kernels read three more before.
+# The row of the distance keys for a step's distance from itself. The kernels read three more before.
+_OWN_DISTANCE = MOST_STEPS + 3
 _BATCH_NORM_EPSILON = 1e-5
 
 
@@ -94,10 +93,8 @@ class _Layer:
 
     def _attention(self, x: Tensor) -> Tensor:
         biases = np.stack([self._tensor("self_attn.bias_u"), self._tensor("self_attn.bias_v")])
-        scale, projection = (
-            np.float32(biases.shape[2] ** -0.5),
-            self._tensor("self_attn.relative_k_proj.weight"),
-        )
+        scale = np.float32(biases.shape[2] ** -0.5)
+        projection = self._tensor("self_attn.relative_k_proj.weight")
         queries, keys, values = (
             self.g.linear(x, self._tensor(f"self_attn.{kind}_proj.weight") * factor)
             for kind, factor in (("q", scale), ("k", np.float32(1)), ("v", np.float32(1)))

@@ -13,9 +13,8 @@ RATE = 16_000
 
 Run = tuple[int, int]  # The first sample of some speech with no pause in it, and its end.
 
-_MARGIN = (
-    RATE * 3 // 10
-)  # This much sound is kept on each side of a run, as the detector misses soft edges of words.
+# This much sound is kept on each side of a run, as the detector misses soft edges of words.
+_MARGIN = RATE * 3 // 10
 _HELD = 90 * RATE  # The detector takes this much at once.
 _LONGEST_PAUSE = 10 * RATE  # In a stretch. Whisper invents words in longer ones.
 _LONGEST_NOISE, _LEAST_LOG_PROBABILITY_IF_SHORT = RATE * 3 // 4, -0.5

@@ -20,9 +20,8 @@ SECONDS = 30
 
 _WINDOW = np.hanning(401)[:-1].astype(np.float32)
 _SECONDS_A_TICK = 0.02  # Each time token is one tick later than the last.
-_LATEST_FIRST_TICK = (
-    50  # A window starts with speech. Without this limit, the model may pass over its first sentences.
-)
+# A window starts with speech. Without this limit, the model may pass over its first sentences.
+_LATEST_FIRST_TICK = 50
 _MOST_TOKENS = 444  # With the three tokens that start it, a transcript fills the decoder's 448 positions.
 _LOOP = 32  # This many repeated tokens mean that the model is stuck in a loop.
 

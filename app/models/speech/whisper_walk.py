@@ -11,7 +11,7 @@ from index.records.types import TimedText
 
 _NO_SPEECH, _LEAST_LOG_PROBABILITY = 0.6, -1.0
 _HIGHER_TEMPERATURES = (0.2, 0.5, 0.8)
-_HINT_WEIGHT, _CLEAR_LEAD = 20, 10
+_HINT_WEIGHT, _CLEAR_LEAD, _LEAST_IDEA = 20, 10, 0.5
 _SHORTEST_STEP_SECONDS, _SHORTEST_HALVED_SECONDS = 0.5, 4
 # Whisper's times are rough, so this much of a run after a phrase's end is taken for the phrase's own last words.
 _SLACK = 3 * RATE // 2
@@ -73,8 +73,10 @@ def _merit(decoding: Decoding) -> tuple[bool, float]:
 def likely_languages(hearing: Hearing, hint: str | None) -> list[str]:
     """Returns the likeliest language, or the best two if neither leads clearly, as with an accent.
 
-    The hint adds weight, which decides only the unclear cases.
+    The hint adds weight, which decides only the unclear cases. If the model has no idea, the hint alone decides.
     """
+    if hint in hearing.languages and max(hearing.languages.values()) < _LEAST_IDEA:
+        return [hint]
     odds = Counter(
         {name: share * (_HINT_WEIGHT if name == hint else 1) for name, share in hearing.languages.items()}
     )

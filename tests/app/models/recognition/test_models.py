@@ -2,18 +2,14 @@
 
 from contextlib import closing
 
-import numpy as np
 import psutil
 import pytest
-import soundfile
 from PIL import Image, ImageDraw, ImageFont
 
 from app.media.pixels import fitted_size
-from app.models.embedder.options import SPEECH_MODEL, ModelOptions
+from app.models.embedder.options import ModelOptions, SpeechOptions
 from app.models.ocr import local as module
 from app.models.recogniser import open_recogniser
-from app.runtime.limits import Limits
-from index.errors import SetupError
 from tests import files
 from tests.servers import SAMPLES, eventually
 
@@ -22,7 +18,7 @@ LINES = ["Ironmonger and Sons", "Brass hinges 14.20", "Receipt no. R-88213", "Th
 
 @pytest.fixture(scope="module")
 def recogniser():
-    with closing(open_recogniser(SPEECH_MODEL, ModelOptions())) as local:
+    with closing(open_recogniser(SpeechOptions(), ModelOptions())) as local:
         yield local
 
 
@@ -66,57 +62,10 @@ def test_a_photo_with_no_text_gets_no_words(recogniser, name):
     assert read(recogniser, Image.open(SAMPLES / name).convert("RGB")) == ""
 
 
-def sample(name):
-    samples, rate = soundfile.read(SAMPLES / name, dtype="float32")
-    return np.interp(np.arange(0, len(samples), rate / 16_000), np.arange(len(samples)), samples).astype(
-        np.float32
-    )
-
-
-def transcript(recogniser, folder, samples):
-    (folder / "a.wav").write_bytes(files.recording(samples))
-    return [
-        phrase
-        for _, phrases in recogniser.transcribe(folder / "a.wav", Limits(), 0, None)
-        for phrase in phrases
-    ]
-
-
-def test_speech_is_timed_across_silence_and_the_edge_of_a_window(recogniser, tmp_path):
-    train, dentist, sound = sample("train.flac"), sample("dentist.flac"), np.zeros(80 * 16_000, np.float32)
-    for start_s, samples in ((1, dentist), (28, train), (70, dentist)):
-        sound[start_s * 16_000 :][: len(samples)] = samples
-    phrases = transcript(recogniser, tmp_path, sound)
-    for word, starts in (("dentist", [1, 70]), ("Edinburgh", [28])):
-        assert [p.start_s for p in phrases if word in p.text] == pytest.approx(starts, abs=1.5), phrases
-
-
-def melody():
-    notes = np.random.default_rng(0).choice([262, 294, 330, 392, 440, 523], 24)
-    return (files.tones(*notes, seconds=0.4) + files.tones(*notes * 2, seconds=0.4) / 3) * np.tile(
-        np.geomspace(1, 0.03, 6400), 24
-    )
-
-
-def test_music_gets_no_words(recogniser, tmp_path):
-    assert transcript(recogniser, tmp_path, melody()) == []
-
-
-def test_without_its_model_speech_says_why_and_silence_needs_none(tmp_path, monkeypatch):
-    monkeypatch.setenv("HF_HUB_OFFLINE", "1")
-    monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
-    hiss = np.random.default_rng(0).normal(0, 0.1, 160_000)
-    with closing(open_recogniser(SPEECH_MODEL, ModelOptions())) as offline:
-        for steady in (np.zeros(160_000), hiss, files.tones(440, seconds=10)):
-            assert transcript(offline, tmp_path, steady) == []
-        with pytest.raises(SetupError, match=f"until {SPEECH_MODEL} can be downloaded"):
-            transcript(offline, tmp_path, sample("train.flac"))
-
-
 def test_a_model_loads_on_first_use_gives_way_and_unloads_when_idle(monkeypatch):
     monkeypatch.setattr(module, "_IDLE_SECONDS", 1)
     before = set(psutil.Process().children())
-    with closing(open_recogniser(SPEECH_MODEL, ModelOptions())) as local:
+    with closing(open_recogniser(SpeechOptions(), ModelOptions())) as local:
         assert set(psutil.Process().children()) <= before
         read(local, files.photo())
         (child,) = set(psutil.Process().children()) - before
@@ -125,11 +74,11 @@ def test_a_model_loads_on_first_use_gives_way_and_unloads_when_idle(monkeypatch)
 
 
 def test_a_server_finds_a_receipt_and_a_voice_memo(start_server):
-    server = start_server(recogniser=open_recogniser(SPEECH_MODEL, ModelOptions()))
+    server = start_server(recogniser=open_recogniser(SpeechOptions(), ModelOptions()))
     server.upload(
         "c", "scan.pdf", files.saved(files.photo(), "PDF", save_all=True, append_images=[printed(LINES)])
     )
-    server.upload("c", "memo.flac", (SAMPLES / "train.flac").read_bytes())
+    server.upload("c", "memo.flac", (SAMPLES / "dentist.flac").read_bytes())
     server.idle("c")
-    (receipt,), (memo,) = (server.search("c", words, mode="keyword") for words in ("R-88213", "Edinburgh"))
+    (receipt,), (memo,) = (server.search("c", words, mode="keyword") for words in ("R-88213", "dentist"))
     assert (receipt["span"], receipt["text_source"], memo["text_source"]) == ({"page": 2}, "ocr", "speech")

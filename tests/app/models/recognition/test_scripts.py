@@ -6,7 +6,7 @@ from pathlib import Path
 import pytest
 from PIL import Image, ImageDraw, ImageFont
 
-from app.models.embedder.options import SPEECH_MODEL, ModelOptions
+from app.models.embedder.options import ModelOptions, SpeechOptions
 from app.models.ocr import other_scripts, tesseract
 from app.models.ocr.pictures import Ocr
 from app.models.recogniser import open_recogniser
@@ -94,7 +94,7 @@ def test_accented_latin_needs_no_tesseract(recogniser, no_tesseract):
 
 
 def test_a_scan_is_read_once_tesseract_is_installed(start_server, no_tesseract):
-    server = start_server(recogniser=open_recogniser(SPEECH_MODEL, ModelOptions()))
+    server = start_server(recogniser=open_recogniser(SpeechOptions(), ModelOptions()))
     server.upload("c", "a.png", files.saved(printed(*TEXTS["rus"], "Receipt no. R-88213"), "PNG"), id="a")
     server.idle("c")
     item = server.items("c")["a"]
