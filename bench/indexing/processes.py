@@ -65,7 +65,8 @@ class Usage:
                 pid, cpu = process.pid, sum(process.cpu_times()[:2])
                 if pid not in self._roles and cpu != self._cpu.get(pid):
                     mapped = Path(f"/proc/{pid}/maps").read_text(errors="replace")
-                    self._roles |= {pid: role for part, role in _MAPPED.items() if part in mapped}
+                    if role := next((role for part, role in _MAPPED.items() if part in mapped), None):
+                        self._roles[pid] = role
                 self._cpu[pid] = cpu
                 if self._with_memory:
                     memory = process.memory_full_info()

@@ -1,7 +1,7 @@
 """Frames of a video, upright."""
 
 import math
-from collections.abc import Generator, Iterable, Iterator
+from collections.abc import Callable, Generator, Iterable, Iterator
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -11,6 +11,7 @@ from PIL import Image
 from app.media.child import allow_memory, note_progress
 from app.media.formats import audio, containers
 from app.media.formats.containers import Cursor
+from app.media.formats.frame_picker import FramePicker, ListedFrame, list_frames
 from app.media.pixels import fitted_size
 from app.media.reader import WINDOW_STEP_SECONDS, Decoder, Facts, Reader, Section, time_span
 from app.runtime.blobs import Blob
@@ -22,6 +23,7 @@ _FRAME_PIXELS = 1920 * 1088
 _MOST_EVEN_FRAMES = 32
 _BYTES_A_PIXEL = 64  # The memory allowed for each pixel of a frame. A decoder holds many frames.
 _LONGEST_GROUP_SECONDS = 12  # Between key frames.
+_USUAL_FRAME_SECONDS = 0.04
 _SMOOTH_RATE = 20  # From this many frames a second, sampling can skip the frames on which no other depends.
 
 # Changes of scene are detected once a second, on a 32 x 32 copy of the frame.
@@ -59,13 +61,19 @@ class _VideoDecoder(audio.AudioDecoder):
 
     def __init__(self, path: Path, limits: Limits) -> None:
         super().__init__(path, limits)
-        self._frames = Cursor(lambda: _timed_frames(path, limits))
+        self._asked_s = 0.0
+        self._frames = Cursor(
+            lambda: (
+                (_as_in_a_span(each.start_s), each) for each in _seconds(path, limits, lambda: self._asked_s)
+            )
+        )
 
     def picture(self, span: Span | None) -> Image.Image:
-        found = self._frames.at(span["start_s"] if span else 0)
-        if found is None:
+        self._asked_s = span["start_s"] if span else 0
+        found = self._frames.at(self._asked_s)
+        if found is None or found.frame is None:
             raise InvalidInput("The video has no frame there.")
-        return _picture(*found)
+        return found.picture()
 
     def close(self) -> None:
         self._frames.close()
@@ -112,20 +120,10 @@ def _every_frame(source: Any, stream: Any) -> Iterator[tuple[float, float, Any]]
         time = end if frame.time is None else max(0.0, frame.time - origin)
         if source.format.name in containers.STREAMS and end and abs(time - end) > _LONGEST_GROUP_SECONDS:
             origin, time = frame.time - end, end  # Recordings that were joined each have their own clock.
-        end = max(end, time + float(frame.duration * frame.time_base if frame.duration else 0.04))
+        end = max(
+            end, time + float(frame.duration * frame.time_base if frame.duration else _USUAL_FRAME_SECONDS)
+        )
         yield time, end, frame
-
-
-def _frames(source: Any, stream: Any, limits: Limits) -> Iterator[tuple[float, float, Any]]:
-    """As `_every_frame`, but the frame is None unless it is the first of its second."""
-    due = 0.0
-    for time, end, frame in _every_frame(source, stream):
-        if time < due:
-            yield time, end, None
-        else:
-            containers.check_length(time, limits)
-            due = math.floor(time) + 1
-            yield time, end, frame
 
 
 class Sample(NamedTuple):
@@ -160,13 +158,59 @@ def samples(path: Path, limits: Limits, step_s: float) -> Iterator[Sample]:
             yield last
 
 
-def _timed_frames(path: Path, limits: Limits) -> Generator[tuple[float, tuple[Any, Any]], None, None]:
-    """Yields (start time, (frame, stream)) for each frame that could begin a scene. Times are rounded as in a span."""
+def _seconds(
+    path: Path, limits: Limits, from_s: Callable[[], float] = float
+) -> Generator[Sample, None, None]:
+    """Yields the first frame of each second, and last a sample without a frame, whose time is the video's length.
+
+    The seconds that end by `from_s()` may be left out. Every frame is decoded only if the picker cannot be used.
+    """
+    due = 0.0
     with containers.container(path) as source:
         stream = _stream(source, limits)
-        for time, end, frame in _frames(source, stream, limits):
-            if frame is not None:
-                yield time_span(time, end)["start_s"], (frame, stream)
+        firsts, length = _firsts(source, stream, limits)
+    if firsts:
+        with containers.container(path) as source:
+            stream = _stream(source, limits)
+            picker = FramePicker(source, stream, {listed.stamp for _, listed in firsts})
+            for time, listed in firsts:
+                if from_s() < math.floor(time) + 1 or from_s() <= _as_in_a_span(time):
+                    if (frame := picker.frame(listed)) is None:
+                        break
+                    yield Sample(time, time, frame, stream)
+                due = math.floor(time) + 1
+            else:
+                yield Sample(length, length, None, stream)
+                return
+    with containers.container(path) as source:
+        stream, end = _stream(source, limits), 0.0
+        for time, end, frame in _every_frame(source, stream):
+            if time >= due:
+                containers.check_length(time, limits)
+                due = math.floor(time) + 1
+                yield Sample(time, time, frame, stream)
+        yield Sample(end, end, None, stream)
+
+
+def _firsts(source: Any, stream: Any, limits: Limits) -> tuple[list[tuple[float, ListedFrame]], float]:
+    """Returns the first frame of each second with its time, and the video's length, if the packets alone tell them."""
+    firsts, end, origin, tick = (
+        list[tuple[float, ListedFrame]](),
+        0.0,
+        (source.start_time or 0) / 1e6,
+        stream.time_base,
+    )
+    for listed in list_frames(source, stream):
+        time = max(0.0, listed.stamp * tick.numerator / tick.denominator - origin)
+        end = max(end, time + (float(listed.duration * tick) if listed.duration else _USUAL_FRAME_SECONDS))
+        if not firsts or time >= math.floor(firsts[-1][0]) + 1:
+            containers.check_length(time, limits)
+            firsts.append((time, listed))
+    return firsts, end
+
+
+def _as_in_a_span(seconds: float) -> float:
+    return time_span(seconds, seconds)["start_s"]
 
 
 def _scenes(path: Path, limits: Limits) -> Iterator[Section]:
@@ -175,23 +219,19 @@ def _scenes(path: Path, limits: Limits) -> Iterator[Section]:
     A scene begins at a sampled frame that is no near-duplicate, and lasts until the next.
     """
     containers.check_whole(path)
-    with containers.container(path) as source:
-        start, length, first = 0.0, 0.0, None
-        for time, end, frame in _frames(source, _stream(source, limits), limits):
-            length = end
-            if frame is None:
+    start, time, first = 0.0, 0.0, None
+    for time, _, frame, _ in _seconds(path, limits):
+        if frame is None:
+            continue
+        small = frame.to_ndarray(width=32, height=32, format="rgb24", interpolation="AREA").astype(np.int16)
+        if first is not None:
+            if not _differs(small, first, time - start):
                 continue
-            small = frame.to_ndarray(width=32, height=32, format="rgb24", interpolation="AREA").astype(
-                np.int16
-            )
-            if first is not None:
-                if not _differs(small, first, time - start):
-                    continue
-                yield Section("video", span=time_span(start, time))
-            start, first = time, small
-        if first is None:
-            raise InvalidInput("The video has no frames.")
-    yield Section("video", span=time_span(start, length))
+            yield Section("video", span=time_span(start, time))
+        start, first = time, small
+    if first is None:
+        raise InvalidInput("The video has no frames.")
+    yield Section("video", span=time_span(start, time))
 
 
 def _differs(small: Any, before: Any, seconds_since: float) -> bool:

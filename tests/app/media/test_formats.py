@@ -75,7 +75,7 @@ def test_a_decoder_gives_the_same_in_any_order_and_reads_once_in_ascending_order
     assert [span["start_s"] for span in spans] == [0, 1, 2, 0, 9, 18]
     whole = np.concatenate(list(audio.samples(path, 16_000, LIMITS)))
     starts = []
-    for module, name in ((audio, "_timed_windows"), (video, "_timed_frames")):
+    for module, name in ((audio, "_timed_windows"), (video, "_seconds")):
         start = getattr(module, name)
         monkeypatch.setattr(
             module, name, lambda *arguments, start=start: starts.append(1) or start(*arguments)

@@ -10,7 +10,7 @@ TEXTS = [
     "",
     " The boiler's  pressure\tis 1.5 bar.\n",
     "Größe der Waschmaschinentür; ﬁ ½ Ⅷ",
-    "锅炉的压力太低了，请检查阀门。",  # noqa: RUF001
+    "锅炉的压力太低了，请检查阀门。",
     "Давление в котле; ضغط الغلاية; หม้อต้มน้ำ",
     "unknown \U00013000\U00013001 glyphs\0 🙂",
 ]
