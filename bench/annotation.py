@@ -54,6 +54,12 @@ def _words(text: str, *, expands: bool) -> list[str]:
     return re.findall(r"[\w']+", text)
 
 
+def word_errors(wanted: Sequence[str], found: Sequence[str], *, is_lenient: bool) -> float:
+    """Ignores case and punctuation. If lenient, contractions and compounds may be written either way."""
+    pairs = [[_words(text, expands=is_lenient) for text in pair] for pair in zip(wanted, found, strict=True)]
+    return sum(edit_distance(*pair, joins=is_lenient) for pair in pairs) / sum(len(one) for one, _ in pairs)
+
+
 def _saved(picture: Image.Image, kind: str = "JPEG") -> bytes:
     file = io.BytesIO()
     picture.save(file, kind, quality=92)
@@ -124,12 +130,7 @@ def speech(client: Client, data: Path) -> Iterator[Row]:
         ("without case and punctuation", False),
         ("and with contractions and compounds either way", True),
     ):
-        pairs = [
-            [_words(t, expands=is_lenient) for t in (c["text"], s)] for c, s in zip(clips, said, strict=True)
-        ]
-        rate = sum(edit_distance(*pair, joins=is_lenient) for pair in pairs) / sum(
-            len(wanted) for wanted, _ in pairs
-        )
+        rate = word_errors([clip["text"] for clip in clips], said, is_lenient=is_lenient)
         yield [f"Speech: word errors, {name}", f"{rate:.1%}", "", ""]
     speed = sum(clip["seconds"] for clip in clips) / hearing
     yield [

@@ -46,33 +46,55 @@ def _levelled(frames: Floats) -> Floats:
     return np.asarray((frames - frames.mean(axis=1, keepdims=True)) * gains[:, None])
 
 
+@cache
+def _fourier_basis() -> Floats:
+    """Windows this short are transformed faster by one product than by an FFT each."""
+    basis = np.fft.rfft(np.diag(np.hanning(_FFT + 1)[:-1]))
+    return np.asarray(np.hstack([basis.real, basis.imag]), np.float32)
+
+
+@cache
+def _convolution(number: int, steps: int) -> tuple[Floats, Floats]:
+    """A frame has four steps at most, so a convolution over them is written out as one matrix, and its bias."""
+    kernel, bias = (_weights()[f"encoder.{number}.reparam_conv.{kind}"] for kind in ("weight", "bias"))
+    centres = range(0, steps, _STRIDES[number])
+    matrix = np.zeros((steps + 2, kernel.shape[1], len(centres), len(bias)), np.float32)
+    for column, centre in enumerate(centres):
+        matrix[centre : centre + 3, :, column] = kernel.T
+    return matrix[1:-1].reshape(-1, len(centres) * len(bias)), np.tile(bias, len(centres))
+
+
 def _features(frames: Floats) -> Floats:
-    weights = _weights()
     windows = sliding_window_view(np.pad(frames, ((0, 0), (0, _CONTEXT)), "reflect"), _FFT, axis=1)
-    x = np.abs(np.fft.rfft(windows[:, :: _FFT // 2] * np.hanning(_FFT + 1)[:-1].astype(np.float32)))
+    windows = windows[:, :: _FFT // 2]
+    real, imaginary = np.hsplit(np.square(windows.reshape(-1, _FFT) @ _fourier_basis()), 2)
+    x, steps = np.sqrt(real + imaginary).reshape(len(frames), -1), windows.shape[1]
     for number, stride in enumerate(_STRIDES):
-        kernel, bias = (weights[f"encoder.{number}.reparam_conv.{kind}"] for kind in ("weight", "bias"))
-        near = sliding_window_view(np.pad(x, ((0, 0), (1, 1), (0, 0))), 3, axis=1)[:, ::stride]
-        x = np.maximum(np.tensordot(near, kernel, ((2, 3), (1, 2))) + bias, 0)
-    return np.asarray(x[:, 0])
+        matrix, bias = _convolution(number, steps)
+        x, steps = np.maximum(x @ matrix + bias, 0), -(-steps // stride)
+    return np.asarray(x)
 
 
-def _sigmoid(x: Floats) -> Floats:
-    return np.asarray(0.5 + 0.5 * np.tanh(0.5 * x))
+@cache
+def _lstm() -> tuple[Floats, Floats, Floats]:
+    """The weights for the input and the state, and the bias. The sigmoid gates' are halved, so that one tanh serves all four."""
+    weights = _weights()
+    from_input, from_state = (weights[f"decoder.rnn.weight_{kind}"].T for kind in ("ih", "hh"))
+    halves = np.repeat(np.array([0.5, 0.5, 1, 0.5], np.float32), len(from_state))
+    bias = weights["decoder.rnn.bias_ih"] + weights["decoder.rnn.bias_hh"]
+    return from_input * halves, from_state * halves, bias * halves
 
 
 def probabilities(samples: Floats) -> Floats:
     """Returns the probability of speech in each FRAME of 16 kHz sound. The model starts afresh at each call."""
-    weights = _weights()
     padded = np.pad(samples, (_CONTEXT, -len(samples) % FRAME))
     x = _features(_levelled(sliding_window_view(padded, _CONTEXT + FRAME)[::FRAME]))
-    biases = weights["decoder.rnn.bias_ih"] + weights["decoder.rnn.bias_hh"]
-    recurrent, width = weights["decoder.rnn.weight_hh"], x.shape[1]
+    from_input, from_state, bias = _lstm()
     states, state, cell = np.empty_like(x), np.zeros_like(x[0]), np.zeros_like(x[0])
-    for number, driven in enumerate(x @ weights["decoder.rnn.weight_ih"].T + biases):
-        gates = (driven + recurrent @ state).reshape(4, width)
-        enter, keep, _, show = _sigmoid(gates)
-        cell = keep * cell + enter * np.tanh(gates[2])
-        state = states[number] = show * np.tanh(cell)
-    output = np.maximum(states, 0) @ weights["decoder.decoder.2.weight"].ravel()
-    return _sigmoid(output + weights["decoder.decoder.2.bias"])
+    for number, driven in enumerate(x @ from_input + bias):
+        gates = np.tanh(driven + state @ from_state).reshape(4, -1)
+        sigmoids = 0.5 + 0.5 * gates
+        cell = sigmoids[1] * cell + sigmoids[0] * gates[2]
+        state = states[number] = sigmoids[3] * np.tanh(cell)
+    weight, bias = (_weights()[f"decoder.decoder.2.{kind}"] for kind in ("weight", "bias"))
+    return np.asarray(0.5 + 0.5 * np.tanh((np.maximum(states, 0) @ weight.ravel() + bias) / 2))
