@@ -23,8 +23,7 @@ from bench.embedding import contenders, llama_cpp, report
 from bench.embedding.rounds import Launcher, measure
 from bench.embedding.workloads import WORKLOADS
 
-REFERENCE = "sentence-transformers"
-LIBRARIES = (REFERENCE, "egemma2")
+LIBRARIES = ("sentence-transformers", "egemma2")  # The first is the reference.
 BASELINE = "the baseline"
 SAME_COSINE = 0.998  # Leaves room for the rounding of int8.
 
@@ -38,22 +37,47 @@ def parse_arguments() -> argparse.Namespace:
     add("--rounds", type=int, default=5, help="timed turns each, after one to warm up (default: 5)")
     add("--only", nargs="+", action="extend", choices=WORKLOADS, help="workloads to run (default: all)")
     add("--precision", nargs="+", action="extend", help="passed to crossfind; each value gives a column")
+    add(
+        "--kernels",
+        default="auto",
+        help="passed to crossfind, to match a llama.cpp that was built for fewer instructions",
+    )
+    add(
+        "--no-libraries",
+        action="store_true",
+        help="leave out the Python peers; crossfind in float32 is then the reference",
+    )
     add("--peers-python", type=Path, default=Path(".venv-peers/bin/python"), help="has bench/peers.txt")
     add("--llama-server", type=Path, metavar="FILE", help="llama.cpp's server program")
-    add("--llama-text", type=Path, metavar="GGUF", help="the text tower, for llama.cpp")
-    add("--llama-media", type=Path, metavar="GGUF", help="the vision and audio towers, for llama.cpp")
+    add(
+        "--llama-text",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="GGUF",
+        help="the text tower, in each type to try",
+    )
+    add(
+        "--llama-media",
+        type=Path,
+        nargs="+",
+        default=[],
+        metavar="GGUF",
+        help="the vision and audio towers, likewise",
+    )
     add(
         "--baseline", type=Path, metavar="FOLDER", help="another checkout of crossfind, timed at its defaults"
     )
     arguments = parser.parse_args()
     llama = (arguments.llama_server, arguments.llama_text, arguments.llama_media)
-    if any(llama) and not all(path and path.is_file() for path in llama):
+    files = [arguments.llama_server, *arguments.llama_text, *arguments.llama_media]
+    if (any(llama) or arguments.no_libraries) and not (all(llama) and all(map(Path.is_file, files))):
         parser.error("--llama-server, --llama-text and --llama-media must each name a file")
     if arguments.baseline and not (arguments.baseline / "app" / "__main__.py").is_file():
         parser.error(f"{arguments.baseline} is not a checkout of crossfind")
     if arguments.rounds < 1:
         parser.error("--rounds must be at least 1")
-    if not arguments.peers_python.is_file():
+    if not arguments.no_libraries and not arguments.peers_python.is_file():
         parser.error(f"{arguments.peers_python} is missing. Use `make bench`, or give --peers-python.")
     return arguments
 
@@ -65,39 +89,46 @@ def main() -> None:
         plan = {workload: workload.batches(arguments.data, arguments.rounds + 1) for workload in chosen}
     except (OSError, ValueError) as error:
         sys.exit(f"{error}. See --help for the folder's layout, or lower --rounds.")
-    our_versions = contenders.versions(sys.executable, "crossfind", "onnxruntime")
-    peer_versions = contenders.versions(arguments.peers_python, *LIBRARIES, "transformers", "torch")
+    libraries = () if arguments.no_libraries else LIBRARIES
+    versions = [contenders.versions(sys.executable, "crossfind", "onnxruntime")]
+    if libraries:
+        versions.append(contenders.versions(arguments.peers_python, *libraries, "transformers", "torch"))
     # Fetched here, so that all run the same weights and no timed start asks the hub.
     model = Path(snapshot_download(spec.MODEL, revision=spec.REVISION))
 
+    reference = LIBRARIES[0] if libraries else "crossfind float32"
+    precisions = [*(arguments.precision or ["auto"]), *([] if libraries else ["float32"])]
     ours: dict[str, Launcher] = {
         "crossfind" if precision == "auto" else f"crossfind {precision}": partial(
-            contenders.crossfind, precision
+            contenders.crossfind, precision, arguments.kernels
         )
-        for precision in arguments.precision or ["auto"]
+        for precision in precisions
     }
     peers: dict[str, Launcher] = {
-        name: partial(contenders.peer, name, arguments.peers_python, model) for name in LIBRARIES
+        name: partial(contenders.peer, name, arguments.peers_python, model) for name in libraries
     }
+    llama_settings = {}
     if arguments.llama_server:
         files = llama_cpp.Files(arguments.llama_server, arguments.llama_text, arguments.llama_media)
-        peers["llama.cpp"] = partial(llama_cpp.launch, files, Checkpoint(model).prompts)
-        peer_versions += f", {llama_cpp.version(files)}"
+        llama = llama_cpp.LlamaCpp(files, Checkpoint(model).prompts)
+        peers["llama.cpp"], llama_settings = llama.launch, llama.chosen
+        versions.append(llama_cpp.version(files))
     launchers = ours | peers
     if arguments.baseline:
-        launchers[BASELINE] = partial(contenders.crossfind, "auto", arguments.baseline)
+        launchers[BASELINE] = partial(contenders.crossfind, "auto", arguments.kernels, arguments.baseline)
     results = measure(plan, launchers)
 
-    cosines, tokens = report.lowest_cosines(results, REFERENCE), report.token_counts(results)
+    cosines, tokens = report.lowest_cosines(results, reference), report.token_counts(results)
     print(
-        f"{hardware.describe()}.\n{our_versions}, {peer_versions}.\nMedians; rounds: {arguments.rounds}.",
+        f"{hardware.describe()}.\n{', '.join(versions)}.\nMedians; rounds: {arguments.rounds}.",
         report.time_table(results),
         *(
             report.ratio_table(results, us, list(peers), BASELINE if arguments.baseline else None)
             for us in ours
         ),
-        report.cosine_table(cosines, REFERENCE),
+        report.cosine_table(cosines, reference),
         report.token_table(tokens),
+        *(f"{work.label}: llama.cpp was fastest with {best}." for work, best in llama_settings.items()),
         sep="\n\n",
     )
     if not all(cosine >= SAME_COSINE for row in cosines.values() for cosine in row.values()):

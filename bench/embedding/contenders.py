@@ -83,10 +83,11 @@ class Peer:
 
 
 @contextmanager
-def crossfind(precision: str, checkout: Path | None = None) -> Iterator[Contender]:
+def crossfind(precision: str, kernels: str, checkout: Path | None = None) -> Iterator[Contender]:
     # Two versions must not replace each other's built graphs.
     cache = ["--cache", str(checkout.resolve() / ".bench_cache")] if checkout else []
-    with serving("--device", "cpu", "--precision", precision, *cache, checkout=checkout) as server:
+    flags = "--device", "cpu", "--precision", precision, "--kernels", kernels
+    with serving(*flags, *cache, checkout=checkout) as server:
         yield OverHttp(server.port, lambda work, inputs: {"input": inputs, "prompt_name": work.prompt_name})
 
 

@@ -3,10 +3,15 @@
 import base64
 import io
 import subprocess
-from collections.abc import Iterator, Mapping
+import sys
+import time
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from dataclasses import dataclass
+from functools import cache, partial
+from itertools import product
 from pathlib import Path
+from types import SimpleNamespace
 from typing import Any
 
 from PIL import Image
@@ -18,44 +23,76 @@ from bench.embedding.workloads import Input, Workload
 from bench.server import HOST, free_port, running
 
 _FLAGS = "--embeddings --offline --no-ui --no-warmup --fit off --no-cache-prompt --cache-ram 0"
-_TEXT_FLAGS = "--parallel 4 --batch-size 1024 --ubatch-size 1024 --ctx-size 4096 --flash-attn on"
+_TEXT_FLAGS = "--parallel 4 --batch-size 1024 --ubatch-size 1024 --ctx-size 4096"
 # It shrinks a picture to half of a batch.
-_MEDIA_FLAGS = "--parallel 1 --batch-size 1024 --ubatch-size 1024 --ctx-size 1024 --flash-attn on"
+_MEDIA_FLAGS = "--parallel 1 --batch-size 1024 --ubatch-size 1024 --ctx-size 1024"
+_TRIAL_SECONDS = 2.0
 
 
 @dataclass(frozen=True)
 class Files:
     server: Path
+    texts: Sequence[Path]  # The same tower, in different types of weights.
+    media: Sequence[Path]
+
+
+@dataclass(frozen=True)
+class Settings:
     text: Path
-    media: Path
+    media: Path | None  # Text has a server with no other tower, so that a start reads as little as ours.
+    flash_attention: str
+
+    def __str__(self) -> str:
+        names = " and ".join(path.name for path in (self.text, self.media) if path)
+        return f"{names}, flash attention {self.flash_attention}"
 
 
 class LlamaCpp:
-    """Text and media have a server each, started on first use. So a start reads only the text tower, as ours does."""
+    """Which settings are fastest depends on the CPU and the input, so each workload's warm-up tries them all."""
 
-    def __init__(self, files: Files, prompts: Mapping[str, str], processes: ExitStack) -> None:
-        self._files, self._prompts, self._processes = files, prompts, processes
-        self._servers: dict[bool, OverHttp] = {}
+    def __init__(self, files: Files, prompts: Mapping[str, str]) -> None:
+        self._files, self._prompts = files, prompts
+        self.chosen: dict[Workload, Settings] = {}
 
-    def embed(self, workload: Workload, inputs: list[Input]) -> Turn:
-        is_text = isinstance(inputs[0], str)
-        if is_text not in self._servers:
-            self._servers[is_text] = self._start(is_text)
-        return self._servers[is_text].embed(workload, inputs)
+    @contextmanager
+    def launch(self) -> Iterator[Contender]:
+        with ExitStack() as processes:
+            server = cache(lambda settings: processes.enter_context(self._serving(settings)))
 
-    def _start(self, is_text: bool) -> OverHttp:
-        port, files = free_port(), self._files
-        command = [files.server.absolute(), "--model", files.text, "--host", HOST, "--port", port]
-        command += [
-            "--threads",
-            cores(),
-            *_FLAGS.split(),
-            *(_TEXT_FLAGS if is_text else _MEDIA_FLAGS).split(),
-        ]
-        if not is_text:
-            command += ["--mmproj", files.media, "--image-max-tokens", spec.IMAGE_BUDGET]
-        self._processes.enter_context(running(command, port, "/health"))
-        return OverHttp(port, self._fields)
+            def embed(workload: Workload, inputs: list[Input]) -> Turn:
+                if workload not in self.chosen:
+                    trial = partial(self._trial, workload, inputs)
+                    self.chosen[workload] = min(self._choices(isinstance(inputs[0], str)), key=trial)
+                return server(self.chosen[workload]).embed(workload, inputs)
+
+            yield SimpleNamespace(embed=embed)
+
+    def _choices(self, is_text: bool) -> list[Settings]:
+        media = [None] if is_text else self._files.media
+        return [Settings(*each) for each in product(self._files.texts, media, ("on", "off"))]
+
+    def _trial(self, workload: Workload, inputs: list[Input], settings: Settings) -> float:
+        """llama.cpp remembers no result, so a short trial is repeated."""
+        start, times = time.perf_counter(), []
+        with self._serving(settings) as server:
+            while sum(times) < _TRIAL_SECONDS:
+                times.append(server.embed(workload, inputs).seconds)
+                if workload.from_launch:
+                    times = [time.perf_counter() - start]
+                    break
+        print(f"{workload.label}, trial: {settings} {min(times):.3f} s", file=sys.stderr)
+        return min(times)
+
+    @contextmanager
+    def _serving(self, settings: Settings) -> Iterator[OverHttp]:
+        port = free_port()
+        command = [self._files.server.absolute(), "--model", settings.text, "--host", HOST, "--port", port]
+        command += ["--threads", cores(), "--flash-attn", settings.flash_attention, *_FLAGS.split()]
+        command += (_MEDIA_FLAGS if settings.media else _TEXT_FLAGS).split()
+        if settings.media:
+            command += ["--mmproj", settings.media, "--image-max-tokens", spec.IMAGE_BUDGET]
+        with running(command, port, "/health"):
+            yield OverHttp(port, self._fields)
 
     def _fields(self, workload: Workload, inputs: list[Input]) -> dict[str, Any]:
         prompt = self._prompts[workload.prompt_name] if workload.prompt_name else ""
@@ -74,12 +111,6 @@ def _content(medium: dict[str, str]) -> dict[str, Any]:
     Image.fromarray(pixels).save(file, "PNG")
     url = f"data:image/png;base64,{base64.b64encode(file.getvalue()).decode()}"
     return {"content": [{"type": "image_url", "image_url": {"url": url}}]}
-
-
-@contextmanager
-def launch(files: Files, prompts: Mapping[str, str]) -> Iterator[Contender]:
-    with ExitStack() as processes:
-        yield LlamaCpp(files, prompts, processes)
 
 
 def version(files: Files) -> str:
