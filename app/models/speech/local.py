@@ -9,6 +9,7 @@ from app.media.isolation import ChildPool
 from app.media.room import MODEL_ROOM
 from app.models.embedder.download_progress import NotDownloaded, Steps, follow
 from app.models.embedder.options import ModelOptions, SpeechOptions
+from app.runtime import memory
 from app.runtime.child_process import give_way
 from index.errors import SetupError
 from index.records.types import TimedText
@@ -69,7 +70,9 @@ def _models(speech: SpeechOptions, options: ModelOptions) -> SpeechModels:
 def _transcribe(
     speech: SpeechOptions, options: ModelOptions, stretch: Stretch, language: str | None
 ) -> list[TimedText]:
-    return _models(speech, options).transcribe(stretch, language)
+    phrases = _models(speech, options).transcribe(stretch, language)
+    memory.trim()
+    return phrases
 
 
 def _download(model: str) -> Steps:

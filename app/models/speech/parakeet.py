@@ -60,8 +60,9 @@ class Parakeet:
             open_session(graphs / name, threads) for name in ("subsampler", "predictor", "joint")
         )
         conformer = graphs / "conformer"
+        # Resident weights leave memory with this object, and so before Whisper is loaded.
         self._conformer = (
-            KernelRunner(lambda: conformer, Kernels(kernels), threads)
+            KernelRunner(lambda: conformer, Kernels(kernels), threads, resident=True)
             if kernels
             else open_session(conformer, threads)
         )
