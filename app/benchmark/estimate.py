@@ -78,7 +78,7 @@ class _Suffix:
 
 
 def _scaled(work: Work, factor: float) -> Work:
-    return Work({unit: amount * factor for unit, amount in work.items()})  # type: ignore[misc]
+    return Work({unit: amount * factor for unit, amount in work.items()})
 
 
 class _Sampler:
@@ -165,11 +165,7 @@ class _Sampler:
         medium, started = item.origin.media[part.medium or 0], time.monotonic()
         budget = self._embedder.info.nearest_image_budget(inputs.image_budget(self._settings, item, part))
         with closing(formats.decoder(reader.locate(medium.sha256), medium.type, self._limits)) as decoder:
-            decoder.from_picture(
-                part.span,
-                content.fit_for(self._embedder, budget) or attrgetter("size"),
-                content.pixels_for(budget),
-            )
+            decoder.from_picture(part.span, content.fit_for(self._embedder, budget) or attrgetter("size"))
         return time.monotonic() - started
 
 

@@ -137,20 +137,19 @@ class PartEmbedder:
                 if part.modality == "audio":
                     segment = Sound(decoder.sound(part.span))
                 elif fit := content.fit_for(embedder, budget):
-                    segment = Picture(self._fitted(item, part, decoder, fit, budget), budget, is_fitted=True)
+                    segment = Picture(self._fitted(item, part, decoder, fit), budget, is_fitted=True)
                 else:
                     segment = Picture(decoder.picture(part.span), budget)
             return embedder.preparer.prepare(Input((segment,), prompt))
 
     def _fitted(
-        self, item: Item, part: Part, decoder: Decoder, fit: Callable[[Image.Image], Image.Image], budget: int
+        self, item: Item, part: Part, decoder: Decoder, fit: Callable[[Image.Image], Image.Image]
     ) -> Image.Image:
         """Returns the part's picture as `fit` resizes it. A photo that is slow to decode also leaves its glance."""
         store, medium = self.service.store, item.origin.media[part.medium or 0]
-        enough, is_slow = content.pixels_for(budget), medium.type in thumbnails.SLOW_TYPES
-        if not (is_slow and item.origin.is_served and store.thumbnails.has_room):
-            return decoder.from_picture(part.span, fit, enough)
-        picture, glance = decoder.from_picture(part.span, partial(thumbnails.with_glance, fit), enough)
+        if not (medium.type in thumbnails.SLOW_TYPES and item.origin.is_served and store.thumbnails.has_room):
+            return decoder.from_picture(part.span, fit)
+        picture, glance = decoder.from_picture(part.span, partial(thumbnails.with_glance, fit))
         store.thumbnails.put(medium.sha256, thumbnails.GLANCE_VARIANT, glance)
         # The item may have been deleted meanwhile, or belong to a request that has yet to store it.
         store.release_thumbnails({medium.sha256})

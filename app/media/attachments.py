@@ -32,12 +32,10 @@ class Overlong(Exception):
         self.length = length  # A lower bound, in seconds of sound or frames of video.
 
 
-def picture(
-    blob: Blob, limits: Limits, pixels: int, fit: Fit | None, enough: int | None = None
-) -> Image.Image:
-    """The first frame, decoded as `image.decode` does and then passed through `fit`."""
+def picture(blob: Blob, limits: Limits, pixels: int, fit: Fit | None) -> Image.Image:
+    """The first frame, shrunk to at most `pixels` and then passed through `fit`."""
     with blaming_the_file():
-        return _children.run(_picture, _portable(blob), limits, pixels, fit, enough)
+        return _children.run(_picture, _portable(blob), limits, pixels, fit)
 
 
 def sound(blob: Blob, limits: Limits, most_samples: int) -> Floats:
@@ -54,10 +52,10 @@ def _portable(blob: Blob) -> Blob:
     return blob.absolute() if isinstance(blob, Path) else blob
 
 
-def _picture(blob: Blob, limits: Limits, pixels: int, fit: Fit | None, enough: int | None) -> Image.Image:
+def _picture(blob: Blob, limits: Limits, pixels: int, fit: Fit | None) -> Image.Image:
     from app.media.formats import image
 
-    decoded = image.decode(blob, limits, pixels, enough)
+    decoded = image.decode(blob, limits, pixels)
     return fit(decoded) if fit else decoded
 
 

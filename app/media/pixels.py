@@ -64,26 +64,6 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
         return _shortened(narrowed, height, size)
 
 
-def reduced(image: Image.Image, pixels: int, enough: int) -> Image.Image:
-    """As `upright`, but it first halves the picture for as long as `enough` pixels remain, which is far quicker than a resize.
-
-    An odd side is never halved. The aspect must stay exact, because the model's grid of tokens depends on it.
-    """
-    width, height = image.size
-    while width % 2 == height % 2 == 0 and width * height >= 4 * enough:
-        width, height = width // 2, height // 2
-    pixels = min(pixels, width * height)
-    image.draft(None, fitted_size(image.size, pixels))
-    is_plain = image.mode == "RGB" and not image.has_transparency_data
-    if not (is_plain and pixels == width * height < image.width * image.height <= WORKING_PIXELS):
-        return upright(image, pixels)
-    with closing(image):
-        orientation = _load(image)
-        small = image.reduce(math.isqrt(image.width * image.height // pixels))
-    small.info = {}
-    return small.transpose(_TURNS[orientation]) if orientation in _TURNS else small
-
-
 @contextmanager
 def _one_giant_at_a_time() -> Iterator[None]:
     """Lets only one huge picture be decoded at a time, across processes, by locking a source file that they all have.

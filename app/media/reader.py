@@ -85,12 +85,10 @@ class Decoder(Protocol):
     def picture(self, span: Span | None) -> Image.Image:
         """Returns the picture at `span`, or with no span, the first page or frame."""
 
-    def from_picture(
-        self, span: Span | None, function: Callable[[Image.Image], T], enough: int | None = None
-    ) -> T:
+    def from_picture(self, span: Span | None, function: Callable[[Image.Image], T]) -> T:
         """Calls `function` on the picture in the decoding process, so that only the result is sent back.
 
-        `function` must pickle. A larger picture may come shrunk to no fewer than `enough` pixels, where that is quicker.
+        `function` must pickle.
         """
 
     def sound(self, span: Span | None) -> Floats:
@@ -105,9 +103,7 @@ class EmptyDecoder:
     def picture(self, span: Span | None) -> Image.Image:
         raise InvalidInput("The file has no pictures.")
 
-    def from_picture(
-        self, span: Span | None, function: Callable[[Image.Image], T], enough: int | None = None
-    ) -> T:
+    def from_picture(self, span: Span | None, function: Callable[[Image.Image], T]) -> T:
         return function(self.picture(span))
 
     def sound(self, span: Span | None) -> Floats:

@@ -29,7 +29,8 @@ def shrunk(picture: Image.Image, pixels: int) -> Image.Image:
 
 def with_glance(fit: Callable[[Image.Image], Image.Image], picture: Image.Image) -> tuple[Image.Image, bytes]:
     """Returns the picture as `fit` resizes it, and its glance as a JPEG."""
-    return fit(picture), _as_jpeg(shrunk(picture, GLANCE_PIXELS), quality=90)
+    glance = picture.resize(fitted_size(picture.size, GLANCE_PIXELS), reducing_gap=2)
+    return fit(picture), _as_jpeg(glance, quality=90)
 
 
 def opened_glance(glance: bytes | None) -> Image.Image | None:

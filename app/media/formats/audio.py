@@ -306,10 +306,12 @@ def resampled(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator
     if source_rate == rate:
         yield from blocks
         return
-    from scipy.signal import resample_poly
+    from scipy.signal import firwin, resample_poly
 
     common = math.gcd(source_rate, rate)
     up, down = rate // common, source_rate // common
+    # This is the filter that resample_poly would otherwise design again for each chunk.
+    low_pass = firwin(20 * max(up, down) + 1, 1 / max(up, down), window=("kaiser", 5.0)).astype(np.float32)
     # The filter's reach in input samples, in whole periods, so that every chunk starts on an output sample.
     margin = down * math.ceil((10 * max(up, down) / up + 1) / down)
     chunk = down * math.ceil(4 * source_rate / down)
@@ -320,8 +322,8 @@ def resampled(blocks: Iterable[Floats], source_rate: int, rate: int) -> Iterator
         if count >= chunk + 2 * margin:
             held = np.concatenate(waiting)
             while len(held) >= chunk + 2 * margin:
-                converted = resample_poly(held[: chunk + 2 * margin], up, down)
+                converted = resample_poly(held[: chunk + 2 * margin], up, down, window=low_pass)
                 yield converted[margin * up // down : (margin + chunk) * up // down]
                 held = held[chunk:]
             waiting, count = [held], len(held)
-    yield resample_poly(np.concatenate(waiting), up, down)[margin * up // down :]
+    yield resample_poly(np.concatenate(waiting), up, down, window=low_pass)[margin * up // down :]

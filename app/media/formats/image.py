@@ -5,11 +5,10 @@ import mmap
 import re
 import struct
 import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from functools import partial
 from pathlib import Path
-from typing import Any, BinaryIO, TypeVar
+from typing import Any, BinaryIO
 
 from PIL import ExifTags, Image, TiffImagePlugin
 
@@ -17,14 +16,12 @@ from app.media.child import allow_memory
 from app.media.formats import known
 from app.media.formats.detection import expect
 from app.media.formats.photo_tags import date_and_facts
-from app.media.pixels import WORKING_PIXELS, reduced, upright
+from app.media.pixels import WORKING_PIXELS, upright
 from app.media.reader import Decoder, EmptyDecoder, Facts, Reader, Section
 from app.runtime.blobs import Blob, checked, raise_read_fault
 from app.runtime.limits import Limits
 from index.errors import CrossfindError, InvalidInput, TooLarge
 from index.records.types import Span
-
-T = TypeVar("T")
 
 Image.MAX_IMAGE_PIXELS = None  # `_header` checks crossfind's own limit instead, with a better message.
 _MOST_BYTES_A_PIXEL = 16
@@ -64,13 +61,7 @@ class _ImageDecoder(EmptyDecoder):
         self._blob, self._limits, self._pixels = blob, limits, pixels
         self._directories: TiffDirectories | None = None
 
-    def from_picture(
-        self, span: Span | None, function: Callable[[Image.Image], T], enough: int | None = None
-    ) -> T:
-        return function(self.picture(span, enough))
-
-    def picture(self, span: Span | None, enough: int | None = None) -> Image.Image:
-        load = partial(reduced, enough=enough) if enough else partial(upright)
+    def picture(self, span: Span | None) -> Image.Image:
         page = int(span["page"]) if span else 1
         with _file(self._blob) as (file, name):
             if name == "TIFF" and page != 1:
@@ -84,23 +75,21 @@ class _ImageDecoder(EmptyDecoder):
                 raise_read_fault(file)
             allow_memory(_MOST_BYTES_A_PIXEL * image.width * image.height)
             try:
-                return load(image, self._pixels)
+                return upright(image, self._pixels)
             except OSError as error:
                 is_short = name == "JPEG" and "truncated" in str(error)
                 if not (whole := _with_end_marker(file, name, self._limits) if is_short else None):
                     raise
-            return load(whole, self._pixels)
+            return upright(whole, self._pixels)
 
 
-def decode(
-    blob: Blob, limits: Limits, pixels: int = WORKING_PIXELS, enough: int | None = None
-) -> Image.Image:
-    """The first frame, shrunk to at most `pixels`. `enough` is as for `Decoder.from_picture`."""
+def decode(blob: Blob, limits: Limits, pixels: int = WORKING_PIXELS) -> Image.Image:
+    """The first frame, shrunk to at most `pixels`."""
     if expect(blob, "image") is known.RAW:
         from app.media.formats import raw
 
         return raw.decode(blob, limits, pixels)
-    return _ImageDecoder(blob, limits, pixels).picture(None, enough)
+    return _ImageDecoder(blob, limits, pixels).picture(None)
 
 
 @contextmanager

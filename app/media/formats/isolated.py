@@ -130,10 +130,8 @@ class _IsolatedDecoder:
         picture: Image.Image = self._decoded("picture", span)
         return picture
 
-    def from_picture(
-        self, span: Span | None, function: Callable[[Image.Image], T], enough: int | None = None
-    ) -> T:
-        result: T = self._decoded("from_picture", span, function, enough)
+    def from_picture(self, span: Span | None, function: Callable[[Image.Image], T]) -> T:
+        result: T = self._decoded("from_picture", span, function)
         return result
 
     def sound(self, span: Span | None) -> Floats:

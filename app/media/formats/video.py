@@ -183,13 +183,14 @@ def _seconds(
                 yield Sample(length, length, None, stream)
                 return
     with containers.container(path) as source:
-        stream, end = _stream(source, limits), 0.0
+        stream, length = _stream(source, limits), 0.0
         for time, end, frame in _every_frame(source, stream):
+            length = end
             if time >= due:
                 containers.check_length(time, limits)
                 due = math.floor(time) + 1
                 yield Sample(time, time, frame, stream)
-        yield Sample(end, end, None, stream)
+        yield Sample(length, length, None, stream)
 
 
 def _firsts(source: Any, stream: Any, limits: Limits) -> tuple[list[tuple[float, ListedFrame]], float]:

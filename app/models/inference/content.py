@@ -11,7 +11,6 @@ from PIL import Image
 from app.media import attachments
 from app.media.formats import detection
 from app.media.pixels import WORKING_PIXELS
-from app.models.embedder.gemma.spec import IMAGE_BUDGET
 from app.models.embedder.inputs import SAMPLE_RATE, TOKEN_PIXELS, Picture, Segment, Sound, Video
 from app.models.embedder.interface import Embedder, Fitter, ModelInfo
 from app.runtime.blobs import Blob
@@ -82,11 +81,6 @@ def fit_for(
     return preparer.fit(budget, is_frame=is_frame) if isinstance(preparer, Fitter) else None
 
 
-def pixels_for(budget: int | None) -> int:
-    """Returns how many pixels of a picture to decode for its vector. With more, the vector would hardly differ."""
-    return 4 * (budget or IMAGE_BUDGET) * TOKEN_PIXELS
-
-
 def decoded(content: Content, embedder: Embedder, limits: Limits, budget: int | None) -> tuple[Segment, ...]:
     """Decodes the media. It raises as soon as the input is sure not to fit, so that the token limit also bounds the memory."""
     pictures = sum(isinstance(segment, Attachment) and segment.field == "image" for segment in content)
@@ -100,8 +94,7 @@ def decoded(content: Content, embedder: Embedder, limits: Limits, budget: int | 
         with located(segment.param):
             if segment.field == "image":
                 fit = fit_for(embedder, budget)
-                enough = pixels_for(budget) if fit else None
-                picture = attachments.picture(segment.blob, limits, pixels, fit, enough)
+                picture = attachments.picture(segment.blob, limits, pixels, fit)
                 segments.append(Picture(picture, budget, segment.appended, is_fitted=fit is not None))
                 room -= picture.width * picture.height // TOKEN_PIXELS if fit else 0
             elif segment.field == "audio":

@@ -15,6 +15,8 @@ _MARGIN = 8
 # Distances are in heights of the line. Ink that is further than this from every confident character was not read.
 _REACH = 0.6
 _CONFIDENT = 0.75
+# Longer lines are most of the work, and are read in integers. Rounding would sway the reading of a blurred sign.
+_PROSE_LENGTH = 15
 _SHORTEST_STROKE = 0.2  # Lower ink is a rule or a row of dots.
 # In print, the split into ink and ground explains at least this share of the variance in brightness.
 _LEAST_SEPARATION, _LEAST_CONTRAST = 0.7, 40
@@ -108,8 +110,8 @@ class Line:
 
 
 class LineRecogniser:
-    def __init__(self, session: Any) -> None:
-        self._session, self._input = session, session.get_inputs()[0].name
+    def __init__(self, session: Any, quick_session: Any) -> None:
+        self._session, self._quick_session, self._input = session, quick_session, session.get_inputs()[0].name
         self._alphabet = ["", *session.get_modelmeta().custom_metadata_map["character"].splitlines(), " "]
 
     def line(self, crop: Any, least_width: int = _LEAST_WIDTH) -> Line:
@@ -117,7 +119,8 @@ class LineRecogniser:
         pixels = np.zeros((1, 3, _HEIGHT, max(width, least_width)), np.float32)
         resized = cv2.resize(np.ascontiguousarray(crop), (width, _HEIGHT))
         pixels[0, :, :, :width] = resized.transpose(2, 0, 1) / 127.5 - 1
-        scores = self._session.run(None, {self._input: pixels})[0][0]  # [steps, alphabet]
+        session = self._quick_session if width >= _PROSE_LENGTH * _HEIGHT else self._session
+        scores = session.run(None, {self._input: pixels})[0][0]  # [steps, alphabet]
         best = scores.argmax(axis=1)
         # A character may last for several steps, and the code 0 stands between characters.
         starts = np.flatnonzero((best > 0) & (np.diff(best, prepend=0) != 0))

@@ -36,7 +36,7 @@ _SAMPLED_LINES, _MOST_UNREAD = 4, 0.3
 class Ocr:
     def __init__(self, threads: int) -> None:
         self._detector = sessions.detector(threads)
-        self._recogniser = LineRecogniser(sessions.recogniser())
+        self._recogniser = LineRecogniser(sessions.recogniser(), sessions.quick_recogniser())
         # A line is too little work to share out, so each thread reads lines of its own.
         self._threads = ThreadPoolExecutor(threads)
         self._to_boxes = DBPostProcess(box_thresh=_FAINT_BOX, unclip_ratio=_BOX_GROWTH, use_dilation=True)

@@ -10,6 +10,7 @@ import rapidocr
 from onnx import helper, numpy_helper
 
 _MODELS = Path(rapidocr.__file__).parent / "models"
+_RECOGNISER = _MODELS / "PP-OCRv6_rec_small.onnx"
 _CONTRIB = "com.microsoft"
 # Two 1 x 1 convolutions with their biases, and a GELU between them. These blocks are three quarters of the recogniser's time.
 _BLOCK = ["Conv", "Add", "Identity", "Identity", "Div", "Erf", "Add", "Mul", "Mul", "Conv", "Add"]
@@ -21,8 +22,12 @@ def detector(threads: int) -> Any:
 
 
 def recogniser() -> Any:
-    """The recogniser for one thread a call, with its widest layers in 8-bit integers."""
-    model = onnx.load(_MODELS / "PP-OCRv6_rec_small.onnx")
+    return _session(str(_RECOGNISER), 1)
+
+
+def quick_recogniser() -> Any:
+    """The recogniser with its widest layers in 8-bit integers."""
+    model = onnx.load(_RECOGNISER)
     graph, nodes = model.graph, list[onnx.NodeProto]()
     for node in graph.node:
         nodes.append(node)

@@ -104,15 +104,3 @@ def test_the_work_for_a_tiff_grows_with_its_pages(tmp_path, monkeypatch):
         return len(loads)
 
     assert work(200) <= 11 * work(20)
-
-
-@pytest.mark.parametrize(
-    ("kind", "mode"), [("JPEG", "RGB"), ("JPEG", "L"), ("PNG", "RGB"), ("PNG", "RGBA"), ("AVIF", "RGB")]
-)
-def test_a_picture_that_is_decoded_small_is_upright_and_large_enough(tmp_path, kind, mode):
-    exif, wanted = Image.Exif(), photo(size=(800, 600)).convert(mode)
-    exif[ExifTags.Base.Orientation] = 6
-    (path := tmp_path / "a").write_bytes(saved(wanted.rotate(90, expand=True), kind, exif=exif))
-    small = image.READER.decoder(path, Limits()).from_picture(None, Image.Image.copy, 190 * 140)
-    assert (small.size, small.mode) == ((200, 150), "RGB")
-    assert np.abs(np.asarray(small, float) - np.asarray(wanted.convert("RGB").reduce(4))).mean() < 4
