@@ -25,6 +25,7 @@ from index.queue import jobs, work_queue
 from index.queue.tries import Tries
 from index.ranking.part_table import PartTables
 from index.records import catalog, hidden_versions, reuse, sources
+from index.records.item_columns import ItemColumns
 from index.records.snapshot import View
 from index.records.types import Collection, Space
 from index.storage import durable, format_1, format_2
@@ -83,6 +84,7 @@ class Store:
         self._tables = PartTables()
         self._scorer = Scorer()
         self._orders = FieldOrders()
+        self._columns = ItemColumns()
         self.recent_matches = RecentMatches()
         self.graphs = Graphs(folder / "graphs", index_memory, self._view_of_generation, inspects=upkeep)
         self._scrubber = BackgroundTask("Scrubbing", self.scrub, _SCRUB_PERIOD)
@@ -126,7 +128,8 @@ class Store:
         self._lock.release()
 
     def view_in(self, db: Connection, collection: Collection) -> View:
-        return View(db, collection, self._tables.get(db, collection), self._scorer, self._orders)
+        parts = self._tables.get(db, collection)
+        return View(db, collection, parts, self._scorer, self._orders, self._columns)
 
     @contextmanager
     def view(self, name: str) -> Iterator[View]:

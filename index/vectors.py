@@ -27,3 +27,9 @@ def unit(vectors: Floats, dimensions: int | None = None) -> Floats:
     length = np.sqrt(np.einsum("...i,...i->...", cut, cut))[..., None]
     result: Floats = cut / np.maximum(length, np.float32(1e-30))
     return result
+
+
+def distinct(*arrays: Ints) -> Ints:
+    """Returns the arrays' different numbers, ascending. `np.unique` hashes them, which takes several times as long."""
+    numbers = np.sort(np.concatenate(arrays))
+    return np.concatenate([numbers[:1], numbers[1:][numbers[1:] != numbers[:-1]]])

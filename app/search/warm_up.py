@@ -11,6 +11,7 @@ from app.search.query_reader import load_words
 from app.search.run_search import find
 from app.service import Service
 from index.errors import CrossfindError, NotReady
+from index.filters import facets
 from index.ranking.query import Query
 from index.records import catalog
 from index.records.types import Collection
@@ -18,6 +19,8 @@ from index.vectors import unit
 
 log = logging.getLogger(__name__)
 
+# The facets that the page asks for with every search, as assets/web/facets.js lists them.
+PAGE_FACETS = ("_file.type", "_file.folder", facets.YEAR, "_file.place.city", "tags", "_file.tags")
 _LARGE = 10_000  # Vectors. A smaller collection's caches fill in a few hundredths of a second.
 _MOST_COLLECTIONS = 4
 _LOOK_SECONDS = 2.0
@@ -66,3 +69,5 @@ def _preload(service: Service, name: str) -> None:
     with service.store.view(name) as view:
         service.facts.refresh(view.db)
         view.scorer.preload(view)
+        for field in PAGE_FACETS:
+            facets.values_of(view, field, view.parts.items)

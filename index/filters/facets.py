@@ -1,17 +1,22 @@
 """Counts the values that items have in a metadata field, or turns those values into sort keys."""
 
+import heapq
 from collections import Counter
 from collections.abc import Iterable
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+
 from index.filters.metadata import Kind, Value, first_day, from_huge, path_key, typed
-from index.storage.database import LISTED, Connection, listed
-from index.vectors import Ints
+from index.records.item_columns import FEW_ITEMS, Column, column
+from index.records.snapshot import View
+from index.storage.database import LISTED, Connection, integers, listed
+from index.vectors import Ints, distinct
 
 MAX_VALUES = 100
 YEAR = "$year"  # A virtual field: the year of the first field in `_DATES` that an item has.
 _DATES = ("_file.date", "_file.taken_at", "_file.modified_at")
-_FEW_ITEMS = 2000  # For this few items, looking each up is quicker than reading the whole field.
 Counts = Counter[tuple[int, Value]]  # By kind and value.
 SortKey = tuple[int, Value]
 
@@ -23,37 +28,57 @@ class Facet(NamedTuple):
 
 def _rows(items: Ints | None) -> str:
     """Returns the SQL that follows FROM. Its parameters are the collection, the path and, unless `items` is None, the items."""
-    index = " INDEXED BY fields_by_item" if items is not None and len(items) <= _FEW_ITEMS else ""
+    index = " INDEXED BY fields_by_item" if items is not None and len(items) <= FEW_ITEMS else ""
     among = "" if items is None else f" AND {'' if index else '+'}item IN {LISTED}"
     return f"fields{index} WHERE collection = ? AND path = ?{among}"
 
 
-def count(db: Connection, collection: int, field: str, items: Ints | None) -> Counts:
-    """Counts the items that have each value of the field. `items=None` means all items. Dates are counted by their text."""
-    if field == YEAR:
-        return _years(db, collection, items)
-    sql = f"""SELECT kind, value, count(DISTINCT item) FROM {_rows(items)}
+def _parameters(collection: int, field: str, items: Ints | None) -> tuple[object, ...]:
+    return collection, path_key(field), *([] if items is None else [listed(items)])
+
+
+def count(view: View, field: str, items: Ints) -> Counts:
+    """Counts those of the items that have each value of the field. Dates are counted by their text."""
+    counts: Counts = Counter()
+    for value, holders in values_of(view, field, items).counts():
+        counts[value] = counts.get(value, 0) + holders
+    return counts
+
+
+def values_of(view: View, field: str, items: Ints) -> Column:
+    """Returns the items' values in the field, each as (kind, value)."""
+    return column(
+        view, ("field", field), _read_years if field == YEAR else partial(read_values, field), items
+    )
+
+
+def read_values(field: str, db: Connection, collection: int, items: Ints | None) -> Column:
+    sql = f"""SELECT kind, value, count(*), group_concat(item) FROM {_rows(items)}
         AND +kind NOT IN ({Kind.CONTAINER:d}, {Kind.INSTANT:d}) GROUP BY kind, value"""
-    rows = db.execute(sql, (collection, path_key(field), *([] if items is None else [listed(items)])))
-    return Counter({(kind, value): holders for kind, value, holders in rows})
+    if not (groups := db.execute(sql, _parameters(collection, field, items)).fetchall()):
+        return Column.of([])
+    kinds, values, sizes, joined = zip(*groups, strict=True)
+    pairs = integers(",".join(joined)) * len(groups) + np.arange(len(groups)).repeat(sizes)
+    # An item may have a value twice: by itself, and in an array.
+    holders, codes = np.divmod(distinct(pairs), len(groups))
+    return Column(holders, codes.astype(np.int32), np.fromiter(zip(kinds, values, strict=True), object))
 
 
-def _years(db: Connection, collection: int, items: Ints | None) -> Counts:
+def _read_years(db: Connection, collection: int, items: Ints | None) -> Column:
     years: dict[int, bytes] = {}
     sql = f"SELECT item, substr(value, 1, 4) FROM {_rows(items)} AND +kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
     for field in reversed(_DATES):
-        years.update(
-            db.execute(sql, (collection, path_key(field), *([] if items is None else [listed(items)])))
-        )
-    return Counter((Kind.STRING.value, year) for year in years.values() if year and year.isdigit())
+        years.update(db.execute(sql, _parameters(collection, field, items)))
+    kind = Kind.STRING.value
+    return Column.of((item, (kind, year)) for item, year in years.items() if year and year.isdigit())
 
 
 def commonest(counts: Iterable[Counts]) -> list[Facet]:
     total: Counts = Counter()
     for each in counts:
         total.update(each)
-    ordered = sorted(total.items(), key=lambda pair: (-pair[1], pair[0]))[:MAX_VALUES]
-    return [Facet(_as_sent(*stored), holders) for stored, holders in ordered]
+    ordered = heapq.nsmallest(MAX_VALUES, [(-holders, stored) for stored, holders in total.items()])
+    return [Facet(_as_sent(*stored), -negated) for negated, stored in ordered]
 
 
 def _as_sent(kind: int, value: Value) -> bool | int | float | str:
@@ -69,7 +94,7 @@ def sort_keys(
     sql = f"""SELECT item, kind, value FROM {_rows(items)}
         AND +kind NOT IN ({Kind.CONTAINER:d}, {Kind.INSTANT_TEXT:d})"""
     keys: dict[int, SortKey] = {}
-    for item, kind, value in db.execute(sql, (collection, path_key(field), listed(items))):
+    for item, kind, value in db.execute(sql, _parameters(collection, field, items)):
         day = first_day(field, value.decode()) if kind == Kind.STRING else None
         key = typed(day) if day else _sort_key(kind, value)
         keys[item] = (max if largest else min)(key, keys.get(item, key))

@@ -12,6 +12,7 @@ from index.vectors import Floats, Ints
 
 _BYTES_BESIDE_CODE = 12  # Its key and its step.
 _BLOCK = 1 << 17  # Values converted to floats at a time. More would not fit in the CPU's cache.
+_MOST_PICKED = 0.7  # For a larger share of the codes, comparing all is quicker than picking those out.
 # Rounding errors are spread evenly over one step, so a cosine's error has a standard deviation of a step over the root of 12.
 # The margin is five times that.
 _MARGIN_IN_STEPS = 5 / math.sqrt(12)
@@ -24,6 +25,13 @@ class _Columns(NamedTuple):
     # The first dimensions are kept apart from the others, so that a scan of those alone reads less memory.
     heads: NDArray[np.int8]
     tails: NDArray[np.int8]
+
+    def first(self, count: int) -> "_Columns":
+        return _Columns(self.keys[:count], self.steps[:count], self.heads[:count], self.tails[:count])
+
+    def put(self, start: int, new: "_Columns") -> None:
+        rows = slice(start, start + len(new.keys))
+        self.keys[rows], self.steps[rows], self.heads[rows], self.tails[rows] = new
 
 
 def memory_needed(vectors: int, width: int) -> int:
@@ -54,17 +62,26 @@ class Codes:
             self._centre = vectors.mean(axis=0)
         if end > len(self._room.keys):
             self._room = self._allocated(2 * max(end, expected))  # Unwritten pages take no memory.
-            for column, held in zip(self._room, self._held, strict=True):
-                column[:start] = held
+            self._room.put(0, self._held)
         centred = vectors - self._centre
         steps = np.maximum(np.abs(centred).max(axis=1) / 127, np.float32(1e-6))
         centred /= steps[:, None]
         np.rint(centred, out=centred)
-        new = keys, steps, centred[:, : self._head], centred[:, self._head :]
-        for column, values in zip(self._room, new, strict=True):
-            column[start:end] = values
-        self._held = _Columns(*(column[:end] for column in self._room))  # type: ignore[arg-type]
+        codes = centred.astype(np.int8)
+        self._room.put(start, _Columns(keys, steps, codes[:, : self._head], codes[:, self._head :]))
+        self._held = self._room.first(end)
         self.last_key = int(keys[-1])
+
+    def decoded(self, keys: Ints) -> Floats | None:
+        """Returns the vectors with these keys as their codes give them, or None if any has no code."""
+        held = self._held
+        slots = held.keys.searchsorted(keys)
+        if not len(held.keys) or (held.keys.take(slots, mode="clip") != keys).any():
+            return None
+        vectors: Floats = np.concatenate([held.heads[slots], held.tails[slots]], axis=1).astype(np.float32)
+        vectors *= held.steps[slots, None]
+        vectors += self._centre
+        return vectors
 
     def contenders(
         self, parts: PartTable, rows: Ints, query: Floats, count: int, shortlist: int | None
@@ -78,9 +95,8 @@ class Codes:
         is_kept = held.keys.take(slots, mode="clip") != keys
         if len(moved := is_kept.nonzero()[0]):
             slots[moved] = held.keys.searchsorted(keys[moved])
-            is_kept = (
-                held.keys.take(slots, mode="clip") != keys
-            )  # A vector that has no code cannot be ruled out.
+            # A vector that has no code cannot be ruled out.
+            is_kept = held.keys.take(slots, mode="clip") != keys
         coded = (~is_kept).nonzero()[0]
         if len(coded) <= count:
             return rows
@@ -89,14 +105,15 @@ class Codes:
         heads = _products(held.heads, slots, query[: self._head]) * steps
 
         def tails(some: Ints | slice) -> Floats:
-            return _products(held.tails, slots[some], query[self._head :]) * steps[some]
+            gains: Floats = _products(held.tails, slots[some], query[self._head :]) * steps[some]
+            return gains
 
         every = slice(None)
         best, cosines = _by_heads(heads, tails, count, shortlist) or (every, heads + tails(every))
         coded, margins = coded[best], _MARGIN_IN_STEPS * steps[best]
         # These cosines lack the centre's share, which is the same for all.
         is_kept[coded] = cosines + margins >= np.partition(cosines - margins, -count)[-count]
-        return rows[is_kept]
+        return rows.compress(is_kept)
 
 
 def _by_heads(
@@ -115,8 +132,10 @@ def _by_heads(
 
 
 def _products(codes: NDArray[np.int8], slots: Ints, query: Floats) -> Floats:
-    products, size = np.empty(len(slots), np.float32), _BLOCK // max(1, len(query))
-    for start in range(0, len(slots), size):
-        block = codes.take(slots[start : start + size], axis=0, mode="clip").astype(np.float32)
-        np.matmul(block, query, out=products[start : start + size])
-    return products
+    takes_all = len(slots) > _MOST_PICKED * len(codes)
+    products = np.empty(len(codes if takes_all else slots), np.float32)
+    for start in range(0, len(products), size := _BLOCK // max(1, len(query))):
+        some = slice(start, start + size)
+        block = codes[some] if takes_all else codes.take(slots[some], axis=0, mode="clip")
+        np.matmul(block.astype(np.float32), query, out=products[some])
+    return products.take(slots) if takes_all else products

@@ -42,7 +42,8 @@ def _similar_together(vectors: Floats) -> Ints:
     if len(vectors) <= _ADDED_AT_ONCE:
         return np.arange(len(vectors))
     centred = vectors - vectors.mean(axis=0)
-    return (centred @ unit(centred[::_GROUP]).T).argmax(axis=1).argsort(kind="stable")
+    groups: Ints = (centred @ unit(centred[::_GROUP]).T).argmax(axis=1)
+    return groups.argsort(kind="stable")
 
 
 class Shard:

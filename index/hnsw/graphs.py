@@ -2,13 +2,11 @@
 
 import logging
 import math
-import os
-import sys
 import threading
 import time
 from collections import Counter, OrderedDict
 from collections.abc import Callable
-from contextlib import AbstractContextManager, suppress
+from contextlib import AbstractContextManager
 from dataclasses import dataclass, field
 from pathlib import Path
 
@@ -30,6 +28,7 @@ SMALL_LAG = 1024
 ALWAYS_SCANNED = 1024  # Scanning this few vectors is quicker than searching a graph.
 _EVERYTHING = 2**62
 _BATCH = 2500  # Vectors read and added at a time.
+# Building a graph takes every core. At a lower priority, it leaves one to the request that brings the next vectors.
 _NICENESS = 5
 _DEAD_SHARE = 0.2
 _UNSAVED_SHARE = 0.2  # A share of one shard, because a save writes only the shards that have changed.
@@ -94,7 +93,7 @@ class Graphs:
         # The collection's version when each unloaded graph was last found to hold no deleted vectors.
         self._inspected: dict[tuple[str, int], int] = {}
         self._next_inspection = time.monotonic() + _LOOK_SECONDS if inspects else math.inf
-        self._upkeep = BackgroundTask("Graph upkeep", self._tend_in_background, _LOOK_SECONDS)
+        self._upkeep = BackgroundTask("Graph upkeep", self.tend, _LOOK_SECONDS, niceness=_NICENESS)
 
     def get(self, view: View, dimensions: int) -> Graph | None:
         """Returns the graph, which may lack the newest vectors.
@@ -181,14 +180,6 @@ class Graphs:
                 self._tend_codes(held)
         return 0.1
 
-    def _tend_in_background(self) -> float:
-        """Building a graph takes every core. At a lower priority, it leaves one to the request that brings the next vectors."""
-        if sys.platform == "linux":  # Elsewhere niceness belongs to the whole process.
-            with suppress(OSError):
-                niceness = os.getpriority(os.PRIO_PROCESS, os.getpid()) + _NICENESS
-                os.setpriority(os.PRIO_PROCESS, threading.get_native_id(), niceness)
-        return self.tend()
-
     def close(self) -> None:
         self._upkeep.stop()
         for name, held in list(self._held.items()):
@@ -210,6 +201,8 @@ class Graphs:
             graph.clean_at = now
         patience = min(_LATEST_ERASURE, max(_SOONEST_ERASURE, _ERASURE_SECONDS_PER_VECTOR * len(graph)))
         if deleted > _DEAD_SHARE * len(graph) or graph.is_badly_cut:
+            if self._used() + held.bytes > self._budget:  # Both graphs are in memory until the swap.
+                graph.codes = None
             fresh = Graph(graph.dimensions, held.collection.version)
             if self._catch_up(generation, fresh):
                 held.graph = fresh

@@ -2,7 +2,7 @@
 
 import math
 from dataclasses import dataclass
-from typing import Literal, cast
+from typing import Literal
 
 import numpy as np
 
@@ -23,9 +23,8 @@ _TURNS = (0.12, 0.12, 0.24)
 _SAMPLE = 64
 _CODES_PER_CANDIDATE = 24
 _SCANNED_WHOLE = 2000  # Up to this many codes are compared at full width.
-_LONG_SHORTLIST = (
-    3  # A multiple of the usual length. With codes a candidate costs little, so the shortlist may be long.
-)
+# With codes a candidate costs little, so the shortlist may be this many times its usual length.
+_LONG_SHORTLIST = 3
 
 
 @dataclass(frozen=True)
@@ -76,7 +75,8 @@ def shortlist(
         return scope.rows_with_vectors(), "scan"
     codes, rescored = _usable_codes(view, graph, query), graph.dimensions != len(query)
     wanted = max(_shortlist_size(len(graph), matches), 4 * count) if rescored else count
-    rows, longest, plan = None, None, cast(Plan, "funnel" if rescored else "graph")
+    plan: Plan = "funnel" if rescored else "graph"
+    rows, longest = None, None
     if matches > ALWAYS_SCANNED:
         rows = _walked(scope, graph, query, matches, count, wanted, has_codes=bool(codes), steers=steers)
     if rows is None:

@@ -13,7 +13,7 @@ from index.keywords.postings import PostingsCache, is_near
 from index.keywords.words import alternatives, has_content_word
 from index.recent import Recent
 from index.storage.database import Connection
-from index.vectors import Ints
+from index.vectors import Ints, distinct
 
 if TYPE_CHECKING:
     from index.records.snapshot import View
@@ -190,7 +190,7 @@ def _best_of(phrase: str, spellings: Sequence[Term], parts: int) -> Term:
     """Makes one term of several spellings. A part that has more than one of them scores by its best."""
     if len(spellings) == 1:
         return spellings[0]._replace(phrase=phrase)
-    keys = np.unique(np.concatenate([term.keys for term in spellings]))
+    keys = distinct(*(term.keys for term in spellings))
     best = np.max([at(term, keys) / idf(parts, len(term.keys)) for term in spellings], axis=0)
     tokens = frozenset(token for term in spellings for token in term.tokens)
     return Term(phrase, tokens, keys, best * idf(parts, len(keys)))

@@ -3,12 +3,13 @@
 from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
+from itertools import repeat
 
 import numpy as np
 
 from index.contract import DEFAULT_FLOOR, MODALITIES
 from index.hnsw.graphs import Graphs
-from index.hnsw.nearest import nearest
+from index.hnsw.nearest import shortlist
 from index.keywords import bm25_scores
 from index.keywords.bm25_scores import Scores
 from index.ranking import relevance
@@ -16,13 +17,14 @@ from index.ranking.cosine_scale import Meaning
 from index.ranking.exact import Exact
 from index.ranking.hint_scores import HintScores
 from index.ranking.modes import Ranking
-from index.ranking.query import Candidate, Query
+from index.ranking.query import Candidate, Query, Signals
 from index.ranking.scope import Scope
 from index.ranking.selection import repeats
 from index.ranking.term_coverage import Wording
+from index.ranking.vector_reader import VectorReader
 from index.records.snapshot import View
 from index.records.types import FILE_KINDS
-from index.vectors import Floats, Ints, Mask, unit
+from index.vectors import Floats, Ints, Mask, distinct, unit
 
 _TEXT, _DOCUMENT = MODALITIES.index("text"), FILE_KINDS.index("document")
 # The scores below are in units of cosine similarity.
@@ -70,6 +72,7 @@ class Auto:
         assert query.vector is not None
         self._graphs, self._query = graphs, query
         self._meaning = Meaning(views, query.vector, query)
+        self._vectors = {view: VectorReader(view, len(self._meaning.vector)) for view in views}
         self._hints = HintScores(views, query)
         self._wording = Wording(views, self._hints.plain_words, self._hints.fitted)
         self._exact = Exact(views, query.text, self._hints.topic, requires_quotes=query.operators)
@@ -77,10 +80,11 @@ class Auto:
         self._feedback: tuple[Floats, float] | None = None
         self._best_margin: float | None = None
 
-    def rank(self, scopes: Sequence[Scope], depth: int) -> Ranking:
+    def rank(self, scopes: Sequence[Scope], depth: int, *, only_counts: bool = False) -> Ranking:
+        """With `only_counts`, the candidates will not be shown. So they have no signals, and their vectors may be rounded."""
         # The best hits will mostly come from the search among the fitting parts, so the search of all parts goes less deep.
         ranking = Ranking(depth=depth // 2 if self._hints.fitted else None)
-        groups = [group for scope in scopes for group in self._groups(scope, depth, ranking)]
+        groups = [group for scope in scopes for group in self._groups(scope, depth, ranking, only_counts)]
         texts = [group for group in groups if group.modality == _TEXT]
         for group in texts:
             _lend_words(group, [other for other in groups if other.view is group.view and other is not group])
@@ -95,46 +99,47 @@ class Auto:
         for group, own, margin in zip(groups, evidence, margins, strict=True):
             relevances = relevance.of(own, margin, self._best_margin, self._exact.is_required)
             relevances = np.where(group.is_empty, 0, relevances)
-            ranking.candidates += self._candidates(group, own, relevances)
+            ranking.candidates += self._candidates(group, own, relevances, only_counts)
         self._hints.put_in_order(ranking.candidates, [group.shares for group in groups])
         relevance.make_falling(ranking.sorted().candidates)
         return ranking
 
-    def _groups(self, scope: Scope, depth: int, ranking: Ranking) -> list[_Group]:
-        view = scope.view
+    def _groups(self, scope: Scope, depth: int, ranking: Ranking, only_counts: bool) -> list[_Group]:
+        view, vectors = scope.view, self._vectors[scope.view]
+        if only_counts and self._graphs and self._query.min_similarity is None:
+            graph = self._graphs.loaded(view.collection, view.collection.space.funnel)
+            vectors = VectorReader(view, len(self._meaning.vector), graph.codes if graph else None)
         found = [
             scope.among(rows)[: 10 * depth] for rows in (self._exact.named[view], self._exact.rows[view])
         ]
         terms, reach = self._wording.terms(view), ranking.depth or depth
-        found += [_wordiest(scope, terms, reach), *self._nearest(scope, reach, ranking)]
+        found += [_wordiest(scope, terms, reach), *self._nearest(scope, vectors, reach, ranking)]
         if lacking := self._hints.lacking(scope, np.concatenate(found), depth):
             fitting, few = lacking
-            found += [_wordiest(fitting, terms, few), *self._nearest(fitting, few, Ranking())]
+            found += [_wordiest(fitting, terms, few), *self._nearest(fitting, vectors, few, Ranking())]
         if self._hints.order:
             found.append(
                 self._hints.oldest_or_newest(scope, partial(_wordiest, terms=terms, depth=10 * depth))
             )
         found.append(self._hints.on_page(scope, np.concatenate([rows[:_PAGED] for rows in found])))
-        rows = np.unique(np.concatenate(found))
+        rows = distinct(*found)
         modalities = view.parts.modalities[rows]
-        return [self._group(view, code, rows[modalities == code]) for code in np.unique(modalities).tolist()]
+        return [
+            self._group(view, vectors, code, rows[modalities == code])
+            for code in np.unique(modalities).tolist()
+        ]
 
-    def _nearest(self, scope: Scope, depth: int, ranking: Ranking) -> Iterator[Ints]:
+    def _nearest(self, scope: Scope, vectors: VectorReader, depth: int, ranking: Ranking) -> Iterator[Ints]:
         own_graph = self._query.dimensions is not None
         for narrow in scope.by_modality():
             assert narrow.modality is not None
             direction = unit(self._meaning.direction(narrow.modality))
-            near = nearest(narrow, self._graphs, direction, depth, own_graph=own_graph, steers=True)
-            ranking.plans.append(near.plan)
-            yield near.rows
+            rows, plan = shortlist(narrow, self._graphs, direction, depth, own_graph=own_graph, steers=True)
+            ranking.plans.append(plan)
+            yield vectors.nearest(rows, direction, depth)
 
-    def _group(self, view: View, modality: int, rows: Ints) -> _Group:
-        width = len(self._meaning.vector)
-        embedded, filled = rows[rows >= view.parts.first_embedded], 0
-        vectors = np.empty((len(embedded), width), np.float32)
-        for block in view.vector_blocks(embedded):
-            vectors[filled : filled + len(block)] = block if block.shape[1] == width else unit(block, width)
-            filled += len(block)
+    def _group(self, view: View, reader: VectorReader, modality: int, rows: Ints) -> _Group:
+        vectors = reader.at(rows[rows >= view.parts.first_embedded])
         words, shares = self._wording.at(view, rows)
         meaning = _UNEMBEDDED + _UNEMBEDDED_PER_SHARE * shares
         group = _Group(
@@ -178,7 +183,9 @@ class Auto:
         facts = self._query.facts
         return facts.kinds(view.parts.items[rows]) == _DOCUMENT if facts else np.zeros(len(rows), bool)
 
-    def _candidates(self, group: _Group, evidence: relevance.Evidence, relevances: Scores) -> list[Candidate]:
+    def _candidates(
+        self, group: _Group, evidence: relevance.Evidence, relevances: Scores, only_counts: bool
+    ) -> list[Candidate]:
         view, rows, embedded = group.view, group.rows, group.embedded
         cosines: list[float | None] = [None] * len(rows)
         cosines[embedded] = np.einsum("ij,j->i", group.vectors, self._meaning.vector).clip(-1, 1).tolist()
@@ -191,36 +198,21 @@ class Auto:
         evening = np.full(len(rows), rarity)
         if evidence.is_picture:
             evening = evening * ~self._is_of_document(view, rows) + _WORDLESS * self._query.is_of_words
-        signals = [
-            group.meaning,
-            _by_words(group),
-            group.hinted,
-            feedback,
-            evening,
-            _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
-            -_STEP * (relevances < DEFAULT_FLOOR),
-        ]
-        columns = (each.tolist() for each in (rows, np.sum(signals, axis=0), relevances, *signals))
-        # A dictionary that is written out takes a quarter of the time of dict(zip()), and a facet needs thousands.
-        return [
-            Candidate(
-                view,
-                row,
-                score,
-                cosine,
-                {
-                    "meaning": a,
-                    "words": b,
-                    "understood": c,
-                    "feedback": d,
-                    "modality": e,
-                    "exact": f,
-                    "weak": g,
-                },
-                own,
-            )
-            for cosine, row, score, own, a, b, c, d, e, f, g in zip(cosines, *columns, strict=True)
-        ]
+        signals = {
+            "meaning": group.meaning,
+            "words": _by_words(group),
+            "understood": group.hinted,
+            "feedback": feedback,
+            "modality": evening,
+            "exact": _STEP * evidence.is_exact + _STEP * np.isin(rows, self._exact.named[view]),
+            "weak": -_STEP * (relevances < DEFAULT_FLOOR),
+        }
+        scores = np.sum(list(signals.values()), axis=0).tolist()
+        shown: Iterator[Signals] = ({} for _ in scores)
+        if self._hints.order or not only_counts:
+            columns = zip(*(values.tolist() for values in signals.values()), strict=True)
+            shown = (dict(zip(signals, values, strict=True)) for values in columns)
+        return list(map(Candidate, repeat(view), rows.tolist(), scores, cosines, shown, relevances.tolist()))
 
 
 def _by_words(group: _Group) -> Scores:

@@ -1,13 +1,13 @@
 """Limits the hits from one file: by `per_file`, or in `auto` by making a table's rows wait for other files."""
 
-import threading
-from collections import Counter, OrderedDict
+from collections import Counter
 from collections.abc import Sequence
 
 import numpy as np
 
 from index.filters.conditions import holders
 from index.ranking.query import Candidate, Hit, Query
+from index.recent import Recent
 from index.records.snapshot import View
 from index.storage.database import LISTED, integers, listed, scalar
 from index.vectors import Ints, Mask
@@ -15,8 +15,7 @@ from index.vectors import Ints, Mask
 _ROWS_BEFORE_OTHERS = 3
 _LARGE_FILE, _LARGE_FILES_KEPT = 1000, 16  # In parts; and how many such files' part rows are cached.
 
-_large_files: OrderedDict[tuple[object, ...], Ints] = OrderedDict()
-_lock = threading.Lock()
+_large_files = Recent[Ints](_LARGE_FILES_KEPT)
 
 
 class FileCaps:
@@ -75,10 +74,8 @@ class FileCaps:
 def _part_rows(view: View, files: tuple[int, ...], archives: tuple[int, ...]) -> Ints:
     """Returns the part rows of the files. Of the files in `archives`, only the parts of tables count."""
     name = view.collection.generation, view.collection.version, files, archives
-    with _lock:
-        if (rows := _large_files.get(name)) is not None:
-            _large_files.move_to_end(name)
-            return rows
+    if (rows := _large_files.get(name)) is not None:
+        return rows
     sql = f"SELECT group_concat(key) FROM items WHERE source IN {LISTED}"
     whole = integers(scalar(view.db, sql, listed(set(files) - set(archives))))
     members = integers(scalar(view.db, sql, listed(archives)))
@@ -86,9 +83,4 @@ def _part_rows(view: View, files: tuple[int, ...], archives: tuple[int, ...]) ->
         members = members[np.isin(members, holders(view.db, view.collection.key, "_file.row"))]
     notes = np.array([-file for file in files if file < 0], np.int64)
     rows = view.parts.rows_of_items(np.concatenate([whole, members, notes]))
-    if len(rows) >= _LARGE_FILE:
-        with _lock:
-            _large_files[name] = rows
-            if len(_large_files) > _LARGE_FILES_KEPT:
-                _large_files.popitem(last=False)
-    return rows
+    return _large_files.put(name, rows) if len(rows) >= _LARGE_FILE else rows

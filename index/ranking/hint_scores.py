@@ -13,7 +13,7 @@ from index.ranking.query import Candidate, Query
 from index.ranking.scope import Scope
 from index.ranking.term_coverage import Fitted
 from index.records.snapshot import View
-from index.vectors import Floats, Ints, Mask
+from index.vectors import Floats, Ints, Mask, distinct
 
 # These are in units of cosine similarity.
 _PAGE_BONUS = 0.18
@@ -78,7 +78,7 @@ class HintScores:
         wanted, enough = (
             (depth // _SHALLOWER, depth // (2 * _SHALLOWER)) if self._has_topic else (depth, depth)
         )
-        if int(np.count_nonzero(mask[np.unique(found)])) >= min(enough, int(np.count_nonzero(mask))):
+        if int(np.count_nonzero(mask[distinct(found)])) >= min(enough, int(np.count_nonzero(mask))):
             return None
         return None if (narrow := scope.narrowed(mask)).is_empty else (narrow, wanted)
 

@@ -1,6 +1,7 @@
 """A search over one or more collections: what may match, how it is ranked, and which hits make the page."""
 
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain, islice, takewhile
 
 import numpy as np
@@ -16,7 +17,7 @@ from index.ranking.scope import Matches, Scope
 from index.ranking.selection import Selection
 from index.ranking.tiers import Rank, Tiers
 from index.records.snapshot import View
-from index.vectors import Ints, Mask, unit
+from index.vectors import Ints, Mask, distinct, unit
 
 RERANKED = 30  # The first hits, which a reranker may reorder.
 _FUSION_DEPTH = 100
@@ -31,7 +32,9 @@ def search(
     rerank: Callable[[list[Hit]], list[Hit]] | None = None,
 ) -> Page:
     scopes = [scope for view in views for scope in scopes_of(view, query)]
-    rank = _ranker(views, None if query.exact else graphs, query)
+    usable = None if query.exact else graphs
+    auto = Auto(views, usable, query) if query.mode == "auto" else None
+    rank = auto.rank if auto else _ranker(usable, query)
     least = max(query.limit, RERANKED if rerank else 0)
     tiers = Tiers(scopes, rank, query, least if query.mode == "vector" else _FUSION_DEPTH)
     end = query.offset + query.limit
@@ -39,7 +42,8 @@ def search(
     is_floored = query.mode == "keyword" or query.min_similarity is not None or query.min_match_relevance > 0
     matches: list[Candidate] = []
     if query.sort or (query.facets and is_floored and query.mode != "keyword"):
-        matches = _matches(tiers, scopes, query, page)
+        to_count = partial(auto.rank, only_counts=True) if auto and not query.sort else None
+        matches = _matches(tiers, scopes, query, page, to_count)
     if query.sort:
         selection = Selection(query)
         selection.extend(_sorted(matches, query.sort), end)
@@ -55,7 +59,7 @@ def search(
             view: _matching_items(view, scopes, query, matches if is_floored else None) for view in views
         }
         for field in query.facets:
-            counts = (facets.count(view.db, view.collection.key, field, keys) for view, keys in items.items())
+            counts = (facets.count(view, field, keys) for view, keys in items.items())
             page.facets[field] = facets.commonest(counts)
     return page
 
@@ -85,9 +89,7 @@ def _having(view: View, phrases: Sequence[str]) -> Mask:
     return np.isin(parts.items, np.concatenate([parts.items[rows[rows >= 0]], described]))
 
 
-def _ranker(views: Sequence[View], graphs: Graphs | None, query: Query) -> Rank:
-    if query.mode == "auto":
-        return Auto(views, graphs, query).rank
+def _ranker(graphs: Graphs | None, query: Query) -> Rank:
     if query.mode == "keyword" or query.vector is None:
         return lambda some, depth: modes.by_keyword(some, query.text, depth)
     vector, own_graph = unit(query.vector, query.dimensions), query.dimensions is not None
@@ -129,16 +131,20 @@ def _select(
     return []
 
 
-def _matches(tiers: Tiers, scopes: Sequence[Scope], query: Query, page: Page) -> list[Candidate]:
+def _matches(
+    tiers: Tiers, scopes: Sequence[Scope], query: Query, page: Page, rank: Rank | None
+) -> list[Candidate]:
     if query.mode == "keyword":
         return modes.by_keyword(scopes, query.text, sum(len(s.view.parts) for s in scopes) + 1).candidates
-    best = list(islice(chain.from_iterable(_until_weak(tiers, query, page)), _MOST_MATCHES + 1))
+    # The second tier is deep enough, unless the query has hints, for which `auto` ranks only half as deep.
+    runs = tiers.runs(growths=(_MOST_MATCHES // _FUSION_DEPTH + 1, 2), rank_deeper=rank)
+    best = list(islice(chain.from_iterable(_until_weak(runs, query, page)), _MOST_MATCHES + 1))
     page.truncated = len(best) > _MOST_MATCHES
     return best[:_MOST_MATCHES]
 
 
-def _until_weak(tiers: Tiers, query: Query, page: Page) -> Iterator[list[Candidate]]:
-    for run in tiers.runs(growth=_MOST_MATCHES // _FUSION_DEPTH + 1):
+def _until_weak(runs: Iterator[list[Candidate]], query: Query, page: Page) -> Iterator[list[Candidate]]:
+    for run in runs:
         yield (strong := list(takewhile(lambda each: _is_strong(each, query.min_match_relevance), run)))
         if len(strong) < len(run):
             page.left_out = bool(query.sort)
@@ -157,20 +163,19 @@ def _sorted(matches: list[Candidate], sort: Sort) -> list[Candidate]:
 
 
 def _items_of(view: View, matches: list[Candidate]) -> Ints:
-    return np.unique(view.parts.items[[match.row for match in matches if match.view is view]])
+    return distinct(view.parts.items[[match.row for match in matches if match.view is view]])
 
 
 def _matching_items(
     view: View, scopes: Sequence[Scope], query: Query, matches: list[Candidate] | None
-) -> Ints | None:
-    """Returns the keys of the items that the facets should count, or None for all items."""
+) -> Ints:
+    """Returns the keys of the items that the facets should count."""
     if matches is not None and query.mode != "keyword":
         return _items_of(view, matches)
-    own = [scope for scope in scopes if scope.view is view]
-    if query.mode == "keyword":
-        found = [scope.among(modes.keyword_rows(view, query.text)) for scope in own]
-    elif any(scope.mask is None for scope in own):
-        return None
-    else:
-        found = [np.flatnonzero(scope.mask) for scope in own if scope.mask is not None]
-    return np.unique(view.parts.items[np.concatenate([np.zeros(0, np.int64), *found])])
+    is_matched = np.zeros(len(view.parts.part_counts), bool)
+    for scope in (each for each in scopes if each.view is view):
+        if query.mode == "keyword":
+            is_matched[view.parts.items[scope.among(modes.keyword_rows(view, query.text))]] = True
+        else:
+            is_matched[view.parts.items[slice(None) if scope.mask is None else scope.mask]] = True
+    return np.flatnonzero(is_matched)

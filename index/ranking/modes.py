@@ -60,7 +60,7 @@ def by_keyword(scopes: Sequence[Scope], text: str, depth: int) -> Ranking:
 def keyword_rows(view: View, text: str) -> Ints:
     """Returns the rows of all the parts that contain any word of `text`."""
     keys = np.concatenate([np.zeros(0, np.int64), *(term.keys for term in _terms(view, text))])
-    return view.parts.rows_of_parts(np.unique(keys))
+    return np.flatnonzero(np.isin(view.parts.keys, keys))
 
 
 def _terms(view: View, text: str) -> list[bm25_scores.Term]:

@@ -1,8 +1,6 @@
 """Adds highlights, headings and neighbouring passages to hits."""
 
 import re
-import threading
-from collections import OrderedDict
 from collections.abc import Sequence
 from functools import cache
 from itertools import pairwise
@@ -13,6 +11,7 @@ from index.keywords import words
 from index.keywords.highlights import Highlighter
 from index.ranking.headings import Outline, has_headings
 from index.ranking.query import Hit, Query
+from index.recent import Recent
 from index.records.snapshot import View
 from index.records.types import Span
 from index.storage.database import scalar
@@ -23,13 +22,12 @@ _OUTLINES_KEPT = 64
 _SHORTEST_OVERLAP = 8  # In characters. A shorter overlap may be a coincidence.
 _TABLE_HEADER = re.compile(r".*\n(?=.*\|)[-:| \t]+\n")
 
-_outlines: OrderedDict[tuple[object, ...], Outline] = OrderedDict()
-_lock = threading.Lock()
+_outlines = Recent[Outline](_OUTLINES_KEPT)
 
 
 def highlight(hits: Sequence[Hit], query: Query) -> None:
     worded = [hit for hit in hits if hit.part.text]
-    phrases = words.terms(query.text[:_HIGHLIGHTED_CHARACTERS])
+    phrases = words.terms(query.text[:_HIGHLIGHTED_CHARACTERS]) if worded and query.text else []
     for view in {hit.candidate.view for hit in worded}:
         own = [hit for hit in worded if hit.candidate.view is view]
         found: list[list[tuple[int, int]]] = [[] for _ in own]
@@ -72,14 +70,7 @@ def _outline(view: View, key: int) -> Outline:
     # An edited part gets a new key, so the highest key and the count of the parts change whenever the text does.
     sql = "SELECT max(key), count(*) FROM parts WHERE item = ? AND collection = ?"
     name = view.collection.generation, key, *view.db.execute(sql, (key, view.collection.key)).fetchone()
-    with _lock:
-        outline = _outlines.pop(name, None)
-    outline = outline or Outline(_item_text(view, key))
-    with _lock:
-        _outlines[name] = outline
-        if len(_outlines) > _OUTLINES_KEPT:
-            _outlines.popitem(last=False)
-    return outline
+    return _outlines.made(name, lambda: Outline(_item_text(view, key)))
 
 
 def _neighbourhood(view: View, hit: Hit, reach: int) -> list[tuple[Span, str]]:

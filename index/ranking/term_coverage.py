@@ -8,7 +8,7 @@ import numpy as np
 from index.keywords import bm25_scores, fts, metadata_words, words
 from index.keywords.bm25_scores import Scores, Term
 from index.records.snapshot import View
-from index.vectors import Ints, Mask
+from index.vectors import Ints, Mask, distinct
 
 # The least collection size used for rarity. With fewer parts, every word would look common.
 _FEWEST_PARTS = 50
@@ -114,7 +114,7 @@ def _terms(view: View, phrases: Sequence[str], size: int) -> dict[str, Term]:
 def _joined(phrase: str, term: Term | None, described: Ints) -> Term:
     if term is None:
         return Term(phrase, frozenset(), described, np.ones(len(described)))
-    keys = np.union1d(term.keys, described)
+    keys = distinct(term.keys, described)
     scores = bm25_scores.at(term, keys)
     places = keys.searchsorted(described)
     scores[places] = np.maximum(scores[places], 1)

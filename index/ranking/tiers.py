@@ -1,7 +1,7 @@
 """One long ranking, computed on demand. Its order does not depend on how far it is read, so pages are consistent."""
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Protocol
 
 from index.hnsw.nearest import Plan
@@ -36,13 +36,18 @@ class Tiers:
     def plan(self) -> Plan:
         return next((plan for plan in self._plans if plan != "scan"), "scan")
 
-    def runs(self, caps: Caps | None = None, growth: int = _GROWTH) -> Iterator[list[Candidate]]:
-        """Yields runs of candidates, best first. A deeper tier leaves out the parts that `caps` have since ruled out."""
+    def runs(
+        self, caps: Caps | None = None, growths: Iterable[int] = (), rank_deeper: Rank | None = None
+    ) -> Iterator[list[Candidate]]:
+        """Yields runs of candidates, best first. A deeper tier leaves out the parts that `caps` have since ruled out.
+
+        `growths` say how much deeper each next tier goes, and `rank_deeper` ranks all tiers but the first.
+        """
         seen: set[tuple[int, int]] = set()
         last: Candidate | None = None
-        depth, scopes = self._first_depth, list(self._scopes)
+        depth, scopes, growths = self._first_depth, list(self._scopes), iter(growths)
         while scopes:
-            ranking = self._ranking(scopes, depth)
+            ranking = self._ranking(scopes, depth, rank_deeper)
             for run, modality, has_more in self._split(ranking.candidates, ranking.depth or depth):
                 fresh = [each for each in run if (id(each.view), each.row) not in seen]
                 seen.update((id(each.view), each.row) for each in fresh)
@@ -57,14 +62,14 @@ class Tiers:
                 scopes = list(filter(None, map(caps.narrowed, self._scopes)))
             # If a long file filled most of this tier and is now left out, the same depth is enough for the other files.
             if not (caps and 2 * sum(map(caps.is_of_full_file, fresh)) > depth):
-                depth *= growth
+                depth *= next(growths, _GROWTH)
 
-    def _ranking(self, scopes: Sequence[Scope], depth: int) -> Ranking:
+    def _ranking(self, scopes: Sequence[Scope], depth: int, rank_deeper: Rank | None) -> Ranking:
         """Keeps the first tier's ranking, because that tier is read again once a table's rows have waited."""
         is_first = depth == self._first_depth and list(scopes) == list(self._scopes)
         if is_first and self._first:
             return self._first
-        ranking = self._rank(scopes, depth)
+        ranking = (self._rank if is_first else rank_deeper or self._rank)(scopes, depth)
         self._plans += ranking.plans
         if is_first:
             self._first = ranking

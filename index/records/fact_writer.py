@@ -15,6 +15,7 @@ from index.facts.item_facts import OPENING_PARTS, Derived
 from index.filters import metadata
 from index.keywords import metadata_words
 from index.records.catalog import as_json
+from index.records.item_columns import mark_changed
 from index.records.snapshot import corrections_of, read_items, read_parts
 from index.records.types import FILE_KINDS, Annotations, Item, Metadata, Part
 from index.storage.database import LISTED, Connection, insert, integers, listed, scalar
@@ -182,6 +183,7 @@ class FactWriter:
         else:
             self.db.execute("DELETE FROM facts WHERE item = ?", (key,))
         self.index_again(key, item, replace(item, facts=shown))
+        mark_changed(self.db, key)
         mark_metadata_changed(self.db, self._collection)
 
     def _row(self, key: int, found: Derived, owner: int | None) -> tuple[Any, ...]:

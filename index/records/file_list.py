@@ -2,21 +2,24 @@
 
 import re
 from collections import defaultdict
-from dataclasses import dataclass
+from collections.abc import Callable, Hashable
+from dataclasses import dataclass, replace
 from typing import Any, Literal, NamedTuple
 
 import numpy as np
 
 from index.filters.conditions import holders
-from index.filters.metadata import Kind, path_key
-from index.records.item_selection import folded
+from index.filters.facets import read_values
+from index.filters.metadata import Kind
+from index.records.item_columns import Column, column, select
+from index.records.item_selection import first_in_order, folded
 from index.records.snapshot import View
-from index.storage.database import LISTED, integers, listed
+from index.storage.database import LISTED, Connection, listed
 from index.vectors import Ints
 
 Order = Literal["newest", "oldest", "name", "date", "size"]
 
-_STRINGS = f"fields WHERE collection = ? AND path = ? AND kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
+_STRINGS = (Kind.STRING, Kind.INSTANT_TEXT)
 _FACT = "json_extract(metadata, '$._file.{}')".format
 _SHOWN_NAME = f"coalesce(nullif(title, ''), {_FACT('name')}, CASE WHEN length(id) = 64 THEN substr(text, 1, 40) END, id)"
 _DERIVED_DATE = "SELECT json_extract(facts, '$.date') FROM facts WHERE item = items.key"
@@ -25,7 +28,6 @@ _SORTED_BY = {
     "date": f"coalesce(({_DERIVED_DATE}), {_FACT('taken_at')}, {_FACT('date')}, {_FACT('modified_at')}, '')",
     "size": f"coalesce(json_extract(origin, '$.media[0].size'), {_FACT('size')}, 0)",
 }
-_NONE: Ints = np.zeros(0, np.int64)
 _DIGITS = re.compile(r"[0-9]+")
 
 
@@ -46,28 +48,21 @@ def listing(view: View, keys: Ints, folder: str, name: str, order: Order, offset
 
     With a `name`, it lists instead the files in or below `folder` whose names contain each word of `name`.
     """
-    by_folder = _by_folder(view)
-    below = {path: own for path, own in by_folder.items() if _is_below(path, folder)}
     if name:
-        keys = (
-            keys[np.isin(keys, np.concatenate([by_folder.get(folder, _NONE), *below.values()]))]
-            if folder
-            else keys
-        )
-        keys = _named(view, keys, name)
-    elif folder:
-        keys = keys[np.isin(keys, by_folder.get(folder, _NONE))]
+        if folder:
+            inside = _folders(view, keys).where(lambda path: path == folder or _is_below(path, folder)).items
+            keys = keys[np.isin(keys, inside)]
+        keys, below = _named(view, keys, name), []
     else:
-        keys = keys[~np.isin(keys, np.concatenate([_NONE, *below.values()]))]
+        folders = _folders(view, view.parts.visible_items)
+        below = [path for path, _ in folders.counts() if _is_below(path, folder)]
+        own = folders.where(lambda path: path == folder).items if folder else folders.items
+        keys = keys[np.isin(keys, own, invert=not folder)]
     is_row = np.isin(keys, holders(view.db, view.collection.key, "_file.row"))
     rows = _table_rows(view, keys[is_row])
-    keys = np.union1d(keys[~is_row], np.array(list(rows), np.int64))
-    page = _ordered(view, keys, order)[offset : offset + limit]
-    return Listing(
-        [] if name else _children(folder, list(below)),
-        [ListedFile(key, rows.get(key)) for key in page],
-        len(keys),
-    )
+    keys = keys[~is_row | np.isin(keys, np.array(list(rows), np.int64))]
+    page = _ordered(view, keys, order, offset + limit)[offset:].tolist()
+    return Listing(_children(folder, below), [ListedFile(key, rows.get(key)) for key in page], len(keys))
 
 
 def _is_below(path: str, folder: str) -> bool:
@@ -89,34 +84,39 @@ def _common(one: list[str], other: list[str]) -> list[tuple[str, str]]:
     return pairs[: next((n for n, (a, b) in enumerate(pairs) if a != b), len(pairs))]
 
 
-def _by_folder(view: View) -> dict[str, Ints]:
-    sql = f"SELECT value, group_concat(item) FROM {_STRINGS} GROUP BY kind, value"
-    found = view.db.execute(sql, (view.collection.key, path_key("_file.folder")))
-    folders = {path.decode(): integers(items) for path, items in found if path}
+def _folders(view: View, keys: Ints) -> Column:
+    return column(view, "folders", _read_folders, keys)
+
+
+def _read_folders(db: Connection, collection: int, keys: Ints | None) -> Column:
+    stated = read_values("_file.folder", db, collection, keys)
+    paths = [value.decode() if kind in _STRINGS else "" for kind, value in stated.values.tolist()]
+    folders = replace(stated, values=np.array(paths, object)).where(bool)
     # A client may send a path without a folder.
-    with_paths = holders(view.db, view.collection.key, "_file.path")
-    if len(others := np.setdiff1d(with_paths, np.concatenate([_NONE, *folders.values()]))):
-        more: dict[str, list[int]] = defaultdict(list)
-        for key, path in view.db.execute(
-            f"SELECT key, {_FACT('path')} FROM items WHERE key IN {LISTED}", (listed(others),)
-        ):
-            more[str(path).rpartition("/")[0]].append(key)
-        folders |= {
-            path: np.concatenate([folders.get(path, _NONE), own]) for path, own in more.items() if path
-        }
-    if len(hidden := view.parts.hidden_items):
-        folders = {path: shown for path, own in folders.items() if len(shown := own[~np.isin(own, hidden)])}
-    return folders
+    with_paths = holders(db, collection, "_file.path") if keys is None else keys
+    others = with_paths[np.isin(with_paths, folders.items, invert=True)]
+    rows = select(db, collection, others, f"key, {_FACT('path')}")
+    return folders.joined(Column.of((key, str(path).rpartition("/")[0]) for key, path in rows).where(bool))
+
+
+def _of_each(view: View, keys: Ints, sql: str, convert: Callable[[Any], Hashable]) -> Column:
+    """Returns the column of an SQL expression over `items`. The same expression must always come with the same `convert`."""
+
+    def read(db: Connection, collection: int, wanted: Ints | None) -> Column:
+        return Column.of(
+            (key, convert(value)) for key, value in select(db, collection, wanted, f"key, {sql}")
+        )
+
+    return column(view, sql, read, keys)
 
 
 def _named(view: View, keys: Ints, name: str) -> Ints:
     """Returns the keys of the items whose shown name or file name contains every word of `name`, ignoring case."""
-    wanted = folded(name).split()
-    sql = (
-        f"SELECT key, {_SHOWN_NAME} || ' ' || coalesce({_FACT('name')}, '') FROM items WHERE key IN {LISTED}"
-    )
-    names = ((key, folded(str(own))) for key, own in view.db.execute(sql, (listed(keys),)))
-    return np.array(sorted(key for key, own in names if all(word in own for word in wanted)), np.int64)
+    sql = f"{_SHOWN_NAME} || ' ' || coalesce({_FACT('name')}, '')"
+    names = _of_each(view, keys, sql, lambda own: folded(str(own)))
+    for word in sorted(set(folded(name).split()), key=len, reverse=True):
+        names = names.where(lambda own, word=word: word in own)  # type: ignore[misc]
+    return np.sort(names.items)
 
 
 def _table_rows(view: View, rows: Ints) -> dict[int, int | None]:
@@ -131,12 +131,15 @@ def _natural(name: Any) -> str:
     return _DIGITS.sub(lambda digits: digits[0].zfill(12), folded(str(name)))
 
 
-def _ordered(view: View, keys: Ints, order: Order) -> list[int]:
+def _as_in_sql(value: Any) -> Hashable:
+    """Returns a sort key that puts texts after numbers. Metadata may have either where the other is usual."""
+    return isinstance(value, str), value
+
+
+def _ordered(view: View, keys: Ints, order: Order, count: int) -> Ints:
+    """Returns the first `count` keys in that order."""
+    keys = keys if order in ("oldest", "name") else keys[::-1]
     if order in ("newest", "oldest"):
-        return list((keys[::-1] if order == "newest" else keys).tolist())
-    sql = f"SELECT key, {_SORTED_BY[order]} AS value FROM items WHERE key IN {LISTED}"
-    if order != "name":
-        return [key for key, _ in view.db.execute(f"{sql} ORDER BY value DESC, key DESC", (listed(keys),))]
-    return [
-        key for _, key in sorted((_natural(name), key) for key, name in view.db.execute(sql, (listed(keys),)))
-    ]
+        return keys[:count]
+    values = _of_each(view, keys, _SORTED_BY[order], _natural if order == "name" else _as_in_sql).at(keys)
+    return keys[first_in_order(values, count, descending=order != "name")]

@@ -1,17 +1,20 @@
 """Chooses and orders a collection's items, for listing and for deletion."""
 
+import heapq
 import unicodedata
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
-from typing import Literal
+from typing import Any, Literal
 
 import numpy as np
 
 from index.filters.conditions import Filter
 from index.queue import work_queue
 from index.records import sources
+from index.records.item_columns import Column, column, select
 from index.records.snapshot import View
 from index.records.types import ItemStatus, is_default_id
+from index.storage.database import Connection
 from index.vectors import Ints
 
 Order = Literal["oldest", "newest", "name"]
@@ -42,9 +45,7 @@ class Selection:
             ]
         if self.name:
             wanted = folded(self.name)
-            keys = keys[
-                np.isin(keys, [key for key, names in _names(view) if any(wanted in n for n in names)])
-            ]
+            keys = keys[np.isin(keys, _names(view, keys).where(lambda names: wanted in names).items)]
         return keys
 
     def _named_keys(self, view: View) -> Ints | None:
@@ -70,8 +71,8 @@ def page(
 ) -> tuple[list[int], int | None]:
     """Returns one page of the ascending `keys` in the given order, and the cursor of the next page if there is one."""
     if order == "name":
-        names = dict(_names(view))
-        ordered, start = np.array(sorted(keys.tolist(), key=names.__getitem__), np.int64), cursor or 0
+        start = cursor or 0
+        ordered = keys[first_in_order(_names(view, keys).at(keys), start + limit)]
     elif order == "newest":
         ordered, start = keys[::-1], len(keys) - int(np.searchsorted(keys, cursor)) if cursor else 0
     else:
@@ -87,9 +88,19 @@ def folded(text: str) -> str:
     return unicodedata.normalize("NFD", text.casefold())
 
 
-def _names(view: View) -> Iterator[tuple[int, list[str]]]:
-    """Yields each item's key with its folded names: the title, the file name, and the id unless it is a default one."""
-    sql = "SELECT key, title, json_extract(origin, '$.filename'), id FROM items WHERE collection = ?"
-    for key, title, filename, item_id in view.db.execute(sql, (view.collection.key,)):
-        names = title, filename, None if is_default_id(item_id) else item_id
-        yield key, [folded(name) for name in names if name]
+def first_in_order(values: list[Any], count: int, *, descending: bool = False) -> list[int]:
+    """Returns the positions of the first `count` values in sorted order. Equal values keep their order."""
+    return (heapq.nlargest if descending else heapq.nsmallest)(count, range(len(values)), values.__getitem__)
+
+
+def _names(view: View, keys: Ints) -> Column:
+    return column(view, "names", _read_names, keys)
+
+
+def _read_names(db: Connection, collection: int, keys: Ints | None) -> Column:
+    """Each item's folded names, with NULs between them: the title, the file name, and the id unless it is a default one."""
+    rows = select(db, collection, keys, "key, title, json_extract(origin, '$.filename'), id")
+    return Column.of(
+        (key, folded("\0".join(filter(None, (title, filename, None if is_default_id(own) else own)))))
+        for key, title, filename, own in rows
+    )

@@ -51,6 +51,15 @@ def delete(store: Store, name: str, selection: Selection) -> int:
     return _run(store, plan)
 
 
+def even_if_full(store: Store, write: Callable[[Change], object]) -> None:
+    """Makes a small change that frees space. It uses the reserve only if it must, because filling that again takes long."""
+    with suppress(DiskFull), store.change(grows=False) as change:
+        write(change)
+        return
+    with store.using_reserve(), store.change(grows=False) as change:
+        write(change)
+
+
 def forget(store: Store, name: str) -> int:
     """Erases the edits that wait for missing files and rows, and returns the number of those files."""
     with store.using_reserve(), store.change(grows=False) as change:

@@ -13,6 +13,7 @@ from index.filters import conditions
 from index.filters.field_orders import FieldOrders
 from index.keywords.bm25_scores import Scorer
 from index.ranking.part_table import PartTable
+from index.records.item_columns import ItemColumns
 from index.records.types import Annotations, Collection, Corrections, Item, ItemStatus, Origin, Part, Stage
 from index.storage.database import LISTED, Connection, integers, listed, scalar
 from index.vectors import Floats, Ints, Mask
@@ -154,7 +155,9 @@ class View:
     collection: Collection
     parts: PartTable
     scorer: Scorer
-    orders: FieldOrders | None = None  # A view inside a write has none.
+    # A view inside a write has neither of these.
+    orders: FieldOrders | None = None
+    columns: ItemColumns | None = None
 
     def keys(self, ids: Sequence[str]) -> dict[str, int]:
         return item_keys(self.db, self.collection.key, ids)

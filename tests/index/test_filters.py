@@ -238,7 +238,7 @@ def test_years_and_months_sort_among_days_and_are_counted_by_the_effective_date(
     with store.view("sorted") as view:
         keys = facets.sort_keys(view.db, view.collection.key, "_file.date", view.parts.items, largest=False)
         assert [dates[int(view.whole_item(key).id)] for key in sorted(keys, key=keys.get)] == sorted(dates)
-        years = facets.count(view.db, view.collection.key, facets.YEAR, None)
+        years = facets.count(view, facets.YEAR, view.parts.items)
     assert facets.commonest([years]) == [("1974", 4), ("1975", 1)]
 
 

@@ -19,8 +19,9 @@ from app.api.request import ApiRequest
 from app.api.routes.media import UNTRUSTED_HEADERS, file_blocks
 from app.api.streams import streamed
 from app.service import Service
+from index.change import Change
 from index.errors import InvalidInput, shown
-from index.records import catalog
+from index.records import catalog, removal
 from index.vector_stores import files, stores
 from index.vector_stores.files import File
 
@@ -114,18 +115,15 @@ async def file_content(file: FromPath[str], service: Injected[Service], caller: 
 async def delete_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Deleted:
     """Delete a file, and take it out of every store that the key reaches."""
 
-    def remove() -> None:
-        with service.store.using_reserve(), service.store.change(grows=False) as change:
-            found = files.get(change.db, file, caller.key)
-            if caller.key and found.uploader != caller.key.id:
-                raise Forbidden(
-                    "Another key uploaded this file. You can take it out of your store.", "file_id"
-                )
-            for name in filter(caller.reaches, files.stores_with(change.db, file)):
-                stores.remove_file(change, catalog.get(change.db, name), file)
-            files.remove(change, found)
+    def remove(change: Change) -> None:
+        found = files.get(change.db, file, caller.key)
+        if caller.key and found.uploader != caller.key.id:
+            raise Forbidden("Another key uploaded this file. You can take it out of your store.", "file_id")
+        for name in filter(caller.reaches, files.stores_with(change.db, file)):
+            stores.remove_file(change, catalog.get(change.db, name), file)
+        files.remove(change, found)
 
-    await service.pools.writes.run(remove)
+    await service.pools.writes.run(removal.even_if_full, service.store, remove)
     return Deleted(file, "file")
 
 

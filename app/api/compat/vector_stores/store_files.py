@@ -26,8 +26,9 @@ from app.api.dependencies import Injected
 from app.api.request import ApiRequest
 from app.search import items
 from app.service import Service
+from index.change import Change
 from index.errors import InvalidInput
-from index.records import catalog
+from index.records import catalog, removal
 from index.vector_stores import stores
 from index.vector_stores.stores import StoreFile
 
@@ -126,12 +127,11 @@ async def change_store_file(
 async def detach_file(collection: Injected[str], file: FromPath[str], service: Injected[Service]) -> Deleted:
     """Take a file out of a store. It stays under /v1/files."""
 
-    def remove() -> None:
-        with service.store.using_reserve(), service.store.change(grows=False) as change:
-            stored = catalog.get(change.db, collection)
-            stores.remove_file(change, stored, stores.get_file(change.db, stored, file).id)
+    def remove(change: Change) -> None:
+        stored = catalog.get(change.db, collection)
+        stores.remove_file(change, stored, stores.get_file(change.db, stored, file).id)
 
-    await service.pools.writes.run(remove)
+    await service.pools.writes.run(removal.even_if_full, service.store, remove)
     return Deleted(file, "vector_store.file.deleted")
 
 
@@ -193,19 +193,16 @@ async def cancel_batch(
 ) -> BatchObject:
     """Cancel a batch. Its files that are unfinished leave the store."""
 
-    def cancel() -> None:
-        with service.store.using_reserve(), service.store.change(grows=False) as change:
-            stored, found = catalog.get(change.db, collection), stores.batch(change.db, collection, batch)
-            waiting = [
-                each for each in stores.files_in(change.db, stored, batch) if each.status == "in_progress"
-            ]
-            for each in waiting:
-                stores.remove_file(change, stored, each.id)
-            cancelled = [each._replace(outcome="cancelled", error=None) for each in waiting]
-            stores.put_files(change.db, collection, cancelled, batch)
-            stores.put_batch(change.db, found._replace(is_cancelled=found.is_cancelled or bool(waiting)))
+    def cancel(change: Change) -> None:
+        stored, found = catalog.get(change.db, collection), stores.batch(change.db, collection, batch)
+        waiting = [each for each in stores.files_in(change.db, stored, batch) if each.status == "in_progress"]
+        for each in waiting:
+            stores.remove_file(change, stored, each.id)
+        cancelled = [each._replace(outcome="cancelled", error=None) for each in waiting]
+        stores.put_files(change.db, collection, cancelled, batch)
+        stores.put_batch(change.db, found._replace(is_cancelled=found.is_cancelled or bool(waiting)))
 
-    await service.pools.writes.run(cancel)
+    await service.pools.writes.run(removal.even_if_full, service.store, cancel)
     return await service.pools.transfers.run(_read_batch, service, collection, batch)
 
 
