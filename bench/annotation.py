@@ -21,8 +21,9 @@ import psutil
 import soundfile
 from PIL import Image
 
+from app.models.embedder.card.survey import described_machine
 from app.models.embedder.options import SPEECH_MODEL
-from bench import hardware, pages
+from bench import pages
 from bench.server import Client, Server, serving
 from bench.table import markdown, megabytes, timed
 
@@ -202,7 +203,7 @@ def main() -> None:
         client = Client(server.port)
         _everything_at_once(client, arguments.data)
         rows = [row for name in arguments.only for row in TRIALS[name](client, arguments.data)]
-    print(f"{hardware.describe()}.\n")
+    print(f"{described_machine()}.\n")
     print(markdown(["Trial", "Result", "Embedding each", "Annotating each"], rows))
     print(f"\nPeak memory, with every model in use: {megabytes(peak[0])}.")
 

@@ -26,7 +26,7 @@ import soundfile
 from tokenizers import Tokenizer
 
 from app.models.embedder.card import bundle
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.card_bundle import SIMULATED, simulated_bundle
 from bench.server import Client, free_port, running, serving
 from bench.table import markdown
@@ -160,7 +160,7 @@ def main() -> None:
         for _ in range(arguments.rounds):
             for stream, measured in zip(STREAMS, rounds, strict=True):
                 measured.append(measure_both(stream))
-    print(f"{hardware.describe()}.")
+    print(f"{described_machine()}.")
     print("Every figure is simulated: the card sleeps for its published times, and PCIe transfers take none.")
     print(
         "Two times are estimates: a packed pass takes a lone one's, and the 140-token graph half the 280's."

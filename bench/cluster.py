@@ -7,7 +7,7 @@ import argparse
 import json
 from pathlib import Path
 
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.card_bundle import simulated_bundle
 from bench.server import Client, serving
 from bench.table import markdown, timed
@@ -39,7 +39,7 @@ def main() -> None:
                         / timed(client.call, "/v1/embeddings", {"input": rest, "encoding_format": "base64"})
                     )
     print(
-        f"{hardware.describe()}.\nA simulation: the cards sleep for their published times, all on this machine.\n"
+        f"{described_machine()}.\nA simulation: the cards sleep for their published times, all on this machine.\n"
     )
     rows = [[name, f"{one:.2f}", f"{four:.2f}", f"{four / one:.2f}x"] for name, (one, four) in rates.items()]
     print(markdown(["Inputs a second", "One replica", "Four replicas", "Ratio"], rows))

@@ -17,7 +17,7 @@ from typing import Any
 
 import psutil
 
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.ingest.servers import Rows, Server, serving
 from bench.server import memory_of
 from bench.table import markdown, megabytes, timed
@@ -133,7 +133,7 @@ def main() -> None:
             print(row, figure, sep=": ", file=sys.stderr)
             columns[-1][row] = figure
     header = ["Measure", *(f"{count:,} files" for count in arguments.files)]
-    print(f"{hardware.describe()}.\n")
+    print(f"{described_machine()}.\n")
     print(markdown(header, [[row, *(column[row] for column in columns)] for row in columns[0]]))
 
 

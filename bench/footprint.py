@@ -14,9 +14,9 @@ from statistics import median
 
 import numpy as np
 
+from app.models.embedder.card.survey import described_machine
 from app.models.embedder.kernels import compiler, library
 from app.runtime.threads import cores
-from bench import hardware
 from bench.server import Client, serving
 from bench.table import markdown, megabytes, timed
 
@@ -120,7 +120,7 @@ def main() -> None:
     parser.add_argument("--only", nargs="+", choices=choices, default=choices)
     arguments = parser.parse_args()
     columns = [dict(measure(arguments.data, arithmetic)) for arithmetic in arguments.only]
-    print(f"{hardware.describe()}.\n")
+    print(f"{described_machine()}.\n")
     print(markdown(["Measure", *arguments.only], [[row, *(c[row] for c in columns)] for row in columns[0]]))
 
 

@@ -10,9 +10,9 @@ import psutil
 
 from app.ingest.passages import PART_TOKENS
 from app.media import formats
+from app.models.embedder.card.survey import described_machine
 from app.runtime.limits import Limits
 from app.runtime.threads import cores
-from bench import hardware
 from bench.server import Client, serving
 from bench.table import markdown, milliseconds
 
@@ -69,7 +69,7 @@ def main() -> None:
         client.call("/v1/embeddings", {"input": ["The first call loads the model."]})
         for path in arguments.files:
             rows.append(measure(path, arguments.pages, client, psutil.Process(server.process.pid)))
-    print(f"{hardware.describe()}.\n")
+    print(f"{described_machine()}.\n")
     print(markdown(["File", "Tokens a page", "Reading, ms a page", "Embedding, ms a page", "Ratio"], rows))
 
 

@@ -13,9 +13,10 @@ from pathlib import Path
 from PIL import Image
 
 from app.media.thumbnails import GLANCE_PIXELS, shrunk
+from app.models.embedder.card.survey import described_machine
 from app.models.ocr import tesseract
 from app.models.ocr.pictures import Ocr
-from bench import hardware, script_pages
+from bench import script_pages
 from bench.annotation import edit_distance
 from bench.table import markdown
 
@@ -66,7 +67,7 @@ def main() -> None:
         parser.error(f"First run: {installed.install_command}")
     ocr = Ocr(threads=1)
     rows = [list(_language(ocr, each, arguments.kinds, arguments.fonts)) for each in arguments.languages]
-    print(f"{hardware.describe()}. Character errors, and CPU time for each picture.\n")
+    print(f"{described_machine()}. Character errors, and CPU time for each picture.\n")
     print(markdown(["Language", *arguments.kinds], rows))
     if arguments.photos:
         print(f"\n{_photos(ocr, arguments.photos)}")

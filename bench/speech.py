@@ -25,10 +25,10 @@ import numpy as np
 import psutil
 import soundfile
 
+from app.models.embedder.card.survey import described_machine
 from app.models.embedder.options import SPEECH_MODEL, ModelOptions, SpeechOptions
 from app.models.recogniser import Recogniser, open_recogniser
 from app.runtime.limits import Limits
-from bench import hardware
 from bench.annotation import word_errors
 from bench.table import markdown, megabytes
 
@@ -154,7 +154,7 @@ def main() -> None:
         tempfile.TemporaryDirectory() as scratch,
         _peak_memory(peer.pid) as peaks,
     ):
-        print(f"{hardware.describe()}. faster-whisper {json.loads(peer.stdout.readline())}.\n")
+        print(f"{described_machine()}. faster-whisper {json.loads(peer.stdout.readline())}.\n")
         contenders: dict[str, Transcribe] = {"crossfind": partial(_ours, recogniser)}
         for name in arguments.peer_settings:
             contenders[f"faster-whisper, {name}"] = partial(_theirs, peer, PEER_SETTINGS[name])

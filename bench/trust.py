@@ -18,7 +18,7 @@ from statistics import median
 import numpy as np
 import soundfile
 
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.server import Client, serving
 from bench.table import markdown, megabytes, milliseconds, timed
 
@@ -171,7 +171,7 @@ def main() -> None:
     if arguments.data is None and arguments.only != ["crashes"]:
         parser.error("--data is needed for every trial but crashes")
     rows = [row for name in arguments.only for row in TRIALS[name](arguments)]
-    print(f"{hardware.describe()}.\n\n{markdown(['Measure', 'Result'], rows)}")
+    print(f"{described_machine()}.\n\n{markdown(['Measure', 'Result'], rows)}")
 
 
 if __name__ == "__main__":

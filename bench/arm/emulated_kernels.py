@@ -27,9 +27,8 @@ class EmulatedKernels:
         if not (shutil.which(_COMPILER) and shutil.which(_EMULATOR)):
             sys.exit("On Debian, run: sudo apt install gcc-aarch64-linux-gnu qemu-user-static")
         self.name = name
-        self.instructions: int | None = (
-            None  # Set it to 0, and each `run` adds the instructions that it executes.
-        )
+        # Set this to 0, and each `run` adds the instructions that it executes.
+        self.instructions: int | None = None
         self._program = folder / name
         self._answers: dict[tuple[object, ...], int] = {}
         flags = *compiler.FLAGS, *compiler.INSTRUCTION_SETS["aarch64"][name]

@@ -16,9 +16,9 @@ from pathlib import Path
 
 from huggingface_hub import snapshot_download
 
+from app.models.embedder.card.survey import described_machine
 from app.models.embedder.gemma import spec
 from app.models.embedder.gemma.checkpoint import Checkpoint
-from bench import hardware
 from bench.embedding import contenders, llama_cpp, report
 from bench.embedding.rounds import Launcher, measure
 from bench.embedding.workloads import WORKLOADS
@@ -120,7 +120,7 @@ def main() -> None:
 
     cosines, tokens = report.lowest_cosines(results, reference), report.token_counts(results)
     print(
-        f"{hardware.describe()}.\n{', '.join(versions)}.\nMedians; rounds: {arguments.rounds}.",
+        f"{described_machine()}.\n{', '.join(versions)}.\nMedians; rounds: {arguments.rounds}.",
         report.time_table(results),
         *(
             report.ratio_table(results, us, list(peers), BASELINE if arguments.baseline else None)

@@ -11,15 +11,16 @@ from collections.abc import Iterator, Sequence
 from contextlib import closing, contextmanager
 from pathlib import Path
 
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.indexing.processes import ROLES, Usage
 from bench.server import Client, serving
-from bench.table import markdown, megabytes
+from bench.table import markdown, megabytes, timed
 from index.resources import bundled
 
 Column = dict[str, str]
 
 _COLLECTION = "/collections/c"
+_SAMPLES = bundled("app", "assets") / "samples"
 _SECONDS_BETWEEN_POLLS = 0.25
 
 
@@ -36,7 +37,9 @@ def _watch(client: Client, folder: Path) -> Iterator[dict[str, int]]:
     """Has the folder watched, and yields the work that is pending until there is none."""
     client.call(f"{_COLLECTION}/folders", {"path": str(folder)})
     while True:
-        is_scanning = client.call(f"{_COLLECTION}/folders")["folders"][0]["status"] != "ready"
+        is_scanning = any(
+            each["status"] != "ready" for each in client.call(f"{_COLLECTION}/folders")["folders"]
+        )
         collection = client.call(_COLLECTION)
         if collection["failed"] or collection["pending"]["paused"]:
             sys.exit(f"The indexing went wrong: {collection}")
@@ -51,15 +54,18 @@ def _rerank(client: Client) -> None:
     client.call("/v1/rerank", {"query": "boiler", "documents": ["The boiler's pressure is low. " * 60] * 2})
 
 
+def _add_and_annotate(client: Client, sample: str) -> None:
+    client.call(
+        f"{_COLLECTION}/add", {"items": [{"file": (_SAMPLES / sample).read_bytes(), "filename": sample}]}
+    )
+    client.wait_until(_COLLECTION, lambda collection: not collection["pending"]["annotate"])
+
+
 def _warm_up(folder: Path, checkout: Path | None, flags: Sequence[str]) -> None:
     """Downloads the models and builds their graphs, so that no trial measures that."""
-    samples = bundled("app", "assets") / "samples"
-    files = [samples / "cat.jpg", samples / "dentist.flac"]
     with _server(folder, checkout, flags) as (client, _):
-        client.call(
-            f"{_COLLECTION}/add", {"items": [{"file": f.read_bytes(), "filename": f.name} for f in files]}
-        )
-        client.wait_until(_COLLECTION, lambda collection: not collection["pending"]["annotate"])
+        for sample in ("cat.jpg", "dentist.flac"):
+            _add_and_annotate(client, sample)
         _rerank(client)
 
 
@@ -87,21 +93,51 @@ def timing(client: Client, pid: int, folder: Path) -> Column:
     }
 
 
+def kinds(client: Client, _: int, folder: Path) -> Column:
+    """Indexes one subfolder after another. A model's loading counts for the first subfolder that needs the model."""
+    column = {}
+    for subfolder in sorted(path for path in folder.iterdir() if path.is_dir()):
+        files, seconds = (
+            sum(path.is_file() for path in subfolder.rglob("*")),
+            timed(list, _watch(client, subfolder)),
+        )
+        column[f"Alone: {subfolder.name}, {files} files"] = f"{seconds:.1f} s"
+    return column
+
+
 def memory(client: Client, pid: int, folder: Path) -> Column:
     """Indexes the folder while someone searches, so that the reranker stays loaded."""
     with Usage(pid, with_memory=True).sampled() as usage:
         for poll, _ in enumerate(_watch(client, folder)):
             if not poll % 20:
                 _rerank(client)
+    return _peaks("Indexing", usage) | _peaks("Every model at once", _all_at_once(client, pid))
+
+
+def _all_at_once(client: Client, pid: int) -> Usage:
+    """Keeps all three towers and the reranker busy, while the speech model is still loaded."""
+    media = {
+        "image": (_SAMPLES / "coffee.jpg").read_bytes(),
+        "audio": (_SAMPLES / "weather.flac").read_bytes(),
+    }
+    with Usage(pid, with_memory=True).sampled() as usage:
+        for name in ("cat.jpg", "dentist.flac"):
+            _add_and_annotate(client, name)
+        client.call("/v1/embeddings", {"input": [media]})
+        _rerank(client)
+    return usage
+
+
+def _peaks(name: str, usage: Usage) -> Column:
     at_peak = usage.rss_at_peak()
     return {
-        "Peak memory, with shared pages counted in each process": megabytes(usage.peak_rss),
-        **{f"Of that, {role.split(',')[0]}": megabytes(at_peak[role]) for role in ROLES},
-        "Peak memory, as PSS": megabytes(usage.peak_pss),
+        f"{name}: peak of the summed RSS": megabytes(usage.peak_rss),
+        f"{name}: of that, {'; '.join(ROLES)}": "; ".join(megabytes(at_peak[role]) for role in ROLES),
+        f"{name}: peak of the summed PSS": megabytes(usage.peak_pss),
     }
 
 
-TRIALS = {trial.__name__: trial for trial in (timing, memory)}
+TRIALS = {trial.__name__: trial for trial in (timing, kinds, memory)}
 
 
 def main() -> None:
@@ -111,7 +147,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, metavar="FOLDER")
     parser.add_argument("--data", type=Path, metavar="DIR")
     parser.add_argument(
-        "--size", type=int, default=3, help="Each unit is 10 JPEGs, 5 HEICs, a PDF, 2 scans and a video."
+        "--size", type=int, default=2, help="Each unit is 10 JPEGs, 5 HEICs, a PDF, 2 scans and a video."
     )
     parser.add_argument("--only", nargs="*", choices=TRIALS, default=list(TRIALS))
     parser.add_argument("--baseline", type=Path, metavar="CHECKOUT", help="Also run the code in this folder.")
@@ -140,7 +176,7 @@ def main() -> None:
             with _server(folder, checkout, flags) as (client, pid):
                 columns[name] |= TRIALS[trial](client, pid, folder)
     rows = [[measure, *(column[measure] for column in columns.values())] for measure in columns["crossfind"]]
-    print(f"{hardware.describe()}.\n\n{markdown(['Measure', *columns], rows)}")
+    print(f"{described_machine()}.\n\n{markdown(['Measure', *columns], rows)}")
 
 
 if __name__ == "__main__":

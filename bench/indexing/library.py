@@ -18,7 +18,7 @@ from tests import pdfs
 
 _PHONE, _FILM = (4032, 3024), (1920, 1080)
 _PDF_PAGES, _PDF_LINES, _SCAN_LINES = 6, 44, 30
-_VIDEO_SECONDS, _FRAME_RATE, _SOUND_RATE = 10, 30, 16_000
+_VIDEO_SECONDS, _FRAME_RATE, _SOUND_RATE, _TRACK_RATE = 10, 30, 16_000, 48_000
 
 
 def _photos(data: Path, first: int) -> Iterator[Image.Image]:
@@ -75,7 +75,7 @@ def _video(data: Path, number: int, path: Path) -> None:
     with av.open(str(path), "w") as file:
         film: Any = file.add_stream("libx264", _FRAME_RATE, {"preset": "veryfast", "g": "30", "crf": "20"})
         film.width, film.height = _FILM
-        track: Any = file.add_stream("aac", _SOUND_RATE, layout="mono")
+        track: Any = file.add_stream("aac", _TRACK_RATE, layout="mono")
         for step in range(_VIDEO_SECONDS * _FRAME_RATE):
             view = photo[step : step + _FILM[1], 2 * step : 2 * step + _FILM[0]]
             file.mux(film.encode(av.VideoFrame.from_ndarray(np.ascontiguousarray(view))))

@@ -9,7 +9,7 @@ from pathlib import Path
 import psutil
 
 SERVER, READERS, OCR, SPEECH, RERANKER = ROLES = (
-    "the server, mostly embedding",
+    "the server",
     "reading and decoding",
     "OCR",
     "speech",

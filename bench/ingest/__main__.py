@@ -7,7 +7,7 @@ The trials use the tests' fake model, which leaves the model's own memory and ti
 import argparse
 import sys
 
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.ingest import memory, waits
 from bench.table import markdown
 
@@ -24,7 +24,7 @@ def main() -> None:
         for row in TRIALS[name](arguments.scale):
             print(*row, sep=": ", file=sys.stderr)
             rows.append(row)
-    print(f"{hardware.describe()}.\n\n{markdown(['Measure', 'Result'], rows)}")
+    print(f"{described_machine()}.\n\n{markdown(['Measure', 'Result'], rows)}")
 
 
 if __name__ == "__main__":

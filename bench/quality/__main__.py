@@ -24,7 +24,7 @@ from pathlib import Path
 import numpy as np
 from scipy.stats import spearmanr
 
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.quality import file_trials, trials
 from bench.quality.sets import SETS
 from bench.server import Client, serving
@@ -76,7 +76,7 @@ def main() -> None:
     archive = Path(os.path.abspath(arguments.archive or arguments.data / "family"))  # noqa: PTH100 - Ids keep links.
     options = trials.Options(arguments.data, arguments.sets, arguments.modes, archive, arguments.checkout)
     library = arguments.library and arguments.library.resolve()
-    print(f"{hardware.describe()}.")
+    print(f"{described_machine()}.")
     with serving("--precision", arguments.precision, data=library, checkout=arguments.checkout) as server:
         client = Client(server.port)
         for name in arguments.only:

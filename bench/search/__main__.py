@@ -10,7 +10,7 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from bench import hardware
+from app.models.embedder.card.survey import described_machine
 from bench.search import data
 from bench.search.data import Dataset
 from bench.search.race_stores import Result, cell, race, throughput
@@ -39,9 +39,8 @@ def _sweep(store: Store, dataset: Dataset, *, whole: bool) -> dict[Any, Result]:
 def beside_peers(opener: Callable[[Any], Any], arguments: argparse.Namespace) -> None:
     dataset = data.grown(arguments.data, arguments.count)
     kinds = [Crossfind, Chroma, *map(PEERS.get, arguments.peers)]
-    kinds += [type("Earlier", (Crossfind,), {"name": "Earlier", "checkout": arguments.before})] * bool(
-        arguments.before
-    )
+    if arguments.before:
+        kinds.append(type("Earlier", (Crossfind,), {"name": "Earlier", "checkout": arguments.before}))
     stores = ours, chroma, *_ = list(map(opener, kinds))
     servers = [store for store in stores if isinstance(store, Crossfind | Chroma)]
     adding, curves, chosen = [], {}, {}
@@ -69,7 +68,7 @@ def beside_peers(opener: Callable[[Any], Any], arguments: argparse.Namespace) ->
         rates = {server: throughput(server, dataset, share) for server in servers}
         cells = (f"{rates[store]:,.0f}" if store in rates else "" for store in stores)
         rows.append([f"Searches a second, 8 clients, {label}", *cells, f"{rates[ours] / rates[chroma]:.1f}x"])
-    rows.append(["Bulk add", *(f"{seconds:.0f} s" for seconds in adding), f"{adding[1] / adding[0]:.1f}x"])
+    rows.append(["Bulk add", *(f"{seconds:.1f} s" for seconds in adding), f"{adding[1] / adding[0]:.1f}x"])
     cells = (megabytes(memory[store]) if store in memory else "" for store in stores)
     rows.append(["Memory for the index", *cells, f"{memory[ours] / memory[chroma]:.2f} of it"])
     packages = ["chromadb", *(PEERS[name].package for name in arguments.peers)]
@@ -88,9 +87,8 @@ def _after_writes(store: Crossfind, dataset: Dataset) -> str:
 
     def add() -> None:
         number = next(numbers)
-        store.send(
-            -dataset.vectors[[number % len(dataset.vectors)]], first=number
-        )  # It is far from every query.
+        far_from_queries = -dataset.vectors[[number % len(dataset.vectors)]]
+        store.send(far_from_queries, first=number)
 
     def edit() -> None:
         store.client.call("/collections/c/items/0", {"metadata": {"tag": next(numbers)}}, "PATCH")
@@ -134,7 +132,7 @@ def main() -> None:
     parser.add_argument("--before", type=Path, metavar="FOLDER", help="an earlier checkout, as one more peer")
     parser.add_argument("--plot", type=Path, metavar="FILE", help="draw recall against latency")
     arguments = parser.parse_args()
-    print(f"{hardware.describe()}.")
+    print(f"{described_machine()}.")
     for name in arguments.only:
         print()
         with ExitStack() as stack:

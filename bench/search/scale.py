@@ -1,6 +1,7 @@
 """A large collection: its searches, its restart, and how long others wait while its graph is loaded and saved."""
 
 import argparse
+import os
 import shutil
 import threading
 import time
@@ -64,6 +65,7 @@ def _fill(store: Crossfind, dataset: Dataset, kept: Path | None) -> str:
     store.stop()
     if kept and not is_kept:
         shutil.copytree(store.folder, kept)
+    os.sync()  # Otherwise the copy would be written to the disk during the timings.
     return building
 
 

@@ -77,6 +77,7 @@ class Crossfind(_Server):
         for start in range(0, len(vectors), BATCH):
             self.send(vectors[start : start + BATCH], texts and texts[start : start + BATCH], first=start)
         self.await_graphs()
+        self.await_idle()
 
     def send(
         self, vectors: Floats, texts: list[str] | None = None, first: int = 0, collection: str = "c"
@@ -143,6 +144,7 @@ class Chroma(_Server):
                 "metadatas": [{"rank": rank(n)} for n in numbers],
             }
             self.client.call(f"{self._path}/add", body)
+        self.await_idle()
 
     def use(self, effort: Any) -> None:
         self.client.connect()
