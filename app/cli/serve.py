@@ -225,7 +225,9 @@ def _run(settings: ServerSettings, speech: SpeechOptions) -> None:
     from index.store import Store
 
     # This comes first, so that a malformed --speech-url is reported before anything is opened.
-    recogniser = open_recogniser(speech, settings.model, lambda: model.scheduler and model.scheduler.embedder)
+    recogniser = open_recogniser(
+        speech, settings.model, lambda: model.scheduler.embedder if model.scheduler else None
+    )
     with (
         closing(Store(settings.data, settings.index_memory, settings.thumbnail_bytes)) as store,
         listen(settings) as listener,

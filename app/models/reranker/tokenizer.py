@@ -35,7 +35,7 @@ class RerankTokenizer:
             self._ids = {piece: number for number, (piece, _) in enumerate(pieces) if piece not in special}
             self._scores = np.array([score for _, score in pieces])
             self._longest, self._unknown = max(map(len, self._ids)), model.unk_id or 0
-            empty = {"type": "Unigram", "unk_id": None, "vocab": []}
+            empty: dict[str, object] = {"type": "Unigram", "unk_id": None, "vocab": []}
             content = msgspec.json.encode(fields | {"model": empty, "added_tokens": []})
         self._tokenizer = Tokenizer.from_buffer(content)
         self._tokenizer.no_truncation()

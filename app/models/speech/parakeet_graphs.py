@@ -89,7 +89,7 @@ class _Layer:
 
     def _feed_forward(self, x: Tensor, name: str) -> Tensor:
         wide = self.g.silu(self.g.linear(self._norm(x, name), self._tensor(f"{name}.linear1.weight")))
-        return self.g.add(x, self.g.linear(wide, self._tensor(f"{name}.linear2.weight") / 2))
+        return self.g.add(x, self.g.linear(wide, self._tensor(f"{name}.linear2.weight") / np.float32(2)))
 
     def _attention(self, x: Tensor) -> Tensor:
         biases = np.stack([self._tensor("self_attn.bias_u"), self._tensor("self_attn.bias_v")])

@@ -81,10 +81,8 @@ class Kernels:
         abandoned: c_int,
     ) -> None:
         """Setting `abandoned` ends the call early, with the output unfinished."""
-        *pointed_at, sizes = tables
-        program = np.array(
-            [*(table.ctypes.data for table in pointed_at), len(tables.stages), *sizes], np.int64
-        )
+        pointers = (table.ctypes.data for table in tables[:4])
+        program = np.array([*pointers, len(tables.stages), *tables.sizes], np.int64)
         addresses = np.array([array.ctypes.data for array in given], np.uintp)
         call = program.ctypes.data, bounds.ctypes.data, len(bounds) - 1, threads
         with memory.workspace(self._c.crossfind_workspace_bytes(*call)) as workspace:
