@@ -9,10 +9,10 @@ import gzip
 import lzma
 import re
 import zlib
-from collections.abc import Callable
+from pathlib import Path
 from typing import Any
 
-from app.media.formats import detection, known
+from app.media.formats import detection, isolated, known
 from app.media.secret_files.credentials import (
     CREDENTIAL_NAME,
     ENV_NAME,
@@ -23,6 +23,7 @@ from app.media.secret_files.credentials import (
 )
 from app.media.secret_files.private_keys import KEY_NAME, has_private_key
 from app.runtime.blobs import Blob, opened, size_of
+from index.errors import InvalidInput
 
 _DESCRIPTIONS: dict[str, str] = {
     "private_key": "holds a private key",
@@ -32,7 +33,7 @@ _DESCRIPTIONS: dict[str, str] = {
 }
 _HEAD_BYTES = 1 << 18
 
-_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip.open, b"BZh": bz2.open, b"\xfd7z": lzma.open}
+_DECOMPRESSORS: dict[bytes, Any] = {b"\x1f\x8b\x08": gzip, b"BZh": bz2, b"\xfd7z": lzma}
 _CONTROL_BYTES = re.compile(rb"[\x01-\x06\x0e-\x19]")
 _BINARY_SIGNATURES: tuple[tuple[re.Pattern[bytes], SecretKind], ...] = (
     (re.compile(rb"\x03\xd9\xa2\x9a|PWS3.*[\x01-\x06]", re.DOTALL), "passwords"),  # KeePass, Password Safe
@@ -81,8 +82,12 @@ def secret_in(file: Blob, name: str) -> SecretKind | None:
     if head.startswith(b"PK\x03\x04"):
         return "passwords" if _is_zipped_export(file) else None
     blob = file
-    if decompressor := _DECOMPRESSORS.get(head[:3]):
-        blob = head = _decompressed_head(file, decompressor)
+    if head[:3] in _DECOMPRESSORS:
+        try:
+            portable = file.absolute() if isinstance(file, Path) else file
+            blob = head = isolated.run(_decompressed_head, portable, head[:3])
+        except InvalidInput:  # The file's reader will fail in the same way, and report that.
+            return None
     if kind := next((kind for start, kind in _BINARY_SIGNATURES if start.match(head[:512])), None):
         return kind
     if not head.strip() or not (kind := _kind_of(head, _plain_name(name))):
@@ -109,11 +114,11 @@ def _is_zipped_export(file: Blob) -> bool:
     return any(members <= names for members in _EXPORT_MEMBERS)
 
 
-def _decompressed_head(file: Blob, decompressor: Callable[..., Any]) -> bytes:
-    """Returns the start of the decompressed file. It is empty if the file is damaged, which the file's reader then reports."""
+def _decompressed_head(file: Blob, signature: bytes) -> bytes:
+    """Runs in a child process. The result is empty if the file is damaged, which the file's reader then reports."""
     with opened(file) as content:
         try:
-            return bytes(decompressor(content).read(_HEAD_BYTES))
+            return bytes(_DECOMPRESSORS[signature].open(content).read(_HEAD_BYTES))
         except (EOFError, zlib.error, lzma.LZMAError):
             return b""
         except OSError as error:
