@@ -23,15 +23,17 @@ log = logging.getLogger(__name__)
 PAGE_FACETS = ("_file.type", "_file.folder", facets.YEAR, "_file.place.city", "tags", "_file.tags")
 _LARGE = 10_000  # Vectors. A smaller collection's caches fill in a few hundredths of a second.
 _MOST_COLLECTIONS = 4
+_FIRST_REQUESTS_SECONDS = 0.5  # Requests that waited for the model have the cores to themselves this long.
 _LOOK_SECONDS = 2.0
 _LONGEST_WAIT_SECONDS = 60  # While writes go on without a break.
 _REST = 10  # The pause after warming, as a multiple of the time that it took.
 
 
 async def keep_warm(service: Service) -> None:
-    await service.pools.decoding.run(load_words)
     with suppress(NotReady):  # The model has failed to load, and the server is stopping.
-        await service.model.ready(patience=None)  # The model's start comes first.
+        await service.model.ready(patience=None)
+    await asyncio.sleep(_FIRST_REQUESTS_SECONDS)
+    await service.pools.decoding.run(load_words)
     seen: list[Collection] = []
     warmed: list[Collection] = []
     warmed_at = -np.inf

@@ -4,11 +4,13 @@ import re
 import unicodedata
 from collections.abc import Iterable
 from dataclasses import dataclass, field, replace
-
-from pathspec import GitIgnoreSpec
+from typing import TYPE_CHECKING
 
 from app.sync.gitignore import GitRules
 from index.errors import InvalidInput, shown
+
+if TYPE_CHECKING:
+    from pathspec import GitIgnoreSpec
 
 IGNORE_FILE = ".crossfindignore"
 LARGEST_IGNORE_FILE = 1 << 16
@@ -31,7 +33,9 @@ def _composed(text: str) -> str:
     return unicodedata.normalize("NFC", text)
 
 
-def _spec(patterns: Iterable[str]) -> GitIgnoreSpec:
+def _spec(patterns: Iterable[str]) -> "GitIgnoreSpec":
+    from pathspec import GitIgnoreSpec  # Imported late, for a quicker start.
+
     spec = GitIgnoreSpec([])
     for pattern in patterns:
         if not pattern.startswith("#") and pattern.replace("**", "*").count("*") > _MOST_STARS:
@@ -52,7 +56,7 @@ class Excludes:
     """
 
     # Each set of patterns with the length of its folder's path, innermost first.
-    specs: tuple[tuple[int, GitIgnoreSpec], ...] = ()
+    specs: tuple[tuple[int, "GitIgnoreSpec"], ...] = ()
     git: GitRules = field(default_factory=GitRules)
 
     @property
