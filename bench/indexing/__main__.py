@@ -118,7 +118,7 @@ def _all_at_once(client: Client, pid: int) -> Usage:
     """Keeps all three towers and the reranker busy, while the speech model is still loaded."""
     media = {
         "image": (_SAMPLES / "coffee.jpg").read_bytes(),
-        "audio": (_SAMPLES / "weather.flac").read_bytes(),
+        "audio": (_SAMPLES / "forecast.flac").read_bytes(),
     }
     with Usage(pid, with_memory=True).sampled() as usage:
         for name in ("cat.jpg", "dentist.flac"):
