@@ -19,7 +19,7 @@ from app.runtime.child_process import Channel
 
 OUT_OF_MEMORY, OUT_OF_TIME = 71, 72  # Exit statuses.
 _WATCH_SECONDS = 0.004
-_TRIM_SECONDS = 5
+_TRIM_SECONDS = 1  # A child that has been idle this long gives back the memory of its last picture.
 
 
 class Reply(NamedTuple):
@@ -87,12 +87,11 @@ def main(parent: Channel) -> None:
 
 
 def _next(requests: "queue.SimpleQueue[bytes]", idle_seconds: float) -> bytes:
-    if idle_seconds < math.inf:
-        return requests.get(timeout=idle_seconds)
+    """Raises queue.Empty once the child has been idle for too long."""
     with suppress(queue.Empty):
-        return requests.get(timeout=_TRIM_SECONDS)
+        return requests.get(timeout=min(idle_seconds, _TRIM_SECONDS))
     memory.trim()
-    return requests.get()
+    return requests.get(timeout=max(idle_seconds - _TRIM_SECONDS, 0) if idle_seconds < math.inf else None)
 
 
 def _call(request: bytes, send: Callable[[Reply], None]) -> Reply:
