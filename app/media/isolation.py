@@ -8,6 +8,7 @@ import threading
 from collections.abc import Callable, Generator, Iterator
 from contextlib import closing, nullcontext, suppress
 from typing import TypeVar
+from weakref import WeakSet
 
 from app.media import child
 from app.media.room import Room
@@ -26,6 +27,8 @@ _NEEDED_VARIABLES = re.compile(
 _OWN_VARIABLES = re.compile(r"(CROSSFIND|LOCALAI)_.*")
 # Pictures and OCR's tensors are allocated anew each time. With small pages, their page faults take a third of the time.
 _HUGE_PAGES = {"GLIBC_TUNABLES": "glibc.malloc.hugetlb=1"}
+# The pools whose children are quick to start again, because they hold no model.
+_readers = WeakSet["ChildPool"]()
 
 
 class Stopped(Exception):
@@ -46,6 +49,7 @@ class ChildPool:
     With `keeps_one`, the first child for queries and the first for bulk work stay when they are idle.
     With `downloads`, children get the environment that the model hub needs, with its token and proxies.
     Of the pools that share a `room`, only one has children at a time. That holds for `run`, and not for `stream`.
+    Such a child loads a large model, so the idle children that only read files are ended before it starts.
     """
 
     def __init__(
@@ -71,6 +75,8 @@ class ChildPool:
         self._lock = threading.Lock()
         self._started: list[_Child] = []
         self._is_closed = False
+        if not (room or downloads or keeps_one):
+            _readers.add(self)
 
     def run(self, function: Callable[..., T], *arguments: object) -> T:
         """Calls `function` in a child, and raises its exceptions here. The child imports its module, which should be light."""
@@ -103,6 +109,8 @@ class ChildPool:
         current_shift().check()
         if self._is_closed:
             raise ChildProcessError("The server is stopping.")
+        for pool in list(_readers) if self._room else ():
+            pool.end_idle()
         with self._lock:
             is_kept = self._keeps_one and not ((kept := self._kept.get(for_queries)) and kept.is_alive)
             arguments = *self._limits, math.inf if is_kept else self._idle_seconds, for_queries

@@ -134,6 +134,7 @@ def _peaks(name: str, usage: Usage) -> Column:
         f"{name}: peak of the summed RSS": megabytes(usage.peak_rss),
         f"{name}: of that, {'; '.join(ROLES)}": "; ".join(megabytes(at_peak[role]) for role in ROLES),
         f"{name}: peak of the summed PSS": megabytes(usage.peak_pss),
+        f"{name}: peak without mapped files": megabytes(usage.peak_anonymous),
     }
 
 

@@ -28,6 +28,7 @@ class Usage:
         self._cpu: dict[int, float] = {}
         self._rss_at_peak: dict[int, int] = {}
         self.peak_rss = self.peak_pss = 0  # RSS counts a shared page in each process, and PSS once.
+        self.peak_anonymous = 0  # Without mapped files, which the system can drop when memory is short.
         self._sample()
         self._cpu_before = dict(self._cpu)
 
@@ -59,7 +60,7 @@ class Usage:
         return sums
 
     def _sample(self) -> None:
-        rss, pss = {}, 0
+        rss, pss, anonymous = {}, 0, 0
         for process in (self._main, *self._main.children(recursive=True)):
             with suppress(psutil.Error, OSError):
                 pid, cpu = process.pid, sum(process.cpu_times()[:2])
@@ -71,6 +72,8 @@ class Usage:
                 if self._with_memory:
                     memory = process.memory_full_info()
                     rss[pid], pss = memory.rss, pss + memory.pss
+                    anonymous += memory.rss - memory.shared
         if sum(rss.values()) > self.peak_rss:
             self.peak_rss, self._rss_at_peak = sum(rss.values()), rss
         self.peak_pss = max(self.peak_pss, pss)
+        self.peak_anonymous = max(self.peak_anonymous, anonymous)

@@ -115,3 +115,12 @@ def test_pools_that_share_a_room_take_turns_and_never_both_have_a_child():
             assert not other.run(psutil.pid_exists, first)
         finally:
             is_served.set()
+
+
+def test_idle_readers_end_before_a_model_loads():
+    readers, reranker = pool(idle_seconds=600), pool(idle_seconds=600, downloads=True)
+    model = pool(room=Room(turn_seconds=600, gap_seconds=600))
+    with closing(readers), closing(reranker), closing(model):
+        reader, kept = readers.run(os.getpid), reranker.run(os.getpid)
+        assert not model.run(psutil.pid_exists, reader)
+        assert reranker.run(os.getpid) == kept
