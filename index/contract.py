@@ -14,6 +14,7 @@ Modality = Literal["text", "image", "audio", "video"]
 MODALITIES: tuple[Modality, ...] = get_args(Modality)  # Stored by position.
 ReadingKind = Literal["date", "kind", "place", "person", "order", "exclude"]
 DEFAULT_FLOOR = 0.5  # A hit with a lower relevance is weak.
+ERRORS_KEPT = 20  # Of one file's failed items, for `crossfind add` to report.
 
 
 def check_name(name: str) -> str:

@@ -11,8 +11,8 @@ from typing import Any, BinaryIO
 from app.cli.remote import Refused, Remote, route
 from app.media.formats import TABLE_SUFFIXES
 from app.sync.comparison import Upload
+from index.contract import ERRORS_KEPT
 from index.errors import CrossfindError
-from index.records.stored_files import ERRORS_KEPT
 
 _BATCH_FILES, _BATCH_BYTES = 128, 128 << 20
 # A multipart header cannot carry these characters unchanged, so they are replaced in the filename. The id keeps the true name.

@@ -14,7 +14,7 @@ from pathlib import PosixPath
 from types import SimpleNamespace
 from typing import Any, Protocol, TypeVar
 
-from index.records.watched_files import Version, version_of
+from index.records.file_versions import Version, version_of
 
 T = TypeVar("T")
 

@@ -14,10 +14,11 @@ from index.queue import work_queue
 from index.queue.work_queue import Lane, Requester
 from index.records import catalog, edits, folders, removal, sources, watched_files
 from index.records.edits import FileEdits
+from index.records.file_versions import Version
 from index.records.folders import Folder
 from index.records.snapshot import items_by_id
 from index.records.types import Item
-from index.records.watched_files import File, State, Version
+from index.records.watched_files import File, State
 from index.storage.database import Connection
 
 # Base ranks of unopened files, lowest opened first: possible copies of a file that is about to be removed, recent changes,

@@ -1,14 +1,18 @@
 """Compares a client's list of files with a collection, for `crossfind add`. It changes nothing."""
 
+from __future__ import annotations
+
 from collections.abc import Iterable
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
 from msgspec import Meta, Struct, structs
 
 from app.sync import deletion_guard, moves
 from app.sync.deletion_guard import first_among
 from app.sync.moves import Departure
-from index.records.stored_files import StoredFile, StoredFiles
+
+if TYPE_CHECKING:  # The command imports this module for its messages, and has no use for the database.
+    from index.records.stored_files import StoredFile, StoredFiles
 
 AbsolutePath = Annotated[str, Meta(pattern="^/")]
 Removal = Literal["now", "when_ready", "not_yet"]

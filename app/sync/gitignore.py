@@ -12,7 +12,7 @@ from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import PurePosixPath
 
-from index.records.watched_files import Version, version_of
+from index.records.file_versions import Version, version_of
 
 GIT, GITIGNORE = ".git", ".gitignore"
 _LARGEST_FILE = 1 << 20

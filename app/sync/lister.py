@@ -12,8 +12,8 @@ from app.sync.excludes import IGNORE_FILE, LARGEST_IGNORE_FILE, Excludes, is_clu
 from app.sync.gitignore import GIT, GITIGNORE, GitFiles
 from app.sync.true_names import true_names
 from index.errors import InvalidInput
+from index.records.file_versions import Version, version_of
 from index.records.folders import Folder
-from index.records.watched_files import Version, version_of
 
 # Names examined in each call to the mount, so that a slow mount is not mistaken for one that hangs.
 _NAMES_AT_ONCE = 256

@@ -3,11 +3,14 @@
 The watcher knows a file by its inode, and `crossfind add` by its hash. Both use `pair` and `in_safe_order`.
 """
 
+from __future__ import annotations
+
 from collections import Counter, defaultdict
 from collections.abc import Container, Hashable, Iterable, Iterator, Mapping
-from typing import NamedTuple, TypeVar
+from typing import TYPE_CHECKING, NamedTuple, TypeVar
 
-from index.records.watched_files import File
+if TYPE_CHECKING:  # `crossfind add` has no use for the database.
+    from index.records.watched_files import File
 
 T = TypeVar("T", bound=Hashable)
 

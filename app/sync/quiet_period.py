@@ -5,7 +5,8 @@ import time
 from collections.abc import Iterable
 from typing import NamedTuple
 
-from index.records.watched_files import File, Version
+from index.records.file_versions import Version
+from index.records.watched_files import File
 
 # Also the resolution of FAT's timestamps: a second write within this time might not change them.
 SECONDS = 2.0

@@ -17,7 +17,8 @@ from app.sync.lister import Lister, Listing, Wanted, joined
 from app.sync.moves import Arrival, Move
 from app.sync.quiet_period import Settling
 from index.records import watched_files
-from index.records.watched_files import File, State, version_of
+from index.records.file_versions import version_of
+from index.records.watched_files import File, State
 
 T = TypeVar("T")
 

@@ -16,7 +16,8 @@ from app.sync.lister import Lister, wanted_under
 from app.sync.quiet_period import Settling
 from app.sync.scan import Scan
 from index.records import folders
-from index.records.watched_files import File, Version
+from index.records.file_versions import Version
+from index.records.watched_files import File
 
 _NOT_ALLOWED = "It does not lie under --watch or --allow-local-files."
 

@@ -4,13 +4,13 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
 from itertools import islice
 
+from index.contract import ERRORS_KEPT
 from index.queue import work_queue
 from index.records import catalog, sources
 from index.records.snapshot import read_items
 from index.records.types import Item
 from index.storage.database import LISTED, Connection
 
-ERRORS_KEPT = 20
 _AT_ONCE = 1000
 
 

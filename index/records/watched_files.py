@@ -9,32 +9,14 @@ from typing import Any, NamedTuple
 import msgspec
 
 from index.contract import id_of
+from index.records.file_versions import Version
 from index.records.types import Stage
 from index.storage.database import LISTED, Connection, insert, listed, scalar
 
-_LARGEST = 2**63 - 1  # Of SQLite's integers.
 _COPIES_TRIED = 16
 _VERSIONS = msgspec.json.Decoder(list[tuple[int, int, int, int]])
 _COLUMNS = "key, folder, directory, name, size, modified, changed, inode, mount, listed, state, rank, sha256, error, secrets"
 _UNDER = "folder = ?1 AND (directory = ?2 OR (directory >= ?3 AND directory < ?4))"
-
-
-class Version(NamedTuple):
-    """Times are in nanoseconds. `changed` is the ctime, which changes with every write, even if `modified` is reset."""
-
-    size: int
-    modified: int
-    changed: int
-    inode: int
-
-    def is_like(self, other: "Version") -> bool:
-        """Compares the versions without their inodes, because some file systems assign new inodes at each mount."""
-        return self[:3] == other[:3]
-
-
-def version_of(status: os.stat_result) -> Version:
-    modified, changed = (max(-_LARGEST, min(ns, _LARGEST)) for ns in (status.st_mtime_ns, status.st_ctime_ns))
-    return Version(status.st_size, modified, changed, status.st_ino & _LARGEST)
 
 
 class State(IntEnum):

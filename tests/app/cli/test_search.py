@@ -71,3 +71,11 @@ def test_a_command_that_only_calls_the_server_imports_nothing_heavy(server, argu
     imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
     assert done.returncode == 0 and "httpx" in imported
     assert not imported & {"numpy", "asyncio", "sqlite3", "msgspec", "rich.console", "litestar"}
+
+
+def test_add_imports_neither_numpy_nor_the_database(server, tmp_path):
+    (note := tmp_path / "note.txt").write_text("Some words")
+    done = run("add", "c", str(note), "--url", server.url, fake=False, env={"PYTHONPROFILEIMPORTTIME": "1"})
+    imported = {line.rpartition("|")[2].strip() for line in done.stderr.splitlines()}
+    assert done.returncode == 0 and "httpx" in imported
+    assert not imported & {"numpy", "sqlite3", "litestar"}

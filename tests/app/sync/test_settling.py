@@ -6,7 +6,8 @@ from types import SimpleNamespace
 import pytest
 
 from app.sync import quiet_period
-from index.records.watched_files import File, Version
+from index.records.file_versions import Version
+from index.records.watched_files import File
 
 SKEWS = [0, -2.5, -3600, -1e9, 2.5, 3600]
 
