@@ -59,7 +59,7 @@ def test_replicas_read_scans_and_transcribe_recordings(start_process):
     models = set()  # The processes that the replicas have started: OCR's, and speech's.
     eventually(lambda: models.update(*(replica.children() for replica in replicas)) or len(models) >= 2, 300)
     server.idle("c")
-    (receipt,), (memo,) = (server.search("c", words, mode="keyword") for words in ("R-88213", "Edinburgh"))
+    (receipt,), (memo,) = (server.search("c", words, mode="keyword") for words in ("R-88213", "platform"))
     assert (receipt["text_source"], memo["text_source"]) == ("ocr", "speech")
     assert "Traceback" not in server.log()
     assert server.stop() == 0
