@@ -1,21 +1,23 @@
 """The `Service` object, which holds the store, the models, the thread pools and the limits for requests and background work."""
 
-from contextlib import nullcontext, suppress
+from contextlib import AbstractContextManager, nullcontext, suppress
 from dataclasses import dataclass, field
-from functools import cached_property
 from pathlib import Path
 
 from app.media.in_place import Unavailable
 from app.media.member_cache import MemberCache
 from app.media.mounts import Mounts
 from app.models.inference.model import ModelHost
+from app.models.language_model import LanguageModel
 from app.models.reranker.reranker import Reranker
 from app.runtime.limits import Limits
 from app.runtime.pause import Pause
 from app.runtime.staging import Staging
 from app.runtime.threads import Pools
+from index.filters.reach import Reach
 from index.ranking.fact_columns import FactColumns
 from index.records import reuse, watched_files
+from index.records.snapshot import View
 from index.store import Store
 
 _COPIES_TRIED = 16
@@ -28,14 +30,22 @@ class Service:
     limits: Limits
     reranker: Reranker
     pause: Pause
+    members: MemberCache
     include_secrets: bool = False
+    language_model: LanguageModel | None = None
     mounts: Mounts = field(default_factory=Mounts)
     facts: FactColumns = field(default_factory=FactColumns)
     pools: Pools = field(default_factory=Pools)
+    # A request from a key that has a filter gets a copy of the service, in which this is set.
+    reach: Reach | None = None
 
     def close(self) -> None:
         self.pause.close()
         self.pools.close()
+
+    def view(self, name: str) -> AbstractContextManager[View]:
+        """Opens a snapshot of the collection, as the caller may see it."""
+        return self.store.view(name, self.reach)
 
     def staging(self) -> Staging:
         return Staging(self.store.staging, self.limits)
@@ -58,9 +68,5 @@ class Service:
             with suppress(Unavailable) if member is not members[-1] else nullcontext():
                 with self.store.database.read() as db:
                     archive = self.mounts.reach(watched_files.with_hash(db, member.archive, _COPIES_TRIED))
-                return self._members.reach(archive, member.archive, member.inside)
+                return self.members.reach(archive, member.archive, member.inside)
         return self.mounts.reach(copies) if copies else stored
-
-    @cached_property
-    def _members(self) -> MemberCache:
-        return MemberCache(self.store.staging / "members", self.limits)

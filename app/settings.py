@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from app.models.embedder.options import RERANK_MODEL, ModelOptions, Vocabulary
+from app.models.language_model import LanguageModelOptions
 from app.runtime.credentials import check_key
 from app.runtime.hours import Hours
 from app.runtime.limits import Limits
@@ -41,6 +42,7 @@ class ServerSettings:
     index_hours: Hours | None = None
     rerank_model: str = RERANK_MODEL
     model: ModelOptions = field(default_factory=ModelOptions)
+    language_model: LanguageModelOptions = field(default_factory=LanguageModelOptions)
     limits: Limits = field(default_factory=Limits)
 
     def __post_init__(self) -> None:
@@ -49,6 +51,8 @@ class ServerSettings:
                 check_key(key, name)
         if self.read_key and self.api_key in (None, self.read_key):
             raise SetupError("--read-key needs a different --api-key beside it, for writing.")
+        if not self.language_model.url and (self.language_model.model or self.language_model.key):
+            raise SetupError("--llm-model and --llm-key need --llm-url.")
         if self.tls_key and not self.tls_cert:
             raise SetupError("--tls-key needs --tls-cert.")
         if is_loopback(self.host):

@@ -1,10 +1,12 @@
 """One write transaction: its item and part writers, and the bookkeeping that is done before it commits."""
 
 from collections.abc import Callable, Mapping, Sequence
+from dataclasses import replace
 from itertools import groupby
 from operator import itemgetter
 
 from index.errors import Stale
+from index.filters.reach import Reach
 from index.keywords.bm25_scores import Scorer
 from index.queue import jobs, work_queue
 from index.queue.work_queue import Requester
@@ -48,6 +50,10 @@ class Change:
             writer = ItemWriter(self.parts(collection), reindex, self.effects, self._has_bytes)
             self._item_writers[collection.key] = writer
         return self._item_writers[collection.key]
+
+    def view(self, name: str, reach: Reach | None) -> View:
+        """Returns the collection as this transaction and the caller see it."""
+        return replace(self.parts(catalog.get(self.db, name)).view, reach=reach)
 
     def ensure(self, name: str, space: Space, settings: Settings | None = None) -> Collection:
         """Returns the collection, creating it if necessary. An empty collection in another space is recreated in this space."""

@@ -17,6 +17,7 @@ from index.background import BackgroundTask
 from index.change import Change
 from index.errors import Conflict, DiskFull, SetupError
 from index.filters.field_orders import FieldOrders
+from index.filters.reach import Reach
 from index.filters.recent_matches import RecentMatches
 from index.hnsw.graphs import Graphs
 from index.keywords import fts, keyword_rebuild, metadata_words
@@ -127,14 +128,14 @@ class Store:
         self.database.close()
         self._lock.release()
 
-    def view_in(self, db: Connection, collection: Collection) -> View:
+    def view_in(self, db: Connection, collection: Collection, reach: Reach | None = None) -> View:
         parts = self._tables.get(db, collection)
-        return View(db, collection, parts, self._scorer, self._orders, self._columns)
+        return View(db, collection, parts, self._scorer, self._orders, self._columns, reach)
 
     @contextmanager
-    def view(self, name: str) -> Iterator[View]:
+    def view(self, name: str, reach: Reach | None = None) -> Iterator[View]:
         with self.database.read() as db:
-            yield self.view_in(db, catalog.get(db, name))
+            yield self.view_in(db, catalog.get(db, name), reach)
 
     def find(self, name: str) -> Collection | None:
         with self.database.read() as db:

@@ -11,7 +11,10 @@ from app.api.errors import Forbidden, Unauthorized
 from app.runtime.credentials import new_key
 from app.service import Service
 from app.settings import ServerSettings
+from index.contract import check_name
 from index.errors import Conflict, NotFound, shown
+from index.filters import conditions
+from index.filters.reach import Reach
 from index.records import catalog, keys
 from index.records.keys import Key
 from index.records.types import Collection
@@ -19,14 +22,17 @@ from index.storage.database import Connection
 from index.store import Store
 
 # Values for a route's `opt`. A scoped key may call only routes that have one of these, or a collection in their path.
-NO_COLLECTIONS = {"scoped": "It touches no collection."}
 NARROWS = {"scoped": "It keeps to the caller's collections."}
+# A key that has a filter may call only the routes that also have this.
+FILTERS = {"filtered": "It keeps to the items that match the filter of the caller's key."}
+NO_COLLECTIONS = {"scoped": "It touches no collection."} | FILTERS
 
 
 @dataclass(frozen=True)
 class Caller:
     may_write: bool
     key: Key | None = None  # Set only if the caller used a scoped key.
+    reach: Reach | None = None  # Set only if that key has a filter.
 
     @property
     def is_owner(self) -> bool:
@@ -54,6 +60,12 @@ class Caller:
     def reached(self, db: Connection) -> list[Collection]:
         return [each for each in catalog.every(db) if self.reaches(each.name)]
 
+    async def searched(self, service: Service, asked: Sequence[str] | None) -> list[str] | None:
+        """Returns the collections that a request's `collections` stands for. None is all that there are."""
+        if asked:
+            return [self.check(check_name(name), "collections") for name in asked]
+        return await self.collection_names(service) if self.key else None
+
     async def collection_names(self, service: Service) -> list[str]:
         """Returns the names of the existing collections that the caller may use."""
 
@@ -76,6 +88,10 @@ async def authorise(request: Any, handler: Any) -> None:
         caller.check(request.path_params["name"])
     elif caller.key and "scoped" not in handler.opt:
         caller.check_owner()
+    if caller.reach and "filtered" not in handler.opt:
+        raise caller.reach.refusal(
+            "This key reaches only some items, and this call is about a whole collection."
+        )
 
 
 async def may_write(request: Any, _: object) -> None:
@@ -94,6 +110,10 @@ _MOST_KEYS = 1000
 def _digest(token: str) -> bytes:
     """Hashes a token. Tokens are looked up by hash, so that the lookup's timing reveals nothing about them."""
     return hashlib.sha256(token.encode()).digest()
+
+
+def _caller(key: Key) -> Caller:
+    return Caller(key.may_write, key, Reach(key.id, conditions.parse(key.filter)) if key.filter else None)
 
 
 class Keyring:
@@ -115,7 +135,7 @@ class Keyring:
         with self._store.database.read() as db:
             self._keys = {key.id: key for key in keys.every(db)}
         scoped = (key for key in self._keys.values() if key.id not in self._revoked)
-        self._callers = self._unscoped | {key.digest: Caller(key.may_write, key) for key in scoped}
+        self._callers = self._unscoped | {key.digest: _caller(key) for key in scoped}
 
     def identify(self, authorization: str) -> Caller:
         scheme, _, token = authorization.partition(" ")
@@ -137,7 +157,13 @@ class Keyring:
         key = self._keys.get(key_id)
         return key is not None and not key.is_suspended and key_id not in self._revoked
 
-    def create(self, name: str, collections: Sequence[str], may_write: bool) -> tuple[Key, str]:
+    def reach_of(self, key_id: str) -> Reach | None:
+        caller = self._callers.get(self._get(key_id).digest)
+        return caller.reach if caller else None
+
+    def create(
+        self, name: str, collections: Sequence[str], may_write: bool, where: dict[str, Any] | None
+    ) -> tuple[Key, str]:
         """Stores a new scoped key, and returns it with its token. Only the token's hash is stored."""
         if not self.is_locked:
             raise Conflict(
@@ -147,7 +173,13 @@ class Keyring:
             raise Conflict(f"There are {_MOST_KEYS:,} keys, which is the limit. Revoke some.")
         token, now = new_key(), datetime.now(UTC).isoformat(timespec="seconds")
         key = Key(
-            secrets.token_hex(6), name, _digest(token), tuple(dict.fromkeys(collections)), may_write, now
+            secrets.token_hex(6),
+            name,
+            _digest(token),
+            tuple(dict.fromkeys(collections)),
+            may_write,
+            now,
+            filter=where,
         )
         with self._store.change() as change:
             keys.add(change.db, key)

@@ -11,6 +11,7 @@ from litestar.params import FromPath, QueryParameter, SkipValidationMarker
 from app.api.access import Caller, caller_of
 from app.api.gate import ITEM_ID_MARK
 from app.api.links import Links
+from app.service import Service
 from app.settings import ServerSettings
 from index.contract import check_name
 from index.errors import InvalidInput, NotFound, nearest, shown
@@ -36,8 +37,10 @@ def _constant(value: object) -> Provide:
     return Provide(lambda: value, sync_to_thread=False)
 
 
-def providers(settings: ServerSettings, links: Links, **constants: object) -> dict[str, Provide]:
-    """Returns the dependencies. `collection` and `item_id` come from the path; `settings` and `links` depend on the caller.
+def providers(
+    service: Service, settings: ServerSettings, links: Links, **constants: object
+) -> dict[str, Provide]:
+    """Returns the dependencies. `collection` and `item_id` come from the path; `service`, `settings` and `links` depend on the caller.
 
     Litestar starts a task for each dependency that could run in parallel, and a task costs more than any of our dependencies.
     So a search's dependencies form a chain: `settings` asks for `service`, `links` for `settings`, and `collection` for `links`.
@@ -47,16 +50,22 @@ def providers(settings: ServerSettings, links: Links, **constants: object) -> di
     async def caller(request: Request[Any, Any, Any]) -> Caller:
         return caller_of(request)
 
+    async def own_service(request: Request[Any, Any, Any]) -> Service:
+        return replace(service, reach=reach) if (reach := caller_of(request).reach) else service
+
     async def own_settings(request: Request[Any, Any, Any], service: Injected[object]) -> ServerSettings:
         return without_paths if caller_of(request).key else settings
 
     async def own_links(request: Request[Any, Any, Any], settings: Injected[ServerSettings]) -> Links:
-        return links.of_key(key.id) if (key := caller_of(request).key) else links
+        return (
+            links.of_key(key.id, names_items=bool(key.filter)) if (key := caller_of(request).key) else links
+        )
 
     own: dict[str, Any] = {
         "collection": _collection,
         "item_id": _item_id,
         "caller": caller,
+        "service": own_service,
         "settings": own_settings,
         "links": own_links,
     }

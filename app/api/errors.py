@@ -6,6 +6,7 @@ from typing import Any
 from litestar import Request, Response
 from litestar.exceptions import HTTPException, ValidationException
 
+from app.models.language_model import ModelFailed, ModelTooSlow
 from index import errors
 from index.errors import CrossfindError
 
@@ -50,9 +51,11 @@ _STATUSES: dict[type[CrossfindError], int] = {
     RangeNotSatisfiable: 416,
     errors.Busy: 429,
     HungUp: 499,
+    ModelFailed: 502,
     errors.NotReady: 503,
     errors.DeviceFault: 503,
     errors.FolderUnavailable: 503,
+    ModelTooSlow: 504,
     errors.DiskFull: 507,
 }
 _TYPES = {

@@ -1,4 +1,4 @@
-"""Signed media URLs, which a browser can follow without the key."""
+"""Links for replies: signed media URLs, which a browser can follow without the key, and links into the web page."""
 
 import copy
 import hashlib
@@ -14,19 +14,31 @@ _HOUR = 3600
 _LIFETIME_HOURS = 12  # Longer than the longest recording, so that a link does not expire during playback.
 
 
+def page_link(origin: str, collection: str, item_id: str, part: int) -> str:
+    """Returns a link to the item in the web page.
+
+    The link never expires. The page asks for a key, so the link gives no access to others who see the conversation.
+    """
+    return f"{origin}/?{urlencode({'in': collection, 'item': item_id, 'part': part})}"
+
+
 class Links:
     def __init__(self, secret: bytes, has_key: Callable[[str], bool], *keys: str | None) -> None:
         """`has_key` takes a scoped key's id, and returns whether that key is still valid."""
         self._has_key = has_key
         self._holder: dict[str, str] = {}
+        self.names_items = False
         # The API keys are part of the signing secret, so changing a key invalidates the links that were signed before.
         self._secret = hmac.digest(secret, repr(keys).encode(), hashlib.sha256)
         self._cached_url = lru_cache(maxsize=1024)(self._url)
 
-    def of_key(self, key_id: str) -> "Links":
-        """Returns a copy whose links stop working when that scoped key is revoked or suspended."""
+    def of_key(self, key_id: str, *, names_items: bool) -> "Links":
+        """Returns a copy whose links stop working when that scoped key is revoked or suspended.
+
+        With `names_items`, a link also says which item it is for, so that it can end when the item leaves the key's filter.
+        """
         links = copy.copy(self)
-        links._holder = {"key": key_id}
+        links._holder, links.names_items = {"key": key_id}, names_items
         return links
 
     def url(self, path: str, **parameters: object) -> str:

@@ -68,10 +68,10 @@ class Problems:
         """Returns the problems that the caller may see. None is a caller with no valid key, who learns only their kinds."""
         shown: list[Problem] = []
         for problem in self.every():
-            if not caller or (caller.key and not problem.collection):
-                problem = Problem(problem.kind, _WITHOUT_DETAILS[problem.kind])
-            elif problem.collection and not caller.reaches(problem.collection):
+            if caller and problem.collection and not caller.reaches(problem.collection):
                 continue
+            if not caller or caller.reach or (caller.key and not problem.collection):
+                problem = Problem(problem.kind, _WITHOUT_DETAILS[problem.kind])
             shown += [problem] * (problem not in shown)
         return shown
 

@@ -16,10 +16,11 @@ from index.errors import InvalidInput, located, nearest, shown
 from index.filters import conditions
 from index.filters.metadata import check_nesting
 from index.keywords.words import check_query, split_exclusions
-from index.ranking.query import Hit, Mode, Query, Reading, Sort
+from index.ranking.query import Hit, Mode, Page, Query, Reading, Sort
 
 _DEFAULT_LIMIT = 10
 _LONGEST_KEYWORD_QUERY = 1 << 16
+_MOST_HINTED = 5
 
 
 class ParsedSearch(NamedTuple):
@@ -42,6 +43,23 @@ def parse_filter(wire_filter: dict[str, Any] | None, limits: Limits) -> conditio
         conditions.check_size(wire_filter)
         check_nesting(wire_filter, limits.nesting)
         return conditions.parse(wire_filter)
+
+
+def id_list(ids: list[str | int] | None, limits: Limits, param: str) -> list[str] | None:
+    if ids and len(ids) > limits.items:
+        raise InvalidInput(f"There are {len(ids)} ids, {limits.over('items')}.", param)
+    return None if ids is None else list(map(str, ids))
+
+
+def hint(page: Page) -> str | None:
+    """Explains a filter that is probably mistyped."""
+    if not page.absent_fields:
+        return None
+    fields = " or ".join(map(shown, page.absent_fields[:_MOST_HINTED]))
+    return (
+        f"No item has the field {fields}. Names are case-sensitive, and take no 'metadata.' in front. "
+        "A file's own facts are under '_file.', as in '_file.date'."
+    )
 
 
 def modality_list(modality: Modality | list[Modality] | None) -> list[Modality] | None:
@@ -101,6 +119,8 @@ def _check_options(data: SearchRequest, mode: Mode) -> None:
         )
     if mode != "auto" and data.min_relevance is not None:
         raise InvalidInput('Only "mode": "auto" gives hits a relevance.', "min_relevance")
+    if data.per_group and not data.group_by:
+        raise InvalidInput("per_group goes with group_by, which names a metadata field.", "per_group")
     if data.rerank and data.sort:
         raise InvalidInput("rerank and sort both set the order. Give one of them.", "sort")
     for number, name in enumerate(data.fields or ()):
@@ -158,6 +178,7 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> Parse
         limit=result_limit(data.limit, _DEFAULT_LIMIT, limits),
         offset=data.offset or 0,
         filter=parse_filter(data.filter, limits),
+        ids=id_list(data.ids, limits, "ids"),
         modalities=modality_list(data.modality),
         dimensions=data.dimensions,
         exact=bool(data.exact),
@@ -167,6 +188,8 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> Parse
         per_item=data.per_item,
         per_modality=data.per_modality,
         per_file=data.per_file,
+        group_by=data.group_by,
+        per_group=data.per_group or 1,
         operators=bool(data.operators),
         ignored=ignored,
         time_zone=_time_zone(data.time_zone),
@@ -206,4 +229,5 @@ def reply(links: Links, data: SearchRequest, parsed: ParsedSearch, found: Found)
         [Understood(*each) for each in (*page.understood, *parsed.exclusions)] if is_auto else UNSET,
         UNSET if data.facets is None else facets,
         page.truncated if data.sort or data.facets else UNSET,
+        hint=hint(page) or UNSET,
     )

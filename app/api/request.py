@@ -82,6 +82,12 @@ class ApiRequest(Request[Any, Any, Any]):
             if not message.get("more_body"):
                 return
 
+    @property
+    def origin(self) -> str:
+        """The server's address as the client sees it."""
+        scheme = "https" if self.headers.get("x-forwarded-proto") == "https" else self.scope["scheme"]
+        return f"{scheme}://{self.url.netloc}"
+
     async def unless_hung_up(self, work: Coroutine[Any, Any, T]) -> T:
         """Cancels `work` if the client leaves. For use once the body has been read."""
         handler = asyncio.current_task()

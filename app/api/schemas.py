@@ -87,6 +87,7 @@ class CollectionSettings(Strict):
     dimensions: list[Count] | None = None
     image_tokens: Count | None = None
     chunk_tokens: Annotated[int, Meta(ge=32, le=8192)] | None = None
+    chunk_overlap_tokens: Annotated[int, Meta(ge=0, le=4096)] | None = None
     keep_originals: bool | None = None
     ocr: bool | None = None
     transcribe: bool | None = None
@@ -122,6 +123,7 @@ class CollectionInfo(Struct):
     dimensions: list[int]
     image_tokens: int | None
     chunk_tokens: int | None
+    chunk_overlap_tokens: int | None
     keep_originals: bool
     ocr: bool
     transcribe: bool
@@ -240,6 +242,7 @@ class Access(Struct):
     owner: bool
     locked: bool
     collections: list[str] | UnsetType = UNSET
+    filter: dict[str, Any] | UnsetType = UNSET
 
 
 class GetRequest(Strict):
@@ -249,6 +252,9 @@ class GetRequest(Strict):
     limit: Count | None = None
     cursor: Annotated[str, Meta(pattern="^[0-9]{1,18}$")] | None = None
     parts: tuple[Annotated[int, Meta(ge=-(2**31), le=2**31)], PartNumber] | None = None
+    page: (
+        Annotated[Count, Meta(description="Give only the text and the parts of this page or slide.")] | None
+    ) = None
     include_text: bool | None = None
     status: ItemStatus | None = None
     name: str | None = None
@@ -295,6 +301,15 @@ class DeleteRequest(Strict):
 
 class DeleteReply(Struct):
     deleted: int
+
+
+class UpdateRequest(DeleteRequest):
+    metadata: dict[str, Any] | None = None
+    date: str | UnsetType | None = UNSET
+
+
+class UpdateReply(Struct):
+    updated: int
 
 
 class PatchRequest(Strict):

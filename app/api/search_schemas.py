@@ -8,6 +8,8 @@ from app.api.schemas import Count, Filter, Id, InputObject, Modalities, PartInfo
 from index.contract import ReadingKind
 
 FieldName = Annotated[str, Meta(min_length=1, max_length=1024)]
+Ignore = bool | ReadingKind | list[ReadingKind] | None
+TimeZone = Annotated[str, Meta(max_length=100, description="An IANA name, such as Europe/Paris.")] | None
 
 
 class Like(Strict):
@@ -29,6 +31,7 @@ class SearchRequest(Strict):
     filename: str | None = None
     limit: Count | None = None
     filter: Filter = None
+    ids: Annotated[list[Id], Meta(description="Search only these items.")] | None = None
     modality: Modalities = None
     dimensions: Count | None = None
     exact: bool | None = None
@@ -38,6 +41,11 @@ class SearchRequest(Strict):
     per_item: Count | None = None
     per_file: Count | None = None
     per_modality: Count | None = None
+    group_by: (
+        Annotated[FieldName, Meta(description="A metadata field. Each of its values gets per_group hits.")]
+        | None
+    ) = None
+    per_group: Count | None = None
     include_vectors: bool | None = None
     rerank: bool | None = None
     offset: Annotated[int, Meta(ge=0, le=10_000)] | None = None
@@ -49,10 +57,8 @@ class SearchRequest(Strict):
     operators: Annotated[bool, Meta(description="Apply -word, and take quotes as a requirement.")] | None = (
         None
     )
-    ignore: bool | ReadingKind | list[ReadingKind] | None = None
-    time_zone: (
-        Annotated[str, Meta(max_length=100, description="An IANA name, such as Europe/Paris.")] | None
-    ) = None
+    ignore: Ignore = None
+    time_zone: TimeZone = None
 
 
 class WideSearchRequest(SearchRequest):
@@ -104,6 +110,15 @@ class SearchReply(Struct):
     facets: dict[str, list[FacetValue]] | UnsetType = UNSET
     truncated: bool | UnsetType = UNSET
     sampled: bool | UnsetType = UNSET
+    hint: str | UnsetType = UNSET
+
+
+class BatchRequest(Strict):
+    searches: Annotated[list[SearchRequest], Meta(min_length=1, max_length=100)]
+
+
+class BatchReply(Struct):
+    searches: list[SearchReply]
 
 
 class SampleRequest(Strict):

@@ -21,6 +21,7 @@ from app.api.access import Keyring, authorise
 from app.api.compat import clawgallery, dify, rerank
 from app.api.compat.vector_stores import files as openai_files
 from app.api.compat.vector_stores import store_files, stores
+from app.api.compat.vector_stores.expiry import keep_expiring
 from app.api.connection import Connection
 from app.api.gate import Gate
 from app.api.links import Links
@@ -31,6 +32,7 @@ from app.api.problems import Problems
 from app.api.request import ApiRequest
 from app.api.routes import (
     add_items,
+    ask,
     browse,
     collections,
     compare,
@@ -48,7 +50,9 @@ from app.ingest.demo import load_demo
 from app.ingest.progress import Progress
 from app.ingest.worker import work
 from app.maintenance.nightly_backup import NightlyBackup
+from app.media.member_cache import MemberCache
 from app.models.inference.model import ModelHost
+from app.models.language_model import LanguageModel
 from app.models.recogniser import Recogniser
 from app.models.reranker.reranker import Reranker
 from app.runtime.pause import Pause
@@ -85,7 +89,11 @@ class _WithoutPydantic(MetaPathFinder):
 def create_service(settings: ServerSettings, store: Store, model: ModelHost) -> Service:
     reranker = Reranker(settings.rerank_model, settings.model)
     pause = Pause(store.folder, settings.index_hours)
-    return Service(store, model, settings.limits, reranker, pause, settings.include_secrets)
+    language_model = LanguageModel(settings.language_model) if settings.language_model.url else None
+    members = MemberCache(store.staging / "members", settings.limits)
+    return Service(
+        store, model, settings.limits, reranker, pause, members, settings.include_secrets, language_model
+    )
 
 
 def create_app(settings: ServerSettings, service: Service, recogniser: Recogniser) -> Gate:
@@ -104,6 +112,7 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
             for task in [
                 work(service, progress, recogniser),
                 keep_warm(service),
+                keep_expiring(service),
                 *([load_demo(service)] if settings.demo else []),
             ]
         ]
@@ -128,6 +137,7 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
         duplicates,
         folders,
         search,
+        ask,
         items,
         jobs,
         media,

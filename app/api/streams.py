@@ -1,9 +1,11 @@
-"""Replies that are produced a block at a time, off the event loop."""
+"""Replies that are sent as they are produced: blocks that are read off the event loop, and server-sent events."""
 
 import threading
-from collections.abc import AsyncGenerator, Generator
+from collections.abc import AsyncGenerator, Awaitable, Callable, Generator
+from functools import partial
 from typing import Any
 
+import msgspec
 from litestar.response import Stream
 
 from app.runtime.threads import Pool
@@ -33,13 +35,12 @@ class _Blocks:
 
 
 class _ClosingStream(Stream):
-    """A stream that always closes its generator, which may hold a database snapshot or a file.
+    """A stream that always closes its generator, which may hold a database snapshot, a file or a connection.
 
     Litestar would leave an unfinished generator to the garbage collector.
     """
 
-    blocks: _Blocks
-    pool: Pool
+    close: Callable[[], Awaitable[object]]
 
     def to_asgi_response(self, *arguments: Any, **options: Any) -> Any:
         # The route's media type is only a general one, for the OpenAPI schema.
@@ -50,7 +51,7 @@ class _ClosingStream(Stream):
             try:
                 await respond(scope, receive, send)
             finally:
-                await self.pool.run(self.blocks.close)
+                await self.close()
 
         return respond_and_close
 
@@ -76,5 +77,17 @@ async def streamed(
             block = await pool.run(blocks.read)
 
     stream = _ClosingStream(all_blocks(), media_type=media_type, headers=headers, status_code=status)
-    stream.blocks, stream.pool = blocks, pool
+    stream.close = partial(pool.run, blocks.close)
+    return stream
+
+
+def event_stream(events: AsyncGenerator[tuple[str, object], None]) -> Stream:
+    """Returns a reply of server-sent events, each given as its name and its JSON data."""
+    lines = (
+        b"event: %s\ndata: %s\n\n" % (name.encode(), msgspec.json.encode(data)) async for name, data in events
+    )
+    # The second header stops nginx from holding the events back.
+    headers = {"cache-control": "no-store", "x-accel-buffering": "no"}
+    stream = _ClosingStream(lines, media_type="text/event-stream", headers=headers)
+    stream.close = events.aclose
     return stream

@@ -1,6 +1,8 @@
 """`crossfind keys`."""
 
+import json
 from pathlib import Path
+from typing import Any
 from urllib.parse import quote
 
 import click
@@ -34,6 +36,7 @@ def list_keys(url: str, api_key: str | None, as_json: bool) -> None:
         rights = "write" if key["write"] else "read "
         collections = ", ".join(key["collections"]) or "no collection any more"
         state = f" (suspended; `crossfind keys enable {key['id']}` lets it work again)" * key["suspended"]
+        collections += f", where {printable(json.dumps(key['filter']))}" if "filter" in key else ""
         click.echo(f"{key['id']}  {rights}  {printable(key['name'])}: {collections}{state}")
     if not reply["keys"]:
         click.echo("There are no scoped keys. `crossfind keys create NAME COLLECTION` makes one.")
@@ -43,13 +46,28 @@ def list_keys(url: str, api_key: str | None, as_json: bool) -> None:
 @click.argument("name")
 @click.argument("collections", metavar="COLLECTION...", nargs=-1, required=True)
 @click.option("--write", is_flag=True, help="Let it add, change and delete too.")
+@click.option(
+    "--filter", type=json.loads, metavar="JSON", help='Only the items that match, as in {"user": "ann"}.'
+)
+@click.option(
+    "--folder",
+    "folders",
+    multiple=True,
+    metavar="PATH",
+    help="Only the files in or below this folder on the server. Repeatable.",
+)
+@click.option(
+    "--except-folder",
+    "except_folders",
+    multiple=True,
+    metavar="PATH",
+    help="No files in or below this folder. Repeatable.",
+)
 @remote_flags
-def create(
-    name: str, collections: tuple[str, ...], write: bool, url: str, api_key: str | None, as_json: bool
-) -> None:
+def create(url: str, api_key: str | None, as_json: bool, **fields: Any) -> None:
     """Make a key, and print it. NAME says whose it is."""
     reply = Remote(url, api_key).call(
-        "POST", "/keys", {"name": name, "collections": collections, "write": write}
+        "POST", "/keys", {name: value for name, value in fields.items() if value != ()}
     )
     if as_json:
         print_json(reply)

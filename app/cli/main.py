@@ -15,6 +15,7 @@ from index.errors import CrossfindError
 # The commands of each module in app/cli.
 _MODULES = {
     "add": ["add"],
+    "ask": ["ask"],
     "bench": ["bench"],
     "collections": ["collections", "export"],
     "doctor": ["doctor"],

@@ -129,6 +129,10 @@ class Remote:
         with self._explained(), self._client.stream("GET", path) as reply:
             yield from reply.iter_bytes()
 
+    def events(self, path: str, body: object) -> Iterator[tuple[str, Any]]:
+        with self._explained():
+            yield from self._client.events(path, body)
+
     def download(self, path: str, file: BinaryIO) -> int:
         return sum(map(file.write, self.blocks(path)))
 

@@ -46,7 +46,7 @@ def _query(words: tuple[str, ...]) -> str | dict[str, Any]:
     return query | {"text": " ".join(text) or None} if query else " ".join(text)
 
 
-def _local_time_zone() -> str | None:
+def local_time_zone() -> str | None:
     """Returns this machine's IANA zone, or None if the zone has no such name. The server then uses its own zone."""
     import tzlocal
 
@@ -63,7 +63,7 @@ def _remarks(hit: dict[str, Any]) -> str:
     return printable(", ".join(filter(None, (day, folded, "weak match" if hit.get("weak") else ""))))
 
 
-def _show(number: int, hit: dict[str, Any]) -> None:
+def show_hit(number: int, hit: dict[str, Any]) -> None:
     score = hit.get("relevance", hit["score"] if hit["similarity"] is None else hit["similarity"])
     name = click.style(printable(hit["id"]), bold=True)
     place = printable(", ".join(filter(None, (hit["modality"], spans.described(hit["span"])))))
@@ -102,6 +102,10 @@ def _show(number: int, hit: dict[str, Any]) -> None:
 @option("--filter", type=json.loads, metavar="JSON", help='As in {"_file.type": "application/pdf"}.')
 @option("--per-item", type=click.IntRange(1), help="The most hits from one item.")
 @option("--per-file", type=click.IntRange(1), help="The most hits from one file, its rows included.")
+@option(
+    "--group-by", metavar="FIELD", help="Give only --per-group hits for each value of this metadata field."
+)
+@option("--per-group", type=click.IntRange(1), help="[default: 1]")
 @option("--per-modality", type=click.IntRange(1), help="The most hits of one modality.")
 @option("--min-similarity", type=float, help="A floor on the cosine.")
 @option("--dimensions", type=int, help="Search and score at this size.")
@@ -115,7 +119,7 @@ def search(
         "modality": fields["modality"] or None,
         "operators": True,
         "ignore": "all" in fields["ignore"] or fields["ignore"],
-        "time_zone": fields["time_zone"] or _local_time_zone(),
+        "time_zone": fields["time_zone"] or local_time_zone(),
     }
     if fields["mode"] == "auto" and fields["min_relevance"] is None:
         request["min_relevance"] = DEFAULT_FLOOR
@@ -129,7 +133,9 @@ def search(
             printable(f"Understood {readings.described(understood)}. To switch that off, add {flags}.")
         )
     for number, hit in enumerate(reply["results"], 1):
-        _show(number, hit)
+        show_hit(number, hit)
+    if "hint" in reply:
+        click.echo(printable(reply["hint"]), err=True)
     if not reply["results"]:
         click.echo("No hits." + " Add --min-relevance 0 to see weak ones." * reply.get("left_out", False))
     elif reply.get("left_out"):

@@ -32,6 +32,7 @@ from app.models.embedder.options import (
     SpeechOptions,
     speech_options,
 )
+from app.models.language_model import LanguageModelOptions
 from app.runtime import credentials
 from app.runtime.hours import parse_hours
 from app.runtime.limits import Limits, flag
@@ -122,6 +123,9 @@ def server_settings(given: dict[str, Any], own_key: Callable[[Path], str]) -> Se
         index_memory=psutil.virtual_memory().total // 4 if memory is None else memory,
         limits=Limits(**{limit.name: given[f"max_{limit.name}"] for limit in fields(Limits)}),
         model=model_options(given),
+        language_model=LanguageModelOptions(
+            **{each.name: given[f"llm_{each.name}"] for each in fields(LanguageModelOptions)}
+        ),
     )
 
 
@@ -155,6 +159,26 @@ def _allow_many_connections() -> None:
     help="An OpenAI-compatible server that transcribes in place of the local models. Your recordings are sent there.",
 )
 @secret_option("--speech-key", help="The key for --speech-url.")
+@option(
+    "--llm-url",
+    metavar="URL",
+    help="An OpenAI-compatible language model that writes the answers of `crossfind ask`. Passages of your files are sent there.",
+)
+@option("--llm-model", metavar="NAME", help="That server's name for the model.")
+@secret_option("--llm-key", help="The key for --llm-url.")
+@option(
+    "--llm-prompt-tokens",
+    type=click.IntRange(300),
+    default=LanguageModelOptions.prompt_tokens,
+    help="The most tokens that the question and its passages may take.",
+)
+@option(
+    "--llm-timeout",
+    type=click.FloatRange(0, min_open=True),
+    default=LanguageModelOptions.timeout,
+    metavar="SECONDS",
+    help="The longest wait for the language model to start or to go on.",
+)
 @option("--rerank-model", default=RERANK_MODEL, help="The cross-encoder that reranks: a hub id or a folder.")
 @option(
     "--watch",

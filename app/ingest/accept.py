@@ -4,6 +4,7 @@ import hashlib
 from array import array
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, field, replace
+from functools import partial
 from itertools import islice
 from typing import NamedTuple
 
@@ -16,7 +17,7 @@ from app.runtime.staging import StagedFile, Staging
 from app.service import Service
 from index.errors import InvalidInput, located, naming, shown
 from index.queue.jobs import Failure
-from index.records import sources
+from index.records import confinement, sources
 from index.records.edits import Edit
 from index.records.types import Item
 
@@ -202,6 +203,8 @@ class Deduplicator:
         kept.
         """
         with self.service.store.database.read() as db:
-            source = sources.upload_with(db, self.collection, sha256)
+            is_reached = partial(confinement.is_free, db, self.collection)
+            reach, copies = self.service.reach, sources.uploads_with(db, self.collection, sha256)
+            source = next((each for each in copies if not reach or is_reached(reach, each.id)), None)
             item = sources.first_item(db, source.key) if source else None
         return item if item and item.origin.kept else None

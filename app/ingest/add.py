@@ -27,7 +27,7 @@ from index.errors import Conflict, InvalidInput, Stale, located, shown
 from index.queue import jobs
 from index.queue.jobs import Failure, Job
 from index.queue.work_queue import Requester
-from index.records import catalog, sources
+from index.records import catalog, confinement, sources
 from index.records.item_writer import ItemWriter, WriteOutcome
 from index.records.snapshot import item_keys, items_by_id, read_items
 from index.records.types import (
@@ -174,11 +174,23 @@ class _Attempt:
             sent_id = file.id
             with self._service.store.database.read() as db:
                 file = file if file.is_named else self._under_free_id(db, file)
+                self._check_reached(db, file.id, file.keep_metadata_from)
                 version = self._versions[index] = NewVersion.of_upload(db, self._name, file)
             if file.id != sent_id:
                 self._other_ids[index, sent_id] = file.id
             items = (replace(item, id=file.id) if item.id == sent_id != file.id else item for _, item in some)
             yield from (RequestItem(index, item) for item in version.edited(items, self._accepted.staging))
+
+    def _is_reached(self, db: Connection, item_id: str) -> bool:
+        """Whether the caller's key may use this id, if that key has a filter."""
+        reach = self._service.reach
+        return not reach or confinement.is_free(db, self._name, reach, item_id)
+
+    def _check_reached(self, db: Connection, *ids: str | None) -> None:
+        if (reach := self._service.reach) and not all(
+            self._is_reached(db, each) for each in ids if each is not None
+        ):
+            raise reach.refusal("That id belongs to an item outside this key's filter. Choose another id.")
 
     def _under_free_id(self, db: Connection, file: SentFile) -> SentFile:
         """Returns the file under an id that is unused or holds the same bytes.
@@ -188,7 +200,7 @@ class _Attempt:
         collection = catalog.find(db, self._name)
         while collection:
             if source := sources.find(db, self._name, file.id):
-                if source.sha256 == file.sha256:
+                if source.sha256 == file.sha256 and self._is_reached(db, file.id):
                     break
             elif not item_keys(db, collection.key, [file.id]):
                 break
@@ -204,10 +216,15 @@ class _Attempt:
             sent_id, version = item.id, self._versions.get(index)
             key, before = stored.get(item.id, (0, None))
             is_named = index in self._accepted.named
-            while before and not is_named and not self._is_same(db, version, key, before, item):
+            while (
+                before
+                and not is_named
+                and not (self._is_same(db, version, key, before, item) and self._is_reached(db, item.id))
+            ):
                 item = replace(item, id=_next_id(item.id))
                 key, before = items_by_id(db, collection.key, [item.id]).get(item.id, (0, None))
                 self._other_ids[index, sent_id] = item.id
+            self._check_reached(db, item.id if before else None, self._accepted.former_ids.get(index))
             if version and before and not version.owns(before):
                 if not version.may_take(db, before, item):
                     self._refuse_file(index, before)
@@ -343,8 +360,11 @@ class _Attempt:
             yield self._writer(change)
 
     def _finish(self, commit: Commit) -> Added:
-        job = None
-        with self._service.store.change(self._accepted.staging.files) as change:
+        job, store, reach = None, self._service.store, self._service.reach
+        with (
+            store.change(self._accepted.staging.files) as change,
+            confinement.confined(store.database, change, self._name, reach),
+        ):
             db = change.db
             if not self._wait:
                 job = change.start_job(
@@ -352,6 +372,8 @@ class _Attempt:
                 )
                 self._job_key = job.key
                 jobs.add_failures(db, job, self._failed)
+                if reach:
+                    jobs.set_starter(db, job, reach.key_id)
             if self._counts:
                 writer = self._writer(change)
                 if not all(v.is_current(db) for index, v in self._versions.items() if index in self._counts):

@@ -123,7 +123,7 @@ class PartEmbedder:
 
     def _prepare(self, item: Item, part: Part) -> Prepared:
         embedder = self.scheduler.embedder
-        prompt = embedder.info.document_prompt(item.title)
+        prompt = embedder.info.document_prompt(inputs.embedded_title(item.title, part.heading))
         if part.modality == "text" or part.medium is None:
             return embedder.preparer.prepare(Input((part.text or "",), prompt))
         budget = embedder.info.nearest_image_budget(inputs.image_budget(self.settings, item, part))

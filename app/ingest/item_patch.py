@@ -1,18 +1,22 @@
-"""Changes a stored item's metadata and words, in one transaction."""
+"""Changes stored items' metadata and words, in one transaction."""
 
 import asyncio
 import time
-from collections.abc import Container
+from collections.abc import Container, Iterator
+from contextlib import contextmanager
 
 from app.ingest.corrections import Correction, correct
 from app.models.inference.model import space_of
 from app.search import items
 from app.service import Service
+from index.change import Change
 from index.contract import about_of
 from index.errors import Changed, InvalidInput, NotFound, shown
 from index.facts.moments import parsed
 from index.records import catalog, edits
-from index.records.snapshot import read_items
+from index.records.confinement import confined
+from index.records.item_selection import Selection
+from index.records.snapshot import View, read_items
 from index.records.types import USER_DATE, Corrections, Item, Metadata
 
 _PATIENCE_SECONDS = 3
@@ -32,27 +36,23 @@ async def patch(
 
     Waits briefly for new text to be embedded, so that the next search usually finds it.
     """
-    if date and not parsed(date):
-        raise InvalidInput(
-            f"{shown(date)} is not a date. Write it as 1974, 1974-08, 1974-08-17 or 1974-08-17T15:30.", "date"
-        )
+    _check_date(date)
     embedder = None if correction == Correction() else (await service.model.ready()).embedder
 
     def commit() -> Item:
-        with service.store.change() as change:
-            collection = catalog.get(change.db, name)
-            key = change.items(collection).view.key(item_id)
+        with _changing(service, name) as (change, view):
+            key = view.key(item_id)
             before = read_items(change.db, [key])[key]
             if versions is not None and before.version not in versions:
                 raise Changed("The item has changed since it was read. Get it again, and repeat your change.")
             edit = edits.current(change.db, before)
             if (changes := _as_stored(before, values, date)) is not None:
-                items.patch_metadata(change, collection, key, changes, service.limits)
+                items.patch_metadata(change, view.collection, key, changes, service.limits)
             if embedder:
-                catalog.check_space(collection, space_of(embedder.info))
+                catalog.check_space(view.collection, space_of(embedder.info))
                 item = read_items(change.db, [key])[key]
-                correct(change, embedder, service.limits, collection, key, item, correction)
-            change.items(collection).facts.settle()
+                correct(change, embedder, service.limits, view.collection, key, item, correction)
+            change.items(view.collection).facts.settle()
             after = read_items(change.db, [key])[key]
             if edit:
                 words = Corrections(text=correction.text) if edit.row else after.annotations.edits
@@ -68,6 +68,38 @@ async def patch(
         except NotFound:
             break
     return item
+
+
+def patch_many(
+    service: Service, name: str, selection: Selection, values: Metadata | None, date: str | None
+) -> int:
+    """Applies new metadata and a date to all the selected items, or to none. Returns the number of items. It blocks."""
+    _check_date(date)
+    with _changing(service, name) as (change, view):
+        keys = selection.keys(view).tolist()
+        for key in keys:
+            before = read_items(change.db, [key])[key]
+            edit = edits.current(change.db, before)
+            if (changes := _as_stored(before, values, date)) is None:
+                continue
+            items.patch_metadata(change, view.collection, key, changes, service.limits)
+            if edit:
+                edits.record(change.db, before, edit, None, changes, Corrections())
+        return len(keys)
+
+
+@contextmanager
+def _changing(service: Service, name: str) -> Iterator[tuple[Change, View]]:
+    store = service.store
+    with store.change() as change, confined(store.database, change, name, service.reach):
+        yield change, change.view(name, service.reach)
+
+
+def _check_date(date: str | None) -> None:
+    if date and not parsed(date):
+        raise InvalidInput(
+            f"{shown(date)} is not a date. Write it as 1974, 1974-08, 1974-08-17 or 1974-08-17T15:30.", "date"
+        )
 
 
 def _as_stored(item: Item, values: Metadata | None, date: str | None) -> Metadata | None:

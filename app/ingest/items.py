@@ -48,6 +48,7 @@ class Submitted:
     withheld: str | None = None  # The kind of secret that the file is, if it is not to be read.
     skipped: str | None = None  # Why the file cannot be read, if only its name is to be stored.
     include_secrets: bool = False  # Whether the secrets among its members are read.
+    chunking: tuple[int, int] | None = None  # A file's own passage size and overlap.
     # Tests whether an archive's member is stored already; see `Unpacker`.
     is_stored: Callable[[str, str, Metadata], bool] | None = None
 
@@ -84,7 +85,12 @@ def items_of(
     _check_combination(submitted)
     if submitted.file is not None:
         with naming(submitted.filename):
-            yield from _file_items(submitted, staging, limits, keeps_members=keeps_members)
+            for item in _file_items(submitted, staging, limits, keeps_members=keeps_members):
+                yield (
+                    _with_chunking(item, submitted.chunking)
+                    if submitted.chunking and item.origin.is_file
+                    else item
+                )
         return
     arranged(submitted.text, submitted.media)
     media, expected_parts = [], len(submitted.text or "") // (CHARACTERS_PER_TOKEN * USUAL_TOKENS["text"])
@@ -102,6 +108,11 @@ def items_of(
     if vector is not None:
         item.parts = [Part("text", vector, submitted.text)]
     yield item
+
+
+def _with_chunking(item: Item, chunking: tuple[int, int]) -> Item:
+    digest = hashlib.sha256(f"{item.digest}{chunking}".encode()).hexdigest()
+    return replace(item, digest=digest, origin=msgspec.structs.replace(item.origin, chunking=chunking))
 
 
 def _check_combination(submitted: Submitted) -> None:

@@ -153,6 +153,7 @@ class NewReading:
             filename=locations.name_of(self.file.path) if self.file else first.origin.filename,
             text_field=columns.get("text_field"),
             id_field=columns.get("id_field"),
+            chunking=next((each.origin.chunking for each in self._with_bytes.values()), None),
             include_secrets=service.include_secrets,
         )
         if own:

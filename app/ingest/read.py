@@ -43,9 +43,8 @@ class ItemReader:
     # Whether a page that would be embedded as a picture is read as its text instead, if it has any.
     text_only: bool
 
-    @property
-    def _passages(self) -> Passages:
-        return Passages(self.embedder, self.settings)
+    def _passages(self, item: Item) -> Passages:
+        return Passages.for_item(self.embedder, self.settings, item)
 
     def read(self, item: Item, alike: Item | None = None, *, verify: bool = False) -> Item:
         """Returns the item with its parts and, for a file, its title and text.
@@ -82,7 +81,7 @@ class ItemReader:
         own = [replace(part, vector=None) for part in parts if not part.is_repeat]
         if is_retitled:  # The title counts towards each passage's token budget.
             own = [new for part in own for new in self._split_again(item, part)]
-        item.parts = worded(item, own, self._passages)
+        item.parts = worded(item, own, self._passages(item))
         # An item's only part usually needs no span. One exception is a span that picks the page to show among blank pages.
         first, *others = (part for part in item.parts if not part.is_repeat)
         if not others and not is_telling(first) and (first.modality != "image" or first.span == {"page": 1}):
@@ -97,8 +96,8 @@ class ItemReader:
         # The text may begin with a table's repeated header, which lies before the span.
         shifted = span | {"start": span["end"] - len(text)} if "end" in span else span
         parts = [
-            replace(part, text=new.text, span=new.span)
-            for new in self._passages.of(item.title, text, shifted)
+            replace(part, text=new.text, span=new.span, heading=new.heading)
+            for new in self._passages(item).within(item.title, text, shifted, part.heading)
         ]
         if "end" in span and parts[0].span:
             parts[0].span["start"] = span["start"]
@@ -107,7 +106,7 @@ class ItemReader:
     def _parts(self, item: Item, verify: bool) -> Iterator[Part]:
         media = item.origin.media
         if item.text is not None and (item.text.strip() or not media):
-            yield from self._passages.of(item.title, item.text)
+            yield from self._passages(item).of(item.title, item.text)
         for number, medium in enumerate(media):
             path, document = self.locate(medium.sha256), _Document()
             with (
@@ -132,11 +131,11 @@ class ItemReader:
             elif item.annotations.edits.title is None:
                 item.title = item.title or section.title
             start = document.append(text, section.segments)
-            yield from self._passages.of(
+            yield from self._passages(item).of(
                 item.title, text, span if "start_s" in span else span | {"start": start}
             )
         elif section.modality == "text" or (text and self.text_only):
-            yield from self._passages.of(item.title, text, span)
+            yield from self._passages(item).of(item.title, text, span)
         elif not (self.text_only and is_figure(span)):
             yield Part(section.modality, None, section.text, section.span)
 

@@ -3,7 +3,8 @@
 Some boundaries, the anchors, are chosen by the text around them alone, and a passage always ends at one. So an
 edit moves only the passages from the anchor before it to the anchor after it.
 
-A table is split between its rows, and a passage that begins among the rows repeats the table's header.
+A table is split between its rows, and a passage that begins among the rows repeats the table's header. A fenced block
+of code stays whole, unless it is longer than a passage.
 """
 
 import re
@@ -15,6 +16,7 @@ from functools import cache
 from typing import NamedTuple
 
 from app.media import pipe_tables
+from index.ranking.headings import code_blocks
 
 TokenStarts = Callable[[str], list[int]]
 
@@ -27,6 +29,7 @@ _BOUNDARIES = [
     re.compile(r"[\s、，；]"),
 ]
 _WITHOUT_SENTENCE_ENDS = str.maketrans(dict.fromkeys(".!?…।؟。！？", "_"))
+_WITHOUT_PROSE_MARKS = _WITHOUT_SENTENCE_ENDS | str.maketrans(dict.fromkeys("#=-", "_"))
 _ANY_CHARACTER = re.compile(".", re.DOTALL)
 _SHORTEST_SECTION, _SHORTEST_AT_ANCHOR, _SHORTEST_PASSAGE = 0.1, 0.25, 0.5  # Shares of the budget.
 _OVERLAP, _LONGEST_HEADER = 0.125, 0.5
@@ -72,6 +75,26 @@ class _Tables:
         return header if fits(header, self._most_tokens, self._token_starts) else ""
 
 
+class _CodeBlocks:
+    def __init__(self, text: str, tokens: int, token_starts: TokenStarts, *, is_all_code: bool) -> None:
+        self._found = [(0, len(text))] if is_all_code else list(code_blocks(text))
+        self._fits = cache(lambda start, end: not is_all_code and fits(text[start:end], tokens, token_starts))
+
+    def masked(self, text: str) -> str:
+        """Returns a text of the same length in which code has no headings and no sentences."""
+        pieces, done = [], 0
+        for start, end in self._found:
+            pieces += [text[done:start], text[start:end].translate(_WITHOUT_PROSE_MARKS)]
+            done = end
+        return "".join([*pieces, text[done:]])
+
+    def around(self, position: int) -> tuple[int, int] | None:
+        """Returns the block that a cut at `position` would split, if the block fits in one passage."""
+        before = bisect_left(self._found, (position,))
+        block = self._found[before - 1] if before else (0, 0)
+        return block if position < block[1] and self._fits(*block) else None
+
+
 def fits(text: str, tokens: int, token_starts: TokenStarts) -> bool:
     # A shortcut that avoids tokenising: no tokenizer makes two tokens of one byte.
     if len(text) <= tokens and 2 * len(text.encode()) <= tokens:
@@ -79,16 +102,24 @@ def fits(text: str, tokens: int, token_starts: TokenStarts) -> bool:
     return len(_window(text, 0, tokens, token_starts)) <= tokens
 
 
-def passages(written: str, budget: int, token_starts: TokenStarts) -> Iterator[Passage]:
+def passages(
+    written: str,
+    budget: int,
+    token_starts: TokenStarts,
+    overlap_tokens: int | None = None,
+    *,
+    is_code: bool = False,
+) -> Iterator[Passage]:
     """Yields passages of at most `budget` tokens. Everything but white space lies in at least one passage."""
     tables = _Tables(written, budget, token_starts)
-    text, length = tables.masked(), len(written.rstrip())
+    blocks = _CodeBlocks(written, budget, token_starts, is_all_code=is_code)
+    text, length = blocks.masked(tables.masked()), len(written.rstrip())
     anchors, anchor = _anchors(text, 0, length, _REACH * budget, [*_BOUNDARIES, _ANY_CHARACTER]), 0
     start = _skip_space(text, 0)
     while start < length:
         header = tables.header_at(start)
         tokens = budget - len(token_starts(header)) if header else budget
-        overlap = int(tokens * _OVERLAP)
+        overlap = int(tokens * _OVERLAP) if overlap_tokens is None else min(overlap_tokens, tokens // 2)
         starts = _window(written, start, 2 * tokens, token_starts)
         if len(starts) <= tokens:
             yield Passage(start, length, header)
@@ -110,7 +141,13 @@ def passages(written: str, budget: int, token_starts: TokenStarts) -> Iterator[P
                 end = _boundary(text, starts[int(most * _SHORTEST_PASSAGE)], limit, max) or limit
                 if tables.around(end) and (row := text.rfind("\n", start, end) + 1):
                     end = row  # A long row is moved whole to the next passage.
-            overlap_from = starts[max(1, bisect_left(starts, end) - overlap)]
+            if (block := blocks.around(end)) and block[0] >= start:
+                end = block[1] if block[1] <= starts[tokens] or block[0] == start else block[0]
+            # A short passage is not repeated whole, however large the overlap is.
+            length_in_tokens = bisect_left(starts, end)
+            overlap_from = starts[
+                min(len(starts) - 1, max(1, length_in_tokens - overlap, length_in_tokens // 2))
+            ]
             last = start + len(text[start:end].rstrip()) - 1
             following = _boundary(text, overlap_from, last, min) or overlap_from
             # A row makes sense by itself, so a table's passages need no overlap either.
@@ -119,6 +156,9 @@ def passages(written: str, budget: int, token_starts: TokenStarts) -> Iterator[P
                 following = end
             elif (table := tables.around(following)) and table.end <= end:
                 following = table.end
+            # The next passage starts at a block of code, or after it.
+            if not overlap or blocks.around(following) or blocks.around(_skip_space(text, end) + 1):
+                following = end
         yield Passage(start, start + len(text[start:end].rstrip()), header)
         start = _skip_space(text, max(start + 1, min(following, end)))
 

@@ -1,7 +1,7 @@
 """Writes a collection out as NDJSON: a header, then one item a line with its parts, vectors and media."""
 
 import base64
-from collections.abc import Generator
+from collections.abc import Generator, Iterator
 from typing import Any
 
 import msgspec
@@ -11,9 +11,10 @@ from index.contract import Modality, id_of
 from index.queue import work_queue
 from index.records import edits, folders, outdated_files, sources
 from index.records.edits import FileEdits
+from index.records.snapshot import View
 from index.records.types import Annotations, Origin, Settings, Space, Span, Stage, TextSource
 from index.storage import originals
-from index.vectors import to_bytes
+from index.vectors import Ints, to_bytes
 
 FORMAT_VERSION = 3
 # A multiple of both 3 and 4, so a block is whole base64 groups when encoding or decoding.
@@ -49,6 +50,7 @@ class ExportedPart(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     medium: int | None = None
     text_source: TextSource | None = None
     is_repeat: bool = False
+    heading: tuple[str, ...] | None = None
 
 
 class ExportedItem(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=True):
@@ -66,36 +68,40 @@ class ExportedItem(msgspec.Struct, omit_defaults=True, forbid_unknown_fields=Tru
     media: dict[str, msgspec.Raw] = {}  # Base64 by hash. Raw, so that a large one is never copied.
 
 
+def _files(view: View, keys: Ints) -> Iterator[ExportedFile]:
+    """A key with a filter gets no edit that might belong to an item outside that filter."""
+    reached = set(keys.tolist()) if view.reach else None
+    for source in sources.every(view.db, view.collection.name):
+        own = edits.load(view.db, source.key)
+        if reached is not None:
+            if reached.isdisjoint(items := sources.item_keys(view.db, source.key)):
+                continue
+            applied = tuple(edit for edit in own.edits if not edit.waiting_since)
+            own = FileEdits(own.sent, applied) if reached.issuperset(items) else FileEdits()
+        is_outdated = bool(outdated_files.state_of(view.db, source.key))
+        yield ExportedFile(source.id, source.sha256, source.missing_since, own, is_outdated)
+
+
 def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
     """Yields the export of one snapshot, in blocks. A missing media file is listed as missing, and the export continues."""
     stored = service.store.originals.path
-    with service.store.originals.pinned(), service.store.view(name) as view:
-        collection = view.collection
+    with service.store.originals.pinned(), service.view(name) as view:
+        collection, keys = view.collection, view.matching_items(None)
         held = originals.in_collection(view.db, collection.key)
         damaged = list(dict.fromkeys(item_id for item_id, sha256 in held if not stored(sha256).exists()))
-        watched = [id_of(folder.path) for folder in folders.every(view.db, name)]
         header = Header(
             FORMAT_VERSION,
             name,
-            collection.item_count,
+            len(keys),
             collection.space,
             collection.settings,
-            damaged,
-            watched,
-            [
-                ExportedFile(
-                    each.id,
-                    each.sha256,
-                    each.missing_since,
-                    edits.load(view.db, each.key),
-                    bool(outdated_files.state_of(view.db, each.key)),
-                )
-                for each in sources.every(view.db, name)
-            ],
+            list(filter(view.keys(damaged).__contains__, damaged)),
+            [] if view.reach else [id_of(folder.path) for folder in folders.every(view.db, name)],
+            list(_files(view, keys)),
             all(each.collection != collection.key for each in work_queue.queues(view.db, [Stage.FACTS])),
         )
         yield msgspec.json.encode(header) + b"\n"
-        for key in view.matching_items(None).tolist():
+        for key in keys.tolist():
             item = view.whole_item(key)
             hashes = sorted(originals.held_by(view.db, key)) if item.origin.media else []
             missing = [sha256 for sha256 in hashes if not stored(sha256).exists()]
@@ -108,6 +114,7 @@ def export_lines(service: Service, name: str) -> Generator[bytes, None, None]:
                     p.medium,
                     p.text_source,
                     p.is_repeat,
+                    p.heading,
                 )
                 for p in item.parts or ()
             ]

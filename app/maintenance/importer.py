@@ -150,7 +150,7 @@ def _header(line: bytes | memoryview) -> Header:
         raise InvalidInput(
             "The first line is not the header of an export. To add rows of JSON Lines, upload them as a file."
         ) from error
-    sizes, settings = header.space.dimensions, header.settings
+    sizes, settings = header.space.dimensions, header.settings.changed({})
     sound = (
         sizes
         and list(sizes) == sorted(set(sizes))
@@ -219,6 +219,7 @@ def _part(exported: ExportedPart, width: int, media: int) -> Part:
         None,
         exported.text_source,
         exported.is_repeat,
+        exported.heading,
     )
 
 

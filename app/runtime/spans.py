@@ -26,4 +26,7 @@ def described(span: dict[str, Any] | None, *, characters: bool = True) -> str:
         return f"picture {span['picture']}"
     if "start_s" in span:
         return f"{_clock(span['start_s'])} to {_clock(span['end_s'])}"
+    if "start_line" in span:
+        first, last = span["start_line"], span["end_line"]
+        return f"line {first:,}" if first == last else f"lines {first:,} to {last:,}"
     return f"characters {span['start']:,} to {span['end']:,}" if span and characters else ""

@@ -17,7 +17,7 @@ from index.queue import work_queue
 from index.ranking.index_search import scopes_of
 from index.ranking.query import Candidate, Hit, Query
 from index.ranking.selection import read_hits, repeats
-from index.ranking.surroundings import overlap
+from index.ranking.surroundings import add_lines, joined, overlap
 from index.records import catalog, item_selection, removal, watched_files
 from index.records.item_selection import Order, Selection
 from index.records.snapshot import View, read_items, read_parts
@@ -32,19 +32,22 @@ class PageRequest:
     limit: int
     parts: tuple[int, int] | None
     with_text: bool
+    page: int | None = None  # Of a document, or a slide.
 
 
 @dataclass(frozen=True)
 class Page:
     items: list[Item]
+    part_numbers: list[Sequence[int]]  # For each item, the numbers of the parts that it has been given.
     total: int
     next_cursor: int | None
 
 
 def page(service: Service, name: str, wanted: PageRequest) -> Page:
     """Returns one page of a collection's items. Items asked for by id come all on one page, in the order asked for."""
-    with service.store.view(name) as view:
-        if (where := wanted.selection.filter) and wanted.selection == Selection(filter=where):
+    with service.view(name) as view:
+        own = wanted.selection.filter
+        if (where := view.limited(own)) and wanted.selection == Selection(filter=own):
             matching = service.store.recent_matches.of(
                 view.db, view.collection, view.parts.visible_items, where
             )
@@ -55,13 +58,42 @@ def page(service: Service, name: str, wanted: PageRequest) -> Page:
         else:
             keys, cursor = matching.tolist(), None
         items = read_items(view.db, keys, text=wanted.with_text)
-        for key, item in items.items() if wanted.parts else ():
-            item.parts = view.parts_of(key, *wanted.parts or ())
-        return Page([items[key] for key in keys], len(matching), cursor)
+        numbers = [_load_parts(view, key, items[key], wanted) for key in keys]
+        return Page([items[key] for key in keys], numbers, len(matching), cursor)
+
+
+def _load_parts(view: View, key: int, item: Item, wanted: PageRequest) -> Sequence[int]:
+    """Gives the item the parts that were asked for, and returns their numbers."""
+    numbers: Sequence[int] = ()
+    if wanted.parts:
+        item.parts = view.parts_of(key, *wanted.parts)
+        numbers = range(wanted.parts[0], wanted.parts[0] + len(item.parts))
+    elif wanted.page:
+        whole = whole_text(view, key)
+        numbers = [number for number, part in enumerate(whole.parts) if page_of(part) == wanted.page]
+        item.parts = [whole.parts[number] for number in numbers]
+        if wanted.with_text:
+            item.text = _page_text(whole.item, item.parts)
+    for part in item.parts or ():
+        add_lines(view, key, item, part)
+    return numbers
+
+
+def page_of(part: Part) -> int:
+    """Returns the number of the part's page or slide. An item that has neither is all on page 1."""
+    span = part.span or {}
+    return int(span.get("page") or span.get("slide") or 1)
+
+
+def _page_text(item: Item, parts: list[Part]) -> str | None:
+    own = [part for part in parts if part.text and not part.is_repeat]
+    if own and item.text and all("start" in (part.span or ()) for part in own):
+        return item.text[int((own[0].span or {})["start"]) : int((own[-1].span or {})["end"])]
+    return joined([part.text or "" for part in own]) if own else None
 
 
 def one(service: Service, name: str, item_id: str) -> Item:
-    with service.store.view(name) as view:
+    with service.view(name) as view:
         key = view.key(item_id)
         return read_items(view.db, [key])[key]
 
@@ -75,7 +107,7 @@ def patch_metadata(
 
 
 def delete(service: Service, name: str, selection: Selection) -> int:
-    return removal.delete(service.store, name, selection)
+    return removal.delete(service.store, name, selection, service.reach)
 
 
 def retry(service: Service, name: str) -> int:
@@ -128,7 +160,7 @@ def sample(
     service: Service, name: str, limit: int, condition: Filter | None, modalities: Sequence[Modality] | None
 ) -> list[Hit]:
     """Returns a random sample of parts, for a map. The seed is fixed, so the sample stays the same until the collection changes."""
-    with service.store.view(name) as view:
+    with service.view(name) as view:
         scope = next(scopes_of(view, Query(filter=condition, modalities=modalities)), None)
         if scope is None:
             return []

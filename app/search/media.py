@@ -7,8 +7,9 @@ from pathlib import Path
 from app.media import thumbnails
 from app.media.in_place import FileChanged, Unavailable
 from app.service import Service
-from index.errors import FolderUnavailable, NotFound
-from index.records import reuse
+from index.errors import FolderUnavailable, NotAllowed, NotFound
+from index.filters.reach import Reach
+from index.records import confinement, reuse
 from index.records.types import Span, box_of
 
 
@@ -22,6 +23,12 @@ def explained() -> Iterator[None]:
         raise FolderUnavailable(f"This file cannot be reached. {error.strerror}") from None
     except FileNotFoundError:
         raise NotFound("This file has been deleted.") from None
+
+
+def check_reach(service: Service, reach: Reach | None, item: int) -> None:
+    with service.store.database.read() as db:
+        if not (reach and confinement.reaches_item(db, reach, item)):
+            raise NotAllowed("The link's key no longer reaches this file. Search again.", "item")
 
 
 def original(service: Service, sha256: str) -> tuple[Path, int]:

@@ -49,5 +49,5 @@ def find_names(text: str, facts: FactColumns, views: Sequence[View]) -> Iterator
 
 
 def _held(hint: NameHint, facts: FactColumns, views: Sequence[View]) -> set[int]:
-    items = np.concatenate([view.parts.items[hint.fits(facts, view)] for view in views])
+    items = np.concatenate([view.reached(view.parts.items[hint.fits(facts, view)]) for view in views])
     return set(np.flatnonzero(np.bincount(facts.of(hint.fact, items))).tolist())

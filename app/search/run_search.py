@@ -169,7 +169,7 @@ def _search(
 ) -> tuple[Page, Floats | None]:
     store = service.store
     with store.database.read() as db:
-        views = [store.view_in(db, collection) for collection in _collections(db, names, space, query)]
+        views = [store.view_in(db, each, service.reach) for each in _collections(db, names, space, query)]
         service.facts.refresh(db)
         query = replace(query if like is None else _like(views, query, like), facts=service.facts)
         query, understood = (

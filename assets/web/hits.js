@@ -27,6 +27,7 @@ export function placeOf({ span }) {
   if ("sheet" in span) return `${span.sheet}, row ${span.row}`;
   const unit = ["Page", "Slide", "Chapter", "Cell", "Message", "Picture"].find((name) => name.toLowerCase() in span);
   if (unit) return `${unit} ${span[unit.toLowerCase()]}`;
+  if (span.start_line > 1) return `Line ${span.start_line}`;
   return "start_s" in span ? `${clock(span.start_s)}–${clock(span.end_s)}` : "";
 }
 

@@ -13,6 +13,7 @@ The data folder holds, of which each set reads only its own:
   locomo/26.json, and 30, 42 and 49                  LoCoMo's conversations, one in each file
   manuals/R-FAQ.pdf, maint-guide.pdf, libtasn1.pdf   for fitting weights; sets.py gives their versions
   manuals/R-data.pdf, debian-faq.pdf, project-history.pdf   for reporting
+  cosqa/cosqa-retrieval-test-500.json                CoSQA's questions, each with its Python function
   family/files/, family/queries.jsonl                an archive, and {"query", "answer", "needs"} on each line
 """
 
@@ -25,7 +26,7 @@ import numpy as np
 from scipy.stats import spearmanr
 
 from app.models.embedder.card.survey import described_machine
-from bench.quality import file_trials, trials
+from bench.quality import answers, code, file_trials, trials
 from bench.quality.sets import SETS
 from bench.server import Client, serving
 from bench.table import markdown
@@ -49,6 +50,8 @@ TRIALS = {
         sentences,
         file_trials.dates,
         file_trials.archive,
+        answers.answers,
+        code.code,
     )
 }
 

@@ -49,6 +49,10 @@ def parse(where: dict[str, Any]) -> Filter:
     return _parse(where)
 
 
+def both(one: Filter, other: Filter | None) -> Filter:
+    return one if other is None else _Group((one, other))
+
+
 def check_size(where: dict[str, Any]) -> None:
     """Refuses a filter that is too large. It only counts, so that a refusal is quick, and leaves other faults to `parse`."""
     conditions = values = 0
@@ -271,3 +275,9 @@ def holders(db: Connection, collection: int, field: str) -> Ints:
     """The items that have a value in the field."""
     sql = "SELECT group_concat(item) FROM fields WHERE collection = ? AND path = ?"
     return integers(scalar(db, sql, collection, path_key(field)))
+
+
+def is_held(db: Connection, collection: int, field: str) -> bool:
+    """Whether any item has a value in the field."""
+    sql = "SELECT 1 FROM fields WHERE collection = ? AND path = ? LIMIT 1"
+    return bool(scalar(db, sql, collection, path_key(field)))

@@ -22,7 +22,7 @@ _FINISHED_KEPT = 200
 _OPEN = "status IN ('queued', 'running')"
 _BY_ITEM = "job_items INDEXED BY pending_job_items_by_item"
 _PENDING_AMONG = f"state = 'pending' AND item IN {LISTED}"
-_SELECT = "SELECT key, id, kind, collection, status, created_at, done, total, error FROM jobs"
+_SELECT = "SELECT key, id, kind, collection, status, created_at, done, total, error, started_by FROM jobs"
 
 
 @dataclass(frozen=True)
@@ -36,6 +36,7 @@ class Job:
     done: int  # The number of finished parts.
     total: int  # Set when the job ends. Until then, the job's queues show how much is left.
     error: str | None
+    started_by: str | None  # The id of the key that started it, if that key has a filter.
 
     @property
     def is_open(self) -> bool:
@@ -88,6 +89,10 @@ def create(
     return get(db, job_id)
 
 
+def set_starter(db: Connection, job: Job, key_id: str) -> None:
+    db.execute("UPDATE jobs SET started_by = ? WHERE key = ?", (key_id, job.key))
+
+
 def forget_collection(db: Connection, collection: str) -> None:
     db.execute(
         "DELETE FROM job_items WHERE job IN (SELECT key FROM jobs WHERE collection = ?)", (collection,)
@@ -121,10 +126,10 @@ def add_failures(db: Connection, job: Job, failures: Iterable[Failure]) -> None:
     )
 
 
-def get(db: Connection, job_id: str, is_shown: Callable[[str], bool] = lambda _: True) -> Job:
-    """Returns the job. If `is_shown` is false for its collection's name, it raises NotFound as if the job did not exist."""
+def get(db: Connection, job_id: str, is_shown: Callable[[Job], bool] = lambda _: True) -> Job:
+    """Returns the job. If `is_shown` is false for the job, it raises NotFound as if the job did not exist."""
     row = db.execute(f"{_SELECT} WHERE id = ?", (job_id,)).fetchone()
-    if row and is_shown((job := Job(*row)).collection):
+    if row and is_shown(job := Job(*row)):
         return job
     raise NotFound(
         f"There is no job {shown(job_id)}. The last {_FINISHED_KEPT} finished ones are kept.", "id"

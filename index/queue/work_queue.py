@@ -116,7 +116,7 @@ def source_of(db: Connection, item: int) -> tuple[str, int | None]:
 
 def read_part(db: Connection, key: int) -> Part | None:
     """Returns the part, or None if it no longer waits in the queue."""
-    sql = f"""SELECT modality, NULL, {PART_TEXT}, span, medium, input, text_source, is_repeat FROM {PART_TABLES}
+    sql = f"""SELECT modality, NULL, {PART_TEXT}, span, medium, input, text_source, is_repeat, heading FROM {PART_TABLES}
         WHERE parts.key = ?1 AND EXISTS (SELECT 1 FROM queue WHERE key = ?1 AND error IS NULL)"""
     row = db.execute(sql, (key,)).fetchone()
     return as_part(*row) if row else None
@@ -167,16 +167,25 @@ def unfinished_items(db: Connection, collection: int, *, failed: bool) -> Ints:
     return integers(scalar(db, sql, collection))
 
 
+def left_among(db: Connection, collection: int, items: Iterable[int]) -> Counter[Stage]:
+    """Counts the work that is waiting for these items: items to read, and parts in the other stages."""
+    sql = f"""SELECT stage, sum(iif(stage IN ({Stage.READ:d}, {Stage.OPEN:d}), 1, parts)) FROM queue INDEXED BY queue_by_item
+        WHERE item IN {LISTED} AND collection = ? AND error IS NULL GROUP BY 1"""
+    return Counter({Stage(stage): count for stage, count in db.execute(sql, (listed(items), collection))})
+
+
 def has_waiting_parts(db: Connection, collection: int, items: Iterable[int]) -> bool:
     sql = f"""SELECT 1 FROM queue INDEXED BY queue_by_item
         WHERE item IN {LISTED} AND collection = ? AND {OF_PARTS} AND error IS NULL"""
     return bool(scalar(db, sql, listed(items), collection))
 
 
-def placeholder_counts(db: Connection, collection: int) -> Counter[Modality]:
+def placeholder_counts(db: Connection, collection: int, among: Ints | None = None) -> Counter[Modality]:
+    chosen = f"NOT IN ({_HIDDEN})" if among is None else "IN (SELECT value FROM json_each(?2))"
     sql = f"""SELECT modality, count(*) FROM parts INDEXED BY placeholders
-        WHERE collection = ?1 AND number IS NULL AND item NOT IN ({_HIDDEN}) GROUP BY 1"""
-    return Counter({MODALITIES[code]: count for code, count in db.execute(sql, (collection,))})
+        WHERE collection = ?1 AND number IS NULL AND +item {chosen} GROUP BY 1"""
+    rows = db.execute(sql, (collection,) if among is None else (collection, listed(among)))
+    return Counter({MODALITIES[code]: count for code, count in rows})
 
 
 def queue_annotation(

@@ -9,6 +9,7 @@ from pathlib import PurePosixPath
 import numpy as np
 
 from index.keywords import fts, metadata_words, words
+from index.ranking import identifiers
 from index.records.snapshot import View
 from index.storage.database import LISTED, listed
 from index.vectors import Ints
@@ -37,8 +38,10 @@ class Exact:
             found = {view: _rows(view, phrase, column) for view in views}
             if sum(len(np.unique(view.parts.items[rows])) for view, rows in found.items()) <= _RARE:
                 self.rows = {view: np.union1d(self.rows[view], rows) for view, rows in found.items()}
-        # The parts of the items whose name is the query.
-        self.named = {view: _named(view, text) for view in views}
+        # The code that defines the query, or else the parts of the items whose name is the query.
+        defining = {view: identifiers.definitions(view, text) for view in views}
+        is_defined = any(map(len, defining.values()))
+        self.named = defining if is_defined else {view: _named(view, text) for view in views}
 
 
 def _phrases(text: str, requires_quotes: bool) -> tuple[list[str], list[str]]:

@@ -163,9 +163,11 @@ def name_companions(hits: Sequence[Hit]) -> None:
     for hit in hits:
         if hit.item.origin.filename:
             files[hit.candidate.view].setdefault(hit.candidate.item, hit)
-    sql = f"""SELECT companion_of, id FROM facts JOIN items ON items.key = facts.item
+    sql = f"""SELECT companion_of, item, id FROM facts JOIN items ON items.key = facts.item
         WHERE companion_of IN {LISTED} AND hidden = 0 ORDER BY id"""
     for view, by_key in files.items():
-        for key, item_id in view.db.execute(sql, (listed(by_key),)):
-            if (view.collection.name, item_id) not in by_key[key].similar:
+        rows = view.db.execute(sql, (listed(by_key),)).fetchall()
+        allowed = set(view.reached(np.array([own for _, own, _ in rows], np.int64)).tolist())
+        for key, own, item_id in rows:
+            if own in allowed and (view.collection.name, item_id) not in by_key[key].similar:
                 by_key[key].similar.append((view.collection.name, item_id))

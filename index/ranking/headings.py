@@ -52,16 +52,32 @@ def _marked_lines(text: str, first: int) -> Iterator[re.Match[str]]:
             yield found
 
 
+def _fences_and_headings(text: str, first: int) -> Iterator[re.Match[str]]:
+    """Yields the lines that open and close blocks of code, and the headings outside those blocks."""
+    fence = ""
+    for line in _marked_lines(text, first):
+        if not fence and not (line["fence"] and "`" in line["language"]):
+            fence = line["fence"] or ""
+            yield line
+        elif fence and (line["fence"] or "").startswith(fence) and not line["language"].strip():
+            fence = ""
+            yield line
+
+
+def code_blocks(text: str) -> Iterator[tuple[int, int]]:
+    """Yields the start and end of each fenced block of code that is closed."""
+    fences = (line for line in _fences_and_headings(text, 0) if line["fence"])
+    if "```" in text or "~~~" in text:
+        for opening, closing in zip(fences, fences, strict=False):
+            yield opening.start("fence"), closing.end("fence")
+
+
 def _headings(text: str) -> Iterator[tuple[int, int, int, str]]:
     """Yields each heading's start, end, level and title. The first heading's start is 0 if no text comes before it."""
     first = front.end() if (front := _FRONT_MATTER.match(text)) else 0
     opening = space.end() if (space := _SPACE.match(text, first)) else first
-    fence = ""
-    for line in _marked_lines(text, first):
-        if line["fence"]:
-            is_closing = fence and line["fence"].startswith(fence) and not line["language"].strip()
-            fence = "" if is_closing else fence or line["fence"] * ("`" not in line["language"])
-        elif not fence:
+    for line in _fences_and_headings(text, first):
+        if not line["fence"]:
             level = len(line["marks"]) if line["marks"] else 1 + line["rule"].startswith("-")
             title = _CLOSING_MARKS.sub("", (line["title"] or line["underlined"]).strip()).strip()
             yield line.start() * (line.start() != opening), line.end(), level, title

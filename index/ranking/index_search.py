@@ -7,7 +7,7 @@ from itertools import chain, islice, takewhile
 import numpy as np
 
 from index.contract import DEFAULT_FLOOR, MODALITIES
-from index.filters import facets
+from index.filters import conditions, facets
 from index.hnsw.graphs import Graphs
 from index.keywords import fts, metadata_words
 from index.ranking import modes
@@ -61,7 +61,16 @@ def search(
         for field in query.facets:
             counts = (facets.count(view, field, keys) for view, keys in items.items())
             page.facets[field] = facets.commonest(counts)
+    page.absent_fields = _absent_fields(views, query)
     return page
+
+
+def _absent_fields(views: Sequence[View], query: Query) -> list[str]:
+    named = [leaf.path for leaf in conditions.leaves(query.filter)] if query.filter else []
+    named += [query.group_by] if query.group_by and query.group_by != facets.YEAR else []
+    return [
+        path for path in dict.fromkeys(named) if views and not any(view.has_field(path) for view in views)
+    ]
 
 
 def scopes_of(view: View, query: Query) -> Iterator[Scope]:
@@ -70,7 +79,8 @@ def scopes_of(view: View, query: Query) -> Iterator[Scope]:
     others += [mask] if query.facts and (mask := query.facts.searchable(parts)) is not None else []
     others += [] if query.liked is None else [parts.items != query.liked]
     others += [~_having(view, query.excluded)] if query.excluded else []
-    matches = None if query.filter is None else Matches(view, query.filter)
+    others += [] if query.ids is None else [np.isin(parts.items, list(view.keys(query.ids).values()))]
+    matches = None if (condition := view.limited(query.filter)) is None else Matches(view, condition)
     codes = {MODALITIES.index(modality) for modality in query.modalities or MODALITIES}
     # With a `per_modality` cap, each modality is ranked separately, because one may score far below the others.
     for group in [{code} for code in sorted(codes)] if query.per_modality else [codes]:

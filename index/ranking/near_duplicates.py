@@ -115,7 +115,7 @@ class File:
     @property
     def pictures(self) -> list[_Picture]:
         if self._pictures is None:
-            sql = """SELECT modality, vectors.vector, text, span, medium, input, text_source, is_repeat
+            sql = """SELECT modality, vectors.vector, text, span, medium, input, text_source, is_repeat, heading
                 FROM parts INDEXED BY parts_by_item LEFT JOIN vectors ON vectors.key = parts.vector
                 WHERE item = ? AND collection = ? AND number >= 0 AND modality = 1 ORDER BY number"""
             parts = [as_part(*row) for row in self.view.db.execute(sql, (self.key, self.view.collection.key))]

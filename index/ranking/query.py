@@ -57,6 +57,7 @@ class Query:
     limit: int = 10
     offset: int = 0
     filter: conditions.Filter | None = None
+    ids: Sequence[str] | None = None  # The only items to search.
     modalities: Sequence[Modality] | None = None
     dimensions: int | None = None
     exact: bool = False
@@ -66,6 +67,8 @@ class Query:
     per_item: int | None = None
     per_modality: int | None = None
     per_file: int | None = None
+    group_by: str | None = None
+    per_group: int = 1
     operators: bool = False  # Whether `auto` takes quoted words as a requirement.
     ignored: frozenset[ReadingKind] = frozenset()
     time_zone: tzinfo | None = None  # For relative dates. None is the server's.
@@ -136,3 +139,4 @@ class Page:
     facets: dict[str, list[Facet]] = field(default_factory=dict)
     understood: list[Reading] = field(default_factory=list)
     truncated: bool = False  # Whether only the best of the matches were sorted or counted.
+    absent_fields: list[str] = field(default_factory=list)  # Those that the query names, and no item has.

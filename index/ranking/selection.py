@@ -7,6 +7,7 @@ from itertools import chain, islice
 from index.contract import MODALITIES
 from index.ranking.file_caps import FileCaps
 from index.ranking.folds import Folds, name_companions
+from index.ranking.group_caps import GroupCaps
 from index.ranking.query import Candidate, Hit, Query
 from index.ranking.scope import Scope
 from index.ranking.tiers import following
@@ -25,6 +26,7 @@ class Selection:
     def __init__(self, query: Query) -> None:
         self.hits: list[Hit] = []
         self.files = FileCaps(query)
+        self._groups = GroupCaps(query.group_by, query.per_group) if query.group_by else None
         self._query = query
         self._folds = Folds(self._read, picks_best=not query.sort) if query.mode == "auto" else None
         self._by_item: dict[int, list[Hit]] = {}
@@ -35,16 +37,19 @@ class Selection:
     def is_full(self, modality: int | None) -> bool:
         return modality is not None and self._by_modality[modality] == self._query.per_modality
 
-    def is_of_full_file(self, candidate: Candidate) -> bool:
-        return self.files.is_full(candidate)
+    def is_of_full_group(self, candidate: Candidate) -> bool:
+        """Whether its file, or its value of `group_by`, has all the hits that it may have."""
+        return self.files.is_full(candidate) or bool(self._groups and self._groups.is_full(candidate))
 
     def narrowed(self, scope: Scope) -> Scope | None:
         """Returns the scope without the parts that a cap rules out, or None if it has no others."""
         if self.is_full(scope.modality):
             return None
-        if (room := self.files.room(scope.view)) is None:
-            return scope
-        return None if (rest := scope.narrowed(room)).is_empty else rest
+        for caps in (self.files, self._groups):
+            room = caps.room(scope.view) if caps else None
+            if room is not None and (scope := scope.narrowed(room)).is_empty:
+                return None
+        return scope
 
     def extend(self, run: Sequence[Candidate], wanted: int, eligible: int | None = None) -> None:
         """Adds hits until there are `wanted`. Candidates that a cap rules out are not read from the database.
@@ -53,6 +58,8 @@ class Selection:
         """
         folds, first_new = self._folds, len(self.hits)
         self.files.begin(run)
+        if self._groups:
+            self._groups.begin(run)
         if folds:
             folds.begin(run)
         waiting = (each for each in run[:eligible] if not (self._is_spent(each) or self._is_capped(each)))
@@ -89,6 +96,8 @@ class Selection:
         self._by_item.setdefault(hit.candidate.item, []).append(hit)
         self._by_modality[MODALITIES.index(hit.part.modality)] += 1
         self.files.count(hit)
+        if self._groups:
+            self._groups.count(hit.candidate)
 
     def _is_spent(self, candidate: Candidate) -> bool:
         if (candidate.view, candidate.row) in self._taken:
@@ -96,7 +105,7 @@ class Selection:
         return bool(self._folds and self._folds.folded and candidate.item in self._folds.folded)
 
     def _is_capped(self, candidate: Candidate) -> bool:
-        if self.files.is_full(candidate):
+        if self.is_of_full_group(candidate):
             return True
         if self._query.per_item is None and self._query.per_modality is None:
             return False

@@ -1,11 +1,12 @@
-"""Adds highlights, headings and neighbouring passages to hits."""
+"""Adds highlights, headings, line numbers and neighbouring passages to hits."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Hashable, Sequence
 from functools import cache
 from itertools import pairwise
 
 import msgspec
+import numpy as np
 
 from index.keywords import words
 from index.keywords.highlights import Highlighter
@@ -13,16 +14,20 @@ from index.ranking.headings import Outline, has_headings
 from index.ranking.query import Hit, Query
 from index.recent import Recent
 from index.records.snapshot import View
-from index.records.types import Span
+from index.records.types import Item, Part, Span
 from index.storage.database import scalar
+from index.vectors import Ints
 
 # How much of a query is highlighted. Only a vector search has no limit of its own.
 _HIGHLIGHTED_CHARACTERS = 2000
 _OUTLINES_KEPT = 64
 _SHORTEST_OVERLAP = 8  # In characters. A shorter overlap may be a coincidence.
 _TABLE_HEADER = re.compile(r".*\n(?=.*\|)[-:| \t]+\n")
+# An item's media types: a note has none. The text of other files is extracted, so its lines are not the file's.
+_LINED: tuple[list[str], ...] = ([], ["text/plain"], ["text/markdown"])
 
 _outlines = Recent[Outline](_OUTLINES_KEPT)
+_line_ends = Recent[Ints](_OUTLINES_KEPT)
 
 
 def highlight(hits: Sequence[Hit], query: Query) -> None:
@@ -48,7 +53,8 @@ def surround(hits: Sequence[Hit], query: Query) -> None:
     for hit in hits:
         view, key, span = hit.candidate.view, hit.candidate.item, hit.part.span or {}
         if hit.part.modality == "text":
-            hit.heading = []
+            hit.heading = list(hit.part.heading or ())
+            add_lines(view, key, hit.item, hit.part)
             if hit.part.text and not hit.part.is_repeat and has_headings(hit.item):
                 if hit.item.part_count == 1:
                     hit.heading = Outline(hit.part.text).path_at(0)
@@ -59,18 +65,39 @@ def surround(hits: Sequence[Hit], query: Query) -> None:
             if len(passages) > 1 and all("start" in own for own, _ in passages):
                 hit.context = text_of(view, key)[int(passages[0][0]["start"]) : int(passages[-1][0]["end"])]
             else:
-                hit.context = _joined([text for _, text in passages])
+                hit.context = joined([text for _, text in passages])
 
 
 def _item_text(view: View, key: int) -> str:
     return str(scalar(view.db, "SELECT text FROM items WHERE key = ?", key) or "")
 
 
-def _outline(view: View, key: int) -> Outline:
+def add_lines(view: View, key: int, item: Item, part: Part) -> None:
+    """Adds the part's first and last line to its span, if those are the lines that an editor would show."""
+    types, span = [medium.type for medium in item.origin.media], part.span or {}
+    if part.modality != "text" or not part.text or part.is_repeat or types not in _LINED:
+        return
+    if item.part_count == 1 and types:
+        last = part.text.rstrip().count("\n") + 1
+        part.span = {"start": 0, "end": len(part.text), "start_line": 1, "end_line": last}
+    elif "start" in span:
+        ends = _line_ends.made(_version(view, key), lambda: _newlines(_item_text(view, key)))
+        first, last = (1 + ends.searchsorted([span["start"], span["end"] - 1])).tolist()
+        part.span = span | {"start_line": first, "end_line": last}
+
+
+def _newlines(text: str) -> Ints:
+    return np.flatnonzero(np.frombuffer(text.encode("utf-32-le"), "<u4") == ord("\n"))
+
+
+def _version(view: View, key: int) -> Hashable:
     # An edited part gets a new key, so the highest key and the count of the parts change whenever the text does.
     sql = "SELECT max(key), count(*) FROM parts WHERE item = ? AND collection = ?"
-    name = view.collection.generation, key, *view.db.execute(sql, (key, view.collection.key)).fetchone()
-    return _outlines.made(name, lambda: Outline(_item_text(view, key)))
+    return view.collection.generation, key, *view.db.execute(sql, (key, view.collection.key)).fetchone()
+
+
+def _outline(view: View, key: int) -> Outline:
+    return _outlines.made(_version(view, key), lambda: Outline(_item_text(view, key)))
 
 
 def _neighbourhood(view: View, hit: Hit, reach: int) -> list[tuple[Span, str]]:
@@ -98,7 +125,7 @@ def overlap(before: str, text: str) -> int:
     return 0 if at < 0 or len(opening) < _SHORTEST_OVERLAP else len(before) - at
 
 
-def _joined(texts: list[str]) -> str:
+def joined(texts: list[str]) -> str:
     shared = (overlap(*pair) for pair in pairwise(texts))
     return texts[0] + "".join(
         text[n:] if n else f"\n\n{text}" for text, n in zip(texts[1:], shared, strict=True)

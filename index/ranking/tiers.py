@@ -19,7 +19,7 @@ class Caps(Protocol):
 
     def is_full(self, modality: int | None) -> bool: ...
 
-    def is_of_full_file(self, candidate: Candidate) -> bool: ...
+    def is_of_full_group(self, candidate: Candidate) -> bool: ...
 
     def narrowed(self, scope: Scope) -> Scope | None: ...
 
@@ -60,8 +60,8 @@ class Tiers:
                 return
             if caps:
                 scopes = list(filter(None, map(caps.narrowed, self._scopes)))
-            # If a long file filled most of this tier and is now left out, the same depth is enough for the other files.
-            if not (caps and 2 * sum(map(caps.is_of_full_file, fresh)) > depth):
+            # If a long file or a large group filled most of this tier and is now left out, the same depth is enough for the rest.
+            if not (caps and 2 * sum(map(caps.is_of_full_group, fresh)) > depth):
                 depth *= next(growths, _GROWTH)
 
     def _ranking(self, scopes: Sequence[Scope], depth: int, rank_deeper: Rank | None) -> Ranking:

@@ -54,7 +54,7 @@ def listing(view: View, keys: Ints, folder: str, name: str, order: Order, offset
             keys = keys[np.isin(keys, inside)]
         keys, below = _named(view, keys, name), []
     else:
-        folders = _folders(view, view.parts.visible_items)
+        folders = _folders(view, view.reached(view.parts.visible_items))
         below = [path for path, _ in folders.counts() if _is_below(path, folder)]
         own = folders.where(lambda path: path == folder).items if folder else folders.items
         keys = keys[np.isin(keys, own, invert=not folder)]

@@ -45,6 +45,10 @@ def image_budget(settings: Settings, item: Item, part: Part) -> int:
     return settings.image_tokens or (PAGE_TOKENS if is_page else PICTURE_TOKENS)
 
 
+def embedded_title(title: str | None, heading: tuple[str, ...] | None) -> str | None:
+    return ": ".join(filter(None, (title, ".".join(heading or ())))) or None
+
+
 def hash_inputs(space: Space, settings: Settings, item: Item) -> None:
     """Sets each part's `input` hash, without opening any file. Parts with equal hashes have equal vectors."""
     item.part_count = len(item.parts or ())
@@ -54,7 +58,7 @@ def hash_inputs(space: Space, settings: Settings, item: Item) -> None:
 
 
 def _described(space: Space, settings: Settings, item: Item, part: Part) -> tuple[object, ...]:
-    prompt = space.document_prompt, item.title or None
+    prompt = space.document_prompt, embedded_title(item.title, part.heading)
     if part.modality == "text" or part.medium is None:
         return "text", prompt, part.text
     budget = None if part.modality == "audio" else image_budget(settings, item, part)

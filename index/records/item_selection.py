@@ -54,9 +54,8 @@ class Selection:
             owners = filter(
                 None, (sources.find(view.db, view.collection.name, each) for each in {*self.files})
             )
-            keys = np.sort(
-                np.array([key for each in owners for key in sources.item_keys(view.db, each.key)], np.int64)
-            )
+            owned = [key for each in owners for key in sources.item_keys(view.db, each.key)]
+            keys = view.reached(np.sort(np.array(owned, np.int64)))
         if self.ids is None:
             return keys
         found = view.keys(self.ids)

@@ -1,6 +1,7 @@
 """The table of scoped keys. It holds their digests, never the keys."""
 
 from dataclasses import dataclass
+from typing import Any
 
 import msgspec
 
@@ -17,22 +18,23 @@ class Key:
     may_write: bool
     created_at: str
     is_suspended: bool = False
+    filter: dict[str, Any] | None = None
 
 
 def every(db: Connection) -> list[Key]:
     """Oldest first."""
-    sql = "SELECT id, name, digest, collections, may_write, created_at, is_suspended FROM keys ORDER BY rowid"
+    sql = """SELECT id, name, digest, collections, may_write, created_at, is_suspended, coalesce(filter, 'null')
+        FROM keys ORDER BY rowid"""
+    decoded = msgspec.json.decode
     return [
-        Key(
-            key_id, name, digest, tuple(msgspec.json.decode(names)), bool(writes), created_at, bool(suspended)
-        )
-        for key_id, name, digest, names, writes, created_at, suspended in db.execute(sql)
+        Key(key_id, name, digest, tuple(decoded(names)), bool(writes), made, bool(suspended), decoded(where))
+        for key_id, name, digest, names, writes, made, suspended, where in db.execute(sql)
     ]
 
 
 def add(db: Connection, key: Key) -> None:
     row = key.id, key.name, key.digest, as_json(key.collections), key.may_write, key.created_at
-    db.execute("INSERT INTO keys VALUES (?, ?, ?, ?, ?, ?, 0)", row)
+    db.execute("INSERT INTO keys VALUES (?, ?, ?, ?, ?, ?, 0, ?)", (*row, key.filter and as_json(key.filter)))
 
 
 def suspend_all(db: Connection) -> int:

@@ -44,6 +44,10 @@ def next_key(db: Connection, table: str) -> int:
     return int(scalar(db, "SELECT seq FROM sqlite_sequence WHERE name = ?", table) or 0) + 1
 
 
+def _names(part: Part) -> str | None:
+    return None if part.heading is None else as_json(part.heading)
+
+
 def _numbered(item: Item) -> Iterable[tuple[int | None, Part]]:
     return enumerate(item.parts) if item.parts else [(None, Part(item.modality))]
 
@@ -134,7 +138,9 @@ class PartWriter:
             place = part.medium, part.span and as_json(part.span)
             words = part.text_source, part.is_repeat, None if is_whole_text else part.text
             embedding = part.input, None if vector is None else key
-            parts.append((key, collection, item_key, number, modality, *embedding, *place, *words))
+            parts.append(
+                (key, collection, item_key, number, modality, *embedding, *place, *words, _names(part))
+            )
             if vector is not None:
                 vectors.append((key, to_bytes(vector)))
             elif needed := self._work(item, part):

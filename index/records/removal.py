@@ -8,8 +8,9 @@ from typing import Literal
 
 from index.change import Change
 from index.errors import DiskFull
+from index.filters.reach import Reach
 from index.queue import jobs, shadow_collection
-from index.records import catalog, edits, folders, hidden_versions, sources, watched_files
+from index.records import catalog, confinement, edits, folders, hidden_versions, sources, watched_files
 from index.records.folders import Folder
 from index.records.item_selection import Selection
 from index.records.keys import Key, forget_collection
@@ -41,12 +42,15 @@ class _Removal:
         (writer.delete if self.action == "delete" else writer.remove)(keys)
 
 
-def delete(store: Store, name: str, selection: Selection) -> int:
+def delete(store: Store, name: str, selection: Selection, reach: Reach | None = None) -> int:
     """Deletes the selected items, with the attachments of any message among them. Returns the number of deleted items."""
 
     def plan(change: Change) -> _Removal:
-        keys = selection.keys(change.parts(catalog.get(change.db, name)).view).tolist()
-        return _Removal(name, sources.with_attachments(change.db, keys))
+        view = change.view(name, reach)
+        keys = sources.with_attachments(change.db, selection.keys(view).tolist())
+        if reach and not confinement.are_within(change.db, view.collection, reach, keys):
+            raise reach.refusal("One of these messages has an attachment outside this key's filter.")
+        return _Removal(name, keys)
 
     return _run(store, plan)
 

@@ -1,5 +1,7 @@
 """Finds work that has been done before, in any collection."""
 
+from pathlib import PurePosixPath
+
 from index.contract import id_of
 from index.records import annotations, catalog, outdated_files, watched_files
 from index.records.inputs import Content
@@ -83,7 +85,8 @@ def same_content(db: Connection, space: Space, settings: Settings, item: Item) -
         if (
             collection
             and collection.space == space
-            and collection.settings.chunk_tokens == settings.chunk_tokens
+            and collection.settings.chunking == settings.chunking
+            and _splits_alike(item.origin, other.origin)
         ):
             other = read_items(db, [key])[key]
             found = other.annotations
@@ -95,3 +98,10 @@ def same_content(db: Connection, space: Space, settings: Settings, item: Item) -
             other.parts = read_parts(db, collection.key, key, vectors=False)
             return other
     return None
+
+
+def _splits_alike(one: Origin, other: Origin) -> bool:
+    """Plain text is split as code or as prose, according to its file's suffix."""
+    suffixes = {PurePosixPath(each.filename or "").suffix.lower() for each in (one, other)}
+    is_plain = any(medium.type == "text/plain" for medium in one.media)
+    return one.chunking == other.chunking and not (is_plain and len(suffixes) > 1)

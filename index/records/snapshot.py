@@ -11,6 +11,7 @@ from index.contract import MODALITIES
 from index.errors import NotFound, shown
 from index.filters import conditions
 from index.filters.field_orders import FieldOrders
+from index.filters.reach import Reach
 from index.keywords.bm25_scores import Scorer
 from index.ranking.part_table import PartTable
 from index.records.item_columns import ItemColumns
@@ -25,7 +26,7 @@ _SCAN_BLOCK = 128  # Vectors read at a time. A larger block does not fit in the 
 PART_TEXT = (
     "CASE WHEN modality = 0 AND parts.text IS NULL AND number IS NOT NULL THEN items.text ELSE parts.text END"
 )
-PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input, text_source, is_repeat"
+PART_COLUMNS = f"modality, vectors.vector, {PART_TEXT}, span, medium, input, text_source, is_repeat, heading"
 PART_TABLES = "parts JOIN items ON items.key = parts.item LEFT JOIN vectors ON vectors.key = parts.vector"
 OF_PARTS = f"stage <= {Stage.OPEN:d}"  # The rows of the queue that are not annotation.
 
@@ -124,7 +125,7 @@ def _item(*columns: Any) -> Item:
 
 def as_part(*columns: Any) -> Part:
     """Builds a part from the values of PART_COLUMNS."""
-    modality, vector, text, span, medium, input_hash, text_source, is_repeat = columns
+    modality, vector, text, span, medium, input_hash, text_source, is_repeat, heading = columns
     return Part(
         MODALITIES[modality],
         None if vector is None else np.frombuffer(vector, "<f4"),
@@ -134,6 +135,7 @@ def as_part(*columns: Any) -> Part:
         input_hash,
         text_source,
         bool(is_repeat),
+        heading and tuple(msgspec.json.decode(heading)),
     )
 
 
@@ -158,9 +160,31 @@ class View:
     # A view inside a write has neither of these.
     orders: FieldOrders | None = None
     columns: ItemColumns | None = None
+    # If set, `keys`, `matching_items` and every search behave as if the items outside it did not exist.
+    reach: Reach | None = None
 
     def keys(self, ids: Sequence[str]) -> dict[str, int]:
-        return item_keys(self.db, self.collection.key, ids)
+        found = item_keys(self.db, self.collection.key, ids)
+        if not self.reach:
+            return found
+        allowed = set(self.reached(np.fromiter(found.values(), np.int64)).tolist())
+        return {item_id: key for item_id, key in found.items() if key in allowed}
+
+    def reached(self, items: Ints) -> Ints:
+        return items[self.reach.allows(self.db, self.collection.key, items)] if self.reach else items
+
+    def limited(self, condition: conditions.Filter | None) -> conditions.Filter | None:
+        """Returns a request's filter together with the filter of the caller's key."""
+        return conditions.both(self.reach.filter, condition) if self.reach else condition
+
+    def has_code(self) -> bool:
+        sql = "SELECT 1 FROM parts INDEXED BY code_parts WHERE collection = ? AND heading IS NOT NULL LIMIT 1"
+        return bool(scalar(self.db, sql, self.collection.key))
+
+    def has_field(self, field: str) -> bool:
+        if self.reach:
+            return bool(len(self.reached(conditions.holders(self.db, self.collection.key, field))))
+        return conditions.is_held(self.db, self.collection.key, field)
 
     def key(self, item_id: str, param: str = "id") -> int:
         if found := self.keys([item_id]):
@@ -178,7 +202,7 @@ class View:
     def matching_items(self, condition: conditions.Filter | None) -> Ints:
         """Returns the keys of the items that match the filter, in ascending order."""
         items = self.parts.visible_items
-        if condition is not None:
+        if (condition := self.limited(condition)) is not None:
             items = items[conditions.matches(self.db, self.collection.key, condition, items)]
         items = np.sort(items, kind="stable")  # Quick, as they are nearly in order.
         return items[np.diff(items, prepend=0) > 0]

@@ -59,11 +59,9 @@ def uploads_under(db: Connection, collection: str, folder_id: str) -> list[Sourc
     return _select(db, under, collection, folder_id.rstrip("/"))
 
 
-def upload_with(db: Connection, collection: str, sha256: str) -> Source | None:
-    found = _select(
-        db, f"sha256 = ? AND +collection = ? AND {_UPLOAD} LIMIT 1", bytes.fromhex(sha256), collection
-    )
-    return next(iter(found), None)
+def uploads_with(db: Connection, collection: str, sha256: str) -> list[Source]:
+    condition = f"sha256 = ? AND +collection = ? AND {_UPLOAD} LIMIT ?"
+    return _select(db, condition, bytes.fromhex(sha256), collection, _MOST_COPIES)
 
 
 def missing_with(db: Connection, collection: str, sha256: str, path: str) -> Source | None:

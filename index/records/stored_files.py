@@ -2,11 +2,13 @@
 
 from collections.abc import Iterable, Iterator
 from dataclasses import dataclass
+from functools import partial
 from itertools import islice
 
 from index.contract import ERRORS_KEPT
+from index.filters.reach import Reach
 from index.queue import work_queue
-from index.records import catalog, sources
+from index.records import catalog, confinement, sources
 from index.records.snapshot import read_items
 from index.records.types import Item
 from index.storage.database import LISTED, Connection
@@ -41,8 +43,9 @@ def _fact(item: Item, name: str) -> str | None:
 class StoredFiles:
     """Each method adds files to `loaded`, and returns the ids that are new there. A missing collection has no files."""
 
-    def __init__(self, db: Connection, collection: str) -> None:
+    def __init__(self, db: Connection, collection: str, reach: Reach | None = None) -> None:
         self._db, self._collection, stored = db, collection, catalog.find(db, collection)
+        self._stored, self._reach = stored, reach
         self.loaded: dict[str, StoredFile] = {}
         self.keeps_originals = bool(stored and stored.settings.keep_originals)
         self._pending, self._failed = (
@@ -76,6 +79,9 @@ class StoredFiles:
         found = []
         while batch := list(islice(rows, _AT_ONCE)):
             owned = [(keys, row) for row in batch if (keys := sources.item_keys(self._db, row[0]))]
+            if self._reach and self._stored:
+                within = partial(confinement.are_within, self._db, self._stored, self._reach)
+                owned = [(keys, row) for keys, row in owned if within(keys)]
             ends = read_items(self._db, [keys[n] for keys, _ in owned for n in (0, -1)], text=False)
             for keys, (_, file_id, digest, is_watched) in owned:
                 self.loaded[file_id] = self._summary(keys, ends[keys[0]], ends[keys[-1]], digest, is_watched)

@@ -44,6 +44,13 @@ def of(db: Connection, collection: int, recording: Item, language: str | None) -
     return next(filter(None, (annotations.read(db, key).cues for key, _ in found)), ())
 
 
+def partners(db: Connection, collection: int, item: Item) -> list[int]:
+    """Returns the keys of a recording's subtitle files, or of a subtitle file's recordings."""
+    if _is_subtitles(item):
+        return list(_recordings_of(db, collection, item))
+    return [key for key, _ in _beside(db, collection, item)] if _is_recording(item) else []
+
+
 def _is_subtitles(item: Item) -> bool:
     return item.origin.is_file and item.origin.media[0].type in _TYPES
 
@@ -90,8 +97,13 @@ def _beside(db: Connection, collection: int, recording: Item) -> Iterator[tuple[
     return ((key, other) for key, other in others if _is_subtitles(other) and _belong(recording, other))
 
 
-def _queue_recordings(db: Connection, collection: int, subtitles: Item) -> None:
+def _recordings_of(db: Connection, collection: int, subtitles: Item) -> Iterator[int]:
     for suffixes in range(1, min(4, _fact(subtitles, "name").count(".")) + 1):
         for key, other in _namesakes(db, collection, subtitles, suffixes).items():
             if _is_recording(other) and _belong(other, subtitles):
-                work_queue.queue_revision(db, collection, key)
+                yield key
+
+
+def _queue_recordings(db: Connection, collection: int, subtitles: Item) -> None:
+    for key in _recordings_of(db, collection, subtitles):
+        work_queue.queue_revision(db, collection, key)

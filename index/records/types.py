@@ -11,6 +11,7 @@ import msgspec
 from msgspec import Struct, structs
 
 from index.contract import Modality, about_of
+from index.errors import InvalidInput
 from index.vectors import Floats
 
 ItemStatus = Literal["pending", "ready", "failed"]
@@ -27,6 +28,7 @@ BOX = ("left", "top", "right", "bottom")  # The fields of a figure's span, as fr
 USER_DATE = "user_date"
 # How the error of OCR's work starts while the work waits for a program or a language to be installed.
 AWAITS_INSTALL = "Some lines seem to be in a script that needs Tesseract."
+PASSAGE_TOKENS = 512  # Unless a collection sets `chunk_tokens`.
 
 _DEFAULT_ID = re.compile("[0-9a-f]{64}")
 _FUNNEL_DIMENSIONS = 256
@@ -76,9 +78,18 @@ class Settings(Struct, frozen=True):
     ocr: bool = True
     transcribe: bool = True
     language: str | None = None
+    chunk_overlap_tokens: int | None = None
+
+    @property
+    def chunking(self) -> tuple[int | None, int | None]:
+        return self.chunk_tokens, self.chunk_overlap_tokens
 
     def changed(self, changes: dict[str, Any]) -> "Settings":
-        return structs.replace(self, **changes)
+        new = structs.replace(self, **changes)
+        if not 0 <= 2 * (new.chunk_overlap_tokens or 0) <= (size := new.chunk_tokens or PASSAGE_TOKENS):
+            message = f"chunk_overlap_tokens may be at most half of a passage's {size} tokens."
+            raise InvalidInput(message, "chunk_overlap_tokens")
+        return new
 
     def within(self, space: Space) -> "Settings":
         return self.changed(
@@ -86,7 +97,7 @@ class Settings(Struct, frozen=True):
         )
 
     def embeds_like(self, other: "Settings") -> bool:
-        return (self.image_tokens, self.chunk_tokens) == (other.image_tokens, other.chunk_tokens)
+        return (self.image_tokens, self.chunking) == (other.image_tokens, other.chunking)
 
 
 @dataclass(frozen=True)
@@ -176,6 +187,8 @@ class Origin(Struct, frozen=True, omit_defaults=True):
     # The kind of secret that it holds, because of which only its name is indexed.
     withheld: str | None = None
     has_secret: bool = False  # For a message: whether its bytes include a withheld attachment.
+    # A file's own passage size and overlap, in place of its collection's. The digest is salted with it.
+    chunking: tuple[int, int] | None = None
 
     @property
     def is_served(self) -> bool:
@@ -215,6 +228,8 @@ class Part:
     text_source: TextSource | None = None  # Where the text came from, if not from the content itself.
     # Whether it is a derived passage, which exists only to embed another part's words.
     is_repeat: bool = False
+    # Only in source code: the names of the definitions that it lies in, outermost first. They are embedded as its title.
+    heading: tuple[str, ...] | None = None
 
 
 def is_telling(part: Part) -> bool:

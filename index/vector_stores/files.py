@@ -8,8 +8,9 @@ from index.records.catalog import as_json
 from index.records.keys import Key
 from index.storage.database import Connection
 
-# A scoped key sees its own uploads, and the files that are in its collections.
-_SEEN = """SELECT id, filename, purpose, size, sha256, uploader, created FROM openai_files
+_SELECT = "SELECT id, filename, purpose, size, sha256, uploader, created, expires_at FROM openai_files"
+# A scoped key sees its own uploads, and the files that are in its collections. A key with a filter sees only its uploads.
+_SEEN = f"""{_SELECT}
     WHERE (?1 IS NULL OR uploader = ?1 OR EXISTS (
         SELECT 1 FROM store_files WHERE file = id AND collection IN (SELECT value FROM json_each(?2))))"""
 
@@ -22,14 +23,15 @@ class File(NamedTuple):
     sha256: str
     uploader: str | None  # A scoped key's id.
     created: float
+    expires_at: float | None = None
 
 
 def _viewer(key: Key | None) -> tuple[str | None, str]:
-    return (key.id, as_json(key.collections)) if key else (None, "[]")
+    return (key.id, as_json(() if key.filter else key.collections)) if key else (None, "[]")
 
 
 def add(change: Change, file: File) -> None:
-    change.db.execute("INSERT INTO openai_files VALUES (?, ?, ?, ?, ?, ?, ?)", file)
+    change.db.execute("INSERT INTO openai_files VALUES (?, ?, ?, ?, ?, ?, ?, ?)", file)
     change.effects.wanted_originals.add(file.sha256)
 
 
@@ -41,6 +43,10 @@ def get(db: Connection, file_id: str, key: Key | None, param: str = "file_id") -
 
 def every(db: Connection, key: Key | None) -> list[File]:
     return [File(*row) for row in db.execute(_SEEN, _viewer(key))]
+
+
+def expired(db: Connection, now: float) -> list[File]:
+    return [File(*row) for row in db.execute(f"{_SELECT} WHERE expires_at <= ?", (now,))]
 
 
 def stores_with(db: Connection, file_id: str) -> list[str]:

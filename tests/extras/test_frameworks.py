@@ -4,7 +4,7 @@ import asyncio
 
 import pytest
 
-from tests.servers import ThreadServer
+from tests.servers import ThreadServer, encoded
 
 standard = pytest.importorskip("langchain_tests.integration_tests", reason="Needs the extra `clients`")
 
@@ -50,6 +50,46 @@ def test_a_llamaindex_retriever_gives_nodes(shared):
     for (found,) in (retriever.retrieve("green tea"), asyncio.run(retriever.aretrieve("green tea"))):
         assert (found.text, found.node.ref_doc_id, found.score > 0.5) == ("green tea", "tea", True)
         assert found.metadata == {"collection": "notes", "title": "Tea", "n": 1}
+
+
+def test_each_langchain_passage_has_its_own_id_and_says_where_it_is(shared):
+    shared.upload(
+        "code", "tea.py", b"def brew():\n    return 'tea'\n\n\ndef pour():\n    return 'tea'\n", id="t"
+    )
+    found = CrossfindVectorStore("code", shared.url).similarity_search("tea")
+    assert {
+        each.id: (each.metadata["item_id"], each.metadata["heading"], each.metadata["span"]["start_line"])
+        for each in found
+    } == {"t": ("t", ["brew"], 1), "t@1": ("t", ["pour"], 5)}
+
+
+def test_llamaindex_takes_its_own_filters_and_shows_a_model_no_hash_or_path(shared):
+    from llama_index.core.schema import MetadataMode
+    from llama_index.core.vector_stores import MetadataFilter, MetadataFilters
+
+    about = {"path": "/home/ann/tea.txt", "sha256": "f" * 64}
+    shared.add(
+        "filtered",
+        {"id": "a", "file": encoded(b"tea"), "filename": "tea.txt", "metadata": {"n": 1, "_file": about}},
+        {"id": "b", "text": "tea leaves", "metadata": {"n": 2, "tags": ["x", "y"]}},
+        {"id": "c", "text": "tea pot", "metadata": {"n": 3, "tags": ["x"]}},
+    )
+
+    def found(*tests, condition="and"):
+        filters = MetadataFilters(
+            filters=[
+                MetadataFilter(key=key, operator=operator, value=value) for key, operator, value in tests
+            ],
+            condition=condition,
+        )
+        nodes = CrossfindRetriever("filtered", shared.url, filters=filters, min_relevance=0).retrieve("tea")
+        return {each.node.ref_doc_id: each.node.get_content(MetadataMode.LLM) for each in nodes}
+
+    assert found().keys() == {"a", "b", "c"}
+    assert found(("n", ">", 1), ("n", "!=", 3)).keys() == found(("tags", "all", ["x", "y"])).keys() == {"b"}
+    assert found(("n", "==", 1), ("tags", "any", ["y"]), condition="or").keys() == {"a", "b"}
+    assert found(("n", "in", [1, 2]), condition="not").keys() == {"c"}
+    assert found(("tags", "is_empty", None)) == {"a": "file_name: tea.txt\nn: 1\n\ntea"}
 
 
 def test_a_llamaindex_retriever_leaves_weak_hits_out_and_a_langchain_store_keeps_them(shared):

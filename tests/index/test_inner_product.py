@@ -1,6 +1,7 @@
 """The distance that the install compiles into hnswlib."""
 
 import ctypes
+import os
 import platform
 import shutil
 import subprocess
@@ -66,5 +67,7 @@ name.restype = ctypes.c_char_p
 print(name().decode(), index.knn_query([[2] * 85])[1].item())
 """
     command = [qemu, "-cpu", cpu, sys.executable, "-c", script]
-    done = subprocess.run(command, cwd=ROOT, capture_output=True, text=True)
+    # This variable would make NumPy use instructions that the emulated CPU lacks.
+    environment = {name: value for name, value in os.environ.items() if name != "OPENBLAS_CORETYPE"}
+    done = subprocess.run(command, cwd=ROOT, env=environment, capture_output=True, text=True)
     assert done.stdout.split() == [wanted, str(1.0 - 2 * sum(range(85)))], done.stderr

@@ -9,7 +9,7 @@ from litestar import post
 from msgspec import Struct
 
 from app.api import queries
-from app.api.access import NARROWS, Caller
+from app.api.access import FILTERS, NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
 from app.api.schemas import Count
@@ -114,7 +114,7 @@ def _filter(conditions: Conditions) -> dict[str, Any] | None:
     return {f"${conditions.logical_operator or 'and'}": members} if members else None
 
 
-@post("/retrieval", status_code=200, opt=NARROWS)
+@post("/retrieval", status_code=200, opt=NARROWS | FILTERS)
 async def retrieval(
     request: ApiRequest,
     data: OptionalBody[RetrievalRequest],

@@ -2,8 +2,8 @@
 
 import json
 from typing import Any
-from urllib.parse import urlencode
 
+from app.api.links import page_link
 from app.api.search_schemas import SearchHit
 from app.runtime import spans
 from index.contract import about_of
@@ -22,14 +22,6 @@ def name_of(item_id: str, title: str | None, metadata: dict[str, Any]) -> str:
     about = about_of(metadata)
     names = dict.fromkeys(str(name) for name in (title, about.get("name")) if name)
     return shortened(", ".join(names) or item_id, _NAME_CHARACTERS)
-
-
-def link(origin: str, collection: str, item_id: str, part: int) -> str:
-    """Returns a link to the item in the web page.
-
-    The link never expires. The page asks for a key, so the link gives no access to others who see the conversation.
-    """
-    return f"{origin}/?{urlencode({'in': collection, 'item': item_id, 'part': part})}"
 
 
 def facts(metadata: dict[str, Any]) -> str:
@@ -56,7 +48,7 @@ def cited(number: int, hit: SearchHit, origin: str, room: int) -> str:
     source = ", ".join(filter(None, [name_of(hit.id, hit.title, hit.metadata), *place]))
     lines = [
         f"{number}. {shortened(source, 2 * _NAME_CHARACTERS)} ({kind})",
-        f"link: {link(origin, hit.collection, hit.id, hit.part)}",
+        f"link: {page_link(origin, hit.collection, hit.id, hit.part)}",
         f"read: {json.dumps(arguments, ensure_ascii=False)}",
         *([f"metadata: {known}"] if (known := facts(hit.metadata)) else []),
     ]

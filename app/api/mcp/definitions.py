@@ -47,6 +47,13 @@ class Search(_Arguments):
         None
     )
     modality: Literal["text", "image", "audio", "video"] | None = None
+    ids: Annotated[list[str], Meta(description="Search only inside these items.")] | None = None
+    group_by: (
+        Annotated[
+            str, Meta(min_length=1, description="A metadata field. Gives one hit for each of its values.")
+        ]
+        | None
+    ) = None
     include_weak: Annotated[bool, Meta(description="false leaves weak hits out. Default: true.")] | None = (
         None
     )
@@ -78,6 +85,13 @@ class Read(_Arguments):
     ) = None
 
 
+class Ask(_Arguments):
+    """Answer a question from the user's files in one call, with numbered sources. It gives the best sentences as quotations, unless the server has its own language model."""
+
+    question: Annotated[str, Meta(max_length=2000)]
+    collection: Annotated[str, Meta(description="Only this one. Default: all.")] | None = None
+
+
 class ListCollections(_Arguments):
     """List the collections that can be searched, with what each holds."""
 
@@ -98,6 +112,7 @@ class AddNote(_Arguments):
 TOOLS: dict[str, type[Struct]] = {
     "search": Search,
     "read": Read,
+    "ask": Ask,
     "list_collections": ListCollections,
     "add_note": AddNote,
 }

@@ -5,7 +5,7 @@ from typing import Any
 
 from litestar import Response, post
 
-from app.api.access import NARROWS, Caller
+from app.api.access import FILTERS, NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest
@@ -13,7 +13,7 @@ from app.ingest.progress import Progress
 from app.service import Service
 
 
-@post("/mcp", include_in_schema=False, opt=NARROWS, request_max_body_size=4 << 20)
+@post("/mcp", include_in_schema=False, opt=NARROWS | FILTERS, request_max_body_size=4 << 20)
 async def mcp(
     request: ApiRequest,
     service: Injected[Service],
@@ -27,8 +27,7 @@ async def mcp(
     from app.api.mcp import protocol
     from app.api.mcp.tools import Tools
 
-    scheme = "https" if request.headers.get("x-forwarded-proto") == "https" else request.scope["scheme"]
-    tools = Tools(service, progress, links, caller, f"{scheme}://{request.url.netloc}")
+    tools = Tools(service, progress, links, caller, request.origin)
     answering = protocol.answer(protocol.server(tools.described, tools.call), request.scope, content)
     status, headers, answer = await request.unless_hung_up(answering)
     media_type = headers.pop("content-type", "application/json")

@@ -8,9 +8,10 @@ from typing import Any
 
 from app.api import json_body, presenters, queries
 from app.api.access import Caller
-from app.api.links import Links
+from app.api.links import Links, page_link
 from app.api.mcp import citations, definitions
-from app.api.mcp.definitions import REPLY_CHARACTERS, TOOLS, AddNote, ListCollections, Read, Search
+from app.api.mcp.definitions import REPLY_CHARACTERS, TOOLS, AddNote, Ask, ListCollections, Read, Search
+from app.api.routes.ask import Asking, AskRequest
 from app.api.search_schemas import SearchRequest
 from app.ingest.accept import Accepted
 from app.ingest.add import add
@@ -25,8 +26,9 @@ from index.contract import DEFAULT_FLOOR, check_name
 from index.errors import Busy, CrossfindError, InvalidInput, NotFound, NotReady, shown
 from index.ranking.query import Page
 from index.records import catalog
-from index.records.snapshot import item_keys
-from index.records.types import Part
+from index.records.snapshot import View
+from index.records.types import Collection, Part
+from index.storage.database import Connection
 
 log = logging.getLogger(__name__)
 
@@ -83,6 +85,8 @@ class Tools:
             offset=offset,
             filter=wanted.filter,
             modality=wanted.modality,
+            ids=list(wanted.ids) if wanted.ids else None,
+            group_by=wanted.group_by,
             per_item=_PER_ITEM,
             min_relevance=DEFAULT_FLOOR if wanted.include_weak is False else None,
             ignore=wanted.ignore,
@@ -99,7 +103,7 @@ class Tools:
             if (room := room - len(text) - 2) < 0:
                 break
             cited.append(text)
-        advice = []
+        advice = list(filter(None, [queries.hint(page)]))
         if not cited:
             advice.append("Nothing fits. Try other words" + ", or no filter" * bool(wanted.filter) + ".")
         elif hits[0].weak and not offset:
@@ -112,6 +116,19 @@ class Tools:
             advice.append("Some files are still being indexed, so more may be found later.")
         return "\n\n".join([understood, *cited, " ".join(advice)]).strip()
 
+    async def _ask(self, wanted: Ask) -> str:
+        request = AskRequest(wanted.question, await self._chosen(wanted.collection))
+        asking = await Asking.begin(self._service, self._caller, self._links, self._origin, request)
+        reply = await asking.finished()
+        sources = (
+            f"[{each.n}] {citations.shortened(each.source, 200)}\nlink: {each.url}"
+            for each in reply.citations
+        )
+        return "\n\n".join([reply.answer[:_TEXT_CHARACTERS], *sources])
+
+    def _view(self, db: Connection, collection: Collection) -> View:
+        return self._service.store.view_in(db, collection, self._service.reach)
+
     def _is_indexing(self, names: list[str]) -> bool:
         with self._service.store.database.read() as db:
             return any(map(self._progress.at(db).is_busy, names))
@@ -121,7 +138,9 @@ class Tools:
 
         def holders() -> list[str]:
             with self._service.store.database.read() as db:
-                return [name for name in names if item_keys(db, catalog.get(db, name).key, [str(wanted.id)])]
+                return [
+                    name for name in names if self._view(db, catalog.get(db, name)).keys([str(wanted.id)])
+                ]
 
         if not (found := await self._service.pools.reads.run(holders)):
             raise NotFound(
@@ -141,7 +160,7 @@ class Tools:
             with store.database.read() as db:
                 outlook, offset = self._progress.at(db), wanted.offset or 0
                 for each in self._caller.reached(db)[offset:]:
-                    info = presenters.collection(store, outlook, store.view_in(db, each))
+                    info = presenters.collection(store, outlook, self._view(db, each))
                     parts = ", ".join(f"{count:,} {modality}" for modality, count in info.modalities.items())
                     line = f"{info.name}: {info.count:,} items" + f" (parts: {parts})" * bool(parts)
                     line += ", still being indexed" * outlook.is_busy(info.name)
@@ -169,7 +188,7 @@ class Tools:
                 self._service, name, await self._service.pools.decoding.run(accepting), wait=is_short
             )
         arguments = json.dumps({"collection": name, "id": added.ids[0]})
-        return f"Saved.\nlink: {citations.link(self._origin, name, added.ids[0], 0)}\nread: {arguments}"
+        return f"Saved.\nlink: {page_link(self._origin, name, added.ids[0], 0)}\nread: {arguments}"
 
 
 def _understood(page: Page) -> str:
@@ -181,7 +200,7 @@ def _understood(page: Page) -> str:
 
 
 def _read_item(service: Service, links: Links, origin: str, name: str, wanted: Read) -> list[dict[str, Any]]:
-    with service.store.view(name) as view:
+    with service.view(name) as view:
         whole = items.whole_text(view, view.key(str(wanted.id)))
     item, number = whole.item, _chosen_part(whole, wanted)
     start = whole.starts[number] if whole.starts else 0
@@ -195,7 +214,7 @@ def _read_item(service: Service, links: Links, origin: str, name: str, wanted: R
     part = whole.parts[number] if whole.parts else None
     place = spans.described(part.span, characters=False) if part and wanted.cursor is None else ""
     lines = [", ".join(filter(None, (citations.name_of(item.id, item.title, item.metadata), place)))]
-    lines.append(f"link: {citations.link(origin, name, item.id, number)}")
+    lines.append(f"link: {page_link(origin, name, item.id, number)}")
     lines += [f"file, for 12 hours: {origin}{url}"] if (url := presenters.item(links, item).media_url) else []
     lines += [f"metadata: {known}"] if (known := citations.facts(item.shown_metadata)) else []
     if item.status != "ready":

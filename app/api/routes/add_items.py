@@ -11,7 +11,7 @@ from litestar.openapi import ResponseSpec
 from litestar.params import FromQuery
 
 from app.api import inputs, json_body, presenters, uploads
-from app.api.access import Caller, may_write
+from app.api.access import FILTERS, Caller, may_write
 from app.api.dependencies import Injected, only_declared_query, switches_in_any_case
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
@@ -128,6 +128,7 @@ async def _read_items(
     status_code=200,
     guards=[may_write, only_declared_query, switches_in_any_case],
     responses={202: ResponseSpec(JobStarted, description="A job has started")},
+    opt=FILTERS,
 )
 async def add_items(
     request: Annotated[ApiRequest, _BODIES],

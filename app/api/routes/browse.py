@@ -6,6 +6,7 @@ from litestar import post
 from msgspec import Meta, Struct
 
 from app.api import presenters, queries
+from app.api.access import FILTERS
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import OptionalBody
@@ -50,7 +51,7 @@ def _file(view: View, links: Links, found: file_list.ListedFile, item: Item) -> 
     return BrowsedFile(presenters.item(links, item), found.rows, selection, item.origin.in_place)
 
 
-@post("/collections/{name:str}/browse", status_code=200)
+@post("/collections/{name:str}/browse", status_code=200, opt=FILTERS)
 async def browse(
     collection: Injected[str],
     data: OptionalBody[BrowseRequest],
@@ -61,7 +62,7 @@ async def browse(
 
     def read() -> BrowseReply:
         limit = queries.result_limit(data.limit, _DEFAULT_PAGE, service.limits)
-        with service.store.view(collection) as view:
+        with service.view(collection) as view:
             keys = view.matching_items(queries.parse_filter(data.filter, service.limits))
             wanted = (
                 data.folder or "",

@@ -7,7 +7,7 @@ from litestar import delete, get, post, put
 from litestar.response import Stream
 
 from app.api import presenters
-from app.api.access import NARROWS, Caller, Keyring, may_write
+from app.api.access import FILTERS, NARROWS, Caller, Keyring, may_write
 from app.api.dependencies import Injected
 from app.api.request import OptionalBody
 from app.api.schemas import CollectionInfo, CollectionList, CollectionSettings, DeleteReply, JobStarted
@@ -19,18 +19,19 @@ from app.service import Service
 from app.sync.watchers import Watchers
 from index.queue import shadow_collection
 from index.records import catalog
-from index.store import Store
 
 _NDJSON = "application/x-ndjson"
 
 
-def _described(store: Store, progress: Progress, which: str | Caller) -> list[CollectionInfo]:
+def _described(service: Service, progress: Progress, which: str | Caller) -> list[CollectionInfo]:
     """Describes one collection if `which` is a name, or all the collections that `which` may use if it is a caller."""
+    store = service.store
     with store.database.read() as db:
         collections = [catalog.get(db, which)] if isinstance(which, str) else which.reached(db)
         outlook = progress.at(db)
         return [
-            presenters.collection(store, outlook, store.view_in(db, collection)) for collection in collections
+            presenters.collection(store, outlook, store.view_in(db, collection, service.reach))
+            for collection in collections
         ]
 
 
@@ -47,20 +48,20 @@ async def _changes(service: Service, settings: CollectionSettings) -> dict[str, 
     return changes
 
 
-@get("/collections", opt=NARROWS)
+@get("/collections", opt=NARROWS | FILTERS)
 async def list_collections(
     service: Injected[Service], progress: Injected[Progress], caller: Injected[Caller]
 ) -> CollectionList:
     """List the collections."""
-    return CollectionList(await service.pools.reads.run(_described, service.store, progress, caller))
+    return CollectionList(await service.pools.reads.run(_described, service, progress, caller))
 
 
-@get("/collections/{name:str}")
+@get("/collections/{name:str}", opt=FILTERS)
 async def describe_collection(
     collection: Injected[str], service: Injected[Service], progress: Injected[Progress]
 ) -> CollectionInfo:
     """Describe a collection and its indexes."""
-    return (await service.pools.reads.run(_described, service.store, progress, collection))[0]
+    return (await service.pools.reads.run(_described, service, progress, collection))[0]
 
 
 @put("/collections/{name:str}", guards=[may_write])
@@ -74,7 +75,7 @@ async def configure_collection(
     changes = await _changes(service, data)
     space = space_of((await service.model.ready()).embedder.info)
     await service.pools.writes.run(service.store.configure, collection, space, changes)
-    return (await service.pools.reads.run(_described, service.store, progress, collection))[0]
+    return (await service.pools.reads.run(_described, service, progress, collection))[0]
 
 
 async def drop(service: Service, name: str, caller: Caller, watchers: Watchers, keyring: Keyring) -> int:
@@ -118,7 +119,7 @@ async def reindex(
     return JobStarted(await service.pools.writes.run(start))
 
 
-@get("/collections/{name:str}/export", media_type=_NDJSON)
+@get("/collections/{name:str}/export", media_type=_NDJSON, opt=FILTERS)
 async def export(collection: Injected[str], service: Injected[Service]) -> Stream:
     """Export a collection with its vectors and media. `add` takes it back as application/x-ndjson."""
     headers = {"content-disposition": f'attachment; filename="{collection}.ndjson"'}

@@ -6,7 +6,7 @@ from litestar import post
 from litestar.params import FromQuery
 
 from app.api import json_body
-from app.api.access import may_write
+from app.api.access import FILTERS, may_write
 from app.api.dependencies import Injected, only_declared_query, switches_in_any_case
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
@@ -51,6 +51,7 @@ async def _read_pages(request: ApiRequest) -> LocalFiles:
     "/collections/{name:str}/compare",
     status_code=200,
     guards=[may_write, only_declared_query, switches_in_any_case],
+    opt=FILTERS,
 )
 async def compare_files(
     request: Annotated[ApiRequest, Reads(LocalFiles, {_PAGES: BINARY})],
@@ -64,7 +65,12 @@ async def compare_files(
 
     def read() -> Differences:
         with service.store.database.read() as db:
-            return compare(local, StoredFiles(db, collection), force=force, include_secrets=include_secrets)
+            return compare(
+                local,
+                StoredFiles(db, collection, service.reach),
+                force=force,
+                include_secrets=include_secrets,
+            )
 
     return await service.pools.transfers.run(read)
 

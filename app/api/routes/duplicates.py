@@ -4,6 +4,7 @@ from litestar import post
 from msgspec import Struct
 
 from app.api import queries
+from app.api.access import FILTERS
 from app.api.dependencies import Injected
 from app.api.request import OptionalBody
 from app.api.schemas import Count, Filter, PartNumber, Strict
@@ -53,7 +54,7 @@ def _group(view: View, group: Group) -> DuplicateGroup:
     )
 
 
-@post("/collections/{name:str}/duplicates", status_code=200)
+@post("/collections/{name:str}/duplicates", status_code=200, opt=FILTERS)
 async def list_duplicates(
     collection: Injected[str], data: OptionalBody[DuplicatesRequest], service: Injected[Service]
 ) -> DuplicatesReply:
@@ -61,7 +62,7 @@ async def list_duplicates(
     limit, offset = queries.result_limit(data.limit, _DEFAULT_GROUPS, service.limits), data.offset or 0
 
     def read() -> DuplicatesReply:
-        with service.store.view(collection) as view:
+        with service.view(collection) as view:
             groups = duplicate_groups(view, queries.parse_filter(data.filter, service.limits))
             page = [_group(view, group) for group in groups[offset : offset + limit]]
         return DuplicatesReply(page, len(groups), sum(group.saving for group in groups))

@@ -7,7 +7,7 @@ from litestar.params import JSONBody
 from msgspec import UNSET
 
 from app.api import presenters, queries
-from app.api.access import may_write
+from app.api.access import FILTERS, may_write
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
@@ -20,6 +20,8 @@ from app.api.schemas import (
     ItemInfo,
     PatchRequest,
     RetryReply,
+    UpdateReply,
+    UpdateRequest,
 )
 from app.ingest import item_patch
 from app.ingest.corrections import Correction
@@ -35,11 +37,12 @@ _ITEM = "/collections/{name:str}/items/{id:str}"
 
 
 def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
-    for field, listed in (("ids", data.ids), ("files", data.files)):
-        if listed and len(listed) > limits.items:
-            raise InvalidInput(f"There are {len(listed)} ids, {limits.over('items')}.", field)
-    ids, files = (None if each is None else list(map(str, each)) for each in (data.ids, data.files))
+    ids, files = queries.id_list(data.ids, limits, "ids"), queries.id_list(data.files, limits, "files")
     return Selection(ids, queries.parse_filter(data.filter, limits), files=files)
+
+
+def _selects_all(data: DeleteRequest) -> bool:
+    return data.filter == {} or (data.filter is None and data.ids is None and data.files is None)
 
 
 def _versions(header: str | None) -> list[str] | None:
@@ -49,16 +52,18 @@ def _versions(header: str | None) -> list[str] | None:
     return [tag.strip().removeprefix("W/").strip('"') for tag in header.split(",")]
 
 
-@post("/collections/{name:str}/get", status_code=200)
+@post("/collections/{name:str}/get", status_code=200, opt=FILTERS)
 async def get_items(
     collection: Injected[str],
     data: OptionalBody[GetRequest],
     service: Injected[Service],
     links: Injected[Links],
 ) -> GetReply:
-    """Get items by id, or a page of those that match a filter. `parts` is [first, last]."""
+    """Get items by id, or a page of those that match a filter. `parts` is [first, last], and `page` is a page or slide."""
     if data.parts and data.parts[0] > data.parts[1]:
         raise InvalidInput("parts is [first, last], with first no greater than last.", "parts")
+    if data.page and data.parts:
+        raise InvalidInput("page and parts both choose parts. Give one of them.", "page")
     parts = data.parts and (max(0, data.parts[0]), data.parts[1])
 
     def read() -> GetReply:
@@ -69,20 +74,23 @@ async def get_items(
             queries.result_limit(data.limit, _DEFAULT_PAGE, service.limits),
             parts,
             with_text=data.include_text is not False,
+            page=data.page,
         )
         page = items.page(service, collection, wanted)
-        shown_items = [presenters.item(links, item, parts[0] if parts else 0) for item in page.items]
+        shown_items = [
+            presenters.item(links, *each) for each in zip(page.items, page.part_numbers, strict=True)
+        ]
         return GetReply(shown_items, page.total, None if page.next_cursor is None else str(page.next_cursor))
 
     return await service.pools.transfers.run(read)
 
 
-@post("/collections/{name:str}/delete", status_code=200, guards=[may_write])
+@post("/collections/{name:str}/delete", status_code=200, guards=[may_write], opt=FILTERS)
 async def delete_items(
     collection: Injected[str], data: JSONBody[DeleteRequest], service: Injected[Service]
 ) -> DeleteReply:
     """Delete items by id, by file or by filter. A message takes its attachments with it."""
-    if data.filter == {} or (data.filter is None and data.ids is None and data.files is None):
+    if _selects_all(data):
         raise InvalidInput(
             "Give ids, files, or a filter that is not empty. To delete all, DELETE the collection.", "filter"
         )
@@ -90,7 +98,25 @@ async def delete_items(
     return DeleteReply(await service.pools.writes.run(items.delete, service, collection, selection))
 
 
-@get(_ITEM)
+@post("/collections/{name:str}/update", status_code=200, guards=[may_write], opt=FILTERS)
+async def update_items(
+    collection: Injected[str], data: JSONBody[UpdateRequest], service: Injected[Service]
+) -> UpdateReply:
+    """Merge into the metadata of many items, or correct their date. Choose the items by id, by file or by filter."""
+    if _selects_all(data):
+        raise InvalidInput("Give ids, files, or a filter that is not empty.", "filter")
+    date = None if data.date is UNSET else data.date or ""
+    if data.metadata is None and date is None:
+        raise InvalidInput("Give metadata or date.", "metadata")
+    selection = await service.pools.transfers.run(_selection, data, service.limits)
+    return UpdateReply(
+        await service.pools.writes.run(
+            item_patch.patch_many, service, collection, selection, data.metadata, date
+        )
+    )
+
+
+@get(_ITEM, opt=FILTERS)
 async def get_item(
     collection: Injected[str], item_id: Injected[str], service: Injected[Service], links: Injected[Links]
 ) -> ItemInfo:
@@ -98,7 +124,7 @@ async def get_item(
     return presenters.item(links, await service.pools.transfers.run(items.one, service, collection, item_id))
 
 
-@patch(_ITEM, guards=[may_write])
+@patch(_ITEM, guards=[may_write], opt=FILTERS)
 async def patch_item(
     request: ApiRequest,
     collection: Injected[str],
@@ -121,7 +147,7 @@ async def patch_item(
     )
 
 
-@delete(_ITEM, status_code=200, guards=[may_write])
+@delete(_ITEM, status_code=200, guards=[may_write], opt=FILTERS)
 async def delete_item(
     collection: Injected[str], item_id: Injected[str], service: Injected[Service]
 ) -> DeleteReply:
@@ -143,4 +169,4 @@ async def forget(collection: Injected[str], service: Injected[Service]) -> Forge
     return ForgetReply(await service.pools.writes.run(removal.forget, service.store, collection))
 
 
-ROUTES = (get_items, delete_items, get_item, patch_item, delete_item, retry, forget)
+ROUTES = (get_items, delete_items, update_items, get_item, patch_item, delete_item, retry, forget)

@@ -4,7 +4,7 @@ from litestar import delete, get
 from litestar.params import FromPath, FromQuery
 
 from app.api import presenters
-from app.api.access import NARROWS, Caller, may_write
+from app.api.access import FILTERS, NARROWS, Caller, may_write
 from app.api.dependencies import Injected
 from app.api.schemas import JobInfo, JobList
 from app.ingest.progress import Progress
@@ -16,14 +16,16 @@ from index.records import removal
 def _described(
     service: Service, progress: Progress, caller: Caller, job_id: str | None, with_ids: bool
 ) -> list[JobInfo]:
+    def is_shown(job: jobs.Job) -> bool:
+        return caller.reaches(job.collection) and (not caller.reach or job.started_by == caller.reach.key_id)
+
     with service.store.database.read() as db:
         outlook = progress.at(db)
-        wanted = jobs.every(db) if job_id is None else [jobs.get(db, job_id, caller.reaches)]
-        shown = (job for job in wanted if caller.reaches(job.collection))
+        shown = filter(is_shown, jobs.every(db)) if job_id is None else [jobs.get(db, job_id, is_shown)]
         return [presenters.job(db, outlook, job, with_ids=with_ids) for job in shown]
 
 
-@get("/jobs", opt=NARROWS)
+@get("/jobs", opt=NARROWS | FILTERS)
 async def list_jobs(
     service: Injected[Service],
     progress: Injected[Progress],
@@ -34,7 +36,7 @@ async def list_jobs(
     return JobList(await service.pools.transfers.run(_described, service, progress, caller, None, ids))
 
 
-@get("/jobs/{id:str}", opt=NARROWS)
+@get("/jobs/{id:str}", opt=NARROWS | FILTERS)
 async def get_job(
     id: FromPath[str],
     service: Injected[Service],
@@ -46,7 +48,7 @@ async def get_job(
     return (await service.pools.transfers.run(_described, service, progress, caller, id, ids))[0]
 
 
-@delete("/jobs/{id:str}", status_code=200, guards=[may_write], opt=NARROWS)
+@delete("/jobs/{id:str}", status_code=200, guards=[may_write], opt=NARROWS | FILTERS)
 async def cancel_job(
     id: FromPath[str],
     service: Injected[Service],
@@ -55,7 +57,7 @@ async def cancel_job(
     ids: FromQuery[bool] = True,
 ) -> JobInfo:
     """Cancel a job. Its new items that are unfinished go; the others stay."""
-    # Refuses a job in a collection that the caller may not use.
+    # Refuses a job that the caller may not see.
     await service.pools.transfers.run(_described, service, progress, caller, id, False)
     await service.pools.writes.run(removal.cancel, service.store, id)
     return (await service.pools.transfers.run(_described, service, progress, caller, id, ids))[0]

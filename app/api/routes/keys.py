@@ -1,24 +1,33 @@
 """Making, listing, enabling and revoking scoped keys."""
 
-from typing import Annotated
+from typing import Annotated, Any
 
 from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 from msgspec import UNSET, Meta, Struct, UnsetType
 
+from app.api import queries
 from app.api.access import Keyring, only_owner
 from app.api.dependencies import Injected
-from app.api.schemas import DeleteReply, Strict
+from app.api.schemas import DeleteReply, Filter, Strict
 from app.service import Service
 from index.contract import check_name
-from index.errors import InvalidInput
+from index.errors import InvalidInput, shown
+from index.filters.reach import in_folders
 from index.records.keys import Key
+
+_Folders = Annotated[
+    list[Annotated[str, Meta(min_length=1, max_length=4096)]], Meta(min_length=1, max_length=50)
+]
 
 
 class NewKey(Strict):
     name: Annotated[str, Meta(min_length=1, max_length=200)]
     collections: Annotated[list[str], Meta(min_length=1, max_length=1000)]
     write: bool | None = None
+    filter: Filter = None
+    folders: _Folders | None = None
+    except_folders: _Folders | None = None
 
 
 class KeyInfo(Struct):
@@ -29,6 +38,7 @@ class KeyInfo(Struct):
     created_at: str
     suspended: bool
     key: str | UnsetType = UNSET
+    filter: dict[str, Any] | UnsetType = UNSET
 
 
 class KeyList(Struct):
@@ -37,22 +47,48 @@ class KeyList(Struct):
 
 def _info(key: Key, token: str | UnsetType = UNSET) -> KeyInfo:
     return KeyInfo(
-        key.id, key.name, list(key.collections), key.may_write, key.created_at, key.is_suspended, token
+        key.id,
+        key.name,
+        list(key.collections),
+        key.may_write,
+        key.created_at,
+        key.is_suspended,
+        token,
+        key.filter or UNSET,
     )
+
+
+def _filter(data: NewKey) -> dict[str, Any] | None:
+    if data.filter == {}:  # A program that failed to fill in its filter must not get a key to everything.
+        raise InvalidInput("The filter is empty. For a key to whole collections, leave it out.", "filter")
+    for field in ("folders", "except_folders"):
+        for folder in getattr(data, field) or ():
+            if {".", "..", "~"} & set(folder.split("/")) or "//" in folder:
+                message = f"Write {shown(folder)} as `_file.folder` shows it, such as /home/ann/Documents."
+                raise InvalidInput(message, field)
+    given = [
+        data.filter,
+        data.folders and in_folders(data.folders),
+        data.except_folders and {"$not": in_folders(data.except_folders)},
+    ]
+    tests = [each for each in given if each]
+    return {"$and": tests} if tests[1:] else next(iter(tests), None)
 
 
 @post("/keys", status_code=200, guards=[only_owner], response_headers={"cache-control": "no-store"})
 async def create_key(
     data: JSONBody[NewKey], keyring: Injected[Keyring], service: Injected[Service]
 ) -> KeyInfo:
-    """Make a key for some collections. Only this reply shows it."""
+    """Make a key for some collections, or for those of their items that match a filter. Only this reply shows it."""
     for number, name in enumerate(data.collections):
         try:
             check_name(name)
         except InvalidInput as error:
             raise InvalidInput(error.message, f"collections[{number}]") from None
+    for where in (data.filter, _filter(data)):  # The first gives errors that name the request's own fields.
+        await service.pools.transfers.run(queries.parse_filter, where, service.limits)
     return _info(
-        *await service.pools.writes.run(keyring.create, data.name, data.collections, bool(data.write))
+        *await service.pools.writes.run(keyring.create, data.name, data.collections, bool(data.write), where)
     )
 
 

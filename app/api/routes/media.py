@@ -10,6 +10,7 @@ from litestar import Response, route
 from litestar.di import Provide
 from litestar.params import FromPath, FromQuery, QueryParameter
 
+from app.api.access import Keyring
 from app.api.dependencies import Injected
 from app.api.errors import RangeNotSatisfiable, describe
 from app.api.links import Links
@@ -30,8 +31,18 @@ _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
 _BLOCK = 1 << 18
 
 
-async def _signed_hash(request: ApiRequest, sha256: FromPath[str], links: Injected[Links]) -> str:
-    links.verify(request.scope["path"], dict(request.query_params.items()))
+async def _signed_hash(
+    request: ApiRequest,
+    sha256: FromPath[str],
+    links: Injected[Links],
+    keyring: Injected[Keyring],
+    service: Injected[Service],
+) -> str:
+    links.verify(request.scope["path"], signed := dict(request.query_params.items()))
+    if "item" in signed:
+        await service.pools.reads.run(
+            media.check_reach, service, keyring.reach_of(signed["key"]), int(signed["item"])
+        )
     return sha256
 
 

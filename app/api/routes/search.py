@@ -1,5 +1,6 @@
 """Searching."""
 
+import asyncio
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -11,11 +12,13 @@ from litestar import get, post
 from litestar.params import FromQuery, JSONBody
 
 from app.api import inputs, json_body, presenters, queries
-from app.api.access import NARROWS, Caller
+from app.api.access import FILTERS, NARROWS, Caller
 from app.api.dependencies import Injected
 from app.api.links import Links
 from app.api.request import ApiRequest, OptionalBody
 from app.api.search_schemas import (
+    BatchReply,
+    BatchRequest,
     Like,
     SampleReply,
     SampleRequest,
@@ -30,14 +33,26 @@ from app.search import items
 from app.search.run_search import Liked, find
 from app.service import Service
 from app.settings import ServerSettings
-from index.contract import check_name
 from index.errors import located
 
 _DEFAULT_SAMPLE = 100
-_WORDS = ("query", "like", "mode", "modality", "time_zone")
+_WORDS = ("query", "like", "mode", "modality", "time_zone", "group_by")
 
 
 async def _search(
+    request: ApiRequest,
+    names: Sequence[str] | None,
+    data: SearchRequest,
+    service: Service,
+    settings: ServerSettings,
+    links: Links,
+) -> SearchReply:
+    work = _run(request, names, data, service, settings, links)
+    # Watching for a hang-up costs more than a search by vector could save.
+    return await (work if data.query is None and data.file is None else request.unless_hung_up(work))
+
+
+async def _run(
     request: ApiRequest,
     names: Sequence[str] | None,
     data: SearchRequest,
@@ -58,12 +73,11 @@ async def _search(
     if data.file is not None:
         with located("file"):
             file = await service.pools.transfers.run(inputs.blob, data.file, settings.local_files)
-        read = await request.unless_hung_up(example(service, file, data.filename or ""))
+        read = await example(service, file, data.filename or "")
         space = space_of((await service.model.ready()).embedder.info)
         found = await find(service, names, replace(query, vector=read.vector), None, None, space)
         return msgspec.structs.replace(queries.reply(links, data, parsed, found), sampled=read.is_sampled)
-    work = find(service, names, query, content, _liked(data.like))
-    found = await (work if content is None else request.unless_hung_up(work))
+    found = await find(service, names, query, content, _liked(data.like))
     return queries.reply(links, data, parsed, found)
 
 
@@ -73,7 +87,7 @@ def _liked(like: str | int | Like | None) -> Liked | None:
     return None if like is None else Liked(str(like))
 
 
-@post("/collections/{name:str}/search", status_code=200)
+@post("/collections/{name:str}/search", status_code=200, opt=FILTERS)
 async def search(
     request: ApiRequest,
     collection: Injected[str],
@@ -86,7 +100,35 @@ async def search(
     return await _search(request, [collection], data, service, settings, links)
 
 
-@get("/collections/{name:str}/search")
+@post("/collections/{name:str}/search/batch", status_code=200, opt=FILTERS)
+async def search_batch(
+    request: ApiRequest,
+    collection: Injected[str],
+    data: JSONBody[BatchRequest],
+    service: Injected[Service],
+    settings: Injected[ServerSettings],
+    links: Injected[Links],
+) -> BatchReply:
+    """Run several searches of one collection, and embed their queries together. If one search fails, the request fails."""
+
+    async def run_one(number: int, search: SearchRequest) -> SearchReply:
+        with located(f"searches[{number}]"):
+            return await _run(request, [collection], search, service, settings, links)
+
+    async def run_all() -> BatchReply:
+        # The model's scheduler packs the queries that wait for it at the same time.
+        tasks = [asyncio.create_task(run_one(*each)) for each in enumerate(data.searches)]
+        try:
+            return BatchReply([await task for task in tasks])
+        finally:
+            for task in tasks:
+                task.cancel()
+            await asyncio.gather(*tasks, return_exceptions=True)
+
+    return await request.unless_hung_up(run_all())
+
+
+@get("/collections/{name:str}/search", opt=FILTERS)
 async def search_by_url(
     request: ApiRequest,
     collection: Injected[str],
@@ -114,7 +156,7 @@ def _json_or_text(value: str) -> Any:
     return value
 
 
-@post("/search", status_code=200, opt=NARROWS)
+@post("/search", status_code=200, opt=NARROWS | FILTERS)
 async def search_widely(
     request: ApiRequest,
     data: JSONBody[WideSearchRequest],
@@ -124,13 +166,12 @@ async def search_widely(
     links: Injected[Links],
 ) -> SearchReply:
     """Search the collections named, or all."""
-    names = [caller.check(check_name(name), "collections") for name in data.collections or ()]
-    if caller.key and not names:
-        return await _search(request, await caller.collection_names(service), data, service, settings, links)
-    return await _search(request, names or None, data, service, settings, links)
+    return await _search(
+        request, await caller.searched(service, data.collections), data, service, settings, links
+    )
 
 
-@post("/collections/{name:str}/sample", status_code=200)
+@post("/collections/{name:str}/sample", status_code=200, opt=FILTERS)
 async def sample(
     collection: Injected[str],
     data: OptionalBody[SampleRequest],
@@ -148,4 +189,4 @@ async def sample(
     return await service.pools.transfers.run(draw)
 
 
-ROUTES = (search, search_by_url, search_widely, sample)
+ROUTES = (search, search_batch, search_by_url, search_widely, sample)

@@ -109,9 +109,9 @@ async def resume(service: Injected[Service], keep_hours: FromQuery[bool] = False
 
 @get("/access", opt=NO_COLLECTIONS)
 async def access(caller: Injected[Caller], keyring: Injected[Keyring]) -> Access:
-    """Whether this request's key may write, whether it is the main one, and the collections of a scoped one."""
-    collections = list(caller.key.collections) if caller.key else UNSET
-    return Access(caller.may_write, caller.is_owner, keyring.is_locked, collections)
+    """Whether this request's key may write, whether it is the main one, and the collections and filter of a scoped one."""
+    collections, where = (list(caller.key.collections), caller.key.filter) if caller.key else (UNSET, None)
+    return Access(caller.may_write, caller.is_owner, keyring.is_locked, collections, where or UNSET)
 
 
 @get("/metrics", media_type="text/plain")

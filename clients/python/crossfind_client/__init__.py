@@ -4,6 +4,7 @@ from typing import TYPE_CHECKING
 
 from crossfind_client.client import Client
 from crossfind_client.errors import (
+    AnswerFailed,
     ApiError,
     Conflict,
     CrossfindError,
@@ -15,7 +16,20 @@ from crossfind_client.errors import (
     Unavailable,
     Unreachable,
 )
-from crossfind_client.records import Added, Collection, Failure, Hit, Hits, Item, Job, NewItem, SearchOptions
+from crossfind_client.records import (
+    Added,
+    Answer,
+    AskOptions,
+    Citation,
+    Collection,
+    Failure,
+    Hit,
+    Hits,
+    Item,
+    Job,
+    NewItem,
+    SearchOptions,
+)
 
 if TYPE_CHECKING:
     from crossfind_client.async_client import AsyncClient
@@ -32,8 +46,12 @@ else:
 
 __all__ = [
     "Added",
+    "Answer",
+    "AnswerFailed",
     "ApiError",
+    "AskOptions",
     "AsyncClient",
+    "Citation",
     "Client",
     "Collection",
     "Conflict",

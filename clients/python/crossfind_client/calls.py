@@ -9,8 +9,12 @@ from pathlib import Path
 from typing import Any, Generic, TypeVar
 from urllib.parse import quote
 
+from crossfind_client.errors import AnswerFailed
 from crossfind_client.records import (
     Added,
+    Answer,
+    AskOptions,
+    Citation,
     Collection,
     Failure,
     Hit,
@@ -102,14 +106,53 @@ def jobs() -> Call[list[Job]]:
     return Call("GET", "/jobs?ids=false", lambda reply: [_with_failures(Job, each) for each in reply["jobs"]])
 
 
+def _names(collections: str | Sequence[str] | None) -> Sequence[str] | None:
+    return [collections] if isinstance(collections, str) else collections
+
+
+def _hits(reply: Json) -> Hits:
+    return parsed(Hits, reply | {"results": [parsed(Hit, hit) for hit in reply["results"]]})
+
+
 def search(collections: str | Sequence[str] | None, query: Query, options: SearchOptions) -> Call[Hits]:
-    names = [collections] if isinstance(collections, str) else collections
-    request = {"collections": names, "query": query, "mode": "auto", **options}
+    request = {"collections": _names(collections), "query": query, "mode": "auto", **options}
+    return Call("POST", "/search", _hits, _content(request))
 
-    def read(reply: Json) -> Hits:
-        return parsed(Hits, reply | {"results": [parsed(Hit, hit) for hit in reply["results"]]})
 
-    return Call("POST", "/search", read, _content(request))
+def search_many(collection: str, queries: Iterable[Query], options: SearchOptions) -> Call[list[Hits]]:
+    request = {"searches": [{"query": query, "mode": "auto", **options} for query in queries]}
+    path = _at(collection, "search/batch")
+    return Call("POST", path, lambda reply: list(map(_hits, reply["searches"])), _content(request))
+
+
+def question(collections: str | Sequence[str] | None, text: str, options: AskOptions) -> Json:
+    return {"question": text, "collections": _names(collections), "stream": True, **options}
+
+
+def answer(last_event: Json) -> Answer:
+    citations = [parsed(Citation, each) for each in last_event["citations"]]
+    found = parsed(
+        Answer,
+        last_event | {"citations": citations, "hits": [parsed(Hit, hit) for hit in last_event["hits"]]},
+    )
+    if error := last_event.get("error"):
+        raise AnswerFailed(error["message"], error["code"], found)
+    return found
+
+
+def update_many(
+    collection: str, metadata: Json, ids: Sequence[str] | None, condition: Json | None
+) -> Call[int]:
+    request = _content({"ids": ids, "filter": condition, "metadata": metadata})
+    return Call("POST", _at(collection, "update"), lambda reply: int(reply["updated"]), request)
+
+
+def create_key(request: Json) -> Call[Json]:
+    return Call("POST", "/keys", dict, _content(request))
+
+
+def revoke_key(key_id: str) -> Call[None]:
+    return Call("DELETE", f"/keys/{_segment(key_id)}", lambda _: None)
 
 
 def page(collection: str, **request: Any) -> Call[tuple[list[Item], str | None]]:

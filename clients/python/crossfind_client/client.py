@@ -9,7 +9,18 @@ from typing import Any, Self, TypeVar, Unpack
 import httpx
 
 from crossfind_client import calls, errors, transport
-from crossfind_client.records import Added, Collection, Hits, Item, Job, Json, NewItem, SearchOptions
+from crossfind_client.records import (
+    Added,
+    Answer,
+    AskOptions,
+    Collection,
+    Hits,
+    Item,
+    Job,
+    Json,
+    NewItem,
+    SearchOptions,
+)
 
 T = TypeVar("T")
 
@@ -55,6 +66,13 @@ class Client:
         with self.stream(method, path, **arguments) as reply:
             reply.read()
         return transport.decoded(reply)
+
+    def events(self, path: str, body: object) -> Iterator[tuple[str, Any]]:
+        """Posts the body, and yields the name and the data of each event in the reply."""
+        reader = transport.EventReader()
+        with self.stream("POST", path, json=body) as reply:
+            for block in reply.iter_bytes():
+                yield from reader.feed(block)
 
     def _send(self, call: calls.Call[T]) -> T:
         return call.read(self.request(call.method, call.path, **call.arguments))
@@ -116,9 +134,32 @@ class Client:
         """Searches one collection or several. If `collections` is None, searches all collections."""
         return self._send(calls.search(collections, query, options))
 
-    def get(self, collection: str, ids: Sequence[str]) -> list[Item]:
-        """Returns the items with these ids, in the order given. Ids that do not exist are left out."""
-        return self._send(calls.page(collection, ids=ids))[0]
+    def search_many(
+        self, collection: str, queries: Iterable[calls.Query], **options: Unpack[SearchOptions]
+    ) -> list[Hits]:
+        """Runs up to 100 searches in one request, each with the same options."""
+        return self._send(calls.search_many(collection, queries, options))
+
+    def ask(
+        self,
+        collections: str | Sequence[str] | None,
+        question: str,
+        *,
+        on_text: Callable[[str], object] | None = None,
+        **options: Unpack[AskOptions],
+    ) -> Answer:
+        """Answers from the files. `on_text` takes each piece of the answer as it is written. Raises AnswerFailed."""
+        for name, data in self.events("/ask", calls.question(collections, question, options)):
+            if name == "text" and on_text:
+                on_text(data["text"])
+        return calls.answer(data)
+
+    def get(self, collection: str, ids: Sequence[str], *, page: int | None = None) -> list[Item]:
+        """Returns the items with these ids, in the order given. Ids that do not exist are left out.
+
+        With `page`, each item's text is only that of its page or slide with that number.
+        """
+        return self._send(calls.page(collection, ids=ids, page=page))[0]
 
     def items(self, collection: str, filter: Json | None = None) -> Iterator[Item]:
         cursor: str | None = "0"
@@ -140,6 +181,12 @@ class Client:
         return self._send(
             calls.update(collection, id, {"metadata": metadata, "title": title, "text": text}, version)
         )
+
+    def update_many(
+        self, collection: str, metadata: Json, *, ids: Sequence[str] | None = None, filter: Json | None = None
+    ) -> int:
+        """Merges `metadata` into the chosen items, and returns how many there were."""
+        return self._send(calls.update_many(collection, metadata, ids, filter))
 
     def delete(
         self,
@@ -164,6 +211,13 @@ class Client:
     def drop(self, name: str) -> int:
         """Deletes the collection, and returns the number of items that it had."""
         return self._send(calls.drop(name))
+
+    def create_key(self, name: str, collections: Sequence[str], **limits: Any) -> Json:
+        """Makes a scoped key. `limits` are `write`, `filter`, `folders` and `except_folders`. Needs the main key."""
+        return self._send(calls.create_key({"name": name, "collections": collections, **limits}))
+
+    def revoke_key(self, id: str) -> None:
+        self._send(calls.revoke_key(id))
 
     def pause(self) -> None:
         """Stops the server's background work until `resume`. Needs the main key."""

@@ -4,7 +4,7 @@ import json
 
 import httpx
 
-from crossfind_client.records import Job
+from crossfind_client.records import Answer, Job
 
 
 class CrossfindError(Exception):
@@ -50,6 +50,14 @@ class Conflict(ApiError):
 
 class Unavailable(ApiError):
     """The server is busy, or its model is loading or failing."""
+
+
+class AnswerFailed(CrossfindError):
+    """The language model has failed. `partial` has the hits, and as much of the answer as had come."""
+
+    def __init__(self, message: str, code: str, partial: Answer) -> None:
+        super().__init__(message)
+        self.message, self.code, self.partial = message, code, partial
 
 
 _BY_STATUS: dict[int, type[ApiError]] = {

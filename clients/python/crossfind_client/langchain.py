@@ -23,7 +23,12 @@ _AT_ONCE = 256
 
 
 def _document(hit: Hit) -> Document:
-    return Document(hit.context or hit.text or "", id=hit.id, metadata=hit.metadata)
+    """An item's first passage has the item's id. Later passages need ids of their own, as LangChain merges equal ids."""
+    place = {"item_id": hit.span and hit.id, "span": hit.span, "heading": hit.heading}
+    metadata = {name: value for name, value in place.items() if value} | hit.metadata
+    return Document(
+        hit.context or hit.text or "", id=f"{hit.id}@{hit.part}" if hit.part else hit.id, metadata=metadata
+    )
 
 
 class CrossfindVectorStore(VectorStore):

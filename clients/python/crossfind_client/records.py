@@ -37,6 +37,9 @@ class SearchOptions(TypedDict, total=False):
     limit: int
     offset: int
     filter: Json | None
+    ids: Sequence[str]
+    group_by: str
+    per_group: int
     modality: Modality | Sequence[Modality]
     min_relevance: float
     min_similarity: float
@@ -54,6 +57,13 @@ class SearchOptions(TypedDict, total=False):
     dimensions: int
     exact: bool
     include_vectors: bool
+
+
+class AskOptions(TypedDict, total=False):
+    filter: Json | None
+    ids: Sequence[str]
+    ignore: bool | Sequence[ReadingKind]
+    time_zone: str
 
 
 def parsed(kind: type[T], value: Json) -> T:
@@ -157,6 +167,7 @@ class Hits(Sequence[Hit]):
     truncated: bool = False
     vector: list[float] | None = None
     understood: list[Json] = field(default_factory=list)
+    hint: str | None = None
 
     def __len__(self) -> int:
         return len(self.results)
@@ -167,3 +178,25 @@ class Hits(Sequence[Hit]):
     def __getitem__(self, index: slice) -> list[Hit]: ...
     def __getitem__(self, index: int | slice) -> Hit | list[Hit]:
         return self.results[index]
+
+
+@dataclass(frozen=True)
+class Citation:
+    n: int
+    id: str
+    collection: str
+    part: int
+    source: str
+    span: Json | None
+    text: str
+    url: str
+
+
+@dataclass(frozen=True)
+class Answer:
+    answer: str
+    kind: Literal["model", "quotations", "nothing"]
+    citations: list[Citation]
+    hits: list[Hit]
+    understood: list[Json] = field(default_factory=list)
+    hint: str | None = None

@@ -71,3 +71,16 @@ def succeeded(job: Job) -> Job:
     if job.status != "done" or job.failed:
         raise JobFailed(job)
     return job
+
+
+class EventReader:
+    """Parses the server's events. httpx's own lines would also end at a separator inside the text, such as U+2028."""
+
+    def __init__(self) -> None:
+        self._unread = b""
+
+    def feed(self, block: bytes) -> Iterator[tuple[str, Any]]:
+        *events, self._unread = (self._unread + block).split(b"\n\n")
+        for event in events:
+            name, _, data = event.removeprefix(b"event: ").partition(b"\ndata: ")
+            yield name.decode(), json.loads(data)

@@ -60,11 +60,13 @@ TRIES = {
         {"query": "tea", "facets": ["tag"]},
         {"query": "tea", "mode": "auto", "min_relevance": 0},
     ],
+    ("POST", "/ask"): [{"question": "tea"}, {"question": "tea", "stream": True}],
     ("POST", "/retrieval"): [{"knowledge_id": "own", "query": "tea"}],
     ("POST", "/mcp"): [
         tool("list_collections"),
         tool("search", query="tea", include_weak=True),
         tool("read", id="x"),
+        tool("ask", question="tea"),
     ],
     ("POST", "/v1/vector_stores"): [{"name": "spare"}],
     **{
@@ -114,7 +116,9 @@ def test_no_route_shows_a_scoped_key_anything_of_other_collections(owner):
 
 
 def test_a_read_key_of_either_kind_changes_nothing_by_any_route(owner):
-    reading = re.compile("/(search|get|browse|duplicates|sample|retrieval|embed|embeddings|rerank|mcp)$")
+    reading = re.compile(
+        "/(search|batch|ask|get|browse|duplicates|sample|retrieval|embed|embeddings|rerank|mcp)$"
+    )
     for app in (scoped(owner, write=False), Client(owner.url, "reader")):
         for method, path, _ in routes(owner):
             if method != "GET" and not reading.search(path):

@@ -3,10 +3,10 @@
 import time
 from collections.abc import Sequence
 from functools import partial
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.api.access import Caller
-from app.api.compat.vector_stores.schemas import NewStoreFile, check_options
+from app.api.compat.vector_stores.schemas import NewStoreFile, sizes_of
 from app.ingest.accept import Accepted
 from app.ingest.add import add
 from app.ingest.items import Submitted
@@ -19,7 +19,11 @@ from index.vector_stores import files, stores
 from index.vector_stores.files import File
 from index.vector_stores.stores import FileOutcome, StoreFile
 
-Attachment = tuple[File, dict[str, Any]]  # A file and its attributes.
+
+class Attachment(NamedTuple):
+    file: File
+    attributes: dict[str, Any]
+    chunking: tuple[int, int] | None
 
 
 def check_attributes(attributes: dict[str, Any] | None) -> dict[str, Any]:
@@ -32,21 +36,24 @@ def check_attributes(attributes: dict[str, Any] | None) -> dict[str, Any]:
 
 async def attachments(service: Service, caller: Caller, wanted: Sequence[NewStoreFile]) -> list[Attachment]:
     def look() -> list[Attachment]:
-        for each in wanted:
-            check_options(chunking_strategy=each.chunking_strategy)
         with service.store.database.read() as db:
             found = [
-                (files.get(db, each.file_id, caller.key), check_attributes(each.attributes))
+                Attachment(
+                    files.get(db, each.file_id, caller.key),
+                    check_attributes(each.attributes),
+                    sizes_of(each.chunking_strategy),
+                )
                 for each in wanted
             ]
-        if len({file.id for file, _ in found}) < len(found):
+        if len({each.file.id for each in found}) < len(found):
             raise InvalidInput("A file is given twice.", "file_ids")
         return found
 
     return await service.pools.transfers.run(look)
 
 
-def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Submitted:
+def _submitted(service: Service, attachment: Attachment) -> Submitted:
+    file = attachment.file
     staged = StagedFile(service.store.originals.path(file.sha256), file.sha256, file.size)
     if not staged.path.exists():
         raise InvalidInput("The file has been deleted.")
@@ -54,7 +61,8 @@ def _submitted(service: Service, file: File, attributes: dict[str, Any]) -> Subm
     formats.supported_type(staged.path, file.filename)
     return Submitted(
         file.id,
-        metadata=attributes,
+        metadata=attachment.attributes,
+        chunking=attachment.chunking,
         file=staged,
         filename=file.filename,
         include_secrets=service.include_secrets,
@@ -74,7 +82,7 @@ async def attach(
     service: Service, name: str, attached: Sequence[Attachment], batch: stores.Batch | None
 ) -> None:
     """Adds the files to the store as one job. An unreadable file is recorded as failed, and the other files are still added."""
-    submissions = [(file.id, partial(_submitted, service, file, attributes)) for file, attributes in attached]
+    submissions = [(each.file.id, partial(_submitted, service, each)) for each in attached]
     with service.store.originals.pinned(), service.staging() as staging:
         accepted = await service.pools.decoding.run(
             partial(Accepted, submissions, staging, service.limits, skip=True)
@@ -82,17 +90,18 @@ async def attach(
         added = await add(service, name, accepted, wait=False, creates=False)
     errors, now = {failure.index: failure.message for failure in added.failed}, time.time()
     outcomes = {
-        index: await service.pools.decoding.run(_outcome, service, attached[index][0]) for index in errors
+        index: await service.pools.decoding.run(_outcome, service, attached[index].file) for index in errors
     }
 
     def record() -> None:
         with service.store.change() as change:
             catalog.get(change.db, name)
+            stores.mark_active(change.db, name, now)
             if batch:
                 stores.put_batch(change.db, batch)
             rows = [
                 StoreFile(file.id, file.size, own, now + n / 1e6, outcomes.get(n), errors.get(n))
-                for n, (file, own) in enumerate(attached)
+                for n, (file, own, _) in enumerate(attached)
             ]
             stores.put_files(change.db, name, rows, batch.id if batch else None)
 

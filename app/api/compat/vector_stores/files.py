@@ -1,5 +1,6 @@
 """/v1/files."""
 
+import re
 import secrets
 import time
 from typing import Annotated
@@ -9,9 +10,9 @@ from litestar.params import FromPath
 from litestar.response import Stream
 
 from app.api import uploads
-from app.api.access import NARROWS, Caller, may_write
+from app.api.access import FILTERS, NARROWS, Caller, may_write
 from app.api.compat.vector_stores import pagination
-from app.api.compat.vector_stores.schemas import Deleted, FileObject, Listed, check_options
+from app.api.compat.vector_stores.schemas import Deleted, FileObject, Listed
 from app.api.dependencies import Injected
 from app.api.errors import Forbidden
 from app.api.openapi import BINARY, Reads
@@ -21,7 +22,7 @@ from app.api.streams import streamed
 from app.service import Service
 from index.change import Change
 from index.errors import InvalidInput, shown
-from index.records import catalog, removal
+from index.records import removal
 from index.vector_stores import files, stores
 from index.vector_stores.files import File
 
@@ -33,10 +34,31 @@ _FORM = {
     "properties": {"file": BINARY, "purpose": {"enum": list(_PURPOSES)}},
 }
 _LONGEST_NAME = 4096
+_LIFETIMES = range(3600, 30 * 24 * 3600 + 1)  # In seconds, as OpenAI allows.
 
 
 def _shown(file: File) -> FileObject:
-    return FileObject(file.id, file.filename, file.purpose, file.size, int(file.created))
+    return FileObject(
+        file.id,
+        file.filename,
+        file.purpose,
+        file.size,
+        int(file.created),
+        int(file.expires_at) if file.expires_at else None,
+    )
+
+
+def _lifetime(form: uploads.Form) -> int | None:
+    """Returns the seconds of `expires_after`."""
+    anchor, seconds = (
+        bytes(form.fields.get(f"expires_after[{name}]", b"")) for name in ("anchor", "seconds")
+    )
+    if not (anchor or seconds):
+        return None
+    if anchor != b"created_at" or not (re.fullmatch(rb"\d{1,9}", seconds) and int(seconds) in _LIFETIMES):
+        message = "expires_after takes the anchor created_at, and from 3,600 to 2,592,000 seconds."
+        raise InvalidInput(message, "expires_after")
+    return int(seconds)
 
 
 def _get(service: Service, caller: Caller, file_id: str) -> File:
@@ -44,7 +66,7 @@ def _get(service: Service, caller: Caller, file_id: str) -> File:
         return files.get(db, file_id, caller.key)
 
 
-@post("/v1/files", status_code=200, guards=[may_write], opt=NARROWS)
+@post("/v1/files", status_code=200, guards=[may_write], opt=NARROWS | FILTERS)
 async def upload_file(
     request: Annotated[ApiRequest, Reads(None, {"multipart/form-data": _FORM})],
     service: Injected[Service],
@@ -55,7 +77,7 @@ async def upload_file(
         raise InvalidInput("Send the file as multipart/form-data, with the fields file and purpose.", "file")
     with service.staging() as staging:
         form = await uploads.read_form(request, staging, _FIELDS)
-        check_options(expires_after=next(filter(None, map(form.fields.get, _FIELDS[2:])), None))
+        now, lifetime = time.time(), _lifetime(form)
         if (purpose := form.fields.get("purpose", b"").decode(errors="replace")) not in _PURPOSES:
             message = f"The purpose {shown(purpose)} is not supported. Give one of: {', '.join(_PURPOSES)}."
             raise InvalidInput(message, "purpose")
@@ -69,7 +91,8 @@ async def upload_file(
             staged.size,
             staged.sha256,
             uploader,
-            time.time(),
+            now,
+            lifetime and now + lifetime,
         )
 
         def keep() -> None:
@@ -80,7 +103,7 @@ async def upload_file(
     return _shown(file)
 
 
-@get("/v1/files", opt=NARROWS)
+@get("/v1/files", opt=NARROWS | FILTERS)
 async def list_files(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
     """List the files. It takes purpose, limit, order and after."""
     asked = pagination.asked(request, pagination.FilePaging)
@@ -96,13 +119,13 @@ async def list_files(request: ApiRequest, service: Injected[Service], caller: In
     return await service.pools.transfers.run(listed)
 
 
-@get("/v1/files/{file:str}", opt=NARROWS)
+@get("/v1/files/{file:str}", opt=NARROWS | FILTERS)
 async def get_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> FileObject:
     """Describe a file."""
     return _shown(await service.pools.transfers.run(_get, service, caller, file))
 
 
-@get("/v1/files/{file:str}/content", opt=NARROWS, media_type="application/octet-stream")
+@get("/v1/files/{file:str}/content", opt=NARROWS | FILTERS, media_type="application/octet-stream")
 async def file_content(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Stream:
     """A file's bytes."""
     found = await service.pools.transfers.run(_get, service, caller, file)
@@ -111,7 +134,7 @@ async def file_content(file: FromPath[str], service: Injected[Service], caller: 
     return await streamed(service.pools.transfers, blocks, "application/octet-stream", headers)
 
 
-@delete("/v1/files/{file:str}", status_code=200, guards=[may_write], opt=NARROWS)
+@delete("/v1/files/{file:str}", status_code=200, guards=[may_write], opt=NARROWS | FILTERS)
 async def delete_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Deleted:
     """Delete a file, and take it out of every store that the key reaches."""
 
@@ -120,7 +143,8 @@ async def delete_file(file: FromPath[str], service: Injected[Service], caller: I
         if caller.key and found.uploader != caller.key.id:
             raise Forbidden("Another key uploaded this file. You can take it out of your store.", "file_id")
         for name in filter(caller.reaches, files.stores_with(change.db, file)):
-            stores.remove_file(change, catalog.get(change.db, name), file)
+            if stores.is_reached(view := change.view(name, service.reach), file):
+                stores.remove_file(change, view.collection, file)
         files.remove(change, found)
 
     await service.pools.writes.run(removal.even_if_full, service.store, remove)

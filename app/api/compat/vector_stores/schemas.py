@@ -1,4 +1,4 @@
-"""The request and reply schemas. Unsupported options have fields too, so that they can be refused with a reason."""
+"""The request and reply schemas."""
 
 from typing import Annotated, Any, Literal
 
@@ -15,18 +15,32 @@ Labels = Annotated[dict[_Name, _Text], Meta(max_length=16)]
 FileIds = Annotated[list[str], Meta(max_length=2000)]
 
 
-def unsupported(param: str, reason: str) -> InvalidInput:
-    return InvalidInput(
-        f"{param.rpartition('.')[2]} is not supported. {reason}", param, "unsupported_parameter"
-    )
+class StaticSizes(Strict):
+    max_chunk_size_tokens: Annotated[int, Meta(ge=100, le=4096)]
+    chunk_overlap_tokens: Annotated[int, Meta(ge=0)]
 
 
-def check_options(expires_after: object = None, chunking_strategy: dict[str, Any] | None = None) -> None:
-    if expires_after is not None:
-        raise unsupported("expires_after", "Nothing expires here, so delete it when you are done.")
-    if chunking_strategy not in (None, {"type": "auto"}):
-        reason = 'Leave it out, or give {"type": "auto"}. PUT /collections/{id} takes chunk_tokens for an empty store.'
-        raise unsupported("chunking_strategy", reason)
+class Chunking(Strict, omit_defaults=True):
+    type: Literal["auto", "static"]
+    static: StaticSizes | None = None
+
+
+def sizes_of(strategy: Chunking | None) -> tuple[int, int] | None:
+    """Returns a static strategy's passage size and overlap."""
+    if strategy and (strategy.type == "static") != bool(strategy.static):
+        raise InvalidInput('The type "static" goes with `static`, which has its sizes.', "chunking_strategy")
+    if not (strategy and (sizes := strategy.static)):
+        return None
+    if 2 * sizes.chunk_overlap_tokens > sizes.max_chunk_size_tokens:
+        raise InvalidInput(
+            "chunk_overlap_tokens may be at most half of max_chunk_size_tokens.", "chunking_strategy"
+        )
+    return sizes.max_chunk_size_tokens, sizes.chunk_overlap_tokens
+
+
+class StoreExpiry(Strict):
+    anchor: Literal["last_active_at"]
+    days: Annotated[int, Meta(ge=1, le=365)]
 
 
 class NewStore(Strict):
@@ -34,20 +48,20 @@ class NewStore(Strict):
     description: _Text | None = None
     metadata: Labels | None = None
     file_ids: FileIds | None = None
-    chunking_strategy: dict[str, Any] | None = None
-    expires_after: Any = None
+    chunking_strategy: Chunking | None = None
+    expires_after: StoreExpiry | None = None
 
 
 class StoreChanges(Strict):
     name: Annotated[str, Meta(max_length=256)] | None = None
     metadata: Labels | UnsetType | None = UNSET
-    expires_after: Any = None
+    expires_after: StoreExpiry | UnsetType | None = UNSET
 
 
 class NewStoreFile(Strict):
     file_id: str
     attributes: Attributes | None = None
-    chunking_strategy: dict[str, Any] | None = None
+    chunking_strategy: Chunking | None = None
 
 
 class StoreFileChanges(Strict):
@@ -58,7 +72,7 @@ class NewBatch(Strict):
     file_ids: FileIds | None = None
     files: Annotated[list[NewStoreFile], Meta(max_length=2000)] | None = None
     attributes: Attributes | None = None
-    chunking_strategy: dict[str, Any] | None = None
+    chunking_strategy: Chunking | None = None
 
 
 class RankingOptions(Strict):
@@ -80,6 +94,7 @@ class FileObject(Struct):
     purpose: str
     bytes: int
     created_at: int
+    expires_at: int | None
     status: str = "processed"
     object: str = "file"
 
@@ -101,7 +116,9 @@ class StoreObject(Struct):
     file_counts: FileCounts
     usage_bytes: int
     created_at: int
-    last_active_at: int | None = None
+    last_active_at: int | None
+    expires_after: StoreExpiry | None
+    expires_at: int | None
     object: str = "vector_store"
 
 
@@ -118,7 +135,7 @@ class StoreFileObject(Struct):
     attributes: dict[str, Any]
     usage_bytes: int
     created_at: int
-    chunking_strategy: dict[str, str]
+    chunking_strategy: dict[str, Any]
     object: str = "vector_store.file"
 
 

@@ -6,7 +6,7 @@ import time
 from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
 
-from app.api.access import Caller, may_write
+from app.api.access import FILTERS, Caller, may_write
 from app.api.compat.vector_stores import attach_files, pagination
 from app.api.compat.vector_stores.schemas import (
     BatchObject,
@@ -16,10 +16,10 @@ from app.api.compat.vector_stores.schemas import (
     Listed,
     NewBatch,
     NewStoreFile,
+    StaticSizes,
     StoreFileChanges,
     StoreFileObject,
     TextContent,
-    check_options,
 )
 from app.api.compat.vector_stores.stores import STORE, counted
 from app.api.dependencies import Injected
@@ -28,7 +28,9 @@ from app.search import items
 from app.service import Service
 from index.change import Change
 from index.errors import InvalidInput
-from index.records import catalog, removal
+from index.records import removal
+from index.records.confinement import confined
+from index.records.snapshot import View
 from index.vector_stores import stores
 from index.vector_stores.stores import StoreFile
 
@@ -36,39 +38,39 @@ _FILE, _BATCH = STORE + "/files/{file:str}", STORE + "/file_batches/{batch:str}"
 _POLLED = {"openai-poll-after-ms": "250"}
 
 
-def _shown(name: str, file: StoreFile) -> StoreFileObject:
+def _shown(view: View, file: StoreFile) -> StoreFileObject:
+    sizes = stores.chunking_of(view, file.id)
+    chunking = {"type": "static", "static": StaticSizes(*sizes)} if sizes else {"type": "other"}
     code = "unsupported_file" if file.outcome == "unsupported_file" else "invalid_file"
     error, size = LastError(code, file.error) if file.error else None, 0 if file.outcome else file.size
     return StoreFileObject(
-        file.id, name, file.status, error, file.attributes, size, int(file.created), {"type": "other"}
+        file.id, view.collection.name, file.status, error, file.attributes, size, int(file.created), chunking
     )
 
 
 def _read(service: Service, name: str, file_id: str) -> StoreFileObject:
-    with service.store.database.read() as db:
-        return _shown(name, stores.get_file(db, catalog.get(db, name), file_id))
+    with service.view(name) as view:
+        return _shown(view, stores.get_file(view, file_id))
 
 
 def _listed(request: ApiRequest, service: Service, name: str, batch: str | None) -> Listed:
     asked = pagination.asked(request, pagination.StoreFilePaging)
-    with service.store.database.read() as db:
-        collection = catalog.get(db, name)
-        own = stores.files_in(db, collection, batch and stores.batch(db, name, batch).id)
-    found = {file.id: file for file in own if asked.filter in (None, file.status)}
-    times = {file.id: file.created for file in found.values()}
-    return pagination.page(request, asked, times, lambda file_id: _shown(name, found[file_id]))
+    with service.view(name) as view:
+        own = stores.files_in(view, batch and stores.batch(view, batch).id)
+        found = {file.id: file for file in own if asked.filter in (None, file.status)}
+        times = {file.id: file.created for file in found.values()}
+        return pagination.page(request, asked, times, lambda file_id: _shown(view, found[file_id]))
 
 
 def _read_batch(service: Service, name: str, batch_id: str) -> BatchObject:
-    with service.store.database.read() as db:
-        collection, batch = catalog.get(db, name), stores.batch(db, name, batch_id)
-        counts = counted(stores.files_in(db, collection, batch_id))
+    with service.view(name) as view:
+        batch, counts = stores.batch(view, batch_id), counted(stores.files_in(view, batch_id))
     ended = "failed" if counts.total and counts.failed == counts.total else "completed"
     status = "cancelled" if batch.is_cancelled else "in_progress" if counts.in_progress else ended
     return BatchObject(batch.id, name, status, counts, int(batch.created))
 
 
-@post(STORE + "/files", status_code=200, guards=[may_write])
+@post(STORE + "/files", status_code=200, guards=[may_write], opt=FILTERS)
 async def attach_file(
     collection: Injected[str],
     data: JSONBody[NewStoreFile],
@@ -82,7 +84,7 @@ async def attach_file(
     return await service.pools.transfers.run(_read, service, collection, data.file_id)
 
 
-@get(STORE + "/files")
+@get(STORE + "/files", opt=FILTERS)
 async def list_store_files(
     request: ApiRequest, collection: Injected[str], service: Injected[Service]
 ) -> Listed:
@@ -90,7 +92,7 @@ async def list_store_files(
     return await service.pools.transfers.run(_listed, request, service, collection, None)
 
 
-@get(_FILE, response_headers=_POLLED)
+@get(_FILE, response_headers=_POLLED, opt=FILTERS)
 async def get_store_file(
     collection: Injected[str], file: FromPath[str], service: Injected[Service]
 ) -> StoreFileObject:
@@ -98,7 +100,7 @@ async def get_store_file(
     return await service.pools.transfers.run(_read, service, collection, file)
 
 
-@post(_FILE, status_code=200, guards=[may_write])
+@post(_FILE, status_code=200, guards=[may_write], opt=FILTERS)
 async def change_store_file(
     collection: Injected[str],
     file: FromPath[str],
@@ -109,9 +111,12 @@ async def change_store_file(
     attributes = attach_files.check_attributes(data.attributes)
 
     def write() -> None:
-        with service.store.change() as change:
-            stored = catalog.get(change.db, collection)
-            before = stores.get_file(change.db, stored, file)
+        with (
+            service.store.change() as change,
+            confined(service.store.database, change, collection, service.reach),
+        ):
+            view = change.view(collection, service.reach)
+            stored, before = view.collection, stores.get_file(view, file)
             for key in stores.items_of_file(change.db, stored, file):
                 items.patch_metadata(
                     change, stored, key, dict.fromkeys(before.attributes) | attributes, service.limits
@@ -123,29 +128,27 @@ async def change_store_file(
     return await service.pools.transfers.run(_read, service, collection, file)
 
 
-@delete(_FILE, status_code=200, guards=[may_write])
+@delete(_FILE, status_code=200, guards=[may_write], opt=FILTERS)
 async def detach_file(collection: Injected[str], file: FromPath[str], service: Injected[Service]) -> Deleted:
     """Take a file out of a store. It stays under /v1/files."""
 
     def remove(change: Change) -> None:
-        stored = catalog.get(change.db, collection)
-        stores.remove_file(change, stored, stores.get_file(change.db, stored, file).id)
+        view = change.view(collection, service.reach)
+        stores.remove_file(change, view.collection, stores.get_file(view, file).id)
 
     await service.pools.writes.run(removal.even_if_full, service.store, remove)
     return Deleted(file, "vector_store.file.deleted")
 
 
-@get(_FILE + "/content")
+@get(_FILE + "/content", opt=FILTERS)
 async def store_file_text(
     collection: Injected[str], file: FromPath[str], service: Injected[Service]
 ) -> ContentPage:
     """The text that was read from a file: one content for each of its items."""
 
     def read() -> ContentPage:
-        with service.store.view(collection) as view:
-            keys = stores.items_of_file(
-                view.db, view.collection, stores.get_file(view.db, view.collection, file).id
-            )
+        with service.view(collection) as view:
+            keys = stores.items_of_file(view.db, view.collection, stores.get_file(view, file).id)
             return ContentPage(
                 [TextContent(text) for key in keys if (text := items.whole_text(view, key).text)]
             )
@@ -153,17 +156,18 @@ async def store_file_text(
     return await service.pools.transfers.run(read)
 
 
-@post(STORE + "/file_batches", status_code=200, guards=[may_write])
+@post(STORE + "/file_batches", status_code=200, guards=[may_write], opt=FILTERS)
 async def create_batch(
     collection: Injected[str], data: JSONBody[NewBatch], service: Injected[Service], caller: Injected[Caller]
 ) -> BatchObject:
     """Put several uploaded files into a store."""
-    check_options(chunking_strategy=data.chunking_strategy)
     if bool(data.files) == bool(data.file_ids):
         raise InvalidInput(
             "Give either file_ids, with any attributes for all, or files with their own.", "file_ids"
         )
-    wanted = data.files or [NewStoreFile(file_id, data.attributes) for file_id in data.file_ids or ()]
+    wanted = data.files or [
+        NewStoreFile(file_id, data.attributes, data.chunking_strategy) for file_id in data.file_ids or ()
+    ]
     batch = stores.Batch(f"vsfb_{secrets.token_hex(12)}", collection, time.time(), is_cancelled=False)
     await attach_files.attach(
         service, collection, await attach_files.attachments(service, caller, wanted), batch
@@ -171,7 +175,7 @@ async def create_batch(
     return await service.pools.transfers.run(_read_batch, service, collection, batch.id)
 
 
-@get(_BATCH, response_headers=_POLLED)
+@get(_BATCH, response_headers=_POLLED, opt=FILTERS)
 async def get_batch(
     collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> BatchObject:
@@ -179,7 +183,7 @@ async def get_batch(
     return await service.pools.transfers.run(_read_batch, service, collection, batch)
 
 
-@get(_BATCH + "/files")
+@get(_BATCH + "/files", opt=FILTERS)
 async def list_batch_files(
     request: ApiRequest, collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> Listed:
@@ -187,15 +191,16 @@ async def list_batch_files(
     return await service.pools.transfers.run(_listed, request, service, collection, batch)
 
 
-@post(_BATCH + "/cancel", status_code=200, guards=[may_write])
+@post(_BATCH + "/cancel", status_code=200, guards=[may_write], opt=FILTERS)
 async def cancel_batch(
     collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> BatchObject:
     """Cancel a batch. Its files that are unfinished leave the store."""
 
     def cancel(change: Change) -> None:
-        stored, found = catalog.get(change.db, collection), stores.batch(change.db, collection, batch)
-        waiting = [each for each in stores.files_in(change.db, stored, batch) if each.status == "in_progress"]
+        view = change.view(collection, service.reach)
+        stored, found = view.collection, stores.batch(view, batch)
+        waiting = [each for each in stores.files_in(view, batch) if each.status == "in_progress"]
         for each in waiting:
             stores.remove_file(change, stored, each.id)
         cancelled = [each._replace(outcome="cancelled", error=None) for each in waiting]

@@ -12,8 +12,8 @@ from litestar.params import JSONBody
 from msgspec import UnsetType
 
 from app.api import queries
-from app.api.access import NARROWS, Caller, Keyring, may_write
-from app.api.compat.vector_stores import attach_files, pagination
+from app.api.access import FILTERS, NARROWS, Caller, Keyring, may_write
+from app.api.compat.vector_stores import attach_files, expiry, pagination
 from app.api.compat.vector_stores.schemas import (
     Deleted,
     FileCounts,
@@ -22,13 +22,13 @@ from app.api.compat.vector_stores.schemas import (
     NewStoreFile,
     RankingOptions,
     StoreChanges,
+    StoreExpiry,
     StoreHit,
     StoreHits,
     StoreObject,
     StoreSearch,
     TextContent,
-    check_options,
-    unsupported,
+    sizes_of,
 )
 from app.api.dependencies import Injected
 from app.api.request import ApiRequest, OptionalBody
@@ -36,14 +36,16 @@ from app.api.routes.collections import drop
 from app.api.search_schemas import SearchRequest
 from app.models.inference.model import space_of
 from app.search.run_search import find
+from app.search.understanding import Understanding
 from app.service import Service
 from app.sync.watchers import Watchers
 from index.contract import NAME_PATTERN
 from index.errors import Conflict, InvalidInput, located, shown
 from index.filters.metadata import check_nesting
 from index.queue import work_queue
-from index.ranking.query import Hit
+from index.ranking.query import Hit, Query
 from index.records import catalog
+from index.records.types import Settings
 from index.storage.database import Connection
 from index.vector_stores import stores
 from index.vector_stores.stores import StoreFile
@@ -61,18 +63,34 @@ def counted(files: Sequence[StoreFile]) -> FileCounts:
     )
 
 
-def _shown(db: Connection, name: str) -> StoreObject:
+def _shown(service: Service, db: Connection, name: str) -> StoreObject:
     collection, own = catalog.get(db, name), stores.description(db, name)
-    counts = counted(files := stores.files_in(db, collection))
+    counts = counted(files := stores.files_in(service.store.view_in(db, collection, service.reach)))
     is_busy = counts.in_progress or any(each.collection == collection.key for each in work_queue.queues(db))
     size = sum(file.size for file in files if not file.outcome)
-    status = "in_progress" if is_busy else "completed"
-    return StoreObject(name, own.name, own.description, own.metadata, status, counts, size, int(own.created))
+    has_expired = own.expires_at is not None and own.expires_at <= time.time()
+    return StoreObject(
+        name,
+        own.name,
+        own.description,
+        own.metadata,
+        "expired" if has_expired else "in_progress" if is_busy else "completed",
+        counts,
+        size,
+        int(own.created),
+        int(own.active_at) if own.active_at else None,
+        StoreExpiry("last_active_at", own.expiry_days) if own.expiry_days else None,
+        int(own.expires_at) if own.expires_at else None,
+    )
+
+
+def _with_expiry(own: stores.Description, after: StoreExpiry | None) -> stores.Description:
+    return own._replace(expiry_days=after.days if after else None, active_at=time.time() if after else None)
 
 
 def _read(service: Service, name: str) -> StoreObject:
     with service.store.database.read() as db:
-        return _shown(db, name)
+        return _shown(service, db, name)
 
 
 def _new_id(db: Connection, caller: Caller, name: str) -> str:
@@ -91,15 +109,25 @@ async def create_store(
     data: OptionalBody[NewStore], service: Injected[Service], caller: Injected[Caller]
 ) -> StoreObject:
     """Make a collection. A scoped key can make only those that it names."""
-    check_options(data.expires_after, data.chunking_strategy)
-    attached = await attach_files.attachments(service, caller, list(map(NewStoreFile, data.file_ids or ())))
+    sizes, wanted = (
+        sizes_of(data.chunking_strategy),
+        [NewStoreFile(each, None, data.chunking_strategy) for each in data.file_ids or ()],
+    )
+    attached = await attach_files.attachments(service, caller, wanted)
+    settings = Settings(chunk_tokens=sizes[0], chunk_overlap_tokens=sizes[1]) if sizes else None
     space = space_of((await service.model.ready()).embedder.info)
 
     def create() -> str:
         with service.store.change() as change:
-            name = change.ensure(_new_id(change.db, caller, data.name or ""), space).name
-            own = stores.Description(data.name or "", data.description, data.metadata or {}, time.time())
-            stores.describe(change.db, name, own)
+            name = change.ensure(_new_id(change.db, caller, data.name or ""), space, settings).name
+            own = stores.Description(
+                data.name or "",
+                data.description,
+                data.metadata or {},
+                time.time(),
+                is_temporary=bool(data.expires_after),
+            )
+            stores.describe(change.db, name, _with_expiry(own, data.expires_after))
             return name
 
     name = await service.pools.writes.run(create)
@@ -108,7 +136,7 @@ async def create_store(
     return await service.pools.transfers.run(_read, service, name)
 
 
-@get("/v1/vector_stores", opt=NARROWS)
+@get("/v1/vector_stores", opt=NARROWS | FILTERS)
 async def list_stores(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
     """List the collections as stores. It takes limit, order, after and before."""
     asked = pagination.asked(request, pagination.Paging)
@@ -117,12 +145,12 @@ async def list_stores(request: ApiRequest, service: Injected[Service], caller: I
         with service.store.database.read() as db:
             names = (each.name for each in caller.reached(db))
             times = {name: stores.description(db, name).created for name in names}
-            return pagination.page(request, asked, times, lambda name: _shown(db, name))
+            return pagination.page(request, asked, times, lambda name: _shown(service, db, name))
 
     return await service.pools.transfers.run(listed)
 
 
-@get(STORE)
+@get(STORE, opt=FILTERS)
 async def get_store(collection: Injected[str], service: Injected[Service]) -> StoreObject:
     """Describe a store."""
     return await service.pools.transfers.run(_read, service, collection)
@@ -132,13 +160,13 @@ async def get_store(collection: Injected[str], service: Injected[Service]) -> St
 async def change_store(
     collection: Injected[str], data: OptionalBody[StoreChanges], service: Injected[Service]
 ) -> StoreObject:
-    """Change a store's name or metadata. Its id stays."""
-    check_options(data.expires_after)
+    """Change a store's name, metadata or expiry. Its id stays."""
 
     def write() -> None:
         with service.store.change() as change:
             own = stores.description(change.db, catalog.get(change.db, collection).name)
             metadata = own.metadata if isinstance(data.metadata, UnsetType) else data.metadata or {}
+            own = own if isinstance(data.expires_after, UnsetType) else _with_expiry(own, data.expires_after)
             name = own.name if data.name is None else data.name
             stores.describe(change.db, collection, own._replace(name=name, metadata=metadata))
 
@@ -183,6 +211,10 @@ def _score(hit: Hit) -> float:
     return max(0.0, hit.score) if hit.candidate.relevance is None else hit.candidate.relevance
 
 
+def _subject(query: Query) -> str:
+    return Understanding(query, None).to_embed
+
+
 def _shown_hit(db: Connection, hit: Hit) -> StoreHit:
     item, file_id = hit.item, hit.item.id.partition("#")[0]
     if (
@@ -197,13 +229,11 @@ def _shown_hit(db: Connection, hit: Hit) -> StoreHit:
     return StoreHit(file_id, filename, _score(hit), attributes, content)
 
 
-@post(STORE + "/search", status_code=200)
+@post(STORE + "/search", status_code=200, opt=FILTERS)
 async def search_store(
     request: ApiRequest, collection: Injected[str], data: JSONBody[StoreSearch], service: Injected[Service]
 ) -> StoreHits:
     """Search a store in auto mode. A score is the hit's relevance. Of several queries, each hit has its best."""
-    if data.rewrite_query:
-        raise unsupported("rewrite_query", "crossfind has no language model to rewrite with.")
     with located("filters"):
         check_nesting(data.filters, service.limits.nesting)
         condition = None if data.filters is None else _filter(data.filters)
@@ -212,7 +242,7 @@ async def search_store(
         data.ranking_options or RankingOptions(),
     )
     limit = min(data.max_num_results or _DEFAULT_RESULTS, service.limits.results)
-    hits: list[Hit] = []
+    hits, searched = list[Hit](), list[str]()
     for text in texts:
         search = SearchRequest(
             text,
@@ -223,13 +253,16 @@ async def search_store(
         )
         query, content, _ = await service.pools.reads.run(queries.parse, search, (text,), service.limits)
         hits += (await request.unless_hung_up(find(service, [collection], query, content, None))).page.hits
+        # `auto` always searches with a question's subject, so rewriting only shows that subject.
+        searched.append(await service.pools.reads.run(_subject, query) if data.rewrite_query else text)
+    await expiry.note_use(service, collection)
     best: dict[tuple[str, int], Hit] = {}
     for hit in sorted(hits, key=_score, reverse=True):
         best.setdefault((hit.item.id, hit.number), hit)
 
     def present() -> StoreHits:
         with service.store.database.read() as db:
-            return StoreHits(texts, [_shown_hit(db, hit) for hit in list(best.values())[:limit]])
+            return StoreHits(searched, [_shown_hit(db, hit) for hit in list(best.values())[:limit]])
 
     return await service.pools.reads.run(present)
 

@@ -34,6 +34,7 @@ class Graph(ABC):
 
     # Set while building the layers that lose too much accuracy with one int8 scale for a whole token.
     delicate = False
+    most_delicate = False  # Set in the text tower's first layer, whose errors every later layer enlarges.
 
     @abstractmethod
     def input(self, name: str, shape: Shape) -> Tensor: ...

@@ -13,6 +13,8 @@ from index.vectors import Floats
 
 _CACHE_LINE = 64
 
+_WITH_SHORT_SUMS = ("avx2", "avx512")  # They round more coarsely; see kernels/c/quantise.h.
+
 
 class KernelGraph(Graph):
     def __init__(self, path: Path, kernels: Kernels, balances: Balances) -> None:
@@ -56,7 +58,9 @@ class KernelGraph(Graph):
     def linear(self, x: Tensor, weight: Floats, *, normed: bool = False) -> Tensor:
         if x not in self._balance_of:
             self._balance_of[x] = self._balances.take(weight.shape[1])
-        return self._linear(x, weight, self._balance_of[x], terms=1)
+        # With sums in 16 bits and one term here, about one short text in 300 would fall below a cosine of 0.999.
+        terms = 2 if self.most_delicate and self._kernels.name in _WITH_SHORT_SUMS else 1
+        return self._linear(x, weight, self._balance_of[x], terms)
 
     def precise_linear(self, x: Tensor, weight: Floats) -> Tensor:
         return self._linear(x, weight, neutral(weight.shape[1]), terms=2)

@@ -29,7 +29,7 @@ def encode(g: Graph, checkpoint: Checkpoint, rows: Tensor, rotations: Mapping[st
         def weight(name: str, prefix: str = prefix) -> Floats:
             return checkpoint[f"{prefix}.{name}.weight"]
 
-        g.delicate = number < _DELICATE_LAYERS
+        g.delicate, g.most_delicate = number < _DELICATE_LAYERS, number == 0
         kind, heads = ("global", _GLOBAL) if number % 6 == 5 else ("local", _LOCAL)
         x = transformer.layer(g, x, weight, heads, (rotations[f"{kind}_cos"], rotations[f"{kind}_sin"]))
 

@@ -1,0 +1,1 @@
+"""Answering a question from the hits of a search."""
