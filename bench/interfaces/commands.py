@@ -23,6 +23,7 @@ def _run(s: Session, name: str, *arguments: object, is_local: bool = False) -> s
 
 def commands(s: Session) -> None:
     _run(s, "search", NAME, s.topic())
+    _run(s, "ask", s.topic())
     for name in ("collections", "status", "keys list", "mcp"):
         _run(s, name)
     for name in ("pause", "resume") if "indexing" in s.client.ok("GET", "/health") else ():

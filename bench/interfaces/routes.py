@@ -13,6 +13,7 @@ def changing(s: Session) -> None:
     (photo,) = s.home("Upload a photo", "add", files={"file": ("new.jpg", s.new_photo())})["ids"]
     tags = {"metadata": {"tags": [s.chance.choice(TAGS)]}}
     s.call("Tag a file", f"PATCH {item_route(s.path('.jpg'))}", tags)
+    s.home("Tag a folder", "update", {"filter": {"_file.folder": s.path(".jpg").rpartition("/")[0]}, **tags})
     s.call("Give a file a title", f"PATCH {item_route(s.path('.md'))}", {"title": s.words(3)})
     s.call("Delete an item", f"DELETE {item_route(photo)}")
     s.client.add(NAME, {"text": s.words(30), "metadata": {"draft": True}})
@@ -49,6 +50,9 @@ def searching(s: Session) -> None:
     search("Words, with the page's facets", s.topic(), facets=PAGE_FACETS, **_PAGE)
     search("Photos, with the page's facets", f"photos from {s.year()}", facets=PAGE_FACETS, **_PAGE)
     search("With a filter", s.topic(), filter=photos_since)
+    search("One hit for each kind", s.topic(), group_by="_file.kind")
+    s.home("A batch of four", "search/batch", {"searches": [{"query": s.topic()} for _ in range(4)]})
+    s.call("Ask, with quotations", "POST /ask", {"question": s.topic()})
     search("The fifth page", s.topic(), offset=96, **_PAGE)
     search("Without a word", f"{s.topic()} -{s.words(1)}", operators=True)
     search("Sorted by date", s.topic(), sort={"field": "_file.date"})
@@ -155,6 +159,7 @@ def tools(s: Session) -> None:
         s.used.add(f"tool {name}")
 
     tool("search", "search", query=s.topic())
+    tool("ask", "ask", question=s.topic())
     tool("read, a document", "read", id=s.path(".md"))
     tool("read, a photo", "read", id=s.path(".jpg"))
     tool("list_collections", "list_collections")

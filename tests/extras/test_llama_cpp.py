@@ -5,6 +5,8 @@ import os
 import httpx
 import pytest
 
+from app.models.embedder.loader import load_embedder
+from app.models.embedder.options import ModelOptions
 from app.models.language_model import LanguageModel, LanguageModelOptions
 from bench.server import running
 from crossfind_client import AnswerFailed, Client
@@ -43,7 +45,10 @@ def answered(server, question):
 
 
 def start(start_server, url, text, **options):
-    server = start_server(fake=False, language_model=LanguageModelOptions(url, **{"key": "secret"} | options))
+    server = start_server(
+        load=lambda: load_embedder(ModelOptions()),
+        language_model=LanguageModelOptions(url, **{"key": "secret"} | options),
+    )
     server.add("c", *({"text": f"{n}. " + f"{text} " * 12} for n in range(10)))
     return server
 

@@ -4,6 +4,7 @@ from itertools import pairwise
 
 import pytest
 
+from crossfind_client import Client, Unauthorized
 from tests import files
 from tests.servers import encoded
 
@@ -144,3 +145,22 @@ def test_the_overlap_is_a_setting(server):
     assert sum(shared("half", 50)) > 3 * sum(shared("usual", None)) > 0
     server.refused(400, "PUT", "/collections/new", {"chunk_tokens": 100, "chunk_overlap_tokens": 51})
     server.refused(409, "PUT", "/collections/half", {"chunk_overlap_tokens": 10})
+
+
+def test_the_python_client_has_all_of_this(start_server):
+    server = start_server(api_key="main")
+    with Client(server.url, "main") as client:
+        client.add("c", [{"id": each, "text": f"tea {each}", "metadata": {"user": "ann"}} for each in "ab"])
+        assert client.update_many("c", {"user": "bob"}, ids=["b"]) == 1
+        assert [[hit.id for hit in hits] for hits in client.search_many("c", ["tea", "b"], ids=["a"])] == [
+            ["a"],
+            ["a"],
+        ]
+        assert "'shop'" in client.search("c", "tea", group_by="shop").hint
+        assert client.get("c", ["a"], page=1)[0].text == "tea a"
+        made = client.create_key("bob", ["c"], filter={"user": "bob"})
+        with Client(server.url, made["key"]) as bob:
+            assert [item.id for item in bob.items("c")] == ["b"]
+            client.revoke_key(made["id"])
+            with pytest.raises(Unauthorized):
+                bob.collections()

@@ -89,7 +89,7 @@ def test_an_assistant_lists_searches_reads_and_takes_a_note(library, transport):
     ]
     tools, results = session(library.url, *calls, transport=transport)
     listed, found, read, saved_note, _ = (result.content[0].text for result in results)
-    assert tools == ["search", "read", "list_collections", "add_note"]
+    assert tools == ["search", "read", "ask", "list_collections", "add_note"]
     assert "docs: 4 items" in listed
     assert "pump.pdf, page 2 (text, relevance" in found
     assert f"link: {library.url}/?in=docs&item=pump&part=1\n" in found
@@ -214,7 +214,7 @@ def test_listening_is_refused_and_the_server_goes_on(start_process):
             return refusal.value.code, len((await client.list_tools()).tools)
 
     try:
-        assert asyncio.run(listen()) == (-32601, 4)
+        assert asyncio.run(listen()) == (-32601, 5)
         assert server.get("/health", timeout=30).status_code == 200
     finally:
         server.kill()  # One that hangs would not stop.

@@ -1,11 +1,17 @@
 """OpenAI's Files and Vector Stores, through its SDK, which checks every reply against its types."""
 
+import time
+
 import openai
 import pytest
 
+from app.api.compat.vector_stores.expiry import expire
+from index.vector_stores import stores
 from tests.documents import zipped
 from tests.files import text_pdf
 from tests.servers import eventually
+
+DAY = 24 * 3600
 
 
 def sdk(server, key="unused"):
@@ -197,19 +203,88 @@ def test_a_file_outlasts_its_store_and_a_restart(server, client, start_server):
 STATIC = {"type": "static", "static": {"max_chunk_size_tokens": 200, "chunk_overlap_tokens": 50}}
 
 
+def static(size, overlap):
+    return {"type": "static", "static": {"max_chunk_size_tokens": size, "chunk_overlap_tokens": overlap}}
+
+
+def days(count):
+    return {"anchor": "last_active_at", "days": count}
+
+
+def test_a_store_and_each_file_may_have_their_own_chunking(server, client):
+    text = " ".join(f"Sentence {n} is about tea." for n in range(400)).encode()
+    store = client.vector_stores.create(name="s", chunking_strategy=static(100, 0))
+    usual, own = (
+        put(client, store.id, "a.txt", text),
+        client.files.create(file=("a.txt", text), purpose="assistants"),
+    )
+    attached = client.vector_stores.files.create_and_poll(
+        own.id, vector_store_id="s", chunking_strategy=static(800, 400)
+    )
+    assert attached.chunking_strategy.model_dump() == static(800, 400)
+    server.finished(server.ok("POST", "/collections/s/reindex")["job"])
+    small, large = ([part["span"] for part in server.items("s")[each.id]["parts"]] for each in (usual, own))
+    assert (small[1]["start"] > small[0]["end"], large[1]["start"] < large[0]["end"]) == (True, True)
+    assert large[0]["end"] > 3 * small[0]["end"]
+
+
+def test_an_expiry_removes_only_the_attached_files_of_a_store_that_was_made_with_one(server, client):
+    made = client.vector_stores.create(name="temporary", expires_after=days(2))
+    assert (made.expires_after.days, made.expires_at) == (2, made.last_active_at + 2 * DAY)
+    for name in ("temporary", "lasting", "cleared"):
+        if name == "cleared":
+            client.vector_stores.create(name=name, expires_after=days(1))
+        server.add(name, {"id": "note", "text": "mine"})
+        put(client, name, "a.txt", b"tea")
+    assert client.vector_stores.update("lasting", expires_after=days(1)).expires_after.days == 1
+    assert client.vector_stores.update("cleared", expires_after=None).expires_at is None
+
+    def counts(days_on):
+        expire(server.store, time.time() + days_on * DAY)
+        return [len(server.items(name)) for name in ("temporary", "lasting", "cleared")]
+
+    assert (counts(1.9), counts(2.1)) == ([2, 2, 2], [1, 2, 2])
+    assert len(client.files.list().data) == 3
+
+
+def test_a_search_puts_off_the_expiry(server, client):
+    client.vector_stores.create(name="s", expires_after=days(1))
+    with server.store.change() as change:
+        stores.mark_active(change.db, "s", time.time() - 2 * DAY)
+    assert client.vector_stores.retrieve("s").status == "expired"
+    found(client, "s", "tea")
+    assert client.vector_stores.retrieve("s").expires_at > time.time()
+
+
+def test_an_expired_upload_leaves_only_the_stores_that_were_made_with_an_expiry(server, client):
+    file = client.files.create(
+        file=("a.txt", b"tea"), purpose="assistants", expires_after={"anchor": "created_at", "seconds": 3600}
+    )
+    assert file.expires_at == file.created_at + 3600
+    client.vector_stores.create(name="temporary", file_ids=[file.id], expires_after=days(7))
+    client.vector_stores.create(name="lasting", file_ids=[file.id])
+    expire(server.store, time.time() + 3601)
+    server.idle("lasting")
+    assert (client.files.list().data, found(client, "temporary", "tea"), found(client, "lasting", "tea")) == (
+        [],
+        [],
+        ["a.txt"],
+    )
+
+
+def test_rewriting_shows_the_subject_that_is_searched(server, client):
+    server.add("s", {"text": "tea"})
+    request = {"query": "can you find me the boiler manual please", "rewrite_query": True}
+    (subject,) = server.ok("POST", "/v1/vector_stores/s/search", request)["search_query"]
+    assert ("boiler manual" in subject, "can you" in subject) == (True, False)
+
+
 @pytest.mark.parametrize(
     ("name", "call"),
     [
-        (
-            "expires_after",
-            lambda c: c.vector_stores.create(expires_after={"anchor": "last_active_at", "days": 1}),
-        ),
-        ("chunking_strategy", lambda c: c.vector_stores.create(chunking_strategy=STATIC)),
-        (
-            "chunking_strategy",
-            lambda c: c.vector_stores.files.create("s", file_id="f", chunking_strategy=STATIC),
-        ),
-        ("rewrite_query", lambda c: c.vector_stores.search("s", query="a", rewrite_query=True)),
+        ("expires_after", lambda c: c.vector_stores.create(expires_after=days(0))),
+        ("chunking_strategy", lambda c: c.vector_stores.create(chunking_strategy=static(100, 51))),
+        ("chunking_strategy", lambda c: c.vector_stores.create(chunking_strategy={"type": "static"})),
         (
             "like",
             lambda c: c.vector_stores.search(
@@ -226,7 +301,7 @@ STATIC = {"type": "static", "static": {"max_chunk_size_tokens": 200, "chunk_over
             lambda c: c.files.create(
                 file=("a.txt", b"a"),
                 purpose="assistants",
-                expires_after={"anchor": "created_at", "seconds": 3600},
+                expires_after={"anchor": "created_at", "seconds": 60},
             ),
         ),
         ("colour", lambda c: c.vector_stores.list(extra_query={"colour": "red"})),

@@ -108,7 +108,9 @@ def test_a_job_embeds_its_text_before_its_pictures(start_server):
     server.embedder.allowance.release(30)
     eventually(lambda: server.pending("c")["embed"] <= 44)
     assert {item["modality"] for item in server.items("c", status="ready").values()} == {"text"}
-    assert server.pending("c")["eta_s"] is not None
+    eventually(
+        lambda: server.pending("c")["eta_s"] is not None
+    )  # The pace is noted just after the vectors are stored.
 
 
 def test_polling_a_job_takes_the_same_work_at_any_size(server):
