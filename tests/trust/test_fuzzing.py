@@ -244,7 +244,16 @@ LEFT_OUT = {
 }
 LEFT_OUT |= {"dimensions", "min_similarity", "metadata_condition", "min_relevance", "rerank", "fields"}
 LEFT_OUT |= {"rank_fields", "relevant_spans", "filters", "rewrite_query", "ranking_options", "expires_after"}
-LEFT_OUT |= {"chunking_strategy", "file_ids", "files", "like_part", "withheld", "skipped"}
+LEFT_OUT |= {
+    "chunking_strategy",
+    "file_ids",
+    "files",
+    "like_part",
+    "withheld",
+    "skipped",
+    "per_group",
+    "chunk_overlap_tokens",
+}
 EXAMPLES = 20
 
 
@@ -286,6 +295,12 @@ def completed(server, path, request, folder):
         query = request.get("query") if request.get("mode", "vector") == "vector" else None
         query = query | {"text": "walrus"} if isinstance(query, dict) else f"walrus {query}"
         return request | {"query": query, "vector": None, "like": None}
+    if action == "batch":
+        return {
+            "searches": [
+                completed(server, "/search", each, folder) for each in request.get("searches") or [{}]
+            ]
+        }
     if action == "add":
         items = [
             {"text": "a", "vector": item["vector"]} if "vector" in item else item | {"text": "a"}
@@ -296,6 +311,9 @@ def completed(server, path, request, folder):
         "embeddings": {"input": ["walrus", {"image": PICTURE}]},
         "retrieval": {"knowledge_id": "c", "query": "walrus"},
         "delete": {"ids": ["a"]},
+        "update": {"ids": ["a"], "metadata": {"year": 2024}},
+        "ask": {"question": "walrus", "stream": False},
+        "get": {"page": None} if "parts" in request else {},
         "rerank": {"query": "walrus", "documents": ["walrus", {"text": "otter"}]},
         "keys": {"name": "a", "collections": ["c"]},
         "{id}": {"text": request.get("text") or "a", "page": None, "segments": None},

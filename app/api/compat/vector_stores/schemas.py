@@ -28,12 +28,16 @@ class Chunking(Strict, omit_defaults=True):
 def sizes_of(strategy: Chunking | None) -> tuple[int, int] | None:
     """Returns a static strategy's passage size and overlap."""
     if strategy and (strategy.type == "static") != bool(strategy.static):
-        raise InvalidInput('A chunking_strategy of the type "static", and no other, has its sizes in `static`.', "chunking_strategy")
+        raise InvalidInput(
+            'A chunking_strategy of the type "static", and no other, has its sizes in `static`.',
+            "chunking_strategy",
+        )
     if not (strategy and (sizes := strategy.static)):
         return None
     if 2 * sizes.chunk_overlap_tokens > sizes.max_chunk_size_tokens:
         raise InvalidInput(
-            "In a chunking_strategy, the overlap may be at most half of max_chunk_size_tokens.", "chunking_strategy"
+            "In a chunking_strategy, the overlap may be at most half of max_chunk_size_tokens.",
+            "chunking_strategy",
         )
     return sizes.max_chunk_size_tokens, sizes.chunk_overlap_tokens
 
