@@ -19,6 +19,7 @@ from app.runtime.spool import Spool
 from app.runtime.staging import StagedFile, Staging
 from app.service import Service
 from index.errors import InvalidInput
+from index.ranking.headings import code_blocks
 from index.records import edits, folders, outdated_files, sources, watched_files
 from index.records.outdated_files import Outdated
 from index.records.snapshot import read_items, read_parts
@@ -254,7 +255,7 @@ def _fill(spool: Spool[Item], items: Iterator[Item]) -> None:
 
 
 def _reads_alike(before: Item, item: Item) -> bool:
-    """Other white space, or other cuts between the passages of the same text, are not worth embedding again."""
+    """Other white space, or other cuts between the passages of the same prose, are not worth embedding again."""
 
     def content(parts: Iterable[Part]) -> list[object]:
         return [
@@ -262,6 +263,7 @@ def _reads_alike(before: Item, item: Item) -> bool:
                 part.modality,
                 (part.span or {}).get("page"),
                 (part.text or "").split(),
+                part.heading,
                 part.modality != "text" and part.span,
             )
             for part in parts
@@ -274,6 +276,11 @@ def _reads_alike(before: Item, item: Item) -> bool:
     )
     if not is_same_kind or (before.status, before.title, "text") != ("ready", item.title, item.modality):
         return False
-    if item.text and before.text == item.text and not any(pipe_tables.find(item.text)):
+    if item.text and before.text == item.text and _is_prose(item.text, new):
         old, new = ([part for part in parts if part.modality != "text"] for parts in (old, new))
     return content(old) == content(new)
+
+
+def _is_prose(text: str, parts: list[Part]) -> bool:
+    has_code = any(part.heading is not None for part in parts) or any(code_blocks(text))
+    return not has_code and not any(pipe_tables.find(text))

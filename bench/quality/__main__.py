@@ -85,6 +85,7 @@ def main() -> None:
         for name in arguments.only:
             client.connect()
             print(f"\n{TRIALS[name](client, options)}", flush=True)
+        client.connect()
         towers = client.call("/health")["towers"].items()
     print(
         "\n"

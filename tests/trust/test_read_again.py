@@ -68,6 +68,14 @@ def test_a_document_is_mended_and_keeps_its_edits(server, collection):
     assert all(part["text"].startswith("| Part | Bin |") for part in bins["parts"])
 
 
+@pytest.mark.parametrize("collection", COLLECTIONS)
+def test_code_is_split_at_its_definitions_and_keeps_its_edits(server, collection):
+    (code,), (notes,) = by_name(server, collection, "shapes.py"), by_name(server, collection, "setup.md")
+    assert (code["title"], code["metadata"]["mine"]) == ("Mine", "shapes.py")
+    assert [part["text"].partition("(")[0] for part in code["parts"]] == ["def area", "def perimeter"]
+    assert [part["text"].count("--check") for part in notes["parts"] if "--check" in part["text"]] == [12]
+
+
 def test_only_changed_passages_are_embedded_again(upgraded):
     assert sum("Stir it well" in text for text in upgraded.embedded) == 1
     assert not any(

@@ -101,11 +101,18 @@ def song():
     )
 
 
+def setup_notes():
+    steps = "".join(f"# Step {number} of the script\nrun stage{number} --check\n" for number in range(12))
+    return ("Install the kiln first. " * 200 + f"\n\n```sh\n{steps}```\n\n" + "Then fire it. " * 200).encode()
+
+
 def contents():
     return {
         "letter.txt": b"Dear otter. " * 900,
         "recipes.docx": recipes(),
         "bins.md": b"| Part | Bin |\n|---|---|\n" + b"".join(b"| P%d | %d |\n" % (n, n) for n in range(400)),
+        "shapes.py": b"def area(side):\n    return side**2\n\n\ndef perimeter(side):\n    return 4 * side\n",
+        "setup.md": setup_notes(),
         "dates.ics": calendar("Dentist", "Optician"),
         "corrected.ics": calendar("Vet", "Barber"),
         "bank.csv": BANK,
@@ -126,7 +133,7 @@ def edit(server, name):
             server.ok("POST", f"/collections/{name}/delete", {"ids": [item["id"]]})
         elif about.get("row") in (None, 2):
             change = {"metadata": {"mine": about.get("archive", about["name"])}}
-            change |= {"title": "Mine"} if about["name"] in ("recipes.docx", "bank.csv") else {}
+            change |= {"title": "Mine"} if about["name"] in ("recipes.docx", "bank.csv", "shapes.py") else {}
             change |= {"text": "My own words"} if about["name"] in ("corrected.ics", "bank.csv") else {}
             server.ok("PATCH", f"/collections/{name}/items/{quote(item['id'], safe='')}", change)
     server.idle(name)
