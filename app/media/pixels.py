@@ -57,9 +57,10 @@ def upright(image: Image.Image, pixels: int) -> Image.Image:
                 and not image.has_transparency_data
                 and _turned(image.size, orientation) == size
             ):
+                turned = image.transpose(_TURNS[orientation]) if orientation in _TURNS else image.copy()
                 # Tags can be far larger than the pixels, and would be pickled and sent to the server process with them.
-                image.info = {}
-                return image.transpose(_TURNS[orientation]) if orientation in _TURNS else image.copy()
+                turned.info = {}
+                return turned
             narrowed, height = _narrowed(image, orientation, size)
         return _shortened(narrowed, height, size)
 
