@@ -116,7 +116,7 @@ class LanguageModel:
 
     async def _pieces(self, reply: httpx.Response) -> AsyncGenerator[str, None]:
         async with aclosing(self._events(reply)) as events:
-            while (data := await asyncio.wait_for(anext(events, None), self.options.timeout)) is not None:
+            while (data := await self._next(events)) is not None:
                 if data == "[DONE]":
                     return
                 for choice in self._choices(data)[:1]:
@@ -132,6 +132,11 @@ class LanguageModel:
                     if choice.finish_reason or choice.message:
                         return
         raise AnswerCutOff(self._said("broke off its answer"))
+
+    async def _next(self, events: AsyncGenerator[str, None]) -> str | None:
+        # Not `wait_for`, which in Python 3.11 ignores a cancellation that comes together with an event.
+        async with asyncio.timeout(self.options.timeout):
+            return await anext(events, None)
 
     async def _events(self, reply: httpx.Response) -> AsyncGenerator[str, None]:
         """Yields the data of each server-sent event. Comments that only keep the connection open are left out."""

@@ -45,7 +45,8 @@ class ModelHost:
     async def ready(self, patience: float | None = _PATIENCE_SECONDS) -> Scheduler:
         if not self.loaded.done():
             with suppress(Exception):
-                await asyncio.wait_for(asyncio.wrap_future(self.loaded), patience)
+                async with asyncio.timeout(patience):
+                    await asyncio.wrap_future(self.loaded)
         if scheduler := self.scheduler:
             return scheduler
         raise NotReady("The model is still loading. A first start downloads it, which takes a few minutes.")
