@@ -10,5 +10,5 @@ WITH suffixes (suffix) AS (
 )
 UPDATE sources SET outdated = 1 WHERE outdated = 0 AND missing_since IS NULL AND key IN (
     SELECT source FROM items WHERE source IS NOT NULL AND json_extract(origin, '$.media[0].type') IN ('text/plain', 'text/markdown')
-    AND (EXISTS (SELECT 1 FROM suffixes WHERE json_extract(origin, '$.filename') LIKE '%.' || suffix) OR instr(text, '```'))
+    AND (EXISTS (SELECT 1 FROM suffixes WHERE json_extract(origin, '$.filename') LIKE '%.' || suffix) OR instr(text, '```') OR instr(text, '~~~'))
 );
