@@ -194,7 +194,8 @@ class Outlook:
         annotate = sum(count for _, count in chores)
         paused = paused or (self._chosen_pause if annotate else None)
         seconds = [self._progress.annotation_seconds(*chore) for chore in chores]
-        is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.eta_s)
+        # While there is something to embed, that time is a fair estimate even if annotation has no speed yet.
+        is_unknown = pending.eta_s is None or paused or (None in seconds and not pending.read + pending.embed)
         eta_s = None if is_unknown else round((pending.eta_s or 0) + sum(filter(None, seconds)), 1)
         return replace(pending, annotate=annotate, eta_s=eta_s, paused=paused)
 

@@ -108,9 +108,16 @@ def test_a_job_embeds_its_text_before_its_pictures(start_server):
     server.embedder.allowance.release(30)
     eventually(lambda: server.pending("c")["embed"] <= 44)
     assert {item["modality"] for item in server.items("c", status="ready").values()} == {"text"}
-    eventually(
-        lambda: server.pending("c")["eta_s"] is not None
-    )  # The pace is noted just after the vectors are stored.
+    # The pace is noted just after the vectors are stored.
+    eventually(lambda: server.pending("c")["eta_s"] is not None)
+
+
+def test_a_time_left_that_rounds_to_zero_is_still_known(start_server, monkeypatch):
+    monkeypatch.setattr(Pace, "seconds_a_token", lambda _: dict.fromkeys(("text", "image"), 1e-9))
+    server = start_server(Rationed())
+    server.queue("c", {"image": CAT})
+    pending = eventually(lambda: (now := server.pending("c"))["embed"] and now)
+    assert (pending["annotate"], pending["eta_s"]) == (1, 0)
 
 
 def test_polling_a_job_takes_the_same_work_at_any_size(server):
