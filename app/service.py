@@ -11,11 +11,13 @@ from app.models.inference.model import ModelHost
 from app.models.language_model import LanguageModel
 from app.models.reranker.reranker import Reranker
 from app.runtime.limits import Limits
+from app.runtime.partial_uploads import PartialUploads
 from app.runtime.pause import Pause
 from app.runtime.staging import Staging
 from app.runtime.threads import Pools
 from index.filters.reach import Reach
 from index.ranking.fact_columns import FactColumns
+from index.ranking.timeline import Timelines
 from index.records import reuse, watched_files
 from index.records.snapshot import View
 from index.store import Store
@@ -31,10 +33,12 @@ class Service:
     reranker: Reranker
     pause: Pause
     members: MemberCache
+    uploads: PartialUploads
     include_secrets: bool = False
     language_model: LanguageModel | None = None
     mounts: Mounts = field(default_factory=Mounts)
     facts: FactColumns = field(default_factory=FactColumns)
+    timelines: Timelines = field(default_factory=Timelines)
     pools: Pools = field(default_factory=Pools)
     # A request from a key that has a filter gets a copy of the service, in which this is set.
     reach: Reach | None = None

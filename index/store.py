@@ -34,6 +34,7 @@ from index.storage.database import Connection, Database, check_file_system, scal
 from index.storage.originals import Originals, Staged, wanted_hashes
 from index.storage.reserve import Reserve
 from index.storage.thumbnails import Thumbnails
+from index.storage.tiles import Tiles
 
 log = logging.getLogger(__name__)
 
@@ -75,6 +76,7 @@ class Store:
         self._reserve = Reserve(folder / "reserve")
         self.originals = Originals(folder / "media", on_unpin=lambda: self._scrubber.poke())
         self.thumbnails = Thumbnails(folder / "thumbnails", thumbnail_bytes)
+        self.tiles = Tiles(folder / "tiles", are_kept=thumbnail_bytes > 0)
         try:
             self.database = self._open_database()
         except BaseException:
@@ -227,10 +229,11 @@ class Store:
             self.graphs.follow(each.generation)
 
     def release_thumbnails(self, hashes: set[str] | None) -> None:
-        """Removes the thumbnails of those of these files that no item uses. With None, it checks every file."""
+        """Removes the thumbnails and tiles of those of these files that no item uses. With None, it checks every thumbnail."""
         if hashes is None or hashes:
             with self.database.read() as db:
                 self.thumbnails.release(hashes, partial(reuse.has_item, db))
+                self.tiles.release(hashes or (), partial(reuse.has_item, db))
 
     def scrub(self) -> float:
         """Erases deleted data from the keyword index, the jobs and the write-ahead log, and frees its disk space.

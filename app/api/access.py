@@ -2,10 +2,11 @@
 
 import hashlib
 import secrets
+import time
 from collections.abc import Sequence
 from dataclasses import dataclass
 from datetime import UTC, datetime
-from typing import Any
+from typing import Any, NamedTuple
 
 from app.api.errors import Forbidden, Unauthorized
 from app.runtime.credentials import new_key
@@ -105,6 +106,15 @@ async def only_owner(request: Any, _: object) -> None:
 
 _OWNER = Caller(may_write=True)
 _MOST_KEYS = 1000
+SIGN_IN_SECONDS = 15 * 60
+
+
+class _Unclaimed(NamedTuple):
+    """A key that a device has yet to fetch. It is held only in memory, so a restart ends its link."""
+
+    key_id: str
+    token: str
+    expires: float
 
 
 def _digest(token: str) -> bytes:
@@ -119,7 +129,7 @@ def _caller(key: Key) -> Caller:
 class Keyring:
     """Identifies callers by their keys: the two from --api-key and --read-key, and the scoped keys in the database.
 
-    Call `create`, `enable`, `revoke` and `reload` only on the writer's thread.
+    Call the methods that change keys, and `reload`, only on the writer's thread.
     """
 
     def __init__(self, store: Store, settings: ServerSettings) -> None:
@@ -129,6 +139,7 @@ class Keyring:
         self.is_locked = bool(self._unscoped)
         # Kept in memory too, so that a revoked key stops working even if the disk is too full to delete it.
         self._revoked: set[str] = set()
+        self._unclaimed: dict[bytes, _Unclaimed] = {}  # By the digest of the sign-in code.
         self.reload()
 
     def reload(self) -> None:
@@ -185,6 +196,34 @@ class Keyring:
             keys.add(change.db, key)
         self.reload()
         return key, token
+
+    def offer(self, key: Key, token: str) -> str:
+        """Returns a code that `claim` exchanges for the token, once and for a short time."""
+        code = secrets.token_urlsafe(18)
+        self._unclaimed[_digest(code)] = _Unclaimed(key.id, token, time.time() + SIGN_IN_SECONDS)
+        return code
+
+    def claim(self, code: str) -> tuple[Key, str]:
+        self.revoke_unclaimed()
+        found = self._unclaimed.pop(_digest(code), None)
+        if not (found and self.works(found.key_id)):
+            raise Forbidden(
+                "This sign-in link has been used already, or has run out. Ask the server's owner for a new link.",
+                "code",
+                "link_ended",
+            )
+        return self._get(found.key_id), found.token
+
+    def is_unclaimed(self, key_id: str) -> bool:
+        return any(each.key_id == key_id for each in list(self._unclaimed.values()))
+
+    def revoke_unclaimed(self) -> None:
+        """Revokes the keys whose links have run out, as nobody can ever use them."""
+        for digest, each in list(self._unclaimed.items()):
+            if each.expires < time.time():
+                del self._unclaimed[digest]
+                if each.key_id in self._keys:
+                    self.revoke(each.key_id)
 
     def enable(self, key_id: str) -> Key:
         with self._store.change(grows=False) as change:

@@ -20,7 +20,7 @@ from index.errors import Busy, CrossfindError, shown
 
 log = logging.getLogger("crossfind.requests")
 
-_OPEN = re.compile(r"/(health|schema|favicon\.ico|static/[^/]+|media/[^/]+(/thumbnail)?)?/?")
+_OPEN = re.compile(r"/(health|schema|favicon\.ico|static/.+|downloads/[^/]+|media/[^/]+(/thumbnail)?)?/?")
 _ITEM = re.compile(rb"(/collections/[^/]+/items/)(.*)", re.DOTALL)
 ITEM_ID_MARK = "x"  # Prefixes the encoded id, so that even an empty id makes a path segment.
 _ANYONE = Caller(may_write=False)
@@ -123,7 +123,8 @@ class Gate:
         state = scope["state"] = {"caller": _ANYONE}
         if scope["method"] in ("GET", "HEAD") and _OPEN.fullmatch(scope["path"]):
             return
-        state["caller"] = self._keyring.identify(headers.get("authorization", ""))
+        if (scope["method"], scope["path"]) != ("POST", "/sign-in"):
+            state["caller"] = self._keyring.identify(headers.get("authorization", ""))
         if self._in_progress > self._settings.limits.waiting:
             raise Busy(
                 f"The requests in progress are {self._settings.limits.over('waiting')}. Try again shortly."

@@ -167,6 +167,7 @@ class FolderInfo(Struct):
     failed: int
     held: int
     problems: list[FolderProblem]
+    from_flag: bool
 
 
 class FolderList(Struct):
@@ -181,6 +182,9 @@ class NewItem(Strict):
     audio: Media = None
     video: Media = None
     file: str | None = None
+    upload: Annotated[
+        str | None, Meta(description="In place of `file`: the id of a file that was sent in pieces.")
+    ] = None
     filename: str | None = None
     vector: Vector = None
     metadata: dict[str, Any] | None = None
@@ -303,8 +307,13 @@ class DeleteReply(Struct):
     deleted: int
 
 
+_Tags = Annotated[list[Annotated[str, Meta(min_length=1, max_length=200)]], Meta(max_length=100)] | None
+
+
 class UpdateRequest(DeleteRequest):
     metadata: dict[str, Any] | None = None
+    add_tags: _Tags = None
+    remove_tags: _Tags = None
     date: str | UnsetType | None = UNSET
 
 

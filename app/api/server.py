@@ -36,6 +36,7 @@ from app.api.routes import (
     browse,
     collections,
     compare,
+    downloads,
     duplicates,
     embeddings,
     folders,
@@ -43,7 +44,9 @@ from app.api.routes import (
     jobs,
     keys,
     media,
+    page,
     search,
+    uploads,
 )
 from app.api.routes import service as service_routes
 from app.ingest.demo import load_demo
@@ -55,8 +58,10 @@ from app.models.inference.model import ModelHost
 from app.models.language_model import LanguageModel
 from app.models.recogniser import Recogniser
 from app.models.reranker.reranker import Reranker
+from app.runtime.partial_uploads import PartialUploads
 from app.runtime.pause import Pause
 from app.search.warm_up import keep_warm
+from app.search.word_boxes import WordFinder
 from app.service import Service
 from app.settings import ServerSettings
 from app.sync.watchers import Watchers
@@ -91,8 +96,17 @@ def create_service(settings: ServerSettings, store: Store, model: ModelHost) -> 
     pause = Pause(store.folder, settings.index_hours)
     language_model = LanguageModel(settings.language_model) if settings.language_model.url else None
     members = MemberCache(store.staging / "members", settings.limits)
+    partial_uploads = PartialUploads(store.staging / "uploads", settings.limits)
     return Service(
-        store, model, settings.limits, reranker, pause, members, settings.include_secrets, language_model
+        store,
+        model,
+        settings.limits,
+        reranker,
+        pause,
+        members,
+        partial_uploads,
+        settings.include_secrets,
+        language_model,
     )
 
 
@@ -113,6 +127,7 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
                 work(service, progress, recogniser),
                 keep_warm(service),
                 keep_expiring(service),
+                uploads.keep_clearing(service),
                 *([load_demo(service)] if settings.demo else []),
             ]
         ]
@@ -141,6 +156,9 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
         items,
         jobs,
         media,
+        uploads,
+        downloads,
+        page,
         service_routes,
         clawgallery,
         dify,
@@ -163,6 +181,8 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
                 problems=problems,
                 watchers=watchers,
                 keyring=keyring,
+                downloads=downloads.Downloads(),
+                word_finder=WordFinder(recogniser),
             ),
             guards=[authorise],
             request_class=ApiRequest,

@@ -140,6 +140,8 @@ class PartEmbedder:
                     segment = Picture(self._fitted(item, part, decoder, fit), budget, is_fitted=True)
                 else:
                     segment = Picture(decoder.picture(part.span), budget)
+            if isinstance(segment, Picture) and part.span is None:
+                self._keep_tile(item, media[part.medium], segment.pixels)
             return embedder.preparer.prepare(Input((segment,), prompt))
 
     def _fitted(
@@ -154,6 +156,13 @@ class PartEmbedder:
         # The item may have been deleted meanwhile, or belong to a request that has yet to store it.
         store.release_thumbnails({medium.sha256})
         return picture
+
+    def _keep_tile(self, item: Item, medium: Medium, picture: Image.Image) -> None:
+        """Makes a photo's tile now, since decoding the photo again would take much longer."""
+        store = self.service.store
+        if item.origin.is_served and store.tiles.are_kept and not store.tiles.has(medium.sha256):
+            store.tiles.put(medium.sha256, thumbnails.tile_of(picture))
+            store.release_thumbnails({medium.sha256})
 
     def _mixed(self, item: Item, budget: int) -> tuple[Segment, ...]:
         media, embedder = item.origin.media, self.scheduler.embedder

@@ -4,6 +4,7 @@ import asyncio
 import time
 from collections.abc import Container, Iterator
 from contextlib import contextmanager
+from typing import NamedTuple
 
 from app.ingest.corrections import Correction, correct
 from app.models.inference.model import space_of
@@ -20,6 +21,19 @@ from index.records.snapshot import View, read_items
 from index.records.types import USER_DATE, Corrections, Item, Metadata
 
 _PATIENCE_SECONDS = 3
+
+
+class TagChange(NamedTuple):
+    added: list[str]
+    removed: list[str]
+
+    def as_patch(self, item: Item) -> Metadata:
+        """Returns the patch that makes this change to the item's metadata field `tags`, or {} if it changes nothing."""
+        stored = item.metadata.get("tags")
+        before = stored if isinstance(stored, list) else [] if stored is None else [stored]
+        after = [tag for tag in before if tag not in self.removed]
+        after += [tag for tag in dict.fromkeys(self.added) if tag not in after]
+        return {} if after == before else {"tags": after or None}
 
 
 async def patch(
@@ -71,16 +85,22 @@ async def patch(
 
 
 def patch_many(
-    service: Service, name: str, selection: Selection, values: Metadata | None, date: str | None
+    service: Service,
+    name: str,
+    selection: Selection,
+    values: Metadata | None,
+    tags: TagChange,
+    date: str | None,
 ) -> int:
-    """Applies new metadata and a date to all the selected items, or to none. Returns the number of items. It blocks."""
+    """Applies new metadata, tags and a date to all the selected items, or to none. Returns the number of items. It blocks."""
     _check_date(date)
     with _changing(service, name) as (change, view):
         keys = selection.keys(view).tolist()
         for key in keys:
             before = read_items(change.db, [key])[key]
             edit = edits.current(change.db, before)
-            if (changes := _as_stored(before, values, date)) is None:
+            own = (values or {}) | tagged if (tagged := tags.as_patch(before)) else values
+            if (changes := _as_stored(before, own, date)) is None:
                 continue
             items.patch_metadata(change, view.collection, key, changes, service.limits)
             if edit:

@@ -39,6 +39,7 @@ class _Pause:
     cause: str
     seconds: float
     until: float
+    absent: frozenset[int]  # The watched folders that were unavailable when the pause began.
 
 
 _Work = Queue | Job
@@ -92,7 +93,14 @@ class Progress:
         """Pauses the work, twice as long each time up to a limit. The cause is reported until the work has succeeded."""
         before = self._pauses.get(subject(work))
         seconds = min(2 * before.seconds, _LONGEST_PAUSE_SECONDS) if before else _FIRST_PAUSE_SECONDS
-        self._pauses[subject(work)] = _Pause(cause, seconds, time.monotonic() + seconds)
+        self._pauses[subject(work)] = _Pause(
+            cause, seconds, time.monotonic() + seconds, self._mounts.absent()
+        )
+
+    def _pause_of(self, work: _Work) -> _Pause | None:
+        """A pause ends as soon as an absent folder returns, because the work may have been waiting for that folder."""
+        pause = self._pauses.get(subject(work))
+        return pause if pause and all(map(self._mounts.cause, pause.absent)) else None
 
     def resume(self, work: _Work) -> None:
         self._pauses.pop(subject(work), None)
@@ -112,11 +120,11 @@ class Progress:
         self.started_jobs &= {each.requester.job for each in work if isinstance(each, Queue)}
 
     def seconds_to_wait(self, work: _Work) -> float:
-        pause = self._pauses.get(subject(work))
+        pause = self._pause_of(work)
         return max(0.0, pause.until - time.monotonic()) if pause else 0
 
     def passing_cause(self, work: _Work) -> str | None:
-        pause = self._pauses.get(subject(work))
+        pause = self._pause_of(work)
         return pause.cause if pause else None
 
     def obstacles(self, db: Connection, queues: Sequence[Queue]) -> dict[Hashable, str | None]:

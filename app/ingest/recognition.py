@@ -75,7 +75,7 @@ class Recognition:
         is_page = not is_figure(part.span) and (
             self._medium(part).modality == "text" or "page" in (part.span or ())
         )
-        text, obstacle = self.recogniser.read(self._picture(part), is_page=is_page)
+        text, obstacle, _ = self.recogniser.read(self._picture(part), is_page=is_page)
         if part.text_source:
             own = (
                 self._page_texts.get((part.span or {}).get("page", 1))

@@ -17,6 +17,7 @@ from app.ingest.fact_review import FactReview
 from app.ingest.progress import Progress, subject
 from app.ingest.read import ItemReader
 from app.ingest.rereader import Rereader
+from app.ingest.tile_maker import TileMaker
 from app.media.in_place import FileChanged, InPlaceFile, Unavailable
 from app.models.embedder.scheduler import Priority, Scheduler
 from app.models.inference.model import probe, space_of
@@ -371,14 +372,17 @@ async def work(service: Service, progress: Progress, recogniser: Recogniser) -> 
     scheduler = await service.model.ready(patience=None)
     annotator = Annotator(service, scheduler.embedder, recogniser, progress)
     review, rereader = FactReview(service, progress), Rereader(service, scheduler.embedder, progress)
+    tile_maker = TileMaker(service, progress)
 
     def on_look() -> None:
+        tile_maker.wake()
         annotator.wake()
         rereader.wake()
 
     try:
         await Worker(service, scheduler, progress, on_look, review.wake).run()
     finally:
+        await service.pools.background.run(tile_maker.close)
         await service.pools.background.run(rereader.close)
         await service.pools.background.run(review.close)
         await service.pools.background.run(annotator.close)

@@ -58,6 +58,9 @@ class Mounts:
         mount = self.by_folder.get(folder or 0)
         return mount.cause if mount else None
 
+    def absent(self) -> frozenset[int]:
+        return frozenset(filter(self.cause, list(self.by_folder)))
+
     def reach(self, copies: Sequence[File]) -> InPlaceFile:
         """The first of these files that is there and unchanged."""
         fault: Unavailable = file_changed()

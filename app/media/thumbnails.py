@@ -1,11 +1,11 @@
-"""Small JPEG pictures of images, pages and frames."""
+"""Small pictures of images, pages and frames."""
 
 import io
 from collections.abc import Callable
 from contextlib import closing, suppress
 from pathlib import Path
 
-from PIL import Image
+from PIL import Image, ImageOps
 
 from app.media import formats
 from app.media.formats.detection import by_signature
@@ -14,6 +14,7 @@ from app.runtime.limits import Limits
 from index.records.types import Span, box_of
 
 SMALL, LARGE = 200_000, 2_000_000  # Pixels.
+TILE_SIDE, _TILE_QUALITY = 256, 60
 # A glance is a small copy of a photo, in which OCR looks for text. For a photo that can only be decoded at full size, it is
 # made with the vector and kept among the thumbnails.
 GLANCE_PIXELS, GLANCE_VARIANT, SLOW_TYPES = 400_000, "glance", ("image/heic", "image/avif")
@@ -60,6 +61,18 @@ def thumbnail(
     picture.thumbnail(fitted_size(picture.size, pixels))
     picture.thumbnail((8192, 8192))  # JPEG limits the length of a side.
     return _as_jpeg(picture, quality=85)
+
+
+def tile_of(picture: Image.Image, *, is_page: bool = False) -> bytes:
+    """Returns a square WebP of the picture's middle, or of a page's top."""
+    square = ImageOps.fit(picture, (TILE_SIDE, TILE_SIDE), centering=(0.5, 0 if is_page else 0.5))
+    square.save(encoded := io.BytesIO(), "WEBP", quality=_TILE_QUALITY, method=2)
+    return encoded.getvalue()
+
+
+def tile(path: Path, limits: Limits, glance: bytes | None) -> bytes:
+    is_page = formats.family(by_signature(path).type) == "pages"
+    return tile_of(opened_glance(glance) or preview(path, limits, SMALL), is_page=is_page)
 
 
 def _as_jpeg(picture: Image.Image, quality: int) -> bytes:

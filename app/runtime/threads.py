@@ -86,6 +86,7 @@ class Pools:
         self.folders = Pool("folder", 2)
         self.media = Pool("media", 4)  # A mount that hangs can hold these up for some seconds.
         self.thumbnails = Pool("thumbnail", 2)
+        self.word_boxes = Pool("word-box", 2)  # These may wait seconds for OCR.
 
     def close(self) -> None:
         for pool in vars(self).values():

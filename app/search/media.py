@@ -1,6 +1,6 @@
 """Finds the file behind a hit, and its thumbnails. These calls block."""
 
-from collections.abc import Iterator
+from collections.abc import Generator, Iterator
 from contextlib import contextmanager
 from pathlib import Path
 
@@ -11,6 +11,8 @@ from index.errors import FolderUnavailable, NotAllowed, NotFound
 from index.filters.reach import Reach
 from index.records import confinement, reuse
 from index.records.types import Span, box_of
+
+_BLOCK = 1 << 18
 
 
 @contextmanager
@@ -31,14 +33,43 @@ def check_reach(service: Service, reach: Reach | None, item: int) -> None:
             raise NotAllowed("The link's key no longer reaches this file. Search again.", "item")
 
 
+def _check_stored(service: Service, sha256: str) -> None:
+    with explained(), service.store.database.read() as db:
+        if not reuse.has_item(db, sha256):
+            raise FileNotFoundError
+
+
 def original(service: Service, sha256: str) -> tuple[Path, int]:
     """Returns the path and size of the original file that has this hash."""
+    _check_stored(service, sha256)
     with explained():
-        with service.store.database.read() as db:
-            if not reuse.has_item(db, sha256):
-                raise FileNotFoundError
         path = service.locate(sha256)
         return path, path.stat().st_size
+
+
+def file_blocks(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
+    with explained(), path.open("rb") as file:
+        file.seek(start)
+        for offset in range(start, end, _BLOCK):
+            yield file.read(min(_BLOCK, end - offset))
+
+
+def stored_tile(service: Service, sha256: str) -> bytes | None:
+    """Never touches a watched folder, so that a grid is quick even while that folder's disk sleeps."""
+    _check_stored(service, sha256)
+    return service.store.tiles.get(sha256)
+
+
+def tile(service: Service, sha256: str) -> bytes:
+    """Returns the file's tile, which is made and stored if need be."""
+    if stored := stored_tile(service, sha256):
+        return stored
+    store, (path, _) = service.store, original(service, sha256)
+    with explained():
+        made = thumbnails.tile(path, service.limits, store.thumbnails.get(sha256, thumbnails.GLANCE_VARIANT))
+    store.tiles.put(sha256, made)
+    store.release_thumbnails({sha256})  # Its item may have been deleted meanwhile.
+    return made
 
 
 def thumbnail(service: Service, sha256: str, media_type: str, pixels: int, span: Span) -> bytes:

@@ -20,7 +20,7 @@ from index.vectors import unit
 log = logging.getLogger(__name__)
 
 # The facets that the page asks for with every search, as assets/web/facets.js lists them.
-PAGE_FACETS = ("_file.type", "_file.folder", facets.YEAR, "_file.place.city", "tags", "_file.tags")
+PAGE_FACETS = ("_file.kind", "_file.people", *facets.VIRTUAL_FIELDS)
 _LARGE = 10_000  # Vectors. A smaller collection's caches fill in a few hundredths of a second.
 _MOST_COLLECTIONS = 4
 _FIRST_REQUESTS_SECONDS = 0.5  # Requests that waited for the model have the cores to themselves this long.

@@ -1,5 +1,6 @@
 """All of a server's watched folders: what may be watched, and a watcher for each."""
 
+import heapq
 import os
 import threading
 from collections.abc import Container, Iterator, Sequence
@@ -25,6 +26,7 @@ from index.records.folders import Folder
 from index.records.keys import Key
 from index.records.watched_files import File, State
 
+_NOT_FOLLOWED = "It is a link, a pipe or a device, and those are not followed."
 _PROBLEMS_SHOWN = 20
 _FILES_SAMPLED = 32
 
@@ -40,6 +42,7 @@ class Report:
     failed: int
     held: int
     problems: list[tuple[str, str]]  # Paths that are held or cannot be read, each with its cause.
+    is_from_flag: bool  # Whether --watch names it, so that the next start would watch it again.
 
 
 def _real_folder(path: str) -> str:
@@ -71,6 +74,7 @@ class Watchers:
         self._service, self._store = service, service.store
         self._lock = threading.RLock()
         self._running: dict[int, Watcher] = {}
+        self._flagged = {(name, str(path)) for name, path in settings.watch}
         self._is_open = False
         self._has_collections = False
         allowed = [str(settings.local_files)] if settings.local_files else []
@@ -201,9 +205,15 @@ class Watchers:
             return removal.unwatch(self._store, folder)
 
     def drop(self, name: str, deleted_by: Key | None) -> int:
-        """Deletes a collection, and stops watching its folders."""
-        with self._lock, self.stopped(self._stored(name)):
-            return removal.drop(self._store, name, deleted_by)
+        """Deletes a collection, and stops watching its folders. Only the owner may end a watch."""
+        with self._lock:
+            if (watched := self._stored(name)) and deleted_by:
+                raise NotAllowed(
+                    f"{name!r} has a watched folder, so only the server's main key may delete it.",
+                    code="key_scope",
+                )
+            with self.stopped(watched):
+                return removal.drop(self._store, name, deleted_by)
 
     def scan(self, folder: Folder, *, confirm_removals: bool) -> None:
         if watcher := self._running.get(folder.key):
@@ -241,16 +251,19 @@ class Watchers:
             include = self._service.include_secrets
             is_scanning |= bool(watched_files.to_review(db, folder.key, 1, include_secrets=include))
         problems = [*held.causes.items(), *((file.path, file.error or "") for file in refused)]
+        unfollowed = watcher.scanner.unfollowed if watcher else set()
+        problems += [(path, _NOT_FOLLOWED) for path in heapq.nsmallest(_PROBLEMS_SHOWN, unfollowed)]
         return Report(
             folder,
             "unavailable" if cause else "scanning" if is_scanning or counts[State.UNOPENED] else "ready",
             cause,
             counts.total(),
             counts[State.UNOPENED],
-            counts[State.SKIPPED] + (len(watcher.scanner.unfollowed) if watcher else 0),
+            counts[State.SKIPPED] + len(unfollowed),
             counts[State.FAILED] + counts[State.UNREADABLE] + failed,
             len(held.keys),
             [(id_of(path), why) for path, why in problems[:_PROBLEMS_SHOWN]],
+            (folder.collection, folder.path) in self._flagged,
         )
 
     def _stored(self, name: str | None = None) -> list[Folder]:

@@ -29,6 +29,12 @@ def changing(s: Session) -> None:
     key = s.call("Make a key", "POST /keys", {"name": "phone", "collections": [NAME]})["id"]
     s.call("Enable a key", f"POST /keys/{key}/enable")
     s.call("Revoke a key", f"DELETE /keys/{key}")
+    link = s.client.ok("POST", "/keys", {"name": "phone", "collections": [NAME], "link": True})["link"]
+    key = s.call("Sign in by a link", "POST /sign-in", {"code": link["code"]})["id"]
+    s.client.ok("DELETE", f"/keys/{key}")
+    s.call("Send a piece of an upload", f"PATCH {HOME}/uploads/a", content=bytes(4 << 20))
+    s.call("Ask how much of an upload has come", f"GET {HOME}/uploads/a")
+    s.call("Give up an upload", f"DELETE {HOME}/uploads/a")
     folder = s.new_folder()
     route = f"{HOME}/folders/{s.home('Watch a folder', 'folders', {'path': str(folder)})['id']}"
     s.call("Start a scan", f"POST {route}/scan")
@@ -91,7 +97,18 @@ def listing(s: Session) -> None:
     s.home("Compare a folder", "compare", {"folders": [folder.replace("Screenshots", "Recordings")]})
     photo = s.client.ok("GET", item_route(s.path(".jpg")))
     s.call("A thumbnail", f"GET {photo['thumbnail_url']}")
+    s.call("A tile", f"GET {photo['thumbnail_url']}&size=tile")
     s.call("An original", f"GET {photo['media_url']}")
+    total = s.call("The timeline, after a change", "POST /timeline")["total"]
+    s.call("The timeline, further on", "POST /timeline", {"offset": s.chance.randrange(total)})
+    s.call("The timeline, with a filter", "POST /timeline", {"filter": {"tags": s.chance.choice(TAGS)}})
+    s.call(
+        "Suggestions", "POST /facets", {"fields": ["_file.people", "$place", "$tag"], "text": s.words(1)[:2]}
+    )
+    s.call("A menu of folders", "POST /facets", {"fields": ["$folder"]})
+    s.home("Mark words on a page", "boxes", {"id": s.path(".pdf"), "words": s.words(3).split()})
+    chosen = {"selections": [{"collection": NAME, "ids": [s.path(".jpg") for _ in range(20)]}]}
+    s.call("Download 20 photos", f"GET {s.call('Prepare a download', 'POST /downloads', chosen)['url']}")
 
 
 def monitoring(s: Session) -> None:

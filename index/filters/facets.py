@@ -2,21 +2,29 @@
 
 import heapq
 from collections import Counter
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from functools import partial
+from itertools import accumulate
 from typing import NamedTuple
 
 import numpy as np
 
 from index.filters.metadata import Kind, Value, first_day, from_huge, path_key, typed
-from index.records.item_columns import FEW_ITEMS, Column, column
+from index.records.item_columns import FEW_ITEMS, Column, Reader, column
 from index.records.snapshot import View
 from index.storage.database import LISTED, Connection, integers, listed
 from index.vectors import Ints, distinct
 
 MAX_VALUES = 100
-YEAR = "$year"  # A virtual field: the year of the first field in `_DATES` that an item has.
+# Virtual fields. A real field's name cannot start with "$".
+YEAR = "$year"  # The year of the first field in `_DATES` that an item has.
+PLACE = "$place"  # Country, region and town together, since two towns may have one name.
+TAG = "$tag"  # The user's tags and the file's own.
+FOLDER = "$folder"  # The file's folder, and each folder above that.
+VIRTUAL_FIELDS = (YEAR, PLACE, TAG, FOLDER)
 _DATES = ("_file.date", "_file.taken_at", "_file.modified_at")
+_PLACE_LEVELS = ("country", "region", "city")
+_TEXTS = (Kind.STRING, Kind.INSTANT_TEXT)
 Counts = Counter[tuple[int, Value]]  # By kind and value.
 SortKey = tuple[int, Value]
 
@@ -40,16 +48,25 @@ def _parameters(collection: int, field: str, items: Ints | None) -> tuple[object
 def count(view: View, field: str, items: Ints) -> Counts:
     """Counts those of the items that have each value of the field. Dates are counted by their text."""
     counts: Counts = Counter()
-    for value, holders in values_of(view, field, items).counts():
-        counts[value] = counts.get(value, 0) + holders
+    for (kind, value), holders in values_of(view, field, items).counts():
+        if field == FOLDER and kind in _TEXTS:
+            for path in with_ancestors(value.decode()):
+                counts[Kind.STRING, path.encode()] += holders
+        else:
+            counts[kind, value] += holders
     return counts
 
 
+def with_ancestors(folder: str) -> list[str]:
+    """Returns the paths from the outermost folder down to this one, without the root."""
+    return list(filter(None, accumulate(folder.split("/"), "{}/{}".format)))
+
+
 def values_of(view: View, field: str, items: Ints) -> Column:
-    """Returns the items' values in the field, each as (kind, value)."""
-    return column(
-        view, ("field", field), _read_years if field == YEAR else partial(read_values, field), items
-    )
+    """Returns the items' values in the field, each as (kind, value). For `FOLDER`, that is only each item's own folder."""
+    field = "_file.folder" if field == FOLDER else field
+    readers: dict[str, Reader] = {YEAR: _read_years, PLACE: _read_places, TAG: _read_tags}
+    return column(view, ("field", field), readers.get(field) or partial(read_values, field), items)
 
 
 def read_values(field: str, db: Connection, collection: int, items: Ints | None) -> Column:
@@ -64,21 +81,39 @@ def read_values(field: str, db: Connection, collection: int, items: Ints | None)
     return Column(holders, codes.astype(np.int32), np.fromiter(zip(kinds, values, strict=True), object))
 
 
+def _texts(db: Connection, collection: int, field: str, items: Ints | None) -> list[tuple[int, bytes]]:
+    sql = f"SELECT item, value FROM {_rows(items)} AND +kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
+    return db.execute(sql, _parameters(collection, field, items)).fetchall()
+
+
 def _read_years(db: Connection, collection: int, items: Ints | None) -> Column:
-    years: dict[int, bytes] = {}
-    sql = f"SELECT item, substr(value, 1, 4) FROM {_rows(items)} AND +kind IN ({Kind.STRING:d}, {Kind.INSTANT_TEXT:d})"
-    for field in reversed(_DATES):
-        years.update(db.execute(sql, _parameters(collection, field, items)))
+    dates = dict(pair for field in reversed(_DATES) for pair in _texts(db, collection, field, items))
     kind = Kind.STRING.value
-    return Column.of((item, (kind, year)) for item, year in years.items() if year and year.isdigit())
+    return Column.of((item, (kind, day[:4])) for item, day in dates.items() if day[:4].isdigit())
 
 
-def commonest(counts: Iterable[Counts]) -> list[Facet]:
+def _read_places(db: Connection, collection: int, items: Ints | None) -> Column:
+    levels = [dict(_texts(db, collection, f"_file.place.{level}", items)) for level in _PLACE_LEVELS]
+    names = ((item, [level.get(item, b"") for level in levels]) for item in set().union(*levels))
+    return Column.of((item, (Kind.STRING.value, b" > ".join(own))) for item, own in names)
+
+
+def _read_tags(db: Connection, collection: int, items: Ints | None) -> Column:
+    pairs = {pair for field in ("tags", "_file.tags") for pair in _texts(db, collection, field, items)}
+    return Column.of((item, (Kind.STRING.value, tag)) for item, tag in pairs)
+
+
+def commonest(counts: Iterable[Counts], test: Callable[[str], bool] | None = None) -> list[Facet]:
+    """With a `test`, only the texts that pass it are listed."""
     total: Counts = Counter()
     for each in counts:
         total.update(each)
-    ordered = heapq.nsmallest(MAX_VALUES, [(-holders, stored) for stored, holders in total.items()])
-    return [Facet(_as_sent(*stored), -negated) for negated, stored in ordered]
+    ranked = [
+        (-holders, stored)
+        for stored, holders in total.items()
+        if not test or (stored[0] in _TEXTS and test(str(_as_sent(*stored))))
+    ]
+    return [Facet(_as_sent(*stored), -negated) for negated, stored in heapq.nsmallest(MAX_VALUES, ranked)]
 
 
 def _as_sent(kind: int, value: Value) -> bool | int | float | str:

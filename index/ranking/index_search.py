@@ -67,7 +67,7 @@ def search(
 
 def _absent_fields(views: Sequence[View], query: Query) -> list[str]:
     named = [leaf.path for leaf in conditions.leaves(query.filter)] if query.filter else []
-    named += [query.group_by] if query.group_by and query.group_by != facets.YEAR else []
+    named += [query.group_by] if query.group_by and query.group_by not in facets.VIRTUAL_FIELDS else []
     return [
         path for path in dict.fromkeys(named) if views and not any(view.has_field(path) for view in views)
     ]

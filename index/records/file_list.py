@@ -9,10 +9,10 @@ from typing import Any, Literal, NamedTuple
 import numpy as np
 
 from index.filters.conditions import holders
-from index.filters.facets import read_values
+from index.filters.facets import read_values, with_ancestors
 from index.filters.metadata import Kind
 from index.records.item_columns import Column, column, select
-from index.records.item_selection import first_in_order, folded
+from index.records.item_selection import first_in_order, folded, unaccented
 from index.records.snapshot import View
 from index.storage.database import LISTED, Connection, listed
 from index.vectors import Ints
@@ -46,23 +46,35 @@ class Listing:
 def listing(view: View, keys: Ints, folder: str, name: str, order: Order, offset: int, limit: int) -> Listing:
     """Lists the subfolders of `folder` and a page of its files, among the items with these ascending `keys`.
 
-    With a `name`, it lists instead the files in or below `folder` whose names contain each word of `name`.
+    With a `name`, it lists instead the folders and files in or below `folder` whose names contain each word of `name`.
     """
+    folders = _folders(view, view.reached(view.parts.visible_items))
+    below = [path for path, _ in folders.counts() if _is_below(path, folder)]
     if name:
         if folder:
-            inside = _folders(view, keys).where(lambda path: path == folder or _is_below(path, folder)).items
+            inside = folders.where(lambda path: path == folder or _is_below(path, folder)).items
             keys = keys[np.isin(keys, inside)]
-        keys, below = _named(view, keys, name), []
+        keys, shown = _named(view, keys, name), _named_folders(folder, below, name)
     else:
-        folders = _folders(view, view.reached(view.parts.visible_items))
-        below = [path for path, _ in folders.counts() if _is_below(path, folder)]
         own = folders.where(lambda path: path == folder).items if folder else folders.items
-        keys = keys[np.isin(keys, own, invert=not folder)]
+        keys, shown = keys[np.isin(keys, own, invert=not folder)], _children(folder, below)
+    keys, rows = whole_files(view, keys)
+    page = _ordered(view, keys, order, offset + limit)[offset:].tolist()
+    return Listing(shown, [ListedFile(key, rows.get(key)) for key in page], len(keys))
+
+
+def whole_files(view: View, keys: Ints) -> tuple[Ints, dict[int, int | None]]:
+    """Leaves out all but the first row of each table. Also returns each table's row count, by the key of that row."""
     is_row = np.isin(keys, holders(view.db, view.collection.key, "_file.row"))
     rows = _table_rows(view, keys[is_row])
-    keys = keys[~is_row | np.isin(keys, np.array(list(rows), np.int64))]
-    page = _ordered(view, keys, order, offset + limit)[offset:].tolist()
-    return Listing(_children(folder, below), [ListedFile(key, rows.get(key)) for key in page], len(keys))
+    return keys[~is_row | np.isin(keys, np.array(list(rows), np.int64))], rows
+
+
+def _named_folders(folder: str, below: list[str], name: str) -> list[str]:
+    words = unaccented(name).split()
+    paths = {each for path in below for each in with_ancestors(path) if _is_below(each, folder)}
+    found = (path for path in paths if all(word in unaccented(path.rpartition("/")[2]) for word in words))
+    return sorted(found, key=_natural)
 
 
 def _is_below(path: str, folder: str) -> bool:
@@ -111,10 +123,13 @@ def _of_each(view: View, keys: Ints, sql: str, convert: Callable[[Any], Hashable
 
 
 def _named(view: View, keys: Ints, name: str) -> Ints:
-    """Returns the keys of the items whose shown name or file name contains every word of `name`, ignoring case."""
-    sql = f"{_SHOWN_NAME} || ' ' || coalesce({_FACT('name')}, '')"
-    names = _of_each(view, keys, sql, lambda own: folded(str(own)))
-    for word in sorted(set(folded(name).split()), key=len, reverse=True):
+    """Returns the keys of the items whose shown name, file name or archive contains every word of `name`.
+
+    Case and accents are ignored.
+    """
+    sql = f"{_SHOWN_NAME} || ' ' || coalesce({_FACT('name')}, '') || ' ' || coalesce({_FACT('archive')}, '')"
+    names = _of_each(view, keys, sql, lambda own: unaccented(str(own)))
+    for word in sorted(set(unaccented(name).split()), key=len, reverse=True):
         names = names.where(lambda own, word=word: word in own)  # type: ignore[misc]
     return np.sort(names.items)
 

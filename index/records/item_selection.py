@@ -1,6 +1,7 @@
 """Chooses and orders a collection's items, for listing and for deletion."""
 
 import heapq
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -18,6 +19,8 @@ from index.storage.database import Connection
 from index.vectors import Ints
 
 Order = Literal["oldest", "newest", "name"]
+
+_ACCENTS = re.compile("[\u0300-\u036f]")
 
 
 @dataclass(frozen=True)
@@ -85,6 +88,11 @@ def page(
 def folded(text: str) -> str:
     """Case-folds and decomposes the text, so that an accented letter sorts beside the plain letter."""
     return unicodedata.normalize("NFD", text.casefold())
+
+
+def unaccented(text: str) -> str:
+    """Case-folds the text and removes its accents, so that "resume" is found in "Résumé"."""
+    return text.lower() if text.isascii() else _ACCENTS.sub("", folded(text))
 
 
 def first_in_order(values: list[Any], count: int, *, descending: bool = False) -> list[int]:

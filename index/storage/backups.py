@@ -27,7 +27,15 @@ _MANIFEST = "manifest.json"
 _MEDIUM = re.compile(r"media/(?P<start>[0-9a-f]{2})/(?P<sha256>(?P=start)[0-9a-f]{62})")
 _BLOCK = 1 << 20
 # A restore moves the old database out first and the new one in last, so that no server starts on a mix of old and new data.
-_STORED = (DATABASE_NAME, f"{DATABASE_NAME}-wal", f"{DATABASE_NAME}-shm", "graphs", "media", "thumbnails")
+_STORED = (
+    DATABASE_NAME,
+    f"{DATABASE_NAME}-wal",
+    f"{DATABASE_NAME}-shm",
+    "graphs",
+    "media",
+    "thumbnails",
+    "tiles",
+)
 
 
 class Manifest(msgspec.Struct):

@@ -252,6 +252,7 @@ LEFT_OUT |= {
     "withheld",
     "skipped",
     "per_group",
+    "upload",
     "chunk_overlap_tokens",
 }
 EXAMPLES = 20
@@ -295,6 +296,12 @@ def completed(server, path, request, folder):
         query = request.get("query") if request.get("mode", "vector") == "vector" else None
         query = query | {"text": "walrus"} if isinstance(query, dict) else f"walrus {query}"
         return request | {"query": query, "vector": None, "like": None}
+    if action == "sign-in":
+        return {
+            "code": server.ok("POST", "/keys", {"name": "a", "collections": ["c"], "link": True})["link"][
+                "code"
+            ]
+        }
     if action == "batch":
         return {
             "searches": [
@@ -312,6 +319,9 @@ def completed(server, path, request, folder):
         "retrieval": {"knowledge_id": "c", "query": "walrus"},
         "delete": {"ids": ["a"]},
         "update": {"ids": ["a"], "metadata": {"year": 2024}},
+        "facets": {"fields": ["year", "$place"]},
+        "downloads": {"selections": [{"collection": "c", "ids": ["a"]}]},
+        "boxes": {"id": "a", "words": ["walrus"]},
         "ask": {"question": "walrus", "stream": False},
         "get": {"page": None} if "parts" in request else {},
         "rerank": {"query": "walrus", "documents": ["walrus", {"text": "otter"}]},
@@ -335,6 +345,14 @@ def aim_at_what_exists(server, case):
             server.items("kept")["a"]["thumbnail_url" if path.endswith("thumbnail") else "media_url"]
         )
         parameters["sha256"], case.query = url.path.split("/")[2], dict(parse_qsl(url.query))
+    elif path.startswith("/downloads/"):
+        url = urlsplit(server.ok("POST", "/downloads", {"selections": [{"collection": "c"}]})["url"])
+        parameters["download"], case.query = url.path.split("/")[2], dict(parse_qsl(url.query))
+    elif "upload" in parameters:
+        parameters |= {"name": "c", "upload": "u"}
+        case.query = (
+            {"offset": server.ok("GET", "/collections/c/uploads/u")["size"]} if case.method == "PATCH" else {}
+        )
     elif path.startswith("/jobs/"):
         parameters["id"] = server.ok("POST", "/collections/jobs/add?wait=false", {"items": [{"text": "a"}]})[
             "job"

@@ -15,6 +15,7 @@ from app.api.access import FILTERS, Caller, may_write
 from app.api.dependencies import Injected, only_declared_query, switches_in_any_case
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
+from app.api.routes.uploads import sender
 from app.api.schemas import AddReply, AddRequest, JobStarted, NewItem
 from app.ingest.accept import Accepted, Deduplicator, Submission
 from app.ingest.add import Added, add
@@ -101,9 +102,13 @@ def _uploaded_items(form: uploads.Form, limits: Limits) -> AddRequest:
 
 
 async def _read_items(
-    request: ApiRequest, settings: ServerSettings, staging: Staging, include_secrets: bool
+    request: ApiRequest,
+    settings: ServerSettings,
+    staging: Staging,
+    take: Callable[[str], StagedFile],
+    include_secrets: bool,
 ) -> tuple[list[Submission], str | None]:
-    """Returns the submitted items, and the body's `on_error`."""
+    """Returns the submitted items, and the body's `on_error`. `take` gives a file that was sent in pieces."""
     files: list[StagedFile | None]
     if request.content_type[0] == "multipart/form-data":
         form = await uploads.read_form(request, staging)
@@ -115,7 +120,10 @@ async def _read_items(
             raise InvalidInput(
                 f"There are {len(data.items)} items, {settings.limits.over('items')}.", "items"
             )
-        files = [None] * len(data.items)
+        named = (item.get("upload") if isinstance(item, dict) else None for item in data.items)
+        files = [
+            await request.pools.transfers.run(take, each) if isinstance(each, str) else None for each in named
+        ]
     submissions = [
         _submission(value, file, settings.local_files, include_secrets)
         for value, file in zip(data.items, files, strict=True)
@@ -154,8 +162,9 @@ async def add_items(
             lines = await uploads.spool_lines(request, service, staging)
             added = Added(*await service.pools.decoding.run(import_file, service, collection, lines, staging))
         else:
+            take = partial(service.uploads.take, sender(caller, collection), staging=staging)
             submissions, on_error_in_body = await _read_items(
-                request, settings, staging, include_secrets or service.include_secrets
+                request, settings, staging, take, include_secrets or service.include_secrets
             )
             if deduplicate:
                 submissions = [

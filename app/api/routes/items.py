@@ -36,7 +36,7 @@ _DEFAULT_PAGE = 100
 _ITEM = "/collections/{name:str}/items/{id:str}"
 
 
-def _selection(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
+def selection_of(data: GetRequest | DeleteRequest, limits: Limits) -> Selection:
     ids, files = queries.id_list(data.ids, limits, "ids"), queries.id_list(data.files, limits, "files")
     return Selection(ids, queries.parse_filter(data.filter, limits), files=files)
 
@@ -68,7 +68,7 @@ async def get_items(
 
     def read() -> GetReply:
         wanted = items.PageRequest(
-            replace(_selection(data, service.limits), status=data.status, name=data.name),
+            replace(selection_of(data, service.limits), status=data.status, name=data.name),
             data.order or "oldest",
             None if data.cursor is None else int(data.cursor),
             queries.result_limit(data.limit, _DEFAULT_PAGE, service.limits),
@@ -94,7 +94,7 @@ async def delete_items(
         raise InvalidInput(
             "Give ids, files, or a filter that is not empty. To delete all, DELETE the collection.", "filter"
         )
-    selection = await service.pools.transfers.run(_selection, data, service.limits)
+    selection = await service.pools.transfers.run(selection_of, data, service.limits)
     return DeleteReply(await service.pools.writes.run(items.delete, service, collection, selection))
 
 
@@ -102,16 +102,22 @@ async def delete_items(
 async def update_items(
     collection: Injected[str], data: JSONBody[UpdateRequest], service: Injected[Service]
 ) -> UpdateReply:
-    """Merge into the metadata of many items, or correct their date. Choose the items by id, by file or by filter."""
+    """Merge into the metadata of many items, add or remove their tags, or correct their date. Choose the items by id, by file or by filter."""
     if _selects_all(data):
         raise InvalidInput("Give ids, files, or a filter that is not empty.", "filter")
     date = None if data.date is UNSET else data.date or ""
-    if data.metadata is None and date is None:
-        raise InvalidInput("Give metadata or date.", "metadata")
-    selection = await service.pools.transfers.run(_selection, data, service.limits)
+    tags = item_patch.TagChange(data.add_tags or [], data.remove_tags or [])
+    if data.metadata is None and date is None and not any(tags):
+        raise InvalidInput("Give metadata, add_tags, remove_tags or date.", "metadata")
+    if any(tags) and "tags" in (data.metadata or {}):
+        raise InvalidInput(
+            "metadata.tags replaces all the tags, so it cannot go with add_tags or remove_tags.",
+            "metadata.tags",
+        )
+    selection = await service.pools.transfers.run(selection_of, data, service.limits)
     return UpdateReply(
         await service.pools.writes.run(
-            item_patch.patch_many, service, collection, selection, data.metadata, date
+            item_patch.patch_many, service, collection, selection, data.metadata, tags, date
         )
     )
 

@@ -1,16 +1,18 @@
-"""Making, listing, enabling and revoking scoped keys."""
+"""Making, listing, enabling and revoking scoped keys, and handing one to a device by a link."""
 
 from typing import Annotated, Any
 
 from litestar import delete, get, post
 from litestar.params import FromPath, JSONBody
-from msgspec import UNSET, Meta, Struct, UnsetType
+from msgspec import UNSET, Meta, Struct, UnsetType, structs
 
 from app.api import queries
-from app.api.access import Keyring, only_owner
+from app.api.access import SIGN_IN_SECONDS, Keyring, only_owner
 from app.api.dependencies import Injected
+from app.api.listener import addresses_for_others
 from app.api.schemas import DeleteReply, Filter, Strict
 from app.service import Service
+from app.settings import ServerSettings
 from index.contract import check_name
 from index.errors import InvalidInput, shown
 from index.filters.reach import in_folders
@@ -28,6 +30,21 @@ class NewKey(Strict):
     filter: Filter = None
     folders: _Folders | None = None
     except_folders: _Folders | None = None
+    link: Annotated[
+        bool | None, Meta(description="Give a sign-in code for one device, in place of the key.")
+    ] = None
+
+
+class SignInRequest(Strict):
+    code: Annotated[str, Meta(max_length=200)]
+
+
+class SignInLink(Struct):
+    code: str
+    expires_in_s: int
+    addresses: list[
+        str
+    ]  # At which other devices may reach the server. There are none if it listens only on loopback.
 
 
 class KeyInfo(Struct):
@@ -39,6 +56,8 @@ class KeyInfo(Struct):
     suspended: bool
     key: str | UnsetType = UNSET
     filter: dict[str, Any] | UnsetType = UNSET
+    link: SignInLink | UnsetType = UNSET
+    unclaimed: bool | UnsetType = UNSET
 
 
 class KeyList(Struct):
@@ -77,7 +96,10 @@ def _filter(data: NewKey) -> dict[str, Any] | None:
 
 @post("/keys", status_code=200, guards=[only_owner], response_headers={"cache-control": "no-store"})
 async def create_key(
-    data: JSONBody[NewKey], keyring: Injected[Keyring], service: Injected[Service]
+    data: JSONBody[NewKey],
+    keyring: Injected[Keyring],
+    service: Injected[Service],
+    settings: Injected[ServerSettings],
 ) -> KeyInfo:
     """Make a key for some collections, or for those of their items that match a filter. Only this reply shows it."""
     for number, name in enumerate(data.collections):
@@ -87,15 +109,41 @@ async def create_key(
             raise InvalidInput(error.message, f"collections[{number}]") from None
     for where in (data.filter, _filter(data)):  # The first gives errors that name the request's own fields.
         await service.pools.transfers.run(queries.parse_filter, where, service.limits)
-    return _info(
-        *await service.pools.writes.run(keyring.create, data.name, data.collections, bool(data.write), where)
+    key, token = await service.pools.writes.run(
+        keyring.create, data.name, data.collections, bool(data.write), where
     )
+    if not data.link:
+        return _info(key, token)
+    code = await service.pools.writes.run(keyring.offer, key, token)
+    addresses = addresses_for_others(settings)
+    return structs.replace(_info(key), link=SignInLink(code, SIGN_IN_SECONDS, addresses), unclaimed=True)
+
+
+@post(
+    "/sign-in",
+    status_code=200,
+    security=[{}],
+    request_max_body_size=1000,
+    response_headers={"cache-control": "no-store"},
+)
+async def sign_in(
+    data: JSONBody[SignInRequest], keyring: Injected[Keyring], service: Injected[Service]
+) -> KeyInfo:
+    """Exchange a sign-in code for its key. A code works once, within 15 minutes."""
+    return _info(*await service.pools.writes.run(keyring.claim, data.code))
 
 
 @get("/keys", guards=[only_owner])
-async def list_keys(keyring: Injected[Keyring]) -> KeyList:
+async def list_keys(keyring: Injected[Keyring], service: Injected[Service]) -> KeyList:
     """List the scoped keys."""
-    return KeyList([_info(key) for key in keyring.every()])
+    if any(keyring.is_unclaimed(key.id) for key in keyring.every()):
+        await service.pools.writes.run(keyring.revoke_unclaimed)
+    return KeyList(
+        [
+            structs.replace(_info(key), unclaimed=keyring.is_unclaimed(key.id) or UNSET)
+            for key in keyring.every()
+        ]
+    )
 
 
 @post("/keys/{id:str}/enable", status_code=200, guards=[only_owner])
@@ -113,4 +161,4 @@ async def revoke_key(
     return DeleteReply(1)
 
 
-ROUTES = (create_key, list_keys, enable_key, revoke_key)
+ROUTES = (create_key, sign_in, list_keys, enable_key, revoke_key)

@@ -1,23 +1,24 @@
-"""Stored and watched media, behind signed URLs."""
+"""Stored and watched media, behind signed URLs, and the places of words on their pictures."""
 
 import re
-from collections.abc import Generator
 from functools import partial
-from pathlib import Path
 from typing import Annotated, Any
 
-from litestar import Response, route
+from litestar import Response, post, route
 from litestar.di import Provide
-from litestar.params import FromPath, FromQuery, QueryParameter
+from litestar.params import FromPath, FromQuery, JSONBody, QueryParameter
+from msgspec import Meta, Struct
 
-from app.api.access import Keyring
+from app.api.access import FILTERS, Keyring
 from app.api.dependencies import Injected
 from app.api.errors import RangeNotSatisfiable, describe
 from app.api.links import Links
 from app.api.request import ApiRequest
+from app.api.schemas import Count, Id, Strict
 from app.api.streams import streamed
 from app.media import formats, thumbnails
 from app.search import media
+from app.search.word_boxes import WordFinder
 from app.service import Service
 from index.records.types import BOX, Span
 
@@ -28,7 +29,6 @@ UNTRUSTED_HEADERS = {
     "referrer-policy": "no-referrer",
 }
 _RANGE = re.compile(r"bytes=(\d{0,18})-(\d{0,18})", re.ASCII)
-_BLOCK = 1 << 18
 
 
 async def _signed_hash(
@@ -50,13 +50,6 @@ async def _signed_hash(
 _signed_route = partial(
     route, http_method=["GET", "HEAD"], dependencies={"signed": Provide(_signed_hash)}, security=[{}]
 )
-
-
-def file_blocks(path: Path, start: int, end: int) -> Generator[bytes, None, None]:
-    with media.explained(), path.open("rb") as file:
-        file.seek(start)
-        for offset in range(start, end, _BLOCK):
-            yield file.read(min(_BLOCK, end - offset))
 
 
 def _range(header: str, size: int) -> tuple[int, int] | None:
@@ -93,7 +86,7 @@ async def original(
     if asked:
         headers["content-range"] = f"bytes {start}-{end - 1}/{size}"
     headers["content-length"] = str(end - start)
-    blocks = file_blocks(path, start, start if request.method == "HEAD" else end)
+    blocks = media.file_blocks(path, start, start if request.method == "HEAD" else end)
     return await streamed(service.pools.media, blocks, media_type, headers, 206 if asked else 200)
 
 
@@ -108,7 +101,12 @@ async def thumbnail(
     picture: FromQuery[int] = 0,
     stored_type: Annotated[str, QueryParameter(name="type")] = "",
 ) -> Response[bytes]:
-    """The picture that a `thumbnail_url` names. Append size=large for a readable page."""
+    """The picture that a `thumbnail_url` names. Append size=large for a readable page, or size=tile for a small square."""
+    if size == "tile" and (page, start_s, box, picture) == (1, 0, "", 0):
+        # A stored tile does not wait behind those that are being made.
+        tile = await service.pools.reads.run(media.stored_tile, service, signed)
+        tile = tile or await service.pools.thumbnails.run(media.tile, service, signed)
+        return Response(tile, media_type="image/webp", headers=UNTRUSTED_HEADERS)
     pixels = thumbnails.LARGE if size == "large" else thumbnails.SMALL
     span: Span = {"picture": picture} if picture else {"page": int(page), "start_s": start_s}
     if box:
@@ -117,4 +115,30 @@ async def thumbnail(
     return Response(jpeg, media_type="image/jpeg", headers=UNTRUSTED_HEADERS)
 
 
-ROUTES = (original, thumbnail)
+class BoxesRequest(Strict):
+    id: Id
+    words: Annotated[
+        list[Annotated[str, Meta(min_length=1, max_length=200)]], Meta(min_length=1, max_length=100)
+    ]
+    page: Count | None = None
+
+
+class BoxesReply(Struct):
+    boxes: list[list[float]]
+
+
+@post("/collections/{name:str}/boxes", status_code=200, opt=FILTERS)
+async def find_boxes(
+    collection: Injected[str],
+    data: JSONBody[BoxesRequest],
+    service: Injected[Service],
+    word_finder: Injected[WordFinder],
+) -> BoxesReply:
+    """Find where `words` stand on a PDF's page or a scan. A box is [left, top, right, bottom], as fractions of the picture."""
+    boxes = await service.pools.word_boxes.run(
+        word_finder.boxes, service, collection, str(data.id), data.page or 1, data.words
+    )
+    return BoxesReply([[round(side, 4) for side in box] for box in boxes])
+
+
+ROUTES = (original, thumbnail, find_boxes)

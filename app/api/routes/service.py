@@ -1,13 +1,13 @@
-"""The server itself: its health, its pause, and its metrics, schema and page."""
+"""The server itself: its health, its pause, and its metrics and schema."""
 
 from contextlib import suppress
 from dataclasses import asdict
-from functools import cache, partial
+from functools import partial
 from importlib.metadata import version
 from typing import Any
 
 from litestar import Response, get, post
-from litestar.params import FromPath, FromQuery
+from litestar.params import FromQuery
 from litestar.response import Stream
 from msgspec import UNSET, Struct
 
@@ -22,18 +22,9 @@ from app.api.streams import streamed
 from app.runtime.pause import Pause, Paused
 from app.service import Service
 from app.sync.watchers import Watchers
-from index.errors import NotFound
-from index.resources import bundled
 from index.storage.backups import backup_blocks
 
 _VERSION = version("crossfind")
-_TYPES = {".html": "text/html", ".css": "text/css", ".js": "text/javascript", ".svg": "image/svg+xml"}
-_PAGE_HEADERS = {
-    "content-security-policy": "default-src 'none'; script-src 'self'; style-src 'self'; connect-src 'self'; "
-    "img-src 'self' blob: data:; media-src 'self' blob:; base-uri 'none'; form-action 'self'; frame-ancestors 'none'",
-    "referrer-policy": "no-referrer",
-    "cache-control": "no-cache",
-}
 
 
 class Indexing(Struct):
@@ -45,23 +36,6 @@ class Indexing(Struct):
 
 def _indexing(pause: Pause) -> Indexing:
     return Indexing(pause.state, str(pause.hours) if pause.hours else None)
-
-
-@cache
-def _web_files() -> dict[str, tuple[bytes, str]]:
-    folder = bundled("app", "assets") / "web"
-    return {
-        path.name: (path.read_bytes(), _TYPES[path.suffix])
-        for path in folder.iterdir()
-        if path.suffix in _TYPES
-    }
-
-
-def _web_file(name: str) -> Response[bytes]:
-    if name not in _web_files():
-        raise NotFound("There is no such file.")
-    content, media_type = _web_files()[name]
-    return Response(content, media_type=media_type, headers=_PAGE_HEADERS)
 
 
 @get("/health", security=[{}])
@@ -133,19 +107,4 @@ async def schema(request: ApiRequest) -> dict[str, Any]:
     return openapi.document(request.app, _VERSION)
 
 
-@get("/schema", include_in_schema=False)
-async def schema_viewer() -> Response[bytes]:
-    return _web_file("schema.html")
-
-
-@get("/", include_in_schema=False)
-async def page() -> Response[bytes]:
-    return _web_file("index.html")
-
-
-@get("/static/{name:str}", include_in_schema=False)
-async def static(name: FromPath[str]) -> Response[bytes]:
-    return _web_file(name)
-
-
-ROUTES = (health, pause, resume, access, metrics_text, backup, schema, schema_viewer, page, static)
+ROUTES = (health, pause, resume, access, metrics_text, backup, schema)

@@ -14,7 +14,7 @@ from app.models.ocr import sessions
 from app.models.ocr.lines import Line, LineRecogniser
 from app.models.ocr.other_scripts import OtherScripts, doubtful_lines
 from app.models.ocr.reading_order import in_reading_order, is_sideways
-from app.models.ocr.tesseract import Reading, Tesseract
+from app.models.ocr.tesseract import PlacedLine, Reading, Tesseract
 
 _DETECTION_PIXELS = 1_500_000
 _SIDE_STEP = 32  # The detector's input has sides that are multiples of this.
@@ -57,7 +57,7 @@ class Ocr:
     def text(self, picture: Image.Image, tesseract: Tesseract) -> Reading:
         if max(picture.size) < _SMALL_SIDE:
             picture = picture.resize((2 * picture.width, 2 * picture.height), Image.Resampling.BICUBIC)
-        boxes, faint = self._boxes(picture)
+        boxes, faint = self._boxes(whole := picture)
         # The detector overlooks one small line in a large empty picture, so it is tried again on the likeliest region.
         if not len(boxes) and (near := _most_like_print(picture, *_NEAR_SIZE)):
             boxes, faint = self._boxes(picture := near)
@@ -87,7 +87,14 @@ class Ocr:
         text = in_reading_order(
             boxes[list(texts)], list(texts.values()), quarter_turns, is_right_to_left=others.is_right_to_left
         )
-        return Reading(text, others.obstacle)
+        corners, direction = boxes / picture.size, (quarter_turns + 2 * others.is_right_to_left) % 4
+        placed = (
+            PlacedLine(
+                own_text, (*corners[n].min(axis=0).tolist(), *corners[n].max(axis=0).tolist()), direction
+            )
+            for n, own_text in texts.items()
+        )
+        return Reading(text, others.obstacle, tuple(placed) if picture is whole else ())
 
     def _lines(self, crops: list[Any]) -> tuple[list[Line], bool]:
         """Reads each crop, and also returns whether they had to be turned over."""

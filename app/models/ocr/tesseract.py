@@ -30,9 +30,16 @@ _LISTING_SECONDS, _READING_SECONDS = (
 _TSV_COLUMNS, _WORD_LEVEL = 12, "5"
 
 
+class PlacedLine(NamedTuple):
+    text: str
+    box: tuple[float, ...]  # Left, top, right and bottom, as fractions of the picture.
+    quarter_turns: int  # The direction of reading: 0 is rightwards, 1 downwards, 2 leftwards and 3 upwards.
+
+
 class Reading(NamedTuple):
     text: str
     obstacle: str = ""  # Why some lines were left unread, as a message for the user.
+    lines: tuple[PlacedLine, ...] = ()
 
 
 class TesseractFailed(Exception):

@@ -68,6 +68,11 @@ TRIES = {
         {"name": "z"},
     ],
     ("POST", "/collections/{name}/browse"): [{}, {"name": "z"}],
+    ("POST", "/timeline"): [{}, {"filter": {"user": "bob"}}],
+    ("POST", "/facets"): [{"fields": ["user", "_file.people", "_file.name", "$folder", "$place", "$tag"]}],
+    ("POST", "/downloads"): [{"selections": [{"collection": "c"}]}],
+    ("POST", "/collections/{name}/boxes"): [{"id": "mine", "words": ["tea"]}],
+    **{(method, "/collections/{name}/uploads/{upload}"): [None] for method in ("GET", "PATCH", "DELETE")},
     ("POST", "/collections/{name}/duplicates"): [{}],
     ("POST", "/collections/{name}/sample"): [{}],
     ("POST", "/collections/{name}/compare"): [{"folders": ["/"]}],
@@ -123,7 +128,7 @@ def test_no_route_shows_or_changes_anything_outside_a_key_s_filter(owner, ann):
         if path in OPEN or (method == "POST" and path in STATELESS):
             continue
         url = path.format(
-            name="c", id=job if "jobs" in path else SECRET, file=uploaded, batch=batch, folder="f"
+            name="c", id=job if "jobs" in path else SECRET, file=uploaded, batch=batch, folder="f", upload="u"
         )
         for body in TRIES.get((method, path), [bodies.get((method, path), {})]):
             query = {"q": "tea"} if method == "GET" and path.endswith("search") else None

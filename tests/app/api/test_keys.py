@@ -62,6 +62,9 @@ TRIES = {
     ],
     ("POST", "/ask"): [{"question": "tea"}, {"question": "tea", "stream": True}],
     ("POST", "/retrieval"): [{"knowledge_id": "own", "query": "tea"}],
+    ("POST", "/timeline"): [{}],
+    ("POST", "/facets"): [{"fields": ["tag"]}],
+    ("POST", "/downloads"): [{"selections": [{"collection": "own"}]}],
     ("POST", "/mcp"): [
         tool("list_collections"),
         tool("search", query="tea", include_weak=True),
@@ -77,7 +80,16 @@ TRIES = {
 }
 BY_ID = {"/jobs/{id}", "/v1/files/{file}", "/v1/files/{file}/content"}
 STATELESS = {"/v1/embeddings", "/embeddings", "/embed", "/rerank", "/v1/rerank", "/v2/rerank", "/v1/files"}
-OPEN = {"/", "/health", "/schema", "/static/{name}", "/media/{sha256}", "/media/{sha256}/thumbnail"}
+OPEN = {
+    "/sign-in",
+    "/downloads/{download}",
+    "/",
+    "/health",
+    "/schema",
+    "/static/{name}",
+    "/media/{sha256}",
+    "/media/{sha256}/thumbnail",
+}
 
 
 def test_no_route_shows_a_scoped_key_anything_of_other_collections(owner):
@@ -98,7 +110,7 @@ def test_no_route_shows_a_scoped_key_anything_of_other_collections(owner):
 
     for method, path, _ in routes(owner):
         seen.add((method, path))
-        real = {"name": OTHERS, "id": job, "file": file, "batch": batch, "folder": "f"}
+        real = {"name": OTHERS, "id": job, "file": file, "batch": batch, "folder": "f", "upload": "u"}
         if path in OPEN or (method == "POST" and path in STATELESS):
             continue
         if (method, path) in TRIES:
@@ -112,18 +124,23 @@ def test_no_route_shows_a_scoped_key_anything_of_other_collections(owner):
         assert (status, text) == send(method, path, {}, **absent), path
     assert seen >= TRIES.keys()
     assert len(seen) > 55
+    app.refused(403, "POST", "/timeline", {"collections": [OTHERS]})
+    app.refused(403, "POST", "/facets", {"collections": [OTHERS], "fields": ["tag"]})
+    app.refused(403, "POST", "/downloads", {"selections": [{"collection": OTHERS}]})
     assert owner.items(OTHERS).keys() == before.keys()
 
 
 def test_a_read_key_of_either_kind_changes_nothing_by_any_route(owner):
     reading = re.compile(
-        "/(search|batch|ask|get|browse|duplicates|sample|retrieval|embed|embeddings|rerank|mcp)$"
+        "/(search|batch|ask|get|browse|duplicates|sample|retrieval|embed|embeddings|rerank|mcp|timeline|facets|downloads|boxes|sign-in)$"
     )
     for app in (scoped(owner, write=False), Client(owner.url, "reader")):
         for method, path, _ in routes(owner):
             if method != "GET" and not reading.search(path):
                 reply = app.request(
-                    method, path.format(name="own", id="a", file="f", batch="b", folder="f"), json={}
+                    method,
+                    path.format(name="own", id="a", file="f", batch="b", folder="f", upload="u"),
+                    json={},
                 )
                 assert reply.status_code == 403, (method, path)
         assert app.search("own", "tea")[0]["id"] == "a"

@@ -12,7 +12,7 @@ from app.media import in_place, mounts
 from tests import files
 from tests.app.cli.commands import invoke, tag, tags
 from tests.app.sync.watching import becomes, embedded, folder, found, items, notes, rested, scan, texts, write
-from tests.servers import eventually
+from tests.servers import Client, eventually
 from tests.trust.small_disk import small_disk
 
 PHOTO = files.saved(files.photo(), "JPEG")
@@ -201,3 +201,30 @@ def test_a_hung_mount_hangs_nothing_else(watch, start_server, root, tmp_path, ha
     assert found(server, root, "cat") == {"cat.jpg"}
     hang.set()
     assert rested(server).get(cat["media_url"]).content == PHOTO
+
+
+def test_paused_annotation_goes_on_as_soon_as_the_folder_returns(start_server, root, monkeypatch):
+    monkeypatch.setattr("app.ingest.progress._FIRST_PAUSE_SECONDS", 3600)
+    write(root, {"cat.jpg": PHOTO})
+    server = start_server(local_files=root.parent)
+    server.ok("PUT", "/collections/c", {"ocr": False})
+    server.ok("POST", "/collections/c/folders", {"path": str(root)})
+    rested(server)
+    away = root.rename(root.with_name("away"))
+    becomes(status(server), "unavailable")
+    server.ok("PUT", "/collections/c", {"ocr": True})
+    becomes(lambda: "cannot be read just now" in (server.pending("c")["paused"] or ""), True)
+    away.rename(root)
+    becomes(status(server), "ready")
+    assert server.pending("c")["paused"] is None
+    rested(server)
+
+
+def test_only_the_owner_can_end_a_watch_by_deleting_its_collection(watch, root):
+    owner = watch(api_key="main")
+    app = Client(
+        owner.url, owner.ok("POST", "/keys", {"name": "a", "collections": ["c"], "write": True})["key"]
+    )
+    assert "watched folder" in app.refused(403, "DELETE", "/collections/c")["message"]
+    assert folder(owner)["from_flag"]
+    owner.ok("DELETE", "/collections/c")

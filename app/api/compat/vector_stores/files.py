@@ -17,8 +17,9 @@ from app.api.dependencies import Injected
 from app.api.errors import Forbidden
 from app.api.openapi import BINARY, Reads
 from app.api.request import ApiRequest
-from app.api.routes.media import UNTRUSTED_HEADERS, file_blocks
+from app.api.routes.media import UNTRUSTED_HEADERS
 from app.api.streams import streamed
+from app.search.media import file_blocks
 from app.service import Service
 from index.change import Change
 from index.errors import InvalidInput, shown

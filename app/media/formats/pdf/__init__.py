@@ -92,6 +92,10 @@ class _PdfDecoder(EmptyDecoder):
         return _picture(self._path, page, child.PAGE_PIXELS, box_of(span) or child.WHOLE)
 
 
+def word_boxes(path: Path, page: int, pattern: str, most: int) -> list[child.Box]:
+    return _of_document(partial(child.word_boxes, number=page, pattern=pattern, most=most), path)
+
+
 def _of_document(function: Callable[[Path], T], path: Path) -> T:
     try:
         return _children.run(function, path.absolute())

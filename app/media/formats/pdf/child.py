@@ -3,6 +3,8 @@
 import ctypes
 import math
 import pickle
+import re
+import sys
 from collections.abc import Generator, Iterator
 from contextlib import ExitStack, closing, contextmanager, suppress
 from itertools import islice
@@ -27,6 +29,7 @@ _DRAWING = 20  # In paths. Fewer paths are only ruled lines and frames, and not 
 # pixel.
 _SCAN_PIXELS, _SCAN_BYTES_PER_PIXEL, _SCAN_OBJECTS = 75_000_000, 4, 20_000
 _OPEN_DOCUMENTS = 8
+_GRID = 100_000  # PDFium gives positions on a shown page only as whole numbers.
 
 # Open documents, by path and version. Opening takes time in proportion to the number of pages, so it is not repeated for each
 # page.
@@ -117,6 +120,29 @@ def render(path: Path, number: int, is_thinned: bool, pixels: int, box: Box) -> 
     """Renders the part of a page inside `box`, and returns the picture's size and RGB bytes."""
     with _page(path, number, is_thinned) as page:
         return _rendered(page, pixels, box)
+
+
+def word_boxes(path: Path, number: int, pattern: str, most: int) -> list[Box]:
+    """Returns where the pattern's matches stand on the page as it is shown, which may be turned or cropped."""
+    from pypdfium2 import raw
+
+    with _page(path, number, False) as page, closing(page.get_textpage()) as characters:
+        # Reading the characters one by one keeps each position in the text equal to PDFium's own.
+        codes = (raw.FPDFText_GetUnicode(characters, index) for index in range(characters.count_chars()))
+        text = "".join(chr(min(code, sys.maxunicode)) for code in codes)
+
+        def shown(x: float, y: float) -> tuple[float, float]:
+            across, down = ctypes.c_int(), ctypes.c_int()
+            raw.FPDF_PageToDevice(page, 0, 0, _GRID, _GRID, 0, x, y, across, down)
+            return across.value / _GRID, down.value / _GRID
+
+        boxes: list[Box] = []
+        for found in islice(re.finditer(pattern, text), most):
+            for index in range(characters.count_rects(found.start(), len(found[0]))):
+                left, bottom, right, top = characters.get_rect(index)
+                xs, ys = zip(shown(left, top), shown(right, bottom), strict=True)
+                boxes.append((min(xs), min(ys), max(xs), max(ys)))
+        return boxes
 
 
 @contextmanager
