@@ -1,3 +1,4 @@
+import ctypes
 import os
 import signal
 
@@ -27,6 +28,15 @@ def pytest_configure(config):
 def pytest_runtest_setup(item):
     if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
         pytest.skip("Takes long on a CPU; runs with --slow")
+
+
+@pytest.fixture(autouse=True, scope="module")
+def _usual_floats():
+    """Loading the OCR model makes the calling thread round tiny floats to zero, which Hypothesis refuses in later tests."""
+    libm, environment = ctypes.CDLL(None), ctypes.create_string_buffer(64)
+    libm.fegetenv(environment)
+    yield
+    libm.fesetenv(environment)
 
 
 def _starter(kind, tmp_path):

@@ -167,6 +167,7 @@ class FolderInfo(Struct):
     failed: int
     held: int
     problems: list[FolderProblem]
+    skips: list[FolderProblem]
     from_flag: bool
 
 

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from functools import partial
+from unicodedata import east_asian_width
 
 from app.media import formats, thumbnails
 from app.models.ocr.tesseract import PlacedLine
@@ -17,6 +18,7 @@ Box = tuple[float, ...]  # Left, top, right and bottom, as fractions of the pict
 
 _MOST_BOXES = 500
 _KEPT_PAGES = 32
+_NARROW, _MARGIN = " fijlrtI.,:;'!|()-", 0.4
 _SPACED = (
     "0-9A-Za-z\u00c0-\u024f\u0370-\u052f"  # In these scripts, a word does not match inside another word.
 )
@@ -56,13 +58,22 @@ class WordFinder:
         return []
 
 
+def _width(text: str) -> float:
+    """In widths of an ordinary small letter."""
+    return sum(
+        0.5 if letter in _NARROW else 2 if east_asian_width(letter) in "WF" else 1.3 if letter.isupper() or letter in "mw" else 1
+        for letter in text
+    )
+
+
 def _in_line(line: PlacedLine, pattern: str) -> Iterator[Box]:
-    """OCR gives only the line's box, so a word's place in the line is estimated from the letters before the word."""
+    """OCR gives only the line's box, so a word's place in the line is estimated from the usual widths of letters."""
     axis = line.quarter_turns % 2
     start, end = line.box[axis], line.box[axis + 2]
     start, end = (end, start) if line.quarter_turns > 1 else (start, end)
     for found in re.finditer(pattern, line.text):
         box = list(line.box)
-        shares = (max(0, found.start() - 0.5), min(len(line.text), found.end() + 0.5))
-        box[axis], box[axis + 2] = sorted(start + (end - start) * share / len(line.text) for share in shares)
+        before, through, whole = (_width(line.text[:last]) for last in (found.start(), found.end(), None))
+        shares = (max(0, before - _MARGIN) / whole, min(whole, through + _MARGIN) / whole)
+        box[axis], box[axis + 2] = sorted(start + (end - start) * share for share in shares)
         yield tuple(box)

@@ -26,6 +26,7 @@ from index.records.folders import Folder
 from index.records.keys import Key
 from index.records.watched_files import File, State
 
+_UNSUPPORTED = "crossfind does not read files of this kind, so it is found only by its name."
 _NOT_FOLLOWED = "It is a link, a pipe or a device, and those are not followed."
 _PROBLEMS_SHOWN = 20
 _FILES_SAMPLED = 32
@@ -42,6 +43,7 @@ class Report:
     failed: int
     held: int
     problems: list[tuple[str, str]]  # Paths that are held or cannot be read, each with its cause.
+    skips: list[tuple[str, str]]  # Likewise, for some of the skipped paths.
     is_from_flag: bool  # Whether --watch names it, so that the next start would watch it again.
 
 
@@ -247,12 +249,14 @@ class Watchers:
                 for f in watched_files.in_state(db, folder.key, State.UNREADABLE, _PROBLEMS_SHOWN)
                 if f.error
             ]
+            skipped = watched_files.in_state(db, folder.key, State.SKIPPED, _PROBLEMS_SHOWN)
             failed = watched_files.failed_after_opening(db, collection.key, folder.key) if collection else 0
             include = self._service.include_secrets
             is_scanning |= bool(watched_files.to_review(db, folder.key, 1, include_secrets=include))
         problems = [*held.causes.items(), *((file.path, file.error or "") for file in refused)]
         unfollowed = watcher.scanner.unfollowed if watcher else set()
-        problems += [(path, _NOT_FOLLOWED) for path in heapq.nsmallest(_PROBLEMS_SHOWN, unfollowed)]
+        skips = [(file.path, _UNSUPPORTED if file.version.size else "It is empty.") for file in skipped]
+        skips += [(path, _NOT_FOLLOWED) for path in heapq.nsmallest(_PROBLEMS_SHOWN, unfollowed)]
         return Report(
             folder,
             "unavailable" if cause else "scanning" if is_scanning or counts[State.UNOPENED] else "ready",
@@ -263,6 +267,7 @@ class Watchers:
             counts[State.FAILED] + counts[State.UNREADABLE] + failed,
             len(held.keys),
             [(id_of(path), why) for path, why in problems[:_PROBLEMS_SHOWN]],
+            [(id_of(path), why) for path, why in skips[:_PROBLEMS_SHOWN]],
             (folder.collection, folder.path) in self._flagged,
         )
 

@@ -1,9 +1,8 @@
-// Calls the server, and asks for the key when it wants one.
-
-import { byId } from "./dom.js";
+// Calls the server, with the key that this browser holds.
 
 const KEY = "crossfind-key";
 const UNREACHABLE = "The server cannot be reached.";
+const STALL_MS = 30_000;
 
 export class ApiError extends Error {
   constructor(message, status = 0, content = null) {
@@ -12,6 +11,12 @@ export class ApiError extends Error {
   }
 }
 
+// Anything else cannot go in a header, and fetch would fail as if the server were down.
+export const KEY_RULE = { pattern: "[ -~]+", title: "Printable ASCII characters only" };
+
+// Has the event "refused" whenever the server wants another key.
+export const keyEvents = new EventTarget();
+
 export const key = () => sessionStorage.getItem(KEY) ?? localStorage.getItem(KEY);
 
 export function forgetKey() {
@@ -19,59 +24,64 @@ export function forgetKey() {
   localStorage.removeItem(KEY);
 }
 
-export const route = (name, action = "") => `/collections/${encodeURIComponent(name)}${action && `/${action}`}`;
-
-function outcome(status, content) {
-  if (status < 300 && content) return content;
-  if (status === 401) askForKey();
-  throw new ApiError(content?.error?.message ?? `The server answered ${status}.`, status, content);
+export function keepKey(token, isRemembered) {
+  forgetKey();
+  (isRemembered ? localStorage : sessionStorage).setItem(KEY, token.trim());
 }
 
-export async function call(path, { body, signal, version, method = body ? "POST" : "GET" } = {}) {
-  const headers = { ...(key() && { Authorization: `Bearer ${key()}` }), ...(version && { "If-Match": `"${version}"` }) };
-  const reply = await fetch(path, { method, body: JSON.stringify(body), headers, signal }).catch(() => {
+export const route = (name, action = "") => `/collections/${encodeURIComponent(name)}${action && `/${action}`}`;
+
+const authorization = () => key() && { Authorization: `Bearer ${key()}` };
+
+function refusal(status, content) {
+  if (status === 401) keyEvents.dispatchEvent(new Event("refused"));
+  return new ApiError(content?.error?.message ?? `The server answered ${status}.`, status, content);
+}
+
+// Resolves to the reply itself, if it is a success.
+export async function request(path, { body, headers, method = body ? "POST" : "GET", ...options } = {}) {
+  const reply = await fetch(path, { method, body: JSON.stringify(body), headers: { ...authorization(), ...headers }, ...options }).catch(() => {
     throw new ApiError(UNREACHABLE);
   });
-  return outcome(reply.status, await reply.json().catch(() => null));
+  if (!reply.ok) throw refusal(reply.status, await reply.json().catch(() => null));
+  return reply;
+}
+
+export async function call(path, options) {
+  return (await request(path, options)).json().catch(() => {
+    throw new ApiError(UNREACHABLE);
+  });
 }
 
 // fetch cannot report an upload's progress.
-export async function upload(path, form, signal, onProgress) {
-  const request = Object.assign(new XMLHttpRequest(), { responseType: "json" });
-  const abort = () => request.abort();
-  request.open("POST", path);
-  if (key()) request.setRequestHeader("Authorization", `Bearer ${key()}`);
-  request.upload.onprogress = (event) => onProgress(event.loaded / event.total);
-  // Once it is all sent, the server will start a job, which only the reply can name.
-  request.upload.onload = () => {
+export async function upload(method, path, body, signal, onProgress) {
+  const sending = Object.assign(new XMLHttpRequest(), { responseType: "json" });
+  const abort = () => sending.abort();
+  // A phone that leaves its network gets no error, only silence.
+  let stall = setTimeout(abort, STALL_MS);
+  const disarm = () => {
+    clearTimeout(stall);
     signal.removeEventListener("abort", abort);
+  };
+  sending.open(method, path);
+  if (key()) sending.setRequestHeader("Authorization", authorization().Authorization);
+  sending.upload.onprogress = (event) => {
+    clearTimeout(stall);
+    stall = setTimeout(abort, STALL_MS);
+    onProgress(event.loaded / event.total);
+  };
+  // Once it is all sent, the server will start a job, which only the reply can name.
+  sending.upload.onload = () => {
+    if (method === "POST") disarm();
     onProgress(1);
   };
   signal.addEventListener("abort", abort);
   await new Promise((resolve) => {
-    request.onloadend = resolve;
-    request.send(form);
+    sending.onloadend = resolve;
+    sending.send(body);
   });
-  signal.removeEventListener("abort", abort);
-  if (!request.status) throw new ApiError(UNREACHABLE);
-  return outcome(request.status, request.response);
-}
-
-function askForKey() {
-  if (key()) byId("key-hint").textContent = "That key was refused. Try another.";
-  byId("key-form").hidden = false;
-  byId("key").focus();
-}
-
-export function onKey(retry) {
-  // Anything else cannot go in a header, and fetch would fail as if the server were down.
-  Object.assign(byId("key"), { pattern: "[ -~]+", title: "Printable ASCII characters only" });
-  byId("key-form").addEventListener("submit", (event) => {
-    event.preventDefault();
-    forgetKey();
-    (byId("remember")?.checked ? localStorage : sessionStorage).setItem(KEY, byId("key").value.trim());
-    byId("key").value = "";
-    event.target.hidden = true;
-    retry();
-  });
+  disarm();
+  if (!sending.status) throw new ApiError(UNREACHABLE);
+  if (sending.status >= 300 || !sending.response) throw refusal(sending.status, sending.response);
+  return sending.response;
 }

@@ -32,13 +32,43 @@ const inYear = (year) => ({
   $or: DATES.map((field, place) => ({ [field]: { $starts_with: year }, ...Object.fromEntries(DATES.slice(0, place).map((other) => [other, null])) })),
 });
 
+export const inFolder = (path) => ({ $or: [{ "_file.folder": path }, { "_file.folder": { $starts_with: `${path}/` } }, { "_file.path": { $starts_with: `${path}/` } }] });
+
+export const placeNames = (value) => String(value).split(" > ");
+
+// The filters for the values of the server's virtual facets.
+const VIRTUAL = {
+  $year: inYear,
+  $folder: inFolder,
+  $tag: (tag) => ({ $or: [{ tags: tag }, { "_file.tags": tag }] }),
+  $place: (value) => Object.fromEntries(["country", "region", "city"].map((level, place) => [`_file.place.${level}`, placeNames(value)[place] || null])),
+};
+
+// Cards show a file's facts without their prefix, and a place by any of its names.
+export function fieldsMeant(field) {
+  if (field.startsWith("_file.")) return [field];
+  const levels = { place: ["city", "region", "country"], city: ["city"], town: ["city"], region: ["region"], country: ["country"] };
+  const own = { person: "people", tag: "tags", year: "date" };
+  if (Object.hasOwn(levels, field)) return [field, ...levels[field].map((level) => `_file.place.${level}`)];
+  return Object.hasOwn(own, field) ? [field, own[field], `_file.${own[field]}`].filter((name) => name !== "date") : [field, `_file.${field}`];
+}
+
+export const isDateOrNumber = (text) => NUMBER.test(text) || /^\d{4}(-\d\d){1,2}$/.test(text);
+
 export function expanded(condition) {
   const [[field, test] = [], ...moreFields] = Object.entries(condition ?? {});
   const [[operator, value] = [], ...moreTests] = Object.entries(test ?? {});
-  if (!operator?.startsWith("$") || moreFields.length || moreTests.length || typeof value === "object" || operator === "$exists") return condition;
-  if (field === "$year") return inYear(String(value));
+  if (!operator?.startsWith("$") || moreFields.length || moreTests.length || operator === "$exists") return condition;
+  if (Object.hasOwn(VIRTUAL, field)) return VIRTUAL[field](String(value));
   if (operator === "$ne") return { $not: expanded({ [field]: { $eq: value } }) };
-  // Cards show a file's facts without their prefix.
-  const fields = field.startsWith("_file.") ? [field] : [field, `_file.${field}`];
-  return { $or: fields.map((name) => onField(name, operator, String(value))) };
+  // A list has the stored spellings of what was typed.
+  if (Array.isArray(value) && operator !== "$in" && operator !== "$nin") return { $or: value.map((each) => expanded({ [field]: { [operator]: each } })) };
+  if (typeof value === "object") return condition;
+  return { $or: fieldsMeant(field).map((name) => onField(name, operator, String(value))) };
+}
+
+// The folders that a key is limited to, from the filter that the server made of them.
+export function foldersOfKey(filter) {
+  const tests = [filter, ...(filter?.$and ?? [])].flatMap((each) => each?.$or ?? []);
+  return [...new Set(tests.map((test) => test["_file.folder"]).filter((path) => typeof path === "string").map((path) => path.normalize()))];
 }

@@ -1,7 +1,7 @@
 // A request as a command for a shell.
 
 import { key } from "./api.js";
-import { ask, element } from "./dom.js";
+import { Button, Copyable, ask, html } from "./ui.js";
 
 const LONGEST_INLINE = 1_000_000; // Characters of base64. Any recording fits, which has no file to name.
 
@@ -17,8 +17,5 @@ function asCurl({ path, body, attachment }) {
   return `printf %s ${isInline ? json : json.replace(attachment.data, () => read)} |\n  ${curl} -d @-`;
 }
 
-export async function showCurl(request) {
-  const command = asCurl(request);
-  const isCopied = await navigator.clipboard?.writeText(command).then(() => true, () => false);
-  ask(isCopied ? "Copied" : "Copy this", element("pre", { tabIndex: 0 }, command));
-}
+export const CurlButton = ({ request }) =>
+  html`<${Button} class="link" onClick=${() => ask("This search as a command", html`<${Copyable} text=${asCurl(request)} label="Copy" />`)}>Copy as curl<//>`;

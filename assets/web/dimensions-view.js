@@ -1,23 +1,20 @@
 // One query through each Matryoshka size's own index.
 
-import { call } from "./api.js";
-import { element, empty } from "./dom.js";
-import { nameOf, opening, placeOf } from "./hits.js";
+import { CurlButton } from "./curl.js";
+import { nameOf, opening, placeOf, sizeOf } from "./hits.js";
+import { Unloaded, useLoad } from "./loading.js";
 import { hasQuery, searchRequest, send } from "./request.js";
-import { invitation } from "./search-view.js";
-import { follow, inScope, known } from "./state.js";
+import { Examples } from "./search-view.js";
+import { look } from "./server.js";
+import { inScope, known, listId } from "./state.js";
+import { Empty, Link, html } from "./ui.js";
 
 const identity = (hit) => JSON.stringify([hit.collection, hit.id, hit.part]);
 
-function size(bytes) {
-  return bytes < 1e6 ? `${Math.ceil(bytes / 1e3)} kB` : `${(bytes / 1e6).toLocaleString(undefined, { maximumFractionDigits: 1 })} MB`;
-}
-
 export function line(hit, note) {
-  const picture = hit.thumbnail_url ? element("img", { src: hit.thumbnail_url, alt: "" }) : element("i", { className: `dot ${hit.modality}`, title: hit.modality });
+  const picture = hit.thumbnail_url ? html`<img src=${hit.thumbnail_url} alt="" />` : html`<i class="dot ${hit.modality}" title=${hit.modality} />`;
   const name = [nameOf(hit), placeOf(hit)].filter(Boolean).join(", ");
-  const link = element("a", {}, picture, element("span", {}, name), note && element("em", {}, note), element("small", {}, hit.similarity?.toFixed(3)));
-  return element("li", {}, follow(link, opening(hit)));
+  return html`<li><${Link} to=${opening(hit)}>${picture}<span>${name}</span>${note && html`<em>${note}</em>`}<small>${hit.similarity?.toFixed(3)}</small><//></li>`;
 }
 
 function column(dimensions, reply, widest) {
@@ -28,33 +25,38 @@ function column(dimensions, reply, widest) {
   const figures = {
     Overlap: `${shared} of ${best.size}`,
     Time: `${reply.timings.search_ms.toFixed(1)} ms`,
-    Index: unready?.status.replace("_", " ") ?? size(indexes.reduce((sum, { bytes }) => sum + bytes, 0)),
+    Index: unready?.status.replace("_", " ") ?? sizeOf(indexes.reduce((sum, { bytes }) => sum + bytes, 0)),
   };
-  return element(
-    "section",
-    { className: "card column" },
-    element("h2", {}, `${dimensions} `, element("small", {}, `dimensions, ${reply.plan}`)),
-    element("dl", {}, Object.entries(figures).map(([name, value]) => element("div", {}, element("dt", {}, name), element("dd", {}, value)))),
-    element("ol", { className: "lines" }, reply.results.map((hit) => line(hit, !best.has(identity(hit)) && "differs"))),
-  );
+  return html`<section class="card column">
+    <h2>${dimensions} <small>dimensions, ${reply.plan}</small></h2>
+    <dl>${Object.entries(figures).map(([name, value]) => html`<div><dt>${name}</dt><dd>${value}</dd></div>`)}</dl>
+    <ol class="lines">${reply.results.map((hit) => line(hit, !best.has(identity(hit)) && "differs"))}</ol>
+  </section>`;
 }
 
-export async function dimensionsView(signal) {
-  const sizes = known.health.dimensions;
-  if (!hasQuery()) {
-    return invitation("How few dimensions are enough?", "A vector's first values are a smaller vector. Search, and see what each size finds, how fast, and in how much memory.");
-  }
-  const requests = sizes.map((dimensions) => searchRequest({ dimensions, limit: 10, per_item: undefined, mode: "vector", min_relevance: undefined }));
+async function compare(signal) {
+  const requests = known.health.dimensions.map((dimensions) => searchRequest({ dimensions, limit: 10, per_item: undefined, mode: "vector", min_relevance: undefined }));
   const replies = [];
   for (const request of requests) {
     await send(request, signal); // The first one may have to load the index, which is not a search's time.
     replies.push(await send(request, signal));
   }
-  known.collections = (await call("/collections", { signal })).collections;
-  if (!replies.at(-1).results.length) return { content: empty("No hits", "Try another kind of hit, or fewer filters.") };
-  return {
-    content: element("div", { className: "columns" }, sizes.map((dimensions, place) => column(dimensions, replies[place], replies.at(-1)))),
-    request: requests[0],
-    status: `By meaning, on ${known.health.device}. Overlap is with the top ten at ${sizes.at(-1)}. A small collection is scanned.`,
-  };
+  await look();
+  return { request: requests[0], replies };
+}
+
+function Columns() {
+  const load = useLoad(listId(), compare);
+  if (!load.value) return html`<${Unloaded} load=${load} label="Searching" />`;
+  const [sizes, { request, replies }] = [known.health.dimensions, load.value];
+  if (!replies.at(-1).results.length) return html`<${Empty} title="No hits" text="Try fewer filters." />`;
+  return html`<div class="summary">
+      <p role="status">By meaning, on ${known.health.device}. Overlap is with the top ten at ${sizes.at(-1)}. A small collection is scanned.</p><${CurlButton} request=${request} />
+    </div>
+    <div class="columns">${sizes.map((dimensions, place) => column(dimensions, replies[place], replies.at(-1)))}</div>`;
+}
+
+export default function DimensionsView() {
+  if (hasQuery()) return known.health.dimensions && html`<${Columns} />`;
+  return html`<${Empty} title="How few dimensions are enough?" text="A vector's first values are a smaller vector. Search, and see what each size finds, how fast, and in how much memory."><${Examples} /><//>`;
 }

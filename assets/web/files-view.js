@@ -1,128 +1,116 @@
 // One collection's folders and files, or one table's rows.
 
-import { chooseDestination } from "./add-view.js";
 import { call, route } from "./api.js";
-import { button, complain, counted, element, empty, icon, say } from "./dom.js";
-import { about, card, fileName, nameOf } from "./hits.js";
-import { deleteFiles, replacer } from "./keeping.js";
-import { paged } from "./paging.js";
-import { TOP_FOLDER, follow, go, known, state, stay } from "./state.js";
+import { deleteFiles, isDeleted } from "./deleting.js";
+import { Rows } from "./entries.js";
+import { Replace, tableSelection } from "./file-facts.js";
+import { about, asHit, fileName, listed } from "./hits.js";
+import { More, Unloaded, useKeptScroll, useLatest, usePages } from "./loading.js";
+import { attempt } from "./notices.js";
+import { folderEntry } from "./selection-requests.js";
+import { SelectButton, Tick, isSelected, isSelecting, setSelected } from "./selection.js";
+import { useHits } from "./sequence.js";
+import { AFRESH, TOP_FOLDER, filesStamp, go, known, state } from "./state.js";
+import { Button, Empty, Icon, Link, counted, html, useEffect, useState } from "./ui.js";
+import { destination } from "./unsaved.js";
 
 const PAGE = 60;
 const FOLDERS_SHOWN = 200;
 const TYPING_MS = 250;
-const ORDERS = { "": "Last added", oldest: "First added", name: "Name", date: "Date taken or written", size: "Size" };
+const ORDERS = { "": "Last added", oldest: "First added", name: "Name", date: "Date", size: "Size" };
 
-function trail(collection, last) {
+function Trail({ collection, last }) {
   const names = state().folder.split("/");
-  const link = (label, changes) => follow(element("a", {}, label), { ...TOP_FOLDER, ...changes });
+  const link = (label, changes) => html`<${Link} to=${{ ...TOP_FOLDER, ...changes }}>${label}<//>`;
   const folders = names.flatMap((name, place) => (name ? link(name, { folder: names.slice(0, place + 1).join("/") }) : []));
   const steps = [link("Library", { collection: "" }), link(collection, {}), ...folders, last].filter(Boolean);
-  return element("h2", {}, steps.flatMap((step, place) => (place ? [" / ", step] : [step])));
+  return html`<h2 class="trail">${steps.flatMap((step, place) => (place ? [" / ", step] : [step]))}</h2>`;
 }
 
-function folderList(paths) {
-  const row = (path) => element("li", {}, follow(element("a", {}, icon("folder"), path.slice(state().folder.length).replace(/^\/(?=.)/, "")), { ...TOP_FOLDER, folder: path }));
-  const list = element("ul", { className: "folders", ariaLabel: "Folders" }, paths.slice(0, FOLDERS_SHOWN).map(row));
-  const rest = element("li", {}, button(`${(paths.length - FOLDERS_SHOWN).toLocaleString()} more`, () => rest.replaceWith(...paths.slice(FOLDERS_SHOWN).map(row)), "link"));
-  if (paths.length > FOLDERS_SHOWN) list.append(rest);
-  return paths.length > 0 && list;
+function Folders({ folders }) {
+  const [isWhole, setWhole] = useState(false);
+  const row = (folder) => html`<li key=${folder.id} class=${isSelected(folder) ? "selected" : ""}>
+    <${Link} to=${{ ...TOP_FOLDER, folder: folder.path }}><${Icon} name="folder" /><span>${folder.path.slice(state().folder.length).replace(/^\/(?=.)/, "")}</span><//><${Tick} hit=${folder} />
+  </li>`;
+  const rest = isWhole ? 0 : folders.length - FOLDERS_SHOWN;
+  return folders.length > 0 && html`<ul class="folders" aria-label="Folders">
+    ${(rest > 0 ? folders.slice(0, FOLDERS_SHOWN) : folders).map(row)}
+    ${rest > 0 && html`<li><${Button} class="link" onClick=${() => setWhole(true)}>${rest.toLocaleString()} more<//></li>`}
+  </ul>`;
 }
 
-// The files that are ticked, and the bar that deletes them.
-function chooser(collection) {
-  const boxes = new Map();
-  const chosen = () => [...boxes].filter(([box]) => box.checked).map(([, item]) => item);
-  const count = element("span", { ariaLive: "polite" });
-  const update = () => {
-    bar.hidden = !chosen().length;
-    count.textContent = `${chosen().length.toLocaleString()} selected`;
-  };
-  const tickAll = (isTicked) => () => {
-    for (const box of boxes.keys()) box.checked = isTicked;
-    update();
-  };
-  const remove = async () => (await deleteFiles(collection, chosen())) && go({}, { afresh: true });
-  const controls = [button("Select all shown", tickAll(true), "link"), button("Select none", tickAll(false), "link"), button("Delete", () => remove().catch(complain), "danger")];
-  const bar = element("div", { className: "selection row", role: "group", ariaLabel: "Selected files", hidden: true }, count, controls);
-  const box = (item) => {
-    const made = element("input", { type: "checkbox", ariaLabel: `Select ${nameOf(item)}`, onchange: update });
-    boxes.set(made, item);
-    return element("label", { className: "tick" }, made);
-  };
-  return { bar, box };
+function NameField() {
+  const [text, setText] = useState(null);
+  useEffect(() => {
+    if (text === null) return undefined;
+    const timer = setTimeout(() => text.trim() === state().name || state().in || go({ name: text.trim() }, { replace: true }), TYPING_MS);
+    return () => clearTimeout(timer);
+  }, [text]);
+  return html`<input type="search" aria-label="Find by name" placeholder="Find by name" value=${text ?? state().name} onInput=${({ target }) => setText(target.value)} />`;
 }
 
-function fileCard(collection, { item, rows, selection }, lead) {
-  const hit = { ...item, collection, media_type: item.media[0]?.type };
-  if (rows === null) return card(hit, { lead, foot: null });
-  const table = { ...hit, title: null, text: null, metadata: { _file: about(item) } };
-  return card(table, { lead, target: { table: JSON.stringify(selection) }, foot: element("span", {}, `Table, ${counted(rows, "row")}`) });
+function Nothing({ collection }) {
+  const { name, folder } = state();
+  if (name) return html`<${Empty} title="Nothing has that name" text="The search box looks inside the files too." />`;
+  const adding = html`<${Link} class="button primary" to=${{ ...AFRESH, view: "add" }} onClick=${() => destination.set(collection)}>Add files<//>`;
+  return html`<${Empty} title="This ${folder ? "folder" : "collection"} is empty" text="What you add will show here.">${known.mayWrite && adding}<//>`;
 }
 
-async function files(collection, signal) {
+function Files({ collection }) {
   const { folder, name, order } = state();
-  const [list, { bar, box }] = [element("ol", { className: "hits tiles", ariaLabel: "Files" }), chooser(collection)];
-  let first;
-  const more = await paged(list, async (offset) => {
+  async function fetchPage(offset, signal) {
     const reply = await call(route(collection, "browse"), { body: { folder, name, order: order || null, offset, limit: PAGE }, signal });
-    first ??= reply;
-    list.append(...reply.files.map((file) => fileCard(collection, file, known.mayWrite && box(file.item))));
-    return offset + PAGE < reply.total ? offset + PAGE : null;
-  });
-  const status = [first.folders.length && counted(first.folders.length, "folder"), counted(first.total, "file")].filter(Boolean).join(", ");
-  if (first.total || first.folders.length) return { content: [folderList(first.folders), first.total > 0 && list, more, bar], status };
-  const adding = known.mayWrite && button("Add files", () => {
-    chooseDestination(collection);
-    go({ view: "add" });
-  }, "primary");
-  const nothing = name ? empty("No file has that name", "Search looks inside the files too.") : empty(`This ${folder ? "folder" : "collection"} is empty`, "What you add will show here.", adding);
-  return { content: [nothing], status };
-}
-
-async function rowsView(collection, signal) {
-  const { files, filter } = await new Response(state().table).json().catch(() => ({ filter: state().table })); // The server says what is wrong with it.
-  const list = element("ol", { className: "hits ranked", ariaLabel: "Rows" });
-  let first;
-  const more = await paged(list, async (cursor) => {
-    const reply = await call(route(collection, "get"), { body: { files: files ?? [], filter, limit: PAGE, cursor: String(cursor) }, signal });
-    first ??= reply;
-    list.append(...reply.items.map((item) => card({ ...item, collection, title: [about(item).sheet, `Row ${about(item).row}`].filter(Boolean).join(", ") }, { foot: null })));
-    return reply.next_cursor;
-  });
-  const [row] = first.items;
-  if (!row) return { content: [trail(collection), empty("This table is gone", "It has been deleted or renamed.")] };
-  const remove = async () => (await deleteFiles(collection, [row])) && go({ table: "" });
-  const changes = known.mayWrite && element("div", { className: "row actions" }, replacer(collection, row), button("Delete the table", () => remove().catch(complain), "link danger"));
-  return { content: [element("div", { className: "summary heading" }, trail(collection, fileName(row)), changes), list, more], status: counted(first.total, "row") };
-}
-
-export async function filesView({ name: collection, count }, remover, signal) {
-  if (state().table) return rowsView(collection, signal);
-  const first = await files(collection, signal);
-  const shown = element("div", {}, first.content);
-  let timer;
-  let latest = new AbortController();
-  // The controls stay as they are, so that typing goes on.
-  async function narrow(changes) {
-    latest.abort();
-    latest = new AbortController();
-    const own = AbortSignal.any([signal, latest.signal]);
-    if (own.aborted) return;
-    stay(changes);
-    const { content, status } = await files(collection, own).catch((error) => (own.aborted || complain(error), {}));
-    if (!content || own.aborted) return;
-    shown.replaceChildren(...content.filter(Boolean));
-    say(status);
+    return { ...reply, next: offset + PAGE < reply.total ? offset + PAGE : null };
   }
-  const name = element("input", { type: "search", value: state().name, ariaLabel: "Find by name", placeholder: "Find by name" });
-  name.oninput = () => {
-    clearTimeout(timer);
-    timer = setTimeout(() => narrow({ name: name.value.trim() }), TYPING_MS);
-  };
-  const options = Object.entries(ORDERS).map(([value, label]) => new Option(label, value, false, value === state().order));
-  const order = element("select", { ariaLabel: "Sort by", onchange: () => narrow({ order: order.value }) }, options);
-  const heading = element("div", { className: "summary heading" }, trail(collection), remover);
-  const onTick = () => !count && known.collections.some((each) => each.name === collection && each.count) && go({}, { afresh: true });
-  return { content: [heading, count > 0 && element("div", { className: "row tools" }, name, order), shown], status: first.status, onTick };
+  const load = usePages("files", fetchPage, filesStamp());
+  const pages = useLatest(load);
+  const unique = new Map((pages ?? []).flatMap(({ files }) => files.map(listed)).map((hit) => [hit.id, hit]));
+  const hits = [...unique.values()].filter((hit) => !isDeleted(hit));
+  const folders = (pages?.[0].folders ?? []).map((path) => ({ ...folderEntry(collection, path), path })).filter((each) => !isDeleted(each));
+  useHits(hits);
+  useKeptScroll(Boolean(load.value));
+  const status = pages && [folders.length && counted(folders.length, "folder"), counted(pages[0].total - unique.size + hits.length, "file")].filter(Boolean).join(", ");
+  const onTimeline = { ...AFRESH, collection, filter: folder ? JSON.stringify([{ $folder: { $eq: folder } }]) : "" };
+  const list = html`<${Folders} folders=${folders} /><div><${Rows} hits=${hits} label="Files" isBrief />${load.value && html`<${More} pages=${load} />`}</div>`;
+  return html`<${Trail} collection=${collection} />
+    <div class="row tools">
+      <${NameField} />
+      <select aria-label="Sort by" value=${order} onChange=${({ target }) => go({ order: target.value }, { replace: true })}>
+        ${Object.entries(ORDERS).map(([value, label]) => html`<option value=${value}>${label}</option>`)}
+      </select>
+    </div>
+    <div class="summary">
+      <p role="status">${status}</p>
+      ${isSelecting() ? html`<${Button} class="link" onClick=${() => setSelected([...folders, ...hits], true)}>Select all shown<//>` : html`<${Link} to=${onTimeline}>Show by date<//>`}
+      <${SelectButton} />
+    </div>
+    ${!pages || (load.error && !load.value) ? html`<${Unloaded} load=${load} />` : hits.length || folders.length ? list : html`<${Nothing} collection=${collection} />`}`;
 }
+
+function TableRows({ collection }) {
+  async function fetchPage(cursor, signal) {
+    const { files, filter } = await new Response(state().table).json().catch(() => ({ filter: state().table })); // The server says what is wrong with it.
+    const reply = await call(route(collection, "get"), { body: { files: files ?? [], filter, limit: PAGE, cursor: String(cursor) }, signal });
+    return { ...reply, next: reply.next_cursor };
+  }
+  const load = usePages("rows", fetchPage, filesStamp());
+  const rows = (load.value ?? []).flatMap(({ items }) => items.map((item) => asHit(collection, item)));
+  const titled = rows.filter((row) => !isDeleted(row)).map((row) => ({ ...row, title: row.title || [about(row).sheet, `Row ${about(row).row}`].filter(Boolean).join(", ") }));
+  useHits(titled);
+  useKeptScroll(Boolean(load.value));
+  if (!load.value) return html`<${Unloaded} load=${load} />`;
+  const [row] = rows;
+  if (!row) return html`<${Trail} collection=${collection} /><${Empty} title="This table is gone" text="It has been deleted or renamed." />`;
+  async function remove() {
+    await deleteFiles([{ ...row, title: fileName(row), selection: tableSelection(row) }]);
+    go({ table: "", folder: String(about(row).folder ?? "") });
+  }
+  return html`<${Trail} collection=${collection} last=${fileName(row)} />
+    <div class="summary">
+      <p role="status">${counted(load.value[0].total, "row")}</p>
+      <${Replace} item=${row} />${known.mayWrite && html`<${Button} onClick=${() => attempt(remove)}>Delete the table<//>`}
+    </div>
+    <div><${Rows} hits=${titled} label="Rows" /><${More} pages=${load} /></div>`;
+}
+
+export const FilesView = ({ collection: { name } }) => (state().table ? html`<${TableRows} collection=${name} />` : html`<${Files} key=${state().folder} collection=${name} />`);

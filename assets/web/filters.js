@@ -1,12 +1,11 @@
 // Metadata filters, which the URL holds as a JSON list of conditions.
 
-import { expanded } from "./conditions.js";
-import { byId, element } from "./dom.js";
-import { chipLabel } from "./facets.js";
-import { go, state } from "./state.js";
+import { call } from "./api.js";
+import { expanded, fieldsMeant, isDateOrNumber } from "./conditions.js";
+import { typedDate } from "./dates.js";
+import { scope, state } from "./state.js";
 
-const OPERATORS = { $eq: "is", $ne: "is not", $contains: "contains", $gte: "from", $lte: "up to", $gt: "over, or after", $lt: "under, or before" };
-const fieldsSeen = new Set();
+export const OPERATORS = { $eq: "is", $ne: "is not", $contains: "contains", $gte: "from", $lte: "up to", $gt: "over, or after", $lt: "under, or before" };
 
 function parsed(text) {
   try {
@@ -19,17 +18,9 @@ function parsed(text) {
 // What is malformed goes to the server as it is, to be refused with the reason.
 export const conditions = () => (state().filter ? [parsed(state().filter)].flat() : []);
 
-export const withConditions = (list) => ({ filter: list.length ? JSON.stringify(list) : "", weak: "" });
+export const withConditions = (list) => ({ filter: list.length ? JSON.stringify(list) : "" });
 
-export const asFilter = () => (conditions().length ? { $and: conditions().map(expanded) } : null);
-
-export function described(condition) {
-  const [[field, test] = []] = Object.entries(condition ?? {});
-  const [[operator, value] = []] = Object.entries(test ?? {});
-  const chip = chipLabel(field, value);
-  if (chip && ["$eq", "$in"].includes(operator)) return chip;
-  return OPERATORS[operator] ? `${field} ${OPERATORS[operator]} ${value}` : JSON.stringify(condition);
-}
+export const asFilter = (list = conditions()) => (list.length ? { $and: list.map(expanded) } : null);
 
 // [dotted name, value] for each field.
 export const flattened = (metadata, prefix = "") =>
@@ -37,25 +28,32 @@ export const flattened = (metadata, prefix = "") =>
     value && typeof value === "object" && !Array.isArray(value) ? flattened(value, `${prefix}${name}.`) : [[prefix + name, value]],
   );
 
-export function suggestFields(hits) {
-  for (const hit of hits) for (const [name] of flattened(hit.metadata)) fieldsSeen.add(name);
-  byId("fields").replaceChildren(...[...fieldsSeen].sort().slice(0, 200).map((value) => element("option", { value })));
+export const plain = (text) => String(text).normalize("NFD").replace(/[\u0300-\u036f]/g, "").toLowerCase();
+
+async function valuesIn(fields, text) {
+  const { facets } = await call("/facets", { body: { ...scope(), fields, text } });
+  return [...new Set(Object.values(facets).flatMap((values) => values.map(({ value }) => value)))];
 }
 
-export function setUpFilters(typed) {
-  const form = byId("filter");
-  byId("filter-operator").append(...Object.entries(OPERATORS).map(([value, label]) => element("option", { value }, label)));
-  const show = (shown) => {
-    form.hidden = !shown;
-    byId("show-filter").ariaExpanded = String(shown);
-    byId(shown ? "filter-field" : "show-filter").focus();
-  };
-  byId("show-filter").onclick = () => show(form.hidden);
-  form.onsubmit = (event) => {
-    event.preventDefault();
-    const [field, operator, value] = ["field", "operator", "value"].map((name) => byId(`filter-${name}`).value.trim());
-    go({ ...typed(), ...withConditions([...conditions(), { [field]: { [operator]: value } }]) });
-    form.reset();
-    show(false);
-  };
+// Resolves to the condition that a person meant. Throws a hint if the condition could match nothing.
+export async function typedCondition(typedField, operator, typed) {
+  const count = async (field) => (await call("/timeline", { body: { ...scope(), limit: 1, filter: { $or: fieldsMeant(field).map((name) => ({ [name]: { $exists: true } })) } } })).total;
+  const field = (await count(typedField)) ? typedField : typedField.toLowerCase();
+  if (field.startsWith("$") || !(await count(field))) throw new Error(`No file has the field “${typedField}”. Open a file and look under “All details” to see its fields.`);
+  const isEquality = ["$eq", "$ne"].includes(operator);
+  const stored = isEquality || operator === "$contains" ? await valuesIn(fieldsMeant(field), typed) : [];
+  const same = stored.filter((value) => (isEquality ? plain(value) === plain(typed) : plain(value).includes(plain(typed))));
+  // A date with a time, such as 2024-05-31T10:00, is also found by its day.
+  if (same.length && isEquality && !isDateOrNumber(typed)) return { [field]: { [operator]: same } };
+  if (same.length && !isEquality) return { [field]: { [operator]: [...new Set([typed, ...same.map((value) => spelledAsIn(value, typed))])] } };
+  const condition = { [field]: { [operator]: typedDate(typed) } };
+  if (operator === "$ne" || (await call("/timeline", { body: { ...scope(), limit: 1, filter: expanded(condition) } })).total) return condition;
+  const near = (stored.length ? stored : await valuesIn(fieldsMeant(field), "")).slice(0, 5);
+  throw new Error(`No file matches “${typedField} ${OPERATORS[operator]} ${typed}”.${near.length ? ` The field has values such as ${near.join(", ")}.` : ""}`);
+}
+
+// The stretch of a stored value that the typed text stands for, with the value's own capitals and accents.
+function spelledAsIn(value, typed) {
+  const start = plain(value).indexOf(plain(typed));
+  return plain(value).length === value.length ? value.slice(start, start + plain(typed).length) : value;
 }

@@ -1,26 +1,63 @@
-// A hit or an item, shown as suits its kind.
+// What the page says of a hit or a stored item: its name, kind, date and place.
 
-import { counted, element } from "./dom.js";
-import { flattened } from "./filters.js";
-import { highlighted } from "./marking.js";
-import { clock, playButton, playable } from "./players.js";
-import { TOP_FOLDER, follow, state } from "./state.js";
+import { clock, shownDate } from "./dates.js";
+import { AFRESH, state } from "./state.js";
 
-export const KINDS = { text: "Text", image: "Pictures", audio: "Sound", video: "Video" };
+export const MODALITIES = { text: "Text", image: "Pictures", audio: "Sound", video: "Video" };
+export const KINDS = {
+  photo: { plural: "Photos", icon: "picture", isVisual: true },
+  screenshot: { plural: "Screenshots", icon: "picture", isVisual: true },
+  video: { plural: "Videos", icon: "play", isVisual: true },
+  scan: { plural: "Scans", icon: "document" },
+  recording: { plural: "Recordings", icon: "sound" },
+  document: { plural: "Documents", icon: "document" },
+  table: { plural: "Tables", icon: "table" },
+  slides: { plural: "Slides", icon: "stack" },
+  mail: { plural: "Mail", icon: "mail" },
+  chat: { plural: "Chats", icon: "chat" },
+  event: { plural: "Events", icon: "calendar" },
+  contact: { plural: "Contacts", icon: "person" },
+  note: { plural: "Notes", icon: "edit" },
+  code: { plural: "Code", icon: "code" },
+  other: { plural: "Other files", icon: "document" },
+};
+const KIND_OF_MODALITY = { text: "note", image: "photo", audio: "recording", video: "video" };
 const UNNAMED = { text: "Note", image: "Picture", audio: "Recording", video: "Video" };
 const HASH = /^[0-9a-f]{64}$/;
+
+export const identity = ({ collection, id }) => `${collection}/${id}`;
 
 export const shortName = (id) => (HASH.test(id) ? "this item" : id.split("/").pop() || id);
 
 export const about = ({ metadata }) => (metadata._file?.constructor === Object ? metadata._file : {});
 
+// A hit in a recording's words has the modality "text", so the media's type comes first.
+export function kindOf(hit) {
+  const own = about(hit).kind;
+  return Object.hasOwn(KINDS, own) ? own : (KIND_OF_MODALITY[hit.media_type?.split("/")[0]] ?? KIND_OF_MODALITY[hit.modality]);
+}
+
+export const isVisual = (hit) => Boolean(KINDS[kindOf(hit)].isVisual && hit.thumbnail_url);
+
 export const fileName = (hit) => String(about(hit).name ?? "") || (HASH.test(hit.id) ? "" : shortName(hit.id));
 
 export const nameOf = (hit) => hit.title || fileName(hit) || hit.text?.trim().split("\n")[0].slice(0, 40) || UNNAMED[hit.modality];
 
-export const statusOf = ({ status, error, similarity }) =>
-  (["pending", "failed"].includes(status) || (similarity === null && state().mode !== "keyword")) &&
-  element("p", { className: status }, element("span", { className: "outcome" }, status === "failed" ? `Failed: ${error}` : "Not yet searchable by meaning"));
+export const pathOf = (hit) => [about(hit).folder, about(hit).archive, about(hit).member ?? (fileName(hit) || nameOf(hit))].filter(Boolean).join("/");
+
+export const dateOf = (hit, options) => shownDate(String(about(hit).date ?? about(hit).taken_at ?? ""), options);
+
+const strings = (values) => [values].flat().filter((each) => typeof each === "string");
+
+export const ownTags = (hit) => strings(hit.metadata.tags);
+
+export const tagsOf = (hit) => [...new Set([...ownTags(hit), ...strings(about(hit).tags)])];
+
+export const peopleOf = (hit) => strings(about(hit).people);
+
+export const isRow = (hit) => about(hit).row !== undefined;
+
+export const isWatched = (hit) => about(hit).path !== undefined && about(hit).modified_at !== undefined;
 
 export function placeOf({ span }) {
   if (!span) return "";
@@ -31,55 +68,27 @@ export function placeOf({ span }) {
   return "start_s" in span ? `${clock(span.start_s)}–${clock(span.end_s)}` : "";
 }
 
+export function sizeOf(bytes) {
+  const [unit, size] = [["GB", 1e9], ["MB", 1e6]].find(([, least]) => bytes >= least) ?? ["kB", 1e3];
+  return `${Math.max(0.1, bytes / size).toLocaleString(undefined, { maximumFractionDigits: bytes < 10 * size ? 1 : 0 })} ${unit}`;
+}
+
+// A stored item, in the shape of a hit.
+export const asHit = (collection, item) => ({ ...item, collection, media_type: item.media[0]?.type });
+
+// A file from the timeline or a folder. A table stands for all its rows, so its first row's words are left out.
+export function listed({ collection, item, rows, selection }) {
+  const hit = { ...asHit(collection, item), selection, rows };
+  return rows === null ? hit : { ...hit, title: null, text: null, metadata: { _file: about(item) } };
+}
+
+export const rowsOf = (collection, selection) => ({ ...AFRESH, view: "library", collection, table: JSON.stringify(selection) });
+
 // A hit's span may be wider than its part's, so its second goes along.
-export const opening = (hit) => ({ in: hit.collection, item: hit.id, part: hit.part ?? 0, t: hit.span?.start_s ?? "" });
+export const opening = (hit) => (hit.rows ? rowsOf(hit.collection, hit.selection) : { in: hit.collection, item: hit.id, part: hit.part ?? 0, t: hit.span?.start_s ?? "" });
 
 export function moreLike(hit) {
   const like_name = [nameOf(hit), placeOf(hit).toLowerCase()].filter(Boolean).join(", ");
-  const like = { like: hit.id, like_in: hit.collection, like_part: hit.span ? hit.part : "", like_name };
-  const collection = state().collection === hit.collection ? hit.collection : "";
-  const link = element("a", { ariaLabel: `More like this: ${like_name}` }, "More like this");
-  return follow(link, { view: "", ...like, collection, q: "", with: "", weak: "", ignore: "", ...TOP_FOLDER });
-}
-
-function picture(hit, target) {
-  if (!hit.thumbnail_url) return null;
-  const isPage = hit.span?.page || hit.media_type === "application/pdf";
-  // The title is the same link, so the keyboard and screen readers can pass this one by.
-  const link = element("a", { className: isPage ? "picture page" : "picture", tabIndex: -1, ariaHidden: "true" });
-  link.append(element("img", { src: hit.thumbnail_url, alt: "", loading: "lazy", onerror: () => link.remove() }));
-  return follow(link, target);
-}
-
-export const tagsOf = (hit) => [hit.metadata.tags, about(hit).tags].flat().filter((tag) => typeof tag === "string");
-
-function facts(hit) {
-  const { taken_at, date, place, folder, sender, archive } = about(hit);
-  const day = String(date ?? taken_at ?? "").slice(0, 10);
-  const own = flattened(hit.metadata).filter(([name]) => !name.startsWith("_file") && name !== "tags");
-  const shown = own.slice(0, 3).map(([name, value]) => `${name}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
-  const where = [folder && String(folder).split("/").slice(-2).join("/"), archive, hit.title && about(hit).name].filter(Boolean).join("/");
-  return [placeOf(hit), hit.heading?.at(-1) !== hit.title && hit.heading?.at(-1), day, place?.city, sender, where, ...shown].filter(Boolean).join(" · ");
-}
-
-// `more` has other things than a hit's to show: `target`, `lead` and `foot`.
-export function card(hit, { target = opening(hit), lead, foot = moreLike(hit) } = {}) {
-  const copies = hit.copies && `Also ${hit.copies.length === 1 ? "in 1 copy" : `in ${hit.copies.length} copies`}`;
-  const labels = [hit.weak && "Weak match", ...tagsOf(hit).slice(0, 4), copies, hit.similar && counted(hit.similar.length, "similar file")].filter(Boolean);
-  return element(
-    "li",
-    { className: `hit ${hit.modality}${hit.weak ? " weak" : ""}` },
-    lead,
-    picture(hit, target),
-    element(
-      "div",
-      { className: "words" },
-      element("h3", {}, follow(element("a", {}, nameOf(hit)), target)),
-      facts(hit) && element("p", { className: "facts" }, facts(hit)),
-      statusOf(hit),
-      hit.text && element("p", { className: "passage" }, highlighted(hit.text, hit.highlights ?? [])),
-      playable(hit) && playButton(hit, nameOf(hit)),
-      element("div", { className: "foot" }, element("span", { className: "labels" }, labels.map((label) => element("span", {}, label))), foot),
-    ),
-  );
+  const collection = state().collection === hit.collection && !state().view ? hit.collection : "";
+  return { ...AFRESH, like: hit.id, like_in: hit.collection, like_part: hit.span ? hit.part : "", like_name, collection };
 }

@@ -1,51 +1,53 @@
 // The collections.
 
-import { forgetDestination } from "./add-view.js";
 import { call, route } from "./api.js";
-import { ask, button, complain, counted, element } from "./dom.js";
-import { filesView } from "./files-view.js";
-import { KINDS } from "./hits.js";
-import { nameField } from "./naming.js";
+import { FilesView } from "./files-view.js";
+import { MODALITIES } from "./hits.js";
+import { CollectionField } from "./naming.js";
+import { attempt } from "./notices.js";
 import { isBusy, workLeft } from "./progress.js";
-import { TOP_FOLDER, UNLIKE, follow, go, inScope, known, state } from "./state.js";
+import { edited } from "./server.js";
+import { AFRESH, TOP_FOLDER, go, inScope, known, state } from "./state.js";
+import { Button, Form, Icon, Link, ask, counted, html } from "./ui.js";
+import { destination } from "./unsaved.js";
 
 async function remove({ name, count }) {
-  const warning = `Its ${counted(count, "item")} and the server's copies of their files will be gone. Watched folders are not touched. This cannot be undone.`;
-  if (!(await ask(`Delete the collection “${name}”?`, element("p", {}, warning), "Delete"))) return;
+  const paths = (await call(route(name, "folders"))).folders.map(({ path }) => path).join(", ");
+  if (paths && !known.access.owner) return ask(`“${name}” cannot be deleted with this key`, "It has a watched folder, and only the server's owner can end a watch.");
+  const watch = paths && ` The watch on ${paths} ends, but the files there are not touched.`;
+  const warning = `Its ${counted(count, "item")}, their titles and tags, and the server's copies of their files will be gone.${watch} This cannot be undone.`;
+  if (!(await ask(`Delete the collection “${name}”?`, warning, "Delete"))) return;
   await call(route(name), { method: "DELETE" });
-  forgetDestination(name);
-  go({ collection: "", ...UNLIKE, ...TOP_FOLDER }, { afresh: true });
+  if (destination.get() === name) destination.set(null);
+  await edited();
 }
 
-const remover = (collection) =>
-  known.mayWrite && Object.assign(button("Delete collection", () => remove(collection).catch(complain), "link danger"), { ariaLabel: `Delete collection ${collection.name}` });
-
-function collectionCard(collection) {
-  const kinds = Object.entries(collection.modalities).map(([kind, count]) =>
-    element("li", {}, element("i", { className: `dot ${kind}` }), `${KINDS[kind]} ${count.toLocaleString()}`),
-  );
-  return element(
-    "li",
-    { className: "card" },
-    element("h2", {}, follow(element("a", {}, collection.name), { collection: collection.name, ...TOP_FOLDER })),
-    element("ul", { className: "legend" }, kinds),
-    isBusy(collection) && element("p", { className: "hint" }, workLeft(collection)),
-    element("div", { className: "foot" }, element("span", {}, counted(collection.count, "item")), remover(collection)),
-  );
+function CollectionCard({ collection }) {
+  const { name, count, modalities } = collection;
+  const kind = ([modality, parts]) => html`<li><i class="dot ${modality}" />${MODALITIES[modality]} ${parts.toLocaleString()}</li>`;
+  return html`<li class="card">
+    <h2><${Link} to=${{ collection: name, ...TOP_FOLDER }}><${Icon} name="folder" />${name}<//></h2>
+    <p>${counted(count, "item")}</p>
+    <ul class="legend" aria-label="Searchable parts">${Object.entries(modalities).map(kind)}</ul>
+    ${isBusy(collection) && html`<p class="hint">${workLeft(collection)}</p>`}
+    <div class="row actions">
+      ${count > 1 && html`<${Link} to=${{ ...AFRESH, view: "duplicates", collection: name }} aria-label="Duplicates in ${name}">Duplicates<//>`}
+      ${known.mayWrite && !known.access.filter && html`<${Button} class="link danger" aria-label="Delete collection ${name}" onClick=${() => attempt(() => remove(collection))}>Delete<//>`}
+    </div>
+  </li>`;
 }
 
-function creator() {
-  const [name, hint] = nameField("new-collection", { ariaLabel: "Name of the new collection", placeholder: "Name" });
-  const onsubmit = (event) => {
-    event.preventDefault();
-    call(route(name.value), { method: "PUT" }).then(() => go({ collection: name.value, ...TOP_FOLDER }, { afresh: true }), complain);
-  };
-  const form = element("form", { className: "row", onsubmit }, name, element("button", {}, "Create"));
-  return element("li", { className: "card zone" }, element("h2", {}, "New collection"), form, hint);
+function Creator() {
+  async function create(form) {
+    await call(route(form.get("collection")), { method: "PUT" });
+    await edited();
+    go({ collection: form.get("collection"), ...TOP_FOLDER });
+  }
+  return html`<li class="card zone"><h2>New collection</h2><${Form} onSubmit=${create} buttons=${html`<button>Create</button>`}><${CollectionField} label="Name of the new collection" /><//></li>`;
 }
 
-export async function libraryView(signal) {
-  if (state().collection) return filesView(inScope()[0], remover(inScope()[0]), signal);
-  const list = element("ul", { className: "shelves" }, known.collections.map(collectionCard), known.mayWrite && creator());
-  return { content: list, status: counted(known.collections.length, "collection") };
+export default function LibraryView() {
+  if (state().collection) return html`<${FilesView} key=${state().collection} collection=${inScope()[0]} />`;
+  return html`<div class="summary"><h2 class="heading">Library</h2><p role="status">${counted(known.collections.length, "collection")}</p></div>
+    <ul class="shelves">${known.collections.map((collection) => html`<${CollectionCard} key=${collection.name} collection=${collection} />`)}${known.access.owner && html`<${Creator} />`}</ul>`;
 }

@@ -2,17 +2,20 @@
 
 import { call, route } from "./api.js";
 import { attached } from "./attachments.js";
+import { CurlButton } from "./curl.js";
 import { line } from "./dimensions-view.js";
-import { counted, drawn, element, empty } from "./dom.js";
 import { asFilter } from "./filters.js";
-import { KINDS, nameOf, opening, placeOf } from "./hits.js";
+import { MODALITIES, nameOf, opening, placeOf } from "./hits.js";
+import { Unloaded, useLoad } from "./loading.js";
 import { mean, minus, plane } from "./projection.js";
 import { hasQuery, isAuto, searchRequest, send } from "./request.js";
 import { timings } from "./search-view.js";
-import { go, inScope, state } from "./state.js";
+import { go, inScope, listId, state } from "./state.js";
+import { Check, Empty, counted, html, useMemo, useState } from "./ui.js";
 
 const SAMPLE = 600;
 const MARGIN = 26;
+const HIT_RADIUS = 11;
 const FEW = 40; // So few points have room for their names.
 
 // Each modality keeps to a region of its own. Moving their centres together leaves what the things are about.
@@ -32,18 +35,26 @@ function positions(points, width, height) {
   return points.map((point, place) => ({ ...point, x: xs[place], y: ys[place] }));
 }
 
+// Hits that would cover each other are moved apart, the better one staying, so that each can be clicked.
+function spread(points, width, height) {
+  const taken = [];
+  const isFree = ({ x, y }) => x > HIT_RADIUS && y > HIT_RADIUS && x < width - HIT_RADIUS && y < height - HIT_RADIUS && taken.every((other) => Math.hypot(other.x - x, other.y - y) > 2 * HIT_RADIUS + 2);
+  return points.map((point) => {
+    if (!point.rank && !point.isQuery) return point;
+    let moved = point;
+    for (let turn = 1; !isFree(moved) && turn < 500; turn++) moved = { ...point, x: point.x + turn * Math.cos(turn), y: point.y + turn * Math.sin(turn) };
+    taken.push(moved);
+    return moved;
+  });
+}
+
 function mark(point, radius) {
   const { x, y, rank } = point;
-  if (point.isQuery) return drawn("path", { class: "asked", d: `M${x} ${y - 12}l12 12-12 12-12-12Z` }, drawn("title", {}, "The query"));
-  const group = drawn(
-    "g",
-    { class: `point ${point.modality}${rank ? " found" : ""}` },
-    drawn("title", {}, [nameOf(point), placeOf(point)].filter(Boolean).join(", ")),
-    drawn("circle", { cx: x, cy: y, r: rank ? 11 : radius }),
-    rank ? drawn("text", { x, y: y + 4 }, String(rank)) : [],
-  );
-  group.onclick = () => go(opening(point));
-  return group;
+  if (point.isQuery) return html`<path class="asked" d="M${x} ${y - 12}l12 12-12 12-12-12Z"><title>The query</title></path>`;
+  return html`<g class="point ${point.modality} ${rank ? "found" : ""} ${point.weak ? "weak" : ""}" onClick=${() => go(opening(point))}>
+    <title>${[nameOf(point), placeOf(point), point.weak && "weak match"].filter(Boolean).join(", ")}</title>
+    <circle cx=${x} cy=${y} r=${rank ? HIT_RADIUS : radius} />${rank && html`<text x=${x} y=${y + 4}>${rank}</text>`}
+  </g>`;
 }
 
 // Names go where they cover neither a point nor another name.
@@ -58,26 +69,24 @@ function labels(points, width) {
     if (left === undefined) return [];
     taken.push({ left, right: left + length, y: point.y });
     const onRight = left > point.x;
-    return drawn("text", { class: "name", x: onRight ? left : left + length, y: point.y + 4, "text-anchor": onRight ? "start" : "end" }, name);
+    return html`<text class="name" x=${onRight ? left : left + length} y=${point.y + 4} text-anchor=${onRight ? "start" : "end"}>${name}</text>`;
   });
 }
 
 function chart(given) {
   const width = innerWidth < 760 ? innerWidth - 34 : 780;
   const height = Math.min(520, Math.round(width * 1.1));
-  const points = positions(given, width, height);
+  const points = spread(positions(given, width, height), width, height);
   const query = points.find(({ isQuery }) => isQuery);
   const hits = points.filter(({ rank }) => rank);
-  return drawn(
-    "svg",
-    { viewBox: `0 0 ${width} ${height}`, role: "img", "aria-label": `A map of ${counted(points.length, "point")}; alike things lie close` },
-    query ? hits.map(({ x, y }) => drawn("line", { x1: query.x, y1: query.y, x2: x, y2: y })) : [],
-    points.toReversed().map((point) => mark(point, points.length > FEW ? 4 : 7)),
-    labels(points.length > FEW ? points.filter(({ isQuery, rank }) => isQuery || rank) : points, width),
-  );
+  return html`<svg viewBox="0 0 ${width} ${height}" role="img" aria-label="A map of ${counted(points.length, "point")}; alike things lie close">
+    ${query && hits.map(({ x, y }) => html`<line x1=${query.x} y1=${query.y} x2=${x} y2=${y} />`)}
+    ${points.toReversed().map((point) => mark(point, points.length > FEW ? 4 : 7))}
+    ${labels(points.length > FEW ? points.filter(({ isQuery, rank }) => isQuery || rank) : points, width)}
+  </svg>`;
 }
 
-export async function mapView(signal) {
+async function fetchPoints(signal) {
   const collections = inScope().filter(({ parts }) => parts);
   const parts = collections.reduce((sum, collection) => sum + collection.parts, 0);
   const narrowing = { modality: state().modality || null, filter: asFilter() };
@@ -92,23 +101,27 @@ export async function mapView(signal) {
   const kind = attached.get(state().with)?.field.replace("file", "text") ?? sample.find(({ id }) => id === state().like)?.modality ?? "text";
   const query = reply?.vector ? [{ isQuery: true, vector: reply.vector, modality: kind }] : [];
   const points = [...query, ...hits, ...sample.filter((point) => !isHit(point))].map((point) => ({ ...point, vector: point.vector.slice(0, 256) }));
-  if (!sample.length) return { content: empty("Nothing to map", "Try another kind of hit, or fewer filters.") };
+  return { points, sample, hits, request, reply, parts };
+}
 
-  const figure = element("div", { className: "card chart" }, chart(points));
-  const align = element("input", { type: "checkbox", onchange: () => figure.replaceChildren(chart(align.checked ? aligned(points) : points)) });
-  const present = Object.keys(KINDS).filter((modality) => sample.some((point) => point.modality === modality));
-  const side = element(
-    "section",
-    { className: "card column" },
-    element("h2", {}, reply ? "Hits" : "The map"),
-    element("ul", { className: "legend" }, present.map((modality) => element("li", {}, element("i", { className: `dot ${modality}` }), KINDS[modality]))),
-    reply ? element("ol", { className: "lines numbered" }, hits.map((hit) => line(hit))) : element("p", {}, "Alike things lie close. Choose a point to open it, or search to see where a query falls."),
-    element("label", { className: "check" }, align, "Overlay the kinds, to compare subjects"),
-  );
-  return {
-    content: element("div", { className: "map" }, figure, side),
-    request,
-    hits,
-    status: `${sample.length.toLocaleString()} of ${counted(parts, "part")}, by principal components${reply ? `; ${timings(reply)}` : ""}`,
-  };
+export default function MapView() {
+  const [load, [isAligned, setAligned]] = [useLoad(listId(), fetchPoints), useState(false)];
+  const { points, sample, hits, request, reply, parts } = load.value ?? {};
+  const figure = useMemo(() => sample?.length > 0 && chart(isAligned ? aligned(points) : points), [points, isAligned]);
+  if (!load.value) return html`<${Unloaded} load=${load} />`;
+  if (!sample.length) return html`<${Empty} title="Nothing to map" text="Try fewer filters." />`;
+  const present = Object.keys(MODALITIES).filter((modality) => sample.some((point) => point.modality === modality));
+  return html`<div class="summary">
+      <p role="status">${sample.length.toLocaleString()} of ${counted(parts, "part")}, by principal components${reply && `; ${timings(reply)}`}</p>
+      ${request && html`<${CurlButton} request=${request} />`}
+    </div>
+    <div class="map">
+      <div class="card chart">${figure}</div>
+      <section class="card column">
+        <h2>${reply ? "Hits" : "The map"}</h2>
+        <ul class="legend">${present.map((modality) => html`<li><i class="dot ${modality}" />${MODALITIES[modality]}</li>`)}</ul>
+        ${reply ? html`<ol class="lines numbered">${hits.map((hit) => line(hit, hit.weak && "weak"))}</ol>` : html`<p>Alike things lie close. Choose a point to open it, or search to see where a query falls.</p>`}
+        <${Check} checked=${isAligned} onChange=${() => setAligned(!isAligned)}>Overlay the kinds, to compare subjects<//>
+      </section>
+    </div>`;
 }

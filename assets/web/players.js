@@ -1,41 +1,36 @@
-// Plays recordings and videos, one at a time.
+// Playing and downloading a file. A browser gives no reason when either fails, so the server is asked for its own.
 
-import { button, element, icon } from "./dom.js";
-
-let stopCard = () => {};
-
-export const clock = (seconds) => new Date(seconds * 1000).toISOString().slice(11, 19).replace(/^0(0:0?)?/, "");
+import { request } from "./api.js";
+import { clock } from "./dates.js";
+import { fileName, nameOf } from "./hits.js";
+import { attempt } from "./notices.js";
+import { Button, html, useState } from "./ui.js";
 
 export const playable = ({ media_url, media_type }) => media_url && ["audio", "video"].find((kind) => media_type?.startsWith(kind));
 
-export const download = (url, name) => element("a", { href: url, download: name }, "Download");
+// Throws the server's error if it cannot give the file. An empty file has no first byte, and gets a 416.
+export const checkServed = (url) => request(url, { headers: { Range: "bytes=0-0" }, cache: "no-store" }).catch((error) => error.status === 416 || Promise.reject(error));
 
-export function player(hit, name, start) {
-  stopCard();
-  const kind = playable(hit);
-  const media = element(kind, { src: `${hit.media_url}#t=${start}`, controls: true, preload: "metadata", playsInline: true, ariaLabel: `Play ${name}` });
-  if (kind === "video" && hit.thumbnail_url) media.poster = hit.thumbnail_url;
-  const offer = (why) => element("p", { className: "hint", role: "alert" }, `${why} `, download(hit.media_url, name), ` it, and go to ${clock(start)}.`);
-  const box = element("div", { className: "player" }, media);
-  media.onerror = () => box.replaceChildren(offer("This browser cannot play it."));
-  media.onloadedmetadata = () => {
-    if (kind === "video" && !media.videoWidth) box.append(offer("This browser cannot show its picture."));
-  };
-  return { box, media };
+export const saveUrl = (href, download) => Object.assign(document.createElement("a"), { href, download }).click();
+
+export async function saveFile(hit) {
+  await checkServed(hit.media_url);
+  saveUrl(hit.media_url, fileName(hit) || nameOf(hit));
 }
 
-// A long list would hold more players than a browser allows, so a card makes its own only when it is asked to.
-export function playButton(hit, name) {
-  const start = hit.span?.start_s ?? 0;
-  const control = button([icon("play"), `Play from ${clock(start)}`], () => {
-    const { box, media } = player(hit, name, start);
-    control.replaceWith(box);
-    stopCard = () => {
-      media.pause();
-      box.replaceWith(control);
-    };
-    media.focus();
-    media.play().catch(() => {}); // Its error event says why.
-  }, "play");
-  return Object.assign(control, { ariaLabel: `Play from ${clock(start)}: ${name}` });
+// `media` is a ref for the element, and `onTime` hears of each second that plays.
+export function Player({ hit, start, media, onTime }) {
+  // A link is signed anew every hour, and a new `src` would stop the playing.
+  const [[src], [fault, setFault]] = [useState(`${hit.media_url}#t=${start}`), useState(null)];
+  const kind = playable(hit);
+  const offer = (why) => html`${why} <${Button} class="link" onClick=${() => attempt(() => saveFile(hit))}>Download it<//>, and go to ${clock(start)}.`;
+  const failed = () => checkServed(hit.media_url).then(() => offer("This browser cannot play it."), ({ message }) => message).then((text) => setFault({ text }));
+  const loaded = ({ target }) => kind === "video" && !target.videoWidth && setFault({ text: offer("This browser cannot show its picture."), hasSound: true });
+  return html`<div class="player">
+    ${(!fault || fault.hasSound) && html`<${kind}
+      ref=${media} src=${src} controls preload="metadata" playsinline poster=${kind === "video" ? hit.thumbnail_url : null} aria-label="Play ${nameOf(hit)}"
+      onError=${failed} onLoadedMetadata=${loaded} onTimeUpdate=${({ target }) => onTime(target.currentTime)}
+    />`}
+    ${fault && html`<p role="alert">${fault.text}</p>`}
+  </div>`;
 }

@@ -1,6 +1,6 @@
 // What a collection has left to do, in words.
 
-import { counted } from "./dom.js";
+import { counted } from "./ui.js";
 
 const UNITS = [["day", 86_400], ["hour", 3600], ["minute", 60]];
 

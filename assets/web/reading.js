@@ -1,12 +1,12 @@
-// An item's words, in its dialog: the hit's own first, or a transcript whose lines seek.
+// An open item's words: the hit's own first, or a transcript whose lines seek.
 
-import { button, element } from "./dom.js";
-import { placeOf } from "./hits.js";
-import { withWords } from "./marking.js";
-import { clock } from "./players.js";
-import { follow } from "./state.js";
+import { clock } from "./dates.js";
+import { kindOf, placeOf } from "./hits.js";
+import { countWords, densestMark, withWords } from "./marking.js";
+import { Button, Link, html, useLayoutEffect, useRef } from "./ui.js";
 
 const SOURCES = { ocr: "Recognised text", speech: "Transcript", user: "Corrected text" };
+const SHORTEST_FULL_LINE = 40;
 
 const unitOf = ({ span }) => span?.page ?? span?.slide;
 
@@ -28,43 +28,60 @@ export function partsShown(item, chosen) {
   if (chosen.span?.picture) return item.parts.filter(({ span }) => span?.picture === chosen.span.picture);
   if (isScreen(chosen)) return item.parts.filter((part) => isScreen(part) && part.span.start_s === chosen.span.start_s);
   if (unitOf(chosen) !== undefined) return item.parts.filter((part) => unitOf(part) === unitOf(chosen));
-  return item.modality === "image" ? item.parts : item.parts.filter(({ part }) => part >= chosen.part && part <= chosen.part + 2);
+  // A picture, and a PDF of one page, have no page numbers.
+  return item.modality === "image" || item.media_type === "application/pdf" ? item.parts : item.parts.filter(({ part }) => part >= chosen.part && part <= chosen.part + 2);
 }
 
 export const textOf = (parts) => joined(parts.map(({ text }) => text).filter(Boolean));
 
-export function passage(item, chosen, words) {
+// A page's lines end at its margin, wherever that falls in a sentence. Short lines, lists and tables keep their breaks.
+export function unwrapped(text) {
+  const lines = text.split("\n");
+  const isProse = (line) => line.trim() && !/^\s*([|#•*–-]|\d+[.)]\s)/.test(line);
+  const full = Math.max(SHORTEST_FULL_LINE, 0.7 * lines.filter(isProse).reduce((most, { length }) => Math.max(most, Math.min(length, 100)), 0));
+  const runsOn = (line, next) => line.length >= full && !line.endsWith("|") && isProse(next);
+  return lines.map((line, place) => line + (runsOn(line, lines[place + 1] ?? "") ? " " : "\n")).join("").trimEnd();
+}
+
+// Links to the page, slide or passage before and after the one that is shown.
+export function Steps({ item, chosen }) {
   const parts = partsShown(item, chosen);
   const [before, after] = [item.parts.findLast(({ part }) => part < parts[0]?.part), item.parts.find(({ part }) => part > parts.at(-1)?.part)];
   // The words of scans are repeated after the last page, and are no pages of their own.
   const isInOrder = (part, sign) => part && !((unitOf(part) - unitOf(chosen)) * sign < 0);
-  const step = (part, sign, label) => isInOrder(part, sign) && follow(element("a", {}, label), { in: item.collection, item: item.id, part: part.part });
-  const title = [placeOf(chosen), SOURCES[parts.find((part) => part.text_source)?.text_source]].filter(Boolean).join(" · ");
-  const steps = [step(before, -1, "Previous"), step(after, 1, "Next")].filter(Boolean);
-  const text = textOf(parts);
-  return (text || steps.length > 0) && element(
-    "section",
-    { className: "reading" },
-    (title || steps.length > 0) && element("div", { className: "summary" }, element(title ? "h3" : "span", {}, title), element("div", { className: "row" }, steps)),
-    text && element("p", {}, withWords(text, words)),
-  );
+  // A page's first part has the whole page's picture. Its later parts may be figures.
+  const first = (part) => (unitOf(part) === undefined ? part : item.parts.find((each) => unitOf(each) === unitOf(part)));
+  const step = (part, sign, label) => (isInOrder(part, sign) ? html`<${Link} key=${label} to=${{ in: item.collection, item: item.id, part: first(part).part }}>${label}<//>` : html`<span />`);
+  const hasSteps = isInOrder(before, -1) || isInOrder(after, 1);
+  return hasSteps && html`<div class="steps">${step(before, -1, "Previous")}<span>${placeOf(chosen)}</span>${step(after, 1, "Next")}</div>`;
 }
 
-export function transcript(segments, media, start, words) {
-  const lines = segments.map(({ start_s, text }) =>
-    button([element("time", {}, clock(start_s)), element("span", {}, withWords(text, words))], () => {
-      if (!media) return;
-      media.currentTime = start_s;
-      media.play().catch(() => {}); // Its error event says why.
-    }),
-  );
-  let current;
-  const mark = (seconds) => {
-    current?.removeAttribute("aria-current");
-    current = lines[segments.findIndex(({ end_s }) => end_s > seconds)];
-    current?.setAttribute("aria-current", "true");
-  };
-  mark(start);
-  media?.addEventListener("timeupdate", () => mark(media.currentTime));
-  return element("section", { className: "reading" }, element("h3", {}, "Transcript"), element("ol", { className: "transcript" }, lines.map((line) => element("li", {}, line))));
+// With `isMain`, the marked words are brought into view.
+export function Passage({ item, chosen, words, isMain }) {
+  const [element, parts] = [useRef(), partsShown(item, chosen)];
+  const source = parts.find((part) => part.text_source)?.text_source;
+  const text = source === "ocr" || chosen.span?.page || item.media_type === "application/pdf" ? unwrapped(textOf(parts)) : textOf(parts);
+  useLayoutEffect(() => void (isMain && element.current && densestMark(element.current)?.scrollIntoView({ block: "center" })), [words.join()]);
+  return text && html`<section class="reading ${kindOf(item)}" ref=${element}>${!isMain && html`<h3>${SOURCES[source] ?? "Text"}</h3>`}<p>${withWords(text, words)}</p></section>`;
+}
+
+// A hit covers many seconds. This is the start of its line with the most marked words, or else of its first whole line.
+export function startOfHit(segments, { start_s: from = 0, end_s: to = Infinity }, words) {
+  const within = segments.filter(({ start_s, end_s }) => end_s > from && start_s < to);
+  const counts = within.map(({ text }) => countWords(text, words));
+  const most = counts.reduce((one, other) => Math.max(one, other), 0);
+  return (most ? within[counts.indexOf(most)] : from && within.find(({ start_s }) => start_s >= from))?.start_s ?? from;
+}
+
+export function Transcript({ segments, seconds, words, onSeek }) {
+  const list = useRef();
+  // A browser may stop a little short of the second that it was sent to.
+  const current = Math.max(0, segments.findLastIndex(({ start_s }) => start_s <= seconds + 0.05));
+  useLayoutEffect(() => {
+    const line = list.current.children[current];
+    if (line && !list.current.matches(":hover, :focus-within")) list.current.scrollTop = line.offsetTop - 60;
+  }, [current]);
+  const line = ({ start_s, text }, place) =>
+    html`<li><${Button} aria-current=${place === current ? "true" : null} onClick=${() => onSeek(start_s)}><time>${clock(start_s)}</time> <span>${withWords(text, words)}</span><//></li>`;
+  return html`<section class="reading"><h3>Transcript</h3><ol class="transcript" ref=${list}>${segments.map(line)}</ol></section>`;
 }

@@ -6,9 +6,8 @@ import { asFilter } from "./filters.js";
 import { state } from "./state.js";
 import { ignoredKinds } from "./understood.js";
 
-export const PAGE = 24;
-const PER_ITEM = 2;
-const STRONG = 0.5;
+export const PAGE = 30;
+export const STRONG = 0.5;
 
 export const hasQuery = ({ q, like, with: token } = state()) => Boolean(q || like || token);
 
@@ -20,22 +19,27 @@ function source({ q, like, like_in, like_part }, attachment) {
   return { query: attachment ? { ...(q && { text: q }), [attachment.field]: attachment.data } : q };
 }
 
+// The fields that a search and a question have in common.
+export const narrowing = () => ({
+  ...(ignoredKinds().length && { ignore: ignoredKinds() }),
+  time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone,
+  ...(asFilter() && { filter: asFilter() }),
+});
+
 export function searchRequest(fields = {}) {
-  const { collection, with: token, modality, mode, weak } = state();
+  const { collection, with: token, modality, mode } = state();
   const attachment = attached.get(token);
   if (token && !attachment) {
-    throw new ApiError("This search used a file or a recording, which a link does not carry. Attach it again.", 400);
+    throw new ApiError("This search used a file or a recording, which a link does not carry. Attach it again, or type a query.", 400);
   }
   const body = {
     ...source(state(), attachment),
     mode: isAuto() ? "auto" : mode,
-    ...(isAuto() && { min_relevance: weak ? 0 : STRONG }),
-    ...(ignoredKinds().length && { ignore: ignoredKinds() }),
+    ...(isAuto() && { min_relevance: STRONG }),
     operators: true,
-    time_zone: Intl.DateTimeFormat().resolvedOptions().timeZone,
-    ...(asFilter() && { filter: asFilter() }),
+    ...narrowing(),
     ...(modality && { modality }),
-    per_item: PER_ITEM,
+    per_item: 1,
     limit: PAGE,
   };
   Object.assign(body, fields);
@@ -43,13 +47,13 @@ export function searchRequest(fields = {}) {
   return { path: collection ? route(collection, "search") : "/search", body, attachment };
 }
 
-export async function send({ path, body }, signal) {
+export async function send({ path, body }, signal, sender = call) {
   try {
-    return await call(path, { body, signal });
+    return await sender(path, { body, signal });
   } catch (error) {
     if (error.content?.error?.param !== "time_zone") throw error;
     // A browser may name a zone that the server does not know, such as Etc/Unknown. The server's own zone is then used.
     delete body.time_zone;
-    return call(path, { body, signal });
+    return sender(path, { body, signal });
   }
 }

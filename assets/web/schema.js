@@ -1,6 +1,6 @@
 // A viewer of the OpenAPI document that needs no other host.
 
-import { call, onKey } from "./api.js";
+import { KEY_RULE, call, keepKey, key, keyEvents } from "./api.js";
 import { byId, element, say } from "./dom.js";
 
 const METHODS = ["get", "post", "put", "patch", "delete"];
@@ -112,5 +112,15 @@ async function load() {
   byId("operations").replaceChildren(...operations);
 }
 
-onKey(load);
+keyEvents.addEventListener("refused", () => {
+  if (key()) byId("key-hint").textContent = "That key was refused. Try another.";
+  byId("key-form").hidden = false;
+  Object.assign(byId("key"), KEY_RULE, { value: "" }).focus();
+});
+byId("key-form").onsubmit = (event) => {
+  event.preventDefault();
+  keepKey(byId("key").value, false);
+  event.target.hidden = true;
+  load();
+};
 load();

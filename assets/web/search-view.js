@@ -1,90 +1,107 @@
-// One ranked list of hits, or what to try before there is a query.
+// The hits of a search: photos and videos in grids, the rest in rows, and the weak ones folded away.
 
-import { button, counted, element, empty, say } from "./dom.js";
-import { FACETS, facetChips } from "./facets.js";
-import { conditions, suggestFields, withConditions } from "./filters.js";
-import { card } from "./hits.js";
-import { paged } from "./paging.js";
-import { isIndexing, workLeft } from "./progress.js";
-import { PAGE, hasQuery, searchRequest, send } from "./request.js";
-import { follow, go, inScope, state } from "./state.js";
-import { understoodChips } from "./understood.js";
+import { Answer, isQuestion } from "./answer.js";
+import { CurlButton } from "./curl.js";
+import { isDeleted } from "./deleting.js";
+import { Grid, Rows } from "./entries.js";
+import { FACETS, Filters } from "./facets.js";
+import { conditions } from "./filters.js";
+import { identity, isVisual } from "./hits.js";
+import { More, Unloaded, useKeptScroll, usePages } from "./loading.js";
+import { isBusy, workLeft } from "./progress.js";
+import { PAGE, searchRequest, send } from "./request.js";
+import { SelectButton } from "./selection.js";
+import { useHits } from "./sequence.js";
+import { go, inScope, known, listId, place, redraw, state } from "./state.js";
+import { Button, Empty, Link, counted, html, useState } from "./ui.js";
+import { Understood } from "./understood.js";
 
 const EXAMPLES = ["a tabby kitten", "leaving for outer space", "what will the weather be like?", "how to make green tea", "something for breakfast", "ERR-1042"];
 const LAST_OFFSET = 10_000;
 
-const again = () => go({}, { afresh: true });
-
-export function invitation(title, text) {
-  const hasDemo = inScope().some(({ name }) => name === "demo");
-  const examples = EXAMPLES.map((q) => element("li", {}, follow(element("a", {}, q), { q, weak: "", ignore: "" })));
-  return { content: empty(title, text, hasDemo && element("ul", { className: "chips", ariaLabel: "Examples" }, examples)) };
+export function Examples() {
+  const example = (q) => html`<li><${Link} to=${{ q, ignore: "" }}>${q}<//></li>`;
+  return inScope().some(({ name }) => name === "demo") && html`<ul class="chips examples" aria-label="Examples">${EXAMPLES.map(example)}</ul>`;
 }
 
 export function timings({ timings: { embed_ms, search_ms } }) {
   return `in ${Math.round(embed_ms + search_ms).toLocaleString()} ms`;
 }
 
-// An example would find the wrong samples while the right one has no vector.
-function waitForDemo() {
-  const isLoading = () => inScope().some((each) => each.name === "demo" && isIndexing(each) && !each.pending.paused);
-  if (!EXAMPLES.includes(state().q) || !isLoading()) return null;
-  const content = empty("The samples are still loading", "The hits will show here by themselves, as soon as all can be found.", element("progress", { ariaLabel: "Loading" }));
-  return { content, onTick: () => isLoading() || again() };
+function IndexingNotice() {
+  const busy = inScope().find(isBusy);
+  const [wasBusy] = useState(Boolean(busy));
+  const left = busy && (busy.pending.paused ? "which is paused" : workLeft(busy));
+  const text = busy ? `Some files may be missing from these hits while ${busy.name} is indexed: ${left}.` : "Indexing has finished.";
+  return (busy || wasBusy) && html`<p class="notice small">${text} <${Button} class="link" onClick=${() => go({})}>Search again<//></p>`;
 }
 
-function indexingNotice() {
-  const busy = () => inScope().find(isIndexing);
-  if (!busy()) return {};
-  const text = element("span", {});
-  const notice = element("p", { className: "notice small" }, text, " ", button("Search again", again, "link"));
-  const onTick = () => {
-    const left = busy() && (busy().pending.paused ? "which is paused" : workLeft(busy()));
-    text.textContent = left ? `Some files are missing from these hits while ${busy().name} is indexed: ${left}.` : "Indexing has finished.";
-  };
-  onTick();
-  return { notice, onTick };
-}
-
-function nothingFound(hasWeaker) {
-  const isNarrowed = conditions().length || state().modality || state().collection;
-  const advice = isNarrowed ? "Nothing fits, within what you have chosen above." : "Nothing that has been added fits this.";
-  const weaker = hasWeaker && follow(element("a", { className: "button" }, "Show weaker matches"), { weak: "1" });
-  return empty("Nothing found", advice, weaker);
-}
-
-export async function searchView(signal) {
-  if (!hasQuery()) {
-    const count = () => inScope().reduce((sum, each) => sum + each.count, 0);
-    const shown = count();
-    const text = "Describe a photo, ask a question, or type a name or a number. You can also drop any file here, or speak.";
-    return { ...invitation(`Search ${counted(shown, "item")}`, text), onTick: () => count() === shown || again() };
-  }
-  const waiting = waitForDemo();
-  if (waiting) return waiting;
-  const [request, hits, seen] = [searchRequest(), [], new Set()];
-  const list = element("ol", { className: "hits ranked", ariaLabel: "Hits" });
-  const weaker = follow(element("a", { className: "more" }, "Show weaker matches"), { weak: "1" });
-  let first, status;
-  const more = await paged(list, async (offset) => {
-    const reply = await send({ ...request, body: { ...request.body, offset, facets: offset ? null : FACETS } }, signal);
-    first ??= reply;
+// Splits the hits into grids and runs of rows. The best hit stays first, and a later page never moves what is shown already.
+function sectionsOf(pages) {
+  const [sections, seen] = [[], new Set()];
+  for (const page of pages) {
     // What is added meanwhile may push a hit onto the next page.
-    const identity = (hit) => JSON.stringify([hit.collection, hit.id, hit.part]);
-    const fresh = reply.results.filter((hit) => !seen.has(identity(hit)) && seen.add(identity(hit)));
-    hits.push(...fresh);
-    list.append(...fresh.map((hit) => card(hit)));
-    const hasMore = reply.results.length === PAGE && !reply.left_out && offset + PAGE <= LAST_OFFSET;
-    weaker.hidden = !reply.left_out;
-    status = `${hasMore ? "The first " : ""}${counted(hits.length, "hit")}, ${timings(first)}${first.sampled ? ", by a sample of the file" : ""}`;
-    if (list.isConnected) say(status);
-    return hasMore ? offset + PAGE : null;
-  });
-  suggestFields(hits);
-  const { notice, onTick } = indexingNotice();
-  if (!hits.length) return { content: [notice, understoodChips(first), nothingFound(first.left_out)], request, status: "No hits", onTick };
-  if (hits.every(({ modality }) => modality === "image")) list.classList.replace("ranked", "tiles");
-  const items = new Set(hits.map(({ id }) => id)).size;
-  const chips = facetChips(first.facets, items, conditions(), (condition) => go(withConditions([...conditions(), condition])));
-  return { content: [notice, understoodChips(first), chips, element("h2", { className: "unseen" }, "Hits"), list, more, weaker], request, hits, status, onTick };
+    const hits = page.hits.filter((hit) => !seen.has(identity(hit)) && seen.add(identity(hit)) && !isDeleted(hit));
+    const [pictures, others] = [hits.filter(isVisual), hits.filter((hit) => !isVisual(hit))];
+    const lead = Math.max(0, hits.findIndex(isVisual));
+    for (const run of [others.slice(0, lead), pictures, others.slice(lead)].filter(({ length }) => length)) {
+      if (sections.length && isVisual(sections.at(-1)[0]) === isVisual(run[0])) sections.at(-1).push(...run);
+      else sections.push(run);
+    }
+  }
+  return sections;
+}
+
+const Sections = ({ sections, label }) => sections.map((hits) => html`<${isVisual(hits[0]) ? Grid : Rows} hits=${hits} label=${label} />`);
+
+async function fetchHits(offset, fields, signal) {
+  const request = searchRequest();
+  const reply = await send({ ...request, body: { ...request.body, offset, ...fields } }, signal);
+  const hasMore = reply.results.length === PAGE && !reply.left_out && offset + PAGE <= LAST_OFFSET;
+  return { request, reply, hits: reply.results, next: hasMore ? offset + PAGE : null };
+}
+
+function Hits() {
+  const own = place();
+  const strong = usePages("strong", (offset, signal) => fetchHits(offset, { facets: offset ? null : FACETS }, signal), known.edits);
+  const sections = sectionsOf(strong.value ?? []);
+  const [first, last] = [strong.value?.[0], strong.value?.at(-1)];
+  const isUnfolded = Boolean(own.isUnfolded && last?.reply.left_out);
+  // The weak hits come after the strong ones, so their first page starts where those end.
+  async function fetchWeak(offset, signal) {
+    if (!isUnfolded) return { hits: [], next: null };
+    const page = await fetchHits(offset || strong.value.flatMap(({ hits }) => hits).length, { min_relevance: 0 }, signal);
+    return { ...page, hits: page.hits.filter((hit) => !sections.flat().some((other) => identity(other) === identity(hit))) };
+  }
+  const weak = usePages(isUnfolded ? "weak" : "folded", fetchWeak, known.edits);
+  const weakSections = sectionsOf(weak.value ?? []);
+  useHits([...sections, ...weakSections].flat());
+  useKeptScroll(Boolean(first && (!isUnfolded || weak.value)));
+  if (!first) return html`<${Filters} /><${Unloaded} load=${strong} label="Searching" />`;
+
+  const count = sections.flat().length;
+  const status = count ? `${last.next === null ? "" : "The first "}${counted(count, "hit")}, ${timings(first.reply)}${first.reply.sampled ? ", by a sample of the file" : ""}` : "No hits";
+  const isNarrowed = conditions().length || state().modality || state().collection;
+  function unfold() {
+    own.isUnfolded = !isUnfolded;
+    redraw();
+  }
+  return html`<${Filters} counted=${first.reply.facets} />
+    <${Understood} understood=${first.reply.understood} />
+    <${IndexingNotice} />
+    ${isQuestion() && count > 0 && html`<${Answer} id=${listId()} />`}
+    <div class="summary"><p role="status">${status}</p><${CurlButton} request=${first.request} />${count > 0 && html`<${SelectButton} />`}</div>
+    <h2 class="unseen">Hits</h2>
+    <div id="hits"><${Sections} sections=${sections} label="Hits" /><${More} pages=${strong} /></div>
+    ${!count && html`<${Empty} title="Nothing found" text=${isNarrowed ? "Nothing fits well, within the filters that you have chosen." : "Nothing that has been added fits this well."} />`}
+    ${last.reply.left_out && html`<${Button} class="more" aria-expanded=${isUnfolded} onClick=${unfold}>${isUnfolded ? "Hide" : "Show"} weaker matches<//>`}
+    ${isUnfolded && html`<div id="weak">${weak.value ? html`<${Sections} sections=${weakSections} label="Weak matches" /><${More} pages=${weak} />` : html`<${Unloaded} load=${weak} />`}</div>`}`;
+}
+
+export function SearchView() {
+  if (known.health.status === "loading") return null;
+  // An example would find the wrong samples while the right one has no vector or no transcript.
+  const isDemoLoading = inScope().some((each) => each.name === "demo" && isBusy(each) && !each.pending.paused);
+  if (!EXAMPLES.includes(state().q) || !isDemoLoading) return html`<${Hits} />`;
+  return html`<${Empty} title="The samples are still loading" text="The hits will show here by themselves, as soon as all can be found."><progress aria-label="Loading" /><//>`;
 }

@@ -1,7 +1,8 @@
 // Chips for what the server read from the query. Removing a chip switches off that kind of reading.
 
-import { closer, element } from "./dom.js";
-import { follow, go, state } from "./state.js";
+import { spanOfDays } from "./dates.js";
+import { go, state } from "./state.js";
+import { IconButton, Link, html } from "./ui.js";
 
 const KINDS = {
   date: { label: "Date", plural: "dates" },
@@ -14,34 +15,24 @@ const KINDS = {
 
 export const ignoredKinds = () => state().ignore.split(",").filter((kind) => Object.hasOwn(KINDS, kind));
 
-const ignoring = (kinds) => ({ ignore: kinds.join(","), weak: "" });
-
-// ISO 8601 writes a day of any year as --12-25. 2000 is a leap year, so it has every such day.
-const dayOf = (day) =>
-  day?.startsWith("--") ? new Date(`2000${day.slice(1)}T12:00`).toLocaleDateString(undefined, { day: "numeric", month: "long" }) : day;
+const ignoring = (kinds) => ({ ignore: kinds.join(",") });
 
 function described(value) {
   if (Array.isArray(value)) return value.map(described).join(" or ");
-  if (typeof value !== "object") return String(value);
-  const [from, to] = [value.from, value.to].map(dayOf);
-  if (from && to) return from === to ? from : `${from} to ${to}`;
-  return from ? `from ${from}` : `until ${to}`;
+  return typeof value === "object" ? spanOfDays(value.from, value.to) : String(value);
 }
 
 function chip({ kind, text, value }) {
   const label = `${KINDS[kind].label}: ${described(value)}`;
-  const remove = closer(`Ignore ${label}`, () => go(ignoring([...ignoredKinds(), kind])));
-  return element("li", { className: "removable", title: `Read from “${text}”` }, element("span", {}, label), remove);
+  return html`<li class="removable" title="Read from “${text}”">
+    <span>${label}</span><${IconButton} icon="close" label="Ignore ${label}" onClick=${() => go(ignoring([...ignoredKinds(), kind]))} />
+  </li>`;
 }
 
-function restoreLink(kind) {
-  const others = ignoredKinds().filter((each) => each !== kind);
-  return element("li", {}, follow(element("a", {}, `Read ${KINDS[kind].plural} again`), ignoring(others)));
-}
+const restoreLink = (kind) => html`<li><${Link} to=${ignoring(ignoredKinds().filter((each) => each !== kind))}>Read ${KINDS[kind].plural} again<//></li>`;
 
 // A reply in another mode than `auto` has no `understood`.
-export function understoodChips({ understood }) {
-  if (!understood) return null;
-  const chips = [...understood.filter(({ kind }) => !ignoredKinds().includes(kind)).map(chip), ...ignoredKinds().map(restoreLink)];
-  return chips.length > 0 && element("ul", { className: "chips understood", ariaLabel: "Understood from the query" }, chips);
+export function Understood({ understood }) {
+  const chips = understood ? [...understood.filter(({ kind }) => !ignoredKinds().includes(kind)).map(chip), ...ignoredKinds().map(restoreLink)] : [];
+  return chips.length > 0 && html`<ul class="chips" aria-label="Understood from the query">${chips}</ul>`;
 }

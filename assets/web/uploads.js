@@ -1,23 +1,26 @@
-// The files and notes that were handed over. Each goes to the server at once, and from then on is a job's.
+// The files that were handed over. Each goes to the server at once, and from then on is a job's.
 
 import { call, route } from "./api.js";
-import { send } from "./sending.js";
-import { known } from "./state.js";
+import { PIECE_BYTES, send } from "./sending.js";
+import { look } from "./server.js";
+import { known, redraw } from "./state.js";
 
 const LANES = 2; // One sends while the server stores the other's.
 const BATCH_FILES = 50;
-const BATCH_BYTES = 16 << 20;
 const POLL_MS = 600;
 const REMEMBERED = "crossfind-uploads";
-const MOST_REMEMBERED = 5000;
+const REMEMBERED_FIELDS = ["name", "collection", "state", "message", "job", "index", "isCancelling", "id", "added", "failed"];
+const MOST_REMEMBERED = 5000; // Of the files that were added. All the others are remembered.
+const REDRAW_MS = 150;
+const UNSETTLED = ["failed", "unsent", "unknown", "cancelled"];
 
 export const tasks = [];
-export const changed = new EventTarget();
 
 const waiting = [];
 let lanes = 0;
 let cancelling = new AbortController();
 let isPolling = false;
+let drawing = null;
 
 export const isUnsent = ({ state }) => state === "waiting" || state === "sending";
 export const isOpen = (task) => isUnsent(task) || task.state === "stored";
@@ -25,12 +28,15 @@ export const isOpen = (task) => isUnsent(task) || task.state === "stored";
 function report(some, changes) {
   for (const task of some) Object.assign(task, changes);
   if (changes.state === "stored" && !isPolling) poll();
-  changed.dispatchEvent(new Event("change"));
+  drawing ??= setTimeout(() => {
+    drawing = null;
+    redraw();
+  }, REDRAW_MS);
 }
 
 function nextBatch() {
   let bytes = 0;
-  const fits = (task, place) => task.file && task.destination === waiting[0].destination && place < BATCH_FILES && (bytes += task.file.size) <= BATCH_BYTES;
+  const fits = (task, place) => task.destination === waiting[0].destination && place < BATCH_FILES && (bytes += task.file.size) <= PIECE_BYTES;
   const end = waiting.findIndex((task, place) => !fits(task, place));
   return waiting.splice(0, Math.max(1, end < 0 ? waiting.length : end));
 }
@@ -55,8 +61,11 @@ function queue(collection, some) {
   pump();
 }
 
-// Each has a `name`, and a `note` or a `file` with its `facts`.
+// Each has a `name`, and a `file` with its `facts`. A file that is chosen again takes the place of its earlier failure.
 export function enqueue(collection, some) {
+  const names = new Set(some.map(({ name }) => name));
+  const others = tasks.splice(0).filter((task) => !(task.collection === collection && names.has(task.name) && UNSETTLED.includes(task.state)));
+  for (const task of others) tasks.push(task);
   for (const task of some) tasks.push(Object.assign(task, { collection }));
   queue(collection, some);
 }
@@ -99,9 +108,16 @@ async function secretsIn(collection, own) {
 
 function outcome(task, secrets) {
   const own = secrets.filter(({ folder, archive, name }) => [folder, archive ?? name].filter(Boolean).join("/").normalize() === task.name.normalize());
-  if (!own.length) return { state: "added" };
+  if (!own.length) return { state: task.id ? "replaced" : "added" };
   const message = own.slice(0, 3).map(({ member, skipped }) => (member ? `${member}: ${skipped}` : skipped)).join(" ");
   return { state: "withheld", message: own[0].member ? `Added. ${message}` : message };
+}
+
+// The id of an archive's member, or of a message's attachment, is its file's id, then "#", then its name.
+function membersAdded(failures, storedIds) {
+  const file = failures[0]?.id?.includes("#") && failures[0].id.split("#")[0];
+  const failed = new Set(failures.map(({ id }) => id));
+  return file ? storedIds.filter((id) => id.split("#")[0] === file && !failed.has(id)).length : 0;
 }
 
 async function follow(job, own) {
@@ -110,9 +126,13 @@ async function follow(job, own) {
   if (isRunning && own.some(({ isCancelling }) => isCancelling)) return follow(await call(`/jobs/${job.id}?ids=false`, { method: "DELETE" }), own);
   const kept = job.status === "cancelled" && (await namesKept(job));
   const secrets = job.status === "done" ? await secretsIn(job.collection, own) : [];
+  const stored = !isRunning && job.failed.some(({ id }) => id?.includes("#")) ? (await call(`/jobs/${job.id}`)).ids : [];
   for (const task of own) {
-    const causes = job.failed.filter(({ index }) => index === task.index).map(({ message }) => message.replace(`${task.name.split("/").pop()}: `, ""));
-    if (causes.length || job.error) report([task], { state: "failed", message: job.error ?? causes.slice(0, 3).join(" ") });
+    const failures = job.failed.filter(({ index }) => index === task.index);
+    const causes = failures.slice(0, 3).map(({ message }) => message.replace(`${task.name.split("/").pop()}: `, "")).join(" ");
+    const added = membersAdded(failures, stored);
+    if (added) report([task], { state: "partly", added, failed: failures.length, message: `${added.toLocaleString()} of its files added, ${failures.length.toLocaleString()} failed. ${causes}` });
+    else if (job.error || (causes && !isRunning)) report([task], { state: "failed", message: job.error ?? causes });
     else if (isRunning) report([task], { share: job.done / job.total, message: job.paused ? `Paused: ${job.paused}` : "" });
     else report([task], !kept || kept.has(task.name.split("/").pop()) ? outcome(task, secrets) : { state: "cancelled" });
   }
@@ -132,17 +152,28 @@ async function poll() {
     }
   }
   isPolling = false;
+  look();
 }
 
-// A reload loses the files themselves, but not the jobs that have them.
-export function setUpUploads() {
+function remember() {
+  const added = new Set(tasks.filter(({ state }) => state === "added").slice(0, -MOST_REMEMBERED));
+  const rows = tasks.filter((task) => !added.has(task)).map((task) => REMEMBERED_FIELDS.map((name) => task[name] ?? 0));
+  try {
+    sessionStorage.setItem(REMEMBERED, JSON.stringify(rows));
+  } catch {
+    // The browser's storage is too small for so many names, so only their number is kept.
+    const name = `${tasks.filter(isUnsent).length.toLocaleString()} files, too many to name`;
+    sessionStorage.setItem(REMEMBERED, JSON.stringify(tasks.some(isUnsent) ? [[name, "", "waiting"]] : []));
+  }
+}
+
+// A reload loses the files themselves, but not the jobs that have them. A file that was on its way may have arrived.
+export function restoreUploads() {
   addEventListener("beforeunload", (event) => tasks.some(isUnsent) && event.preventDefault());
-  addEventListener("pagehide", () => {
-    const own = tasks.slice(-MOST_REMEMBERED).map(({ name, collection, state, message, job, index, isCancelling }) => ({ name, collection, state, message, job, index, isCancelling }));
-    sessionStorage.setItem(REMEMBERED, JSON.stringify(own));
-  });
-  for (const task of JSON.parse(sessionStorage.getItem(REMEMBERED) ?? "[]")) {
+  addEventListener("pagehide", remember);
+  for (const row of JSON.parse(sessionStorage.getItem(REMEMBERED) ?? "[]").filter(Array.isArray)) {
+    const task = Object.fromEntries(REMEMBERED_FIELDS.map((name, place) => [name, row[place]]));
     tasks.push(task);
-    report([task], isUnsent(task) ? { state: "failed", message: "The page was left before it was sent. Choose it again." } : { state: task.state });
+    report([task], { state: { waiting: "unsent", sending: "unknown" }[task.state] ?? task.state });
   }
 }

@@ -36,6 +36,7 @@ def _info(report: Report) -> FolderInfo:
         report.failed,
         report.held,
         [FolderProblem(*problem) for problem in report.problems],
+        [FolderProblem(*skip) for skip in report.skips],
         report.is_from_flag,
     )
 

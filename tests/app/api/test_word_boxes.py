@@ -40,7 +40,7 @@ def marked_share_of_red(server, name, content, words):
     return is_marked[red].mean(), is_marked[black].mean()
 
 
-@pytest.mark.parametrize("page", [b"", b"/Rotate 90", b"/CropBox [40 300 500 780] /Rotate 270"])
+@pytest.mark.parametrize("page", [b"", b"/Rotate 90", b"/CropBox [40 50 500 400] /Rotate 270"])
 def test_a_pdf_s_word_is_found_on_a_turned_or_cropped_page(server, page):
     drawing = (
         pdfs.text(72, 700, "The gaskets and other seals", 20)

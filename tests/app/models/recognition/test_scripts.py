@@ -84,13 +84,13 @@ def test_a_page_of_three_scripts_is_read_upside_down(recogniser):
 
 @pytest.mark.parametrize("language", ["tha", "ell", "vie"])
 def test_without_tesseract_no_wrong_words_are_kept(recogniser, no_tesseract, language):
-    text, obstacle = read(recogniser, printed(*TEXTS[language]))
+    text, obstacle, _ = read(recogniser, printed(*TEXTS[language]))
     assert (text, "sudo apt install tesseract-ocr tesseract-ocr-rus" in obstacle) == ("", True)
 
 
 def test_accented_latin_needs_no_tesseract(recogniser, no_tesseract):
     lines = ["Le reçu est à côté du château", "Rođendan je u četvrtak"]
-    assert read(recogniser, printed(SERIF, *lines)) == ("\n".join(lines), "")
+    assert read(recogniser, printed(SERIF, *lines))[:2] == ("\n".join(lines), "")
 
 
 def test_a_scan_is_read_once_tesseract_is_installed(start_server, no_tesseract):

@@ -1,0 +1,134 @@
+// The files and folders that are ticked, and the bar of what can be done with them. Ticks stay while the user searches and browses.
+
+import { call, route } from "./api.js";
+import { typedDate } from "./dates.js";
+import { deleteFiles, described } from "./deleting.js";
+import { identity, nameOf, ownTags } from "./hits.js";
+import { useLoad } from "./loading.js";
+import { attempt, toast } from "./notices.js";
+import { saveFile, saveUrl } from "./players.js";
+import { requestsFor, withCompanions } from "./selection-requests.js";
+import { shown } from "./sequence.js";
+import { edited } from "./server.js";
+import { known, redraw } from "./state.js";
+import { Button, Check, Field, Form, IconButton, Sheet, ask, counted, html, useState } from "./ui.js";
+import { mayLeave, useUnsaved } from "./unsaved.js";
+
+const MANY = 20; // Deleting more than this is asked about first.
+
+const selected = new Map();
+let isOn = false;
+let lastToggled = null;
+
+export const isSelecting = () => isOn || selected.size > 0;
+
+export const isSelected = (hit) => selected.size > 0 && selected.has(identity(hit));
+
+export function setSelected(hits, isTicked) {
+  for (const hit of hits) {
+    if (isTicked) selected.set(identity(hit), hit);
+    else selected.delete(identity(hit));
+  }
+  redraw();
+}
+
+// With `isStretch`, all the files back to the last one that was clicked follow this one.
+export function toggle(hit, isStretch) {
+  const [isTicked, ends] = [!isSelected(hit), [lastToggled ?? hit, hit].map((each) => shown.sequence.indexOf(each))];
+  lastToggled = hit;
+  setSelected([hit], isTicked);
+  if (isStretch && !ends.includes(-1)) attempt(async () => setSelected(await shown.sequence.slice(Math.min(...ends), Math.max(...ends) + 1), isTicked));
+}
+
+function stop() {
+  [isOn, lastToggled] = [false, null];
+  selected.clear();
+  redraw();
+}
+
+export const Tick = ({ hit }) => html`<label class="tick ${isSelecting() ? "shown" : ""}">
+  <input type="checkbox" aria-label="Select ${nameOf(hit)}" checked=${isSelected(hit)} onClick=${(event) => toggle(hit, event.shiftKey)} />
+</label>`;
+
+export function SelectButton() {
+  function start() {
+    isOn = true;
+    redraw();
+  }
+  return html`<${Button} class="link" onClick=${isSelecting() ? stop : start}>${isSelecting() ? "Done" : "Select"}<//>`;
+}
+
+export const tagsIn = (text) => [...new Set(text.split(/[,，、]/).map((tag) => tag.trim()).filter(Boolean))];
+
+// Resolves to the number of items that were changed.
+export async function update(files, change) {
+  let count = 0;
+  try {
+    for (const { collection, ...selection } of requestsFor(files)) count += (await call(route(collection, "update"), { body: { ...selection, ...change } })).updated;
+  } finally {
+    if (count) await edited();
+  }
+  return count;
+}
+
+// `changeFor(form)` gives the fields of the update.
+function BulkForm({ title, files, changeFor, onClose, children }) {
+  const [typed, setTyped] = useState("");
+  useUnsaved(typed);
+  async function save(form) {
+    toast(`Changed ${counted(await update(files, changeFor(form)), "item")}.`);
+    onClose();
+    stop();
+  }
+  return html`<${Sheet} title="${title} ${described(files)}" onClose=${async () => (await mayLeave()) && onClose()}>
+    <${Form} onSubmit=${save} onInput=${({ target }) => target.type === "text" && setTyped(target.value.trim())} buttons=${html`<button class="primary">Save</button>`}>${children}<//>
+  <//>`;
+}
+
+function TagForm({ files, onClose }) {
+  const used = useLoad("tags", (signal) => call("/facets", { body: { fields: ["tags"] }, signal })).value?.facets.tags ?? [];
+  const own = [...new Set(files.flatMap(ownTags))].slice(0, 50);
+  function changeFor(form) {
+    const change = { add_tags: tagsIn(form.get("tags")), remove_tags: form.getAll("remove") };
+    if (!change.add_tags.length && !change.remove_tags.length) throw new Error("Type a tag to add, or tick a tag to remove.");
+    return change;
+  }
+  return html`<${BulkForm} title="Tag" files=${files} changeFor=${changeFor} onClose=${onClose}>
+    <${Field} label="Tags to add" hint="Put commas between tags. The files keep the tags that they have."><input name="tags" list="used-tags" autocomplete="off" autofocus /><//>
+    <datalist id="used-tags">${used.map(({ value }) => html`<option value=${value} />`)}</datalist>
+    ${own.length > 0 && html`<fieldset><legend>Tags to remove</legend>${own.map((tag) => html`<${Check} name="remove" value=${tag}>${tag}<//>`)}</fieldset>`}
+  <//>`;
+}
+
+const DateForm = ({ files, onClose }) => html`<${BulkForm} title="Date" files=${files} changeFor=${(form) => ({ date: typedDate(form.get("date").trim()) })} onClose=${onClose}>
+  <${Field} label="Date" hint="A day, a month or a year: 1974-08-17, 1974-08 or 1974. Only crossfind's record changes, never the file itself."><input name="date" required pattern=".*\\S.*" autocomplete="off" autofocus /><//>
+<//>`;
+
+async function download(files) {
+  const selections = await withCompanions(requestsFor(files));
+  if (files.length === 1 && selections.length === 1 && files[0].media_url) return saveFile(files[0]);
+  return saveUrl((await call("/downloads", { body: { selections } })).url, "crossfind.zip");
+}
+
+async function remove(files) {
+  const warning = `${files.some(({ isFolder }) => isFolder) ? "Each folder goes with all the files and folders in it. " : ""}Their titles and tags go too. Watched files stay on their disk.`;
+  const isLarge = files.length > MANY || files.some(({ isFolder }) => isFolder);
+  if (isLarge && !(await ask(`Delete ${described(files)}?`, warning, "Delete"))) return;
+  await deleteFiles(files);
+  stop();
+}
+
+export function SelectionBar() {
+  const [Opened, setOpened] = useState(null);
+  if (!isSelecting()) return null;
+  const files = [...selected.values()];
+  const action = (icon, label, onClick) => html`<${IconButton} icon=${icon} label=${label} disabled=${!files.length} onClick=${onClick} />`;
+  return html`<div class="selection" role="group" aria-label="Selected files">
+    <${IconButton} icon="close" label="Select none" onClick=${stop} />
+    <span aria-live="polite">${files.length.toLocaleString()} selected</span>
+    ${known.mayWrite && [action("tag", "Tag", () => setOpened(() => TagForm)), action("calendar", "Date", () => setOpened(() => DateForm))]}
+    ${action("download", "Download", () => attempt(() => download(files)))}
+    ${known.mayWrite && action("trash", "Delete", () => attempt(() => remove(files)))}
+    ${Opened && html`<${Opened} files=${files} onClose=${() => setOpened(null)} />`}
+  </div>`;
+}
