@@ -11,7 +11,7 @@ import numpy as np
 from app.models.embedder.gemma import spec
 from app.models.embedder.inputs import IMAGE_BUDGETS, SAMPLE_RATE, Picture, Sound, Video
 from app.models.embedder.interface import ModelInfo, Prepared
-from app.models.ocr.tesseract import Reading
+from app.models.ocr.tesseract import PlacedLine, Reading
 from index.errors import TooLong
 
 _TOKEN = re.compile(r"\w{1,8}|[^\w\s]")
@@ -53,7 +53,7 @@ class FakeRecogniser:
 
     def read(self, picture, *, is_page):
         self._called(picture(10_000).size)
-        return Reading(self.printed, self.obstacle)
+        return Reading(self.printed, self.obstacle, (PlacedLine(self.printed, (0.1, 0.1, 0.9, 0.2), 0),))
 
     def watch(self, path, limits, from_s):
         for screen in self.shown:

@@ -195,6 +195,7 @@ def parse(data: SearchRequest, content: Content | None, limits: Limits) -> Parse
         time_zone=_time_zone(data.time_zone),
         excluded=list(dict.fromkeys(excluded.values())),
         is_of_words=content is not None and not has_media and data.file is None,
+        is_of_picture=[getattr(each, "field", None) for each in content or () if each] == ["image"],
         rerank=bool(data.rerank),
         sort=Sort(data.sort.field, data.sort.order == "desc") if data.sort else None,
         facets=list(dict.fromkeys(data.facets or ())),

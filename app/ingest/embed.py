@@ -159,8 +159,16 @@ class PartEmbedder:
 
     def _keep_tile(self, item: Item, medium: Medium, picture: Image.Image) -> None:
         """Makes a photo's tile now, since decoding the photo again would take much longer."""
-        store, is_stored = self.service.store, bool(item.version)  # An add that waits embeds before it stores.
-        if is_stored and item.origin.is_served and store.tiles.are_kept and not store.tiles.has(medium.sha256):
+        store, is_stored = (
+            self.service.store,
+            bool(item.version),
+        )  # An add that waits embeds before it stores.
+        if (
+            is_stored
+            and item.origin.is_served
+            and store.tiles.are_kept
+            and not store.tiles.has(medium.sha256)
+        ):
             store.tiles.put(medium.sha256, thumbnails.tile_of(picture))
             store.release_thumbnails({medium.sha256})
 

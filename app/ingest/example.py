@@ -24,6 +24,7 @@ _MOST_PARTS, _MOST_ITEMS = 6, 100  # Kept small, because a client is waiting for
 class Example(NamedTuple):
     vector: Floats
     is_sampled: bool  # Whether the vector was made from only some of the file's parts.
+    is_picture: bool
 
 
 async def example(service: Service, file: Blob, filename: str) -> Example:
@@ -52,4 +53,8 @@ async def example(service: Service, file: Blob, filename: str) -> Example:
                         if isinstance(outcome.result, BaseException):
                             raise outcome.result
                         vectors.append(outcome.result)
-    return Example(unit(np.mean(vectors, axis=0)), len(parts) > _MOST_PARTS)
+    return Example(
+        unit(np.mean(vectors, axis=0)),
+        len(parts) > _MOST_PARTS,
+        [part.modality for _, part in parts] == ["image"],
+    )

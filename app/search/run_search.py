@@ -32,6 +32,9 @@ from index.vectors import Floats, unit
 
 _TURNS = WeakValueDictionary[object, asyncio.Semaphore]()
 
+# Of 92 COCO photos, about 93% of the pairs with alike captions are nearer than this, and about 1% of the unrelated pairs.
+# The same holds for a photo and a caption.
+_FAIR_FOR_PICTURE = 0.71
 _MOST_RERANKED = 20
 # The cross-encoder's weight in the blended score. With a higher weight, `auto` ranks worse.
 _RERANK_SHARE, _RERANK_SHARE_IN_AUTO = 0.5, 0.2
@@ -202,7 +205,10 @@ def _like(views: Sequence[View], query: Query, like: Liked) -> Query:
     if len({own[0].tobytes() for own in vectors}) > 1:
         owners = " and ".join(repr(view.collection.name) for view, _ in holders)
         raise InvalidInput(f"{owners} each have an item {shown(item_id)}. Search one of them.", "like")
-    return replace(query, vector=unit(np.mean(vectors[0], axis=0)), liked=holders[0][1])
+    is_of_picture = [part.modality for part in parts[0]] == ["image"]
+    return replace(
+        query, vector=unit(np.mean(vectors[0], axis=0)), liked=holders[0][1], is_of_picture=is_of_picture
+    )
 
 
 def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
@@ -236,7 +242,7 @@ def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
 @cache
 def _gemma() -> Calibration:
     typical = json.loads((bundled("app", "assets") / "calibration" / "typical_query.json").read_bytes())
-    return Calibration(np.array(typical, np.float32), tuple(_LEVELS.values()))
+    return Calibration(np.array(typical, np.float32), tuple(_LEVELS.values()), _FAIR_FOR_PICTURE)
 
 
 def calibration_of(space: Space) -> Calibration | None:

@@ -61,7 +61,13 @@ class WordFinder:
 def _width(text: str) -> float:
     """In widths of an ordinary small letter."""
     return sum(
-        0.5 if letter in _NARROW else 2 if east_asian_width(letter) in "WF" else 1.3 if letter.isupper() or letter in "mw" else 1
+        0.5
+        if letter in _NARROW
+        else 2
+        if east_asian_width(letter) in "WF"
+        else 1.3
+        if letter.isupper() or letter in "mw"
+        else 1
         for letter in text
     )
 

@@ -88,7 +88,7 @@ function NoteForm() {
     // A second try has the same date as the first, so it cannot make a second note.
     const date = draft.date ?? localTime(Date.now());
     change({ ...draft, date });
-    const note = { title: draft.title?.trim() || null, text: draft.text, metadata: { _file: { user_date: date, folder: chosenFolder() } } };
+    const note = { title: draft.title?.trim() || null, text: draft.text, metadata: { _file: { user_date: date, kind: "note", folder: chosenFolder() } } };
     const { job } = await call(route(collection, "add?wait=false"), { body: { items: [note] } }).catch(({ message }) => Promise.reject(new Error(`The note was not saved. ${message} It stays here until it is saved.`)));
     const [refusal] = (await call(`/jobs/${job}?ids=false`)).failed;
     if (refusal) throw new Error(`The note was not saved. ${refusal.message}`);

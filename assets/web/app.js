@@ -90,7 +90,7 @@ function App() {
   if (!known.access) return html`<main class="gate"><${Banners} /><${Waiting} /></main>`;
   return html`
     <header class="side">
-      <h1><${Link} to=${AFRESH}><img src="/static/icon.svg" alt="" /><span>crossfind</span><//></h1>
+      <h1><img src="/static/icon.svg" alt="" />crossfind</h1>
       <${Tabs} />
     </header>
     <main>

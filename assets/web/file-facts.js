@@ -38,7 +38,7 @@ const Fact = ({ icon, children }) => html`<li><${Icon} name=${icon} /><div>${chi
 
 function Likes({ others }) {
   const fetchOne = async ({ collection, id }, signal) => (await call(route(collection, "get"), { body: { ids: [id], include_text: false }, signal })).items.map((item) => asHit(collection, item));
-  const { value: hits } = useLoad(JSON.stringify(others), async (signal) => (await Promise.all(others.slice(0, LIKES_SHOWN).map((other) => fetchOne(other, signal)))).flat());
+  const { value: hits } = useLoad(JSON.stringify(others), async (signal) => (await Promise.all(others.slice(0, LIKES_SHOWN).map((other) => fetchOne(other, signal)))).flat().sort((one, other) => pathOf(one).localeCompare(pathOf(other))));
   const link = (hit) => html`<li><${Link} to=${opening(hit)}><span class="thumb"><${Picture} hit=${hit}><${Icon} name="document" /><//></span>${pathOf(hit)}<//></li>`;
   return hits?.length > 0 && html`<section><h3>Nearly the same${others.length > LIKES_SHOWN && `: ${LIKES_SHOWN} of ${others.length}`}</h3><ul class="likes">${hits.map(link)}</ul></section>`;
 }

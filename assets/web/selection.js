@@ -10,7 +10,7 @@ import { saveFile, saveUrl } from "./players.js";
 import { requestsFor, withCompanions } from "./selection-requests.js";
 import { shown } from "./sequence.js";
 import { edited } from "./server.js";
-import { known, redraw } from "./state.js";
+import { known, listId, redraw } from "./state.js";
 import { Button, Check, Field, Form, IconButton, Sheet, ask, counted, html, useState } from "./ui.js";
 import { mayLeave, useUnsaved } from "./unsaved.js";
 
@@ -34,8 +34,10 @@ export function setSelected(hits, isTicked) {
 
 // With `isStretch`, all the files back to the last one that was clicked follow this one.
 export function toggle(hit, isStretch) {
-  const [isTicked, ends] = [!isSelected(hit), [lastToggled ?? hit, hit].map((each) => shown.sequence.indexOf(each))];
-  lastToggled = hit;
+  // The timeline may have dropped the last file by now, so its position is what is remembered.
+  const [isTicked, index] = [!isSelected(hit), shown.sequence.indexOf(hit)];
+  const ends = [lastToggled?.list === listId() ? lastToggled.index : index, index];
+  lastToggled = { list: listId(), index };
   setSelected([hit], isTicked);
   if (isStretch && !ends.includes(-1)) attempt(async () => setSelected(await shown.sequence.slice(Math.min(...ends), Math.max(...ends) + 1), isTicked));
 }

@@ -113,11 +113,11 @@ function outcome(task, secrets) {
   return { state: "withheld", message: own[0].member ? `Added. ${message}` : message };
 }
 
-// The id of an archive's member, or of a message's attachment, is its file's id, then "#", then its name.
-function membersAdded(failures, storedIds) {
-  const file = failures[0]?.id?.includes("#") && failures[0].id.split("#")[0];
-  const failed = new Set(failures.map(({ id }) => id));
-  return file ? storedIds.filter((id) => id.split("#")[0] === file && !failed.has(id)).length : 0;
+// How many of an archive's members, or of a message and its attachments, were added although others failed.
+async function membersAdded(collection, failures) {
+  const get = (body) => call(route(collection, "get"), { body: { ...body, limit: 1, include_text: false } }).catch((error) => (error.status === 404 ? { items: [], total: 0 } : Promise.reject(error)));
+  const [failed] = failures[0]?.id ? (await get({ ids: [failures[0].id] })).items : [];
+  return failed?.metadata._file?.archive ? (await get({ files: [failed.file], status: "ready" })).total : 0;
 }
 
 async function follow(job, own) {
@@ -126,11 +126,10 @@ async function follow(job, own) {
   if (isRunning && own.some(({ isCancelling }) => isCancelling)) return follow(await call(`/jobs/${job.id}?ids=false`, { method: "DELETE" }), own);
   const kept = job.status === "cancelled" && (await namesKept(job));
   const secrets = job.status === "done" ? await secretsIn(job.collection, own) : [];
-  const stored = !isRunning && job.failed.some(({ id }) => id?.includes("#")) ? (await call(`/jobs/${job.id}`)).ids : [];
   for (const task of own) {
     const failures = job.failed.filter(({ index }) => index === task.index);
     const causes = failures.slice(0, 3).map(({ message }) => message.replace(`${task.name.split("/").pop()}: `, "")).join(" ");
-    const added = membersAdded(failures, stored);
+    const added = !isRunning && (await membersAdded(job.collection, failures));
     if (added) report([task], { state: "partly", added, failed: failures.length, message: `${added.toLocaleString()} of its files added, ${failures.length.toLocaleString()} failed. ${causes}` });
     else if (job.error || (causes && !isRunning)) report([task], { state: "failed", message: job.error ?? causes });
     else if (isRunning) report([task], { share: job.done / job.total, message: job.paused ? `Paused: ${job.paused}` : "" });

@@ -26,11 +26,15 @@ class Meaning:
         self.vector = unit(vector, query.dimensions)
         is_full_width = all(len(self.vector) == view.collection.space.width for view in views)
         self._calibration = query.calibration if query.is_of_words and is_full_width else None
+        of_picture = query.calibration if query.is_of_picture and is_full_width else None
+        self._fair_for_picture = of_picture.fair_for_picture if of_picture else None
         self.is_calibrated, self._is_of_words = self._calibration is not None, query.is_of_words
         codes = range(len(MODALITIES))
         # The number of vectors of each modality, ignoring any filter.
         self.counts = [sum(len(view.parts.embedded_rows[code]) for view in views) for code in codes]
-        self._samples = [] if self._calibration else [self._sample(views, code) for code in codes]
+        self._samples = (
+            [] if self._calibration or of_picture else [self._sample(views, code) for code in codes]
+        )
 
     def direction(self, modality: int) -> Floats:
         """Returns the vector whose dot product scores that modality's vectors. It is not of unit length."""
@@ -44,6 +48,8 @@ class Meaning:
         products: Floats = np.einsum("ij,j->i", vectors, self.direction(modality))
         if self._calibration:
             return products - np.float32(self._calibration.levels[modality].fair)
+        if self._fair_for_picture is not None:
+            return products - np.float32(self._fair_for_picture)
         own, pooled = self._samples[modality], np.concatenate(self._samples)
         # Parts similar to an example are of the example's own modality, so only a text query standardises each modality
         # separately.

@@ -47,6 +47,7 @@ class Calibration(NamedTuple):
 
     typical: Floats  # The mean vector of queries.
     levels: tuple[Level, ...]  # In the order of the modalities.
+    fair_for_picture: float  # The cosine of a fair match, of any modality, with a picture.
 
 
 @dataclass(frozen=True)
@@ -75,6 +76,7 @@ class Query:
     liked: int | None = None  # In a search for similar items: the example item's key. That item is left out.
     excluded: Sequence[str] = ()  # Phrases. An item that has one is left out.
     is_of_words: bool = True  # Whether the vector was embedded from a text query.
+    is_of_picture: bool = False  # Whether the vector is of one picture alone.
     calibration: Calibration | None = None
     hints: Hints | None = None
     facts: FactColumns | None = None

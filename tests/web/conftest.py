@@ -4,9 +4,10 @@ import shutil
 import pytest
 from playwright.sync_api import expect, sync_playwright
 
+from tests.hurried_crossfind import hurry_watchers
 from tests.servers import SAMPLES, eventually
 
-expect.set_options(timeout=30_000)
+expect.set_options(timeout=6_000)
 
 
 @pytest.fixture(scope="module")
@@ -23,22 +24,49 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, start_server):
-    """Fails its test on a script's error, on whatever the page's policy blocks, and on a request to another host.
+def open_page(browser, start_server):
+    """Each page is a device of its own. A script's error, anything that the page's policy blocks, and a request to another host fail the test.
 
-    It names `start_server` so that it is closed before the servers stop.
+    It names `start_server` so that the pages are closed before the servers stop.
     """
-    page, faults = browser.new_page(), []
-    page.on(
-        "console",
-        lambda said: said.type == "error" and "Failed to load" not in said.text and faults.append(said.text),
-    )
-    page.on("pageerror", lambda error: faults.append(str(error)))
+    pages, faults = [], []
     own = ("http://127.0.0.1:", "http://shelf.test:", "blob:", "data:")
-    page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
-    yield page
-    page.close()
+
+    def open_one(**options):
+        pages.append(page := browser.new_page(**options))
+        page.on(
+            "console",
+            lambda said: (
+                said.type == "error" and "Failed to load" not in said.text and faults.append(said.text)
+            ),
+        )
+        page.set_default_timeout(6_000)
+        page.on("pageerror", lambda error: faults.append(error.stack))
+        page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
+        return page
+
+    yield open_one
+    for page in pages:
+        page.close()
     assert faults == []
+
+
+@pytest.fixture
+def page(open_page):
+    return open_page()
+
+
+@pytest.fixture
+def phone(open_page):
+    return open_page(viewport={"width": 360, "height": 740}, is_mobile=True, has_touch=True)
+
+
+@pytest.fixture
+def share(tmp_path, monkeypatch):
+    """A folder to watch."""
+    hurry_watchers(monkeypatch.setattr)
+    (folder := tmp_path / "share").mkdir()
+    return folder
 
 
 @pytest.fixture

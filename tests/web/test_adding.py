@@ -1,10 +1,15 @@
+import io
+import os
+import zipfile
+
 import pytest
 from playwright.sync_api import expect
 
 from index.queue import jobs
+from tests import files
 from tests.secret_samples import CHROME, ENV, PASSWORD
 from tests.servers import SAMPLES, eventually
-from tests.web.steps import choose, confirm, hand_over
+from tests.web.steps import choose, confirm, hand_over, press, tab, tiles
 
 
 @pytest.fixture
@@ -28,10 +33,10 @@ def test_files_a_folder_and_a_note_are_added_and_failures_explained(page, server
     page.get_by_label("Note", exact=True).fill("Buy stamps")
     page.get_by_role("button", name="Save note").click()
     page.locator("#folder").set_input_files(folder)
-    expect(page.get_by_role("status")).to_have_text("1 hidden file left out")
+    expect(page.get_by_text("1 hidden file left out")).to_be_visible()
     hand_over(page, "drop", "cat.jpg", "image/jpeg", SAMPLES / "cat.jpg")
-    expect(adding).to_have_text("1 failed, 3 added")
-    expect(page.locator(".failed")).to_contain_text("trip/empty.txt" + "The file is empty.")
+    expect(adding).to_have_text("1 failed, 2 added")
+    expect(page.locator("li.failed")).to_contain_text("trip/empty.txt" + "The file is empty.")
     stored = {(item["title"], item["text"]) for item in server.items("library").values()}
     assert stored == {("Errand", "Buy stamps"), (None, "Climb the hill."), (None, None)}
 
@@ -112,16 +117,14 @@ def test_a_collection_that_is_deleted_during_an_upload_stays_deleted(page, serve
     held = []
     page.route("**/add?*", lambda route: held.append(route))
     choose(page, notes(2))
-    page.get_by_role("link", name="Library", exact=True).click()
+    tab(page, "Library")
     eventually(lambda: page.wait_for_timeout(10) or held)
-    page.get_by_role("link", name="Search").click()
-    page.get_by_role("link", name="Library", exact=True).click()
     page.get_by_role("button", name="Delete collection library").click()
     confirm(page, "Delete")
     expect(page.get_by_role("status")).to_have_text("0 collections")
     held[0].continue_()
-    page.get_by_role("link", name="Add").click()
-    expect(page.locator(".failed").first).to_contain_text("Its collection has been deleted.")
+    tab(page, "Add")
+    expect(page.locator("li.failed").first).to_contain_text("Its collection has been deleted.")
     assert server.ok("GET", "/collections") == {"collections": []}
 
 
@@ -131,7 +134,93 @@ def test_the_destination_is_kept_and_a_bad_name_is_told_beforehand(page, server,
     field.fill("Family photos")
     expect(page.get_by_text("Try Family-photos.")).to_be_visible()
     field.fill("family")
-    page.get_by_role("link", name="Library", exact=True).click()
-    page.get_by_role("link", name="Add").click()
+    tab(page, "Library")
+    tab(page, "Add")
     page.reload()
     expect(field).to_have_value("family")
+
+
+def test_a_reload_names_every_unsent_file_and_choosing_them_again_clears_the_list(page, server, adding):
+    requests = []
+    page.route("**/add?*", lambda route: requests.append(route) or (len(requests) <= 4 and route.continue_()))
+    page.on("dialog", lambda dialog: dialog.accept())
+    choose(page, notes(600))
+    expect(adding).to_have_text("400 to send, 200 added")
+    page.reload()
+    page.unroute("**/add?*")
+    expect(adding).to_have_text("300 not sent, 100 unknown, 200 added")
+    expect(page.locator("#upload-advice")).to_contain_text("Some files did not reach the server")
+    named = set(page.locator(":is(.unsent, .unknown) > :first-child").all_text_contents())
+    arrived = {item["metadata"]["_file"]["name"] for item in server.items("library").values()}
+    assert named == notes(600).keys() - arrived
+    choose(page, {name: content for name, content in notes(600).items() if name in named})
+    expect(adding).to_have_text("600 added")
+
+
+def test_a_large_file_goes_on_from_where_its_connection_was_cut_even_after_a_reload(
+    page, server, adding, tmp_path
+):
+    (path := tmp_path / "long.wav").write_bytes(
+        files.recording(files.tones(300, seconds=100, rate=48_000), 48_000)
+    )
+    offsets, cuts = [], {4 << 20: 1, 8 << 20: 99}
+
+    def cut(route):
+        offsets.append(offset := int(route.request.url.rpartition("=")[2]))
+        route.abort() if offsets.count(offset) <= cuts.get(offset, 0) else route.continue_()
+
+    page.route("**/uploads/*?offset=*", cut)
+    page.on("dialog", lambda dialog: dialog.accept())
+    page.locator("#files").set_input_files(path)
+    eventually(lambda: page.wait_for_timeout(10) or 8 << 20 in offsets)
+    page.reload()
+    cuts.clear()
+    expect(adding).to_have_text("1 unknown")
+    page.locator("#files").set_input_files(path)
+    expect(adding).to_have_text("1 added")
+    assert (offsets.count(0), offsets.count(4 << 20)) == (1, 2)
+    [item] = server.items("library").values()
+    assert server.get(item["media_url"]).content == path.read_bytes()
+
+
+def test_an_archive_with_an_encrypted_entry_counts_as_one_added_and_one_failed(page, server, adding):
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("open.txt", "tea")
+        archive.writestr("locked.txt", "cake")
+        archive.getinfo("locked.txt").flag_bits |= 1
+    choose(page, {"papers.zip": packed.getvalue()})
+    expect(adding).to_have_text("1 failed, 1 added")
+    expect(page.locator("#upload-list")).to_contain_text("locked.txt")
+
+
+def test_an_upload_is_dated_by_its_file_s_time(page, server, adding, tmp_path):
+    (path := tmp_path / "a.txt").write_text("tea")
+    os.utime(path, (1_434_369_600,) * 2)
+    page.locator("#files").set_input_files(path)
+    expect(adding).to_have_text("1 added")
+    tab(page, "Home")
+    expect(tiles(page)).to_have_attribute("aria-label", "a.txt, Jun 15, 2015")
+
+
+def test_a_note_of_spaces_is_refused_and_an_unsent_note_comes_back_whole(page, server, adding):
+    note, text = (
+        page.get_by_label("Note", exact=True),
+        "A note that is much longer than forty characters.\nIt has two lines.",
+    )
+    note.fill("   ")
+    press(page, "Save note")
+    expect(page.get_by_role("alert")).to_have_text("The note has no words.")
+    note.fill(text)
+    page.route(
+        "**/add?*", lambda route: route.fetch() and route.abort()
+    )  # The server gets it, but the reply is lost.
+    press(page, "Save note")
+    expect(page.get_by_role("alert")).to_contain_text("The note was not saved")
+    page.unroute("**/add?*")
+    page.reload()
+    expect(note).to_have_value(text)
+    press(page, "Save note")
+    expect(note).to_have_value("")
+    assert [
+        (item["text"], item["metadata"]["_file"]["kind"]) for item in server.items("library").values()
+    ] == [(text, "note")]

@@ -1,10 +1,26 @@
+import io
 import json
+import zipfile
 
 from playwright.sync_api import expect
 
 from tests import files
+from tests.app.api.test_duplicates import jpeg
+from tests.app.sync.test_companions import xmp
+from tests.app.sync.watching import rested, write
 from tests.servers import encoded, eventually
-from tests.web.steps import choose, confirm, titles
+from tests.web.steps import (
+    choose,
+    confirm,
+    follow,
+    let_the_undo_pass,
+    press,
+    stored,
+    tab,
+    tick,
+    tiles,
+    titles,
+)
 
 
 def put(server, path, content):
@@ -18,14 +34,15 @@ def test_a_collection_is_made_and_deleted_with_a_way_on(page, server):
     page.get_by_label("Name of the new collection").fill("notes")
     page.keyboard.press("Enter")
     expect(page.get_by_text("This collection is empty")).to_be_visible()
+    tab(page, "Library")
     for choice, left in (("Keep", 1), ("Delete", 0)):
-        page.get_by_role("button", name="Delete collection notes").click()
+        press(page, "Delete collection notes")
         confirm(page, choice)
-        expect(page.get_by_role("status")).to_have_text("0 files" if left else "0 collections")
+        expect(page.get_by_role("status")).to_have_text("1 collection" if left else "0 collections")
         assert len(server.ok("GET", "/collections")["collections"]) == left
     page.go_back()
     page.get_by_role("link", name="Go to all collections").click()
-    expect(page.get_by_text("New collection")).to_be_visible()
+    expect(page.get_by_role("heading", name="New collection")).to_be_visible()
 
 
 def test_folders_are_browsed_and_files_found_by_name_and_sorted(page, server):
@@ -54,9 +71,10 @@ def test_a_double_click_shows_one_more_page_and_several_files_are_deleted_at_onc
     expect(titles(page)).to_have_count(120)
     for name in ("rows.csv", "note-199", "note-100"):
         page.get_by_label(f"Select {name}").check()
-    page.get_by_role("button", name="Delete", exact=True).click()
-    confirm(page, "Delete")
+    press(page, "Delete")
     expect(page.get_by_role("status")).to_have_text("198 files")
+    let_the_undo_pass(page)
+    expect(titles(page)).to_have_count(120)
     assert len(set(titles(page).all_text_contents())) == 120
     assert len(server.items("c")) == 198
 
@@ -73,12 +91,12 @@ def test_a_file_and_a_table_are_replaced_and_a_table_is_deleted_whole(page, serv
         with page.expect_file_chooser() as chooser:
             page.get_by_role("button", name=action).click()
         chooser.value.set_files({"name": f"new {name}", "mimeType": "", "buffer": content})
-        expect(page.locator("#upload-list li", has_text=name)).to_contain_text("Added")
+        expect(page.locator("#upload-list li", has_text=name)).to_contain_text("Replaced")
     assert sorted(item["text"] for item in server.items("c").values()) == ["coffee", "pink", "teal"]
     page.goto(f"{server.url}/?q=pink")
     titles(page).first.click()
     page.get_by_role("button", name="Delete the table").click()
-    confirm(page, "Delete")
+    let_the_undo_pass(page)
     expect(page.locator("#detail")).to_be_hidden()
     assert [item["text"] for item in server.items("c").values()] == ["coffee"]
 
@@ -97,12 +115,13 @@ def test_a_note_its_title_its_tags_and_a_transcript_are_edited(page, server):
         page.get_by_role("link", name=name, exact=True).click()
         page.get_by_role("button", name="Edit").click()
         for label, value in changes.items():
-            page.locator(".editor").get_by_label(label).fill(value)
+            page.locator(".editor").get_by_label(label).first.fill(value)
         page.keyboard.press("Escape")
         confirm(page, "Keep")
         page.get_by_role("button", name="Save", exact=True).click()
         expect(page.locator(".reading")).to_contain_text(value)
         page.keyboard.press("Escape")
+        expect(page.locator("#detail")).to_have_count(0)
         expect(page.locator(".hits")).to_contain_text(value)
     note, memo = server.items("c").values()
     assert (note["title"], note["text"], note["metadata"]) == (
@@ -124,7 +143,7 @@ def test_two_tables_of_one_name_are_shown_and_deleted_apart(page, server):
     page.get_by_role("link", name="export.csv").first.click()
     expect(page.get_by_role("status")).to_have_text("2 rows")
     page.get_by_role("button", name="Delete the table").click()
-    confirm(page, "Delete")
+    let_the_undo_pass(page)
     expect(page.get_by_role("status")).to_have_text("1 file")
     assert [item["text"] for item in server.items(name).values()] == ["pink"]
 
@@ -150,8 +169,188 @@ def test_a_date_is_corrected(page, server):
     page.get_by_role("button", name="Edit").click()
     date = page.locator(".editor").get_by_label("Date")
     expect(date).to_have_value("2023-03-28")
-    date.fill("1974-08")
+    date.fill("8/1974")
     page.get_by_role("button", name="Save", exact=True).click()
     expect(page.locator(".editor")).to_have_count(0)
     about = server.items("c")["bill"]["metadata"]["_file"]
     assert (about["date"], about["date_source"]) == ("1974-08", "user")
+
+
+def test_names_are_found_without_accents_in_archives_and_among_folders_while_ticks_stay(page, server):
+    server.add("c", stored("Résumé.txt"), stored("b.txt"), stored("Tax/Années/x.txt"))
+    with zipfile.ZipFile(packed := io.BytesIO(), "w") as archive:
+        archive.writestr("inner.txt", "tea")
+    server.upload("c", "holiday.zip", packed.getvalue())
+    page.goto(f"{server.url}/?view=library&collection=c")
+    tick(page, "b.txt")
+    for typed, wanted in {"resume": ["Résumé.txt"], "holiday": ["inner.txt"], "annee": []}.items():
+        page.get_by_label("Find by name").fill(typed)
+        expect(titles(page)).to_have_text(wanted)
+    expect(page.locator(".folders a")).to_have_text(["Tax/Années"])
+    tick(page, "Années")
+    page.get_by_label("Find by name").fill("")
+    titles(page).get_by_text("Résumé.txt").click()
+    expect(page.locator(".selection")).to_contain_text("3 selected")
+
+
+def test_ticks_stay_while_one_of_the_files_is_edited_and_while_files_arrive(page, server):
+    server.add("c", stored("a.txt"), stored("b.txt"))
+    page.goto(f"{server.url}/?view=library&collection=c")
+    titles(page).first.click()
+    press(page, "Close")
+    tick(page, "a.txt", "b.txt")
+    page.go_forward()
+    press(page, "Edit")
+    page.get_by_label("Title").fill("Bee")
+    press(page, "Save")
+    expect(page.locator("#detail-title")).to_have_text("Bee")
+    press(page, "Close")
+    server.add("c", stored("c.txt"))
+    expect(titles(page)).to_have_text(["c.txt", "Bee", "a.txt"])
+    expect(page.locator(".hit.selected h3")).to_have_text(["Bee", "a.txt"])
+
+
+def test_files_and_a_folder_are_tagged_dated_and_downloaded_together(page, server):
+    server.add(
+        "c",
+        stored("a.txt", tags=["old", "mine"]),
+        stored("b.txt"),
+        stored("tax/x.txt", tags=["own"]),
+        stored("tax/2020/y.txt"),
+        stored("taxi/z.txt"),
+    )
+    page.goto(f"{server.url}/?view=library&collection=c")
+    tick(page, "a.txt", "tax")
+    with page.expect_download() as download:
+        press(page, "Download")
+    assert sorted(zipfile.ZipFile(download.value.path()).namelist()) == ["2020/y.txt", "a.txt", "tax/x.txt"]
+    press(page, "Tag")
+    page.get_by_label("Tags to add").fill("car, 2020")
+    page.get_by_role("checkbox", name="old").check()
+    press(page, "Save")
+    expect(page.get_by_text("Changed 3 items")).to_be_visible()
+    tick(page, "a.txt", "tax")
+    press(page, "Date")
+    page.get_by_role("textbox", name="Date").fill("17.8.1974")
+    press(page, "Save")
+    expect(page.locator(".hit", has_text="a.txt")).to_contain_text("Aug 17, 1974")
+    found = {
+        name: (item["metadata"].get("tags"), item["metadata"]["_file"].get("date"))
+        for name, item in server.items("c").items()
+    }
+    assert found == {
+        "a.txt": (["mine", "car", "2020"], "1974-08-17"),
+        "b.txt": (None, None),
+        "tax/x.txt": (["own", "car", "2020"], "1974-08-17"),
+        "tax/2020/y.txt": (["car", "2020"], "1974-08-17"),
+        "taxi/z.txt": (None, None),
+    }
+
+
+def test_a_delete_can_be_undone_and_never_touches_a_watched_file(page, start_server, share):
+    contents = write(share, {"a.jpg": jpeg(), "a.xmp": xmp().encode(), "b.txt": b"tea", "old/c.txt": b"cake"})
+    server = rested(start_server(watch=(("c", share),)))
+    server.ok("POST", "/collections/c/update", {"ids": [f"{share}/a.jpg"], "add_tags": ["cat"]})
+    before = server.items("c")
+    page.clock.install()
+    page.goto(f"{server.url}/?view=library&collection=c&folder={share}")
+    for is_undone in (True, False):
+        tick(page, "a.jpg", "old")
+        press(page, "Delete")
+        confirm(page, "Delete")
+        expect(page.locator(".toast")).to_contain_text("Watched files stay on their disk")
+        expect(page.get_by_role("link", name="a.jpg")).to_have_count(0)
+        if is_undone:
+            press(page, "Undo")
+        page.clock.fast_forward(11_000)
+        expect(page.locator(".toast")).to_have_count(0)
+        if is_undone:
+            expect(page.get_by_role("link", name="a.jpg")).to_be_visible()
+            assert server.items("c") == before
+    eventually(lambda: list(server.items("c")) == [f"{share}/b.txt"])
+    assert {name: (share / name).read_bytes() for name in contents} == contents
+
+
+def test_a_delete_goes_through_when_the_page_is_left_and_a_file_can_be_added_again_at_once(page, server):
+    server.upload("library", "a.txt", b"tea")
+    server.upload("library", "b.txt", b"cake")
+    page.goto(server.url)
+    for name in ("a.txt", "b.txt"):
+        tick(page, name)
+        press(page, "Delete")
+        expect(page.locator(".tile.deleted")).to_contain_text(name)
+        if name == "a.txt":
+            tab(page, "Add")
+            choose(page, {"a.txt": b"tea"})
+            expect(page.locator("#upload-count")).to_have_text("1 added")
+            tab(page, "Home")
+    page.goto("about:blank")
+    eventually(lambda: [item["text"] for item in server.items("library").values()] == ["tea"])
+
+
+def test_the_duplicate_that_is_kept_takes_over_the_others_edits(page, server):
+    server.add(
+        "c",
+        stored("new/a.jpg", jpeg(), tags=["sun"]),
+        stored("old/b.jpg", jpeg(), "1974", tags=["cat"]),
+        stored("other.txt"),
+    )
+    server.ok("PATCH", "/collections/c/items/old%2Fb.jpg", {"title": "Tabby"})
+    page.goto(f"{server.url}/?view=library")
+    follow(page, "Duplicates in c")
+    one, other = (page.locator(".duplicates img").nth(n).bounding_box() for n in (0, 1))
+    assert one["y"] == other["y"]
+    press(page, "Keep only this: new/a.jpg")
+    press(page, "Undo")
+    press(page, "Keep only this: new/a.jpg")
+    let_the_undo_pass(page)
+    found = server.items("c")
+    kept = found["new/a.jpg"]
+    assert list(found) == ["new/a.jpg", "other.txt"]
+    assert (kept["title"], kept["metadata"]["tags"], kept["metadata"]["_file"]["date"]) == (
+        "Tabby",
+        ["sun", "cat"],
+        "1974",
+    )
+
+
+def test_a_corrected_row_shows_only_its_new_value_and_its_title(page, server):
+    put(server, "gear.csv", b"name,price,colour\nrope,12,red\ntent,300,green\n")
+    page.goto(f"{server.url}/?view=library&collection=c")
+    follow(page, "gear.csv")
+    follow(page, "Row 1")
+    press(page, "Edit")
+    page.get_by_label("Title").fill("Climbing rope")
+    page.get_by_label("price").fill("45")
+    press(page, "Save")
+    expect(page.locator(".editor")).to_have_count(0)
+    press(page, "Close")
+    expect(page.locator(".hit").first).to_have_text(
+        "Climbing rope" + "Row 1 · gear.csv" + "name: rope price: 45 colour: red"
+    )
+    assert [item["title"] for item in server.items("c", filter={"price": 45}).values()] == ["Climbing rope"]
+
+
+def test_typed_text_is_never_lost_without_a_question(page, server):
+    server.add("c", stored("a.txt"), stored("b.txt"))
+    page.goto(server.url)
+    tiles(page).first.click()
+    press(page, "Edit")
+    title = page.get_by_label("Title")
+    title.press_sequentially("Typed")
+    for leave in (
+        lambda: page.evaluate("history.back()"),
+        lambda: press(page, "Cancel"),
+        lambda: press(page, "Close"),
+    ):
+        leave()
+        confirm(page, "Keep")
+        expect(title).to_have_value("Typed")
+    with page.expect_event("dialog") as warned:
+        page.evaluate("setTimeout(() => location.reload())")
+    warned.value.dismiss()
+    assert "item=" in page.url
+    page.evaluate("history.back()")
+    confirm(page, "Discard")
+    expect(page.locator("#detail")).to_have_count(0)
+    assert page.url == f"{server.url}/"

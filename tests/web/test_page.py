@@ -1,54 +1,93 @@
 """The page's states, and what holds in every view."""
 
+import io
+import json
 import threading
 
 import pytest
 from axe_playwright_python.sync_playwright import Axe
+from PIL import Image
 from playwright.sync_api import expect
 
-from index.storage import backups
+from tests import files
+from tests.app.api.test_duplicates import jpeg
 from tests.fakes import FakeEmbedder
-from tests.servers import Client
-from tests.web.steps import confirm, search, unlock
+from tests.web.steps import press, stored, tiles, titles
 
+LONG = "Building_society_mortgage_statement_for_the_year"
+# Each address with what to click there, and with what then shows.
 VIEWS = {
-    "": "#view .empty",
+    "": ".tile img",
+    "|text=Kind": ".menu",
+    "|[aria-label='More filters']": "#fields, .fields-row",
+    "|text=Select|.tile > a|.selection [aria-label=Tag]": "input[name=tags]",
     "q=the+Moon": ".hit",
-    "q=the+Moon&in=demo&item=tides": "#detail dl",
+    "q=why+are+there+two+high+tides+a+day?": ".answer ol",
+    "q=QX-99999|text=Show weaker": "#weak .tile",
+    "q=the+Moon&in=demo&item=tides|summary": "#detail dl",
+    "in=demo&item=tides|[aria-label=Edit]": ".editor",
+    "in=demo&item=cat": "#detail img",
+    "in=demo&item=train": "#detail audio",
+    f"q=gasket&in=c&item={LONG}.pdf": ".page-picture mark",
     "view=dimensions&q=the+Moon": ".column",
     "view=map&q=the+Moon": ".point",
     "view=library": ".shelves",
-    "view=library&collection=demo": ".hit",
-    "view=library&collection=demo&name=cat": ".tick",
-    "q=QX-99999": "#view .empty",
-    "q=tea&in=demo&item=cat": "#detail img",
+    "view=library&collection=c|text=Select": ".selection",
+    "view=duplicates&collection=c": ".duplicates",
     "view=add": "#note",
     "view=activity": "#watched-path",
-    "view=keys": "#view .empty",
+    "view=keys|text=Only some folders|fieldset label:text-is('c')": ".tree input",
 }
+STICKS_OUT = """() => [...document.querySelectorAll("body *")].filter((each) => {
+    const isClipped = each.closest("svg, .unseen, .side h1, .timeline, .lines span");
+    return !isClipped && each.checkVisibility() && each.getBoundingClientRect().right > document.documentElement.clientWidth + 1;
+}).map((each) => each.outerHTML.slice(0, 100))"""
 
 
-@pytest.mark.parametrize(("scheme", "width"), [("light", 1280), ("dark", 390)])
-def test_every_view_is_accessible_and_fits(page, start_demo, scheme, width):
-    server = start_demo()
+@pytest.mark.parametrize(
+    ("scheme", "width", "text_size"), [("light", 1280, "100%"), ("dark", 320, "100%"), ("light", 360, "175%")]
+)
+def test_every_view_is_accessible_and_fits(page, start_demo, scheme, width, text_size):
+    server = start_demo(api_key="main")
+    server.add(
+        "c",
+        stored(f"{LONG}.pdf", files.text_pdf("The gasket"), "2024-05"),
+        *(stored(f"{LONG}/{n}.jpg", jpeg(), "2023") for n in "ab"),
+    )
+    server.idle("c")
     page.emulate_media(color_scheme=scheme)
     page.set_viewport_size({"width": width, "height": 800})
-    for state, sign in VIEWS.items():
-        reply = page.goto(f"{server.url}/?{state}")
-        assert "default-src 'none'" in reply.headers["content-security-policy"]
+    page.add_init_script(
+        f"sessionStorage.setItem('crossfind-key', 'main');"
+        f"addEventListener('DOMContentLoaded', () => document.documentElement.style.fontSize = '{text_size}')"
+    )
+    for view, sign in VIEWS.items():
+        state, *clicks = view.split("|")
+        policy = page.goto(f"{server.url}/?{state}").headers["content-security-policy"]
+        assert ("default-src 'none'" in policy, "unsafe" in policy) == (True, False)
+        for target in clicks:
+            page.locator(target).first.click()
         expect(page.locator(sign).last).to_be_visible()
-        assert page.evaluate("document.documentElement.scrollWidth") <= width, state
-        found = Axe().run(page)
-        assert not found.violations_count, f"{state}: {found.generate_report()}"
+        assert page.evaluate("document.documentElement.scrollWidth") <= width, view
+        assert page.evaluate(STICKS_OUT) == [], view
+        if text_size == "100%":
+            found = Axe().run(page)
+            assert not found.violations_count, f"{view}: {found.generate_report()}"
+    page.goto(f"{server.url}/?view=library&collection=c")
+    name = titles(page).first
+    expect(name).to_have_text(f"{LONG}.pdf")
+    assert name.evaluate(
+        "name => name.scrollWidth <= name.clientWidth && name.scrollHeight <= name.clientHeight + 2"
+    )
 
 
 def test_stored_markup_stays_text(page, server):
     markup = "<b>bold</b><img src=x>"
     server.add("c", {"id": markup, "title": markup, "text": markup, "metadata": {markup: markup}})
     server.add("c", {"text": "bold", "metadata": {"tags": [markup], "_file": {"folder": markup}}})
-    for view in ("map", "dimensions", "library&collection=c", "search"):
-        page.goto(f"{server.url}/?view={view}&q=bold")
-        page.locator(".hit h3, .lines").get_by_role("link", name=markup).first.click()
+    for view in ("view=map&q=bold", "view=dimensions&q=bold", "view=library&collection=c", "q=bold", ""):
+        page.goto(f"{server.url}/?{view}")
+        page.locator(".hit h3, .lines, .timeline").get_by_role("link", name=markup).first.click()
         expect(page.locator("#detail .reading p")).to_have_text(markup)
         expect(page.locator("b, main img, dialog img")).to_have_count(0)
 
@@ -61,70 +100,87 @@ def test_loading_then_nothing_added_then_gone(page, start_server):
     loaded.set()
     expect(page.get_by_text("Nothing has been added yet")).to_be_visible()
     server.add("c", {"text": "tides"})
-    expect(page.get_by_text("Search 1 item")).to_be_visible()
+    expect(page.get_by_role("status")).to_have_text("1 file")
     server.stop()
     expect(page.get_by_role("alert")).to_contain_text("cannot be reached")
 
 
-def test_keys(page, start_demo):
-    page.goto(start_demo(api_key="write", read_key="read").url)
-    expect(page.get_by_text("needs its key")).to_be_visible()
-    unlock(page, "wrong")
-    expect(page.get_by_text("was refused")).to_be_visible()
-    unlock(page, "read")
-    search(page, "cat.jpg")
-    page.get_by_role("radio", name="Pictures").check()
-    page.get_by_role("link", name="Show weaker matches").click()
-    expect(page.locator(".hit img").first).not_to_have_js_property("naturalWidth", 0)
-    page.get_by_role("link", name="Library").click()
-    expect(page.get_by_role("link", name="demo")).to_be_visible()
-    expect(page.get_by_role("button", name="Delete")).to_have_count(0)
-    page.get_by_role("link", name="Add").click()
-    expect(page.get_by_text("This key is read-only")).to_be_visible()
-    page.get_by_role("button", name="Forget the key").click()
-    unlock(page, "write")
-    expect(page.get_by_role("button", name="Choose files")).to_be_visible()
+def test_an_error_is_in_view_on_a_phone_until_it_stops_being_true(phone, server):
+    server.add("c", *({"id": n, "text": f"tea {n}"} for n in range(100)))
+    phone.goto(f"{server.url}/?view=library&collection=c")
+    expect(titles(phone)).to_have_count(60)
+    phone.context.set_offline(True)
+    press(phone, "Show more")
+    expect(phone.locator(".toast.failed")).to_be_in_viewport(ratio=1)
+    phone.context.set_offline(False)
+    expect(phone.get_by_role("alert")).to_have_count(0)
 
 
-def test_the_owner_makes_a_key_that_opens_one_collection_and_revokes_it(page, browser, start_server):
-    server = start_server(api_key="main")
-    for name in ("recipes", "diary"):
-        server.add(name, {"text": name})
-    page.goto(f"{server.url}/?view=keys")
-    unlock(page, "main")
-    page.get_by_label("Who or what it is for").fill("Tablet")
-    page.get_by_label("recipes").check()
-    page.get_by_role("button", name="Make the key").click()
-    token = page.get_by_role("dialog").locator("pre").inner_text()
-    page.get_by_role("button", name="Close").click()
-    with browser.new_page() as tablet:
-        tablet.goto(f"{server.url}/?view=library")
-        unlock(tablet, token)
-        expect(tablet.locator(".shelves h2")).to_have_text(["recipes"])
-        expect(tablet.get_by_role("link", name="Keys")).to_have_count(0)
-        page.get_by_role("button", name="Revoke Tablet").click()
-        confirm(page, "Revoke")
-        expect(tablet.get_by_text("needs its key")).to_be_visible()
+def test_the_page_can_be_installed_and_takes_shared_files_once_the_user_agrees(page, server):
+    page.goto(server.url)
+    page.evaluate("navigator.serviceWorker.ready")
+    manifest = page.context.new_cdp_session(page).send("Page.getAppManifest")
+    declared = json.loads(manifest["data"])
+    assert (manifest["errors"], declared["display"]) == ([], "standalone")
+    for icon in declared["icons"]:
+        assert "{}x{}".format(*Image.open(io.BytesIO(server.get(icon["src"]).content)).size) == icon["sizes"]
+    # This is the request that a phone makes for a share.
+    page.evaluate(
+        """({ action, method, enctype, params }) => {
+            const form = Object.assign(document.createElement("form"), { action, method, enctype });
+            const transfer = new DataTransfer();
+            transfer.items.add(new File(["High tide"], "tides é.txt"));
+            form.append(
+                Object.assign(document.createElement("input"), { type: "file", name: params.files[0].name, files: transfer.files }),
+                Object.assign(document.createElement("input"), { name: params.text, value: "Buy stamps" }),
+            );
+            document.body.append(form);
+            form.submit();
+        }""",
+        declared["share_target"],
+    )
+    expect(page.locator("#offered")).to_contain_text("Add 2 files?" + "tides é.txt, Shared text.txt")
+    assert server.ok("GET", "/collections") == {"collections": []}
+    press(page, "Add")
+    expect(page.locator("#upload-count")).to_have_text("2 added")
+    assert [item["text"] for item in server.items("library").values()] == ["High tide", "Buy stamps"]
+    page.reload()
+    expect(page.locator("#note")).to_be_visible()
+    assert not page.evaluate("caches.has('shared')")
+    server.stop()
+    page.reload()
+    expect(page.get_by_role("heading")).to_have_text("The server cannot be reached")
 
 
-def test_the_owner_enables_a_key_that_a_restore_suspended(page, start_server, tmp_path):
-    server = start_server(api_key="main")
-    token = server.ok("POST", "/keys", {"name": "Tablet", "collections": ["recipes"]})["key"]
-    (tmp_path / "backup.tar").write_bytes(server.get("/backup").content)
-    backups.restore(tmp_path / "backup.tar", tmp_path / "restored", force=False)
-    server = start_server(data=tmp_path / "restored", api_key="main")
-    page.goto(f"{server.url}/?view=keys")
-    unlock(page, "main")
-    expect(page.get_by_text("Suspended")).to_be_visible()
-    Client(server.url, token).refused(401, "GET", "/collections")
-    page.get_by_role("button", name="Enable Tablet").click()
-    expect(page.get_by_text("Suspended")).to_have_count(0)
-    assert Client(server.url, token).get("/collections").status_code == 200
+def test_a_file_is_found_opened_and_tagged_by_keyboard_alone(page, server):
+    def go_to(control):
+        for _ in range(40):
+            if control.evaluate("control => control === document.activeElement"):
+                return
+            page.keyboard.press("Tab")
+        pytest.fail(f"Tab never reaches {control}")
+
+    server.add("c", stored("a.jpg", date="2024"), stored("b.jpg", date="2023"))
+    page.goto(server.url)
+    go_to(tiles(page).first)
+    page.keyboard.press("Enter")
+    expect(page.locator("#detail-title")).to_have_text("a.jpg")
+    page.keyboard.press("Escape")
+    expect(tiles(page).first).to_be_focused()
+    go_to(page.get_by_label("Select b.jpg"))
+    page.keyboard.press("Space")
+    go_to(page.locator(".selection").get_by_label("Tag"))
+    page.keyboard.press("Enter")
+    expect(page.get_by_label("Tags to add")).to_be_focused()
+    page.keyboard.type("heron\n")
+    expect(page.get_by_text("Changed 1 item")).to_be_visible()
+    page.keyboard.type("/heron\n")
+    expect(tiles(page)).to_have_attribute("title", "b.jpg")
 
 
 def test_the_microphone_says_why_it_is_off(page, start_server):
     page.goto(start_server(allow_remote=True).url.replace("127.0.0.1", "shelf.test"))
-    page.get_by_role("button", name="Record").click()
+    press(page, "Record a query")
     expect(page.get_by_role("dialog")).to_contain_text("localhost or over HTTPS")
 
 

@@ -10,7 +10,7 @@ from tests.app.api.test_auto import notes
 from tests.app.api.test_duplicates import jpeg, upload
 from tests.app.api.test_search_defaults import JAGUARS, add_bills
 from tests.servers import SAMPLES, encoded, eventually
-from tests.web.steps import hand_over, search, titles
+from tests.web.steps import expect_titles, follow, hand_over, narrow, press, search, stored, tiles, titles
 
 
 @pytest.fixture
@@ -21,38 +21,47 @@ def demo(page, start_demo):
     return server
 
 
-def expect_titles(page, wanted):
-    expect(titles(page)).to_have_count(len(wanted))
-    assert sorted(titles(page).all_text_contents()) == list(wanted)
-
-
 def apply_filter(page, field, comparison, value):
-    page.get_by_role("button", name="Filter").click()
+    press(page, "More filters")
     page.get_by_label("Field").fill(field)
     page.get_by_label("Comparison").select_option(label=comparison)
     page.get_by_label("Value").fill(value)
     page.keyboard.press("Enter")
 
 
-def test_one_list_has_marked_words_and_nothing_found_offers_the_weaker_hits(page, demo):
+def test_hits_have_marked_words_and_nothing_found_offers_the_weaker_hits(page, demo):
     search(page, "the Moon's gravity pulls the ocean")
     expect(titles(page).first).to_have_text("Tides")
     expect(page.locator(".hit").first.locator("mark")).to_have_text(["Moon", "gravity", "pulls", "oceans"])
     search(page, "QX-99999")
     expect(page.get_by_text("Nothing found")).to_be_visible()
-    page.get_by_role("link", name="Show weaker matches").click()
-    expect(page.get_by_text("Weak match")).to_have_count(20)
+    press(page, "Show weaker matches")
+    expect(page.locator("#weak .hit", has_text="Weak match")).to_have_count(12)
+    expect(page.locator("#weak").get_by_role("link", name="weak match")).to_have_count(8)
 
 
-def test_weak_hits_are_folded_away_under_the_strong_ones(page, server):
-    server.add("c", *JAGUARS, *notes())
+def test_weak_hits_unfold_in_place_under_the_strong_ones(page, server):
+    server.add("c", *({"id": f"cat {n}", "text": f"jaguar {n}"} for n in range(20)), *notes())
     page.goto(f"{server.url}/?q=jaguar")
-    expect_titles(page, ["car", "cat"])
+    expect(titles(page)).to_have_count(20)
     expect(page.get_by_text("Weak match")).to_have_count(0)
-    page.get_by_role("link", name="Show weaker matches").click()
-    expect(titles(page)).to_have_count(24)
-    assert sorted(titles(page).all_text_contents()[:2]) == ["car", "cat"]
-    expect(page.get_by_text("Weak match")).to_have_count(22)
+    press(page, "Show weaker matches")
+    expect(page.locator("#weak .hit").first).to_be_in_viewport()
+    expect(page.get_by_text("Weak match")).to_have_count(30)
+    expect(page.locator("#hits .hit")).to_have_count(20)
+
+
+def test_a_choice_gives_as_many_hits_as_it_counts_even_with_weak_hits_shown(page, server):
+    texts = {
+        f"{folder}/{n}.txt": f"jaguar {folder} {n}" if n < count else f"tea {folder} {n}"
+        for folder, count in (("a", 3), ("b", 2))
+        for n in range(9)
+    }
+    server.add("c", *(stored(name, text.encode()) for name, text in texts.items()), *notes())
+    page.goto(f"{server.url}/?q=jaguar")
+    press(page, "Show weaker matches")
+    narrow(page, "Folder", "a 3")
+    expect_titles(page, ["0.txt", "1.txt", "2.txt"])
 
 
 def test_what_was_understood_is_a_chip_that_can_be_removed_and_brought_back(page, server):
@@ -83,14 +92,16 @@ def test_a_date_and_a_kind_are_chips_that_are_removed_one_by_one(page, server):
         page.get_by_role("button", name="Ignore Date").click()
     assert sent.value.post_data_json["ignore"] == ["kind", "date"]
     search(page, "water bill from March 2023")
-    expect(chips).to_have_text(["Date: 2023-03-01 to 2023-03-31"])
-    expect(page.locator(".hit .facts").first).to_contain_text("2023-03-10")
+    expect(chips).to_have_text(["Date: March 2023"])
+    expect(page.locator(".hit .facts").first).to_contain_text("Mar 10, 2023")
 
 
-def test_a_hit_says_how_many_similar_files_it_stands_for(page, server):
+def test_near_duplicates_are_one_tile_that_leads_to_the_others(page, server):
     upload(server, {f"IMG_{n}.jpg": jpeg(taken=f"15:01:0{n}", quality=90 - n) for n in range(3)})
     page.goto(f"{server.url}/?q=IMG_0.jpg")
-    expect(page.locator(".hit .labels")).to_have_text(["2 similar files"])
+    expect(tiles(page)).to_have_text(["3"])
+    tiles(page).click()
+    expect(page.locator(".likes a")).to_have_text(["IMG_1.jpg", "IMG_2.jpg"])
 
 
 def test_a_browser_whose_time_zone_is_unknown_can_search(page, server):
@@ -102,99 +113,196 @@ def test_a_browser_whose_time_zone_is_unknown_can_search(page, server):
     expect_titles(page, ["car", "cat"])
 
 
-def test_a_query_and_its_controls_apply_together_and_are_in_the_url(page, demo):
-    page.get_by_role("searchbox").fill("tides")
+def test_a_query_and_its_filters_are_in_the_url_and_a_filter_works_alone(page, demo):
     apply_filter(page, "licence", "is", "public domain")
+    expect(page.get_by_role("status")).to_have_text("3 files")
+    search(page, "tides")
+    press(page, "More filters")
     page.get_by_label("Mode").select_option("vector")
-    expect(titles(page)).to_have_count(3)
+    press(page, "Apply")
+    expect(tiles(page)).to_have_count(3)
     page.reload()
-    expect(titles(page)).to_have_count(3)
-    page.get_by_role("radio", name="Text").check()
+    expect(tiles(page)).to_have_count(3)
+    press(page, "More filters")
+    page.get_by_label("Match in").select_option("text")
+    press(page, "Apply")
     expect(page.get_by_text("Nothing found")).to_be_visible()
     page.go_back()
-    expect(titles(page)).to_have_count(3)
+    expect(tiles(page)).to_have_count(3)
     expect(page.get_by_role("searchbox")).to_have_value("tides")
 
 
-def test_a_filter_means_what_was_typed(page, server):
-    days = {"a": "2024-05-02T23:00:00-05:00", "b": "2024-05-03T18:30:00", "c": "2024-05-04T00:30:00+02:00"}
-    codes = {"a": "10115", "b": 10115, "c": "01234"}
+def test_a_filter_means_what_was_typed_or_gives_a_hint(page, server):
+    days = {"a": "2024-05-02T23:00:00-05:00", "b": "2024-05-03T18:30:00", "c": "2024-05-31T00:30:00+02:00"}
+    codes, towns = {"a": "10115", "b": 10115, "c": "01234"}, {"a": "Paris", "b": "Zürich", "c": "Paris"}
+    about = {n: {"taken_at": days[n], "date": days[n], "place": {"city": towns[n]}} for n in days}
     server.add(
-        "c",
-        *(
-            {"id": n, "text": "tea", "metadata": {"code": codes[n], "_file": {"taken_at": days[n]}}}
-            for n in days
-        ),
+        "c", *({"id": n, "text": f"tea {n}", "metadata": {"code": codes[n], "_file": about[n]}} for n in days)
     )
+    page.goto(f"{server.url}/?q=tea&mode=keyword")
     for *condition, wanted in [
         ("taken_at", "up to", "2024-05-03", "ab"),
         ("_file.taken_at", "is", "2024-05-03", "b"),
         ("taken_at", "from", "2024-05-04", "c"),
         ("taken_at", "over, or after", "2024-05-02", "bc"),
         ("taken_at", "up to", "2024", "abc"),
+        ("date", "is", "2024-5-31", "c"),
+        ("Date", "is", "31/05/2024", "c"),
+        ("date", "from", "5/31/2024", "c"),
+        ("year", "is", "2024", "abc"),
+        ("place", "is", "Paris", "ac"),
+        ("city", "is not", "paris", "b"),
+        ("place", "contains", "zur", "b"),
         ("code", "is", "10115", "ab"),
         ("code", "is", "01234", "c"),
         ("code", "is not", "10115", "c"),
     ]:
-        page.goto(f"{server.url}/?q=tea")
-        expect(titles(page)).to_have_count(3)
         with page.expect_response("**/search"):
             apply_filter(page, *condition)
         expect_titles(page, wanted)
+        page.go_back()
+        expect(page.get_by_role("button", name="Remove")).to_have_count(1)
+    for *condition, hint in [
+        ("date", "is", "03/05/2024", "Write 2024-05-03 or 2024-03-05"),
+        ("date", "is", "31/02/2024", "There is no day"),
+        ("plaice", "is", "Paris", "No file has the field"),
+        ("place", "is", "Rome", "values such as Paris, Zürich"),
+    ]:
+        apply_filter(page, *condition)
+        expect(page.get_by_role("alert")).to_contain_text(hint)
+        page.keyboard.press("Escape")
 
 
-def test_chips_narrow_by_kind_folder_year_place_and_tag(page, server):
-    def item(name, kind, folder, date, city, **own):
-        facts = {
-            "type": kind,
-            "folder": folder,
-            **date,
-            "place": {"city": city},
-            "tags": own.pop("own", None),
-        }
-        return {"id": name, "text": "tram", "metadata": {"_file": facts, **own}}
+def test_menus_narrow_and_tell_apart_places_and_folders_of_one_name(page, server):
+    def item(name, date, town, **more):
+        place = dict(zip(("city", "region", "country"), town, strict=True))
+        return stored(name, f"tram {name}".encode(), date, place=place, **more)
 
+    texas, france = ("Paris", "Texas", "United States"), ("Paris", "Île-de-France", "France")
     server.add(
         "c",
-        item(
-            "a",
-            "image/jpeg",
-            "/nas/trip",
-            {"taken_at": "2023-01-01", "modified_at": "2024-01-01"},
-            "Lisbon",
-            own=["sun"],
-        ),
-        item("b", "image/png", "/nas/home", {"modified_at": "2024-06-01"}, "Porto", tags=["sun"]),
-        item("c", "application/pdf", "/nas/home", {"date": "2024-02-02"}, "Lisbon"),
+        item("/nas/2023/Holiday/a.txt", "2023", texas, tags=["sun"], people=["Ann"]),
+        item("/nas/2024/Holiday/b.txt", "2024-06", france, tags=["sun"]),
+        item("/nas/2024/Holiday/Day 1/c.py", "2024-02", france),
     )
-    page.goto(f"{server.url}/?q=tram")
-    for chip, wanted in {
-        "Photos 2": "ab",
-        "trip 1": "a",
-        "2024 2": "bc",
-        "Lisbon 2": "ac",
-        "sun 2": "ab",
-    }.items():
-        page.get_by_role("button", name=chip).click()
+    page.goto(f"{server.url}/?q=tram&mode=keyword")
+    for menu, choice, chip, wanted in [
+        ("Kind", "Code 1", "Kind: Code", ["c.py"]),
+        ("Person", "Ann 1", "Person: Ann", ["a.txt"]),
+        ("Place", "Paris Texas, United States 1", "Place: Paris, Texas, United States", ["a.txt"]),
+        ("Place", "Paris Île-de-France, France 2", "Place: Paris, Île-de-France, France", ["b.txt", "c.py"]),
+        ("Tag", "sun 2", "Tag: sun", ["a.txt", "b.txt"]),
+        ("Folder", "Holiday nas / 2023 1", "Folder: 2023 / Holiday", ["a.txt"]),
+        ("Folder", "Holiday nas / 2024 2", "Folder: 2024 / Holiday", ["b.txt", "c.py"]),
+        ("Year", "2024 2", "Year: 2024", ["b.txt", "c.py"]),
+    ]:
+        narrow(page, menu, choice)
         expect_titles(page, wanted)
-        page.get_by_role("button", name="Remove").click()
+        press(page, f"Remove {chip}")
         expect(titles(page)).to_have_count(3)
 
 
-def test_more_hits_load_on_request_and_a_new_search_starts_at_the_top(page, server):
-    server.add("c", *({"id": n, "text": f"green tea {n}"} for n in range(60)))
-    page.goto(f"{server.url}/?q=tea")
+def test_the_kind_video_keeps_a_video_that_is_found_by_its_spoken_words(page, server):
+    clip = stored("talk.mp4", files.clip("mp4", [files.photo()], files.tones(300, rate=48_000)))
+    server.add(
+        "c", clip | {"segments": [{"start_s": 0, "end_s": 1, "text": "a gasket"}]}, stored("gasket.txt")
+    )
+    page.goto(f"{server.url}/?q=gasket")
+    narrow(page, "Kind", "Videos 1")
+    expect(titles(page)).to_have_count(0)
+    expect(tiles(page)).to_have_attribute("title", "talk.mp4")
+
+
+def test_people_places_and_tags_are_suggested_while_typing(page, server):
+    server.add(
+        "c",
+        stored("a.txt", b"tram", people=["Anna Müller"]),
+        stored("b.txt", b"a tram", tags=["annual"], place={"city": "Annecy"}),
+    )
+    page.goto(server.url)
+    box = page.get_by_role("searchbox")
+    box.press_sequentially("ann")
+    expect(page.get_by_role("option")).to_contain_text(["Anna Müller", "Annecy", "annual"])
+    box.fill("tram with anna mu")
+    expect(page.get_by_role("option")).to_have_count(1)
+    box.press("ArrowDown")
+    box.press("Enter")
+    expect(page.locator("#chips")).to_have_text("Person: Anna Müller")
+    expect(box).to_have_value("tram")
+    expect_titles(page, ["a.txt"])
+
+
+def test_back_returns_to_the_same_place_and_skips_a_closed_hit(page, server):
+    server.add(
+        "c", *({"id": n, "text": f"green tea {n}"} for n in range(70)), {"id": "other", "text": "heron"}
+    )
+    page.goto(f"{server.url}/?q=heron")
+    search(page, "tea")
     page.get_by_role("button", name="Show more").dblclick()
-    expect(titles(page)).to_have_count(48)
-    page.get_by_role("link", name="More like this").last.click()
+    expect(titles(page)).to_have_count(60)
+    hit = titles(page).nth(50)
+    hit.click()
+    left_at = page.evaluate("scrollY")
+    page.get_by_role("link", name="More like this").click()
     expect(page.locator("#chips li")).to_have_count(1)
     eventually(lambda: page.evaluate("scrollY") == 0)
+    page.go_back()
+    press(page, "Close")
+    for _ in ("Back", "a reload"):
+        expect(hit).to_be_in_viewport()
+        assert page.evaluate("scrollY") == left_at
+        page.reload()
+    page.go_back()
+    expect_titles(page, ["other"])
+    expect(page.get_by_role("dialog")).to_have_count(0)
+
+
+def test_bills_show_their_dates_and_amounts_on_a_phone(phone, server):
+    ends = {
+        "January": "Total due | £84.20",
+        "February": "Subtotal £70.00\nAmount due: 1.091,50 €",
+        "March": "Please pay $12 soon",
+    }
+    preamble = "Water bill\n" + "Your supplier reads the meter at the boundary of the house.\n" * 8
+    server.add(
+        "c",
+        *(
+            stored(f"{n}/bill.txt", f"{preamble}Bill date: 9 {month} 2024\n{end}".encode())
+            for n, (month, end) in enumerate(ends.items())
+        ),
+    )
+    phone.goto(f"{server.url}/?q=water+bill&mode=keyword")
+    for date, amount in {
+        "Jan 9, 2024": "Total due £84.20",
+        "Feb 9, 2024": "Amount due 1.091,50 €",
+        "Mar 9, 2024": "$12",
+    }.items():
+        expect(phone.locator(".hit", has_text=date).locator(".amount")).to_have_text(amount)
+
+
+def test_a_picture_query_folds_unrelated_hits_and_a_reload_does_not_block_typing(page, real_server):
+    real_server.add(
+        "page",
+        *({"id": path.stem, "image": encoded(path)} for path in SAMPLES.glob("*.jpg")),
+        {"id": "tea", "text": "How to make green tea"},
+    )
+    page.goto(f"{real_server.url}/?collection=page")
+    expect(tiles(page)).to_have_count(9)
+    hand_over(page, "drop", "pet.jpg", "image/jpeg", jpeg(size=(200, 150), quality=50))
+    expect(page.locator("#hits .opens")).to_have_attribute("title", "cat")
+    press(page, "Show weaker matches")
+    expect(page.locator("#weak .opens")).to_have_count(8)
+    page.reload()
+    expect(page.get_by_role("alert")).to_contain_text("Attach it again")
+    search(page, "green tea")
+    expect(titles(page).first).to_have_text("tea")
+    real_server.ok("DELETE", "/collections/page")
 
 
 @pytest.mark.parametrize("gesture", ["drop", "paste"])
 def test_a_picture_is_a_query_alone_or_with_words(page, demo, gesture):
     hand_over(page, gesture, "pet.jpg", "image/jpeg", SAMPLES / "cat.jpg")
-    expect(titles(page).first).to_have_text("cat")
+    expect(page.locator("#hits .opens").first).to_have_attribute("title", "cat")
     with page.expect_request("**/search") as sent:
         search(page, "asleep")
     assert sent.value.post_data_json["query"] == {"text": "asleep", "image": encoded(SAMPLES / "cat.jpg")}
@@ -210,7 +318,7 @@ def test_any_readable_file_is_a_query(page, demo):
     )
     expect(titles(page).first).to_have_text("Honigbienen")
     hand_over(page, "drop", "program.exe", "", b"MZ" + bytes(range(256)))
-    expect(page.get_by_role("status")).to_contain_text("program.exe")
+    expect(page.get_by_role("alert")).to_contain_text("program.exe")
 
 
 @pytest.mark.parametrize("source", ["picture", "microphone"])
@@ -219,82 +327,25 @@ def test_the_copied_command_gives_the_same_hits(page, demo, source, tmp_path):
     if source == "picture":
         page.locator("#query-file").set_input_files(SAMPLES / "cat.jpg")
     else:
-        page.get_by_role("button", name="Record").click()
-        expect(page.get_by_role("status")).to_contain_text("Listening")
+        press(page, "Record a query")
+        expect(page.get_by_text("Listening")).to_be_visible()
         page.wait_for_timeout(1000)
-        page.get_by_role("button", name="Record").click()
+        press(page, "Record a query")
     page.get_by_role("button", name="Copy as curl").click()
     command = page.get_by_role("dialog").locator("pre").text_content()
     done = subprocess.run(
         "bash", input=command.encode(), cwd=tmp_path, capture_output=True, env=os.environ | {"no_proxy": "*"}
     )
     names = [hit["title"] or hit["id"] for hit in json.loads(done.stdout)["results"]]
-    assert names == titles(page).all_text_contents() != []
-
-
-def test_a_pdf_opens_at_its_page_by_keyboard_and_its_likes_are_that_page_s(page, server):
-    server.upload(
-        "c", "manual.pdf", files.text_pdf("Unpacking the box", "Replacing the gasket", "Index of words")
+    shown = page.locator(".opens").evaluate_all(
+        "links => links.map((link) => link.title || link.textContent)"
     )
-    server.add(
-        "other",
-        {"id": "seals", "text": "Replacing the gasket seals"},
-        {"id": "boxes", "text": "Unpacking the box"},
-    )
-    page.goto(f"{server.url}/?q=gasket")
-    page.get_by_role("link", name="manual.pdf", exact=True).first.press("Enter")
-    expect(page.locator(".reading p")).to_have_text("Replacing the gasket")
-    assert "page=2" in page.locator(".stage img").get_attribute("src")
-    page.get_by_role("link", name="Next").click()
-    expect(page.locator(".reading p")).to_have_text("Index of words")
-    page.keyboard.press("Escape")
-    expect(page.get_by_role("link", name="manual.pdf", exact=True).first).to_be_focused()
-    page.get_by_role("link", name="More like this: manual.pdf, page 2").click()
-    expect(page.locator("#chips")).to_have_text("Like manual.pdf, page 2")
-    expect(titles(page).first).to_have_text("seals")
-    expect(page.get_by_label("Collection", exact=True)).to_have_value("")
-
-
-def test_a_scan_shows_its_recognised_text(page, server):
-    server.recogniser.printed = "Brass hinges 14.20"
-    server.upload("c", "receipt.jpg", files.saved(files.photo(), "JPEG"))
-    server.idle("c")
-    page.goto(f"{server.url}/?q=hinges")
-    titles(page).click()
-    expect(page.locator(".reading")).to_have_text("Recognised text" + "Brass hinges 14.20")
-
-
-def test_one_player_plays_from_the_hit_s_second_and_a_line_of_its_transcript_seeks(page, server):
-    said = [{"start_s": 5, "end_s": 6, "text": "hello"}, {"start_s": 40, "end_s": 42, "text": "a gasket"}]
-    sounds = (encoded(files.recording(files.tones(pitch, seconds=60))) for pitch in (300, 400))
-    server.add("c", *({"id": f"memo{n}", "audio": sound, "segments": said} for n, sound in enumerate(sounds)))
-    page.goto(f"{server.url}/?q=gasket&mode=keyword")
-    player = page.locator("audio")
-    for name in ("memo0", "memo1"):
-        page.get_by_role("button", name=f"Play from 0:36: {name}").click()
-        expect(player).to_have_js_property("paused", False)
-        eventually(lambda: 36 <= player.evaluate("audio => audio.currentTime") < 50)
-    page.get_by_role("link", name="memo0", exact=True).click()
-    expect(page.locator(".transcript [aria-current]")).to_contain_text("a gasket")
-    expect(player).to_have_js_property("currentTime", 36)
-    page.get_by_role("button", name="hello").click()
-    assert 5 <= player.evaluate("audio => audio.currentTime") < 30
-
-
-def test_what_the_browser_cannot_play_is_offered_for_download(page, server):
-    server.upload("c", "old.aiff", files.recording(files.tones(300), kind="AIFF"))
-    server.upload("c", "old.avi", files.clip("avi", [files.photo()]))
-    page.goto(f"{server.url}/?q=old")
-    for name in ("old.aiff", "old.avi"):
-        page.get_by_role("button", name=f": {name}").first.click()
-        expect(page.locator(".player").get_by_role("link", name="Download")).to_have_attribute(
-            "download", name
-        )
+    assert (names[0], sorted(names)) == (shown[0], sorted(shown))
 
 
 def test_dimensions_and_the_map(page, demo):
     search(page, "tides")
-    page.get_by_role("link", name="Dimensions").click()
+    follow(page, "Dimensions")
     expect(page.locator(".column h2")).to_contain_text(["128", "256", "512", "768"])
     narrow, wide = (
         {hit["id"] for hit in demo.search("demo", "tides", mode="vector", dimensions=size)}
@@ -305,3 +356,19 @@ def test_dimensions_and_the_map(page, demo):
     expect(page.locator(".point")).to_have_count(20)
     expect(page.locator(".point.found")).to_have_count(8)
     expect(page.locator(".asked")).to_have_count(1)
+    expect(page.locator(".point.weak")).to_have_count(
+        sum(hit["weak"] for hit in demo.search("demo", "tides", limit=8))
+    )
+
+
+def test_hits_that_lie_together_on_the_map_can_each_be_clicked(page, server):
+    server.add(
+        "c", *({"id": f"tea{n}", "text": "green tea leaves " * 9 + str(n)} for n in range(8)), *notes()
+    )
+    page.goto(f"{server.url}/?view=map&q=green+tea+leaves&mode=vector")
+    expect(page.locator(".point.found")).to_have_count(8)
+    for point in page.locator(".point.found").all():
+        name = point.locator("title").text_content()
+        point.click(timeout=5000)
+        expect(page.locator("#detail-title")).to_have_text(name)
+        press(page, "Close")

@@ -75,7 +75,14 @@ async def _run(
             file = await service.pools.transfers.run(inputs.blob, data.file, settings.local_files)
         read = await example(service, file, data.filename or "")
         space = space_of((await service.model.ready()).embedder.info)
-        found = await find(service, names, replace(query, vector=read.vector), None, None, space)
+        found = await find(
+            service,
+            names,
+            replace(query, vector=read.vector, is_of_picture=read.is_picture),
+            None,
+            None,
+            space,
+        )
         return msgspec.structs.replace(queries.reply(links, data, parsed, found), sampled=read.is_sampled)
     found = await find(service, names, query, content, _liked(data.like))
     return queries.reply(links, data, parsed, found)
