@@ -128,7 +128,7 @@ export default function AddView() {
     <div class="pair">
       <section class="empty zone">
         <${Icon} name="add" />
-        <h2>Drop files or a folder here</h2>
+        <h2>${matchMedia("(pointer: coarse)").matches ? "Add from this device" : "Drop files or a folder here"}</h2>
         <p>Photos, documents, mail, tables, recordings and video. No file replaces another, and a file that is here already is not stored twice.</p>
         <div class="row"><${Chooser} id="files" label="Choose files" primary multiple /><${Chooser} id="folder" label="Choose a folder" webkitdirectory /></div>
       </section>

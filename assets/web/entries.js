@@ -11,14 +11,30 @@ import { state } from "./state.js";
 import { Icon, Link, counted, html, useState } from "./ui.js";
 
 const MAY_HAVE_AMOUNTS = ["document", "scan", "mail", "note"];
+const HOLD_MS = 450;
 
-// While files are being selected, a click selects instead of opening.
-function selectInstead(hit) {
-  return (event) => {
-    if (!isSelecting()) return;
+let holding = null;
+let wasHeld = false;
+
+// The handlers of a file's link. Holding a finger on the link selects the file, and so does a click while files are being selected.
+function selecting(hit) {
+  const release = () => clearTimeout(holding);
+  function hold() {
+    wasHeld = true;
+    toggle(hit, false);
+  }
+  function onPointerDown({ pointerType }) {
+    release();
+    wasHeld = false;
+    if (pointerType === "touch") holding = setTimeout(hold, HOLD_MS);
+  }
+  function onClick(event) {
+    if (!wasHeld && !isSelecting()) return;
     event.preventDefault();
-    toggle(hit, event.shiftKey);
-  };
+    if (!wasHeld) toggle(hit, event.shiftKey);
+    wasHeld = false;
+  }
+  return { onPointerDown, onPointerUp: release, onPointerCancel: release, onClick, onContextMenu: (event) => (wasHeld || event.pointerType === "touch") && event.preventDefault() };
 }
 
 // `children` stand in for a picture that there is not, or that cannot be had.
@@ -38,7 +54,7 @@ export function Tile({ hit, style }) {
   const label = [name, dateOf(hit), likesOf(hit) && `and ${likesOf(hit)} like it`, hit.weak && "weak match"].filter(Boolean).join(", ");
   const classes = ["tile", kind, isVisual(hit) || "paper", isSelected(hit) && "selected", isDeleted(hit) && "deleted"];
   return html`<li class=${classes.filter((each) => typeof each === "string").join(" ")} style=${style} inert=${isDeleted(hit)}>
-    <${Link} class="opens" to=${opening(hit)} aria-label=${label} title=${name} onClick=${selectInstead(hit)}>
+    <${Link} class="opens" to=${opening(hit)} aria-label=${label} title=${name} ...${selecting(hit)}>
       <${Picture} hit=${hit}><span class="stand-in"><${Icon} name=${KINDS[kind].icon} /><small>${isVisual(hit) ? name : hit.rows ? counted(hit.rows, "row") : hit.text && glimpse(hit.text)}</small></span><//>
       ${!isVisual(hit) && html`<span class="caption"><span>${name}</span></span>`}
       <span class="marks">
@@ -75,7 +91,7 @@ export function Row({ hit, isBrief = false }) {
   return html`<li class="hit ${kind} ${isSelected(hit) ? "selected" : ""}">
     <span class="thumb"><${Picture} hit=${hit}><${Icon} name=${KINDS[kind].icon} /><//></span>
     <div class="words">
-      <h3><${Link} class="opens" to=${opening(hit)} onClick=${selectInstead(hit)}>${nameOf(hit)}<//></h3>
+      <h3><${Link} class="opens" to=${opening(hit)} ...${selecting(hit)}>${nameOf(hit)}<//></h3>
       <p class="facts">${dateOf(hit) && html`<time>${dateOf(hit)}</time> `}${amount && html`<b class="amount">${amount}</b> `}<span>${facts(hit)}</span></p>
       <${Status} hit=${hit} />
       ${hit.text && !(isBrief && about(hit).name && !isRow(hit)) && html`<p class="passage">${highlighted(readable(hit), hit.highlights ?? [])}</p>`}

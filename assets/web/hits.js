@@ -70,7 +70,7 @@ export function placeOf({ span }) {
 
 export function sizeOf(bytes) {
   const [unit, size] = [["GB", 1e9], ["MB", 1e6]].find(([, least]) => bytes >= least) ?? ["kB", 1e3];
-  return `${Math.max(0.1, bytes / size).toLocaleString(undefined, { maximumFractionDigits: bytes < 10 * size ? 1 : 0 })} ${unit}`;
+  return `${Math.max(0.1, bytes / size).toLocaleString(undefined, { maximumFractionDigits: bytes < 10 * size ? 1 : 0 })}\u00a0${unit}`;
 }
 
 // A stored item, in the shape of a hit.

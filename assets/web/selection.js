@@ -11,7 +11,7 @@ import { requestsFor, withCompanions } from "./selection-requests.js";
 import { shown } from "./sequence.js";
 import { edited } from "./server.js";
 import { known, listId, redraw } from "./state.js";
-import { Button, Check, Field, Form, IconButton, Sheet, ask, counted, html, useState } from "./ui.js";
+import { Button, Check, Field, Form, Icon, IconButton, Sheet, ask, counted, html, useState } from "./ui.js";
 import { mayLeave, useUnsaved } from "./unsaved.js";
 
 const MANY = 20; // Deleting more than this is asked about first.
@@ -124,7 +124,7 @@ export function SelectionBar() {
   const [Opened, setOpened] = useState(null);
   if (!isSelecting()) return null;
   const files = [...selected.values()];
-  const action = (icon, label, onClick) => html`<${IconButton} icon=${icon} label=${label} disabled=${!files.length} onClick=${onClick} />`;
+  const action = (icon, label, onClick) => html`<${Button} class="action" disabled=${!files.length} onClick=${onClick}><${Icon} name=${icon} />${label}<//>`;
   return html`<div class="selection" role="group" aria-label="Selected files">
     <${IconButton} icon="close" label="Select none" onClick=${stop} />
     <span aria-live="polite">${files.length.toLocaleString()} selected</span>

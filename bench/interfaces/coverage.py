@@ -27,8 +27,9 @@ def _offered() -> Iterator[str]:
     names = set(crossfind.list_commands(click.Context(crossfind))) - _OTHER_COMMANDS
     yield from (f"command {name}" for name in names)
     yield from (f"tool {name}" for name in TOOLS)
-    page = (bundled("app", "assets") / "web" / "index.html").read_text()
-    yield from (f"view {name}" for name in re.findall(r'data-view="(\w+)"', page))
+    views = (bundled("app", "assets") / "web").glob("*-view.js")
+    # The view of a collection's files is part of the library's.
+    yield from (f"view {path.name.partition('-')[0]}" for path in views if path.name != "files-view.js")
 
 
 def untimed(used: set[str]) -> list[str]:

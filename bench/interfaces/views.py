@@ -1,5 +1,6 @@
 """The trials of the web page, in headless Chromium: the time from opening an address until its view is shown."""
 
+import json
 import shutil
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -9,8 +10,6 @@ from playwright.sync_api import sync_playwright
 
 from bench.interfaces.library import KEY, NAME
 from bench.interfaces.session import Session
-
-_IS_SHOWN = "document.getElementById('view').ariaBusy === 'false'"
 
 
 @contextmanager
@@ -24,24 +23,32 @@ def browsing() -> Iterator[Callable[[Session], None]]:
         page.add_init_script(f"sessionStorage.setItem('crossfind-key', '{KEY}')")
 
         def views(s: Session) -> None:
-            def visit(label: str, view: str, shown: str = "#view", **state: str) -> None:
+            def visit(label: str, view: str, shown: str, **state: str) -> None:
                 with s.timing(label, f"view {view}"):
                     page.goto(f"{s.client.url}/?{urlencode({'view': view, **state})}", wait_until="commit")
-                    page.wait_for_function(f"() => document.getElementById('view') && {_IS_SHOWN}")
-                    page.wait_for_selector(shown, state="attached")
-                if errors := page.locator("#status.error").all_inner_texts():
+                    page.wait_for_selector(f"{shown}, .failure", state="attached", timeout=120_000)
+                if errors := page.locator(".failure").all_inner_texts():
                     raise SystemExit(f"{label}: {errors[0]}")
 
-            visit("The start", "search")
-            visit("A search", "search", q=s.topic())
-            visit("A search for photos", "search", "#view .hit", q=f"photos from {s.year()}")
-            visit("A file", "search", "dialog[open] img", **{"in": NAME, "item": s.path(".jpg")})
-            visit("The collections", "library")
-            visit("The top folder", "library", collection=NAME)
-            visit("Files by name", "library", collection=NAME, name=s.words(1), order="name")
-            visit("Dimensions", "dimensions", q=s.topic())
-            for view in ("map", "add", "activity", "keys"):
-                visit(view.capitalize(), view)
+            visit("The timeline", "timeline", ".tile > a")
+            visit("A search", "search", "#hits", q=s.topic())
+            visit("A search for photos", "search", "#hits", q=f"photos from {s.year()}")
+            visit("A file", "timeline", "dialog[open] img", **{"in": NAME, "item": s.path(".jpg")})
+            visit("The collections", "library", ".shelves")
+            visit("The top folder", "library", ".folders", collection=NAME)
+            visit("Files by name", "library", ".hits, .empty", collection=NAME, name=s.words(1), order="name")
+            few = json.dumps([{"$folder": {"$eq": s.path(".jpg").rpartition("/")[0]}}])
+            visit("The timeline of a folder", "timeline", ".tile > a", filter=few)
+            visit("Dimensions", "dimensions", ".columns", q=s.topic())
+            for view, shown in {
+                "map": ".chart",
+                "add": "#note",
+                "activity": ".entries",
+                "keys": "#view form",
+            }.items():
+                visit(view.capitalize(), view, shown)
+            # Its time is that of the route, which is timed with the work on whole collections.
+            visit("Choosing a collection for duplicates", "duplicates", "#view .chips")
             page.goto("about:blank")  # An open page polls the server.
 
         yield views

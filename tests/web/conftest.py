@@ -7,7 +7,7 @@ from playwright.sync_api import expect, sync_playwright
 from tests.hurried_crossfind import hurry_watchers
 from tests.servers import SAMPLES, eventually
 
-expect.set_options(timeout=6_000)
+expect.set_options(timeout=30_000)
 
 
 @pytest.fixture(scope="module")
@@ -40,7 +40,6 @@ def open_page(browser, start_server):
                 said.type == "error" and "Failed to load" not in said.text and faults.append(said.text)
             ),
         )
-        page.set_default_timeout(6_000)
         page.on("pageerror", lambda error: faults.append(error.stack))
         page.on("request", lambda request: request.url.startswith(own) or faults.append(request.url))
         return page

@@ -135,7 +135,7 @@ def test_a_household_signs_in_browses_searches_and_keeps_files(visitor, start_se
 
     visitor.click("button", "Select")
     visitor.click(".tile > a")
-    visitor.click(".selection [aria-label=Delete]")
+    visitor.click(".selection button", "Delete")
     visitor.click(".toast button", "Undo")
     visitor.click("nav a", "Add")
     (large := tmp_path / "long.wav").write_bytes(files.recording(files.tones(300, seconds=150)))

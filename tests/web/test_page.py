@@ -20,7 +20,7 @@ VIEWS = {
     "": ".tile img",
     "|text=Kind": ".menu",
     "|[aria-label='More filters']": "#fields, .fields-row",
-    "|text=Select|.tile > a|.selection [aria-label=Tag]": "input[name=tags]",
+    "|text=Select|.tile > a|.selection >> text=Tag": "input[name=tags]",
     "q=the+Moon": ".hit",
     "q=why+are+there+two+high+tides+a+day?": ".answer ol",
     "q=QX-99999|text=Show weaker": "#weak .tile",
@@ -169,7 +169,7 @@ def test_a_file_is_found_opened_and_tagged_by_keyboard_alone(page, server):
     expect(tiles(page).first).to_be_focused()
     go_to(page.get_by_label("Select b.jpg"))
     page.keyboard.press("Space")
-    go_to(page.locator(".selection").get_by_label("Tag"))
+    go_to(page.locator(".selection").get_by_text("Tag"))
     page.keyboard.press("Enter")
     expect(page.get_by_label("Tags to add")).to_be_focused()
     page.keyboard.type("heron\n")

@@ -117,3 +117,17 @@ def test_a_month_and_a_stretch_are_selected_beyond_what_is_drawn(page, server):
     expect(page.locator(".selection")).to_contain_text("450 selected")
     press(page, "Delete")
     expect(page.get_by_role("dialog")).to_contain_text("Delete 450 files?")
+
+
+def test_holding_a_finger_on_a_tile_starts_a_selection(phone, server):
+    server.add("c", stored("a.jpg"), stored("b.jpg"))
+    phone.goto(server.url)
+    screen, box = phone.context.new_cdp_session(phone), tiles(phone).first.bounding_box()
+    screen.send(
+        "Input.dispatchTouchEvent",
+        {"type": "touchStart", "touchPoints": [{"x": box["x"] + 60, "y": box["y"] + 60}]},
+    )
+    expect(phone.locator(".selection")).to_contain_text("1 selected")
+    screen.send("Input.dispatchTouchEvent", {"type": "touchEnd", "touchPoints": []})
+    tiles(phone).last.tap()
+    expect(phone.locator(".selection")).to_contain_text("2 selected")
