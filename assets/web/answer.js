@@ -1,7 +1,7 @@
 // The answer to a question, above the hits. Each of its citations opens the place that it names.
 
 import { ApiError, request } from "./api.js";
-import { opening } from "./hits.js";
+import { about, identity, nameOf, opening } from "./hits.js";
 import { narrowing, send } from "./request.js";
 import { scope, state } from "./state.js";
 import { Link, html, useEffect, useState } from "./ui.js";
@@ -36,6 +36,12 @@ async function listen(signal, onChange) {
   if (!now?.isDone) throw new ApiError("The connection broke before the answer was complete.");
 }
 
+// The server's label has no name for an item that has neither a title nor a file.
+function named(citation, hits) {
+  const hit = hits.find((each) => identity(each) === identity(citation));
+  return hit && !hit.title && !about(hit).name ? { ...citation, source: [nameOf(hit), citation.source].filter(Boolean).join(", ") } : citation;
+}
+
 // The last answer is kept, so that Back does not ask the language model again.
 let last = {};
 
@@ -52,7 +58,8 @@ export function Answer({ id }) {
     return () => asking.abort();
   }, []);
   if (!reply || reply.kind === "nothing") return null;
-  const { answer = "", citations = [], kind, error, isDone } = reply;
+  const { answer = "", kind, error, isDone } = reply;
+  const citations = (reply.citations ?? []).map((citation) => named(citation, reply.hits));
   // Quotations begin with a paragraph that says what they are. The page says that itself.
   const text = kind === "quotations" ? answer.split("\n\n").slice(1).join("\n") : answer;
   const mark = (piece) => {

@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from index.ranking.query import Hit
 
-# A line that is followed by a small letter has only been wrapped.
-_END = re.compile(r"[.!?…।؟][\"')\]”’»]*\s+(?![a-z])|[。！？][」』）]?|\n\s*(?![a-z\s])|\n\s*\n|\Z")
+# A line has only been wrapped if a small letter follows it, or if it is long and stops after a small letter or a comma.
+_LINE_END = r"(?<![^\n]{44}[a-z,])\n\s*(?![a-z\s])|\n\s*(?=[-*•|#])|\n\s*\n"
+_END = re.compile(rf"[.!?…।؟][\"')\]”’»]*\s+(?![a-z])|[。！？][」』）]?|{_LINE_END}|\Z")
 # In characters. A short piece is a heading, a label or an abbreviation, and belongs with what follows.
 _SHORTEST, _LONGEST = 30, 400
 

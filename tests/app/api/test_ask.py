@@ -226,3 +226,14 @@ def test_citation_marks(written, shown):
 )
 def test_the_answer_does_not_depend_on_how_it_arrives(pieces):
     assert filtered(pieces) == filtered(["".join(pieces)])
+
+
+def test_a_quotation_runs_on_past_a_wrapped_line(server):
+    server.add(
+        "c",
+        {
+            "text": "The boiler was serviced in the spring.\nThe certificate for the car's next MOT expires in\nOctober 2026."
+        },
+    )
+    cited = server.ok("POST", "/ask", {"question": "certificate MOT expires"})["citations"][0]
+    assert cited["text"] == "The certificate for the car's next MOT expires in\nOctober 2026."
