@@ -11,10 +11,21 @@ from index.records.types import ItemStatus, TextSource, TimedText
 Count = Annotated[int, Meta(ge=1, le=2**31)]
 PartNumber = Annotated[int, Meta(ge=0, le=2**31)]
 Id = str | int
-Media = Annotated[str, Meta(description="Base64, a data URL, or an allowed path.")] | list[str] | None
+Media = (
+    Annotated[
+        str, Meta(description="Base64, a data URL, or a path on the server that --allow-local-files allows.")
+    ]
+    | list[str]
+    | None
+)
 Vector = Annotated[list[float], Meta(description="Floats, or base64 of little-endian float32.")] | str | None
 Modalities = Modality | Annotated[list[Modality], Meta(min_length=1)] | None
-Filter = Annotated[dict[str, Any], Meta(description="Metadata fields and $-operators.")] | None
+Filter = (
+    Annotated[
+        dict[str, Any], Meta(description='Conditions on metadata fields, such as {"year": {"$gte": 2020}}.')
+    ]
+    | None
+)
 _LANGUAGE = "^([A-Za-z]{2,3}([-_][A-Za-z0-9]{2,8}){0,2})?$"
 
 
@@ -48,7 +59,10 @@ class EmbeddingsRequest(Struct):
         ),
     ] = None
     messages: (
-        Annotated[list[Any], Meta(description="In place of input: one conversation, for one vector.")] | None
+        Annotated[
+            list[Any], Meta(description="In place of `input`: one conversation, which gives one vector.")
+        ]
+        | None
     ) = None
     model: str | None = None
     input_type: str | None = None
@@ -92,7 +106,14 @@ class CollectionSettings(Strict):
     ocr: bool | None = None
     transcribe: bool | None = None
     language: (
-        Annotated[str, Meta(pattern=_LANGUAGE, description='A code such as de; "" for none.')] | None
+        Annotated[
+            str,
+            Meta(
+                pattern=_LANGUAGE,
+                description='The language to expect in speech, as a code such as de. "" removes the setting.',
+            ),
+        ]
+        | None
     ) = None
 
 
@@ -195,15 +216,20 @@ class NewItem(Strict):
     keep_metadata_from: Id | None = None
     keep_metadata: bool | None = None
     from_folder: Annotated[
-        bool, Meta(description="Nobody chose this file by itself. If it is a secret, store its name only.")
+        bool,
+        Meta(
+            description="The file came from a folder, and was not chosen by name. If it holds secrets, only its name is stored."
+        ),
     ] = False
     withheld: Annotated[
         Literal["private_key", "env_file", "credentials", "passwords"] | None,
-        Meta(description="The client found the file to be this kind of secret. Store its name only."),
+        Meta(
+            description="The kind of secret that the client found in the file. Only the file's name is stored."
+        ),
     ] = None
     skipped: Annotated[
         Annotated[str, Meta(min_length=1, max_length=2000)] | None,
-        Meta(description="Why the file cannot be read. Store its name only."),
+        Meta(description="Why the client could not read the file. Only the file's name is stored."),
     ] = None
 
 

@@ -27,7 +27,13 @@ class SearchRequest(Strict):
     query: str | InputObject | None = None
     vector: Vector = None
     like: Id | Like | None = None
-    file: Annotated[str, Meta(description="Base64, a data URL, or an allowed path.")] | None = None
+    file: (
+        Annotated[
+            str,
+            Meta(description="Base64, a data URL, or a path on the server that --allow-local-files allows."),
+        ]
+        | None
+    ) = None
     filename: str | None = None
     limit: Count | None = None
     filter: Filter = None
@@ -42,7 +48,12 @@ class SearchRequest(Strict):
     per_file: Count | None = None
     per_modality: Count | None = None
     group_by: (
-        Annotated[FieldName, Meta(description="A metadata field. Each of its values gets per_group hits.")]
+        Annotated[
+            FieldName,
+            Meta(
+                description="A metadata field to group the hits by. Each of its values gets at most per_group hits."
+            ),
+        ]
         | None
     ) = None
     per_group: Count | None = None
@@ -54,9 +65,15 @@ class SearchRequest(Strict):
     context: Annotated[int, Meta(ge=0, le=20)] | None = None
     fields: Annotated[list[str], Meta(min_length=1, max_length=100)] | None = None
     explain: bool | None = None
-    operators: Annotated[bool, Meta(description="Apply -word, and take quotes as a requirement.")] | None = (
-        None
-    )
+    operators: (
+        Annotated[
+            bool,
+            Meta(
+                description="Let -word leave out the items that have that word, and mark as weak the hits that lack a quoted phrase."
+            ),
+        ]
+        | None
+    ) = None
     ignore: Ignore = None
     time_zone: TimeZone = None
 

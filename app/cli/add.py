@@ -59,21 +59,34 @@ def _problems(report: Report) -> list[str]:
 @click.argument(
     "paths", metavar="PATH...", nargs=-1, required=True, type=click.Path(exists=True, path_type=Path)
 )
-@option("--sync", is_flag=True, help="Also remove the files that have gone from these folders.")
+@option(
+    "--sync",
+    is_flag=True,
+    help="Also remove from the collection the files that were uploaded from these folders and are no longer there.",
+)
 # This flag has no environment variable, because a variable that stayed set would confirm every later run.
 @click.option(
-    "--confirm-removals", is_flag=True, help="With --sync: even if a folder is empty or mostly gone."
+    "--confirm-removals",
+    is_flag=True,
+    help="With --sync, remove the missing files even if a folder is empty or has lost most of its files, as an unmounted drive would.",
 )
 @exclude_flag
 @option(
     "--include-secrets",
     is_flag=True,
-    help="Upload private keys, .env files, credential files and exported passwords, and read those in archives.",
+    help="Also upload and index private keys, .env files, credential files and exported passwords, including those inside archives. Otherwise only their names are stored.",
 )
-@option("--text-field", help="The column of a table to embed.  [default: `text`, or else the whole row]")
-@option("--id-field", help="The column that holds each row's id.  [default: PATH#ROW]")
+@option(
+    "--text-field",
+    help="For a table, the column whose text is embedded.  [default: `text`, or else the whole row]",
+)
+@option("--id-field", help="For a table, the column that holds each row's id.  [default: PATH#ROW]")
 @option("--force", is_flag=True, help="Upload unchanged files too.")
-@option("--no-wait", is_flag=True, help="Return once all is uploaded, while the server embeds it.")
+@option(
+    "--no-wait",
+    is_flag=True,
+    help="Exit as soon as the files are uploaded. The server goes on indexing them.",
+)
 @remote_flags
 def add(
     name: str,
@@ -90,7 +103,11 @@ def add(
     api_key: str | None,
     as_json: bool,
 ) -> None:
-    """Add files and folders to a collection, or import an export."""
+    """Upload files and folders to a collection.
+
+    NAME is the collection, which is created if it does not exist. Only new and changed files are uploaded. A file
+    that `crossfind export` wrote is imported with its vectors.
+    """
     if confirm_removals and not sync:
         raise click.UsageError("--confirm-removals goes with --sync.")
     remote, report = Remote(url, api_key), Report()

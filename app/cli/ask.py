@@ -21,8 +21,19 @@ def _as_shown(text: str) -> str:
 
 @click.command()
 @click.argument("words", metavar="QUESTION", nargs=-1, required=True)
-@click.option("--in", "collections", multiple=True, metavar="NAME", help="Only this collection. Repeatable.")
-@option("--filter", type=json.loads, metavar="JSON", help='As in {"_file.type": "application/pdf"}.')
+@click.option(
+    "--in",
+    "collections",
+    multiple=True,
+    metavar="NAME",
+    help="Search only this collection, instead of all of them. Can be given more than once.",
+)
+@option(
+    "--filter",
+    type=json.loads,
+    metavar="JSON",
+    help='Search only the items whose metadata match this filter, such as {"_file.type": "application/pdf"}.',
+)
 @remote_flags
 def ask(
     words: tuple[str, ...],
@@ -32,7 +43,11 @@ def ask(
     api_key: str | None,
     as_json: bool,
 ) -> None:
-    """Answer a question from your files, and say where the answer comes from."""
+    """Answer a question from your files, with citations.
+
+    If the server was started with --llm-url, a language model writes the answer. Otherwise the answer quotes your
+    files.
+    """
     request = {
         "question": os.fsencode(" ".join(words)).decode(errors="replace"),
         "collections": collections or None,

@@ -74,15 +74,19 @@ def _estimate_lines(found: "Estimate") -> list[str]:
 @model_flags
 @exclude_flag
 @click.option(
-    "--without", type=click.Choice(["ocr", "speech"]), multiple=True, help="Leave this model out. Repeatable."
+    "--without",
+    type=click.Choice(["ocr", "speech"]),
+    multiple=True,
+    help="Do not measure this model, and leave its work out of the estimate. Can be given more than once.",
 )
 @json_flag
 def bench(
     folders: tuple[Path, ...], exclude: tuple[str, ...], without: tuple[str, ...], as_json: bool, **given: Any
 ) -> None:
-    """Measure this machine's rates, and estimate the time and disk that indexing a folder would take.
+    """Estimate the time and disk space that indexing will take.
 
-    It takes under a minute, once the models have been downloaded and used. It stores nothing, and needs no server.
+    This measures how fast the models run on this machine, and applies those rates to the files in each FOLDER. It
+    takes under a minute, once the models have been downloaded and used. It stores nothing, and needs no server.
     """
     from app.benchmark import rates
     from app.benchmark.estimate import estimate

@@ -61,7 +61,10 @@ def _write_export(remote: Remote, name: str, file: BinaryIO) -> tuple[int, list[
 @click.option("-o", "--output", type=FILE, help="The file to write.  [default: standard output]")
 @remote_flags
 def export(name: str, output: Path | None, url: str, api_key: str | None, as_json: bool) -> None:
-    """Write a collection as NDJSON, with its vectors and media. `crossfind add` takes it back."""
+    """Write a collection to a file, with its vectors and media.
+
+    NAME is the collection. The format is NDJSON, and `crossfind add` imports it again.
+    """
     remote = Remote(url, api_key)
     if output is None:
         _write_export(remote, name, sys.stdout.buffer)

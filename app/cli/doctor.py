@@ -132,10 +132,14 @@ def _check(options: ModelOptions, full: bool, report: dict[str, Any], say: Calla
 
 @click.command()
 @model_flags
-@click.option("--full", is_flag=True, help="Also the longest inputs, which take minutes on a CPU.")
+@click.option("--full", is_flag=True, help="Also test the longest inputs, which take minutes on a CPU.")
 @json_flag
 def doctor(full: bool, as_json: bool, **given: Any) -> None:
-    """Check the driver, card and bundle, and compare vectors with the reference."""
+    """Check that the model gives correct vectors on this machine.
+
+    This embeds some test inputs, and compares the vectors with reference vectors. It also checks the Axera card,
+    its driver and its bundle. If a server is using the card, stop the server first.
+    """
 
     def say(line: str) -> None:
         if not as_json:

@@ -11,11 +11,19 @@ from app.cli.remote import Remote, counted, print_json, printable, remote_flags,
 
 @click.command()
 @click.argument("name")
-@option("--filter", type=json.loads, metavar="JSON", help='Only these files, as in {"_file.kind": "photo"}.')
-@option("--limit", type=click.IntRange(1), default=20, help="The most groups to list.")
+@option(
+    "--filter",
+    type=json.loads,
+    metavar="JSON",
+    help='Compare only the files whose metadata match this filter, such as {"_file.kind": "photo"}.',
+)
+@option("--limit", type=click.IntRange(1), default=20, help="List at most this many groups of duplicates.")
 @remote_flags
 def duplicates(name: str, filter: Any, limit: int, url: str, api_key: str | None, as_json: bool) -> None:
-    """List identical and nearly identical files, with the largest saving first. It deletes nothing."""
+    """List identical and nearly identical files.
+
+    NAME is the collection. The groups that waste the most space come first. Nothing is deleted.
+    """
     reply = Remote(url, api_key).call("POST", route(name, "duplicates"), {"filter": filter, "limit": limit})
     if as_json:
         print_json(reply)

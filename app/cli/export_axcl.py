@@ -13,11 +13,15 @@ from app.cli.options import FOLDER, checkpoint_flags, model_options, option
 @option(
     "--calibrate",
     type=click.Path(exists=True, file_okay=False, path_type=Path),
-    help="A folder of your own texts, pictures and sounds.  [default: the samples]",
+    help="A folder of typical texts, pictures and sounds, from which the calibration data are made.  [default: the bundled samples]",
 )
 @checkpoint_flags
 def export_axcl(folder: Path, calibrate: Path | None, **given: Any) -> None:
-    """Write graphs, tables and calibration data for the card's compiler."""
+    """Export the model for the Axera card's compiler.
+
+    This writes the model's graphs, its tables and calibration data into DIR. Pulsar2 then compiles them into a
+    bundle for --assets.
+    """
     from app.maintenance.calibration_inputs import calibration_inputs
     from app.models.embedder.card.export import export_bundle
     from app.models.embedder.gemma.checkpoint import open_checkpoint

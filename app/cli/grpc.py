@@ -16,19 +16,19 @@ from index.errors import SetupError
 
 
 @click.command()
-@option("--addr", default="127.0.0.1:50051", metavar="HOST:PORT")
+@option("--addr", default="127.0.0.1:50051", metavar="HOST:PORT", help="The address to listen on.")
 @secret_option("--api-key", help="The token that callers must send.  [default: $LOCALAI_GRPC_AUTH_TOKEN]")
 @option(
     "--allow-from",
     multiple=True,
     metavar="ADDRESS",
-    help="An IP address or network that needs no token, such as LocalAI's. Others then need one.",
+    help="An IP address or network that may call without a token, such as LocalAI's address. All other callers then need the token. Can be given more than once.",
 )
 @option("--allow-remote", is_flag=True, help="Let other machines in without a token.")
 @option(
     "--token-vocabulary",
     type=click.Choice(get_args(Vocabulary)),
-    help="Whose token ids LocalAI passes on, unless the model's options say.  [default: told from the ids]",
+    help="How to read token ids that LocalAI sends in place of text: as OpenAI's (cl100k_base) or as this model's. The model's options in LocalAI override this.  [default: detected from the ids]",
 )
 @model_flags
 def grpc(
@@ -39,7 +39,7 @@ def grpc(
     token_vocabulary: Vocabulary | None,
     **given: Any,
 ) -> None:
-    """Serve as a gRPC backend of LocalAI."""
+    """Serve embeddings to LocalAI, as a gRPC backend."""
     keep_secret(localai_token := os.environ.pop("LOCALAI_GRPC_AUTH_TOKEN", ""))
     token = api_key or localai_token or None
     host, _, port = addr.rpartition(":")

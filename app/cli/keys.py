@@ -17,7 +17,11 @@ from index.errors import SetupError
 @remote_flags
 @click.pass_context
 def keys(context: click.Context, /, **flags: object) -> None:
-    """Show the main key, or use it to manage the keys that open only some collections."""
+    """Show the main key, and manage scoped keys.
+
+    The main key can do everything. A scoped key opens only the collections that it names, and only the main key can
+    manage scoped keys. With no subcommand, this lists the scoped keys.
+    """
     if context.invoked_subcommand is None:
         context.invoke(list_keys, **flags)
     else:  # Flags may also come before the subcommand.
@@ -27,7 +31,7 @@ def keys(context: click.Context, /, **flags: object) -> None:
 @keys.command("list")
 @remote_flags
 def list_keys(url: str, api_key: str | None, as_json: bool) -> None:
-    """List the scoped keys."""
+    """List the scoped keys, with their ids and what each may open."""
     reply = Remote(url, api_key).call("GET", "/keys")
     if as_json:
         print_json(reply)
@@ -45,27 +49,36 @@ def list_keys(url: str, api_key: str | None, as_json: bool) -> None:
 @keys.command()
 @click.argument("name")
 @click.argument("collections", metavar="COLLECTION...", nargs=-1, required=True)
-@click.option("--write", is_flag=True, help="Let it add, change and delete too.")
 @click.option(
-    "--filter", type=json.loads, metavar="JSON", help='Only the items that match, as in {"user": "ann"}.'
+    "--write", is_flag=True, help="Let the key add, change and delete items, as well as search and read."
+)
+@click.option(
+    "--filter",
+    type=json.loads,
+    metavar="JSON",
+    help='Limit the key to the items whose metadata match this filter, such as {"user": "ann"}.',
 )
 @click.option(
     "--folder",
     "folders",
     multiple=True,
     metavar="PATH",
-    help="Only the files in or below this folder on the server. Repeatable.",
+    help="Limit the key to the files in this folder on the server, and in its subfolders. Can be given more than once.",
 )
 @click.option(
     "--except-folder",
     "except_folders",
     multiple=True,
     metavar="PATH",
-    help="No files in or below this folder. Repeatable.",
+    help="Hide from the key the files in this folder, and in its subfolders. Can be given more than once.",
 )
 @remote_flags
 def create(url: str, api_key: str | None, as_json: bool, **fields: Any) -> None:
-    """Make a key, and print it. NAME says whose it is."""
+    """Make a scoped key, and print it.
+
+    NAME is a label that says who or what will use the key. The key opens only the collections that you list, and is
+    printed only this once.
+    """
     reply = Remote(url, api_key).call(
         "POST", "/keys", {name: value for name, value in fields.items() if value != ()}
     )
@@ -80,7 +93,10 @@ def create(url: str, api_key: str | None, as_json: bool, **fields: Any) -> None:
 @click.argument("key_id", metavar="ID")
 @remote_flags
 def revoke(key_id: str, url: str, api_key: str | None, as_json: bool) -> None:
-    """End a key at once."""
+    """Revoke a scoped key, so that it stops working at once.
+
+    `crossfind keys list` shows each key's ID.
+    """
     reply = Remote(url, api_key).call("DELETE", f"/keys/{quote(key_id, safe='')}")
     if as_json:
         print_json(reply)
@@ -92,7 +108,10 @@ def revoke(key_id: str, url: str, api_key: str | None, as_json: bool) -> None:
 @click.argument("key_id", metavar="ID")
 @remote_flags
 def enable(key_id: str, url: str, api_key: str | None, as_json: bool) -> None:
-    """Let a key work again after a restore has suspended it."""
+    """Enable a scoped key that a restore has suspended.
+
+    `crossfind keys list` shows each key's ID.
+    """
     reply = Remote(url, api_key).call("POST", f"/keys/{quote(key_id, safe='')}/enable")
     if as_json:
         print_json(reply)
@@ -103,7 +122,10 @@ def enable(key_id: str, url: str, api_key: str | None, as_json: bool) -> None:
 @keys.command()
 @data_flag
 def show(data: Path) -> None:
-    """Print the main key that a server made for itself. Run this on the server's machine, as its user."""
+    """Print the main key that a server made for itself.
+
+    Run this on the server's machine, as the user that runs the server.
+    """
     if not (key := credentials.stored_key(data.expanduser())):
         raise SetupError(
             f"No key is stored in {data}. A server makes one when it first listens on the network with no "

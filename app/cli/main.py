@@ -56,7 +56,10 @@ class _Commands(click.Group):
 def crossfind() -> None:
     """Search text, images, audio and video on one small machine.
 
-    Each flag is also a variable: --api-key is CROSSFIND_API_KEY. One that confirms a loss is not.
+    Start a server with `crossfind serve`. Most of the other commands talk to that server.
+
+    Most flags can also be set by an environment variable: --api-key is CROSSFIND_API_KEY. Flags that confirm a
+    removal have no variable, so you must type them each time.
     """
 
 

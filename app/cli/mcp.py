@@ -15,7 +15,10 @@ _HEADERS = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Versi
 @click.command()
 @server_flags
 def mcp(url: str, api_key: str | None) -> None:
-    """Serve MCP on standard input and output, as a bridge to a running server."""
+    """Connect an assistant to a running server, over MCP.
+
+    The assistant starts this command, and talks to it on standard input and output.
+    """
     from app.api.mcp import definitions, protocol
 
     remote = Remote(url, api_key)

@@ -19,7 +19,7 @@ _FLAGS = ("speech_model", "second_speech_model", "speech_url", "rerank_model")
 
 @click.group()
 def models() -> None:
-    """Prepare the models."""
+    """Download the models ahead of time."""
 
 
 def _report(role: str, model: str, folder: Path) -> None:
@@ -45,10 +45,17 @@ def _fetch(side: "SideModel", model: str, failures: list[str]) -> bool:
 @models.command(params=[each for each in serve.params if each.name in _FLAGS])
 @model_flags
 @click.option(
-    "--without", type=click.Choice(_SIDE_MODELS), multiple=True, help="Leave this model out. Repeatable."
+    "--without",
+    type=click.Choice(_SIDE_MODELS),
+    multiple=True,
+    help="Do not download this model. Can be given more than once.",
 )
 def download(without: tuple[str, ...], **given: Any) -> None:
-    """Download all that a server with these flags will need, for a machine that will be offline."""
+    """Download every model that the server will need.
+
+    Use this to prepare a machine that will be offline. Give the same model flags that you will give to `crossfind
+    serve`.
+    """
     from app.models.embedder.loader import download_embedder
     from app.models.reranker.cross_encoder import CROSS_ENCODER
     from app.models.speech.files import SPEECH, WHISPER, is_parakeet

@@ -73,51 +73,87 @@ data_flag = option(
     type=FOLDER,
     default=default_data,
     show_default="the user's data folder",
-    help="All that is stored.",
+    help="The data folder, which holds the database, the uploaded files and the search indexes.",
 )
 exclude_flag = option(
     "--exclude",
     multiple=True,
     metavar="PATTERN",
-    help="Leave out what matches, as in a .gitignore. Repeatable.",
+    help="Leave out the files and folders that match this pattern, which is written as in a .gitignore. Can be given more than once.",
 )
-json_flag = click.option("--json", "as_json", is_flag=True, help="Print JSON.")
+json_flag = click.option("--json", "as_json", is_flag=True, help="Print the result as JSON.")
 checkpoint_flags = together(
-    option("--model", default=spec.MODEL, help="A hub id or a folder."),
-    option("--cache", type=FOLDER, help="Where built graphs are kept.  [default: the user's cache folder]"),
-    option("--threads", type=click.IntRange(1), help="CPU threads for the model.  [default: one a core]"),
+    option(
+        "--model", default=spec.MODEL, help="The embedding model: a Hugging Face model id, or a local folder."
+    ),
+    option(
+        "--cache",
+        type=FOLDER,
+        help="The folder for the files that crossfind builds from the models' weights. They can be built again.  [default: the user's cache folder]",
+    ),
+    option(
+        "--threads",
+        type=click.IntRange(1),
+        help="The number of CPU threads that the model uses.  [default: one for each core]",
+    ),
 )
 model_flags = together(
     checkpoint_flags,
-    option("--device", default="auto", help="auto, cpu, axcl or axcl:N; or PyTorch's cuda, xpu or mps."),
-    option("--assets", type=FOLDER, help="A compiled card bundle.  [default: ./assets, if it is one]"),
+    option(
+        "--device",
+        default="auto",
+        help="Where the model runs: cpu, axcl (the first Axera card), axcl:N (card N), or PyTorch's cuda, xpu or mps. auto uses the card if it finds both a card and a bundle, and otherwise the CPU.",
+    ),
+    option(
+        "--assets",
+        type=FOLDER,
+        help="The folder of the bundle, which is the model compiled for the Axera card.  [default: ./assets, if that holds a bundle]",
+    ),
     option(
         "--bundle-script",
         type=click.Choice(["auto", "always", "never"]),
         default="auto",
-        help="Whether to execute the eg2_host.py of --assets. auto avoids it for --text-only, if it can.",
+        help="Whether to run eg2_host.py, the Python script that comes with the bundle in --assets. With --text-only, auto does without the script if it can.",
     ),
     option(
         "--precision",
         type=click.Choice(["auto", "float32", "int8"]),
         default="auto",
-        help="Of the CPU's arithmetic.",
+        help="The arithmetic that the model uses on the CPU. int8 is faster and takes less memory. auto chooses by the CPU and its memory.",
     ),
     option(
         "--kernels",
         metavar="SET",
         default="auto",
-        help="The instruction set for int8: auto, avx512vnni, avxvnni, avx512, avx2, i8mm, dotprod; none for ONNX Runtime.",
+        help="The CPU instructions to use for int8: avx512vnni, avxvnni, avx512, avx2, i8mm or dotprod. auto takes the best that the CPU has, and none uses ONNX Runtime instead.",
     ),
-    option("--text-only", is_flag=True, help="Load no vision or audio tower."),
+    option(
+        "--text-only",
+        is_flag=True,
+        help="Load only the text part of the model, to save memory. Pictures, sound and video then cannot be embedded.",
+    ),
     option(
         "--runtime",
         type=click.Choice(["auto", "transformers"]),
         default="auto",
-        help="auto takes sentence-transformers only for other models, and on a GPU.",
+        help="What runs the model. transformers always uses the sentence-transformers library. auto uses that library only on a GPU, or for a model other than EmbeddingGemma 2.",
     ),
-    option("--trust-remote-code", is_flag=True, help="Let a model run the code that comes with it."),
-    option("--model-task", help="The `task` that such code wants, as in `retrieval`."),
-    option("--ray-address", help="Run the models on a Ray Serve cluster; `local` starts one."),
-    option("--replicas", type=click.IntRange(1), help="On Ray.  [default: one a card, or else one a node]"),
+    option(
+        "--trust-remote-code",
+        is_flag=True,
+        help="Let the model run the Python code that comes with it. Read that code first.",
+    ),
+    option(
+        "--model-task",
+        help="The `task` argument to pass to a model's own code, such as `retrieval`. See --trust-remote-code.",
+    ),
+    option(
+        "--ray-address",
+        help="Run the models on the Ray Serve cluster at this address. `local` starts a cluster on this machine.",
+    ),
+    option(
+        "--replicas",
+        type=click.IntRange(1),
+        help="With --ray-address, how many copies of the model to run.  [default: one for each card, or else one for each node]",
+    ),
 )

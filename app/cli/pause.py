@@ -21,13 +21,23 @@ def _show(reply: dict[str, Any], as_json: bool) -> None:
 @click.command()
 @remote_flags
 def pause(url: str, api_key: str | None, as_json: bool) -> None:
-    """Stop all indexing until `crossfind resume`, even across a restart. Search goes on."""
+    """Pause all indexing until `crossfind resume`.
+
+    The pause lasts even if the server restarts. Search keeps working.
+    """
     _show(Remote(url, api_key).call("POST", "/pause"), as_json)
 
 
 @click.command()
-@click.option("--keep-hours", is_flag=True, help="Outside the server's --index-hours, wait for them.")
+@click.option(
+    "--keep-hours",
+    is_flag=True,
+    help="End the pause, but still index only during the server's --index-hours.",
+)
 @remote_flags
 def resume(keep_hours: bool, url: str, api_key: str | None, as_json: bool) -> None:
-    """Start indexing again now, even outside the server's --index-hours."""
+    """Start indexing again.
+
+    Indexing starts at once, even outside the server's --index-hours, unless you give --keep-hours.
+    """
     _show(Remote(url, api_key).call("POST", "/resume", params={"keep_hours": keep_hours}), as_json)

@@ -24,8 +24,16 @@ _CONTROLS = re.compile("[\0-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069\ud800-\udfff
 
 server_flags = together(
     # A URL may hold a password, so --help shows the built-in default and never a URL that the user gave.
-    option("--url", default=_URL, show_default=False, help=f"The server.  [default: {_URL}]"),
-    secret_option("--api-key", help="Its key.  [default: the key that a server on this machine has stored]"),
+    option(
+        "--url",
+        default=_URL,
+        show_default=False,
+        help=f"The address of the crossfind server.  [default: {_URL}]",
+    ),
+    secret_option(
+        "--api-key",
+        help="The key to send to the server.  [default: the key that a server on this machine has stored]",
+    ),
 )
 remote_flags = together(server_flags, json_flag)
 

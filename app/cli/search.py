@@ -80,40 +80,80 @@ def show_hit(number: int, hit: dict[str, Any]) -> None:
 @click.command()
 @click.argument("name")
 @click.argument("words", metavar="QUERY", nargs=-1, required=True)
-@option("--limit", type=click.IntRange(1), default=10)
-@option("--mode", type=click.Choice(["auto", "vector", "keyword", "hybrid"]), default="auto")
+@option("--limit", type=click.IntRange(1), default=10, help="Show at most this many hits.")
+@option(
+    "--mode",
+    type=click.Choice(["auto", "vector", "keyword", "hybrid"]),
+    default="auto",
+    help="How to rank the hits: vector by meaning, keyword by words, and hybrid by both. auto uses both, and also understands dates, kinds of file, people and places.",
+)
 @option("--offset", type=click.IntRange(0), help="Skip this many hits.")
 @option(
     "--min-relevance",
     type=click.FloatRange(0, 1),
-    help=f"In auto mode. 0 shows weak hits too.  [default: {DEFAULT_FLOOR}]",
+    help=f"In auto mode, leave out the hits whose relevance is below this number. Give 0 to see weak hits too.  [default: {DEFAULT_FLOOR}]",
 )
 @option(
     "--ignore",
     type=click.Choice([*get_args(ReadingKind), "all"]),
     multiple=True,
-    help="Do not apply this kind of thing that was understood from the query. Repeatable.",
+    help="Do not interpret this kind of phrase in the query. With `date`, for example, 'March 2023' is searched for as ordinary words. Can be given more than once.",
 )
-@option("--time-zone", metavar="NAME", help='For dates such as "yesterday".  [default: this machine\'s]')
-@option("--rerank", is_flag=True, help="Reorder the best passages with a cross-encoder. It takes seconds.")
 @option(
-    "--modality", type=click.Choice(MODALITIES), multiple=True, help="Only hits of this kind. Repeatable."
+    "--time-zone",
+    metavar="NAME",
+    help="The time zone in which dates such as 'yesterday' are read, such as Europe/Paris.  [default: this machine's]",
 )
-@option("--filter", type=json.loads, metavar="JSON", help='As in {"_file.type": "application/pdf"}.')
-@option("--per-item", type=click.IntRange(1), help="The most hits from one item.")
-@option("--per-file", type=click.IntRange(1), help="The most hits from one file, its rows included.")
 @option(
-    "--group-by", metavar="FIELD", help="Give only --per-group hits for each value of this metadata field."
+    "--rerank",
+    is_flag=True,
+    help="Reorder the best passages with a second model, which reads each beside the query. This takes seconds.",
 )
-@option("--per-group", type=click.IntRange(1), help="[default: 1]")
-@option("--per-modality", type=click.IntRange(1), help="The most hits of one modality.")
-@option("--min-similarity", type=float, help="A floor on the cosine.")
-@option("--dimensions", type=int, help="Search and score at this size.")
+@option(
+    "--modality",
+    type=click.Choice(MODALITIES),
+    multiple=True,
+    help="Show only hits of this modality. Can be given more than once.",
+)
+@option(
+    "--filter",
+    type=json.loads,
+    metavar="JSON",
+    help='Search only the items whose metadata match this filter, such as {"_file.type": "application/pdf"}.',
+)
+@option("--per-item", type=click.IntRange(1), help="Show at most this many hits from one item.")
+@option(
+    "--per-file",
+    type=click.IntRange(1),
+    help="Show at most this many hits from one file. The rows of a table count as one file.",
+)
+@option(
+    "--group-by",
+    metavar="FIELD",
+    help="Group the hits by this metadata field, and show at most --per-group hits for each of its values.",
+)
+@option(
+    "--per-group",
+    type=click.IntRange(1),
+    help="With --group-by, show at most this many hits from each group.  [default: 1]",
+)
+@option("--per-modality", type=click.IntRange(1), help="Show at most this many hits of each modality.")
+@option(
+    "--min-similarity",
+    type=float,
+    help="Leave out the hits whose cosine similarity to the query is below this number.",
+)
+@option(
+    "--dimensions", type=int, help="Search with the vectors shortened to this many dimensions, such as 256."
+)
 @remote_flags
 def search(
     name: str, words: tuple[str, ...], url: str, api_key: str | None, as_json: bool, **fields: Any
 ) -> None:
-    """Search a collection with words, or with a picture, a recording or a video."""
+    """Search a collection.
+
+    NAME is the collection. QUERY is words, or the path of a picture, a recording or a video to search by.
+    """
     request = fields | {
         "query": _query(words),
         "modality": fields["modality"] or None,

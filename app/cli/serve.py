@@ -139,58 +139,66 @@ def _allow_many_connections() -> None:
 
 
 @click.command()
-@option("--host", default="127.0.0.1", help="The address to listen on. On the network, clients need a key.")
-@option("--port", type=click.IntRange(0, 65535), default=8010)
+@option(
+    "--host",
+    default="127.0.0.1",
+    help="The address to listen on. Give 0.0.0.0 to let other machines connect; clients then need a key.",
+)
+@option("--port", type=click.IntRange(0, 65535), default=8010, help="The port to listen on.")
 @data_flag
 @model_flags
 @option(
     "--speech-model",
     show_default=SPEECH_MODEL,
-    help="The Parakeet or Whisper model that transcribes: a hub id or a folder. With --speech-url, the server's name for its model.",
+    help="The Parakeet or Whisper model that transcribes speech: a Hugging Face model id, or a local folder. With --speech-url, the name that the speech server gives its model.",
 )
 @option(
     "--second-speech-model",
     default=SECOND_SPEECH_MODEL,
-    help="The Whisper model for the languages that Parakeet does not know: a hub id, a folder, or none.",
+    help="The Whisper model for the languages that Parakeet does not know: a Hugging Face model id, a local folder, or `none`.",
 )
 @option(
     "--speech-url",
     metavar="URL",
-    help="An OpenAI-compatible server that transcribes in place of the local models. Your recordings are sent there.",
+    help="The address of an OpenAI-compatible server that transcribes in place of the local models. Your recordings are sent there.",
 )
 @secret_option("--speech-key", help="The key for --speech-url.")
 @option(
     "--llm-url",
     metavar="URL",
-    help="An OpenAI-compatible language model that writes the answers of `crossfind ask`. Passages of your files are sent there.",
+    help="The address of an OpenAI-compatible language model that writes the answers of `crossfind ask`. Passages of your files are sent there.",
 )
-@option("--llm-model", metavar="NAME", help="That server's name for the model.")
+@option("--llm-model", metavar="NAME", help="The name that the server at --llm-url gives its model.")
 @secret_option("--llm-key", help="The key for --llm-url.")
 @option(
     "--llm-prompt-tokens",
     type=click.IntRange(300),
     default=LanguageModelOptions.prompt_tokens,
-    help="The most tokens that the question and its passages may take.",
+    help="The most tokens to send to the language model, for the question and its passages together.",
 )
 @option(
     "--llm-timeout",
     type=click.FloatRange(0, min_open=True),
     default=LanguageModelOptions.timeout,
     metavar="SECONDS",
-    help="The longest wait for the language model to start or to go on.",
+    help="How long to wait for the language model to start its answer, or to send the next piece of it.",
 )
-@option("--rerank-model", default=RERANK_MODEL, help="The cross-encoder that reranks: a hub id or a folder.")
+@option(
+    "--rerank-model",
+    default=RERANK_MODEL,
+    help="The cross-encoder model that reranks hits: a Hugging Face model id, or a local folder.",
+)
 @option(
     "--watch",
     type=click.Path(readable=False),  # A Path type makes click split the variable at colons.
     multiple=True,
     metavar="[NAME=]DIR",
-    help="Index DIR in place into the collection NAME, by default `library`. Repeatable, and remembered.",
+    help="Index the folder DIR into the collection NAME (by default `library`) without copying its files, and follow its changes. The server remembers the folder at later starts. Can be given more than once.",
 )
 @option(
     "--include-secrets",
     is_flag=True,
-    help="Read private keys, .env files, credential files and exported passwords in watched folders and archives.",
+    help="Also index the contents of private keys, .env files, credential files and exported passwords in watched folders and archives. Otherwise only their names are stored.",
 )
 @option(
     "--index-hours",
@@ -201,7 +209,7 @@ def _allow_many_connections() -> None:
 @option("--demo", is_flag=True, help="Fill the collection `demo` from the bundled samples.")
 @secret_option(
     "--api-key",
-    help="The key that clients must send. With none, a server on the network makes and stores one.",
+    help="The main key, which clients must send. If you give none and --host is a network address, the server makes a key, and `crossfind keys show` prints it.",
 )
 @secret_option("--read-key", help="A second key, which can search and read but not write.")
 @option("--allow-remote", is_flag=True, help="Let other machines in without a key.")
@@ -210,17 +218,30 @@ def _allow_many_connections() -> None:
     is_flag=False,
     flag_value=_ANYWHERE,
     metavar="[DIR]",
-    help="Media and watched folders may be paths under DIR.",
+    help="Let clients name the server's own files under DIR, as media to embed or as folders to watch. With no DIR, any path is allowed, but the server must listen on localhost.",
 )
-@option("--cors-origin", multiple=True, help="Another web origin that may call the server. Repeatable.")
-@option("--tls-cert", type=FILE, help="A PEM certificate chain.")
-@option("--tls-key", type=FILE, help="Its private key.")
-@option("--index-memory", type=size, help="The budget for graphs, such as 2G.  [default: a quarter of RAM]")
-@option("--thumbnail-cache", type=size, default="256M", help="The budget for thumbnails, on disk.")
+@option(
+    "--cors-origin",
+    multiple=True,
+    help="Let web pages from this origin, such as https://app.example.com, call the server. Can be given more than once.",
+)
+@option("--tls-cert", type=FILE, help="Serve HTTPS with this certificate chain, in PEM format.")
+@option("--tls-key", type=FILE, help="The private key of --tls-cert, in PEM format.")
+@option(
+    "--index-memory",
+    type=size,
+    help="The most memory that the vector search indexes may take, such as 2G. A collection whose index does not fit is searched more slowly, by a scan.  [default: a quarter of RAM]",
+)
+@option(
+    "--thumbnail-cache",
+    type=size,
+    default="256M",
+    help="The most disk space that cached thumbnails may take.",
+)
 @option(
     "--token-vocabulary",
     type=click.Choice(["cl100k_base", "model"]),
-    help="Whose token ids an embeddings request holds, unless it says.  [default: told from the request]",
+    help="How to read token ids that an embeddings request sends in place of text: as OpenAI's (cl100k_base) or as this model's. A request's own token_vocabulary overrides this.  [default: detected from the request]",
 )
 @option("--backup-dir", type=FOLDER, help="Write a verified backup into this folder each night.")
 @option(
@@ -229,10 +250,15 @@ def _allow_many_connections() -> None:
     default=ServerSettings.backup_keep,
     help="How many nightly backups to keep.",
 )
-@option("--log-level", type=click.Choice(["debug", "info", "warning"]), default="info")
+@option(
+    "--log-level",
+    type=click.Choice(["debug", "info", "warning"]),
+    default="info",
+    help="How much the server logs.",
+)
 @_limit_flags
 def serve(**given: Any) -> None:
-    """Run the server."""
+    """Run the server, with its web page and its API."""
     for name in ("app", "index", "crossfind"):
         logging.getLogger(name).setLevel(given["log_level"].upper())
     settings = server_settings(given, _own_key)

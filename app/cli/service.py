@@ -205,20 +205,26 @@ def _summary(manager: "Manager", plan: _Plan, is_listening: bool) -> Iterator[st
 
 @click.group()
 def service() -> None:
-    """Run the server under systemd, from boot."""
+    """Run the server as a systemd service that starts at boot."""
 
 
 @service.command(params=list(serve.params))
 @click.option(
-    "--user", help="Under sudo, the user to run as.  [default: one who can read all that is needed]"
+    "--user",
+    help="The user that the service runs as. This needs sudo.  [default: a user who can read all the folders that the server needs]",
 )
-@click.option("--print", "only_print", is_flag=True, help="Show the unit, and change nothing.")
+@click.option(
+    "--print", "only_print", is_flag=True, help="Print the systemd unit file instead of installing it."
+)
 @click.pass_context
 def install(context: click.Context, /, user: str | None, only_print: bool, **_: Any) -> None:
-    """Install and start a service that runs `crossfind serve` with these flags.
+    """Install and start a service that runs `crossfind serve`.
 
-    As root it is a system service, and otherwise one of your own. Run this again, with all the flags that you
-    want, to change it. The user, the data and cache folders, the keys and the watched folders are kept.
+    The service runs with the flags that you give here. Under sudo this installs a system service, and otherwise a
+    service of your own user.
+
+    To change the service, run this command again with all the flags that you want. Only the user, the data and
+    cache folders, the keys and the watched folders are kept from the earlier install.
     """
     from app.systemd.manager import Manager, read, write
     from app.systemd.unit import record_in, with_variables
@@ -251,7 +257,10 @@ def install(context: click.Context, /, user: str | None, only_print: bool, **_: 
 
 @service.command()
 def uninstall() -> None:
-    """Stop the service and remove its unit. The data, the models and the keys stay."""
+    """Stop the service, and remove its systemd unit.
+
+    The data, the models and the keys are not deleted.
+    """
     from app.systemd.manager import Manager, read
     from app.systemd.unit import record_in
 

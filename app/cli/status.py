@@ -107,13 +107,18 @@ def _show(collection: dict[str, Any], chosen_pause: str | None) -> None:
 
 
 @click.command()
-@click.option("--all", "every", is_flag=True, help=f"List all failed items, and not just {_FAILURES_SHOWN}.")
+@click.option(
+    "--all", "every", is_flag=True, help=f"List all failed items, and not just the first {_FAILURES_SHOWN}."
+)
 @click.option(
     "--check", is_flag=True, help="Print only the server's problems, and exit with 1 if it has any."
 )
 @remote_flags
 def status(every: bool, check: bool, url: str, api_key: str | None, as_json: bool) -> None:
-    """Show each collection's pending work, its watched folders, its failed items, and the server's problems."""
+    """Show the progress of indexing, and any problems.
+
+    For each collection, this shows the work that is left, the watched folders, and the items that failed.
+    """
     remote, most = Remote(url, api_key), None if every else _FAILURES_SHOWN
     health = _health(remote)
     problems, indexing = health["problems"], health["indexing"]
@@ -149,7 +154,10 @@ def status(every: bool, check: bool, url: str, api_key: str | None, as_json: boo
 @click.argument("name")
 @remote_flags
 def retry(name: str, url: str, api_key: str | None, as_json: bool) -> None:
-    """Queue a collection's failed items again."""
+    """Try again to index the items that failed.
+
+    NAME is the collection.
+    """
     reply = Remote(url, api_key).call("POST", route(name, "retry"))
     if as_json:
         print_json(reply)

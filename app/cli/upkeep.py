@@ -26,7 +26,10 @@ def _contents(manifest: "Manifest") -> str:
 @click.argument("file", type=FILE)
 @remote_flags
 def backup(file: Path, url: str, api_key: str | None, as_json: bool) -> None:
-    """Write all that a running server holds to one file, and verify it."""
+    """Back up a running server to FILE, and verify the backup.
+
+    The backup holds the database and the uploaded files. It does not hold the files in watched folders.
+    """
     from index.storage import backups
 
     with durable.replacing(file) as unfinished:
@@ -43,9 +46,16 @@ def backup(file: Path, url: str, api_key: str | None, as_json: bool) -> None:
 @click.command()
 @click.argument("file", type=click.Path(exists=True, dir_okay=False, path_type=Path))
 @data_flag
-@click.option("--force", is_flag=True, help="Move the folder's present data aside.")
+@click.option(
+    "--force",
+    is_flag=True,
+    help="Restore even if the data folder holds data. Those data are moved to a subfolder named before-restore-...",
+)
 def restore(file: Path, data: Path, force: bool) -> None:
-    """Verify a backup, and unpack it into a data folder that no server is using."""
+    """Restore a backup into a data folder.
+
+    Stop the server first. The backup in FILE is verified before anything is changed.
+    """
     from index.storage import backups
 
     manifest, aside, suspended = backups.restore(file, data.expanduser(), force=force)
@@ -62,10 +72,18 @@ def restore(file: Path, data: Path, force: bool) -> None:
 
 @click.command()
 @data_flag
-@option("--repair", is_flag=True, help="Mend what can be mended.")
+@option(
+    "--repair",
+    is_flag=True,
+    help="Rebuild damaged indexes and counts, and queue damaged vectors to be embedded again.",
+)
 @json_flag
 def check(data: Path, repair: bool, as_json: bool) -> None:
-    """Verify the database, media and graphs of a data folder that no server is using."""
+    """Check a data folder for damage.
+
+    Stop the server first. This verifies the database, the stored files and the search indexes, and exits with 1 if
+    a problem is left.
+    """
     from app.maintenance import folder_check
 
     findings = []

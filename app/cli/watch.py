@@ -48,9 +48,12 @@ def _print(reply: object, message: str, as_json: bool) -> None:
 def watch(
     name: str, directory: Path, exclude: tuple[str, ...], url: str, api_key: str | None, as_json: bool
 ) -> None:
-    """Have the server index one of its folders in place, and follow its changes.
+    """Index a folder on the server, and follow its changes.
 
-    For a folder that is watched already, --exclude replaces its patterns, and --exclude '' clears them.
+    NAME is the collection. The files are not copied. The server may read only folders under its --watch or
+    --allow-local-files.
+
+    If the folder is watched already, --exclude replaces its patterns, and --exclude '' clears them.
     """
     request = {"path": _absolute(directory), "exclude": list(filter(None, exclude)) if exclude else None}
     folder = Remote(url, api_key).call_once_loaded("POST", route(name, "folders"), request)
@@ -61,12 +64,19 @@ def watch(
 @click.argument("name")
 @_directory
 # This flag has no environment variable, because a variable that stayed set would confirm every later run.
-@click.option("--confirm-removals", is_flag=True, help="Also remove the missing files that are being held.")
+@click.option(
+    "--confirm-removals",
+    is_flag=True,
+    help="Also remove the missing files that the server has kept in the index because their drive may be unmounted.",
+)
 @remote_flags
 def scan(
     name: str, directory: Path, confirm_removals: bool, url: str, api_key: str | None, as_json: bool
 ) -> None:
-    """Scan a watched folder now."""
+    """Look for changes in a watched folder now.
+
+    NAME is the collection that watches the folder.
+    """
     remote = Remote(url, api_key)
     request = {"confirm_removals": confirm_removals}
     folder = remote.call("POST", f"{_route_of(remote, name, directory)}/scan", request)
@@ -78,9 +88,10 @@ def scan(
 @_directory
 @remote_flags
 def unwatch(name: str, directory: Path, url: str, api_key: str | None, as_json: bool) -> None:
-    """Stop watching a folder, and remove its items. Its files are not touched.
+    """Stop watching a folder, and remove its items from search.
 
-    Your titles, tags and corrections are kept for 90 days, in case you watch the files again.
+    NAME is the collection. The files themselves are not touched. Your titles, tags and corrections are kept for 90
+    days, in case you watch the files again.
     """
     remote = Remote(url, api_key)
     reply = remote.call("DELETE", _route_of(remote, name, directory))
@@ -93,7 +104,11 @@ def unwatch(name: str, directory: Path, url: str, api_key: str | None, as_json: 
 @click.argument("new", type=click.Path(path_type=Path, readable=False))
 @remote_flags
 def move(name: str, old: Path, new: Path, url: str, api_key: str | None, as_json: bool) -> None:
-    """Say that the watched folder OLD is at NEW now. Its files keep their titles, tags and vectors."""
+    """Tell the server that a watched folder has moved.
+
+    NAME is the collection, OLD is the folder's former path, and NEW is its present path. This command moves no
+    files. The files keep their titles, tags and vectors.
+    """
     remote = Remote(url, api_key)
     folder = remote.call("PATCH", _route_of(remote, name, old), {"path": _absolute(new)})
     _print(
@@ -107,6 +122,10 @@ def move(name: str, old: Path, new: Path, url: str, api_key: str | None, as_json
 @click.argument("name")
 @remote_flags
 def forget(name: str, url: str, api_key: str | None, as_json: bool) -> None:
-    """Erase the titles, tags and corrections that are kept for missing files and rows."""
+    """Erase the saved edits of files that have gone.
+
+    When a watched file or a table's row disappears, the server keeps your titles, tags and corrections for 90 days,
+    in case it comes back. This erases them now, for the collection NAME.
+    """
     reply = Remote(url, api_key).call("POST", route(name, "forget"))
     _print(reply, f"Erased the kept edits of {counted(reply['forgotten'], 'file')}.", as_json)

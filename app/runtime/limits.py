@@ -10,26 +10,39 @@ def _limit(default: int, meaning: str) -> Any:
 
 @dataclass(frozen=True)
 class Limits:
-    json_bytes: int = _limit(128 << 20, "Size of a JSON body, or of the text in one file.")
-    file_bytes: int = _limit(2 << 30, "Size of one uploaded file, or of one item in an import.")
-    inputs: int = _limit(2048, "Inputs in one embeddings request.")
-    items: int = _limit(10_000, "Items or files in one add.")
-    tokens: int = _limit(8192, "Tokens in one vector's input.")
-    image_pixels: int = _limit(250_000_000, "Pixels in one image.")
-    media_seconds: int = _limit(6 * 3600, "Length of a recording or video.")
-    pdf_pages: int = _limit(5000, "Pages in one PDF.")
-    table_rows: int = _limit(1_000_000, "Rows in one table.")
-    archive_bytes: int = _limit(16 << 30, "Size of all that one archive or mailbox unpacks to.")
-    archive_ratio: int = _limit(100, "How many times its own size an archive may unpack to, past 64 MiB.")
-    archive_members: int = _limit(200_000, "Files, messages and attachments in one archive or mailbox.")
-    archive_depth: int = _limit(5, "Archives, mailboxes and messages inside each other.")
-    metadata_bytes: int = _limit(64 << 10, "Size of one item's metadata, as JSON.")
-    nesting: int = _limit(32, "Depth of metadata or of a filter.")
-    results: int = _limit(1000, "The largest `limit`.")
-    id_bytes: int = _limit(1024, "Size of an item's id.")
-    waiting: int = _limit(1024, "Requests in progress.")
+    json_bytes: int = _limit(
+        128 << 20,
+        "The largest JSON request body, and the most text in one file. Give bytes, or a size such as 128M.",
+    )
+    file_bytes: int = _limit(2 << 30, "The largest uploaded file, and the largest item in an import.")
+    inputs: int = _limit(2048, "The most inputs in one embeddings request.")
+    items: int = _limit(10_000, "The most items or files in one request to add.")
+    tokens: int = _limit(8192, "The most tokens in the input for one vector.")
+    image_pixels: int = _limit(250_000_000, "The most pixels in one image.")
+    media_seconds: int = _limit(6 * 3600, "The longest recording or video, in seconds.")
+    pdf_pages: int = _limit(5000, "The most pages in one PDF.")
+    table_rows: int = _limit(1_000_000, "The most rows in one table.")
+    archive_bytes: int = _limit(16 << 30, "The largest total size that one archive or mailbox may unpack to.")
+    archive_ratio: int = _limit(
+        100,
+        "How many times its own size an archive may unpack to. This applies once it has unpacked to over 64 MiB.",
+    )
+    archive_members: int = _limit(
+        200_000, "The most files, messages and attachments in one archive or mailbox."
+    )
+    archive_depth: int = _limit(
+        5, "How deeply archives, mailboxes and messages may be nested inside each other."
+    )
+    metadata_bytes: int = _limit(64 << 10, "The largest size of one item's metadata, as JSON.")
+    nesting: int = _limit(32, "How deeply metadata or a filter may be nested.")
+    results: int = _limit(1000, "The most results that one request may ask for in `limit`.")
+    id_bytes: int = _limit(1024, "The longest id of an item, in bytes.")
+    waiting: int = _limit(
+        1024, "The most requests in progress at once. Further requests are told to try again."
+    )
     stall_seconds: int = _limit(
-        30, "How long a client may send nothing in mid-request, or read nothing of a reply."
+        30,
+        "How many seconds a client may stall, while it sends a request or reads a reply, before the server gives up on it.",
     )
 
     def over(self, name: str) -> str:

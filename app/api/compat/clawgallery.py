@@ -88,7 +88,7 @@ async def embed_for_gallery(
     service: Injected[Service],
     settings: Injected[ServerSettings],
 ) -> GalleryReply:
-    """Embed for ClawGallery. An error is {"error": "text"}."""
+    """Embed texts and pictures for ClawGallery. Errors have the form {"error": "text"}."""
     if len(data.inputs) > _INPUTS:
         raise TooLarge(f"A request may have {_INPUTS} inputs, not {len(data.inputs)}.")
     if data.format not in (None, "dense"):

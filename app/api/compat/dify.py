@@ -121,7 +121,7 @@ async def retrieval(
     service: Injected[Service],
     caller: Injected[Caller],
 ) -> RetrievalReply:
-    """Search a collection's passages for Dify."""
+    """Search a collection's passages, as an external knowledge base of Dify."""
     if data == RetrievalRequest():
         return RetrievalReply([])  # Dify sends an empty request to test the address and the key.
     if data.knowledge_id is None or not (data.query or "").strip():

@@ -62,7 +62,7 @@ async def rerank(
     service: Injected[Service],
     settings: Injected[ServerSettings],
 ) -> RerankReply:
-    """Order documents by how well they answer a query. A long one scores what its best passage does."""
+    """Order documents by how well they answer a query. A long document gets the score of its best passage."""
     if not data.query.strip():
         raise InvalidInput("The query is empty.", "query")
     if data.relevant_spans:

@@ -150,7 +150,7 @@ async def add_items(
     deduplicate: FromQuery[bool] = False,
     include_secrets: FromQuery[bool] = False,
 ) -> Response[AddReply | JobStarted]:
-    """Add or replace items, creating the collection if need be. With wait=false, start a job."""
+    """Add or replace items, and create the collection if it is missing. With wait=false, reply at once with a background job."""
     skip, deduplicator = False, Deduplicator(service, collection)
     with service.staging() as staging:
         if request.content_type[0] == "application/x-ndjson":

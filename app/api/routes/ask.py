@@ -142,7 +142,7 @@ async def ask(
     service: Injected[Service],
     links: Injected[Links],
 ) -> Response[AskReply]:
-    """Search, and answer from the best passages: with the server's language model, or else by quoting them."""
+    """Answer a question from the best passages. The server's language model writes the answer; without one, the passages are quoted."""
     asking = await request.unless_hung_up(Asking.begin(service, caller, links, request.origin, data))
     if data.stream:
         return cast(Response[AskReply], event_stream(_events(asking)))

@@ -101,7 +101,7 @@ async def browse(
     service: Injected[Service],
     links: Injected[Links],
 ) -> BrowseReply:
-    """List a folder's folders and files. A table is one file, and `selection` gets or deletes all of it."""
+    """List the subfolders and files of a folder. Send a file's `selection` to /get or /delete to reach all its items, such as a table's rows."""
 
     def read() -> BrowseReply:
         limit = queries.result_limit(data.limit, _DEFAULT_PAGE, service.limits)
@@ -145,7 +145,7 @@ async def timeline(
     links: Injected[Links],
     caller: Injected[Caller],
 ) -> TimelineReply:
-    """List files by date, newest first, and count them by month. A table is one file, and companions are left out."""
+    """List files by date, newest first, and count them by month. A table counts as one file. Companion files, such as sidecars, are left out."""
     names = await caller.searched(service, data.collections)
     limit = queries.result_limit(data.limit, _DEFAULT_PAGE, service.limits)
 
@@ -163,7 +163,7 @@ async def timeline(
 async def count_values(
     data: JSONBody[FacetsRequest], service: Injected[Service], caller: Injected[Caller]
 ) -> FacetsReply:
-    """Count the commonest values of some fields among the timeline's files. With `text`, only values that have its words."""
+    """Count the commonest values of metadata fields, among the files that /timeline lists. With `text`, count only values that contain its words."""
     names, words = await caller.searched(service, data.collections), unaccented(data.text or "").split()
     # Spaced scripts match at the start of a word, so that "ann" finds Anna and not Joanna.
     starts = [re.compile(f"(?<![a-z0-9\u0370-\u052f]){re.escape(word)}") for word in dict.fromkeys(words)]

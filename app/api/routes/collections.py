@@ -97,7 +97,7 @@ async def delete_collection(
     keyring: Injected[Keyring],
     service: Injected[Service],
 ) -> DeleteReply:
-    """Remove a collection with its stored files and jobs, stop watching its folders, and take it from other keys."""
+    """Delete a collection with its uploaded files and jobs. Its folders are no longer watched, and other scoped keys lose access to its name."""
     return DeleteReply(await drop(service, collection, caller, watchers, keyring))
 
 
@@ -107,7 +107,7 @@ async def reindex(
     data: OptionalBody[CollectionSettings],
     service: Injected[Service],
 ) -> JobStarted:
-    """Embed the stored content again, with the loaded model and new settings."""
+    """Start a job that embeds a collection's content again, with the server's present model and any new settings."""
     changes, info = await _changes(service, data), (await service.model.ready()).embedder.info
 
     def start() -> str:
@@ -121,7 +121,7 @@ async def reindex(
 
 @get("/collections/{name:str}/export", media_type=_NDJSON, opt=FILTERS)
 async def export(collection: Injected[str], service: Injected[Service]) -> Stream:
-    """Export a collection with its vectors and media. `add` takes it back as application/x-ndjson."""
+    """Export a collection with its vectors and media. To import the export, send it to /add as application/x-ndjson."""
     headers = {"content-disposition": f'attachment; filename="{collection}.ndjson"'}
     return await streamed(service.pools.transfers, export_lines(service, collection), _NDJSON, headers)
 

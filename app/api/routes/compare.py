@@ -60,7 +60,7 @@ async def compare_files(
     force: FromQuery[bool] = False,
     include_secrets: FromQuery[bool] = False,
 ) -> Differences:
-    """Say which of a client's files to upload, which have moved, and which stored files have gone. Changes nothing."""
+    """Compare a client's list of files with the collection, to learn which files to upload, which have moved and which have gone. Nothing is changed."""
     local = await (_read_pages(request) if request.content_type[0] == _PAGES else request.read(LocalFiles))
 
     def read() -> Differences:

@@ -80,7 +80,7 @@ async def prepare_download(
 async def download_zip(
     request: ApiRequest, download: FromPath[str], links: Injected[Links], downloads: Injected[Downloads]
 ) -> Stream:
-    """The ZIP that a download's `url` names."""
+    """Download the ZIP file that POST /downloads prepared. Use the `url` from that reply."""
     links.verify(request.scope["path"], dict(request.query_params.items()))
     if not (found := downloads.get(download)):
         raise NotFound("This download has ended. Choose the files again.")

@@ -58,7 +58,7 @@ def _group(view: View, group: Group) -> DuplicateGroup:
 async def list_duplicates(
     collection: Injected[str], data: OptionalBody[DuplicatesRequest], service: Injected[Service]
 ) -> DuplicatesReply:
-    """List groups of identical and nearly identical files, with the largest saving first. Deletes nothing."""
+    """List groups of identical and nearly identical files. The groups that waste the most space come first. Nothing is deleted."""
     limit, offset = queries.result_limit(data.limit, _DEFAULT_GROUPS, service.limits), data.offset or 0
 
     def read() -> DuplicatesReply:

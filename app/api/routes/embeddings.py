@@ -139,7 +139,7 @@ async def embeddings(
     service: Injected[Service],
     settings: Injected[ServerSettings],
 ) -> Response[EmbeddingsReply | bytes]:
-    """Embed text, images, audio, video or mixes of them, one vector for each input."""
+    """Embed text, images, audio, video or a mix of them. Each input gives one vector."""
     limits = settings.limits
     listed = inputs.listed_inputs(data.input, data.messages)
     if len(listed) > limits.inputs:
@@ -184,7 +184,7 @@ async def embeddings(
 
 @get(["/v1/models", "/models"], opt=NO_COLLECTIONS)
 async def models(service: Injected[Service], settings: Injected[ServerSettings]) -> dict[str, Any]:
-    """List the model, its names that set a task, and its name in the card's bundle."""
+    """List the names that `model` accepts: the model's own, those with a task suffix such as `:query`, and the name that the card's bundle uses."""
     scheduler = service.model.scheduler
     name = scheduler.embedder.info.name if scheduler else settings.model.model
     names = (name, f"{name}:query", f"{name}:document", *([eg2.MODEL] if name == spec.MODEL else []))

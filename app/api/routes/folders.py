@@ -56,7 +56,7 @@ async def watch_folder(
     watchers: Injected[Watchers],
     service: Injected[Service],
 ) -> FolderInfo:
-    """Index a folder of the server's in place, and follow its changes. For a watched one, set `exclude`."""
+    """Index a folder on the server without copying it, and follow its changes. If the folder is watched already, this replaces its `exclude` patterns."""
     await service.model.ready()  # The collection records its model.
     folder = await service.pools.folders.run(watchers.watch, collection, data.path, data.exclude)
     return _info(await service.pools.reads.run(watchers.report, folder))
@@ -70,7 +70,7 @@ async def move_folder(
     watchers: Injected[Watchers],
     service: Injected[Service],
 ) -> FolderInfo:
-    """Say that a watched folder is at another path now. Its files keep their edits and vectors."""
+    """Tell the server that a watched folder has moved to another path. Its files keep their edits and vectors."""
     moved = await service.pools.folders.run(watchers.move, collection, folder, data.path)
     return _info(await service.pools.reads.run(watchers.report, moved))
 
@@ -83,7 +83,7 @@ async def scan_folder(
     watchers: Injected[Watchers],
     service: Injected[Service],
 ) -> FolderInfo:
-    """Start a scan. The folder is `scanning` until it is done."""
+    """Look for changes in a watched folder now. The folder is listed as `scanning` until the scan is done."""
     stored = await service.pools.reads.run(watchers.get, collection, folder)
     watchers.scan(stored, confirm_removals=bool(data.confirm_removals))
     return _info(await service.pools.reads.run(watchers.report, stored))
@@ -93,7 +93,7 @@ async def scan_folder(
 async def unwatch_folder(
     collection: Injected[str], folder: FromPath[str], watchers: Injected[Watchers], service: Injected[Service]
 ) -> DeleteReply:
-    """Stop watching, and remove the folder's items. Its files are not touched, and their edits are kept for 90 days."""
+    """Stop watching a folder, and remove its items. The files are not touched, and your edits to their items are kept for 90 days."""
     return DeleteReply(await service.pools.folders.run(watchers.unwatch, collection, folder))
 
 

@@ -59,7 +59,7 @@ async def get_items(
     service: Injected[Service],
     links: Injected[Links],
 ) -> GetReply:
-    """Get items by id, or a page of those that match a filter. `parts` is [first, last], and `page` is a page or slide."""
+    """Get items by id, or list those that match a filter. `parts` chooses a range of each item's parts, as [first, last]. `page` chooses a document's page or slide."""
     if data.parts and data.parts[0] > data.parts[1]:
         raise InvalidInput("parts is [first, last], with first no greater than last.", "parts")
     if data.page and data.parts:
@@ -89,7 +89,7 @@ async def get_items(
 async def delete_items(
     collection: Injected[str], data: JSONBody[DeleteRequest], service: Injected[Service]
 ) -> DeleteReply:
-    """Delete items by id, by file or by filter. A message takes its attachments with it."""
+    """Delete items by id, by file or by filter. Deleting an e-mail message also deletes its attachments."""
     if _selects_all(data):
         raise InvalidInput(
             "Give ids, files, or a filter that is not empty. To delete all, DELETE the collection.", "filter"
@@ -139,9 +139,10 @@ async def patch_item(
     service: Injected[Service],
     links: Injected[Links],
 ) -> ItemInfo:
-    """Merge into an item's metadata, where a null removes a field; or correct its title, text, transcript or date.
+    """Change an item's metadata, or correct its title, text, transcript or date.
 
-    With the header If-Match, it is a 412 unless the item still has that `version`.
+    Metadata are merged, and a null removes a field. If you send the item's `version` in the header If-Match, the
+    reply is 412 when the item has changed since then.
     """
     correction = Correction(data.title, data.text, data.page, data.segments)
     date = None if data.date is UNSET else data.date or ""
@@ -165,13 +166,13 @@ async def delete_item(
 
 @post("/collections/{name:str}/retry", status_code=200, guards=[may_write])
 async def retry(collection: Injected[str], service: Injected[Service]) -> RetryReply:
-    """Queue the failed items again."""
+    """Try again to index the collection's failed items."""
     return RetryReply(await service.pools.writes.run(items.retry, service, collection))
 
 
 @post("/collections/{name:str}/forget", status_code=200, guards=[may_write])
 async def forget(collection: Injected[str], service: Injected[Service]) -> ForgetReply:
-    """Erase the titles, tags and corrections that are kept for missing files and rows."""
+    """Erase the titles, tags and corrections that the server keeps in case a missing file or table row comes back."""
     return ForgetReply(await service.pools.writes.run(removal.forget, service.store, collection))
 
 

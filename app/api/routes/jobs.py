@@ -32,7 +32,7 @@ async def list_jobs(
     caller: Injected[Caller],
     ids: FromQuery[bool] = True,
 ) -> JobList:
-    """List the jobs, newest first. ids=false leaves out their items' ids."""
+    """List the background jobs, newest first. With ids=false, the ids of each job's items are left out."""
     return JobList(await service.pools.transfers.run(_described, service, progress, caller, None, ids))
 
 
@@ -44,7 +44,7 @@ async def get_job(
     caller: Injected[Caller],
     ids: FromQuery[bool] = True,
 ) -> JobInfo:
-    """A job's progress, in parts. With ids=false it costs the same at any size."""
+    """Get a job's progress, counted in parts. With ids=false, the ids of its items are left out, which keeps polling a large job quick."""
     return (await service.pools.transfers.run(_described, service, progress, caller, id, ids))[0]
 
 
@@ -56,7 +56,7 @@ async def cancel_job(
     caller: Injected[Caller],
     ids: FromQuery[bool] = True,
 ) -> JobInfo:
-    """Cancel a job. Its new items that are unfinished go; the others stay."""
+    """Cancel a job. New items that the job has not finished are removed. All other items stay."""
     # Refuses a job that the caller may not see.
     await service.pools.transfers.run(_described, service, progress, caller, id, False)
     await service.pools.writes.run(removal.cancel, service.store, id)

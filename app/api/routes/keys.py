@@ -101,7 +101,7 @@ async def create_key(
     service: Injected[Service],
     settings: Injected[ServerSettings],
 ) -> KeyInfo:
-    """Make a key for some collections, or for those of their items that match a filter. Only this reply shows it."""
+    """Create a scoped key, which opens only some collections, or only their items that match a filter. The key is shown only in this reply."""
     for number, name in enumerate(data.collections):
         try:
             check_name(name)
@@ -148,7 +148,7 @@ async def list_keys(keyring: Injected[Keyring], service: Injected[Service]) -> K
 
 @post("/keys/{id:str}/enable", status_code=200, guards=[only_owner])
 async def enable_key(id: FromPath[str], keyring: Injected[Keyring], service: Injected[Service]) -> KeyInfo:
-    """Let a key work again after a restore has suspended it."""
+    """Enable a scoped key that was suspended when a backup was restored."""
     return _info(await service.pools.writes.run(keyring.enable, id))
 
 
@@ -156,7 +156,7 @@ async def enable_key(id: FromPath[str], keyring: Injected[Keyring], service: Inj
 async def revoke_key(
     id: FromPath[str], keyring: Injected[Keyring], service: Injected[Service]
 ) -> DeleteReply:
-    """Revoke a key, and the media links that it was given."""
+    """Revoke a scoped key. The media links that were given to that key stop working too."""
     await service.pools.writes.run(keyring.revoke, id)
     return DeleteReply(1)
 

@@ -69,7 +69,7 @@ async def original(
     service: Injected[Service],
     stored_type: Annotated[str, QueryParameter(name="type")] = "",
 ) -> Response[Any]:
-    """The file that a `media_url` names. Serves ranges."""
+    """Download the file that a `media_url` points to. Range requests are supported."""
     path, size = await service.pools.media.run(media.original, service, signed)
     media_type = stored_type if formats.is_inert(stored_type) else "text/plain"
     headers = UNTRUSTED_HEADERS | {"accept-ranges": "bytes"}
@@ -101,7 +101,7 @@ async def thumbnail(
     picture: FromQuery[int] = 0,
     stored_type: Annotated[str, QueryParameter(name="type")] = "",
 ) -> Response[bytes]:
-    """The picture that a `thumbnail_url` names. Append size=large for a readable page, or size=tile for a small square."""
+    """Get the picture that a `thumbnail_url` points to. Append size=large for a readable page, or size=tile for a small square."""
     if size == "tile" and (page, start_s, box, picture) == (1, 0, "", 0):
         # A stored tile does not wait behind those that are being made.
         tile = await service.pools.reads.run(media.stored_tile, service, signed)
@@ -134,7 +134,7 @@ async def find_boxes(
     service: Injected[Service],
     word_finder: Injected[WordFinder],
 ) -> BoxesReply:
-    """Find where `words` stand on a PDF's page or a scan. A box is [left, top, right, bottom], as fractions of the picture."""
+    """Find where `words` appear on a PDF's page or in a scan. Each box is [left, top, right, bottom], as fractions of the width and height."""
     boxes = await service.pools.word_boxes.run(
         word_finder.boxes, service, collection, str(data.id), data.page or 1, data.words
     )

@@ -145,7 +145,7 @@ async def search_by_url(
     q: FromQuery[str | None] = None,
     limit: FromQuery[int | None] = None,
 ) -> SearchReply:
-    """Search one collection. Other fields of a search may be parameters too."""
+    """Search one collection with a GET request. Other fields of the POST search can be given as query parameters too."""
     fields: dict[str, Any] = {"query": q, "limit": limit}
     for name, value in request.query_params.items():
         if name not in ("q", "limit"):
@@ -172,7 +172,7 @@ async def search_widely(
     settings: Injected[ServerSettings],
     links: Injected[Links],
 ) -> SearchReply:
-    """Search the collections named, or all."""
+    """Search several collections at once: those in `collections`, or else all of them."""
     return await _search(
         request, await caller.searched(service, data.collections), data, service, settings, links
     )
@@ -185,7 +185,7 @@ async def sample(
     service: Injected[Service],
     links: Injected[Links],
 ) -> SampleReply:
-    """A random sample of a collection's parts, with their vectors."""
+    """Get a random sample of a collection's parts, with their vectors."""
 
     def draw() -> SampleReply:
         limit = queries.result_limit(data.limit, _DEFAULT_SAMPLE, service.limits)

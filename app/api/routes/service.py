@@ -46,7 +46,7 @@ async def health(
     keyring: Injected[Keyring],
     watchers: Injected[Watchers],
 ) -> Response[dict[str, Any]]:
-    """Each tower's device, the limits, and any problems. 503 until a forward pass has run, and while the device fails."""
+    """Report the model, its devices, the limits and any problems. The reply is 503 until the model has loaded and run, and while its device is failing."""
     caller = None
     with suppress(errors.Unauthorized):  # The route is open to all, but a key shows more.
         caller = keyring.identify(request.headers.get("authorization", ""))
@@ -69,41 +69,41 @@ async def health(
 
 @post("/pause", status_code=200, guards=[only_owner])
 async def pause(service: Injected[Service]) -> Indexing:
-    """Stop all background work until POST /resume, even across a restart. Search goes on. Needs the main key."""
+    """Pause all indexing until POST /resume, even if the server restarts. Search keeps working. Needs the main key."""
     await service.pools.health.run(service.pause.pause)
     return _indexing(service.pause)
 
 
 @post("/resume", status_code=200, guards=[only_owner, switches_in_any_case, only_declared_query])
 async def resume(service: Injected[Service], keep_hours: FromQuery[bool] = False) -> Indexing:
-    """Start background work again. Without keep_hours, it starts even outside --index-hours. Needs the main key."""
+    """Start indexing again, even outside --index-hours unless keep_hours=true. Needs the main key."""
     await service.pools.health.run(partial(service.pause.resume, keep_hours=keep_hours))
     return _indexing(service.pause)
 
 
 @get("/access", opt=NO_COLLECTIONS)
 async def access(caller: Injected[Caller], keyring: Injected[Keyring]) -> Access:
-    """Whether this request's key may write, whether it is the main one, and the collections and filter of a scoped one."""
+    """Describe the caller's key: whether it may write, whether it is the main key, and a scoped key's collections and filter."""
     collections, where = (list(caller.key.collections), caller.key.filter) if caller.key else (UNSET, None)
     return Access(caller.may_write, caller.is_owner, keyring.is_locked, collections, where or UNSET)
 
 
 @get("/metrics", media_type="text/plain")
 async def metrics_text(metrics: Injected[Metrics], service: Injected[Service]) -> Response[bytes]:
-    """Prometheus metrics."""
+    """Get the server's metrics, in Prometheus's text format."""
     return Response(await service.pools.transfers.run(metrics.text), media_type="text/plain; version=0.0.4")
 
 
 @get("/backup", guards=[only_owner], media_type="application/x-tar")
 async def backup(service: Injected[Service]) -> Stream:
-    """One consistent snapshot of all that is stored, for `crossfind restore`. Needs the main key."""
+    """Download a consistent backup of the server's data, which `crossfind restore` can restore. Needs the main key."""
     headers = {"content-disposition": 'attachment; filename="crossfind-backup.tar"'}
     return await streamed(service.pools.transfers, backup_blocks(service.store), "application/x-tar", headers)
 
 
 @get("/schema/openapi.json", opt=NO_COLLECTIONS)
 async def schema(request: ApiRequest) -> dict[str, Any]:
-    """This schema."""
+    """Get the OpenAPI document that describes these routes."""
     return openapi.document(request.app, _VERSION)
 
 

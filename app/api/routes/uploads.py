@@ -39,7 +39,7 @@ async def keep_clearing(service: Service) -> None:
 async def describe_upload(
     collection: Injected[str], upload: FromPath[str], service: Injected[Service], caller: Injected[Caller]
 ) -> UploadInfo:
-    """Say how many bytes of an upload have arrived. For an id that is new, that is 0."""
+    """Get how many bytes of a resumable upload have arrived. An id that has not been used yet gives 0."""
     return UploadInfo(
         await service.pools.transfers.run(service.uploads.size, sender(caller, collection), upload)
     )
@@ -54,7 +54,7 @@ async def continue_upload(
     caller: Injected[Caller],
     offset: Annotated[int, QueryParameter(ge=0)] = 0,
 ) -> UploadInfo:
-    """Append the body, of up to 16 MiB, to an upload whose id you choose. `offset` is the number of bytes sent so far."""
+    """Send the next piece of a resumable upload, of up to 16 MiB. You choose the upload's id. `offset` is the number of bytes sent so far."""
     piece = await request.receive_body()
     return UploadInfo(
         await service.pools.transfers.run(
@@ -67,7 +67,7 @@ async def continue_upload(
 async def discard_upload(
     collection: Injected[str], upload: FromPath[str], service: Injected[Service], caller: Injected[Caller]
 ) -> DeleteReply:
-    """Give up an upload."""
+    """Cancel a resumable upload, and discard the bytes that have arrived."""
     return DeleteReply(
         int(await service.pools.transfers.run(service.uploads.discard, sender(caller, collection), upload))
     )

@@ -73,7 +73,7 @@ async def upload_file(
     service: Injected[Service],
     caller: Injected[Caller],
 ) -> FileObject:
-    """Keep a file, to be put into stores."""
+    """Upload a file, which can then be put into vector stores."""
     if request.content_type[0] != "multipart/form-data":
         raise InvalidInput("Send the file as multipart/form-data, with the fields file and purpose.", "file")
     with service.staging() as staging:
@@ -106,7 +106,7 @@ async def upload_file(
 
 @get("/v1/files", opt=NARROWS | FILTERS)
 async def list_files(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
-    """List the files. It takes purpose, limit, order and after."""
+    """List the uploaded files. The query parameters are `purpose`, `limit`, `order` and `after`."""
     asked = pagination.asked(request, pagination.FilePaging)
 
     def listed() -> Listed:
@@ -122,13 +122,13 @@ async def list_files(request: ApiRequest, service: Injected[Service], caller: In
 
 @get("/v1/files/{file:str}", opt=NARROWS | FILTERS)
 async def get_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> FileObject:
-    """Describe a file."""
+    """Describe an uploaded file."""
     return _shown(await service.pools.transfers.run(_get, service, caller, file))
 
 
 @get("/v1/files/{file:str}/content", opt=NARROWS | FILTERS, media_type="application/octet-stream")
 async def file_content(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Stream:
-    """A file's bytes."""
+    """Download an uploaded file."""
     found = await service.pools.transfers.run(_get, service, caller, file)
     blocks = file_blocks(service.store.originals.path(found.sha256), 0, found.size)
     headers = UNTRUSTED_HEADERS | {"content-length": str(found.size), "cache-control": "no-store"}
@@ -137,7 +137,7 @@ async def file_content(file: FromPath[str], service: Injected[Service], caller: 
 
 @delete("/v1/files/{file:str}", status_code=200, guards=[may_write], opt=NARROWS | FILTERS)
 async def delete_file(file: FromPath[str], service: Injected[Service], caller: Injected[Caller]) -> Deleted:
-    """Delete a file, and take it out of every store that the key reaches."""
+    """Delete an uploaded file, and remove it from every vector store that the caller's key can open."""
 
     def remove(change: Change) -> None:
         found = files.get(change.db, file, caller.key)

@@ -77,7 +77,7 @@ async def attach_file(
     service: Injected[Service],
     caller: Injected[Caller],
 ) -> StoreFileObject:
-    """Put an uploaded file into a store. Its attributes become its items' metadata."""
+    """Put an uploaded file into a vector store. The file's `attributes` become the metadata of its items."""
     await attach_files.attach(
         service, collection, await attach_files.attachments(service, caller, [data]), None
     )
@@ -88,7 +88,7 @@ async def attach_file(
 async def list_store_files(
     request: ApiRequest, collection: Injected[str], service: Injected[Service]
 ) -> Listed:
-    """List the files that were put into a store. It takes filter, limit, order, after and before."""
+    """List the files in a vector store. The query parameters are `filter`, `limit`, `order`, `after` and `before`."""
     return await service.pools.transfers.run(_listed, request, service, collection, None)
 
 
@@ -96,7 +96,7 @@ async def list_store_files(
 async def get_store_file(
     collection: Injected[str], file: FromPath[str], service: Injected[Service]
 ) -> StoreFileObject:
-    """A file's status in a store."""
+    """Get the status of a file in a vector store."""
     return await service.pools.transfers.run(_read, service, collection, file)
 
 
@@ -107,7 +107,7 @@ async def change_store_file(
     data: JSONBody[StoreFileChanges],
     service: Injected[Service],
 ) -> StoreFileObject:
-    """Replace a file's attributes."""
+    """Replace the `attributes` of a file in a vector store."""
     attributes = attach_files.check_attributes(data.attributes)
 
     def write() -> None:
@@ -130,7 +130,7 @@ async def change_store_file(
 
 @delete(_FILE, status_code=200, guards=[may_write], opt=FILTERS)
 async def detach_file(collection: Injected[str], file: FromPath[str], service: Injected[Service]) -> Deleted:
-    """Take a file out of a store. It stays under /v1/files."""
+    """Remove a file from a vector store. The uploaded file stays under /v1/files."""
 
     def remove(change: Change) -> None:
         view = change.view(collection, service.reach)
@@ -144,7 +144,7 @@ async def detach_file(collection: Injected[str], file: FromPath[str], service: I
 async def store_file_text(
     collection: Injected[str], file: FromPath[str], service: Injected[Service]
 ) -> ContentPage:
-    """The text that was read from a file: one content for each of its items."""
+    """Get the text that was read from a file. The reply has one entry for each item that the file became."""
 
     def read() -> ContentPage:
         with service.view(collection) as view:
@@ -160,7 +160,7 @@ async def store_file_text(
 async def create_batch(
     collection: Injected[str], data: JSONBody[NewBatch], service: Injected[Service], caller: Injected[Caller]
 ) -> BatchObject:
-    """Put several uploaded files into a store."""
+    """Put several uploaded files into a vector store, as one batch."""
     if bool(data.files) == bool(data.file_ids):
         raise InvalidInput(
             "Give either file_ids, with any attributes for all, or files with their own.", "file_ids"
@@ -179,7 +179,7 @@ async def create_batch(
 async def get_batch(
     collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> BatchObject:
-    """A batch's progress."""
+    """Get the progress of a batch of files."""
     return await service.pools.transfers.run(_read_batch, service, collection, batch)
 
 
@@ -187,7 +187,7 @@ async def get_batch(
 async def list_batch_files(
     request: ApiRequest, collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> Listed:
-    """List a batch's files. It takes filter, limit, order, after and before."""
+    """List a batch's files. The query parameters are `filter`, `limit`, `order`, `after` and `before`."""
     return await service.pools.transfers.run(_listed, request, service, collection, batch)
 
 
@@ -195,7 +195,7 @@ async def list_batch_files(
 async def cancel_batch(
     collection: Injected[str], batch: FromPath[str], service: Injected[Service]
 ) -> BatchObject:
-    """Cancel a batch. Its files that are unfinished leave the store."""
+    """Cancel a batch. Files that are not yet fully indexed are removed from the vector store."""
 
     def cancel(change: Change) -> None:
         view = change.view(collection, service.reach)

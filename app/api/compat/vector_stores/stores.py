@@ -108,7 +108,7 @@ def _new_id(db: Connection, caller: Caller, name: str) -> str:
 async def create_store(
     data: OptionalBody[NewStore], service: Injected[Service], caller: Injected[Caller]
 ) -> StoreObject:
-    """Make a collection. A scoped key can make only those that it names."""
+    """Create a vector store, which is a collection. A scoped key can create only the collections that the key names."""
     sizes, wanted = (
         sizes_of(data.chunking_strategy),
         [NewStoreFile(each, None, data.chunking_strategy) for each in data.file_ids or ()],
@@ -138,7 +138,7 @@ async def create_store(
 
 @get("/v1/vector_stores", opt=NARROWS | FILTERS)
 async def list_stores(request: ApiRequest, service: Injected[Service], caller: Injected[Caller]) -> Listed:
-    """List the collections as stores. It takes limit, order, after and before."""
+    """List the collections as vector stores. The query parameters are `limit`, `order`, `after` and `before`."""
     asked = pagination.asked(request, pagination.Paging)
 
     def listed() -> Listed:
@@ -152,7 +152,7 @@ async def list_stores(request: ApiRequest, service: Injected[Service], caller: I
 
 @get(STORE, opt=FILTERS)
 async def get_store(collection: Injected[str], service: Injected[Service]) -> StoreObject:
-    """Describe a store."""
+    """Describe a vector store."""
     return await service.pools.transfers.run(_read, service, collection)
 
 
@@ -160,7 +160,7 @@ async def get_store(collection: Injected[str], service: Injected[Service]) -> St
 async def change_store(
     collection: Injected[str], data: OptionalBody[StoreChanges], service: Injected[Service]
 ) -> StoreObject:
-    """Change a store's name, metadata or expiry. Its id stays."""
+    """Change a vector store's name, metadata or expiry. Its id does not change."""
 
     def write() -> None:
         with service.store.change() as change:
@@ -182,7 +182,7 @@ async def delete_store(
     keyring: Injected[Keyring],
     service: Injected[Service],
 ) -> Deleted:
-    """Remove the collection. Its files stay under /v1/files."""
+    """Delete a vector store and its collection. The uploaded files stay under /v1/files."""
     await drop(service, collection, caller, watchers, keyring)
     return Deleted(collection, "vector_store.deleted")
 
@@ -233,7 +233,7 @@ def _shown_hit(db: Connection, hit: Hit) -> StoreHit:
 async def search_store(
     request: ApiRequest, collection: Injected[str], data: JSONBody[StoreSearch], service: Injected[Service]
 ) -> StoreHits:
-    """Search a store in auto mode. A score is the hit's relevance. Of several queries, each hit has its best."""
+    """Search a vector store in auto mode. `score` is the hit's relevance. With several queries, a hit gets its best score."""
     with located("filters"):
         check_nesting(data.filters, service.limits.nesting)
         condition = None if data.filters is None else _filter(data.filters)
