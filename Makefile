@@ -5,6 +5,7 @@
 # make test-image     build the container image, start it, and search; needs docker, podman or buildah
 # make test-arm       check the wheel on an emulated Raspberry Pi 5; ARGS="--precisions int8 --cases query"
 # make lint           check style, types and import rules; needs npm
+# make docs           write the command and route references in docs/ from the code
 # make bench          measure embedding beside the peers; ARGS="--data FOLDER", and see docs/peers.md
 # make reference      remake the reference vectors with sentence-transformers
 #
@@ -18,7 +19,7 @@ PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 p
 COMPILED := hatch_build.py index/hnsw/inner_product.cpp app/models/embedder/kernels/compiler.py $(wildcard app/models/embedder/kernels/c/*)
 INSTALL := -m pip install --disable-pip-version-check
 
-.PHONY: run test test-extras test-versions test-image test-arm lint bench reference
+.PHONY: run test test-extras test-versions test-image test-arm lint docs bench reference
 # Two installs into one environment must not overlap.
 .NOTPARALLEL:
 
@@ -46,6 +47,9 @@ lint: $(VENV)/.installed-lint $(VENV)/.eslint
 	$(BIN)/mypy
 	$(BIN)/lint-imports
 	NODE_PATH=$(CURDIR)/$(VENV)/node_modules $(VENV)/node_modules/.bin/eslint .
+
+docs: $(VENV)/.installed-test
+	$(BIN)/python -m docs.make_reference
 
 bench: $(VENV)/.installed $(PEERS)/.installed
 	$(BIN)/python -m bench.embedding --peers-python $(PEERS)/bin/python $(ARGS)
