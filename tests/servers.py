@@ -10,6 +10,7 @@ import sys
 import tempfile
 import threading
 import time
+from functools import cache
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -20,7 +21,9 @@ from app.api import server
 from app.api.listener import listen
 from app.models.inference.model import ModelHost
 from app.settings import ServerSettings
-from index.store import Store
+from index.storage import durable
+from index.storage.database import Database
+from index.store import DATABASE_NAME, Store
 from tests.fakes import FakeEmbedder, FakeRecogniser
 
 ROOT = Path(__file__).parent.parent
@@ -100,6 +103,18 @@ class Client(httpx.Client):
         )
 
 
+# Building the routes and migrating a new database take nine tenths of a start. So a stopped server's routes go to the next
+# server, and a new data folder begins with a copy of an empty database.
+_idle_routes = []
+
+
+@cache
+def _empty_database():
+    with tempfile.TemporaryDirectory() as folder:
+        Database(path := Path(folder, DATABASE_NAME)).close()
+        return path.read_bytes()
+
+
 class ThreadServer(Client):
     """`embedder` is the fake one unless `load` is given."""
 
@@ -108,13 +123,17 @@ class ThreadServer(Client):
         self.embedder = embedder or FakeEmbedder()
         self.recogniser = recogniser or FakeRecogniser()
         self.settings = ServerSettings(data=data, port=0, **settings)
+        if not data.exists():
+            durable.make_folder(data)
+            (data / DATABASE_NAME).write_bytes(_empty_database())
         self.store = Store(data, self.settings.index_memory, self.settings.thumbnail_bytes)
         self.model = ModelHost(load or (lambda: self.embedder))
         listener = listen(self.settings)
         scheme = "https" if self.settings.tls_cert else "http"
         super().__init__(f"{scheme}://127.0.0.1:{listener.getsockname()[1]}", self.settings.api_key)
         self.service = server.create_service(self.settings, self.store, self.model)
-        gate = server.create_app(self.settings, self.service, self.recogniser)
+        routes = _idle_routes.pop() if _idle_routes else server.create_routes()
+        gate = server.create_app(routes, self.settings, self.service, self.recogniser)
         self.app, self._server = gate.app, server.configure(self.settings, gate)
         self._thread = threading.Thread(target=self._server.run, args=([listener],), daemon=True)
         self._thread.start()
@@ -129,6 +148,7 @@ class ThreadServer(Client):
             self.service.close()
             self.model.close()
             self.store.close()
+            _idle_routes.append(self.app)
 
 
 def crossfind(*arguments, fake=True, module=None):

@@ -1,6 +1,6 @@
 """What a handler may ask for by name, as in `service: Injected[Service]`."""
 
-from dataclasses import replace
+from dataclasses import dataclass, fields, replace
 from typing import Annotated, Any, TypeVar
 from urllib.parse import parse_qsl, unquote
 
@@ -8,13 +8,19 @@ from litestar import Request
 from litestar.di import NamedDependency, Provide
 from litestar.params import FromPath, QueryParameter, SkipValidationMarker
 
-from app.api.access import Caller, caller_of
+from app.api.access import Caller, Keyring, caller_of
 from app.api.gate import ITEM_ID_MARK
 from app.api.links import Links
+from app.api.metrics import Metrics
+from app.api.problems import Problems
+from app.ingest.progress import Progress
+from app.search.word_boxes import WordFinder
 from app.service import Service
 from app.settings import ServerSettings
+from app.sync.watchers import Watchers
 from index.contract import check_name
 from index.errors import InvalidInput, NotFound, nearest, shown
+from index.recent import Recent
 
 T = TypeVar("T")
 
@@ -33,45 +39,71 @@ async def _item_id(id: FromPath[str]) -> str:
         raise NotFound("There is no such route. /schema lists them.") from None
 
 
-def _constant(value: object) -> Provide:
-    return Provide(lambda: value, sync_to_thread=False)
+@dataclass(frozen=True)
+class Components:
+    """What one server's routes work with. A handler asks for each by its name here."""
+
+    service: Service
+    settings: ServerSettings
+    links: Links
+    progress: Progress
+    metrics: Metrics
+    problems: Problems
+    watchers: Watchers
+    keyring: Keyring
+    downloads: Recent[Any]
+    word_finder: WordFinder
 
 
-def providers(
-    service: Service, settings: ServerSettings, links: Links, **constants: object
-) -> dict[str, Provide]:
+def _components(request: Request[Any, Any, Any]) -> Components:
+    components: Components = request.app.state.components
+    return components
+
+
+def _component(name: str) -> Provide:
+    def component(request: Request[Any, Any, Any]) -> object:
+        return getattr(_components(request), name)
+
+    return Provide(component, sync_to_thread=False)
+
+
+async def _caller(request: Request[Any, Any, Any]) -> Caller:
+    return caller_of(request)
+
+
+async def _own_service(request: Request[Any, Any, Any]) -> Service:
+    service = _components(request).service
+    return replace(service, reach=reach) if (reach := caller_of(request).reach) else service
+
+
+async def _own_settings(request: Request[Any, Any, Any], service: Injected[object]) -> ServerSettings:
+    settings = _components(request).settings
+    return (
+        replace(settings, local_files=None) if caller_of(request).key and settings.local_files else settings
+    )
+
+
+async def _own_links(request: Request[Any, Any, Any], settings: Injected[ServerSettings]) -> Links:
+    links = _components(request).links
+    return links.of_key(key.id, names_items=bool(key.filter)) if (key := caller_of(request).key) else links
+
+
+def providers() -> dict[str, Provide]:
     """Returns the dependencies. `collection` and `item_id` come from the path; `service`, `settings` and `links` depend on the caller.
 
     Litestar starts a task for each dependency that could run in parallel, and a task costs more than any of our dependencies.
     So a search's dependencies form a chain: `settings` asks for `service`, `links` for `settings`, and `collection` for `links`.
     """
-    without_paths = replace(settings, local_files=None)
-
-    async def caller(request: Request[Any, Any, Any]) -> Caller:
-        return caller_of(request)
-
-    async def own_service(request: Request[Any, Any, Any]) -> Service:
-        return replace(service, reach=reach) if (reach := caller_of(request).reach) else service
-
-    async def own_settings(request: Request[Any, Any, Any], service: Injected[object]) -> ServerSettings:
-        return without_paths if caller_of(request).key else settings
-
-    async def own_links(request: Request[Any, Any, Any], settings: Injected[ServerSettings]) -> Links:
-        return (
-            links.of_key(key.id, names_items=bool(key.filter)) if (key := caller_of(request).key) else links
-        )
-
     own: dict[str, Any] = {
         "collection": _collection,
         "item_id": _item_id,
-        "caller": caller,
-        "service": own_service,
-        "settings": own_settings,
-        "links": own_links,
+        "caller": _caller,
+        "service": _own_service,
+        "settings": _own_settings,
+        "links": _own_links,
     }
-    return {name: Provide(function) for name, function in own.items()} | {
-        name: _constant(value) for name, value in constants.items()
-    }
+    shared = {each.name: _component(each.name) for each in fields(Components)}
+    return shared | {name: Provide(function) for name, function in own.items()}
 
 
 def query_parameters(handler: Any) -> dict[str, Any]:

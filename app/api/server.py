@@ -13,7 +13,6 @@ from importlib.abc import MetaPathFinder
 
 import uvicorn
 from litestar import Litestar
-from litestar.datastructures import State
 from litestar.exceptions import MissingDependencyException
 
 from app.api import dependencies, errors
@@ -110,39 +109,8 @@ def create_service(settings: ServerSettings, store: Store, model: ModelHost) -> 
     )
 
 
-def create_app(settings: ServerSettings, service: Service, recogniser: Recogniser) -> Gate:
-    store = service.store
-    keyring = Keyring(store, settings)
-    links = Links(store.signing_secret, keyring.works, settings.api_key, settings.read_key)
-    progress, watchers = Progress(service.model, service.mounts, service.pause), Watchers(service, settings)
-    backup = NightlyBackup(store, settings.backup_dir, settings.backup_keep) if settings.backup_dir else None
-    problems = Problems(store, watchers, progress, backup)
-    metrics = Metrics(service, progress, problems)
-
-    @asynccontextmanager
-    async def background_work(_: Litestar) -> AsyncIterator[None]:
-        tasks = [
-            asyncio.create_task(task)
-            for task in [
-                work(service, progress, recogniser),
-                keep_warm(service),
-                keep_expiring(service),
-                uploads.keep_clearing(service),
-                *([load_demo(service)] if settings.demo else []),
-            ]
-        ]
-        watchers.start()
-        if backup:
-            backup.start()
-        yield
-        if backup:
-            await service.pools.folders.run(backup.close)
-        await service.pools.folders.run(watchers.close)
-        service.reranker.close()
-        for task in tasks:
-            task.cancel()
-        await asyncio.gather(*tasks, return_exceptions=True)
-
+def create_routes() -> Litestar:
+    """Returns all the routes, which serve whatever `create_app` later puts in their state."""
     subjects = (
         embeddings,
         collections,
@@ -170,30 +138,70 @@ def create_app(settings: ServerSettings, service: Service, recogniser: Recognise
         store_files,
     )
     with _WithoutPydantic():
-        app = Litestar(
+        return Litestar(
             [route for subject in subjects for route in subject.ROUTES],
-            dependencies=dependencies.providers(
-                service=service,
-                settings=settings,
-                links=links,
-                progress=progress,
-                metrics=metrics,
-                problems=problems,
-                watchers=watchers,
-                keyring=keyring,
-                downloads=downloads.Downloads(),
-                word_finder=WordFinder(recogniser),
-            ),
+            dependencies=dependencies.providers(),
             guards=[authorise],
             request_class=ApiRequest,
             request_max_body_size=None,  # ApiRequest applies the limits.
-            # `held_bodies` has the size of each large body, by request.
-            state=State({"limits": settings.limits, "pools": service.pools, "held_bodies": {}}),
             exception_handlers={Exception: errors.respond},
-            lifespan=[background_work],
+            lifespan=[lambda app: app.state.background_work()],
             openapi_config=None,
             logging_config=None,
         )
+
+
+def create_app(app: Litestar, settings: ServerSettings, service: Service, recogniser: Recogniser) -> Gate:
+    store = service.store
+    keyring = Keyring(store, settings)
+    links = Links(store.signing_secret, keyring.works, settings.api_key, settings.read_key)
+    progress, watchers = Progress(service.model, service.mounts, service.pause), Watchers(service, settings)
+    backup = NightlyBackup(store, settings.backup_dir, settings.backup_keep) if settings.backup_dir else None
+    problems = Problems(store, watchers, progress, backup)
+    metrics = Metrics(service, progress, problems)
+
+    @asynccontextmanager
+    async def background_work() -> AsyncIterator[None]:
+        tasks = [
+            asyncio.create_task(task)
+            for task in [
+                work(service, progress, recogniser),
+                keep_warm(service),
+                keep_expiring(service),
+                uploads.keep_clearing(service),
+                *([load_demo(service)] if settings.demo else []),
+            ]
+        ]
+        watchers.start()
+        if backup:
+            backup.start()
+        yield
+        if backup:
+            await service.pools.folders.run(backup.close)
+        await service.pools.folders.run(watchers.close)
+        service.reranker.close()
+        for task in tasks:
+            task.cancel()
+        await asyncio.gather(*tasks, return_exceptions=True)
+
+    app.state.update(
+        components=dependencies.Components(
+            service,
+            settings,
+            links,
+            progress,
+            metrics,
+            problems,
+            watchers,
+            keyring,
+            downloads.Downloads(),
+            WordFinder(recogniser),
+        ),
+        background_work=background_work,
+        limits=settings.limits,
+        pools=service.pools,
+        held_bodies={},  # The size of each large body, by request.
+    )
     return Gate(app, settings, keyring, metrics)
 
 
@@ -229,7 +237,7 @@ def serve(
     settings: ServerSettings, store: Store, listener: socket.socket, model: ModelHost, recogniser: Recogniser
 ) -> None:
     with closing(create_service(settings, store, model)) as service:
-        server = configure(settings, create_app(settings, service, recogniser))
+        server = configure(settings, create_app(create_routes(), settings, service, recogniser))
         stop = partial(setattr, server, "should_exit", True)
         model.loaded.add_done_callback(lambda loaded: stop() if loaded.exception() else None)
         # uvicorn raises the signal again after its requests have finished. These handlers keep that from aborting the
