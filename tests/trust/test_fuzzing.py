@@ -83,7 +83,10 @@ def test_valid_reads_agree_with_the_model(fuzzed, items, where, word, noise, lim
     with_word = {id for id in wanted if word in items[id]["text"]}
     assert found(word, "keyword") == with_word
     assert with_word <= found(f"{noise} {word}", "keyword") <= wanted
-    assert found(f"{word} {noise}", "auto") <= wanted
+    in_auto = found(f"{word} {noise}", "auto")
+    assert in_auto <= wanted
+    if with_word:
+        assert in_auto
     for mode in ("vector", "hybrid"):
         hits = found(f"{noise} {word}", mode, limit)
         assert hits <= wanted

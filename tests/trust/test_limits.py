@@ -111,7 +111,7 @@ BODIES = {
 @pytest.mark.parametrize("name", BODIES)
 def test_a_body_that_would_swell_is_refused(capped, name):
     reply = capped.post(BODIES[name][0], content=BODIES[name][1])
-    assert reply.status_code in (400, 413)
+    assert reply.status_code == (413 if name == "wide" else 400)
     assert "limit" in reply.json()["error"]["message"]
 
 

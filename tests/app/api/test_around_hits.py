@@ -47,16 +47,20 @@ def test_pages_neither_repeat_nor_skip_and_their_scores_fall(filled, mode, more)
     assert scores == sorted(scores, reverse=True)
     assert len(set(ids(hits))) == len(hits)
     whole = filled.search("c", limit=1000, **query)
-    assert set(ids(whole)) <= set(ids(hits)) or "per_modality" in more
+    assert set(ids(whole)) <= set(ids(hits))
     if mode["mode"] != "vector":  # A graph's walk depends on the limit.
         assert ids(hits[:1000]) == ids(whole)
     if mode["mode"] != "keyword":
         assert len(hits) == (451 if "per_modality" in more else 1125 if more else COUNT + 1)
+    else:  # The items that have either word.
+        assert len(hits) == (450 if "per_modality" in more else 783 if more else 1042)
 
 
 @pytest.mark.parametrize("mode", MODES, ids=str)
 def test_the_signals_add_up_to_the_score(filled, mode):
-    for hit in filled.search("c", '"pear wordaa"', explain=True, limit=150, **mode):
+    hits = filled.search("c", '"pear wordaa"', explain=True, limit=150, **mode)
+    assert len(hits) == 150
+    for hit in hits:
         assert sum(hit["explain"].values()) == pytest.approx(hit["score"])
     assert "explain" not in filled.search("c", "pear", **mode)[0]
 

@@ -37,11 +37,25 @@ def test_reranking_lifts_the_answer_and_leaves_pictures_in_place(filled, mode):
     after = filled.search("c", QUESTION, rerank=True, explain=True, **mode)
     # Auto trusts its own ranking more, so there the answer only must not fall.
     assert place(after, "answer") < place(before, "answer") + (mode["mode"] == "auto")
+    # Hit 2 is about Berlin's people, and the close hit 1 is about tents. They swap in either mode.
+    assert place(before, "1") < place(before, "2")
+    assert place(after, "2") < place(after, "1")
     assert place(after, "cat") == place(before, "cat")
     assert max(after, key=lambda hit: hit.get("rerank_score", 0))["id"] == "answer"
     assert [hit["score"] for hit in after] == [hit["score"] for hit in before]
     pages = [filled.search("c", QUESTION, rerank=True, limit=2, offset=n, **mode) for n in (0, 2, 4)]
     assert [hit["id"] for page in pages for hit in page] == [hit["id"] for hit in after]
+
+
+def test_reranking_lifts_the_answer_in_auto_when_the_first_ranking_is_close(server):
+    texts = [*OTHERS, "How many people live near Berlin zoo, nobody asks."]
+    answer = {"id": "answer", "text": "As many as 3.7 million people live in Berlin."}
+    server.add("c", *({"id": n, "text": text} for n, text in enumerate(texts)), answer)
+    before, after = (
+        [hit["id"] for hit in server.search("c", QUESTION, mode="auto", min_relevance=0, rerank=rerank)]
+        for rerank in (False, True)
+    )
+    assert after.index("answer") < before.index("answer")
 
 
 def test_a_missing_model_is_named_and_costs_no_other_search(start_server, tmp_path):

@@ -39,7 +39,7 @@ def test_a_reply_has_the_promised_shape_and_order(filled):
     )
     hits = reply["results"]
     assert set(reply["timings"]) == {"embed_ms", "search_ms"}
-    assert reply["plan"] in ("funnel", "graph", "scan")
+    assert reply["plan"] == "scan"
     assert ids(hits)[:2] == ["tides", "moon"]
     wanted = {"collection": "c", "modality": "text", "title": "Tides", "text": "moon pulls oceans", "part": 0}
     wanted |= {"span": None, "metadata": {"year": 2024, "tags": ["sea"]}, "media_url": None}
@@ -152,6 +152,7 @@ def test_a_bad_search_is_located_and_explained(filled, fields, param, hint):
 def test_vectors_come_on_request_and_in_a_sample(server):
     server.add("v", *({"id": n, "text": f"note {n}", "metadata": {"n": n}} for n in range(30)))
     reply = server.ok("POST", "/collections/v/search", {"query": "note 3", "include_vectors": True})
+    assert len(reply["results"]) == 10
     for hit in reply["results"]:
         assert np.dot(hit["vector"], reply["vector"]) == pytest.approx(hit["similarity"], abs=1e-5)
     assert "vector" not in server.search("v", "note 3", mode="vector")[0]

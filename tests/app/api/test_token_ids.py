@@ -78,4 +78,4 @@ def test_langchain_is_understood_however_short_its_text(real_server, options):
 
 def test_ids_of_endless_spaces_are_no_fault_of_the_server(server):
     spaces = token_ids._cl100k().encode(" " * 128)
-    assert server.post("/v1/embeddings", json={"input": spaces * 16_000}).status_code in (200, 400)
+    assert server.post("/v1/embeddings", json={"input": spaces * 16_000}).status_code == 200

@@ -117,7 +117,7 @@ def test_a_row_takes_its_date_cell_unless_the_column_is_ambiguous(server):
     send(server, "vague.csv", "Date,What\n03/04/2023,tea\n05/06/2023,jam\n")
     dates = {item_id: date for item_id, (date,) in facts(server, "date").items()}
     assert (dates["clear.csv#1"], dates["clear.csv#2"]) == ("2023-04-03", "2023-04-25")
-    assert {dates["vague.csv#1"], dates["vague.csv#2"]} <= {None, "2023"}
+    assert (dates["vague.csv#1"], dates["vague.csv#2"]) == ("2023", "2023")
 
 
 def test_rows_follow_the_time_at_which_their_table_was_modified(server):

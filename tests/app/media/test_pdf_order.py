@@ -173,7 +173,7 @@ def test_content_at_a_page_s_edge_is_not_taken_for_a_running_head(tmp_path, line
         [*(text(50 + 300 * x, y, part.format(at)) for x, part in enumerate(line)), *lines(50, 200, BOILER)]
         for at in (1, 2, 3)
     ]
-    for at, page in enumerate(read(tmp_path, *pages), 1):
+    for at, page in zip((1, 2, 3), read(tmp_path, *pages), strict=True):
         assert " ".join(line).format(at) in page
         assert BOILER in words(page)
 

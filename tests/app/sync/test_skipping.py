@@ -130,7 +130,9 @@ def test_a_path_too_long_for_an_id_fails_alone(watch, root):
     write(root, {"/".join(["d" * 200] * 6) + "/deep.txt": "walrus", "a.txt": "heron"})
     server = watch()
     assert found(server, root, "heron") == {"a.txt"}
-    assert found(server, root, "walrus") or folder(server)["failed"] == 1
+    assert (found(server, root, "walrus"), folder(server)["failed"]) == (set(), 1)
+    (failed,) = (item for item in items(server, root).values() if item["status"] == "failed")
+    assert "--max-id-bytes" in failed["error"]
 
 
 def test_a_time_far_from_now_stops_nothing(watch, root):

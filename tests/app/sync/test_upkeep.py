@@ -52,7 +52,7 @@ def test_a_collection_filled_by_add_becomes_a_watched_folder(start_server, root,
 def test_add_of_a_watched_folder_uploads_nothing(watch, root):
     write(root, LIBRARY)
     server = watch()
-    assert add(server, root).keys() <= {"unchanged", "collection"}
+    assert add(server, root) == {"unchanged": len(LIBRARY)}
     assert not list(server.store.originals.files())
 
 
