@@ -103,5 +103,5 @@ function Keys() {
 export default function KeysView() {
   if (!known.access.owner) return html`<${Empty} title="Only the owner can see the keys" text="That takes the server's main key." />`;
   if (known.access.locked) return html`<${Keys} />`;
-  return html`<${Empty} title="This server has no main key" text="Anyone who reaches it can do everything. Start it with --api-key, and you can then sign other devices in here, each limited to some folders." />`;
+  return html`<${Empty} title="This server has no main key" text="Anyone who reaches it can do everything. To let other devices in, start it with --host 0.0.0.0, which also makes a main key. You can then sign devices in here, each limited to some folders." />`;
 }
