@@ -50,7 +50,9 @@ class ServerSettings:
             if key is not None:
                 check_key(key, name)
         if self.read_key and self.api_key in (None, self.read_key):
-            raise SetupError("--read-key needs a different --api-key beside it, for writing.")
+            raise SetupError(
+                "--read-key needs a different --api-key beside it, for writing. Give both flags, with two different keys."
+            )
         if not self.language_model.url and (self.language_model.model or self.language_model.key):
             raise SetupError("--llm-model and --llm-key need --llm-url.")
         if self.tls_key and not self.tls_cert:
@@ -59,7 +61,9 @@ class ServerSettings:
             return
         if not self.api_key and not self.allow_remote:
             raise SetupError(
-                f"--host {self.host} lets other machines in. Set --api-key, or --allow-remote to go without."
+                f"--host {self.host} lets other machines in. Set --api-key, or give --allow-remote to let them in without a key."
             )
         if self.local_files and self.local_files == self.local_files.parent:
-            raise SetupError("On a network address, --allow-local-files needs a folder to keep paths inside.")
+            raise SetupError(
+                "On a network address, --allow-local-files needs a folder, so that clients cannot read every file. Write --allow-local-files DIR."
+            )

@@ -216,7 +216,7 @@ class Store:
                 changed[each] = settings = each.settings.changed(changes).within(each.space)
                 if collection.item_count and not settings.embeds_like(each.settings):
                     raise Conflict(
-                        f"{name!r} has items, so how it embeds changes only through "
+                        f"{name!r} has items, so its embedding settings can be changed only by embedding them again, through "
                         f"POST /collections/{name}/reindex."
                     )
                 catalog.set_settings(change.db, each, settings)

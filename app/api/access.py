@@ -51,7 +51,10 @@ class Caller:
 
     def check_write(self) -> None:
         if not self.may_write:
-            raise Forbidden("This key can only search and read.", code="read_only_key")
+            raise Forbidden(
+                "This key can only search and read. To change anything, use the main key or a key made with --write.",
+                code="read_only_key",
+            )
 
     def check_owner(self, action: str = "do this") -> None:
         if self.key:
@@ -91,7 +94,7 @@ async def authorise(request: Any, handler: Any) -> None:
         caller.check_owner()
     if caller.reach and "filtered" not in handler.opt:
         raise caller.reach.refusal(
-            "This key reaches only some items, and this call is about a whole collection."
+            "This key reaches only some items, and this call is about a whole collection. Use a key with no filter."
         )
 
 
@@ -181,7 +184,9 @@ class Keyring:
                 "This server lets anyone in, so a key would limit nothing. Start it with --api-key."
             )
         if len(self._keys) >= _MOST_KEYS:
-            raise Conflict(f"There are {_MOST_KEYS:,} keys, which is the limit. Revoke some.")
+            raise Conflict(
+                f"There are {_MOST_KEYS:,} keys, which is the limit. Revoke some with `crossfind keys revoke ID`."
+            )
         token, now = new_key(), datetime.now(UTC).isoformat(timespec="seconds")
         key = Key(
             secrets.token_hex(6),

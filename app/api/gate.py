@@ -104,7 +104,7 @@ class Gate:
             return {}
         if origin.lower() not in self._origins and "*" not in self._origins:
             raise Forbidden(
-                f"Pages of {shown(origin)} may not call this server. See --cors-origin.",
+                f"Pages of {shown(origin)} may not call this server. To allow them, start the server with --cors-origin and that origin.",
                 code="foreign_origin",
             )
         return {"access-control-allow-origin": origin, "access-control-expose-headers": "*", "vary": "Origin"}

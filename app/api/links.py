@@ -50,9 +50,15 @@ class Links:
         signed = {name: value for name, value in parameters.items() if name not in ("signature", "size")}
         expected = self._signature(path, signed)
         if not hmac.compare_digest(expected.encode(), parameters.get("signature", "").encode()):
-            raise Forbidden("The link's signature is missing or wrong.", "signature")
+            raise Forbidden(
+                "The link's signature is missing or wrong. Use the whole link as the server gave it, or search again for a new one.",
+                "signature",
+            )
         if "key" in signed and not self._has_key(signed["key"]):
-            raise Forbidden("The link's key has been revoked or suspended.", "key")
+            raise Forbidden(
+                "The link's key has been revoked or suspended. Search again with a working key for a new link.",
+                "key",
+            )
         if int(signed["expires"]) < time.time():
             raise Forbidden("The link has expired. Search again for a new one.", "expires")
 

@@ -58,7 +58,7 @@ class Problems:
                 ]
         disk = shutil.disk_usage(self._store.folder)
         if disk.free < max(_LEAST_FREE_BYTES, min(_AMPLE_FREE_BYTES, disk.total // 100)):
-            message = f"The disk of {id_of(self._store.folder)} is full, with {disk.free >> 20} MB free."
+            message = f"The disk of {id_of(self._store.folder)} is full, with {disk.free >> 20} MB free. Free some space, or delete items."
             problems.append(Problem("disk_full", message))
         if self.backup and (failure := self.backup.failure):
             problems.append(Problem("backup_failed", id_of(failure)))

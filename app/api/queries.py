@@ -99,7 +99,7 @@ def _check_source(data: SearchRequest, mode: Mode, content: Content | None, has_
         mode in ("hybrid", "auto") and sources in (["query", "vector"], ["query", "file"]) and not has_media
     )
     if (data.file is None) != (not data.filename):
-        raise InvalidInput("file and filename go together.", "file")
+        raise InvalidInput("`file` and `filename` go together. Give both, or neither.", "file")
     if len(sources) != 1 and not is_paired:
         raise InvalidInput(
             "Give exactly one of query, vector, like and file.", sources[-1] if sources else "query"
@@ -107,18 +107,27 @@ def _check_source(data: SearchRequest, mode: Mode, content: Content | None, has_
     if content is not None and not has_media and not _words(content).strip():
         raise InvalidInput("The query is empty.", "query")
     if mode == "keyword" and (has_media or sources != ["query"]):
-        raise InvalidInput("A keyword search takes a query of text alone.", "mode")
+        raise InvalidInput(
+            "A keyword search takes a query of text alone. To search by media, a vector or an item, use another mode.",
+            "mode",
+        )
     if data.rerank and (has_media or content is None):
-        raise InvalidInput("Reranking needs a query of text alone.", "rerank")
+        raise InvalidInput(
+            "Reranking needs a query of text alone. Leave out `rerank`, or search with words only.", "rerank"
+        )
 
 
 def _check_options(data: SearchRequest, mode: Mode) -> None:
     if mode == "keyword" and data.min_similarity is not None:
         raise InvalidInput(
-            "A keyword search has no similarity to put a floor on. Use hybrid mode.", "min_similarity"
+            "A keyword search has no similarity, so min_similarity cannot apply. Leave it out, or use hybrid mode.",
+            "min_similarity",
         )
     if mode != "auto" and data.min_relevance is not None:
-        raise InvalidInput('Only "mode": "auto" gives hits a relevance.', "min_relevance")
+        raise InvalidInput(
+            'Only "mode": "auto" gives hits a relevance. Use that mode, or leave out min_relevance.',
+            "min_relevance",
+        )
     if data.per_group and not data.group_by:
         raise InvalidInput("per_group goes with group_by, which names a metadata field.", "per_group")
     if data.rerank and data.sort:
@@ -136,7 +145,7 @@ def _without_exclusions(content: Content, has_media: bool) -> tuple[Content, dic
     rest = tuple(split[each][0] if isinstance(each, str) else each for each in content)
     if not has_media and not _words(rest).strip():
         raise InvalidInput(
-            "The query only leaves words out. Add one to look for, or put the word with its minus in quotes.",
+            "The query only leaves words out. Add a word to look for. To search for a word that starts with a minus, put it in quotes.",
             "query",
         )
     return rest, {typed: phrase for _, phrases in split.values() for typed, phrase in phrases.items()}

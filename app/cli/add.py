@@ -109,7 +109,7 @@ def add(
     that `crossfind export` wrote is imported with its vectors.
     """
     if confirm_removals and not sync:
-        raise click.UsageError("--confirm-removals goes with --sync.")
+        raise click.UsageError("--confirm-removals goes with --sync. Give both, or neither.")
     remote, report = Remote(url, api_key), Report()
     limits = remote.call_once_loaded("GET", "/health")["limits"]
     exports = list(filter(_is_export, paths))

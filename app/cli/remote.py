@@ -164,7 +164,7 @@ class Remote:
             if not isinstance(cause, httpx.ConnectError | httpx.ConnectTimeout | httpx.UnsupportedProtocol):
                 raise SetupError(f"The server at {shown_url} broke off ({cause}). Run this again.") from error
             remedy = (
-                "Name its certificate in SSL_CERT_FILE."
+                "Set SSL_CERT_FILE to the path of the server's certificate."
                 if "CERTIFICATE" in str(cause)
                 else "Start it with `crossfind serve`, or give --url."
             )

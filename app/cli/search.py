@@ -31,7 +31,7 @@ def _medium_field(word: str) -> str | None:
     if is_file and Path(word).stat().st_size and (field := formats.medium_field(Path(word))):
         return field
     if is_like_a_path and word.lower().endswith(formats.MEDIA_SUFFIXES):
-        raise InvalidInput(f"{word} is missing, or is no picture, recording or video.")
+        raise InvalidInput(f"{word} is missing, or is not a picture, a recording or a video. Check the path.")
     return None
 
 

@@ -74,7 +74,7 @@ def _watched(given: str) -> tuple[str, Path]:
     if not is_named or "/" in name:
         name, directory = "library", given
     if not directory:
-        raise SetupError(f"--watch {given!r} names no folder.")
+        raise SetupError(f"--watch {given!r} names no folder. Write --watch DIR, or --watch NAME=DIR.")
     # abspath does not resolve symbolic links, so a link keeps the name that the user knows it by.
     return check_name(name), Path(os.path.abspath(Path(directory).expanduser()))  # noqa: PTH100
 

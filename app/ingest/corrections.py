@@ -74,7 +74,9 @@ def correct(
     new: Correction,
 ) -> None:
     if new.page is not None and new.text is None:
-        raise InvalidInput("page goes with text.", "page")
+        raise InvalidInput(
+            "`page` says which page a corrected `text` is for. Give `text` too, or leave `page` out.", "page"
+        )
     if new.segments is not None:
         check_segments(new.segments or [TimedText(0, 0, "")], item.origin.media)
     if item.has_own_text:
@@ -107,10 +109,15 @@ def correct(
 def _page(change: Change, collection: Collection, key: int, wanted: int | None) -> int:
     parts = read_parts(change.db, collection.key, key, vectors=False)
     if not parts:
-        raise Conflict("The item has not been read yet. Wait until it has parts.", "text")
+        raise Conflict(
+            "The item has not been read yet, so it has no text to correct. Try again once it has been indexed.",
+            "text",
+        )
     pages = {int((part.span or {}).get("page", 1)) for part in parts}
     if wanted is None and len(pages) > 1:
-        raise InvalidInput(f"The item has {len(pages)} pages. Say in `page` whose text this is.", "page")
+        raise InvalidInput(
+            f"The item has {len(pages)} pages. Give the number of the page to correct in `page`.", "page"
+        )
     if wanted is not None and wanted not in pages:
         raise InvalidInput(f"The item has no page {wanted}, or it is blank.", "page")
     return wanted or min(pages)
@@ -121,9 +128,12 @@ def _replace(
 ) -> None:
     """Corrects an item whose text came from the client by replacing its content, as if it had been added with the new text."""
     if new.page is not None:
-        raise InvalidInput("The item has no pages.", "page")
+        raise InvalidInput("The item has no pages. Leave `page` out.", "page")
     if item.origin.media and not item.origin.kept:
-        raise Conflict("Its text is embedded together with media that were not kept. Add it again.", "text")
+        raise Conflict(
+            "This item's text is embedded together with media that were not kept, so it cannot be corrected. Add the item again with the new text.",
+            "text",
+        )
     title = item.title if new.title is None else new.title or None
     text = item.text if new.text is None else new.text
     origin = (

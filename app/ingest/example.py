@@ -42,7 +42,10 @@ async def example(service: Service, file: Blob, filename: str) -> Example:
             return [(item, part) for item in map(reader.read, readable) for part in item.parts or ()]
 
         if not (parts := await pool.run(read, on_cancel=stop.set)):
-            raise InvalidInput("The file has nothing to search by.", "file")
+            raise InvalidInput(
+                "The file has nothing to search by: no text, picture or sound was found in it. Choose another file.",
+                "file",
+            )
         spread = np.unique(np.linspace(0, len(parts) - 1, _MOST_PARTS).round().astype(int))
         vectors = []
         with closing(Decoders(locate, service.limits)) as decoders:

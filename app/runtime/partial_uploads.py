@@ -32,7 +32,10 @@ class PartialUploads:
         path = self._path(sender, upload_id)
         with self._lock:
             if offset != (size := self.size(sender, upload_id)):
-                raise Conflict(f"The server has {size} bytes of this upload. Go on from there.", "offset")
+                raise Conflict(
+                    f"The server has {size} bytes of this upload. Send the rest, with that number as `offset`.",
+                    "offset",
+                )
             if size + len(piece) > self._limits.file_bytes:
                 path.unlink(missing_ok=True)
                 raise TooLarge(

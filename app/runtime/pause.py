@@ -72,7 +72,7 @@ class Pause:
                 durable.sync(self._marker.parent)
             except OSError as error:
                 raise SetupError(
-                    f"That is done, but a restart will undo it, as the data folder cannot be written: {error.strerror}."
+                    f"The pause or resume has taken effect, but a restart will undo it, as the data folder cannot be written: {error.strerror}."
                 ) from error
             finally:
                 self._update()

@@ -30,7 +30,7 @@ def explained() -> Iterator[None]:
 def check_reach(service: Service, reach: Reach | None, item: int) -> None:
     with service.store.database.read() as db:
         if not (reach and confinement.reaches_item(db, reach, item)):
-            raise NotAllowed("The link's key no longer reaches this file. Search again.", "item")
+            raise NotAllowed("The link's key may no longer open this file. Search again.", "item")
 
 
 def _check_stored(service: Service, sha256: str) -> None:

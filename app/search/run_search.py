@@ -132,7 +132,7 @@ def _collections(
         elif collection.item_count and collection.space != filled[0].space:
             raise Conflict(
                 f"{filled[0].name!r} and {collection.name!r} were built with different models. "
-                "Search them apart, or reindex one.",
+                "Search them separately, or reindex one of them.",
                 code="model_mismatch",
             )
         sizes = (space or collection.space).dimensions

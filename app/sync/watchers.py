@@ -167,7 +167,8 @@ class Watchers:
             for other in (each for each in others if each not in same):
                 if is_within(path, other.path) or is_within(other.path, path):
                     raise Conflict(
-                        f"{folder.collection!r} watches {id_of(other.path)}, which overlaps that.", "path"
+                        f"{folder.collection!r} watches {id_of(other.path)}, which overlaps that path. Choose another path, or unwatch that folder first.",
+                        "path",
                     )
             # Drop the permission to read the old path, so that it does not pass to whatever is put there next.
             moved = replace(folder, path=path, allows=next((each.allows for each in same), None))
@@ -303,7 +304,9 @@ class Watchers:
                 return []
             raise SetupError(_cannot_watch(path, error)) from error
         if is_within(real_path, self._service.mounts.allowed.data):
-            raise SetupError(f"--watch names {path}, which is in the data folder.")
+            raise SetupError(
+                f"--watch names {path}, which is in the data folder. Watch another folder, or choose another --data."
+            )
         if not any(is_within(path, folder.path) and path != folder.path for folder in known):
             try:
                 with self._store.change(grows=False) as change:
@@ -322,14 +325,17 @@ class Watchers:
         for outer in (each for each in known if is_within(path, each.path)):
             if outer.path == path:
                 return outer
-            raise Conflict(f"{name!r} already watches {id_of(outer.path)}, which includes that.", "path")
+            raise Conflict(
+                f"{name!r} already watches {id_of(outer.path)}, which includes that folder, so its files are indexed already.",
+                "path",
+            )
         folder = folders.create(change.db, name, path)
         apply_scan.adopt(change, folder)
         for inner in (each for each in known if is_within(each.path, path)):
             if inner.exclude:
                 raise Conflict(
-                    f"{name!r} watches {id_of(inner.path)}, inside that, with excludes. Move them to a "
-                    ".crossfindignore there, and watch it again with none.",
+                    f"{name!r} watches {id_of(inner.path)}, which is inside that folder and has exclude patterns. Move the patterns to a "
+                    ".crossfindignore in the inner folder, clear them with `crossfind watch NAME DIR --exclude ''`, and try again.",
                     "path",
                 )
             folders.absorb(change.db, folder, inner)

@@ -20,7 +20,7 @@ def check_space(collection: Collection, space: Space) -> None:
         other = "other prompts" if str(space) == str(collection.space) else str(space)
         raise Conflict(
             f"{collection.name!r} was built with {collection.space}, but this server has {other}. "
-            f"Start it with that model, or POST /collections/{collection.name}/reindex.",
+            f"Start the server with the collection's model, or POST /collections/{collection.name}/reindex.",
             code="model_mismatch",
         )
 

@@ -138,7 +138,9 @@ def verify(backup: Path, into: Path | None = None) -> Manifest:
         if (database, len(media)) != (manifest.database_sha256, manifest.media):
             raise ValueError("its database or media do not match its manifest")
     except (tarfile.TarError, EOFError, ValueError, KeyError) as error:
-        raise SetupError(f"The backup is damaged, or is none: {error}. Nothing was changed.") from error
+        raise SetupError(
+            f"The backup is damaged, or the file is not a crossfind backup: {error}. Nothing was changed."
+        ) from error
     return manifest
 
 

@@ -153,7 +153,9 @@ class Database:
         except BaseException as error:
             self._writer.close()
             if isinstance(error, sqlite3.DatabaseError):
-                raise SetupError(f"Cannot open {path}: {error}. Restore it from a backup.") from error
+                raise SetupError(
+                    f"Cannot open {path}: {error}. Restore it from a backup, with `crossfind restore FILE --force`."
+                ) from error
             raise
 
     def _connect(self) -> Connection:

@@ -66,7 +66,7 @@ async def rerank(
     if not data.query.strip():
         raise InvalidInput("The query is empty.", "query")
     if data.relevant_spans:
-        raise InvalidInput("relevant_spans is not supported.", "relevant_spans")
+        raise InvalidInput("relevant_spans is not supported. Leave it out.", "relevant_spans")
     if len(data.documents) > service.limits.inputs:
         raise InvalidInput(
             f"There are {len(data.documents)} documents, {service.limits.over('inputs')}.", "documents"

@@ -244,7 +244,7 @@ def _chosen_part(whole: WholeText, wanted: Read) -> int:
         pages = [(part.span or {}).get("page") or (part.span or {}).get("slide") or 0 for part in whole.parts]
         if not any(pages) and wanted.page > 1:
             raise InvalidInput(
-                "It has no pages. Read without `page`, and go on with the cursor that is given."
+                "This item has no pages. Read without `page`, and go on with the cursor that is given."
             )
         if wanted.page > max(1, *pages, 1):
             raise InvalidInput(f"Its last page is {max(pages)}.")
@@ -260,7 +260,7 @@ def _picture(service: Service, whole: WholeText, part: Part) -> list[dict[str, A
     if part.medium is None or not (part.modality in ("image", "video") or part.text_source == "ocr"):
         return []
     if not whole.item.origin.is_served:
-        raise InvalidInput("Its collection does not keep originals.")
+        raise InvalidInput("This item's collection does not keep originals, so only its text can be read.")
     medium = whole.item.origin.media[part.medium]
     jpeg = media.thumbnail(service, medium.sha256, medium.type, _PIXELS, part.span or {})
     return [{"type": "image", "mimeType": "image/jpeg", "data": base64.b64encode(jpeg).decode()}]

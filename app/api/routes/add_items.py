@@ -156,9 +156,13 @@ async def add_items(
         if request.content_type[0] == "application/x-ndjson":
             caller.check_owner("import, as an export's vectors and hashes are taken on trust")
             if not wait:
-                raise InvalidInput("An import embeds nothing, and does not run as a job.", "wait")
+                raise InvalidInput(
+                    "An import embeds nothing, and does not run as a job. Leave out wait=false.", "wait"
+                )
             if not create or deduplicate:
-                raise InvalidInput("An import takes neither create nor deduplicate.")
+                raise InvalidInput(
+                    "An import takes neither create nor deduplicate. Leave those parameters out."
+                )
             lines = await uploads.spool_lines(request, service, staging)
             added = Added(*await service.pools.decoding.run(import_file, service, collection, lines, staging))
         else:

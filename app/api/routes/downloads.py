@@ -83,7 +83,7 @@ async def download_zip(
     """Download the ZIP file that POST /downloads prepared. Use the `url` from that reply."""
     links.verify(request.scope["path"], dict(request.query_params.items()))
     if not (found := downloads.get(download)):
-        raise NotFound("This download has ended. Choose the files again.")
+        raise NotFound("This download link has expired. Choose the files again for a new link.")
     headers = {"content-disposition": 'attachment; filename="crossfind.zip"', "cache-control": "no-store"}
     return await streamed(found.service.pools.transfers, zip_blocks(*found), "application/zip", headers)
 

@@ -111,7 +111,9 @@ def _on_card(assets: Path, options: ModelOptions) -> Embedder:
 
 def _through_transformers(options: ModelOptions) -> Embedder:
     if options.assets or options.device.startswith("axcl") or options.precision == "int8":
-        raise SetupError("The card and int8 are only for EmbeddingGemma 2, without sentence-transformers.")
+        raise SetupError(
+            "The card and int8 are only for EmbeddingGemma 2, without sentence-transformers. Leave out the card's flags and --precision int8, or use the default --model and --runtime."
+        )
     check_endpoint()
     os.environ.setdefault("TRANSFORMERS_VERBOSITY", "error")
     with needing_extra("transformers", f"Running {options.model} through sentence-transformers"):

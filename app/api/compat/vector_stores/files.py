@@ -142,7 +142,10 @@ async def delete_file(file: FromPath[str], service: Injected[Service], caller: I
     def remove(change: Change) -> None:
         found = files.get(change.db, file, caller.key)
         if caller.key and found.uploader != caller.key.id:
-            raise Forbidden("Another key uploaded this file. You can take it out of your store.", "file_id")
+            raise Forbidden(
+                "Another key uploaded this file, so this key cannot delete it. You can still remove it from your own vector store.",
+                "file_id",
+            )
         for name in filter(caller.reaches, files.stores_with(change.db, file)):
             if stores.is_reached(view := change.view(name, service.reach), file):
                 stores.remove_file(change, view.collection, file)

@@ -29,7 +29,7 @@ def sizes_of(strategy: Chunking | None) -> tuple[int, int] | None:
     """Returns a static strategy's passage size and overlap."""
     if strategy and (strategy.type == "static") != bool(strategy.static):
         raise InvalidInput(
-            'A chunking_strategy of the type "static", and no other, has its sizes in `static`.',
+            'A chunking_strategy of the type "static" needs its sizes in `static`. For any other type, leave `static` out.',
             "chunking_strategy",
         )
     if not (strategy and (sizes := strategy.static)):

@@ -163,7 +163,8 @@ async def create_batch(
     """Put several uploaded files into a vector store, as one batch."""
     if bool(data.files) == bool(data.file_ids):
         raise InvalidInput(
-            "Give either file_ids, with any attributes for all, or files with their own.", "file_ids"
+            "Give either `file_ids` or `files`, but not both. The top-level `attributes` apply to `file_ids`; each entry of `files` has its own.",
+            "file_ids",
         )
     wanted = data.files or [
         NewStoreFile(file_id, data.attributes, data.chunking_strategy) for file_id in data.file_ids or ()

@@ -97,7 +97,10 @@ def _new_id(db: Connection, caller: Caller, name: str) -> str:
     """Chooses a new store's id. The id is the store's name where possible, because the web page and the commands show the id."""
     if caller.key:
         if catalog.find(db, caller.check(name)):
-            raise Conflict(f"There is a store {name!r} already. Its name is its id.", "name")
+            raise Conflict(
+                f"There is a store {name!r} already. Use that name as the store's id, or choose another name.",
+                "name",
+            )
     elif not re.fullmatch(NAME_PATTERN, name) or catalog.find(db, name):
         start = "-".join(re.findall("[a-z0-9]+", name.lower()))[:40]
         return f"{start}-{secrets.token_hex(4)}" if start else f"vs_{secrets.token_hex(12)}"
