@@ -1,5 +1,5 @@
 # make run            serve the demo; ARGS adds flags, as in ARGS="--port 9000"
-# make test           run the tests; ARGS goes to pytest
+# make test           run the tests on all cores; ARGS goes to pytest, and ARGS=--slow adds the slow suites
 # make test-extras    install every extra, PyTorch included, and run their tests; needs npm
 # make test-versions  run the tests with the lowest and the newest dependencies; VERSIONS="3.11-lowest 3.14-newest"
 # make test-image     build the container image, start it, and search; needs docker, podman or buildah
@@ -27,7 +27,7 @@ run: $(VENV)/.installed
 	$(BIN)/crossfind serve --demo $(ARGS)
 
 test: $(VENV)/.installed-test
-	$(BIN)/python -m pytest $(ARGS)
+	$(BIN)/python -m pytest -n auto --dist loadfile $(ARGS)
 
 test-extras: $(EXTRAS)/.installed
 	NPM_PREFIX=$(CURDIR)/$(EXTRAS) $(EXTRAS)/bin/python -m pytest tests/extras $(ARGS)

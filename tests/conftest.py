@@ -2,6 +2,7 @@ import ctypes
 import os
 import signal
 
+import psutil
 import pytest
 
 from app.models.embedder.loader import load_embedder
@@ -10,7 +11,7 @@ from tests.servers import ProcessServer, ThreadServer
 
 
 def pytest_addoption(parser):
-    parser.addoption("--slow", action="store_true", help="Also embed the longest reference inputs.")
+    parser.addoption("--slow", action="store_true", help="Also run the slow suites, as .ci/run does.")
 
 
 def pytest_configure(config):
@@ -25,9 +26,15 @@ def pytest_configure(config):
         )
 
 
-def pytest_runtest_setup(item):
-    if item.get_closest_marker("slow") and not item.config.getoption("--slow"):
-        pytest.skip("Takes long on a CPU; runs with --slow")
+def pytest_xdist_auto_num_workers(config):
+    """Many tests wait for a watcher or a child process, so a core has room for two workers. Each may load the real model."""
+    return max(1, min(2 * (os.cpu_count() or 1), psutil.virtual_memory().total // (3 << 30), 8))
+
+
+def pytest_collection_modifyitems(config, items):
+    if not config.getoption("--slow"):
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
 
 
 @pytest.fixture(autouse=True, scope="module")

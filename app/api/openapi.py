@@ -103,7 +103,7 @@ def _parameters(path: str, handler: Any) -> list[dict[str, Any]]:
     for name, field in query_parameters(handler).items():
         # A URL cannot hold a null, so an optional parameter's schema leaves None out.
         schema = msgspec.json.schema(get_args(field.annotation)[0] if field.is_optional else field.annotation)
-        default = {"default": field.default} if field.default else {}
+        default = {"default": field.default} if field.has_default and field.default not in (None, "") else {}
         parameters.append({"name": name, "in": "query", "schema": schema | default})
     return parameters
 

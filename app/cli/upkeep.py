@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 
 def _contents(manifest: "Manifest") -> str:
     items = sum(manifest.collections.values())
-    return f"{items:,} items in {len(manifest.collections)} collections, with {manifest.media:,} media files"
+    return f"{counted(items, 'item')} in {counted(len(manifest.collections), 'collection')}, with {counted(manifest.media, 'media file')}"
 
 
 @click.command()
