@@ -1,6 +1,8 @@
 """`crossfind keys`."""
 
 import json
+import unicodedata
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 from urllib.parse import quote
@@ -8,9 +10,44 @@ from urllib.parse import quote
 import click
 
 from app.cli.options import data_flag
-from app.cli.remote import Remote, print_json, printable, remote_flags
+from app.cli.remote import Refused, Remote, print_json, printable, remote_flags, route
 from app.runtime import credentials
 from index.errors import SetupError
+
+
+def _folders_in(where: object) -> list[str] | None:
+    """Returns the folders from which `in_folders` made this filter, or None if it is any other filter."""
+    from index.filters.reach import in_folders
+
+    match where:
+        case {"$or": list(tests)}:
+            paths = (test.get("_file.folder") for test in tests if isinstance(test, dict))
+            composed = (unicodedata.normalize("NFC", path) for path in paths if isinstance(path, str))
+            folders = list(dict.fromkeys(composed))
+            if folders and in_folders(folders) == where:
+                return folders
+    return None
+
+
+def _limits(where: dict[str, Any]) -> str:
+    """Describes a key's filter. If --folder and --except-folder made all of the filter, this names the folders."""
+    phrases = []
+    for test in where["$and"] if where.keys() == {"$and"} and where["$and"] else [where]:
+        if folders := _folders_in(test):
+            phrases.append(f"only in {', '.join(folders)}")
+        elif test.keys() == {"$not"} and (folders := _folders_in(test["$not"])):
+            phrases.append(f"except in {', '.join(folders)}")
+        else:
+            return f"where {json.dumps(where)}"
+    return "; ".join(phrases)
+
+
+def _has_files(remote: Remote, collections: list[str], folder: str) -> bool:
+    from index.filters.reach import in_folders
+
+    request = {"filter": in_folders([folder]), "limit": 1, "include_text": False}
+    pages = (remote.find("POST", route(name, "get"), request) for name in collections)
+    return any(page and page["items"] for page in pages)
 
 
 @click.group(invoke_without_command=True)
@@ -40,7 +77,7 @@ def list_keys(url: str, api_key: str | None, as_json: bool) -> None:
         rights = "write" if key["write"] else "read "
         collections = ", ".join(key["collections"]) or "no collection any more"
         state = f" (suspended; `crossfind keys enable {key['id']}` lets it work again)" * key["suspended"]
-        collections += f", where {printable(json.dumps(key['filter']))}" if "filter" in key else ""
+        collections += f", {printable(_limits(key['filter']))}" if "filter" in key else ""
         click.echo(f"{key['id']}  {rights}  {printable(key['name'])}: {collections}{state}")
     if not reply["keys"]:
         click.echo("There are no scoped keys. `crossfind keys create NAME COLLECTION` makes one.")
@@ -63,7 +100,7 @@ def list_keys(url: str, api_key: str | None, as_json: bool) -> None:
     "folders",
     multiple=True,
     metavar="PATH",
-    help="Limit the key to the files in this folder on the server, and in its subfolders. Can be given more than once.",
+    help="Limit the key to the files in this folder, and in its subfolders. Give the full path on the server. Can be given more than once.",
 )
 @click.option(
     "--except-folder",
@@ -79,14 +116,22 @@ def create(url: str, api_key: str | None, as_json: bool, **fields: Any) -> None:
     NAME is a label that says who or what will use the key. The key opens only the collections that you list, and is
     printed only this once.
     """
-    reply = Remote(url, api_key).call(
-        "POST", "/keys", {name: value for name, value in fields.items() if value != ()}
-    )
+    remote = Remote(url, api_key)
+    reply = remote.call("POST", "/keys", {name: value for name, value in fields.items() if value != ()})
     if as_json:
         print_json(reply)
-        return
-    click.echo(reply["key"])
-    click.echo(f"It is shown only this once. To end it: crossfind keys revoke {reply['id']}", err=True)
+    else:
+        click.echo(reply["key"])
+        click.echo(f"It is shown only this once. To end it: crossfind keys revoke {reply['id']}", err=True)
+    with suppress(Refused):  # The key has been made, so a busy server must not make the command fail.
+        for flag, folders in (("--folder", fields["folders"]), ("--except-folder", fields["except_folders"])):
+            for folder in folders:
+                if not _has_files(remote, reply["collections"], folder):
+                    click.echo(
+                        f"Warning: {flag} {printable(folder)} matches no file in {', '.join(reply['collections'])}. "
+                        "Check that it is the folder's full path on the server, such as /mnt/nas/photos.",
+                        err=True,
+                    )
 
 
 @keys.command()

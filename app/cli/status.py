@@ -1,5 +1,6 @@
 """`crossfind status` and `crossfind retry`."""
 
+import re
 import shlex
 import sys
 from typing import Any
@@ -68,6 +69,16 @@ def _withheld(remote: Remote, name: str, most: int | None) -> dict[str, Any]:
     return {"withheld": page["total"] if page else 0, "secrets": secrets[:most]}
 
 
+def _failure_line(path: str, error: str) -> str:
+    """An error often begins with the file's name, which is left out here because the path ends with it."""
+    for colon in re.finditer(": ", error):
+        name = error[: colon.start()]
+        if f"/{path}".endswith((f"/{name}", f"#{name}")):
+            error = error[colon.end() :]
+            break
+    return f"    {printable(path)}: {printable(error)}"
+
+
 def _show_folder(name: str, folder: dict[str, Any], failed_ids: set[str]) -> None:
     counts = [counted(folder["files"], "file")]
     words = {"unopened": "still to open", "skipped": "skipped", "failed": "failed"}
@@ -77,7 +88,7 @@ def _show_folder(name: str, folder: dict[str, Any], failed_ids: set[str]) -> Non
         click.echo(f"    {printable(folder['cause'])}")
     for problem in folder["problems"]:
         if problem["message"] != folder["cause"] and problem["path"] not in failed_ids:
-            click.echo(f"    {printable(problem['path'])}: {printable(problem['message'])}")
+            click.echo(_failure_line(problem["path"], problem["message"]))
     if folder["held"]:
         command = printable(shlex.join(["crossfind", "scan", name, folder["path"], "--confirm-removals"]))
         click.echo(
@@ -101,7 +112,7 @@ def _show(collection: dict[str, Any], chosen_pause: str | None) -> None:
     if failed:
         click.echo(f"  {counted(failed, 'item')} failed. To try again, run `crossfind retry {name}`.")
     for failure in collection["failures"]:
-        click.echo(f"    {printable(failure['id'])}: {printable(failure['error'])}")
+        click.echo(_failure_line(failure["id"], failure["error"]))
     if (more := failed - len(collection["failures"])) > 0:
         click.echo(f"    And {more:,} more, which `crossfind status --all` lists.")
 
@@ -111,7 +122,9 @@ def _show(collection: dict[str, Any], chosen_pause: str | None) -> None:
     "--all", "every", is_flag=True, help=f"List all failed items, and not just the first {_FAILURES_SHOWN}."
 )
 @click.option(
-    "--check", is_flag=True, help="Print only the server's problems, and exit with 1 if it has any."
+    "--check",
+    is_flag=True,
+    help="Print only the server's problems, such as a full disk, and exit with 1 if it has any. Failed files do not count.",
 )
 @remote_flags
 def status(every: bool, check: bool, url: str, api_key: str | None, as_json: bool) -> None:

@@ -64,7 +64,7 @@ def restore(file: Path, data: Path, force: bool) -> None:
     if suspended:
         click.echo(
             f"Suspended {counted(suspended, 'scoped key')}, in case any was revoked after the backup. Once the server "
-            "runs, list them with `crossfind keys`, and use `crossfind keys enable ID` for each that should work."
+            "runs, list them with `crossfind keys list`, and use `crossfind keys enable ID` for each that should work."
         )
     if aside:
         click.echo(f"The earlier data are in {aside}. Delete that folder once you are sure.")

@@ -273,6 +273,39 @@ def test_folders_limit_a_key_across_a_restart(owner, tmp_path, start_server):
     ]
 
 
+def test_the_command_warns_of_a_folder_that_matches_no_file(owner):
+    def warnings(*limits):
+        done = run("keys", "create", "k", "absent", "c", *limits, "--url", owner.url, "--api-key", "main")
+        assert (done.returncode, done.stdout[:3]) == (0, "cf_")
+        return [line.split(". ")[0] for line in done.stderr.splitlines() if line.startswith("Warning")]
+
+    assert warnings("--folder", f"/{SECRET}/") == []
+    assert warnings("--folder", f"/{SECRET}", "--folder", SECRET, "--except-folder", "/presents") == [
+        f"Warning: --folder {SECRET} matches no file in absent, c",
+        "Warning: --except-folder /presents matches no file in absent, c",
+    ]
+
+
+def test_the_list_of_keys_names_folders_unless_the_filter_has_more(owner):
+    by_hand = {"$or": [{"_file.folder": "/ann"}, ANN]}
+    for limits in (
+        {"folders": ["/ann/", "/café"]},
+        {"except_folders": ["/bob"]},
+        {"folders": ["/"], "except_folders": ["/bob", "/eve"]},
+        {"filter": by_hand},
+        {"filter": ANN, "folders": ["/ann"]},
+    ):
+        key_for(owner, **limits)
+    lines = run("keys", "list", "--url", owner.url, "--api-key", "main").stdout.splitlines()
+    assert [line.partition("k: c, ")[2] for line in lines] == [
+        "only in /ann, /café",
+        "except in /bob",
+        "only in /; except in /bob, /eve",
+        f"where {json.dumps(by_hand)}",
+        f"where {json.dumps(owner.ok('GET', '/keys')['keys'][-1]['filter'])}",
+    ]
+
+
 def test_the_add_command_works_within_a_key_s_folder(owner, tmp_path):
     (folder := tmp_path.resolve() / "ann").mkdir()
     (folder / "a.txt").write_text("tea")

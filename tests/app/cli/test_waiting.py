@@ -176,7 +176,8 @@ def test_status_lists_some_failed_items_and_retry_queues_them(server, tmp_path):
         "c: 23 items, nothing pending.",
         "  22 items failed. To try again, run `crossfind retry c`.",
     ]
-    assert lines[2:22] == [f"    {item_id}: {error}" for item_id, error in listed]
+    # Each error begins with the file's name, which status does not print a second time.
+    assert lines[2:22] == [f"    {home}/{error}" for _, error in listed]
     assert lines[22] == "    And 2 more, which `crossfind status --all` lists."
     assert lines[23:] == ["d: 1 item, nothing pending."]
     collection = json.loads(invoke(server, "status", "--json").stdout)["collections"][0]

@@ -102,7 +102,9 @@ def test_a_damaged_file_is_listed_with_its_cause_until_it_is_mended(watch, root)
     errors = {path: item["error"] for path, item in items(server, root).items()}
     assert folder(server)["failed"] == len(errors) == 2
     shown = invoke(server, "status").stdout
-    assert all(f"{root / path}: {error}" in shown for path, error in errors.items())
+    for path, error in errors.items():
+        assert f"{root / path}: {error.removeprefix(f'{path}: ')}" in shown
+        assert shown.count(path) == 1
     assert found(server, root, "junk") == {"junk.pdf"}
     assert server.ok("POST", "/collections/c/retry") == {"retried": 2}
     assert folder(rested(server))["failed"] == 2
