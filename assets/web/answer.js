@@ -1,7 +1,7 @@
 // The answer to a question, above the hits. Each of its citations opens the place that it names.
 
 import { ApiError, request } from "./api.js";
-import { about, identity, nameOf, opening } from "./hits.js";
+import { MADE_UP_NAME, hasOwnName, identity, nameOf, opening } from "./hits.js";
 import { narrowing, send } from "./request.js";
 import { scope, state } from "./state.js";
 import { Link, html, useEffect, useState } from "./ui.js";
@@ -36,10 +36,12 @@ async function listen(signal, onChange) {
   if (!now?.isDone) throw new ApiError("The connection broke before the answer was complete.");
 }
 
-// The server's label has no name for an item that has neither a title nor a file.
+// The server's label has no name for an item that has neither a title nor a file, and a made-up one for an event or a contact.
 function named(citation, hits) {
   const hit = hits.find((each) => identity(each) === identity(citation));
-  return hit && !hit.title && !about(hit).name ? { ...citation, source: [nameOf(hit), citation.source].filter(Boolean).join(", ") } : citation;
+  if (!hit || hasOwnName(hit)) return citation;
+  const rest = citation.source.split(", ").filter((piece) => !MADE_UP_NAME.test(piece));
+  return { ...citation, source: [!hit.title && nameOf(hit), ...rest].filter(Boolean).join(", ") };
 }
 
 // The last answer is kept, so that Back does not ask the language model again.

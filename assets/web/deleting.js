@@ -2,7 +2,7 @@
 // restore. If the browser dies first, nothing is deleted.
 
 import { call, route } from "./api.js";
-import { identity, isWatched, nameOf } from "./hits.js";
+import { about, fileName, identity, isInside, isRow, isWatched, nameOf } from "./hits.js";
 import { attempt, toast } from "./notices.js";
 import { edited } from "./server.js";
 import { redraw } from "./state.js";
@@ -13,11 +13,12 @@ const UNDO_MS = 10_000;
 const RELOADING_MS = 2000;
 const LARGEST_PARTING_BYTES = 60_000; // A browser sends no more than 64 KiB for a page that has closed.
 
-const hidden = new Set();
+const hidden = new Map();
+let hiddenFolders = [];
 let pending = null;
 let sending = Promise.resolve();
 
-export const isDeleted = (hit) => hidden.size > 0 && hidden.has(identity(hit));
+export const isDeleted = (hit) => hidden.size > 0 && (hidden.has(identity(hit)) || isInside(hit, hiddenFolders));
 
 function end() {
   const ended = pending;
@@ -29,6 +30,7 @@ function end() {
 
 function show(files) {
   for (const file of files) hidden.delete(identity(file));
+  hiddenFolders = [...hidden.values()].filter(({ isFolder }) => isFolder);
   redraw();
 }
 
@@ -53,13 +55,22 @@ export function finishDeleting() {
   }));
 }
 
-export const described = (files) => (files.length > 1 ? counted(files.length, files.some(({ isFolder }) => isFolder) ? "item" : "file") : `“${nameOf(files[0])}”`);
+export function described(files) {
+  const [only] = files;
+  if (files.length > 1) return counted(files.length, files.some((file) => file.isFolder || isRow(file)) ? "item" : "file");
+  if (only.rows) return `${counted(only.rows, "row")} of “${fileName(only)}”`;
+  return isRow(only) && !only.selection ? `a row of “${fileName(only)}”` : `“${nameOf(only)}”`;
+}
 
 export async function deleteFiles(files, onUndo) {
-  const requests = await withCompanions(requestsFor(files));
+  const chosen = requestsFor(files);
+  const requests = await withCompanions(chosen);
+  const companions = requests.slice(chosen.length).flatMap(({ ids }) => ids).filter((id) => !files.some((file) => file.id === id));
   finishDeleting();
-  for (const file of files) hidden.add(identity(file));
-  const dismiss = toast(`Deleted ${described(files)}.${files.some(isWatched) ? " Watched files stay on their disk." : ""}`, { label: "Undo", run: undo });
+  for (const file of files) hidden.set(identity(file), file);
+  hiddenFolders = [...hidden.values()].filter(({ isFolder }) => isFolder);
+  const also = [companions.length && counted(companions.length, "companion file"), files.some((file) => about(file).kind === "mail") && "any attachments"].filter(Boolean).join(" and ");
+  const dismiss = toast(`Deleted ${described(files)}${also && `, with ${also}`}.${files.some(isWatched) ? " Watched files stay on their disk." : ""}`, { label: "Undo", run: undo });
   pending = { files, requests, onUndo, dismiss, timer: setTimeout(finishDeleting, UNDO_MS) };
 }
 

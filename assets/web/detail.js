@@ -9,8 +9,9 @@ import { asHit, dateOf, fileName, identity, isVisual, kindOf, nameOf, opening } 
 import { Unloaded, useLoad } from "./loading.js";
 import { wordsOf } from "./marking.js";
 import { Toasts, attempt } from "./notices.js";
-import { Player, playable, saveFile } from "./players.js";
+import { Player, playable } from "./players.js";
 import { Passage, Steps, Transcript, isScreen, startOfHit } from "./reading.js";
+import { download } from "./selection.js";
 import { shown } from "./sequence.js";
 import { edited } from "./server.js";
 import { closeFile, go, known, state } from "./state.js";
@@ -123,7 +124,7 @@ export function Detail() {
       <${IconButton} icon="close" label="Close" onClick=${closeFile} />
       <div class="title"><h2 id="detail-title">${hit ? nameOf(hit) : "Opening"}</h2><small>${hit && dateOf(hit)}</small></div>
       ${isPicture && html`<${IconButton} icon="info" label="Details" aria-pressed=${isPanelShown} disabled=${isEditing} onClick=${() => setPanel(!isPanelShown)} />`}
-      ${hit?.media_url && html`<${IconButton} icon="download" label="Download" onClick=${() => attempt(() => saveFile(hit))} />`}
+      ${hit?.media_url && html`<${IconButton} icon="download" label="Download" onClick=${() => attempt(() => download([{ ...hit, selection: null }]))} />`}
       ${known.mayWrite && html`
         <${IconButton} icon="edit" label="Edit" disabled=${!item || isEditing} onClick=${() => setEditing(place)} />
         <${IconButton} icon="trash" label=${item && isInTable(item) ? "Delete the table" : "Delete"} disabled=${!item || isEditing} onClick=${() => attempt(remove)} />`}

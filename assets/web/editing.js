@@ -69,7 +69,8 @@ function EditForm({ item, words, onDone }) {
   async function save() {
     const [title, tags, date, ...rest] = values;
     const body = { ...(rest.some((_, place) => isChanged(place + 3)) && words.change(rest)), ...(isChanged(0) && { title: title.trim() }), ...(isChanged(2) && { date: typedDate(date.trim()) }) };
-    if (isChanged(1)) body.metadata = { ...body.metadata, tags: tagsIn(tags).length ? tagsIn(tags) : null };
+    const listed = tagsIn(tags, ownTags(item));
+    if (isChanged(1)) body.metadata = { ...body.metadata, tags: listed.length ? listed : null };
     if (!Object.keys(body).length) return onDone(false);
     try {
       await call(route(item.collection, `items/${encodeURIComponent(item.id)}`), { method: "PATCH", body, headers: version && { "If-Match": `"${version}"` } });

@@ -4,7 +4,7 @@ import { amountIn } from "./amounts.js";
 import { clock } from "./dates.js";
 import { isDeleted } from "./deleting.js";
 import { flattened } from "./filters.js";
-import { KINDS, about, dateOf, identity, isRow, isVisual, kindOf, nameOf, opening, placeOf, tagsOf } from "./hits.js";
+import { KINDS, about, dateOf, hasOwnName, identity, isRow, isVisual, kindOf, nameOf, opening, placeOf, tagsOf } from "./hits.js";
 import { highlighted } from "./marking.js";
 import { Tick, isSelected, isSelecting, toggle } from "./selection.js";
 import { state } from "./state.js";
@@ -76,7 +76,7 @@ function facts(hit) {
   // A row's text has its columns already.
   const own = flattened(hit.metadata).filter(([field]) => !field.startsWith("_file") && field !== "tags" && !hit.text?.includes(`${field}: `));
   const fields = own.slice(0, 3).map(([field, value]) => `${field}: ${typeof value === "string" ? value : JSON.stringify(value)}`);
-  const where = [!state().view && folder && String(folder).split("/").pop(), archive, hit.title && !sender && name].filter(Boolean).join(" / ");
+  const where = [!state().view && folder && String(folder).split("/").pop(), archive, hit.title && !sender && hasOwnName(hit) && name].filter(Boolean).join(" / ");
   const within = hit.rows ? `Table, ${counted(hit.rows, "row")}` : placeOf(hit) || (isRow(hit) && `Row ${about(hit).row}`);
   return [within, hit.heading?.at(-1) !== hit.title && hit.heading?.at(-1), place?.city, sender && String(sender).replace(/(?<=\S)\s*<.*>$/, ""), where, ...fields].filter(Boolean).join(" · ");
 }

@@ -3,7 +3,7 @@
 import { call, route } from "./api.js";
 import { Picture, Status } from "./entries.js";
 import { flattened } from "./filters.js";
-import { about, asHit, dateOf, isRow, isWatched, moreLike, nameOf, opening, pathOf, peopleOf, placeOf, rowsOf, sizeOf, tagsOf } from "./hits.js";
+import { about, asHit, dateOf, hasOwnName, isRow, isWatched, moreLike, nameOf, opening, pathOf, peopleOf, placeOf, rowsOf, sizeOf, tagsOf } from "./hits.js";
 import { useLoad } from "./loading.js";
 import { searchRequest, send } from "./request.js";
 import { AFRESH, go, known, state } from "./state.js";
@@ -75,7 +75,7 @@ export function FileFacts({ item, hit, found, onFound, children }) {
       ${tagsOf(item).length > 0 && html`<${Fact} icon="tag">${chips("$tag", tagsOf(item))}<//>`}
       <${Fact} icon="folder">
         <${Link} to=${{ ...AFRESH, view: "library", collection: item.collection, folder: String(folder ?? "") }}>${String(folder ?? item.collection).split("/").slice(-2).join(" / ")}<//>
-        <small>${[item.title && about(item).name, size > 0 && sizeOf(size), camera].filter(Boolean).join(" · ")}</small>
+        <small>${[about(item).archive, item.title && hasOwnName(item) && about(item).name, size > 0 && sizeOf(size), camera].filter(Boolean).join(" · ")}</small>
       <//>
     </ul>
     <div class="row actions">

@@ -64,9 +64,9 @@ function Files({ collection }) {
   }
   const load = usePages("files", fetchPage, filesStamp());
   const pages = useLatest(load);
-  const unique = new Map((pages ?? []).flatMap(({ files }) => files.map(listed)).map((hit) => [hit.id, hit]));
+  const unique = new Map((pages ?? []).flatMap(({ files }) => files.map((file) => listed(file))).map((hit) => [hit.id, hit]));
   const hits = [...unique.values()].filter((hit) => !isDeleted(hit));
-  const folders = (pages?.[0].folders ?? []).map((path) => ({ ...folderEntry(collection, path), path })).filter((each) => !isDeleted(each));
+  const folders = (pages?.[0].folders ?? []).map((path) => folderEntry(collection, path)).filter((each) => !isDeleted(each));
   useHits(hits);
   useKeptScroll(Boolean(load.value));
   const status = pages && [folders.length && counted(folders.length, "folder"), counted(pages[0].total - unique.size + hits.length, "file")].filter(Boolean).join(", ");

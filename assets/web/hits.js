@@ -39,7 +39,16 @@ export function kindOf(hit) {
 
 export const isVisual = (hit) => Boolean(KINDS[kindOf(hit)].isVisual && hit.thumbnail_url);
 
-export const fileName = (hit) => String(about(hit).name ?? "") || (HASH.test(hit.id) ? "" : shortName(hit.id));
+// The server names each event, contact and conversation inside a file by a hash, which says nothing to a person.
+export const MADE_UP_NAME = /\b[0-9a-f]{12}(\.(?:ics|vcf|txt))$/;
+
+export const hasOwnName = (hit) => Boolean(about(hit).name) && !(about(hit).archive && MADE_UP_NAME.test(about(hit).name));
+
+export function fileName(hit) {
+  const { name, archive } = about(hit);
+  if (name && !hasOwnName(hit)) return hit.title ? hit.title + MADE_UP_NAME.exec(name)[1] : String(archive);
+  return String(name ?? "") || (HASH.test(hit.id) ? "" : shortName(hit.id));
+}
 
 export const nameOf = (hit) => hit.title || fileName(hit) || hit.text?.trim().split("\n")[0].slice(0, 40) || UNNAMED[hit.modality];
 
@@ -76,11 +85,14 @@ export function sizeOf(bytes) {
 // A stored item, in the shape of a hit.
 export const asHit = (collection, item) => ({ ...item, collection, media_type: item.media[0]?.type });
 
-// A file from the timeline or a folder. A table stands for all its rows, so its first row's words are left out.
-export function listed({ collection, item, rows, selection }) {
+// A file from the timeline or a folder. A table stands for its rows that match `filter`, so its first row's words are left out.
+export function listed({ collection, item, rows, selection }, filter) {
   const hit = { ...asHit(collection, item), selection, rows };
-  return rows === null ? hit : { ...hit, title: null, text: null, metadata: { _file: about(item) } };
+  const own = { ...selection, filter: filter && selection.filter ? { $and: [selection.filter, filter] } : (filter ?? selection.filter) };
+  return rows === null ? hit : { ...hit, selection: own, title: null, text: null, metadata: { _file: about(item), tags: ownTags(item) } };
 }
+
+export const isInside = (hit, folders) => folders.some(({ collection, path }) => collection === hit.collection && `${hit.path ?? about(hit).folder}/`.startsWith(`${path}/`) && hit.path !== path);
 
 export const rowsOf = (collection, selection) => ({ ...AFRESH, view: "library", collection, table: JSON.stringify(selection) });
 

@@ -5,7 +5,7 @@ import { inFolder } from "./conditions.js";
 import { known } from "./state.js";
 
 // A folder, in the shape of a hit, so that it can be selected beside files.
-export const folderEntry = (collection, path) => ({ collection, id: `${path}/`, title: path.split("/").pop(), metadata: {}, isFolder: true, selection: { filter: inFolder(path) } });
+export const folderEntry = (collection, path) => ({ collection, path, id: `${path}/`, title: path.split("/").pop(), metadata: {}, isFolder: true, selection: { filter: inFolder(path) } });
 
 export function chunks(list, size) {
   return Array.from({ length: Math.ceil(list.length / size) }, (_, place) => list.slice(place * size, (place + 1) * size));

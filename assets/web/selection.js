@@ -3,7 +3,7 @@
 import { call, route } from "./api.js";
 import { typedDate } from "./dates.js";
 import { deleteFiles, described } from "./deleting.js";
-import { identity, nameOf, ownTags } from "./hits.js";
+import { identity, isInside, nameOf, ownTags } from "./hits.js";
 import { useLoad } from "./loading.js";
 import { attempt, toast } from "./notices.js";
 import { saveFile, saveUrl } from "./players.js";
@@ -14,21 +14,29 @@ import { known, listId, redraw } from "./state.js";
 import { Button, Check, Field, Form, Icon, IconButton, Sheet, ask, counted, html, useState } from "./ui.js";
 import { mayLeave, useUnsaved } from "./unsaved.js";
 
+const COMMA = /[,，、]/;
 const MANY = 20; // Deleting more than this is asked about first.
 
 const selected = new Map();
+let selectedFolders = [];
 let isOn = false;
 let lastToggled = null;
 
 export const isSelecting = () => isOn || selected.size > 0;
 
-export const isSelected = (hit) => selected.size > 0 && selected.has(identity(hit));
+const isInSelectedFolder = (hit) => isInside(hit, selectedFolders);
+
+export const isSelected = (hit) => selected.has(identity(hit)) || isInSelectedFolder(hit);
+
+// A hit also stands for the copies and near-duplicates that were folded into it.
+const withFolded = (hit) => [hit, ...[...(hit.similar ?? []), ...(hit.copies ?? [])].map((other) => ({ ...other, metadata: {}, isFolded: true }))];
 
 export function setSelected(hits, isTicked) {
-  for (const hit of hits) {
+  for (const hit of hits.flatMap(withFolded)) {
     if (isTicked) selected.set(identity(hit), hit);
     else selected.delete(identity(hit));
   }
+  selectedFolders = [...selected.values()].filter(({ isFolder }) => isFolder);
   redraw();
 }
 
@@ -43,13 +51,13 @@ export function toggle(hit, isStretch) {
 }
 
 function stop() {
-  [isOn, lastToggled] = [false, null];
+  [isOn, lastToggled, selectedFolders] = [false, null, []];
   selected.clear();
   redraw();
 }
 
 export const Tick = ({ hit }) => html`<label class="tick ${isSelecting() ? "shown" : ""}">
-  <input type="checkbox" aria-label="Select ${nameOf(hit)}" checked=${isSelected(hit)} onClick=${(event) => toggle(hit, event.shiftKey)} />
+  <input type="checkbox" aria-label="Select ${nameOf(hit)}" checked=${isSelected(hit)} disabled=${isInSelectedFolder(hit)} onClick=${(event) => toggle(hit, event.shiftKey)} />
 </label>`;
 
 export function SelectButton() {
@@ -60,7 +68,12 @@ export function SelectButton() {
   return html`<${Button} class="link" onClick=${isSelecting() ? stop : start}>${isSelecting() ? "Done" : "Select"}<//>`;
 }
 
-export const tagsIn = (text) => [...new Set(text.split(/[,，、]/).map((tag) => tag.trim()).filter(Boolean))];
+// `before` are the tags that the text began with. One that has a comma of its own stays whole.
+export function tagsIn(text, before = []) {
+  const whole = before.filter((tag) => COMMA.test(tag) && text.includes(tag));
+  const rest = whole.reduce((left, tag) => left.replace(tag, ","), text);
+  return [...new Set([...whole, ...rest.split(COMMA).map((tag) => tag.trim()).filter(Boolean)])];
+}
 
 // Resolves to the number of items that were changed.
 export async function update(files, change) {
@@ -88,16 +101,19 @@ function BulkForm({ title, files, changeFor, onClose, children }) {
 }
 
 function TagForm({ files, onClose }) {
-  const used = useLoad("tags", (signal) => call("/facets", { body: { fields: ["tags"] }, signal })).value?.facets.tags ?? [];
-  const own = [...new Set(files.flatMap(ownTags))].slice(0, 50);
+  const tagsOf = async (among, signal) => (await call("/facets", { body: { ...among, fields: ["tags"] }, signal })).facets.tags.map(({ value }) => String(value));
+  const inFolder = ({ collection, selection: { filter } }, signal) => tagsOf({ collections: [collection], filter }, signal);
+  const fetchTags = (signal) => Promise.all([tagsOf({}, signal), ...selectedFolders.map((folder) => inFolder(folder, signal))]);
+  const [used, ...ofFolders] = useLoad("tags", fetchTags).value ?? [[]];
+  const own = [...new Set([...files.flatMap(ownTags), ...ofFolders.flat()])];
   function changeFor(form) {
-    const change = { add_tags: tagsIn(form.get("tags")), remove_tags: form.getAll("remove") };
+    const change = { add_tags: tagsIn(form.get("tags"), used), remove_tags: form.getAll("remove") };
     if (!change.add_tags.length && !change.remove_tags.length) throw new Error("Type a tag to add, or tick a tag to remove.");
     return change;
   }
   return html`<${BulkForm} title="Tag" files=${files} changeFor=${changeFor} onClose=${onClose}>
     <${Field} label="Tags to add" hint="Put commas between tags. The files keep the tags that they have."><input name="tags" list="used-tags" autocomplete="off" autofocus /><//>
-    <datalist id="used-tags">${used.map(({ value }) => html`<option value=${value} />`)}</datalist>
+    <datalist id="used-tags">${used.map((value) => html`<option value=${value} />`)}</datalist>
     ${own.length > 0 && html`<fieldset><legend>Tags to remove</legend>${own.map((tag) => html`<${Check} name="remove" value=${tag}>${tag}<//>`)}</fieldset>`}
   <//>`;
 }
@@ -106,15 +122,20 @@ const DateForm = ({ files, onClose }) => html`<${BulkForm} title="Date" files=${
   <${Field} label="Date" hint="A day, a month or a year: 1974-08-17, 1974-08 or 1974. Only crossfind's record changes, never the file itself."><input name="date" required pattern=".*\\S.*" autocomplete="off" autofocus /><//>
 <//>`;
 
-async function download(files) {
+export async function download(files) {
   const selections = await withCompanions(requestsFor(files));
   if (files.length === 1 && selections.length === 1 && files[0].media_url) return saveFile(files[0]);
   return saveUrl((await call("/downloads", { body: { selections } })).url, "crossfind.zip");
 }
 
 async function remove(files) {
-  const warning = `${files.some(({ isFolder }) => isFolder) ? "Each folder goes with all the files and folders in it. " : ""}Their titles and tags go too. Watched files stay on their disk.`;
-  const isLarge = files.length > MANY || files.some(({ isFolder }) => isFolder);
+  const [hasFolder, folded] = [files.some(({ isFolder }) => isFolder), files.filter(({ isFolded }) => isFolded).length];
+  const warning = [
+    hasFolder && "Each folder goes with all the files and folders in it.",
+    folded && `That includes ${counted(folded, "similar file")} folded into the hits that you ticked. To delete just one, open it.`,
+    "Their titles and tags go too. Watched files stay on their disk.",
+  ].filter(Boolean).join(" ");
+  const isLarge = files.length > MANY || hasFolder || folded;
   if (isLarge && !(await ask(`Delete ${described(files)}?`, warning, "Delete"))) return;
   await deleteFiles(files);
   stop();

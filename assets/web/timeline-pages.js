@@ -86,7 +86,7 @@ export class TimelinePages {
       if ([...this.#pages.values()].some((page) => page.round === round)) this.#refreshSoon();
       [this.#version, this.periods, this.length] = [reply.version, reply.periods, reply.total];
     }
-    const files = reply.files.map(listed);
+    const files = reply.files.map((file) => listed(file, this.body.filter));
     this.#pages.set(number, { files, round });
     return files;
   }

@@ -47,8 +47,12 @@ def _parameters(collection: int, field: str, items: Ints | None) -> tuple[object
 
 def count(view: View, field: str, items: Ints) -> Counts:
     """Counts those of the items that have each value of the field. Dates are counted by their text."""
+    return counted(field, values_of(view, field, items))
+
+
+def counted(field: str, values: Column) -> Counts:
     counts: Counts = Counter()
-    for (kind, value), holders in values_of(view, field, items).counts():
+    for (kind, value), holders in values.counts():
         if field == FOLDER and kind in _TEXTS:
             for path in with_ancestors(value.decode()):
                 counts[Kind.STRING, path.encode()] += holders

@@ -1,19 +1,21 @@
 """Puts the files of several collections in order of date, and counts them by month."""
 
 import zlib
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from datetime import date
 
 import numpy as np
 
+from index.filters import facets
 from index.filters.conditions import Filter
 from index.ranking.fact_columns import FactColumns
 from index.recent import Recent
 from index.records import file_list
 from index.records.file_list import ListedFile
+from index.records.item_columns import Column
 from index.records.snapshot import View
-from index.vectors import Ints
+from index.vectors import Ints, Mask, distinct
 
 _SECONDS_A_DAY = 86_400
 _DAY_BEFORE_THE_FIRST = np.datetime64(date.min) - 1  # The day whose ordinal is 0.
@@ -29,9 +31,10 @@ class Timeline:
     views: (
         Ints  # For each file, the position of its collection among the views that the timeline was made from.
     )
-    rows: dict[int, int | None]  # Each table's number of rows, by the key of its first row.
+    rows: dict[int, int]  # Each table's number of rows, by the key of its first row.
     # Each run of files with its length: a month such as "2024-07", a year for files dated only by year, or None.
     periods: list[tuple[str | None, int]]
+    tables: list[tuple[Ints, Ints]]  # For each view, its `file_list.first_rows`.
     version: str  # Changes whenever the files or their order do.
 
     def page(self, offset: int, limit: int) -> list[tuple[int, ListedFile]]:
@@ -40,6 +43,19 @@ class Timeline:
             *(each[offset : offset + limit].tolist() for each in (self.views, self.keys)), strict=True
         )
         return [(view, ListedFile(key, self.rows.get(key))) for view, key in pairs]
+
+    def counts(self, views: Sequence[View], field: str) -> Iterator[facets.Counts]:
+        """Yields, for each view, how many files have each value. A table counts once for each value that any of its rows has."""
+        for place, (view, (rows, firsts)) in enumerate(zip(views, self.tables, strict=True)):
+            column = facets.values_of(view, field, np.concatenate([self.keys[self.views == place], rows]))
+            if len(rows) and len(column.items):
+                at = rows.searchsorted(column.items).clip(max=len(rows) - 1)
+                files = np.where(rows[at] == column.items, firsts[at], column.items)
+                files, codes = np.divmod(
+                    distinct(files * len(column.values) + column.codes), len(column.values)
+                )
+                column = Column(files, codes.astype(np.int32), column.values)
+            yield facets.counted(field, column)
 
 
 class Timelines:
@@ -51,7 +67,7 @@ class Timelines:
     def of(self, views: Sequence[View], facts: FactColumns, condition: Filter | None) -> Timeline:
         """All the views must be of one snapshot."""
         if not views:
-            return Timeline(np.zeros(0, np.int64), np.zeros(0, np.int64), {}, [], "0")
+            return Timeline(np.zeros(0, np.int64), np.zeros(0, np.int64), {}, [], [], "0")
         facts.refresh(db := views[0].db)
         sql = "SELECT (SELECT max(stamp) FROM facts), (SELECT max(stamp) FROM changed_items)"
         versions = tuple((view.collection.generation, view.collection.version) for view in views)
@@ -60,12 +76,14 @@ class Timelines:
 
 
 def _timeline(views: Sequence[View], facts: FactColumns, condition: Filter | None) -> Timeline:
-    found, rows = [], dict[int, int | None]()
+    found, tables, rows = [], [], dict[int, int]()
     for view in views:
         items = view.matching_items(condition)
-        files, tables = file_list.whole_files(view, items[facts.of("is_companion", items) == 0])
+        items = items[facts.of("is_companion", items) == 0]
+        tables.append(file_list.first_rows(view, items))
+        files, counts = file_list.whole_files(items, *tables[-1])
         found.append(files)
-        rows |= tables
+        rows |= counts
     keys, owners = np.concatenate(found), np.arange(len(views)).repeat([len(each) for each in found])
     days = facts.of("first_day", keys).astype(np.int64)
     is_year = facts.of("last_day", keys) - days >= _LONGEST_MONTH
@@ -73,10 +91,10 @@ def _timeline(views: Sequence[View], facts: FactColumns, condition: Filter | Non
     moments = 2 * (days * _SECONDS_A_DAY + facts.of("second", keys)) - is_year
     order = np.lexsort((keys, moments))[::-1]
     version = f"{zlib.crc32(keys[order].tobytes()):08x}{zlib.crc32(days[order].tobytes()):08x}"
-    return Timeline(keys[order], owners[order], rows, _periods(days[order], is_year[order]), version)
+    return Timeline(keys[order], owners[order], rows, _periods(days[order], is_year[order]), tables, version)
 
 
-def _periods(days: Ints, is_year: np.ndarray) -> list[tuple[str | None, int]]:
+def _periods(days: Ints, is_year: Mask) -> list[tuple[str | None, int]]:
     months = (_DAY_BEFORE_THE_FIRST + days).astype("datetime64[M]")
     codes = 2 * months.astype(np.int64) + is_year
     starts = np.flatnonzero(np.diff(codes, prepend=codes[:1] - 1))

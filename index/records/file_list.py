@@ -14,7 +14,7 @@ from index.filters.metadata import Kind
 from index.records.item_columns import Column, column, select
 from index.records.item_selection import first_in_order, folded, unaccented
 from index.records.snapshot import View
-from index.storage.database import LISTED, Connection, listed
+from index.storage.database import LISTED, Connection, integers, listed
 from index.vectors import Ints
 
 Order = Literal["newest", "oldest", "name", "date", "size"]
@@ -58,16 +58,17 @@ def listing(view: View, keys: Ints, folder: str, name: str, order: Order, offset
     else:
         own = folders.where(lambda path: path == folder).items if folder else folders.items
         keys, shown = keys[np.isin(keys, own, invert=not folder)], _children(folder, below)
-    keys, rows = whole_files(view, keys)
+    keys, rows = whole_files(keys, *first_rows(view, keys))
     page = _ordered(view, keys, order, offset + limit)[offset:].tolist()
     return Listing(shown, [ListedFile(key, rows.get(key)) for key in page], len(keys))
 
 
-def whole_files(view: View, keys: Ints) -> tuple[Ints, dict[int, int | None]]:
-    """Leaves out all but the first row of each table. Also returns each table's row count, by the key of that row."""
-    is_row = np.isin(keys, holders(view.db, view.collection.key, "_file.row"))
-    rows = _table_rows(view, keys[is_row])
-    return keys[~is_row | np.isin(keys, np.array(list(rows), np.int64))], rows
+def whole_files(keys: Ints, rows: Ints, firsts: Ints) -> tuple[Ints, dict[int, int]]:
+    """Leaves out all but the first row of each table, given `first_rows`. Also returns each table's row count, by that row."""
+    tables, counts = np.unique(firsts, return_counts=True)
+    return keys[np.isin(keys, rows[rows != firsts], invert=True)], dict(
+        zip(tables.tolist(), counts.tolist(), strict=True)
+    )
 
 
 def _named_folders(folder: str, below: list[str], name: str) -> list[str]:
@@ -134,11 +135,15 @@ def _named(view: View, keys: Ints, name: str) -> Ints:
     return np.sort(names.items)
 
 
-def _table_rows(view: View, rows: Ints) -> dict[int, int | None]:
-    """Returns each table's row count, keyed by its first row. A note that only has a row's metadata gets None."""
-    sql = f"""SELECT min(key), CASE WHEN source THEN count(*) END FROM items WHERE key IN {LISTED}
-        GROUP BY coalesce(source, -key), json_extract(origin, '$.inside')"""
-    return dict(view.db.execute(sql, (listed(rows),)))
+def first_rows(view: View, keys: Ints) -> tuple[Ints, Ints]:
+    """Returns the keys of the tables' rows among these ascending `keys`, and for each, the first such row of its table."""
+    rows = keys[np.isin(keys, holders(view.db, view.collection.key, "_file.row"))]
+    sql = f"""SELECT group_concat(key) FROM items WHERE key IN {LISTED} AND +source IS NOT NULL
+        GROUP BY source, json_extract(origin, '$.inside')"""
+    tables = [integers(joined) for (joined,) in view.db.execute(sql, (listed(rows),))]
+    firsts = np.array([table.min() for table in tables], np.int64).repeat([len(table) for table in tables])
+    rows = np.concatenate([np.zeros(0, np.int64), *tables])
+    return np.sort(rows), firsts[rows.argsort()]
 
 
 def _natural(name: Any) -> str:

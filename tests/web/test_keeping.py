@@ -14,6 +14,7 @@ from tests.web.steps import (
     confirm,
     follow,
     let_the_undo_pass,
+    narrow,
     press,
     stored,
     tab,
@@ -354,3 +355,100 @@ def test_typed_text_is_never_lost_without_a_question(page, server):
     confirm(page, "Discard")
     expect(page.locator("#detail")).to_have_count(0)
     assert page.url == f"{server.url}/"
+
+
+def test_duplicates_follow_edits_and_deletes_that_are_made_during_the_review(page, server):
+    server.add("c", *(stored(f"{name}.jpg", jpeg()) for name in "abc"))
+    page.goto(f"{server.url}/?view=duplicates&collection=c")
+    follow(page, "Open a.jpg")
+    press(page, "Delete")
+    press(page, "Close")
+    expect(page.locator(".duplicates h3")).to_have_text(["b.jpg", "c.jpg"])
+    server.ok(
+        "PATCH", "/collections/c/items/c.jpg", {"title": "Tabby", "metadata": {"tags": ["cat"], "stars": 5}}
+    )
+    press(page, "Keep only this: b.jpg")
+    expect(page.locator(".toast")).to_contain_text("Tabby")
+    let_the_undo_pass(page)
+    [kept] = server.items("c").values()
+    assert (kept["id"], kept["title"], kept["metadata"]["tags"], kept["metadata"]["stars"]) == (
+        "b.jpg",
+        "Tabby",
+        ["cat"],
+        5,
+    )
+
+
+def test_keeping_a_duplicate_asks_before_any_loss_and_never_deletes_the_last_copy(page, server):
+    server.add("c", stored("a.jpg", jpeg()), stored("b.jpg", jpeg()), stored("b.xmp", xmp().encode()))
+    for name, change in {
+        "a.jpg": {"title": "Mine"},
+        "b.jpg": {"title": "Yours", "text": "corrected"},
+    }.items():
+        server.ok("PATCH", f"/collections/c/items/{name}", change)
+    page.goto(f"{server.url}/?view=duplicates&collection=c")
+    press(page, "Keep only this: a.jpg")
+    expect(page.locator("#question li")).to_contain_text(
+        ["the title “Yours”", "corrections of its text", "companions b.xmp"]
+    )
+    confirm(page, "Keep")
+    server.ok("DELETE", "/collections/c/items/a.jpg")
+    press(page, "Keep only this: a.jpg")
+    expect(page.get_by_role("alert")).to_contain_text("the others were kept")
+    assert list(server.items("c")) == ["b.jpg", "b.xmp"]
+
+
+def test_a_filtered_table_stands_only_for_its_matching_rows_and_shows_their_tags(page, server):
+    server.upload("c", "t.csv", b"text\nred\ngreen\nblue\n", id="t")
+    server.ok("POST", "/collections/c/update", {"ids": ["t#2"], "add_tags": ["junk"]})
+    page.goto(server.url)
+    narrow(page, "Tag", "junk")
+    expect(tiles(page)).to_contain_text("1 row")
+    tick(page, "t.csv")
+    page.locator(".selection").get_by_text("Tag").click()
+    expect(page.get_by_role("checkbox", name="junk")).to_be_visible()
+    press(page, "Close")
+    press(page, "Delete")
+    expect(page.locator(".toast")).to_contain_text("Deleted 1 row of “t.csv”")
+    let_the_undo_pass(page)
+    assert list(server.items("c")) == ["t#1", "t#3"]
+
+
+def test_a_burst_s_tile_selects_all_its_photos_and_asks_before_deleting_them(page, server):
+    server.add("c", *(stored(f"IMG_{n}.jpg", jpeg(taken=f"15:01:0{n}", quality=90 - n)) for n in range(3)))
+    page.goto(f"{server.url}/?q=IMG_0.jpg")
+    tick(page, "IMG_0.jpg")
+    expect(page.locator(".selection")).to_contain_text("3 selected")
+    press(page, "Delete")
+    expect(page.get_by_role("dialog")).to_contain_text("includes 2 similar files")
+
+
+def test_the_files_of_a_ticked_folder_show_as_ticked_and_offer_their_tags(page, server):
+    server.add("c", stored("tax/a.txt", tags=["old"]), stored("top.txt"))
+    page.goto(f"{server.url}/?view=library&collection=c")
+    tick(page, "tax")
+    follow(page, "tax")
+    expect(page.get_by_label("Select a.txt")).to_be_checked()
+    press(page, "Tag")
+    expect(page.get_by_role("checkbox", name="old")).to_be_visible()
+    press(page, "Close")
+    press(page, "Delete")
+    confirm(page, "Delete")
+    expect(titles(page)).to_have_count(0)
+    assert "tax/a.txt" in server.items("c")
+
+
+def test_a_tag_with_a_comma_survives_an_edit_and_a_contact_downloads_under_its_name(page, server):
+    cards = b"".join(b"BEGIN:VCARD\nVERSION:3.0\nFN:%s\nEND:VCARD\n" % name for name in (b"Ann", b"Bo"))
+    server.add("c", stored("book.vcf", cards, tags=["Bath, Somerset"]))
+    page.goto(f"{server.url}/?view=library&collection=c")
+    follow(page, "Ann")
+    with page.expect_download() as download:
+        press(page, "Download")
+    assert download.value.suggested_filename == "Ann.vcf"
+    press(page, "Edit")
+    page.get_by_label("Tags").fill("Bath, Somerset, cake")
+    press(page, "Save")
+    expect(page.locator(".file-facts .chips").last.get_by_role("link")).to_have_text(
+        ["Bath, Somerset", "cake"]
+    )

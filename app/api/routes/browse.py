@@ -174,13 +174,11 @@ async def count_values(
 
     def read() -> FacetsReply:
         with _timeline(service, names, data) as (views, found):
-            files = {view: found.keys[found.views == place] for place, view in enumerate(views)}
-            counted = {}
-            for field in dict.fromkeys(data.fields):
-                counts = (facets.count(view, field, keys) for view, keys in files.items())
-                counted[field] = [
-                    FacetValue(*each) for each in facets.commonest(counts, has_words if words else None)
-                ]
+            test = has_words if words else None
+            counted = {
+                field: [FacetValue(*each) for each in facets.commonest(found.counts(views, field), test)]
+                for field in dict.fromkeys(data.fields)
+            }
         return FacetsReply(counted, len(found.keys))
 
     return await service.pools.transfers.run(read)

@@ -74,6 +74,8 @@ def test_a_table_is_one_file_and_a_companion_is_none(server):
         ({"files": ["t.csv"]}, 2),
     ]
     assert facets(server, "_file.kind") == {"photo": 1, "table": 1}
+    server.ok("POST", "/collections/c/update", {"ids": ["t.csv#2"], "add_tags": ["sky"]})
+    assert facets(server, "$tag") == {"sky": 1}
 
 
 def test_places_folders_and_tags_are_counted_whole_and_found_by_their_words(server):
