@@ -1,27 +1,34 @@
 """Times the page's first screen on a large photo library, and follows the page's memory while it scrolls. Prints Markdown.
 
 The photos are small crops of the samples, each with its own date, in a watched folder. The server has the tests' fake model.
-It needs `chromium` on the PATH.
+It needs the test extra, and `chromium` on the PATH.
 """
 
 import argparse
+import json
+import os
 import random
 import shutil
+import subprocess
+import tempfile
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from datetime import datetime, timedelta
 from pathlib import Path
 from statistics import median
+from typing import Any
 
+import httpx
 import psutil
+import websocket
 from PIL import ExifTags, Image
 from playwright.sync_api import Browser, Page, sync_playwright
 
 from app.models.embedder.card.survey import described_machine
 from bench.interfaces.library import HOME, KEY, Libraries, wait_until_idle
 from bench.table import markdown, megabytes, milliseconds
-from tests.servers import SAMPLES, Client
+from tests.servers import SAMPLES, Client, eventually, free_port
 
 _YEARS, _VISITS, _SCREENS, _READINGS = 20, 7, 1000, 5
 _DEVICES = {"Laptop": (1280, 800), "Phone": (390, 844)}
@@ -33,6 +40,10 @@ _IS_FULL = """() => {
     });
     return seen.length > 0 && seen.every((tile) => tile.querySelector("img")?.naturalWidth) && performance.now();
 }"""
+_DRAWN = f"""(async () => {{
+    do await new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)));
+    while (!({_IS_FULL})());
+}})()"""
 
 
 def _write_photos(folder: Path, count: int) -> None:
@@ -71,29 +82,73 @@ def _opened(browser: Browser, client: Client, size: tuple[int, int]) -> tuple[Pa
     return page, page.wait_for_function(_IS_FULL).json_value() / 1000
 
 
-def _moved(page: Page, script: str) -> float:
+def _jump(page: Page, share: float) -> float:
     started = time.perf_counter()
-    page.evaluate(
-        f"{script}; new Promise((drawn) => requestAnimationFrame(() => requestAnimationFrame(drawn)))"
-    )
-    page.wait_for_function(_IS_FULL)
+    page.evaluate(f"scrollTo(0, {share} * document.body.scrollHeight); {_DRAWN}")
     return time.perf_counter() - started
 
 
-def _memory(page: Page) -> list[str]:
-    tools = page.context.new_cdp_session(page)
-    tools.send("HeapProfiler.collectGarbage")
-    heap, nodes = tools.send("Runtime.getHeapUsage")["usedSize"], tools.send("Memory.getDOMCounters")["nodes"]
-    renderers = (
-        each
-        for each in psutil.Process().children(recursive=True)
-        if "--type=renderer" in " ".join(each.cmdline())
-    )
-    return [
-        f"{heap / 1e6:.1f} MB",
-        f"{nodes:,}",
-        megabytes(max(each.memory_full_info().uss for each in renderers)),
-    ]
+@contextmanager
+def _bare_browser(url: str) -> Iterator[tuple[psutil.Process, Callable[..., Any]]]:
+    """Yields a Chromium and a function that sends it DevTools commands.
+
+    Playwright has the tab record every reply that it gets, which would count as the page's memory.
+    """
+    port = free_port()
+    with tempfile.TemporaryDirectory(ignore_cleanup_errors=True) as profile:
+        flags = f"--headless --no-proxy-server --no-first-run --disable-background-networking --disable-component-update --window-size=1280,900 --remote-debugging-port={port}".split()
+        flags += ["--no-sandbox"] * (os.geteuid() == 0)  # Chromium refuses to start as root without it.
+        browser = psutil.Popen(
+            ["chromium", *flags, f"--user-data-dir={profile}", url], stderr=subprocess.DEVNULL
+        )
+
+        def tab() -> str | None:
+            with suppress(httpx.TransportError):
+                targets = httpx.get(f"http://127.0.0.1:{port}/json", trust_env=False).json()
+                return next(
+                    (each["webSocketDebuggerUrl"] for each in targets if each["title"] == "crossfind"), None
+                )
+            return None
+
+        def send(method: str, **parameters: object) -> Any:
+            connection.send(json.dumps({"id": 1, "method": method, "params": parameters}))
+            return json.loads(connection.recv())["result"]
+
+        try:
+            connection = websocket.create_connection(
+                eventually(tab), suppress_origin=True, http_no_proxy=["127.0.0.1"]
+            )
+            yield browser, send
+        finally:
+            browser.terminate()
+            browser.wait()
+
+
+def _memory_while_scrolling(client: Client) -> Iterator[list[str]]:
+    with _bare_browser(client.url) as (browser, send):
+        send(
+            "Runtime.evaluate",
+            expression=f"sessionStorage.setItem('crossfind-key', '{KEY}'); location.reload()",
+        )
+        eventually(lambda: send("Runtime.evaluate", expression=f"({_IS_FULL})()")["result"].get("value"))
+        for screen in range(_SCREENS + 1):
+            if not screen % (_SCREENS // _READINGS):
+                send("HeapProfiler.collectGarbage")
+                heap, nodes = send("Runtime.getHeapUsage")["usedSize"], send("Memory.getDOMCounters")["nodes"]
+                tabs = (
+                    each
+                    for each in browser.children(recursive=True)
+                    if "--type=renderer" in " ".join(each.cmdline())
+                )
+                memory = max(each.memory_info() for each in tabs)
+                yield [
+                    f"{screen:,}",
+                    f"{heap / 1e6:.1f} MB",
+                    f"{nodes:,}",
+                    megabytes(memory.rss - memory.shared),
+                    megabytes(memory.rss),
+                ]
+            send("Runtime.evaluate", expression=f"scrollBy(0, innerHeight); {_DRAWN}", awaitPromise=True)
 
 
 def main() -> None:
@@ -101,7 +156,7 @@ def main() -> None:
     parser.add_argument("folder", type=Path, help="Where the photos and their index are kept between runs")
     parser.add_argument("--photos", type=int, default=100_000)
     arguments = parser.parse_args()
-    folder, times, memory, chance = arguments.folder.resolve(), [], [], random.Random(0)
+    folder, times, chance = arguments.folder.resolve(), [], random.Random(0)
     with _library(folder, arguments.photos) as client, sync_playwright() as playwright:
         browser = playwright.chromium.launch(
             executable_path=shutil.which("chromium"), args=["--no-proxy-server"]
@@ -114,14 +169,11 @@ def main() -> None:
                     "POST", f"{HOME}/update", {"ids": [first], "metadata": {"visit": f"{device} {number}"}}
                 )
                 page, seconds = _opened(browser, client, size)
-                jump = _moved(page, f"scrollTo(0, {chance.random()} * document.body.scrollHeight)")
+                jump = _jump(page, chance.random())
                 page.close()
                 times.append((device, seconds, jump))
-        page, _ = _opened(browser, client, _DEVICES["Laptop"])
-        for screen in range(_SCREENS + 1):
-            if not screen % (_SCREENS // _READINGS):
-                memory.append([f"{screen:,}", *_memory(page)])
-            _moved(page, "scrollBy(0, innerHeight)")
+        browser.close()
+        memory = list(_memory_while_scrolling(client))
     tiles = [path.stat().st_size for path in (folder / f"{arguments.photos}-data").glob("tiles/*/*")]
     print(
         f"{described_machine()}\n\n{arguments.photos:,} photos have {len(tiles):,} tiles of {sum(tiles) / len(tiles) / 1e3:.1f} kB on average.\n"
@@ -131,7 +183,18 @@ def main() -> None:
         firsts, jumps = zip(*(pair for name, *pair in times if name == device), strict=True)
         rows.append([device, *map(milliseconds, (median(firsts), max(firsts), median(jumps)))])
     print(markdown(["Screen", "First screen, ms", "The slowest", "A jump, ms"], rows), end="\n\n")
-    print(markdown(["Screens scrolled", "Script heap", "DOM nodes", "The tab's own memory"], memory))
+    print(
+        markdown(
+            [
+                "Screens scrolled",
+                "Script heap",
+                "DOM nodes",
+                "The tab's private memory",
+                "With shared memory",
+            ],
+            memory,
+        )
+    )
 
 
 if __name__ == "__main__":

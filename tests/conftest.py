@@ -1,6 +1,7 @@
 import ctypes
 import os
 import signal
+from pathlib import Path
 
 import psutil
 import pytest
@@ -8,6 +9,26 @@ import pytest
 from app.models.embedder.loader import load_embedder
 from app.models.embedder.options import ModelOptions
 from tests.servers import ProcessServer, ThreadServer
+
+# These take most of the time. They work the real models hard, kill servers, try random histories, or drive a browser at length.
+SLOW_SUITES = tuple(
+    f"tests/{name}.py"
+    for name in (
+        *(f"app/models/embedder/card/test_{each}" for each in ("export", "serving", "host_script")),
+        *(f"app/models/embedder/test_{each}" for each in ("reference", "int8")),
+        *(f"app/models/recognition/test_{each}" for each in ("scripts", "speech")),
+        "app/media/test_containment",
+        "app/sync/test_random_tree",
+        *(
+            f"trust/test_{each}"
+            for each in ("crashes", "file_model", "fuzzing", "migration_kills", "stateful")
+        ),
+        *(
+            f"web/test_{each}"
+            for each in ("adding", "devices", "downloads", "keeping", "page", "pending", "searching")
+        ),
+    )
+)
 
 
 def pytest_addoption(parser):
@@ -32,9 +53,16 @@ def pytest_xdist_auto_num_workers(config):
 
 
 def pytest_collection_modifyitems(config, items):
+    """Leaves the slow tests out unless --slow is given. A slow suite also runs if its file is named."""
+
+    def is_left_out(item):
+        is_in_slow_suite = item.nodeid.startswith(SLOW_SUITES) and item.path not in named
+        return is_in_slow_suite or item.get_closest_marker("slow")
+
+    named = {Path(argument.partition("::")[0]).resolve() for argument in config.args}
     if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
-        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+        config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
+        items[:] = [item for item in items if not is_left_out(item)]
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -42,6 +42,7 @@ function LinkSheet({ made: { name, link }, isUsed, onClose }) {
   return html`<${Sheet} title="Sign “${name}” in" onClose=${onClose}>
     <p>Scan this code with the other device, or send it the link. The link works once, within ${link.expires_in_s / 60} minutes.</p>
     ${isLocal && !link.addresses.length && html`<p class="notice warning">This server listens only on this machine, so no other device can open the link. Start it with --host 0.0.0.0.</p>`}
+    ${isLocal && location.protocol === "https:" && html`<p class="notice warning">The server's certificate may not cover this address. Open this page by the name in the certificate, and make the link there.</p>`}
     <${QrCode} text=${signInLink(origin, link.code)} />
     ${origins.length > 1 && html`<${Field} label="The server's address"><select value=${origin} onChange=${({ target }) => setOrigin(target.value)}>${origins.map((each) => html`<option>${each}</option>`)}</select><//>`}
     <${Copyable} text=${signInLink(origin, link.code)} label="Copy the link" />

@@ -83,7 +83,7 @@ def _filter(data: NewKey) -> dict[str, Any] | None:
     for field in ("folders", "except_folders"):
         for folder in getattr(data, field) or ():
             if {".", "..", "~"} & set(folder.split("/")) or "//" in folder:
-                message = f"Write {shown(folder)} as `_file.folder` shows it, such as /home/ann/Documents."
+                message = f"Write {shown(folder)} as a full path on the server, such as /home/ann/Documents."
                 raise InvalidInput(message, field)
     given = [
         data.filter,
