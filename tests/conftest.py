@@ -1,4 +1,5 @@
 import ctypes
+import gc
 import os
 import signal
 from pathlib import Path
@@ -11,24 +12,22 @@ from app.models.embedder.options import ModelOptions
 from tests.servers import ProcessServer, ThreadServer
 
 # These take most of the time. They work the real models hard, kill servers, try random histories, or drive a browser at length.
-SLOW_SUITES = tuple(
-    f"tests/{name}.py"
-    for name in (
-        *(f"app/models/embedder/card/test_{each}" for each in ("export", "serving", "host_script")),
-        *(f"app/models/embedder/test_{each}" for each in ("reference", "int8")),
-        *(f"app/models/recognition/test_{each}" for each in ("scripts", "speech")),
-        "app/media/test_containment",
-        "app/sync/test_random_tree",
-        *(
-            f"trust/test_{each}"
-            for each in ("crashes", "file_model", "fuzzing", "migration_kills", "stateful")
-        ),
-        *(
-            f"web/test_{each}"
-            for each in ("adding", "devices", "downloads", "keeping", "page", "pending", "searching")
-        ),
-    )
-)
+_SLOW = {
+    "app/api": "restart word_boxes",
+    "app/cli": "models",
+    "app/media": "containment damage",
+    "app/models/embedder": "int8 reference tokenizer",
+    "app/models/embedder/card": "export host_script opening recovery serving",
+    "app/models/recognition": "models scripts speech",
+    "app/sync": "random_tree",
+    "trust": "crashes file_model full_disk fuzzing migration_kills stateful",
+    "web": "adding devices downloads keeping other_browsers page pending searching",
+}
+SLOW_SUITES = {
+    Path(__file__).parent / folder / f"test_{name}.py"
+    for folder, names in _SLOW.items()
+    for name in names.split()
+}
 
 
 def pytest_addoption(parser):
@@ -52,17 +51,16 @@ def pytest_xdist_auto_num_workers(config):
     return max(1, min(2 * (os.cpu_count() or 1), psutil.virtual_memory().total // (3 << 30), 8))
 
 
+def pytest_ignore_collect(collection_path, config):
+    """A slow suite runs with --slow, or when its file is named on the command line."""
+    return True if collection_path in SLOW_SUITES and not config.getoption("--slow") else None
+
+
 def pytest_collection_modifyitems(config, items):
-    """Leaves the slow tests out unless --slow is given. A slow suite also runs if its file is named."""
-
-    def is_left_out(item):
-        is_in_slow_suite = item.nodeid.startswith(SLOW_SUITES) and item.path not in named
-        return is_in_slow_suite or item.get_closest_marker("slow")
-
-    named = {Path(argument.partition("::")[0]).resolve() for argument in config.args}
     if not config.getoption("--slow"):
-        config.hook.pytest_deselected(items=list(filter(is_left_out, items)))
-        items[:] = [item for item in items if not is_left_out(item)]
+        config.hook.pytest_deselected(items=[item for item in items if item.get_closest_marker("slow")])
+        items[:] = [item for item in items if not item.get_closest_marker("slow")]
+    gc.freeze()  # Otherwise each full collection walks through all the libraries that the tests import.
 
 
 @pytest.fixture(autouse=True, scope="module")

@@ -121,7 +121,9 @@ def test_every_link_in_the_docs_leads_to_a_file_and_a_heading():
     assert (len(links) > 200, broken) == (True, [])
 
 
-@pytest.mark.parametrize("page", GUIDES)
+@pytest.mark.parametrize(
+    "page", [GUIDES[0], *(pytest.param(page, marks=pytest.mark.slow) for page in GUIDES[1:])]
+)
 def test_a_guide_s_commands_run(page, start_server, start_process, tmp_path, monkeypatch):
     """The examples' home folder and drives are made under `tmp_path`, and the model is the fake one."""
     hurry_watchers(monkeypatch.setattr)

@@ -89,7 +89,6 @@ def visitor(request, start_server):
         yield Visitor(driver)
 
 
-@pytest.mark.slow
 def test_a_household_signs_in_browses_searches_and_keeps_files(visitor, start_server, tmp_path):
     server, driver = start_server(api_key="main"), visitor.driver
     fill(server, 20)

@@ -75,8 +75,8 @@ def test_the_schema_follows_the_signatures(server):
         "wait": {"type": "boolean", "default": True},
         "on_error": {"enum": ["fail", "skip"], "default": "fail"},
         "create": {"type": "boolean", "default": True},
-        "deduplicate": {"type": "boolean"},
-        "include_secrets": {"type": "boolean"},
+        "deduplicate": {"type": "boolean", "default": False},
+        "include_secrets": {"type": "boolean", "default": False},
     }
     assert set(add["requestBody"]["content"]) == {
         "application/json",
