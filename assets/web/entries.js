@@ -84,7 +84,7 @@ function facts(hit) {
 // The marks of Markdown and of tables are blanked and not removed, so that the server's ranges still fit.
 const readable = (hit) => (kindOf(hit) === "code" ? hit.text : hit.text.replace(/^#+ |^\|?(?: ?:?-{3,}:? ?\|?)+$|\*\*|^\||\|$/gm, (marks) => " ".repeat(marks.length)).replaceAll("|", "·"));
 
-export function Row({ hit, isBrief = false }) {
+function Row({ hit, isBrief = false }) {
   const kind = kindOf(hit);
   const amount = !isBrief && hit.text && MAY_HAVE_AMOUNTS.includes(kind) && amountIn(hit.text);
   const labels = [hit.weak && "Weak match", ...tagsOf(hit).slice(0, 4), likesOf(hit) && counted(likesOf(hit), "similar file")].filter(Boolean);

@@ -35,7 +35,7 @@ export function partsShown(item, chosen) {
 export const textOf = (parts) => joined(parts.map(({ text }) => text).filter(Boolean));
 
 // A page's lines end at its margin, wherever that falls in a sentence. Short lines, lists and tables keep their breaks.
-export function unwrapped(text) {
+function unwrapped(text) {
   const lines = text.split("\n");
   const isProse = (line) => line.trim() && !/^\s*([|#•*–-]|\d+[.)]\s)/.test(line);
   const full = Math.max(SHORTEST_FULL_LINE, 0.7 * lines.filter(isProse).reduce((most, { length }) => Math.max(most, Math.min(length, 100)), 0));

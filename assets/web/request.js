@@ -7,7 +7,7 @@ import { state } from "./state.js";
 import { ignoredKinds } from "./understood.js";
 
 export const PAGE = 30;
-export const STRONG = 0.5;
+const STRONG = 0.5;
 
 export const hasQuery = ({ q, like, with: token } = state()) => Boolean(q || like || token);
 

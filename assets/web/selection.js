@@ -76,7 +76,7 @@ export function tagsIn(text, before = []) {
 }
 
 // Resolves to the number of items that were changed.
-export async function update(files, change) {
+async function update(files, change) {
   let count = 0;
   try {
     for (const { collection, ...selection } of requestsFor(files)) count += (await call(route(collection, "update"), { body: { ...selection, ...change } })).updated;

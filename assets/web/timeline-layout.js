@@ -1,6 +1,6 @@
 // Where each month and each tile of the timeline lies. Tiles are square, so the months' counts alone decide the whole layout.
 
-export const HEADING = 48;
+const HEADING = 48;
 const WANTED_SIDE = 150;
 const FEWEST_COLUMNS = 3;
 const TALLEST = 16_000_000; // Firefox draws nothing past about 17.8 million pixels, so a huge library gets smaller tiles.

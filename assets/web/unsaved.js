@@ -34,7 +34,7 @@ export const checksum = (bytes) => bytes.reduce((sum, byte) => Math.imul(sum ^ b
 export const holder = () => String(checksum(new TextEncoder().encode(key() ?? "")) >>> 12);
 
 // A value that this browser keeps for the present key alone.
-export function kept(name) {
+function kept(name) {
   const entry = () => `crossfind-${name}-${holder()}`;
   return {
     get: () => JSON.parse(localStorage.getItem(entry())),
