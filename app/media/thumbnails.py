@@ -65,6 +65,9 @@ def thumbnail(
 
 def tile_of(picture: Image.Image, *, is_page: bool = False) -> bytes:
     """Returns a square WebP of the picture's middle, or of a page's top."""
+    # Without this, Pillow would import all its plugins and their parsers to find the one that writes WebP.
+    from PIL import WebPImagePlugin  # noqa: F401
+
     square = ImageOps.fit(picture, (TILE_SIDE, TILE_SIDE), centering=(0.5, 0 if is_page else 0.5))
     square.save(encoded := io.BytesIO(), "WEBP", quality=_TILE_QUALITY, method=2)
     return encoded.getvalue()
