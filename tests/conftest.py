@@ -46,6 +46,7 @@ def pytest_configure(config):
         )
 
 
+@pytest.hookimpl(optionalhook=True)
 def pytest_xdist_auto_num_workers(config):
     """Many tests wait for a watcher or a child process, so a core has room for two workers. Each may load the real model."""
     return max(1, min(2 * (os.cpu_count() or 1), psutil.virtual_memory().total // (3 << 30), 8))
