@@ -21,7 +21,7 @@ _SLOW = {
     "app/models/recognition": "models scripts speech",
     "app/sync": "random_tree",
     "trust": "crashes file_model full_disk fuzzing migration_kills stateful",
-    "web": "adding devices downloads keeping other_browsers page pending searching",
+    "web": "adding devices downloads duplicates keeping other_browsers page pending searching",
 }
 SLOW_SUITES = {
     Path(__file__).parent / folder / f"test_{name}.py"

@@ -73,7 +73,8 @@ def _words(content: Content | None) -> str:
 def _check_keywords(words: str) -> None:
     if len(words) > _LONGEST_KEYWORD_QUERY:
         raise InvalidInput(
-            f"A keyword query may have {_LONGEST_KEYWORD_QUERY} characters, not {len(words)}.", "query"
+            f"A keyword query may have at most {_LONGEST_KEYWORD_QUERY} characters, not {len(words)}.",
+            "query",
         )
     check_query(words)
 

@@ -31,7 +31,7 @@ class Walk:
                 self.files[file_id] = file_id if file_id == str(path) else str(path)
                 return True
             if not path.is_dir():
-                self.unreadable[path] = "It is a broken link, or no ordinary file."
+                self.unreadable[path] = "It is a broken link, or a special file such as a pipe or a device."
             elif (real := path.resolve()) not in above:  # A symbolic link may lead back to a parent folder.
                 if above:
                     excludes = excludes.inside(str(path))

@@ -46,7 +46,7 @@ _DOING = {
     Stage.SPEECH: "transcribing",
     Stage.REVISE: "updating the words of",
 }
-_OUT_OF_REACH = "Some watched files cannot be read just now, and so are not annotated."
+_OUT_OF_REACH = "Some watched files cannot be read just now, so their OCR and transcripts must wait."
 
 
 class Annotator:

@@ -98,7 +98,10 @@ def correct(
         )
     elif new.page is not None or item.origin.name_only:
         raise InvalidInput(
-            "The file is not read." if item.origin.name_only else "The item has no pages.", "text"
+            "The file is stored by its name only, so it has no text to correct."
+            if item.origin.name_only
+            else "The item has no pages.",
+            "text",
         )
     else:
         edits = structs.replace(edits, text=new.text)

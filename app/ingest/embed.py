@@ -159,16 +159,10 @@ class PartEmbedder:
 
     def _keep_tile(self, item: Item, medium: Medium, picture: Image.Image) -> None:
         """Makes a photo's tile now, since decoding the photo again would take much longer."""
-        store, is_stored = (
-            self.service.store,
-            bool(item.version),
-        )  # An add that waits embeds before it stores.
-        if (
-            is_stored
-            and item.origin.is_served
-            and store.tiles.are_kept
-            and not store.tiles.has(medium.sha256)
-        ):
+        store = self.service.store
+        # An item has no version until it is stored, and an add that waits embeds before it stores.
+        is_wanted = item.version and item.origin.is_served and store.tiles.are_kept
+        if is_wanted and not store.tiles.has(medium.sha256):
             store.tiles.put(medium.sha256, thumbnails.tile_of(picture))
             store.release_thumbnails({medium.sha256})
 

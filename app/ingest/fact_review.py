@@ -33,20 +33,14 @@ _SECONDS_AFTER_A_FAULT = 10
 _NOT_ASCII = re.compile("[^!-~]")
 
 
-class FactReview:
+class FactReview(BackgroundTask):
     def __init__(self, service: Service, progress: Progress) -> None:
         self._progress = progress
         self._service, self._store, self._tries = service, service.store, service.store.tries
-        self._task = BackgroundTask("Deriving facts", self._step)
-
-    def wake(self) -> None:
-        self._task.poke()
-
-    def close(self) -> None:
-        self._task.stop()
+        super().__init__("Deriving facts", self._step)
 
     def _step(self) -> float:
-        # The worker calls `wake` when a pause ends.
+        # The worker calls `poke` when a pause ends.
         with suppress(Interrupted), self._service.pause.shift.entered():
             return self._review_some()
         return _SECONDS_BETWEEN_STEPS
@@ -61,7 +55,7 @@ class FactReview:
             # An item that was being read when the server died is tried alone.
             work = work[:1] if work[0].key in self._tries.suspects("queue") else work
             items = read_items(db, [each.item for each in work], text=False)
-        self.wake()
+        self.poke()
         if not (attempt := self._tries.begin("queue", [each.key for each in work])):
             return 1
         is_done = False

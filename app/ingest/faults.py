@@ -15,9 +15,9 @@ from index.records.types import Item
 
 log = logging.getLogger(__name__)
 
-UNEXPECTED = "An internal error stopped it; see the server's log."
+UNEXPECTED = "An internal error stopped the work. The server's log has the details."
 SECONDS_BETWEEN_TRIES = 1.0
-_MISSING = "Its media file is missing from the data folder. Add the file again, or delete the item."
+_MISSING = "The item's media file is missing from the data folder. Add the file again, or delete the item."
 _SHORTAGES = (errno.ENOSPC, errno.EDQUOT, errno.EMFILE, errno.ENFILE, errno.ENOMEM, errno.EAGAIN)
 _MACHINE_CODES = (DiskFull.code, SetupError.code, "unsupported_modality", "model_mismatch")
 
@@ -58,7 +58,7 @@ def name_of(item: Item) -> str:
 def killed_the_server(name: str, doing: str) -> InvalidInput:
     return InvalidInput(
         f"{name}: The server died {MOST_TRIES} times while {doing} this file, perhaps for lack of memory. "
-        "Retry the failed items to try it again."
+        "To try the file again, run `crossfind retry` on its collection."
     )
 
 

@@ -122,7 +122,7 @@ def _check_combination(submitted: Submitted) -> None:
         if not submitted.filename:
             raise InvalidInput("A file needs its filename.", "filename")
         if len(submitted.filename.encode()) > 4096:
-            raise TooLarge("A filename may have 4,096 bytes.", "filename")
+            raise TooLarge("A filename may have at most 4,096 bytes.", "filename")
     elif submitted.filename or submitted.text_field or submitted.id_field:
         raise InvalidInput("filename, text_field and id_field go with a file.", "file")
     elif submitted.vector is not None and submitted.media:

@@ -86,7 +86,8 @@ class Passages:
         prompt = self.embedder.info.document_prompt(title)
         if not self._fits_title(title):
             raise InvalidInput(
-                f"The title leaves too little of a part's {whole} tokens for the text.", "title"
+                f"The title leaves too little room for the text in a passage of {whole} tokens. Shorten the title.",
+                "title",
             )
         if splitter.fits(prompt + text, whole - MARK_TOKENS, token_starts):
             return iter([Passage(0, len(text))])

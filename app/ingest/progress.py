@@ -141,7 +141,7 @@ class Progress:
             if collection and collection.space != (space := space_of(info)):
                 shadow = catalog.shadow(db, collection.name)
                 remedy = "cancel the reindex" if collection.is_shadow else "reindex the collection"
-                cause = f"This work needs {collection.space}, but the server has {space}. Start it with that model, or {remedy}."
+                cause = f"This work needs {collection.space}, but the server has {space}. Start the server with that model, or {remedy}."
                 found[key] = None if shadow and shadow.space == space else cause
             elif _needs_file(work) and (absence := self._mounts.cause(work.requester.folder)):
                 found[key] = absence

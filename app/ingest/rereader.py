@@ -36,23 +36,17 @@ _SECONDS_BETWEEN_STEPS = 0.01  # Lets a waiting writer take the lock.
 _SECONDS_BETWEEN_ROUNDS = 0.5
 
 
-class Rereader:
+class Rereader(BackgroundTask):
     """Goes through the due files in rounds. A file that is busy or out of reach is left for the next round."""
 
     def __init__(self, service: Service, embedder: Embedder, progress: Progress) -> None:
         self._progress = progress
         self._service, self._store, self._embedder = service, service.store, embedder
         self._last_key, self._round_seconds = 0, 0.0
-        self._task = BackgroundTask("Reading files again", self._step)
-
-    def wake(self) -> None:
-        self._task.poke()
-
-    def close(self) -> None:
-        self._task.stop()
+        super().__init__("Reading files again", self._step)
 
     def _step(self) -> float:
-        # The worker calls `wake` when a pause ends.
+        # The worker calls `poke` when a pause ends.
         with suppress(Interrupted), self._service.pause.shift.entered():
             return self._read_some()
         return _SECONDS_BETWEEN_STEPS
@@ -65,10 +59,10 @@ class Rereader:
             # Rounds that only find an absent folder again must not keep a core busy.
             rest = max(_SECONDS_BETWEEN_ROUNDS, 20 * self._round_seconds)
             if self._last_key:
-                self.wake()
+                self.poke()
             self._last_key, self._round_seconds = 0, 0
             return rest
-        self.wake()
+        self.poke()
         # A file that was being read when the server died is tried alone.
         due = due[:1] if any(source in tries.suspects("open") for source, _ in due) else due
         if not (attempt := tries.begin("open", [source for source, _ in due])):
@@ -79,7 +73,7 @@ class Rereader:
                 state = Outdated.NO if attempt.is_hopeless else self._read_again(source, name)
                 self._last_key = source
                 finished |= {} if state is Outdated.DUE else {source: state}
-                if time.monotonic() > started + _STEP_SECONDS or self._task.stopping.is_set():
+                if time.monotonic() > started + _STEP_SECONDS or self.stopping.is_set():
                     break
             self._record(finished)
             is_done = True
@@ -113,7 +107,7 @@ class Rereader:
                     collection.settings,
                     service.limits,
                     partial(reading.locate, staging),
-                    self._task.stopping,
+                    self.stopping,
                     self._embedder.info.text_only,
                 )
                 if items := reading.changed_items(reader, staging):

@@ -21,7 +21,7 @@ _NEW_FILES = """SELECT parts.key, json_extract(origin, '$.media[0].sha256'), jso
     FROM parts CROSS JOIN items ON items.key = parts.item WHERE parts.key > ? AND number = 0 AND instr(origin, '"media":')"""
 
 
-class TileMaker:
+class TileMaker(BackgroundTask):
     """Works only while nothing waits to be read or embedded. Until then, a tile is made when the page asks for it."""
 
     def __init__(self, service: Service, progress: Progress) -> None:
@@ -29,16 +29,10 @@ class TileMaker:
         self._newest_part = 0  # Of the files that have been looked at.
         self._waiting: list[str] = []  # Hashes, with the newest last.
         self._has_cleared = False
-        self._task = BackgroundTask("Making tiles", self._step, niceness=_NICENESS)
-
-    def wake(self) -> None:
-        self._task.poke()
-
-    def close(self) -> None:
-        self._task.stop()
+        super().__init__("Making tiles", self._step, niceness=_NICENESS)
 
     def _step(self) -> float:
-        # The worker calls `wake` when a pause ends, and when its own work changes.
+        # The worker calls `poke` when a pause ends, and when its own work changes.
         with suppress(Interrupted), self._service.pause.shift.entered():
             if not self._is_indexing():
                 self._look()
@@ -63,11 +57,11 @@ class TileMaker:
 
     def _make_some(self) -> None:
         deadline = time.monotonic() + _STEP_SECONDS
-        while self._waiting and time.monotonic() < deadline and not self._task.stopping.is_set():
+        while self._waiting and time.monotonic() < deadline and not self.stopping.is_set():
             try:
                 media.tile(self._service, self._waiting[-1])
             except Exception as error:  # The page reports the cause if it ever asks for this tile.
                 log.debug("A tile was not made: %s", type(error).__name__)
             self._waiting.pop()
         if self._waiting:
-            self.wake()
+            self.poke()

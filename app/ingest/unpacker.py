@@ -132,7 +132,7 @@ class Unpacker:
                     self._too_deep += 1
                     kind = Bomb if self._too_deep > _MOST_TOO_DEEP else TooLarge
                     raise kind(
-                        f"It has files {len(found.inside)} deep in others, {self._limits.over('archive_depth')}."
+                        f"It has files that are nested {len(found.inside)} deep, {self._limits.over('archive_depth')}."
                     )
                 staged = staging.add_blocks(self._counted(member))
                 is_stored = self._is_stored if len(found.inside) == 1 else None

@@ -124,9 +124,8 @@ class NewVersion:
         self._by_table: dict[_Member, list[int]] = defaultdict(list)
         for number, edit in enumerate(self._edits):
             self._by_table[edit.member] += [number] * bool(edit.row)
-        self._with_own_item: set[_Member] = (
-            set()
-        )  # The file and the members that are no table and no archive.
+        # The file and its members, except for tables and archives.
+        self._with_own_item: set[_Member] = set()
         self._loses_corrections = False
         # Whether its items replace the stored ones even where the bytes are the same, because a reader has improved.
         source = self._found.source

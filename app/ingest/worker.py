@@ -375,14 +375,14 @@ async def work(service: Service, progress: Progress, recogniser: Recogniser) -> 
     tile_maker = TileMaker(service, progress)
 
     def on_look() -> None:
-        tile_maker.wake()
+        tile_maker.poke()
         annotator.wake()
-        rereader.wake()
+        rereader.poke()
 
     try:
-        await Worker(service, scheduler, progress, on_look, review.wake).run()
+        await Worker(service, scheduler, progress, on_look, review.poke).run()
     finally:
-        await service.pools.background.run(tile_maker.close)
-        await service.pools.background.run(rereader.close)
-        await service.pools.background.run(review.close)
+        await service.pools.background.run(tile_maker.stop)
+        await service.pools.background.run(rereader.stop)
+        await service.pools.background.run(review.stop)
         await service.pools.background.run(annotator.close)

@@ -19,7 +19,7 @@ from index.records.file_versions import Version, version_of
 T = TypeVar("T")
 
 PATIENCE_SECONDS = 10.0
-NO_ANSWER = "The folder does not answer, as when a mount hangs."
+NO_ANSWER = "The folder does not answer. Its drive or network share may have hung."
 _CHANGED = "A watched file has changed or gone since it was read."
 _BUFFER = 1 << 18
 _LARGEST_COPIED = 128 << 20

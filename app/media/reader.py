@@ -135,7 +135,7 @@ class Reader:
     def table(
         self, path: Path, media_type: str, limits: Limits, text_field: str | None, id_field: str | None
     ) -> Table:
-        raise InvalidInput("The file is no table.")
+        raise InvalidInput("The file is not a table.")
 
     def sizes(self, path: Path, limits: Limits) -> Iterator[int]:
         """Yields the members' declared sizes, in formats where reading them is quicker than unpacking the members."""

@@ -62,9 +62,10 @@ def stored_tile(service: Service, sha256: str) -> bytes | None:
 
 def tile(service: Service, sha256: str) -> bytes:
     """Returns the file's tile, which is made and stored if need be."""
-    if stored := stored_tile(service, sha256):
+    store = service.store
+    if stored := store.tiles.get(sha256):
         return stored
-    store, (path, _) = service.store, original(service, sha256)
+    path, _ = original(service, sha256)
     with explained():
         made = thumbnails.tile(path, service.limits, store.thumbnails.get(sha256, thumbnails.GLANCE_VARIANT))
     store.tiles.put(sha256, made)

@@ -1,53 +1,33 @@
 """Searches collections by a query, by a vector, or by similarity to a stored item."""
 
 import asyncio
-import json
 import time
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
-from functools import cache, partial
+from functools import partial
 from weakref import WeakValueDictionary
 
 import numpy as np
 
-from app.models.embedder.gemma import spec
 from app.models.inference.content import Content
 from app.models.inference.model import space_of
 from app.models.inference.pipeline import Recipe, embed
-from app.models.reranker.reranker import Reranker
+from app.search.calibration import calibration_of
+from app.search.reranking import reranked
 from app.search.understanding import Understanding
 from app.service import Service
 from index.errors import Conflict, InvalidInput, NotFound, shown
 from index.ranking import surroundings
 from index.ranking.index_search import search
-from index.ranking.query import Calibration, Hit, Level, Page, Query
-from index.ranking.relevance import probability
+from index.ranking.query import Page, Query
 from index.records import catalog
 from index.records.inputs import PICTURE_TOKENS
 from index.records.snapshot import View
 from index.records.types import Collection, Space
-from index.resources import bundled
 from index.storage.database import Connection
 from index.vectors import Floats, unit
 
 _TURNS = WeakValueDictionary[object, asyncio.Semaphore]()
-
-# Of 92 COCO photos, about 93% of the pairs with alike captions are nearer than this, and about 1% of the unrelated pairs.
-# The same holds for a photo and a caption.
-_FAIR_FOR_PICTURE = 0.71
-_MOST_RERANKED = 20
-# The cross-encoder's weight in the blended score. With a higher weight, `auto` ranks worse.
-_RERANK_SHARE, _RERANK_SHARE_IN_AUTO = 0.5, 0.2
-
-# What EmbeddingGemma 2's cosines mean. docs/search.md says how this was measured.
-# Short and vague texts lie near every query. Subtracting part of the typical query vector (centring) evens that out. Pictures
-# show no such bias, and rank better without centring.
-_LEVELS = {
-    "text": Level(centring=0.5, fair=0.415),
-    "image": Level(centring=0, fair=0.68),
-    "audio": Level(centring=0.5, fair=0.405),
-    "video": Level(centring=0, fair=0.68),
-}
 
 
 @dataclass(frozen=True)
@@ -209,42 +189,3 @@ def _like(views: Sequence[View], query: Query, like: Liked) -> Query:
     return replace(
         query, vector=unit(np.mean(vectors[0], axis=0)), liked=holders[0][1], is_of_picture=is_of_picture
     )
-
-
-def reranked(reranker: Reranker, query: Query, hits: list[Hit]) -> list[Hit]:
-    """Returns the hits with the top text hits reordered. Those swap positions and scores among themselves.
-
-    Pictures, sounds and exact matches keep their positions and scores.
-    """
-    places = [
-        place
-        for place, hit in enumerate(hits)
-        if hit.part.text and hit.part.modality == "text" and not hit.candidate.signals.get("exact")
-    ][:_MOST_RERANKED]
-    if not places:
-        return hits
-    texts = ["\n".join(filter(None, (hits[place].item.title, hits[place].part.text))) for place in places]
-    logits = np.array([logit for logit, _ in reranker.scores(query.text, texts)])
-    standing = [(hits[place].score, hits[place].candidate.relevance) for place in places]
-    first = np.array([hits[place].score - hits[place].candidate.signals.get("weak", 0) for place in places])
-    share = _RERANK_SHARE_IN_AUTO if query.mode == "auto" else _RERANK_SHARE
-    blended = (1 - share) * first / (first.std() or 1) + share * logits / (logits.std() or 1)
-    result = list(hits)
-    for place, (score, relevance), old in zip(
-        places, standing, np.argsort(-blended, kind="stable"), strict=True
-    ):
-        result[place] = hit = hits[places[old]]
-        hit.candidate.rescore("rerank", score)
-        hit.candidate.relevance, hit.rerank_score = relevance, float(probability(logits[old]))
-    return result
-
-
-@cache
-def _gemma() -> Calibration:
-    typical = json.loads((bundled("app", "assets") / "calibration" / "typical_query.json").read_bytes())
-    return Calibration(np.array(typical, np.float32), tuple(_LEVELS.values()), _FAIR_FOR_PICTURE)
-
-
-def calibration_of(space: Space) -> Calibration | None:
-    is_gemma = space.model == spec.MODEL or space.revision == spec.REVISION
-    return _gemma() if is_gemma and space.dimensions == spec.DIMENSIONS else None

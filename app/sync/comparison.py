@@ -17,9 +17,7 @@ if TYPE_CHECKING:  # The command imports this module for its messages, and has n
 AbsolutePath = Annotated[str, Meta(pattern="^/")]
 Removal = Literal["now", "when_ready", "not_yet"]
 
-_STORED_EARLIER = (
-    "It is a secret, and was not uploaded again. Its earlier upload stays until you delete that."
-)
+_STORED_EARLIER = "It is a secret, and was not uploaded again. The copy that was uploaded earlier stays until you delete it."
 
 
 class LocalFile(Struct, forbid_unknown_fields=True, omit_defaults=True, gc=False):

@@ -78,7 +78,7 @@ class Excludes:
         except UnicodeDecodeError:
             text = "\0"
         if "\0" in text:
-            raise InvalidInput(f"Its {IGNORE_FILE} is not UTF-8 text. Save it as that.")
+            raise InvalidInput(f"Its {IGNORE_FILE} is not UTF-8 text. Save the file again as UTF-8.")
         try:
             return self.with_patterns(folder, text.splitlines())
         except InvalidInput as error:

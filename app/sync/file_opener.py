@@ -8,7 +8,7 @@ from contextlib import suppress
 from itertools import groupby, islice, takewhile
 
 from app.ingest import locations
-from app.ingest.faults import is_shortage, killed_the_server
+from app.ingest.faults import UNEXPECTED, is_shortage, killed_the_server
 from app.ingest.items import Submitted, items_of
 from app.ingest.pipeline import Preparer
 from app.ingest.read import ItemReader
@@ -184,7 +184,7 @@ class Opener:
             raise
         except Exception:
             log.exception("A watched file could not be read")
-            cause = "An internal error stopped it; see the server's log."
+            cause = UNEXPECTED
         file = file._replace(state=State.FAILED if cause else State.SKIPPED, sha256=None, error=cause)
         items = Spool[Item](staging)
         version = self._version(file, is_new=False)

@@ -156,7 +156,9 @@ class Lister:
         except FileNotFoundError:
             return b""
         if not stat.S_ISREG(status.st_mode):
-            raise InvalidInput(f"Its {IGNORE_FILE} is a link, or no ordinary file.")
+            raise InvalidInput(
+                f"Its {IGNORE_FILE} is a link or a special file. Replace it with an ordinary file."
+            )
         known = self._ignore_files.get(directory)
         if not known or known[0] != version_of(status):
             flags = os.O_RDONLY | os.O_NOFOLLOW | os.O_NONBLOCK

@@ -217,9 +217,9 @@ class Scan:
                 if not doubt.is_empty:
                     causes.setdefault(path, f"{doubt.lost:,} of its {doubt.had:,} files have gone.")
                 elif path == folder.path:
-                    causes[path] = "The folder is empty, as when its drive is not mounted."
+                    causes[path] = "The folder is empty, perhaps because its drive is not mounted."
                 else:
-                    causes.setdefault(path, f"It is empty, but had {doubt.had:,} files.")
+                    causes.setdefault(path, f"The folder is empty, but had {doubt.had:,} files.")
         return causes
 
 

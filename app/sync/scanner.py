@@ -19,7 +19,7 @@ from index.records import folders
 from index.records.file_versions import Version
 from index.records.watched_files import File
 
-_NOT_ALLOWED = "It does not lie under --watch or --allow-local-files."
+_NOT_ALLOWED = "The server may not read this folder. Start the server with --watch for it, or with --allow-local-files for a folder above it."
 
 
 class ScanResult(NamedTuple):
@@ -93,7 +93,7 @@ class Scanner:
         scan = Scan(self._context, lister, self._settling, sha256_of)
         scan.compare(wanted)
         if self._mount.patiently(self._root) != before:
-            raise Unavailable(errno.ESTALE, "Its drive changed during a scan.")
+            raise Unavailable(errno.ESTALE, "The folder's drive changed during a scan.")
         covered, is_whole = set(lister.covered), wanted is None
         self.unfollowed = {p for p in self.unfollowed if not first_among(p, root, covered)} | scan.unfollowed
         if is_whole:

@@ -95,7 +95,7 @@ class Watcher:
                 self._fault = error.message
             else:
                 log.exception("A folder could not be scanned")
-                self._fault = "An internal error stopped the scan; see the server's log."
+                self._fault = "An internal error stopped the scan. The server's log has the details."
             self._next_scan = time.monotonic() + _SHORTEST_REST
         if self.cause and self.cause != cause_before:
             log.warning("A folder of %s is unavailable. `crossfind status` says why.", self.folder.collection)

@@ -27,7 +27,7 @@ from index.records.keys import Key
 from index.records.watched_files import File, State
 
 _UNSUPPORTED = "crossfind does not read files of this kind, so it is found only by its name."
-_NOT_FOLLOWED = "It is a link, a pipe or a device, and those are not followed."
+_NOT_FOLLOWED = "It is a link, a pipe or a device. A watched folder's links and special files are not read."
 _PROBLEMS_SHOWN = 20
 _FILES_SAMPLED = 32
 

@@ -69,7 +69,7 @@ def check_size(where: dict[str, Any]) -> None:
                 values += len(operand) if isinstance(operand, list) else 0
             if conditions > _MAX_CONDITIONS:
                 raise InvalidInput(
-                    f"A filter may have {_MAX_CONDITIONS} conditions. A list of one field's values, in $in, counts as one."
+                    f"A filter may have at most {_MAX_CONDITIONS} conditions. A list of one field's values, in $in, counts as one."
                 )
     if values > MAX_LISTED_VALUES:
         raise InvalidInput(

@@ -104,7 +104,7 @@ def check_nesting(value: Any, limit: int) -> None:
         if not containers:
             return
         level = [inner for c in containers for inner in (c.values() if isinstance(c, dict) else c)]
-    raise InvalidInput(f"It is nested more than {limit} deep, the limit (--max-nesting).")
+    raise InvalidInput(f"The value is nested more than {limit} deep, which is the limit (--max-nesting).")
 
 
 def check_numbers(value: Any) -> None:

@@ -168,16 +168,18 @@ def check_query(query: str) -> None:
     if len(query) > MAX_MARKS and not query.isascii():
         marks = bytes(bool(unicodedata.combining(unicodedata.normalize("NFKD", c)[0])) for c in query)
         if b"\1" * (MAX_MARKS + 1) in marks:
-            raise InvalidInput(f"A keyword query may have {MAX_MARKS} combining marks in a row.", "query")
+            raise InvalidInput(
+                f"A keyword query may have at most {MAX_MARKS} combining marks in a row.", "query"
+            )
     if (count := len(terms(query))) > MAX_QUERY_TERMS:
         raise InvalidInput(
-            f"A keyword query may have {MAX_QUERY_TERMS} different words, not {count}.", "query"
+            f"A keyword query may have at most {MAX_QUERY_TERMS} different words, not {count}.", "query"
         )
     if len(_PREFIX.findall(query)) > MAX_PREFIXES:
-        raise InvalidInput(f"A keyword query may have {MAX_PREFIXES} words that end in *.", "query")
+        raise InvalidInput(f"A keyword query may have at most {MAX_PREFIXES} words that end in *.", "query")
     if (count := sum(len(each.split()) for each in literal_phrases(query))) > MAX_PHRASE_WORDS:
         raise InvalidInput(
-            f"A keyword query's phrases may have {MAX_PHRASE_WORDS} words in all, not {count}. Phrases are quoted "
+            f"A keyword query's phrases may have at most {MAX_PHRASE_WORDS} words in all, not {count}. Phrases are quoted "
             "text, codes, names, and text without spaces, where a character of Chinese or the like counts twice.",
             "query",
         )
@@ -189,7 +191,7 @@ def split_exclusions(query: str) -> tuple[str, dict[str, str]]:
     rest = _EXCLUDED.sub(lambda found: "" if found[1] else found[0], query) if excluded else query
     phrases = [phrase(each) + "*" * bool(_PREFIX.fullmatch(each)) for each in excluded]
     if sum(len(each.split()) for each in phrases) > MAX_QUERY_TERMS:
-        raise InvalidInput(f"A query may exclude {MAX_QUERY_TERMS} words.", "query")
+        raise InvalidInput(f"A query may exclude at most {MAX_QUERY_TERMS} words.", "query")
     return " ".join(rest.split()) if excluded else query, dict(zip(excluded, phrases, strict=True))
 
 

@@ -16,9 +16,7 @@ from index.storage import originals
 from index.storage.database import Connection, integers, scalar
 
 _ITEMS_AT_ONCE = 1000
-_KEPT_AS_IT_WAS = (
-    "The watched file had changed or gone, so it was not read again. It keeps the parts that it had."
-)
+_KEPT_AS_IT_WAS = "The watched file had changed or gone, so it was not read again. It is still found by its earlier contents."
 
 
 class NoContent(Conflict):

@@ -4,7 +4,7 @@ import hashlib
 import os
 import secrets
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 
@@ -35,6 +35,23 @@ def publish(finished: Path, target: Path) -> None:
     make_folder(target.parent)
     finished.replace(target)
     sync(target.parent)
+
+
+def write_cached(target: Path, content: bytes) -> bool:
+    """Writes a file that can be made again, and returns whether that worked. Readers never see it half written.
+
+    The file is not flushed, so a power cut may truncate it, and its reader must check that it is whole.
+    """
+    unfinished = target.with_name(secrets.token_hex(8))
+    try:
+        target.parent.mkdir(parents=True, exist_ok=True)
+        unfinished.write_bytes(content)
+        unfinished.replace(target)
+    except OSError:
+        with suppress(OSError):
+            unfinished.unlink()
+        return False
+    return True
 
 
 @contextmanager

@@ -3,12 +3,13 @@
 The least recently used are evicted first. A file's thumbnails are also removed when its last item is.
 """
 
-import secrets
 import threading
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+
+from index.storage.durable import write_cached
 
 _BLOCK = 4096  # Even a small file occupies a whole disk block.
 _SPARE = 1 << 20
@@ -56,14 +57,7 @@ class Thumbnails:
         with self._lock:
             own = self._sizes.pop(sha256, {})
             self._sizes[sha256] = own
-            unfinished = self._folder / secrets.token_hex(8)
-            try:
-                self._folder.mkdir(exist_ok=True)
-                unfinished.write_bytes(picture)
-                unfinished.replace(self._folder / name)
-            except OSError:
-                with suppress(OSError):
-                    unfinished.unlink()
+            if not write_cached(self._folder / name, picture):
                 return
             self._total += size - own.get(name, 0)
             own[name] = size

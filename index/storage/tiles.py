@@ -1,9 +1,10 @@
 """The small square picture that stands for a file in a grid. Unlike thumbnails, tiles stay for as long as their files do."""
 
-import secrets
 from collections.abc import Callable, Iterable
 from contextlib import suppress
 from pathlib import Path
+
+from index.storage.durable import write_cached
 
 
 class Tiles:
@@ -24,17 +25,8 @@ class Tiles:
 
     def put(self, sha256: str, tile: bytes) -> None:
         """Stores a tile. If the disk is full, the tile is not stored, and is made again when it is needed."""
-        if not self.are_kept:
-            return
-        path = self._path(sha256)
-        unfinished = path.with_name(f"{sha256}.{secrets.token_hex(4)}")
-        try:
-            path.parent.mkdir(parents=True, exist_ok=True)
-            unfinished.write_bytes(tile)
-            unfinished.replace(path)
-        except OSError:
-            with suppress(OSError):
-                unfinished.unlink()
+        if self.are_kept:
+            write_cached(self._path(sha256), tile)
 
     def release(self, hashes: Iterable[str], is_wanted: Callable[[str], bool]) -> None:
         """Removes the tiles of those of these files that no item uses."""

@@ -80,7 +80,7 @@ class AudioDecoder(EmptyDecoder):
     def sound(self, span: Span | None) -> Floats:
         window = self._windows.at(span["start_s"] if span else 0)
         if window is None:
-            raise InvalidInput("The recording has no sound there.")
+            raise InvalidInput("The recording has no sound at that time.")
         return window
 
     def close(self) -> None:
@@ -150,7 +150,7 @@ def _track_samples(blob: Blob, track: int, rate: int, limits: Limits) -> Generat
                 note_progress()
                 containers.check_length(total / rate, limits)
                 if not np.isfinite(block).all():
-                    raise InvalidInput("The sound holds samples that are not numbers.")
+                    raise InvalidInput("The sound is damaged: some of its samples are not numbers.")
                 yield block
     if not total:
         raise InvalidInput("The recording is empty.")

@@ -112,7 +112,10 @@ MAILBOX_LINE = rb"From \S*[^\n]{0,80} \d\d?:\d\d[^\n]*\d{4}[^\n]{0,30}\n|From ?-
 
 TEXT = _text("text/plain", "document", "plain", "")
 ZIP = _archive("zip", "zip", rb"PK\x03\x04|PK\x05\x06")
-OLE = _refused("It is a damaged Office file, or one of a kind that is not read.", rb"\xd0\xcf\x11\xe0")
+OLE = _refused(
+    "It is a damaged Office file, or a kind of Office file that crossfind does not read.",
+    rb"\xd0\xcf\x11\xe0",
+)
 ENCRYPTED = _refused(
     "It is an encrypted Office file. Save a copy with no password.", stream="EncryptedPackage"
 )

@@ -26,7 +26,9 @@ class SubtitleReader(PlainReader):
                 cues = []
             cues.append(cue)
         if not cues:
-            raise InvalidInput("It has no subtitles: no line with two times is followed by words.")
+            raise InvalidInput(
+                "The file has no subtitles. Each subtitle needs a line with its start and end times, and then its words."
+            )
         yield _passage(cues)
 
 

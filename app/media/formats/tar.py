@@ -49,7 +49,7 @@ class _Guarded:
         if self.header_bytes is not None:
             self.header_bytes += size
         if size < 0 or (self.header_bytes or 0) > _MOST_HEADER_BYTES:
-            raise InvalidInput("The tar archive has a header of an impossible size.")
+            raise InvalidInput("The tar archive is damaged: a header has an impossible size.")
         self.last_read = self._file.read(size)
         return self.last_read
 
@@ -60,7 +60,7 @@ def members_of(content: BinaryIO, on_disk: BinaryIO, packed: int, limits: Limits
     with reading("tar archive"), tarfile.TarFile(fileobj=guarded, errors="replace") as archive:
         for header in archive:
             if header.size < 0:
-                raise InvalidInput("The tar archive has a file of an impossible size.")
+                raise InvalidInput("The tar archive is damaged: a file has an impossible size.")
             check_unpacked(header.offset_data + header.size, packed, limits)
             guarded.header_bytes = None
             if header.isfile():

@@ -13,7 +13,7 @@ class Unread(NamedTuple):
 
     @property
     def refusal(self) -> str:
-        return f"It is {self.what}, which is not read. {self.advice}".strip()
+        return f"It is {self.what}, which crossfind does not read. {self.advice}".strip()
 
 
 _PDF, _DOCX, _XLSX = "Export it as PDF.", "Save it as DOCX or PDF.", "Save it as XLSX or CSV."

@@ -72,7 +72,7 @@ class _VideoDecoder(audio.AudioDecoder):
         self._asked_s = span["start_s"] if span else 0
         found = self._frames.at(self._asked_s)
         if found is None or found.frame is None:
-            raise InvalidInput("The video has no frame there.")
+            raise InvalidInput("The video has no frame at that time.")
         return found.picture()
 
     def close(self) -> None:
@@ -273,7 +273,7 @@ def _seek(source: Any, stream: Any, stamp: int) -> Image.Image:
         if frame.pts is None or frame.pts >= stamp:
             break
     if frame is None:
-        raise InvalidInput("The video has no frame there.")
+        raise InvalidInput("The video has no frame at that time.")
     return _picture(frame, stream)
 
 

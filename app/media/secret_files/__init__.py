@@ -54,7 +54,7 @@ _CODE_NAME = re.compile(
 def reason(kind: str) -> str:
     """Returns the message that tells the user why the file was not read."""
     description = _DESCRIPTIONS.get(kind, "holds secrets")
-    return f"It {description}, so it is found by its name only. --include-secrets reads it."
+    return f"It {description}, so it is found by its name only. To index its contents, use --include-secrets."
 
 
 def can_be_secret(media_type: str) -> bool:

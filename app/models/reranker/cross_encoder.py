@@ -49,7 +49,9 @@ class CrossEncoder:
     def scores(self, query: str, texts: Sequence[str]) -> list[tuple[float, int]]:
         """Returns each text's logit, and the number of tokens read for it. A long text gets the score of its best passage."""
         if len(query) > _LONGEST_QUERY or len(asked := self._tokenizer.ids(query)) > _QUERY_TOKENS:
-            raise TooLong(f"A query that is reranked may have {_QUERY_TOKENS} tokens. Shorten it.", "query")
+            raise TooLong(
+                f"A query that is reranked may have at most {_QUERY_TOKENS} tokens. Shorten it.", "query"
+            )
         opening = self._start + asked + self._between
         room = _TOKENS - len(opening) - 1
         scores = []

@@ -95,7 +95,7 @@ BAD_FILES = {
     "cut.docx": (b"PK\x03\x04" + bytes(60), "cut off"),
     "cut.pdf": (files.text_pdf("Words")[:200], "cut off"),
     "blank.pdf": (files.text_pdf(""), "blank"),
-    "unclear.csv": (b"text;weight\nbolt;1.234\n", "decimal or thousands"),
+    "unclear.csv": (b"text;weight\nbolt;1.234\n", "either decimals or thousands"),
     "ragged.csv": (b"text,n\na,1\nb,2\nc, d,3\n", "Line 4"),
     "cut.jsonl": (b'{"text": "a"}\n{"text": "b', "Line 2"),
     "cut.jpg": (files.saved(files.photo(), "JPEG")[:2000], "cut off"),

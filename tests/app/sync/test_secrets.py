@@ -180,7 +180,7 @@ def test_add_reads_a_secret_that_is_named_or_included_and_never_deletes_it(serve
     for flags in (["--sync"], ["--sync", "--force"]):
         report = add(server, root, *flags)
         assert f"{root}/prod.env" in {each["path"] for each in report["withheld"]}
-        assert all("earlier upload stays" in each["message"] for each in report["withheld"])
+        assert all("uploaded earlier stays" in each["message"] for each in report["withheld"])
         assert {path: item["text"] for path, item in items(server, root).items()} == before
 
 

@@ -85,7 +85,9 @@ class WordFile:
             raise InvalidInput(blocks.ENCRYPTED)
         self.is_old = magic != 0xA5EC
         if self.is_old and not 100 < version < 106:
-            raise Unsupported("It is a Word file of a version that is not read. Save it as DOCX or PDF.")
+            raise Unsupported(
+                "It is a Word file of a version that crossfind does not read. Save it as DOCX or PDF."
+            )
         self.is_from_mac = self.is_old and self.main[0x14:0x16] == b"\0\1"
         self._is_far_eastern = 0xA697 <= magic <= 0xA699
         self._properties: dict[bytes, Properties] = {}

@@ -54,7 +54,7 @@ class PptDocument(office.Document):
         """The offset of each object's latest version, and the document's record. Each save may append to the file."""
         if self._ole.exists("PersistentStorage Directory") and not self._ole.exists(_NEWER):
             raise Unsupported(
-                "It is a PowerPoint 95 presentation, which is not read. Save it as PPTX or PDF."
+                "It is a PowerPoint 95 presentation, which crossfind does not read. Save it as PPTX or PDF."
             )
         token, edit = struct.unpack_from("<II", self._stream("Current User"), 12)
         if token == _ENCRYPTED:

@@ -70,7 +70,7 @@ class MailReader(Reader):
         with reading("message"):
             message = parsed(_without_apple_frame(content.removeprefix(codecs.BOM_UTF8).lstrip()))
         if not message.keys():
-            raise InvalidInput("It is no e-mail: it has no headers.")
+            raise InvalidInput("The file is not an e-mail, because it has no headers.")
         if _is_cut_off(message):
             raise InvalidInput("The message is cut off.")
         return message

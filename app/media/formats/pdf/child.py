@@ -93,7 +93,7 @@ def attachment(path: Path, number: int, index: int) -> bytes:
     with closing(_attachments(path, number)) as attachments:
         found, size = next(islice(attachments, index, None)), ctypes.c_ulong()
         if not raw.FPDFAttachment_GetFile(found, None, 0, size):
-            raise InvalidInput("The PDF names this file, but does not hold it.")
+            raise InvalidInput("The PDF lists this attachment, but does not hold its contents.")
         raw.FPDFAttachment_GetFile(
             found, content := ctypes.create_string_buffer(size.value), size.value, size
         )

@@ -133,7 +133,7 @@ class Column:
                 return None
             line, cell = min(unclear)
             raise InvalidInput(
-                f"Line {line} has {shown(cell)} under {shown(self.name)}, which may be a decimal or thousands. "
+                f"Line {line} has {shown(cell)} under {shown(self.name)}, whose separator could mark either decimals or thousands. "
                 "Save the file with commas between cells, and a point for decimals."
             )
         return usual or "."
