@@ -18,6 +18,8 @@ BIN := $(VENV)/bin
 PYTHONS := $(if $(PYTHON),"$(PYTHON)",python3 python3.13 python3.12 python3.11 python3.14 python)
 COMPILED := hatch_build.py index/hnsw/inner_product.cpp app/models/embedder/kernels/compiler.py $(wildcard app/models/embedder/kernels/c/*)
 INSTALL := -m pip install --disable-pip-version-check
+# The tests start many processes, and each would compile its imports again.
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: run test test-extras test-versions test-image test-arm lint docs bench reference
 # Two installs into one environment must not overlap.
@@ -62,9 +64,10 @@ $(VENV)/.installed: pyproject.toml constraints.txt $(COMPILED) | $(VENV)/.create
 	$(BIN)/python $(INSTALL) -c constraints.txt -e .
 	@touch $@
 
-$(VENV)/.installed-%: $(VENV)/.installed
+# An extra brings the base install with it. Its modules are compiled when they are first imported, as most never are.
+$(VENV)/.installed-%: pyproject.toml constraints.txt $(COMPILED) | $(VENV)/.created
 	$(BIN)/python $(INSTALL) -q --no-compile -c constraints.txt -e ".[$*]"
-	@touch $@
+	@touch $@ $(VENV)/.installed
 
 $(VENV)/.eslint: | $(VENV)/.created
 	npm install --silent --no-save --prefix $(VENV) eslint@9.39.1 @eslint/js@9.39.1 globals@16.5.0

@@ -10,6 +10,7 @@ import subprocess
 import sys
 import sysconfig
 import tempfile
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from typing import Any
 
@@ -95,16 +96,20 @@ class CompilerHook(BuildHookInterface):
         kernels = runpy.run_path(str(root / "app/models/embedder/kernels/compiler.py"))
         if version == "editable":
             # Each extra installs the clone again, perhaps while tests run in it, so what is current is kept.
-            self._refresh_hnswlib(root)
-            if not are_kernels_current(kernels):
-                kernels["build"]()
+            with ThreadPoolExecutor() as pool:
+                hnswlib = pool.submit(self._refresh_hnswlib, root)
+                if not are_kernels_current(kernels):
+                    kernels["build"]()
+            hnswlib.result()
             return
-        module, licence = compile_hnswlib(root, Path(self._scratch.name))
+        with ThreadPoolExecutor() as pool:
+            libraries = pool.submit(kernels["build"])
+            module, licence = compile_hnswlib(root, Path(self._scratch.name))
         build_data["force_include"] |= {
             str(module): HNSWLIB_MODULE,
             str(licence): "index/hnsw/hnswlib.LICENSE",
         }
-        build_data["artifacts"] += [f"/{library.relative_to(root)}" for library in kernels["build"]()]
+        build_data["artifacts"] += [f"/{library.relative_to(root)}" for library in libraries.result()]
         build_data |= {"pure_python": False, "infer_tag": True}
 
     def finalize(self, version: str, build_data: dict[str, Any], artifact_path: str) -> None:

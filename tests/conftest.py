@@ -1,6 +1,7 @@
 import ctypes
 import gc
 import os
+import shutil
 import signal
 from pathlib import Path
 
@@ -10,6 +11,9 @@ import pytest
 from app.models.embedder.loader import load_embedder
 from app.models.embedder.options import ModelOptions
 from tests.servers import ProcessServer, ThreadServer
+
+# So that its failures show the values. Tests outside tests/trust import it too.
+pytest.register_assert_rewrite("tests.trust.unfinished")
 
 # These take most of the time. They work the real models hard, kill servers, try random histories, or drive a browser at length.
 _SLOW = {
@@ -28,6 +32,7 @@ SLOW_SUITES = {
     for folder, names in _SLOW.items()
     for name in names.split()
 }
+_MEMORY_DISK, _MEMORY_DISK_BYTES = Path("/dev/shm"), 6 << 30
 
 
 def pytest_addoption(parser):
@@ -35,6 +40,9 @@ def pytest_addoption(parser):
 
 
 def pytest_configure(config):
+    # The tests write gigabytes and flush every commit. In memory, that takes a fraction of the time.
+    if _MEMORY_DISK.is_dir() and shutil.disk_usage(_MEMORY_DISK).free > _MEMORY_DISK_BYTES:
+        os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(_MEMORY_DISK))
     config.addinivalue_line("markers", "slow: runs only with --slow")
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
     signal.signal(signal.SIGINT, signal.default_int_handler)
@@ -101,10 +109,20 @@ def server(start_server):
     return start_server()
 
 
-@pytest.fixture(scope="session")
-def real_server(tmp_path_factory):
-    """The real model on the CPU, shared by every test that needs it. Use a collection name of your own."""
-    options = ModelOptions(device="cpu", precision="float32")
-    running = ThreadServer(tmp_path_factory.mktemp("real"), load=lambda: load_embedder(options))
+def _real(tmp_path_factory, **options):
+    chosen = ModelOptions(device="cpu", **options)
+    running = ThreadServer(tmp_path_factory.mktemp("real"), load=lambda: load_embedder(chosen))
     yield running
     running.stop()
+
+
+@pytest.fixture(scope="session")
+def real_server(tmp_path_factory):
+    """The real model as `make run` has it, shared by every test that needs it. Use a collection name of your own."""
+    yield from _real(tmp_path_factory)
+
+
+@pytest.fixture(scope="session")
+def float32_server(tmp_path_factory):
+    """As `real_server`, but without the rounding to int8, for tests that need exact vectors."""
+    yield from _real(tmp_path_factory, precision="float32")

@@ -1,14 +1,21 @@
 """The real command line with the fake model: `python -m tests.fake_crossfind serve ...`."""
 
+import sys
+
 from app.cli.main import main
-from app.models import recogniser
-from app.models.embedder import loader
-from tests.fakes import FakeEmbedder, FakeRecogniser
+
+# The other commands load no model, and importing the fakes would treble the time that they take.
+_WITH_A_MODEL = {"serve", "grpc", "bench", "doctor", "models"}
 
 
 def run():
-    loader.load_embedder = lambda options: FakeEmbedder()
-    recogniser.open_recogniser = lambda *_: FakeRecogniser()
+    if _WITH_A_MODEL.intersection(sys.argv[1:2]):
+        from app.models import recogniser
+        from app.models.embedder import loader
+        from tests.fakes import FakeEmbedder, FakeRecogniser
+
+        loader.load_embedder = lambda options: FakeEmbedder()
+        recogniser.open_recogniser = lambda *_: FakeRecogniser()
     main()
 
 

@@ -115,6 +115,14 @@ def _empty_database():
         return path.read_bytes()
 
 
+def prepared(data):
+    """Returns the data folder, with an empty database if the folder is new."""
+    if not data.exists():
+        durable.make_folder(data)
+        (data / DATABASE_NAME).write_bytes(_empty_database())
+    return data
+
+
 class ThreadServer(Client):
     """`embedder` is the fake one unless `load` is given."""
 
@@ -123,10 +131,7 @@ class ThreadServer(Client):
         self.embedder = embedder or FakeEmbedder()
         self.recogniser = recogniser or FakeRecogniser()
         self.settings = ServerSettings(data=data, port=0, **settings)
-        if not data.exists():
-            durable.make_folder(data)
-            (data / DATABASE_NAME).write_bytes(_empty_database())
-        self.store = Store(data, self.settings.index_memory, self.settings.thumbnail_bytes)
+        self.store = Store(prepared(data), self.settings.index_memory, self.settings.thumbnail_bytes)
         self.model = ModelHost(load or (lambda: self.embedder))
         listener = listen(self.settings)
         scheme = "https" if self.settings.tls_cert else "http"

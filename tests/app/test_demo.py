@@ -5,22 +5,17 @@ import pytest
 import soundfile
 from PIL import Image, ImageOps
 
-from app.models.embedder.loader import load_embedder
-from app.models.embedder.options import ModelOptions
-from tests.servers import SAMPLES, ThreadServer, encoded, eventually
+from tests.servers import SAMPLES, encoded, eventually
 
 LISTED = json.loads((SAMPLES / "samples.json").read_text(encoding="utf-8"))
 
 
 @pytest.fixture(scope="module")
-def real(tmp_path_factory):
-    """With the default precision, as `make run` has it."""
-    server = ThreadServer(tmp_path_factory.mktemp("samples"), load=lambda: load_embedder(ModelOptions()))
-    server.add(
+def real(real_server):
+    real_server.add(
         "samples", *(s | {f: encoded(SAMPLES / s[f]) for f in ("image", "audio") if f in s} for s in LISTED)
     )
-    yield server
-    server.stop()
+    return real_server
 
 
 @pytest.mark.parametrize(

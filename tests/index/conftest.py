@@ -3,11 +3,12 @@ from contextlib import closing
 import pytest
 
 from index.store import Store
+from tests.servers import prepared
 
 
 @pytest.fixture
 def store(tmp_path):
-    with closing(Store(tmp_path / "data")) as opened:
+    with closing(Store(prepared(tmp_path / "data"))) as opened:
         yield opened
 
 

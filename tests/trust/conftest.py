@@ -2,5 +2,5 @@ import pytest
 
 # So that their failures show the values.
 pytest.register_assert_rewrite(
-    *(f"tests.trust.{name}" for name in ("crashing", "plain_model", "queue_model", "unfinished"))
+    *(f"tests.trust.{name}" for name in ("crashing", "plain_model", "queue_model"))
 )

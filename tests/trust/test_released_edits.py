@@ -88,6 +88,7 @@ def test_watched_files_keep_their_edits(source, tmp_path, start_server, monkeypa
     becomes(lambda: edits(server, "watched"), before)
 
 
+@pytest.mark.slow
 def test_a_kill_while_format_2_is_migrated_loses_nothing(tmp_path):
     unpack("format-2-edited", tmp_path)
     unbroken, moments, _ = opened_and_killed(tmp_path / "data", "unbroken")

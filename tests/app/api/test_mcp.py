@@ -17,7 +17,7 @@ from PIL import Image
 
 from app.api.mcp.definitions import REPLY_CHARACTERS
 from tests.files import photo, recording, saved, text_pdf, tones
-from tests.servers import ROOT, ThreadServer, crossfind, encoded, free_port
+from tests.servers import ROOT, ProcessServer, ThreadServer, crossfind, encoded, free_port
 
 BOOK = "\n\n".join(f"Paragraph number{n} goes on for a while, and says little of note." for n in range(600))
 
@@ -203,41 +203,41 @@ def test_a_note_s_text_stays_text_while_its_metadata_may_be_quoted(server):
     assert (note["text"], note["title"], note["metadata"]) == ('{"a": 1}', "null", {"year": 2024})
 
 
-def test_listening_is_refused_and_the_server_goes_on(start_process):
-    server = start_process()
+@pytest.fixture(scope="module")
+def killable(tmp_path_factory):
+    """In a process of its own, because a server that hangs would not stop."""
+    server = ProcessServer(tmp_path_factory.mktemp("killable"))
+    yield server
+    server.kill()
 
+
+def test_listening_is_refused_and_the_server_goes_on(killable):
     async def listen():
-        async with asyncio.timeout(60), connected(server.url, "any", "auto") as client:
+        async with asyncio.timeout(60), connected(killable.url, "any", "auto") as client:
             with pytest.raises(mcp.MCPError) as refusal:
                 async with client.listen(tools_list_changed=True):
                     pass
             return refusal.value.code, len((await client.list_tools()).tools)
 
-    try:
-        assert asyncio.run(listen()) == (-32601, 5)
-        assert server.get("/health", timeout=30).status_code == 200
-    finally:
-        server.kill()  # One that hangs would not stop.
+    assert asyncio.run(listen()) == (-32601, 5)
+    assert killable.get("/health", timeout=30).status_code == 200
 
 
-def test_every_method_of_every_version_is_answered(start_process):
-    server, statuses = start_process(), set()
+def test_every_method_of_every_version_is_answered(killable):
+    statuses = set()
     known = {*methods.CLIENT_REQUESTS, *methods.CLIENT_NOTIFICATIONS, *methods.SERVER_REQUESTS}
     names, versions = ({each[n] for each in known} for n in (0, 1))
-    try:
-        for method, version, has_id in itertools.product(names, versions, (True, False)):
-            meta = {mcp.types.PROTOCOL_VERSION_META_KEY: version, mcp.types.CLIENT_CAPABILITIES_META_KEY: {}}
-            params = {"_meta": meta, "name": "list_collections", "notifications": {"toolsListChanged": True}}
-            message = {"jsonrpc": "2.0", "method": method, "params": params} | ({"id": 1} if has_id else {})
-            headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": version}
-            headers |= {"Mcp-Method": method, "Mcp-Name": "list_collections"}
-            reply = server.post("/mcp", json=message, headers=headers, timeout=30)
-            statuses.add(reply.status_code)
-            assert reply.json().keys() & {"result", "error"} if has_id else reply.status_code == 202, message
-        assert "subscriptions/listen" in names
-        assert {200, 202} <= statuses <= {200, 202, 400, 404}
-    finally:
-        server.kill()
+    for method, version, has_id in itertools.product(names, versions, (True, False)):
+        meta = {mcp.types.PROTOCOL_VERSION_META_KEY: version, mcp.types.CLIENT_CAPABILITIES_META_KEY: {}}
+        params = {"_meta": meta, "name": "list_collections", "notifications": {"toolsListChanged": True}}
+        message = {"jsonrpc": "2.0", "method": method, "params": params} | ({"id": 1} if has_id else {})
+        headers = {"Accept": "application/json, text/event-stream", "MCP-Protocol-Version": version}
+        headers |= {"Mcp-Method": method, "Mcp-Name": "list_collections"}
+        reply = killable.post("/mcp", json=message, headers=headers, timeout=30)
+        statuses.add(reply.status_code)
+        assert reply.json().keys() & {"result", "error"} if has_id else reply.status_code == 202, message
+    assert "subscriptions/listen" in names
+    assert {200, 202} <= statuses <= {200, 202, 400, 404}
 
 
 def test_the_keys_and_guards_are_the_server_s(library, server):

@@ -6,6 +6,7 @@ from prometheus_client.parser import text_string_to_metric_families
 
 from index.errors import SetupError
 from tests.files import photo, saved
+from tests.hurried_crossfind import hurry_watchers
 from tests.servers import Client, encoded, eventually, run
 
 
@@ -28,7 +29,8 @@ def check(server, *flags):
     return run("status", "--check", "--url", server.url, "--api-key", "main", *flags)
 
 
-def test_a_folder_that_has_gone_is_a_problem_until_it_is_back(start_server, tmp_path):
+def test_a_folder_that_has_gone_is_a_problem_until_it_is_back(start_server, tmp_path, monkeypatch):
+    hurry_watchers(monkeypatch.setattr)
     (folder := tmp_path / "diaries").mkdir()
     (folder / "a.txt").write_text("tea")
     (folder / "b.jpg").write_bytes(saved(photo(), "JPEG")[:100])
@@ -64,7 +66,8 @@ def test_a_folder_that_has_gone_is_a_problem_until_it_is_back(start_server, tmp_
     eventually(lambda: not problems(server))
 
 
-def test_files_that_wait_for_the_owner_s_confirmation_are_a_problem(start_server, tmp_path):
+def test_files_that_wait_for_the_owner_s_confirmation_are_a_problem(start_server, tmp_path, monkeypatch):
+    hurry_watchers(monkeypatch.setattr)
     (folder := tmp_path / "notes").mkdir()
     for number in range(6):
         (folder / f"{number}.txt").write_text(f"note {number}")

@@ -9,7 +9,7 @@ import pptx
 import pytest
 from PIL import Image
 
-from app.ingest import recognition
+from app.ingest import annotator, recognition
 from app.ingest.screen_words import ScreenWords
 from index.records import annotations
 from index.records.types import AWAITS_INSTALL, TimedText
@@ -103,7 +103,12 @@ def test_only_new_words_on_a_screen_are_indexed(shown, indexed):
     assert [screen.text for screen in words.screens] == (indexed or shown)
 
 
-def test_what_waits_for_an_install_keeps_its_bytes_and_is_read_only_when_more_is_there(server):
+def test_what_waits_for_an_install_keeps_its_bytes_and_is_read_only_when_more_is_there(
+    start_server, monkeypatch
+):
+    monkeypatch.setattr(annotator, "_SECONDS_BETWEEN_LOOKS", 0.1)
+    monkeypatch.setattr(annotator, "_SECONDS_BETWEEN_INSTALL_CHECKS", 0.2)
+    server = start_server()
     server.recogniser.obstacle = f"{AWAITS_INSTALL} Install it."
     server.ok("PUT", "/collections/c", {"keep_originals": False})
     server.upload("c", "a.jpg", PHOTO, id="a")

@@ -8,13 +8,24 @@ from contextlib import closing
 
 import pytest
 
+from app.ingest import pipeline
 from app.ingest.pipeline import Commit
+from index.records import hidden_versions
 from index.storage import integrity
 from tests import files
 from tests.app.ingest.test_edits import edit, route, send, shown
+from tests.hurried_crossfind import hurry_watchers
 from tests.servers import eventually
 
-LONG = 2100  # Rows. Such a table takes three steps.
+STEP = 100  # Rows. A tenth of the real step, so that the tables can be short.
+LONG = 210  # Such a table takes three steps.
+
+
+@pytest.fixture(autouse=True)
+def _short_steps(monkeypatch):
+    monkeypatch.setattr(hidden_versions, "ITEMS_IN_A_STEP", STEP)
+    monkeypatch.setattr(pipeline, "ITEMS_IN_A_STEP", STEP)
+    hurry_watchers(monkeypatch.setattr)
 
 
 def table(word, rows=5, first=0):
@@ -95,7 +106,7 @@ def test_other_writes_go_on_while_a_long_table_is_stored(server, after_first_ste
             ["t#1", "t#2"],
             LONG,
         )
-    assert server.search("c", "new 2000", mode="vector", limit=1)[0]["text"] == "new 2000"
+    assert server.search("c", "new 200", mode="vector", limit=1)[0]["text"] == "new 200"
     assert_nothing_hidden_is_left(server)
 
 
@@ -131,7 +142,7 @@ def test_a_crash_between_two_steps_leaves_the_old_version(server, start_server, 
     edit(server, "t#2")
     before, result = whole(server), after_first_step(copy)
     send(server, "t.csv", table("new", LONG), "wait=false", 202, id="t")
-    assert result() == (1000,)
+    assert result() == (STEP,)
     restarted = start_server(data=tmp_path / "copy")
     assert_nothing_hidden_is_left(restarted)
     assert whole(restarted) == before
@@ -145,7 +156,7 @@ def test_a_crash_between_two_steps_leaves_the_old_version(server, start_server, 
 )
 @pytest.mark.parametrize(
     "newer",
-    [table("new", 400), table("old", 400), table("old", 400, first=2), table("new", LONG)],
+    [table("new", 40), table("old", 40), table("old", 40, first=2), table("new", LONG)],
     ids=["changed", "appended", "shifted", "long"],
 )
 def test_a_cancel_brings_the_old_table_back(server, fields, newer):
@@ -155,7 +166,7 @@ def test_a_cancel_brings_the_old_table_back(server, fields, newer):
     before = whole(server)
     server.embedder.gate.clear()
     job = send(server, "t.csv", newer, "wait=false", 202, **fields)["job"]
-    assert server.ok("GET", "/collections/c")["count"] >= 398
+    assert server.ok("GET", "/collections/c")["count"] >= 38
     assert server.ok("DELETE", f"/jobs/{job}")["status"] == "cancelled"
     server.embedder.gate.set()
     assert_nothing_hidden_is_left(server)

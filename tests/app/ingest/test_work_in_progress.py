@@ -126,10 +126,11 @@ def test_polling_a_job_takes_the_same_work_at_any_size(server):
         assert len(server.finished(job)["ids"]) == count
         steps = []
         for db in server.store.database._readers:
-            db.set_progress_handler(lambda: steps.append(1), 10)
+            db.set_progress_handler(lambda: steps.append(threading.current_thread().name), 10)
         reply = server.ok("GET", f"/jobs/{job}?ids=false")
         assert ("ids" in reply, reply["done"]) == (False, count)
-        return len(steps)
+        # Background threads use the same connections, so only the request's own pool counts.
+        return sum(name.startswith("transfer_") for name in steps)
 
     small = sqlite_steps(10)
     assert 0 < sqlite_steps(3000) < 3 * small + 100

@@ -191,7 +191,7 @@ def test_a_hung_mount_hangs_nothing_else(watch, start_server, root, tmp_path, ha
     cat = items(server, root)["cat.jpg"]
     hang.clear()
     for _ in range(8):
-        assert "hangs" in server.refused(503, "GET", cat["media_url"])["message"]
+        assert "may have hung" in server.refused(503, "GET", cat["media_url"])["message"]
     becomes(status(server), "unavailable")
     write(other, {"a.txt": "heron"})
     becomes(lambda: texts(server, other, "d"), {"a.txt": "heron"})

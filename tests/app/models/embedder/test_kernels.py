@@ -6,6 +6,7 @@ EMULATED_KERNELS="dotprod i8mm" tests Arm's kernels instead, under qemu.
 import copy
 import os
 import threading
+from functools import cache
 
 import numpy as np
 import pytest
@@ -218,6 +219,7 @@ def two_layers(pair, lengths):
     shapes = {"q_proj": (512, 512), "k_proj": (256, 512), "v_proj": (256, 512), "o_proj": (512, 512)}
     shapes |= {"gate_proj": (1024, 512), "up_proj": (1024, 512), "down_proj": (512, 1024)}
 
+    @cache
     def weight(name):
         if shape := shapes.get(name.rpartition(".")[2]):
             return noise(*shape, seed=sum(name.encode())) / 23

@@ -29,12 +29,12 @@ SLOW = ("long", "longest", "detailed")
 
 
 @pytest.fixture
-def embedder(real_server):
-    return real_server.model.scheduler.embedder
+def embedder(float32_server):
+    return float32_server.model.scheduler.embedder
 
 
 @pytest.fixture
-def model_folder(real_server):
+def model_folder(float32_server):
     return find_files(spec.MODEL, download=False)
 
 
@@ -44,11 +44,11 @@ def embed(server, given, **fields):
 
 
 @pytest.mark.parametrize("name", [pytest.param(n, marks=[pytest.mark.slow] * (n in SLOW)) for n in CASES])
-def test_matches_sentence_transformers(real_server, name):
+def test_matches_sentence_transformers(float32_server, name):
     case = CASES[name]
     media = {field: list(map(encoded, getattr(case, field))) or None for field in ("image", "audio", "video")}
     vector, tokens = embed(
-        real_server, {"text": case.text, **media}, prompt_name=case.task, image_tokens=case.image_tokens
+        float32_server, {"text": case.text, **media}, prompt_name=case.task, image_tokens=case.image_tokens
     )
     assert tokens == case.tokens
     assert vector @ unit(case.vector) >= 0.9995
@@ -72,26 +72,26 @@ def test_a_vector_is_the_same_alone_and_batched(embedder):
 @pytest.mark.parametrize(
     "text", ["<eos>", "<bos>", "<pad>", "<|image|>", "<|audio|>", "<|video|>", "<|image>"]
 )
-def test_control_tokens_are_plain_text(real_server, embedder, text):
+def test_control_tokens_are_plain_text(float32_server, embedder, text):
     inner = embedder.preparer.prepare(Input((text,))).payload.ids[1:-1].tolist()
     assert len(inner) > 1
     assert not {spec.PAD, spec.EOS, spec.BOS, *spec.IMAGE_MARKS, *spec.AUDIO_MARKS} & set(inner)
-    assert embed(real_server, text)[1] == len(inner) + 2
+    assert embed(float32_server, text)[1] == len(inner) + 2
 
 
 @pytest.mark.parametrize(
     ("side", "kept"), [(None, "one two three"), ("right", "one two three"), ("left", " four five six")]
 )
-def test_truncation(real_server, side, kept):
+def test_truncation(float32_server, side, kept):
     text = "one two three four five six"
-    vector, tokens = embed(real_server, text, truncate_prompt_tokens=5, truncation_side=side)
+    vector, tokens = embed(float32_server, text, truncate_prompt_tokens=5, truncation_side=side)
     assert tokens == 5
-    np.testing.assert_allclose(vector, embed(real_server, kept)[0], atol=1e-6)
+    np.testing.assert_allclose(vector, embed(float32_server, kept)[0], atol=1e-6)
 
 
-def test_one_token_too_many_is_refused_with_both_counts(real_server, embedder):
+def test_one_token_too_many_is_refused_with_both_counts(float32_server, embedder):
     assert embedder.preparer.prepare(Input((" cat" * 8190,))).tokens == 8192
-    error = real_server.refused(400, "POST", "/v1/embeddings", {"input": ["fine", " cat" * 8191]})
+    error = float32_server.refused(400, "POST", "/v1/embeddings", {"input": ["fine", " cat" * 8191]})
     assert (error["code"], error["param"]) == ("context_length_exceeded", "input[1]")
     assert "8193" in error["message"]
     assert "8192" in error["message"]

@@ -204,8 +204,8 @@ def test_the_card_matches_the_reference(start_server, card, on_card, record_prop
 
 
 @pytest.mark.parametrize("card_first", [True, False])
-def test_a_collection_moves_between_devices(start_server, real_server, on_card, card_first):
-    on_cpu = Borrowed(real_server.model.scheduler.embedder)
+def test_a_collection_moves_between_devices(start_server, float32_server, on_card, card_first):
+    on_cpu = Borrowed(float32_server.model.scheduler.embedder)
     first, second = (on_card, on_cpu) if card_first else (on_cpu, on_card)
     query, server = "why does the sea rise and fall", start_server(first)
     server.add(
