@@ -56,6 +56,16 @@ def test_many_matches_are_shortlisted_by_their_first_dimensions_without_a_walk(f
     assert sum(reads) < 20 * len(QUERIES)
 
 
+@pytest.mark.parametrize(("where", "first"), [(None, 0), ({"n": {"$gte": 400}}, 400)])
+def test_a_small_collection_finds_what_no_walk_reaches(filled, monkeypatch, where, first):
+    monkeypatch.undo()
+    walk = graph_of(filled).walk
+    monkeypatch.setattr(graph_of(filled), "walk", lambda query, count: walk(-query, count))
+    for query in QUERIES:
+        wanted = first + np.argsort(-(VECTORS[first:] @ query))[:10]
+        assert [int(hit.item.id) for hit in find(filled, query, where=where)[0]] == wanted.tolist()
+
+
 def test_matches_that_are_about_equally_near_are_all_compared_at_full_width(filled):
     own, rng = graph_of(filled).codes, np.random.default_rng(0)
     with filled.view(NAME) as view:
