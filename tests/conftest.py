@@ -15,7 +15,7 @@ from tests.servers import ProcessServer, ThreadServer
 # So that its failures show the values. Tests outside tests/trust import it too.
 pytest.register_assert_rewrite("tests.trust.unfinished")
 
-# These take most of the time. They work the real models hard, kill servers, try random histories, or drive a browser at length.
+# These take most of the time. They work the real models hard, kill servers, measure memory, try random histories, or drive a browser at length.
 _SLOW = {
     "app/api": "restart word_boxes",
     "app/cli": "models",
@@ -25,7 +25,7 @@ _SLOW = {
     "app/models/recognition": "models scripts speech",
     "app/sync": "random_tree",
     "trust": "crashes file_model full_disk fuzzing migration_kills stateful",
-    "web": "adding devices downloads duplicates keeping other_browsers page pending searching",
+    "web": "adding devices downloads duplicates keeping other_browsers page pending searching viewer",
 }
 SLOW_SUITES = {
     Path(__file__).parent / folder / f"test_{name}.py"

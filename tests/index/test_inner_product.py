@@ -52,6 +52,7 @@ def test_the_widest_registers_of_this_cpu_are_used():
 @pytest.mark.parametrize(
     ("cpu", "wanted"), [("Nehalem", "sse2"), ("SandyBridge", "avx"), ("Haswell", "avx2")]
 )
+@pytest.mark.slow
 def test_the_same_build_runs_on_an_older_cpu(cpu, wanted):
     qemu = shutil.which("qemu-x86_64-static") or shutil.which("qemu-x86_64")
     if not qemu or platform.machine() != "x86_64":

@@ -80,6 +80,7 @@ def test_endless_sound_is_refused_as_one_input(capped):
     assert error["code"] == "context_length_exceeded"
 
 
+@pytest.mark.slow
 def test_huge_bodies_are_refused_as_they_arrive(capped):
     def endless(start):
         yield start

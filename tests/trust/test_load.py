@@ -64,6 +64,7 @@ def test_searches_and_health_pass_bulk_work_until_too_many_wait(start_server):
     assert (busy.status_code, busy.headers["retry-after"], health.status_code) == (429, "1", 200)
 
 
+@pytest.mark.slow
 def test_replacing_everything_ten_times_costs_no_room_and_no_recall(tmp_path):
     def load(folder, seeds):
         store = Store(folder)

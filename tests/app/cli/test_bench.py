@@ -108,6 +108,7 @@ def test_a_long_table_or_archive_is_judged_by_its_start(folder, tmp_path, monkey
     assert estimated(folder, tmp_path).seconds["text"] == pytest.approx(whole.seconds["text"], rel=0.02)
 
 
+@pytest.mark.slow
 def test_the_disk_is_near_what_the_server_then_uses(start_server, folder, tmp_path):
     for number in range(40):
         words = (f"word{(number * 31 + n * n) % 5000}" for n in range(6000))

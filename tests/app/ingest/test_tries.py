@@ -51,6 +51,7 @@ def counted(server):
         ("annotate", "wav", "transcribing"),
     ],
 )
+@pytest.mark.slow
 def test_a_file_that_kills_the_server_fails_alone(start_server, monkeypatch, stage, suffix, doing):
     data, job = queue_unread(start_server, monkeypatch, suffix)
     assert [survives(data, stage) for _ in range(4)] == [False, False, False, True]

@@ -78,6 +78,7 @@ print(peak() - before)
 
 @pytest.mark.skipif(sys.platform != "linux", reason="Reads /proc")
 @pytest.mark.parametrize(("mode", "kind"), [("RGBA", "PNG"), ("P", "PNG"), ("I;16", "PNG"), ("CMYK", "TIFF")])
+@pytest.mark.slow
 def test_a_large_picture_is_held_only_once(tmp_path, mode, kind):
     exif = Image.Exif()
     exif[ExifTags.Base.Orientation] = 6

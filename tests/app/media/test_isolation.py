@@ -77,6 +77,7 @@ def test_a_busy_child_ends_when_its_parent_is_killed():
     wait_for_end(pid)
 
 
+@pytest.mark.slow
 def test_a_page_with_too_many_shapes_keeps_its_text_and_its_look(tmp_path, monkeypatch):
     shapes = b"".join(b"%d 0 9 9 re f\n" % x for x in range(601)) * 700
     (path := tmp_path / "map.pdf").write_bytes(files.text_pdf("Key", "Town map", drawing=shapes))

@@ -44,6 +44,7 @@ def test_a_tag_that_is_not_utf8_does_not_cost_the_file(tmp_path, container):
     assert [each.modality for each in formats.sections(path, facts.type, Limits())] == ["video", "audio"]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_a_recordings_length(tmp_path):
     def peak(minutes):
         with soundfile.SoundFile(tmp_path / "long.wav", "w", 8000, 1, "PCM_U8") as file:

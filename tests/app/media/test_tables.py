@@ -26,6 +26,7 @@ def content_of(media_type, rows):
 
 
 @pytest.mark.parametrize("media_type", LINES)
+@pytest.mark.slow
 def test_memory_does_not_grow_with_the_rows(tmp_path, media_type):
     def peak(rows):
         (tmp_path / "table").write_text(content_of(media_type, rows), "utf-8")
