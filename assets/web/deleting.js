@@ -28,9 +28,17 @@ function end() {
   return ended;
 }
 
-function show(files) {
-  for (const file of files) hidden.delete(identity(file));
+// `hiddenFolders` is kept beside `hidden`, because every tile is checked against it at each redraw.
+function setHidden(files, isHidden) {
+  for (const file of files) {
+    if (isHidden) hidden.set(identity(file), file);
+    else hidden.delete(identity(file));
+  }
   hiddenFolders = [...hidden.values()].filter(({ isFolder }) => isFolder);
+}
+
+function show(files) {
+  setHidden(files, false);
   redraw();
 }
 
@@ -67,8 +75,7 @@ export async function deleteFiles(files, onUndo) {
   const requests = await withCompanions(chosen);
   const companions = requests.slice(chosen.length).flatMap(({ ids }) => ids).filter((id) => !files.some((file) => file.id === id));
   finishDeleting();
-  for (const file of files) hidden.set(identity(file), file);
-  hiddenFolders = [...hidden.values()].filter(({ isFolder }) => isFolder);
+  setHidden(files, true);
   const also = [companions.length && counted(companions.length, "companion file"), files.some((file) => about(file).kind === "mail") && "any attachments"].filter(Boolean).join(" and ");
   const dismiss = toast(`Deleted ${described(files)}${also && `, with ${also}`}.${files.some(isWatched) ? " Watched files stay on their disk." : ""}`, { label: "Undo", run: undo });
   pending = { files, requests, onUndo, dismiss, timer: setTimeout(finishDeleting, UNDO_MS) };
