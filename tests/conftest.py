@@ -39,9 +39,18 @@ def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="Also run the slow suites, as .ci/run does.")
 
 
+def _is_memory_disk_usable():
+    """Some tests run programs that they write, which a container's /dev/shm forbids."""
+    return (
+        os.access(_MEMORY_DISK, os.W_OK)
+        and shutil.disk_usage(_MEMORY_DISK).free > _MEMORY_DISK_BYTES
+        and not os.statvfs(_MEMORY_DISK).f_flag & os.ST_NOEXEC
+    )
+
+
 def pytest_configure(config):
     # The tests write gigabytes and flush every commit. In memory, that takes a fraction of the time.
-    if _MEMORY_DISK.is_dir() and shutil.disk_usage(_MEMORY_DISK).free > _MEMORY_DISK_BYTES:
+    if _is_memory_disk_usable():
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(_MEMORY_DISK))
     config.addinivalue_line("markers", "slow: runs only with --slow")
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
