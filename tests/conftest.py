@@ -90,6 +90,12 @@ def _usual_floats():
     libm.fesetenv(environment)
 
 
+@pytest.fixture
+def walking(monkeypatch):
+    """Makes a small collection walk its graph, as a large one does."""
+    monkeypatch.setattr("index.hnsw.nearest._SMALL_GRAPH", 0)
+
+
 def _starter(kind, tmp_path):
     started = []
 

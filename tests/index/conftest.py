@@ -7,9 +7,8 @@ from tests.servers import prepared
 
 
 @pytest.fixture(autouse=True)
-def _walking(monkeypatch):
-    """These small collections stand for large ones, so they walk their graphs. `monkeypatch.undo()` ends that."""
-    monkeypatch.setattr("index.hnsw.nearest._SMALL_GRAPH", 0)
+def _walking(walking):
+    """These tests' collections stand for large ones. `monkeypatch.undo()` makes them small again."""
 
 
 @pytest.fixture

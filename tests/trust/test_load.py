@@ -66,7 +66,7 @@ def test_searches_and_health_pass_bulk_work_until_too_many_wait(start_server):
 
 
 @pytest.mark.slow
-def test_replacing_everything_ten_times_costs_no_room_and_no_recall(tmp_path):
+def test_replacing_everything_ten_times_costs_no_room_and_no_recall(tmp_path, walking):
     def load(folder, seeds):
         store = Store(folder)
         for seed in seeds:

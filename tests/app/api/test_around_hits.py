@@ -38,7 +38,10 @@ def ids(hits):
 
 @pytest.mark.parametrize("mode", MODES, ids=str)
 @pytest.mark.parametrize("more", [{}, {"filter": {"shelf": {"$gt": 0}}}, {"per_modality": 450}], ids=str)
-def test_pages_neither_repeat_nor_skip_and_their_scores_fall(filled, mode, more):
+@pytest.mark.parametrize("walks", [True, pytest.param(False, marks=pytest.mark.slow)])
+def test_pages_neither_repeat_nor_skip_and_their_scores_fall(filled, mode, more, walks, request):
+    if walks:
+        request.getfixturevalue("walking")
     query = {"query": "pear wordaa", "fields": ["id", "score"], **mode, **more}
     hits = [
         hit for offset in range(0, 1600, 80) for hit in filled.search("c", limit=80, offset=offset, **query)

@@ -24,7 +24,7 @@ def best(server, name, **query):
 
 
 @pytest.fixture
-def restarted(start_server, monkeypatch):
+def restarted(start_server, monkeypatch, walking):
     monkeypatch.setattr("index.hnsw.graph.SHARD_SIZE", 500)
     monkeypatch.setattr("index.hnsw.graphs._LARGE", 1150)
     server = start_server()
