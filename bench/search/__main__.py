@@ -110,7 +110,7 @@ def _plot(curves: dict[str, dict[Any, Result]], path: Path) -> None:
         points = {effort: (1000 * seconds, recall) for effort, (seconds, recall) in curve.items()}
         axes.plot(*zip(*points.values(), strict=True), "o" if name == Crossfind.name else ".-", label=name)
         for effort, point in points.items() if name == Crossfind.name else ():
-            offset = (6 if effort == "default" else -22, -12)  # The default's point lies beside that of 768.
+            offset = (-14, -16) if effort == "default" else (-22, -3)  # The default lies beside 768.
             axes.annotate(effort, point, xytext=offset, textcoords="offset points", fontsize=8)
     axes.set(xlabel="Median time of a search, ms", ylabel="Recall@10 against exact search at 768", xlim=0)
     axes.legend(loc="lower right")
