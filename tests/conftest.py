@@ -32,25 +32,25 @@ SLOW_SUITES = {
     for folder, names in _SLOW.items()
     for name in names.split()
 }
-_MEMORY_DISK, _MEMORY_DISK_BYTES = Path("/dev/shm"), 6 << 30
+_MEMORY_DISK = Path("/dev/shm")
 
 
 def pytest_addoption(parser):
     parser.addoption("--slow", action="store_true", help="Also run the slow suites, as .ci/run does.")
 
 
-def _is_memory_disk_usable():
+def _is_memory_disk_usable(needed_bytes):
     """Some tests run programs that they write, which a container's /dev/shm forbids."""
     return (
         os.access(_MEMORY_DISK, os.W_OK)
-        and shutil.disk_usage(_MEMORY_DISK).free > _MEMORY_DISK_BYTES
+        and shutil.disk_usage(_MEMORY_DISK).free > needed_bytes
         and not os.statvfs(_MEMORY_DISK).f_flag & os.ST_NOEXEC
     )
 
 
 def pytest_configure(config):
     # The tests write gigabytes and flush every commit. In memory, that takes a fraction of the time.
-    if _is_memory_disk_usable():
+    if _is_memory_disk_usable((12 if config.getoption("--slow") else 6) << 30):
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(_MEMORY_DISK))
     config.addinivalue_line("markers", "slow: runs only with --slow")
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
