@@ -50,7 +50,7 @@ def _is_memory_disk_usable(needed_bytes):
 
 def pytest_configure(config):
     # The tests write gigabytes and flush every commit. In memory, that takes a fraction of the time.
-    if _is_memory_disk_usable((12 if config.getoption("--slow") else 6) << 30):
+    if _is_memory_disk_usable((12 if config.getoption("--slow") else 2) << 30):
         os.environ.setdefault("PYTEST_DEBUG_TEMPROOT", str(_MEMORY_DISK))
     config.addinivalue_line("markers", "slow: runs only with --slow")
     # A shell's background job ignores Ctrl-C, and so would the commands that the tests interrupt.
