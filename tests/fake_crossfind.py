@@ -4,7 +4,7 @@ import sys
 
 from app.cli.main import main
 
-# The other commands load no model, and importing the fakes would treble the time that they take.
+# The other commands load no model, and importing the fakes would only slow their start.
 _WITH_A_MODEL = {"serve", "grpc", "bench", "doctor", "models"}
 
 

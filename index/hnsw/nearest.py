@@ -26,7 +26,7 @@ _SCANNED_WHOLE = 2000  # Up to this many codes are compared at full width.
 # With codes a candidate costs little, so the shortlist may be this many times its usual length.
 _LONG_SHORTLIST = 3
 # A walk can miss a few documents that are unlike all the others, such as long texts among short ones. Comparing the query
-# with all the codes misses none, and up to this size it adds under a millisecond.
+# with all the codes finds those, and up to this size it takes only a little longer.
 _SMALL_GRAPH = 20_000
 
 
@@ -80,10 +80,11 @@ def shortlist(
     wanted = max(_shortlist_size(len(graph), matches), 4 * count) if rescored else count
     plan: Plan = "funnel" if rescored else "graph"
     rows, longest = None, None
-    if codes and matches > ALWAYS_SCANNED and len(graph) <= _SMALL_GRAPH:
-        rows, longest = scope.rows_with_vectors(), _LONG_SHORTLIST * wanted
-    elif matches > ALWAYS_SCANNED:
-        rows = _walked(scope, graph, query, matches, count, wanted, has_codes=bool(codes), steers=steers)
+    if matches > ALWAYS_SCANNED:
+        if codes and len(graph) <= _SMALL_GRAPH:
+            rows, longest = scope.rows_with_vectors(), _LONG_SHORTLIST * wanted
+        else:
+            rows = _walked(scope, graph, query, matches, count, wanted, has_codes=bool(codes), steers=steers)
     if rows is None:
         rows = scope.rows_with_vectors()
         if codes and len(rows) > max(_SCANNED_WHOLE, _LONG_SHORTLIST * wanted):

@@ -1,4 +1,4 @@
-"""File operations that survive a power cut."""
+"""Writes files whole or not at all. Except for `write_cached`, the writes also survive a power cut."""
 
 import hashlib
 import os
